@@ -1,0 +1,28 @@
+PYTHON ?= python3
+
+.PHONY: run test lint bench
+
+run: .venv/installed
+	@echo "In another terminal: . $(CURDIR)/.venv/bin/activate && ql3 --help"
+	@exec .venv/bin/ql3 serve $(ARGS)
+
+test: lint
+	@tests/system-packages.sh
+	.venv/bin/pytest -n 3 $(ARGS)
+
+lint: .venv/installed-dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""The administration service, and the operations that every interface calls."""

@@ -1,0 +1,1 @@
+"""The commands. They parse, call an operation and print; they hold no rule."""

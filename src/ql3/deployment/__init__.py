@@ -1,0 +1,1 @@
+"""The private folder: settings, file checks, logs, receipts and the wake-up."""

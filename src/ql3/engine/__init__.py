@@ -1,0 +1,1 @@
+"""The daemon. It meets the administration service only in the database."""

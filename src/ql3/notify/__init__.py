@@ -1,0 +1,1 @@
+"""Delivery of the outbox, in a short-lived process."""

@@ -1,0 +1,1 @@
+"""All SQL, written once, a file per subject. `sqlite` and `postgres` are thin dialects."""
