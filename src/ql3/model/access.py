@@ -93,11 +93,7 @@ class Rights(NamedTuple):
     @property
     def role(self) -> Role | None:
         credential = self.credential
-        if (
-            not self.binding
-            or not self.binding.role
-            or credential.project_id not in (None, self.binding.project_id)
-        ):
+        if not self.binding or not self.binding.role or credential.project_id not in (None, self.binding.project_id):
             return None
         return min(self.binding.role, credential.role or "owner", key=ROLES.index)
 
@@ -111,9 +107,7 @@ class Rights(NamedTuple):
                 reason="subject_unbound" if self.project else "project_not_found",
             )
         if not self.allows(permission):
-            raise Forbidden(
-                f"this needs the role {LEAST_ROLE[permission]} ({permission}), and yours is {self.role}"
-            )
+            raise Forbidden(f"this needs the role {LEAST_ROLE[permission]} ({permission}), and yours is {self.role}")
         if self.credential.assurance < assurance:
             also = ", or a token made with --manage" if assurance == Assurance.DELEGATED else ""
             raise Forbidden(

@@ -63,7 +63,7 @@ class Command(QingLongCommand, omit_defaults=True):
     retries: Annotated[int, Meta(ge=0, le=100)] = 0
     retry_delay_ms: Annotated[int, Meta(ge=0, le=DAY)] = 10 * SECOND
     delay_ms: Annotated[int, Meta(ge=0, le=DAY)] = 0
-    variables: list[str] = []  # noqa: RUF012 (msgspec copies an empty default)
+    variables: list[str] = []
     user: str | None = None
     node: str | None = None
     notify: Notify = "problems"

@@ -82,9 +82,7 @@ def _field(field: Field, word: str, warnings: list[str]) -> str:
     if word == "*" or (word == "?" and field in (DAY, WEEKDAY)):
         return "*"
     if stray := _STRAY.search(word):
-        raise Invalid(
-            f"{field.name} field: {stray[0]!r} is not allowed; use ASCII digits, letters and * , - / #"
-        )
+        raise Invalid(f"{field.name} field: {stray[0]!r} is not allowed; use ASCII digits, letters and * , - / #")
     if len(word) > 128:
         raise Invalid(f"{field.name} field: over 128 characters; shorten the list with ranges such as 1-5")
     return ",".join(_item(field, item, warnings) for item in word.upper().split(","))
@@ -113,9 +111,7 @@ def _item(field: Field, item: str, warnings: list[str]) -> str:
     if found[3] and int(found[3]) == 0:
         raise Invalid(f"{field.name} field: a step is at least 1")
     if found[3] and int(found[3]) > last - first:
-        warnings.append(
-            f"{field.name} field: the step in {item} is wider than its range, so only {first} matches"
-        )
+        warnings.append(f"{field.name} field: the step in {item} is wider than its range, so only {first} matches")
     return item
 
 

@@ -54,11 +54,9 @@ class Definition(Record):
                     return definition
             except (msgspec.DecodeError, UnicodeDecodeError):
                 pass
-        raise Damaged(
-            f"revision {identity[2]} of {cls.NOUN} {identity[1]} does not match its digest; run `ql3 verify`"
-        )
+        raise Damaged(f"revision {identity[2]} of {cls.NOUN} {identity[1]} does not match its digest; run `ql3 verify`")
 
-    def _check_identity(self) -> None:
+    def check_identity(self) -> None:
         project_id, own_id, revision = self.identity()
         check_slug("projectId", project_id)
         check_id(f"{self.NOUN.lower()}Id", own_id)
@@ -97,7 +95,7 @@ class Task(Definition, kw_only=True):
         return msgspec.structs.replace(self, spec=spec, labels=canonical(self.labels))
 
     def _check_fields(self) -> None:
-        self._check_identity()
+        self.check_identity()
         check_text("name", self.name, 255)
         if self.description is not UNSET:
             check_text("description", self.description, 4096)
@@ -128,12 +126,12 @@ class Trigger(Definition, kw_only=True):
     def check(self) -> None:
         """Everything that holds whatever the schema."""
         try:
-            self._check_identity()
+            self.check_identity()
             check_id("taskId", self.task_id)
             TRIGGER_BUDGET.check(self.spec)
         except Invalid as error:
             raise Invalid(str(error), "TRIGGER_INVALID") from None
 
     def normalized(self, schemas: Schemas, now_ms: int) -> Self:
-        self._check_identity()
+        self.check_identity()
         return msgspec.structs.replace(self, spec=schemas.schedules.normalize(self.spec, now_ms))

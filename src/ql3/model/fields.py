@@ -83,6 +83,4 @@ def check_id(field: str, value: str) -> None:
 
 def check_slug(field: str, value: str) -> None:
     if not _SLUG.fullmatch(value):
-        raise Invalid(
-            f"{field} takes up to 128 letters, digits and . _ : @ -, starting with a letter or digit"
-        )
+        raise Invalid(f"{field} takes up to 128 letters, digits and . _ : @ -, starting with a letter or digit")

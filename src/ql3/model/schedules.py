@@ -23,6 +23,7 @@ BOOT_EVENT = "boot"
 
 Misfire = Literal["skip", "fire_once"]
 Ending = Literal["success", "failure"]
+ENDINGS: tuple[Ending, ...] = ("success", "failure")
 
 
 class Calendar(Protocol):
@@ -106,9 +107,7 @@ def _normalize_cron(config: Config, now_ms: int) -> Config:
     with about("expression"):
         cron = _cron(parsed.expression, parsed.timezone)
         if cron.after(now_ms) is None:
-            raise Invalid(
-                f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields"
-            )
+            raise Invalid(f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields")
     parsed.expression = cron.expression.stored
     return _config(parsed)
 

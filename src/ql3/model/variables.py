@@ -79,8 +79,6 @@ class SecretRef(Record):
         except (ValueError, msgspec.DecodeError):
             ref = None
         if ref is None or str(ref) != text or len(text) > 512:
-            raise Invalid(
-                f"secretRef must be {_REF_PREFIX} and unpadded base64url of projectId, name, version"
-            )
+            raise Invalid(f"secretRef must be {_REF_PREFIX} and unpadded base64url of projectId, name, version")
         check_id("the name in secretRef", ref.name)
         return ref

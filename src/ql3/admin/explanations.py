@@ -1,0 +1,161 @@
+"""`why`: what became of a due time, read from Runs, Skips and the history of revisions."""
+
+from datetime import tzinfo
+
+from ql3.admin import triggers
+from ql3.admin.operation import Call, Request, operation
+from ql3.model import findings, zones
+from ql3.model.definitions import Task, Trigger
+from ql3.model.errors import NotFound, about
+from ql3.model.fields import PAGE, Instant, Record
+from ql3.model.findings import Finding
+from ql3.model.heads import CurrentTrigger, TriggerHead
+from ql3.model.runs import Run
+from ql3.model.units import YEAR
+from ql3.store import definitions, health, nodes, runs, schema, skips
+
+
+class Worded(Request, kw_only=True):
+    timezone: str = "UTC"
+    """The zone in which sentences give times."""
+
+    def zone(self) -> tzinfo:
+        with about("timezone"):
+            return zones.zone(self.timezone)
+
+
+class Ask(Worded, kw_only=True):
+    task_id: str
+    """A Trigger's id works too."""
+    at_ms: Instant | None = None
+
+
+class Answer(Record):
+    task_id: str
+    findings: list[Finding]
+
+
+@operation("why", "run.read")
+def why(call: Call, request: Ask) -> Answer:
+    """What became of a Task's last due time up to `atMs`, for each Trigger. Without it, also what comes next."""
+    key = call.key(request.task_id)
+    if definitions.tasks(call.db, [key]):
+        task_id, own = request.task_id, definitions.triggers_of(call.db, [key])[key]
+    elif definitions.triggers(call.db, [key]):
+        own = triggers.named(call, request.task_id)
+        task_id = own[0].head.task_id
+    else:
+        raise NotFound(f"there is no Task or Trigger {request.task_id}; see `ql3 task list`")
+    if request.at_ms is None:
+        found = _present(call, task_id, [each for each in own if each.head.state != "removed"])
+    else:
+        at_ms = min(request.at_ms, call.now_ms + 100 * YEAR)
+        found = [finding for each in own if (finding := explain(call, each.head, at_ms))]
+        found.sort(key=lambda finding: -(finding.due_at_ms or 0))
+    zone = request.zone()
+    return Answer(task_id, [finding.worded(zone) for finding in found or [Finding.of("not_due", task=task_id)]])
+
+
+def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Finding]:
+    task = definitions.task(call.db, *call.key(task_id))
+    found = [finding for each in own if (finding := explain(call, each.head, call.now_ms))]
+    for run in runs.latest(call.db, [call.key(task_id)], 1)[call.key(task_id)]:
+        if all(finding.values.get("run") != run.run_id for finding in found):
+            found.append(of_run(call, run))
+    found.sort(key=lambda finding: finding.due_at_ms or call.now_ms)
+    intact = task.stored.intact() is not None
+    if not task.head.enabled:
+        return [*found, Finding.of("now_paused", task=task_id)]
+    upcoming = []
+    for each in own:
+        head, names = each.head, {"task": task_id, "trigger": each.head.trigger_id}
+        if not (intact and each.stored.intact()):
+            found.append(Finding.of("now_damaged", **names))
+        elif head.state != "active":
+            found.append(Finding.of(f"now_{head.state}", **names))
+        elif head.next_at_ms is None:
+            found.append(Finding.of("awaiting", **names))
+        elif head.next_at_ms > call.now_ms:
+            upcoming.append(head.next_at_ms)
+    if upcoming:
+        found.append(Finding.of("upcoming", task=task_id, next_at=min(upcoming)))
+        found += [] if nodes.serving(call.db, call.deployment) else [Finding.of("daemon_down")]
+    return found if own else [*found, Finding.of("unscheduled", task=task_id)]
+
+
+def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
+    """The fate of a Trigger's last due time up to `at_ms`, if it had one."""
+    key = call.key(head.trigger_id)
+    due_ms, trigger = _last_due(call, head, at_ms)
+    run, skip = runs.of_trigger(call.db, key, at_ms), next(iter(skips.of_trigger(call.db, key, at_ms)), None)
+    if due_ms is None:  # An event has no calendar, so its due times are those on record.
+        known = [run.scheduled_for_ms if run else None, min(skip.last_ms, at_ms) if skip else None, head.next_at_ms]
+        due_ms = max((ms for ms in known if ms is not None and ms <= at_ms), default=None)
+    if due_ms is None:
+        return None
+    if run and (run.scheduled_for_ms or 0) >= due_ms:
+        return of_run(call, run)
+    if skip and skip.last_ms >= due_ms:
+        return findings.of_skip(skip, due_ms)
+    code = _unadmitted(call, head, trigger, due_ms)
+    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, next_at=due_ms)
+
+
+def _last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int | None, Trigger | None]:
+    """A due time belongs to the newest revision that took effect before it."""
+    key = call.key(head.trigger_id)
+    for revision in definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE):
+        trigger = revision.stored.intact()
+        if not trigger or trigger.spec.schema not in call.schemas.schedules.descriptors:
+            break
+        schedule = call.schemas.schedules.read(trigger.spec)
+        if schedule.event:
+            break
+        due_ms = schedule.calendar.before(at_ms + 1)
+        removed = head.state == "removed" and trigger.revision == head.revision
+        if due_ms is not None and due_ms > revision.effective_at_ms and not removed:
+            return due_ms, trigger
+        at_ms = min(at_ms, revision.effective_at_ms)
+    return None, None
+
+
+def _unadmitted(call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: int) -> str:
+    if head.next_at_ms is not None and due_ms >= head.next_at_ms:
+        if head.state == "damaged":
+            return "damaged"
+        if due_ms > call.now_ms:
+            return "upcoming"
+        return "due" if nodes.serving(call.db, call.deployment) else "no_daemon"
+    for revision in definitions.revisions(call.db, Task, call.key(head.task_id), effective_before_ms=due_ms):
+        task = revision.stored.intact()
+        if task and not task.enabled:
+            return "paused"
+        if trigger and not trigger.enabled:
+            return "disabled"
+        if trigger and trigger.task_revision != revision.stored.identity[2]:
+            return "stale"
+    return "expired" if due_ms < schema.fact(call.db, "history_from_ms") else "unrecorded"
+
+
+def of_run(call: Call, run: Run) -> Finding:
+    if run.finished_at_ms is not None:
+        return findings.of_finished(run)
+
+    def say(code: str, **values: str | int | None) -> Finding:
+        return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
+
+    if run.state == "running":
+        return say("running", since_at=run.started_at_ms)
+    if run.not_before_ms > call.now_ms:
+        return say("retry_wait" if run.state == "retry_wait" else "delayed", until_at=run.not_before_ms)
+    if not (serving := nodes.serving(call.db, call.deployment)):
+        return say("unserved")
+    if not (fitting := [node for node in serving if run.node_label in (None, *node.answers_to)]):
+        return say("no_node", label=run.node_label)
+    key = call.key(run.task_id)
+    ahead = [other.run_id for other in runs.unfinished(call.db, [key])[key] if other.state == "running"]
+    if run.exclusive and ahead:
+        return say("behind_run", other=ahead[0])
+    slots = sum(node.concurrency for node in fitting)
+    full = health.unfinished_counts(call.db, None).get("running", 0) >= slots
+    return say("behind_slots", slots=slots) if full else say("starting")

@@ -1,0 +1,104 @@
+"""Declared Tasks: applying a file's worth of them, and exporting the stored ones."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta
+from msgspec.structs import replace
+
+from ql3.admin import changes
+from ql3.admin.changes import Changed, change
+from ql3.admin.operation import Call, Page, PageRequest, Request, Write, operation
+from ql3.model.errors import about
+from ql3.model.fields import PAGE, Record, check_id
+from ql3.model.heads import CurrentTask, CurrentTrigger
+from ql3.model.options import TaskOptions, TriggerOptions
+from ql3.model.planner import is_numbered, is_on
+from ql3.model.plans import Plan
+from ql3.store import definitions
+
+MAX_TASKS = 200_000
+
+
+class Manifest(Record, kw_only=True):
+    name: str | None = None
+    file_name: str = "stdin"
+    """Stands in for a missing `name`, but takes over no Task from another file."""
+    tasks: Annotated[dict[str, TaskOptions], Meta(max_length=MAX_TASKS)]
+
+
+class Preview(Request, kw_only=True):
+    manifest: Manifest
+    prune: bool = False
+
+
+class Apply(Write, kw_only=True):
+    manifest: Manifest
+    prune: bool = False
+
+
+class Declared(Record):
+    task_id: str
+    options: TaskOptions
+
+
+def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
+    plans, source = changes.planner(call), manifest.name or manifest.file_name
+    check_id("name", source)
+    plans.plan.may_strand = True
+    ids = sorted(manifest.tasks)
+    for start in range(0, len(ids), PAGE):
+        keys = [call.key(task_id) for task_id in ids[start : start + PAGE]]
+        stored = definitions.tasks(call.db, keys)
+        triggers = definitions.triggers_of(call.db, stored)
+        for key in keys:
+            with about(f"tasks.{key[1]}"):
+                owner = manifest.name if key in stored else source
+                plans.declare(key[1], manifest.tasks[key[1]], stored.get(key), triggers[key], owner)
+        call.progress(start + len(keys))
+    if prune:
+        gone = set(definitions.task_ids_from(call.db, call.project_id, source)) - manifest.tasks.keys()
+        for _, current in sorted(definitions.tasks(call.db, map(call.key, gone)).items()):
+            plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
+    return plans.plan
+
+
+@operation("manifest.preview", "task.update")
+def preview(call: Call, request: Preview) -> Changed:
+    """What applying a manifest would change."""
+    return changes.preview(_plan(call, request.manifest, request.prune))
+
+
+@change("manifest.apply", "task.update")
+def apply(call: Call, request: Apply) -> Plan:
+    """Make the stored Tasks match a manifest, in one transaction. Unchanged content writes nothing."""
+    return _plan(call, request.manifest, request.prune)
+
+
+@operation("manifest.export", "task.update")
+def export(call: Call, request: PageRequest) -> Page[Declared]:
+    """The Tasks that are not archived, as a manifest would declare them."""
+    found = definitions.task_page(call.db, call.project_id, request.after, request.limit + 1, "current")
+    page = Page.cut(found, request.limit, lambda each: each.head.task_id)
+    triggers = definitions.triggers_of(call.db, (call.key(each.head.task_id) for each in page.items))
+    return page.map(lambda each: _declared(call, each, triggers[call.key(each.head.task_id)]))
+
+
+def _declared(call: Call, current: CurrentTask, triggers: list[CurrentTrigger]) -> Declared:
+    options = TaskOptions.of_task(current.stored.read(), call.schemas)
+    options.enabled = UNSET if current.head.enabled else False
+    shared = None
+    for each in triggers:
+        stated = TriggerOptions.of(each.stored.read().spec)
+        if each.head.state == "removed" or not stated.kinds():
+            continue
+        (kind,) = stated.kinds()
+        settings = stated.timezone, stated.misfire
+        # A Task's own keys carry one zone and one misfire policy. Any other Trigger is listed by its id.
+        if is_numbered(each) and is_on(each) and (kind not in ("cron", "every") or shared in (None, settings)):
+            if kind in ("cron", "every"):
+                options.timezone, options.misfire = shared = settings
+            setattr(options, kind, kind == "boot" or [*(getattr(options, kind) or ()), *getattr(stated, kind)])
+        else:
+            stated.enabled = UNSET if is_on(each) else False
+            options.triggers = {**(options.triggers or {}), each.head.trigger_id: stated}
+    return Declared(current.head.task_id, options)

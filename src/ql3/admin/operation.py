@@ -1,0 +1,139 @@
+"""What an operation is: a name, a request, a result, a permission and a function."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Generic, Literal, Self, TypeVar, get_type_hints
+
+import msgspec
+
+from ql3.deployment.folder import Deployment
+from ql3.model.access import DEFAULT_PROJECT, Assurance, Rights
+from ql3.model.definitions import Schemas
+from ql3.model.fields import PAGE, PageSize, Record, Uuid
+from ql3.store.audit import Event
+from ql3.store.database import Database, Key
+from ql3.store.keys import Keyring
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def new_id() -> str:
+    """A version 4 UUID. Importing `uuid` for it would add 10 ms to every command."""
+    text = os.urandom(16).hex()
+    return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-a{text[17:20]}-{text[20:]}"
+
+
+class Call(msgspec.Struct):
+    """What an operation works with. `event` is its audit row, which it may make more exact."""
+
+    db: Database
+    deployment: Deployment
+    keyring: Keyring
+    schemas: Schemas
+    rights: Rights
+    event: Event
+    now_ms: int
+    progress: Callable[[int], None]
+    """Told how many items of a long request are done."""
+    after_commit: list[Callable[[], None]] = []
+
+    @property
+    def project_id(self) -> str:
+        return self.event.project_id
+
+    @property
+    def user_id(self) -> str:
+        return self.rights.credential.user_id
+
+    def key(self, own_id: str) -> Key:
+        return self.project_id, own_id
+
+
+class Request(Record, kw_only=True):
+    project_id: str = DEFAULT_PROJECT
+
+
+class PageRequest(Request, kw_only=True):
+    after: str = ""
+    limit: PageSize = PAGE
+
+
+class Write(Request, kw_only=True):
+    """Sending the identical request again is safe: it answers `existing`."""
+
+    mutation_id: Uuid = msgspec.field(default_factory=new_id)
+
+    def normalized(self, call: Call) -> Self:
+        """The form in which two requests are compared."""
+        return self
+
+
+Status = Literal["created", "updated", "unchanged", "existing"]
+
+
+class Written(Record, kw_only=True):
+    status: Status = "updated"
+
+    def for_replay(self) -> Self:
+        """What of this result is stored."""
+        return self
+
+    def check_replay(self, call: Call) -> None:
+        """Fail if what the first request wrote is no longer intact."""
+
+
+class Page(Record, Generic[T]):
+    items: list[T]
+    next: str | None
+    """The `after` of the next page."""
+
+    @classmethod
+    def cut(cls, items: list[T], limit: int, key: Callable[[T], object]) -> Self:
+        """From a query for one row more than `limit`."""
+        return cls(items[:limit], str(key(items[limit - 1])) if len(items) > limit else None)
+
+    def map(self, view: Callable[[T], U]) -> "Page[U]":
+        return Page([view(item) for item in self.items], self.next)
+
+
+R = TypeVar("R", bound=Request)
+Result = TypeVar("Result")
+
+
+class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
+    name: str
+    permission: str | Callable[[Any], str] | None
+    """None asks only that the caller be authenticated."""
+    assurance: Assurance
+    function: Callable[[Call, Any], Result]
+    prepare: Callable[[Call, R], Any] | None = None
+    """Slow work, done on a snapshot before the write lock is taken. `function` gets what it returns."""
+    audit_reads: bool = False
+    changes_access: bool = False
+
+    @property
+    def request_type(self) -> type[R]:
+        found: type[R] = get_type_hints(self.prepare or self.function)["request"]
+        return found
+
+    @property
+    def result_type(self) -> type[Result]:
+        found: type[Result] = get_type_hints(self.function)["return"]
+        return found
+
+    @property
+    def summary(self) -> str:
+        return (self.prepare or self.function).__doc__ or ""
+
+
+def operation(
+    name: str,
+    permission: str | None,
+    assurance: Assurance = Assurance.WEAK,
+    *,
+    audit_reads: bool = False,
+    changes_access: bool = False,
+) -> Callable[[Callable[[Call, R], Result]], Operation[R, Result]]:
+    """An operation whose request is a `Write` runs inside the write transaction; any other on a snapshot."""
+    return lambda function: Operation(name, permission, assurance, function, None, audit_reads, changes_access)

@@ -1,0 +1,84 @@
+"""`status` and `verify`: whether anything needs a person."""
+
+from ql3.admin import explanations
+from ql3.admin.explanations import Worded
+from ql3.admin.operation import Call, Request, operation
+from ql3.model import findings
+from ql3.model.fields import MAX_INTEGER, PAGE, Record
+from ql3.model.findings import Finding
+from ql3.model.units import DAY, MINUTE
+from ql3.store import cursors, health, integrity, nodes, notices, runs
+from ql3.store.nodes import Node
+
+_SHOWN = 10
+
+
+class Status(Record):
+    healthy: bool
+    nodes: list[Node]
+    """The daemons that are serving."""
+    tasks: int
+    enabled_tasks: int
+    stale_triggers: int
+    damaged_triggers: int
+    running: int
+    waiting: int
+    next_at_ms: int | None
+    problems: list[Finding]
+    """At most ten of each kind."""
+
+
+class Verdict(Record):
+    checked: int
+    problems: list[str]
+
+
+@operation("status", "project.read")
+def status(call: Call, request: Worded) -> Status:
+    """A Project's figures, and what needs a person."""
+    db, project_id, zone = call.db, call.project_id, request.zone()
+    serving = nodes.serving(db, call.deployment)
+    total, enabled = health.task_counts(db, project_id)
+    unfinished, stopped = health.unfinished_counts(db, project_id), health.stopped_counts(db, project_id)
+    next_at_ms = next((head.next_at_ms for head in health.upcoming(db, project_id, 1)), None)
+    problems = _problems(call)
+    if not serving and enabled:
+        problems.insert(0, Finding.of("daemon_down"))
+    elif next_at_ms is not None and next_at_ms < call.now_ms - MINUTE:
+        problems.insert(0, Finding.of("daemon_late", since_at=next_at_ms))
+    running = unfinished.get("running", 0)
+    return Status(
+        *(not problems, serving, total, enabled, stopped.get("stale", 0), stopped.get("damaged", 0)),
+        running=running,
+        waiting=sum(unfinished.values()) - running,
+        next_at_ms=next_at_ms,
+        problems=[finding.worded(zone) for finding in problems],
+    )
+
+
+def _problems(call: Call) -> list[Finding]:
+    db, project_id = call.db, call.project_id
+    stopped = [(head.state, head) for head in health.stopped_triggers(db, project_id, _SHOWN)]
+    # The daemon parks a damaged Trigger only when it falls due, so look ahead of it.
+    for head, trigger, task in cursors.due(db, MAX_INTEGER, PAGE):
+        if head.project_id == project_id and not (trigger.intact() and task.intact()):
+            stopped.append(("damaged", head))
+    queued = (explanations.of_run(call, run) for run in runs.page(db, project_id, None, "queued", MAX_INTEGER, _SHOWN))
+    missed = health.missed(db, project_id, call.now_ms - 7 * DAY, _SHOWN)
+    return [
+        *(Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id) for state, head in stopped),
+        *map(findings.of_finished, health.failing(db, project_id, _SHOWN)),
+        *(Finding.of("now_missed", task=skip.task_id, last_at=skip.last_ms) for skip in missed),
+        *(finding for finding in queued if finding.code == "no_node"),
+        *(
+            Finding.of("channel_failing", channel=each.name)
+            for each in notices.channels(db, project_id)
+            if each.failures
+        ),
+    ]
+
+
+@operation("verify", "deployment.manage")
+def verify(call: Call, request: Request) -> Verdict:
+    """Recompute every digest, and check pins, revision chains, audit rows and encrypted values."""
+    return Verdict(*integrity.check(call.db, call.keyring))

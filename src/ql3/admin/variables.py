@@ -1,0 +1,187 @@
+"""Variables. No change here touches a Task, so none makes a Trigger stale."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, UnsetType
+
+from ql3.admin.credentials import Rotated
+from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
+from ql3.model.access import Assurance
+from ql3.model.errors import Invalid, NotFound, about
+from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
+from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
+from ql3.store import notices, variables
+from ql3.store.variables import Variable
+
+_EXEC_LIMIT = 131_071
+
+
+class VariableWrite(Write, kw_only=True):
+    name: str
+
+
+class SetVariables(Write, kw_only=True):
+    values: Annotated[dict[str, str], Meta(max_length=10_000)]
+    note: str | None = None
+
+
+class AddEntry(VariableWrite, kw_only=True):
+    value: str
+    note: str = ""
+
+
+class EntryWrite(VariableWrite, kw_only=True):
+    entry_id: Serial
+
+
+class EditEntry(EntryWrite, kw_only=True):
+    value: str | UnsetType = UNSET
+    note: str | UnsetType = UNSET
+    enabled: bool | UnsetType = UNSET
+    position: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] | UnsetType = UNSET
+
+
+class ReadVariable(Request, kw_only=True):
+    name: str
+    version: Revision | None = None
+
+
+class EntryView(Record):
+    entry_id: int
+    note: str
+    enabled: bool
+
+
+class VariableView(Record):
+    name: str
+    version: int
+    updated_at_ms: int
+    entries: list[EntryView]
+
+    @classmethod
+    def of(cls, variable: Variable) -> "VariableView":
+        entries = [EntryView(entry.entry_id, entry.note, entry.enabled) for entry in variable.entries]
+        return cls(variable.name, variable.version, variable.updated_at_ms, entries)
+
+
+class Saved(Written, kw_only=True):
+    variables: list[VariableView] = []
+    warnings: list[str] = []
+
+
+def _open(call: Call, name: str) -> list[Entry]:
+    """A Variable's entries, for a change. Changes take turns, so two to one Variable both hold."""
+    check_id("name", name)
+    if name.startswith("QL3_"):
+        raise Invalid("names that start with QL3_ are reserved")
+    if loads_code(name):
+        call.rights.require("secret.manage", Assurance.DELEGATED)
+    call.db.lock("secrets")
+    found = variables.find(call.db, call.keyring, call.project_id, name)
+    return found.entries if found else []
+
+
+def _save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
+    with about(name):
+        if len(entries) > MAX_ENTRIES:
+            raise Invalid(f"a Variable takes at most {MAX_ENTRIES} entries")
+        check_size("the value", "&".join(entry.value for entry in entries), MAX_VALUE, least=0)
+        for entry in entries:
+            check_text("the note", entry.note, 1024, least=0)
+    saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
+    result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
+    result.variables.append(VariableView.of(saved))
+    if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
+        result.warnings.append(f"{name} is too large for Linux to pass to a job; keep it in a file, and pass the path")
+    if not ENV_NAME.fullmatch(name):
+        result.warnings.append(f"{name} cannot name an environment variable, so a Task needs --secret NAME={name}")
+    return result
+
+
+def _entry(entries: list[Entry], request: EntryWrite) -> Entry:
+    for entry in entries:
+        if entry.entry_id == request.entry_id:
+            return entry
+    raise NotFound(f"{request.name} has no entry {request.entry_id}; see `ql3 var list`")
+
+
+@operation("variable.set", "secret.manage")
+def set_variables(call: Call, request: SetVariables) -> Saved:
+    """Give each Variable one entry with this value, in place of those it has."""
+    result = Saved(status="unchanged")
+    call.event.target = ", ".join(request.values)[:1024]
+    for name, value in request.values.items():
+        old = _open(call, name)
+        first = old[0] if old else Entry(variables.new_entry_id(call.db), "")
+        new = [Entry(first.entry_id, value, first.note if request.note is None else request.note)]
+        if new != old:
+            _save(call, name, new, result)
+    return result
+
+
+@operation("variable.add_entry", "secret.manage")
+def add_entry(call: Call, request: AddEntry) -> Saved:
+    """Append an entry. A job receives the enabled entries joined with `&`."""
+    entries = _open(call, request.name)
+    entries.append(Entry(variables.new_entry_id(call.db), request.value, request.note))
+    return _save(call, request.name, entries, Saved(status="unchanged"))
+
+
+@operation("variable.edit_entry", "secret.manage")
+def edit_entry(call: Call, request: EditEntry) -> Saved:
+    """Change an entry's value, note, switch or position."""
+    entries = _open(call, request.name)
+    entry = _entry(entries, request)
+    for field in ("value", "note", "enabled"):
+        if (value := getattr(request, field)) is not UNSET:
+            setattr(entry, field, value)
+    if request.position:
+        entries.remove(entry)
+        entries.insert(request.position - 1, entry)
+    return _save(call, request.name, entries, Saved())
+
+
+@operation("variable.remove_entry", "secret.manage")
+def remove_entry(call: Call, request: EntryWrite) -> Saved:
+    """Remove one entry."""
+    entries = _open(call, request.name)
+    entries.remove(_entry(entries, request))
+    return _save(call, request.name, entries, Saved())
+
+
+@operation("variable.delete", "secret.manage")
+def delete(call: Call, request: VariableWrite) -> Written:
+    """Delete a Variable with all of its versions."""
+    if loads_code(request.name):
+        call.rights.require("secret.manage", Assurance.DELEGATED)
+    call.db.lock("secrets")
+    if not variables.delete(call.db, call.project_id, request.name):
+        raise NotFound(f"there is no Variable {request.name}; see `ql3 var list`")
+    return Written()
+
+
+@operation("variable.list", "secret.use")
+def list_variables(call: Call, request: PageRequest) -> Page[VariableView]:
+    """Variables and their entries, without values."""
+    names = Page.cut(variables.names(call.db, call.project_id, request.after, request.limit + 1), request.limit, str)
+    return names.map(lambda name: VariableView.of(variables.get(call.db, call.keyring, call.project_id, name)))
+
+
+@operation("variable.read", "secret.manage", audit_reads=True)
+def read(call: Call, request: ReadVariable) -> Variable:
+    """A Variable with its values. Each read is audited."""
+    return variables.get(call.db, call.keyring, call.project_id, request.name, request.version)
+
+
+@operation("key.rotate", "deployment.manage", Assurance.DELEGATED)
+def rotate_key(call: Call, request: Write) -> Rotated:
+    """Encrypt every Variable and channel under a new key, and erase the old one."""
+    call.db.lock("secrets")
+    call.event.target = key_id = call.keyring.rotate("data", call.now_ms)
+    variables.encrypt_again(call.db, call.keyring)
+    for channel in notices.channels(call.db):
+        notices.save_channel(call.db, call.keyring, channel, notices.channel_url(call.db, call.keyring, channel))
+    for old in call.keyring.usable("data")[1:]:
+        call.keyring.destroy(old.key_id)
+    call.after_commit.append(call.keyring.erase_destroyed)
+    return Rotated(key_id=key_id)

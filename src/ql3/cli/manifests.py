@@ -1,0 +1,58 @@
+"""`ql3 apply` and `ql3 export`."""
+
+import gc
+import sys
+
+import click
+
+from ql3.admin import manifests
+from ql3.admin.operation import PageRequest
+from ql3.cli.session import Command, Session, note
+from ql3.cli.tasks import report
+from ql3.client import LocalClient
+from ql3.model.errors import about
+from ql3.sources import manifest
+
+
+@click.command(cls=Command)
+@click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
+@click.option("--check", is_flag=True, help="Like --dry-run, but exit 1 on any difference.")
+@click.option("--prune", is_flag=True, help="Archive Tasks that came from a file of this name and are gone from it.")
+def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) -> None:
+    """Make Tasks match a YAML or JSON file, in one transaction.
+
+    The keys of a Task are the options of `ql3 task add`.
+
+    \b
+    name: home
+    timezone: Europe/Berlin
+    tasks:
+      backup:
+        command: restic backup /srv
+        cron: 0 3 * * *
+        timeout: 2h
+        variables: [RESTIC_*]
+    """
+    gc.disable()  # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
+    declared, client = manifest.read(file), session.client
+    total = len(declared.tasks)
+    quiet = total < 2000 or not sys.stderr.isatty()
+    with click.progressbar(length=total, label="Applying", file=sys.stderr, hidden=quiet) as bar, about(file):
+        if isinstance(client, LocalClient):
+            client.service.progress = lambda done: bar.update(done - bar.pos)
+        if dry_run or check:
+            result = session.call(manifests.preview, manifests.Preview(manifest=declared, prune=prune))
+        else:
+            result = session.call(manifests.apply, manifests.Apply(manifest=declared, prune=prune))
+    report(session, result)
+    if result.changes and (dry_run or check):
+        note(f"{result.total:,} changes, none written.")
+        sys.exit(1 if check else 0)
+
+
+@click.command(cls=Command)
+def export(session: Session) -> None:
+    """Print the Tasks as a file for `ql3 apply`. It holds no Variable's value."""
+    document = manifest.document(session.client.every(manifests.export, PageRequest()))
+    session.show(document, lambda: [manifest.to_yaml(document).rstrip("\n")])

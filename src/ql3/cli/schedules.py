@@ -1,0 +1,41 @@
+"""`ql3 next`."""
+
+from itertools import islice
+
+import click
+
+from ql3.cli import display
+from ql3.cli.session import Command, Session, note
+from ql3.model import schedules, zones
+from ql3.model.cron_syntax import expand_macro
+from ql3.model.errors import about
+from ql3.model.options import Timing, phrase
+from ql3.model.units import moment, parse_time
+
+
+@click.command("next", cls=Command)
+@click.argument("expression", metavar="EXPR")
+@click.option("--tz", metavar="ZONE", help="By default, the host's.")
+@click.option("--after", metavar="TIME", help="By default, now.")
+@click.option("-n", "count", type=click.IntRange(1, 100_000), default=5, metavar="N", help="How many. By default, 5.")
+def next_times(session: Session, expression: str, tz: str | None, after: str | None, count: int) -> None:
+    """Show a cron expression in words, with its next times.
+
+    \b
+    ql3 next '30 2 * * MON-FRI' --tz Europe/Berlin
+    ql3 next '0 9 L * *' --after 2027-01-01 -n 12
+    """
+    name = tz or session.zone_name
+    with about("timezone"):
+        zone = zones.zone(name)
+    with about("--after"):
+        start_ms = session.now_ms if after is None else parse_time(after, session.now_ms, zone)
+    (typed,) = Timing(cron=[expand_macro(expression)], timezone=name).specs()
+    spec = schedules.SCHEDULES.normalize(typed, start_ms)
+    schedule = schedules.SCHEDULES.read(spec)
+    times = {ms: moment(ms, zone) for ms in islice(schedule.times(start_ms), count)}
+    rows = ((at.strftime("%a"), at.isoformat(" "), display.relative(ms, session.now_ms)) for ms, at in times.items())
+    heading = f"{phrase(spec)}: {schedule.calendar.describe()}"
+    session.show([at.isoformat() for at in times.values()], lambda: (heading, *display.table((), rows)))
+    for warning in schedules.warnings(spec.schema, spec.config):
+        note(f"Warning: {warning}")

@@ -1,0 +1,50 @@
+"""Calls operations. Every command goes through a client, and none knows where the service runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from ql3.admin.operation import Operation, Page, R, Result
+from ql3.admin.service import Service
+from ql3.deployment.folder import Deployment
+from ql3.store.connect import connect
+
+T = TypeVar("T")
+
+
+class Client(ABC):
+    project_id: str
+
+    def call(self, operation: Operation[R, Result], request: R) -> Result:
+        return self._send(operation, msgspec.structs.replace(request, project_id=self.project_id))
+
+    def every(self, operation: Operation[Any, Page[T]], request: Any) -> Iterator[T]:
+        """The items of all pages."""
+        while True:
+            page = self.call(operation, request)
+            yield from page.items
+            if page.next is None:
+                return
+            request = msgspec.structs.replace(request, after=page.next)
+
+    @abstractmethod
+    def _send(self, operation: Operation[R, Result], request: R) -> Result: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class LocalClient(Client):
+    """The local console: this process opens the database itself, so it needs no daemon."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self.project_id = deployment.settings.project
+        self.service = Service(connect(deployment), deployment)
+
+    def _send(self, operation: Operation[R, Result], request: R) -> Result:
+        return self.service.call(None, operation, request)
+
+    def close(self) -> None:
+        self.service.db.close()

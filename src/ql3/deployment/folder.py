@@ -1,0 +1,76 @@
+"""Where things lie in a deployment's private folder."""
+
+import os
+from typing import Literal
+
+import msgspec
+
+from ql3.deployment import private
+from ql3.deployment.settings import Settings
+from ql3.model.access import Token
+from ql3.model.errors import NotFound, Unauthenticated
+from ql3.model.fields import Record
+
+DATABASE = "ql3.sqlite"
+
+
+class _CredentialFile(Record):
+    schema_version: Literal[1]
+    kind: Literal["qinglong3-local-identity-credential-presentation"]
+    token: str
+
+
+class Deployment:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.root = settings.root
+        self.database = self.path(DATABASE)
+        self.credential_file = self.path(settings.credential_file)
+        self.keyrings = {"pepper": self.path("peppers"), "data": self.path("keys")}
+        self.scripts = self.path(settings.scripts)
+        self.logs = self.path("logs")
+        self.receipts = self.path("receipts")
+        self.wake = self.path("wake")
+        self.daemon_lock = self.path("daemon.lock")
+
+    def path(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self.root, name))
+
+    def exists(self) -> bool:
+        try:
+            os.lstat(self.database)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
+    def require(self) -> None:
+        if not self.exists():
+            raise NotFound(f"there is no deployment in {self.root}; run `ql3 init`, or name one with --root")
+
+    def make_folders(self) -> None:
+        for folder in (self.root, *self.keyrings.values(), self.logs, self.receipts):
+            os.makedirs(folder, 0o700, exist_ok=True)
+        os.makedirs(self.scripts, 0o755, exist_ok=True)
+
+    def check_private(self) -> None:
+        private.check_folder(self.root, "the deployment's folder")
+        for path, what, check in (
+            (self.database, "the database", private.check_file),
+            (self.keyrings["pepper"], "the pepper folder", private.check_folder),
+            (self.credential_file, "the credential file", private.check_file),
+        ):
+            private.check_way(self.root, path, what)
+            check(path, what)
+
+    def console_token(self) -> str:
+        """The console's credential, after the ownership checks that make it a strong one."""
+        self.check_private()
+        content = private.read(self.credential_file, "the credential file", 1024)
+        try:
+            return msgspec.json.decode(content.decode("utf-8-sig"), type=_CredentialFile).token
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise Unauthenticated("the credential file is malformed; `ql3 init --recover` replaces it") from None
+
+
+def credential_document(token: Token) -> bytes:
+    return msgspec.json.encode(_CredentialFile(1, "qinglong3-local-identity-credential-presentation", token.text()))

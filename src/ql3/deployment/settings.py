@@ -1,0 +1,121 @@
+"""Settings. Each comes from a flag, else a `QL3_*` variable, else `ql3.toml`, else the profile."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from ql3.model.errors import Invalid, about
+from ql3.model.fields import convert
+from ql3.model.units import DAY, MINUTE, YEAR, parse_duration, parse_size
+
+Profile = Literal["edge", "standalone"]
+
+FILE = "ql3.toml"
+_INHERITED = "QL3_INHERITED_SETTINGS"
+_MIB = 1 << 20
+
+
+class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    root: str
+    profile: Profile = "standalone"
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
+    misfire_grace: Annotated[int, Meta(le=DAY)] = MINUTE
+    kill_grace: Annotated[int, Meta(le=DAY)] = 5000
+    scripts: str = "scripts"
+    job_user: str = ""
+    job_path: str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    timezone: str = ""
+    node_labels: str = ""
+    log_limit: Annotated[int, Meta(ge=4096)] = 16 * _MIB
+    log_total: int = 1024 * _MIB
+    keep_logs: Annotated[int, Meta(le=100 * YEAR)] = 30 * DAY
+    keep_history: Annotated[int, Meta(le=100 * YEAR)] = 400 * DAY
+    keep_runs: Annotated[int, Meta(ge=1, le=10**12)] = 1_000_000
+    project: str = "default"
+    credential_file: str = "credential.json"
+
+    @classmethod
+    def load(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> Self:
+        data_home = environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        root = flags.get("root") or environ.get("QL3_ROOT") or os.path.join(data_home, "ql3")
+        root = os.path.realpath(os.path.expanduser(root))
+        given = _read_file(os.path.join(root, FILE))
+        for name in HELP:
+            if (value := flags.get(name)) is not None:
+                given[name] = value, f"--{name.replace('_', '-')}"
+            elif value := environ.get(f"QL3_{name.upper()}"):
+                given[name] = value, f"QL3_{name.upper()}"
+        values: dict[str, Any] = {}
+        for name, (value, source) in given.items():
+            with about(source):
+                parsed = _PARSERS[name](str(value)) if name in _PARSERS else value
+                values[name] = getattr(convert({"root": root, name: parsed}, cls, strict=False), name)
+        return cls(**{**_PROFILES.get(values.get("profile", ""), {}), **values, "root": root})
+
+    def for_child(self) -> dict[str, str]:
+        """The environment in which one of ql3's own processes finds these settings."""
+        return {**os.environ, _INHERITED: msgspec.json.encode(self).decode()}
+
+    @classmethod
+    def inherited(cls) -> Self:
+        return msgspec.json.decode(os.environ.pop(_INHERITED), type=cls)
+
+
+HELP = {
+    "root": "The deployment's private folder.",
+    "profile": "edge (small limits) or standalone.",
+    "concurrency": "How many jobs may run at once.",
+    "misfire_grace": "How late a due time may still be admitted.",
+    "kill_grace": "The time between TERM and KILL.",
+    "scripts": "The folder for scripts.",
+    "job_user": "The account that jobs run as, under a root daemon.",
+    "job_path": "The PATH that jobs start with.",
+    "timezone": "The zone that jobs get as TZ and that times are shown in. By default, the host's.",
+    "node_labels": "Comma-separated labels that a Task's --node may ask for.",
+    "log_limit": "The most that is kept of one log.",
+    "log_total": "The most that all logs may take.",
+    "keep_logs": "How long logs are kept.",
+    "keep_history": "How long Runs, Skips and refusals are kept.",
+    "keep_runs": "The most Runs that are kept.",
+    "project": "The Project to work in.",
+    "credential_file": "The local console's credential.",
+}
+
+_PARSERS = {
+    **dict.fromkeys(("misfire_grace", "kill_grace", "keep_logs", "keep_history"), parse_duration),
+    **dict.fromkeys(("log_limit", "log_total"), parse_size),
+}
+
+_PROFILES: dict[str, dict[str, Any]] = {
+    "edge": {
+        "concurrency": 4,
+        "log_limit": _MIB,
+        "log_total": 32 * _MIB,
+        "keep_logs": 7 * DAY,
+        "keep_runs": 20_000,
+    },
+}
+
+
+def _read_file(path: str) -> dict[str, tuple[Any, str]]:
+    if not os.path.exists(path):
+        return {}
+    import tomllib
+
+    try:
+        if os.path.getsize(path) > 65_536:
+            raise ValueError("the file is over 64 KiB")
+        with open(path, encoding="utf-8-sig") as file:
+            table = tomllib.loads(file.read())
+    except UnicodeDecodeError:
+        raise Invalid(f"{path} is not UTF-8; save it as UTF-8") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise Invalid(f'{path}: {error}; each line reads like keep_logs = "30d"') from None
+    known = [name for name in HELP if name != "root"]
+    for key in table:
+        if key not in known:
+            raise Invalid(f"{path}: {key} is not a setting; the settings are {', '.join(known)}")
+    return {key: (value, f"{key} in {path}") for key, value in table.items()}

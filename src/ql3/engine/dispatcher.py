@@ -1,0 +1,95 @@
+"""Moves Runs from the queue to the keeper, and their outcomes back.
+
+It remembers nothing that matters: each step starts from the Attempts that the database shows as
+running on this node. So a start after a crash is a step like any other.
+"""
+
+from ql3.deployment import receipts
+from ql3.deployment.folder import Deployment
+from ql3.engine import recovery
+from ql3.engine.jobs import Jobs, Order
+from ql3.engine.keeper_link import AttemptKey, KeeperLink
+from ql3.model.definitions import Schemas
+from ql3.model.errors import Ql3Error, Unavailable
+from ql3.model.fields import PAGE
+from ql3.model.runs import Outcome
+from ql3.store import attempts
+from ql3.store.database import Database, Key
+from ql3.store.nodes import Node
+
+
+class Dispatcher:
+    def __init__(
+        self, db: Database, deployment: Deployment, schemas: Schemas, node: Node, only: int | None = None
+    ) -> None:
+        """With `only`, it starts no Run but that one."""
+        self._db, self._deployment, self._schemas, self._node, self._only = db, deployment, schemas, node, only
+        self._jobs = Jobs(db, deployment)
+        self._stopping: set[AttemptKey] = set()
+        self.keeper = KeeperLink(deployment)
+        self.running = 0
+
+    @property
+    def unattended(self) -> bool:
+        """Whether an earlier daemon's keeper has jobs, whose ends nothing will announce."""
+        return self.running > len(self.keeper.minding)
+
+    def step(self) -> bool:
+        """Record what has ended and fill the free slots. Tells whether it changed anything."""
+        db = self._db
+        outcomes = self._collect()
+        wanted = [] if outcomes else self._startable()
+        if not (outcomes or wanted):
+            return False
+        with db.transaction():
+            now_ms = db.now_ms()
+            if outcomes:
+                attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms)
+                wanted = self._startable()
+            claimed, orders = self._claim(wanted, now_ms) if wanted else (0, [])
+        # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
+        if orders:
+            self.keeper.send(orders)
+        self.running += claimed
+        for attempt in outcomes:
+            receipts.remove(receipts.path_of(self._deployment.receipts, *attempt))
+        return bool(outcomes or claimed)
+
+    def _collect(self) -> dict[AttemptKey, Outcome]:
+        self.keeper.receive()
+        running = attempts.running(self._db, self._node.name)
+        outcomes = {}
+        for run_id, number, stop_requested in running:
+            attempt = run_id, number
+            if attempt not in self.keeper.minding and (outcome := recovery.outcome(self._deployment, *attempt)):
+                outcomes[attempt] = outcome
+            elif stop_requested and attempt not in self._stopping:
+                receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")
+                self._stopping.add(attempt)
+                self.keeper.nudge()
+        self._stopping -= outcomes.keys()
+        self.running = len(running) - len(outcomes)
+        return outcomes
+
+    def _startable(self) -> list[tuple[int, Key]]:
+        free = min(PAGE, self._node.concurrency - self.running)
+        return (
+            attempts.startable(self._db, self._node.answers_to, self._db.now_ms(), free, self._only) if free > 0 else []
+        )
+
+    def _claim(self, wanted: list[tuple[int, Key]], now_ms: int) -> tuple[int, list[Order]]:
+        claims, orders = [], []
+        for run, task in attempts.claimable(self._db, wanted):
+            receipts.create(path := receipts.path_of(self._deployment.receipts, run.run_id, run.attempt + 1))
+            versions: dict[str, int] = {}
+            try:
+                order, versions = self._jobs.order(run, self._schemas.commands.read(task.read().spec))
+                orders.append(order)
+            except Ql3Error as error:
+                if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":
+                    raise
+                # The next step collects this like any other outcome.
+                receipts.add(path, "ended", {"state": "failed", "error": str(error)})
+            claims.append((run, versions))
+        attempts.begin(self._db, self._node.name, claims, now_ms)
+        return len(claims), orders

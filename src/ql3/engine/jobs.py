@@ -1,0 +1,91 @@
+"""Turns a claimed Run into all that the keeper needs to start it. Manual and scheduled Runs both come through here."""
+
+import os
+import pwd
+import time
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ql3.deployment import logs, receipts
+from ql3.deployment.folder import Deployment
+from ql3.model.commands import Command, Public
+from ql3.model.errors import Invalid
+from ql3.model.runs import Run
+from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
+from ql3.store import variables
+from ql3.store.database import Database
+from ql3.store.keys import Keyring
+
+Order = dict[str, Any]
+
+
+class Jobs:
+    def __init__(self, db: Database, deployment: Deployment) -> None:
+        self._db, self._deployment = db, deployment
+        self._keyring = Keyring(db, deployment)
+
+    def order(self, run: Run, command: Command) -> tuple[Order, dict[str, int]]:
+        """The order for a Run's next Attempt, and the versions of the Variables in it."""
+        settings, attempt = self._deployment.settings, (run.run_id, run.attempt + 1)
+        account = _account(command.user or settings.job_user)
+        due = time.gmtime((run.scheduled_for_ms or run.created_at_ms) // 1000)
+        environment = {
+            "PATH": settings.job_path,
+            "HOME": account.pw_dir,
+            "USER": account.pw_name,
+            "LOGNAME": account.pw_name,
+            "LANG": os.environ.get("LANG") or "C.UTF-8",
+            "TZ": settings.timezone or "UTC",
+            "QL3_RUN_ID": str(run.run_id),
+            "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
+        }
+        hidden: set[str] = set()
+        versions = {}
+        for name, ref in self._wanted(run.project_id, command).items():
+            variable = variables.get(self._db, self._keyring, run.project_id, ref.name, ref.version or None)
+            if (value := joined(variable.entries)) is not None:
+                environment[name] = value
+            hidden |= masks(variable.entries)
+            versions[variable.name] = variable.version
+        environment |= {each.name: each.value for each in command.environment or () if isinstance(each, Public)}
+        switched = account.pw_uid != os.geteuid()
+        order = {
+            "attempt": attempt,
+            "receipt": receipts.path_of(self._deployment.receipts, *attempt),
+            "log": logs.path_of(self._deployment.logs, *attempt),
+            "log_limit": settings.log_limit,
+            "argv": command.command.argv,
+            "environment": environment,
+            "masks": list(hidden),
+            "folder": command.working_directory or (account.pw_dir if os.path.isdir(account.pw_dir) else "/"),
+            "account": (account.pw_uid, account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid))
+            if switched
+            else None,
+            "timeout_ms": command.timeout_ms or None,
+            "kill_grace_ms": settings.kill_grace,
+        }
+        return order, versions
+
+    def _wanted(self, project_id: str, command: Command) -> dict[str, SecretRef]:
+        """A name must exist. A pattern may match nothing."""
+        names = [each for each in command.variables if ENV_NAME.fullmatch(each)]
+        if patterns := [each for each in command.variables if each not in names]:
+            stored = filter(ENV_NAME.fullmatch, variables.names(self._db, project_id))
+            names += [name for name in stored if any(fnmatchcase(name, pattern) for pattern in patterns)]
+        secrets = (each for each in command.environment or () if not isinstance(each, Public))
+        return {name: SecretRef(project_id, name) for name in names} | {
+            each.name: SecretRef.parse(each.secret_ref) for each in secrets
+        }
+
+
+def _account(name: str) -> pwd.struct_passwd:
+    try:
+        account = pwd.getpwnam(name) if name else pwd.getpwuid(os.geteuid())
+    except KeyError:
+        if name:
+            raise Invalid(f"this machine has no account {name}") from None
+        # A container may run under a uid that has no entry.
+        return pwd.struct_passwd((str(os.geteuid()), "", os.geteuid(), os.getegid(), "", "/", ""))
+    if os.geteuid() not in (0, account.pw_uid):
+        raise Invalid(f"only a daemon that runs as root can run a job as {name}")
+    return account

@@ -1,0 +1,125 @@
+"""The keeper's loop. Orders arrive as lines on standard input; it leaves when that has closed and no job is left."""
+
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import time
+from contextlib import suppress
+
+from ql3.deployment import receipts
+from ql3.engine.keeper.job import Job
+
+_PR_SET_CHILD_SUBREAPER = 36
+_LOOK_EVERY = 0.5
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self._orders: int | None = os.dup(0)
+        self._unread = b""
+        self._jobs: list[Job] = []
+        self._outputs: dict[int, Job] = {}
+        """A process that a job left in the background may hold its output open after the job's end."""
+        self._look_at = 0.0
+        self._signals, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._poll = select.poll()
+        self._poll.register(self._orders, select.POLLIN)
+        self._poll.register(self._signals, select.POLLIN)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Jobs inherit this as their input.
+        signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        while self._orders is not None or self._jobs or self._outputs:
+            for descriptor, _ in self._poll.poll(self._pause_ms()):
+                if descriptor == self._signals:
+                    os.read(descriptor, 4096)
+                elif descriptor in self._outputs:
+                    self._drain(self._outputs[descriptor])
+                elif descriptor == self._orders:
+                    self._take_orders(descriptor)
+            self._reap()
+            self._tend()
+
+    def _pause_ms(self) -> float | None:
+        if not self._jobs:
+            return None
+        return (
+            max(0, min(self._look_at, *(job.deadline or self._look_at for job in self._jobs)) - time.monotonic()) * 1000
+        )
+
+    def _take_orders(self, orders: int) -> None:
+        data = os.read(orders, 65_536)
+        if not data:
+            self._poll.unregister(orders)
+            self._orders = None
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            if line:
+                self._start(json.loads(line))
+            else:
+                self._look_at = 0
+
+    def _start(self, order: dict[str, object]) -> None:
+        _allow_descriptors(4 * len(self._jobs) + 2 * len(self._outputs) + 64)
+        receipt = receipts.open_existing(str(order["receipt"]))
+        if receipt is not None and (job := Job(order, receipt)).start():
+            self._jobs.append(job)
+            if job.output is not None:
+                self._outputs[job.output] = job
+                self._poll.register(job.output, select.POLLIN)
+            return
+        if receipt is not None:
+            os.close(receipt)
+        _let_go([order["attempt"]])
+
+    def _drain(self, job: Job) -> None:
+        if job.output is not None and not job.drain():
+            self._poll.unregister(job.output)
+            del self._outputs[job.output]
+            job.close_output()
+
+    def _reap(self) -> None:
+        by_pid = {job.pid: job for job in self._jobs}
+        with suppress(ChildProcessError):
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                if job := by_pid.get(ended[0]):
+                    job.exited(*ended[1:])
+
+    def _tend(self) -> None:
+        now, ended = time.monotonic(), []
+        if look := now >= self._look_at:
+            self._look_at = now + _LOOK_EVERY
+        for job in list(self._jobs):
+            if look:
+                job.look_for_stop()
+            if job.deadline and job.deadline <= now:
+                job.pass_deadline()
+            if job.over:
+                self._drain(job)  # What is left in the pipe,
+                self._drain(job)  # and then its end.
+                if job.record_end():
+                    self._jobs.remove(job)
+                    ended.append(job.attempt)
+        _let_go(ended)
+
+
+def _let_go(attempts: list[object]) -> None:
+    if attempts:
+        with suppress(BrokenPipeError):
+            os.write(1, "".join(f"{json.dumps(attempt)}\n" for attempt in attempts).encode())
+
+
+def _allow_descriptors(needed: int) -> None:
+    """Only when needed, since jobs inherit the limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * needed), hard))
+
+
+# A job's orphans become our children, so we see its process group end, and leave no zombie.
+ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+Keeper().run()

@@ -1,0 +1,140 @@
+"""Everything that ql3 says about a due time or a problem: one sentence each, with the command that mends it.
+
+`why`, `status` and notifications all speak through this table. Values whose names end in `_at`
+are times, and those that end in `_ms` durations.
+"""
+
+import shlex
+from datetime import tzinfo
+
+from ql3.model.fields import Record
+from ql3.model.runs import Run, Skip
+from ql3.model.units import format_duration, format_time
+
+_LOGS = "ql3 run logs {run}"
+_RUN = "ql3 task run {task}"
+_REPIN = "ql3 trigger repin {task}"
+
+SENTENCES: dict[str, tuple[str, str | None]] = {
+    "succeeded": ("{task} ran as Run {run} and succeeded after {took_ms}.", None),
+    "failed": ("{task} ran as Run {run} and failed with exit code {code} after {took_ms}.", _LOGS),
+    "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 run show {run}"),
+    "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took_ms}.", _LOGS),
+    "lost": ("Run {run} of {task} was lost, so its result is unknown: {error}.", "ql3 run retry {run}"),
+    "cancelled": ("Run {run} of {task} was cancelled on request.", None),
+    "replaced": ("Run {run} of {task} was cancelled to make way for a newer one.", None),
+    "outdated": ("Run {run} of {task} was cancelled while it waited, because the Task changed.", None),
+    "discarded": ("Run {run} of {task} was still waiting in the backup that was restored.", None),
+    "running": ("{task} has been running as Run {run} since {since_at}.", _LOGS + " -f"),
+    "retry_wait": ("Run {run} of {task} failed, and tries again at {until_at}.", _LOGS),
+    "delayed": ("Run {run} of {task} is waiting out its random delay, until {until_at}.", None),
+    "behind_run": ("Run {run} of {task} is waiting for Run {other} to finish.", "ql3 run cancel {other}"),
+    "behind_slots": (
+        "Run {run} of {task} is waiting for a free slot: all {slots} are taken.",
+        "ql3 run list --state running",
+    ),
+    "no_node": (
+        "Run {run} of {task} is waiting, because no node has the label {label}.",
+        "ql3 task edit {task}",
+    ),
+    "unserved": ("Run {run} of {task} is waiting, because no daemon is running.", "ql3 serve"),
+    "starting": ("Run {run} of {task} is about to start.", None),
+    "missed_down": ("{task} was skipped, because no daemon was running.", _RUN),
+    "missed": (
+        "{task} was skipped, because the daemon reached it too late: the machine slept or stalled, "
+        "or its clock jumped.",
+        _RUN,
+    ),
+    "overlap": (
+        "{task} was skipped, because its previous Run had not finished.",
+        "ql3 task edit {task} --overlap queue --repin",
+    ),
+    "backlog": (
+        "{task} was skipped, because an earlier due time was still waiting.",
+        "ql3 run list --task {task}",
+    ),
+    "superseded": ("{task} was skipped, because it was changed before the daemon reached that time.", None),
+    "restored": ("{task} was not run for that time, which lies between a backup and its restore.", None),
+    "damaged": ("{task} could not fire, because a stored definition is damaged.", "ql3 verify"),
+    "disabled": (
+        "{task} could not fire, because its Trigger {trigger} was disabled.",
+        "ql3 trigger enable {trigger}",
+    ),
+    "paused": ("{task} could not fire, because the Task was disabled.", "ql3 task enable {task}"),
+    "stale": (
+        "{task} could not fire, because the Task changed and its Trigger {trigger} was not repinned.",
+        _REPIN,
+    ),
+    "no_daemon": ("{task} has not fired, because no daemon is running.", "ql3 serve"),
+    "due": ("{task} is due, and the daemon is about to admit it.", None),
+    "upcoming": ("{task} is next due at {next_at}.", None),
+    "not_due": ("{task} had no due time by then.", None),
+    "awaiting": ("{task} is waiting for the event that its Trigger {trigger} names.", None),
+    "unscheduled": ("{task} has no Trigger, so it runs only when started.", _RUN),
+    "expired": ("The history of {task} no longer reaches back that far.", None),
+    "unrecorded": ("{task} has no record of that time, which the clock jumped over.", None),
+    "recovered": ("{task} is working again: Run {run} succeeded.", None),
+    "daemon_down": ("No daemon is running, so nothing fires.", "ql3 serve"),
+    "daemon_late": ("The daemon has not admitted what fell due at {since_at}. Its log says why.", None),
+    "now_stale": ("{task} does not fire: it changed, and its Trigger {trigger} was not repinned.", _REPIN),
+    "now_damaged": (
+        "{task} does not fire: its Trigger {trigger}, or the revision it pins, is damaged.",
+        "ql3 verify",
+    ),
+    "now_paused": ("{task} does not fire, because the Task is disabled.", "ql3 task enable {task}"),
+    "now_disabled": ("{task} does not fire by {trigger}, which is disabled.", "ql3 trigger enable {trigger}"),
+    "now_missed": ("{task} missed its due time {last_at}, and has not run since.", _RUN),
+    "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
+}
+
+_STOPPED = {"user": "cancelled", "replaced": "replaced", "superseded": "outdated", "restored": "discarded"}
+
+
+class Finding(Record):
+    code: str
+    values: dict[str, str | int]
+    due_at_ms: int | None = None
+    sentence: str = ""
+    mend: str | None = None
+
+    @classmethod
+    def of(cls, code: str, due_at_ms: int | None = None, /, **values: str | int | None) -> "Finding":
+        return cls(code, {name: value for name, value in values.items() if value is not None}, due_at_ms)
+
+    def words(self, zone: tzinfo) -> dict[str, str]:
+        return {name: _word(name, value, zone) for name, value in self.values.items()}
+
+    def worded(self, zone: tzinfo) -> "Finding":
+        sentence, mend = SENTENCES[self.code]
+        words = self.words(zone)
+        quoted = {name: shlex.quote(word) for name, word in words.items()}
+        return Finding(self.code, self.values, self.due_at_ms, sentence.format(**words), mend and mend.format(**quoted))
+
+
+def _word(name: str, value: str | int, zone: tzinfo) -> str:
+    if name.endswith("_at"):
+        return format_time(int(value), zone)
+    return format_duration(int(value), 2) if name.endswith("_ms") else str(value)
+
+
+def of_finished(run: Run) -> Finding:
+    code: str = run.state
+    if run.state == "cancelled":
+        code = _STOPPED[run.stop_reason or "superseded"]
+    elif run.state == "failed" and run.error:
+        code = "unstartable"
+    took = max(0, (run.finished_at_ms or 0) - (run.started_at_ms or run.finished_at_ms or 0))
+    return Finding.of(
+        code,
+        run.scheduled_for_ms,
+        task=run.task_id,
+        run=run.run_id,
+        code=run.exit_code,
+        error=run.error,
+        took_ms=took,
+    )
+
+
+def of_skip(skip: Skip, due_at_ms: int) -> Finding:
+    code = "missed_down" if skip.reason == "missed" and skip.daemon_down else skip.reason
+    return Finding.of(code, due_at_ms, task=skip.task_id, trigger=skip.trigger_id, other=skip.behind_run_id)

@@ -1,0 +1,181 @@
+"""A Task as people state it, in flags, files and forms, and the way between that and its specs."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from ql3.model import schedules
+from ql3.model.commands import Argv, Command, Notify, Overlap, Public, Secret, Shell, ShellPath
+from ql3.model.definitions import Schemas, Task
+from ql3.model.errors import Invalid, about
+from ql3.model.fields import Record
+from ql3.model.schedules import AFTER, BOOT, CRON, INTERVAL, Misfire
+from ql3.model.specs import Spec
+from ql3.model.units import format_duration, parse_duration
+from ql3.model.variables import SecretRef
+
+_SEARCH_PATH = "/usr/bin/env"
+
+# The options that Command holds under another name or in another unit.
+_DURATIONS = {"timeout": "timeout_ms", "retry_delay": "retry_delay_ms", "delay": "delay_ms"}
+_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify")}
+_PLAIN["cwd"] = "working_directory"
+
+
+class Timing(Record, kw_only=True):
+    """Any number of schedules. A key that is left out is not stated."""
+
+    cron: list[str] | UnsetType = UNSET
+    every: list[str] | UnsetType = UNSET
+    boot: bool | UnsetType = UNSET
+    after: list[str] | UnsetType = UNSET
+    after_failure: list[str] | UnsetType = UNSET
+    timezone: str | UnsetType = UNSET
+    misfire: Misfire | UnsetType = UNSET
+
+    def specs(self) -> list[Spec]:
+        misfire = {"misfirePolicy": self.misfire or "skip"}
+        if self.cron and not self.timezone:
+            raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
+        with about("every"):
+            intervals = [parse_duration(text) for text in self.every or ()]
+        return [
+            *(Spec(CRON, {"expression": text, "timezone": self.timezone, **misfire}) for text in self.cron or ()),
+            *(Spec(INTERVAL, {"everyMs": ms, **misfire}) for ms in intervals),
+            *([Spec(BOOT, {})] if self.boot else []),
+            *(Spec(AFTER, {"taskId": task_id, "on": "success"}) for task_id in self.after or ()),
+            *(Spec(AFTER, {"taskId": task_id, "on": "failure"}) for task_id in self.after_failure or ()),
+        ]
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        """Empty for an extension's schema, which no option can state."""
+        config = spec.config
+        shapes: dict[str, Callable[[], dict[str, Any]]] = {
+            CRON: lambda: {"cron": [config["expression"]], "timezone": config["timezone"]},
+            INTERVAL: lambda: {"every": [format_duration(config["everyMs"])]},
+            BOOT: lambda: {"boot": True},
+            AFTER: lambda: {"after" if config["on"] == "success" else "after_failure": [config["taskId"]]},
+        }
+        if spec.schema not in shapes:
+            return cls()
+        return cls(
+            **shapes[spec.schema](), misfire="fire_once" if config.get("misfirePolicy") == "fire_once" else UNSET
+        )
+
+    def kinds(self) -> set[str]:
+        """The kinds of schedule that it states, if only as an empty list."""
+        return {
+            kind for kind in ("cron", "every", "boot", "after", "after_failure") if getattr(self, kind) is not UNSET
+        }
+
+    def amend(self, spec: Spec) -> Spec:
+        """`spec` with this zone and misfire policy, where they are stated and it has them."""
+        stated = {"timezone": self.timezone, "misfirePolicy": self.misfire}
+        return Spec(spec.schema, {key: stated.get(key) or value for key, value in spec.config.items()})
+
+
+class TriggerOptions(Timing, kw_only=True):
+    enabled: bool | UnsetType = UNSET
+
+
+class TaskOptions(Timing, kw_only=True):
+    """In an edit, null restores an option's default, and removes a key of `env`, `secrets` or `labels`."""
+
+    name: str | UnsetType | None = UNSET
+    description: str | UnsetType | None = UNSET
+    command: str | list[str] | UnsetType = UNSET
+    shell: ShellPath | UnsetType | None = UNSET
+    cwd: str | UnsetType | None = UNSET
+    env: dict[str, str | None] | UnsetType = UNSET
+    variables: list[str] | UnsetType = UNSET
+    secrets: dict[str, str | None] | UnsetType = UNSET
+    timeout: str | UnsetType | None = UNSET
+    overlap: Overlap | UnsetType = UNSET
+    retries: int | UnsetType = UNSET
+    retry_delay: str | UnsetType | None = UNSET
+    delay: str | UnsetType | None = UNSET
+    user: str | UnsetType | None = UNSET
+    node: str | UnsetType | None = UNSET
+    notify: Notify | UnsetType = UNSET
+    labels: dict[str, str | None] | UnsetType = UNSET
+    enabled: bool | UnsetType = UNSET
+    triggers: dict[str, TriggerOptions] | UnsetType = UNSET
+
+    def task(self, project_id: str, task_id: str, enabled: bool) -> Task:
+        """Not yet numbered or normalized."""
+        policy: dict[str, Any] = {"overlap": "skip"}
+        policy |= {field: value for option, field in _PLAIN.items() if (value := getattr(self, option))}
+        for option, field in _DURATIONS.items():
+            if text := getattr(self, option):
+                with about(option):
+                    policy[field] = parse_duration(text)
+        environment: list[Public | Secret] = [Public(*each) for each in _present(self.env).items()]
+        for name, ref in _present(self.secrets).items():
+            environment.append(Secret(name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))))
+        return Task(
+            project_id=project_id,
+            task_id=task_id,
+            revision=1,
+            name=self.name or task_id,
+            description=self.description or UNSET,
+            spec=Command(self._program(), environment, **policy).spec(),
+            labels=_present(self.labels),
+            enabled=enabled,
+        )
+
+    def _program(self) -> Argv | Shell:
+        if not self.command:
+            raise Invalid("command is missing; state what the Task runs")
+        if isinstance(self.command, str):
+            return Shell(self.command, self.shell or None)
+        file, *args = self.command if self.command[0].startswith("/") else [_SEARCH_PATH, *self.command]
+        return Argv(file, args)
+
+    @classmethod
+    def of_task(cls, task: Task, schemas: Schemas) -> Self:
+        """Only what differs from the defaults."""
+        command = schemas.commands.read(task.spec)
+        program = command.command
+        plain = Command(program, overlap="skip")
+        stated: dict[str, Any] = {}
+        for option, field in (_PLAIN | _DURATIONS).items():
+            if (value := getattr(command, field)) != getattr(plain, field):
+                stated[option] = format_duration(value) if option in _DURATIONS else value
+        if isinstance(program, Shell):
+            stated |= {"command": program.command, "shell": (program.shell != "/bin/sh" and program.shell) or UNSET}
+        else:
+            searched = program.file == _SEARCH_PATH and program.args and not program.args[0].startswith("/")
+            stated["command"] = program.args if searched else program.argv
+        for entry in command.environment or ():
+            if isinstance(entry, Public):
+                stated.setdefault("env", {})[entry.name] = entry.value
+            else:
+                ref = SecretRef.parse(entry.secret_ref)
+                stated.setdefault("secrets", {})[entry.name] = entry.secret_ref if ref.version else ref.name
+        name = UNSET if task.name == task.task_id else task.name
+        return cls(name=name, description=task.description, labels={**task.labels} or UNSET, **stated)
+
+    def edited(self, edit: "TaskOptions") -> "TaskOptions":
+        changes = {name: value for name, value in msgspec.structs.asdict(edit).items() if value is not UNSET}
+        for name in changes.keys() & {"env", "secrets", "labels"}:
+            changes[name] = (getattr(self, name) or {}) | changes[name]
+        return msgspec.structs.replace(self, **changes)
+
+    def differences(self, other: "TaskOptions") -> list[str]:
+        names = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
+        return [key for name, key in names if getattr(self, name) != getattr(other, name)]
+
+
+def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:
+    return {key: value for key, value in (mapping or {}).items() if value is not None}
+
+
+def phrase(spec: Spec) -> str:
+    """A schedule in a few words, for a list."""
+    if spec.schema == CRON:
+        return f"{spec.config['expression']} ({spec.config['timezone']})"
+    known = spec.schema in schedules.SCHEDULES.descriptors
+    return schedules.SCHEDULES.read(spec).calendar.describe() if known else spec.schema

@@ -1,0 +1,176 @@
+"""Reading Tasks and Triggers. Content comes back as `Stored`, which opens only if its digest holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Generic, Literal
+
+import msgspec
+
+from ql3.model.definitions import Task, Trigger
+from ql3.model.errors import Damaged, NotFound
+from ql3.model.fields import MAX_REVISION, PAGE
+from ql3.model.heads import Current, CurrentTask, CurrentTrigger, D, Stored, TaskHead, TriggerHead
+from ql3.store.database import Database, Key, Row, columns
+
+_TASKS = f"""SELECT {columns(TaskHead, "t")}, {{utf8 r.content}}, r.content_digest FROM %s
+    CROSS JOIN task_revisions r WHERE (r.project_id, r.task_id, r.revision) = (t.project_id, t.task_id, t.revision)"""
+_TRIGGERS = f"""SELECT {columns(TriggerHead, "t")}, {{utf8 r.content}}, r.content_digest FROM %s
+    CROSS JOIN trigger_revisions r
+    WHERE (r.project_id, r.trigger_id, r.revision) = (t.project_id, t.trigger_id, t.revision)"""
+_BY_KEYS = "{keys} CROSS JOIN"
+
+TaskFilter = Literal["current", "enabled", "disabled", "archived", "stopped", "all"]
+_TASK_FILTERS: dict[TaskFilter, str] = {
+    "current": "NOT t.archived",
+    "enabled": "t.enabled",
+    "disabled": "NOT t.enabled AND NOT t.archived",
+    "archived": "t.archived",
+    "stopped": "t.task_id IN (SELECT task_id FROM triggers WHERE state = 'stale' OR state = 'damaged')",
+    "all": "TRUE",
+}
+
+
+class Revision(msgspec.Struct, Generic[D]):
+    stored: Stored[D]
+    occurred_at_ms: int
+    effective_at_ms: int
+    user_id: str | None
+
+
+def _task(row: Row) -> CurrentTask:
+    head = TaskHead(*row[:-2])
+    # The head's copy of the digest is what pins are compared with, so the two must agree.
+    return Current(head, Stored(Task, row[:3], row[-2], row[-1] if row[-1] == head.content_digest else ""))
+
+
+def _trigger(row: Row) -> CurrentTrigger:
+    return Current(TriggerHead(*row[:-2]), Stored(Trigger, (row[0], row[1], row[3]), *row[-2:]))
+
+
+def tasks(db: Database, keys: Iterable[Key]) -> dict[Key, CurrentTask]:
+    sql = _TASKS % f"{_BY_KEYS} tasks t" + " AND t.project_id = k.project_id AND t.task_id = k.id"
+    return {row[:2]: _task(row) for row in db.query(sql, list(keys))}
+
+
+def task(db: Database, project_id: str, task_id: str) -> CurrentTask:
+    if found := tasks(db, [(project_id, task_id)]):
+        return found[project_id, task_id]
+    raise NotFound(f"there is no Task {task_id}; see `ql3 task list`")
+
+
+def task_page(
+    db: Database,
+    project_id: str,
+    after: str,
+    limit: int,
+    only: TaskFilter = "all",
+    text: str = "",
+    label: str = "",
+) -> list[CurrentTask]:
+    sql = _TASKS % "tasks t" + f" AND t.project_id = ? AND t.task_id > ? AND {_TASK_FILTERS[only]}"
+    patterns = []
+    if text:
+        sql += r" AND lower(t.task_id || ' ' || t.name) LIKE lower(?) ESCAPE '\'"
+        patterns.append(_containing(text))
+    if label:
+        sql += r" AND t.labels LIKE ? ESCAPE '\'"
+        patterns.append(_containing(f"\n{label}\n" if "=" in label else f"\n{label}="))
+    return [_task(row) for row in db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, after, *patterns, limit)]
+
+
+def _containing(text: str) -> str:
+    return "%" + text.replace("\\", r"\\").replace("%", r"\%").replace("_", r"\_") + "%"
+
+
+def task_ids_from(db: Database, project_id: str, source: str) -> list[str]:
+    sql = "SELECT task_id FROM tasks WHERE project_id = ? AND source = ? AND NOT archived ORDER BY task_id"
+    return [task_id for (task_id,) in db.query(sql, project_id, source)]
+
+
+def lock_tasks(db: Database, keys: Iterable[Key], *, wait: bool = True) -> dict[Key, TaskHead]:
+    """Lock heads in id order, and return them as they are under the lock.
+
+    What a head guards must be read by a later statement: this one's snapshot predates the lock.
+    """
+    heads = db.query(
+        f"SELECT {columns(TaskHead, 't')} FROM {_BY_KEYS} tasks t"
+        " WHERE t.project_id = k.project_id AND t.task_id = k.id ORDER BY t.project_id, t.task_id {for_update}"
+        + " {skip_locked}"
+        * (not wait),
+        list(set(keys)),
+    )
+    return {row[:2]: TaskHead(*row) for row in heads}
+
+
+def triggers(db: Database, keys: Iterable[Key]) -> dict[Key, CurrentTrigger]:
+    sql = _TRIGGERS % f"{_BY_KEYS} triggers t" + " AND t.project_id = k.project_id AND t.trigger_id = k.id"
+    return {row[:2]: _trigger(row) for row in db.query(sql, list(keys))}
+
+
+def triggers_of(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list[CurrentTrigger]]:
+    sql = (
+        _TRIGGERS % f"{_BY_KEYS} triggers t {{by triggers_of_task}}"
+        + " AND t.project_id = k.project_id AND t.task_id = k.id"
+    )
+    found = defaultdict(list)
+    for row in sorted(db.query(sql, list(task_keys))):
+        found[row[0], row[2]].append(_trigger(row))
+    return found
+
+
+def trigger_page(db: Database, project_id: str, after: str, limit: int, *, hidden: bool) -> list[CurrentTrigger]:
+    """`hidden` includes removed Triggers and those of archived Tasks."""
+    shown = """ AND t.state <> 'removed'
+        AND NOT (SELECT archived FROM tasks a WHERE a.project_id = t.project_id AND a.task_id = t.task_id)"""
+    sql = _TRIGGERS % "triggers t" + " AND t.project_id = ? AND t.trigger_id > ?" + shown * (not hidden)
+    return [_trigger(row) for row in db.query(sql + " ORDER BY t.trigger_id LIMIT ?", project_id, after, limit)]
+
+
+def active_triggers(db: Database, after: Key, settled_after_ms: int = -1) -> list[CurrentTrigger]:
+    """A page of the whole deployment's active Triggers."""
+    sql = (
+        _TRIGGERS % "triggers t"
+        + " AND (t.project_id, t.trigger_id) > (?, ?) AND t.settled_ms > ? AND t.state = 'active'"
+    )
+    rows = db.query(sql + " ORDER BY t.project_id, t.trigger_id LIMIT ?", *after, settled_after_ms, PAGE)
+    return [_trigger(row) for row in rows]
+
+
+def save_trigger_heads(db: Database, heads: Iterable[TriggerHead]) -> None:
+    db.upsert("triggers", "project_id, trigger_id", list(heads))
+
+
+def revisions(
+    db: Database,
+    kind: type[D],
+    key: Key,
+    *,
+    at_most: int = MAX_REVISION,
+    effective_before_ms: int = 2**62,
+    limit: int = 1,
+) -> list[Revision[D]]:
+    """Newest first."""
+    noun = kind.NOUN.lower()
+    rows = db.query(
+        f"SELECT r.revision, {{utf8 r.content}}, r.content_digest, r.occurred_at_ms, r.effective_at_ms, a.user_id"
+        f" FROM {noun}_revisions r LEFT JOIN audit a ON a.event_id = r.mutation_id"
+        f" WHERE r.project_id = ? AND r.{noun}_id = ? AND r.revision <= ? AND r.effective_at_ms < ?"
+        " ORDER BY r.revision DESC LIMIT ?",
+        *(*key, at_most, effective_before_ms, limit),
+    )
+    return [Revision(Stored(kind, (*key, row[0]), row[1], row[2]), *row[3:]) for row in rows]
+
+
+def revision(db: Database, kind: type[D], key: Key, number: int) -> Revision[D]:
+    for found in revisions(db, kind, key, at_most=number):
+        if found.stored.identity[2] == number:
+            return found
+    raise NotFound(f"{kind.NOUN} {key[1]} has no revision {number}; see `ql3 {kind.NOUN.lower()} history`")
+
+
+def pinned_task(db: Database, trigger: Trigger) -> Task:
+    """The Task revision that a stored Trigger pins, read whole."""
+    stored = revision(db, Task, (trigger.project_id, trigger.task_id), trigger.task_revision).stored
+    if stored.digest != trigger.task_content_digest:
+        raise Damaged(f"the Task revision that {trigger.trigger_id} pins has another digest; run `ql3 verify`")
+    return stored.read()

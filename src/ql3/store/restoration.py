@@ -1,0 +1,30 @@
+"""Brings a restored database to the present. What happened after its backup is unknown, so none of it is repeated."""
+
+from ql3.model.definitions import Schemas
+from ql3.model.runs import Outcome
+from ql3.store import attempts, cursors, definitions, nodes, runs, skips
+from ql3.store.database import Database, Key
+
+
+def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
+    unfinished = db.query("SELECT run_id FROM runs WHERE finished_at_ms IS NULL")
+    runs.cancel(db, [run_id for (run_id,) in unfinished], "restored", now_ms)
+    lost = Outcome("lost", error="it was running when the backup was made")
+    running = db.query("SELECT run_id, number FROM attempts WHERE finished_at_ms IS NULL")
+    attempts.finish(db, schemas, nodes.LOCAL, dict.fromkeys(running, lost), now_ms)
+    after: Key = ("", "")
+    while page := definitions.active_triggers(db, after):
+        passed = []
+        for current in page:
+            head, trigger = current.head, current.stored.intact()
+            if trigger and trigger.spec.schema in schemas.schedules.descriptors:
+                calendar = schemas.schedules.read(trigger.spec).calendar
+                passed.append(head.close("restored", calendar, now_ms))
+                head.next_at_ms = calendar.after(head.settled_ms)
+            after = head.project_id, head.trigger_id
+        cursors.save(db, (current.head for current in page))
+        skips.save(db, filter(None, passed))
+    # Logs are not part of a backup, and its notices are old news.
+    db.execute("UPDATE attempts SET log_expired = TRUE WHERE log_bytes > 0")
+    db.execute("DELETE FROM tallies WHERE name = 'log_bytes'")
+    db.execute("DELETE FROM outbox")

@@ -1,0 +1,30 @@
+"""Skips: the due times that made no Run."""
+
+from collections.abc import Iterable
+
+from ql3.model.runs import Skip
+from ql3.store.database import Database, Key
+
+
+def save(db: Database, skips: Iterable[Skip]) -> None:
+    """A Skip that starts where a stored one does extends it."""
+    latest = {(skip.project_id, skip.trigger_id, skip.first_ms): skip for skip in skips}
+    db.upsert("skips", "project_id, trigger_id, first_ms", list(latest.values()))
+
+
+def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Skip]:
+    """The Skips that began by `until_ms`, newest first."""
+    rest = "FROM skips t WHERE project_id = ? AND trigger_id = ? AND first_ms <= ? ORDER BY first_ms DESC LIMIT ?"
+    return db.select(Skip, rest, *key, until_ms, limit)
+
+
+def recent(db: Database, project_id: str, since_ms: int, limit: int) -> list[Skip]:
+    rest = "FROM skips t {by skips_by_age} WHERE last_ms >= ? AND project_id = ? ORDER BY last_ms DESC LIMIT ?"
+    return db.select(Skip, rest, since_ms, project_id, limit)
+
+
+def forget_future(db: Database, key: Key, last_due_ms: int) -> None:
+    """Take back what a clock that ran ahead recorded about due times that are still to come."""
+    db.execute("DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, last_due_ms)
+    sql = "UPDATE skips SET last_ms = ? WHERE project_id = ? AND trigger_id = ? AND last_ms > ?"
+    db.execute(sql, last_due_ms, *key, last_due_ms)

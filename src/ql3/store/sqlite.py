@@ -1,0 +1,140 @@
+"""The SQLite dialect. One writer holds the whole database, so row locks are empty."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from typing import ClassVar
+
+from ql3.deployment import wake
+from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
+from ql3.store.database import Clock, Database, Row, bind, system_clock
+
+sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
+
+_REFUSE = "CREATE TRIGGER {0}_no_%s BEFORE %s ON {0} {1} BEGIN SELECT RAISE(ABORT, '{0} is immutable'); END"
+
+
+class Sqlite(Database):
+    MACROS: ClassVar = {
+        # The planner keeps the order of a CROSS JOIN, so statements start from these keys.
+        "keys": "(SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id"
+        " FROM json_each(?)) k",
+        "texts": "(SELECT value FROM json_each(?))",
+        "numbers": "(SELECT value FROM json_each(?))",
+        "utf8": "CAST({0} AS BLOB)",
+        "by": "INDEXED BY {0}",
+        "for_share": "",
+        "for_update": "",
+        "skip_locked": "",
+        "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "keyed": "WITHOUT ROWID",
+        "immutable": ";\n".join(_REFUSE % (verb, verb) for verb in ("update", "delete")),
+    }
+    BEGIN_READ = "BEGIN"
+    BEGIN_WRITE = "BEGIN IMMEDIATE"
+
+    def __init__(self, path: str, wake_path: str, clock: Clock = system_clock, patience_ms: int = 30_000) -> None:
+        self._wake_path = wake_path
+        self._wake: int | None = None
+        self._clock = clock
+        try:
+            self._connection = sqlite3.connect(
+                path,
+                timeout=patience_ms / 1000,
+                isolation_level=None,
+                detect_types=sqlite3.PARSE_DECLTYPES,
+                check_same_thread=False,
+            )
+        except sqlite3.Error as error:
+            raise _translate(error) from error
+        try:
+            for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+                self.query(f"PRAGMA {pragma}")
+            self.query("PRAGMA journal_size_limit = 8388608")
+            # An old secret must not linger in a freed cell once its version is deleted.
+            self.query("PRAGMA secure_delete = FAST")
+        except Ql3Error:
+            self.close()
+            raise
+
+    def now_ms(self) -> int:
+        return self._clock()
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        try:
+            return self._connection.execute(self.expand(sql), bind(parameters)).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    def execute(self, sql: str, *parameters: object) -> int:
+        return self._execute_each(self.expand(sql), [bind(parameters)], many=False)
+
+    def insert_rows(self, table: str, names: str, rows: Sequence[Row], on_conflict: str = "") -> int:
+        marks = ", ".join("?" for _ in names.split(","))
+        return self._execute_each(f"INSERT INTO {table} ({names}) VALUES ({marks}) {on_conflict}", rows)
+
+    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
+        changes, matches = names.replace(",", " = ?,"), keys.replace(",", " = ? AND")
+        self._execute_each(f"UPDATE {table} SET {changes} = ? WHERE {matches} = ?", rows)
+
+    def _execute_each(self, sql: str, rows: Sequence[Sequence[object]], many: bool = True) -> int:
+        try:
+            if many:
+                return self._connection.executemany(sql, rows).rowcount if rows else 0
+            return self._connection.execute(sql, rows[0]).rowcount
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    def run_script(self, script: str) -> None:
+        # executescript() would commit the transaction that makes a migration atomic.
+        for statement in self.expand(script).split(";\n"):
+            self.execute(statement)
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
+    def lock(self, name: str) -> None:
+        pass
+
+    def wake_daemons(self) -> None:
+        wake.ring(self._wake_path)
+
+    def woken(self) -> bool:
+        return wake.drain(self.fileno())
+
+    def fileno(self) -> int:
+        if self._wake is None:
+            self._wake = wake.listen(self._wake_path)
+        return self._wake
+
+    def rest(self) -> None:
+        self.execute("PRAGMA shrink_memory")
+
+    def snapshot(self, path: str) -> None:
+        """Copy one consistent state of the database, while others go on writing."""
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                self._connection.backup(copy)
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    def file_problems(self) -> list[str]:
+        found = [message for (message,) in self.query("PRAGMA quick_check(20)") if message != "ok"]
+        orphans = {row[0] for row in self.query("PRAGMA foreign_key_check")}
+        return found + [f"a row of {table} refers to one that is missing" for table in sorted(orphans)]
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._wake is not None:
+            os.close(self._wake)
+            self._wake = None
+
+
+def _translate(error: sqlite3.Error) -> Ql3Error:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith("SQLITE_BUSY"):
+        return Busy("another process is holding the database; try again")
+    if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+        return Conflict("someone else made that change first; look again and retry")
+    return Unavailable(f"the database failed: {error}")
