@@ -1,0 +1,1 @@
+"""What the tests share: a deployment in this process, one of real processes, and a PostgreSQL server."""
