@@ -17,6 +17,9 @@ from ql3.store import attempts
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
+_PATIENCE_WITH_OTHERS_MS = 10_000
+"""Several commands may stand in for the daemon at once, and each one's keeper takes a moment to start."""
+
 
 class Dispatcher:
     def __init__(
@@ -53,15 +56,19 @@ class Dispatcher:
         self.running += claimed
         for attempt in outcomes:
             receipts.remove(receipts.path_of(self._deployment.receipts, *attempt))
+        if 0 < claimed < len(wanted) or claimed == PAGE:
+            self.step()  # Slots are still free, and other Runs may wait behind those that had to be passed over.
         return bool(outcomes or claimed)
 
     def _collect(self) -> dict[AttemptKey, Outcome]:
         self.keeper.receive()
         running = attempts.running(self._db, self._node.name)
         outcomes = {}
+        patience_ms = _PATIENCE_WITH_OTHERS_MS if self._only else 0
         for run_id, number, stop_requested in running:
             attempt = run_id, number
-            if attempt not in self.keeper.minding and (outcome := recovery.outcome(self._deployment, *attempt)):
+            ours = attempt in self.keeper.minding
+            if not ours and (outcome := recovery.outcome(self._deployment, *attempt, patience_ms)):
                 outcomes[attempt] = outcome
             elif stop_requested and attempt not in self._stopping:
                 receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")

@@ -29,9 +29,9 @@ class KeeperLink:
     def open(self) -> None:
         if self._orders is not None:
             return
-        (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
         # Not our own standard error: the keeper outlives us, and would hold a supervisor's pipe open.
         errors = os.open(self._errors, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
         self._orders, self.replies = orders, replies
         try:
             environment = {name: value for name, value in os.environ.items() if not name.startswith(("QL3_", "PG"))}

@@ -9,8 +9,11 @@ from ql3.deployment.folder import Deployment
 from ql3.model.runs import Outcome
 
 
-def outcome(deployment: Deployment, run_id: int, number: int) -> Outcome | None:
-    """None while a keeper minds the Attempt. Any other answer is final: no keeper can start it afterwards."""
+def outcome(deployment: Deployment, run_id: int, number: int, patience_ms: int) -> Outcome | None:
+    """None while a keeper minds the Attempt, or has `patience_ms` from the claim left to take it.
+
+    Any other answer is final: no keeper can start it afterwards.
+    """
     file = receipts.open_existing(receipts.path_of(deployment.receipts, run_id, number))
     try:
         if file is not None and not receipts.try_lock(file):
@@ -21,6 +24,8 @@ def outcome(deployment: Deployment, run_id: int, number: int) -> Outcome | None:
         same_boot = receipt.get("claimed", [None])[0] == receipts.kernel_boot()
         if file is not None and same_boot and "starting" not in receipt:
             if "withdrawn" not in receipt:
+                if receipts.uptime_ms() - receipt["claimed"][1] < patience_ms:
+                    return None
                 receipts.append(file, "withdrawn")
             return Outcome("withdrawn")
         if same_boot and "started" in receipt:
