@@ -164,11 +164,12 @@ def read_log(call: Call, request: ReadLog) -> LogPage:
         logs.path_of(call.deployment.logs, run.run_id, number), request.offset, request.limit
     )
     stop, ended = start + len(data), attempt.finished_at_ms is not None
+    before_gap = stop < end and len(data) < request.limit
     if start:
         start += (cut := len(data[:3]) - len(data[:3].lstrip(bytes(range(0x80, 0xC0)))))
         data = data[cut:]
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    before_gap = stop < end and len(data) < request.limit - 3
-    text = decoder.decode(data, final=before_gap or (ended and stop >= end))
-    stop -= len(decoder.getstate()[0])
+    text = decoder.decode(data, final=ended and stop >= end)
+    if not before_gap:  # There the rest of a character never comes, so its start is dropped too.
+        stop -= len(decoder.getstate()[0])
     return LogPage(number, text, start, stop, end, ended and stop >= end, attempt.log_expired)

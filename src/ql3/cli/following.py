@@ -90,8 +90,9 @@ def pieces(
         if 0 <= request.offset < page.offset - 3:
             yield f"\n[ql3: {page.offset - request.offset:,} bytes dropped here, to keep the log in its limit]\n"
         yield page.text
+        advanced = page.next_offset > request.offset
         request.attempt, request.offset = page.attempt or None, page.next_offset
-        if page.text and page.next_offset < page.end:
+        if advanced and page.next_offset < page.end:
             continue
         if not pause or (page.complete and attempt):
             return

@@ -19,16 +19,19 @@ class Log(NamedTuple):
     finished_at_ms: int
 
 
-_LOGS = """SELECT a.run_id, a.number, r.project_id, a.log_bytes, a.finished_at_ms FROM attempts a %s CROSS JOIN runs r
-    WHERE r.run_id = a.run_id AND a.log_bytes > 0 AND NOT a.log_expired"""
+_LOGS = """SELECT a.run_id, a.number, r.project_id, CASE WHEN a.log_expired THEN 0 ELSE a.log_bytes END,
+    a.finished_at_ms FROM attempts a %s CROSS JOIN runs r WHERE r.run_id = a.run_id"""
 
 
 def oldest_logs(db: Database) -> list[Log]:
-    sql = _LOGS % "{by attempts_logged}" + " ORDER BY a.finished_at_ms LIMIT ?"
+    sql = (
+        _LOGS % "{by attempts_logged}" + " AND a.log_bytes > 0 AND NOT a.log_expired ORDER BY a.finished_at_ms LIMIT ?"
+    )
     return [Log(*row) for row in db.query(sql, BATCH)]
 
 
 def logs_of(db: Database, run_ids: list[int]) -> list[Log]:
+    """Of every Attempt, since a process that a job left behind may have written after the size was recorded."""
     return [Log(*row) for row in db.query(_LOGS % "" + " AND a.run_id IN {numbers}", run_ids)]
 
 
