@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, UnsetType
 from ql3.admin.credentials import Rotated
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
 from ql3.model.access import Assurance
-from ql3.model.errors import Invalid, NotFound, about
+from ql3.model.errors import Damaged, Invalid, NotFound, about
 from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
 from ql3.store import notices, variables
@@ -57,11 +57,12 @@ class VariableView(Record):
     version: int
     updated_at_ms: int
     entries: list[EntryView]
+    damaged: bool = False
 
     @classmethod
-    def of(cls, variable: Variable) -> "VariableView":
+    def of(cls, variable: Variable, damaged: bool = False) -> "VariableView":
         entries = [EntryView(entry.entry_id, entry.note, entry.enabled) for entry in variable.entries]
-        return cls(variable.name, variable.version, variable.updated_at_ms, entries)
+        return cls(variable.name, variable.version, variable.updated_at_ms, entries, damaged)
 
 
 class Saved(Written, kw_only=True):
@@ -111,7 +112,12 @@ def set_variables(call: Call, request: SetVariables) -> Saved:
     result = Saved(status="unchanged")
     call.event.target = ", ".join(request.values)[:1024]
     for name, value in request.values.items():
-        old = _open(call, name)
+        try:
+            old = _open(call, name)
+        except Damaged:
+            # Left in place, it would fail every `verify` and every rotation of the key.
+            variables.drop_newest(call.db, call.project_id, name)
+            old = []
         first = old[0] if old else Entry(variables.new_entry_id(call.db), "")
         new = [Entry(first.entry_id, value, first.note if request.note is None else request.note)]
         if new != old:
@@ -164,7 +170,14 @@ def delete(call: Call, request: VariableWrite) -> Written:
 def list_variables(call: Call, request: PageRequest) -> Page[VariableView]:
     """Variables and their entries, without values."""
     names = Page.cut(variables.names(call.db, call.project_id, request.after, request.limit + 1), request.limit, str)
-    return names.map(lambda name: VariableView.of(variables.get(call.db, call.keyring, call.project_id, name)))
+    return names.map(lambda name: _view(call, name))
+
+
+def _view(call: Call, name: str) -> VariableView:
+    try:
+        return VariableView.of(variables.get(call.db, call.keyring, call.project_id, name))
+    except Damaged:
+        return VariableView.of(variables.unopened(call.db, call.project_id, name), damaged=True)
 
 
 @operation("variable.read", "secret.manage", audit_reads=True)
@@ -179,8 +192,7 @@ def rotate_key(call: Call, request: Write) -> Rotated:
     call.db.lock("secrets")
     call.event.target = key_id = call.keyring.rotate("data", call.now_ms)
     variables.encrypt_again(call.db, call.keyring)
-    for channel in notices.channels(call.db):
-        notices.save_channel(call.db, call.keyring, channel, notices.channel_url(call.db, call.keyring, channel))
+    notices.encrypt_again(call.db, call.keyring)
     for old in call.keyring.usable("data")[1:]:
         call.keyring.destroy(old.key_id)
     call.after_commit.append(call.keyring.erase_destroyed)

@@ -124,7 +124,8 @@ def list_variables(session: Session) -> None:
     rows = (
         (each.name, each.version, session.time(each.updated_at_ms), *entry)
         for each in found
-        for entry in [(str(e.entry_id), "on" if e.enabled else "off", e.note) for e in each.entries] or [("", "", "")]
+        for entry in [(str(e.entry_id), "on" if e.enabled else "off", e.note) for e in each.entries]
+        or [("", "", "damaged; set it again" if each.damaged else "")]
     )
     headings = "NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "NOTE"
     session.show(found, lambda: display.table(headings, rows, "No Variables. `ql3 var set NAME` adds one."))

@@ -5,7 +5,7 @@ from io import StringIO
 from dotenv.parser import parse_stream
 
 from ql3.model.errors import Invalid, about
-from ql3.model.variables import check_env_name
+from ql3.model.variables import ENV_NAME
 from ql3.sources import text
 
 MAX_SIZE = 4 << 20
@@ -20,6 +20,8 @@ def read(path: str) -> dict[str, str]:
                 if binding.error or (binding.key and binding.value is None):
                     raise Invalid("expected NAME=value, with any quote closed")
                 if binding.key and binding.value is not None:
-                    check_env_name(binding.key)
+                    # The name is not shown: it may be a line of a value that lacks its quotes.
+                    if not ENV_NAME.fullmatch(binding.key):
+                        raise Invalid("a name takes up to 128 letters, digits and _, not starting with a digit or QL3_")
                     values[binding.key] = binding.value
     return values

@@ -94,6 +94,14 @@ def save_channel(db: Database, keyring: Keyring, channel: Channel, url: str) -> 
     )
 
 
+def encrypt_again(db: Database, keyring: Keyring) -> None:
+    """Put every URL under the active key. A channel's failures and its lease stay as they are."""
+    for channel in channels(db):
+        ciphertext = keyring.encrypt(channel_url(db, keyring, channel).encode(), channel.place)
+        sql = "UPDATE channels SET key_id = ?, sealed = ? WHERE project_id = ? AND name = ?"
+        db.execute(sql, *ciphertext, channel.project_id, channel.name)
+
+
 def channel_url(db: Database, keyring: Keyring, channel: Channel) -> str:
     sql = "SELECT key_id, sealed FROM channels WHERE project_id = ? AND name = ?"
     (row,) = db.query(sql, channel.project_id, channel.name)

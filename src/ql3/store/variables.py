@@ -48,6 +48,18 @@ def get(db: Database, keyring: Keyring, project_id: str, name: str, version: int
     raise NotFound(f"there is no {which}Variable {name}; set it with `ql3 var set {name}`")
 
 
+def unopened(db: Database, project_id: str, name: str) -> Variable:
+    """What is known of the newest version without its entries."""
+    sql = "SELECT version, created_at_ms FROM variable_versions WHERE project_id = ? AND name = ? ORDER BY version DESC"
+    version, created_at_ms = db.query(sql, project_id, name)[0]
+    return Variable(name, version, created_at_ms, [])
+
+
+def drop_newest(db: Database, project_id: str, name: str) -> None:
+    sql = "DELETE FROM variable_versions WHERE project_id = ? AND name = ? AND version = ?"
+    db.execute(sql, project_id, name, unopened(db, project_id, name).version)
+
+
 def new_entry_id(db: Database) -> int:
     """Unique across the deployment, and never used again. The caller holds the lock "secrets"."""
     schema.set_fact(db, "entry_id", entry_id := schema.fact(db, "entry_id") + 1)
