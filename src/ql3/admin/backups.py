@@ -4,6 +4,7 @@ The archive is a gzipped tar of the database, the settings, the scripts, and `ke
 peppers, data keys and console credential under a passphrase (Argon2id, then XSalsa20-Poly1305).
 """
 
+import gzip
 import os
 import shutil
 import tarfile
@@ -50,6 +51,8 @@ def backup(call: Call, request: Backup) -> int:
         raise Invalid(f"the passphrase needs at least {_SHORTEST_PASSPHRASE} characters")
     if os.path.lexists(request.path):
         raise Conflict(f"{request.path} exists; choose another name")
+    if os.path.commonpath([scripts := os.path.realpath(deployment.scripts), deployment.root]) == scripts:
+        raise Invalid(f"the scripts folder {scripts} holds the deployment, whose keys would go unsealed; move one")
     with tempfile.TemporaryDirectory(prefix=".ql3-backup-", dir=os.path.dirname(request.path)) as scratch:
         # The keys are read on both sides of the snapshot, so a rotation in between loses none.
         keys = _key_files(deployment)
@@ -128,7 +131,7 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
 
 def _unpack(path: str, scratch: str, passphrase: str) -> None:
     try:
-        with tarfile.open(path, "r:gz") as archive:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             first = archive.next()
             sealed = archive.extractfile(first) if first and first.name == _KEYS and first.size < 1 << 20 else None
             if not sealed:
@@ -136,8 +139,12 @@ def _unpack(path: str, scratch: str, passphrase: str) -> None:
             keys = _unseal(sealed.read(), passphrase)
             # The "tar" filter keeps every member inside the folder, and lets links among the scripts be.
             archive.extractall(scratch, (each for each in archive if each.name != _KEYS), filter="tar")
+            while stream.read(1 << 20):  # The checksum is compared only at the end, which tar stops short of.
+                pass
+        # Root unpacks files with the owners that they had. That suits only the scripts.
+        os.lchown(f"{scratch}/{DATABASE}", os.geteuid(), os.getegid())
         private.check_file(f"{scratch}/{DATABASE}", "the database in the backup")
-    except (tarfile.TarError, EOFError, zlib.error, FileNotFoundError) as error:
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, FileNotFoundError) as error:
         raise Invalid(f"{path} is not a whole ql3 backup: {error}") from None
     for name, content in keys.items():
         folder = os.path.join(scratch, os.path.basename(os.path.dirname(name)))
