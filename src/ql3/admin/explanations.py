@@ -5,11 +5,12 @@ from datetime import tzinfo
 from ql3.admin import triggers
 from ql3.admin.operation import Call, Request, operation
 from ql3.model import findings, zones
+from ql3.model.admission import clock_stepped_back
 from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import NotFound, about
 from ql3.model.fields import PAGE, Instant, Record
 from ql3.model.findings import Finding
-from ql3.model.heads import CurrentTrigger, TriggerHead
+from ql3.model.heads import CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.runs import Run
 from ql3.model.units import YEAR
 from ql3.store import definitions, health, nodes, runs, schema, skips
@@ -69,7 +70,7 @@ def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Findin
     upcoming = []
     for each in own:
         head, names = each.head, {"task": task_id, "trigger": each.head.trigger_id}
-        if not (intact and each.stored.intact()):
+        if not (intact and schedule_of(each.stored, call.schemas)):
             found.append(Finding.of("now_damaged", **names))
         elif head.state != "active":
             found.append(Finding.of(f"now_{head.state}", **names))
@@ -98,20 +99,20 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     if skip and skip.last_ms >= due_ms:
         return findings.of_skip(skip, due_ms)
     code = _unadmitted(call, head, trigger, due_ms)
-    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, next_at=due_ms)
+    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, project=head.project_id, next_at=due_ms)
 
 
 def _last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int | None, Trigger | None]:
     """A due time belongs to the newest revision that took effect before it."""
     key = call.key(head.trigger_id)
+    (newest,) = definitions.revisions(call.db, Trigger, key)
+    if clock_stepped_back(newest.effective_at_ms, call.now_ms):  # It is in force, but nothing tells since when.
+        return None, None
     for revision in definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE):
-        trigger = revision.stored.intact()
-        if not trigger or trigger.spec.schema not in call.schemas.schedules.descriptors:
+        schedule = schedule_of(revision.stored, call.schemas)
+        if not schedule or schedule.event:
             break
-        schedule = call.schemas.schedules.read(trigger.spec)
-        if schedule.event:
-            break
-        due_ms = schedule.calendar.before(at_ms + 1)
+        trigger, due_ms = revision.stored.read(), schedule.calendar.before(at_ms + 1)
         removed = head.state == "removed" and trigger.revision == head.revision
         if due_ms is not None and due_ms > revision.effective_at_ms and not removed:
             return due_ms, trigger
@@ -123,6 +124,8 @@ def _unadmitted(call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: 
     if head.next_at_ms is not None and due_ms >= head.next_at_ms:
         if head.state == "damaged":
             return "damaged"
+        if call.rights.project and call.rights.project.archived:
+            return "archived"
         if due_ms > call.now_ms:
             return "upcoming"
         return "due" if nodes.serving(call.db, call.deployment) else "no_daemon"

@@ -4,13 +4,13 @@ import os
 from collections import Counter
 
 from ql3.model import admission, findings
-from ql3.model.admission import CLOCK_TOLERANCE_MS, EARLIEST_PLAUSIBLE_MS
+from ql3.model.admission import CLOCK_TOLERANCE_MS, EARLIEST_PLAUSIBLE_MS, clock_stepped_back
 from ql3.model.commands import Command
 from ql3.model.definitions import Schemas
 from ql3.model.errors import Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
-from ql3.model.heads import TriggerHead
+from ql3.model.heads import TriggerHead, schedule_of
 from ql3.model.runs import ActiveRun, NewRun, Skip, SkipReason
 from ql3.model.schedules import Schedule
 from ql3.store import cursors, definitions, notices, runs, skips, tallies
@@ -44,13 +44,13 @@ class Scheduler:
             locked = definitions.lock_tasks(db, (each.task.identity[:2] for each in candidates), wait=False)
             mine = [each for each in candidates if each.task.identity[:2] in locked]
             self._held_by_others += len(candidates) - len(mine)
-            page = _Page(self._node, db.now_ms(), self._grace_ms, waited_ms, runs.unfinished(db, locked))
+            page = _Page(db, self._node, self._grace_ms, waited_ms, runs.unfinished(db, locked))
             for candidate in cursors.still_current(db, mine):
                 if meaning := self._read(candidate):
                     page.decide(candidate, *meaning)
                 else:
                     page.park(candidate.head)
-            page.write(db)
+            page.write()
 
     def _read(self, candidate: Candidate) -> tuple[Schedule, Command] | None:
         try:
@@ -65,21 +65,23 @@ class Scheduler:
     def rewind(self) -> int:
         """Compute afresh the cursors that a clock which ran ahead has set. Returns their number."""
         db, now_ms, count = self._db, self._db.now_ms(), 0
+        if now_ms < EARLIEST_PLAUSIBLE_MS:
+            return 0
         after: Key = ("", "")
         limit_ms = now_ms + CLOCK_TOLERANCE_MS
-        while now_ms >= EARLIEST_PLAUSIBLE_MS and (found := definitions.active_triggers(db, after, limit_ms)):
+        while found := definitions.active_triggers(db, after, limit_ms):
             keys = [each.stored.identity[:2] for each in found]
             with db.transaction():
                 definitions.lock_tasks(db, ((each.head.project_id, each.head.task_id) for each in found))
                 for key, current in definitions.triggers(db, keys).items():
-                    head, trigger = current.head, current.stored.intact()
-                    known = trigger and trigger.spec.schema in self._schemas.schedules.descriptors
-                    if trigger and known and head.state == "active" and head.settled_ms > limit_ms:
-                        self._rewind(key, head, self._schemas.schedules.read(trigger.spec), now_ms)
+                    head, schedule = current.head, schedule_of(current.stored, self._schemas)
+                    if schedule and head.state == "active" and head.settled_ms > limit_ms:
+                        self._rewind(key, head, schedule, now_ms)
                         count += 1
             after = keys[-1]
-        if now_ms >= EARLIEST_PLAUSIBLE_MS:
-            runs.release_from_future(db, now_ms)
+        runs.release_from_future(db, now_ms)
+        if clock_stepped_back(self._node.started_at_ms, now_ms):
+            self._node.started_at_ms = now_ms
         return count
 
     def _rewind(self, key: Key, head: TriggerHead, schedule: Schedule, now_ms: int) -> None:
@@ -87,17 +89,19 @@ class Scheduler:
         head.next_at_ms, head.settled_ms = now_ms if armed else schedule.calendar.after(now_ms), now_ms
         head.end_skip()
         cursors.save(self._db, [head])
-        skips.forget_future(self._db, key, schedule.calendar.before(now_ms + 1) or now_ms)
+        # A schedule that was set in the future says nothing about the due times before now.
+        last_due_ms = schedule.calendar.before(now_ms + 1) if head.updated_at_ms <= now_ms else None
+        skips.forget_future(self._db, key, now_ms, last_due_ms or now_ms)
 
 
 class _Page:
     """The decisions of one transaction, gathered so that each table is written once."""
 
     def __init__(
-        self, node: Node, now_ms: int, grace_ms: int, waited_ms: int, active: dict[Key, list[ActiveRun]]
+        self, db: Database, node: Node, grace_ms: int, waited_ms: int, active: dict[Key, list[ActiveRun]]
     ) -> None:
-        self._node, self._now_ms, self._grace_ms, self._waited_ms = node, now_ms, grace_ms, waited_ms
-        self._active = active
+        self._db, self._node, self._grace_ms, self._waited_ms = db, node, grace_ms, waited_ms
+        self._now_ms, self._active = db.now_ms(), active
         self._heads: list[TriggerHead] = []
         self._parked: list[TriggerHead] = []
         self._runs: list[NewRun] = []
@@ -129,17 +133,22 @@ class _Page:
                 self._pass(head, command, *passed)
 
     def _pass(self, head: TriggerHead, command: Command, first_ms: int, last_ms: int) -> None:
-        held_up = self._waited_ms > 0 and first_ms >= max(
-            self._now_ms - self._waited_ms - 1000, self._node.started_at_ms
-        )
+        started_ms = self._node.started_at_ms
+        held_up = self._waited_ms > 0 and first_ms >= max(self._now_ms - self._waited_ms - 1000, started_ms)
+        if not held_up and (head.skip_first_ms or 0) < started_ms <= first_ms:
+            head.end_skip()  # An outage, and a miss under a live daemon, need different answers.
         skip = self._skip(head, "backlog" if held_up else "missed", first_ms, last_ms)
-        skip.daemon_down = skip.first_ms < self._node.started_at_ms
+        skip.daemon_down = skip.first_ms < started_ms
         if not held_up:
             self._alert(skip, "missed", command)
 
     def _admit(self, candidate: Candidate, command: Command, due_ms: int) -> None:
         head = candidate.head
         active = self._active[head.project_id, head.task_id]
+        # The unique key stops a second Run, but not a Skip or a replacement for a time that has its Run.
+        if active and cursors.has_run(self._db, head, due_ms):
+            head.end_skip()
+            return
         if obstacle := admission.obstacle(command.overlap, head.trigger_id, active):
             repeated = head.skip_reason == obstacle.reason
             skip = self._skip(head, obstacle.reason, due_ms, due_ms)
@@ -177,7 +186,8 @@ class _Page:
         if command.notify != "never":
             self._alerts.append(Alert(skip.project_id, topic, findings.of_skip(skip, skip.last_ms)))
 
-    def write(self, db: Database) -> None:
+    def write(self) -> None:
+        db = self._db
         runs.cancel(db, self._replaced, "replaced", self._now_ms)
         runs.admit(db, self._runs)
         cursors.save(db, self._heads)

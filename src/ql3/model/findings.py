@@ -65,6 +65,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
         "{task} could not fire, because the Task changed and its Trigger {trigger} was not repinned.",
         _REPIN,
     ),
+    "archived": ("{task} has not fired, because its Project is archived.", "ql3 project restore {project}"),
     "no_daemon": ("{task} has not fired, because no daemon is running.", "ql3 serve"),
     "due": ("{task} is due, and the daemon is about to admit it.", None),
     "upcoming": ("{task} is next due at {next_at}.", None),

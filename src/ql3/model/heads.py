@@ -5,11 +5,11 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 
 from ql3.model.admission import clock_stepped_back
-from ql3.model.definitions import Task, Trigger
-from ql3.model.errors import Damaged
+from ql3.model.definitions import Schemas, Task, Trigger
+from ql3.model.errors import Damaged, Ql3Error
 from ql3.model.fields import Record
 from ql3.model.runs import Skip, SkipReason
-from ql3.model.schedules import Calendar
+from ql3.model.schedules import Calendar, Schedule
 
 TriggerState = Literal["active", "disabled", "paused", "stale", "damaged", "removed"]
 
@@ -52,6 +52,9 @@ class TriggerHead(Record):
     updated_at_ms: int
 
     def skip(self, reason: SkipReason, first_ms: int, last_ms: int) -> Skip:
+        if self.skip_first_ms is not None and first_ms < self.skip_first_ms:
+            # An event that waited is decided after the later ones that found it waiting.
+            return Skip(self.project_id, self.trigger_id, self.task_id, first_ms, last_ms, reason)
         if reason != self.skip_reason or self.skip_first_ms is None:
             self.skip_reason, self.skip_first_ms = reason, first_ms
         return Skip(self.project_id, self.trigger_id, self.task_id, self.skip_first_ms, last_ms, reason)
@@ -101,3 +104,11 @@ class Current(msgspec.Struct, Generic[H, D]):
 
 CurrentTask = Current[TaskHead, Task]
 CurrentTrigger = Current[TriggerHead, Trigger]
+
+
+def schedule_of(stored: Stored[Trigger], schemas: Schemas) -> Schedule | None:
+    """None if the revision is damaged, or if its schema or its zone is no longer known."""
+    try:
+        return schemas.schedules.read(stored.read().spec)
+    except Ql3Error:
+        return None

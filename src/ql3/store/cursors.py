@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ql3.model.admission import CLOCK_TOLERANCE_MS
 from ql3.model.definitions import Task, Trigger
 from ql3.model.heads import Stored, TriggerHead
 from ql3.store import skips
@@ -58,6 +59,12 @@ def still_current(db: Database, candidates: list[Candidate]) -> list[Candidate]:
     ]
 
 
+def has_run(db: Database, head: TriggerHead, due_ms: int) -> bool:
+    """Only a clock that stepped back brings a cursor to such a time."""
+    sql = "SELECT 1 FROM runs WHERE project_id = ? AND trigger_id = ? AND scheduled_for_ms = ?"
+    return bool(db.value(sql, head.project_id, head.trigger_id, due_ms))
+
+
 def save(db: Database, heads: Iterable[TriggerHead]) -> None:
     rows = [
         (
@@ -100,11 +107,26 @@ def arm(db: Database, heads: list[TriggerHead], now_ms: int) -> None:
     """Make Triggers due, because their event happened. A head may appear once for each time it did."""
     backlog = []
     for head in heads:
+        if head.settled_ms > now_ms + CLOCK_TOLERANCE_MS:
+            _restart_events(db, head, now_ms)
         # The due time is part of a Run's unique key, so two events never share one.
         head.settled_ms = due_ms = max(now_ms, head.settled_ms + 1)
         if head.next_at_ms is None:
             head.next_at_ms = due_ms
         else:
+            if (head.skip_first_ms or 0) < head.next_at_ms:  # The event that waits lies between the two.
+                head.end_skip()
             backlog.append(head.skip("backlog", due_ms, due_ms))
     save(db, {id(head): head for head in heads}.values())
     skips.save(db, backlog)
+
+
+def _restart_events(db: Database, head: TriggerHead, now_ms: int) -> None:
+    """An event is due by whatever the clock shows. A boot job may be the very thing that sets it."""
+    while has_run(db, head, now_ms):
+        now_ms += 1
+    head.end_skip()
+    if head.next_at_ms is None:
+        head.settled_ms = now_ms - 1
+    else:
+        head.settled_ms = head.next_at_ms = now_ms

@@ -23,8 +23,11 @@ def recent(db: Database, project_id: str, since_ms: int, limit: int) -> list[Ski
     return db.select(Skip, rest, since_ms, project_id, limit)
 
 
-def forget_future(db: Database, key: Key, last_due_ms: int) -> None:
+def forget_future(db: Database, key: Key, now_ms: int, last_due_ms: int) -> None:
     """Take back what a clock that ran ahead recorded about due times that are still to come."""
-    db.execute("DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, last_due_ms)
-    sql = "UPDATE skips SET last_ms = ? WHERE project_id = ? AND trigger_id = ? AND last_ms > ?"
-    db.execute(sql, last_due_ms, *key, last_due_ms)
+    db.execute("DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, now_ms)
+    db.execute(
+        "UPDATE skips SET last_ms = CASE WHEN first_ms > ? THEN first_ms ELSE ? END"
+        " WHERE project_id = ? AND trigger_id = ? AND last_ms > ?",
+        *(last_due_ms, last_due_ms, *key, now_ms),
+    )
