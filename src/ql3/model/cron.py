@@ -8,7 +8,7 @@ Instants are compared as timestamps: within one zone, aware datetimes ignore `fo
 """
 
 from bisect import bisect_left
-from datetime import datetime, timedelta, tzinfo
+from datetime import MAXYEAR, datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
 
@@ -47,6 +47,8 @@ class Cron:
 
     def _search(self, start: int, direction: int) -> int | None:
         wall = datetime.fromtimestamp(start, self._zone).replace(tzinfo=None, fold=0)
+        if wall.year + direction * HORIZON_YEARS >= MAXYEAR - 1:
+            return None
         first, second = self._passes(wall)
         # The other pass of a fold shows wall times that lie behind us and instants that lie ahead.
         if first < second and start == (first if direction > 0 else second):
