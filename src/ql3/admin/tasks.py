@@ -91,11 +91,11 @@ def _reschedule(plans: Planner, pin: Pin, request: EditTask, triggers: list[Curr
         elif (timing := Timing.of(stored.spec)).kinds() & stated.kinds():
             restated.append(each)
             timings.append(timing)
-        elif (amended := plans.normalize(stated.amend(stored.spec))) != stored.spec:
-            plans.trigger(each, stored.trigger_id, pin, amended, on=is_on(each))
+        elif (amended := stated.amend(stored.spec)) != stored.spec and plans.normalize(amended) != stored.spec:
+            plans.trigger(each, stored.trigger_id, pin, plans.normalize(amended), on=is_on(each))
         else:
             untouched.append(each)
-    kept = timings[0] if timings else Timing()
+    kept = max(timings, key=lambda timing: bool(timing.timezone), default=Timing())
     timezone = stated.timezone or kept.timezone or request.default_timezone or UNSET
     specs = replace(stated, timezone=timezone, misfire=stated.misfire or kept.misfire).specs()
     taken = [each.head.trigger_id for each in triggers]

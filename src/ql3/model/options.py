@@ -6,14 +6,14 @@ from typing import Any, Self
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from ql3.model import schedules
+from ql3.model import schedules, zones
 from ql3.model.commands import Argv, Command, Notify, Overlap, Public, Secret, Shell, ShellPath
 from ql3.model.definitions import Schemas, Task
 from ql3.model.errors import Invalid, about
 from ql3.model.fields import Record
 from ql3.model.schedules import AFTER, BOOT, CRON, INTERVAL, Misfire
 from ql3.model.specs import Spec
-from ql3.model.units import format_duration, parse_duration
+from ql3.model.units import DAY, SECOND, YEAR, format_duration, parse_duration
 from ql3.model.variables import SecretRef
 
 _SEARCH_PATH = "/usr/bin/env"
@@ -39,8 +39,13 @@ class Timing(Record, kw_only=True):
         misfire = {"misfirePolicy": self.misfire or "skip"}
         if self.cron and not self.timezone:
             raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
+        if self.timezone and not self.cron:
+            with about("timezone"):
+                zones.canonical(self.timezone)
         with about("every"):
-            intervals = [parse_duration(text) for text in self.every or ()]
+            intervals = [_duration(text, SECOND, YEAR) for text in self.every or ()]
+            if any(ms % SECOND for ms in intervals):
+                raise Invalid("use whole seconds")
         return [
             *(Spec(CRON, {"expression": text, "timezone": self.timezone, **misfire}) for text in self.cron or ()),
             *(Spec(INTERVAL, {"everyMs": ms, **misfire}) for ms in intervals),
@@ -111,7 +116,7 @@ class TaskOptions(Timing, kw_only=True):
         for option, field in _DURATIONS.items():
             if text := getattr(self, option):
                 with about(option):
-                    policy[field] = parse_duration(text)
+                    policy[field] = _duration(text, 1, YEAR) if option == "timeout" else _duration(text, 0, DAY)
         environment: list[Public | Secret] = [Public(*each) for each in _present(self.env).items()]
         for name, ref in _present(self.secrets).items():
             environment.append(Secret(name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))))
@@ -131,6 +136,8 @@ class TaskOptions(Timing, kw_only=True):
             raise Invalid("command is missing; state what the Task runs")
         if isinstance(self.command, str):
             return Shell(self.command, self.shell or None)
+        if self.shell:
+            raise Invalid("shell: no shell reads an argument list; give the command as one line")
         file, *args = self.command if self.command[0].startswith("/") else [_SEARCH_PATH, *self.command]
         return Argv(file, args)
 
@@ -162,11 +169,20 @@ class TaskOptions(Timing, kw_only=True):
         changes = {name: value for name, value in msgspec.structs.asdict(edit).items() if value is not UNSET}
         for name in changes.keys() & {"env", "secrets", "labels"}:
             changes[name] = (getattr(self, name) or {}) | changes[name]
+        if isinstance(edit.command, list):
+            changes.setdefault("shell", None)
         return msgspec.structs.replace(self, **changes)
 
     def differences(self, other: "TaskOptions") -> list[str]:
         names = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
         return [key for name, key in names if getattr(self, name) != getattr(other, name)]
+
+
+def _duration(text: str, least: int, most: int) -> int:
+    """The schemas hold the same bounds, but would state them in milliseconds and under their own names."""
+    if not least <= (ms := parse_duration(text)) <= most:
+        raise Invalid(f"out of range; use {format_duration(least)} to {format_duration(most)}")
+    return ms
 
 
 def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:

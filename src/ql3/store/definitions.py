@@ -70,11 +70,12 @@ def task_page(
     sql = _TASKS % "tasks t" + f" AND t.project_id = ? AND t.task_id > ? AND {_TASK_FILTERS[only]}"
     patterns = []
     if text:
-        sql += r" AND lower(t.task_id || ' ' || t.name) LIKE lower(?) ESCAPE '\'"
-        patterns.append(_containing(text))
+        sql += r" AND lower(t.task_id || ' ' || t.name) LIKE ? ESCAPE '\'"
+        # Both databases fold only ASCII letters in these columns.
+        patterns.append(_containing(text.encode().lower().decode()))
     if label:
-        sql += r" AND t.labels LIKE ? ESCAPE '\'"
-        patterns.append(_containing(f"\n{label}\n" if "=" in label else f"\n{label}="))
+        sql += " AND replace(t.labels, ?, '') <> t.labels"  # LIKE ignores case on SQLite alone.
+        patterns.append(f"\n{label}\n" if "=" in label else f"\n{label}=")
     return [_task(row) for row in db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, after, *patterns, limit)]
 
 

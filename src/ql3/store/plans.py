@@ -66,9 +66,9 @@ class _Application:
 
     def _advance_trigger(self, change: TriggerChange, old: CurrentTrigger | None) -> Row:
         trigger = change.trigger
-        created, updated = self._compare(trigger, old.head if old else None)
         if old and old.head.task_id != trigger.task_id:
             raise Conflict(f"Trigger {trigger.trigger_id} belongs to another Task, and never moves; use a new id")
+        created, updated = self._compare(trigger, old.head if old else None)
         self._check_pin(trigger)
         state: TriggerState = "active" if trigger.enabled else "paused" if change.resumes else "disabled"
         head = TriggerHead(
