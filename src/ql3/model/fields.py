@@ -37,7 +37,22 @@ def convert(value: object, kind: type[T], *, strict: bool = True) -> T:
     try:
         return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:
-        raise Invalid(describe(error)) from None
+        message = describe(error)
+        if "Invalid enum value" in message:
+            from msgspec.inspect import type_info
+
+            key = message.partition(":")[0].rpartition(".")[2]
+            message += f"; use {' or '.join(choices)}" if (choices := _choices(type_info(kind), key)) else ""
+        raise Invalid(message) from None
+
+
+def _choices(shape: Any, key: str, under: str = "") -> list[str]:
+    """The values that the field called `key` takes, wherever in `shape` it lies. msgspec's message omits them."""
+    if under == key and hasattr(shape, "values"):
+        return [str(value) for value in shape.values]
+    parts = [(field.type, field.encode_name) for field in getattr(shape, "fields", ())]
+    parts += [(each, under) for each in getattr(shape, "types", ())]
+    return next((found for part, name in parts if (found := _choices(part, key, name))), [])
 
 
 def describe(error: msgspec.MsgspecError) -> str:

@@ -55,6 +55,7 @@ class Planner:
     def __init__(self, project_id: str, schemas: Schemas, now_ms: int) -> None:
         self.project_id, self.schemas, self.now_ms = project_id, schemas, now_ms
         self.plan = Plan()
+        self._trigger_ids: set[str] = set()
 
     def task(
         self, current: CurrentTask | None, wanted: Task, *, archive: bool = False, source: str | None = None
@@ -206,4 +207,7 @@ class Planner:
             enabled=on and pin.enabled,
         )
         trigger.check_identity()
+        if trigger_id in self._trigger_ids:
+            raise Invalid(f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project")
+        self._trigger_ids.add(trigger_id)
         self.plan.triggers.append(TriggerChange(trigger, trigger.seal(), action, resumes=on and not pin.enabled))

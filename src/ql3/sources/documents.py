@@ -1,6 +1,7 @@
 """YAML and JSON as plain lists, mappings and text. Scalars stay as typed, so `no` and `010` mean just that."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,9 @@ MAX_SIZE = 64 << 20
 """In characters, with each alias counted as all that it stands for."""
 _MAX_DEPTH = 16
 _NODE_SIZE = 4
+# Dropping any other tag would turn `! grep -q x` into its opposite, and `!secret name` into the name.
+_PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "bool", "seq", "map"))}
+_MENDS = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
 
 
 def parse_json(text: str) -> Any:
@@ -28,9 +32,12 @@ def parse_yaml(text: str) -> Any:
         return _Composer(text).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
+        if space := re.search(r"^ *[\xa0\u3000]|:[\xa0\u3000]", text, re.MULTILINE):
+            number = text.count("\n", 0, space.start()) + 1
+            raise Invalid(f"line {number}: U+{ord(space[0][-1]):04X} only looks like a space; retype it") from None
         line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
-        hint = "; indent with spaces" if "\t" in line else "; put a value with * @ or ': ' in quotes"
-        raise Invalid(f"line {mark.line + 1 if mark else 1}: {error.problem}{hint}") from None
+        hint = next((mend for sign, mend in _MENDS.items() if sign in line), "put a value with * @ or ': ' in quotes")
+        raise Invalid(f"line {mark.line + 1 if mark else 1}: {error.problem}; {hint}") from None
     except yaml.YAMLError as error:
         raise Invalid(str(error).splitlines()[0]) from None
 
@@ -70,6 +77,8 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Any:
         before, kind = self._size, type(event)
         value: Any
+        if getattr(event, "tag", None) not in _PLAIN_TAGS:
+            raise Invalid(f"line {event.start_mark.line + 1}: put a value that starts with ! in quotes")
         if kind is yaml.ScalarEvent:
             value = event.value
             self._size += len(value)

@@ -19,6 +19,7 @@ _KEYS = {key.lower(): key for key in (*TaskOptions.__struct_encode_fields__, "ta
 _KEYS |= {"tz": "timezone", "var": "variables", "label": "labels", "secret": "secrets"}
 _LISTS = ("cron", "every", "after", "afterFailure", "variables")
 _MAPPINGS = ("env", "secrets", "labels")
+_NOTHING = (None, "", "null", "~")
 _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
@@ -71,7 +72,8 @@ def _keyed(mapping: dict[str, Any]) -> dict[str, Any]:
     keyed = {_key(key): value for key, value in mapping.items()}
     if len(keyed) < len(mapping):
         raise Invalid("one option appears under two spellings; remove one")
-    return {key: value for key, value in keyed.items() if value not in (None, "", "null", "~")}
+    # To YAML a lone ~ is null, but as a directory it means what it does in a shell.
+    return {key: value for key, value in keyed.items() if value not in _NOTHING or (key, value) == ("cwd", "~")}
 
 
 def _options(stated: Any) -> dict[str, Any]:
