@@ -98,7 +98,11 @@ def _run(tool: Tool, path: str) -> dict[str, object]:
         )
     if os.path.islink(deployment.database) or not os.path.isfile(deployment.database):
         raise Invalid("databasePath must be a plain file", "LOCAL_SQLITE_CONFIGURATION_INVALID")
-    with closing(connect(deployment, options.busy_timeout_ms)) as db:
+    try:
+        db = connect(deployment, options.busy_timeout_ms)
+    except errors.Unavailable as error:
+        raise error if isinstance(error, errors.Busy) else Invalid(str(error), "LOCAL_SQLITE_NOT_READY") from None
+    with closing(db):
         result = Service(db, deployment, tool.schemas).call(None, operation, request, trace)
     answer: dict[str, object] = {"schemaVersion": 1, "operation": operation.name}
     own_id = f"{tool.noun}Id"
@@ -173,7 +177,6 @@ def _checked(options: Options) -> Options:
 def _code(tool: Tool, error: Exception) -> str:
     domain, code = tool.domain, getattr(error, "code", f"LOCAL_{tool.domain}_CLI_FAILED")
     codes = {
-        "SCHEMA_MISMATCH": "LOCAL_SQLITE_NOT_READY",
         Unsafe.code: "AUTHENTICATED_LOCAL_COMMAND_CONFIGURATION_INVALID",
         errors.Unauthenticated.code: "AUTHENTICATED_LOCAL_COMMAND_AUTHENTICATION_FAILED",
         "KEY_UNAVAILABLE": "LOCAL_OWNER_PEPPER_UNAVAILABLE",

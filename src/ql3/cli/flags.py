@@ -59,6 +59,8 @@ def stated(flags: dict[str, Any]) -> dict[str, Any]:
             given[name] = value[0] if len(value) == 1 else list(value)
         elif isinstance(value, tuple):
             given[name] = [expand_macro(each) if name == "cron" else each for each in value if each]
+    if any(each[0] != "@" and len(each.split()) == 1 for each in given.get("cron", ())):
+        raise click.BadParameter("give all five fields in quotes, as in '0 3 * * *'", param_hint="--cron")
     if "@reboot" in given.get("cron", ()):
         given |= {"boot": True, "cron": [each for each in given["cron"] if each != "@reboot"]}
     if given.get("timezone") == "":

@@ -82,6 +82,8 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
     """
     if not given["command"]:
         raise click.UsageError("Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date")
+    if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
+        raise click.UsageError("A schedule is empty. For a Task that only starts by hand, leave the option out.")
     stated: dict[str, Any] = {"cwd": os.getcwd(), "enabled": not disabled} | flags.stated(given)
     flags.resolve_program(session, stated)
     if stated.get("cron") and "timezone" not in stated:
