@@ -16,6 +16,11 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+bench:
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --editable . --requirement benchmarks/requirements.txt
+	.venv-bench/bin/python benchmarks/peers.py $(ARGS)
+
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv
 

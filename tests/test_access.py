@@ -243,3 +243,11 @@ def test_no_summary_error_or_audit_row_holds_a_sensitive_field(world):
     text = msgspec.json.encode(seen).decode()
     secrets = "17 4", "FRI", "Tokyo", "fire_once", "/opt/private", world.deployment.root, viewer[-43:-2], console[-43:]
     assert [each for each in secrets if each in text] == []
+
+
+def test_a_replay_is_refused_if_the_stored_actor_has_drifted(world):
+    request = task_put()
+    world.call(exact.put_task, **request)
+    world.tamper("audit", "user_id = 'someone-else' WHERE event_id = ?", request["mutation_id"])
+    with pytest.raises(MutationConflict):
+        world.call(exact.put_task, **request)

@@ -167,3 +167,11 @@ def test_a_restart_in_the_repeated_hour_waits_for_tomorrow(world, machine):
 
     assert len(world.runs()) == 1
     assert why(world)[1].values["next_at"] == at("2027-11-01T02:20:00+01:00")
+
+
+def test_an_edit_after_the_clock_was_corrected_takes_back_the_skips_of_the_future(world):
+    world.add("job", "0 * * * *")
+    world.tick(1000 * HOUR + 30 * MINUTE)
+    world.now_ms -= 999 * HOUR
+    world.edit("job", cron=["0 0 * * *"])
+    assert skipped(world) == [("missed", HOUR, HOUR)]

@@ -132,3 +132,14 @@ def test_a_zone_that_no_longer_resolves_does_not_stop_a_rewind(world, lose_zone)
     lose_zone("Asia/Tokyo")
     world.now_ms -= YEAR
     assert world.scheduler().rewind() == 1
+
+
+def test_a_trigger_whose_zone_no_longer_resolves_can_be_disabled_and_rescheduled(world, lose_zone):
+    world.add("job", "* * * * *", timezone="Asia/Tokyo")
+    lose_zone("Asia/Tokyo")
+    world.tick(MINUTE)
+    world.call(triggers.disable, trigger_id="job")
+    world.edit("job", timezone="UTC")
+    world.call(triggers.enable, trigger_id="job")
+    world.tick(MINUTE)
+    assert (fired(world), skipped(world)) == ([2 * MINUTE], [("damaged", MINUTE, MINUTE)])

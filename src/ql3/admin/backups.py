@@ -129,6 +129,15 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
     os.sync()
 
 
+def _confined(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
+    """A link among the scripts may point anywhere, but nothing is written through one."""
+    for name in (member.name, *[member.linkname] * member.islnk()):
+        if member.isdev() or not os.path.realpath(os.path.join(folder, name)).startswith(folder + "/"):
+            raise tarfile.TarError("a member leads out of the folder")
+    member.mode &= 0o777
+    return member
+
+
 def _unpack(path: str, scratch: str, passphrase: str) -> None:
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
@@ -137,8 +146,8 @@ def _unpack(path: str, scratch: str, passphrase: str) -> None:
             if not sealed:
                 raise tarfile.TarError("it holds no keys")
             keys = _unseal(sealed.read(), passphrase)
-            # The "tar" filter keeps every member inside the folder, and lets links among the scripts be.
-            archive.extractall(scratch, (each for each in archive if each.name != _KEYS), filter="tar")
+            archive.extraction_filter = lambda member, _: member  # Debian 12's Python has no filters of its own.
+            archive.extractall(scratch, (_confined(each, scratch) for each in archive if each.name != _KEYS))
             while stream.read(1 << 20):  # The checksum is compared only at the end, which tar stops short of.
                 pass
         # Root unpacks files with the owners that they had. That suits only the scripts.

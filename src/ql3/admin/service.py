@@ -160,10 +160,10 @@ class Service:
             )
 
     def _replay(self, call: Call, operation: Operation[Any, Any], earlier: Event) -> Written:
-        if earlier.identity != call.event.identity or earlier.result is None:
-            # QingLong 3 tells changed content from an id that another actor, fence or event has used.
-            facts = "request_id", "project_id", "credential_id", "outcome", "project_version", "binding_version"
-            same_event = all(getattr(earlier, name) == getattr(call.event, name) for name in facts)
+        # QingLong 3 tells changed content from an id that another actor, fence or event has used.
+        facts = "request_id", "project_id", "user_id", "credential_id", "outcome", "project_version", "binding_version"
+        same_event = all(getattr(earlier, name) == getattr(call.event, name) for name in facts)
+        if not same_event or earlier.identity != call.event.identity or earlier.result is None:
             raise (Conflict if same_event else MutationConflict)(
                 "this mutationId belongs to another request; use a new one for a new change"
             )

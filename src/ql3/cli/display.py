@@ -1,7 +1,6 @@
 """Tables and states for a terminal. Users' text is made printable here, so it cannot steer the terminal."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -62,10 +61,6 @@ def relative(ms: int | None, now_ms: int) -> str:
         return ""
     length = format_duration(abs(ms - now_ms) // 1000 * 1000, 2)
     return f"in {length}" if ms > now_ms else f"{length} ago"
-
-
-def command_line(command: str | list[str]) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
 
 
 def finding(found: Finding, prefix: str = "") -> Iterator[str]:

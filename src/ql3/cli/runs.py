@@ -14,7 +14,7 @@ from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
 from ql3.model.errors import NotFound, about
 from ql3.model.fields import PAGE
-from ql3.model.options import phrase
+from ql3.model.options import command_line, phrase
 from ql3.model.runs import Attempt, Run, RunState
 from ql3.model.units import format_duration, format_size, parse_time
 
@@ -91,7 +91,7 @@ def show(session: Session, name: str | None) -> None:
             ("Started by", detail.started_by),
             ("Retry of", detail.retry_of),
             ("Task", f"{detail.task_id}, revision {detail.task_revision}, digest {detail.task_content_digest}"),
-            ("Command", options and display.command_line(options.command or "")),
+            ("Command", options and command_line(options.command or "")),
             (
                 "Trigger",
                 trigger and f"{detail.trigger_id}, revision {trigger.revision}, digest {trigger.content_digest}",

@@ -17,7 +17,7 @@ from ql3.cli.completion import task_argument
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note
 from ql3.model.errors import RepinUndecided
-from ql3.model.options import TaskOptions, phrase
+from ql3.model.options import TaskOptions, command_line, phrase
 
 
 @click.group(cls=Group)
@@ -49,7 +49,7 @@ def _details(session: Session, view: TaskView) -> Iterator[str]:
             ("Trigger", "  ".join(filter(None, (each.trigger_id, phrase(each.spec) if each.spec else "", when))))
         )
     stated = {name: getattr(options, name) for name in options.__struct_fields__} if options else {}
-    command = display.command_line(stated.pop("command", "") or "")
+    command = command_line(stated.pop("command", "") or "")
     return display.facts(
         ("Task", f"{view.task_id}, revision {view.revision}"),
         ("State", State(view.state)),

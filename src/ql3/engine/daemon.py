@@ -162,12 +162,13 @@ class Daemon:
         elif gap > _KEEPER_LINGER and not dispatcher.keeper.minding and now > (self._worked_at or 0) + _WARM_UP:
             self._rest()
         # A timeout slips by a thousandth of its length, so sleep most of the gap, and then the rest.
-        pause = gap - _WARM_UP if gap > _WARM_UP + 0.001 else gap - 0.01 if gap > 0.02 else gap
+        # The clock is read in whole milliseconds, so the last of them is polled.
+        pause = gap - next(lead for lead in (_WARM_UP, 0.01, 0.001, gap) if lead < gap - 0.0005 or lead == gap)
         if dispatcher.unattended:
             pause = min(pause, 0.2)
         if self._sweep_at > now:
             pause = min(pause, self._sweep_at - now)
-        return max(0.0005, min(pause, LONGEST_SLEEP))
+        return max(0.0001, min(pause, LONGEST_SLEEP))
 
     def _rest(self) -> None:
         self._dispatcher.keeper.close()

@@ -1,5 +1,6 @@
 """A Task as people state it, in flags, files and forms, and the way between that and its specs."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -187,6 +188,10 @@ def _duration(text: str, least: int, most: int) -> int:
 
 def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:
     return {key: value for key, value in (mapping or {}).items() if value is not None}
+
+
+def command_line(command: str | list[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
 
 
 def phrase(spec: Spec) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from ql3.model.admission import clock_stepped_back
 from ql3.model.definitions import Schemas, Task, Trigger
 from ql3.model.errors import Conflict, Invalid, NotFound, RepinUndecided
 from ql3.model.findings import Finding
-from ql3.model.heads import CurrentTrigger, TaskHead, TriggerHead, TriggerState
+from ql3.model.heads import CurrentTrigger, TaskHead, TriggerHead, TriggerState, schedule_of
 from ql3.model.plans import Plan, TaskChange, TriggerChange
 from ql3.model.runs import Skip
 from ql3.model.schedules import awaited_task
@@ -126,10 +127,12 @@ class _Application:
             )
 
     def _close(self, current: CurrentTrigger) -> None:
-        spec = _spec(current)
-        known = spec and spec.schema in self.schemas.schedules.descriptors
-        calendar = self.schemas.schedules.read(spec).calendar if spec and known else None
-        if skip := current.head.close("superseded", calendar, self.now_ms):
+        head, schedule = current.head, schedule_of(current.stored, self.schemas)
+        calendar = schedule.calendar if schedule else None
+        if clock_stepped_back(head.settled_ms, self.now_ms):
+            last_due_ms = calendar.before(self.now_ms + 1) if calendar else None
+            skips.forget_future(self.db, (head.project_id, head.trigger_id), self.now_ms, last_due_ms or self.now_ms)
+        if skip := head.close("superseded", calendar, self.now_ms):
             self.skips.append(skip)
 
     def _fence(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Brings a restored database to the present. What happened after its backup is unknown, so none of it is repeated."""
 
 from ql3.model.definitions import Schemas
+from ql3.model.heads import schedule_of
 from ql3.model.runs import Outcome
 from ql3.store import attempts, cursors, definitions, nodes, runs, skips
 from ql3.store.database import Database, Key
@@ -16,11 +17,10 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     while page := definitions.active_triggers(db, after):
         passed = []
         for current in page:
-            head, trigger = current.head, current.stored.intact()
-            if trigger and trigger.spec.schema in schemas.schedules.descriptors:
-                calendar = schemas.schedules.read(trigger.spec).calendar
-                passed.append(head.close("restored", calendar, now_ms))
-                head.next_at_ms = calendar.after(head.settled_ms)
+            head = current.head
+            if schedule := schedule_of(current.stored, schemas):
+                passed.append(head.close("restored", schedule.calendar, now_ms))
+                head.next_at_ms = schedule.calendar.after(head.settled_ms)
             after = head.project_id, head.trigger_id
         cursors.save(db, (current.head for current in page))
         skips.save(db, filter(None, passed))

@@ -30,7 +30,9 @@ class Keeper:
         self._poll.register(self._signals, select.POLLIN)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Jobs inherit this as their input.
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # At a shutdown everyone gets TERM. Staying until the jobs have ended records how they did.
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
 
     def run(self) -> None:
         while self._orders is not None or self._jobs or self._outputs:
