@@ -3,6 +3,7 @@
 # them are skipped and say why; with CI set, they fail.
 missing=
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || missing=postgresql
+command -v chromium >/dev/null || missing="$missing chromium"
 [ -n "$missing" ] || exit 0
 
 [ "$(id -u)" = 0 ] || sudo="sudo -n"

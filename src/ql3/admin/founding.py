@@ -8,9 +8,10 @@ from contextlib import closing, contextmanager, suppress
 from ql3.admin.operation import new_id
 from ql3.deployment import private, settings
 from ql3.deployment.folder import Deployment, credential_document
-from ql3.model.access import DEFAULT_PROJECT, Assurance, Project, User
+from ql3.model.access import DEFAULT_PROJECT, Assurance, Project, Token, User
 from ql3.model.fields import MAX_INTEGER
-from ql3.store import access, audit, schema
+from ql3.model.units import HOUR
+from ql3.store import access, audit, logins, schema
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
 from ql3.store.sqlite import Sqlite
@@ -92,7 +93,17 @@ def issue_console_credential(db: Database, deployment: Deployment) -> None:
     private.write(deployment.credential_file, credential_document(token))
 
 
-def record(db: Database, operation: str, user_id: str) -> None:
+def owner_link(db: Database, deployment: Deployment) -> Token:
+    """A one-time sign-in for the oldest owner, in place of any earlier one."""
+    owner, now_ms = access.owners(db, DEFAULT_PROJECT)[0], db.now_ms()
+    record(db, "link.issue", owner)
+    return logins.issue_link(db, Keyring(db, deployment), owner, now_ms, HOUR)
+
+
+def record(
+    db: Database, operation: str, user_id: str | None, reason: str = "folder_owner", target: str | None = None
+) -> None:
+    """Audit what happens outside the table of operations. Without a user, it is a failed sign-in."""
     event_id = new_id()
     event = audit.Event(
         event_id=event_id,
@@ -101,7 +112,8 @@ def record(db: Database, operation: str, user_id: str) -> None:
         operation=operation,
         project_id=DEFAULT_PROJECT,
         user_id=user_id,
-        outcome="changed",
-        reason="folder_owner",
+        target=target,
+        outcome="changed" if user_id else "authentication_rejected",
+        reason=reason,
     )
     audit.append(db, [event])

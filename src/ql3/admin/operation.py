@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Generic, Literal, Self, TypeVar, get_type_hints
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import msgspec
 
@@ -113,13 +113,17 @@ class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
     changes_access: bool = False
 
     @property
+    def path(self) -> str:
+        return f"/api/v1/{self.name.replace('.', '/')}"
+
+    @property
     def request_type(self) -> type[R]:
-        found: type[R] = get_type_hints(self.prepare or self.function)["request"]
+        found: type[R] = (self.prepare or self.function).__annotations__["request"]
         return found
 
     @property
     def result_type(self) -> type[Result]:
-        found: type[Result] = get_type_hints(self.function)["return"]
+        found: type[Result] = self.function.__annotations__["return"]
         return found
 
     @property

@@ -11,7 +11,7 @@ import msgspec
 
 from ql3.admin.operation import Call, Operation, R, Request, Result, Write, Written, new_id
 from ql3.deployment.folder import Deployment
-from ql3.model.access import DEFAULT_PROJECT, Credential, Rights, Token
+from ql3.model.access import DEFAULT_PROJECT, Credential, CredentialKind, Rights, Token
 from ql3.model.definitions import Schemas
 from ql3.model.errors import (
     AccessChanged,
@@ -68,7 +68,7 @@ class Service:
         )
         try:
             presented = Token.parse(self.deployment.console_token() if token is None else token)
-            credential = self.authenticate(presented, console=token is None)
+            credential = self.authenticate(presented, ("console",)) if token is None else self.authenticate(presented)
             event.user_id, event.credential_id = credential.user_id, credential.credential_id
             rights = self._authorize(credential, operation, request, event)
             call = Call(self.db, self.deployment, self.keyring, self.schemas, rights, event, event.at_ms, self.progress)
@@ -84,15 +84,15 @@ class Service:
             self._refuse(error, event, trace)
             raise
 
-    def authenticate(self, token: Token, *, console: bool = False) -> Credential:
+    def authenticate(self, token: Token, kinds: tuple[CredentialKind, ...] = ("token", "session")) -> Credential:
+        """A console credential is strong only with the ownership checks, so each way in names its own kinds."""
         found = access.live_credential(self.db, token.credential_id, self.db.now_ms(), lock=False)
         if found:
             credential, verifier = found
-            # A console credential is strong only with the ownership checks, so it works nowhere else.
-            usable = credential.kind == "console" if console else credential.kind in ("token", "session")
-            if hmac.compare_digest(token.verifier(self.keyring.material(credential.pepper_id)), verifier) and usable:
+            expected = token.verifier(self.keyring.material(credential.pepper_id))
+            if hmac.compare_digest(expected, verifier) and credential.kind in kinds:
                 return credential
-        mend = "`ql3 init --recover` replaces it" if console else "`ql3 token add` makes another"
+        mend = "`ql3 init --recover` replaces it" if "console" in kinds else "`ql3 token add` makes another"
         raise Unauthenticated(f"the credential is unknown, expired or revoked; {mend}")
 
     def _authorize(self, credential: Credential, operation: Operation[R, Any], request: R, event: Event) -> Rights:
@@ -102,10 +102,13 @@ class Service:
         event.project_id = project_id
         event.project_version = rights.project.version if rights.project else None
         event.binding_version = rights.binding.version if rights.binding else None
-        if credential.task_id is not None and (operation.name, _target(request)) != ("run.start", credential.task_id):
+        if credential.task_id is not None and (operation.name, _target(request)) not in (
+            ("run.start", credential.task_id),
+            ("account.show", None),
+        ):
             raise Forbidden("this token can only start its one Task", reason="token_limited")
         if permission is not None:
-            rights.require(permission, operation.assurance)
+            rights.require(permission)
             if (
                 isinstance(request, Write)
                 and rights.project
@@ -113,6 +116,7 @@ class Service:
                 and not operation.changes_access
             ):
                 raise Forbidden("this Project is archived; see `ql3 project restore`", reason="project_archived")
+        rights.require_assurance(operation.assurance)
         return rights
 
     def _write(self, call: Call, operation: Operation[Any, Any], request: Write, token: Token) -> Any:
@@ -222,5 +226,5 @@ def _validated(request: R) -> R:
 
 
 def _target(request: Request) -> str | None:
-    named = (getattr(request, field, None) for field in ("trigger_id", "task_id", "run_id", "user_id", "name"))
+    named = (getattr(request, field, None) for field in ("trigger_id", "task_id", "run_id", "user_id", "name", "path"))
     return next((str(value)[:128] for value in named if value is not None), None)

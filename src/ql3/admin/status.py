@@ -7,7 +7,7 @@ from ql3.model import findings
 from ql3.model.fields import MAX_INTEGER, PAGE, Record
 from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE
-from ql3.store import cursors, health, integrity, nodes, notices, runs
+from ql3.store import cursors, health, integrity, nodes, notices, runs, tallies, timelines
 from ql3.store.nodes import Node
 
 _SHOWN = 10
@@ -82,3 +82,24 @@ def _problems(call: Call) -> list[Finding]:
 def verify(call: Call, request: Request) -> Verdict:
     """Recompute every digest, and check pins, revision chains, audit rows and encrypted values."""
     return Verdict(*integrity.check(call.db, call.keyring))
+
+
+class Figures(Record):
+    serving: int
+    tallies: dict[str, int]
+    unfinished: dict[str, int]
+    stopped: dict[str, int]
+    last_success_ms: dict[str, int]
+
+
+@operation("figures", "run.read")
+def figures(call: Call, request: Request) -> Figures:
+    """The numbers behind `/metrics`."""
+    db, project_id = call.db, call.project_id
+    return Figures(
+        len(nodes.serving(db, call.deployment)),
+        dict(tallies.totals(db, project_id)),
+        health.unfinished_counts(db, project_id),
+        health.stopped_counts(db, project_id),
+        timelines.last_successes(db, project_id),
+    )

@@ -34,6 +34,7 @@ class EditTask(Revise, kw_only=True):
     options: TaskOptions
     default_timezone: str | None = None
     """For a new cron schedule, if the Task has no zone yet."""
+    expected_triggers: dict[str, Revision] | None = None
 
 
 class RollBack(Revise, kw_only=True):
@@ -69,6 +70,9 @@ def add(call: Call, request: AddTask) -> Plan:
 def edit(call: Call, request: EditTask) -> Plan:
     """Change the options that are stated. A kind of schedule that is stated replaces the Triggers of that kind."""
     current, triggers = _load(call, request.task_id, request.expected_revision)
+    shown = {each.head.trigger_id: each.head.revision for each in triggers if each.head.state != "removed"}
+    if request.expected_triggers not in (None, shown):
+        raise Conflict(f"the Triggers of {request.task_id} have changed meanwhile; look again and retry")
     plans, old, stated = planner(call), current.stored.read(), request.options
     if stated.triggers is not UNSET or stated.enabled is not UNSET:
         raise Invalid("an edit takes neither triggers nor enabled; those have their own operations")

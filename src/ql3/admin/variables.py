@@ -10,7 +10,7 @@ from ql3.model.access import Assurance
 from ql3.model.errors import Damaged, Invalid, NotFound, about
 from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
-from ql3.store import notices, variables
+from ql3.store import logins, notices, variables
 from ql3.store.variables import Variable
 
 _EXEC_LIMIT = 131_071
@@ -193,6 +193,7 @@ def rotate_key(call: Call, request: Write) -> Rotated:
     call.event.target = key_id = call.keyring.rotate("data", call.now_ms)
     variables.encrypt_again(call.db, call.keyring)
     notices.encrypt_again(call.db, call.keyring)
+    logins.encrypt_again(call.db, call.keyring)
     for old in call.keyring.usable("data")[1:]:
         call.keyring.destroy(old.key_id)
     call.after_commit.append(call.keyring.erase_destroyed)

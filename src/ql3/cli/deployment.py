@@ -12,7 +12,6 @@ from ql3.admin.explanations import Worded
 from ql3.admin.operation import Request
 from ql3.cli import display
 from ql3.cli.session import Command, ServerCommand, Session
-from ql3.engine import children
 from ql3.model.errors import Invalid
 from ql3.model.units import format_size
 from ql3.store.connect import connect
@@ -39,17 +38,6 @@ def init(session: Session, recover: bool) -> None:
         "credentialFilePath": deployment.credential_file,
     }
     session.show(options, f"{said} deployment in {deployment.root}. `ql3 serve` runs it.")
-
-
-@click.command(cls=ServerCommand)
-def serve(session: Session) -> None:
-    """Run the daemon, creating the deployment if need be.
-
-    Jobs outlive it: after a restart it finds them again. Each option is also a QL3_* variable and a key of ql3.toml.
-    """
-    session.settings.timezone = session.zone_name
-    founding.prepare(session.deployment)
-    os.execve(sys.executable, children.arguments("ql3.engine"), session.settings.for_child())
 
 
 @click.command("status", cls=Command)

@@ -80,6 +80,8 @@ def _pair(name: str, text: str) -> tuple[str, str]:
 def resolve_program(session: Session, given: dict[str, Any]) -> None:
     """Make the job run the program that the same words would run in the caller's shell."""
     command = given["command"]
+    if session.settings.server:  # This machine's PATH says nothing of that one's.
+        return
     if isinstance(command, list):
         program = os.path.join(given.get("cwd") or "", command[0]) if "/" in command[0] else command[0]
         found = shutil.which(program) or (program if "/" in program else None)

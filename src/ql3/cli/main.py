@@ -14,7 +14,8 @@ from ql3.cli.session import Session, common_options
 from ql3.model.errors import Ql3Error
 
 _MODULES = {
-    "deployment": ("init", "serve", "status", "verify", "backup", "restore"),
+    "serving": ("serve", "login"),
+    "deployment": ("init", "status", "verify", "backup", "restore"),
     "tasks": ("task",),
     "triggers": ("trigger",),
     "runs": ("run", "why"),

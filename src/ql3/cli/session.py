@@ -21,7 +21,7 @@ from ql3.model.errors import Invalid, about
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_EVERYWHERE = ("root", "project", "credential_file")
+_EVERYWHERE = ("root", "project", "server", "token", "credential_file", "tls_ca", "tls_cert", "tls_key")
 
 
 class Session:
@@ -37,10 +37,16 @@ class Session:
 
     @cached_property
     def deployment(self) -> Deployment:
+        if self.settings.server:
+            raise Invalid("this works only on the deployment's own machine; leave out --server and QL3_SERVER")
         return Deployment(self.settings)
 
     @cached_property
     def client(self) -> Client:
+        if self.settings.server:
+            from ql3.remote import RemoteClient
+
+            return RemoteClient(self.settings)
         return LocalClient(self.deployment)
 
     @cached_property
@@ -113,15 +119,17 @@ class Command(click.Command):
 
     def __init__(self, name: str, callback: Callable[..., Any], **options: Any) -> None:
         super().__init__(name, callback=click.pass_obj(callback), **options)
-        self.params += common_options()
+        self.params += self.settings()
+
+    def settings(self) -> list[click.Parameter]:
+        return common_options()
 
 
 class ServerCommand(Command):
     """Takes every setting as a flag."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.params += [_setting(name) for name in HELP if name not in _EVERYWHERE]
+    def settings(self) -> list[click.Parameter]:
+        return [*common_options()[:1], *(_setting(name, hidden=name in ("server", "token")) for name in HELP)]
 
 
 class Group(click.Group):

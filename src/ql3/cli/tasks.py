@@ -84,7 +84,8 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
         raise click.UsageError("Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date")
     if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
         raise click.UsageError("A schedule is empty. For a Task that only starts by hand, leave the option out.")
-    stated: dict[str, Any] = {"cwd": os.getcwd(), "enabled": not disabled} | flags.stated(given)
+    here = {} if session.settings.server else {"cwd": os.getcwd()}
+    stated: dict[str, Any] = {**here, "enabled": not disabled} | flags.stated(given)
     flags.resolve_program(session, stated)
     if stated.get("cron") and "timezone" not in stated:
         stated["timezone"] = session.zone_name

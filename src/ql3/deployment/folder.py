@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.deployment import private
 from ql3.deployment.settings import Settings
-from ql3.model.access import Token
+from ql3.model.access import DEFAULT_PROJECT, Token
 from ql3.model.errors import NotFound, Unauthenticated
 from ql3.model.fields import Record
 
@@ -35,6 +35,10 @@ class Deployment:
 
     def path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.root, name))
+
+    def scripts_of(self, project_id: str) -> str:
+        """A role in another Project must not reach the default Project's scripts."""
+        return self.scripts if project_id == DEFAULT_PROJECT else f"{self.scripts}/projects/{project_id}"
 
     def exists(self) -> bool:
         try:

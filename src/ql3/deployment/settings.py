@@ -21,6 +21,7 @@ _MIB = 1 << 20
 class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     root: str
     profile: Profile = "standalone"
+    listen: str = "127.0.0.1:5700"
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 16
     misfire_grace: Annotated[int, Meta(le=DAY)] = MINUTE
     kill_grace: Annotated[int, Meta(le=DAY)] = 5000
@@ -34,6 +35,14 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     keep_logs: Annotated[int, Meta(le=100 * YEAR)] = 30 * DAY
     keep_history: Annotated[int, Meta(le=100 * YEAR)] = 400 * DAY
     keep_runs: Annotated[int, Meta(ge=1, le=10**12)] = 1_000_000
+    public_url: str = ""
+    trusted_proxy: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
+    tls_ca: str = ""
+    panel_idle: Annotated[int, Meta(le=YEAR)] = MINUTE
+    server: str = ""
+    token: str = ""
     project: str = "default"
     credential_file: str = "credential.json"
 
@@ -67,6 +76,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 HELP = {
     "root": "The deployment's private folder.",
     "profile": "edge (small limits) or standalone.",
+    "listen": "HOST:PORT for the panel and the API, or none.",
     "concurrency": "How many jobs may run at once.",
     "misfire_grace": "How late a due time may still be admitted.",
     "kill_grace": "The time between TERM and KILL.",
@@ -80,17 +90,26 @@ HELP = {
     "keep_logs": "How long logs are kept.",
     "keep_history": "How long Runs, Skips and refusals are kept.",
     "keep_runs": "The most Runs that are kept.",
+    "public_url": "The address that browsers use, if a proxy stands in front. It may have a path.",
+    "trusted_proxy": "Comma-separated addresses whose X-Forwarded-* headers are believed.",
+    "tls_cert": "A certificate chain in PEM: the server's, or with --server the client's.",
+    "tls_key": "Its private key, unless that file holds it.",
+    "tls_ca": "The authority that the other side's certificate must come from.",
+    "panel_idle": "How long the panel process stays after its last connection.",
+    "server": "The URL of a ql3 to manage, in place of a local deployment.",
+    "token": "The token for --server. QL3_TOKEN keeps it off the command line.",
     "project": "The Project to work in.",
     "credential_file": "The local console's credential.",
 }
 
 _PARSERS = {
-    **dict.fromkeys(("misfire_grace", "kill_grace", "keep_logs", "keep_history"), parse_duration),
+    **dict.fromkeys(("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle"), parse_duration),
     **dict.fromkeys(("log_limit", "log_total"), parse_size),
 }
 
 _PROFILES: dict[str, dict[str, Any]] = {
     "edge": {
+        "listen": "none",
         "concurrency": 4,
         "log_limit": _MIB,
         "log_total": 32 * _MIB,

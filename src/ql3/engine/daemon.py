@@ -1,6 +1,5 @@
 """The daemon: one thread, one loop, one connection, and no timer per Trigger."""
 
-import fcntl
 import os
 import select
 import signal
@@ -12,11 +11,12 @@ from ql3.deployment import receipts, wake
 from ql3.deployment.folder import Deployment
 from ql3.engine import children
 from ql3.engine.dispatcher import Dispatcher
+from ql3.engine.port import Port
 from ql3.engine.retention import Retention
 from ql3.engine.scheduler import Scheduler
 from ql3.model.admission import CLOCK_TOLERANCE_MS
 from ql3.model.definitions import Schemas
-from ql3.model.errors import Busy, Conflict, Unavailable
+from ql3.model.errors import Busy, Unavailable
 from ql3.model.units import format_duration
 from ql3.store import attempts, cursors, nodes, notices
 from ql3.store.database import Database
@@ -35,24 +35,16 @@ def log(message: str) -> None:
         print(time.strftime("%Y-%m-%d %H:%M:%S"), message, file=sys.stderr, flush=True)
 
 
-def this_node(deployment: Deployment, now_ms: int) -> Node:
+def this_node(deployment: Deployment, now_ms: int, url: str | None = None) -> Node:
     # A container shares the kernel's boot, but has its own PID 1.
     boot = f"{receipts.kernel_boot()} {receipts.start_ticks(1)}"
-    return Node(nodes.LOCAL, boot, deployment.settings.node_labels, deployment.settings.concurrency, now_ms)
-
-
-def claim_deployment(deployment: Deployment) -> None:
-    """Hold the deployment's daemon lock until this process ends."""
-    try:
-        fcntl.flock(os.open(deployment.daemon_lock, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise Conflict(f"another daemon serves {deployment.root} already; stop it first") from None
+    return Node(nodes.LOCAL, boot, deployment.settings.node_labels, deployment.settings.concurrency, now_ms, url)
 
 
 class Daemon:
-    def __init__(self, db: Database, deployment: Deployment, schemas: Schemas) -> None:
-        self._db, self._deployment = db, deployment
-        self._node = this_node(deployment, db.now_ms())
+    def __init__(self, db: Database, deployment: Deployment, schemas: Schemas, port: Port | None = None) -> None:
+        self._db, self._deployment, self._port = db, deployment, port
+        self._node = this_node(deployment, db.now_ms(), port.url if port else None)
         self._scheduler = Scheduler(db, schemas, self._node, deployment.settings.misfire_grace)
         self._dispatcher = Dispatcher(db, deployment, schemas, self._node)
         self._retention = Retention(db, deployment, self._node.name)
@@ -77,12 +69,23 @@ class Daemon:
             pause = self._guarded_step()
             sources = [signals] if self._trouble else [signals, self._db.fileno(), keeper.replies]
             sinks = [] if self._trouble else [keeper.congested]
-            select.select([*filter(None, sources)], [*filter(None, sinks)], [], pause)
-            wake.drain(signals)
+            port = self._port.unattended if self._port else None
+            ready, _, _ = select.select([*filter(None, [*sources, port])], [*filter(None, sinks)], [], pause)
+            if wake.drain(signals):
+                self._reap()
+            if self._port and port in ready:
+                self._port.answer()
         log(f"stopped; {self._dispatcher.running} jobs go on" if self._dispatcher.running else "stopped")
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
+
+    def _reap(self) -> None:
+        ended = children.reap()
+        if self._notifier in ended:
+            self._notifier = None
+        if self._port and (code := self._port.reaped(ended)):
+            log(f"the panel process failed with code {code}")
 
     def _guarded_step(self) -> float:
         """Ride out a locked database, an outage and a full disk. Each is logged once."""
@@ -106,8 +109,6 @@ class Daemon:
         """Do a bounded piece of each duty, and return how many seconds to sleep."""
         db, started = self._db, time.monotonic()
         db.woken()
-        if self._notifier in children.reap():
-            self._notifier = None
         began_ms = db.now_ms()
         self._watch_clock(began_ms)
         if not self._joined:
@@ -132,7 +133,8 @@ class Daemon:
             nodes.join(self._db, self._node)
         self._joined = True
         settings = self._deployment.settings
-        log(f"ready: serving {settings.root} ({settings.profile}, {settings.concurrency} jobs at once)")
+        panel = f" at {self._node.url}" if self._node.url else ""
+        log(f"ready: serving {settings.root}{panel} ({settings.profile}, {settings.concurrency} jobs at once)")
 
     def _watch_clock(self, now_ms: int) -> None:
         offset_ms = now_ms - int(time.monotonic() * 1000)

@@ -108,6 +108,9 @@ class Rights(NamedTuple):
             )
         if not self.allows(permission):
             raise Forbidden(f"this needs the role {LEAST_ROLE[permission]} ({permission}), and yours is {self.role}")
+        self.require_assurance(assurance)
+
+    def require_assurance(self, assurance: Assurance) -> None:
         if self.credential.assurance < assurance:
             also = ", or a token made with --manage" if assurance == Assurance.DELEGATED else ""
             raise Forbidden(

@@ -54,6 +54,14 @@ class AccessChanged(Forbidden):
     code = "ACCESS_CHANGED"
 
 
+class TooLarge(Invalid):
+    code = "TOO_LARGE"
+
+
+class LockedOut(Unauthenticated):
+    code = "LOCKED_OUT"
+
+
 class Unsafe(Ql3Error):
     """A private file has the wrong kind, owner or mode, or is missing."""
 
@@ -76,6 +84,21 @@ class Busy(Unavailable):
     """Another writer holds the lock. Nothing was written."""
 
     code = "BUSY"
+
+
+HTTP_STATUS: dict[type[Ql3Error], int] = {
+    TooLarge: 413,
+    Invalid: 400,
+    LockedOut: 429,
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Damaged: 409,
+    RepinUndecided: 409,
+    Conflict: 409,
+    Unavailable: 503,
+}
+"""A class stands before its base."""
 
 
 @contextmanager

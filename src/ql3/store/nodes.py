@@ -17,6 +17,8 @@ class Node(Record):
     labels: str
     concurrency: int
     started_at_ms: int
+    url: str | None = None
+    """Where its panel is."""
 
     @property
     def answers_to(self) -> list[str]:

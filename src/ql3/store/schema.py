@@ -6,7 +6,7 @@ from typing import Literal
 from ql3.model.errors import Unavailable
 from ql3.store.database import Database
 
-Fact = Literal["schema", "entry_id", "history_from_ms"]
+Fact = Literal["schema", "entry_id", "history_from_ms", "link_used"]
 
 _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 

@@ -11,7 +11,8 @@ CREATE TABLE nodes (
     boot          TEXT NOT NULL,
     labels        TEXT NOT NULL,
     concurrency   INTEGER NOT NULL,
-    started_at_ms BIGINT NOT NULL
+    started_at_ms BIGINT NOT NULL,
+    url           TEXT
 ) {keyed};
 
 -- Access
@@ -61,6 +62,21 @@ CREATE TABLE credentials (
     expires_at_ms BIGINT NOT NULL,
     revoked_at_ms BIGINT,
     CHECK (kind <> 'token' OR assurance < 2)
+) {keyed};
+
+-- `sealed` is the TOTP secret, and `totp_step` the last one used, since a code works only once.
+CREATE TABLE logins (
+    user_id       TEXT NOT NULL PRIMARY KEY REFERENCES users,
+    password_hash TEXT,
+    key_id        TEXT REFERENCES keys,
+    sealed        TEXT,
+    totp_step     BIGINT NOT NULL DEFAULT 0
+) {keyed};
+
+CREATE TABLE lockouts (
+    subject  TEXT NOT NULL PRIMARY KEY,
+    tries    INTEGER NOT NULL,
+    until_ms BIGINT NOT NULL
 ) {keyed};
 
 -- The row of a change is also its replay record: `identity` stands for the request and its actor.
@@ -117,6 +133,8 @@ CREATE TABLE tasks (
     CHECK (NOT (enabled AND archived)),
     CHECK (updated_at_ms >= created_at_ms)
 ) {keyed};
+
+CREATE INDEX tasks_by_state ON tasks (project_id, archived, enabled, task_id);
 
 CREATE TABLE trigger_revisions (
     project_id      TEXT NOT NULL,

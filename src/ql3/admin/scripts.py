@@ -1,0 +1,99 @@
+"""The Project's scripts."""
+
+import os
+import shlex
+from hashlib import sha256
+
+from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
+from ql3.deployment import scripts
+from ql3.deployment.scripts import Item
+from ql3.model.access import Assurance
+from ql3.model.errors import Conflict, NotFound
+from ql3.model.fields import Digest, Record
+
+_INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
+
+
+class ListScripts(PageRequest, kw_only=True):
+    path: str = ""
+
+
+class ReadScript(Request, kw_only=True):
+    path: str
+
+
+class ScriptWrite(Write, kw_only=True):
+    path: str
+
+
+class SaveScript(ScriptWrite, kw_only=True):
+    content: bytes
+    expected_digest: Digest | None = None
+    """The SHA-256 of the content that this replaces. Null creates."""
+
+
+class RenameScript(ScriptWrite, kw_only=True):
+    new_path: str
+
+
+class Script(Record):
+    path: str
+    content: bytes
+    digest: str
+    command: str
+    cwd: str
+    """With `command`, how a Task would run it."""
+
+
+def _root(call: Call) -> str:
+    return call.deployment.scripts_of(call.project_id)
+
+
+@operation("script.list", "task.update")
+def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
+    """The files and folders in one folder of the scripts."""
+    found = scripts.listing(_root(call), request.path, request.after, request.limit + 1)
+    return Page.cut(found, request.limit, lambda item: item.name)
+
+
+@operation("script.read", "task.update")
+def read(call: Call, request: ReadScript) -> Script:
+    """A script's content."""
+    content, (*folders, name) = scripts.read(_root(call), request.path), scripts.steps(request.path)
+    # A first line that names an interpreter wins over the ending.
+    first_line = content[2:256].split(b"\n")[0].decode(errors="replace").strip() if content.startswith(b"#!") else None
+    interpreter = first_line or _INTERPRETERS.get(os.path.splitext(name)[1].lower(), "")
+    command = f"{shlex.join(interpreter.split())} {shlex.quote(f'./{name}')}".strip()
+    path, cwd = "/".join([*folders, name]), os.path.join(_root(call), *folders)
+    return Script(path, content, sha256(content).hexdigest(), command, cwd)
+
+
+@operation("script.save", "task.update", Assurance.DELEGATED)
+def save(call: Call, request: SaveScript) -> Written:
+    """Create a script with any folders above it, or replace one whose content is as expected."""
+    call.db.lock("scripts")
+    try:
+        digest = sha256(scripts.read(_root(call), request.path)).hexdigest()
+    except NotFound:
+        digest = None
+    if digest != request.expected_digest:
+        raise Conflict(f"{request.path} " + ("has changed meanwhile" if request.expected_digest else "exists already"))
+    scripts.write(_root(call), request.path, request.content)
+    return Written(status="updated" if digest else "created")
+
+
+@operation("script.rename", "task.update", Assurance.DELEGATED)
+def rename(call: Call, request: RenameScript) -> Written:
+    """Rename or move a script or a folder. Nothing is overwritten."""
+    call.db.lock("scripts")
+    scripts.rename(_root(call), request.path, request.new_path)
+    call.event.target = f"{request.path} to {request.new_path}"
+    return Written()
+
+
+@operation("script.delete", "task.update", Assurance.DELEGATED)
+def delete(call: Call, request: ScriptWrite) -> Written:
+    """Delete a script, or an empty folder."""
+    call.db.lock("scripts")
+    scripts.remove(_root(call), request.path)
+    return Written()

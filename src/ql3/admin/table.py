@@ -1,0 +1,34 @@
+"""The table of operations that the network may call. Those that touch this machine's files stay out of it."""
+
+from typing import Any
+
+from ql3.admin import (
+    accounts,
+    catalog,
+    channels,
+    credentials,
+    exact,
+    explanations,
+    manifests,
+    people,
+    runs,
+    scripts,
+    status,
+    tasks,
+    timelines,
+    triggers,
+    variables,
+)
+from ql3.admin.operation import Operation
+
+_MODULES = (
+    *(tasks, triggers, catalog, exact, manifests, runs, explanations, timelines, status),
+    *(variables, scripts, channels, accounts, people, credentials),
+)
+
+OPERATIONS: dict[str, Operation[Any, Any]] = {
+    each.name: each
+    for module in _MODULES
+    for each in vars(module).values()
+    if isinstance(each, Operation) and each is not credentials.issue_console
+}

@@ -1,0 +1,115 @@
+"""The scripts folder. Every step of a path is opened without following links, so nothing leads out of it."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ql3.model.errors import Conflict, Invalid, NotFound, TooLarge
+from ql3.model.fields import Record, check_size
+from ql3.model.units import format_size
+
+MAX_SIZE = 8 << 20
+
+
+class Item(Record):
+    name: str
+    folder: bool
+    size: int
+    changed_at_ms: int
+
+
+def steps(path: str) -> list[str]:
+    check_size("path", path, 1024, least=0)
+    found = [step for step in path.split("/") if step]
+    if {".", ".."} & set(found):
+        raise Invalid("a script's path has no . or .. in it")
+    return found
+
+
+@contextmanager
+def _folder(root: str, names: list[str], path: str, *, create: bool = False) -> Iterator[int]:
+    opened = []
+    try:
+        os.makedirs(root, 0o755, exist_ok=True)
+        opened.append(os.open(root, os.O_RDONLY | os.O_DIRECTORY))
+        for name in names:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, 0o755, dir_fd=opened[-1])
+            opened.append(os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1]))
+        yield opened[-1]
+    except FileNotFoundError:
+        raise NotFound(f"there is no {path} among the scripts") from None
+    except OSError as error:
+        reason = "links are not followed" if error.errno == errno.ELOOP else error.strerror
+        raise Conflict(f"{path}: {reason}") from None
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
+
+
+@contextmanager
+def _parent(root: str, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    if not (names := steps(path)):
+        raise Invalid("path must name a file or folder")
+    with _folder(root, names[:-1], path, create=create) as folder:
+        yield folder, names[-1]
+
+
+def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
+    with _folder(root, steps(path), path) as folder:
+        names = sorted(name for name in os.listdir(folder) if name > after and name.isprintable())[:limit]
+        found = ((name, os.lstat(name, dir_fd=folder)) for name in names)
+        return [Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000)) for name, each in found]
+
+
+def read(root: str, path: str) -> bytes:
+    with _parent(root, path) as (folder, name):
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise Invalid(f"{path} is not a file")
+        with open(descriptor, "rb") as file:
+            return _within_limit(path, file.read(MAX_SIZE + 1))
+
+
+def write(root: str, path: str, content: bytes) -> None:
+    """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
+    _within_limit(path, content)
+    with _parent(root, path, create=True) as (folder, name):
+        mode, draft = 0o755, f".ql3-{os.urandom(6).hex()}"
+        with suppress(FileNotFoundError):
+            mode = os.lstat(name, dir_fd=folder).st_mode & 0o777
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fchmod(file.fileno(), mode)
+                os.fsync(file.fileno())
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+
+def rename(root: str, path: str, new_path: str) -> None:
+    with _parent(root, path) as (folder, name):
+        os.lstat(name, dir_fd=folder)
+        with _parent(root, new_path, create=True) as (new_folder, new_name):
+            if new_name in os.listdir(new_folder):
+                raise Conflict(f"{new_path} exists; choose another name")
+            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
+
+def remove(root: str, path: str) -> None:
+    """A file, or an empty folder."""
+    with _parent(root, path) as (folder, name):
+        (os.rmdir if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode) else os.unlink)(name, dir_fd=folder)
+
+
+def _within_limit(path: str, content: bytes) -> bytes:
+    if len(content) > MAX_SIZE:
+        raise TooLarge(f"{path} is over {format_size(MAX_SIZE)}; handle it on the machine itself")
+    return content

@@ -1,0 +1,1 @@
+"""The HTTP API and the panel, in a process that the daemon starts on the first connection. They hold no rule."""

@@ -1,0 +1,123 @@
+"""The HTTP API: one route for each operation of the table. It takes bearer tokens only, so it needs no CSRF guard."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from ql3.admin import runs, sign_in, status
+from ql3.admin.operation import Operation, Write
+from ql3.admin.operation import Request as Scope
+from ql3.admin.service import Service
+from ql3.admin.table import OPERATIONS
+from ql3.model.access import DEFAULT_PROJECT, Credential, Token
+from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
+from ql3.model.fields import convert, describe
+from ql3.store import nodes
+from ql3.web import metrics
+from ql3.web.backend import address, backend, http_status, read_body
+
+BODY_LIMIT = 2 << 20
+_LARGER_BODIES = {"manifest.apply": 96 << 20, "manifest.preview": 96 << 20, "script.save": 12 << 20}
+
+
+def routes() -> list[Route]:
+    return [
+        *(Route(each.path, _endpoint(each), methods=methods(each)) for each in OPERATIONS.values()),
+        Route("/api/v1/hook", _hook, methods=["POST"]),
+        Route("/api/openapi.json", _openapi),
+        Route("/healthz", _health),
+        Route("/metrics", _metrics),
+    ]
+
+
+def methods(operation: Operation[Any, Any]) -> list[str]:
+    """A read whose request is flat also takes GET, with the request as its query."""
+    nested = {"options", "manifest", "kinds"} & {*operation.request_type.__struct_fields__}
+    acts = issubclass(operation.request_type, Write) or operation.name == "channel.test"
+    return ["POST"] if nested or acts else ["GET", "POST"]
+
+
+def as_json(value: object, status_code: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(value), status_code, headers, "application/json")
+
+
+def refusal(_: Request, error: Ql3Error) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
+    message = str(error).encode(errors="replace").decode()
+    return as_json({"code": error.code, "message": message}, http_status(error), challenge)
+
+
+async def _bearer(request: Request, operation_name: str) -> tuple[str, Credential]:
+    """Nothing of a request is read or parsed before this has passed."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("send a token as `Authorization: Bearer …`; `ql3 token add` makes one")
+
+    def authenticate(service: Service) -> Credential:
+        try:
+            return service.authenticate(Token.parse(token.strip()))
+        except Unauthenticated:
+            sign_in.reject(service, operation_name, address(request))
+            raise
+
+    return token.strip(), await backend(request).run(authenticate)
+
+
+def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        token, credential = await _bearer(request, operation.name)
+        limit = _LARGER_BODIES.get(operation.name, BODY_LIMIT) if credential.assurance else BODY_LIMIT
+        body = await read_body(request, limit) if request.method == "POST" else None
+
+        def call(service: Service) -> Response:
+            fields = dict(request.query_params) if body is None else _decode(body)
+            fields.setdefault("projectId", credential.project_id or DEFAULT_PROJECT)
+            return as_json(
+                service.call(token, operation, convert(fields, operation.request_type, strict=body is not None))
+            )
+
+        return await backend(request).run(call)
+
+    return endpoint
+
+
+def _decode(body: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(body or b"{}", type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        detail = describe(error) if isinstance(error, msgspec.DecodeError) else "it cannot be read"
+        raise Invalid(f"the body must be a JSON object in UTF-8: {detail}") from None
+
+
+async def _hook(request: Request) -> Response:
+    """Start the one Task that the token is limited to. The body is ignored, so any sender's payload will do."""
+    token, credential = await _bearer(request, "run.start")
+    if credential.task_id is None:
+        raise Forbidden("a hook needs a token for one Task: `ql3 token add NAME --role operator --task ID`")
+    fields = {"projectId": credential.project_id, "taskId": credential.task_id}
+    if key := request.headers.get("idempotency-key"):
+        fields["mutationId"] = key
+    start = convert(fields, runs.StartRun)
+    return as_json(await backend(request).run(lambda service: service.call(token, runs.start, start)))
+
+
+async def _openapi(request: Request) -> Response:
+    from ql3.web import openapi
+
+    return as_json(openapi.document(request.app.state.base))
+
+
+async def _health(request: Request) -> Response:
+    serving = await backend(request).run(lambda service: nodes.serving(service.db, service.deployment))
+    return PlainTextResponse("ok\n" if serving else "no daemon\n", 200 if serving else 503)
+
+
+async def _metrics(request: Request) -> Response:
+    token, credential = await _bearer(request, "figures")
+    asked = Scope(project_id=request.query_params.get("projectId") or credential.project_id or DEFAULT_PROJECT)
+    figures = await backend(request).run(lambda service: service.call(token, status.figures, asked))
+    return PlainTextResponse(metrics.exposition(figures), media_type="text/plain; version=0.0.4")

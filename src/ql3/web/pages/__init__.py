@@ -1,0 +1,6 @@
+"""The panel's pages. Importing a module registers its routes."""
+
+from ql3.web.pages import actions, editor, runs, scripts, settings, sign_in, tasks, variables
+from ql3.web.visit import ROUTES
+
+__all__ = ["ROUTES", "actions", "editor", "runs", "scripts", "settings", "sign_in", "tasks", "variables"]

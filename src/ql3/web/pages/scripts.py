@@ -1,0 +1,91 @@
+"""The scripts folder: browse, edit, upload, rename and try."""
+
+import posixpath
+from contextlib import suppress
+from urllib.parse import quote
+
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from ql3.admin import runs, scripts, tasks
+from ql3.deployment.scripts import MAX_SIZE
+from ql3.model.errors import Conflict, NotFound
+from ql3.model.options import TaskOptions
+from ql3.web.visit import Visit, route
+
+_EDITABLE = 1 << 20
+
+
+@route("/scripts")
+def browse(visit: Visit) -> Response:
+    file = visit.query.get("file")
+    return _page(visit, visit.call(scripts.read, path=file) if file else None)
+
+
+def _page(visit: Visit, script: scripts.Script | None, status: int = 200, **context: object) -> Response:
+    folder = (posixpath.dirname(script.path) if script else visit.query.get("folder", "")).strip("/")
+    listing = visit.call(scripts.list_scripts, path=folder, after=visit.query.get("after", ""))
+    context.setdefault("text", script and _text(script.content))
+    return visit.page("scripts.html", status, folder=folder, listing=listing, script=script, **context)
+
+
+def _text(content: bytes) -> str | None:
+    try:
+        return content.decode() if len(content) <= _EDITABLE and b"\0" not in content else None
+    except UnicodeDecodeError:
+        return None
+
+
+@route("/scripts/download")
+def download(visit: Visit) -> Response:
+    script = visit.call(scripts.read, path=visit.query.get("file", ""))
+    disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(script.path), safe='')}"
+    return Response(script.content, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
+
+
+@route("/scripts/save", "POST")
+def save(visit: Visit) -> Response:
+    path, text = visit.field("path"), visit.field("text")
+    old = visit.call(scripts.read, path=path)
+    content = (text.replace("\n", "\r\n") if b"\r\n" in old.content else text).encode()
+    try:
+        if content != old.content:
+            visit.call(scripts.save, path=path, content=content, expected_digest=visit.field("digest"))
+    except Conflict:
+        message = visit.say(
+            "Someone changed this file while you were editing. Your text is below; saving again replaces theirs."
+        )
+        return _page(visit, old, 409, text=text, flash=("warn", message))
+    if not visit.field("try"):
+        return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
+    # A trial is an ordinary Run, of one Task per user that is pointed at the script.
+    script, task_id = visit.call(scripts.read, path=path), f"trial:{visit.me.user_id}"[:128]
+    options = TaskOptions(name=script.path[-60:], command=script.command, cwd=script.cwd, timeout="10m", notify="never")
+    options.overlap, options.enabled, options.variables = "replace", True, visit.field("variables").split()
+    visit.call(tasks.add, task_id=task_id, options=options, replace=True)
+    return visit.redirect(visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}"))
+
+
+@route("/scripts/new", "POST")
+def create(visit: Visit) -> Response:
+    path = posixpath.join(visit.field("folder"), visit.field("name").strip())
+    visit.call(scripts.save, path=path, content=b"")
+    return visit.redirect(visit.url("/scripts", file=path))
+
+
+@route("/scripts/upload", "POST")
+def upload(visit: Visit) -> Response:
+    for file in visit.form.getlist("files"):
+        if isinstance(file, UploadFile) and file.filename:
+            path, digest = posixpath.join(visit.field("folder"), posixpath.basename(file.filename)), None
+            with suppress(NotFound):
+                digest = visit.call(scripts.read, path=path).digest if visit.field("replace") else None
+            visit.call(scripts.save, path=path, content=file.file.read(MAX_SIZE + 1), expected_digest=digest)
+    return visit.redirect(visit.back(), visit.say("Done."))
+
+
+@route("/scripts/rename", "POST")
+def rename(visit: Visit) -> Response:
+    path = visit.field("newPath").strip()
+    visit.call(scripts.rename, path=visit.field("path"), new_path=path)
+    return visit.redirect(visit.url("/scripts", folder=posixpath.dirname(path)), visit.say("Done."))

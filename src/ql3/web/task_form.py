@@ -1,0 +1,73 @@
+"""A Task's options as the text of a form's fields, and back."""
+
+import shlex
+from typing import Any
+
+import msgspec
+
+from ql3.admin.catalog import TaskView
+from ql3.model.cron_syntax import expand_macro
+from ql3.model.errors import Invalid
+from ql3.model.options import Timing
+
+Values = dict[str, str]
+
+_LINES = ("cron", "every", "after", "afterFailure")
+_PAIRS = ("env", "labels")
+_TEXTS = ("name", "description", "command", "cwd", "timeout", "retryDelay", "delay", "user", "node", "timezone")
+BLANK: Values = {
+    **dict.fromkeys((*_LINES, *_PAIRS, *_TEXTS, "variables", "boot"), ""),
+    "misfire": "skip",
+    "overlap": "skip",
+    "notify": "problems",
+    "retries": "0",
+}
+
+
+def values(view: TaskView, timezone: str) -> Values:
+    stated: dict[str, Any] = msgspec.to_builtins(view.options) or {}
+    for trigger in view.triggers:
+        timing: dict[str, Any] = msgspec.to_builtins(Timing.of(trigger.spec)) if trigger.spec else {}
+        for name, value in timing.items():
+            stated[name] = [*stated.get(name, ()), *value] if name in _LINES else stated.get(name, value)
+    return (
+        BLANK | {"timezone": timezone} | {name: _text(name, value) for name, value in stated.items() if name in BLANK}
+    )
+
+
+def _text(name: str, value: Any) -> str:
+    if name in _PAIRS:
+        # A value of several lines does not fit the field, and is left as it is.
+        text = "\n".join(f"{key}={each}" for key, each in value.items() if not {"\n", "\r"} & set(each))
+    elif isinstance(value, list):
+        text = shlex.join(value) if name == "command" else (" " if name == "variables" else "\n").join(value)
+    else:
+        text = "on" if value is True else str(value)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # A browser drops line breaks from a one-line field, which must not look like an edit.
+    return text if name in (*_LINES, *_PAIRS, "command", "description") else text.replace("\n", "")
+
+
+def options(changed: Values, start: Values) -> dict[str, Any]:
+    stated: dict[str, Any] = {}
+    for name, text in changed.items():
+        if name in _LINES:
+            stated[name] = [expand_macro(line.strip()) for line in text.split("\n") if line.strip()]
+        elif name in _PAIRS:
+            stated[name] = dict.fromkeys(_pairs(name, start.get(name, ""))) | _pairs(name, text)
+        elif name == "variables":
+            stated[name] = text.replace(",", " ").split()
+        elif name == "boot":
+            stated[name] = bool(text)
+        elif name == "retries":
+            stated[name] = text.strip() or 0
+        else:
+            stated[name] = text.strip()
+    return stated
+
+
+def _pairs(name: str, text: str) -> dict[str, str]:
+    lines = [line for line in text.split("\n") if line.strip()]
+    if bad := [line for line in lines if "=" not in line]:
+        raise Invalid(f"{name}: write {bad[0][:40]} as NAME=value")
+    return {key.strip(): value for key, value in (line.split("=", 1) for line in lines)}
