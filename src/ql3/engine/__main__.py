@@ -15,7 +15,7 @@ from ql3.store.connect import connect
 try:
     deployment = Deployment(Settings.inherited())
     # The daemon lock and the listening socket come from `ql3 serve`. No child may keep them.
-    held = [int(number) for number in os.environ.pop("QL3_HELD").split()]
+    held = [int(number) for number in os.environ.pop("QL3_HELD", "").split()]
     for descriptor in held:
         os.set_inheritable(descriptor, False)
     port = Port(held[1], deployment.settings) if held[1:] else None
