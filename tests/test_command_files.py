@@ -103,7 +103,7 @@ def test_the_fresh_chain_queues_exactly_one_run_and_none_once_the_task_is_disabl
     def tick(minutes):
         deployment = Deployment(Settings(root=str(tools.site.root)))
         with closing(Sqlite(deployment.database, deployment.wake, lambda: due + minutes * MINUTE)) as db:
-            scheduler = Scheduler(db, Schemas(), nodes.Node(nodes.LOCAL, "boot", "", 1, due), MINUTE)
+            scheduler = Scheduler(db, Schemas(), nodes.Node("local", "boot", "", 1, due), MINUTE)
             while scheduler.step():
                 pass
         return [(run["taskRevision"], run["scheduledForMs"], run["state"]) for run in tools.site.json("run", "list")]

@@ -9,6 +9,7 @@ import msgspec
 from ql3.admin.operation import Operation, Page, R, Result
 from ql3.admin.service import Service
 from ql3.deployment.folder import Deployment
+from ql3.model.errors import Invalid
 from ql3.store.connect import connect
 
 T = TypeVar("T")
@@ -40,6 +41,8 @@ class LocalClient(Client):
     """The local console: this process opens the database itself, so it needs no daemon."""
 
     def __init__(self, deployment: Deployment) -> None:
+        if deployment.clustered:
+            raise Invalid("a cluster is managed only through its API; give --server and a token")
         self.project_id = deployment.settings.project
         self.service = Service(connect(deployment), deployment)
 

@@ -39,7 +39,7 @@ class World:
             founding.found(self.db, self.deployment)
             founding.issue_console_credential(self.db, self.deployment)
         self.service = Service(self.db, self.deployment)
-        self.node = nodes.Node(nodes.LOCAL, "first boot", "", 16, self.now_ms)
+        self.node = nodes.Node(self.deployment.node_name, "first boot", "", 16, self.now_ms)
 
     def connect(self, patience_ms=10_000):
         """Another connection, as another process would have."""

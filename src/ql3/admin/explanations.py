@@ -155,6 +155,8 @@ def of_run(call: Call, run: Run) -> Finding:
         return say("unserved")
     if not (fitting := [node for node in serving if run.node_label in (None, *node.answers_to)]):
         return say("no_node", label=run.node_label)
+    if not (fitting := [node for node in fitting if not node.draining]):
+        return say("draining")
     key = call.key(run.task_id)
     ahead = [other.run_id for other in runs.unfinished(call.db, [key])[key] if other.state == "running"]
     if run.exclusive and ahead:

@@ -8,13 +8,12 @@ from msgspec import Meta
 from ql3.admin import catalog, explanations
 from ql3.admin.catalog import TaskRevision, TriggerRevision
 from ql3.admin.operation import Call, Page, Request, Write, Written, operation
-from ql3.deployment import logs
 from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import MAX_INTEGER, PageSize, Record, Revision, Serial
 from ql3.model.findings import Finding
 from ql3.model.runs import Attempt, NewRun, Run, RunState
-from ql3.store import definitions, runs
+from ql3.store import definitions, logs, runs
 
 MAX_WAITING = 16
 LOG_PAGE = 256 * 1024
@@ -160,9 +159,7 @@ def read_log(call: Call, request: ReadLog) -> LogPage:
         if request.attempt:
             raise NotFound(f"Run {run.run_id} has no Attempt {number}; see `ql3 run show {run.run_id}`")
         return LogPage(0, "", 0, 0, 0, run.finished_at_ms is not None, False)
-    (start, data), end = logs.read(
-        logs.path_of(call.deployment.logs, run.run_id, number), request.offset, request.limit
-    )
+    (start, data), end = logs.read(call.db, call.deployment, (run.run_id, number), request.offset, request.limit)
     stop, ended = start + len(data), attempt.finished_at_ms is not None
     before_gap = stop < end and len(data) < request.limit
     if start:

@@ -10,6 +10,7 @@ from ql3.admin import (
     exact,
     explanations,
     manifests,
+    nodes,
     people,
     runs,
     scripts,
@@ -22,7 +23,7 @@ from ql3.admin import (
 from ql3.admin.operation import Operation
 
 _MODULES = (
-    *(tasks, triggers, catalog, exact, manifests, runs, explanations, timelines, status),
+    *(tasks, triggers, catalog, exact, manifests, runs, explanations, timelines, status, nodes),
     *(variables, scripts, channels, accounts, people, credentials),
 )
 

@@ -11,6 +11,8 @@ from ql3.model.errors import Damaged, Invalid, NotFound, about
 from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
 from ql3.store import logins, notices, variables
+from ql3.store.database import Database
+from ql3.store.keys import Keyring
 from ql3.store.variables import Variable
 
 _EXEC_LIMIT = 131_071
@@ -191,10 +193,13 @@ def rotate_key(call: Call, request: Write) -> Rotated:
     """Encrypt every Variable and channel under a new key, and erase the old one."""
     call.db.lock("secrets")
     call.event.target = key_id = call.keyring.rotate("data", call.now_ms)
-    variables.encrypt_again(call.db, call.keyring)
-    notices.encrypt_again(call.db, call.keyring)
-    logins.encrypt_again(call.db, call.keyring)
-    for old in call.keyring.usable("data")[1:]:
-        call.keyring.destroy(old.key_id)
+    leave_retired_keys(call.db, call.keyring)
     call.after_commit.append(call.keyring.erase_destroyed)
     return Rotated(key_id=key_id)
+
+
+def leave_retired_keys(db: Database, keyring: Keyring) -> None:
+    for holder in (variables, notices, logins):
+        holder.encrypt_again(db, keyring)
+    for old in keyring.usable("data")[1:]:
+        keyring.destroy(old.key_id)

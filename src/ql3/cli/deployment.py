@@ -25,6 +25,8 @@ def init(session: Session, recover: bool) -> None:
     On an existing one it only migrates the database. With --json it prints the `options` of a command file.
     """
     deployment = session.deployment
+    if deployment.clustered:
+        raise Invalid("a cluster is created with `ql3 cluster init`")
     said = "Created a" if founding.prepare(deployment) else "There is already a"
     if recover:
         with closing(connect(deployment)) as db, db.transaction():

@@ -12,9 +12,9 @@ from ql3.model.units import format_duration
 
 _COLOURS = {
     **dict.fromkeys(("active", "succeeded", "create"), "green"),
-    **dict.fromkeys(("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied"), "red"),
+    **dict.fromkeys(("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied", "down"), "red"),
     **dict.fromkeys(("running", "queued", "retry_wait"), "cyan"),
-    **dict.fromkeys(("paused", "disabled", "archive", "remove"), "yellow"),
+    **dict.fromkeys(("paused", "disabled", "archive", "remove", "draining"), "yellow"),
 }
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -24,6 +24,7 @@ _MODULES = {
     "variables": ("var",),
     "channels": ("notify",),
     "access": ("project", "user", "token", "credential", "pepper", "audit"),
+    "cluster": ("cluster",),
     "completion": ("completion",),
 }
 

@@ -102,6 +102,10 @@ def show(session: Session, name: str | None) -> None:
             yield ""
             headings = "ATTEMPT", "STATE", "EXIT", "STARTED", "TOOK", "CPU", "MEMORY", "NODE", "VARIABLES"
             yield from display.table(headings, map(row, detail.attempts))
+        for each in detail.attempts:
+            if each.late_state:
+                code = "" if each.late_exit_code is None else f", with exit code {each.late_exit_code}"
+                yield f"After it was given up, {each.node} reported Attempt {each.number} as {each.late_state}{code}."
 
     session.show(detail, lines)
 

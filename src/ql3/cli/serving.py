@@ -7,11 +7,11 @@ from contextlib import closing
 
 import click
 
-from ql3.admin import founding
+from ql3.admin import clusters, founding
 from ql3.cli.session import Command, ServerCommand, Session
-from ql3.deployment.folder import Deployment
+from ql3.deployment.folder import MOVED, Deployment
 from ql3.engine import children
-from ql3.model.errors import Conflict
+from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
 from ql3.store import schema
 from ql3.store.connect import connect
@@ -27,12 +27,20 @@ def serve(session: Session) -> None:
 
     deployment, settings = session.deployment, session.settings
     settings.timezone = session.zone_name
-    founding.prepare(deployment)
-    held = [_claim(deployment)]
+    if deployment.clustered:
+        clusters.prepare_node(deployment)
+    elif settings.database_url:
+        raise Invalid(f"database_url is set, but the profile is {settings.profile}; add --profile cluster")
+    elif os.path.exists(moved := deployment.path(MOVED)):
+        raise Conflict(f"this deployment has moved to a cluster, and both would fire; to go back, delete {moved}")
+    else:
+        founding.prepare(deployment)
+    held = [claim(deployment)]
     if listener := listening.bind(settings):
         held.append(listener.detach())
         with closing(connect(deployment)) as db, db.transaction():
-            link = None if schema.fact(db, "link_used") else founding.owner_link(db, deployment)
+            # A cluster's link comes from `cluster init`, and a node that starts must not replace it.
+            link = None if deployment.clustered or schema.fact(db, "link_used") else founding.owner_link(db, deployment)
         if link:
             click.echo(f"Sign in within the hour: {listening.link(settings.public_url, link.text())}", err=True)
     for descriptor in held:
@@ -41,12 +49,13 @@ def serve(session: Session) -> None:
     os.execve(sys.executable, children.arguments("ql3.engine"), environment)
 
 
-def _claim(deployment: Deployment) -> int:
+def claim(deployment: Deployment) -> int:
+    """The daemon lock, which holds for as long as the descriptor is open."""
     lock = os.open(deployment.daemon_lock, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise Conflict(f"another daemon serves {deployment.root} already; stop it first") from None
+        raise Conflict(f"another daemon serves {deployment.spool} already; stop it first") from None
     return lock
 
 

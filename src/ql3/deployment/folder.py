@@ -9,9 +9,12 @@ from ql3.deployment import private
 from ql3.deployment.settings import Settings
 from ql3.model.access import DEFAULT_PROJECT, Token
 from ql3.model.errors import NotFound, Unauthenticated
-from ql3.model.fields import Record
+from ql3.model.fields import Record, check_slug
 
 DATABASE = "ql3.sqlite"
+MOVED = "moved-to-cluster"
+LOCAL_NODE = "local"
+"""The one node of a SQLite deployment. Its name outlasts a change of host name."""
 
 
 class _CredentialFile(Record):
@@ -28,10 +31,12 @@ class Deployment:
         self.credential_file = self.path(settings.credential_file)
         self.keyrings = {"pepper": self.path("peppers"), "data": self.path("keys")}
         self.scripts = self.path(settings.scripts)
-        self.logs = self.path("logs")
-        self.receipts = self.path("receipts")
-        self.wake = self.path("wake")
-        self.daemon_lock = self.path("daemon.lock")
+        self.clustered = settings.profile == "cluster"
+        self.node_name = (settings.node_name or os.uname().nodename) if self.clustered else LOCAL_NODE
+        # A cluster's node keeps only what its running jobs need, apart from other nodes on this machine.
+        self.spool = self.path(f"nodes/{self.node_name}") if self.clustered else self.root
+        self.logs, self.receipts = f"{self.spool}/logs", f"{self.spool}/receipts"
+        self.wake, self.daemon_lock = f"{self.spool}/wake", f"{self.spool}/daemon.lock"
 
     def path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.root, name))
@@ -52,7 +57,14 @@ class Deployment:
             raise NotFound(f"there is no deployment in {self.root}; run `ql3 init`, or name one with --root")
 
     def make_folders(self) -> None:
-        for folder in (self.root, *self.keyrings.values(), self.logs, self.receipts):
+        check_slug("node_name", self.node_name)
+        for folder in (
+            self.root,
+            self.spool,
+            self.logs,
+            self.receipts,
+            *([] if self.clustered else self.keyrings.values()),
+        ):
             os.makedirs(folder, 0o700, exist_ok=True)
         os.makedirs(self.scripts, 0o755, exist_ok=True)
 
@@ -68,6 +80,8 @@ class Deployment:
 
     def console_token(self) -> str:
         """The console's credential, after the ownership checks that make it a strong one."""
+        if self.clustered:
+            raise Unauthenticated("a cluster takes no local credential; manage it with --server and a token")
         self.check_private()
         content = private.read(self.credential_file, "the credential file", 1024)
         try:

@@ -3,6 +3,7 @@
 import errno
 import socket
 import time
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from ql3.deployment.settings import Settings
@@ -25,6 +26,13 @@ def bind(settings: Settings) -> socket.socket | None:
         raise Invalid("public_url must read like https://example.org/ql3")
     _check_tls(settings)
     listener = _listen(host := host.strip("[]") or "127.0.0.1", int(port))
+    if (
+        settings.profile == "cluster"
+        and not settings.tls_cert
+        and not ip_address(listener.getsockname()[0]).is_loopback
+    ):
+        listener.close()
+        raise Invalid("off loopback a cluster's node needs TLS; give --tls-cert and --tls-key")
     shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     own = f"{'https' if settings.tls_cert else 'http'}://{shown}:{listener.getsockname()[1]}"
     settings.public_url = settings.public_url.rstrip("/") or own

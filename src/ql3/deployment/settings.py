@@ -11,7 +11,7 @@ from ql3.model.errors import Invalid, about
 from ql3.model.fields import convert
 from ql3.model.units import DAY, MINUTE, YEAR, parse_duration, parse_size
 
-Profile = Literal["edge", "standalone"]
+Profile = Literal["edge", "standalone", "cluster"]
 
 FILE = "ql3.toml"
 _INHERITED = "QL3_INHERITED_SETTINGS"
@@ -41,6 +41,10 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     tls_key: str = ""
     tls_ca: str = ""
     panel_idle: Annotated[int, Meta(le=YEAR)] = MINUTE
+    database_url: str = ""
+    cluster_key_file: str = ""
+    node_name: str = ""
+    lease: Annotated[int, Meta(ge=3000, le=DAY)] = 30_000
     server: str = ""
     token: str = ""
     project: str = "default"
@@ -62,6 +66,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             with about(source):
                 parsed = _PARSERS[name](str(value)) if name in _PARSERS else value
                 values[name] = getattr(convert({"root": root, name: parsed}, cls, strict=False), name)
+        if values.get("database_url"):
+            values.setdefault("profile", "cluster")
         return cls(**{**_PROFILES.get(values.get("profile", ""), {}), **values, "root": root})
 
     def for_child(self) -> dict[str, str]:
@@ -75,7 +81,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 HELP = {
     "root": "The deployment's private folder.",
-    "profile": "edge (small limits) or standalone.",
+    "profile": "edge (small limits), standalone or cluster.",
     "listen": "HOST:PORT for the panel and the API, or none.",
     "concurrency": "How many jobs may run at once.",
     "misfire_grace": "How late a due time may still be admitted.",
@@ -96,6 +102,10 @@ HELP = {
     "tls_key": "Its private key, unless that file holds it.",
     "tls_ca": "The authority that the other side's certificate must come from.",
     "panel_idle": "How long the panel process stays after its last connection.",
+    "database_url": "A cluster's PostgreSQL. QL3_DATABASE_URL keeps it off the command line.",
+    "cluster_key_file": "The file with the key that all of a cluster's nodes share.",
+    "node_name": "This node's name in the cluster. By default, the host's.",
+    "lease": "How long a node may be silent before its Runs count as lost.",
     "server": "The URL of a ql3 to manage, in place of a local deployment.",
     "token": "The token for --server. QL3_TOKEN keeps it off the command line.",
     "project": "The Project to work in.",
@@ -103,7 +113,9 @@ HELP = {
 }
 
 _PARSERS = {
-    **dict.fromkeys(("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle"), parse_duration),
+    **dict.fromkeys(
+        ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease"), parse_duration
+    ),
     **dict.fromkeys(("log_limit", "log_total"), parse_size),
 }
 

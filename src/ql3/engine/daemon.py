@@ -11,6 +11,7 @@ from ql3.deployment import receipts, wake
 from ql3.deployment.folder import Deployment
 from ql3.engine import children
 from ql3.engine.dispatcher import Dispatcher
+from ql3.engine.membership import Membership
 from ql3.engine.port import Port
 from ql3.engine.retention import Retention
 from ql3.engine.scheduler import Scheduler
@@ -25,6 +26,7 @@ from ql3.store.nodes import Node
 LONGEST_SLEEP = 5.0
 _WARM_UP = 1.0
 """How long before a due time the keeper is started, so that the job need not wait for Python."""
+_RETRY = 0.01
 _KEEPER_LINGER = 10.0
 _SWEEP_EVERY = 60.0
 _SWEEP_AFTER_WORK = 5.0
@@ -38,7 +40,9 @@ def log(message: str) -> None:
 def this_node(deployment: Deployment, now_ms: int, url: str | None = None) -> Node:
     # A container shares the kernel's boot, but has its own PID 1.
     boot = f"{receipts.kernel_boot()} {receipts.start_ticks(1)}"
-    return Node(nodes.LOCAL, boot, deployment.settings.node_labels, deployment.settings.concurrency, now_ms, url)
+    return Node(
+        deployment.node_name, boot, deployment.settings.node_labels, deployment.settings.concurrency, now_ms, url
+    )
 
 
 class Daemon:
@@ -48,6 +52,9 @@ class Daemon:
         self._scheduler = Scheduler(db, schemas, self._node, deployment.settings.misfire_grace)
         self._dispatcher = Dispatcher(db, deployment, schemas, self._node)
         self._retention = Retention(db, deployment, self._node.name)
+        self._member = (
+            Membership(db, deployment, schemas, self._node, self._dispatcher) if deployment.clustered else None
+        )
         self._joined = self._stopping = False
         self._clock_offset_ms: int | None = None
         self._behind_since: float | None = None
@@ -66,6 +73,8 @@ class Daemon:
             signal.signal(number, self._stop)
         keeper = self._dispatcher.keeper
         while not self._stopping:
+            if self._member and self._port:
+                self._port.keep_up()
             pause = self._guarded_step()
             sources = [signals] if self._trouble else [signals, self._db.fileno(), keeper.replies]
             sinks = [] if self._trouble else [keeper.congested]
@@ -75,6 +84,8 @@ class Daemon:
                 self._reap()
             if self._port and port in ready:
                 self._port.answer()
+        if self._member and not self._trouble:
+            self._member.leave()
         log(f"stopped; {self._dispatcher.running} jobs go on" if self._dispatcher.running else "stopped")
 
     def _stop(self, *_: object) -> None:
@@ -94,11 +105,13 @@ class Daemon:
             pause = self.step()
         except Busy:
             self._behind_since = self._behind_since or started
-            return 0.01
+            return _RETRY
         except (Unavailable, OSError) as error:
             if str(error) != self._trouble:
                 log(f"{error}; trying again every second")
             self._trouble, self._behind_since = str(error), None
+            if self._member:
+                self._member.lose_touch()
             return 1.0
         if self._trouble:
             log("working again")
@@ -113,9 +126,14 @@ class Daemon:
         self._watch_clock(began_ms)
         if not self._joined:
             self._join()
-        more = self._scheduler.step(int((started - (self._behind_since or started)) * 1000))
-        self._behind_since = (self._behind_since or started) if more else None
-        if self._dispatcher.step() or more:
+        scheduler, admitted = self._scheduler, self._scheduler.admitted
+        for name in self._member.step(began_ms) if self._member else ():
+            log(f"the lease of {name} ran out; its Runs are lost")
+        more = scheduler.step(int((started - (self._behind_since or started)) * 1000))
+        self._behind_since = (self._behind_since or started) if more or scheduler.held_up else None
+        if self._dispatcher.step() or scheduler.admitted > admitted:
+            if self._member:  # What was admitted or has ended here may be work for another node.
+                db.wake_daemons()
             self._worked_at = started
             self._sweep_at = min(self._sweep_at, started + _SWEEP_AFTER_WORK)
         if more:
@@ -130,11 +148,14 @@ class Daemon:
 
     def _join(self) -> None:
         with self._db.transaction():
+            if self._member:
+                self._member.claim_name()
             nodes.join(self._db, self._node)
         self._joined = True
         settings = self._deployment.settings
         panel = f" at {self._node.url}" if self._node.url else ""
-        log(f"ready: serving {settings.root}{panel} ({settings.profile}, {settings.concurrency} jobs at once)")
+        served = self._node.name if self._member else settings.root
+        log(f"ready: serving {served}{panel} ({settings.profile}, {settings.concurrency} jobs at once)")
 
     def _watch_clock(self, now_ms: int) -> None:
         offset_ms = now_ms - int(time.monotonic() * 1000)
@@ -165,9 +186,13 @@ class Daemon:
             self._rest()
         # A timeout slips by a thousandth of its length, so sleep most of the gap, and then the rest.
         # The clock is read in whole milliseconds, so the last of them is polled.
-        pause = gap - next(lead for lead in (_WARM_UP, 0.01, 0.001, gap) if lead < gap - 0.0005 or lead == gap)
-        if dispatcher.unattended:
+        pause = gap - next((lead for lead in (_WARM_UP, 0.01, 0.001) if lead < gap - 0.0005), gap)
+        if self._scheduler.held_up:
+            pause = _RETRY
+        if dispatcher.unattended or dispatcher.held_up:
             pause = min(pause, 0.2)
+        if self._member:
+            pause = min(pause, self._member.pause)
         if self._sweep_at > now:
             pause = min(pause, self._sweep_at - now)
         return max(0.0001, min(pause, LONGEST_SLEEP))

@@ -13,7 +13,7 @@ from ql3.model.definitions import Schemas
 from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.fields import PAGE
 from ql3.model.runs import Outcome
-from ql3.store import attempts
+from ql3.store import attempts, logs
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
@@ -31,6 +31,8 @@ class Dispatcher:
         self._stopping: set[AttemptKey] = set()
         self.keeper = KeeperLink(deployment)
         self.running = 0
+        self.held_up = False
+        """Whether the last step left a Run waiting, because another writer held its Task."""
 
     @property
     def unattended(self) -> bool:
@@ -39,23 +41,26 @@ class Dispatcher:
 
     def step(self) -> bool:
         """Record what has ended and fill the free slots. Tells whether it changed anything."""
-        db = self._db
-        outcomes = self._collect()
+        db, deployment, began_ms = self._db, self._deployment, receipts.uptime_ms()
+        outcomes, self.held_up = self._collect(), False
         wanted = [] if outcomes else self._startable()
         if not (outcomes or wanted):
             return False
         with db.transaction():
             now_ms = db.now_ms()
+            recorded = attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms) if outcomes else []
             if outcomes:
-                attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms)
                 wanted = self._startable()
             claimed, orders = self._claim(wanted, now_ms) if wanted else (0, [])
         # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
-        if orders:
+        # So it does after a stall that may have cost this node its lease, and the Attempts with it.
+        if orders and not (deployment.clustered and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2):
             self.keeper.send(orders)
         self.running += claimed
-        for attempt in outcomes:
-            receipts.remove(receipts.path_of(self._deployment.receipts, *attempt))
+        self.held_up = bool(wanted) and not claimed
+        # The receipt of an Attempt that had been given up meanwhile stays, as a late report.
+        for attempt in recorded:
+            recovery.forget(deployment, attempt)
         if 0 < claimed < len(wanted) or claimed == PAGE:
             self.step()  # Slots are still free, and other Runs may wait behind those that had to be passed over.
         return bool(outcomes or claimed)
@@ -69,17 +74,27 @@ class Dispatcher:
             attempt = run_id, number
             ours = attempt in self.keeper.minding
             if not ours and (outcome := recovery.outcome(self._deployment, *attempt, patience_ms)):
-                outcomes[attempt] = outcome
+                outcomes[attempt] = self.with_log(attempt, outcome)
             elif stop_requested and attempt not in self._stopping:
-                receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")
-                self._stopping.add(attempt)
-                self.keeper.nudge()
+                self.stop(attempt)
         self._stopping -= outcomes.keys()
         self.running = len(running) - len(outcomes)
         return outcomes
 
+    def with_log(self, attempt: AttemptKey, outcome: Outcome) -> Outcome:
+        """In a cluster, the whole log is in the database before the Attempt is seen to end."""
+        if self._deployment.clustered and outcome.log_bytes:
+            logs.ship(self._db, self._deployment, attempt)
+            return outcome._replace(log_bytes=logs.shipped_size(self._db, attempt))
+        return outcome
+
+    def stop(self, attempt: AttemptKey) -> None:
+        receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")
+        self._stopping.add(attempt)
+        self.keeper.nudge()
+
     def _startable(self) -> list[tuple[int, Key]]:
-        free = min(PAGE, self._node.concurrency - self.running)
+        free = 0 if self._node.draining else min(PAGE, self._node.concurrency - self.running)
         return (
             attempts.startable(self._db, self._node.answers_to, self._db.now_ms(), free, self._only) if free > 0 else []
         )

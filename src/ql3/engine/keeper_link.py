@@ -14,7 +14,7 @@ AttemptKey = tuple[int, int]
 
 class KeeperLink:
     def __init__(self, deployment: Deployment) -> None:
-        self._errors = deployment.path("keeper.log")
+        self._errors = f"{deployment.spool}/keeper.log"
         self._orders: int | None = None
         self._unsent = bytearray()
         self._unread = b""

@@ -27,6 +27,11 @@ class Port:
         """The descriptor to watch, while no panel process accepts from it."""
         return None if self._panel else self._descriptor
 
+    def keep_up(self) -> None:
+        """For a cluster, whose panel process does not wait for a connection."""
+        if not self._panel and time.monotonic() >= self._retry_at:
+            self.answer()
+
     def answer(self) -> None:
         with suppress(OSError):
             if time.monotonic() >= self._retry_at:

@@ -42,3 +42,10 @@ def _kill_leftovers(pid: int, ticks: int) -> None:
     if receipts.start_ticks(pid) == ticks:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
+
+
+def forget(deployment: Deployment, attempt: tuple[int, int]) -> None:
+    """Remove what this machine holds of an Attempt that the database has recorded."""
+    if deployment.clustered:
+        logs.remove(logs.path_of(deployment.logs, *attempt))
+    receipts.remove(receipts.path_of(deployment.receipts, *attempt))

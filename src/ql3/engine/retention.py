@@ -3,11 +3,11 @@
 import os
 import time
 
-from ql3.deployment import logs, receipts
+from ql3.deployment import receipts
 from ql3.deployment.folder import Deployment
 from ql3.model.admission import EARLIEST_PLAUSIBLE_MS
 from ql3.model.units import DAY
-from ql3.store import attempts, retention, tallies
+from ql3.store import attempts, logs, retention, tallies
 from ql3.store.database import Database
 from ql3.store.retention import Log
 
@@ -34,7 +34,8 @@ class Retention:
                 self._remove(retention.logs_of(db, run_ids))
                 retention.delete_runs(db, run_ids)
                 return True
-            self._remove_stray_receipts()
+            if not self._deployment.clustered:  # There a stray may be a late report.
+                self._remove_stray_receipts()
             return retention.delete_leftovers(db, now_ms - settings.keep_history)
 
     def _surplus_logs(self, before_ms: int) -> list[Log]:
@@ -49,8 +50,7 @@ class Retention:
 
     def _remove(self, expired: list[Log]) -> None:
         # Files go first: a crash in between leaves a row to try again, rather than a file that nothing knows.
-        for log in expired:
-            logs.remove(logs.path_of(self._deployment.logs, log.run_id, log.number))
+        logs.remove(self._db, self._deployment, [(log.run_id, log.number) for log in expired])
         retention.expire_logs(self._db, self._node, expired)
 
     def _remove_stray_receipts(self) -> None:

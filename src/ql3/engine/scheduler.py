@@ -24,6 +24,9 @@ class Scheduler:
     def __init__(self, db: Database, schemas: Schemas, node: Node, grace_ms: int) -> None:
         self._db, self._schemas, self._node, self._grace_ms = db, schemas, node, grace_ms
         self._held_by_others = 0
+        self.held_up = False
+        """Whether the last pass left due Triggers alone, because another writer held their Tasks."""
+        self.admitted = 0
 
     def step(self, waited_ms: int = 0) -> bool:
         """Admit one page, and tell whether more may be due."""
@@ -31,7 +34,7 @@ class Scheduler:
         if candidates:
             self.admit(candidates, waited_ms)
         if len(candidates) < PAGE:
-            self._held_by_others = 0
+            self.held_up, self._held_by_others = self._held_by_others > 0, 0
         return len(candidates) == PAGE
 
     def scan(self) -> list[Candidate]:
@@ -51,6 +54,7 @@ class Scheduler:
                 else:
                     page.park(candidate.head)
             page.write()
+        self.admitted += len(mine)
 
     def _read(self, candidate: Candidate) -> tuple[Schedule, Command] | None:
         try:

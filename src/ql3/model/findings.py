@@ -37,6 +37,10 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
         "Run {run} of {task} is waiting, because no node has the label {label}.",
         "ql3 task edit {task}",
     ),
+    "draining": (
+        "Run {run} of {task} is waiting, because every node that could run it is draining.",
+        "ql3 cluster nodes",
+    ),
     "unserved": ("Run {run} of {task} is waiting, because no daemon is running.", "ql3 serve"),
     "starting": ("Run {run} of {task} is about to start.", None),
     "missed_down": ("{task} was skipped, because no daemon was running.", _RUN),
@@ -85,6 +89,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "now_paused": ("{task} does not fire, because the Task is disabled.", "ql3 task enable {task}"),
     "now_disabled": ("{task} does not fire by {trigger}, which is disabled.", "ql3 trigger enable {trigger}"),
     "now_missed": ("{task} missed its due time {last_at}, and has not run since.", _RUN),
+    "node_down": ("The node {node} has been silent since {since_at}.", "ql3 cluster nodes"),
     "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
 }
 

@@ -77,6 +77,9 @@ class Attempt(Record):
     peak_memory_bytes: int | None
     log_bytes: int
     log_expired: bool
+    late_state: AttemptState | None
+    late_exit_code: int | None
+    """What its node reported after the Attempt had been given up as lost. It changes nothing."""
     variables: dict[str, int]
     """The version of each Variable that it received."""
 

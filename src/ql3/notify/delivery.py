@@ -2,13 +2,12 @@
 
 from datetime import tzinfo
 
-from ql3.deployment import logs
 from ql3.deployment.folder import Deployment
 from ql3.model import zones
 from ql3.model.errors import Ql3Error
 from ql3.model.units import HOUR, MINUTE, SECOND, format_time
 from ql3.notify import services
-from ql3.store import notices
+from ql3.store import logs, notices
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
 from ql3.store.notices import Channel, Notice
@@ -26,7 +25,7 @@ def deliver(db: Database, deployment: Deployment) -> None:
         if not notices.postpone(db, channel, db.now_ms() + _LEASE_MS, channel.failures):
             continue
         ids, oldest = notices.waiting(db, channel, _LISTED)
-        sent = not ids or _send(db, keyring, channel, *_compose(deployment, oldest, len(ids), zone))
+        sent = not ids or _send(db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone))
         with db.transaction():
             if sent:
                 notices.delivered(db, ids)
@@ -41,7 +40,7 @@ def _send(db: Database, keyring: Keyring, channel: Channel, title: str, body: st
         return False
 
 
-def _compose(deployment: Deployment, oldest: list[Notice], count: int, zone: tzinfo) -> tuple[str, str]:
+def _compose(db: Database, deployment: Deployment, oldest: list[Notice], count: int, zone: tzinfo) -> tuple[str, str]:
     parts = []
     for notice in oldest:
         finding = notice.finding.worded(zone)
@@ -52,7 +51,7 @@ def _compose(deployment: Deployment, oldest: list[Notice], count: int, zone: tzi
             lines.append(f"Next step: {finding.mend}")
         if notice.log:
             size = _LOG_BUDGET // len(oldest)
-            (offset, data), _ = logs.read(logs.path_of(deployment.logs, *notice.log), -size, size)
+            (offset, data), _ = logs.read(db, deployment, notice.log, -size, size)
             lines.append("…" * bool(offset) + data.decode(errors="ignore").rstrip())
         parts.append("\n".join(lines))
     if count > len(oldest):

@@ -86,8 +86,13 @@ def begin(db: Database, node: str, claims: list[tuple[Run, dict[str, int]]], now
     db.update_rows("runs", "state, attempt, started_at_ms", "run_id", changes)
 
 
-def finish(db: Database, schemas: Schemas, node: str, outcomes: dict[tuple[int, int], Outcome], now_ms: int) -> None:
-    """Record the outcomes of (Run, number) pairs, with all that follows: retries, chains and notices."""
+def finish(
+    db: Database, schemas: Schemas, node: str, outcomes: dict[tuple[int, int], Outcome], now_ms: int
+) -> list[tuple[int, int]]:
+    """Record the outcomes of (Run, number) pairs, with all that follows: retries, chains and notices.
+
+    Returns those that it recorded. The others had ended already.
+    """
     run_ids = [run_id for run_id, _ in outcomes]
     tasks = db.query("SELECT DISTINCT project_id, task_id FROM runs WHERE run_id IN {numbers}", run_ids)
     events = [(project_id, ending_event(task_id, on)) for project_id, task_id in tasks for on in ENDINGS]
@@ -114,6 +119,38 @@ def finish(db: Database, schemas: Schemas, node: str, outcomes: dict[tuple[int, 
     if followers:
         _arm_followers(db, [run for run, _, _ in judged], set(heads), now_ms)
     notices.report(db, [alert for each in judged if (alert := _alert(*each))], now_ms)
+    return [(run.run_id, run.attempt) for run, _, _ in ended]
+
+
+def awaits_late_report(db: Database, node: str, attempt: tuple[int, int]) -> bool:
+    sql = (
+        "SELECT 1 FROM attempts WHERE run_id = ? AND number = ? AND node = ? AND state = 'lost' AND late_state IS NULL"
+    )
+    return bool(db.value(sql, *attempt, node))
+
+
+def report_late(db: Database, node: str, attempt: tuple[int, int], outcome: Outcome) -> None:
+    """Note how an Attempt that was given up as lost really ended. Its Run stays as it is."""
+    mine = "a.run_id = ? AND a.number = ?"
+    counted = "CASE WHEN a.log_expired THEN 0 ELSE a.log_bytes END"
+    sql = f"SELECT r.project_id, {counted} FROM attempts a CROSS JOIN runs r WHERE {mine} AND r.run_id = a.run_id"
+    for project_id, log_bytes in db.query(sql, *attempt):
+        tallies.add(db, node, {(project_id, tallies.LOG_BYTES): outcome.log_bytes - log_bytes})
+    changes = "late_state = ?, late_exit_code = ?, log_bytes = ?, log_expired = FALSE"
+    db.execute(
+        f"UPDATE attempts AS a SET {changes} WHERE {mine}",
+        outcome.state,
+        outcome.exit_code,
+        outcome.log_bytes,
+        *attempt,
+    )
+
+
+def must_yield(db: Database, run_id: int) -> bool:
+    """Whether a job that was given up as lost would overlap another that its Task forbids."""
+    sql = """SELECT 1 FROM runs t CROSS JOIN runs o {by runs_unfinished} WHERE t.run_id = ? AND t.exclusive
+        AND o.project_id = t.project_id AND o.task_id = t.task_id AND o.finished_at_ms IS NULL LIMIT 1"""
+    return bool(db.value(sql, run_id))
 
 
 def _command(schemas: Schemas, task: Stored[Task]) -> Command | None:

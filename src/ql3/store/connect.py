@@ -1,18 +1,40 @@
 """Opens a deployment's database."""
 
+from typing import TYPE_CHECKING
+
 from ql3.deployment.folder import Deployment
+from ql3.model.errors import Invalid
 from ql3.store import schema
 from ql3.store.database import Database
 from ql3.store.sqlite import Sqlite
 
+if TYPE_CHECKING:
+    from ql3.store.postgres import Postgres
+
 
 def connect(deployment: Deployment, patience_ms: int = 30_000) -> Database:
     """Never creates or migrates. `patience_ms` is how long to wait for another writer."""
-    deployment.require()
-    db = Sqlite(deployment.database, deployment.wake, patience_ms=patience_ms)
+    if deployment.clustered:
+        db: Database = connect_cluster(deployment, patience_ms)
+    else:
+        deployment.require()
+        db = Sqlite(deployment.database, deployment.wake, patience_ms=patience_ms)
     try:
         schema.check(db)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def connect_cluster(deployment: Deployment, patience_ms: int = 30_000) -> "Postgres":
+    settings = deployment.settings
+    if not (settings.database_url and settings.cluster_key_file):
+        raise Invalid(
+            "a cluster needs database_url and cluster_key_file; set QL3_DATABASE_URL and QL3_CLUSTER_KEY_FILE"
+        )
+    try:
+        from ql3.store.postgres import Postgres
+    except ImportError:
+        raise Invalid('a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"') from None
+    return Postgres(settings.database_url, patience_ms=patience_ms)

@@ -3,13 +3,27 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import psycopg
 from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
+from ql3.model.errors import Busy, Conflict, Invalid, Ql3Error, Unavailable
 from ql3.store.database import Clock, Database, Row, bind, encode
+
+_CONNECTION_DEFAULTS: dict[str, Any] = {
+    "application_name": "ql3",
+    "target_session_attrs": "read-write",
+    "connect_timeout": 3,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "tcp_user_timeout": 15_000,
+}
+_SHORTEST_IDLE_MS = 3000
+# The statements are written as chains of index look-ups, and must stay so whatever the statistics say.
+_PLANNING = """SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off"""
 
 _REFUSE = """
 CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql
@@ -36,29 +50,47 @@ class Postgres(Database):
     BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
     def __init__(self, url: str, clock: Clock | None = None, patience_ms: int = 30_000) -> None:
-        self._url = url
+        try:
+            self._target: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:  # Its message would repeat the password.
+            raise Invalid("database_url must read like postgresql://USER:PASSWORD@HOST/DATABASE") from None
         self._clock = clock
         self._patience_ms = patience_ms
-        self._listening = False
+        self._listening = self._in_transaction = False
         self._connection = self._connect()
 
     def _connect(self) -> psycopg.Connection[Row]:
         try:
-            connection = psycopg.connect(self._url, autocommit=True, client_encoding="UTF8")
-            connection.execute(f"SET lock_timeout = {self._patience_ms}; SET jit = off")
+            connection = psycopg.connect(make_conninfo(**self._target), autocommit=True, client_encoding="UTF8")
+            # A process that freezes inside a transaction must not keep its locks for much longer than others wait.
+            idle_ms = max(self._patience_ms, _SHORTEST_IDLE_MS)
+            connection.execute(
+                f"SET lock_timeout = {self._patience_ms}; SET idle_in_transaction_session_timeout = {idle_ms};"
+                + _PLANNING
+            )
         except psycopg.Error as error:
             raise _translate(error) from error
         self._listening = False
         return connection
 
     def _run(self, sql: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Row]:
-        # A failed transaction always ends in ROLLBACK, so a new connection never continues an old one.
-        if self._connection.closed and sql != "ROLLBACK":
+        """A new connection never continues an old one's transaction."""
+        between = not self._in_transaction
+        self._in_transaction = sql != "ROLLBACK" and sql != "COMMIT" and not between
+        fresh = between and self._connection.closed
+        if fresh:
             self._connection = self._connect()
         try:
-            return self._connection.execute(_statement(sql), bind(parameters))
+            cursor = self._connection.execute(_statement(sql), bind(parameters))
         except psycopg.Error as error:
+            if isinstance(error, errors.ReadOnlySqlTransaction):  # The primary is another server now.
+                self._connection.close()
+            # The server may have restarted since this connection was last used.
+            if between and not fresh and self._connection.closed and sql.startswith(("SELECT", "BEGIN")):
+                return self._run(sql, parameters)
             raise _translate(error) from error
+        self._in_transaction |= sql.startswith("BEGIN")
+        return cursor
 
     def now_ms(self) -> int:
         if self._clock:
@@ -106,6 +138,10 @@ class Postgres(Database):
 
     def fileno(self) -> int:
         return self._connection.fileno()
+
+    def continue_serial(self, table: str, column: str) -> None:
+        """After rows were inserted with their own numbers."""
+        self.execute(f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}")
 
     def close(self) -> None:
         self._connection.close()

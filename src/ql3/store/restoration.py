@@ -1,9 +1,10 @@
 """Brings a restored database to the present. What happened after its backup is unknown, so none of it is repeated."""
 
+from ql3.deployment.folder import LOCAL_NODE
 from ql3.model.definitions import Schemas
 from ql3.model.heads import schedule_of
 from ql3.model.runs import Outcome
-from ql3.store import attempts, cursors, definitions, nodes, runs, skips
+from ql3.store import attempts, cursors, definitions, runs, skips
 from ql3.store.database import Database, Key
 
 
@@ -12,7 +13,7 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     runs.cancel(db, [run_id for (run_id,) in unfinished], "restored", now_ms)
     lost = Outcome("lost", error="it was running when the backup was made")
     running = db.query("SELECT run_id, number FROM attempts WHERE finished_at_ms IS NULL")
-    attempts.finish(db, schemas, nodes.LOCAL, dict.fromkeys(running, lost), now_ms)
+    attempts.finish(db, schemas, LOCAL_NODE, dict.fromkeys(running, lost), now_ms)
     after: Key = ("", "")
     while page := definitions.active_triggers(db, after):
         passed = []

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import ClassVar
 
@@ -118,6 +118,12 @@ class Sqlite(Database):
                 self._connection.backup(copy)
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
+
+    def pages(self, table: str, names: str = "*") -> Iterator[tuple[str, list[Row]]]:
+        """All rows of a table, with the names of their columns."""
+        cursor = self._connection.execute(f"SELECT {names} FROM {table}")
+        while rows := cursor.fetchmany(2000):
+            yield ", ".join(column[0] for column in cursor.description), rows
 
     def file_problems(self) -> list[str]:
         found = [message for (message,) in self.query("PRAGMA quick_check(20)") if message != "ok"]

@@ -1,6 +1,7 @@
 """The panel process. It inherits the socket as descriptor 3, and leaves when idle or when the daemon dies."""
 
 import asyncio
+import math
 import os
 import socket
 import ssl
@@ -14,7 +15,7 @@ from ql3.web.app import create_app
 
 
 class Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, idle_ms: int) -> None:
+    def __init__(self, config: uvicorn.Config, idle_ms: float) -> None:
         super().__init__(config)
         self._idle, self._used_at, self._served = idle_ms / 1000, time.monotonic(), 0
 
@@ -59,4 +60,4 @@ config = uvicorn.Config(
     ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_ca else ssl.CERT_NONE,
 )
 # A socket object that knows its protocol, rather than `fd=`, is what makes asyncio set TCP_NODELAY.
-Server(config, settings.panel_idle).run([socket.socket(fileno=3)])
+Server(config, math.inf if settings.profile == "cluster" else settings.panel_idle).run([socket.socket(fileno=3)])

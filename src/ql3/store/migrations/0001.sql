@@ -7,12 +7,15 @@ CREATE TABLE facts (
 ) {keyed};
 
 CREATE TABLE nodes (
-    name          TEXT NOT NULL PRIMARY KEY,
-    boot          TEXT NOT NULL,
-    labels        TEXT NOT NULL,
-    concurrency   INTEGER NOT NULL,
-    started_at_ms BIGINT NOT NULL,
-    url           TEXT
+    name           TEXT NOT NULL PRIMARY KEY,
+    boot           TEXT NOT NULL,
+    labels         TEXT NOT NULL,
+    concurrency    INTEGER NOT NULL,
+    started_at_ms  BIGINT NOT NULL,
+    url            TEXT,
+    spool          TEXT NOT NULL,
+    lease_until_ms BIGINT NOT NULL,
+    draining       BOOLEAN NOT NULL
 ) {keyed};
 
 -- Access
@@ -38,12 +41,14 @@ CREATE TABLE bindings (
     PRIMARY KEY (project_id, user_id)
 ) {keyed};
 
+-- Only a cluster fills `wrapped`: the key itself, encrypted under the key that its nodes share.
 CREATE TABLE keys (
     key_id        TEXT NOT NULL PRIMARY KEY,
     purpose       TEXT NOT NULL CHECK (purpose IN ('pepper', 'data')),
     state         TEXT NOT NULL CHECK (state IN ('active', 'retired', 'destroyed')),
     fingerprint   TEXT NOT NULL,
-    created_at_ms BIGINT NOT NULL
+    created_at_ms BIGINT NOT NULL,
+    wrapped       TEXT
 ) {keyed};
 CREATE UNIQUE INDEX keys_active ON keys (purpose) WHERE state = 'active';
 
@@ -236,12 +241,24 @@ CREATE TABLE attempts (
     peak_memory_bytes BIGINT,
     log_bytes         BIGINT NOT NULL DEFAULT 0,
     log_expired       BOOLEAN NOT NULL DEFAULT FALSE,
+    late_state        TEXT,
+    late_exit_code    INTEGER,
     variables         TEXT NOT NULL,
     PRIMARY KEY (run_id, number),
     CHECK ((state = 'running') = (finished_at_ms IS NULL))
 ) {keyed};
 CREATE UNIQUE INDEX attempts_running ON attempts (run_id) WHERE finished_at_ms IS NULL;
 CREATE INDEX attempts_logged ON attempts (finished_at_ms) WHERE log_bytes > 0 AND NOT log_expired;
+
+-- A cluster's logs. A chunk is named by the offset just past its last byte.
+CREATE TABLE log_chunks (
+    run_id     BIGINT NOT NULL,
+    number     INTEGER NOT NULL,
+    end_offset BIGINT NOT NULL,
+    data       BYTEA NOT NULL,
+    PRIMARY KEY (run_id, number, end_offset),
+    FOREIGN KEY (run_id, number) REFERENCES attempts ON DELETE CASCADE
+);
 
 -- The Tasks whose last verdict was a failure, so that `status` need not look at every Task.
 CREATE TABLE failing (
