@@ -1,13 +1,14 @@
 """The client for `--server`: the same operations, over HTTP."""
 
 import http.client
+import re
 import ssl
 import time
 from urllib.parse import urlsplit
 
 import msgspec
 
-from ql3.admin.operation import Operation, R, Result
+from ql3.admin.operation import Operation, R, Result, Write
 from ql3.client import Client
 from ql3.deployment.settings import Settings
 from ql3.model import errors
@@ -31,7 +32,7 @@ class RemoteClient(Client):
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         try:
             url = urlsplit(settings.server)
-            if url.scheme not in ("http", "https") or not url.hostname:
+            if url.scheme not in ("http", "https") or not url.hostname or not re.fullmatch("[!-~]*", url.path):
                 raise ValueError(url)
             self._connection = http.client.HTTPConnection(url.hostname, url.port or 80, timeout=600)
             if url.scheme == "https":
@@ -64,6 +65,9 @@ class RemoteClient(Client):
                 trouble = str(error) or type(error).__name__
                 if final and not isinstance(error, ssl.SSLEOFError):
                     break
+        else:
+            if isinstance(request, Write):
+                trouble += "; the change may have been made, so look before you repeat it"
         raise Unavailable(f"{self._server}: {trouble}")
 
     def _result(self, operation: Operation[R, Result], status: int, body: bytes) -> Result:

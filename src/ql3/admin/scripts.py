@@ -46,7 +46,11 @@ class Script(Record):
 
 
 def _root(call: Call) -> str:
-    return call.deployment.scripts_of(call.project_id)
+    """Another Project's folder lies among the default Project's scripts, where a link could take its place."""
+    root, top = call.deployment.scripts_of(call.project_id), call.deployment.scripts
+    if os.path.relpath(os.path.realpath(root), os.path.realpath(top)) != os.path.relpath(root, top):
+        raise Conflict("a link stands in place of this Project's folder of scripts, and links are not followed")
+    return root
 
 
 @operation("script.list", "task.update")

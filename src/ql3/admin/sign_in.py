@@ -66,11 +66,10 @@ def by_link(service: Service, link: str, address: str, device: str) -> Token:
 def by_password(service: Service, user_id: str, password: str, code: str, address: str, device: str) -> Token:
     """Without a second factor on record the session is weak: it cannot change what runs."""
     db = service.db
-    limits = {
-        f"pair {address} {user_id}": _TRIES_OF_PAIR,
-        f"address {address}": _TRIES_OF_ADDRESS,
-        f"user {user_id}": _TRIES_OF_USER,
-    }
+    # An unknown name may be a password typed into the wrong field, so it is never stored as typed.
+    name = hmac.new(service.keyring.material(service.keyring.active("pepper")), user_id.encode(), "sha256").hexdigest()
+    pair = f"pair {address} {name}"
+    limits = {pair: _TRIES_OF_PAIR, f"address {address}": _TRIES_OF_ADDRESS, f"user {name}": _TRIES_OF_USER}
     # The try is counted before it is judged, so that guesses in parallel gain nothing.
     _count(service, limits)
     login, user = logins.find(db, service.keyring, user_id), access.user(db, user_id)
@@ -81,11 +80,11 @@ def by_password(service: Service, user_id: str, password: str, code: str, addres
             fits = step is not None and logins.spend_totp_step(db, user_id, step)
         if fits:
             logins.take_back_try(db, list(limits))
+            logins.forget_tries(db, pair)
             assurance, means = (
                 (Assurance.STRONG, "password_and_totp") if login.totp_secret else (Assurance.WEAK, "password")
             )
             return _open_session(service, user_id, assurance, means, f"{device}, {address}")
-        # An unknown name may be a password typed into the wrong field.
         founding.record(db, "sign_in", None, "credential_rejected", f"{user_id if user else '?'} from {address}")
     raise Unauthenticated("the name, password or code is wrong")
 

@@ -95,6 +95,8 @@ def write(root: str, path: str, content: bytes) -> None:
 
 
 def rename(root: str, path: str, new_path: str) -> None:
+    if (old := steps(path)) and old == steps(new_path)[:-1][: len(old)]:
+        raise Invalid(f"{path} cannot move into itself")
     with _parent(root, path) as (folder, name):
         os.lstat(name, dir_fd=folder)
         with _parent(root, new_path, create=True) as (new_folder, new_name):

@@ -72,3 +72,7 @@ def tries(db: Database, subject: str, now_ms: int, window_ms: int) -> int:
 
 def take_back_try(db: Database, subjects: list[str]) -> None:
     db.execute("UPDATE lockouts SET tries = tries - 1 WHERE subject IN {texts}", subjects)
+
+
+def forget_tries(db: Database, subject: str) -> None:
+    db.execute("DELETE FROM lockouts WHERE subject = ?", subject)

@@ -1,6 +1,7 @@
 """The HTTP API: one route for each operation of the table. It takes bearer tokens only, so it needs no CSRF guard."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -22,6 +23,11 @@ from ql3.web.backend import address, backend, http_status, read_body
 
 BODY_LIMIT = 2 << 20
 _LARGER_BODIES = {"manifest.apply": 96 << 20, "manifest.preview": 96 << 20, "script.save": 12 << 20}
+_ADVICE = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": str(sign_in.WINDOW_MS // 1000)},
+    503: {"Retry-After": "5"},
+}
 
 
 def routes() -> list[Route]:
@@ -46,9 +52,8 @@ def as_json(value: object, status_code: int = 200, headers: Mapping[str, str] | 
 
 
 def refusal(_: Request, error: Ql3Error) -> Response:
-    challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else None
-    message = str(error).encode(errors="replace").decode()
-    return as_json({"code": error.code, "message": message}, http_status(error), challenge)
+    message, status_code = str(error).encode(errors="replace").decode(), http_status(error)
+    return as_json({"code": error.code, "message": message}, status_code, _ADVICE.get(status_code))
 
 
 async def _bearer(request: Request, operation_name: str) -> tuple[str, Credential]:
@@ -59,7 +64,7 @@ async def _bearer(request: Request, operation_name: str) -> tuple[str, Credentia
 
     def authenticate(service: Service) -> Credential:
         try:
-            return service.authenticate(Token.parse(token.strip()))
+            return service.authenticate(Token.parse(token.strip()), ("token",))
         except Unauthenticated:
             sign_in.reject(service, operation_name, address(request))
             raise
@@ -70,15 +75,18 @@ async def _bearer(request: Request, operation_name: str) -> tuple[str, Credentia
 def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         token, credential = await _bearer(request, operation.name)
-        limit = _LARGER_BODIES.get(operation.name, BODY_LIMIT) if credential.assurance else BODY_LIMIT
+        manages = credential.assurance and credential.role != "viewer" and credential.task_id is None
+        limit = _LARGER_BODIES.get(operation.name, BODY_LIMIT) if manages else BODY_LIMIT
         body = await read_body(request, limit) if request.method == "POST" else None
 
         def call(service: Service) -> Response:
             fields = dict(request.query_params) if body is None else _decode(body)
             fields.setdefault("projectId", credential.project_id or DEFAULT_PROJECT)
-            return as_json(
-                service.call(token, operation, convert(fields, operation.request_type, strict=body is not None))
-            )
+            try:
+                asked = convert(fields, operation.request_type, strict=body is not None)
+                return as_json(service.call(token, operation, asked))
+            except RecursionError:  # The decoder lets through a little more depth than later steps have room for.
+                raise Invalid("the body is nested too deeply") from None
 
         return await backend(request).run(call)
 
@@ -100,7 +108,9 @@ async def _hook(request: Request) -> Response:
         raise Forbidden("a hook needs a token for one Task: `ql3 token add NAME --role operator --task ID`")
     fields = {"projectId": credential.project_id, "taskId": credential.task_id}
     if key := request.headers.get("idempotency-key"):
-        fields["mutationId"] = key
+        # Senders choose any text, and two of them may choose the same.
+        digits = sha256(f"{credential.credential_id} {key}".encode()).hexdigest()
+        fields["mutationId"] = f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"
     start = convert(fields, runs.StartRun)
     return as_json(await backend(request).run(lambda service: service.call(token, runs.start, start)))
 

@@ -57,4 +57,5 @@ def create_app(deployment: Deployment) -> ASGIApp:
 
 def _no_route(_: Request, error: HTTPException) -> Response:
     code = {404: "NOT_FOUND", 405: "METHOD_NOT_ALLOWED"}.get(error.status_code, "INVALID")
-    return api.as_json({"code": code, "message": error.detail}, error.status_code, error.headers)
+    message = "there is no such route; check the URL, or --server" if code == "NOT_FOUND" else error.detail
+    return api.as_json({"code": code, "message": message}, error.status_code, error.headers)

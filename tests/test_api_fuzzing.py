@@ -1,0 +1,41 @@
+"""schemathesis against the OpenAPI document. `FUZZ_EXAMPLES=200 FUZZ_SEED=7` makes it search further."""
+
+import os
+import subprocess
+from contextlib import closing
+
+from support.served import Served
+from support.site import BIN
+
+from ql3.admin import runs, tasks
+from ql3.model.options import TaskOptions
+from ql3.store.sqlite import Sqlite
+
+# These would send messages, start jobs, or take away the token that the search needs.
+LEFT_OUT = r"^(channel\.(add|test)|run\.(start|retry)|credential\.revoke|user\.(role|switch)|project\.archive)$"
+
+
+def test_no_generated_request_causes_a_server_error(site):
+    with closing(Served(site)) as served:
+        served.console(
+            tasks.add, task_id="0", options=TaskOptions(command="echo hi", cron=["0 0 1 1 *"], timezone="UTC")
+        )
+        site.finished(served.console(runs.start, task_id="0").run.run_id)
+        # Generated commands must never start, so from here on the database drops every new Run.
+        with closing(Sqlite(str(site.root / "ql3.sqlite"), "")) as db:
+            db.execute("CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END")
+        options = {
+            "--header": f"Authorization: Bearer {served.token(manage=True)}",
+            "--checks": "not_a_server_error,response_schema_conformance",
+            "--exclude-operation-id-regex": LEFT_OUT,
+            "--phases": "fuzzing",
+            "--max-examples": os.environ.get("FUZZ_EXAMPLES", "3"),
+            "--seed": os.environ.get("FUZZ_SEED", "1"),
+            "--generation-database": "none",
+            "--suppress-health-check": "all",
+            "--request-timeout": "60",
+        }
+        command = [BIN / "schemathesis", "run", f"{served.url}/api/openapi.json", *map("=".join, options.items())]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
+        assert done.returncode == 0, done.stdout + done.stderr + served.daemon.log.read_text()
+        assert len(served.console(runs.list_runs).items) == 1
