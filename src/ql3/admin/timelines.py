@@ -1,5 +1,6 @@
 """Due times laid out over time: a Task's record, the Project's day, and a schedule's future."""
 
+from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import Annotated, Literal
 
@@ -10,7 +11,7 @@ from ql3.admin.explanations import Worded
 from ql3.admin.operation import Call, Page, Request, operation
 from ql3.model import findings, schedules
 from ql3.model.definitions import Task, Trigger
-from ql3.model.fields import MAX_INTEGER, PAGE, PageSize, Record
+from ql3.model.fields import END, MAX_INTEGER, PAGE, PageSize, Record
 from ql3.model.findings import Finding
 from ql3.model.heads import CurrentTrigger, TriggerHead
 from ql3.model.options import Timing
@@ -28,7 +29,7 @@ Hour = Literal["quiet", "due", "ran", "skipped", "failed"]
 
 class ReadRecord(Worded, kw_only=True):
     task_id: str
-    after: Annotated[str, Meta(pattern="^([0-9]{1,15}:[0-9]{1,16})?$")] = ""
+    after: Annotated[str, Meta(pattern=f"^([0-9]{{1,15}}:[0-9]{{1,16}})?{END}")] = ""
     limit: PageSize = 25
 
 
@@ -69,11 +70,12 @@ def record(call: Call, request: ReadRecord) -> Page[Occasion]:
     definitions.task(call.db, *key)
     until_ms, before_run = map(int, request.after.split(":")) if request.after else (call.now_ms, MAX_INTEGER)
     own = [_of_run(call, run) for run in runs.page(call.db, *key, None, before_run, limit + 1)]
+    since_ms = min(each.first_ms for each in own) if len(own) > limit else 0
     spans = []
     for trigger in definitions.triggers_of(call.db, [key])[key]:
         for skip in skips.of_trigger(call.db, call.key(trigger.head.trigger_id), until_ms, limit + 2):
             spans.append(Occasion(skip.first_ms, skip.last_ms, findings.of_skip(skip, skip.last_ms)))
-        spans += _idle_spans(call, trigger.head, until_ms, limit + 1)
+        spans += _idle_spans(call, trigger.head, since_ms, until_ms, limit + 1)
     spans = sorted((span for span in spans if span.last_ms <= until_ms), key=lambda span: span.last_ms)
     # Runs keep the order of their ids and spans that of their times, so that one cursor can resume both.
     merged: list[Occasion] = []
@@ -93,20 +95,27 @@ def _of_run(call: Call, run: Run) -> Occasion:
     return Occasion(at_ms, at_ms, explanations.of_run(call, run), run)
 
 
-def _idle_spans(call: Call, head: TriggerHead, until_ms: int, limit: int) -> list[Occasion]:
+def _idle_spans(call: Call, head: TriggerHead, since_ms: int, until_ms: int, limit: int) -> list[Occasion]:
     """Between two revisions a Trigger has one state, so one due time speaks for all of that stretch."""
-    own = definitions.revisions(call.db, Trigger, call.key(head.trigger_id), effective_before_ms=until_ms, limit=PAGE)
-    its = definitions.revisions(call.db, Task, call.key(head.task_id), effective_before_ms=until_ms, limit=PAGE)
-    edges = sorted({until_ms, *(each.effective_at_ms for each in own), *(each.effective_at_ms for each in its)})
-    spans = []
-    for end_ms, start_ms in pairwise(reversed(edges)):
+    # A stretch is judged at its own end, even beyond the cursor. Otherwise the next page would list it again.
+    edges = {call.now_ms}.union(*(_revised_at(call, head, before_ms) for before_ms in {call.now_ms, until_ms}))
+    spans: list[Occasion] = []
+    for end_ms, start_ms in pairwise(sorted(edges, reverse=True)):
+        if len(spans) > limit or end_ms < since_ms:
+            break
+        if start_ms >= until_ms:
+            continue
         found = explanations.explain(call, head, end_ms)
         if found and found.code in _STATES_WITHOUT_ROWS and (due_ms := found.due_at_ms or 0) > start_ms:
             unreached = found.code in ("damaged", "no_daemon") and head.next_at_ms
             spans.append(Occasion(min(unreached or start_ms, due_ms), due_ms, found))
-        if len(spans) == limit:
-            break
     return spans
+
+
+def _revised_at(call: Call, head: TriggerHead, before_ms: int) -> set[int]:
+    own = definitions.revisions(call.db, Trigger, call.key(head.trigger_id), effective_before_ms=before_ms, limit=PAGE)
+    its = definitions.revisions(call.db, Task, call.key(head.task_id), effective_before_ms=before_ms, limit=PAGE)
+    return {each.effective_at_ms for each in own} | {each.effective_at_ms for each in its}
 
 
 @operation("timeline", "run.read")
@@ -117,14 +126,14 @@ def day(call: Call, request: Request) -> Day:
     lanes: dict[str, list[Hour]] = {}
     for _, trigger in sorted(definitions.triggers(call.db, keys).items()):
         hours = lanes.setdefault(trigger.head.task_id, ["quiet"] * 49)
-        for at_ms, state in (*_future(call, trigger, first_ms + 49 * HOUR), *_past(call, trigger.head, first_ms)):
+        for at_ms, state in (*_future(call, trigger, first_ms + 49 * HOUR), *_past(call, trigger, first_ms)):
             if 0 <= (hour := (at_ms - first_ms) // HOUR) < len(hours):
                 hours[hour] = max(hours[hour], state, key=("quiet", "due", "ran", "skipped", "failed").index)
     return Day(first_ms, [Lane(*each) for each in lanes.items()])
 
 
-def _past(call: Call, head: TriggerHead, first_ms: int) -> list[tuple[int, Hour]]:
-    key, before_ms = call.key(head.trigger_id), call.now_ms + 1
+def _past(call: Call, trigger: CurrentTrigger, first_ms: int) -> list[tuple[int, Hour]]:
+    key, before_ms = call.key(trigger.head.trigger_id), call.now_ms + 1
     found: list[tuple[int, Hour]] = []
     # A job that runs every second is judged by the last Runs of each hour.
     while marks := timelines.marks(call.db, key, first_ms, before_ms, _SAMPLED_PER_HOUR):
@@ -134,20 +143,26 @@ def _past(call: Call, head: TriggerHead, first_ms: int) -> list[tuple[int, Hour]
         one_hour = marks[0][0] < oldest_hour + HOUR
         before_ms = first_ms if len(marks) < _SAMPLED_PER_HOUR else oldest_hour if one_hour else marks[-1][0]
     for skip in skips.of_trigger(call.db, key, call.now_ms, 48):
-        found += [(skip.first_ms, "skipped"), (skip.last_ms, "skipped")]
+        if skip.last_ms >= first_ms:
+            times = _hourly(call, trigger, skip.first_ms, first_ms, skip.last_ms)
+            found += [(at_ms, "skipped") for at_ms in (*times, skip.last_ms)]
     return found
 
 
 def _future(call: Call, trigger: CurrentTrigger, end_ms: int) -> list[tuple[int, Hour]]:
-    """A role that may not see the schedule sees only its next time."""
-    stored, due_ms = trigger.stored.intact(), trigger.head.next_at_ms
+    return [(at_ms, "due") for at_ms in _hourly(call, trigger, trigger.head.next_at_ms, call.now_ms + 1, end_ms)]
+
+
+def _hourly(call: Call, trigger: CurrentTrigger, due_ms: int | None, since_ms: int, end_ms: int) -> Iterator[int]:
+    """From `due_ms` on, one due time of each hour in a span. A role that may not see the schedule gets only that."""
+    stored = trigger.stored.intact()
     visible = stored and call.rights.allows("task.update") and stored.spec.schema in call.schemas.schedules.descriptors
     calendar = call.schemas.schedules.read(stored.spec).calendar if stored and visible else None
-    found: list[tuple[int, Hour]] = []
     while due_ms is not None and due_ms < end_ms:
-        found += [(due_ms, "due")] if due_ms > call.now_ms else []
-        due_ms = calendar.after(max(call.now_ms, due_ms // HOUR * HOUR + HOUR - 1)) if calendar else None
-    return found
+        if due_ms >= since_ms:
+            yield due_ms
+        from_ms = due_ms // HOUR * HOUR + HOUR if due_ms >= since_ms else since_ms
+        due_ms = calendar.after(from_ms - 1) if calendar else None
 
 
 @operation("schedule.preview", "project.read")
