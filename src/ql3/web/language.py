@@ -14,6 +14,7 @@ from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
 from ql3.web import chinese
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
+_OPENINGS = ("a ", "an ", "the ", "this ", "that ", "there ", "no ", "only ", "too ", "changing ")
 
 
 @cache
@@ -46,7 +47,9 @@ class Language:
     def relative(self, ms: int | None) -> str:
         if ms is None:
             return ""
-        length = self.duration(abs(ms - self.now_ms) // SECOND * SECOND)
+        if (gap := abs(ms - self.now_ms)) < SECOND:
+            return self("now")
+        length = self.duration(gap - gap % (SECOND if gap < MINUTE else MINUTE))
         return self("in {length}", length=length) if ms > self.now_ms else self("{length} ago", length=length)
 
     def finding(self, finding: Finding) -> str:
@@ -73,7 +76,8 @@ class Language:
             if found := pattern.search(text):
                 values = {name: self._catalog.get(value, value) for name, value in found.groupdict().items()}
                 return translation.format(**values)
-        return text[:1].upper() + text[1:]
+        # A message may begin with an id or a path, whose case matters.
+        return text[:1].upper() + text[1:] if text.startswith(_OPENINGS) else text
 
 
 @cache

@@ -35,10 +35,26 @@ def values(view: TaskView, timezone: str) -> Values:
     )
 
 
+def unshown(view: TaskView) -> list[str]:
+    """The names in the environment whose values do not fit the field. They are left as they are."""
+    return [
+        name for name, value in ((view.options and view.options.env) or {}).items() if not _is_one_line(value or "")
+    ]
+
+
+def is_mixed(view: TaskView) -> bool:
+    """Whether its Triggers differ in what the form has one field for."""
+    configs = [trigger.spec.config for trigger in view.triggers if trigger.spec]
+    return any(len({each[key] for each in configs if key in each}) > 1 for key in ("timezone", "misfirePolicy"))
+
+
+def _is_one_line(text: str) -> bool:
+    return not {"\n", "\r"} & set(text)
+
+
 def _text(name: str, value: Any) -> str:
     if name in _PAIRS:
-        # A value of several lines does not fit the field, and is left as it is.
-        text = "\n".join(f"{key}={each}" for key, each in value.items() if not {"\n", "\r"} & set(each))
+        text = "\n".join(f"{key}={each}" for key, each in value.items() if _is_one_line(each))
     elif isinstance(value, list):
         text = shlex.join(value) if name == "command" else (" " if name == "variables" else "\n").join(value)
     else:

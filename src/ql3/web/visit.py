@@ -94,7 +94,8 @@ class Visit:
 
     @property
     def here(self) -> str:
-        return self.url(self.request.scope["path"], **self.query)
+        """The page to return to. The answer to a form has no address of its own."""
+        return self.back() if self.request.method == "POST" else self.url(self.request.scope["path"], **self.query)
 
     def back(self, fallback: str = "/") -> str:
         """Where a form wants to return to, if that is a page of this panel."""
@@ -105,7 +106,9 @@ class Visit:
     def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
         from ql3.web.templating import render
 
-        tone, _, text = unquote(self.cookies.get(_FLASH, "")).partition(" ")
+        # A redraw in the background must not use up a message that is meant for the next page.
+        waiting = "" if "x-redraw" in self.request.headers else self.cookies.get(_FLASH, "")
+        tone, _, text = unquote(waiting).partition(" ")
         context.setdefault("flash", text and (tone, text))
         response = HTMLResponse(render(self.service.deployment, template, visit=self, say=self.say, **context), status)
         if text:
@@ -190,4 +193,5 @@ def _answer(view: View, visit: Visit, public: bool) -> Response:
             return _to_login(visit)
         if posted and visit.field("back") and not isinstance(error, Forbidden):
             return visit.redirect(visit.back(), visit.say.error(error), "bad")
-        return visit.page("refusal.html", http_status(error), message=visit.say.error(error))
+        known = "me" in vars(visit)
+        return visit.page("refusal.html", http_status(error), message=visit.say.error(error), known=known)

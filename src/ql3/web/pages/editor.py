@@ -16,14 +16,21 @@ from ql3.web.visit import Visit, route
 
 
 def _form(
-    visit: Visit, task_id: str | None, values: Values, start: Values, status: int = 200, **context: Any
+    visit: Visit, view: catalog.TaskView | None, values: Values, start: Values, status: int = 200, **context: Any
 ) -> Response:
     if not visit.can("task.edit"):
         raise Forbidden("changing a Task needs the role operator, and a sign-in by link or with a second factor")
     context.setdefault("theirs", {})
+    context |= {"unshown": view and task_form.unshown(view), "mixed": view and task_form.is_mixed(view)}
     start_text, zone_names = msgspec.json.encode(start).decode(), sorted(set(zones.names().values()))
     return visit.page(
-        "editor.html", status, task_id=task_id, values=values, start=start_text, zones=zone_names, **context
+        "editor.html",
+        status,
+        task_id=view and view.task_id,
+        values=values,
+        start=start_text,
+        zones=zone_names,
+        **context,
     )
 
 
@@ -52,7 +59,7 @@ def create(visit: Visit) -> Response:
 def edit_form(visit: Visit) -> Response:
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     values = task_form.values(view, visit.say.zone_name)
-    return _form(visit, view.task_id, values, values)
+    return _form(visit, view, values, values)
 
 
 @route("/task/edit", "POST")
@@ -65,7 +72,7 @@ def edit(visit: Visit) -> Response:
     stored = task_form.values(view, start["timezone"])
     mine = {name: value for name, value in values.items() if value != start[name]}
     if theirs := {name: value for name, value in stored.items() if value != start[name]}:
-        return _form(visit, view.task_id, stored | mine, stored, 409, theirs=theirs)
+        return _form(visit, view, stored | mine, stored, 409, theirs=theirs)
     try:
         fields = {
             "taskId": view.task_id,
@@ -77,7 +84,7 @@ def edit(visit: Visit) -> Response:
         }
         return done(visit, visit.url("/task", id=view.task_id), visit.submit(tasks.edit, fields))
     except (Invalid, Conflict) as error:
-        return _form(visit, view.task_id, values, start, http_status(error), flash=("bad", visit.say.error(error)))
+        return _form(visit, view, values, start, http_status(error), flash=("bad", visit.say.error(error)))
 
 
 @route("/schedule")

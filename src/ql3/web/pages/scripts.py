@@ -1,6 +1,7 @@
 """The scripts folder: browse, edit, upload, rename and try."""
 
 import posixpath
+import re
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -46,10 +47,18 @@ def download(visit: Visit) -> Response:
 @route("/scripts/save", "POST")
 def save(visit: Visit) -> Response:
     path, text = visit.field("path"), visit.field("text")
-    old = visit.call(scripts.read, path=path)
+    try:
+        old = visit.call(scripts.read, path=path)
+    except NotFound:
+        visit.call(scripts.save, path=path, content=text.encode())
+        message = visit.say(
+            "Someone moved or deleted this file while you were editing. Your text is saved as a new one."
+        )
+        return visit.redirect(visit.back(), message, "warn")
     content = (text.replace("\n", "\r\n") if b"\r\n" in old.content else text).encode()
     try:
-        if content != old.content:
+        # A browser evens out line ends, which is no edit.
+        if text.encode() != re.sub(b"\r\n?", b"\n", old.content):
             visit.call(scripts.save, path=path, content=content, expected_digest=visit.field("digest"))
     except Conflict:
         message = visit.say(
@@ -63,7 +72,8 @@ def save(visit: Visit) -> Response:
     options = TaskOptions(name=script.path[-60:], command=script.command, cwd=script.cwd, timeout="10m", notify="never")
     options.overlap, options.enabled, options.variables = "replace", True, visit.field("variables").split()
     visit.call(tasks.add, task_id=task_id, options=options, replace=True)
-    return visit.redirect(visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}"))
+    back = visit.url("/scripts", file=path, variables=visit.field("variables"))
+    return visit.redirect(visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}", back=back))
 
 
 @route("/scripts/new", "POST")
@@ -88,4 +98,5 @@ def upload(visit: Visit) -> Response:
 def rename(visit: Visit) -> Response:
     path = visit.field("newPath").strip()
     visit.call(scripts.rename, path=visit.field("path"), new_path=path)
-    return visit.redirect(visit.url("/scripts", folder=posixpath.dirname(path)), visit.say("Done."))
+    url = visit.url("/scripts", file=path) if visit.field("isFile") else visit.url("/scripts", folder=path)
+    return visit.redirect(url, visit.say("Done."))

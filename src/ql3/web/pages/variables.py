@@ -3,15 +3,20 @@
 from starlette.responses import Response
 
 from ql3.admin import variables
+from ql3.model.errors import Invalid
+from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
 
 @route("/variables")
 def variable_list(visit: Visit) -> Response:
-    return visit.page(
-        "variables.html", page=visit.call(variables.list_variables, after=visit.query.get("after", ""), limit=100)
-    )
+    return _list(visit)
+
+
+def _list(visit: Visit, status: int = 200, **context: object) -> Response:
+    page = visit.call(variables.list_variables, after=visit.query.get("after", ""), limit=100)
+    return visit.page("variables.html", status, page=page, **context)
 
 
 @route("/variables/entry", "POST")
@@ -31,4 +36,7 @@ def add(visit: Visit) -> Response:
         "name": visit.field("name").strip(),
         **{name: visit.field(name) for name in ("value", "note", "mutationId")},
     }
-    return done(visit, visit.back(), visit.submit(variables.add_entry, fields))
+    try:
+        return done(visit, visit.back(), visit.submit(variables.add_entry, fields))
+    except Invalid as error:  # The form again, since a pasted value may be hard to get twice.
+        return _list(visit, http_status(error), flash=("bad", visit.say.error(error)))

@@ -2,12 +2,15 @@
 
 import { followLog } from "./log.js";
 
-const base = document.documentElement.dataset.base;
+const { base, project } = document.documentElement.dataset;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-// The server draws times in the browser's zone from the next page on.
-const zone = encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone);
-document.cookie = `ql3_zone=${zone}; path=${base || "/"}; max-age=31536000; samesite=lax`;
+// The server draws times in the browser's zone. A live page that was drawn before it knew is drawn again.
+const zone = `ql3_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}`;
+const zoneIsKnown = () => document.cookie.split("; ").includes(zone);
+const zoneWasKnown = zoneIsKnown();
+document.cookie = `${zone}; path=${base || "/"}; max-age=31536000; samesite=lax`;
+if (!zoneWasKnown && zoneIsKnown() && document.querySelector("[data-live]")) location.reload();
 
 document.querySelector("form[data-auto]")?.requestSubmit();
 
@@ -28,7 +31,7 @@ addEventListener("focusin", ({ target }) => target.matches?.("[data-select]") &&
 // The page at `url`, or null if it cannot be had: the sign-in may have ended, or the server be away.
 async function fetchPage(url) {
   try {
-    const response = await fetch(url, { redirect: "error" });
+    const response = await fetch(url, { redirect: "manual", headers: { "X-Redraw": "1" } });
     return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
   } catch {
     return null;
@@ -36,23 +39,28 @@ async function fetchPage(url) {
 }
 
 // Redrawing must not take away a selection, the keyboard's place, or a button in mid-click.
+// But a Run's end is shown even if the keyboard rests on its Stop button.
 let pressed = false;
 addEventListener("pointerdown", () => (pressed = true));
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(() => (pressed = false), 100));
 
-function inUse(region) {
+function inUse(region, ended) {
   const selection = getSelection();
   const selecting = !selection.isCollapsed && region.contains(selection.anchorNode);
-  return pressed || selecting || region.querySelector("input:checked, :focus-visible");
+  return pressed || selecting || (!ended && region.querySelector("input:checked, :focus-visible"));
 }
 
 async function keepLive() {
   while (document.querySelector("[data-live]")) {
     await pause(document.querySelector("[data-live=fast]") ? 1000 : 3000);
-    const fresh = document.hidden ? null : await fetchPage(location.href);
+    if (document.hidden) continue;
+    const page = await fetchPage(location.href);
+    // Another window may have chosen another Project.
+    const fresh = page?.documentElement.dataset.project === project ? page : null;
+    document.getElementById("away").hidden = Boolean(fresh);
     for (const region of fresh ? document.querySelectorAll("[data-live]") : []) {
       const next = fresh.getElementById(region.id);
-      if (next && !inUse(region)) region.replaceWith(next);
+      if (next && !inUse(region, !next.matches("[data-live]"))) region.replaceWith(next);
     }
   }
 }

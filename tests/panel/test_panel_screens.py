@@ -1,0 +1,104 @@
+import re
+import socket
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import PHONE, button, field, fill, link, press
+
+MARKUP = "<img src=x onerror=alert(1)>\"'<b>&amp;"
+FILE = f"{MARKUP}.sh"
+ID = quote(MARKUP, safe="")
+NAMELESS = re.compile(r"- (?:button|link|textbox|combobox|checkbox)(?::.*)?$", re.MULTILINE)
+SCREENS = [
+    *("", "tasks", "tasks/new", f"task?id={ID}", f"task/revisions?id={ID}", f"task/edit?id={ID}", "runs", "runs/1"),
+    *("variables", "scripts", f"scripts?file={quote(FILE)}", "account"),
+    *(f"settings/{name}" for name in ("people", "tokens", "channels", "audit", "backup")),
+]
+
+
+@pytest.fixture
+def furnished(panel, site):
+    """Markup, and words too long for a line, wherever users' text can go."""
+    long = MARKUP + "W" * 60
+    details = "--name", long, "--description", long, "--env", f"TEXT=</textarea>{long}", "--label", f"team={long}"
+    site.ql3("task", "add", MARKUP, "--cron", "0 0 1 7 *", "--tz", "UTC", *details, "--", 'echo "$TEXT"; exit 1')
+    site.ql3("task", "run", MARKUP, "--wait", code=1)
+    site.ql3("task", "edit", MARKUP, "--no-repin", "--", f"true # {long}")
+    site.ql3("var", "set", "A_VERY_LONG_NAME" * 4, "--note", long, stdin="secret")
+    site.ql3("user", "add", "someone-with-a-long-name" * 2, "--role", "viewer")
+    (site.root / "scripts" / FILE).write_text(f"</textarea>{long}")
+    return panel
+
+
+@pytest.mark.parametrize(("locale", "heading"), [("en-GB", "Tasks"), ("zh-CN", "任务")])
+def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(furnished, locale, heading):
+    page, showing = furnished.enter(viewport=PHONE, has_touch=True, locale=locale), set()
+    for screen in SCREENS:
+        page.goto(screen)
+        if screen == "runs/1":
+            expect(page.locator("#log")).to_contain_text(f"</textarea>{MARKUP}")
+        assert page.locator("img[src=x], [onerror]").count() == 0, screen
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], screen
+        assert NAMELESS.findall(page.locator("body").aria_snapshot()) == [], screen
+        if MARKUP in page.locator("main").inner_text():
+            showing.add(screen)
+    plain = {"tasks/new", "account", *(f"settings/{name}" for name in ("people", "tokens", "channels", "backup"))}
+    assert set(SCREENS) - showing == plain
+    furnished.expect_refusal(404)
+    page.goto(f"task?id={ID}2")
+    expect(page.get_by_role("alert")).to_contain_text("<img")
+    link(page.locator("nav.main"), heading).tap()
+    expect(page.locator("h1")).to_have_text(heading)
+
+
+def test_language_and_theme_follow_the_browser_until_they_are_chosen(panel):
+    page = panel.enter(locale="zh-CN", color_scheme="dark", timezone_id="Asia/Shanghai")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 21, 24)")
+    link(page, "新建任务").click()
+    fill(page, cron="0 24 * * *")
+    expect(page.locator("#preview")).to_contain_text("小时字段：24 超出范围")
+    fill(page, cron="0 9 * * MON-FRI")
+    expect(page.locator("#preview")).to_contain_text("周一至周五 09:00")
+    expect(field(page, "timezone")).to_have_value("Asia/Shanghai")
+    press(page, "English")
+    press(page, "Light")
+    expect(page.locator("h1")).to_have_text("New Task")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 247)")
+
+
+def test_times_follow_the_browser_into_another_zone(panel, page):
+    moved = panel.window(storage_state=page.context.storage_state(), timezone_id="America/Lima")
+    moved.goto("tasks", wait_until="commit")
+    expect(moved.locator("footer")).to_contain_text("Times are in America/Lima")
+
+
+def test_a_browser_without_newer_css_gets_light_colours_and_the_batch_buttons(page, site):
+    site.ql3("task", "add", "job", "--", "true")
+    older = re.sub(r"(light-dark|color-mix|:has)\(", r"\1-unknown(", page.request.get("static/panel.css").text())
+    page.route("**/panel.css", lambda route: route.fulfill(body=older, content_type="text/css"))
+    page.emulate_media(color_scheme="dark")
+    page.goto("tasks")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 247)")
+    expect(link(page, "New Task")).to_have_css("color", "rgb(255, 255, 255)")
+    expect(button(page, "Run now")).to_be_visible()
+
+
+def test_the_panel_stays_within_the_sub_path_of_its_public_url(unserved):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    panel = unserved.serve("--listen", address, "--public-url", f"http://{address}/cron/")
+    page, asked = panel.enter(), []
+    page.on("request", lambda request: asked.append(request.url))
+    link(page, "New Task").click()
+    fill(page, taskId="job", command="echo below", cron="0 0 1 7 *")
+    expect(page.locator("#preview li")).to_have_count(5)
+    press(page, "Create Task")
+    press(page, "Run now")
+    expect(page.locator("#log")).to_have_text("below")
+    for screen in ("", "tasks", "task?id=job", "runs/1", "variables", "scripts", "settings/tokens", "account"):
+        page.goto(screen)
+        asked += page.evaluate("[...document.links].map(a => a.href).concat([...document.forms].map(f => f.action))")
+    press(page, "Sign out")
+    assert [url for url in asked if not url.startswith(f"http://{address}/cron/")] == []
+    assert {cookie["path"] for cookie in page.context.cookies()} == {"/cron"}

@@ -1,0 +1,261 @@
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import button, field, fill, link, message, post, press, row, sign_in
+
+
+@pytest.fixture
+def inbox():
+    """A notification service on loopback. Its `bodies` are what it was sent."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(200 if self.path == "/good" else 404)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.bodies = []
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()
+
+
+def shown_once(page):
+    return page.locator(".notice input").input_value()
+
+
+def invite(page, user, role):
+    page.goto("settings/people")
+    form = page.locator("form.side")
+    fill(form, userId=user)
+    field(form, "role").select_option(role)
+    press(page, "Invite by link")
+    return shown_once(page)
+
+
+def test_entries_are_added_ordered_switched_and_edited(panel, page, site):
+    def received():
+        site.ql3("task", "run", "job", "--wait")
+        return (site.folder / "received").read_text()
+
+    site.ql3("task", "add", "job", "--var", "COOKIE", "--", 'printf %s "$COOKIE" > received')
+    link(page, "Variables").click()
+    fill(page, name="TOO_LONG" * 40, value="first-secret", note="home")
+    panel.expect_refusal(400)
+    press(page, "Add")
+    fill(page, name="COOKIE")
+    press(page, "Add")
+    fill(page, name="COOKIE", value="second-secret", note="work")
+    press(page, "Add")
+    assert "-secret" not in page.content()
+    press(page, "Move up")
+    assert received() == "second-secret&first-secret"
+
+    press(page, "Turn off", row(page, "work"))
+    press(page, "Show and edit", row(page, "home"))
+    expect(field(page, "value")).to_have_value("first-secret")
+    fill(page, value="third\nsecret")
+    press(page, "Save", page.locator("form", has=field(page, "value")))
+    assert received() == "third\nsecret"
+    press(page, "Show and edit", row(page, "home"))
+    press(page, "Remove this entry")
+    expect(page.locator(".rows > li")).to_contain_text(["work"])
+    press(page, "Delete")
+    expect(page.get_by_text("No Variables yet")).to_be_visible()
+
+
+def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel, page, site):
+    folder = site.root / "scripts"
+    link(page, "Scripts").click()
+    files = {"dos.sh": b"\r\necho one\r\n", "mixed.txt": b"a\r\nb\nc\r", "blob": b"\0\xff"}
+    field(page, "files").set_input_files([{"name": n, "mimeType": "text/plain", "buffer": b} for n, b in files.items()])
+    press(page, "Upload")
+    link(page, "blob").click()
+    expect(page.get_by_text("This file is not text")).to_be_visible()
+    link(page, "mixed.txt").click()
+    press(page, "Save")
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
+
+    link(page, "dos.sh").click()
+    page.wait_for_url("**/scripts?file=dos.sh")
+    fill(page, text=field(page, "text").input_value() + "echo two\n")
+    press(page, "Save")
+    fill(page, newPath="../outside.sh")
+    press(page, "Rename")
+    expect(message(page)).to_have_class("banner bad")
+    fill(page, newPath="tools/windows.sh")
+    press(page, "Rename")
+    script = folder / "tools/windows.sh"
+    assert script.read_bytes() == b"\r\necho one\r\necho two\r\n"
+
+    fill(page, text="mine")
+    script.write_text("theirs")
+    panel.expect_refusal(409)
+    press(page, "Save")
+    expect(field(page, "text")).to_have_value("mine")
+    assert script.read_text() == "theirs"
+    script.unlink()
+    press(page, "Save")
+    expect(message(page)).to_contain_text("moved or deleted")
+    assert script.read_text() == "mine"
+    press(page, "Delete")
+    assert not script.exists()
+
+
+def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page, site):
+    site.ql3("var", "set", "WHO", stdin="you")
+    link(page, "Scripts").click()
+    fill(page, name="tools/hello.sh")
+    press(page, "Create")
+    fill(page, text='echo "hello $WHO"; exit 4', variables="WHO")
+    press(page, "Save and try")
+    expect(page.locator("#log")).to_have_text("hello you")
+    expect(page.locator("#run-head .state")).to_have_text("Failed")
+    link(page, "Back to the script").click()
+    expect(field(page, "variables")).to_have_value("WHO")
+
+    page.goto("")
+    press(page, "Dismiss")
+    assert site.json("status")["problems"] == []
+    page.goto("scripts?file=tools/hello.sh")
+    fill(page, text="echo mended")
+    press(page, "Save and try")
+    expect(page.locator("#log")).to_have_text("mended")
+    link(page, "Back to the script").click()
+    link(page, "Make a Task").click()
+    fill(page, taskId="hello")
+    press(page, "Create Task")
+    assert site.ql3("task", "run", "hello", "--wait").stdout == "mended\n"
+
+
+def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, page, site):
+    site.ql3("task", "add", "job", "--cron", "17 4 1 7 *", "--tz", "UTC", "--", "exit $((6 * 7))")
+    site.ql3("task", "run", "job", "--wait", code=42)
+    site.ql3("task", "edit", "job", "--no-repin", "--timeout", "1m")
+    viewer = panel.enter(invite(page, "vera", "viewer"))
+    for path in ("", "tasks", "task?id=job", "task/revisions?id=job", "runs", "runs/1", "settings/tokens"):
+        viewer.goto(path)
+        expect(viewer.locator("nav.main a")).to_have_text(["Overview", "Tasks", "Runs", "Settings"])
+        assert "6 * 7" not in viewer.content() and "17 4" not in viewer.content()
+        # A token of their own is the one thing that a viewer may make.
+        assert viewer.locator("main button").all_inner_texts() == ["Create"] * (path == "settings/tokens")
+        for target in {each.get_attribute("href") for each in viewer.locator("a[href^='/']").all()}:
+            assert viewer.request.get(target).ok, target
+    for path in ("tasks/new", "task/edit?id=job", "variables", "scripts", "settings/people", "settings/backup"):
+        assert viewer.request.get(path).status == 403
+    for operation in ("run.start", "task.disable", "task.archive"):
+        assert post(viewer, "do", operation=operation, taskId="job") == 403
+        assert post(viewer, "tasks/batch", operation=operation, taskId="job") == 403
+    assert post(viewer, "settings/people", userId="vera", role="owner") == 403
+
+    field(row(page, "vera"), "role").select_option("operator")
+    press(page, "Save")
+    viewer.goto("task?id=job")
+    expect(button(viewer, "Repin")).to_be_visible()
+    field(row(page, "vera"), "role").select_option("none")
+    press(page, "Save")
+    panel.expect_refusal(403, 403)
+    assert viewer.goto("variables").status == 403
+    link(viewer, "vera").click()
+    press(viewer, "Sign out")
+
+
+def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_revoked(panel, page, site):
+    site.ql3("task", "add", "job", "--", "true")
+    page.goto("account")
+    fill(page, password="correct horse")
+    press(page, "Set password")
+    weak = panel.window()
+    weak.goto("task?id=job")
+    panel.expect_refusal(401)
+    sign_in(weak, "owner", "wrong horse")
+    expect(message(weak)).to_contain_text("is wrong")
+    sign_in(weak, "owner", "correct horse")
+    expect(weak.locator("main").locator("button, .button")).to_have_text(["Run now"])
+    assert weak.request.get("task/edit?id=job").status == 403
+    assert post(weak, "do", operation="task.disable", taskId="job") == 403
+    assert post(weak, "scripts/new", name="job.sh") == 403
+    press(weak, "Run now")
+    expect(weak.locator("#run-head .state")).to_have_text("Succeeded")
+
+    page.reload()
+    press(page, "Revoke")
+    weak.reload()
+    expect(button(weak, "Sign in")).to_be_visible()
+    panel.expect_refusal(401)
+    weak.goto(panel.first_link, wait_until="commit")
+    expect(message(weak)).to_contain_text("was used already")
+
+
+def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
+    site.ql3("task", "add", "job", "--", "true")
+    page.goto("settings/tokens")
+    fill(page, name="deploy", taskId="job")
+    field(page, "role").select_option("operator")
+    press(page, "Create")
+    token, url = shown_once(page), page.locator(".notice pre").inner_text().split()[-1]
+    caller = panel.window(extra_http_headers={"Authorization": f"Bearer {token}"}).request
+    assert caller.post(url).json()["run"]["taskId"] == "job"
+    link(page, "Tokens").click()
+    expect(page.locator(".notice")).to_have_count(0)
+    press(page, "Revoke")
+    assert caller.post(url).status == 401
+    link(page, "Audit log").click()
+    expect(row(page, "token.add")).to_contain_text("owner")
+    link(page, "Refusals").click()
+    expect(page.locator(".rows > li")).to_contain_text(["credential_rejected"])
+
+
+def test_a_channel_is_added_tested_and_deleted(page, inbox):
+    page.goto("settings/channels")
+    fill(page, url="nonsense")
+    press(page, "Add")
+    expect(message(page)).to_contain_text("not an Apprise URL")
+    for path, outcome in (("good", "was sent"), ("wrong", "did not accept")):
+        fill(page, url=f"json://127.0.0.1:{inbox.server_port}/{path}")
+        press(page, "Add")
+        assert f"{inbox.server_port}/{path}" not in page.content()
+        press(page, "Send a test")
+        expect(message(page)).to_contain_text(outcome)
+        press(page, "Delete")
+    assert "ql3: test" in inbox.bodies[0]
+    expect(page.get_by_text("Nobody is told yet")).to_be_visible()
+
+
+def test_a_backup_downloads_as_an_archive(page, site):
+    (site.root / "scripts/kept.sh").write_text("true")
+    page.goto("settings/backup")
+    fill(page, passphrase="correct horse")
+    with page.expect_download() as download:
+        button(page, "Download a backup").click()
+    assert download.value.suggested_filename.endswith(".tar.gz")
+    with tarfile.open(download.value.path()) as archive:
+        assert any(name.endswith("kept.sh") for name in archive.getnames())
+
+
+def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, page, site):
+    site.ql3("project", "add", "garden")
+    site.ql3("task", "add", "job", "--", "true")
+    page.goto("task?id=job")
+    other = page.context.new_page()
+    other.goto("tasks")
+    with other.expect_navigation():
+        other.get_by_label("Project").select_option("garden")
+    link(other, "Create the first Task").click()
+    fill(other, taskId="job", command="echo garden", name="Water")
+    press(other, "Create Task")
+    expect(other.locator("h1")).to_have_text("Water")
+    assert [task["name"] for task in site.json("task", "list")] == ["job"]
+    assert post(other, "do", operation="task.disable", taskId="job", project="default") == 403
+    # The first window must not turn into the other Project's Task of the same id.
+    expect(page.get_by_text("This page is out of date")).to_be_visible()
+    expect(page.locator("h1")).to_have_text("job")
+
+    guest = panel.enter(invite(other, "gail", "viewer"))
+    guest.goto("tasks")
+    expect(guest.locator(".what > a")).to_have_text(["Water"])
+    expect(guest.get_by_label("Project")).to_have_count(0)

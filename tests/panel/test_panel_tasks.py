@@ -1,0 +1,223 @@
+import json
+import time
+
+import pyotp
+from playwright.sync_api import expect
+from support.browser import button, field, fill, link, message, press, row, sign_in
+
+YEARLY = "--cron", "0 0 1 7 *", "--tz", "UTC"
+
+
+def states(site):
+    return {task["taskId"]: task["state"] for task in site.json("task", "list")}
+
+
+def test_a_newcomer_goes_from_the_first_link_to_a_rollback_without_a_shell(panel, page, site):
+    expect(page.get_by_text("No Tasks yet")).to_be_visible()
+    expect(page.locator("footer")).to_contain_text("Times are in Europe/Berlin")
+    link(page, "Set up").click()
+    fill(page, password="correct horse")
+    press(page, "Set password")
+    key = page.locator("#totp-key").inner_text()
+    panel.expect_refusal(400)
+    fill(page, code="12345")
+    press(page, "Confirm")
+    expect(message(page)).to_contain_text("That code does not fit")
+    fill(page, code=pyotp.TOTP(key).now())
+    press(page, "Confirm")
+    press(page, "Sign out")
+    sign_in(page, "owner", "correct horse", pyotp.TOTP(key).at(time.time() + 30))
+
+    link(page, "Create the first Task").click()
+    preview = page.locator("#preview")
+    field(page, "cron").press_sequentially("0 24 * * *")
+    expect(preview).to_contain_text("24 is out of range")
+    fill(page, cron="30 3 * * *")
+    expect(preview).to_contain_text("At 03:30 every day")
+    expect(preview.locator("li")).to_contain_text(["03:30:00 CE"] * 5)
+    gate = site.folder / "gate"
+    wait = f"for i in $(seq 600); do [ -e {gate} ] && break; sleep .1; done"
+    command = rf"printf '\033[31mred\033[0m plain\n'; {wait}; echo released"
+    fill(page, taskId="tick", command=command, cron="* * * * * *")
+    press(page, "Create Task")
+
+    row(page, "has been running").get_by_role("link").click()
+    log = page.locator("#log")
+    expect(log).to_have_text("red plain")
+    expect(log.get_by_text("red")).to_have_css("color", "rgb(255, 129, 130)")
+    gate.touch()
+    expect(log).to_have_text("red plain released")
+    expect(page.locator("#run-head .state")).to_have_text("Succeeded")
+    with page.expect_download() as download:
+        link(page, "Download").click()
+    assert download.value.path().read_text().endswith("plain\nreleased\n")
+
+    link(page, "tick").click()
+    link(page, "Edit").click()
+    expect(field(page, "repin")).to_be_checked()
+    fill(page, command="echo second")
+    press(page, "Save")
+    expect(page.locator(".byline")).to_contain_text("revision 2")
+    link(page, "Revisions").click()
+    expect(page.locator(".diff .added")).to_have_text("+command: echo second")
+    press(page, "Roll back to this")
+    task = site.json("task", "show", "tick")
+    assert (task["revision"], task["state"], task["options"]["command"]) == (3, "active", command)
+    assert [trigger["taskRevision"] for trigger in task["triggers"]] == [3]
+
+
+def test_one_click_mends_a_stale_task_from_its_banner_or_from_the_overview(page, site):
+    site.ql3("task", "add", "job", *YEARLY, "--cron", "0 0 2 7 *", "--", "true")
+    page.goto("task/edit?id=job")
+    fill(page, command="echo new")
+    field(page, "repin").uncheck()
+    press(page, "Save")
+    expect(message(page)).to_contain_text("stale")
+    assert states(site) == {"job": "stale"}
+    press(page, "Repin")
+    assert states(site) == {"job": "active"}
+
+    site.ql3("task", "edit", "job", "--no-repin", "--timeout", "1m")
+    page.goto("")
+    press(page, "Repin", row(page, "job:1"))
+    press(page, "Repin", row(page, "job:2"))
+    expect(page.get_by_text("Nothing needs attention.")).to_be_visible()
+
+
+def test_a_concurrent_edit_is_shown_and_kept(panel, page, site):
+    site.ql3("task", "add", "job", *YEARLY, "--", "echo first")
+    page.goto("task/edit?id=job")
+    fill(page, command="echo mine")
+    site.ql3("task", "edit", "job", "--repin", "--timeout", "7m", "--", "echo theirs")
+    panel.expect_refusal(409)
+    press(page, "Save")
+    expect(page.locator(".notice dt")).to_have_text(["Command", "Timeout"], use_inner_text=True)
+    expect(page.locator(".notice")).to_contain_text("echo theirs")
+    assert site.json("task", "show", "job")["options"]["command"] == "echo theirs"
+    press(page, "Save")
+    options = site.json("task", "show", "job")["options"]
+    assert (options["command"], options["timeout"]) == ("echo mine", "7m")
+
+
+def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_field(page, site):
+    awkward = {
+        "command": ["/bin/printf", "%s\n", "it's", ""],
+        "description": "\nfirst\r\nsecond  ",
+        "env": {"CERT": "one\ntwo", "PLAIN": " a=b "},
+        "labels": {"team": "ops"},
+        "retries": 2,
+        "every": ["90m"],
+        "cron": ["0 0 1 7 *", "0 0 2 7 *"],
+        "triggers": {"east": {"cron": "0 0 3 7 *", "timezone": "Asia/Shanghai", "misfire": "fire_once"}},
+    }
+    (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": {"job": awkward}}))
+    site.ql3("apply", "tasks.json")
+    before = site.json("task", "show", "job")
+    page.goto("task/edit?id=job")
+    expect(page.get_by_text("Its Triggers differ in their zones")).to_be_visible()
+    expect(page.get_by_text("several lines: CERT")).to_be_visible()
+    press(page, "Save")
+    expect(message(page)).to_have_text("Nothing to change.")
+    assert site.json("task", "show", "job") == before
+
+    link(page, "Edit").click()
+    fill(page, env="OTHER=1")
+    press(page, "Save")
+    after = site.json("task", "show", "job")
+    assert after["options"] == before["options"] | {"env": {"CERT": "one\ntwo", "OTHER": "1"}}
+    assert [each["spec"] for each in after["triggers"]] == [each["spec"] for each in before["triggers"]]
+
+
+def test_a_refused_form_keeps_what_was_typed(panel, page, site):
+    page.goto("tasks/new")
+    fill(page, taskId="job", command="echo kept", timeout="soon")
+    panel.expect_refusal(400)
+    press(page, "Create Task")
+    expect(message(page)).to_contain_text("not a duration")
+    fill(page, timeout="5m")
+    press(page, "Create Task")
+    assert site.json("task", "show", "job")["options"]["command"] == "echo kept"
+
+
+def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
+    tasks = {name: {"command": "true", "cron": "0 0 1 7 *", "labels": {"of": name[0]}} for name in ("a1", "a2", "b1")}
+    (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": tasks}))
+    site.ql3("apply", "tasks.json")
+    page.goto("tasks")
+    expect(button(page, "Disable")).to_be_hidden()
+    link(page, "of=a").first.click()
+    expect(page.locator(".what > a")).to_have_text(["a1", "a2"])
+    page.get_by_label("Select all").check()
+    press(page, "Disable")
+    assert states(site) == {"a1": "disabled", "a2": "disabled", "b1": "active"}
+
+    page.goto("tasks")
+    page.get_by_label("Select all").check()
+    press(page, "Run now")
+    expect(message(page)).to_contain_text("Done for 1 of 3 Tasks. a1 is disabled")
+    assert [run["taskId"] for run in site.json("run", "list")] == ["b1"]
+    for name, action in (("a1", "Enable"), ("a2", "Archive")):
+        page.get_by_label(name).check()
+        press(page, action)
+    assert states(site) == {"a1": "active", "b1": "active"}
+    page.get_by_label("State").select_option("archived")
+    expect(page.locator(".what > a")).to_have_text(["a2"])
+    fill(page, text="nothing")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No Task matches")).to_be_visible()
+
+
+def test_a_run_can_be_stopped_and_run_again(page, site):
+    site.ql3("task", "add", "job", "--", "[ -e again ] && exit 3; touch again; echo waiting; sleep 60")
+    page.goto("task?id=job")
+    press(page, "Run now")
+    expect(page.locator("#log")).to_have_text("waiting")
+    press(page, "Stop")
+    expect(page.locator("#run-head .state")).to_have_text("Cancelled")
+    press(page, "Run again")
+    expect(page.locator("#run-head")).to_contain_text("failed with exit code 3")
+    expect(page.locator("#run-facts")).to_contain_text(site.json("task", "show", "job")["contentDigest"])
+
+
+def test_a_task_is_made_and_run_by_keyboard_alone(page, site):
+    def tab_to(target):
+        for _ in range(60):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element.matches(':focus-visible')"):
+                return
+        raise AssertionError(f"the keyboard does not reach {target}")
+
+    def enter():
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+
+    page.keyboard.press("Tab")
+    expect(link(page, "Skip to content")).to_be_focused()
+    tab_to(link(page, "New Task"))
+    enter()
+    expect(field(page, "taskId")).to_be_focused()
+    page.keyboard.type("job")
+    tab_to(field(page, "command"))
+    page.keyboard.type("for i in $(seq 600); do [ -e gate ] && break; sleep .1; done")
+    tab_to(button(page, "Create Task"))
+    enter()
+
+    page.goto("tasks")
+    tab_to(page.get_by_label("job"))
+    page.keyboard.press("Space")
+    page.keyboard.press("Enter")
+    assert site.json("run", "list") == []
+    tab_to(button(page, "Run now"))
+    enter()
+
+    page.goto("runs/1")
+    tab_to(button(page, "Stop"))
+    (site.root / "scripts/gate").touch()
+    expect(page.locator("#run-head .state")).to_have_text("Succeeded")
+
+
+def test_a_live_page_says_when_it_has_lost_touch(page):
+    notice = page.get_by_text("This page is out of date")
+    expect(notice).to_be_hidden()
+    page.context.clear_cookies(name="ql3_session")
+    expect(notice).to_be_visible()
