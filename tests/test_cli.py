@@ -82,7 +82,7 @@ def test_a_schedule_never_stops_by_surprise(ready):
     done = subprocess.run(command, stdin=terminal, capture_output=True, text=True, env=ready.environment, timeout=60)
     os.close(keyboard)
     os.close(terminal)
-    assert "Repin its Triggers" in done.stderr
+    assert "Repin them?" in done.stderr
     (trigger,) = ready.json("trigger", "list")
     assert [trigger[key] for key in ("revision", "taskRevision", "enabled", "stale")] == [3, 3, True, False]
     assert len(ready.ql3("task", "history", "job").stdout.splitlines()) == 4

@@ -12,6 +12,7 @@ from ql3.model.fields import PAGE, Instant, Record
 from ql3.model.findings import Finding
 from ql3.model.heads import CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.runs import Run
+from ql3.model.schedules import BOOT_EVENT, awaited_task
 from ql3.model.units import YEAR
 from ql3.store import definitions, health, nodes, runs, schema, skips
 
@@ -75,7 +76,11 @@ def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Findin
         elif head.state != "active":
             found.append(Finding.of(f"now_{head.state}", **names))
         elif head.next_at_ms is None:
-            found.append(Finding.of("awaiting", **names))
+            found.append(
+                Finding.of(
+                    f"awaiting_{(head.event or BOOT_EVENT).partition(':')[0]}", other=awaited_task(head.event), **names
+                )
+            )
         elif head.next_at_ms > call.now_ms:
             upcoming.append(head.next_at_ms)
     if upcoming:
@@ -148,7 +153,7 @@ def of_run(call: Call, run: Run) -> Finding:
         return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
 
     if run.state == "running":
-        return say("running", since_at=run.started_at_ms)
+        return say("running" if nodes.serving(call.db, call.deployment) else "unobserved", since_at=run.started_at_ms)
     if run.not_before_ms > call.now_ms:
         return say("retry_wait" if run.state == "retry_wait" else "delayed", until_at=run.not_before_ms)
     if not (serving := nodes.serving(call.db, call.deployment)):

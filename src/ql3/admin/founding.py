@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from ql3.admin.operation import new_id
@@ -12,18 +12,18 @@ from ql3.model.access import DEFAULT_PROJECT, Assurance, Project, Token, User
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.units import HOUR
 from ql3.store import access, audit, logins, schema
-from ql3.store.database import Database
+from ql3.store.database import Database, encode
 from ql3.store.keys import Keyring
 from ql3.store.sqlite import Sqlite
 
 OWNER = "owner"
 
 
-def prepare(deployment: Deployment) -> bool:
-    """Create the deployment, or migrate the one that is there. Tells whether it is new."""
+def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> bool:
+    """Create the deployment with these settings in its file, or migrate the one there. Tells whether it is new."""
     with _alone_in(deployment):
         if new := not deployment.exists():
-            _create(deployment)
+            _create(deployment, {**(saved or {}), "profile": deployment.settings.profile})
         deployment.make_folders()
         private.check_file(deployment.database, "the database")
         with closing(Sqlite(deployment.database, deployment.wake)) as db:
@@ -48,7 +48,7 @@ def _alone_in(deployment: Deployment) -> Iterator[None]:
         os.close(folder)
 
 
-def _create(deployment: Deployment) -> None:
+def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
     """The database gets its name last, so a deployment either exists whole or does not exist."""
     deployment.make_folders()
     draft = deployment.database + ".new"
@@ -59,7 +59,10 @@ def _create(deployment: Deployment) -> None:
         found(db, deployment)
         issue_console_credential(db, deployment)
     if not os.path.exists(deployment.path(settings.FILE)):
-        private.write(deployment.path(settings.FILE), f'profile = "{deployment.settings.profile}"\n'.encode())
+        private.write(
+            deployment.path(settings.FILE),
+            "".join(f"{name} = {encode(value)}\n" for name, value in saved.items()).encode(),
+        )
     os.rename(draft, deployment.database)
     private.sync_folder(deployment.root)
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ql3.admin import changes
 from ql3.admin.changes import Changed, change
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, operation
-from ql3.model.errors import about
-from ql3.model.fields import PAGE, Record, check_id
+from ql3.model.errors import Invalid, about
+from ql3.model.fields import PAGE, Record, check_text
 from ql3.model.heads import CurrentTask, CurrentTrigger
 from ql3.model.options import TaskOptions, TriggerOptions
 from ql3.model.planner import is_numbered, is_on
@@ -21,7 +21,7 @@ MAX_TASKS = 200_000
 
 class Manifest(Record, kw_only=True):
     name: str | None = None
-    file_name: str = "stdin"
+    path: str | None = None
     """Stands in for a missing `name`, but takes over no Task from another file."""
     tasks: Annotated[dict[str, TaskOptions], Meta(max_length=MAX_TASKS)]
 
@@ -42,8 +42,11 @@ class Declared(Record):
 
 
 def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
-    plans, source = changes.planner(call), manifest.name or manifest.file_name
-    check_id("name", source)
+    plans, source = changes.planner(call), manifest.name or manifest.path
+    if source:
+        check_text("name", source, 4096)
+    elif prune:
+        raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
     plans.plan.may_strand = True
     ids = sorted(manifest.tasks)
     for start in range(0, len(ids), PAGE):
@@ -53,9 +56,13 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
         for key in keys:
             with about(f"tasks.{key[1]}"):
                 owner = manifest.name if key in stored else source
-                plans.declare(key[1], manifest.tasks[key[1]], stored.get(key), triggers[key], owner)
+                before = len(plans.plan.tasks) + len(plans.plan.triggers)
+                plans.declare(key[1], manifest.tasks[key[1]], old := stored.get(key), triggers[key], owner)
+                if old and old.head.source != source and len(plans.plan.tasks) + len(plans.plan.triggers) > before:
+                    origin = f"came from {old.head.source}" if old.head.source else "was not made from a file"
+                    plans.plan.warnings.append(f"{key[1]} {origin}; this manifest replaces its definition")
         call.progress(start + len(keys))
-    if prune:
+    if prune and source:
         gone = set(definitions.task_ids_from(call.db, call.project_id, source)) - manifest.tasks.keys()
         for _, current in sorted(definitions.tasks(call.db, map(call.key, gone)).items()):
             plans.task(current, replace(current.stored.read(), enabled=False), archive=True)

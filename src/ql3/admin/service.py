@@ -92,8 +92,8 @@ class Service:
             expected = token.verifier(self.keyring.material(credential.pepper_id))
             if hmac.compare_digest(expected, verifier) and credential.kind in kinds:
                 return credential
-        mend = "`ql3 init --recover` replaces it" if "console" in kinds else "`ql3 token add` makes another"
-        raise Unauthenticated(f"the credential is unknown, expired or revoked; {mend}")
+        mend = "`ql3 init --recover` replaces the owner's" if "console" in kinds else "`ql3 token add` makes another"
+        raise Unauthenticated(f"the credential is unknown, expired or revoked, or its user is disabled; {mend}")
 
     def _authorize(self, credential: Credential, operation: Operation[R, Any], request: R, event: Event) -> Rights:
         permission = operation.permission(request) if callable(operation.permission) else operation.permission

@@ -51,7 +51,14 @@ def status(call: Call, request: Worded) -> Status:
         problems += [Finding.of("node_down", node=node.name, since_at=node.lease_until_ms) for node in silent[:_SHOWN]]
     running = unfinished.get("running", 0)
     return Status(
-        *(not problems, serving, total, enabled, stopped.get("stale", 0), stopped.get("damaged", 0)),
+        *(
+            not problems,
+            serving,
+            total,
+            enabled,
+            stopped.get("stale", 0),
+            max(stopped.get("damaged", 0), sum(each.code == "now_damaged" for each in problems)),
+        ),
         running=running,
         waiting=sum(unfinished.values()) - running,
         next_at_ms=next_at_ms,

@@ -65,6 +65,8 @@ def add(call: Call, request: AddTrigger) -> Plan:
     old = definitions.triggers(call.db, [call.key(trigger_id)]).get(call.key(trigger_id))
     if old and old.head.state != "removed":
         raise Conflict(f"the Trigger {trigger_id} exists; change it with `ql3 trigger edit`")
+    if not request.trigger_id and (source := definitions.task(call.db, *key).head.source):
+        plans.plan.warnings.append(f"applying {source} again removes {trigger_id}; to keep it, give it an --id")
     plans.trigger(old, trigger_id, pin, plans.only_spec(request.options), on=request.options.enabled is not False)
     return plans.plan
 

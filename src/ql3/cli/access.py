@@ -22,7 +22,10 @@ role_option = click.option("--role", type=click.Choice(ROLES), required=True)
 
 @click.group(cls=Group)
 def project() -> None:
-    """Projects: each has its own Tasks, Variables, channels and roles. Choose one with --project."""
+    """Projects, each with its own Tasks, Variables and roles.
+
+    Choose one with --project.
+    """
 
 
 @project.command("add")
@@ -187,7 +190,7 @@ def list_credentials(session: Session) -> None:
 
 @click.group(cls=Group)
 def pepper() -> None:
-    """The secret keys without which stored credentials cannot be checked or guessed."""
+    """The secret keys that guard stored credentials."""
 
 
 @pepper.command("list")

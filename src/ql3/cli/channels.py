@@ -13,7 +13,7 @@ from ql3.cli.session import Group, Session, note
 
 @click.group(cls=Group)
 def notify() -> None:
-    """Say where failures, missed times and stale Triggers are reported."""
+    """Choose where failures and missed times are reported."""
 
 
 @notify.command()

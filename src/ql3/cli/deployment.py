@@ -11,7 +11,8 @@ from ql3.admin import founding, status
 from ql3.admin.explanations import Worded
 from ql3.admin.operation import Request
 from ql3.cli import display
-from ql3.cli.session import Command, ServerCommand, Session
+from ql3.cli.session import Command, ServerCommand, Session, note
+from ql3.deployment import settings
 from ql3.model.errors import Invalid
 from ql3.model.units import format_size
 from ql3.store.connect import connect
@@ -20,15 +21,22 @@ from ql3.store.connect import connect
 @click.command(cls=ServerCommand)
 @click.option("--recover", is_flag=True, help="Write a new console credential for the oldest owner.")
 def init(session: Session, recover: bool) -> None:
-    """Create a deployment, with its keys, its owner and the default Project.
+    """Create a deployment, with its keys and its owner.
 
+    The settings that you give go into its ql3.toml.
     On an existing one it only migrates the database. With --json it prints the `options` of a command file.
     """
     deployment = session.deployment
     if deployment.clustered:
         raise Invalid("a cluster is created with `ql3 cluster init`")
-    said = "Created a" if founding.prepare(deployment) else "There is already a"
+    given = {name: value for name, value in session.flags.items() if name not in ("root", "project", "credential_file")}
+    had_settings = os.path.exists(settings_file := deployment.path(settings.FILE))
+    said = "Created a" if founding.prepare(deployment, given) else "There is already a"
+    if given and had_settings:
+        note(f"{settings_file} exists and was left as it is; put {', '.join(given)} there.")
     if recover:
+        if "credential_file" in session.flags:
+            raise Invalid("--recover writes an owner's credential; for another user, see `ql3 credential issue`")
         with closing(connect(deployment)) as db, db.transaction():
             founding.issue_console_credential(db, deployment)
         said = "Wrote a new console credential for the"
@@ -66,7 +74,7 @@ def show_status(session: Session) -> None:
 
 @click.command(cls=Command)
 def verify(session: Session) -> None:
-    """Recompute every digest, and check pins, revision chains and audit rows."""
+    """Check every digest, pin, revision chain and audit row."""
     verdict = session.call(status.verify, Request())
     summary = f"Checked {verdict.checked:,} revisions: {len(verdict.problems) or 'no'} problems."
     session.show(verdict, lambda: (*map(display.printable, verdict.problems), summary))
@@ -86,8 +94,9 @@ def _passphrase(*, confirm: bool) -> str:
 @click.command(cls=Command)
 @click.argument("file", type=click.Path())
 def backup(session: Session, file: str) -> None:
-    """Write the database, scripts, settings and keys to one archive, while the daemon runs.
+    """Write one archive of a live deployment.
 
+    It holds the database, scripts, settings and keys.
     The keys are sealed under a passphrase: from QL3_PASSPHRASE, a prompt or standard input. Logs are left out.
     """
     from ql3.admin import backups
@@ -110,6 +119,8 @@ def restore(session: Session, file: str) -> None:
     """
     from ql3.admin import backups
 
+    if not os.path.isfile(file):
+        raise Invalid(f"there is no file {file}")
     backups.restore(session.deployment, file, _passphrase(confirm=False))
     founding.prepare(session.deployment)
     root = session.settings.root

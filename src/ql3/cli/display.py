@@ -16,6 +16,7 @@ _COLOURS = {
     **dict.fromkeys(("running", "queued", "retry_wait"), "cyan"),
     **dict.fromkeys(("paused", "disabled", "archive", "remove", "draining"), "yellow"),
 }
+_PAINTED = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -27,7 +28,8 @@ class State(str):
 
 
 def printable(value: object) -> str:
-    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], "" if value is None else str(value))
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _width(text: str) -> int:
@@ -48,7 +50,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str 
 
 
 def _coloured(cell: str) -> str:
-    return click.style(cell, fg=_COLOURS[cell]) if isinstance(cell, State) and cell in _COLOURS else cell
+    return _PAINTED.get(cell, cell) if isinstance(cell, State) else cell
 
 
 def facts(*pairs: tuple[str, object]) -> Iterator[str]:
@@ -59,7 +61,7 @@ def facts(*pairs: tuple[str, object]) -> Iterator[str]:
 def relative(ms: int | None, now_ms: int) -> str:
     if ms is None:
         return ""
-    length = format_duration(abs(ms - now_ms) // 1000 * 1000, 2)
+    length = format_duration(max(1, abs(ms - now_ms) // 1000) * 1000, 2)
     return f"in {length}" if ms > now_ms else f"{length} ago"
 
 
@@ -69,9 +71,11 @@ def finding(found: Finding, prefix: str = "") -> Iterator[str]:
         yield click.style(f"  → {printable(found.mend)}", dim=True)
 
 
-def changes(result: Changed) -> Iterator[str]:
+def changes(result: Changed, listed: int | None = None) -> Iterator[str]:
     rows = (
         (State(each.action), f"{each.subject.title()} {each.id}", f"revision {each.revision}", ", ".join(each.fields))
-        for each in result.changes
+        for each in result.changes[:listed]
     )
-    return table((), rows, "Nothing to change.")
+    yield from table((), rows, "Nothing to change.")
+    if listed and result.total > listed:
+        yield f"And {result.total - listed:,} more."

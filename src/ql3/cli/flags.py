@@ -15,7 +15,7 @@ from ql3.model.schedules import Misfire
 
 timing = options(
     click.option("--cron", multiple=True, metavar="EXPR", help="Five fields, six with seconds first, or @daily."),
-    click.option("--every", multiple=True, metavar="90m", help="At a fixed interval."),
+    click.option("--every", multiple=True, metavar="90m", help="At each multiple of this since 1970, UTC."),
     click.option("--boot/--no-boot", default=None, help="Once each boot of the machine or container."),
     click.option("--after", multiple=True, metavar="TASK", help="When that Task succeeds."),
     click.option("--after-failure", multiple=True, metavar="TASK", help="When that Task fails."),
@@ -68,6 +68,14 @@ def stated(flags: dict[str, Any]) -> dict[str, Any]:
     if given.get("cwd"):
         given["cwd"] = os.path.abspath(os.path.expanduser(given["cwd"]))
     return given
+
+
+def settle_zone(session: Session, given: dict[str, Any]) -> None:
+    """For a new schedule: offer the host's zone, and say when a stated one has nothing to act on."""
+    if given.get("cron"):
+        given["timezone"] = given.get("timezone") or session.zone_name
+    elif "timezone" in given:
+        note("--tz applies only to --cron. An interval counts from 1970-01-01 00:00 UTC.")
 
 
 def _pair(name: str, text: str) -> tuple[str, str]:

@@ -40,6 +40,16 @@ class _Commands(click.Group):
                 return next(each for each in found if isinstance(each, click.Command) and each.name == cmd_name)
         return None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for close in get_close_matches(args[0], names, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     cls=_Commands, params=common_options(hidden=False), context_settings={"help_option_names": ["-h", "--help"]}

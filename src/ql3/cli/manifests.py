@@ -38,16 +38,19 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     declared, client = manifest.read(file), session.client
     total = len(declared.tasks)
     quiet = total < 2000 or not sys.stderr.isatty()
-    with click.progressbar(length=total, label="Applying", file=sys.stderr, hidden=quiet) as bar, about(file):
+    with (
+        click.progressbar(length=total, label="Applying", file=sys.stderr, hidden=quiet) as bar,
+        about("standard input" if file == "-" else file),
+    ):
         if isinstance(client, LocalClient):
             client.service.progress = lambda done: bar.update(done - bar.pos)
         if dry_run or check:
             result = session.call(manifests.preview, manifests.Preview(manifest=declared, prune=prune))
         else:
             result = session.call(manifests.apply, manifests.Apply(manifest=declared, prune=prune))
-    report(session, result)
+    report(session, result, listed=None if dry_run or check else 200)
     if result.changes and (dry_run or check):
-        note(f"{result.total:,} changes, none written.")
+        note(f"Nothing was written. Changes: {result.total:,}.")
         sys.exit(1 if check else 0)
 
 

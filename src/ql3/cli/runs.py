@@ -6,6 +6,7 @@ from itertools import islice
 from typing import get_args
 
 import click
+from msgspec.structs import replace
 
 from ql3.admin import explanations, runs
 from ql3.cli import display, following
@@ -124,6 +125,8 @@ def logs(session: Session, name: str | None, follow: bool, attempt: int | None, 
     ql3 run logs 42 --offset -2000
     """
     run_id, printed = _run_id(session, name), False
+    if follow and session.unserved:
+        note("No daemon is running, so a Run that has not ended yet is not seen to end until `ql3 serve` runs.")
     pieces = following.pieces(session, run_id, attempt, offset, time.sleep if follow else None)
     if session.json:
         session.show({"runId": run_id, "text": "".join(pieces)}, "")
@@ -140,8 +143,9 @@ def logs(session: Session, name: str | None, follow: bool, attempt: int | None, 
 @click.argument("name", metavar="RUN", shell_complete=task_ids)
 def cancel(session: Session, name: str) -> None:
     """Cancel a waiting Run, or stop a running one with TERM and then KILL."""
-    found = session.call(runs.cancel, runs.RunWrite(run_id=_run_id(session, name))).run
-    said = "is being stopped" if found.state == "running" else f"has ended as {found.state}"
+    result = session.call(runs.cancel, runs.RunWrite(run_id=_run_id(session, name)))
+    found, already = result.run, "had already" if result.status == "unchanged" else "has"
+    said = "is being stopped" if found.state == "running" else f"{already} ended as {found.state}"
     session.show(found, f"Run {found.run_id} {said}.")
 
 
@@ -170,7 +174,11 @@ def why(session: Session, task_id: str, at: str | None) -> None:
     answer = session.call(explanations.why, explanations.Ask(task_id=task_id, at_ms=at_ms, timezone=session.zone_name))
 
     def lines() -> Iterator[str]:
-        for each in answer.findings:
-            yield from display.finding(each, f"Due {session.time(each.due_at_ms)}: " if each.due_at_ms else "")
+        for each, following_one in zip(answer.findings, [*answer.findings[1:], None], strict=True):
+            repeated = following_one and following_one.mend == each.mend
+            dated = each.due_at_ms and each.code != "upcoming"
+            yield from display.finding(
+                replace(each, mend=None) if repeated else each, f"Due {session.time(each.due_at_ms)}: " if dated else ""
+            )
 
     session.show(answer, lines)

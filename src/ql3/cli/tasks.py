@@ -1,8 +1,10 @@
 """`ql3 task`."""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
@@ -25,20 +27,21 @@ def task() -> None:
     """Add, change and start Tasks: what to run."""
 
 
-def report(session: Session, result: Changed, task_id: str | None = None) -> None:
+def report(session: Session, result: Changed, task_id: str | None = None, *, listed: int | None = None) -> None:
     """Show what changed, the Task as it now is, and whatever stopped."""
 
     def lines() -> Iterator[str]:
-        yield from display.changes(result)
+        yield from display.changes(result, listed)
         if task_id is not None and result.changes:
             yield ""
             yield from _details(session, session.call(catalog.show_task, catalog.TaskRef(task_id=task_id)))
 
     session.show(result, lines)
-    for warning in result.warnings:
+    for warning in result.warnings[:listed]:
         note(f"Warning: {display.printable(warning)}")
     if result.stale:
-        note(f"Stale, and not firing: {', '.join(result.stale[:10])}. `ql3 trigger repin --all` mends that.")
+        which = "--all" if task_id is None else shlex.quote(task_id)
+        note(f"Stale, and not firing: {', '.join(result.stale[:10])}. `ql3 trigger repin {which}` mends that.")
 
 
 def _details(session: Session, view: TaskView) -> Iterator[str]:
@@ -87,8 +90,9 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
     here = {} if session.settings.server else {"cwd": os.getcwd()}
     stated: dict[str, Any] = {**here, "enabled": not disabled} | flags.stated(given)
     flags.resolve_program(session, stated)
-    if stated.get("cron") and "timezone" not in stated:
-        stated["timezone"] = session.zone_name
+    flags.settle_zone(session, stated)
+    if stated.get("cwd") and not (session.settings.server or os.path.isdir(stated["cwd"])):
+        note(f"{stated['cwd']} is not a folder yet.")
     request = tasks.AddTask(task_id=task_id, options=TaskOptions(**stated), replace=overwrite)
     report(session, session.call(tasks.add, request), task_id)
 
@@ -102,7 +106,7 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
 def edit(
     session: Session, task_id: str, repin: bool | None, unset_env: tuple[str], unset_label: tuple[str], **given: Any
 ) -> None:
-    """Change the options that you give. An empty value clears one.
+    """Change the options that you give. An empty value clears a text, a duration or a list.
 
     A new revision stops the Task's Triggers until they are repinned, so say which you want.
 
@@ -128,7 +132,11 @@ def _revise(session: Session, operation: Operation[Any, Changed], request: tasks
     except RepinUndecided:
         if not sys.stdin.isatty():
             raise
-        repin = click.confirm("Repin its Triggers, so that they keep firing?", default=True, err=True)
+        repin = click.confirm(
+            f"This change stops the Triggers of {request.task_id} unless they are repinned. Repin them?",
+            default=True,
+            err=True,
+        )
         result = session.call(operation, replace(request, repin=repin))
     report(session, result, request.task_id)
 
@@ -168,10 +176,11 @@ def archive(session: Session, task_id: str) -> None:
 @click.argument("text", default="")
 @click.option("--label", default="", metavar="K[=V]")
 @click.option("--archived", is_flag=True, help="List the archived ones instead.")
-def list_tasks(session: Session, text: str, label: str, archived: bool) -> None:
+@click.option("--limit", "-n", type=click.IntRange(1, 10**12), metavar="N", help="By default, all.")
+def list_tasks(session: Session, text: str, label: str, archived: bool, limit: int | None) -> None:
     """List Tasks, or those whose id or name holds TEXT."""
     request = catalog.SearchTasks(text=text, label=label, only="archived" if archived else "current")
-    found = list(session.client.every(catalog.search_tasks, request))
+    found = list(islice(session.client.every(catalog.search_tasks, request), limit))
     rows = (
         (
             view.task_id,

@@ -39,8 +39,7 @@ def add(session: Session, task_id: str, trigger_id: str | None, disabled: bool, 
     ql3 trigger add backup --boot
     """
     stated = flags.stated(given)
-    if stated.get("cron") and "timezone" not in stated:
-        stated["timezone"] = session.zone_name
+    flags.settle_zone(session, stated)
     options = TriggerOptions(**stated, enabled=not disabled)
     request = triggers.AddTrigger(task_id=task_id, trigger_id=trigger_id, options=options)
     report(session, session.call(triggers.add, request), task_id)

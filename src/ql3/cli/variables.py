@@ -18,9 +18,9 @@ raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of
 
 @click.group(cls=Group)
 def var() -> None:
-    """Keep secrets, encrypted, for the Tasks that name them with --var.
+    """Keep secrets, encrypted, for the Tasks that name them.
 
-    A value comes from a prompt or standard input, never from the command line.
+    A Task names them with --var. A value comes from a prompt or standard input, never from the command line.
     """
 
 

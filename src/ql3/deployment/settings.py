@@ -64,6 +64,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         values: dict[str, Any] = {}
         for name, (value, source) in given.items():
             with about(source):
+                if name in _NEED_UNITS and str(value).strip().isdigit():
+                    raise Invalid("give a unit, as in 30d or 512M")
                 parsed = _PARSERS[name](str(value)) if name in _PARSERS else value
                 values[name] = getattr(convert({"root": root, name: parsed}, cls, strict=False), name)
         if values.get("database_url"):
@@ -118,6 +120,9 @@ _PARSERS = {
     ),
     **dict.fromkeys(("log_limit", "log_total"), parse_size),
 }
+
+# Reading a bare 30 as seconds or bytes would erase what was meant to be kept.
+_NEED_UNITS = ("keep_logs", "keep_history", "log_total")
 
 _PROFILES: dict[str, dict[str, Any]] = {
     "edge": {

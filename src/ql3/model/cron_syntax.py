@@ -1,6 +1,7 @@
 """The grammar of cron expressions. cronsim accepts more and explains less, so this runs first."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from ql3.model.errors import Invalid
@@ -60,10 +61,15 @@ def expand_macro(text: str) -> str:
     return MACROS.get(text.strip().lower(), text)
 
 
+@lru_cache(maxsize=16)
 def parse(text: str) -> Expression:
     words = _WORD.findall(text)
     if text.lstrip().startswith("@"):
-        mend = f"write {expand_macro(text)}" if expand_macro(text) != text else "write five fields"
+        mend = (
+            f"write {expand_macro(text)}"
+            if expand_macro(text) != text
+            else "of the macros, only @hourly to @yearly can be written as five fields"
+        )
         raise Invalid(f"a macro is not an expression; {mend}")
     if len(words) not in (5, 6):
         raise Invalid(

@@ -18,7 +18,7 @@ _REPIN = "ql3 trigger repin {task}"
 SENTENCES: dict[str, tuple[str, str | None]] = {
     "succeeded": ("{task} ran as Run {run} and succeeded after {took_ms}.", None),
     "failed": ("{task} ran as Run {run} and failed with exit code {code} after {took_ms}.", _LOGS),
-    "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 run show {run}"),
+    "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 task show {task}"),
     "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took_ms}.", _LOGS),
     "lost": ("Run {run} of {task} was lost, so its result is unknown: {error}.", "ql3 run retry {run}"),
     "cancelled": ("Run {run} of {task} was cancelled on request.", None),
@@ -26,6 +26,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "outdated": ("Run {run} of {task} was cancelled while it waited, because the Task changed.", None),
     "discarded": ("Run {run} of {task} was still waiting in the backup that was restored.", None),
     "running": ("{task} has been running as Run {run} since {since_at}.", _LOGS + " -f"),
+    "unobserved": ("Run {run} of {task} started at {since_at}. No daemon is running to record its end.", "ql3 serve"),
     "retry_wait": ("Run {run} of {task} failed, and tries again at {until_at}.", _LOGS),
     "delayed": ("Run {run} of {task} is waiting out its random delay, until {until_at}.", None),
     "behind_run": ("Run {run} of {task} is waiting for Run {other} to finish.", "ql3 run cancel {other}"),
@@ -35,7 +36,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     ),
     "no_node": (
         "Run {run} of {task} is waiting, because no node has the label {label}.",
-        "ql3 task edit {task}",
+        "ql3 task edit {task} --node '' --repin",
     ),
     "draining": (
         "Run {run} of {task} is waiting, because every node that could run it is draining.",
@@ -51,11 +52,15 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     ),
     "overlap": (
         "{task} was skipped, because its previous Run had not finished.",
-        "ql3 task edit {task} --overlap queue --repin",
+        "ql3 run list --task {task}",
     ),
     "backlog": (
         "{task} was skipped, because an earlier due time was still waiting.",
         "ql3 run list --task {task}",
+    ),
+    "held_up": (
+        "{task} was skipped, because the daemon had not yet dealt with the time before, as during a large write.",
+        None,
     ),
     "superseded": ("{task} was skipped, because it was changed before the daemon reached that time.", None),
     "restored": ("{task} was not run for that time, which lies between a backup and its restore.", None),
@@ -72,10 +77,12 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "archived": ("{task} has not fired, because its Project is archived.", "ql3 project restore {project}"),
     "no_daemon": ("{task} has not fired, because no daemon is running.", "ql3 serve"),
     "due": ("{task} is due, and the daemon is about to admit it.", None),
-    "upcoming": ("{task} is next due at {next_at}.", None),
+    "upcoming": ("{task} will be due at {next_at}.", None),
     "not_due": ("{task} had no due time by then.", None),
-    "awaiting": ("{task} is waiting for the event that its Trigger {trigger} names.", None),
-    "unscheduled": ("{task} has no Trigger, so it runs only when started.", _RUN),
+    "awaiting_boot": ("{task} runs at the next boot.", None),
+    "awaiting_success": ("{task} runs when {other} next succeeds.", None),
+    "awaiting_failure": ("{task} runs when {other} next fails.", None),
+    "unscheduled": ("{task} has no Trigger, so it runs only when started.", None),
     "expired": ("The history of {task} no longer reaches back that far.", None),
     "unrecorded": ("{task} has no record of that time, which the clock jumped over.", None),
     "recovered": ("{task} is working again: Run {run} succeeded.", None),
@@ -142,5 +149,6 @@ def of_finished(run: Run) -> Finding:
 
 
 def of_skip(skip: Skip, due_at_ms: int) -> Finding:
-    code = "missed_down" if skip.reason == "missed" and skip.daemon_down else skip.reason
+    code: str = "missed_down" if skip.reason == "missed" and skip.daemon_down else skip.reason
+    code = "held_up" if code == "backlog" and skip.behind_run_id is None else code
     return Finding.of(code, due_at_ms, task=skip.task_id, trigger=skip.trigger_id, other=skip.behind_run_id)

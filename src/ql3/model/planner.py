@@ -210,4 +210,5 @@ class Planner:
         if trigger_id in self._trigger_ids:
             raise Invalid(f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project")
         self._trigger_ids.add(trigger_id)
-        self.plan.triggers.append(TriggerChange(trigger, trigger.seal(), action, resumes=on and not pin.enabled))
+        schedule = self.schemas.schedules.read(spec) if on else None
+        self.plan.triggers.append(TriggerChange(trigger, trigger.seal(), action, on and not pin.enabled, schedule))

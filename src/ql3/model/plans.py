@@ -7,6 +7,7 @@ import msgspec
 
 from ql3.model.definitions import Sealed, Task, Trigger
 from ql3.model.fields import Record
+from ql3.model.schedules import Schedule
 
 Action = Literal["create", "update", "enable", "disable", "archive", "repin", "remove"]
 
@@ -37,6 +38,8 @@ class TriggerChange(msgspec.Struct):
     sealed: Sealed
     action: Action
     resumes: bool = False
+    schedule: Schedule | None = None
+    """Read while planning, and so already holding its next due time: the write lock is held for less long."""
 
     def summary(self) -> Change:
         return Change("trigger", self.trigger.trigger_id, self.action, self.trigger.revision)

@@ -25,7 +25,8 @@ def deliver(db: Database, deployment: Deployment) -> None:
         if not notices.postpone(db, channel, db.now_ms() + _LEASE_MS, channel.failures):
             continue
         ids, oldest = notices.waiting(db, channel, _LISTED)
-        sent = not ids or _send(db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone))
+        trouble = any(each.finding.code not in ("succeeded", "recovered") for each in oldest)
+        sent = not ids or _send(db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone), trouble)
         with db.transaction():
             if sent:
                 notices.delivered(db, ids)
@@ -33,9 +34,9 @@ def deliver(db: Database, deployment: Deployment) -> None:
             notices.postpone(db, channel, db.now_ms() + min(HOUR, PAUSE_MS << min(failures, 10)), failures)
 
 
-def _send(db: Database, keyring: Keyring, channel: Channel, title: str, body: str) -> bool:
+def _send(db: Database, keyring: Keyring, channel: Channel, title: str, body: str, trouble: bool) -> bool:
     try:
-        return services.send(notices.channel_url(db, keyring, channel), title, body)
+        return services.send(notices.channel_url(db, keyring, channel), title, body, trouble=trouble)
     except Ql3Error:
         return False
 
@@ -62,5 +63,9 @@ def _compose(db: Database, deployment: Deployment, oldest: list[Notice], count: 
 
 def _headline(notice: Notice) -> str:
     code = notice.finding.code
-    special = {"unstartable": "could not start", "missed_down": "missed", "overlap": "is being skipped"}
+    special = {
+        "unstartable": "could not start",
+        "missed_down": "missed",
+        **dict.fromkeys(("overlap", "backlog", "held_up"), "is being skipped"),
+    }
     return special.get(code) or code.replace("now_", "is ").replace("_", " ")

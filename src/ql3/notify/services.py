@@ -13,8 +13,12 @@ def identify(url: str) -> tuple[str, str]:
     return url.partition(":")[0].lower(), str(service.service_name)
 
 
-def send(url: str, title: str, body: str) -> bool:
-    from apprise import Apprise, NotifyFormat
+def send(url: str, title: str, body: str, *, trouble: bool = False) -> bool:
+    from apprise import Apprise, NotifyFormat, NotifyType
 
     # Declaring the body as text has Apprise escape it for services that read HTML or Markdown.
-    return bool(Apprise(url).notify(body, title, body_format=NotifyFormat.TEXT))
+    return bool(
+        Apprise(url).notify(
+            body, title, NotifyType.FAILURE if trouble else NotifyType.INFO, body_format=NotifyFormat.TEXT
+        )
+    )

@@ -28,10 +28,10 @@ def read(path: str) -> Manifest:
         content = text.read(path, documents.MAX_SIZE)
         is_json = path.lower().endswith(".json") or (path == "-" and content.lstrip().startswith("{"))
         document = documents.parse_json(content) if is_json else documents.parse_yaml(content)
-        return parse(document, "stdin" if path == "-" else os.path.abspath(path))
+        return parse(document, None if path == "-" else os.path.abspath(path))
 
 
-def parse(document: Any, path: str) -> Manifest:
+def parse(document: Any, path: str | None) -> Manifest:
     if not isinstance(document, dict):
         raise Invalid("expected `tasks:` with a Task under each id; `ql3 export` shows the form")
     top = _keyed({key: value for key, value in document.items() if not key.startswith("x-")})
@@ -42,15 +42,15 @@ def parse(document: Any, path: str) -> Manifest:
         raise Invalid("tasks must map each Task's id to its options; write `tasks: {}` for none")
     if len(tasks) > MAX_TASKS:
         raise Invalid(f"the file holds over {MAX_TASKS:,} Tasks; split it")
-    folder, file_name = os.path.split(path)
-    manifest = convert({"name": top.get("name"), "fileName": os.path.splitext(file_name)[0], "tasks": {}}, Manifest)
+    folder = os.path.dirname(path) if path else os.getcwd()
+    manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
     for task_id, stated in tasks.items():
         with about(f"tasks.{task_id}"):
             options = _options(stated)
             if "timezone" in top:
                 options.setdefault("timezone", top["timezone"])
             if isinstance(cwd := options.get("cwd"), str):
-                options["cwd"] = os.path.normpath(os.path.join(folder or os.getcwd(), os.path.expanduser(cwd)))
+                options["cwd"] = os.path.normpath(os.path.join(folder, os.path.expanduser(cwd)))
             manifest.tasks[task_id] = convert(options, TaskOptions, strict=False)
     return manifest
 

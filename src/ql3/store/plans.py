@@ -84,7 +84,7 @@ class _Application:
             head.next_at_ms, head.settled_ms = old.head.next_at_ms, old.head.settled_ms
             head.skip_reason, head.skip_first_ms = old.head.skip_reason, old.head.skip_first_ms
         if trigger.enabled or change.resumes:
-            schedule = self.schemas.schedules.read(trigger.spec)
+            schedule = change.schedule or self.schemas.schedules.read(trigger.spec)
             head.event = schedule.event
             if trigger.enabled and not unbroken:
                 head.next_at_ms = schedule.calendar.after(head.settled_ms)
