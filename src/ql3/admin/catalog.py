@@ -8,10 +8,10 @@ from ql3.model.definitions import Task, Trigger
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, Revision
 from ql3.model.heads import CurrentTask, CurrentTrigger, TriggerState
 from ql3.model.options import TaskOptions
-from ql3.model.runs import Run, RunState
 from ql3.model.specs import Spec
 from ql3.store import definitions, runs
 from ql3.store.definitions import TaskFilter
+from ql3.store.runs import RunMark
 
 RECENT_RUNS = 10
 
@@ -26,12 +26,6 @@ class TriggerView(Record):
     state: TriggerState
     next_at_ms: int | None
     spec: Spec | None
-
-
-class RunMark(Record):
-    run_id: int
-    state: RunState
-    created_at_ms: int
 
 
 class TaskView(Record):
@@ -110,7 +104,7 @@ def _trigger_view(current: CurrentTrigger, editor: bool) -> TriggerView:
     )
 
 
-def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[Run], editor: bool) -> TaskView:
+def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[RunMark], editor: bool) -> TaskView:
     head, task = current.head, current.stored.intact()
     views = [_trigger_view(each, editor) for each in own if each.head.state != "removed"]
     states = {view.state for view in views}
@@ -121,7 +115,7 @@ def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[Run
         source=head.source,
         next_at_ms=min((view.next_at_ms for view in views if view.next_at_ms is not None), default=None),
         triggers=views,
-        recent_runs=[RunMark(run.run_id, run.state, run.created_at_ms) for run in recent],
+        recent_runs=recent,
         description=(task and task.description) or None,
     )
     if not task or "damaged" in states:
@@ -135,7 +129,7 @@ def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[Run
 
 def _task_views(call: Call, found: list[CurrentTask]) -> list[TaskView]:
     keys = [call.key(each.head.task_id) for each in found]
-    own, recent = definitions.triggers_of(call.db, keys), runs.latest(call.db, keys, RECENT_RUNS)
+    own, recent = definitions.triggers_of(call.db, keys), runs.marks(call.db, keys, RECENT_RUNS)
     editor = call.rights.allows("task.update")
     return [_task_view(each, own[key], recent[key], editor) for key, each in zip(keys, found, strict=True)]
 

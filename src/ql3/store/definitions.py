@@ -23,8 +23,8 @@ TaskFilter = Literal["current", "enabled", "disabled", "archived", "stopped", "a
 _TASK_FILTERS: dict[TaskFilter, str] = {
     "current": "NOT t.archived",
     "enabled": "t.enabled",
-    "disabled": "NOT t.enabled AND NOT t.archived",
-    "archived": "t.archived",
+    "disabled": "t.archived = FALSE AND t.enabled = FALSE",
+    "archived": "t.archived = TRUE AND t.enabled = FALSE",
     "stopped": "t.task_id IN (SELECT task_id FROM triggers WHERE state = 'stale' OR state = 'damaged')",
     "all": "TRUE",
 }
@@ -67,7 +67,10 @@ def task_page(
     text: str = "",
     label: str = "",
 ) -> list[CurrentTask]:
-    sql = _TASKS % "tasks t" + f" AND t.project_id = ? AND t.task_id > ? AND {_TASK_FILTERS[only]}"
+    heads = "tasks t {by tasks_by_state}" if only in ("disabled", "archived") else "tasks t"
+    # Hiding the cursor from the planner makes it start from the few stopped Triggers, rather than walk all Tasks.
+    position = "t.task_id || ''" if only == "stopped" else "t.task_id"
+    sql = _TASKS % heads + f" AND t.project_id = ? AND {position} > ? AND {_TASK_FILTERS[only]}"
     patterns = []
     if text:
         sql += r" AND lower(t.task_id || ' ' || t.name) LIKE ? ESCAPE '\'"

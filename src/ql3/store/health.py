@@ -7,9 +7,9 @@ from ql3.store.database import Database
 
 def task_counts(db: Database, project_id: str) -> tuple[int, int]:
     """How many Tasks are not archived, and how many are enabled."""
-    sql = "SELECT count(*), count(*) FILTER (WHERE enabled) FROM tasks WHERE project_id = ? AND NOT archived"
-    ((total, enabled),) = db.query(sql, project_id)
-    return total, enabled
+    sql = "SELECT count(*) FROM tasks {by tasks_by_state} WHERE project_id = ? AND archived = FALSE AND enabled = ?"
+    enabled, disabled = (db.value(sql, project_id, each) for each in (True, False))
+    return enabled + disabled, enabled
 
 
 def unfinished_counts(db: Database, project_id: str | None) -> dict[str, int]:
@@ -36,9 +36,10 @@ def upcoming(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
 
 def failing(db: Database, project_id: str, limit: int) -> list[Run]:
     """The last verdict of each enabled Task for which it was a failure, newest first."""
+    # Hiding the Project from the planner makes it walk the primary key, which is already in order.
     return db.select(
         Run,
-        """FROM failing f CROSS JOIN tasks a CROSS JOIN runs t WHERE f.project_id = ? AND t.run_id = f.run_id
+        """FROM failing f CROSS JOIN tasks a CROSS JOIN runs t WHERE f.project_id || '' = ? AND t.run_id = f.run_id
             AND a.project_id = f.project_id AND a.task_id = f.task_id AND a.enabled ORDER BY f.run_id DESC LIMIT ?""",
         *(project_id, limit),
     )

@@ -6,11 +6,20 @@ from collections.abc import Iterable
 import msgspec
 
 from ql3.model.errors import NotFound
+from ql3.model.fields import Record
 from ql3.model.runs import ActiveRun, Attempt, NewRun, Run, RunState, StopReason
 from ql3.store.database import Database, Key, build, columns
 
 _UNFINISHED = """FROM {keys} CROSS JOIN runs t {by runs_unfinished}
     WHERE t.project_id = k.project_id AND t.task_id = k.id AND t.finished_at_ms IS NULL"""
+_LATEST = """FROM {keys} CROSS JOIN runs t WHERE t.run_id IN (SELECT run_id FROM runs {by runs_of_task}
+    WHERE project_id = k.project_id AND task_id = k.id ORDER BY run_id DESC LIMIT ?)"""
+
+
+class RunMark(Record):
+    run_id: int
+    state: RunState
+    created_at_ms: int
 
 
 def admit(db: Database, runs: list[NewRun]) -> int:
@@ -80,10 +89,17 @@ def page(
 def latest(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key, list[Run]]:
     """The newest Runs of each Task, newest first."""
     found = defaultdict(list)
-    rest = """FROM {keys} CROSS JOIN runs t WHERE t.run_id IN (SELECT run_id FROM runs {by runs_of_task}
-        WHERE project_id = k.project_id AND task_id = k.id ORDER BY run_id DESC LIMIT ?)"""
-    for run in sorted(db.select(Run, rest, list(task_keys), count), key=lambda run: -run.run_id):
+    for run in sorted(db.select(Run, _LATEST, list(task_keys), count), key=lambda run: -run.run_id):
         found[run.project_id, run.task_id].append(run)
+    return found
+
+
+def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key, list[RunMark]]:
+    """The same Runs in brief. A list of Tasks shows thousands, and reading them whole would be most of its cost."""
+    found = defaultdict(list)
+    sql = f"SELECT {columns(RunMark, 't')}, k.project_id, k.id {_LATEST}"
+    for row in sorted(db.query(sql, list(task_keys), count), reverse=True):
+        found[row[-2:]].append(RunMark(*row[:-2]))
     return found
 
 
