@@ -195,7 +195,6 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
     site.ql3("task", "add", "job", "--", "true")
     page.goto("settings/tokens")
     fill(page, name="deploy", taskId="job")
-    field(page, "role").select_option("operator")
     press(page, "Create")
     token, url = shown_once(page), page.locator(".notice pre").inner_text().split()[-1]
     caller = panel.window(extra_http_headers={"Authorization": f"Bearer {token}"}).request

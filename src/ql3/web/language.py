@@ -14,7 +14,7 @@ from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
 from ql3.web import chinese
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
-_OPENINGS = ("a ", "an ", "the ", "this ", "that ", "there ", "no ", "only ", "too ", "changing ")
+_OPENINGS = ("a ", "an ", "the ", "this ", "that ", "there ", "no ", "only ", "too ", "you ", "changing ")
 
 
 @cache

@@ -7,7 +7,7 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from ql3.admin import accounts, channels, credentials, people
-from ql3.model.access import ROLES
+from ql3.model.access import LEAST_ROLE, ROLES
 from ql3.model.errors import Forbidden
 from ql3.model.units import DAY, moment
 from ql3.web.pages.actions import done
@@ -52,6 +52,8 @@ def _tokens(visit: Visit, issued: credentials.Issued | None) -> Response:
 def add_token(visit: Visit) -> Response:
     fields = {name: visit.field(name).strip() or None for name in ("role", "taskId", "lifetimeMs", "mutationId")}
     stated = {**fields, "name": visit.field("name").strip(), "manage": bool(visit.field("manage"))}
+    if fields["taskId"]:  # A webhook has no use for a lesser role, nor for a greater one.
+        stated["role"] = LEAST_ROLE["run.start"]
     return _tokens(visit, visit.submit(credentials.add_token, stated))
 
 

@@ -17,7 +17,7 @@ def overview(visit: Visit) -> Response:
         "overview.html",
         status=visit.call(status.status),
         running=visit.call(runs.list_runs, state="running", limit=8).items,
-        recent=visit.call(runs.list_runs, limit=8).items,
+        recent=[run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][:8],
         day=visit.call(timelines.day),
         HOUR=HOUR,
     )
