@@ -116,7 +116,7 @@ def test_check_exits_1_until_a_file_is_applied_and_lists_span_all_pages(ready):
     ids = [f"job-{number:03}" for number in range(300)]
     declared = {"timezone": "UTC", "tasks": {each: {"command": "echo 龙", "cron": "0 3 * * *"} for each in ids}}
     (ready.folder / "tasks.json").write_text(json.dumps(declared))
-    assert "600 changes, none written" in ready.ql3("apply", "tasks.json", "--dry-run").stderr
+    assert "Nothing was written. Changes: 600." in ready.ql3("apply", "tasks.json", "--dry-run").stderr
     ready.ql3("apply", "tasks.json", "--check", code=1)
     ready.ql3("apply", "tasks.json")
     assert [task["taskId"] for task in ready.json("task", "list")] == ids
@@ -151,3 +151,20 @@ def test_every_command_has_help_and_takes_json():
 
 def test_a_table_lines_up_wide_characters_and_lets_no_text_steer_the_terminal():
     assert list(display.table((), [("备份", "a"), ("x", "\x1b[2J\n")])) == ["备份  a", r"x     \x1b[2J\n"]
+
+
+def test_pruning_spares_the_tasks_of_another_file_that_has_the_same_name(ready):
+    for name in ("one", "two"):
+        (ready.folder / name).mkdir()
+        (ready.folder / name / "tasks.yaml").write_text(f"tasks: {{{name}: {{command: date}}}}")
+        ready.ql3("apply", f"{name}/tasks.yaml", "--prune")
+    assert [task["taskId"] for task in ready.json("task", "list")] == ["one", "two"]
+    assert "`name`" in ready.ql3("apply", "-", "--prune", stdin="tasks: {}", code=1).stderr
+    assert "came from" in ready.ql3("apply", "-", stdin="tasks: {one: {command: other}}").stderr
+
+
+def test_init_saves_its_settings_and_a_lifetime_needs_its_unit(site):
+    assert "unit" in site.ql3("init", "--keep-logs", "30", code=1).stderr
+    site.ql3("init", "--job-path", '/odd "path"', "--keep-logs", "3d")
+    site.ql3("task", "add", "job", "--", "echo $PATH")
+    assert site.ql3("task", "run", "job", "--wait").stdout == '/odd "path"\n'

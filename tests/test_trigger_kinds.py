@@ -97,7 +97,7 @@ def test_endings_that_come_faster_than_their_follower_are_each_accounted_for(cha
     spans = [(first, last) for _, first, last in skipped(chain)]
     for event in (SECOND + 1, 2 * SECOND, 2 * SECOND + 1, 3 * SECOND, 3 * SECOND + 1):
         assert sum(first <= event <= last for first, last in spans) == 1
-        assert reasons(chain, START + event) == ["backlog"]
+        assert reasons(chain, START + event) == ["held_up"]
 
 
 def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):

@@ -26,7 +26,7 @@ def answer(world, hour=1):
     [
         (("succeeded", 0), "job ran as Run 1 and succeeded after 3s.", None),
         (("failed", 7), "job ran as Run 1 and failed with exit code 7 after 3s.", "ql3 run logs 1"),
-        (("failed", None, "no such user"), "job could not start as Run 1: no such user.", "ql3 run show 1"),
+        (("failed", None, "no such user"), "job could not start as Run 1: no such user.", "ql3 task show job"),
         (("timed_out", 143), "job ran as Run 1 and was stopped by its timeout after 3s.", "ql3 run logs 1"),
         (("lost", None, "it died"), "Run 1 of job was lost, so its result is unknown: it died.", "ql3 run retry 1"),
     ],
@@ -35,7 +35,9 @@ def test_it_ran_and_this_is_how_it_ended(world, ending, sentence, mend):
     world.add("job", HOURLY)
     world.tick(HOUR)
     start_runs(world)
-    assert answer(world) == ("running", "ql3 run logs 1 -f")
+    assert answer(world) == ("unobserved", "ql3 serve")
+    with served(world):
+        assert answer(world) == ("running", "ql3 run logs 1 -f")
     world.now_ms += 3 * SECOND
     end_runs(world, *ending)
     assert [(each.sentence, each.mend) for each in why(world, world.now_ms)] == [(sentence, mend)]
@@ -105,7 +107,7 @@ def test_it_was_skipped_and_this_is_why(world):
     assert [answer(world, hour) for hour in (1, 3, 4, 5, 6)] == [
         ("missed_down", "ql3 task run job"),
         ("backlog", "ql3 run list --task job"),
-        ("overlap", "ql3 task edit job --overlap queue --repin"),
+        ("overlap", "ql3 run list --task job"),
         ("missed", "ql3 task run job"),
         ("superseded", None),
     ]
@@ -163,7 +165,7 @@ def test_without_a_time_it_tells_the_last_run_and_what_comes_next(world):
 
     assert reasons(world) == reasons(world, task_id="job:1") == ["succeeded", "upcoming", "daemon_down"]
     assert reasons(world, task_id="manual") == ["succeeded", "unscheduled"]
-    assert reasons(world, task_id="follower") == ["awaiting"]
+    assert reasons(world, task_id="follower") == ["awaiting_failure"]
     with served(world):
         assert why(world)[-1].sentence == "job is next due at 2027-01-04 14:00:00 UTC."
 

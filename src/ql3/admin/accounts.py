@@ -76,10 +76,11 @@ def set_password(call: Call, request: SetPassword) -> Written:
 @operation("account.totp", None, Assurance.STRONG, changes_access=True)
 def set_totp(call: Call, request: SetTotp) -> Written:
     """Set the caller's second factor, in place of any earlier one."""
-    if sign_in.totp_step(request.secret, request.code, call.now_ms) is None:
+    if (step := sign_in.totp_step(request.secret, request.code, call.now_ms)) is None:
         raise Invalid("that code does not fit; check the clocks of your device and of this machine")
     login = logins.find(call.db, call.keyring, call.user_id)
     logins.save(call.db, call.keyring, call.user_id, login._replace(totp_secret=request.secret))
+    logins.spend_totp_step(call.db, call.user_id, step)
     return Written()
 
 

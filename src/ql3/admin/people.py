@@ -7,7 +7,7 @@ from msgspec import Meta
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
 from ql3.model.access import DEFAULT_PROJECT, ROLES, Assurance, Project, Role, User
 from ql3.model.errors import Conflict, Forbidden, NotFound
-from ql3.model.fields import MAX_INTEGER, PageSize, Record, check_slug, check_text
+from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, check_slug, check_text
 from ql3.store import access, audit, health
 from ql3.store.audit import AuditEntry
 
@@ -37,7 +37,7 @@ class SwitchUser(Write, kw_only=True):
 
 class ListAudit(Request, kw_only=True):
     refused_only: bool = False
-    after: Annotated[str, Meta(pattern="^[0-9]{0,15}$")] = ""
+    after: Annotated[str, Meta(pattern=f"^[0-9]{{0,15}}{END}")] = ""
     limit: PageSize = 50
 
 

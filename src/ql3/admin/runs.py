@@ -10,7 +10,7 @@ from ql3.admin.catalog import TaskRevision, TriggerRevision
 from ql3.admin.operation import Call, Page, Request, Write, Written, operation
 from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import Conflict, NotFound
-from ql3.model.fields import MAX_INTEGER, PageSize, Record, Revision, Serial
+from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, Revision, Serial
 from ql3.model.findings import Finding
 from ql3.model.runs import Attempt, NewRun, Run, RunState
 from ql3.store import definitions, logs, runs
@@ -34,7 +34,7 @@ class RunWritten(Written, kw_only=True):
 class ListRuns(Request, kw_only=True):
     task_id: str | None = None
     state: RunState | None = None
-    after: Annotated[str, Meta(pattern="^[0-9]{0,15}$")] = ""
+    after: Annotated[str, Meta(pattern=f"^[0-9]{{0,15}}{END}")] = ""
     limit: PageSize = 50
 
 

@@ -30,7 +30,7 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         state = self.server_state
         # A connection that was accepted but is not yet counted is still a task.
-        if state.connections or len(asyncio.all_tasks()) > 1 or state.total_requests != self._served:
+        if not counter or state.connections or len(asyncio.all_tasks()) > 1 or state.total_requests != self._served:
             self._used_at, self._served = time.monotonic(), state.total_requests
         elif time.monotonic() - self._used_at > self._idle:
             # Leaving within this turn of the loop accepts nothing more. What waits starts the next process.
