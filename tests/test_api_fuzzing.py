@@ -1,5 +1,6 @@
-"""schemathesis against the OpenAPI document. `FUZZ_EXAMPLES=200 FUZZ_SEED=7` makes it search further."""
+"""schemathesis against the OpenAPI document. FUZZ_EXAMPLES, FUZZ_SEED and FUZZ_MODE make it search further."""
 
+import json
 import os
 import subprocess
 from contextlib import closing
@@ -15,6 +16,28 @@ from ql3.store.sqlite import Sqlite
 LEFT_OUT = r"^(channel\.(add|test)|run\.(start|retry)|credential\.revoke|user\.(role|switch)|project\.archive)$"
 
 
+KNOWN = {"projectId": "default", "taskId": "0", "triggerId": "0:1", "runId": 1, "timezone": "UTC"}
+
+
+def steered(document):
+    """With random ids, nearly every request would end at "no such Project"."""
+
+    def steer(name, schema):
+        known = {"const": KNOWN.get(name)}
+        return known if name == "projectId" else {"anyOf": [known, schema]} if name in KNOWN else schema
+
+    for methods in document["paths"].values():
+        for parameter in methods.get("get", {}).get("parameters", ()):
+            parameter["schema"] = steer(parameter["name"], parameter["schema"])
+        if body := methods["post"].get("requestBody"):
+            content = body["content"]["application/json"]
+            shape = document["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
+            content["schema"] = shape | {
+                "properties": {name: steer(name, s) for name, s in shape["properties"].items()}
+            }
+    return json.dumps(document)
+
+
 def test_no_generated_request_causes_a_server_error(site):
     with closing(Served(site)) as served:
         served.console(
@@ -24,18 +47,21 @@ def test_no_generated_request_causes_a_server_error(site):
         # Generated commands must never start, so from here on the database drops every new Run.
         with closing(Sqlite(str(site.root / "ql3.sqlite"), "")) as db:
             db.execute("CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END")
+        (site.folder / "openapi.json").write_text(steered(served.client().get("/api/openapi.json").json()))
         options = {
+            "--url": served.url,
             "--header": f"Authorization: Bearer {served.token(manage=True)}",
             "--checks": "not_a_server_error,response_schema_conformance",
             "--exclude-operation-id-regex": LEFT_OUT,
             "--phases": "fuzzing",
+            "--mode": os.environ.get("FUZZ_MODE", "all"),
             "--max-examples": os.environ.get("FUZZ_EXAMPLES", "3"),
             "--seed": os.environ.get("FUZZ_SEED", "1"),
             "--generation-database": "none",
             "--suppress-health-check": "all",
             "--request-timeout": "60",
         }
-        command = [BIN / "schemathesis", "run", f"{served.url}/api/openapi.json", *map("=".join, options.items())]
+        command = [BIN / "schemathesis", "run", "openapi.json", *map("=".join, options.items())]
         done = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
         assert done.returncode == 0, done.stdout + done.stderr + served.daemon.log.read_text()
         assert len(served.console(runs.list_runs).items) == 1

@@ -65,6 +65,8 @@ class RemoteClient(Client):
                 trouble = str(error) or type(error).__name__
                 if final and not isinstance(error, ssl.SSLEOFError):
                     break
+                if isinstance(error, ConnectionResetError | ssl.SSLEOFError):
+                    trouble += " (a server that wants https or a client certificate hangs up like this)"
         else:
             if isinstance(request, Write):
                 trouble += "; the change may have been made, so look before you repeat it"
