@@ -46,12 +46,13 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[Candidat
 def still_current(db: Database, candidates: list[Candidate]) -> list[Candidate]:
     """The second check of the fence. Call it with the Tasks' heads locked, in the admitting transaction."""
     rows = db.query(
-        f"""SELECT t.project_id, t.trigger_id, t.revision, t.next_at_ms, t.settled_ms, a.revision
+        f"""SELECT t.project_id, t.trigger_id, t.revision, t.next_at_ms, t.settled_ms, a.revision, t.state
         FROM {{keys}} CROSS JOIN triggers t CROSS JOIN tasks a CROSS JOIN projects p
-        WHERE t.project_id = k.project_id AND t.trigger_id = k.id AND t.state = 'active' AND {_CURRENT_PIN}""",
+        WHERE t.project_id = k.project_id AND t.trigger_id = k.id AND {_CURRENT_PIN}""",
         [(head.project_id, head.trigger_id) for head, _, _ in candidates],
     )
-    current = set(rows)
+    # In the statement, a test of the state would tempt PostgreSQL to walk the whole due index.
+    current = {row[:-1] for row in rows if row[-1] == "active"}
     return [
         each
         for each in candidates

@@ -21,9 +21,14 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 15_000,
 }
 _SHORTEST_IDLE_MS = 3000
+_BULK = 100
 # The statements are written as chains of index look-ups, and must stay so whatever the statistics say.
 _PLANNING = """SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off"""
+    SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"""
+# A partial index that was all but empty before a burst looks cheaper to walk whole than to search for each key.
+# A lateral subquery leaves no such choice. Its ORDER BY keeps it one, yet lets the index's own condition in.
+_KEYS_BY_INDEX = re.compile(r"JOIN (\w+ t) \{by \w+\}\s+WHERE (t\.project_id = k\.project_id AND t\.\w+ = k\.id) AND")
+_EACH_KEY = r"JOIN LATERAL (SELECT * FROM \1 WHERE \2 ORDER BY 0 + 0) t WHERE"
 
 _REFUSE = """
 CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql
@@ -62,6 +67,7 @@ class Postgres(Database):
     def _connect(self) -> psycopg.Connection[Row]:
         try:
             connection = psycopg.connect(make_conninfo(**self._target), autocommit=True, client_encoding="UTF8")
+            connection.prepare_threshold = None  # A plan that was made for empty tables would outlive them.
             # A process that freezes inside a transaction must not keep its locks for much longer than others wait.
             idle_ms = max(self._patience_ms, _SHORTEST_IDLE_MS)
             connection.execute(
@@ -105,7 +111,11 @@ class Postgres(Database):
 
     def insert_rows(self, table: str, names: str, rows: Sequence[Row], on_conflict: str = "") -> int:
         sql = f"INSERT INTO {table} ({names}) SELECT {names} FROM {_typed_rows(table)} {on_conflict}"
-        return self.execute(sql, _as_json(names, rows)) if rows else 0
+        count = self.execute(sql, _as_json(names, rows)) if rows else 0
+        # Until autovacuum comes by, the planner would take a Project for a handful of rows and search by it alone.
+        if count >= _BULK and self.value("SELECT reltuples < ? FROM pg_class WHERE oid = ?::regclass", count, table):
+            self.execute(f"ANALYZE (SKIP_LOCKED) {table}")
+        return count
 
     def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
         changes = ", ".join(f"{name} = v.{name}" for name in names.split(", "))
@@ -149,6 +159,7 @@ class Postgres(Database):
 
 @cache
 def _statement(sql: str) -> bytes:
+    sql = _KEYS_BY_INDEX.sub(_EACH_KEY, sql).replace(" IN {numbers}", " = ANY(ARRAY{numbers})")
     return Postgres.expand(sql).replace("%", "%%").replace("?", "%s").encode()
 
 
