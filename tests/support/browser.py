@@ -17,9 +17,10 @@ class Panel:
         self.complaints, self._refusals, self._contexts = [], [], []
 
     def serve(self, *arguments):
-        self.daemon = self.site.serve(*arguments)
-        self.first_link = re.search(r"http\S+/login\?link=\S+", self.daemon.log.read_text())[0]
-        self.url = self.first_link.partition("/login")[0]
+        return self.found_at(re.search(r"http\S+/login\?link=\S+", self.site.serve(*arguments).log.read_text())[0])
+
+    def found_at(self, first_link):
+        self.first_link, self.url = first_link, first_link.partition("/login")[0]
         return self
 
     def window(self, **options):

@@ -1,4 +1,4 @@
-"""People, tokens, notification channels, the audit log and backups."""
+"""People, tokens, notification channels, the audit log, nodes and backups."""
 
 import shutil
 import tempfile
@@ -6,7 +6,7 @@ import tempfile
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from ql3.admin import accounts, channels, credentials, people
+from ql3.admin import accounts, channels, credentials, nodes, people
 from ql3.model.access import LEAST_ROLE, ROLES
 from ql3.model.errors import Forbidden
 from ql3.model.units import DAY, moment
@@ -73,6 +73,11 @@ def test_channel(visit: Visit) -> Response:
 def audit_page(visit: Visit) -> Response:
     page = visit.call(people.list_audit, after=visit.query.get("after", ""), refused_only="refused" in visit.query)
     return visit.page("audit.html", page=page)
+
+
+@route("/settings/nodes")
+def nodes_page(visit: Visit) -> Response:
+    return visit.page("nodes.html", nodes=visit.call(nodes.list_nodes))
 
 
 @route("/settings/backup")
