@@ -279,3 +279,9 @@ def test_the_openapi_document_describes_every_route_of_the_api(served):
     paths = served.client().get("/api/openapi.json").json()["paths"]
     described = {(method.upper(), path) for path, methods in paths.items() for method in methods}
     assert described == {(method, path) for method, path in every_route() if path.startswith("/api/v1/")}
+
+
+def test_a_cursor_that_is_only_a_line_break_is_invalid(served, owner):
+    add(served, "cursor")
+    for name, fields in (("run.list", {}), ("audit.list", {}), ("task.record", {"taskId": "cursor"})):
+        assert refusal(post(owner, name, after="\n", **fields)) == (400, "INVALID")

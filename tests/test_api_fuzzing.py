@@ -32,6 +32,8 @@ def steered(document):
         if body := methods["post"].get("requestBody"):
             content = body["content"]["application/json"]
             shape = document["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
+            if "mutationId" not in shape["required"]:  # Generated ones repeat, and would end as conflicts.
+                shape["properties"].pop("mutationId", None)
             content["schema"] = shape | {
                 "properties": {name: steer(name, s) for name, s in shape["properties"].items()}
             }

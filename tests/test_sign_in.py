@@ -195,3 +195,8 @@ def test_users_list_and_revoke_their_own_sign_ins_only(world, ann):
     world.call(credentials.revoke, bob, name=own.credential_id)
     with pytest.raises(Unauthenticated):
         assurance(world, bob)
+
+
+def test_the_code_that_confirmed_a_second_factor_is_spent(world, ann):
+    world.call(accounts.set_totp, ann, secret=SECRET, code=code_at(world))
+    assert refused(world, code=code_at(world)) == "UNAUTHENTICATED"
