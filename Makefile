@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 
 bench:
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --editable . --requirement benchmarks/requirements.txt
+	.venv-bench/bin/pip install --quiet --editable '.[postgres]' --requirement benchmarks/requirements.txt
 	.venv-bench/bin/python benchmarks/peers.py $(ARGS)
 
 .venv/bin/pip:

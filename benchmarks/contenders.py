@@ -1,8 +1,9 @@
 """The schedulers that are compared. Each is made for an empty folder, and has:
 
 load(count, cron, line)    store that many schedules, of six cron fields in UTC, for a shell line
-start(admit_only=False)    start it, and return its process once it is ready
+start(admit_only=False)    start it, yielding each of its processes; after the last it is ready
 admitted(due)              whether it has durably dealt with every schedule that was due at that second
+lead                       about how many seconds it needs to load 10,000 schedules and start
 """
 
 import pickle
@@ -18,7 +19,7 @@ from harness import Deployment, launch
 
 
 class Ql3:
-    name = "ql3"
+    name, lead = "ql3", 4
 
     def __init__(self, folder):
         self._deployment = Deployment(folder)
@@ -30,20 +31,23 @@ class Ql3:
 
     def start(self, admit_only=False):
         # The daemon always runs what it admits. With a single slot, the first job holds back the others.
-        return self._deployment.serve("--concurrency", "1" if admit_only else "16")
+        yield self._deployment.serve("--concurrency", "1" if admit_only else "16")
 
     def admitted(self, due):
         return self._reader.execute("SELECT max(run_id) FROM runs").fetchall()[0][0] == self._count
 
 
 class APScheduler:
-    name = "APScheduler"
+    name, lead = "APScheduler", 4
 
     def __init__(self, folder):
         self._log, self._url = folder / "log", f"sqlite:///{folder}/jobs.sqlite"
+        self._create_store()
+        self._reader = sqlite3.connect(folder / "jobs.sqlite", timeout=30)
+
+    def _create_store(self):
         self._store = apscheduler_peer.job_store(self._url)
         self._store.jobs_t.create(self._store.engine)
-        self._reader = sqlite3.connect(folder / "jobs.sqlite", timeout=30)
 
     def load(self, count, cron, line):
         """The rows that add_job() would write, in one commit, since creating them is not what is measured."""
@@ -62,7 +66,7 @@ class APScheduler:
             connection.execute(self._store.jobs_t.insert(), rows)
 
     def start(self, admit_only=False):
-        return launch([sys.executable, apscheduler_peer.__file__, self._url, *["--admit-only"] * admit_only], self._log)
+        yield launch([sys.executable, apscheduler_peer.__file__, self._url, *["--admit-only"] * admit_only], self._log)
 
     def admitted(self, due):
         return self._reader.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchall()[0][0] > due

@@ -4,13 +4,14 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import cluster_contenders
+import contenders
 import psutil
-from contenders import CONTENDERS
 from harness import anonymous_mib, until
 
 SETTLING_SECONDS = 6
@@ -19,13 +20,16 @@ SETTLING_SECONDS = 6
 
 @contextmanager
 def running(contender, **options):
-    process = contender.start(**options)
+    processes = []
     try:
-        yield process
+        for process in contender.start(**options):
+            processes.append(process)
+        yield processes
     finally:
-        children = process.children(recursive=True)
-        process.terminate()
-        process.wait()
+        children = [child for process in processes for child in process.children(recursive=True)]
+        for process in processes:
+            process.terminate()
+        psutil.wait_procs(processes)
         psutil.wait_procs(children, timeout=10)
 
 
@@ -35,7 +39,7 @@ def daily_at(instant):
 
 def admission(kind, folder, rounds, count=10_000):
     """From the due second until the last of the schedules is durably dealt with."""
-    rates, lead = [], 4
+    rates, lead = [], kind.lead
     while len(rates) < rounds:
         contender = kind(Path(tempfile.mkdtemp(dir=folder)))
         due = int(time.time()) + lead
@@ -66,7 +70,7 @@ def memory(kind, folder, rounds, count=100_000):
     contender, readings = kind(folder), []
     contender.load(count, daily_at(time.time() - 3600), "true")
     for _ in range(rounds):
-        with running(contender) as process:
+        with running(contender) as (process,):
             time.sleep(SETTLING_SECONDS)
             readings.append(anonymous_mib([process, *process.children(recursive=True)]))
     return readings
@@ -77,19 +81,29 @@ class Measure(NamedTuple):
     take: Callable
     more_is_better: bool
     goal: float
+    contenders: list = contenders.CONTENDERS
+    setting: Callable = nullcontext
+    rounds: int = 3
 
 
 MEASURES = {
     "admission": Measure("Admissions a second, 10,000 due at once", admission, True, 10),
     "lateness": Measure("Lateness of one job, ms", lateness, False, 2),
     "memory": Measure("Idle anonymous memory at 100,000 schedules, MiB", memory, False, 2),
+    "cluster": Measure(
+        "Admissions a second on PostgreSQL, 10,000 due at once",
+        *(admission, True, 4),
+        contenders=cluster_contenders.CONTENDERS,
+        setting=cluster_contenders.postgres,
+        rounds=2,
+    ),
 }
 
 
 def compare(measure, rounds):
     print(f"\n{measure.title} (goal: {measure.goal}x better)", flush=True)
     ours = None
-    for kind in CONTENDERS:
+    for kind in measure.contenders:
         with tempfile.TemporaryDirectory(prefix="ql3-bench-") as folder:
             samples = measure.take(kind, Path(folder), rounds)
         middle = median(samples)
@@ -97,20 +111,24 @@ def compare(measure, rounds):
         line = f"  {kind.name:12} median {middle:9,.1f}   {spread:30}"
         if ours is None:
             ours = middle
-        else:
-            line += f"ql3 is {ours / middle if measure.more_is_better else middle / ours:.2f}x as good"
+        elif not kind.name.startswith("ql3"):
+            ratio = ours / middle if measure.more_is_better else middle / ours
+            line += f"{measure.contenders[0].name} is {ratio:.2f}x as good"
         print(line.rstrip(), flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3, help="samples of each; five times as many of lateness")
+    parser.add_argument(
+        "--rounds", type=int, help="samples of each (3, or 2 of cluster); five times as many of lateness"
+    )
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"there is no measure {min(unknown)}")
     for name in options.measures or MEASURES:
-        compare(MEASURES[name], options.rounds)
+        with MEASURES[name].setting():
+            compare(MEASURES[name], options.rounds or MEASURES[name].rounds)
 
 
 if __name__ == "__main__":
