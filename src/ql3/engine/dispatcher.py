@@ -13,7 +13,7 @@ from ql3.model.definitions import Schemas
 from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.fields import PAGE
 from ql3.model.runs import Outcome
-from ql3.store import attempts, logs
+from ql3.store import attempts, logs, nodes
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
@@ -32,7 +32,7 @@ class Dispatcher:
         self.keeper = KeeperLink(deployment)
         self.running = 0
         self.held_up = False
-        """Whether the last step left a Run waiting, because another writer held its Task."""
+        """Whether the last step left a Run waiting, because another writer held its Task or the lease had run out."""
 
     @property
     def unattended(self) -> bool:
@@ -48,20 +48,22 @@ class Dispatcher:
             return False
         with db.transaction():
             now_ms = db.now_ms()
+            if deployment.clustered and not nodes.hold(db, self._node, now_ms):
+                self.held_up = True
+                return False
             recorded = attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms) if outcomes else []
-            if outcomes:
-                wanted = self._startable()
-            claimed, orders = self._claim(wanted, now_ms) if wanted else (0, [])
+            chosen = self._startable(lock=deployment.clustered) if outcomes or deployment.clustered else wanted
+            claimed, orders = self._claim(chosen, now_ms) if chosen else (0, [])
         # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
         # So it does after a stall that may have cost this node its lease, and the Attempts with it.
         if orders and not (deployment.clustered and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2):
             self.keeper.send(orders)
         self.running += claimed
-        self.held_up = bool(wanted) and not claimed
+        self.held_up = bool(wanted or chosen) and not claimed
         # The receipt of an Attempt that had been given up meanwhile stays, as a late report.
         for attempt in recorded:
             recovery.forget(deployment, attempt)
-        if 0 < claimed < len(wanted) or claimed == PAGE:
+        if 0 < claimed < max(len(wanted), len(chosen)) or claimed == PAGE:
             self.step()  # Slots are still free, and other Runs may wait behind those that had to be passed over.
         return bool(outcomes or claimed)
 
@@ -93,11 +95,10 @@ class Dispatcher:
         self._stopping.add(attempt)
         self.keeper.nudge()
 
-    def _startable(self) -> list[tuple[int, Key]]:
-        free = 0 if self._node.draining else min(PAGE, self._node.concurrency - self.running)
-        return (
-            attempts.startable(self._db, self._node.answers_to, self._db.now_ms(), free, self._only) if free > 0 else []
-        )
+    def _startable(self, *, lock: bool = False) -> list[tuple[int, Key]]:
+        db, node = self._db, self._node
+        free = 0 if node.draining else min(PAGE, node.concurrency - self.running)
+        return attempts.startable(db, node.answers_to, db.now_ms(), free, self._only, lock=lock) if free > 0 else []
 
     def _claim(self, wanted: list[tuple[int, Key]], now_ms: int) -> tuple[int, list[Order]]:
         claims, orders = [], []

@@ -28,13 +28,8 @@ class Membership:
     def __init__(
         self, db: Database, deployment: Deployment, schemas: Schemas, node: Node, dispatcher: Dispatcher
     ) -> None:
-        self._db, self._deployment, self._schemas, self._node, self._dispatcher = (
-            db,
-            deployment,
-            schemas,
-            node,
-            dispatcher,
-        )
+        self._db, self._deployment, self._schemas = db, deployment, schemas
+        self._node, self._dispatcher = node, dispatcher
         self._lease_ms = deployment.settings.lease
         self._in_touch_since_ms: int | None = None
         self._ship_at = 0.0
@@ -68,7 +63,8 @@ class Membership:
         if not stored or stored.spool != node.spool:
             raise Conflict(f"the name {node.name} was given up while this node was silent; start it again")
         node.draining, left_ms = stored.draining, stored.lease_until_ms - now_ms
-        if left_ms <= 0 or self._in_touch_since_ms is None or self._in_touch_since_ms > now_ms:
+        # A stall of the database that ended another node's lease may have just spared ours.
+        if left_ms <= self._lease_ms // 2 or self._in_touch_since_ms is None or self._in_touch_since_ms > now_ms:
             self._in_touch_since_ms = now_ms
         if not self._lease_ms - self._lease_ms // _RENEWALS_PER_LEASE < left_ms <= self._lease_ms:
             node.lease_until_ms = now_ms + self._lease_ms

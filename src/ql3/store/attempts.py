@@ -14,8 +14,7 @@ from ql3.model.units import SECOND
 from ql3.store import cursors, definitions, health, notices, runs, tallies
 from ql3.store.database import Database, Key, build, columns, encode
 
-_WAITING = """FROM runs t {by runs_waiting} WHERE t.finished_at_ms IS NULL AND t.state <> 'running'
-    AND (t.node_label IS NULL OR t.node_label IN {texts})"""
+_WAITING = "r.finished_at_ms IS NULL AND r.state <> 'running' AND (r.node_label IS NULL OR r.node_label IN {texts})"
 
 
 class Running(NamedTuple):
@@ -33,22 +32,29 @@ def running(db: Database, node: str) -> list[Running]:
     return [Running(run_id, number, reason is not None) for run_id, number, reason in rows]
 
 
-def startable(db: Database, labels: list[str], now_ms: int, limit: int, only: int | None) -> list[tuple[int, Key]]:
-    """Waiting Runs whose time has come and whose Task has room, oldest first, with their Tasks."""
+def startable(
+    db: Database, labels: list[str], now_ms: int, limit: int, only: int | None, *, lock: bool = False
+) -> list[tuple[int, Key]]:
+    """Waiting Runs whose time has come and whose Task has room, oldest first, with their Tasks.
+
+    With `lock` it passes over the Tasks that others hold, so that their Runs do not block the rest of the queue.
+    """
     rows = db.query(
-        f"""SELECT t.run_id, t.project_id, t.task_id {_WAITING}
-            AND t.not_before_ms <= ? AND t.run_id = coalesce(?, t.run_id)
-            AND NOT (t.exclusive AND EXISTS (SELECT 1 FROM runs o {{by runs_unfinished}}
-                WHERE o.project_id = t.project_id AND o.task_id = t.task_id
+        f"""SELECT r.run_id, r.project_id, r.task_id FROM runs r {{by runs_waiting}} CROSS JOIN tasks t
+        WHERE {_WAITING} AND r.not_before_ms <= ? AND r.run_id = coalesce(?, r.run_id)
+            AND t.project_id = r.project_id AND t.task_id = r.task_id
+            AND NOT (r.exclusive AND EXISTS (SELECT 1 FROM runs o {{by runs_unfinished}}
+                WHERE o.project_id = r.project_id AND o.task_id = r.task_id
                     AND o.finished_at_ms IS NULL AND o.state = 'running'))
-        ORDER BY t.not_before_ms, t.run_id LIMIT ?""",
+        ORDER BY r.not_before_ms, r.run_id LIMIT ? {"{for_update} {skip_locked}" * lock}""",
         *(labels, now_ms, only, limit),
     )
     return [(row[0], row[1:]) for row in rows]
 
 
 def next_start_ms(db: Database, labels: list[str], now_ms: int) -> int | None:
-    sql = f"SELECT t.not_before_ms {_WAITING} AND t.not_before_ms > ? ORDER BY t.not_before_ms LIMIT 1"
+    sql = f"""SELECT r.not_before_ms FROM runs r {{by runs_waiting}} WHERE {_WAITING} AND r.not_before_ms > ?
+        ORDER BY r.not_before_ms LIMIT 1"""
     found: int | None = db.value(sql, labels, now_ms)
     return found
 
@@ -147,9 +153,10 @@ def report_late(db: Database, node: str, attempt: tuple[int, int], outcome: Outc
 
 
 def must_yield(db: Database, run_id: int) -> bool:
-    """Whether a job that was given up as lost would overlap another that its Task forbids."""
-    sql = """SELECT 1 FROM runs t CROSS JOIN runs o {by runs_unfinished} WHERE t.run_id = ? AND t.exclusive
-        AND o.project_id = t.project_id AND o.task_id = t.task_id AND o.finished_at_ms IS NULL LIMIT 1"""
+    """Whether a job that was given up as lost was asked to stop, or would overlap another that its Task forbids."""
+    sql = """SELECT 1 FROM runs t WHERE t.run_id = ? AND (t.stop_reason IS NOT NULL OR t.exclusive AND EXISTS (
+        SELECT 1 FROM runs o {by runs_unfinished}
+        WHERE o.project_id = t.project_id AND o.task_id = t.task_id AND o.finished_at_ms IS NULL))"""
     return bool(db.value(sql, run_id))
 
 

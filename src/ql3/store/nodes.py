@@ -40,6 +40,13 @@ def find(db: Database, name: str, *, lock: bool = False) -> Node | None:
     return db.first(Node, "FROM nodes t WHERE name = ? " + "{for_update}" * lock, name)
 
 
+def hold(db: Database, node: Node, now_ms: int) -> bool:
+    """Whether the name and the lease are still this node's. Nobody drains it or gives it up until the commit."""
+    stored = find(db, node.name, lock=True)
+    node.draining = bool(stored and stored.draining)
+    return stored is not None and stored.spool == node.spool and stored.lease_until_ms > now_ms
+
+
 def renew(db: Database, node: Node) -> None:
     db.execute(
         "UPDATE nodes SET lease_until_ms = ? WHERE name = ? AND spool = ?", node.lease_until_ms, node.name, node.spool
