@@ -1,13 +1,15 @@
 """Creating a cluster, joining it, and moving into it. The database's URL and the key are the credential for these."""
 
 import os
+import stat
 from contextlib import closing
 
 from ql3.admin import founding, variables
 from ql3.deployment import cluster_key, private
 from ql3.deployment.folder import MOVED, Deployment
+from ql3.deployment.settings import FILE
 from ql3.model.access import DEFAULT_PROJECT, Assurance
-from ql3.model.errors import Conflict, Damaged, NotFound
+from ql3.model.errors import Conflict, Damaged, NotFound, Unsafe
 from ql3.model.fields import Record
 from ql3.model.units import YEAR
 from ql3.store import access, adoption, integrity, nodes, schema
@@ -46,10 +48,24 @@ def recover(deployment: Deployment) -> Entry:
 
 
 def prepare_node(deployment: Deployment) -> None:
+    _check_url_private(deployment)
     with closing(connect_cluster(deployment)) as db, db.transaction():
         _open(db, deployment)
     deployment.make_folders()
     private.check_folder(deployment.spool, deployment.spool)
+
+
+def _check_url_private(deployment: Deployment) -> None:
+    """A node's root need not be private, as a lone deployment's must."""
+    path, url = deployment.path(FILE), deployment.settings.database_url
+    if (
+        os.path.exists(path)
+        and os.stat(path).st_mode & stat.S_IROTH
+        and os.stat(deployment.root).st_mode & stat.S_IXOTH
+    ):
+        with open(path, "rb") as file:
+            if url and url.encode() in file.read():
+                raise Unsafe(f"{path} shows database_url to every account, and so to every job; mend it with chmod 600")
 
 
 def _found(db: Database, deployment: Deployment) -> bool:

@@ -1,5 +1,6 @@
 """`ql3 cluster`."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -65,15 +66,17 @@ def adopt(session: Session, folder: str | None) -> None:
     """
     from ql3.deployment.settings import Settings
 
-    source = Deployment(replace(Settings.load({"root": folder or session.settings.root}, {}), profile="standalone"))
+    settings = Settings.load({"root": folder or session.settings.root}, os.environ)
+    source = Deployment(replace(settings, profile="standalone"))
     source.require()
     serving.claim(source)
     with closing(connect(source)) as db:  # Collect the jobs that have ended since the daemon stopped.
         Dispatcher(db, source, Schemas(), this_node(source, session.now_ms), only=0).step()
     moved = clusters.adopt(source, _cluster(session))
-    said = (
-        f"Moved {moved.revisions:,} revisions and {moved.runs:,} Runs. Every node needs {source.scripts} at that path."
+    counts = (
+        f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in ((moved.revisions, "revision"), (moved.runs, "Run"))
     )
+    said = f"Moved {' and '.join(counts)}. Every node needs {source.scripts} at that path."
     session.show(moved, lambda: (said, *(_entry_lines(moved.entry) if moved.entry else ())))
 
 
