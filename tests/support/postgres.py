@@ -28,6 +28,7 @@ class Server:
         self.data = self.folder / "data"
         self.port = free_port()
         self._databases = 0
+        self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": "''"}
         # PostgreSQL refuses to run as root.
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._account:
@@ -47,8 +48,9 @@ class Server:
         return self
 
     def start(self, **settings):
-        settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": "''"} | settings
-        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
+        """Settings last through later starts."""
+        self._settings |= settings
+        options = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
         self.tool("pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "log", "-o", options)
         return self
 
