@@ -51,7 +51,7 @@ def main():
         assert all(node.poll() is None for node in nodes) and not cluster.call(status.verify).problems
         print(f"{options.rounds} failovers in {time.monotonic() - began:.0f} s, with 3 nodes and {options.tasks} Tasks")
         print(
-            f"from the kill to the first commit: median {statistics.median(outages):.1f} s, most {max(outages):.1f} s"
+            f"from the kill until commits resume: median {statistics.median(outages):.1f} s, most {max(outages):.1f} s"
         )
         print(f"{fates.total():,} due times:", ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()))
         print("no committed Run was lost, and no job ran twice")
