@@ -18,11 +18,6 @@ def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Sk
     return db.select(Skip, rest, *key, until_ms, limit)
 
 
-def recent(db: Database, project_id: str, since_ms: int, limit: int) -> list[Skip]:
-    rest = "FROM skips t {by skips_by_age} WHERE last_ms >= ? AND project_id = ? ORDER BY last_ms DESC LIMIT ?"
-    return db.select(Skip, rest, since_ms, project_id, limit)
-
-
 def forget_future(db: Database, key: Key, now_ms: int, last_due_ms: int) -> None:
     """Take back what a clock that ran ahead recorded about due times that are still to come."""
     db.execute("DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, now_ms)
