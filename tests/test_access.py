@@ -251,3 +251,10 @@ def test_a_replay_is_refused_if_the_stored_actor_has_drifted(world):
     world.tamper("audit", "user_id = 'someone-else' WHERE event_id = ?", request["mutation_id"])
     with pytest.raises(MutationConflict):
         world.call(exact.put_task, **request)
+
+
+def test_adding_someone_who_is_there_already_leaves_their_role(world):
+    world.call(people.set_role, user_id="ann", role="admin", only_new=True)
+    with pytest.raises(Conflict, match="already"):
+        world.call(people.set_role, user_id="ann", role="viewer", only_new=True)
+    assert world.call(people.list_users).items[0].role == "admin"

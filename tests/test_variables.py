@@ -7,7 +7,7 @@ import pytest
 from support.jobs import bench_fixture, one_database  # noqa: F401
 
 from ql3.admin import catalog, status, variables
-from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.errors import Conflict, Invalid, Ql3Error
 from ql3.model.variables import SecretRef
 from ql3.sources import env_file
 from ql3.store.variables import KEPT_VERSIONS
@@ -159,3 +159,13 @@ def test_a_bad_line_of_an_env_file_is_named_by_number_and_not_shown(tmp_path, li
     with pytest.raises(Invalid, match="line 3") as refusal:
         env_file.read(str(tmp_path / ".env"))
     assert "private" not in str(refusal.value)
+
+
+def test_an_edit_of_a_value_that_changed_since_it_was_seen_is_refused(world):
+    (saved,) = world.call(variables.set_variables, values={"COOKIE": "first"}).variables
+    entry = {"name": "COOKIE", "entry_id": saved.entries[0].entry_id}
+    world.call(variables.add_entry, name="COOKIE", value="another")
+    world.call(variables.edit_entry, **entry, value="second", seen_version=1)
+    with pytest.raises(Conflict, match="meanwhile"):
+        world.call(variables.edit_entry, **entry, value="third", seen_version=1)
+    assert world.call(variables.read, name="COOKIE").entries[0].value == "second"

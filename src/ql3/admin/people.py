@@ -28,6 +28,7 @@ class SetRole(Write, kw_only=True):
     user_id: str
     role: Role | None
     """Null revokes it."""
+    only_new: bool = False
 
 
 class SwitchUser(Write, kw_only=True):
@@ -102,6 +103,8 @@ def set_role(call: Call, request: SetRole) -> Written:
     check_slug("userId", request.user_id)
     binding = access.binding(call.db, call.project_id, request.user_id)
     old = binding.role if binding else None
+    if old and request.only_new:
+        raise Conflict(f"{request.user_id} is here already, as {old}; change the role in the list")
     check_within_own_role(call, old)
     check_within_own_role(call, request.role)
     if old is None and request.role is None:

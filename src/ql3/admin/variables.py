@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, UnsetType
 from ql3.admin.credentials import Rotated
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
 from ql3.model.access import Assurance
-from ql3.model.errors import Damaged, Invalid, NotFound, about
+from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, about
 from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
 from ql3.store import logins, notices, variables
@@ -41,6 +41,8 @@ class EditEntry(EntryWrite, kw_only=True):
     note: str | UnsetType = UNSET
     enabled: bool | UnsetType = UNSET
     position: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] | UnsetType = UNSET
+    seen_version: Revision | None = None
+    """Refuses the change if the entry's value is no longer what it was at this version."""
 
 
 class ReadVariable(Request, kw_only=True):
@@ -140,6 +142,10 @@ def edit_entry(call: Call, request: EditEntry) -> Saved:
     """Change an entry's value, note, switch or position."""
     entries = _open(call, request.name)
     entry = _entry(entries, request)
+    if request.seen_version:
+        seen = variables.find(call.db, call.keyring, call.project_id, request.name, request.seen_version)
+        if not seen or _entry(seen.entries, request).value != entry.value:
+            raise Conflict(f"someone changed this value of {request.name} meanwhile; look again and retry")
     for field in ("value", "note", "enabled"):
         if (value := getattr(request, field)) is not UNSET:
             setattr(entry, field, value)

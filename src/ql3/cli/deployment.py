@@ -119,6 +119,8 @@ def restore(session: Session, file: str) -> None:
     """
     from ql3.admin import backups
 
+    if session.deployment.clustered:
+        raise Invalid("a cluster is restored with pg_restore; to unpack this archive, unset database_url")
     if not os.path.isfile(file):
         raise Invalid(f"there is no file {file}")
     backups.restore(session.deployment, file, _passphrase(confirm=False))

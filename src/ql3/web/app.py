@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -55,7 +55,9 @@ def create_app(deployment: Deployment) -> ASGIApp:
     return outermost
 
 
-def _no_route(_: Request, error: HTTPException) -> Response:
+def _no_route(request: Request, error: HTTPException) -> Response:
+    if error.status_code == 404 and "text/html" in request.headers.get("accept", ""):
+        return RedirectResponse(request.app.state.base + "/", 303)
     code = {404: "NOT_FOUND", 405: "METHOD_NOT_ALLOWED"}.get(error.status_code, "INVALID")
     message = "there is no such route; check the URL, or --server" if code == "NOT_FOUND" else error.detail
     return api.as_json({"code": code, "message": message}, error.status_code, error.headers)

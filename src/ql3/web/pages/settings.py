@@ -32,7 +32,8 @@ def _people(visit: Visit, link: accounts.Link | None) -> Response:
 def invite(visit: Visit) -> Response:
     user_id = visit.field("userId").strip()
     if role := visit.field("role"):
-        result = visit.call(people.set_role, user_id=user_id, role=None if role == "none" else role)
+        adding = "invite" in visit.form
+        result = visit.call(people.set_role, user_id=user_id, role=None if role == "none" else role, only_new=adding)
         if result.status != "created" or not visit.field("invite"):
             return done(visit, visit.back(), result)
     return _people(visit, visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=3 * DAY))
