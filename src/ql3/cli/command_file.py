@@ -94,7 +94,7 @@ def _run(tool: Tool, path: str) -> dict[str, object]:
     deployment.database, deployment.keyrings["pepper"] = options.database_path, options.owner_pepper_keyring_directory
     if not deployment.exists():
         raise errors.NotFound(
-            "databasePath does not exist; `ql3 init --json` makes a deployment and its options", "ENOENT"
+            "databasePath does not exist; `ql3 init --json` makes one. A cluster takes no command files", "ENOENT"
         )
     if os.path.islink(deployment.database) or not os.path.isfile(deployment.database):
         raise Invalid("databasePath must be a plain file", "LOCAL_SQLITE_CONFIGURATION_INVALID")
