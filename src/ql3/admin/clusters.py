@@ -12,7 +12,7 @@ from ql3.model.access import DEFAULT_PROJECT, Assurance
 from ql3.model.errors import Conflict, Damaged, NotFound, Unsafe
 from ql3.model.fields import Record
 from ql3.model.units import YEAR
-from ql3.store import access, adoption, integrity, nodes, schema
+from ql3.store import access, integrity, nodes, schema, transfer
 from ql3.store.connect import connect, connect_cluster
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
@@ -124,7 +124,7 @@ def adopt(source: Deployment, cluster: Deployment) -> Adopted:
             for key in old_keys.usable("data"):
                 key.state = "retired"
                 keyring.add(key, old_keys.material(key.key_id))
-            runs = adoption.copy(old, db, source)
+            runs = transfer.copy(old, db, source)
             variables.leave_retired_keys(db, keyring)
             revisions = _verified(db, keyring, "the copy")
             founding.record(db, "deployment.adopt", access.owners(db, DEFAULT_PROJECT)[0])

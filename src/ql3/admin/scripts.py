@@ -30,6 +30,8 @@ class SaveScript(ScriptWrite, kw_only=True):
     content: bytes
     expected_digest: Digest | None = None
     """The SHA-256 of the content that this replaces. Null creates."""
+    private: bool = False
+    """Keeps other accounts from reading a new file."""
 
 
 class RenameScript(ScriptWrite, kw_only=True):
@@ -82,7 +84,8 @@ def save(call: Call, request: SaveScript) -> Written:
         digest = None
     if digest != request.expected_digest:
         raise Conflict(f"{request.path} " + ("has changed meanwhile" if request.expected_digest else "exists already"))
-    scripts.write(_root(call), request.path, request.content)
+    owner = scripts.owner_for(call.deployment.settings.job_user)
+    scripts.write(_root(call), request.path, request.content, 0o700 if request.private else 0o755, owner)
     return Written(status="updated" if digest else "created")
 
 

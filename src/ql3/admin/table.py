@@ -4,6 +4,7 @@ from typing import Any
 
 from ql3.admin import (
     accounts,
+    adoptions,
     catalog,
     channels,
     credentials,
@@ -23,7 +24,7 @@ from ql3.admin import (
 from ql3.admin.operation import Operation
 
 _MODULES = (
-    *(tasks, triggers, catalog, exact, manifests, runs, explanations, timelines, status, nodes),
+    *(tasks, triggers, catalog, exact, manifests, adoptions, runs, explanations, timelines, status, nodes),
     *(variables, scripts, channels, accounts, people, credentials),
 )
 

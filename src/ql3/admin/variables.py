@@ -8,7 +8,7 @@ from ql3.admin.credentials import Rotated
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
 from ql3.model.access import Assurance
 from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, about
-from ql3.model.fields import Record, Revision, Serial, check_id, check_size, check_text
+from ql3.model.fields import MAX_REVISION, Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
 from ql3.store import logins, notices, variables
 from ql3.store.database import Database
@@ -76,9 +76,7 @@ class Saved(Written, kw_only=True):
 
 def _open(call: Call, name: str) -> list[Entry]:
     """A Variable's entries, for a change. Changes take turns, so two to one Variable both hold."""
-    check_id("name", name)
-    if name.startswith("QL3_"):
-        raise Invalid("names that start with QL3_ are reserved")
+    check(name, [])
     if loads_code(name):
         call.rights.require("secret.manage", Assurance.DELEGATED)
     call.db.lock("secrets")
@@ -86,13 +84,31 @@ def _open(call: Call, name: str) -> list[Entry]:
     return found.entries if found else []
 
 
-def _save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
+def check(name: str, entries: list[Entry]) -> None:
+    check_id("name", name)
+    if name.startswith("QL3_"):
+        raise Invalid("names that start with QL3_ are reserved")
     with about(name):
         if len(entries) > MAX_ENTRIES:
             raise Invalid(f"a Variable takes at most {MAX_ENTRIES} entries")
         check_size("the value", "&".join(entry.value for entry in entries), MAX_VALUE, least=0)
         for entry in entries:
             check_text("the note", entry.note, 1024, least=0)
+
+
+def adopt(call: Call, adopted: dict[str, list[Entry]]) -> None:
+    """Store Variables from elsewhere. An entry keeps its id unless this deployment has got that far."""
+    if adopted:
+        call.rights.require("secret.manage", Assurance.DELEGATED)
+        call.db.lock("secrets")
+    for entry in sorted((entry for entries in adopted.values() for entry in entries), key=lambda entry: entry.entry_id):
+        entry.entry_id = variables.new_entry_id(call.db, min(entry.entry_id, MAX_REVISION))
+    for name, entries in adopted.items():
+        variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
+
+
+def _save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
+    check(name, entries)
     saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
     result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
     result.variables.append(VariableView.of(saved))

@@ -11,6 +11,7 @@ from ql3.cli.session import Session, note, options
 from ql3.model.commands import Notify, Overlap, ShellPath
 from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Invalid
+from ql3.model.options import calls_task
 from ql3.model.schedules import Misfire
 
 timing = options(
@@ -40,6 +41,7 @@ task = options(
     click.option("--user", metavar="NAME", help="The account to run as, under a root daemon."),
     click.option("--node", metavar="LABEL", help="Run only on nodes with this label."),
     click.option("--notify", type=click.Choice(get_args(Notify)), help="When to notify. By default, problems."),
+    click.option("--qinglong/--no-qinglong", default=None, help="Provide QingLong's `task`. Implied by `task x.py`."),
     click.option("--name", help="A name for people. By default, the id."),
     click.option("--description"),
     click.option("--label", "labels", multiple=True, metavar="K=V"),
@@ -85,10 +87,14 @@ def _pair(name: str, text: str) -> tuple[str, str]:
     return key, value
 
 
+def for_qinglong(given: dict[str, Any]) -> bool:
+    return bool(given.get("qinglong", calls_task(given["command"])))
+
+
 def resolve_program(session: Session, given: dict[str, Any]) -> None:
     """Make the job run the program that the same words would run in the caller's shell."""
     command = given["command"]
-    if session.settings.server:  # This machine's PATH says nothing of that one's.
+    if session.settings.server or for_qinglong(given):  # This PATH says nothing of that job's.
         return
     if isinstance(command, list):
         program = os.path.join(given.get("cwd") or "", command[0]) if "/" in command[0] else command[0]

@@ -55,8 +55,10 @@ def _runner(session: Session, run: Run) -> Iterator[Pause]:
         return
     from ql3.engine.daemon import this_node
     from ql3.engine.dispatcher import Dispatcher
+    from ql3.qinglong import runtime
 
     service = session.client.service
+    runtime.install(session.deployment)
     session.settings.timezone = session.zone_name
     node = this_node(session.deployment, session.now_ms)
     dispatcher = Dispatcher(service.db, session.deployment, service.schemas, node, only=run.run_id)

@@ -21,6 +21,7 @@ _MODULES = {
     "runs": ("run", "why"),
     "schedules": ("next",),
     "manifests": ("apply", "export"),
+    "adoption": ("import",),
     "variables": ("var",),
     "channels": ("notify",),
     "access": ("project", "user", "token", "credential", "pepper", "audit"),

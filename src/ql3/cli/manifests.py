@@ -7,6 +7,7 @@ import click
 
 from ql3.admin import manifests
 from ql3.admin.operation import PageRequest
+from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.tasks import report
 from ql3.client import LocalClient
@@ -36,10 +37,8 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     """
     gc.disable()  # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
     declared, client = manifest.read(file), session.client
-    total = len(declared.tasks)
-    quiet = total < 2000 or not sys.stderr.isatty()
     with (
-        click.progressbar(length=total, label="Applying", file=sys.stderr, hidden=quiet) as bar,
+        display.progress(len(declared.tasks), "Applying") as bar,
         about("standard input" if file == "-" else file),
     ):
         if isinstance(client, LocalClient):

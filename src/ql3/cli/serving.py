@@ -13,6 +13,7 @@ from ql3.deployment.folder import MOVED, Deployment
 from ql3.engine import children
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
+from ql3.qinglong import runtime
 from ql3.store import schema
 from ql3.store.connect import connect
 
@@ -36,6 +37,7 @@ def serve(session: Session) -> None:
     else:
         founding.prepare(deployment)
     held = [claim(deployment)]
+    runtime.install(deployment)
     if listener := listening.bind(settings):
         held.append(listener.detach())
         with closing(connect(deployment)) as db, db.transaction():

@@ -87,8 +87,10 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
         raise click.UsageError("Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date")
     if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
         raise click.UsageError("A schedule is empty. For a Task that only starts by hand, leave the option out.")
-    here = {} if session.settings.server else {"cwd": os.getcwd()}
-    stated: dict[str, Any] = {**here, "enabled": not disabled} | flags.stated(given)
+    stated = flags.stated(given)
+    stated["enabled"] = not disabled
+    if not (session.settings.server or flags.for_qinglong(stated)):
+        stated.setdefault("cwd", os.getcwd())
     flags.resolve_program(session, stated)
     flags.settle_zone(session, stated)
     if stated.get("cwd") and not (session.settings.server or os.path.isdir(stated["cwd"])):

@@ -12,6 +12,10 @@ from ql3.model.errors import NotFound, Unauthenticated
 from ql3.model.fields import Record, check_slug
 
 DATABASE = "ql3.sqlite"
+RUNTIME = ".ql3"
+"""Among the scripts, where every job can read it: what QingLong 2.x scripts need."""
+CONFIG = "ql-config"
+"""Among the scripts: `config.sh` and the hooks of QingLong 2.x."""
 MOVED = "moved-to-cluster"
 LOCAL_NODE = "local"
 """The one node of a SQLite deployment. Its name outlasts a change of host name."""
@@ -31,6 +35,7 @@ class Deployment:
         self.credential_file = self.path(settings.credential_file)
         self.keyrings = {"pepper": self.path("peppers"), "data": self.path("keys")}
         self.scripts = self.path(settings.scripts)
+        self.runtime = f"{self.scripts}/{RUNTIME}"
         self.clustered = settings.profile == "cluster"
         self.node_name = (settings.node_name or os.uname().nodename) if self.clustered else LOCAL_NODE
         # A cluster's node keeps only what its running jobs need, apart from other nodes on this machine.

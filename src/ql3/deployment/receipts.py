@@ -88,7 +88,7 @@ def add(path: str, word: str, value: object = None) -> None:
 
 def read(file: int) -> Receipt:
     receipt = {}
-    for line in os.pread(file, 65_536, 0).decode(errors="replace").splitlines()[1:]:
+    for line in os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace").splitlines()[1:]:
         word, _, value = line.partition(" ")
         with suppress(ValueError):
             receipt[word] = json.loads(value)

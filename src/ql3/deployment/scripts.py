@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pwd
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,9 @@ from ql3.model.fields import Record, check_size
 from ql3.model.units import format_size
 
 MAX_SIZE = 8 << 20
+
+Owner = tuple[int, int]
+_UNCHANGED = (-1, -1)
 
 
 class Item(Record):
@@ -29,7 +33,9 @@ def steps(path: str) -> list[str]:
 
 
 @contextmanager
-def _folder(root: str, names: list[str], path: str, *, create: bool = False) -> Iterator[int]:
+def _folder(
+    root: str, names: list[str], path: str, *, create: bool = False, owner: Owner = _UNCHANGED
+) -> Iterator[int]:
     opened = []
     try:
         os.makedirs(root, 0o755, exist_ok=True)
@@ -38,6 +44,7 @@ def _folder(root: str, names: list[str], path: str, *, create: bool = False) -> 
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o755, dir_fd=opened[-1])
+                    os.chown(name, *owner, dir_fd=opened[-1], follow_symlinks=False)
             opened.append(os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1]))
         yield opened[-1]
     except FileNotFoundError:
@@ -51,10 +58,10 @@ def _folder(root: str, names: list[str], path: str, *, create: bool = False) -> 
 
 
 @contextmanager
-def _parent(root: str, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+def _parent(root: str, path: str, *, create: bool = False, owner: Owner = _UNCHANGED) -> Iterator[tuple[int, str]]:
     if not (names := steps(path)):
         raise Invalid("path must name a file or folder")
-    with _folder(root, names[:-1], path, create=create) as folder:
+    with _folder(root, names[:-1], path, create=create, owner=owner) as folder:
         yield folder, names[-1]
 
 
@@ -75,17 +82,26 @@ def read(root: str, path: str) -> bytes:
             return _within_limit(path, file.read(MAX_SIZE + 1))
 
 
-def write(root: str, path: str, content: bytes) -> None:
+def owner_for(job_user: str) -> Owner:
+    """Scripts keep their state in files beside them, so what a root daemon creates belongs to the jobs' account."""
+    with suppress(KeyError):
+        if job_user and os.geteuid() == 0:
+            return pwd.getpwnam(job_user)[2:4]
+    return _UNCHANGED
+
+
+def write(root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED) -> None:
     """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
     _within_limit(path, content)
-    with _parent(root, path, create=True) as (folder, name):
-        mode, draft = 0o755, f".ql3-{os.urandom(6).hex()}"
+    with _parent(root, path, create=True, owner=owner) as (folder, name):
+        draft = f".ql3-{os.urandom(6).hex()}"
         with suppress(FileNotFoundError):
             mode = os.lstat(name, dir_fd=folder).st_mode & 0o777
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
                 file.write(content)
                 file.flush()
+                os.fchown(file.fileno(), *owner)
                 os.fchmod(file.fileno(), mode)
                 os.fsync(file.fileno())
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -136,6 +136,15 @@ _PROFILES: dict[str, dict[str, Any]] = {
 }
 
 
+def add_to_file(root: str, name: str, value: int) -> bool:
+    """False if the file has that setting already."""
+    if name in _read_file(path := os.path.join(root, FILE)):
+        return False
+    with open(path, "a", encoding="utf-8") as file:
+        file.write(f"\n{name} = {value}\n")
+    return True
+
+
 def _read_file(path: str) -> dict[str, tuple[Any, str]]:
     if not os.path.exists(path):
         return {}

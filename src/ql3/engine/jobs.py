@@ -2,12 +2,13 @@
 
 import os
 import pwd
+import sys
 import time
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ql3.deployment import logs, receipts
-from ql3.deployment.folder import Deployment
+from ql3.deployment.folder import CONFIG, Deployment
 from ql3.model.commands import Command, Public
 from ql3.model.errors import Invalid
 from ql3.model.runs import Run
@@ -39,15 +40,26 @@ class Jobs:
             "QL3_RUN_ID": str(run.run_id),
             "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
         }
+        home = account.pw_dir if os.path.isdir(account.pw_dir) else "/"
         hidden: set[str] = set()
         versions = {}
-        for name, ref in self._wanted(run.project_id, command).items():
+        for name, ref in (wanted := self._wanted(run.project_id, command)).items():
             variable = variables.get(self._db, self._keyring, run.project_id, ref.name, ref.version or None)
             if (value := joined(variable.entries)) is not None:
                 environment[name] = value
             hidden |= masks(variable.entries)
             versions[variable.name] = variable.version
         environment |= {each.name: each.value for each in command.environment or () if isinstance(each, Public)}
+        if command.qinglong:
+            home = self._deployment.scripts_of(run.project_id)
+            environment |= {
+                "PATH": f"{self._deployment.runtime}/bin:{environment['PATH']}",
+                "QL3_VARIABLES": " ".join(wanted),
+                "QL3_PYTHON": sys.executable,
+                "dir_scripts": home,
+                "dir_config": f"{home}/{CONFIG}",
+                **({"no_delay": "true"} if run.started_by else {}),
+            }
         switched = account.pw_uid != os.geteuid()
         order = {
             "attempt": attempt,
@@ -57,11 +69,12 @@ class Jobs:
             "argv": command.command.argv,
             "environment": environment,
             "masks": list(hidden),
-            "folder": command.working_directory or (account.pw_dir if os.path.isdir(account.pw_dir) else "/"),
+            "folder": command.working_directory or home,
             "account": (account.pw_uid, account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid))
             if switched
             else None,
             "timeout_ms": command.timeout_ms or None,
+            "side_files": command.qinglong,
             "kill_grace_ms": settings.kill_grace,
         }
         return order, versions

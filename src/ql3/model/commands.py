@@ -67,6 +67,8 @@ class Command(QingLongCommand, omit_defaults=True):
     user: str | None = None
     node: str | None = None
     notify: Notify = "problems"
+    qinglong: bool = False
+    """Gives the job the `task` command and the rest of what a QingLong 2.x script expects."""
 
     def spec(self) -> Spec:
         """In QingLong's schema wherever that can say it."""

@@ -17,11 +17,12 @@ from ql3.model.specs import Spec
 from ql3.model.units import DAY, SECOND, YEAR, format_duration, parse_duration
 from ql3.model.variables import SecretRef
 
+SCRIPT_ENDINGS = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
 _SEARCH_PATH = "/usr/bin/env"
 
 # The options that Command holds under another name or in another unit.
 _DURATIONS = {"timeout": "timeout_ms", "retry_delay": "retry_delay_ms", "delay": "delay_ms"}
-_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify")}
+_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong")}
 _PLAIN["cwd"] = "working_directory"
 
 
@@ -106,6 +107,7 @@ class TaskOptions(Timing, kw_only=True):
     user: str | UnsetType | None = UNSET
     node: str | UnsetType | None = UNSET
     notify: Notify | UnsetType = UNSET
+    qinglong: bool | UnsetType = UNSET
     labels: dict[str, str | None] | UnsetType = UNSET
     enabled: bool | UnsetType = UNSET
     triggers: dict[str, TriggerOptions] | UnsetType = UNSET
@@ -114,6 +116,8 @@ class TaskOptions(Timing, kw_only=True):
         """Not yet numbered or normalized."""
         policy: dict[str, Any] = {"overlap": "skip"}
         policy |= {field: value for option, field in _PLAIN.items() if (value := getattr(self, option))}
+        if self.qinglong is UNSET and calls_task(self.command or ""):
+            policy = {"variables": ["*"], "qinglong": True} | policy
         for option, field in _DURATIONS.items():
             if text := getattr(self, option):
                 with about(option):
@@ -163,6 +167,8 @@ class TaskOptions(Timing, kw_only=True):
             else:
                 ref = SecretRef.parse(entry.secret_ref)
                 stated.setdefault("secrets", {})[entry.name] = entry.secret_ref if ref.version else ref.name
+        if not command.qinglong and calls_task(stated["command"]):
+            stated["qinglong"] = False
         name = UNSET if task.name == task.task_id else task.name
         return cls(name=name, description=task.description, labels={**task.labels} or UNSET, **stated)
 
@@ -188,6 +194,12 @@ def _duration(text: str, least: int, most: int) -> int:
 
 def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:
     return {key: value for key, value in (mapping or {}).items() if value is not None}
+
+
+def calls_task(command: str | list[str]) -> bool:
+    """Whether it reads like `task x.py`. Taskwarrior's `task sync` does not."""
+    words = command.split() if isinstance(command, str) else command
+    return words[:1] == ["task"] and any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in words[1:5])
 
 
 def command_line(command: str | list[str]) -> str:

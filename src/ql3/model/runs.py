@@ -1,5 +1,6 @@
 """Runs, their Attempts, and the Skips that stand where no Run does."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ql3.model.fields import Record
@@ -62,6 +63,8 @@ class Outcome(NamedTuple):
     cpu_ms: int | None = None
     peak_memory_bytes: int | None = None
     log_bytes: int = 0
+    messages: Sequence[Sequence[str]] = ()
+    """The title and text of each notification that the job asked for."""
 
 
 class Attempt(Record):

@@ -15,6 +15,7 @@ from ql3.store.notices import Channel, Notice
 PAUSE_MS = 10 * SECOND
 _LEASE_MS = 2 * MINUTE
 _LISTED = 20
+_MESSAGES_A_TURN = 10
 _LOG_BUDGET = 2000
 
 
@@ -27,11 +28,13 @@ def deliver(db: Database, deployment: Deployment) -> None:
         ids, oldest = notices.waiting(db, channel, _LISTED)
         trouble = any(each.finding.code not in ("succeeded", "recovered") for each in oldest)
         sent = not ids or _send(db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone), trouble)
-        with db.transaction():
-            if sent:
-                notices.delivered(db, ids)
-            failures = 0 if sent else channel.failures + 1
-            notices.postpone(db, channel, db.now_ms() + min(HOUR, PAUSE_MS << min(failures, 10)), failures)
+        if sent:
+            notices.delivered(db, ids)
+        for message_id, title, text in notices.messages(db, channel, _MESSAGES_A_TURN):
+            if sent := sent and _send(db, keyring, channel, title, text, trouble=False):
+                notices.delivered(db, [message_id])
+        failures = 0 if sent else channel.failures + 1
+        notices.postpone(db, channel, db.now_ms() + min(HOUR, PAUSE_MS << min(failures, 10)), failures)
 
 
 def _send(db: Database, keyring: Keyring, channel: Channel, title: str, body: str, trouble: bool) -> bool:

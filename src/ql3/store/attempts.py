@@ -125,6 +125,8 @@ def finish(
     if followers:
         _arm_followers(db, [run for run, _, _ in judged], set(heads), now_ms)
     notices.report(db, [alert for each in judged if (alert := _alert(*each))], now_ms)
+    for run, outcome, _ in ended:
+        notices.pass_on(db, run.project_id, outcome.messages)
     return [(run.run_id, run.attempt) for run, _, _ in ended]
 
 

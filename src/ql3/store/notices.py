@@ -1,5 +1,6 @@
 """Channels and the outbox. A notice is queued in the transaction that records its cause."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -80,6 +81,21 @@ def report(db: Database, alerts: list[Alert], now_ms: int) -> None:
     db.insert_rows("outbox", "project_id, channel, notice", rows)
 
 
+def pass_on(db: Database, project_id: str, messages: Sequence[Sequence[str]]) -> None:
+    """Queue a job's own messages. Each goes out whole and on its own."""
+    for title, text in messages:
+        sql = "INSERT INTO outbox (project_id, channel, title, notice) SELECT project_id, name, ?, ? FROM channels"
+        db.execute(f"{sql} WHERE project_id = ?", title, text, project_id)
+
+
+def messages(db: Database, channel: Channel, limit: int) -> list[tuple[int, str, str]]:
+    """The id, title and text of the oldest of those."""
+    where = "project_id = ? AND channel = ? AND title IS NOT NULL ORDER BY message_id LIMIT ?"
+    return db.query(
+        f"SELECT message_id, title, notice FROM outbox WHERE {where}", channel.project_id, channel.name, limit
+    )
+
+
 def channels(db: Database, project_id: str | None = None) -> list[Channel]:
     rest = "FROM channels t WHERE project_id = coalesce(?, project_id) ORDER BY project_id, name"
     return db.select(Channel, rest, project_id)
@@ -132,7 +148,7 @@ def postpone(db: Database, channel: Channel, until_ms: int, failures: int) -> bo
 
 def waiting(db: Database, channel: Channel, limit: int) -> tuple[list[int], list[Notice]]:
     """The ids of all of a channel's notices, and the oldest `limit` of them."""
-    where = "FROM outbox WHERE project_id = ? AND channel = ? ORDER BY message_id"
+    where = "FROM outbox WHERE project_id = ? AND channel = ? AND title IS NULL ORDER BY message_id"
     ids = db.query(f"SELECT message_id {where}", channel.project_id, channel.name)
     rows = db.query(f"SELECT notice {where} LIMIT ?", channel.project_id, channel.name, limit)
     return [each for (each,) in ids], [msgspec.json.decode(notice, type=Notice) for (notice,) in rows]

@@ -60,9 +60,9 @@ def drop_newest(db: Database, project_id: str, name: str) -> None:
     db.execute(sql, project_id, name, unopened(db, project_id, name).version)
 
 
-def new_entry_id(db: Database) -> int:
+def new_entry_id(db: Database, wanted: int = 0) -> int:
     """Unique across the deployment, and never used again. The caller holds the lock "secrets"."""
-    schema.set_fact(db, "entry_id", entry_id := schema.fact(db, "entry_id") + 1)
+    schema.set_fact(db, "entry_id", entry_id := max(wanted, schema.fact(db, "entry_id") + 1))
     return entry_id
 
 

@@ -22,7 +22,9 @@ from ql3.web import metrics
 from ql3.web.backend import address, backend, http_status, read_body
 
 BODY_LIMIT = 2 << 20
-_LARGER_BODIES = {"manifest.apply": 96 << 20, "manifest.preview": 96 << 20, "script.save": 12 << 20}
+_LARGER_BODIES = {"script.save": 12 << 20} | dict.fromkeys(
+    ("manifest.apply", "manifest.preview", "adoption.apply", "adoption.survey"), 96 << 20
+)
 _ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": str(sign_in.WINDOW_MS // 1000)},
@@ -42,7 +44,7 @@ def routes() -> list[Route]:
 
 def methods(operation: Operation[Any, Any]) -> list[str]:
     """A read whose request is flat also takes GET, with the request as its query."""
-    nested = {"options", "manifest", "kinds"} & {*operation.request_type.__struct_fields__}
+    nested = {"options", "manifest", "source", "kinds"} & {*operation.request_type.__struct_fields__}
     acts = issubclass(operation.request_type, Write) or operation.name == "channel.test"
     return ["POST"] if nested or acts else ["GET", "POST"]
 

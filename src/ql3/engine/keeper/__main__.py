@@ -66,7 +66,7 @@ class Keeper:
                 self._look_at = 0
 
     def _start(self, order: dict[str, object]) -> None:
-        _allow_descriptors(4 * len(self._jobs) + 2 * len(self._outputs) + 64)
+        _allow_descriptors(6 * len(self._jobs) + 2 * len(self._outputs) + 64)
         receipt = receipts.open_existing(str(order["receipt"]))
         if receipt is not None and (job := Job(order, receipt)).start():
             self._jobs.append(job)

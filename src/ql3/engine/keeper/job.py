@@ -12,6 +12,7 @@ from typing import Any
 
 from ql3.deployment import logs, receipts
 from ql3.engine.keeper.masking import Masker
+from ql3.engine.keeper.side_files import SideFiles
 
 _PATIENCE_AFTER_KILL = 5.0
 
@@ -20,8 +21,10 @@ class Job:
     def __init__(self, order: dict[str, Any], receipt: int) -> None:
         self._order, self._receipt = order, receipt
         self._log = logs.Writer(order["log"], order["log_limit"])
-        self._masker = Masker([secret.encode() for secret in order["masks"]])
+        self._secrets = [secret.encode() for secret in order["masks"]]
+        self._masker = Masker(self._secrets)
         self._process: subprocess.Popen[bytes] | None = None
+        self._side: SideFiles | None = None
         self._claimed_ms = self._seen = 0
         self._stopped_as: str | None = None
         self._killed = False
@@ -61,11 +64,14 @@ class Job:
     def _spawn(self) -> None:
         order = self._order
         uid, gid, groups = order["account"] or (None, None, None)
+        environment = {name.encode(): value.encode() for name, value in order["environment"].items()}
+        self._side = SideFiles(environment) if order["side_files"] else None
         reader, writer = os.pipe()
         try:
             self._process = subprocess.Popen(
                 [word.encode() for word in order["argv"]],
-                env={name.encode(): value.encode() for name, value in order["environment"].items()},
+                env=environment,
+                pass_fds=self._side.descriptors if self._side else (),
                 cwd=order["folder"].encode(),
                 stdout=writer,
                 stderr=writer,
@@ -155,6 +161,8 @@ class Job:
         """False while a full disk refuses it. The lock stays with us until then."""
         self._outcome.setdefault("end_offset_ms", receipts.uptime_ms() - self._claimed_ms)
         self.deadline = None
+        if self._side:
+            self._outcome["messages"], self._side = self._side.close(self._secrets), None
         try:
             receipts.append(self._receipt, "ended", {**self._outcome, "log_bytes": self._log.size})
         except OSError:

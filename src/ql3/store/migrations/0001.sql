@@ -186,6 +186,16 @@ CREATE INDEX triggers_of_task ON triggers (project_id, task_id);
 CREATE INDEX triggers_awaiting ON triggers (project_id, event) WHERE event IS NOT NULL;
 CREATE INDEX triggers_stopped ON triggers (project_id, state) WHERE state = 'stale' OR state = 'damaged';
 
+-- What was adopted from a crontab or from QingLong 2.x, so that doing it again changes nothing.
+CREATE TABLE adoptions (
+    project_id TEXT NOT NULL REFERENCES projects,
+    item       TEXT NOT NULL,
+    source     TEXT NOT NULL,
+    digest     TEXT NOT NULL,
+    active     BOOLEAN NOT NULL,
+    PRIMARY KEY (project_id, item)
+) {keyed};
+
 -- Runs
 
 CREATE TABLE runs (
@@ -325,11 +335,13 @@ CREATE TABLE channels (
     PRIMARY KEY (project_id, name)
 );
 
+-- With a title, `notice` is the text of a job's own message.
 CREATE TABLE outbox (
     message_id {serial},
     project_id TEXT NOT NULL,
     channel    TEXT NOT NULL,
     notice     TEXT NOT NULL,
+    title      TEXT,
     FOREIGN KEY (project_id, channel) REFERENCES channels ON DELETE CASCADE
 );
 CREATE INDEX outbox_of_channel ON outbox (project_id, channel, message_id);

@@ -16,7 +16,7 @@ _MERGED = ("projects", "users", "bindings")
 # Parents come before the rows that refer to them.
 _COPIED = (
     *("task_revisions", "tasks", "trigger_revisions", "triggers", "runs", "attempts", "failing", "skips", "tallies"),
-    *("variables", "variable_versions", "channels", "outbox", "alerts"),
+    *("variables", "variable_versions", "channels", "outbox", "alerts", "adoptions"),
 )
 
 

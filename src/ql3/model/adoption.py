@@ -1,0 +1,46 @@
+"""What a reader makes of a crontab or a QingLong 2.x installation: rows, each with a verdict and its reasons."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+
+from ql3.model.fields import Record
+from ql3.model.options import TaskOptions, Timing
+from ql3.model.variables import Entry
+
+MAX_ROWS = 200_000
+
+Verdict = Literal["exact", "translated", "decision", "broken"]
+
+
+class Judged(Record, kw_only=True):
+    row: str
+    """Its line or its id in the source, which is what `--accept` takes."""
+    verdict: Verdict = "exact"
+    reasons: list[str] = []
+
+    def judge(self, verdict: Verdict, reason: str) -> None:
+        """The worst of its reasons decides."""
+        self.verdict = max(self.verdict, verdict, key=get_args(Verdict).index)
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+
+
+class TaskRow(Judged, kw_only=True):
+    task_id: str = ""
+    options: TaskOptions | None = None
+    timings: list[Timing] = []
+    """One for each Trigger."""
+
+
+class VariableRow(Judged, kw_only=True):
+    name: str
+    entries: list[Entry]
+
+
+class Source(Record, kw_only=True):
+    name: str
+    tasks: Annotated[list[TaskRow], Meta(max_length=MAX_ROWS)] = []
+    variables: Annotated[list[VariableRow], Meta(max_length=MAX_ROWS)] = []
+    channel_url: str | None = None
+    notes: list[str] = []

@@ -1,0 +1,148 @@
+"""One row of 2.x's Crontabs table, as a Task with its Triggers."""
+
+import json
+import re
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from msgspec import UNSET
+
+from ql3.model.adoption import TaskRow
+from ql3.model.errors import Invalid
+from ql3.model.options import SCRIPT_ENDINGS, TaskOptions
+from ql3.sources import schedules
+
+_OLD_FOLDER = re.compile(r"(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])")
+_OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
+_SHELL_START = re.compile(r"(cd|export|source|set|if|for|while|until|case|\.)\s|[({]|\w+=")
+_NEVER_FIRED = ("@annually", "@minutely", "@secondly", "@weekdays", "@weekends")
+
+
+def translate(row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str, str], now_ms: int) -> None:
+    def text(name: str) -> str:
+        return str(columns.get(name) or "").replace("\r\n", "\n").strip()
+
+    for schedule in (text("schedule"), *_extra_schedules(row, text("extra_schedules"))):
+        _schedule(row, schedule, zone, now_ms)
+    environment = {name: _relocated(row, text(name)) for name in ("task_before", "task_after") if text(name)}
+    if work_dir := text("work_dir"):
+        environment["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
+    if text("log_name") == "/dev/null":
+        row.judge("translated", "its log is kept, like any other")
+    if columns.get("isSystem"):
+        row.judge("decision", "it is one of QingLong's own tasks")
+    row.options = TaskOptions(
+        name=text("name").encode()[:255].decode(errors="ignore") or UNSET,
+        command=_command(row, text("command"), files),
+        shell="/bin/bash",
+        qinglong=True,
+        variables=["*"],
+        env={**environment, "ID": str(columns["id"])},
+        # 0 came with 2.20, where a new run ends the old one. Older rows hold nothing, and overlap.
+        overlap="replace" if columns.get("allow_multiple_instances") == 0 else "allow",
+        labels={**_labels(row, text("labels")), **({"pinned": "true"} if columns.get("isPinned") else {})},
+        enabled=not columns.get("isDisabled"),
+    )
+
+
+def relocate(shell_text: str) -> str:
+    """Shell text with 2.x's folders replaced by the variables that name ours, whatever quotes they stand in."""
+
+    def variable(found: re.Match[str]) -> str:
+        before = shell_text[shell_text.rfind("\n", 0, found.start()) + 1 : found.start()]
+        quote = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"]|(['"]).*""", r"\1", before)
+        return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote[:1]].format(found[1])
+
+    return _OLD_FOLDER.sub(variable, shell_text)
+
+
+def _relocated(row: TaskRow, shell_text: str) -> str:
+    if (moved := relocate(shell_text)) != shell_text:
+        row.judge("translated", "paths under /ql now lead to ql3's scripts folder")
+    if left := _OLD_PATH.search(moved):
+        row.judge("decision", f"it uses {left[0]}, which ql3 does not have")
+    return moved
+
+
+def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
+    if not line:
+        raise Invalid("it has no command")
+    if found := re.match(r"ql\s+(\w+)", line):
+        instead = "ql3 removes old logs by itself" if found[1] == "rmlog" else "ql3 has no such command"
+        row.judge("decision", f"it calls `ql {found[1]}`, and {instead}; accepted, its Runs fail")
+    elif _SHELL_START.match(line):
+        row.judge("translated", "it runs as the shell line that it is; 2.x put `task` in front, which broke it")
+    elif not line.startswith("task "):
+        line = f"task {line}"
+    named = (_OLD_FOLDER.sub("", word.strip("'\";")).lstrip("/") for word in line.split()[1:4])
+    if files and (script := next((word for word in named if word.endswith(SCRIPT_ENDINGS)), None)):
+        if script not in files:
+            row.reasons.append(f"{script} is not among the scripts")
+        else:
+            for need in _needs(files[script]):
+                row.judge("decision", f"{script} uses {need}, which ql3 does not have")
+    return _relocated(row, line)
+
+
+@lru_cache(maxsize=1024)
+def _needs(path: str) -> tuple[str, ...]:
+    """A script that looks before it uses QLAPI has another way."""
+    with open(path, errors="replace") as file:
+        code = file.read()
+    unguarded = "QLAPI." in code and not re.search(r"""typeof QLAPI|["']QLAPI["']|NameError""", code)
+    return ("QLAPI",) * unguarded + tuple(found[0] for found in [_OLD_PATH.search(code)] if found and "open(" in code)
+
+
+def _json_list(row: TaskRow, text: str, column: str) -> list[Any]:
+    try:
+        value = json.loads(text or "[]") or []
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, list):
+        row.judge("decision", f"{column} cannot be read; accepting leaves it out")
+    return value if isinstance(value, list) else []
+
+
+def _extra_schedules(row: TaskRow, text: str) -> list[str]:
+    return [
+        str(each.get("schedule") if isinstance(each, dict) else each)
+        for each in _json_list(row, text, "extra_schedules")
+    ]
+
+
+def _labels(row: TaskRow, text: str) -> dict[str, str]:
+    """A label's key is ASCII, so a 2.x label is the value, under a key that is derived from it."""
+    labels = (str(label).strip()[:64] for label in _json_list(row, text, "labels")[:31])
+    return {f"tag-{sha256(label.encode(errors='replace')).hexdigest()[:4]}": label for label in labels if label}
+
+
+def _schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
+    if text.startswith("@once") or text == "1":
+        row.judge("translated", f"{text} means manual, so it becomes no Trigger")
+        return
+    if text in _NEVER_FIRED:
+        row.judge("decision", f"{text} never fired in 2.x; accepting keeps the Task without that Trigger")
+        return
+    try:
+        schedules.add(row, "@boot" if text.startswith("@boot") else _either_day(row, text), zone, now_ms)
+    except Invalid as error:
+        if cleaned := schedules.cleaned(text):
+            row.judge("decision", f"the schedule is malformed; accepting reads it as {cleaned}")
+            schedules.add(row, _either_day(row, cleaned), zone, now_ms)
+        else:
+            row.judge("decision", f"{error}. Accepting keeps the Task without that Trigger")
+
+
+def _either_day(row: TaskRow, text: str) -> str:
+    """With both day fields restricted 2.x fires on either, even if one is `*/n`. Here that takes a range."""
+    *start, day, month, weekday = fields = text.split() if len(text.split()) in (5, 6) else ["*"] * 5
+    if {day, weekday} & {"*", "?"}:
+        return text
+    if "*/1" in (day, weekday) or day == "1-31":
+        row.judge("decision", "2.x's schedulers disagree on such day fields; accepting fires only when both match")
+        return " ".join([*start, "*" if day == "1-31" else day, month, weekday])
+    fields[-3], fields[-1] = re.sub(r"^\*", "1-31", day), re.sub(r"^\*", "0-7", weekday)
+    if fields != text.split():
+        row.judge("translated", f"{text} becomes {' '.join(fields)}, which fires on either day as 2.x did")
+    return " ".join(fields)

@@ -1,0 +1,33 @@
+// Runs first in a job's Node: large values, a stand-in for a missing sendNotify, then the user's hook.
+
+const fs = require("fs");
+const Module = require("module");
+const path = require("path");
+
+if (process.env.QL3_VALUES_FD) {
+  const pairs = fs.readFileSync(Number(process.env.QL3_VALUES_FD), "utf8").split("\0").slice(0, -1);
+  delete process.env.QL3_VALUES_FD;
+  // Not enumerable, since a child process that inherited them could not start.
+  process.env = { ...process.env };
+  for (const pair of pairs) {
+    const name = pair.slice(0, pair.indexOf("="));
+    Object.defineProperty(process.env, name, { value: pair.slice(name.length + 1), writable: true, configurable: true });
+  }
+}
+
+const resolve = Module._resolveFilename;
+Module._resolveFilename = function (request, ...rest) {
+  try {
+    return resolve.call(this, request, ...rest);
+  } catch (error) {
+    if (!/(^|\/)sendNotify(\.js)?$/.test(request)) throw error;
+    const own = path.join(process.env.dir_scripts, "sendNotify.js");
+    return fs.existsSync(own) ? own : path.join(__dirname, "sendNotify.js");
+  }
+};
+
+if (process.env.QL3_FIRST) {
+  delete process.env.QL3_FIRST;
+  const hook = path.join(process.env.dir_config, "task_before.js");
+  if (fs.existsSync(hook)) require(hook);
+}

@@ -1,0 +1,221 @@
+"""A crontab, or a folder of them, read as Debian's cron would run it."""
+
+import os
+import pwd
+import re
+import shlex
+from collections import Counter
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from ql3.model import zones
+from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
+from ql3.model.errors import Invalid, about
+from ql3.model.options import TaskOptions
+from ql3.model.variables import ENV_NAME, Entry
+from ql3.sources import schedules, text
+
+MAX_SIZE = 64 << 20
+
+_ASSIGNMENT = re.compile(r"""([A-Za-z_][\w.-]*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
+_NO_SECRET = re.compile(r"PATH|SHELL|HOME|LANG|LANGUAGE|LC_\w+|TZ|TERM|DISPLAY|TMPDIR|XDG_\w+|PYTHONPATH")
+_FOR_CRON = ("CRON_TZ", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "LOGNAME", "RANDOM_DELAY")
+_SECRET_NAME = r"\w*(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|COOKIE)\w*"
+_LEADING_SECRET = re.compile(rf"""({_SECRET_NAME})=('[^']*'|"[^"$`\\]*"|[\w@%+=:,./!-]+)\s+(?=[\w/.])""", re.I)
+_INNER_SECRET = re.compile(rf"""(?<![\w-])-{{0,2}}{_SECRET_NAME}=['"]?[^\s$/'"`]|://[^\s/:@]+:[^\s/@$]+@""", re.I)
+_GLUE = {"test", "[", "command", "cd", "nice", "ionice", "flock", "env", "sudo", "sleep", "if", "exec", "timeout"}
+_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node")
+
+
+class Format(NamedTuple):
+    timezone: str
+    system: bool
+    """Whether each line has a user column."""
+    local: bool = True
+    """Whether the jobs will run on this machine, so that its accounts can be checked."""
+
+
+def read(path: str, form: Format, now_ms: int) -> Source:
+    source = Source(name="crontab on standard input" if path == "-" else os.path.abspath(path))
+    if not os.path.isdir(path):
+        with about("standard input" if path == "-" else path):
+            Reader(source, form, now_ms, "stdin" if path == "-" else os.path.basename(path)).read(
+                text.read(path, MAX_SIZE)
+            )
+        return source
+    if not form.system:
+        raise Invalid("the files of a folder such as /etc/cron.d have a user column; add --system")
+    for name in sorted(os.listdir(path)):
+        file = os.path.join(path, name)
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not os.path.isfile(file):
+            source.notes.append(f"Skipped {name}: cron reads only files named with letters, digits, _ and -.")
+        elif os.stat(file).st_mode & 0o022:
+            source.notes.append(f"Skipped {name}: cron ignores a file that its group or others may write.")
+        else:
+            try:
+                Reader(source, form, now_ms, name, f"{name}:").read(text.read(file, MAX_SIZE))
+            except Invalid as error:
+                source.tasks.append(TaskRow(row=name, verdict="broken", reasons=[str(error)]))
+    return source
+
+
+class Reader:
+    """Reads one file into a Source. An assignment is in force from its line on."""
+
+    def __init__(self, source: Source, form: Format, now_ms: int, name: str, row_prefix: str = "") -> None:
+        with about("--tz"):
+            self._zone = zones.canonical(form.timezone)
+        self._source, self._form, self._now_ms, self._row_prefix = source, form, now_ms, row_prefix
+        self._name = re.sub(r"[^\w-]", "-", name)[:32]
+        self._plain = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+        self._secrets: dict[str, str] = {}
+        self._for_cron: dict[str, str] = {}
+        self._seen: Counter[str] = Counter()
+
+    def read(self, content: str) -> None:
+        comment: list[str] = []
+        for number, line in enumerate(map(str.strip, content.split("\n")), 1):
+            row = f"{self._row_prefix}{number}"
+            if line.startswith("#"):
+                comment.append(line.lstrip("# \t"))
+                continue
+            if found := _ASSIGNMENT.fullmatch(line):
+                self._assign(row, found[1], found[2] or found[3] or found[4] or "")
+            elif line:
+                if len(self._source.tasks) == MAX_ROWS:
+                    raise Invalid(f"over {MAX_ROWS:,} jobs; split the file")
+                self._source.tasks.append(job := TaskRow(row=row))
+                try:
+                    self._job(job, line, _description(comment))
+                except Invalid as error:
+                    job.judge("broken", str(error))
+            comment = []
+
+    def _assign(self, row: str, name: str, value: str) -> None:
+        if name in _FOR_CRON:
+            self._for_cron[name] = value
+        elif _NO_SECRET.fullmatch(name):
+            self._plain[name] = value
+        elif not ENV_NAME.fullmatch(name):
+            self._source.tasks.append(TaskRow(row=row, verdict="broken", reasons=[f"{name} cannot name a variable"]))
+        else:
+            self._secrets[name] = self._variable(row, name, value)
+
+    def _variable(self, row: str, name: str, value: str) -> str:
+        """Under a name that no pattern matches, so that only this file's jobs get it."""
+        stored = self._numbered(f"cron.{self._name}.{name}", ".")
+        reason = f"{name} may be a secret, so it becomes a Variable"
+        self._source.variables.append(
+            VariableRow(row=row, verdict="translated", reasons=[reason], name=stored, entries=[Entry(0, value)])
+        )
+        return stored
+
+    def _numbered(self, name: str, separator: str) -> str:
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else f"{name}{separator}{self._seen[name]}"
+
+    def _job(self, row: TaskRow, line: str, description: str) -> None:
+        width, system = 1 if line.startswith("@") else 5, self._form.system
+        *fields, command = re.split(r"[ \t]+", line, maxsplit=width + system)
+        if len(fields) < width + system:
+            raise Invalid(f"expected five time fields or a macro, {'a user, ' * system}and a command")
+        user, secrets = fields.pop() if system else None, dict(self._secrets)
+        while found := _LEADING_SECRET.match(command):
+            secrets[found[1]] = self._variable(row.row, found[1], shlex.split(found[2])[0].replace("\\%", "%"))
+            command = command[found.end() :]
+            row.judge("translated", f"{found[1]} moves from the command into a Variable")
+        identity = sha256(repr((self._row_prefix, fields, user, command)).encode()).hexdigest()[:6]
+        row.task_id = self._numbered(f"{_program(command)}-{identity}", "-")
+        self._schedule(row, " ".join(fields))
+        self._check_user(row, user, command)
+        if _INNER_SECRET.search(command):
+            row.judge("decision", "the command seems to hold a secret; accepting stores it, unencrypted and for good")
+        command, shell = _with_input(row, command), self._plain["SHELL"]
+        if mail := self._for_cron.get("MAILTO"):
+            row.judge("translated", "MAILTO becomes: notify whenever it prints")
+        if self._for_cron.get("RANDOM_DELAY"):
+            row.judge("translated", "RANDOM_DELAY is left out, since Debian's cron ignores it; see --delay")
+        row.options = TaskOptions(
+            description=description or UNSET,
+            command=command if shell in ("/bin/sh", "/bin/bash") else [shell, "-c", command],
+            shell="/bin/bash" if shell == "/bin/bash" else UNSET,
+            cwd=self._plain.get("HOME") or UNSET,
+            env={**self._plain},
+            secrets={**secrets},
+            overlap="allow",
+            user=user or UNSET,
+            notify="output" if mail else UNSET,
+            qinglong=False,
+        )
+
+    def _schedule(self, row: TaskRow, expression: str) -> None:
+        zone = self._zone
+        if stated := self._for_cron.get("CRON_TZ"):
+            with about("CRON_TZ"):
+                zone = zones.canonical(stated)
+            row.judge("translated", f"CRON_TZ puts it in {zone}; check that your cron did too, as Debian's ignores it")
+        schedules.add(row, expression, zone, self._now_ms)
+
+    def _check_user(self, row: TaskRow, user: str | None, command: str) -> None:
+        first, _, rest = command.replace("\t", " ").partition(" ")
+        if user is None:
+            if rest and self._form.local and _uid(first) is not None and first not in ("sync", "man", "mail", "lp"):
+                row.judge(
+                    "decision",
+                    f"{first} is an account: if that is a user column add --system; accepting runs it as a command",
+                )
+        elif not re.fullmatch(r"\w[\w.@$-]*", user):
+            raise Invalid("no user stands before the command; for a file without that column, leave out --system")
+        elif self._form.local and _uid(user) is None:
+            row.judge("decision", f"this machine has no account {user}; its Runs fail until it has")
+        elif self._form.local and os.geteuid() not in (0, _uid(user)):
+            row.judge("decision", f"only a daemon that runs as root can run it as {user}; otherwise its Runs fail")
+
+
+def _uid(name: str) -> int | None:
+    try:
+        return pwd.getpwnam(name).pw_uid if re.fullmatch(r"[a-z_][a-z0-9_.-]*", name, re.I) else None
+    except KeyError:
+        return None
+
+
+def _with_input(row: TaskRow, command: str) -> str:
+    """An unescaped % ends the command. What follows is its input, with each further % a line break."""
+    if "%" not in command:
+        return command
+    parts = [""]
+    for piece in re.findall(r"\\.|.", command):
+        if piece == "%":
+            parts.append("")
+        else:
+            parts[-1] += "%" if piece == "\\%" else piece
+    line, *lines = parts
+    if not lines:
+        row.judge("translated", "\\% becomes %")
+        return line
+    if line.endswith("+") or line.count("(") > line.count(")") or line.count('"') % 2 or line.count("'") % 2:
+        row.judge("decision", "cron cuts this command at a % that looks meant as text; write \\%, or accept the cut")
+    row.judge("translated", "the text after % becomes the command's input")
+    return f"printf '%s\\n' {shlex.join(lines[:-1] if lines[1:] and not lines[-1] else lines)} | {{\n{line}\n}}"
+
+
+def _program(command: str) -> str:
+    """A name for a job: its last command's program, or the script that an interpreter is given."""
+    for part in reversed(re.split(r"&&|\|\||;", command)):
+        words = (word.strip("\"'(){}") for word in re.split(r"[|<>%#]", part)[0].split())
+        names = [os.path.basename(word) for word in words if re.match(r"[A-Za-z/.~$\[]", word) and "=" not in word]
+        if names and names[0] not in ("test", "[", "cd", "true", "fi", "exit"):
+            for name in names:
+                if name not in _GLUE and not _INTERPRETER.fullmatch(name) and not name.endswith(".lock"):
+                    return re.sub(r"[^\w-]+", "-", name.partition(".")[0].lower()).strip("-")[:32] or "job"
+    return "job"
+
+
+def _description(comment: list[str]) -> str:
+    """The comment above a job, without rulers, headings, or lines that were commented out and may hold secrets."""
+    prose = (
+        line for line in comment if re.search(r"[^\W\d_]", line) and not re.match(r"[\d*@|.]|m\s+h\s+dom|\w+\s*=", line)
+    )
+    return "\n".join(" ".join(filter(str.isprintable, line.split())) for line in prose)[:1000]

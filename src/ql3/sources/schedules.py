@@ -1,0 +1,51 @@
+"""Schedules in other schedulers' dialects, in ours. Whatever is not taken as written gets a reason."""
+
+import re
+import unicodedata
+from itertools import groupby
+
+from ql3.model import cron_syntax, schedules
+from ql3.model.adoption import TaskRow
+from ql3.model.cron_syntax import MACROS
+from ql3.model.errors import Invalid
+from ql3.model.options import Timing
+from ql3.model.units import DAY
+
+
+def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
+    """Give a row the Trigger that a schedule stands for, if it stands for one."""
+    word = text.strip().lower()
+    if word in ("@reboot", "@boot"):
+        row.judge("translated", f"{word} becomes a boot Trigger, which fires once each boot")
+        row.timings.append(Timing(boot=True))
+        return
+    if word in MACROS:
+        row.judge("translated", f"{word} becomes {MACROS[word]}")
+    timing = Timing(cron=[" ".join(_compacted(row, field) for field in MACROS.get(word, text).split())], timezone=zone)
+    try:
+        schedules.SCHEDULES.normalize(timing.specs()[0], now_ms // DAY * DAY)
+        row.timings.append(timing)
+    except Invalid as error:
+        if "never fires" not in str(error):
+            raise
+        row.judge("translated", f"{text.strip()} never fires, so it becomes no Trigger")
+
+
+def cleaned(text: str) -> str | None:
+    """What was probably meant, without full-width characters, quotes, trailing commas or a file name."""
+    plain = unicodedata.normalize("NFKC", text).replace("、", ",").replace("\\/", "/").strip(" \t\r\n'\"")
+    fields = [field.strip(",") for field in plain.split() if not re.search(r"\.\w+,?$", field)]
+    try:
+        return cron_syntax.parse(" ".join(fields)).stored
+    except Invalid:
+        return None
+
+
+def _compacted(row: TaskRow, field: str) -> str:
+    if len(field) <= 128 or not re.fullmatch(r"[0-9]{1,2}(,[0-9]{1,2})*", field):
+        return field
+    numbers = sorted(set(map(int, field.split(","))))
+    spans = ([number for _, number in span] for _, span in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    short = ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+    row.judge("translated", f"a list of {len(numbers)} values becomes {short}")
+    return short
