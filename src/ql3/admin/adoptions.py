@@ -83,7 +83,7 @@ class Adoption:
             self._report.lines += [
                 self._task(row, stored.get(key := call.key(row.task_id)), triggers[key]) for row in rows
             ]
-            call.progress(start + len(rows))
+            call.progress(len(rows))
         self._report.lines += lines
         self._report.counts = Counter(word for line in self._report.lines for word in (line.verdict, line.fate))
         self._report.notes += self._notes()

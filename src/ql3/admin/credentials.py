@@ -75,6 +75,7 @@ def issue(call: Call, lifetime_ms: int | None, **fields: object) -> Issued:
 def add_token(call: Call, request: AddToken) -> Issued:
     """Mint a token that acts for the caller in this Project, with at most the given role."""
     check_id("name", request.name)
+    call.event.target = request.name
     people.check_within_own_role(call, request.role)
     if request.manage:
         call.rights.require("task.update", Assurance.STRONG)

@@ -61,7 +61,7 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
                 if old and old.head.source != source and len(plans.plan.tasks) + len(plans.plan.triggers) > before:
                     origin = f"came from {old.head.source}" if old.head.source else "was not made from a file"
                     plans.plan.warnings.append(f"{key[1]} {origin}; this manifest replaces its definition")
-        call.progress(start + len(keys))
+        call.progress(len(keys))
     if prune and source:
         gone = set(definitions.task_ids_from(call.db, call.project_id, source)) - manifest.tasks.keys()
         for _, current in sorted(definitions.tasks(call.db, map(call.key, gone)).items()):

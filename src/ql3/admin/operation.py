@@ -35,7 +35,7 @@ class Call(msgspec.Struct):
     event: Event
     now_ms: int
     progress: Callable[[int], None]
-    """Told how many items of a long request are done."""
+    """Told how many more items of a long request are done."""
     after_commit: list[Callable[[], None]] = []
 
     @property

@@ -4,13 +4,14 @@ from ql3.admin import explanations
 from ql3.admin.explanations import Worded
 from ql3.admin.operation import Call, Request, operation
 from ql3.model import findings
-from ql3.model.fields import MAX_INTEGER, PAGE, Record
+from ql3.model.fields import MAX_INTEGER, Record
 from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE
 from ql3.store import cursors, health, integrity, nodes, notices, runs, tallies, timelines
 from ql3.store.nodes import Node
 
 _SHOWN = 10
+_LOOK_AHEAD = 64
 
 
 class Status(Record):
@@ -70,7 +71,7 @@ def _problems(call: Call) -> list[Finding]:
     db, project_id = call.db, call.project_id
     stopped = [(head.state, head) for head in health.stopped_triggers(db, project_id, _SHOWN)]
     # The daemon parks a damaged Trigger only when it falls due, so look ahead of it.
-    for head, trigger, task in cursors.due(db, MAX_INTEGER, PAGE):
+    for head, trigger, task in cursors.due(db, MAX_INTEGER, _LOOK_AHEAD):
         if head.project_id == project_id and not (trigger.intact() and task.intact()):
             stopped.append(("damaged", head))
     queued = (explanations.of_run(call, run) for run in runs.page(db, project_id, None, "queued", MAX_INTEGER, _SHOWN))

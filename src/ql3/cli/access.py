@@ -13,7 +13,7 @@ from ql3.cli.session import Command, Group, Session, note
 from ql3.deployment import private
 from ql3.deployment.folder import credential_document
 from ql3.model.access import ROLES, Assurance, CredentialKind, Role, Token
-from ql3.model.errors import about
+from ql3.model.errors import Conflict, about
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.units import parse_duration
 
@@ -145,7 +145,9 @@ def add_token(session: Session, name: str, role: Role, manage: bool, task_id: st
     """Mint a token, and show it once."""
     request = credentials.AddToken(name=name, role=role, manage=manage, task_id=task_id, lifetime_ms=_lifetime(expires))
     issued = session.call(credentials.add_token, request)
-    session.show(issued, str(issued.token))
+    if issued.token is None:
+        raise Conflict(f"the token was made, but its answer was lost; run `ql3 token revoke {name}`, and add it again")
+    session.show(issued, issued.token)
 
 
 @token.command("list")

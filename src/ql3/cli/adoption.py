@@ -5,17 +5,15 @@ from collections.abc import Iterator
 
 import click
 
-from ql3.admin import adoptions
 from ql3.admin.adoptions import Choices, Report
 from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
-from ql3.client import LocalClient
 from ql3.deployment import settings
-from ql3.model.adoption import Source
 from ql3.model.errors import about
 from ql3.qinglong import installation, moving, tables
 from ql3.sources import crontab as crontabs
+from ql3.sources.adopting import carry_out
 
 _flow = options(
     click.argument("path", type=click.Path(allow_dash=True, readable=False)),
@@ -54,7 +52,9 @@ def crontab(
     """
     gc.disable()
     source = crontabs.read(path, crontabs.Format(tz, system, local=not session.settings.server), session.now_ms)
-    _show(session, _run(session, source, Choices(accept=list(accept), active=active), publish, {}), publish, active)
+    with session.progress(len(source.tasks), "Adopting"):
+        report = carry_out(session.client, source, Choices(accept=list(accept), active=active), publish=publish)
+    _show(session, report, publish, active)
 
 
 @adopt.command()
@@ -73,8 +73,9 @@ def qinglong(
     gc.disable()
     with about(path), installation.opened(path) as found:
         source, concurrency = tables.read(found, tz, session.now_ms)
-        source.notes += moving.notes_on_files(found)
-        report = _run(session, source, Choices(accept=list(accept), active=active), publish, found.files)
+        choices = Choices(accept=list(accept), active=active)
+        with session.progress(len(source.tasks) + len(found.files) * publish, "Adopting") as advance:
+            report = moving.move(session.client, found, source, choices, publish=publish, progress=lambda: advance(1))
     if concurrency and report.first_time:
         report.notes.append(_carry_limit(session, concurrency, publish))
     _show(session, report, publish, active)
@@ -87,22 +88,7 @@ def _carry_limit(session: Session, concurrency: int, publish: bool) -> str:
         and settings.add_to_file(session.deployment.root, "concurrency", concurrency)
     ):
         return f"The setting concurrency is now {concurrency}, from the daemon's next start."
-    return f"QingLong ran {concurrency} tasks at once; here that is the setting concurrency."
-
-
-def _run(session: Session, source: Source, choices: Choices, publish: bool, files: dict[str, str]) -> Report:
-    client, total = session.client, len(source.tasks) + len(files) * publish
-    with display.progress(total, "Adopting") as bar:
-        if isinstance(client, LocalClient):
-            client.service.progress = lambda done: bar.update(done + len(files) * publish - bar.pos)
-        if publish:
-            report = moving.adopt(client, source, choices, files, lambda: bar.update(1))
-        elif choices.active is not None:
-            report = client.call(adoptions.apply, adoptions.Adopt(source=source, choices=choices, publish=False))
-        else:
-            report = client.call(adoptions.survey, adoptions.Survey(source=source, choices=choices))
-    session.wrote = bool(choices.active and report.switched)
-    return report
+    return moving.limit_note(concurrency)
 
 
 def _show(session: Session, report: Report, published: bool, active: bool | None) -> None:
@@ -125,6 +111,7 @@ def _show(session: Session, report: Report, published: bool, active: bool | None
         yield from map(display.printable, report.notes)
         yield _next_step(report, published, active)
 
+    session.wrote = bool(active and report.switched)
     session.show(report, lines)
 
 

@@ -101,6 +101,8 @@ def backup(session: Session, file: str) -> None:
     """
     from ql3.admin import backups
 
+    if session.deployment.clustered:
+        raise Invalid("back a cluster up with pg_dump, and keep a copy of its key file")
     session.deployment.require()
     path = os.path.abspath(file)
     if not os.path.isdir(os.path.dirname(path)):

@@ -1,19 +1,14 @@
 """Tables and states for a terminal. Users' text is made printable here, so it cannot steer the terminal."""
 
 import re
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
 from ql3.admin.changes import Changed
 from ql3.model.findings import Finding
 from ql3.model.units import format_duration
-
-if TYPE_CHECKING:
-    from click._termui_impl import ProgressBar
 
 _COLOURS = {
     **dict.fromkeys(("active", "succeeded", "create", "exact"), "green"),
@@ -68,11 +63,6 @@ def relative(ms: int | None, now_ms: int) -> str:
         return ""
     length = format_duration(max(1, abs(ms - now_ms) // 1000) * 1000, 2)
     return f"in {length}" if ms > now_ms else f"{length} ago"
-
-
-def progress(total: int, label: str) -> "ProgressBar[int]":
-    """Drawn only for work that takes a while, and only on a terminal."""
-    return click.progressbar(length=total, label=label, file=sys.stderr, hidden=total < 2000 or not sys.stderr.isatty())
 
 
 def finding(found: Finding, prefix: str = "") -> Iterator[str]:

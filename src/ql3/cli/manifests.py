@@ -7,10 +7,8 @@ import click
 
 from ql3.admin import manifests
 from ql3.admin.operation import PageRequest
-from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.tasks import report
-from ql3.client import LocalClient
 from ql3.model.errors import about
 from ql3.sources import manifest
 
@@ -36,13 +34,11 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
         variables: [RESTIC_*]
     """
     gc.disable()  # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
-    declared, client = manifest.read(file), session.client
+    declared = manifest.read(file)
     with (
-        display.progress(len(declared.tasks), "Applying") as bar,
+        session.progress(len(declared.tasks), "Applying"),
         about("standard input" if file == "-" else file),
     ):
-        if isinstance(client, LocalClient):
-            client.service.progress = lambda done: bar.update(done - bar.pos)
         if dry_run or check:
             result = session.call(manifests.preview, manifests.Preview(manifest=declared, prune=prune))
         else:

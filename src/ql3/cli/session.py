@@ -3,7 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import tzinfo
 from functools import cached_property
 from typing import Any, TypeVar
@@ -80,6 +81,15 @@ class Session:
             sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
         elif lines := [text] if isinstance(text, str) else list(text()):
             click.echo("\n".join(lines))
+
+    @contextmanager
+    def progress(self, total: int, label: str) -> Iterator[Callable[[int], None]]:
+        """A bar that the local service advances. It is drawn only for long work, and only on a terminal."""
+        hidden = total < 2000 or not sys.stderr.isatty()
+        with click.progressbar(length=total, label=label, file=sys.stderr, hidden=hidden) as bar:
+            if isinstance(self.client, LocalClient):
+                self.client.service.progress = bar.update
+            yield bar.update
 
     @property
     def unserved(self) -> bool:

@@ -77,6 +77,8 @@ def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
         line = f"task {line}"
     named = (_OLD_FOLDER.sub("", word.strip("'\";")).lstrip("/") for word in line.split()[1:4])
     if files and (script := next((word for word in named if word.endswith(SCRIPT_ENDINGS)), None)):
+        if script.endswith(".ts"):
+            row.reasons.append("TypeScript needs tsx or ts-node on the jobs' PATH, or Node 22.18 or later")
         if script not in files:
             row.reasons.append(f"{script} is not among the scripts")
         else:

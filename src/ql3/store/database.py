@@ -7,6 +7,7 @@ Statements take `?` parameters, and a list is passed as JSON. They may use these
     {numbers}       a parameter of integers, as a subquery
     {utf8 column}   a text column's raw bytes, which a damaged row may not hold as UTF-8
     {by index}      the index to use, where SQLite would guess wrong for want of statistics
+    {ilike}         LIKE, whatever the case of ASCII letters
     {for_share}, {for_update}, {skip_locked}    row locks on the table with the alias t
 
 Writers take locks in one order: named locks for a mutation and for access; access rows; Task

@@ -73,9 +73,8 @@ def task_page(
     sql = _TASKS % heads + f" AND t.project_id = ? AND {position} > ? AND {_TASK_FILTERS[only]}"
     patterns = []
     if text:
-        sql += r" AND lower(t.task_id || ' ' || t.name) LIKE ? ESCAPE '\'"
-        # Both databases fold only ASCII letters in these columns.
-        patterns.append(_containing(text.encode().lower().decode()))
+        sql += r" AND (t.task_id {ilike} ? ESCAPE '\' OR t.name {ilike} ? ESCAPE '\')"
+        patterns += [_containing(text)] * 2
     if label:
         sql += " AND replace(t.labels, ?, '') <> t.labels"  # LIKE ignores case on SQLite alone.
         patterns.append(f"\n{label}\n" if "=" in label else f"\n{label}=")

@@ -44,6 +44,7 @@ class Postgres(Database):
         "numbers": "(SELECT jsonb_array_elements_text(?::jsonb)::bigint)",
         "utf8": "convert_to({0}, 'UTF8')",
         "by": "",
+        "ilike": "ILIKE",
         "for_share": "FOR SHARE OF t",
         "for_update": "FOR NO KEY UPDATE OF t",
         "skip_locked": "SKIP LOCKED",

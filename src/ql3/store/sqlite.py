@@ -24,6 +24,7 @@ class Sqlite(Database):
         "numbers": "(SELECT value FROM json_each(?))",
         "utf8": "CAST({0} AS BLOB)",
         "by": "INDEXED BY {0}",
+        "ilike": "LIKE",
         "for_share": "",
         "for_update": "",
         "skip_locked": "",

@@ -8,10 +8,18 @@ import ssl
 import time
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.web.app import create_app
+
+
+class Protocol(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """uvicorn times a connection out only after an answer, so a silent one would keep this process for ever."""
+        super().connection_made(transport)
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
 
 class Server(uvicorn.Server):
@@ -43,7 +51,7 @@ settings = Settings.inherited()
 config = uvicorn.Config(
     create_app(Deployment(settings)),
     loop="asyncio",
-    http="h11",
+    http=Protocol,
     ws="none",
     lifespan="off",
     log_config=None,

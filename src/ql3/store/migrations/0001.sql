@@ -236,6 +236,8 @@ CREATE TABLE runs (
 CREATE INDEX runs_of_task ON runs (project_id, task_id, run_id);
 CREATE INDEX runs_unfinished ON runs (project_id, task_id) WHERE finished_at_ms IS NULL;
 CREATE INDEX runs_waiting ON runs (not_before_ms, run_id) WHERE finished_at_ms IS NULL AND state <> 'running';
+CREATE INDEX runs_unsuccessful ON runs (state, run_id)
+    WHERE state = 'failed' OR state = 'timed_out' OR state = 'cancelled' OR state = 'lost';
 CREATE INDEX runs_finished ON runs (finished_at_ms) WHERE finished_at_ms IS NOT NULL;
 
 CREATE TABLE attempts (

@@ -19,6 +19,23 @@ addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// A form that holds a chosen file stays as it is, and only its result is redrawn.
+addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.dataset.into) return;
+  event.preventDefault();
+  const body = new FormData(form, event.submitter);
+  form.inert = true;
+  try {
+    const answer = await (await fetch(form.action, { method: "POST", body })).text();
+    const page = new DOMParser().parseFromString(answer, "text/html");
+    const result = page.getElementById(form.dataset.into) ?? page.querySelector("main") ?? page.body;
+    document.getElementById(form.dataset.into).replaceChildren(...result.childNodes);
+  } finally {
+    form.inert = false;
+  }
+});
+
 addEventListener("change", ({ target }) => {
   if ("submit" in target.dataset) target.form.requestSubmit();
   if ("all" in target.dataset) {
