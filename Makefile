@@ -19,6 +19,7 @@ lint: .venv/installed-dev
 bench:
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable '.[postgres]' --requirement benchmarks/requirements.txt
+	.venv-bench/bin/python -m compileall -q src
 	.venv-bench/bin/python benchmarks/peers.py $(ARGS)
 
 .venv/bin/pip:
@@ -26,8 +27,10 @@ bench:
 
 .venv/installed: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --editable .
+	.venv/bin/python -m compileall -q src
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --editable '.[dev]'
+	.venv/bin/python -m compileall -q src
 	@touch $@ .venv/installed

@@ -166,7 +166,7 @@ def test_a_restart_in_the_repeated_hour_waits_for_tomorrow(world, machine):
     machine.wait(10 * MINUTE)
 
     assert len(world.runs()) == 1
-    assert why(world)[1].values["next_at"] == at("2027-11-01T02:20:00+01:00")
+    assert why(world)[1].values["next"] == at("2027-11-01T02:20:00+01:00")
 
 
 def test_an_edit_after_the_clock_was_corrected_takes_back_the_skips_of_the_future(world):

@@ -84,7 +84,7 @@ def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Findin
         elif head.next_at_ms > call.now_ms:
             upcoming.append(head.next_at_ms)
     if upcoming:
-        found.append(Finding.of("upcoming", task=task_id, next_at=min(upcoming)))
+        found.append(Finding.of("upcoming", task=task_id, next=min(upcoming)))
         found += [] if nodes.serving(call.db, call.deployment) else [Finding.of("daemon_down")]
     return found if own else [*found, Finding.of("unscheduled", task=task_id)]
 
@@ -104,7 +104,7 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     if skip and skip.last_ms >= due_ms:
         return findings.of_skip(skip, due_ms)
     code = _unadmitted(call, head, trigger, due_ms)
-    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, project=head.project_id, next_at=due_ms)
+    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, project=head.project_id, next=due_ms)
 
 
 def _last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int | None, Trigger | None]:
@@ -153,9 +153,9 @@ def of_run(call: Call, run: Run) -> Finding:
         return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
 
     if run.state == "running":
-        return say("running" if nodes.serving(call.db, call.deployment) else "unobserved", since_at=run.started_at_ms)
+        return say("running" if nodes.serving(call.db, call.deployment) else "unobserved", since=run.started_at_ms)
     if run.not_before_ms > call.now_ms:
-        return say("retry_wait" if run.state == "retry_wait" else "delayed", until_at=run.not_before_ms)
+        return say("retry_wait" if run.state == "retry_wait" else "delayed", until=run.not_before_ms)
     if not (serving := nodes.serving(call.db, call.deployment)):
         return say("unserved")
     if not (fitting := [node for node in serving if run.node_label in (None, *node.answers_to)]):

@@ -46,10 +46,10 @@ def status(call: Call, request: Worded) -> Status:
     if not serving and enabled:
         problems.insert(0, Finding.of("daemon_down"))
     elif next_at_ms is not None and next_at_ms < call.now_ms - MINUTE:
-        problems.insert(0, Finding.of("daemon_late", since_at=next_at_ms))
+        problems.insert(0, Finding.of("daemon_late", since=next_at_ms))
     if call.deployment.clustered:
         silent = [node for node in nodes.every(db) if node.lease_until_ms <= call.now_ms and not node.draining]
-        problems += [Finding.of("node_down", node=node.name, since_at=node.lease_until_ms) for node in silent[:_SHOWN]]
+        problems += [Finding.of("node_down", node=node.name, since=node.lease_until_ms) for node in silent[:_SHOWN]]
     running = unfinished.get("running", 0)
     return Status(
         *(
@@ -79,7 +79,7 @@ def _problems(call: Call) -> list[Finding]:
     return [
         *(Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id) for state, head in stopped),
         *map(findings.of_finished, health.failing(db, project_id, _SHOWN)),
-        *(Finding.of("now_missed", task=skip.task_id, last_at=skip.last_ms) for skip in missed),
+        *(Finding.of("now_missed", task=skip.task_id, last=skip.last_ms) for skip in missed),
         *(finding for finding in queued if finding.code in ("no_node", "draining")),
         *(
             Finding.of("channel_failing", channel=each.name)

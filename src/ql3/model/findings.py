@@ -1,7 +1,6 @@
 """Everything that ql3 says about a due time or a problem: one sentence each, with the command that mends it.
 
-`why`, `status` and notifications all speak through this table. Values whose names end in `_at`
-are times, and those that end in `_ms` durations.
+`why`, `status` and notifications all speak through this table.
 """
 
 import shlex
@@ -11,24 +10,28 @@ from ql3.model.fields import Record
 from ql3.model.runs import Run, Skip
 from ql3.model.units import format_duration, format_time
 
+_TIMES = ("since", "until", "next", "last")
+DURATION = "took"
+"""These values are milliseconds."""
+
 _LOGS = "ql3 run logs {run}"
 _RUN = "ql3 task run {task}"
 _REPIN = "ql3 trigger repin {task}"
 
 SENTENCES: dict[str, tuple[str, str | None]] = {
-    "succeeded": ("{task} ran as Run {run} and succeeded after {took_ms}.", None),
-    "failed": ("{task} ran as Run {run} and failed with exit code {code} after {took_ms}.", _LOGS),
+    "succeeded": ("{task} ran as Run {run} and succeeded after {took}.", None),
+    "failed": ("{task} ran as Run {run} and failed with exit code {code} after {took}.", _LOGS),
     "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 task show {task}"),
-    "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took_ms}.", _LOGS),
+    "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took}.", _LOGS),
     "lost": ("Run {run} of {task} was lost, so its result is unknown: {error}.", "ql3 run retry {run}"),
     "cancelled": ("Run {run} of {task} was cancelled on request.", None),
     "replaced": ("Run {run} of {task} was cancelled to make way for a newer one.", None),
     "outdated": ("Run {run} of {task} was cancelled while it waited, because the Task changed.", None),
     "discarded": ("Run {run} of {task} was still waiting in the backup that was restored.", None),
-    "running": ("{task} has been running as Run {run} since {since_at}.", _LOGS + " -f"),
-    "unobserved": ("Run {run} of {task} started at {since_at}. No daemon is running to record its end.", "ql3 serve"),
-    "retry_wait": ("Run {run} of {task} failed, and tries again at {until_at}.", _LOGS),
-    "delayed": ("Run {run} of {task} is waiting out its random delay, until {until_at}.", None),
+    "running": ("{task} has been running as Run {run} since {since}.", _LOGS + " -f"),
+    "unobserved": ("Run {run} of {task} started at {since}. No daemon is running to record its end.", "ql3 serve"),
+    "retry_wait": ("Run {run} of {task} failed, and tries again at {until}.", _LOGS),
+    "delayed": ("Run {run} of {task} is waiting out its random delay, until {until}.", None),
     "behind_run": ("Run {run} of {task} is waiting for Run {other} to finish.", "ql3 run cancel {other}"),
     "behind_slots": (
         "Run {run} of {task} is waiting for a free slot: all {slots} are taken.",
@@ -77,7 +80,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "archived": ("{task} has not fired, because its Project is archived.", "ql3 project restore {project}"),
     "no_daemon": ("{task} has not fired, because no daemon is running.", "ql3 serve"),
     "due": ("{task} is due, and the daemon is about to admit it.", None),
-    "upcoming": ("{task} will be due at {next_at}.", None),
+    "upcoming": ("{task} will be due at {next}.", None),
     "not_due": ("{task} had no due time by then.", None),
     "awaiting_boot": ("{task} runs at the next boot.", None),
     "awaiting_success": ("{task} runs when {other} next succeeds.", None),
@@ -87,7 +90,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "unrecorded": ("{task} has no record of that time, which the clock jumped over.", None),
     "recovered": ("{task} is working again: Run {run} succeeded.", None),
     "daemon_down": ("No daemon is running, so nothing fires.", "ql3 serve"),
-    "daemon_late": ("The daemon has not admitted what fell due at {since_at}. Its log says why.", None),
+    "daemon_late": ("The daemon has not admitted what fell due at {since}. Its log says why.", None),
     "now_stale": ("{task} does not fire: it changed, and its Trigger {trigger} was not repinned.", _REPIN),
     "now_damaged": (
         "{task} does not fire: its Trigger {trigger}, or the revision it pins, is damaged.",
@@ -95,8 +98,8 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     ),
     "now_paused": ("{task} does not fire, because the Task is disabled.", "ql3 task enable {task}"),
     "now_disabled": ("{task} does not fire by {trigger}, which is disabled.", "ql3 trigger enable {trigger}"),
-    "now_missed": ("{task} missed its due time {last_at}, and has not run since.", _RUN),
-    "node_down": ("The node {node} has been silent since {since_at}.", "ql3 cluster nodes"),
+    "now_missed": ("{task} missed its due time {last}, and has not run since.", _RUN),
+    "node_down": ("The node {node} has been silent since {since}.", "ql3 cluster nodes"),
     "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
 }
 
@@ -125,9 +128,9 @@ class Finding(Record):
 
 
 def _word(name: str, value: str | int, zone: tzinfo) -> str:
-    if name.endswith("_at"):
+    if name in _TIMES:
         return format_time(int(value), zone)
-    return format_duration(int(value), 2) if name.endswith("_ms") else str(value)
+    return format_duration(int(value), 2) if name == DURATION else str(value)
 
 
 def of_finished(run: Run) -> Finding:
@@ -144,7 +147,7 @@ def of_finished(run: Run) -> Finding:
         run=run.run_id,
         code=run.exit_code,
         error=run.error,
-        took_ms=took,
+        took=took,
     )
 
 

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from ql3.model import schedules, zones
 from ql3.model.errors import Ql3Error
-from ql3.model.findings import SENTENCES, Finding
+from ql3.model.findings import DURATION, SENTENCES, Finding
 from ql3.model.specs import Spec
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
 from ql3.web import chinese
@@ -54,7 +54,7 @@ class Language:
 
     def finding(self, finding: Finding) -> str:
         words = finding.words(self.zone)
-        words |= {name: self.duration(int(value)) for name, value in finding.values.items() if name.endswith("_ms")}
+        words |= {name: self.duration(int(value)) for name, value in finding.values.items() if name == DURATION}
         return self(SENTENCES[finding.code][0], **words)
 
     def schedule(self, spec: Spec) -> str:
