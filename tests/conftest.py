@@ -1,5 +1,5 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -35,7 +35,14 @@ def postgres_server():
 def new_world(request, tmp_path_factory):
     """Makes Worlds on each database in turn. The caller closes them."""
     server = request.getfixturevalue("postgres_server") if request.param == "postgres" else None
-    return lambda: World(tmp_path_factory.mktemp("world") / "root", server and server.new_database())
+    with ExitStack() as databases:
+
+        def make():
+            if url := server and server.new_database():
+                databases.callback(server.drop, url)
+            return World(tmp_path_factory.mktemp("world") / "root", url)
+
+        yield make
 
 
 @pytest.fixture

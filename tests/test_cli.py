@@ -166,5 +166,5 @@ def test_pruning_spares_the_tasks_of_another_file_that_has_the_same_name(ready):
 def test_init_saves_its_settings_and_a_lifetime_needs_its_unit(site):
     assert "unit" in site.ql3("init", "--keep-logs", "30", code=1).stderr
     site.ql3("init", "--job-path", '/odd "path"', "--keep-logs", "3d")
-    site.ql3("task", "add", "job", "--", "echo $PATH")
+    site.ql3("task", "add", "job", "--", "command echo $PATH")
     assert site.ql3("task", "run", "job", "--wait").stdout == '/odd "path"\n'

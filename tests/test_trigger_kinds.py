@@ -97,7 +97,8 @@ def test_endings_that_come_faster_than_their_follower_are_each_accounted_for(cha
     spans = [(first, last) for _, first, last in skipped(chain)]
     for event in (SECOND + 1, 2 * SECOND, 2 * SECOND + 1, 3 * SECOND, 3 * SECOND + 1):
         assert sum(first <= event <= last for first, last in spans) == 1
-        assert reasons(chain, START + event) == ["held_up"]
+        # The second of two endings finds the first not yet admitted. Later ones find its Run waiting.
+        assert reasons(chain, START + event) == ["held_up" if event % SECOND else "backlog"]
 
 
 def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):

@@ -167,7 +167,7 @@ def test_without_a_time_it_tells_the_last_run_and_what_comes_next(world):
     assert reasons(world, task_id="manual") == ["succeeded", "unscheduled"]
     assert reasons(world, task_id="follower") == ["awaiting_failure"]
     with served(world):
-        assert why(world)[-1].sentence == "job is next due at 2027-01-04 14:00:00 UTC."
+        assert why(world)[-1].sentence == "job will be due at 2027-01-04 14:00:00 UTC."
 
 
 def test_times_before_the_first_due_time_after_now_and_beyond_retention(world):

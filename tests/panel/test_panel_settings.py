@@ -78,7 +78,7 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     expect(page.get_by_text("This file is not text")).to_be_visible()
     link(page, "mixed.txt").click()
     press(page, "Save")
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
+    assert {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()} == files
 
     link(page, "dos.sh").click()
     page.wait_for_url("**/scripts?file=dos.sh")

@@ -65,6 +65,10 @@ class Server:
     def url(self, database="postgres"):
         return f"postgresql://ql3@127.0.0.1:{self.port}/{database}"
 
+    def drop(self, url):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
     def new_database(self):
         self._databases += 1
         with psycopg.connect(self.url(), autocommit=True) as connection:

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ql3.deployment.folder import RUNTIME
 from ql3.model.errors import Conflict, Invalid, NotFound, TooLarge
 from ql3.model.fields import Record, check_size
 from ql3.model.units import format_size
@@ -67,7 +68,9 @@ def _parent(root: str, path: str, *, create: bool = False, owner: Owner = _UNCHA
 
 def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
     with _folder(root, steps(path), path) as folder:
-        names = sorted(name for name in os.listdir(folder) if name > after and name.isprintable())[:limit]
+        names = sorted(name for name in os.listdir(folder) if name > after and name.isprintable() and name != RUNTIME)[
+            :limit
+        ]
         found = ((name, os.lstat(name, dir_fd=folder)) for name in names)
         return [Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000)) for name, each in found]
 
