@@ -107,12 +107,15 @@ class Adoption:
                 and [*map(_value, old.entries)] == [*map(_value, row.entries)]
             )
             if old and not same:
-                if not adopted:
+                if adopted and call.rights.allows("secret.manage"):
+                    row.reasons.append("the stored value differs from the source's, and is kept")
+                elif not adopted:
                     row.judge("decision", "a Variable of this name exists; accepting replaces its entries")
                 if adopted or self._fate(row) != "new":
                     self._doubtful.add(row.name)
         except Invalid as error:
             row.judge("broken", str(error))
+            self._doubtful.add(row.name)
         fate = "adopted" if adopted else self._fate(row)
         if fate == "new" and self._publish:
             self._variables.append(row)
@@ -125,7 +128,7 @@ class Adoption:
         if (earlier := self._ledger.get(f"task {row.task_id}")) and current:
             if earlier.digest != digest:
                 row.reasons.append("it has changed in the source since it was adopted; that change is not taken over")
-            if self._active not in (None, earlier.active):
+            if self._active not in (None, earlier.active) and not current.head.archived:
                 self._switch(current, triggers, earlier)
         else:
             fate = self._create(row, digest, exists=current is not None)
@@ -150,7 +153,7 @@ class Adoption:
         if row.options is None or row.verdict == "broken":
             return "left_out"
         for name in self._doubtful.intersection((row.options.secrets or {}).values()):
-            row.judge("decision", f"it would get the stored Variable {name}, whose value differs from the source's")
+            row.judge("decision", f"its Variable {name} would not have the value that the source gives it")
         on = bool(self._active)
         named = zip(unused_ids(row.task_id, ()), row.timings, strict=False)
         options = replace(
@@ -224,7 +227,7 @@ def _value(entry: Entry) -> tuple[str, bool]:
 @operation("adoption.survey", "task.create")
 def survey(call: Call, request: Survey) -> Report:
     """A verdict on each row of a source. It writes nothing."""
-    return Adoption(call, request.source, request.choices, publish=True).report()
+    return Adoption(call, request.source, request.choices, publish=False).report()
 
 
 def _prepare(call: Call, request: Adopt) -> Adoption:

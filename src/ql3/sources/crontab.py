@@ -6,6 +6,7 @@ import re
 import shlex
 from collections import Counter
 from hashlib import sha256
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -24,8 +25,19 @@ _NO_SECRET = re.compile(r"PATH|SHELL|HOME|LANG|LANGUAGE|LC_\w+|TZ|TERM|DISPLAY|T
 _FOR_CRON = ("CRON_TZ", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "LOGNAME", "RANDOM_DELAY")
 _SECRET_NAME = r"\w*(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|COOKIE)\w*"
 _LEADING_SECRET = re.compile(rf"""({_SECRET_NAME})=('[^']*'|"[^"$`\\]*"|[\w@%+=:,./!-]+)\s+(?=[\w/.])""", re.I)
-_INNER_SECRET = re.compile(rf"""(?<![\w-])-{{0,2}}{_SECRET_NAME}=['"]?[^\s$/'"`]|://[^\s/:@]+:[^\s/@$]+@""", re.I)
-_GLUE = {"test", "[", "command", "cd", "nice", "ionice", "flock", "env", "sudo", "sleep", "if", "exec", "timeout"}
+_INNER_SECRET = re.compile(
+    rf"""(?<![\w-])(?:[\w-]*-)?{_SECRET_NAME}=['"]?[^\s$/'"`]"""
+    r"""|(?:://|\s(?:-u|--user)[ =]*['"]?)[\w.%+@-]+:(?!\d+\b)[^\s/@$]"""
+    r"""|(?:--[\w-]*(?:password|token|secret|api-key)|\bBearer|Authorization: *\w+|-(?:Key|Token):) +['"]?[^\s$/'"`-]"""
+    r"""|(?:mysql|mariadb)[^|;&]{0,200} (?-i:-p)['"]?[^\s$'"`]|sshpass -p *['"]?[^\s$'"`]""",
+    re.I,
+)
+_TIME_FIELD = re.compile(
+    r"(?:[\d*?]|LW?$|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)[^=]*", re.I
+)
+_NO_PROSE = re.compile(r"(?:[\d*][\d*/,-]*\s+){3}|@\w+\s|m\s+h\s+dom|(?:export\s+)?\w+\s*=")
+_KEYWORDS = {"if", "then", "else", "elif", "do", "exec"}
+_GLUE = {"test", "[", "command", "cd", "nice", "ionice", "flock", "env", "sudo", "sleep", "timeout"}
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node")
 
 
@@ -39,11 +51,15 @@ class Format(NamedTuple):
 
 def read(path: str, form: Format, now_ms: int) -> Source:
     source = Source(name="crontab on standard input" if path == "-" else os.path.abspath(path))
+    with about("--tz"):
+        form = form._replace(timezone=zones.canonical(form.timezone))
+    seen: Counter[str] = Counter()
     if not os.path.isdir(path):
-        with about("standard input" if path == "-" else path):
-            Reader(source, form, now_ms, "stdin" if path == "-" else os.path.basename(path)).read(
-                text.read(path, MAX_SIZE)
-            )
+        name = "stdin" if path == "-" else os.path.basename(path)
+        with about("standard input" if path == "-" else name):
+            Reader(source, form, now_ms, seen, name).read(text.read(path, MAX_SIZE))
+        if source.tasks and not form.system:
+            source.notes.append("With no user column, the jobs run as the daemon's account, or the setting job_user.")
         return source
     if not form.system:
         raise Invalid("the files of a folder such as /etc/cron.d have a user column; add --system")
@@ -55,7 +71,7 @@ def read(path: str, form: Format, now_ms: int) -> Source:
             source.notes.append(f"Skipped {name}: cron ignores a file that its group or others may write.")
         else:
             try:
-                Reader(source, form, now_ms, name, f"{name}:").read(text.read(file, MAX_SIZE))
+                Reader(source, form, now_ms, seen, name, f"{name}:").read(text.read(file, MAX_SIZE))
             except Invalid as error:
                 source.tasks.append(TaskRow(row=name, verdict="broken", reasons=[str(error)]))
     return source
@@ -64,15 +80,15 @@ def read(path: str, form: Format, now_ms: int) -> Source:
 class Reader:
     """Reads one file into a Source. An assignment is in force from its line on."""
 
-    def __init__(self, source: Source, form: Format, now_ms: int, name: str, row_prefix: str = "") -> None:
-        with about("--tz"):
-            self._zone = zones.canonical(form.timezone)
+    def __init__(
+        self, source: Source, form: Format, now_ms: int, seen: Counter[str], name: str, row_prefix: str = ""
+    ) -> None:
         self._source, self._form, self._now_ms, self._row_prefix = source, form, now_ms, row_prefix
         self._name = re.sub(r"[^\w-]", "-", name)[:32]
         self._plain = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
         self._secrets: dict[str, str] = {}
         self._for_cron: dict[str, str] = {}
-        self._seen: Counter[str] = Counter()
+        self._seen = seen
 
     def read(self, content: str) -> None:
         comment: list[str] = []
@@ -98,7 +114,7 @@ class Reader:
             self._for_cron[name] = value
         elif _NO_SECRET.fullmatch(name):
             self._plain[name] = value
-        elif not ENV_NAME.fullmatch(name):
+        elif not ENV_NAME.fullmatch(name) or name.startswith("QL3_"):
             self._source.tasks.append(TaskRow(row=row, verdict="broken", reasons=[f"{name} cannot name a variable"]))
         else:
             self._secrets[name] = self._variable(row, name, value)
@@ -119,14 +135,20 @@ class Reader:
     def _job(self, row: TaskRow, line: str, description: str) -> None:
         width, system = 1 if line.startswith("@") else 5, self._form.system
         *fields, command = re.split(r"[ \t]+", line, maxsplit=width + system)
+        if line.startswith("export "):
+            raise Invalid("cron knows no export; write NAME=VALUE")
+        if width == 5 and (count := len([*takewhile(_TIME_FIELD.fullmatch, [*fields, command][:5])])) < 5:
+            raise Invalid(f"expected five time fields, but found {count}")
         if len(fields) < width + system:
             raise Invalid(f"expected five time fields or a macro, {'a user, ' * system}and a command")
         user, secrets = fields.pop() if system else None, dict(self._secrets)
+        if re.match(r"[\d*?][\d*/,-]*(\s|$)", user or command):
+            raise Invalid("expected five time fields, but found more; cron has none for seconds or years")
         while found := _LEADING_SECRET.match(command):
             secrets[found[1]] = self._variable(row.row, found[1], shlex.split(found[2])[0].replace("\\%", "%"))
             command = command[found.end() :]
             row.judge("translated", f"{found[1]} moves from the command into a Variable")
-        identity = sha256(repr((self._row_prefix, fields, user, command)).encode()).hexdigest()[:6]
+        identity = sha256(repr((fields, user, command)).encode()).hexdigest()[:6]
         row.task_id = self._numbered(f"{_program(command)}-{identity}", "-")
         self._schedule(row, " ".join(fields))
         self._check_user(row, user, command)
@@ -151,7 +173,7 @@ class Reader:
         )
 
     def _schedule(self, row: TaskRow, expression: str) -> None:
-        zone = self._zone
+        zone = self._form.timezone
         if stated := self._for_cron.get("CRON_TZ"):
             with about("CRON_TZ"):
                 zone = zones.canonical(stated)
@@ -161,7 +183,8 @@ class Reader:
     def _check_user(self, row: TaskRow, user: str | None, command: str) -> None:
         first, _, rest = command.replace("\t", " ").partition(" ")
         if user is None:
-            if rest and self._form.local and _uid(first) is not None and first not in ("sync", "man", "mail", "lp"):
+            account = first == "root" or (self._form.local and _uid(first) is not None)
+            if rest and account and first not in ("sync", "man", "mail", "lp"):
                 row.judge(
                     "decision",
                     f"{first} is an account: if that is a user column add --system; accepting runs it as a command",
@@ -183,18 +206,14 @@ def _uid(name: str) -> int | None:
 
 def _with_input(row: TaskRow, command: str) -> str:
     """An unescaped % ends the command. What follows is its input, with each further % a line break."""
-    if "%" not in command:
-        return command
-    parts = [""]
-    for piece in re.findall(r"\\.|.", command):
-        if piece == "%":
-            parts.append("")
-        else:
-            parts[-1] += "%" if piece == "\\%" else piece
-    line, *lines = parts
-    if not lines:
-        row.judge("translated", "\\% becomes %")
+    pieces = [*takewhile(lambda piece: piece != "%", re.findall(r"\\.|[^\\%]+|.", command))]
+    for escape in ("\\%", "\\\\"):
+        if escape in pieces:
+            row.judge("translated", f"{escape} becomes {escape[1]}")
+    line = "".join(piece[1] if piece in ("\\%", "\\\\") else piece for piece in pieces)
+    if not (given := command[sum(map(len, pieces)) + 1 :]):
         return line
+    lines = [each.replace("\\%", "%") for each in re.split(r"(?<!\\)%", given)]
     if line.endswith("+") or line.count("(") > line.count(")") or line.count('"') % 2 or line.count("'") % 2:
         row.judge("decision", "cron cuts this command at a % that looks meant as text; write \\%, or accept the cut")
     row.judge("translated", "the text after % becomes the command's input")
@@ -206,7 +225,8 @@ def _program(command: str) -> str:
     for part in reversed(re.split(r"&&|\|\||;", command)):
         words = (word.strip("\"'(){}") for word in re.split(r"[|<>%#]", part)[0].split())
         names = [os.path.basename(word) for word in words if re.match(r"[A-Za-z/.~$\[]", word) and "=" not in word]
-        if names and names[0] not in ("test", "[", "cd", "true", "fi", "exit"):
+        names = [name for name in names if name not in _KEYWORDS]
+        if names and names[0] not in ("test", "[", "cd", "true", "fi", "done", "exit"):
             for name in names:
                 if name not in _GLUE and not _INTERPRETER.fullmatch(name) and not name.endswith(".lock"):
                     return re.sub(r"[^\w-]+", "-", name.partition(".")[0].lower()).strip("-")[:32] or "job"
@@ -214,8 +234,7 @@ def _program(command: str) -> str:
 
 
 def _description(comment: list[str]) -> str:
-    """The comment above a job, without rulers, headings, or lines that were commented out and may hold secrets."""
-    prose = (
-        line for line in comment if re.search(r"[^\W\d_]", line) and not re.match(r"[\d*@|.]|m\s+h\s+dom|\w+\s*=", line)
-    )
+    """The comment above a job, back to a heading or a line that was commented out, without rulers or secrets."""
+    own = [*takewhile(lambda line: not _NO_PROSE.match(line), reversed(comment))][::-1]
+    prose = (line for line in own if re.search(r"[^\W\d_]", line) and not _INNER_SECRET.search(line))
     return "\n".join(" ".join(filter(str.isprintable, line.split())) for line in prose)[:1000]

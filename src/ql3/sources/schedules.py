@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import groupby
 
 from ql3.model import cron_syntax, schedules
@@ -21,14 +22,24 @@ def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
         return
     if word in MACROS:
         row.judge("translated", f"{word} becomes {MACROS[word]}")
-    timing = Timing(cron=[" ".join(_compacted(row, field) for field in MACROS.get(word, text).split())], timezone=zone)
+    elif word.startswith("@"):
+        raise Invalid(f"{word} is no macro; use @reboot, {', '.join(MACROS)} or five fields")
+    expression = " ".join(_compacted(row, field) for field in MACROS.get(word, text).split())
+    if _fires(expression, zone, now_ms // DAY * DAY):
+        row.timings.append(Timing(cron=[expression], timezone=zone))
+    else:
+        row.judge("translated", f"{text.strip()} never fires, so it becomes no Trigger")
+
+
+@lru_cache(maxsize=4096)
+def _fires(expression: str, zone: str, now_ms: int) -> bool:
     try:
-        schedules.SCHEDULES.normalize(timing.specs()[0], now_ms // DAY * DAY)
-        row.timings.append(timing)
+        schedules.SCHEDULES.normalize(Timing(cron=[expression], timezone=zone).specs()[0], now_ms)
     except Invalid as error:
         if "never fires" not in str(error):
             raise
-        row.judge("translated", f"{text.strip()} never fires, so it becomes no Trigger")
+        return False
+    return True
 
 
 def cleaned(text: str) -> str | None:

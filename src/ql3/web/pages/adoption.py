@@ -59,6 +59,8 @@ def _run(visit: Visit, step: str) -> Report:
                 source, concurrency = tables.read(found, zone or None, visit.now_ms)
                 source.notes += [moving.limit_note(concurrency)] if concurrency else []
                 return moving.move(client, found, source, choices, publish=step == "apply")
+        if not zone:
+            raise Invalid("a crontab does not state its time zone; enter the one that cron ran in")
         source = crontab.read(path, crontab.Format(zone, system=kind == "system"), visit.now_ms)
     source.name = name
     return adopting.carry_out(client, source, choices, publish=step == "apply")

@@ -1,0 +1,35 @@
+from playwright.sync_api import expect
+from support.browser import button, field, fill, row
+
+CRONTAB = b"""MAILTO=me@example.org
+API_TOKEN=hunter2
+0 3 1 1 * /opt/backup.sh
+@yearly date +%F
+61 * * * * /opt/late.sh
+"""
+
+
+def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
+    def switches():
+        return [trigger["enabled"] for task in site.json("task", "list") for trigger in task["triggers"]]
+
+    page.goto("settings/import")
+    field(page, "kind").select_option("crontab")
+    field(page, "file").set_input_files({"name": "my.cron", "mimeType": "text/plain", "buffer": CRONTAB})
+    panel.expect_refusal(400)
+    button(page, "Check").click()
+    expect(page.get_by_role("alert")).to_contain_text("time zone")
+    fill(page, timezone="Europe/Berlin")
+    button(page, "Check").click()
+    expect(row(page, "late-").locator(".dim").first).to_have_text("#5")
+    assert "hunter2" not in page.content()
+    assert switches() == []
+    row(page, "date-").get_by_label("Accept").check()
+    for name, answer, enabled in (
+        ("Adopt, switched off", "Adopted, with", False),
+        ("Activate", "2 Tasks are switched on", True),
+        ("Deactivate", "2 Tasks are switched off", False),
+    ):
+        button(page, name).click()
+        expect(page.locator("#report [role=status]")).to_contain_text(answer)
+        assert switches() == [enabled, enabled]
