@@ -1,7 +1,7 @@
 """2.x's ways to name a notification service, as Apprise URLs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 # The panel's settings for each kind of channel, and the variables that scripts use for the same.
@@ -33,6 +33,14 @@ _BY_KEY = {
     "PUSH_PLUS_TOKEN": "pushplus",
     "PUSHME_KEY": "pushme",
 }
+_IGNORED = re.compile(
+    r"QYWX_AM|TG_API_HOST|(AIBOTK|CHRONOCAT|GOBOT|IGOT|OPENILINK|QMSG|WE_PLUS_BOT|WXPUSHER)_\w+|CHAT_URL"
+)
+
+
+def ignored(names: Iterable[str]) -> list[str]:
+    """The push variables among these that 2.x honoured and we do not."""
+    return list(filter(_IGNORED.fullmatch, names))
 
 
 def of_panel(settings: Mapping[str, object]) -> str | None:
@@ -52,7 +60,9 @@ def urls(variables: Mapping[str, str]) -> Iterator[str]:
     def part(name: str) -> str:
         return quote(get(name), safe="")
 
-    yield from (f"{scheme}://{part(name)}" for name, scheme in _BY_KEY.items() if get(name))
+    for name, scheme in _BY_KEY.items():
+        if key := get(name).rpartition("/hook/")[2]:  # FSKEY may be the whole address.
+            yield f"{scheme}://{quote(key, safe='')}"
     if bark := get("BARK_PUSH"):
         yield _at("bark", bark if "://" in bark else f"https://api.day.app/{bark}")
     if get("DEER_KEY"):

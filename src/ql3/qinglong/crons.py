@@ -93,7 +93,9 @@ def _needs(path: str) -> tuple[str, ...]:
     with open(path, errors="replace") as file:
         code = file.read()
     unguarded = "QLAPI." in code and not re.search(r"""typeof QLAPI|["']QLAPI["']|NameError""", code)
-    return ("QLAPI",) * unguarded + tuple(found[0] for found in [_OLD_PATH.search(code)] if found and "open(" in code)
+    opens = path.endswith(".sh") or re.search(r"open\(|readFile|writeFile", code)
+    found = opens and _OLD_PATH.search(re.sub(r"(?m)^[ \t]*(#|//|\*).*", "", code))
+    return ("QLAPI",) * unguarded + ((found[0],) if found else ())
 
 
 def _json_list(row: TaskRow, text: str, column: str) -> list[Any]:

@@ -64,6 +64,8 @@ def _read(
         except Invalid as error:
             row.judge("broken", str(error))
     source.variables = _variables(list(_rows(db, "Envs")))
+    if ignored := channels.ignored(each.name for each in source.variables):
+        source.notes.append(f"Only your own notify.py or sendNotify.js can use {', '.join(ignored)}; keep those files.")
     if kind := settings.get("notification", {}).get("type"):
         source.channel_url = channels.of_panel(settings["notification"])
         fate = "becomes a channel" if source.channel_url else "has no equivalent; add one with `ql3 notify add`"
