@@ -129,6 +129,7 @@ def test_the_others_miss_nothing_while_a_node_is_killed_or_frozen(cluster):
     load.passes()
     frozen.thaw()
     until(lambda: "working again" in frozen.said)
+    load.succeeds(12)
     fates = load.account()
     assert fates["succeeded"] >= 12 and set(fates) <= {"succeeded", "lost"}
 
@@ -142,6 +143,7 @@ def test_a_database_crash_in_mid_burst_leaves_every_due_time_accounted_for(clust
         load.busy(node)
         server.stop()
         server.start()
+    load.succeeds(32)
     fates = load.account()
     assert fates["succeeded"] >= 32 and set(fates) <= {"succeeded", "missed", "backlog"}
     assert [node.poll() for node in nodes] == [None] * 3

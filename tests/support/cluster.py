@@ -177,6 +177,10 @@ class Load:
         sql, now_ms = "SELECT min(settled_ms) FROM triggers WHERE next_at_ms IS NOT NULL", self.cluster.now_ms()
         until(lambda: self.cluster.value(sql) >= now_ms - now_ms % self.every_ms + self.every_ms, 60)
 
+    def succeeds(self, count):
+        """Wait for that many successes. How many bursts a fault costs depends on where it falls."""
+        until(lambda: self.cluster.value("SELECT count(*) FROM runs WHERE state = 'succeeded'") >= count, 60)
+
     def account(self):
         """Stop the load, check that each due time has one fate and each job one Attempt, and count the fates."""
         cluster, fates = self.cluster, Counter()
