@@ -12,7 +12,7 @@ from support.served import Served, csrf, refusal, use_link
 from support.site import Site, until
 
 from ql3.admin import credentials, people, tasks
-from ql3.admin.table import OPERATIONS
+from ql3.table import OPERATIONS
 from ql3.model.access import LEAST_ROLE, ROLES
 from ql3.model.options import TaskOptions
 from ql3.web import api, app

@@ -7,11 +7,11 @@ from typing import Literal, Self
 import msgspec
 from msgspec.structs import asdict, replace
 
-from ql3.admin import changes, channels, variables
+from ql3.admin import apps, changes, channels, runs, variables
 from ql3.admin.operation import Call, Operation, Request, Write, Written, operation
 from ql3.model.access import Assurance
-from ql3.model.adoption import Judged, Source, TaskRow, VariableRow
-from ql3.model.errors import Conflict, Invalid
+from ql3.model.adoption import AppRow, Judged, Source, TaskRow, VariableRow
+from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.fields import PAGE
 from ql3.model.heads import CurrentTask, CurrentTrigger
 from ql3.model.options import TriggerOptions, phrase
@@ -44,7 +44,7 @@ class Adopt(Write, kw_only=True):
 
 
 class Line(Judged, kw_only=True):
-    kind: Literal["task", "variable"]
+    kind: Literal["task", "variable", "app"]
     id: str
     fate: Fate
     schedule: str = ""
@@ -71,11 +71,15 @@ class Adoption:
         self._planner, self._ledger = changes.planner(call), ledger.read(call.db, call.project_id)
         self._entries: list[Adopted] = []
         self._variables: list[VariableRow] = []
+        self._apps: list[AppRow] = []
+        self._started: list[str] = []
         self._doubtful: set[str] = set()
         self._report = Report(first_time=f"source {source.name}" not in self._ledger, notes=list(source.notes))
-        if unknown := self._accepted - {row.row for rows in (source.tasks, source.variables) for row in rows}:
+        if unknown := self._accepted - {
+            row.row for rows in (source.tasks, source.variables, source.apps) for row in rows
+        }:
             raise Invalid(f"--accept: the source has no row {min(unknown)}; the report's first column has them")
-        lines = [self._variable(row) for row in source.variables]
+        lines = [self._variable(row) for row in source.variables] + [self._app(row) for row in source.apps]
         for start in range(0, len(source.tasks), PAGE):
             rows = source.tasks[start : start + PAGE]
             stored = definitions.tasks(call.db, {call.key(row.task_id) for row in rows})
@@ -122,6 +126,18 @@ class Adoption:
             self._note(f"variable {row.name}")
         return Line(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="variable", id=row.name, fate=fate)
 
+    def _app(self, row: AppRow) -> Line:
+        fate: Fate = "adopted"
+        if (item := f"app {row.app.client_id}") not in self._ledger:
+            try:
+                apps.check(self._call, row.app)
+            except (Invalid, Conflict, Forbidden) as error:
+                row.judge("broken", str(error))
+            if (fate := self._fate(row)) == "new" and self._publish:
+                self._apps.append(row)
+                self._note(item)
+        return Line(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="app", id=row.app.name, fate=fate)
+
     def _task(self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]) -> Line:
         digest = sha256(msgspec.json.encode((row.options, row.timings))).hexdigest()
         fate: Fate = "adopted"
@@ -162,14 +178,14 @@ class Adoption:
         # A Plan of its own, so that a row which fails halfway leaves nothing behind.
         trial = changes.planner(self._call)
         try:
-            trial.declare(row.task_id, options, None, ())
+            trial.declare(row.task_id, options, None, (), row.source)
         except Invalid as error:
             row.judge("broken", str(error))
         for warning in trial.plan.warnings:
             row.reasons.append(warning.rpartition(": ")[2])
         if (fate := self._fate(row)) == "new" and self._publish:
-            self._planner.plan.tasks += trial.plan.tasks
-            self._planner.plan.triggers += trial.plan.triggers
+            self._planner.plan.include(trial.plan)
+            self._started += [row.task_id] * row.starts
             self._report.switched += on
             self._note(f"task {row.task_id}", digest, on)
         return fate
@@ -215,6 +231,10 @@ class Adoption:
             return self.report()
         changes.commit(call, self._planner.plan)
         variables.adopt(call, {row.name: row.entries for row in self._variables})
+        for row in self._apps:
+            apps.register(call, row.app, [])
+        for task_id in self._started:
+            call.nested(runs.start, task_id=task_id)
         ledger.save(call.db, self._entries)
         call.event.operation, call.event.target = "adoption.apply", self._source.name[:1024]
         return replace(report, status="created" if self._planner.plan.tasks else "updated")
@@ -231,7 +251,7 @@ def survey(call: Call, request: Survey) -> Report:
 
 
 def _prepare(call: Call, request: Adopt) -> Adoption:
-    """Publish a source's Tasks, Triggers, Variables and channel in one transaction, or switch its Triggers."""
+    """Publish a source's Tasks, Triggers, Variables, apps and channel in one transaction, or switch its Triggers."""
     return Adoption(call, request.source, request.choices, request.publish)
 
 

@@ -21,7 +21,7 @@ from nacl.secret import SecretBox
 from ql3.admin import founding
 from ql3.admin.operation import Call, Request, operation
 from ql3.deployment import private, settings
-from ql3.deployment.folder import DATABASE, RUNTIME, Deployment
+from ql3.deployment.folder import DATABASE, PACKAGES, RUNTIME, Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.access import DEFAULT_PROJECT, Assurance
 from ql3.model.definitions import Schemas
@@ -76,7 +76,9 @@ def backup(call: Call, request: Backup) -> int:
 
 
 def _worth_keeping(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if member.isdev() or member.name == f"{_SCRIPTS}/{RUNTIME}" or ".ql3-backup-" in member.name else member
+    """What ql3 installs again by itself stays out."""
+    installed = member.name == f"{_SCRIPTS}/{RUNTIME}" or os.path.basename(member.name) == PACKAGES
+    return None if member.isdev() or installed or ".ql3-backup-" in member.name else member
 
 
 def _key_files(deployment: Deployment) -> dict[str, bytes]:

@@ -4,7 +4,7 @@ from datetime import tzinfo
 
 from ql3.admin import triggers
 from ql3.admin.operation import Call, Request, operation
-from ql3.model import findings, zones
+from ql3.model import findings, packages, zones
 from ql3.model.admission import clock_stepped_back
 from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import NotFound, about
@@ -14,7 +14,9 @@ from ql3.model.heads import CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.runs import Run
 from ql3.model.schedules import BOOT_EVENT, awaited_task
 from ql3.model.units import YEAR
-from ql3.store import definitions, health, nodes, runs, schema, skips
+from ql3.store import definitions, health, logs, nodes, runs, schema, skips
+
+_LOG_TAIL = 8192
 
 
 class Worded(Request, kw_only=True):
@@ -55,7 +57,9 @@ def why(call: Call, request: Ask) -> Answer:
         found = [finding for each in own if (finding := explain(call, each.head, at_ms))]
         found.sort(key=lambda finding: -(finding.due_at_ms or 0))
     zone = request.zone()
-    return Answer(task_id, [finding.worded(zone) for finding in found or [Finding.of("not_due", task=task_id)]])
+    return Answer(
+        task_id, [diagnosed(call, finding).worded(zone) for finding in found or [Finding.of("not_due", task=task_id)]]
+    )
 
 
 def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Finding]:
@@ -143,6 +147,20 @@ def _unadmitted(call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: 
         if trigger and trigger.task_revision != revision.stored.identity[2]:
             return "stale"
     return "expired" if due_ms < schema.fact(call.db, "history_from_ms") else "unrecorded"
+
+
+def diagnosed(call: Call, finding: Finding) -> Finding:
+    """A failure, with the module that it lacked if the end of its log names one."""
+    if finding.code != "failed":
+        return finding
+    run = runs.get(call.db, call.project_id, int(finding.values["run"]))
+    (_, tail), _ = logs.read(call.db, call.deployment, (run.run_id, run.attempt), -_LOG_TAIL, _LOG_TAIL)
+    if not (lacked := packages.missing(tail.decode(errors="replace"))):
+        return finding
+    task = definitions.task(call.db, *call.key(run.task_id)).stored.intact()
+    code = "missing_package" if task and task.spec.config.get("qinglong") else "missing_module"
+    values = {"manager": lacked.manager, "module": lacked.module, "package": lacked.requirement}
+    return Finding(code, finding.values | values, finding.due_at_ms)
 
 
 def of_run(call: Call, run: Run) -> Finding:

@@ -63,9 +63,9 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
                     plans.plan.warnings.append(f"{key[1]} {origin}; this manifest replaces its definition")
         call.progress(len(keys))
     if prune and source:
-        gone = set(definitions.task_ids_from(call.db, call.project_id, source)) - manifest.tasks.keys()
-        for _, current in sorted(definitions.tasks(call.db, map(call.key, gone)).items()):
-            plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
+        for current in definitions.tasks_from(call.db, call.project_id, source):
+            if current.head.task_id not in manifest.tasks and not current.head.archived:
+                plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
     return plans.plan
 
 

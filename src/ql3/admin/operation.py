@@ -16,6 +16,7 @@ from ql3.store.keys import Keyring
 
 T = TypeVar("T")
 U = TypeVar("U")
+Result = TypeVar("Result")
 
 
 def new_id() -> str:
@@ -48,6 +49,17 @@ class Call(msgspec.Struct):
 
     def key(self, own_id: str) -> Key:
         return self.project_id, own_id
+
+    def nested(self, operation: "Operation[Any, Result]", **fields: Any) -> Result:
+        """Another operation as a part of this one, under its own permission."""
+        return operation.function(self, self.prepared(operation, **fields))
+
+    def prepared(self, operation: "Operation[Any, Any]", **fields: Any) -> Any:
+        """Only its first half. For a change of definitions that is a Plan, and several can commit as one."""
+        assert isinstance(operation.permission, str)
+        self.rights.require(operation.permission, operation.assurance)
+        request = operation.request_type(project_id=self.project_id, **fields)
+        return operation.prepare(self, request) if operation.prepare else request
 
 
 class Request(Record, kw_only=True):
@@ -98,7 +110,6 @@ class Page(Record, Generic[T]):
 
 
 R = TypeVar("R", bound=Request)
-Result = TypeVar("Result")
 
 
 class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
@@ -111,6 +122,8 @@ class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
     """Slow work, done on a snapshot before the write lock is taken. `function` gets what it returns."""
     audit_reads: bool = False
     changes_access: bool = False
+    scope: str | None = None
+    """An app or a job needs it among its own, and can call no operation without one."""
 
     @property
     def path(self) -> str:

@@ -142,7 +142,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
         trigger = catalog.trigger_revision(call, found)
     return RunDetail(
         **{name: getattr(run, name) for name in Run.__struct_fields__},
-        finding=explanations.of_run(call, run).worded(request.zone()),
+        finding=explanations.diagnosed(call, explanations.of_run(call, run)).worded(request.zone()),
         attempts=runs.attempts(call.db, run.run_id),
         task=catalog.task_revision(call, task),
         trigger=trigger,

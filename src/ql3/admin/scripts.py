@@ -47,7 +47,7 @@ class Script(Record):
     """With `command`, how a Task would run it."""
 
 
-def _root(call: Call) -> str:
+def root_of(call: Call) -> str:
     """Another Project's folder lies among the default Project's scripts, where a link could take its place."""
     root, top = call.deployment.scripts_of(call.project_id), call.deployment.scripts
     if os.path.relpath(os.path.realpath(root), os.path.realpath(top)) != os.path.relpath(root, top):
@@ -58,19 +58,19 @@ def _root(call: Call) -> str:
 @operation("script.list", "task.update")
 def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
     """The files and folders in one folder of the scripts."""
-    found = scripts.listing(_root(call), request.path, request.after, request.limit + 1)
+    found = scripts.listing(root_of(call), request.path, request.after, request.limit + 1)
     return Page.cut(found, request.limit, lambda item: item.name)
 
 
 @operation("script.read", "task.update")
 def read(call: Call, request: ReadScript) -> Script:
     """A script's content."""
-    content, (*folders, name) = scripts.read(_root(call), request.path), scripts.steps(request.path)
+    content, (*folders, name) = scripts.read(root_of(call), request.path), scripts.steps(request.path)
     # A first line that names an interpreter wins over the ending.
     first_line = content[2:256].split(b"\n")[0].decode(errors="replace").strip() if content.startswith(b"#!") else None
     interpreter = first_line or _INTERPRETERS.get(os.path.splitext(name)[1].lower(), "")
     command = f"{shlex.join(interpreter.split())} {shlex.quote(f'./{name}')}".strip()
-    path, cwd = "/".join([*folders, name]), os.path.join(_root(call), *folders)
+    path, cwd = "/".join([*folders, name]), os.path.join(root_of(call), *folders)
     return Script(path, content, sha256(content).hexdigest(), command, cwd)
 
 
@@ -79,13 +79,13 @@ def save(call: Call, request: SaveScript) -> Written:
     """Create a script with any folders above it, or replace one whose content is as expected."""
     call.db.lock("scripts")
     try:
-        digest = sha256(scripts.read(_root(call), request.path)).hexdigest()
+        digest = sha256(scripts.read(root_of(call), request.path)).hexdigest()
     except NotFound:
         digest = None
     if digest != request.expected_digest:
         raise Conflict(f"{request.path} " + ("has changed meanwhile" if request.expected_digest else "exists already"))
     owner = scripts.owner_for(call.deployment.settings.job_user)
-    scripts.write(_root(call), request.path, request.content, 0o700 if request.private else 0o755, owner)
+    scripts.write(root_of(call), request.path, request.content, 0o700 if request.private else 0o755, owner)
     return Written(status="updated" if digest else "created")
 
 
@@ -93,7 +93,7 @@ def save(call: Call, request: SaveScript) -> Written:
 def rename(call: Call, request: RenameScript) -> Written:
     """Rename or move a script or a folder. Nothing is overwritten."""
     call.db.lock("scripts")
-    scripts.rename(_root(call), request.path, request.new_path)
+    scripts.rename(root_of(call), request.path, request.new_path)
     call.event.target = f"{request.path} to {request.new_path}"
     return Written()
 
@@ -102,5 +102,5 @@ def rename(call: Call, request: RenameScript) -> Written:
 def delete(call: Call, request: ScriptWrite) -> Written:
     """Delete a script, or an empty folder."""
     call.db.lock("scripts")
-    scripts.remove(_root(call), request.path)
+    scripts.remove(root_of(call), request.path)
     return Written()

@@ -11,7 +11,7 @@ import msgspec
 
 from ql3.admin.operation import Call, Operation, R, Request, Result, Write, Written, new_id
 from ql3.deployment.folder import Deployment
-from ql3.model.access import DEFAULT_PROJECT, Credential, CredentialKind, Rights, Token
+from ql3.model.access import DEFAULT_PROJECT, JOB_PREFIX, Credential, CredentialKind, Rights, Token
 from ql3.model.definitions import Schemas
 from ql3.model.errors import (
     AccessChanged,
@@ -26,7 +26,7 @@ from ql3.model.errors import (
     Unsafe,
 )
 from ql3.model.fields import check_slug, describe
-from ql3.store import access, audit
+from ql3.store import access, audit, grants
 from ql3.store.audit import Event
 from ql3.store.database import Database, encode
 from ql3.store.keys import Keyring
@@ -42,6 +42,13 @@ class Trace(NamedTuple):
     failure_event_id: str
 
 
+class Vouched(NamedTuple):
+    """A caller whom another way in has authenticated: an app by its token, or a job by its key."""
+
+    credential_id: str
+    secret: bytes
+
+
 class Service:
     def __init__(self, db: Database, deployment: Deployment, schemas: Schemas = Schemas()) -> None:  # noqa: B008
         self.db = db
@@ -51,7 +58,7 @@ class Service:
         self.progress: Callable[[int], None] = lambda done: None
 
     def call(
-        self, token: str | None, operation: Operation[R, Result], request: R, trace: Trace | None = None
+        self, token: str | Vouched | None, operation: Operation[R, Result], request: R, trace: Trace | None = None
     ) -> Result:
         """A `token` of None stands for the local console."""
         request = _validated(request)
@@ -67,13 +74,12 @@ class Service:
             reason="role_grant",
         )
         try:
-            presented = Token.parse(self.deployment.console_token() if token is None else token)
-            credential = self.authenticate(presented, ("console",)) if token is None else self.authenticate(presented)
+            credential, secret = self._identify(token)
             event.user_id, event.credential_id = credential.user_id, credential.credential_id
             rights = self._authorize(credential, operation, request, event)
             call = Call(self.db, self.deployment, self.keyring, self.schemas, rights, event, event.at_ms, self.progress)
             if isinstance(request, Write):
-                result: Result = self._write(call, operation, request, presented)
+                result: Result = self._write(call, operation, request, secret)
                 return result
             with self.db.transaction(write=False):
                 result = operation.function(call, request)
@@ -84,7 +90,21 @@ class Service:
             self._refuse(error, event, trace)
             raise
 
-    def authenticate(self, token: Token, kinds: tuple[CredentialKind, ...] = ("token", "session")) -> Credential:
+    def _identify(self, token: str | Vouched | None) -> tuple[Credential, bytes]:
+        if isinstance(token, Vouched):
+            if credential := self._live(token.credential_id, self.db.now_ms(), lock=False):
+                return credential, token.secret
+            raise Unauthenticated("the credential has ended, or the user for whom it acts is disabled")
+        presented = Token.parse(self.deployment.console_token() if token is None else token)
+        return self.authenticate(presented, ("console",) if token is None else ("token", "session")), presented.secret
+
+    def _live(self, credential_id: str, now_ms: int, *, lock: bool) -> Credential | None:
+        if credential_id.startswith(JOB_PREFIX):
+            return grants.of_job(self.db, self.schemas, credential_id, lock=lock)
+        found = access.live_credential(self.db, credential_id, now_ms, lock=lock)
+        return found and found[0]
+
+    def authenticate(self, token: Token, kinds: tuple[CredentialKind, ...]) -> Credential:
         """A console credential is strong only with the ownership checks, so each way in names its own kinds."""
         found = access.live_credential(self.db, token.credential_id, self.db.now_ms(), lock=False)
         if found:
@@ -99,7 +119,7 @@ class Service:
         permission = operation.permission(request) if callable(operation.permission) else operation.permission
         project_id = DEFAULT_PROJECT if permission == "deployment.manage" else request.project_id
         rights = access.rights(self.db, credential, project_id)
-        event.project_id = project_id
+        event.project_id, event.role = project_id, rights.role
         event.project_version = rights.project.version if rights.project else None
         event.binding_version = rights.binding.version if rights.binding else None
         if credential.task_id is not None and (operation.name, _target(request)) not in (
@@ -107,6 +127,13 @@ class Service:
             ("account.show", None),
         ):
             raise Forbidden("this token can only start its one Task", reason="token_limited")
+        if credential.scopes is not None and operation.scope not in credential.scopes.split():
+            lacks = (
+                "a job needs --manage for this"
+                if credential.kind == "job"
+                else f"this needs the scope {operation.scope}"
+            )
+            raise Forbidden(lacks, reason="scope_missing")
         if permission is not None:
             rights.require(permission)
             if (
@@ -119,7 +146,7 @@ class Service:
         rights.require_assurance(operation.assurance)
         return rights
 
-    def _write(self, call: Call, operation: Operation[Any, Any], request: Write, token: Token) -> Any:
+    def _write(self, call: Call, operation: Operation[Any, Any], request: Write, secret: bytes) -> Any:
         db, event = self.db, call.event
         # Keyed by the caller's secret, which is stored nowhere: the row reveals nothing of a guessable value.
         compared = (
@@ -129,7 +156,7 @@ class Service:
             event.project_version,
             event.binding_version,
         )
-        event.identity = hmac.new(token.secret, msgspec.json.encode(compared, order="sorted"), sha256).hexdigest()
+        event.identity = hmac.new(secret, msgspec.json.encode(compared, order="sorted"), sha256).hexdigest()
         argument: object = request
         if operation.prepare:
             with db.transaction(write=False):
@@ -155,9 +182,8 @@ class Service:
         return result
 
     def _check_again(self, call: Call) -> None:
-        credential = call.rights.credential
-        found = access.live_credential(self.db, credential.credential_id, call.now_ms, lock=True)
-        if not found or access.rights(self.db, found[0], call.project_id, lock=True) != call.rights:
+        found = self._live(call.rights.credential.credential_id, call.now_ms, lock=True)
+        if not found or access.rights(self.db, found, call.project_id, lock=True) != call.rights:
             raise AccessChanged(
                 "your credential or role changed during the request, so nothing was written",
                 reason="credential_or_policy_fence_rejected",
@@ -179,7 +205,7 @@ class Service:
     def _refuse(self, error: Ql3Error, event: Event, trace: Trace | None) -> None:
         if isinstance(error, Unauthenticated | Unsafe) or (error.code == "KEY_UNAVAILABLE" and not event.user_id):
             event.outcome, event.reason = "authentication_rejected", "credential_rejected"
-            event.user_id = event.credential_id = None
+            event.user_id = event.credential_id = event.role = None
         elif isinstance(error, Forbidden):
             event.outcome, event.reason = "denied", error.reason
         elif (

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ql3.admin.changes import change, planner
 from ql3.admin.operation import Call, Write
 from ql3.model.errors import Conflict, Invalid, NotFound
-from ql3.model.heads import CurrentTrigger
+from ql3.model.heads import SUBSCRIPTION, CurrentTrigger
 from ql3.model.options import Timing, TriggerOptions
 from ql3.model.planner import MAX_TRIGGERS_OF_TASK, Pin, is_on, unused_ids
 from ql3.model.plans import Plan
@@ -65,7 +65,8 @@ def add(call: Call, request: AddTrigger) -> Plan:
     old = definitions.triggers(call.db, [call.key(trigger_id)]).get(call.key(trigger_id))
     if old and old.head.state != "removed":
         raise Conflict(f"the Trigger {trigger_id} exists; change it with `ql3 trigger edit`")
-    if not request.trigger_id and (source := definitions.task(call.db, *key).head.source):
+    source = definitions.task(call.db, *key).head.source
+    if not request.trigger_id and source and not source.startswith(SUBSCRIPTION):
         plans.plan.warnings.append(f"applying {source} again removes {trigger_id}; to keep it, give it an --id")
     plans.trigger(old, trigger_id, pin, plans.only_spec(request.options), on=request.options.enabled is not False)
     return plans.plan

@@ -3,11 +3,12 @@
 from typing import Annotated
 
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
 from ql3.admin.credentials import Rotated
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, Written, operation
 from ql3.model.access import Assurance
-from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, about
+from ql3.model.errors import Conflict, Damaged, Forbidden, Invalid, NotFound, about
 from ql3.model.fields import MAX_REVISION, Record, Revision, Serial, check_id, check_size, check_text
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
 from ql3.store import logins, notices, variables
@@ -74,14 +75,20 @@ class Saved(Written, kw_only=True):
     warnings: list[str] = []
 
 
-def _open(call: Call, name: str) -> list[Entry]:
+def open_entries(call: Call, name: str) -> list[Entry]:
     """A Variable's entries, for a change. Changes take turns, so two to one Variable both hold."""
     check(name, [])
     if loads_code(name):
         call.rights.require("secret.manage", Assurance.DELEGATED)
+    if not call.rights.credential.reaches(name):
+        raise Forbidden(f"{name} is not among the Variables that this credential was given", reason="token_limited")
     call.db.lock("secrets")
     found = variables.find(call.db, call.keyring, call.project_id, name)
     return found.entries if found else []
+
+
+def new_entry(call: Call, value: str, note: str = "") -> Entry:
+    return Entry(variables.new_entry_id(call.db), value, note, created_at_ms=call.now_ms, updated_at_ms=call.now_ms)
 
 
 def check(name: str, entries: list[Entry]) -> None:
@@ -97,17 +104,23 @@ def check(name: str, entries: list[Entry]) -> None:
 
 
 def adopt(call: Call, adopted: dict[str, list[Entry]]) -> None:
-    """Store Variables from elsewhere. An entry keeps its id unless this deployment has got that far."""
+    """Store Variables from elsewhere. An entry keeps its id unless another in the Project has it."""
     if adopted:
         call.rights.require("secret.manage", Assurance.DELEGATED)
         call.db.lock("secrets")
-    for entry in sorted((entry for entries in adopted.values() for entry in entries), key=lambda entry: entry.entry_id):
-        entry.entry_id = variables.new_entry_id(call.db, min(entry.entry_id, MAX_REVISION))
+    others = (name for name in variables.names(call.db, call.project_id) if adopted and name not in adopted)
+    taken = {0} | {entry.entry_id for name in others for entry in _view(call, name).entries}
+    arriving = [entry for entries in adopted.values() for entry in entries]
+    variables.reserve_entry_ids(call.db, min(max((entry.entry_id for entry in arriving), default=0), MAX_REVISION))
+    for entry in arriving:
+        if entry.entry_id in taken or not 0 < entry.entry_id <= MAX_REVISION:
+            entry.entry_id = variables.new_entry_id(call.db)
+        taken.add(entry.entry_id)
     for name, entries in adopted.items():
         variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
 
 
-def _save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
+def save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
     check(name, entries)
     saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
     result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
@@ -133,30 +146,30 @@ def set_variables(call: Call, request: SetVariables) -> Saved:
     call.event.target = ", ".join(request.values)[:1024]
     for name, value in request.values.items():
         try:
-            old = _open(call, name)
+            old = open_entries(call, name)
         except Damaged:
             # Left in place, it would fail every `verify` and every rotation of the key.
             variables.drop_newest(call.db, call.project_id, name)
             old = []
-        first = old[0] if old else Entry(variables.new_entry_id(call.db), "")
-        new = [Entry(first.entry_id, value, first.note if request.note is None else request.note)]
-        if new != old:
-            _save(call, name, new, result)
+        first = old[0] if old else new_entry(call, "")
+        new = replace(first, value=value, note=first.note if request.note is None else request.note, enabled=True)
+        if [new] != old:
+            save(call, name, [replace(new, updated_at_ms=call.now_ms)], result)
     return result
 
 
 @operation("variable.add_entry", "secret.manage")
 def add_entry(call: Call, request: AddEntry) -> Saved:
     """Append an entry. A job receives the enabled entries joined with `&`."""
-    entries = _open(call, request.name)
-    entries.append(Entry(variables.new_entry_id(call.db), request.value, request.note))
-    return _save(call, request.name, entries, Saved(status="unchanged"))
+    entries = open_entries(call, request.name)
+    entries.append(new_entry(call, request.value, request.note))
+    return save(call, request.name, entries, Saved(status="unchanged"))
 
 
 @operation("variable.edit_entry", "secret.manage")
 def edit_entry(call: Call, request: EditEntry) -> Saved:
     """Change an entry's value, note, switch or position."""
-    entries = _open(call, request.name)
+    entries = open_entries(call, request.name)
     entry = _entry(entries, request)
     if request.seen_version:
         seen = variables.find(call.db, call.keyring, call.project_id, request.name, request.seen_version)
@@ -165,18 +178,19 @@ def edit_entry(call: Call, request: EditEntry) -> Saved:
     for field in ("value", "note", "enabled"):
         if (value := getattr(request, field)) is not UNSET:
             setattr(entry, field, value)
+    entry.updated_at_ms = call.now_ms
     if request.position:
         entries.remove(entry)
         entries.insert(request.position - 1, entry)
-    return _save(call, request.name, entries, Saved())
+    return save(call, request.name, entries, Saved())
 
 
 @operation("variable.remove_entry", "secret.manage")
 def remove_entry(call: Call, request: EntryWrite) -> Saved:
     """Remove one entry."""
-    entries = _open(call, request.name)
+    entries = open_entries(call, request.name)
     entries.remove(_entry(entries, request))
-    return _save(call, request.name, entries, Saved())
+    return save(call, request.name, entries, Saved())
 
 
 @operation("variable.delete", "secret.manage")

@@ -187,7 +187,7 @@ def renew(session: Session) -> None:
 @credential.command("list")
 def list_credentials(session: Session) -> None:
     """List the live credentials of every kind."""
-    _list_credentials(session, ["console", "token", "session", "link"])
+    _list_credentials(session, ["console", "token", "session", "link", "app"])
 
 
 @click.group(cls=Group)

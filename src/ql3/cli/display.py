@@ -11,7 +11,7 @@ from ql3.model.findings import Finding
 from ql3.model.units import format_duration
 
 _COLOURS = {
-    **dict.fromkeys(("active", "succeeded", "create", "exact"), "green"),
+    **dict.fromkeys(("active", "succeeded", "create", "exact", "installed"), "green"),
     **dict.fromkeys(("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied", "down", "broken"), "red"),
     **dict.fromkeys(("running", "queued", "retry_wait"), "cyan"),
     **dict.fromkeys(("paused", "disabled", "archive", "remove", "draining", "decision"), "yellow"),

@@ -11,7 +11,7 @@ from ql3.cli.session import Session, note, options
 from ql3.model.commands import Notify, Overlap, ShellPath
 from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Invalid
-from ql3.model.options import calls_task
+from ql3.model.options import calls_pull, calls_task
 from ql3.model.schedules import Misfire
 
 timing = options(
@@ -42,6 +42,7 @@ task = options(
     click.option("--node", metavar="LABEL", help="Run only on nodes with this label."),
     click.option("--notify", type=click.Choice(get_args(Notify)), help="When to notify. By default, problems."),
     click.option("--qinglong/--no-qinglong", default=None, help="Provide QingLong's `task`. Implied by `task x.py`."),
+    click.option("--manage/--no-manage", default=None, help="Let the job change Tasks through QLAPI."),
     click.option("--name", help="A name for people. By default, the id."),
     click.option("--description"),
     click.option("--label", "labels", multiple=True, metavar="K=V"),
@@ -88,7 +89,7 @@ def _pair(name: str, text: str) -> tuple[str, str]:
 
 
 def for_qinglong(given: dict[str, Any]) -> bool:
-    return bool(given.get("qinglong", calls_task(given["command"])))
+    return bool(given.get("qinglong", calls_task(given["command"]) or calls_pull(given["command"])))
 
 
 def resolve_program(session: Session, given: dict[str, Any]) -> None:

@@ -97,6 +97,7 @@ def show(session: Session, name: str | None) -> None:
                 "Trigger",
                 trigger and f"{detail.trigger_id}, revision {trigger.revision}, digest {trigger.content_digest}",
             ),
+            ("Script from", detail.attempts[-1].origin if detail.attempts else None),
             ("Schedule", trigger and trigger.spec and phrase(trigger.spec)),
         )
         if detail.attempts:

@@ -59,7 +59,7 @@ def _details(session: Session, view: TaskView) -> Iterator[str]:
         ("Command", command),
         *((name.replace("_", " ").capitalize(), _option(value)) for name, value in stated.items() if value),
         *triggers,
-        ("From file", view.source),
+        ("From", view.source),
         ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in view.recent_runs[:5])),
     )
 

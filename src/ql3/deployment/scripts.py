@@ -68,9 +68,9 @@ def _parent(root: str, path: str, *, create: bool = False, owner: Owner = _UNCHA
 
 def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
     with _folder(root, steps(path), path) as folder:
-        names = sorted(name for name in os.listdir(folder) if name > after and name.isprintable() and name != RUNTIME)[
-            :limit
-        ]
+        names = sorted(
+            name for name in os.listdir(folder) if name > after and name.isprintable() and not name.startswith(RUNTIME)
+        )[:limit]
         found = ((name, os.lstat(name, dir_fd=folder)) for name in names)
         return [Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000)) for name, each in found]
 
@@ -91,6 +91,20 @@ def owner_for(job_user: str) -> Owner:
         if job_user and os.geteuid() == 0:
             return pwd.getpwnam(job_user)[2:4]
     return _UNCHANGED
+
+
+def make(root: str, path: str, owner: Owner) -> None:
+    with _folder(root, steps(path), path, create=True, owner=owner):
+        pass
+
+
+def share(root: str, path: str, owner: Owner) -> None:
+    """Let the jobs' account add files to a folder of root's. The sticky bit keeps it from replacing root's own."""
+    with _folder(root, steps(path), path, create=True) as folder:
+        found = os.fstat(folder)
+        if owner != _UNCHANGED and found.st_uid == 0 and not found.st_mode & stat.S_ISVTX:
+            os.fchown(folder, -1, owner[1])
+            os.fchmod(folder, stat.S_IMODE(found.st_mode) | stat.S_ISVTX | stat.S_IRWXG)
 
 
 def write(root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED) -> None:

@@ -4,13 +4,17 @@ import os
 import pwd
 import sys
 import time
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ql3.deployment import logs, receipts
-from ql3.deployment.folder import CONFIG, Deployment
+import msgspec
+
+from ql3.deployment import logs, receipts, scripts
+from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
+from ql3.engine import children
 from ql3.model.commands import Command, Public
-from ql3.model.errors import Invalid
+from ql3.model.errors import Conflict, Invalid
 from ql3.model.runs import Run
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
 from ql3.store import variables
@@ -50,16 +54,12 @@ class Jobs:
             hidden |= masks(variable.entries)
             versions[variable.name] = variable.version
         environment |= {each.name: each.value for each in command.environment or () if isinstance(each, Public)}
+        agent = None
         if command.qinglong:
             home = self._deployment.scripts_of(run.project_id)
-            environment |= {
-                "PATH": f"{self._deployment.runtime}/bin:{environment['PATH']}",
-                "QL3_VARIABLES": " ".join(wanted),
-                "QL3_PYTHON": sys.executable,
-                "dir_scripts": home,
-                "dir_config": f"{home}/{CONFIG}",
-                **({"no_delay": "true"} if run.started_by else {}),
-            }
+            environment["QL3_VARIABLES"] = " ".join(wanted)
+            agent = self._equip(run, environment, home)
+            hidden.add(environment["QL3_KEY"])
         switched = account.pw_uid != os.geteuid()
         order = {
             "attempt": attempt,
@@ -74,10 +74,39 @@ class Jobs:
             if switched
             else None,
             "timeout_ms": command.timeout_ms or None,
-            "side_files": command.qinglong,
+            "agent": agent,
             "kill_grace_ms": settings.kill_grace,
         }
         return order, versions
+
+    def _equip(self, run: Run, environment: dict[str, str], home: str) -> Order:
+        """Add what a QingLong script expects. Returns how to start the agent that answers its calls."""
+        deployment, packages = self._deployment, f"{home}/{PACKAGES}"
+        with suppress(Conflict):  # A read-only folder fails only the jobs that write to it.
+            scripts.share(
+                deployment.scripts,
+                home.removeprefix(deployment.scripts),
+                scripts.owner_for(deployment.settings.job_user),
+            )
+        # Older Nodes pad an abstract address to its full length, so only one that has that length suits them all.
+        address, key = f"ql3-{os.urandom(52).hex()}"[:107], os.urandom(24).hex()
+        programs = f"{deployment.runtime}/bin", f"{packages}/pip/bin", f"{packages}/npm/node_modules/.bin"
+        environment |= {
+            "PATH": ":".join([*programs, environment["PATH"]]),
+            "NODE_PATH": ":".join(filter(None, [environment.get("NODE_PATH"), f"{packages}/npm/node_modules"])),
+            "QL3_PYTHON": sys.executable,
+            "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
+            "QL3_SOCKET": address,
+            "QL3_KEY": key,
+            "dir_scripts": home,
+            "dir_config": f"{home}/{CONFIG}",
+            **({"no_delay": "true"} if run.started_by else {}),
+        }
+        return {
+            "address": address,
+            "argv": [*children.arguments("ql3.qinglong.agent"), run.project_id, f"{run.run_id}.{run.attempt + 1}"],
+            "environment": deployment.settings.for_child() | {"QL3_KEY": key},
+        }
 
     def _wanted(self, project_id: str, command: Command) -> dict[str, SecretRef]:
         """A name must exist. A pattern may match nothing."""

@@ -4,6 +4,7 @@ import hmac
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Literal, NamedTuple, get_args
 
@@ -32,7 +33,14 @@ LEAST_ROLE: dict[str, Role] = {
     "deployment.manage": "owner",  # Held in the default Project, whichever Project a request names.
 }
 
-CredentialKind = Literal["console", "token", "session", "link"]
+CredentialKind = Literal["console", "token", "session", "link", "app", "job"]
+JOB_PREFIX = "run:"
+"""With a Run's and an Attempt's number, the id of that job's credential."""
+
+Scope = Literal["envs", "crons", "subscriptions", "scripts", "configs", "dependencies", "logs", "system"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+MANAGING_SCOPES = frozenset({"crons", "subscriptions", "scripts", "configs", "dependencies"})
+"""Those that change what runs."""
 
 
 class Assurance(IntEnum):
@@ -77,10 +85,24 @@ class Credential(Record, kw_only=True):
     project_id: str | None = None
     role: Role | None = None
     task_id: str | None = None
+    scopes: str | None = None
+    """Of an app or a job, separated by spaces. It can call only the operations that belong to one."""
+    variables: str | None = None
+    """Likewise, the names and patterns of the only Variables that it reaches."""
     pepper_id: str
     created_at_ms: int
     expires_at_ms: int
     revoked_at_ms: int | None = None
+
+    def reaches(self, variable: str) -> bool:
+        return self.variables is None or any(fnmatchcase(variable, pattern) for pattern in self.variables.split())
+
+
+class App(Record):
+    name: str
+    client_id: str
+    client_secret: str
+    scopes: list[Scope]
 
 
 class Rights(NamedTuple):
@@ -113,10 +135,11 @@ class Rights(NamedTuple):
     def require_assurance(self, assurance: Assurance) -> None:
         if self.credential.assurance < assurance:
             also = ", or a token made with --manage" if assurance == Assurance.DELEGATED else ""
+            needs = {"job": "a Task that was given --manage", "app": "an app with a scope that changes what runs"}.get(
+                self.credential.kind, f"the local console, a sign-in by link or with a second factor{also}"
+            )
             raise Forbidden(
-                f"this needs the local console, a sign-in by link or with a second factor{also}",
-                "STRONG_AUTHENTICATION_REQUIRED",
-                reason="strong_authentication_required",
+                f"this needs {needs}", "STRONG_AUTHENTICATION_REQUIRED", reason="strong_authentication_required"
             )
 
 

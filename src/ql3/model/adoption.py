@@ -4,6 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
+from ql3.model.access import App
 from ql3.model.fields import Record
 from ql3.model.options import TaskOptions, Timing
 from ql3.model.variables import Entry
@@ -31,6 +32,14 @@ class TaskRow(Judged, kw_only=True):
     options: TaskOptions | None = None
     timings: list[Timing] = []
     """One for each Trigger."""
+    source: str | None = None
+    """The subscription that goes on looking after it."""
+    starts: bool = False
+    """Whether it runs once on adoption."""
+
+
+class AppRow(Judged, kw_only=True):
+    app: App
 
 
 class VariableRow(Judged, kw_only=True):
@@ -42,5 +51,6 @@ class Source(Record, kw_only=True):
     name: str
     tasks: Annotated[list[TaskRow], Meta(max_length=MAX_ROWS)] = []
     variables: Annotated[list[VariableRow], Meta(max_length=MAX_ROWS)] = []
+    apps: Annotated[list[AppRow], Meta(max_length=1000)] = []
     channel_url: str | None = None
     notes: list[str] = []

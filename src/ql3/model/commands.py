@@ -11,7 +11,7 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import Record, check_size, check_slug, convert, whole_numbers
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec
 from ql3.model.units import DAY, HOUR, SECOND, YEAR
-from ql3.model.variables import SecretRef, check_env_name
+from ql3.model.variables import SecretRef, check_env_name, check_pattern
 
 QINGLONG = "qinglong/command@v1"
 QL3 = "ql3/command@v1"
@@ -69,6 +69,8 @@ class Command(QingLongCommand, omit_defaults=True):
     notify: Notify = "problems"
     qinglong: bool = False
     """Gives the job the `task` command and the rest of what a QingLong 2.x script expects."""
+    manage: bool = False
+    """Lets the job change Tasks through `QLAPI`."""
 
     def spec(self) -> Spec:
         """In QingLong's schema wherever that can say it."""
@@ -123,8 +125,7 @@ def _environment(entries: list[Public | Secret], project_id: str) -> list[Public
 
 def _check_policy(command: Command) -> None:
     for pattern in command.variables:
-        if not re.fullmatch(r"[A-Za-z_*?][A-Za-z0-9_*?]{0,127}", pattern):
-            raise Invalid(f"variables: {pattern!r} is not a name such as TOKEN or a pattern such as RESTIC_*")
+        check_pattern(pattern)
     command.variables = sorted(set(command.variables))
     if command.user is not None and not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}", command.user):
         raise Invalid("user must be the name of an account on the machine")

@@ -21,6 +21,16 @@ _REPIN = "ql3 trigger repin {task}"
 SENTENCES: dict[str, tuple[str, str | None]] = {
     "succeeded": ("{task} ran as Run {run} and succeeded after {took}.", None),
     "failed": ("{task} ran as Run {run} and failed with exit code {code} after {took}.", _LOGS),
+    "missing_package": (
+        "{task} ran as Run {run} and failed for want of the module {module}. The {manager} package {package} "
+        "should provide it.",
+        "ql3 deps add {manager} {package}",
+    ),
+    "missing_module": (
+        "{task} ran as Run {run} and failed for want of the module {module}. Install the {manager} package {package} "
+        "where its command looks, or give the Task ql3's packages.",
+        "ql3 deps add {manager} {package} && ql3 task edit {task} --qinglong --repin",
+    ),
     "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 task show {task}"),
     "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took}.", _LOGS),
     "lost": ("Run {run} of {task} was lost, so its result is unknown: {error}.", "ql3 run retry {run}"),

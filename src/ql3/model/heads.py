@@ -14,6 +14,10 @@ from ql3.model.schedules import Calendar, Schedule
 TriggerState = Literal["active", "disabled", "paused", "stale", "damaged", "removed"]
 
 
+SUBSCRIPTION = "subscription:"
+"""Starts the id of a Task that pulls scripts, and the source of the Tasks that it made."""
+
+
 class TaskHead(Record):
     project_id: str
     task_id: str
@@ -25,7 +29,7 @@ class TaskHead(Record):
     enabled: bool
     archived: bool
     source: str | None
-    """The name of the file that declares it."""
+    """The name of the file that declares it, or the subscription that made it."""
     created_at_ms: int
     updated_at_ms: int
 

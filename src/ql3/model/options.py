@@ -22,7 +22,7 @@ _SEARCH_PATH = "/usr/bin/env"
 
 # The options that Command holds under another name or in another unit.
 _DURATIONS = {"timeout": "timeout_ms", "retry_delay": "retry_delay_ms", "delay": "delay_ms"}
-_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong")}
+_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong", "manage")}
 _PLAIN["cwd"] = "working_directory"
 
 
@@ -108,6 +108,7 @@ class TaskOptions(Timing, kw_only=True):
     node: str | UnsetType | None = UNSET
     notify: Notify | UnsetType = UNSET
     qinglong: bool | UnsetType = UNSET
+    manage: bool | UnsetType = UNSET
     labels: dict[str, str | None] | UnsetType = UNSET
     enabled: bool | UnsetType = UNSET
     triggers: dict[str, TriggerOptions] | UnsetType = UNSET
@@ -118,6 +119,8 @@ class TaskOptions(Timing, kw_only=True):
         policy |= {field: value for option, field in _PLAIN.items() if (value := getattr(self, option))}
         if self.qinglong is UNSET and calls_task(self.command or ""):
             policy = {"variables": ["*"], "qinglong": True} | policy
+        elif self.qinglong is UNSET and calls_pull(self.command or ""):
+            policy["qinglong"] = True
         for option, field in _DURATIONS.items():
             if text := getattr(self, option):
                 with about(option):
@@ -167,7 +170,7 @@ class TaskOptions(Timing, kw_only=True):
             else:
                 ref = SecretRef.parse(entry.secret_ref)
                 stated.setdefault("secrets", {})[entry.name] = entry.secret_ref if ref.version else ref.name
-        if not command.qinglong and calls_task(stated["command"]):
+        if not command.qinglong and (calls_task(stated["command"]) or calls_pull(stated["command"])):
             stated["qinglong"] = False
         name = UNSET if task.name == task.task_id else task.name
         return cls(name=name, description=task.description, labels={**task.labels} or UNSET, **stated)
@@ -200,6 +203,10 @@ def calls_task(command: str | list[str]) -> bool:
     """Whether it reads like `task x.py`. Taskwarrior's `task sync` does not."""
     words = command.split() if isinstance(command, str) else command
     return words[:1] == ["task"] and any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in words[1:5])
+
+
+def calls_pull(command: str | list[str]) -> bool:
+    return (command.split() if isinstance(command, str) else command)[:2] in (["ql", "repo"], ["ql", "raw"])
 
 
 def command_line(command: str | list[str]) -> str:

@@ -56,6 +56,11 @@ class Plan(msgspec.Struct):
     """The time that the caller states, if it does. No schedule depends on it."""
     warnings: list[str] = []
 
+    def include(self, other: "Plan") -> None:
+        self.tasks += other.tasks
+        self.triggers += other.triggers
+        self.may_strand |= other.may_strand
+
     def changes(self) -> list[Change]:
         members: list[TaskChange | TriggerChange] = [*self.tasks, *self.triggers]
         return [member.summary() for member in members]

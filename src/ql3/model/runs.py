@@ -65,6 +65,7 @@ class Outcome(NamedTuple):
     log_bytes: int = 0
     messages: Sequence[Sequence[str]] = ()
     """The title and text of each notification that the job asked for."""
+    origin: str | None = None
 
 
 class Attempt(Record):
@@ -83,6 +84,8 @@ class Attempt(Record):
     late_state: AttemptState | None
     late_exit_code: int | None
     """What its node reported after the Attempt had been given up as lost. It changes nothing."""
+    origin: str | None
+    """The commit that its script came from, if a subscription pulled it."""
     variables: dict[str, int]
     """The version of each Variable that it received."""
 

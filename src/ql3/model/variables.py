@@ -21,7 +21,7 @@ _LOADS_CODE = (
     r"(?i)(LD|DYLD|BASH|GIT|NPM_CONFIG|PIP|LUA|TS_NODE|OPENSSL|XDG)_.*|(PYTHON|PERL|RUBY).*|.*JAVA_.*OPTIONS|"
     r"NODE_(OPTIONS|PATH|EXTRA_CA_CERTS)|(BASH|SHELL)OPTS|(CD|CLASS|GCONV_|LOC|NLS)?PATH|"
     r"ENV|HOME|IFS|PS4|SHELL|ZDOTDIR|PHPRC|PHP_INI_SCAN_DIR|PAGER|EDITOR|GLIBC_TUNABLES|"
-    r"TASK_BEFORE|TASK_AFTER|WORK_DIR|QL3_.*"
+    r"(TASK|SUB)_(BEFORE|AFTER)|WORK_DIR|QL3_.*"
 )
 
 
@@ -30,6 +30,10 @@ class Entry(Record):
     value: str
     note: str = ""
     enabled: bool = True
+    created_at_ms: int = 0
+    updated_at_ms: int = 0
+    pinned: bool = False
+    labels: list[str] = []
 
 
 def joined(entries: list[Entry]) -> str | None:
@@ -61,6 +65,11 @@ def check_env_name(name: str) -> None:
             f"{name[:40]!r} cannot name an environment variable: use up to 128 letters, digits and _, "
             "not starting with a digit or QL3_"
         )
+
+
+def check_pattern(pattern: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_*?][A-Za-z0-9_*?]{0,127}", pattern):
+        raise Invalid(f"variables: {pattern[:40]!r} is not a name such as TOKEN or a pattern such as RESTIC_*")
 
 
 class SecretRef(Record):

@@ -2,16 +2,24 @@
 
 import json
 import re
+import shlex
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 from msgspec import UNSET
 
-from ql3.model.adoption import TaskRow
+from ql3.model.adoption import Judged, TaskRow
 from ql3.model.errors import Invalid
-from ql3.model.options import SCRIPT_ENDINGS, TaskOptions
+from ql3.model.options import SCRIPT_ENDINGS, TaskOptions, calls_pull
 from ql3.sources import schedules
+
+LEGACY = "legacy-cron:"
+TAG = "tag-"
+HOLDS_SECRET = (
+    "the line holds a password; accepting stores it, unencrypted and for good, which a subscription would not"
+)
+_MANAGES = "its script changes tasks through QLAPI; accepting lets it change any Task"
 
 _OLD_FOLDER = re.compile(r"(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])")
 _OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
@@ -20,30 +28,50 @@ _NEVER_FIRED = ("@annually", "@minutely", "@secondly", "@weekdays", "@weekends")
 
 
 def translate(row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str, str], now_ms: int) -> None:
-    def text(name: str) -> str:
-        return str(columns.get(name) or "").replace("\r\n", "\n").strip()
-
-    for schedule in (text("schedule"), *_extra_schedules(row, text("extra_schedules"))):
-        _schedule(row, schedule, zone, now_ms)
-    environment = {name: _relocated(row, text(name)) for name in ("task_before", "task_after") if text(name)}
-    if work_dir := text("work_dir"):
-        environment["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
-    if text("log_name") == "/dev/null":
+    for schedule in (_text(columns, "schedule"), *_extra_schedules(row, _text(columns, "extra_schedules"))):
+        add_schedule(row, schedule, zone, now_ms)
+    if _text(columns, "log_name") == "/dev/null":
         row.judge("translated", "its log is kept, like any other")
     if columns.get("isSystem"):
         row.judge("decision", "it is one of QingLong's own tasks")
-    row.options = TaskOptions(
-        name=text("name").encode()[:255].decode(errors="ignore") or UNSET,
-        command=_command(row, text("command"), files),
+    row.options = options(row, columns, json_list(row, _text(columns, "labels"), "labels"), files)
+    row.options.env = {**(row.options.env or {}), "ID": str(columns["id"])}
+
+
+def options(row: TaskRow, columns: dict[str, Any], labels: list[Any], files: dict[str, str]) -> TaskOptions:
+    """All but the schedules."""
+    hooks = {name: _text(columns, name) for name in ("task_before", "task_after")}
+    environment = {name: _relocated(row, text) for name, text in hooks.items() if text}
+    if work_dir := _text(columns, "work_dir"):
+        environment["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
+    command = _command(row, _text(columns, "command"), files)
+    return TaskOptions(
+        name=_text(columns, "name").encode()[:255].decode(errors="ignore") or UNSET,
+        command=command,
         shell="/bin/bash",
         qinglong=True,
-        variables=["*"],
-        env={**environment, "ID": str(columns["id"])},
+        manage=_MANAGES in row.reasons or UNSET,
+        variables=[] if calls_pull(command) else ["*"],
+        env={**environment},
         # 0 came with 2.20, where a new run ends the old one. Older rows hold nothing, and overlap.
         overlap="replace" if columns.get("allow_multiple_instances") == 0 else "allow",
-        labels={**_labels(row, text("labels")), **({"pinned": "true"} if columns.get("isPinned") else {})},
+        labels={**tags(labels), **({"pinned": "true"} if columns.get("isPinned") else {})},
         enabled=not columns.get("isDisabled"),
     )
+
+
+def _text(columns: dict[str, Any], name: str) -> str:
+    return str(columns.get(name) or "").replace("\r\n", "\n").strip()
+
+
+def script_of(command: str) -> str | None:
+    """The path among the scripts that a `task` line runs."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = command.split()
+    named = (re.sub(r"^(/ql(/data)?/scripts|\$\{?dir_scripts\}?|\.)/", "", word.rstrip(";")) for word in words[1:4])
+    return next((word for word in named if word.endswith(SCRIPT_ENDINGS)), None)
 
 
 def relocate(shell_text: str) -> str:
@@ -68,37 +96,40 @@ def _relocated(row: TaskRow, shell_text: str) -> str:
 def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
     if not line:
         raise Invalid("it has no command")
-    if found := re.match(r"ql\s+(\w+)", line):
-        instead = "ql3 removes old logs by itself" if found[1] == "rmlog" else "ql3 has no such command"
-        row.judge("decision", f"it calls `ql {found[1]}`, and {instead}; accepted, its Runs fail")
+    if calls_pull(line):
+        if re.search(r"https?://[^/\s]*@", line):
+            row.judge("decision", HOLDS_SECRET)
+        return line
+    if re.match(r"ql\s+rmlog", line):
+        row.judge("translated", "it does nothing here: ql3 removes old logs by itself")
+    elif found := re.match(r"ql\s+(\w+)", line):
+        row.judge("decision", f"it calls `ql {found[1]}`, and ql3 has no such command; accepted, its Runs fail")
     elif _SHELL_START.match(line):
         row.judge("translated", "it runs as the shell line that it is; 2.x put `task` in front, which broke it")
     elif not line.startswith("task "):
         line = f"task {line}"
-    named = (_OLD_FOLDER.sub("", word.strip("'\";")).lstrip("/") for word in line.split()[1:4])
-    if files and (script := next((word for word in named if word.endswith(SCRIPT_ENDINGS)), None)):
+    if files and (script := script_of(line)):
         if script.endswith(".ts"):
             row.reasons.append("TypeScript needs tsx or ts-node on the jobs' PATH, or Node 22.18 or later")
         if script not in files:
             row.reasons.append(f"{script} is not among the scripts")
         else:
-            for need in _needs(files[script]):
-                row.judge("decision", f"{script} uses {need}, which ql3 does not have")
+            for doubt in _doubts(files[script]):
+                row.judge("decision", doubt)
     return _relocated(row, line)
 
 
 @lru_cache(maxsize=1024)
-def _needs(path: str) -> tuple[str, ...]:
-    """A script that looks before it uses QLAPI has another way."""
+def _doubts(path: str) -> tuple[str, ...]:
     with open(path, errors="replace") as file:
         code = file.read()
-    unguarded = "QLAPI." in code and not re.search(r"""typeof QLAPI|["']QLAPI["']|NameError""", code)
+    manages = bool(re.search(r"QLAPI\.(create|update|delete|enable|disable)Cron", code))
     opens = path.endswith(".sh") or re.search(r"open\(|readFile|writeFile", code)
     found = opens and _OLD_PATH.search(re.sub(r"(?m)^[ \t]*(#|//|\*).*", "", code))
-    return ("QLAPI",) * unguarded + ((found[0],) if found else ())
+    return (_MANAGES,) * manages + ((f"its script uses {found[0]}, which ql3 does not have",) if found else ())
 
 
-def _json_list(row: TaskRow, text: str, column: str) -> list[Any]:
+def json_list(row: Judged, text: str, column: str) -> list[Any]:
     try:
         value = json.loads(text or "[]") or []
     except (ValueError, RecursionError):
@@ -111,17 +142,17 @@ def _json_list(row: TaskRow, text: str, column: str) -> list[Any]:
 def _extra_schedules(row: TaskRow, text: str) -> list[str]:
     return [
         str(each.get("schedule") if isinstance(each, dict) else each)
-        for each in _json_list(row, text, "extra_schedules")
+        for each in json_list(row, text, "extra_schedules")
     ]
 
 
-def _labels(row: TaskRow, text: str) -> dict[str, str]:
+def tags(labels: list[Any]) -> dict[str, str]:
     """A label's key is ASCII, so a 2.x label is the value, under a key that is derived from it."""
-    labels = (str(label).strip()[:64] for label in _json_list(row, text, "labels")[:31])
-    return {f"tag-{sha256(label.encode(errors='replace')).hexdigest()[:4]}": label for label in labels if label}
+    texts = (str(label).strip()[:64] for label in labels[:31])
+    return {f"{TAG}{sha256(text.encode(errors='replace')).hexdigest()[:4]}": text for text in texts if text}
 
 
-def _schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
+def add_schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
     if text.startswith("@once") or text == "1":
         row.judge("translated", f"{text} means manual, so it becomes no Trigger")
         return

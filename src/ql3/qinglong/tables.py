@@ -6,22 +6,17 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import datetime
 from typing import Any
 
 from ql3.model import zones
-from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
+from ql3.model.adoption import MAX_ROWS, Judged, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, about
 from ql3.model.variables import ENV_NAME, Entry
-from ql3.qinglong import channels, crons
+from ql3.qinglong import channels, crons, ecosystem
 from ql3.qinglong.installation import Installation
 
 Columns = dict[str, Any]
-
-_NOT_CARRIED_OVER = {
-    "Subscriptions": "subscriptions: their scripts and tasks come along, but are not pulled again",
-    "Dependences": "dependencies: install those packages for the account that jobs run as",
-    "Apps": "Open API apps: programs need a ql3 token and ql3's API",
-}
 
 
 def read(installation: Installation, timezone: str | None, now_ms: int) -> tuple[Source, int | None]:
@@ -58,7 +53,7 @@ def _read(
         zone = zones.canonical(str(zone))
     source = Source(name="QingLong 2.x", notes=list(installation.notes))
     for columns in _rows(db, "Crontabs"):
-        source.tasks.append(row := TaskRow(row=str(columns["id"]), task_id=f"legacy-cron:{columns['id']}"))
+        source.tasks.append(row := TaskRow(row=str(columns["id"]), task_id=f"{crons.LEGACY}{columns['id']}"))
         try:
             crons.translate(row, columns, zone, installation.files, now_ms)
         except Invalid as error:
@@ -70,9 +65,13 @@ def _read(
         source.channel_url = channels.of_panel(settings["notification"])
         fate = "becomes a channel" if source.channel_url else "has no equivalent; add one with `ql3 notify add`"
         source.notes.append(f"The panel's notification ({kind}) {fate}.")
-    for table, what in _NOT_CARRIED_OVER.items():
-        if count := sum(row.get("name") != "system" for row in _rows(db, table)):
-            source.notes.append(f"Not carried over: {count} {what}.")
+    subscriptions = [
+        row | {name: _object(row.get(name)) for name in ("pull_option", "interval_schedule")}
+        for row in _rows(db, "Subscriptions")
+    ]
+    ecosystem.add_subscriptions(source, subscriptions, zone, now_ms)
+    ecosystem.add_packages(source, list(_rows(db, "Dependences")), system, installation.files)
+    ecosystem.add_apps(source, list(_rows(db, "Apps")))
     limit = system.get("cronConcurrency")
     return source, limit if isinstance(limit, int) and 1 <= limit <= 4096 else None
 
@@ -85,6 +84,13 @@ def _object(text: object) -> Columns:
     return value if isinstance(value, dict) else {}
 
 
+def _ms(text: object) -> int:
+    try:
+        return max(0, int(datetime.fromisoformat(str(text).replace(" +", "+")).timestamp() * 1000))
+    except (ValueError, OverflowError):
+        return 0
+
+
 def _variables(rows: list[Columns]) -> list[VariableRow]:
     def order(row: Columns) -> tuple[bool, float, str]:
         position = row.get("position")
@@ -93,7 +99,11 @@ def _variables(rows: list[Columns]) -> list[VariableRow]:
     entries = defaultdict(list)
     for row in sorted(rows, key=order):
         note = re.sub(r"[\x00-\x1f\x7f]", " ", str(row.get("remarks") or ""))[:250]
-        entries[str(row.get("name"))].append(Entry(row["id"], str(row.get("value") or ""), note, not row.get("status")))
+        entry = Entry(row["id"], str(row.get("value") or ""), note, not row.get("status"))
+        entry.created_at_ms, entry.updated_at_ms = _ms(row.get("createdAt")), _ms(row.get("updatedAt"))
+        entry.labels = [*crons.tags(crons.json_list(Judged(row=""), str(row.get("labels") or ""), "")).values()]
+        entry.pinned = bool(row.get("isPinned"))
+        entries[str(row.get("name"))].append(entry)
     variables = [VariableRow(row=f"env:{name}", name=name, entries=own) for name, own in sorted(entries.items())]
     for variable in variables:
         if not ENV_NAME.fullmatch(variable.name):

@@ -83,7 +83,7 @@ def _options(stated: Any) -> dict[str, Any]:
     for key, value in options.items():
         if key in _LISTS and not isinstance(value, list):
             options[key] = [value]
-        elif key in ("enabled", "boot", "qinglong"):
+        elif key in ("enabled", "boot", "qinglong", "manage"):
             options[key] = _SWITCHES.get(str(value).lower(), value)
         elif key in ("overlap", "misfire", "notify"):
             options[key] = str(value).lower()

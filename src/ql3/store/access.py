@@ -90,9 +90,9 @@ def owners(db: Database, project_id: str) -> list[str]:
     return [user_id for (user_id,) in rows]
 
 
-def issue(db: Database, keyring: Keyring, **fields: object) -> tuple[Credential, Token]:
+def issue(db: Database, keyring: Keyring, token: Token | None = None, /, **fields: object) -> tuple[Credential, Token]:
     """Store a new credential under the active pepper. Only its verifier is kept."""
-    token = Token(os.urandom(6).hex(), os.urandom(32))
+    token = token or Token(os.urandom(6).hex(), os.urandom(32))
     credential = Credential(credential_id=token.credential_id, pepper_id=keyring.active("pepper"), **fields)  # type: ignore[arg-type]
     verifier = token.verifier(keyring.material(credential.pepper_id))
     db.insert_rows(
@@ -116,6 +116,10 @@ def credentials(
         " AND user_id = coalesce(?, user_id) AND credential_id > ? ORDER BY credential_id LIMIT ?",
         *(kinds, now_ms, user_id, after, limit),
     )
+
+
+def is_taken(db: Database, credential_id: str) -> bool:
+    return bool(db.value("SELECT 1 FROM credentials WHERE credential_id = ?", credential_id))
 
 
 def credentials_called(db: Database, name_or_id: str, now_ms: int) -> list[Credential]:

@@ -178,10 +178,10 @@ def _times(run: Run, outcome: Outcome, now_ms: int) -> tuple[int, int]:
 def _end_attempts(db: Database, ended: list[tuple[Run, Outcome, Command | None]], now_ms: int) -> None:
     rows = [
         (end.state, *_times(run, end, now_ms), end.exit_code, end.error, end.cpu_ms, end.peak_memory_bytes,
-         end.log_bytes, run.run_id, run.attempt)
+         end.log_bytes, end.origin, run.run_id, run.attempt)
         for run, end, _ in ended
     ]  # fmt: skip
-    names = "state, started_at_ms, finished_at_ms, exit_code, error, cpu_ms, peak_memory_bytes, log_bytes"
+    names = "state, started_at_ms, finished_at_ms, exit_code, error, cpu_ms, peak_memory_bytes, log_bytes, origin"
     db.update_rows("attempts", names, "run_id, number", rows)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from ql3.model.access import Role
 from ql3.model.fields import Record
 from ql3.store.database import Database, build, columns
 
@@ -17,6 +18,7 @@ class Facts(Record, kw_only=True):
     target: str | None = None
     user_id: str | None = None
     credential_id: str | None = None
+    role: Role | None = None
     outcome: Outcome
     reason: str
     project_version: int | None = None
@@ -43,8 +45,8 @@ def append(db: Database, events: list[Event]) -> None:
 
 def page(db: Database, project_id: str, refused_only: bool, before: int, limit: int) -> list[AuditEntry]:
     rows = db.query(
-        f"SELECT {columns(Facts, 'a')}, a.sequence, c.name FROM audit a LEFT JOIN credentials c USING (credential_id)"
-        " WHERE a.project_id = ? AND a.sequence < ?"
+        f"SELECT {columns(Facts, 'a')}, a.sequence, coalesce(c.name, a.credential_id)"
+        " FROM audit a LEFT JOIN credentials c USING (credential_id) WHERE a.project_id = ? AND a.sequence < ?"
         + " AND a.outcome <> 'changed' AND a.outcome <> 'read'" * refused_only
         + " ORDER BY a.sequence DESC LIMIT ?",
         *(project_id, before, limit),

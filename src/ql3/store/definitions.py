@@ -74,20 +74,27 @@ def task_page(
     patterns = []
     if text:
         sql += r" AND (t.task_id {ilike} ? ESCAPE '\' OR t.name {ilike} ? ESCAPE '\')"
-        patterns += [_containing(text)] * 2
+        patterns += [containing(text)] * 2
     if label:
         sql += " AND replace(t.labels, ?, '') <> t.labels"  # LIKE ignores case on SQLite alone.
         patterns.append(f"\n{label}\n" if "=" in label else f"\n{label}=")
     return [_task(row) for row in db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, after, *patterns, limit)]
 
 
-def _containing(text: str) -> str:
+def containing(text: str) -> str:
     return "%" + text.replace("\\", r"\\").replace("%", r"\%").replace("_", r"\_") + "%"
 
 
-def task_ids_from(db: Database, project_id: str, source: str) -> list[str]:
-    sql = "SELECT task_id FROM tasks WHERE project_id = ? AND source = ? AND NOT archived ORDER BY task_id"
-    return [task_id for (task_id,) in db.query(sql, project_id, source)]
+def tasks_from(db: Database, project_id: str, *sources: str) -> list[CurrentTask]:
+    sql = _TASKS % "tasks t" + " AND t.project_id = ? AND t.source IN {texts} ORDER BY t.task_id"
+    return [_task(row) for row in db.query(sql, project_id, list(sources))]
+
+
+def tasks_named(db: Database, project_id: str, prefix: str, limit: int = 2**31) -> list[CurrentTask]:
+    """Those whose ids start so, and that are not archived."""
+    sql = _TASKS % "tasks t" + " AND t.project_id = ? AND t.task_id > ? AND t.task_id < ? AND NOT t.archived"
+    rows = db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, prefix, prefix + "\U0010ffff", limit)
+    return [_task(row) for row in rows]
 
 
 def lock_tasks(db: Database, keys: Iterable[Key], *, wait: bool = True) -> dict[Key, TaskHead]:

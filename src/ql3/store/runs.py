@@ -109,6 +109,10 @@ def of_trigger(db: Database, key: Key, until_ms: int) -> Run | None:
     return db.first(Run, f"{rest} ORDER BY scheduled_for_ms DESC LIMIT 1", *key, until_ms)
 
 
+def log_sizes(db: Database, run_ids: list[int]) -> dict[int, int]:
+    return dict(db.query("SELECT run_id, log_bytes FROM attempts WHERE run_id IN {numbers} ORDER BY number", run_ids))
+
+
 def attempts(db: Database, run_id: int) -> list[Attempt]:
     rows = db.query(f"SELECT {columns(Attempt)} FROM attempts WHERE run_id = ? ORDER BY number", run_id)
     return [build(Attempt, (*row[:-1], msgspec.json.decode(row[-1]))) for row in rows]

@@ -60,10 +60,15 @@ def drop_newest(db: Database, project_id: str, name: str) -> None:
     db.execute(sql, project_id, name, unopened(db, project_id, name).version)
 
 
-def new_entry_id(db: Database, wanted: int = 0) -> int:
-    """Unique across the deployment, and never used again. The caller holds the lock "secrets"."""
-    schema.set_fact(db, "entry_id", entry_id := max(wanted, schema.fact(db, "entry_id") + 1))
+def new_entry_id(db: Database) -> int:
+    """Never given out again. The caller holds the lock "secrets"."""
+    schema.set_fact(db, "entry_id", entry_id := schema.fact(db, "entry_id") + 1)
     return entry_id
+
+
+def reserve_entry_ids(db: Database, highest: int) -> None:
+    if highest > schema.fact(db, "entry_id"):
+        schema.set_fact(db, "entry_id", highest)
 
 
 def save(db: Database, keyring: Keyring, project_id: str, name: str, entries: list[Entry], now_ms: int) -> Variable:

@@ -13,11 +13,11 @@ from ql3.admin import runs, sign_in, status
 from ql3.admin.operation import Operation, Write
 from ql3.admin.operation import Request as Scope
 from ql3.admin.service import Service
-from ql3.admin.table import OPERATIONS
 from ql3.model.access import DEFAULT_PROJECT, Credential, Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
 from ql3.store import nodes
+from ql3.table import OPERATIONS
 from ql3.web import metrics
 from ql3.web.backend import address, backend, http_status, read_body
 

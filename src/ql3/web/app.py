@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error
-from ql3.web import api, pages
+from ql3.web import api, open_api, pages
 from ql3.web.backend import Backend
 
 _HEADERS = [
@@ -29,7 +29,7 @@ _HEADERS = [
 
 def routes() -> list[BaseRoute]:
     static = StaticFiles(directory=os.path.join(os.path.dirname(__file__), "static"))
-    return [*api.routes(), *pages.ROUTES, Mount("/static", static)]
+    return [*api.routes(), *pages.ROUTES, Mount("/static", static), *open_api.routes()]
 
 
 def create_app(deployment: Deployment) -> ASGIApp:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from starlette.datastructures import FormData
 from starlette.requests import Request
 
 from ql3.admin.service import Service
@@ -57,3 +58,12 @@ async def read_body(request: Request, limit: int) -> bytes:
     if max(announced, len(body)) > limit:
         raise TooLarge(f"the request is over {format_size(limit)}; split it")
     return bytes(body)
+
+
+async def read_form(request: Request, limit: int) -> FormData:
+    body = await read_body(request, limit)
+
+    async def replay() -> dict[str, object]:
+        return {"type": "http.request", "body": body}
+
+    return await Request(request.scope, replay).form(max_files=64, max_fields=512, max_part_size=limit)

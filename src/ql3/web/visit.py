@@ -17,12 +17,12 @@ from starlette.routing import Route
 from ql3.admin import accounts, people, sign_in
 from ql3.admin.operation import Operation, R, Result
 from ql3.admin.service import Service
-from ql3.admin.table import OPERATIONS
 from ql3.model import zones
 from ql3.model.access import DEFAULT_PROJECT, Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import check_slug, convert
-from ql3.web.backend import backend, http_status, read_body
+from ql3.table import OPERATIONS
+from ql3.web.backend import backend, http_status, read_form
 from ql3.web.language import LANGUAGES, Language
 
 SESSION = "ql3_session"
@@ -148,22 +148,13 @@ def _endpoint(view: View, public: bool) -> Callable[[Request], Awaitable[Respons
         if not public and not await run(lambda service: _signed_in(request, service)):
             return await run(lambda service: _to_login(Visit(request, service, form)))
         if request.method == "POST":
-            form = await _form(request, _PUBLIC_FORM_LIMIT if public else _FORM_LIMIT)
+            form = await read_form(request, _PUBLIC_FORM_LIMIT if public else _FORM_LIMIT)
         try:
             return await run(lambda service: _answer(view, Visit(request, service, form), public))
         finally:
             await form.close()
 
     return endpoint
-
-
-async def _form(request: Request, limit: int) -> FormData:
-    body = await read_body(request, limit)
-
-    async def replay() -> dict[str, Any]:
-        return {"type": "http.request", "body": body}
-
-    return await Request(request.scope, replay).form(max_files=64, max_fields=512, max_part_size=limit)
 
 
 def _signed_in(request: Request, service: Service) -> bool:

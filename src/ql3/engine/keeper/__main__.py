@@ -23,6 +23,8 @@ class Keeper:
         self._jobs: list[Job] = []
         self._outputs: dict[int, Job] = {}
         """A process that a job left in the background may hold its output open after the job's end."""
+        self._unattended: dict[int, Job] = {}
+        """The jobs on whose sockets no agent is listening."""
         self._look_at = 0.0
         self._signals, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._poll = select.poll()
@@ -41,6 +43,8 @@ class Keeper:
                     os.read(descriptor, 4096)
                 elif descriptor in self._outputs:
                     self._drain(self._outputs[descriptor])
+                elif descriptor in self._unattended:
+                    self._answer(self._unattended[descriptor])
                 elif descriptor == self._orders:
                     self._take_orders(descriptor)
             self._reap()
@@ -66,10 +70,11 @@ class Keeper:
                 self._look_at = 0
 
     def _start(self, order: dict[str, object]) -> None:
-        _allow_descriptors(6 * len(self._jobs) + 2 * len(self._outputs) + 64)
+        _allow_descriptors(8 * len(self._jobs) + 2 * len(self._outputs) + 64)
         receipt = receipts.open_existing(str(order["receipt"]))
         if receipt is not None and (job := Job(order, receipt)).start():
             self._jobs.append(job)
+            self._watch_port(job)
             if job.output is not None:
                 self._outputs[job.output] = job
                 self._poll.register(job.output, select.POLLIN)
@@ -77,6 +82,35 @@ class Keeper:
         if receipt is not None:
             os.close(receipt)
         _let_go([order["attempt"]])
+
+    def _watch_port(self, job: Job) -> None:
+        if job.port:
+            self._unattended[job.port.descriptor] = job
+            self._poll.register(job.port.descriptor, select.POLLIN)
+
+    def _answer(self, job: Job) -> None:
+        assert job.port
+        self._poll.unregister(job.port.descriptor)
+        del self._unattended[job.port.descriptor]
+        try:
+            job.port.answer()
+        except OSError:
+            self._close_port(job)
+
+    def _agent_left(self, job: Job, status: int) -> None:
+        assert job.port
+        job.port.agent = None
+        if status:  # Starting it again and again would hold the job's call for ever.
+            self._close_port(job)
+        else:
+            self._watch_port(job)
+
+    def _close_port(self, job: Job) -> None:
+        if job.port:
+            if self._unattended.pop(job.port.descriptor, None):
+                self._poll.unregister(job.port.descriptor)
+            job.port.close()
+            job.port = None
 
     def _drain(self, job: Job) -> None:
         if job.output is not None and not job.drain():
@@ -86,10 +120,13 @@ class Keeper:
 
     def _reap(self) -> None:
         by_pid = {job.pid: job for job in self._jobs}
+        by_agent = {job.port.agent: job for job in self._jobs if job.port}
         with suppress(ChildProcessError):
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
                 if job := by_pid.get(ended[0]):
                     job.exited(*ended[1:])
+                elif job := by_agent.get(ended[0]):
+                    self._agent_left(job, ended[1])
 
     def _tend(self) -> None:
         now, ended = time.monotonic(), []
@@ -101,6 +138,7 @@ class Keeper:
             if job.deadline and job.deadline <= now:
                 job.pass_deadline()
             if job.over:
+                self._close_port(job)
                 self._drain(job)  # What is left in the pipe,
                 self._drain(job)  # and then its end.
                 if job.record_end():

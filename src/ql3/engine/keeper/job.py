@@ -11,6 +11,7 @@ from resource import struct_rusage
 from typing import Any
 
 from ql3.deployment import logs, receipts
+from ql3.engine.keeper.agent_port import AgentPort
 from ql3.engine.keeper.masking import Masker
 from ql3.engine.keeper.side_files import SideFiles
 
@@ -32,6 +33,7 @@ class Job:
         self.attempt = order["attempt"]
         self.pid = 0
         self.output: int | None = None
+        self.port: AgentPort | None = None
         self.deadline: float | None = None
 
     def start(self) -> bool:
@@ -65,7 +67,8 @@ class Job:
         order = self._order
         uid, gid, groups = order["account"] or (None, None, None)
         environment = {name.encode(): value.encode() for name, value in order["environment"].items()}
-        self._side = SideFiles(environment) if order["side_files"] else None
+        if order["agent"]:
+            self._side, self.port = SideFiles(environment), AgentPort(order["agent"])
         reader, writer = os.pipe()
         try:
             self._process = subprocess.Popen(
@@ -162,6 +165,7 @@ class Job:
         self._outcome.setdefault("end_offset_ms", receipts.uptime_ms() - self._claimed_ms)
         self.deadline = None
         if self._side:
+            self._outcome["origin"] = self._side.origin()
             self._outcome["messages"], self._side = self._side.close(self._secrets), None
         try:
             receipts.append(self._receipt, "ended", {**self._outcome, "log_bytes": self._log.size})

@@ -1,4 +1,4 @@
-"""Two files in memory that a QingLong job inherits: the values too large for `exec`, and its messages."""
+"""Files in memory that a QingLong job inherits: the values too large for `exec`, its messages, its script's origin."""
 
 import os
 
@@ -9,13 +9,21 @@ _MOST_MESSAGES, _LONGEST_TITLE, _LONGEST_TEXT = 20, 250, 16_000
 
 
 class SideFiles:
-    """Both hold NUL-terminated fields: `NAME=value` in one, and a title and a text by turns in the other."""
+    """The first two hold NUL-terminated fields: `NAME=value` in one, and a title and a text by turns in the other."""
 
     def __init__(self, environment: dict[bytes, bytes]) -> None:
-        self.descriptors = large, messages = os.memfd_create("large"), os.memfd_create("messages")
+        self.descriptors = large, messages, origin = [os.memfd_create(name) for name in ("large", "messages", "origin")]
         for name in [name for name, value in environment.items() if len(value) > _LARGE]:
             os.write(large, b"%s=%s\0" % (name, environment.pop(name)))
-        environment |= {b"QL3_LARGE_FD": b"%d" % large, b"QL3_MESSAGES_FD": b"%d" % messages}
+        environment |= {
+            b"QL3_LARGE_FD": b"%d" % large,
+            b"QL3_MESSAGES_FD": b"%d" % messages,
+            b"QL3_ORIGIN_FD": b"%d" % origin,
+        }
+
+    def origin(self) -> str | None:
+        line = os.pread(self.descriptors[2], 200, 0).partition(b"\n")[0].decode(errors="replace")
+        return "".join(filter(str.isprintable, line)) or None
 
     def close(self, secrets: list[bytes]) -> list[tuple[str, str]]:
         """The job's messages, masked before they are cut to length."""

@@ -1,4 +1,4 @@
-"""The `task` command and the modules that 2.x scripts import. They are copied to where every job can read them."""
+"""The `task` and `ql` commands, and what 2.x scripts import. They are copied to where every job can read them."""
 
 import os
 from contextlib import suppress
@@ -7,7 +7,15 @@ from ql3.deployment import scripts
 from ql3.deployment.folder import RUNTIME, Deployment
 from ql3.model.errors import Conflict, NotFound
 
-_FILES = ("bin/task", "lib/notify.py", "lib/sitecustomize.py", "lib/sendNotify.js", "lib/preload.js")
+_FILES = (
+    "bin/task",
+    "bin/ql",
+    "lib/notify.py",
+    "lib/ql3_api.py",
+    "lib/sitecustomize.py",
+    "lib/sendNotify.js",
+    "lib/preload.js",
+)
 
 
 def install(deployment: Deployment) -> None:

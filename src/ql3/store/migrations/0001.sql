@@ -54,19 +54,22 @@ CREATE UNIQUE INDEX keys_active ON keys (purpose) WHERE state = 'active';
 
 CREATE TABLE credentials (
     credential_id TEXT NOT NULL PRIMARY KEY,
-    kind          TEXT NOT NULL CHECK (kind IN ('console', 'token', 'session', 'link')),
+    kind          TEXT NOT NULL CHECK (kind IN ('console', 'token', 'session', 'link', 'app')),
     name          TEXT NOT NULL,
     user_id       TEXT NOT NULL REFERENCES users,
     assurance     INTEGER NOT NULL CHECK (assurance IN (0, 1, 2)),
     project_id    TEXT REFERENCES projects,
     role          TEXT CHECK (role IN ('viewer', 'operator', 'admin', 'owner')),
     task_id       TEXT,
+    scopes        TEXT,
+    variables     TEXT,
     pepper_id     TEXT NOT NULL REFERENCES keys,
     verifier      TEXT NOT NULL,
     created_at_ms BIGINT NOT NULL,
     expires_at_ms BIGINT NOT NULL,
     revoked_at_ms BIGINT,
-    CHECK (kind <> 'token' OR assurance < 2)
+    CHECK (kind NOT IN ('token', 'app') OR assurance < 2),
+    CHECK ((kind = 'app') = (scopes IS NOT NULL))
 ) {keyed};
 
 -- `sealed` is the TOTP secret, and `totp_step` the last one used, since a code works only once.
@@ -95,6 +98,7 @@ CREATE TABLE audit (
     target          TEXT,
     user_id         TEXT,
     credential_id   TEXT,
+    role            TEXT,
     outcome         TEXT NOT NULL CHECK (outcome IN ('changed', 'read', 'denied', 'authentication_rejected')),
     reason          TEXT NOT NULL,
     project_version INTEGER,
@@ -255,6 +259,7 @@ CREATE TABLE attempts (
     log_expired       BOOLEAN NOT NULL DEFAULT FALSE,
     late_state        TEXT,
     late_exit_code    INTEGER,
+    origin            TEXT,
     variables         TEXT NOT NULL,
     PRIMARY KEY (run_id, number),
     CHECK ((state = 'running') = (finished_at_ms IS NULL))

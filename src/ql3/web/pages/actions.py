@@ -5,8 +5,8 @@ from starlette.responses import Response
 from ql3.admin.changes import Changed
 from ql3.admin.operation import Write
 from ql3.admin.runs import RunWritten
-from ql3.admin.table import OPERATIONS
 from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.table import OPERATIONS
 from ql3.web.language import LANGUAGES
 from ql3.web.visit import Visit, route
 

@@ -71,6 +71,7 @@ def save(visit: Visit) -> Response:
     script, task_id = visit.call(scripts.read, path=path), f"trial:{visit.me.user_id}"[:128]
     options = TaskOptions(name=script.path[-60:], command=script.command, cwd=script.cwd, timeout="10m", notify="never")
     options.overlap, options.enabled, options.variables = "replace", True, visit.field("variables").split()
+    options.qinglong = True
     visit.call(tasks.add, task_id=task_id, options=options, replace=True)
     back = visit.url("/scripts", file=path, variables=visit.field("variables"))
     return visit.redirect(visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}", back=back))

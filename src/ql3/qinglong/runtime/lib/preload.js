@@ -1,4 +1,4 @@
-// Runs first in a job's Node: large values, a stand-in for a missing sendNotify, then the user's hook.
+// Runs first in a job's Node: large values, a stand-in for a missing sendNotify, QLAPI, then the user's hook.
 
 const fs = require("fs");
 const Module = require("module");
@@ -24,6 +24,23 @@ Module._resolveFilename = function (request, ...rest) {
     const own = path.join(process.env.dir_scripts, "sendNotify.js");
     return fs.existsSync(own) ? own : path.join(__dirname, "sendNotify.js");
   }
+};
+
+// Each call has a connection of its own: the job's key, then a line of JSON each way.
+function call(name, argument) {
+  return new Promise((resolve, reject) => {
+    const connection = require("net").connect(`\0${process.env.QL3_SOCKET}`);
+    const chunks = [];
+    connection.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
+    connection.on("close", () => resolve(Buffer.concat(chunks)));
+    connection.write(`${process.env.QL3_KEY}\n${JSON.stringify([name, argument])}\n`);
+  }).then(JSON.parse);
+}
+
+globalThis.QLAPI = {
+  notify: (...words) => require("./sendNotify.js").sendNotify(...words),
+  ...Object.fromEntries((process.env.QL3_API ?? "").split(" ").map((name) => [name, call.bind(null, name)])),
+  close() {},
 };
 
 if (process.env.QL3_FIRST) {

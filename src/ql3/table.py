@@ -5,6 +5,7 @@ from typing import Any
 from ql3.admin import (
     accounts,
     adoptions,
+    apps,
     catalog,
     channels,
     credentials,
@@ -22,10 +23,13 @@ from ql3.admin import (
     variables,
 )
 from ql3.admin.operation import Operation
+from ql3.qinglong.packages import operations as packages
+from ql3.qinglong.subscriptions import operations as subscriptions
 
 _MODULES = (
     *(tasks, triggers, catalog, exact, manifests, adoptions, runs, explanations, timelines, status, nodes),
-    *(variables, scripts, channels, accounts, people, credentials),
+    *(variables, scripts, channels, accounts, people, credentials, apps),
+    *(subscriptions, packages),
 )
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {

@@ -1,0 +1,159 @@
+"""Tasks as rows of 2.x's Crontabs table, and the numbers that stand for them."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from ql3.admin import changes
+from ql3.admin import runs as admin_runs
+from ql3.admin.operation import Call
+from ql3.model.errors import NotFound, Ql3Error
+from ql3.model.fields import PAGE
+from ql3.model.heads import SUBSCRIPTION, CurrentTask, CurrentTrigger
+from ql3.model.options import TaskOptions, Timing, command_line
+from ql3.model.planner import is_on
+from ql3.model.plans import Plan
+from ql3.model.runs import Run
+from ql3.qinglong.crons import LEGACY, TAG
+from ql3.qinglong.open.route import Row, local, times, timestamp
+from ql3.qinglong.packages.wishes import PREFIX as PACKAGES
+from ql3.store import definitions, runs, serials
+
+_FIRST_OWN = 1_000_000
+"""An adopted row keeps its id. Any other Task's is its serial beyond this."""
+_ADOPTED = re.compile(f"{LEGACY}([0-9]{{1,15}})")
+
+
+def is_cron(task_id: str) -> bool:
+    return not task_id.startswith((SUBSCRIPTION, PACKAGES, "trial:"))
+
+
+def numbers(call: Call, task_ids: Iterable[str]) -> dict[str, int]:
+    adopted = {task_id: _ADOPTED.fullmatch(task_id) for task_id in task_ids}
+    own = serials.of_tasks(call.db, (call.key(task_id) for task_id, found in adopted.items() if not found))
+    return {task_id: int(found[1]) if found else _FIRST_OWN + own[task_id] for task_id, found in adopted.items()}
+
+
+def subscription_numbers(call: Call) -> dict[str, int]:
+    found = {
+        each.head.task_id: options_of(call, each) for each in definitions.tasks_named(call.db, *call.key(SUBSCRIPTION))
+    }
+    adopted = {task_id: (options.env or {}).get("ID") or "" for task_id, options in found.items()}
+    return numbers(call, found) | {task_id: int(text) for task_id, text in adopted.items() if text.isdecimal()}
+
+
+def crons(call: Call, ids: Iterable[int]) -> list[CurrentTask]:
+    """Ids that stand for nothing are passed over, as in 2.x."""
+    found: list[CurrentTask] = []
+    for number in dict.fromkeys(ids):
+        own = serials.task_with(call.db, call.project_id, number - _FIRST_OWN) if number > _FIRST_OWN else None
+        found += definitions.tasks(call.db, [call.key(own or f"{LEGACY}{number}")]).values()
+    return [each for each in found if is_cron(each.head.task_id) and not each.head.archived]
+
+
+def commit_each(call: Call, task_ids: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
+    plan = Plan()
+    for task_id in task_ids:
+        plan.include(plan_for(task_id))
+    changes.commit(call, plan)
+
+
+def options_of(call: Call, task: CurrentTask) -> TaskOptions:
+    """A damaged Task is listed without its command."""
+    try:
+        return TaskOptions.of_task(task.stored.read(), call.schemas)
+    except Ql3Error:
+        return TaskOptions()
+
+
+def schedules(triggers: list[CurrentTrigger]) -> list[str]:
+    """In 2.x's words. Kinds that it lacks get a macro of their own, which can be handed back unchanged."""
+    found = []
+    for each in triggers:
+        if each.head.state != "removed" and (stored := each.stored.intact()):
+            timing = Timing.of(stored.spec)
+            found += [*(timing.cron or ()), *["@boot"] * bool(timing.boot)]
+            for kind in ("every", "after", "after_failure"):
+                found += [f"@{kind} {value}" for value in getattr(timing, kind) or ()]
+    return found or ["@once"]
+
+
+def is_off(task: CurrentTask, triggers: list[CurrentTrigger]) -> bool:
+    """To 2.x's clients, a Task whose Triggers are all off is disabled too."""
+    own = [each for each in triggers if each.head.state != "removed"]
+    return not task.head.enabled or (bool(own) and not any(map(is_on, own)))
+
+
+def status(run: Run | None) -> int:
+    return {"running": 0, "queued": 3, "retry_wait": 3}.get(run.state, 1) if run else 1
+
+
+def log_folder(task_id: str) -> str:
+    return re.sub(r"[^\w.-]", "_", task_id)
+
+
+def log_name(call: Call, run: Run) -> str:
+    """The Run's number stands where 2.x has milliseconds."""
+    return f"{local(call, run.created_at_ms):%Y-%m-%d-%H-%M-%S}-{run.run_id}.log"
+
+
+def log_path(call: Call, run: Run | None) -> str:
+    return f"{log_folder(run.task_id)}/{log_name(call, run)}" if run else ""
+
+
+def of_tasks(call: Call, task_ids: Iterable[str]) -> Iterator[Row]:
+    pending, subscriptions = iter(task_ids), subscription_numbers(call)
+    while page := list(islice(pending, PAGE)):
+        keys, ids = [call.key(task_id) for task_id in page], numbers(call, page)
+        tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
+        latest = runs.latest(call.db, keys, 1)
+        for key in keys:
+            row = _row(call, tasks[key], triggers[key], next(iter(latest[key]), None))
+            yield {"id": ids[key[1]], "sub_id": subscriptions.get(tasks[key].head.source or ""), **row}
+
+
+def _row(call: Call, task: CurrentTask, triggers: list[CurrentTrigger], run: Run | None) -> Row:
+    head, options, (schedule, *extra) = task.head, options_of(call, task), schedules(triggers)
+    env, labels, began_ms = options.env or {}, options.labels or {}, (run and run.started_at_ms) or 0
+    return {
+        "name": head.name,
+        "command": command_line(options.command or ""),
+        "schedule": schedule,
+        "extra_schedules": [{"schedule": each} for each in extra] or None,
+        "labels": [value for key, value in labels.items() if key.startswith(TAG)],
+        "saved": True,
+        "status": status(run),
+        "isSystem": 0,
+        "isDisabled": int(is_off(task, triggers)),
+        "isPinned": int("pinned" in labels),
+        "pid": run and run.run_id,
+        "log_path": log_path(call, run),
+        "log_name": log_folder(head.task_id),
+        "last_execution_time": began_ms // 1000,
+        "last_running_time": max(1, (run.finished_at_ms - began_ms) // 1000)
+        if run and run.finished_at_ms and began_ms
+        else 0,
+        "allow_multiple_instances": int(options.overlap == "allow"),
+        **{name: env.get(name) for name in ("task_before", "task_after", "work_dir")},
+        "timestamp": timestamp(call, head.created_at_ms),
+        **times(head.created_at_ms, head.updated_at_ms),
+    }
+
+
+def start(call: Call, task_ids: list[str]) -> None:
+    call.event.target = ", ".join(task_ids)[:1024]
+    for task_id in sorted(task_ids):  # The order in which heads are locked.
+        call.nested(admin_runs.start, task_id=task_id)
+
+
+def stop(call: Call, task_ids: list[str]) -> None:
+    call.event.target = ", ".join(task_ids)[:1024]
+    for _, unfinished in sorted(runs.unfinished(call.db, map(call.key, task_ids)).items()):
+        for run in unfinished:
+            call.nested(admin_runs.cancel, run_id=run.run_id)
+
+
+def run_of_log(call: Call, path: str) -> Run:
+    if not (found := re.search(r"-([0-9]{1,15})\.log$", path)):
+        raise NotFound("日志不存在")
+    return runs.get(call.db, call.project_id, int(found[1]))

@@ -1,0 +1,57 @@
+"""The name and the schedule that a script states in its comments."""
+
+import re
+from typing import NamedTuple
+
+from ql3.model import cron_syntax
+from ql3.sources.schedules import cleaned
+
+_LONGEST_LINE = 500
+_FIELD = r"(?:[\d*?L]|JAN|FEB|MA[RY]|APR|JU[NL]|AUG|SEP|OCT|NOV|DEC|SUN|MON|TUE|WED|THU|FRI|SAT)[\w*?/\\,，#-]*"
+_TIMES = re.compile(rf"(?<![\w*/\\.-]){_FIELD}(?:\s+{_FIELD}){{4,5}}(?![\w*?/\\#.-])", re.I)
+_LABEL = re.compile(r"(?<![a-z])cron(?:expr?)?['\"]?\s*([:：=]?)\s*['\"]?", re.I)
+_COMMENT = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
+_NAMES = (
+    re.compile(r"""new Env\(\s*(['"`])(?P<name>[^\n]{1,200}?)\1"""),
+    re.compile(
+        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""", re.M | re.I
+    ),
+)
+
+
+class Header(NamedTuple):
+    name: str | None
+    cron: str | None
+    line: int | None
+    """The number of the line that gave the schedule. With no `cron`, one that was meant to and cannot be read."""
+
+
+def read(file_name: str, content: bytes) -> Header:
+    """As in 2.x, times before the script's own name come first, then times after `cron`. Times alone come last."""
+    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    names = (found["name"] for pattern in _NAMES if (found := pattern.search(text)))
+    name = "".join(filter(str.isprintable, next(names, ""))).strip().encode()[:255].decode(errors="ignore")
+    ranked: list[tuple[int, int, str | None]] = []
+    for number, whole in enumerate(text.split("\n"), 1):
+        if len(whole) <= _LONGEST_LINE and (rated := _rate(_COMMENT.sub("", whole).strip(), file_name)):
+            ranked.append((rated[0], number, rated[1]))
+    _, line, cron = min(ranked, default=(0, None, None))
+    return Header(name or None, cron, line)
+
+
+def _rate(line: str, file_name: str) -> tuple[int, str | None] | None:
+    # A block comment's star is no seconds field.
+    if line[:2] in ("* ", "*\t") and _TIMES.search(line, 2):
+        line = line[2:].lstrip()
+    label = _LABEL.search(line)
+    if (times := _TIMES.search(line)) and (cron := cleaned(times[0])):
+        if file_name in line[times.end() :]:
+            return 0, cron
+        if label and label.end() == times.start():
+            return 1, cron
+        if times.start() == 0 and re.fullmatch(r"|\S+\.\w+(,.*)?", line[times.end() :].strip()) and cron != "* * * * *":
+            return 2, cron
+    if label and label[1] and not line[: label.start()].strip("@* \t"):
+        rest = line[label.end() :].strip("'\", ").lower()
+        return (1, cron_syntax.MACROS[rest]) if rest in cron_syntax.MACROS else (3, None) if label[1] != "=" else None
+    return None
