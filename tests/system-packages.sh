@@ -5,6 +5,8 @@ missing=
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || missing=postgresql
 command -v chromium >/dev/null || missing="$missing chromium"
 command -v node >/dev/null || missing="$missing nodejs"
+command -v npm >/dev/null || missing="$missing npm"
+command -v git >/dev/null || missing="$missing git"
 [ -n "$missing" ] || exit 0
 
 [ "$(id -u)" = 0 ] || sudo="sudo -n"

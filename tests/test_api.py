@@ -12,12 +12,15 @@ from support.served import Served, csrf, refusal, use_link
 from support.site import Site, until
 
 from ql3.admin import credentials, people, tasks
-from ql3.table import OPERATIONS
 from ql3.model.access import LEAST_ROLE, ROLES
 from ql3.model.options import TaskOptions
+from ql3.table import OPERATIONS
 from ql3.web import api, app
 
 PUBLIC = {"GET /api/openapi.json", "GET /healthz", "GET /login", "POST /login", "POST /prefer"}
+# 2.x's own public routes, and the answer to those that we lack.
+PUBLIC |= {"GET /api/health", "GET /open/system", "GET /open/auth/token"}
+PUBLIC |= {f"{method} /open/1" for method in ("GET", "POST", "PUT", "PATCH", "DELETE")}
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +54,9 @@ def test_without_credentials_only_the_few_public_routes_answer(served):
     for method, path in every_route():
         response = stranger.request(method, path, data=form if method == "POST" else None)
         challenged = response.headers.get("www-authenticate") and refusal(response) == (401, "UNAUTHENTICATED")
+        challenged = challenged or (path.startswith("/open/") and refusal(response) == (401, 401))
         if not (challenged or response.headers.get("location", "").startswith("/login")):
-            answered.add(f"{method} {path}")
+            answered.add(f"{method} {path.removesuffix('/')}")
     assert answered == PUBLIC
     assert [route.path for route in app.routes() if isinstance(route, Mount)] == ["/static"]
     assert stranger.get("/static/%2e%2e/app.py").status_code == 404
@@ -67,6 +71,7 @@ def test_each_kind_of_credential_opens_only_its_own_door(served):
     console = re.search(r"ql3c_[\w-]+", (served.site.root / "credential.json").read_text())[0]
     for other in (console, served.link().partition("link=")[2], browser.cookies["ql3_session"]):
         assert refusal(served.client(other, "127.0.0.2").get("/api/v1/status")) == (401, "UNAUTHENTICATED")
+    assert refusal(served.client(token, "127.0.0.2").get("/open/envs")) == (401, 401)
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -74,7 +79,14 @@ def test_a_role_may_read_exactly_what_the_table_grants_it(served, role):
     client = served.client(served.token(role))
     for operation in OPERATIONS.values():
         if "GET" in api.methods(operation) and operation.permission:
-            query = {"taskId": "none", "triggerId": "none", "runId": 999, "name": "NONE", "path": "none"}
+            query = {
+                "taskId": "none",
+                "triggerId": "none",
+                "runId": 999,
+                "name": "NONE",
+                "path": "none",
+                "folder": "none",
+            }
             needed = {name: value for name, value in query.items() if name in _required(operation)}
             granted = ROLES.index(role) >= ROLES.index(LEAST_ROLE[operation.permission])
             status = client.get(operation.path, params=needed).status_code
@@ -225,7 +237,7 @@ def test_an_address_that_keeps_sending_bad_tokens_stops_filling_the_audit_log(se
 def test_no_form_is_taken_without_the_csrf_token_of_its_own_sign_in(served):
     browser, foreign = served.signed_in(), csrf(served.signed_in(), "/account")
     for (method, path), form in itertools.product(every_route(), ({}, {"csrf": foreign})):
-        if method == "POST" and not path.startswith("/api/"):
+        if method == "POST" and not path.startswith(("/api/", "/open/")):
             assert browser.post(path, data=form).status_code == 403, path
     session = {"Cookie": f"ql3_session={browser.cookies['ql3_session']}"}
     assert browser.post("/logout", data={"csrf": csrf(browser, "/account")}).status_code == 303

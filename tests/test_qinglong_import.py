@@ -35,7 +35,7 @@ def snapshot(folder):
 @one_database
 @pytest.mark.parametrize("form", ["folder", "database", "backup"])
 def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
-    data = build(tmp_path / "data", files=FILES, Subscriptions=[{"name": "repo"}])
+    data = build(tmp_path / "data", files=FILES)
     path = {"folder": data, "database": data / "db/database.sqlite", "backup": packed(data)}[form]
     before, script = snapshot(tmp_path), Path(world.deployment.scripts, "工具/b.py")
     assert adopt(world, path, publish=False).first_time
@@ -43,7 +43,6 @@ def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
     report = adopt(world, path)
     assert [(line.id, line.fate) for line in report.lines] == [("legacy-cron:1", "new")]
     notes = " ".join(report.notes)
-    assert "Not carried over: 1 subscriptions" in notes
     assert ("holds no scripts" in notes) == ("holds no config.sh" in notes) == (form == "database") != script.exists()
     script.unlink(missing_ok=True)
     assert adopt(world, path).status == "unchanged"
@@ -112,8 +111,8 @@ def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
 @pytest.mark.parametrize(
     ("name", "code", "verdict"),
     [
-        ("a.py", "QLAPI.getEnvs({})", "decision"),
-        ("a.js", "if (typeof QLAPI) QLAPI.notify()", "exact"),
+        ("a.py", "QLAPI.getEnvs({})", "exact"),
+        ("a.js", "QLAPI.disableCrons({ids: [1]})", "decision"),
         ("a.js", "fs.readFileSync('/ql/data/config/auth.json')", "decision"),
         ("a.sh", "cat /ql/data/scripts/list", "decision"),
         ("a.sh", "# Put this in /ql/data/scripts", "exact"),

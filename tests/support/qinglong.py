@@ -21,7 +21,9 @@ V2_11 = {
 V2_21 = V2_11 | {
     "Crontabs": f"work_dir, extra_schedules, task_before, task_after, allow_multiple_instances, {V2_11['Crontabs']}",
     "Envs": f"{V2_11['Envs']}, isPinned",
-    "Subscriptions": "name",
+    "Subscriptions": "type, url, branch, schedule_type, interval_schedule, pull_option, autoDelCron",
+    "Dependences": "name, type, status",
+    "Apps": "name, scopes, client_id, client_secret",
 }
 SYSTEM = {"type": "systemConfig", "info": {"timezone": "Asia/Shanghai", "cronConcurrency": 7}}
 

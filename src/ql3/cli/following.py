@@ -44,6 +44,8 @@ def started(session: Session, run: Run, wait: bool) -> None:
     session.show(detail, list)
     if detail.state != "succeeded":
         note(display.printable(detail.finding.sentence))
+        if "package" in detail.finding.values:
+            note(f"  → {display.printable(detail.finding.mend)}")
         sys.exit(detail.exit_code or 1)
 
 

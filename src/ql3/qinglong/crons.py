@@ -110,7 +110,7 @@ def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
         line = f"task {line}"
     if files and (script := script_of(line)):
         if script.endswith(".ts"):
-            row.reasons.append("TypeScript needs tsx or ts-node on the jobs' PATH, or Node 22.18 or later")
+            row.reasons.append("TypeScript needs `ql3 deps add npm tsx`, or Node 22.18 or later")
         if script not in files:
             row.reasons.append(f"{script} is not among the scripts")
         else:

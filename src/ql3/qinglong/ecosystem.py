@@ -26,6 +26,9 @@ Columns = dict[str, Any]
 _ASSUMED = re.compile(rb"""(?:require\(|from )\s*['"](got|undici)['"]""")
 """Scripts found these among the panel's own modules."""
 _REMOVED = (3, 4)
+_SETTINGS = {MIRRORS["pip"]: "pythonMirror", MIRRORS["npm"]: "nodeMirror"} | dict.fromkeys(
+    ("PIP_PROXY", "NPM_CONFIG_PROXY"), "dependenceProxy"
+)
 
 
 def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: int) -> None:
@@ -87,9 +90,9 @@ def add_packages(source: Source, rows: list[Columns], settings: Columns, files: 
             row = TaskRow(row=manager, task_id=wishes.PREFIX + manager, options=options, timings=[Timing(boot=True)])
             row.judge("translated", f"adopting installs {', '.join(each for _, each in own.values())}")
             source.tasks.append(replace(row, starts=True))
-    for manager, key in (("pip", "pythonMirror"), ("npm", "nodeMirror")):
-        if settings.get(key) and all(each.name != MIRRORS[manager] for each in source.variables):
-            source.variables.append(VariableRow(row=key, name=MIRRORS[manager], entries=[Entry(0, str(settings[key]))]))
+    for name, key in _SETTINGS.items():
+        if settings.get(key) and all(each.name != name for each in source.variables):
+            source.variables.append(VariableRow(row=f"env:{name}", name=name, entries=[Entry(0, str(settings[key]))]))
     if left_out:
         source.notes.append(f"Install these dependencies on the machine or in its image: {', '.join(left_out)}.")
 
