@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from ql3.admin.operation import Call
 from ql3.admin.service import Service, Vouched
 from ql3.model.access import Assurance
 from ql3.model.errors import Invalid, Ql3Error
-from ql3.qinglong.open import crons, envs, system
+from ql3.qinglong.open import crons, envs, rows, system
 from ql3.qinglong.open.route import Route, refusal
 from ql3.qinglong.subscriptions import members
 
@@ -33,11 +34,22 @@ def _ids(argument: Argument) -> object:
     return argument["ids"]
 
 
+def _amend_env(call: Call, given: Argument) -> object:
+    """Unlike the Open API, QLAPI takes only the fields that change."""
+    call.db.lock("secrets")
+    return envs.update.handle(call, _only("name", "value")(envs.show.handle(call, given)) | given)
+
+
+def _amend_cron(call: Call, given: Argument) -> object:
+    rows.take_turn(call)
+    return crons.update.handle(call, _only("command", "schedule")(crons.show.handle(call, given)) | given)
+
+
 _METHODS: dict[str, tuple[Route, Callable[[Argument], object]]] = {
     "getEnvs": (envs.search, _only("searchValue")),
     "getEnvById": (envs.show, _only("id")),
     "createEnv": (envs.create, lambda argument: [_new_env(each) for each in argument["envs"]]),
-    "updateEnv": (envs.update, lambda argument: _env(argument["env"])),
+    "updateEnv": (Route("PUT", "/envs", _amend_env, "secret.manage"), lambda argument: _env(argument["env"])),
     "deleteEnvs": (envs.delete, _ids),
     "enableEnvs": (envs.enable, _ids),
     "disableEnvs": (envs.disable, _ids),
@@ -48,7 +60,7 @@ _METHODS: dict[str, tuple[Route, Callable[[Argument], object]]] = {
     "getCronById": (crons.show, _only("id")),
     "getCronDetail": (crons.by_log, _only("log_path")),
     "createCron": (crons.create, _new_cron),
-    "updateCron": (crons.update, _cron),
+    "updateCron": (Route("PUT", "/crons", _amend_cron, "task.update"), _cron),
     "deleteCrons": (crons.delete, _ids),
     "enableCrons": (crons.enable, _ids),
     "disableCrons": (crons.disable, _ids),

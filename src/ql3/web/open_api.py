@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
+from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,8 +25,15 @@ _BODY_LIMIT = 12 << 20
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
+class _Digits(StringConvertor):
+    """Starlette's `int` raises on thousands of digits."""
+
+    regex = "[0-9]+"
+
+
 def routes() -> list[Route]:
-    own = [(each.method, each.path, _endpoint(each)) for each in open_api.ROUTES]
+    register_url_convertor("digits", _Digits())
+    own = [(each.method, each.path.replace(":int}", ":digits}"), _endpoint(each)) for each in open_api.ROUTES]
     own += [("GET", "/auth/token", _token), ("GET", "/system", _version)]
     return [
         *(
@@ -55,9 +63,10 @@ def _endpoint(target: route.Route) -> Endpoint:
         if not token:
             raise Unauthenticated("请先登录")
         app, credential = await run(lambda service: apps.bearer(service, token.strip(), address(request)))
-        body = dict(request.query_params) if target.method == "GET" else await _body(request)
+        query = {name: value for name, value in request.query_params.items() if value}
+        body = query if target.method == "GET" else await _body(request)
         if target is subscriptions.delete:
-            body = {**request.query_params, "ids": body}
+            body = {**query, "ids": body}
         body = body | request.path_params if isinstance(body, dict) else body
 
         def call(service: Service) -> Response:

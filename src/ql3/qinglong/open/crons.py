@@ -108,7 +108,9 @@ def show(call: Call, query: One) -> Row:
 
 @route("GET /crons/detail", "task.update")
 def by_log(call: Call, query: ByLog) -> Row:
-    return _row(call, rows.run_of_log(call, query.log_path).task_id)
+    if not rows.is_cron(task_id := rows.run_of_log(call, query.log_path).task_id):
+        raise NotFound("that log belongs to no cron")
+    return _row(call, task_id)
 
 
 @route("GET /crons/views", "task.read")
@@ -121,13 +123,18 @@ def views(call: Call, query: Query) -> list[Row]:
 def _timing(call: Call, texts: list[str], task_id: str) -> dict[str, Any]:
     """The schedules, as the options of a Task."""
     row, zone = TaskRow(row=""), zone_of(call, task_id)
-    for text in texts:
-        if not text.startswith(("@every ", "@after")):
-            crons.add_schedule(row, text.strip(), zone, call.now_ms)
+    own: dict[str, list[str]] = {kind: [] for kind in rows.OWN_KINDS}
+    for text in map(str.strip, texts):
+        macro, _, value = text.partition(" ")
+        if macro.startswith("@") and macro[1:] in own:
+            own[macro[1:]].append(value.strip())
+        else:
+            crons.add_schedule(row, text, zone, call.now_ms)
     if row.verdict == "decision":
         raise Malformed(f"无效的定时规则: {row.reasons[-1].partition('. Accepting')[0]}", "schedule")
     expressions = [expression for timing in row.timings for expression in timing.cron or ()]
-    return {"cron": expressions, "boot": any(timing.boot for timing in row.timings), "timezone": zone}
+    boot = any(timing.boot for timing in row.timings)
+    return {"cron": expressions, "boot": boot, "timezone": zone if expressions else UNSET, **own}
 
 
 def _options(body: NewCron) -> TaskOptions:
@@ -146,20 +153,22 @@ def create(call: Call, body: NewCron) -> Row:
     stem = posixpath.splitext(posixpath.basename(crons.script_of(command) or "cron"))[0]
     options.name = options.name or command.encode()[:255].decode(errors="ignore")
     options.overlap = "allow" if body.allow_multiple_instances else "replace"
-    call.db.lock(f"crons {call.project_id}")
-    same = options.name, command, next(iter(options.cron or ()), "@boot" if options.boot else "@once")
+    rows.take_turn(call)
+    same = options.name, command, next(iter(options.cron or ()), body.schedule.strip())
     if any(
         (row["name"], row["command"], row["schedule"]) == same for row in rows.of_tasks(call, _listed(call, command))
     ):
         raise Duplicate(name=body.name, command=body.command, schedule=body.schedule)
     task_id = f"{re.sub(r'[^0-9A-Za-z_-]+', '', stem)[:32] or 'cron'}-{os.urandom(3).hex()}"
-    changes.commit(call, call.prepared(tasks.add, task_id=task_id, options=options))
+    with rows.adding(call) as adding:
+        changes.commit(adding, call.prepared(tasks.add, task_id=task_id, options=options))
     return _row(call, task_id)
 
 
 @route("PUT /crons", "task.update")
 def update(call: Call, body: CronEdit) -> Row:
     """Clients send the whole row back. Only what differs is stated, so what 2.x cannot say about a Task stays."""
+    rows.take_turn(call)
     task = one(call, body.id)
     task_id, before = task.head.task_id, rows.options_of(call, task)
     old, wanted = _row(call, task_id), _options(body)
@@ -194,6 +203,7 @@ def enable(call: Call, ids: Ids) -> None:
 def switch_on(call: Call, task_ids: list[str]) -> None:
     """Enable Tasks. One whose Triggers are all off, as adoption leaves them, gets those switched on too."""
     call.rights.require("task.update", Assurance.DELEGATED)
+    rows.take_turn(call)
     plans = changes.planner(call)
     for task_id in task_ids:
         task, key = definitions.task(call.db, *call.key(task_id)), call.key(task_id)

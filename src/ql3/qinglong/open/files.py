@@ -3,13 +3,14 @@
 import posixpath
 import shlex
 from contextlib import suppress
+from typing import Annotated
 
-from msgspec import field
+from msgspec import Meta, field
 
 from ql3.admin import changes, runs, scripts, tasks
 from ql3.admin.operation import Call
 from ql3.deployment import scripts as folders
-from ql3.deployment.folder import CONFIG
+from ql3.deployment.folder import CONFIG, RUNTIME
 from ql3.model.access import Assurance
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.options import TaskOptions
@@ -27,6 +28,8 @@ class Folder(Query, kw_only=True):
         """The configuration has a scope of its own."""
         if (steps := folders.steps(f"{self.path or ''}/{name}"))[:1] == [CONFIG]:
             raise Invalid(f"{CONFIG} is reached through /open/configs")
+        if steps[:1] == [RUNTIME]:
+            raise Invalid(f"{RUNTIME} holds ql3's own files; choose another folder")
         return "/".join(steps)
 
 
@@ -58,7 +61,7 @@ class ConfigFile(Query, kw_only=True):
 
 
 class ConfigContent(Query, kw_only=True):
-    name: Filled
+    name: Annotated[str, Meta(pattern="[^/]")]
     content: str = ""
 
 

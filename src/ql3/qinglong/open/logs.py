@@ -34,7 +34,8 @@ def _text(call: Call, run: Run) -> str:
         parts += ["\n[…]\n" * (page.offset > offset + 3), page.text]
         offset = page.next_offset
     if run.finished_at_ms is not None:
-        word = {"succeeded": "完成 ✅", "cancelled": "已停止 🛑"}.get(run.state, f"失败 ❌(退出码 {run.exit_code})")
+        cause = run.state if run.exit_code is None else f"退出码 {run.exit_code}"
+        word = {"succeeded": "完成 ✅", "cancelled": "已停止 🛑"}.get(run.state, f"失败 ❌({cause})")
         seconds = max(1, (run.finished_at_ms - began_ms) // 1000)
         parts.append(
             f"\n## {word}... {local(call, run.finished_at_ms):%Y-%m-%d %H:%M:%S}  耗时 {seconds} 秒{_END_MARK}\n"

@@ -90,7 +90,7 @@ class Route:
         self.method, self.path, self._handler, self._reads = method, path, handler, reads or method == "GET"
         self._shape = [*handler.__annotations__.values()][1]
         scope = path.split("/")[1]
-        name, audited = f"open.{scope}.{handler.__name__}", permission == "secret.manage"
+        name, audited = f"open.{scope}.{handler.__name__.lstrip('_')}", permission == "secret.manage"
         self.operation: Operation[Any, Reply] = Operation(
             name, permission, assurance, self._run, None, audited, scope=scope
         )
@@ -100,16 +100,19 @@ class Route:
         return {"code": 200, **service.call(caller, self.operation, request).fields}
 
     def _run(self, call: Call, request: _Read | _Change) -> Reply:
+        data = self.handle(call, request.body)
+        return data if isinstance(data, Reply) else Reply(fields={} if data is None else {"data": data})
+
+    def handle(self, call: Call, given: object) -> Any:
         try:
-            body = msgspec.convert(request.body, self._shape, strict=False)
+            body = msgspec.convert(given, self._shape, strict=False)
         except msgspec.ValidationError as error:
             problem, _, path = str(error).partition(" - at `$")
             key = ".".join(re.findall(r"\w+", path) + re.findall(r"field `(.*)`", problem))
             raise Malformed(
                 f'"{key or "value"}": {problem}', key, "query" if self.method == "GET" else "body"
             ) from None
-        data = self._handler(call, body)
-        return data if isinstance(data, Reply) else Reply(fields={} if data is None else {"data": data})
+        return self._handler(call, body)
 
 
 def route(line: str, permission: str, *, reads: bool = False) -> Callable[[Handler], Route]:
@@ -127,6 +130,8 @@ def refusal(error: Ql3Error) -> tuple[int, Row]:
     if isinstance(error, Duplicate):
         errors = [
             {"message": f"{name} must be unique", "type": "unique violation", "path": name, "value": value}
+            | {"origin": "DB", "instance": error.fields}
+            | {"validatorKey": "not_unique", "validatorName": None, "validatorArgs": []}
             for name, value in error.fields.items()
         ]
         return 500, {"code": 400, "message": "Validation error", "errors": errors}

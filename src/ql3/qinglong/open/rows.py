@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from itertools import islice
+
+from msgspec.structs import replace
 
 from ql3.admin import changes
 from ql3.admin import runs as admin_runs
-from ql3.admin.operation import Call
+from ql3.admin.operation import Call, new_id
 from ql3.model.errors import NotFound, Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.heads import SUBSCRIPTION, CurrentTask, CurrentTrigger
@@ -17,10 +21,11 @@ from ql3.model.runs import Run
 from ql3.qinglong.crons import LEGACY, TAG
 from ql3.qinglong.open.route import Row, local, times, timestamp
 from ql3.qinglong.packages.wishes import PREFIX as PACKAGES
-from ql3.store import definitions, runs, serials
+from ql3.store import audit, definitions, runs, serials
 
 _FIRST_OWN = 1_000_000
 """An adopted row keeps its id. Any other Task's is its serial beyond this."""
+OWN_KINDS = ("every", "after", "after_failure")
 _ADOPTED = re.compile(f"{LEGACY}([0-9]{{1,15}})")
 
 
@@ -32,6 +37,19 @@ def numbers(call: Call, task_ids: Iterable[str]) -> dict[str, int]:
     adopted = {task_id: _ADOPTED.fullmatch(task_id) for task_id in task_ids}
     own = serials.of_tasks(call.db, (call.key(task_id) for task_id, found in adopted.items() if not found))
     return {task_id: int(found[1]) if found else _FIRST_OWN + own[task_id] for task_id, found in adopted.items()}
+
+
+@contextmanager
+def adding(call: Call) -> Iterator[Call]:
+    """For adding a Task whose number the answer needs.
+
+    That comes from its audit row, and a Plan of one change takes over its call's, which is written last.
+    """
+    inner = copy(call)
+    inner.event = replace(call.event, event_id=new_id(), identity=None)
+    yield inner
+    if inner.event.operation.startswith("task."):
+        audit.append(call.db, [inner.event])
 
 
 def subscription_numbers(call: Call) -> dict[str, int]:
@@ -51,7 +69,13 @@ def crons(call: Call, ids: Iterable[int]) -> list[CurrentTask]:
     return [each for each in found if is_cron(each.head.task_id) and not each.head.archived]
 
 
+def take_turn(call: Call) -> None:
+    """2.x's clients state no revision and never retry, so their changes of Tasks wait for each other."""
+    call.db.lock(f"crons {call.project_id}")
+
+
 def commit_each(call: Call, task_ids: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
+    take_turn(call)
     plan = Plan()
     for task_id in task_ids:
         plan.include(plan_for(task_id))
@@ -67,13 +91,13 @@ def options_of(call: Call, task: CurrentTask) -> TaskOptions:
 
 
 def schedules(triggers: list[CurrentTrigger]) -> list[str]:
-    """In 2.x's words. Kinds that it lacks get a macro of their own, which can be handed back unchanged."""
+    """In 2.x's words. Kinds that it lacks get a macro of their own, such as `@every 90m`."""
     found = []
     for each in triggers:
         if each.head.state != "removed" and (stored := each.stored.intact()):
             timing = Timing.of(stored.spec)
             found += [*(timing.cron or ()), *["@boot"] * bool(timing.boot)]
-            for kind in ("every", "after", "after_failure"):
+            for kind in OWN_KINDS:
                 found += [f"@{kind} {value}" for value in getattr(timing, kind) or ()]
     return found or ["@once"]
 

@@ -107,8 +107,10 @@ def show(call: Call, query: One) -> Row:
 @route("POST /subscriptions", "task.create")
 def create(call: Call, body: Settings) -> Row:
     subscription, secrets, timing = legacy.read(to_builtins(body))
-    added = call.nested(operations.add, subscription=subscription, secrets=secrets, timing=timing)
-    return _row(call, SUBSCRIPTION + added.folder)
+    with rows.adding(call) as adding:
+        added = adding.nested(operations.add, subscription=subscription, secrets=secrets, timing=timing)
+    call.event.target = task_id = SUBSCRIPTION + added.folder
+    return _row(call, task_id)
 
 
 @route("PUT /subscriptions", "task.update")

@@ -1,17 +1,18 @@
 """`system`: notifications, and the few settings that clients read."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta
 
 from ql3.admin.operation import Call
 from ql3.engine.keeper.masking import Masker
+from ql3.model.errors import Damaged
 from ql3.model.units import DAY
 from ql3.model.variables import masks
-from ql3.qinglong.open import envs
 from ql3.qinglong.open.route import Declined, Query, Reply, Row, route, times
 from ql3.qinglong.zone import zone_of
-from ql3.store import notices
+from ql3.store import notices, variables
 
 VERSION = "2.21.0"
 """The release whose API this is. Clients choose their requests by it."""
@@ -26,7 +27,10 @@ class Message(Query, kw_only=True):
 def notify(call: Call, body: Message) -> Reply:
     if not notices.channels(call.db, call.project_id):
         raise Declined("通知发送失败，请检查系统设置/通知配置: add a channel with `ql3 notify add URL`")
-    secrets = [each.encode() for each in masks([env.entry for env in envs.reachable(call)])]
+    secrets = []
+    for name in variables.names(call.db, call.project_id):  # All: a job also holds what `--secret` gave it.
+        with suppress(Damaged):
+            secrets += [each.encode() for each in masks(variables.get(call.db, call.keyring, *call.key(name)).entries)]
     title, text = (Masker(secrets).feed(each.encode(), last=True).decode() for each in (body.title, body.content))
     notices.pass_on(call.db, call.project_id, [(title[:250], text[:16_000] or title[:250] or "-")])
     return Reply(fields={"message": "通知发送成功"})

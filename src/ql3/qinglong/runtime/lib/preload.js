@@ -27,14 +27,21 @@ Module._resolveFilename = function (request, ...rest) {
 };
 
 // Each call has a connection of its own: the job's key, then a line of JSON each way.
-function call(name, argument) {
+function exchange(line) {
   return new Promise((resolve, reject) => {
     const connection = require("net").connect(`\0${process.env.QL3_SOCKET}`);
     const chunks = [];
     connection.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
     connection.on("close", () => resolve(Buffer.concat(chunks)));
-    connection.write(`${process.env.QL3_KEY}\n${JSON.stringify([name, argument])}\n`);
+    connection.write(`${process.env.QL3_KEY}\n${line}\n`);
   }).then(JSON.parse);
+}
+
+// Calls take turns. Node does not wait at a socket whose queue is full, so many at once would fail.
+let last = Promise.resolve();
+async function call(name, argument) {
+  const send = exchange.bind(null, JSON.stringify([name, argument]));
+  return (last = last.then(send, send));
 }
 
 globalThis.QLAPI = {
