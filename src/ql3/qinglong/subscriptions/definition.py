@@ -46,12 +46,16 @@ class Subscription(Record, kw_only=True):
     def of(cls, options: TaskOptions) -> Self:
         env = options.env or {}
         return cls(
-            line=Line.parse(command_line(options.command or "")),
+            line=Line.of_command(command_line(options.command or "")),
             name=options.name or "",
             before=env.get("sub_before") or "",
             after=env.get("sub_after") or "",
-            variables=(env.get("sub_variables", "*") or "").split(),
+            variables=variables_in(options),
         )
+
+
+def variables_in(options: TaskOptions) -> list[str]:
+    return ((options.env or {}).get("sub_variables", "*") or "").split()
 
 
 def variable_of(folder: str, secret: str) -> str:

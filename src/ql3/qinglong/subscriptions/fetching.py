@@ -43,23 +43,27 @@ def _download(line: Line, secrets: Secrets, name: str, scratch: str) -> Fetched:
     import requests
 
     url, content = line.url + f"?{secrets.query}" * bool(secrets.query), bytearray()
-    login = secrets.username or "", secrets.password or ""
+    # requests sends a login as Latin-1, and servers read UTF-8.
+    user, password = ((each or "").encode().decode("latin-1") for each in (secrets.username, secrets.password))
+    login = (user, password) if user or password else None
     proxies = dict.fromkeys(("http", "https"), _proxy(line, secrets)) if line.proxy else None
     try:
-        with requests.get(
-            url, auth=login if any(login) else None, proxies=proxies, timeout=_PATIENCE, stream=True
-        ) as got:
+        with requests.get(url, auth=login, proxies=proxies, timeout=_PATIENCE, stream=True) as got:
             if got.status_code != 200:
-                raise Ql3Error(f"{line.url} answered {got.status_code}; check the address")
+                raise Ql3Error(f"{line.url} answered {got.status_code}; check the address and the credentials")
             for chunk in got.iter_content(1 << 16):
                 content += chunk
                 if len(content) > MAX_SIZE:
                     raise Invalid(f"{line.url} is over {format_size(MAX_SIZE)}")
     except (requests.RequestException, ValueError) as error:
-        raise Ql3Error(f"{line.url} cannot be fetched: {str(error).replace(secrets.query or url, '…')}") from None
+        # The outer errors quote the request, and so its query. A redirect's may be signed too.
+        cause: BaseException = error
+        while cause.__context__:
+            cause = cause.__context__
+        raise Ql3Error(f"{line.url} cannot be fetched: {re.sub(r'[?][^ ]+|//[^ ]+@', '…', str(cause))}") from None
     if not content.strip():
         raise Invalid(f"{line.url} is empty")
-    if re.match(rb"\s*<(!doctype )?html", content, re.I):
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+)?html", content, re.I):
         raise Invalid(f"{line.url} is a web page; give the address of the raw file")
     with open(held := f"{scratch}/file", "wb") as file:
         file.write(content)
@@ -69,7 +73,9 @@ def _download(line: Line, secrets: Secrets, name: str, scratch: str) -> Fetched:
 def _clone(line: Line, secrets: Secrets, clone: str, known_hosts: str) -> None:
     config = {"http.sslVerify": "true", "http.lowSpeedLimit": "1", "http.lowSpeedTime": str(_PATIENCE)}
     environment = {name: value for name, value in os.environ.items() if name != "GIT_SSL_NO_VERIFY"}
-    if line.proxy:
+    if line.proxy and not line.url.startswith("http"):
+        print("The proxy is not used: it serves only http and https addresses.")
+    elif line.proxy:
         config["http.proxy"] = _proxy(line, secrets)
     if secrets.username or secrets.password:  # For this host alone, wherever it redirects to.
         config |= {"credential.helper": "", f"credential.{line.host()}.helper": _HELPER}

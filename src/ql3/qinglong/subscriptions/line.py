@@ -4,6 +4,7 @@ ql repo URL WHITELIST BLACKLIST DEPENDENCIES BRANCH EXTENSIONS PROXY ADD REMOVE
 ql raw URL PROXY ADD REMOVE
 """
 
+import io
 import posixpath
 import re
 import shlex
@@ -53,12 +54,16 @@ class Line(Record, kw_only=True):
     @classmethod
     def parse(cls, text: str) -> Self:
         """A line as it is pasted, or a bare URL."""
-        try:
-            words = shlex.split(text.translate(_TYPESET_QUOTES).strip("\ufeff \t\r\n`"))
-        except ValueError:
-            raise Invalid("a quote in the line is not closed") from None
-        if len(words) == 1:
+        text = re.sub(r"\\\r?\n", "", text.translate(_TYPESET_QUOTES)).strip("\ufeff \t\r\n`").removeprefix("$ ")
+        if re.search(r"[\r\n]\s*ql\s", text, re.I):
+            raise Invalid("that is more than one `ql` line; give each its own subscription")
+        if len(words := _split(text)) == 1:
             return cls(url=words[0], single_file=words[0].partition("?")[0].endswith(SCRIPT_ENDINGS))
+        return cls.of_command(shlex.join([word.lower() for word in words[:2]] + words[2:]))
+
+    @classmethod
+    def of_command(cls, command: str) -> Self:
+        words = _split(command)
         return cls.of_words(words[1:] if words[:1] == ["ql"] else [])
 
     @classmethod
@@ -91,6 +96,7 @@ class Line(Record, kw_only=True):
             raise Invalid("url must read like https://example.org/owner/name.git, or git@example.org:owner/name.git")
         if re.search(r".://[^/]*/.*://[^/]*@", self.url):
             raise Invalid("url would hand its password to a mirror; give the repository's own address, and a proxy")
+        self.host()
         if self.single_file and not self.folder().endswith(SCRIPT_ENDINGS):
             raise Invalid(f"a single file's URL ends in one of {' '.join(SCRIPT_ENDINGS)}")
         if self.proxy and not re.fullmatch(r"(https?|socks[45][ah]?)://\S+", self.proxy):
@@ -119,3 +125,15 @@ class Line(Record, kw_only=True):
             return "{0.scheme}://{0.netloc}".format(urlsplit(self.url))
         except ValueError:
             raise Invalid("url has a malformed host") from None
+
+
+def _split(text: str) -> list[str]:
+    """As a shell would, for which only a # that starts a word starts a comment."""
+    words, found = shlex.shlex(stream := io.StringIO(text), posix=True), []
+    words.whitespace_split, words.commenters = True, ""
+    try:
+        while not text[stream.tell() :].lstrip().startswith("#") and (word := words.get_token()) is not None:
+            found.append(word)
+    except ValueError:
+        raise Invalid("a quote in the line is not closed") from None
+    return found

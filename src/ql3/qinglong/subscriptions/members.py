@@ -19,11 +19,14 @@ from ql3.model.heads import SUBSCRIPTION, CurrentTask
 from ql3.model.options import TaskOptions
 from ql3.model.planner import Planner
 from ql3.qinglong import crons
+from ql3.qinglong.subscriptions.definition import variables_in
 from ql3.qinglong.zone import zone_of
 from ql3.store import definitions, notices
 
 _WITHDRAWN = " (withdrawn)"
 """Ends the source of a Task that its subscription took away, and may bring back. One that a user archived stays so."""
+_WITHDRAWN_OFF = " (off)" + _WITHDRAWN
+"""The same, for one that a user had switched off."""
 
 
 class Script(Record):
@@ -43,7 +46,14 @@ class Pulled(Record):
 
 
 def of(call: Call, folder: str) -> list[CurrentTask]:
-    return definitions.tasks_from(call.db, call.project_id, source := SUBSCRIPTION + folder, source + _WITHDRAWN)
+    sources = (SUBSCRIPTION + folder + ending for ending in ("", _WITHDRAWN, _WITHDRAWN_OFF))
+    return definitions.tasks_from(call.db, call.project_id, *sources)
+
+
+def variables_of(call: Call, folder: str) -> list[str]:
+    """What the folder's Tasks get. A limit holds whichever Task pulls, and outlasts the subscription's removal."""
+    found = definitions.tasks(call.db, [key := call.key(SUBSCRIPTION + folder)]).get(key)
+    return variables_in(TaskOptions.of_task(found.stored.read(), call.schemas)) if found else ["*"]
 
 
 def is_withdrawn(task: CurrentTask) -> bool:
@@ -53,16 +63,17 @@ def is_withdrawn(task: CurrentTask) -> bool:
 def withdraw(call: Call, plans: Planner, task: CurrentTask) -> bool:
     if task.head.archived or is_withdrawn(task) or not (stored := task.stored.intact()):
         return False
-    archive, source = call.rights.allows("task.delete"), f"{task.head.source}{_WITHDRAWN}"
-    plans.task(task, replace(stored, enabled=False), archive=archive, source=source)
+    source = f"{task.head.source}{_WITHDRAWN if task.head.enabled else _WITHDRAWN_OFF}"
+    plans.task(task, replace(stored, enabled=False), archive=call.rights.allows("task.delete"), source=source)
     return True
 
 
-def limit(call: Call, plans: Planner, folder: str, old: list[str], new: list[str]) -> None:
+def limit(call: Call, plans: Planner, folder: str, new: list[str]) -> None:
     """Give a new list of Variables to each Task that still has the subscription's old one."""
+    old = variables_of(call, folder)
     for task in of(call, folder) if sorted(old) != sorted(new) else ():
         stored, key = task.stored.intact(), call.key(task.head.task_id)
-        if stored and ((options := TaskOptions.of_task(stored, call.schemas)).variables or []) == sorted(old):
+        if stored and ((options := TaskOptions.of_task(stored, call.schemas)).variables or []) == sorted(set(old)):
             wanted = replace(options, variables=new).task(*key, stored.enabled).normalized(call.schemas)
             pin = plans.task(task, wanted, archive=task.head.archived)
             plans.repin(
@@ -85,7 +96,7 @@ def bring_in_line(call: Call, pulled: Pulled) -> list[str]:
     for task in of(call, pulled.folder):
         own[_script_of(call, task)].append(task)
     plans, zone, said = changes.planner(call), zone_of(call, puller.head.task_id), []
-    variables = (settings.get("sub_variables", "*") or "").split()
+    variables = variables_of(call, pulled.folder)
     for script in pulled.scripts:
         if scripts.steps(script.path)[:1] != [pulled.folder]:
             raise Invalid(f"{script.path} lies outside the subscription's folder")
@@ -137,9 +148,8 @@ def _add(call: Call, plans: Planner, script: Script, source: str, variables: lis
 
 def _restore(call: Call, plans: Planner, task: CurrentTask) -> str:
     """It comes back as it was before it was withdrawn: one that a user had switched off stays off."""
-    key, source = call.key(task.head.task_id), str(task.head.source).removesuffix(_WITHDRAWN)
-    before = definitions.revision(call.db, Task, key, task.head.revision - 1).stored.intact()
-    wanted = replace(task.stored.read(), enabled=task.head.enabled or bool(before and before.enabled))
-    pin = plans.task(task, wanted, source=source)
+    key, source = call.key(task.head.task_id), str(task.head.source)
+    wanted = replace(task.stored.read(), enabled=task.head.enabled or not source.endswith(_WITHDRAWN_OFF))
+    pin = plans.task(task, wanted, source=source.removesuffix(_WITHDRAWN_OFF).removesuffix(_WITHDRAWN))
     plans.repin(definitions.triggers_of(call.db, [key])[key], pin)
     return f"Brought back {task.head.task_id}."

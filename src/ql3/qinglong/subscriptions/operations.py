@@ -135,7 +135,7 @@ def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
         options.cron, options.timezone = [f"{minutes % 60} {minutes // 60} * * *"], options.timezone or zone_of(call)
     plans = changes.planner(call)
     plans.plan = call.prepared(tasks.add, task_id=task_id, options=options)
-    members.limit(call, plans, folder, ["*"], request.subscription.variables)
+    members.limit(call, plans, folder, request.subscription.variables)
     written = _commit(call, plans.plan, folder, "subscription.add")
     written.run_id = call.nested(runs.start, task_id=task_id).run.run_id if request.pull else None
     return written
@@ -151,13 +151,15 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
     # A stored password is for the host that it was given for.
     cleared = Secrets(proxy_login=None if was and was.line.proxy == line.proxy else "")
     if not was or was.line.host() != line.host():
-        cleared.username = cleared.password = cleared.query = ""
+        cleared.username = cleared.password = ""
+    if not was or was.line.url != line.url:
+        cleared.query = ""
     options = _stated(call, request, folder, old.secrets, cleared)
     if options.cron is not UNSET or options.every is not UNSET:
         options.cron, options.every = options.cron or [], options.every or []
     fields = {"task_id": old.task.task_id, "expected_revision": request.expected_revision}
     plans.plan = call.prepared(tasks.edit, options=options, repin=True, **fields)
-    members.limit(call, plans, folder, was.variables if was else ["*"], request.subscription.variables)
+    members.limit(call, plans, folder, request.subscription.variables)
     return _commit(call, plans.plan, folder, "subscription.edit")
 
 

@@ -19,6 +19,7 @@ from ql3.qinglong.subscriptions.line import Line, Secrets
 from ql3.sources.schedules import cleaned
 
 _EXTENSIONS = "js mjs py pyc"
+_EDITED = ", edited here"
 
 
 def run(words: list[str], root: str, environment: dict[str, str]) -> None:
@@ -46,7 +47,7 @@ def run(words: list[str], root: str, environment: dict[str, str]) -> None:
         paths = [path for path in files if is_script(path.removeprefix(f"{folder}/"))]
         if not paths:
             raise Invalid(f"no file ending in {' '.join(endings)} passes the whitelist and the blacklist")
-        print(f"{origin} has {len(paths):,} scripts.")
+        print(f"Scripts in {origin}: {len(paths):,}.")
         copy.update(origin, files)
         default = cleaned(environment.get("DefaultCronRule", ""))
         runnable = [path for path in paths if path.endswith(SCRIPT_ENDINGS)]
@@ -69,6 +70,11 @@ def _describe(path: str, held: str, default: str | None) -> dict[str, str | None
 
 def _tell_ql3(folder: str, found: list[dict[str, str | None]] | None, line: Line) -> None:
     answer = ql3_api.call("pulled", {"folder": folder, "scripts": found, "add": line.add, "remove": line.remove})
+    if answer["code"] in (401, 403):
+        raise Ql3Error(
+            f"{answer['message']}. A pull works only at the start of a Task's command, and acts for whoever "
+            "last changed that Task. To take it over, change something with `ql3 subscription edit` or `ql3 task edit`"
+        )
     if answer["code"] != 200:
         raise Ql3Error(answer["message"])
     for sentence in answer["data"]:
@@ -85,6 +91,7 @@ class Copy:
         self._root, self._state = root, f"{PULLS}/{folder}"
         self.scratch = f"{root}/{self._state}/fetched"
         self._written: dict[str, list[str]] = {}
+        self._origins: dict[str, str] = {}
 
     def __enter__(self) -> "Copy":
         os.makedirs(f"{self._root}/{self._state}", exist_ok=True)
@@ -94,6 +101,9 @@ class Copy:
         os.mkdir(self.scratch, 0o700)
         with suppress(NotFound, msgspec.DecodeError):
             self._written = msgspec.json.decode(self._read(f"{self._state}/written.json"), type=dict[str, list[str]])
+        with suppress(NotFound):
+            lines = self._read(f"{self._state}/origins").decode(errors="replace").split("\n")
+            self._origins = dict(line.partition("\t")[::2] for line in lines if line)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -107,17 +117,21 @@ class Copy:
         edited = {path for path in differing if present[path] not in (None, *self._written.get(path, [present[path]]))}
         changed = [path for path in differing if path not in edited]
         unknown = [path for path in changed if present[path] and path not in self._written]
+        for path in self._origins.keys() & self._written.keys():
+            with suppress(Conflict, Invalid):
+                if (present[path] if path in files else self._digest(path)) not in self._written[path]:
+                    self._origins[path] = self._origins[path].removesuffix(_EDITED) + _EDITED
         if changed:
             # Until the last file is in place, a crash or a starting job may find either version.
             self._record({path: [*self._written.get(path, []), wanted[path]] for path in changed})
-            self._mark(f"{origin}, or the pull before it", edited)
+            self._mark(dict.fromkeys(changed, f"{origin}, or the pull before it"))
         for path in unknown:
             self._write(f"{self._state}/replaced/{path}", self._read(path))
         for path in changed:
             self._write(path, _content(files[path]))
         self._record({path: [wanted[path]] for path in files if path not in edited})
-        self._mark(origin, edited)
-        print(f"Wrote {len(changed):,} files." if changed else "No file has changed.")
+        self._mark({path: origin for path in files if path not in edited})
+        print(f"Files written: {len(changed):,}." if changed else "No file has changed.")
         if unknown:
             print(f"{len(unknown):,} of them were here before any pull. Those copies are in {self._state}/replaced.")
         for path in sorted(edited):
@@ -126,11 +140,14 @@ class Copy:
     def remove_others(self, files: dict[str, str]) -> None:
         for path in sorted(self._written.keys() - files.keys()):
             with suppress(Conflict, Invalid):
-                if self._digest(path) in self._written[path]:
+                if (digest := self._digest(path)) in self._written[path]:
                     scripts.remove(self._root, path)
                     print(f"Deleted {path}.")
+                elif digest:  # It is still the user's if the script comes back.
+                    continue
             del self._written[path]
         self._record({})
+        self._mark({})
 
     def _digest(self, path: str) -> str | None:
         try:
@@ -142,9 +159,11 @@ class Copy:
         self._written |= digests
         self._write(f"{self._state}/written.json", msgspec.json.encode(self._written))
 
-    def _mark(self, origin: str, edited: set[str]) -> None:
-        """`task` reads this, to tell the Run where its script came from."""
-        self._write(f"{self._state}/origin", "".join(f"{each}\n" for each in (origin, *sorted(edited))).encode())
+    def _mark(self, origins: dict[str, str]) -> None:
+        """`task` reads this, to tell the Run where its script came from. It takes a newer file for an edited one."""
+        self._origins |= origins
+        lines = (f"\n{path}\t{origin}" for path, origin in self._origins.items() if path in self._written)
+        self._write(f"{self._state}/origins", "".join(lines).encode())
 
     def _read(self, path: str) -> bytes:
         return scripts.read(self._root, path)
