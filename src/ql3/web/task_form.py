@@ -14,9 +14,10 @@ Values = dict[str, str]
 
 _LINES = ("cron", "every", "after", "afterFailure")
 _PAIRS = ("env", "labels")
+_TICKS = ("boot", "manage")
 _TEXTS = ("name", "description", "command", "cwd", "timeout", "retryDelay", "delay", "user", "node", "timezone")
 BLANK: Values = {
-    **dict.fromkeys((*_LINES, *_PAIRS, *_TEXTS, "variables", "boot"), ""),
+    **dict.fromkeys((*_LINES, *_PAIRS, *_TEXTS, "variables", *_TICKS), ""),
     "misfire": "skip",
     "overlap": "skip",
     "notify": "problems",
@@ -53,12 +54,14 @@ def _is_one_line(text: str) -> bool:
 
 
 def _text(name: str, value: Any) -> str:
-    if name in _PAIRS:
+    if name in _TICKS:
+        text = "on" if value else ""
+    elif name in _PAIRS:
         text = "\n".join(f"{key}={each}" for key, each in value.items() if _is_one_line(each))
     elif isinstance(value, list):
         text = shlex.join(value) if name == "command" else (" " if name == "variables" else "\n").join(value)
     else:
-        text = "on" if value is True else str(value)
+        text = str(value)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # A browser drops line breaks from a one-line field, which must not look like an edit.
     return text if name in (*_LINES, *_PAIRS, "command", "description") else text.replace("\n", "")
@@ -73,7 +76,7 @@ def options(changed: Values, start: Values) -> dict[str, Any]:
             stated[name] = dict.fromkeys(_pairs(name, start.get(name, ""))) | _pairs(name, text)
         elif name == "variables":
             stated[name] = text.replace(",", " ").split()
-        elif name == "boot":
+        elif name in _TICKS:
             stated[name] = bool(text)
         elif name == "retries":
             stated[name] = text.strip() or 0
