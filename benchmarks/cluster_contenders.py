@@ -13,7 +13,7 @@ from pathlib import Path
 
 import contenders
 import psycopg
-from harness import QL3, launch, until
+from harness import QL3, at_rest, launch, until
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
@@ -41,10 +41,6 @@ def _new_database():
         connection.execute("DROP DATABASE IF EXISTS bench WITH (FORCE)")
         connection.execute("CREATE DATABASE bench TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C'")
     return _server().url("bench")
-
-
-def _at_rest(process):
-    until(lambda: process.cpu_percent(0.3) < 5, every=0)
 
 
 class _OnPostgres:
@@ -120,17 +116,17 @@ class Dbos(_OnPostgres):
     def load(self, count, cron, line):
         """DBOS writes one schedule and the others are copies, since creating them is not what is measured."""
         self._count, self._command = count, [sys.executable, HERE / "dbos_peer.py", self._url]
-        subprocess.run([*self._command, cron], check=True)
+        subprocess.run([*self._command, "--create"], input=cron, capture_output=True, text=True, check=True)
         self._db.execute(
             """INSERT INTO dbos.workflow_schedules SELECT copy.*
             FROM dbos.workflow_schedules s, generate_series(2, %s) n,
-                jsonb_populate_record(s, jsonb_build_object('schedule_id', n, 'schedule_name', 'job-' || n)) copy""",
+                jsonb_populate_record(s, jsonb_build_object('schedule_id', n, 'schedule_name', 'copy-' || n)) copy""",
             [count],
         )
 
     def start(self, admit_only):
         yield (process := launch(self._command, self._log))
-        _at_rest(process)
+        at_rest(process)
 
     def admitted(self, due):
         return not self._none("dbos.workflow_status OFFSET %s", self._count - 1)
@@ -152,7 +148,7 @@ class PgQueuer(_OnPostgres):
         until(lambda: not self._none("pgqueuer_schedules"))
         # It stores times that are late by as long as it took to compute them all.
         self._db.execute("UPDATE pgqueuer_schedules SET next_run = (SELECT min(next_run) FROM pgqueuer_schedules)")
-        _at_rest(process)
+        at_rest(process)
 
     def admitted(self, due):
         return self._none("pgqueuer_schedules WHERE status = 'queued'")

@@ -1,10 +1,11 @@
-"""DBOS as a process of its own, which enqueues and runs nothing: dbos_peer.py DATABASE_URL [CRON]
+"""DBOS as a process of its own, which enqueues and runs nothing: dbos_peer.py DATABASE_URL [--create]
 
-With CRON it stores one schedule and leaves.
+With --create it stores a schedule for each line of standard input, prints the seconds that took, and leaves.
 """
 
 import signal
 import sys
+import time
 
 from dbos import DBOS, _scheduler
 
@@ -17,13 +18,16 @@ def job(scheduled_at, context):
     pass
 
 
-url, *cron = sys.argv[1:]
+url, *create = sys.argv[1:]
 DBOS(config={"name": "peer", "system_database_url": url, "scheduler_polling_interval_sec": 600, "log_level": "ERROR"})
 DBOS.listen_queues([])
 DBOS.launch()
-if cron:
+if create:
     DBOS.register_queue("jobs")
-    DBOS.create_schedule(schedule_name="job", workflow_fn=job, schedule=cron[0], queue_name="jobs")
+    common, crons = {"workflow_fn": job, "context": None, "queue_name": "jobs"}, sys.stdin.read().splitlines()
+    started = time.perf_counter()
+    DBOS.apply_schedules([{"schedule_name": f"job-{n}", "schedule": cron, **common} for n, cron in enumerate(crons)])
+    print(time.perf_counter() - started)
     DBOS.destroy()
 else:
     print("ready", flush=True)

@@ -12,6 +12,9 @@ from pathlib import Path
 import psutil
 
 QL3 = Path(sys.executable).with_name("ql3")
+JOB_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TZ": "UTC"}
+JOB_ENVIRONMENT["LANG"] = os.environ.get("LANG") or "C.UTF-8"
+"""What ql3 gives a job. A peer's jobs get the same, since a locale and a search path change what `date` costs."""
 
 
 def until(condition, seconds=120, every=0.05):
@@ -24,7 +27,7 @@ def until(condition, seconds=120, every=0.05):
     return result
 
 
-def launch(command, log, environment=None):
+def launch(command, log, environment=JOB_ENVIRONMENT):
     """Start a scheduler, and return its process once it has printed "ready"."""
     with log.open("ab") as output:
         process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment)
@@ -35,8 +38,12 @@ def launch(command, log, environment=None):
             raise RuntimeError(f"{command} ended: {log.read_text()[-2000:]}")
         return b"ready" in log.read_bytes()[start:]
 
-    until(ready, every=0.01)
+    until(ready, every=0.003)
     return process
+
+
+def at_rest(process):
+    until(lambda: process.cpu_percent(0.3) < 5, every=0)
 
 
 def anonymous_mib(processes):
@@ -50,16 +57,16 @@ def anonymous_mib(processes):
 
 
 class Deployment:
-    def __init__(self, folder):
+    def __init__(self, folder, *settings):
         self.folder = Path(folder)
         self.log = self.folder / "daemon.log"
         self._root = self.folder / "root"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("QL3_")}
-        self._environment = inherited | {"QL3_ROOT": str(self._root), "QL3_LISTEN": "127.0.0.1:0"}
-        self.ql3("init")
+        self.environment = inherited | {"QL3_ROOT": str(self._root), "QL3_LISTEN": "127.0.0.1:0"}
+        self.ql3("init", *settings)
 
     def ql3(self, *arguments):
-        done = subprocess.run([QL3, "--json", *arguments], env=self._environment, capture_output=True, text=True)
+        done = subprocess.run([QL3, "--json", *arguments], env=self.environment, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"ql3 {arguments[0]} failed: {done.stdout}{done.stderr}")
         return json.loads(done.stdout)
@@ -70,7 +77,7 @@ class Deployment:
         self.ql3("apply", manifest)
 
     def serve(self, *arguments):
-        return launch([QL3, "serve", *arguments], self.log, self._environment)
+        return launch([QL3, "serve", *arguments], self.log, self.environment)
 
     def connect(self):
         return sqlite3.connect(self._root / "ql3.sqlite", timeout=30)
