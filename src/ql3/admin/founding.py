@@ -55,7 +55,9 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
     with suppress(FileNotFoundError):
         os.unlink(draft + "-wal")
     private.write(draft, b"")
-    with closing(Sqlite(draft, deployment.wake)) as db, db.transaction():
+    # A commit writes whole pages, so small ones spare a router's flash.
+    page_size = 1024 if deployment.settings.profile == "edge" else 4096
+    with closing(Sqlite(draft, deployment.wake, page_size=page_size)) as db, db.transaction():
         found(db, deployment)
         issue_console_credential(db, deployment)
     if not os.path.exists(deployment.path(settings.FILE)):

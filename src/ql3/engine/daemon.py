@@ -13,6 +13,7 @@ from ql3.engine import children
 from ql3.engine.dispatcher import Dispatcher
 from ql3.engine.membership import Membership
 from ql3.engine.port import Port
+from ql3.engine.punctuality import LEAD_MS, start_on_time
 from ql3.engine.retention import Retention
 from ql3.engine.scheduler import Scheduler
 from ql3.model.admission import CLOCK_TOLERANCE_MS
@@ -22,6 +23,7 @@ from ql3.model.units import format_duration
 from ql3.store import attempts, cursors, nodes, notices
 from ql3.store.database import Database
 from ql3.store.nodes import Node
+from ql3.store.sqlite import Sqlite
 
 LONGEST_SLEEP = 5.0
 _WARM_UP = 1.0
@@ -60,6 +62,7 @@ class Daemon:
         self._behind_since: float | None = None
         self._worked_at: float | None = None
         self._sweep_at = time.monotonic() + _SWEEP_AFTER_WORK
+        self._prepared_ms: int | None = None
         self._notifier: int | None = None
         self._notify_at = 0.0
         self._trouble = ""
@@ -140,11 +143,26 @@ class Daemon:
             return 0
         self._notify(started, began_ms)
         gap = self._gap(began_ms)
+        if 0 < gap * 1000 < LEAD_MS + 2 and self._start_on_time():
+            self._worked_at = started
+            return 0
         if started >= self._sweep_at and (gap > 0.2 or started >= self._sweep_at + _SWEEP_EVERY):
             # Writers that wait for the lock poll for it, so a long sweep leaves room between its batches.
             self._sweep_at = started + (0.05 if self._retention.step() else _SWEEP_EVERY)
             gap = self._gap(began_ms)
         return 0 if db.woken() else self._pause(gap, started)
+
+    def _start_on_time(self) -> bool:
+        db, due_ms = self._db, cursors.next_due_ms(self._db)
+        if (
+            not isinstance(db, Sqlite)
+            or due_ms is None
+            or due_ms == self._prepared_ms
+            or due_ms - db.now_ms() > LEAD_MS + 2
+        ):
+            return False
+        self._prepared_ms = due_ms
+        return start_on_time(db, self._scheduler, self._dispatcher, due_ms)
 
     def _join(self) -> None:
         with self._db.transaction():
@@ -186,7 +204,7 @@ class Daemon:
             self._rest()
         # A timeout slips by a thousandth of its length, so sleep most of the gap, and then the rest.
         # The clock is read in whole milliseconds, so the last of them is polled.
-        pause = gap - next((lead for lead in (_WARM_UP, 0.01, 0.001) if lead < gap - 0.0005), gap)
+        pause = gap - next((lead for lead in (_WARM_UP, LEAD_MS / 1000, 0.001) if lead < gap - 0.0005), gap)
         if self._scheduler.held_up:
             pause = _RETRY
         if dispatcher.unattended or dispatcher.held_up:

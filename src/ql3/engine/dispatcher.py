@@ -67,6 +67,12 @@ class Dispatcher:
             self.step()  # Slots are still free, and other Runs may wait behind those that had to be passed over.
         return bool(outcomes or claimed)
 
+    def claim(self) -> list[Order]:
+        """Fill the free slots in the caller's transaction. The orders may go out only once that has committed."""
+        claimed, orders = self._claim(self._startable(), self._db.now_ms())
+        self.running += claimed
+        return orders
+
     def _collect(self) -> dict[AttemptKey, Outcome]:
         self.keeper.receive()
         running = attempts.running(self._db, self._node.name)

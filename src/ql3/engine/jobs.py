@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -32,7 +33,7 @@ class Jobs:
     def order(self, run: Run, command: Command) -> tuple[Order, dict[str, int]]:
         """The order for a Run's next Attempt, and the versions of the Variables in it."""
         settings, attempt = self._deployment.settings, (run.run_id, run.attempt + 1)
-        account = _account(command.user or settings.job_user)
+        account, home, identity = _login(command.user or settings.job_user, int(time.monotonic()))
         due = time.gmtime((run.scheduled_for_ms or run.created_at_ms) // 1000)
         environment = {
             "PATH": settings.job_path,
@@ -44,7 +45,6 @@ class Jobs:
             "QL3_RUN_ID": str(run.run_id),
             "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
         }
-        home = account.pw_dir if os.path.isdir(account.pw_dir) else "/"
         hidden: set[str] = set()
         versions = {}
         for name, ref in (wanted := self._wanted(run.project_id, command)).items():
@@ -60,7 +60,6 @@ class Jobs:
             environment["QL3_VARIABLES"] = " ".join(wanted)
             agent = self._equip(run, environment, home)
             hidden.add(environment["QL3_KEY"])
-        switched = account.pw_uid != os.geteuid()
         order = {
             "attempt": attempt,
             "receipt": receipts.path_of(self._deployment.receipts, *attempt),
@@ -70,9 +69,7 @@ class Jobs:
             "environment": environment,
             "masks": list(hidden),
             "folder": command.working_directory or home,
-            "account": (account.pw_uid, account.pw_gid, os.getgrouplist(account.pw_name, account.pw_gid))
-            if switched
-            else None,
+            "account": identity,
             "timeout_ms": command.timeout_ms or None,
             "agent": agent,
             "kill_grace_ms": settings.kill_grace,
@@ -118,6 +115,14 @@ class Jobs:
         return {name: SecretRef(project_id, name) for name in names} | {
             each.name: SecretRef.parse(each.secret_ref) for each in secrets
         }
+
+
+@lru_cache(maxsize=16)
+def _login(name: str, second: int) -> tuple[pwd.struct_passwd, str, tuple[int, int, list[int]] | None]:
+    """An account, its home, and its ids if they are not ours. A burst of jobs looks them up once a second."""
+    account = _account(name)
+    home, uid, gid = account.pw_dir if os.path.isdir(account.pw_dir) else "/", account.pw_uid, account.pw_gid
+    return account, home, None if uid == os.geteuid() else (uid, gid, os.getgrouplist(account.pw_name, gid))
 
 
 def _account(name: str) -> pwd.struct_passwd:

@@ -42,18 +42,29 @@ class Scheduler:
 
     def admit(self, candidates: list[Candidate], waited_ms: int = 0) -> None:
         """`waited_ms` is how long the daemon has been held up, by a lock or by other pages. That is no misfire."""
+        with self._db.transaction():
+            self._admit(candidates, waited_ms)
+
+    def admit_if_idle(self) -> bool:
+        """Ahead of time, in the caller's transaction. Not if a due Task has a Run that may yet end in time."""
+        candidates = self.scan()
+        if not candidates or runs.unfinished(self._db, {each.task.identity[:2] for each in candidates}):
+            return False
+        self._admit(candidates, 0)
+        return True
+
+    def _admit(self, candidates: list[Candidate], waited_ms: int) -> None:
         db = self._db
-        with db.transaction():
-            locked = definitions.lock_tasks(db, (each.task.identity[:2] for each in candidates), wait=False)
-            mine = [each for each in candidates if each.task.identity[:2] in locked]
-            self._held_by_others += len(candidates) - len(mine)
-            page = _Page(db, self._node, self._grace_ms, waited_ms, runs.unfinished(db, locked))
-            for candidate in cursors.still_current(db, mine):
-                if meaning := self._read(candidate):
-                    page.decide(candidate, *meaning)
-                else:
-                    page.park(candidate.head)
-            page.write()
+        locked = definitions.lock_tasks(db, (each.task.identity[:2] for each in candidates), wait=False)
+        mine = [each for each in candidates if each.task.identity[:2] in locked]
+        self._held_by_others += len(candidates) - len(mine)
+        page = _Page(db, self._node, self._grace_ms, waited_ms, runs.unfinished(db, locked))
+        for candidate in cursors.still_current(db, mine):
+            if meaning := self._read(candidate):
+                page.decide(candidate, *meaning)
+            else:
+                page.park(candidate.head)
+        page.write()
         self.admitted += len(mine)
 
     def _read(self, candidate: Candidate) -> tuple[Schedule, Command] | None:

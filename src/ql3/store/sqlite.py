@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import ClassVar
 
 from ql3.deployment import wake
@@ -35,7 +35,10 @@ class Sqlite(Database):
     BEGIN_READ = "BEGIN"
     BEGIN_WRITE = "BEGIN IMMEDIATE"
 
-    def __init__(self, path: str, wake_path: str, clock: Clock = system_clock, patience_ms: int = 30_000) -> None:
+    def __init__(
+        self, path: str, wake_path: str, clock: Clock = system_clock, patience_ms: int = 30_000, page_size: int = 4096
+    ) -> None:
+        """`page_size` counts only for a new database."""
         self._wake_path = wake_path
         self._wake: int | None = None
         self._clock = clock
@@ -50,7 +53,7 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise _translate(error) from error
         try:
-            for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            for pragma in (f"page_size = {page_size}", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
                 self.query(f"PRAGMA {pragma}")
             self.query("PRAGMA journal_size_limit = 8388608")
             # An old secret must not linger in a freed cell once its version is deleted.
@@ -61,6 +64,19 @@ class Sqlite(Database):
 
     def now_ms(self) -> int:
         return self._clock()
+
+    @contextmanager
+    def as_of(self, ms: int) -> Iterator[None]:
+        """Have the clock show no less than this."""
+        clock, self._clock = self._clock, lambda: max(ms, clock())
+        try:
+            yield
+        finally:
+            self._clock = clock
+
+    def foreign_commits(self) -> int:
+        """Changes whenever another connection has committed."""
+        return int(self.value("PRAGMA data_version"))
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         try:

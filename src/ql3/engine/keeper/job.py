@@ -16,6 +16,17 @@ from ql3.engine.keeper.masking import Masker
 from ql3.engine.keeper.side_files import SideFiles
 
 _PATIENCE_AFTER_KILL = 5.0
+_LONGEST_WAIT = 0.05
+_POLLED = 0.0005
+
+
+def _wait_until(instant: float) -> None:
+    """A sleep may overrun, so the end is polled. A clock that is set back meanwhile holds nothing up."""
+    if (left := instant - time.time()) > 0:
+        until = time.monotonic() + min(left, _LONGEST_WAIT)
+        time.sleep(max(0, min(left, _LONGEST_WAIT) - _POLLED))
+        while time.monotonic() < until:
+            pass
 
 
 class Job:
@@ -47,7 +58,9 @@ class Job:
             receipts.append(self._receipt, "starting")
         except OSError:
             return False
-        self._outcome["start_offset_ms"] = receipts.uptime_ms() - self._claimed_ms
+        if due_ms := self._order.get("not_before_ms"):  # Its claim is dated then, and was made a moment earlier.
+            self._claimed_ms = receipts.uptime_ms() + round(min(_LONGEST_WAIT, due_ms / 1000 - time.time()) * 1000)
+        self._outcome["start_offset_ms"] = max(0, receipts.uptime_ms() - self._claimed_ms)
         if "stop" in receipt:
             self._outcome["state"] = "cancelled"
             return True
@@ -70,6 +83,7 @@ class Job:
         if order["agent"]:
             self._side, self.port = SideFiles(environment), AgentPort(order["agent"])
         reader, writer = os.pipe()
+        _wait_until(order.get("not_before_ms", 0) / 1000)
         try:
             self._process = subprocess.Popen(
                 [word.encode() for word in order["argv"]],
@@ -162,7 +176,7 @@ class Job:
 
     def record_end(self) -> bool:
         """False while a full disk refuses it. The lock stays with us until then."""
-        self._outcome.setdefault("end_offset_ms", receipts.uptime_ms() - self._claimed_ms)
+        self._outcome.setdefault("end_offset_ms", max(0, receipts.uptime_ms() - self._claimed_ms))
         self.deadline = None
         if self._side:
             self._outcome["origin"] = self._side.origin()
