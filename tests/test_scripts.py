@@ -44,7 +44,7 @@ def assert_unreachable(world, path, **scope):
 def test_a_script_is_saved_read_moved_and_deleted(world):
     world.call(scripts.save, path="jobs/签到 1.py", content=b"print(1)\r\n\xff")
     script = world.call(scripts.read, path="/jobs//签到 1.py")
-    assert (script.content, script.command) == (b"print(1)\r\n\xff", "python3 -u './签到 1.py'")
+    assert (script.content, script.command) == (b"print(1)\r\n\xff", "task 'jobs/签到 1.py'")
     world.call(scripts.rename, path=script.path, new_path="old/a.py")
     world.call(scripts.delete, path="jobs")
     assert (names(world), names(world, path="old")) == (["old"], ["a.py"])

@@ -13,6 +13,7 @@ NAMELESS = re.compile(r"- (?:button|link|textbox|combobox|checkbox)(?::.*)?$", r
 SCREENS = [
     *("", "tasks", "tasks/new", f"task?id={ID}", f"task/revisions?id={ID}", f"task/edit?id={ID}", "runs", "runs/1"),
     *("variables", "scripts", f"scripts?file={quote(FILE)}", "account"),
+    *("scripts/subscriptions", "scripts/subscription?id=a_b", "scripts/packages", "settings/apps"),
     *(f"settings/{name}" for name in ("people", "tokens", "channels", "audit", "backup")),
 ]
 
@@ -27,6 +28,8 @@ def furnished(panel, site):
     site.ql3("task", "edit", MARKUP, "--no-repin", "--", f"true # {long}")
     site.ql3("var", "set", "A_VERY_LONG_NAME" * 4, "--note", long, stdin="secret")
     site.ql3("user", "add", "someone-with-a-long-name" * 2, "--role", "viewer")
+    site.ql3("subscription", "add", f"/nowhere/{'W' * 60}/a/b", "--name", long, "--whitelist", MARKUP[:9], "--no-pull")
+    site.ql3("app", "add", long, "--scope", "envs", "--scope", "crons")
     (site.root / "scripts" / FILE).write_text(f"</textarea>{long}")
     return panel
 
@@ -43,7 +46,12 @@ def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(f
         assert NAMELESS.findall(page.locator("body").aria_snapshot()) == [], screen
         if MARKUP in page.locator("main").inner_text():
             showing.add(screen)
-    plain = {"tasks/new", "account", *(f"settings/{name}" for name in ("people", "tokens", "channels", "backup"))}
+    plain = {
+        "tasks/new",
+        "account",
+        "scripts/packages",
+        *(f"settings/{name}" for name in ("people", "tokens", "channels", "backup")),
+    }
     assert set(SCREENS) - showing == plain
     furnished.expect_refusal(404)
     page.goto(f"task?id={ID}2")

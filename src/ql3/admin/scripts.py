@@ -1,6 +1,7 @@
 """The Project's scripts."""
 
 import os
+import re
 import shlex
 from hashlib import sha256
 
@@ -12,6 +13,8 @@ from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Digest, Record
 
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
+_FOR_TASK = (".py", ".js", ".mjs", ".ts")
+"""Unless they ask for an interpreter of their own, these get the packages and modules that `task` provides."""
 
 
 class ListScripts(PageRequest, kw_only=True):
@@ -71,6 +74,8 @@ def read(call: Call, request: ReadScript) -> Script:
     interpreter = first_line or _INTERPRETERS.get(os.path.splitext(name)[1].lower(), "")
     command = f"{shlex.join(interpreter.split())} {shlex.quote(f'./{name}')}".strip()
     path, cwd = "/".join([*folders, name]), os.path.join(root_of(call), *folders)
+    if name.endswith(_FOR_TASK) and re.fullmatch(r"|/usr/bin/(env )?(python3?|node)", first_line or ""):
+        command = f"task {shlex.quote(f'./{path}' if path.startswith('-') else path)}"
     return Script(path, content, sha256(content).hexdigest(), command, cwd)
 
 

@@ -28,8 +28,8 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     ),
     "missing_module": (
         "{task} ran as Run {run} and failed for want of the module {module}. Install the {manager} package {package} "
-        "where its command looks, or give the Task ql3's packages.",
-        "ql3 deps add {manager} {package} && ql3 task edit {task} --qinglong --repin",
+        "where its command looks for it.",
+        "{manager} install {package}",
     ),
     "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 task show {task}"),
     "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took}.", _LOGS),

@@ -14,7 +14,7 @@ Values = dict[str, str]
 
 _LINES = ("cron", "every", "after", "afterFailure")
 _PAIRS = ("env", "labels")
-_TICKS = ("boot", "manage")
+_TICKS = ("boot", "qinglong", "manage")
 _TEXTS = ("name", "description", "command", "cwd", "timeout", "retryDelay", "delay", "user", "node", "timezone")
 BLANK: Values = {
     **dict.fromkeys((*_LINES, *_PAIRS, *_TEXTS, "variables", *_TICKS), ""),
@@ -77,6 +77,8 @@ def options(changed: Values, start: Values) -> dict[str, Any]:
         elif name == "variables":
             stated[name] = text.replace(",", " ").split()
         elif name in _TICKS:
+            if name == "qinglong" and not (text or start.get(name)):
+                continue  # A command like `task x.py` implies it.
             stated[name] = bool(text)
         elif name == "retries":
             stated[name] = text.strip() or 0

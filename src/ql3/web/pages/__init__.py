@@ -1,6 +1,31 @@
 """The panel's pages. Importing a module registers its routes."""
 
-from ql3.web.pages import actions, adoption, editor, runs, scripts, settings, sign_in, tasks, variables
+from ql3.web.pages import (
+    actions,
+    adoption,
+    editor,
+    packages,
+    runs,
+    scripts,
+    settings,
+    sign_in,
+    subscriptions,
+    tasks,
+    variables,
+)
 from ql3.web.visit import ROUTES
 
-__all__ = ["ROUTES", "actions", "adoption", "editor", "runs", "scripts", "settings", "sign_in", "tasks", "variables"]
+__all__ = [
+    "ROUTES",
+    "actions",
+    "adoption",
+    "editor",
+    "packages",
+    "runs",
+    "scripts",
+    "settings",
+    "sign_in",
+    "subscriptions",
+    "tasks",
+    "variables",
+]

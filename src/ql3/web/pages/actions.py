@@ -6,6 +6,7 @@ from ql3.admin.changes import Changed
 from ql3.admin.operation import Write
 from ql3.admin.runs import RunWritten
 from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.qinglong.packages.operations import Installing
 from ql3.table import OPERATIONS
 from ql3.web.language import LANGUAGES
 from ql3.web.visit import Visit, route
@@ -21,6 +22,8 @@ def do(visit: Visit) -> Response:
     result = visit.submit(operation, {name: visit.field(name) for name in visit.form if name not in _OWN_FIELDS})
     if isinstance(result, RunWritten):
         return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
+    if isinstance(result, Installing):
+        return visit.redirect(visit.url(f"/runs/{result.run_id}"))
     return done(visit, visit.back(), result)
 
 

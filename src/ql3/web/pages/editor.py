@@ -41,7 +41,7 @@ def _posted(visit: Visit) -> Values:
 @route("/tasks/new")
 def new_form(visit: Visit) -> Response:
     known = {"timezone": visit.say.zone_name, "cwd": visit.service.deployment.scripts_of(visit.project_id)}
-    known |= {name: visit.query[name] for name in ("command", "cwd") if name in visit.query}
+    known |= {name: visit.query[name] for name in ("command", "cwd", "qinglong") if name in visit.query}
     return _form(visit, None, task_form.BLANK | known, {})
 
 

@@ -6,8 +6,8 @@ import tempfile
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from ql3.admin import accounts, channels, credentials, nodes, people
-from ql3.model.access import LEAST_ROLE, ROLES
+from ql3.admin import accounts, apps, channels, credentials, nodes, people
+from ql3.model.access import LEAST_ROLE, MANAGING_SCOPES, ROLES, SCOPES
 from ql3.model.errors import Forbidden
 from ql3.model.units import DAY, moment
 from ql3.web.pages.actions import done
@@ -56,6 +56,23 @@ def add_token(visit: Visit) -> Response:
     if fields["taskId"]:  # A webhook has no use for a lesser role, nor for a greater one.
         stated["role"] = LEAST_ROLE["run.start"]
     return _tokens(visit, visit.submit(credentials.add_token, stated))
+
+
+@route("/settings/apps")
+def apps_page(visit: Visit) -> Response:
+    return _apps(visit, None)
+
+
+def _apps(visit: Visit, added: apps.AppAdded | None) -> Response:
+    page = visit.call(credentials.list_credentials, kinds=["app"], after=visit.query.get("after", ""))
+    return visit.page("apps.html", page=page, added=added, scopes=SCOPES, managing=MANAGING_SCOPES)
+
+
+@route("/settings/apps", "POST")
+def add_app(visit: Visit) -> Response:
+    fields = {name: visit.field(name).strip() for name in ("name", "mutationId")}
+    lists = {"scopes": visit.form.getlist("scopes"), "variables": visit.field("variables").replace(",", " ").split()}
+    return _apps(visit, visit.submit(apps.add, {**fields, **lists}))
 
 
 @route("/settings/channels")

@@ -1,0 +1,11 @@
+"""The pip and npm packages."""
+
+from starlette.responses import Response
+
+from ql3.qinglong.packages import operations
+from ql3.web.visit import Visit, route
+
+
+@route("/scripts/packages")
+def package_list(visit: Visit) -> Response:
+    return visit.page("packages.html", packages=visit.call(operations.list_packages))
