@@ -179,3 +179,10 @@ def test_the_evaluator_agrees_with_the_oracle_on_days(day, month, weekday, days)
     start = at("2028-01-01T00:00Z") // 1000
     probes = [(start + 86_400 * each) * 1000 for each in days]
     check_against_oracle(f"0 0 {day} {month} {weekday}", zones.zone("UTC"), start, start + 366 * 86_400, 86_400, probes)
+
+
+@pytest.mark.parametrize("days", ["31 * *", "L * *", "LW * ?", "*/31 * *", "? * 0#5", "* * 6L", "* * */7"])
+def test_what_is_accepted_without_a_search_does_fire(days):
+    found = Cron(f"*/30 2 {days}", zones.zone("Europe/Berlin"))
+    assert found.expression.surely_fires
+    assert found.after(START) is not None

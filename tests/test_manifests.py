@@ -168,3 +168,13 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(read, content, mes
 def test_broken_json_is_refused(read, content):
     with pytest.raises(Invalid, match=r"tasks.json: (line 1|tasks appears twice|.*nested)"):
         read(content, "tasks.json")
+
+
+def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
+    stated = {f"t{n}": {"command": f"echo {n}\n", "cron": f"{n % 60} {n // 60 % 24} * * *"} for n in range(2100)}
+    declared = read(json.dumps({"timezone": "UTC", "tasks": stated}), "many.json")
+    assert world.call(manifests.apply, manifest=declared).total == 4200
+    assert world.db.value("SELECT count(*) FROM triggers WHERE next_at_ms IS NOT NULL") == 2100
+    assert world.db.value("SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')") == 4200
+    for document in (manifest.document(manifests.Declared(*each) for each in declared.tasks.items()), {"tasks": {}}):
+        assert "\n".join(manifest.yaml_pieces(document)) + "\n" == manifest.to_yaml(document)

@@ -1,6 +1,7 @@
 """Operations that change definitions: each makes a Plan on a snapshot, and all commit it here."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Self
 
 import msgspec
@@ -60,16 +61,17 @@ def commit(call: Call, plan: Plan) -> Changed:
     own = call.event
     ids = plan.mutation_ids(own.event_id)
     result.stale = plans.apply(call.db, call.schemas, plan, ids, call.now_ms)
-    events = [
+    events = (
         msgspec.structs.replace(
             own, event_id=event_id, operation=f"{change.subject}.{change.action}", target=change.id, identity=None
         )
         for event_id, change in zip(ids, result.changes, strict=True)
-    ]
-    if len(events) == 1:
-        own.operation, own.target = events[0].operation, events[0].target
-    else:
-        audit.append(call.db, events)
+    )
+    if len(ids) == 1:
+        only = next(events)
+        own.operation, own.target = only.operation, only.target
+    while page := list(islice(events, 8 * PAGE)):
+        audit.append(call.db, page)
     return result
 
 

@@ -1,5 +1,6 @@
 """`ql3-task` and `ql3-trigger`: QingLong 3's command files, results, error codes and exit codes."""
 
+import gc
 import os
 import sys
 from contextlib import closing
@@ -67,6 +68,7 @@ def trigger_tool() -> None:
 
 
 def _main(tool: Tool) -> int:
+    gc.freeze()  # Modules are no garbage, and the exit would scan them all.
     usage = f"Usage: ql3-{tool.noun} run --command-file /absolute/private-command.json"
     match sys.argv[1:]:
         case ["--help" | "-h"]:

@@ -1,5 +1,6 @@
 """The `ql3` command. A subcommand's module is imported only when it is called."""
 
+import gc
 import importlib
 import os
 import sys
@@ -73,12 +74,14 @@ def ql3() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # Modules are no garbage. Scanning them, above all at the exit, takes a sixth of a command's time.
     session = Session()
     try:
         try:
             ql3(prog_name="ql3", obj=session)
         finally:
             session.close()
+            gc.freeze()
     except Ql3Error as error:
         _fail(session, error.code, str(error))
     except OSError as error:

@@ -53,4 +53,4 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
 def export(session: Session) -> None:
     """Print the Tasks as a file for `ql3 apply`. It holds no Variable's value."""
     document = manifest.document(session.client.every(manifests.export, PageRequest()))
-    session.show(document, lambda: [manifest.to_yaml(document).rstrip("\n")])
+    session.show(document, lambda: manifest.yaml_pieces(document))

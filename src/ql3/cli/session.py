@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from functools import cached_property
 from typing import Any, TypeVar
@@ -56,6 +56,10 @@ class Session:
         if self.settings.timezone:
             with about("the setting timezone"):
                 return zones.canonical(self.settings.timezone)
+        # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
+        if not os.environ.get("TZ") and os.path.exists(target := os.path.realpath("/etc/localtime")):
+            with suppress(Invalid):
+                return zones.canonical(target.partition("/zoneinfo/")[2])
         from tzlocal import get_localzone_name
 
         try:

@@ -1,5 +1,6 @@
 """`ql3 trigger`."""
 
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -84,6 +85,7 @@ def repin(session: Session, trigger_id: str | None, everything: bool) -> None:
     """Make a stale Trigger fire again, with its Task's current revision."""
     if everything == (trigger_id is not None):
         raise click.UsageError("Give an id, or --all.")
+    gc.disable()  # As in `apply`.
     report(session, session.call(triggers.repin, triggers.Repin(trigger_id=trigger_id)))
 
 

@@ -56,6 +56,12 @@ class Expression(NamedTuple):
     """Six fields, seconds first, in the spelling that cronsim reads."""
     warnings: tuple[str, ...]
 
+    @property
+    def surely_fires(self) -> bool:
+        """Every day comes in some month, and so does every weekday. For any other case it takes a search."""
+        day, month, weekday = self.fields[3:]
+        return month == "*" and "*" in (day, weekday)
+
 
 def expand_macro(text: str) -> str:
     return MACROS.get(text.strip().lower(), text)
@@ -77,21 +83,24 @@ def parse(text: str) -> Expression:
             "with seconds as an optional sixth in front"
         )
     six = ["0", *words][-6:]
-    warnings: list[str] = []
-    fields = tuple(_field(field, word, warnings) for field, word in zip(FIELDS, six, strict=True))
+    fields, doubts = zip(*map(_field, FIELDS, six), strict=True)
+    warnings = [text for each in doubts for text in each]
     if six[0] == "*" and six[1:3] != ["*", "*"]:
         warnings.append("the first of six fields is seconds, so this fires every second while the rest match")
     return Expression(" ".join(words), fields, tuple(warnings))
 
 
-def _field(field: Field, word: str, warnings: list[str]) -> str:
+@lru_cache(maxsize=512)
+def _field(field: Field, word: str) -> tuple[str, tuple[str, ...]]:
+    """Its spelling and its warnings. Even where all expressions differ, few of their fields do."""
     if word == "*" or (word == "?" and field in (DAY, WEEKDAY)):
-        return "*"
+        return "*", ()
     if stray := _STRAY.search(word):
         raise Invalid(f"{field.name} field: {stray[0]!r} is not allowed; use ASCII digits, letters and * , - / #")
     if len(word) > 128:
         raise Invalid(f"{field.name} field: over 128 characters; shorten the list with ranges such as 1-5")
-    return ",".join(_item(field, item, warnings) for item in word.upper().split(","))
+    warnings: list[str] = []
+    return ",".join(_item(field, item, warnings) for item in word.upper().split(",")), tuple(warnings)
 
 
 def _item(field: Field, item: str, warnings: list[str]) -> str:

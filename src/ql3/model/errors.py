@@ -1,8 +1,5 @@
 """Every failure that ql3 expects. Codes are stable; messages say how to mend the cause."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 
 class Ql3Error(Exception):
     code = "FAILED"
@@ -101,10 +98,15 @@ HTTP_STATUS: dict[type[Ql3Error], int] = {
 """A class stands before its base."""
 
 
-@contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Prefix a refusal with the field, Task or file that it concerns."""
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(f"{subject}: {error}", error.code) from None
+class about:
+    """Prefix a refusal with the field, Task or file that it concerns. A generator would cost three times as much."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Invalid):
+            raise Invalid(f"{self._subject}: {error}", error.code) from None

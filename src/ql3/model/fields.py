@@ -1,6 +1,7 @@
 """The base of every struct, and the checks that fields share. Sizes are UTF-8 bytes."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -31,6 +32,11 @@ _SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}")
 
 class Record(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """Closed, with camelCase keys."""
+
+
+def pages(items: list[T], size: int = 8 * PAGE) -> Iterator[list[T]]:
+    """So that what is derived from a long list is never held all at once."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def convert(value: object, kind: type[T], *, strict: bool = True) -> T:
@@ -64,6 +70,8 @@ def describe(error: msgspec.MsgspecError) -> str:
 
 def whole_numbers(value: Any) -> Any:
     """JSON as JavaScript reads it, where `2.0` and `6e4` are integers."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):

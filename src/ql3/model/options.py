@@ -38,23 +38,26 @@ class Timing(Record, kw_only=True):
     misfire: Misfire | UnsetType = UNSET
 
     def specs(self) -> list[Spec]:
-        misfire = {"misfirePolicy": self.misfire or "skip"}
+        misfire = self.misfire or "skip"
         if self.cron and not self.timezone:
             raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
         if self.timezone and not self.cron:
             with about("timezone"):
                 zones.canonical(self.timezone)
-        with about("every"):
-            intervals = [_duration(text, SECOND, YEAR) for text in self.every or ()]
-            if any(ms % SECOND for ms in intervals):
-                raise Invalid("use whole seconds")
-        return [
-            *(Spec(CRON, {"expression": text, "timezone": self.timezone, **misfire}) for text in self.cron or ()),
-            *(Spec(INTERVAL, {"everyMs": ms, **misfire}) for ms in intervals),
-            *([Spec(BOOT, {})] if self.boot else []),
-            *(Spec(AFTER, {"taskId": task_id, "on": "success"}) for task_id in self.after or ()),
-            *(Spec(AFTER, {"taskId": task_id, "on": "failure"}) for task_id in self.after_failure or ()),
-        ]
+        specs = []
+        for text in self.cron or ():
+            specs.append(Spec(CRON, {"expression": text, "timezone": self.timezone, "misfirePolicy": misfire}))
+        for text in self.every or ():
+            with about("every"):
+                if (ms := _duration(text, SECOND, YEAR)) % SECOND:
+                    raise Invalid("use whole seconds")
+            specs.append(Spec(INTERVAL, {"everyMs": ms, "misfirePolicy": misfire}))
+        if self.boot:
+            specs.append(Spec(BOOT, {}))
+        for on, task_ids in (("success", self.after), ("failure", self.after_failure)):
+            for task_id in task_ids or ():
+                specs.append(Spec(AFTER, {"taskId": task_id, "on": on}))
+        return specs
 
     @classmethod
     def of(cls, spec: Spec) -> Self:

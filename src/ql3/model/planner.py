@@ -211,4 +211,7 @@ class Planner:
             raise Invalid(f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project")
         self._trigger_ids.add(trigger_id)
         schedule = self.schemas.schedules.read(spec) if on else None
+        keeps_cursor = current and current.head.state == "active" and action == "repin"
+        if schedule and trigger.enabled and not keeps_cursor:
+            schedule.calendar.after(self.now_ms)  # A cron calendar remembers it, so the write lock waits for no search.
         self.plan.triggers.append(TriggerChange(trigger, trigger.seal(), action, on and not pin.enabled, schedule))

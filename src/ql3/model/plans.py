@@ -39,7 +39,7 @@ class TriggerChange(msgspec.Struct):
     action: Action
     resumes: bool = False
     schedule: Schedule | None = None
-    """Read while planning, and so already holding its next due time: the write lock is held for less long."""
+    """Read while planning, and already holding its next due time if that is needed."""
 
     def summary(self) -> Change:
         return Change("trigger", self.trigger.trigger_id, self.action, self.trigger.revision)

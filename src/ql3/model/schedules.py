@@ -106,7 +106,7 @@ def _normalize_cron(config: Config, now_ms: int) -> Config:
         parsed.timezone = zones.canonical(parsed.timezone)
     with about("expression"):
         cron = _cron(parsed.expression, parsed.timezone)
-        if cron.after(now_ms) is None:
+        if not cron.expression.surely_fires and cron.after(now_ms) is None:
             raise Invalid(f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields")
     parsed.expression = cron.expression.stored
     return _config(parsed)

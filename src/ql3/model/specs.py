@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -41,16 +42,17 @@ class Budget(NamedTuple):
                 raise Invalid(f"spec.config holds more than {self.nodes} values")
             if depth > self.depth:
                 raise Invalid(f"spec.config is nested more than {self.depth} deep")
-            level = [child for value in level for child in self._children(value)]
+            values, level = level, []
+            for value in values:
+                if isinstance(value, str):
+                    check_size("a value in spec.config", value, self.string, 0)
+                elif isinstance(value, (dict, list)):
+                    level += self._children(value)
             depth += 1
         if len(msgspec.json.encode(spec)) > self.size:
             raise Invalid(f"spec takes more than {self.size:,} bytes")
 
-    def _children(self, value: object) -> Iterable[Any]:
-        if isinstance(value, str):
-            check_size("a value in spec.config", value, self.string, least=0)
-        if not isinstance(value, dict | list):
-            return ()
+    def _children(self, value: Config | list[Any]) -> Iterable[Any]:
         if len(value) > self.entries:
             raise Invalid(f"a list or object in spec.config has more than {self.entries} entries")
         if isinstance(value, list):
@@ -60,12 +62,15 @@ class Budget(NamedTuple):
         return value.values()
 
 
-TASK_BUDGET = Budget(65_536, 1024, 12, 256, 16_384, lambda key: check_text("a key in spec.config", key, 128))
-TRIGGER_BUDGET = Budget(16_384, 512, 8, 128, 4096, lambda key: check_id("a key in spec.config", key))
+# All specs of a schema have the same few keys, so what is known of a key is kept.
+TASK_BUDGET = Budget(65_536, 1024, 12, 256, 16_384, lru_cache(lambda key: check_text("a key in spec.config", key, 128)))
+TRIGGER_BUDGET = Budget(16_384, 512, 8, 128, 4096, lru_cache(lambda key: check_id("a key in spec.config", key)))
 
 
 def canonical(value: Any) -> Any:
     """`value` with its keys in the order in which JavaScript writes a sorted object."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: canonical(value[key]) for key in sorted(value, key=_key_order)}
     if isinstance(value, list):
@@ -77,6 +82,7 @@ def canonical(value: Any) -> Any:
     return value
 
 
+@lru_cache
 def _key_order(key: str) -> tuple[int, int | bytes]:
     if key.isdigit() and key.isascii() and str(int(key)) == key and int(key) < 2**32 - 1:
         return 0, int(key)

@@ -1,7 +1,7 @@
 """The file for `ql3 apply`, read and written."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,7 @@ import yaml
 from ql3.admin.catalog import TaskRevision
 from ql3.admin.manifests import MAX_TASKS, Declared, Manifest
 from ql3.model.errors import Invalid, about
-from ql3.model.fields import convert
+from ql3.model.fields import convert, pages
 from ql3.model.options import TaskOptions
 from ql3.sources import documents, text
 
@@ -117,6 +117,13 @@ def diff(old: TaskRevision, new: TaskRevision) -> list[str]:
     return list(
         unified_diff(lines(old), lines(new), f"revision {old.revision}", f"revision {new.revision}", lineterm="")
     )
+
+
+def yaml_pieces(whole: dict[str, Any]) -> Iterator[str]:
+    """A `document`, a page of Tasks at a time: PyYAML's tree of a Task takes several times the Task's memory."""
+    yield "tasks:" if whole["tasks"] else "tasks: {}"
+    for page in pages(list(whole["tasks"].items())):
+        yield to_yaml({"tasks": dict(page)}).removeprefix("tasks:\n").rstrip("\n")
 
 
 def to_yaml(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from contextlib import suppress
 from itertools import groupby
 
 from ql3.model import cron_syntax, schedules
@@ -10,7 +10,6 @@ from ql3.model.adoption import TaskRow
 from ql3.model.cron_syntax import MACROS
 from ql3.model.errors import Invalid
 from ql3.model.options import Timing
-from ql3.model.units import DAY
 
 
 def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
@@ -25,14 +24,16 @@ def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
     elif word.startswith("@"):
         raise Invalid(f"{word} is no macro; use @reboot, {', '.join(MACROS)} or five fields")
     expression = " ".join(_compacted(row, field) for field in MACROS.get(word, text).split())
-    if _fires(expression, zone, now_ms // DAY * DAY):
+    if _fires(expression, zone, now_ms):
         row.timings.append(Timing(cron=[expression], timezone=zone))
     else:
         row.judge("translated", f"{text.strip()} never fires, so it becomes no Trigger")
 
 
-@lru_cache(maxsize=4096)
 def _fires(expression: str, zone: str, now_ms: int) -> bool:
+    with suppress(Invalid):
+        if cron_syntax.parse(expression).surely_fires:
+            return True
     try:
         schedules.SCHEDULES.normalize(Timing(cron=[expression], timezone=zone).specs()[0], now_ms)
     except Invalid as error:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ql3.model.admission import clock_stepped_back
 from ql3.model.definitions import Schemas, Task, Trigger
 from ql3.model.errors import Conflict, Invalid, NotFound, RepinUndecided
+from ql3.model.fields import pages
 from ql3.model.findings import Finding
 from ql3.model.heads import CurrentTrigger, TaskHead, TriggerHead, TriggerState, schedule_of
 from ql3.model.plans import Plan, TaskChange, TriggerChange
@@ -34,17 +35,17 @@ class _Application:
 
     def run(self) -> list[str]:
         db = self.db
-        rows = [self._advance_task(change) for change in self.plan.tasks]
-        db.insert_rows("task_revisions", f"project_id, task_id, revision, {_REVISION}", rows)
+        for tasks in pages(self.plan.tasks):
+            rows = [self._advance_task(change) for change in tasks]
+            db.insert_rows("task_revisions", f"project_id, task_id, revision, {_REVISION}", rows)
         db.upsert("tasks", "project_id, task_id", [self.tasks[key] for key in sorted(self.changed)])
 
-        keys = [(change.trigger.project_id, change.trigger.trigger_id) for change in self.plan.triggers]
-        stored = definitions.triggers(db, keys)
-        rows = [
-            self._advance_trigger(each, stored.get(key)) for key, each in zip(keys, self.plan.triggers, strict=True)
-        ]
         names = f"project_id, trigger_id, revision, task_id, task_revision, {_REVISION}"
-        db.insert_rows("trigger_revisions", names, rows)
+        for triggers in pages(self.plan.triggers):
+            keys = [(change.trigger.project_id, change.trigger.trigger_id) for change in triggers]
+            stored = definitions.triggers(db, keys)
+            rows = [self._advance_trigger(each, stored.get(key)) for key, each in zip(keys, triggers, strict=True)]
+            db.insert_rows("trigger_revisions", names, rows)
 
         stale = self._fence()
         definitions.save_trigger_heads(db, self.trigger_heads.values())
