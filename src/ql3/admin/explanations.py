@@ -1,5 +1,6 @@
 """`why`: what became of a due time, read from Runs, Skips and the history of revisions."""
 
+from collections.abc import Iterator
 from datetime import tzinfo
 
 from ql3.admin import triggers
@@ -15,6 +16,7 @@ from ql3.model.runs import Run
 from ql3.model.schedules import BOOT_EVENT, awaited_task
 from ql3.model.units import YEAR
 from ql3.store import definitions, health, logs, nodes, runs, schema, skips
+from ql3.store.database import Key
 
 _LOG_TAIL = 8192
 
@@ -96,7 +98,8 @@ def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Findin
 def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     """The fate of a Trigger's last due time up to `at_ms`, if it had one."""
     key = call.key(head.trigger_id)
-    due_ms, trigger = _last_due(call, head, at_ms)
+    last_ms, trigger = last_due(call, head, at_ms)
+    due_ms = last_ms if trigger else None
     run, skip = runs.of_trigger(call.db, key, at_ms), next(iter(skips.of_trigger(call.db, key, at_ms)), None)
     if due_ms is None:  # An event has no calendar, so its due times are those on record.
         known = [run.scheduled_for_ms if run else None, min(skip.last_ms, at_ms) if skip else None, head.next_at_ms]
@@ -111,22 +114,39 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, project=head.project_id, next=due_ms)
 
 
-def _last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int | None, Trigger | None]:
-    """A due time belongs to the newest revision that took effect before it."""
+def last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int, Trigger | None]:
+    """A due time belongs to the newest revision that took effect before it.
+
+    Without a revision, the time is only how far back no calendar has one.
+    """
     key = call.key(head.trigger_id)
     (newest,) = definitions.revisions(call.db, Trigger, key)
     if clock_stepped_back(newest.effective_at_ms, call.now_ms):  # It is in force, but nothing tells since when.
-        return None, None
-    for revision in definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE):
-        schedule = schedule_of(revision.stored, call.schemas)
-        if not schedule or schedule.event:
+        return at_ms, None
+    spec, due_ms = None, None
+    for revision in _revisions(call, key, at_ms):
+        if not (trigger := revision.stored.intact()):
             break
-        trigger, due_ms = revision.stored.read(), schedule.calendar.before(at_ms + 1)
+        if trigger.spec != spec or (due_ms or 0) > at_ms:  # A repin leaves the answer as it was.
+            schedule = schedule_of(revision.stored, call.schemas)
+            if not schedule or schedule.event:
+                break
+            spec, due_ms = trigger.spec, schedule.calendar.before(at_ms + 1)
         removed = head.state == "removed" and trigger.revision == head.revision
         if due_ms is not None and due_ms > revision.effective_at_ms and not removed:
             return due_ms, trigger
         at_ms = min(at_ms, revision.effective_at_ms)
-    return None, None
+    return at_ms, None
+
+
+def _revisions(call: Call, key: Key, before_ms: int) -> Iterator[definitions.Revision[Trigger]]:
+    """Newest first. The first one is nearly always enough."""
+    for first in definitions.revisions(call.db, Trigger, key, effective_before_ms=before_ms):
+        yield first
+        older = first.stored.identity[2] - 1
+        yield from definitions.revisions(
+            call.db, Trigger, key, at_most=older, effective_before_ms=before_ms, limit=PAGE - 1
+        )
 
 
 def _unadmitted(call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: int) -> str:
@@ -185,5 +205,5 @@ def of_run(call: Call, run: Run) -> Finding:
     if run.exclusive and ahead:
         return say("behind_run", other=ahead[0])
     slots = sum(node.concurrency for node in fitting)
-    full = health.unfinished_counts(call.db, None).get("running", 0) >= slots
+    full = health.running_count(call.db, None) >= slots
     return say("behind_slots", slots=slots) if full else say("starting")

@@ -40,7 +40,7 @@ def status(call: Call, request: Worded) -> Status:
     db, project_id, zone = call.db, call.project_id, request.zone()
     serving = nodes.serving(db, call.deployment)
     total, enabled = health.task_counts(db, project_id)
-    unfinished, stopped = health.unfinished_counts(db, project_id), health.stopped_counts(db, project_id)
+    running, stopped = health.running_count(db, project_id), health.stopped_counts(db, project_id)
     next_at_ms = next((head.next_at_ms for head in health.upcoming(db, project_id, 1)), None)
     problems = _problems(call)
     if not serving and enabled:
@@ -50,7 +50,6 @@ def status(call: Call, request: Worded) -> Status:
     if call.deployment.clustered:
         silent = [node for node in nodes.every(db) if node.lease_until_ms <= call.now_ms and not node.draining]
         problems += [Finding.of("node_down", node=node.name, since=node.lease_until_ms) for node in silent[:_SHOWN]]
-    running = unfinished.get("running", 0)
     return Status(
         *(
             not problems,
@@ -61,7 +60,7 @@ def status(call: Call, request: Worded) -> Status:
             max(stopped.get("damaged", 0), sum(each.code == "now_damaged" for each in problems)),
         ),
         running=running,
-        waiting=sum(unfinished.values()) - running,
+        waiting=health.unfinished_count(db, project_id) - running,
         next_at_ms=next_at_ms,
         problems=[finding.worded(zone) for finding in problems],
     )

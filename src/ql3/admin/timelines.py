@@ -100,12 +100,14 @@ def _idle_spans(call: Call, head: TriggerHead, since_ms: int, until_ms: int, lim
     # A stretch is judged at its own end, even beyond the cursor. Otherwise the next page would list it again.
     edges = {call.now_ms}.union(*(_revised_at(call, head, before_ms) for before_ms in {call.now_ms, until_ms}))
     spans: list[Occasion] = []
+    last_due_ms = call.now_ms
     for end_ms, start_ms in pairwise(sorted(edges, reverse=True)):
         if len(spans) > limit or end_ms < since_ms:
             break
-        if start_ms >= until_ms:
+        if start_ms >= min(until_ms, last_due_ms):
             continue
-        found = explanations.explain(call, head, end_ms)
+        last_due_ms, _ = explanations.last_due(call, head, end_ms)  # Many edits may lie between two due times.
+        found = explanations.explain(call, head, end_ms) if last_due_ms > start_ms else None
         if found and found.code in _STATES_WITHOUT_ROWS and (due_ms := found.due_at_ms or 0) > start_ms:
             unreached = found.code in ("damaged", "no_daemon") and head.next_at_ms
             spans.append(Occasion(min(unreached or start_ms, due_ms), due_ms, found))

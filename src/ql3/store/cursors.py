@@ -98,8 +98,7 @@ def awaiting(db: Database, events: Iterable[Key]) -> list[TriggerHead]:
     """The active Triggers that wait for any of these (Project, event) pairs."""
     return db.select(
         TriggerHead,
-        "FROM {keys} CROSS JOIN triggers t {by triggers_awaiting}"
-        " WHERE t.project_id = k.project_id AND t.event = k.id AND t.state = 'active'",
+        "FROM {keys} {join_keys triggers event triggers_awaiting} WHERE t.state = 'active'",
         list(set(events)),
     )
 

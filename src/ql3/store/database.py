@@ -7,6 +7,7 @@ Statements take `?` parameters, and a list is passed as JSON. They may use these
     {numbers}       a parameter of integers, as a subquery
     {utf8 column}   a text column's raw bytes, which a damaged row may not hold as UTF-8
     {by index}      the index to use, where SQLite would guess wrong for want of statistics
+    {join_keys table column index}    after {keys}: the rows t whose Project and column are a key, by a partial index
     {ilike}         LIKE, whatever the case of ASCII letters
     {for_share}, {for_update}, {skip_locked}    row locks on the table with the alias t
 
@@ -30,6 +31,10 @@ Row = tuple[Any, ...]
 Key = tuple[str, str]
 Clock = Callable[[], int]
 S = TypeVar("S", bound=msgspec.Struct)
+
+_PLAIN_MACROS = {
+    "join_keys": "CROSS JOIN {0} t INDEXED BY {words[1]} ON t.project_id = k.project_id AND t.{words[0]} = k.id"
+}
 
 
 def system_clock() -> int:
@@ -109,7 +114,8 @@ class Database(ABC):
     @classmethod
     @cache
     def expand(cls, sql: str) -> str:
-        return re.sub(r"\{(\w+) ?([\w.]*) ?(.*?)\}", lambda m: cls.MACROS[m[1]].format(m[2], m[3]), sql)
+        macros = {**_PLAIN_MACROS, **cls.MACROS}
+        return re.sub(r"\{(\w+) ?([\w.]*) ?(.*?)\}", lambda m: macros[m[1]].format(m[2], m[3], words=m[3].split()), sql)
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:

@@ -18,14 +18,15 @@ _TRIGGERS = f"""SELECT {columns(TriggerHead, "t")}, {{utf8 r.content}}, r.conten
     CROSS JOIN trigger_revisions r
     WHERE (r.project_id, r.trigger_id, r.revision) = (t.project_id, t.trigger_id, t.revision)"""
 _BY_KEYS = "{keys} CROSS JOIN"
+STOPPED = ("damaged", "stale")
 
 TaskFilter = Literal["current", "enabled", "disabled", "archived", "stopped", "all"]
 _TASK_FILTERS: dict[TaskFilter, str] = {
     "current": "NOT t.archived",
-    "enabled": "t.enabled",
+    "enabled": "t.archived = FALSE AND t.enabled = TRUE",
     "disabled": "t.archived = FALSE AND t.enabled = FALSE",
     "archived": "t.archived = TRUE AND t.enabled = FALSE",
-    "stopped": "t.task_id IN (SELECT task_id FROM triggers WHERE state = 'stale' OR state = 'damaged')",
+    "stopped": "TRUE",
     "all": "TRUE",
 }
 
@@ -67,18 +68,23 @@ def task_page(
     text: str = "",
     label: str = "",
 ) -> list[CurrentTask]:
-    heads = "tasks t {by tasks_by_state}" if only in ("disabled", "archived") else "tasks t"
-    # Hiding the cursor from the planner makes it start from the few stopped Triggers, rather than walk all Tasks.
-    position = "t.task_id || ''" if only == "stopped" else "t.task_id"
-    sql = _TASKS % heads + f" AND t.project_id = ? AND {position} > ? AND {_TASK_FILTERS[only]}"
-    patterns = []
+    wanted, patterns = _TASK_FILTERS[only], []
     if text:
-        sql += r" AND (t.task_id {ilike} ? ESCAPE '\' OR t.name {ilike} ? ESCAPE '\')"
+        wanted += r" AND (t.task_id {ilike} ? ESCAPE '\' OR t.name <> t.task_id AND t.name {ilike} ? ESCAPE '\')"
         patterns += [containing(text)] * 2
     if label:
-        sql += " AND replace(t.labels, ?, '') <> t.labels"  # LIKE ignores case on SQLite alone.
+        wanted += " AND replace(t.labels, ?, '') <> t.labels"  # LIKE ignores case on SQLite alone.
         patterns.append(f"\n{label}\n" if "=" in label else f"\n{label}=")
-    return [_task(row) for row in db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, after, *patterns, limit)]
+    parameters = project_id, after, *patterns, limit
+    if only == "stopped":
+        sql = f"""SELECT DISTINCT s.task_id FROM triggers s {{by triggers_stopped}} CROSS JOIN tasks t
+            WHERE s.state = '%s' AND s.project_id = ? AND s.task_id > ?
+                AND t.project_id = s.project_id AND t.task_id = s.task_id AND {wanted} ORDER BY s.task_id LIMIT ?"""
+        keys = sorted({(project_id, row[0]) for state in STOPPED for row in db.query(sql % state, *parameters)})[:limit]
+        return [each for _, each in sorted(tasks(db, keys).items())]
+    heads = "tasks t" if only in ("current", "all") else "tasks t {by tasks_by_state}"
+    sql = _TASKS % heads + f" AND t.project_id = ? AND t.task_id > ? AND {wanted} ORDER BY t.task_id LIMIT ?"
+    return [_task(row) for row in db.query(sql, *parameters)]
 
 
 def containing(text: str) -> str:
@@ -86,8 +92,15 @@ def containing(text: str) -> str:
 
 
 def tasks_from(db: Database, project_id: str, *sources: str) -> list[CurrentTask]:
-    sql = _TASKS % "tasks t" + " AND t.project_id = ? AND t.source IN {texts} ORDER BY t.task_id"
-    return [_task(row) for row in db.query(sql, project_id, list(sources))]
+    sql = "SELECT project_id, task_id FROM tasks WHERE project_id = ? AND source = ?"
+    keys = [key for source in sources for key in db.query(sql, project_id, source)]
+    return [each for _, each in sorted(tasks(db, keys).items())]
+
+
+def count_from(db: Database, project_id: str, source: str) -> int:
+    """Of those that are not archived."""
+    sql = "SELECT count(*) FROM tasks WHERE project_id = ? AND source = ? AND archived = FALSE"
+    return int(db.value(sql, project_id, source))
 
 
 def tasks_named(db: Database, project_id: str, prefix: str, limit: int = 2**31) -> list[CurrentTask]:

@@ -3,6 +3,8 @@
 from ql3.model.heads import TriggerHead
 from ql3.model.runs import Run, Skip
 from ql3.store.database import Database
+from ql3.store.definitions import STOPPED
+from ql3.store.runs import RUNNING
 
 
 def task_counts(db: Database, project_id: str) -> tuple[int, int]:
@@ -12,21 +14,36 @@ def task_counts(db: Database, project_id: str) -> tuple[int, int]:
     return enabled + disabled, enabled
 
 
-def unfinished_counts(db: Database, project_id: str | None) -> dict[str, int]:
-    sql = """SELECT state, count(*) FROM runs {by runs_unfinished}
-        WHERE finished_at_ms IS NULL AND project_id = coalesce(?, project_id) GROUP BY state"""
-    return dict(db.query(sql, project_id))
+_UNFINISHED = "FROM runs {by runs_unfinished} WHERE finished_at_ms IS NULL AND project_id = ?"
 
 
-_STOPPED = "FROM triggers t {by triggers_stopped} WHERE (state = 'stale' OR state = 'damaged') AND project_id = ?"
+def running_count(db: Database, project_id: str | None) -> int:
+    return int(db.value(f"SELECT count(*) {RUNNING} AND t.project_id = coalesce(?, t.project_id)", project_id))
+
+
+def unfinished_count(db: Database, project_id: str) -> int:
+    """From the index alone. To tell the states apart, `unfinished_counts` has to read each Run."""
+    return int(db.value(f"SELECT count(*) {_UNFINISHED}", project_id))
+
+
+def unfinished_counts(db: Database, project_id: str) -> dict[str, int]:
+    sql = f"SELECT count(*) {_UNFINISHED} AND state = 'retry_wait'"
+    counts = {"running": running_count(db, project_id), "retry_wait": db.value(sql, project_id)}
+    counts["queued"] = unfinished_count(db, project_id) - sum(counts.values())
+    return {state: count for state, count in counts.items() if count}
+
+
+_STOPPED = "FROM triggers t {by triggers_stopped} WHERE project_id = ? AND "
 
 
 def stopped_counts(db: Database, project_id: str) -> dict[str, int]:
-    return dict(db.query(f"SELECT state, count(*) {_STOPPED} GROUP BY state", project_id))
+    counts = {state: db.value(f"SELECT count(*) {_STOPPED} state = '{state}'", project_id) for state in STOPPED}
+    return {state: count for state, count in counts.items() if count}
 
 
 def stopped_triggers(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
-    return db.select(TriggerHead, f"{_STOPPED} ORDER BY state LIMIT ?", project_id, limit)
+    rest = f"{_STOPPED} (state = 'stale' OR state = 'damaged') ORDER BY state LIMIT ?"
+    return db.select(TriggerHead, rest, project_id, limit)
 
 
 def upcoming(db: Database, project_id: str, limit: int) -> list[TriggerHead]:

@@ -25,10 +25,6 @@ _BULK = 100
 # The statements are written as chains of index look-ups, and must stay so whatever the statistics say.
 _PLANNING = """SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"""
-# A partial index that was all but empty before a burst looks cheaper to walk whole than to search for each key.
-# A lateral subquery leaves no such choice. Its ORDER BY keeps it one, yet lets the index's own condition in.
-_KEYS_BY_INDEX = re.compile(r"JOIN (\w+ t) \{by \w+\}\s+WHERE (t\.project_id = k\.project_id AND t\.\w+ = k\.id) AND")
-_EACH_KEY = r"JOIN LATERAL (SELECT * FROM \1 WHERE \2 ORDER BY 0 + 0) t WHERE"
 
 _REFUSE = """
 CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql
@@ -44,6 +40,10 @@ class Postgres(Database):
         "numbers": "(SELECT jsonb_array_elements_text(?::jsonb)::bigint)",
         "utf8": "convert_to({0}, 'UTF8')",
         "by": "",
+        # A partial index that was all but empty before a burst looks cheaper to walk whole than to search for each key.
+        # A lateral subquery leaves no such choice. Its ORDER BY keeps it one, yet lets the index's own condition in.
+        "join_keys": "CROSS JOIN LATERAL (SELECT * FROM {0} WHERE project_id = k.project_id AND {words[0]} = k.id"
+        " ORDER BY 0 + 0) t",
         "ilike": "ILIKE",
         "for_share": "FOR SHARE OF t",
         "for_update": "FOR NO KEY UPDATE OF t",
@@ -160,7 +160,7 @@ class Postgres(Database):
 
 @cache
 def _statement(sql: str) -> bytes:
-    sql = _KEYS_BY_INDEX.sub(_EACH_KEY, sql).replace(" IN {numbers}", " = ANY(ARRAY{numbers})")
+    sql = sql.replace(" IN {numbers}", " = ANY(ARRAY{numbers})")
     return Postgres.expand(sql).replace("%", "%%").replace("?", "%s").encode()
 
 

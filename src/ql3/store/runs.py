@@ -10,10 +10,14 @@ from ql3.model.fields import Record
 from ql3.model.runs import ActiveRun, Attempt, NewRun, Run, RunState, StopReason
 from ql3.store.database import Database, Key, build, columns
 
-_UNFINISHED = """FROM {keys} CROSS JOIN runs t {by runs_unfinished}
-    WHERE t.project_id = k.project_id AND t.task_id = k.id AND t.finished_at_ms IS NULL"""
-_LATEST = """FROM {keys} CROSS JOIN runs t WHERE t.run_id IN (SELECT run_id FROM runs {by runs_of_task}
-    WHERE project_id = k.project_id AND task_id = k.id ORDER BY run_id DESC LIMIT ?)"""
+_UNFINISHED = "FROM {keys} {join_keys runs task_id runs_unfinished} WHERE t.finished_at_ms IS NULL"
+_LATEST = """FROM {keys} CROSS JOIN runs t {by runs_of_task} WHERE t.project_id = k.project_id AND t.task_id = k.id
+    AND t.run_id > coalesce((SELECT run_id FROM runs {by runs_of_task}
+        WHERE project_id = k.project_id AND task_id = k.id ORDER BY run_id DESC LIMIT 1 OFFSET ?), 0)"""
+RUNNING = (
+    "FROM attempts a {by attempts_running} CROSS JOIN runs t WHERE a.finished_at_ms IS NULL AND t.run_id = a.run_id"
+)
+_RECENT = 1000
 
 
 class RunMark(Record):
@@ -72,18 +76,31 @@ def get(db: Database, project_id: str, run_id: int) -> Run:
 def page(
     db: Database, project_id: str, task_id: str | None, state: RunState | None, before: int, limit: int
 ) -> list[Run]:
-    """Newest first."""
-    # Hiding the Project from the planner makes it walk the primary key, which is already in order.
-    rest, parameters = "FROM runs t WHERE project_id || '' = ?", [project_id]
-    if state in ("queued", "running", "retry_wait"):
-        rest = "FROM runs t {by runs_unfinished} WHERE finished_at_ms IS NULL AND project_id = ?"
-    elif task_id is not None:
-        rest = "FROM runs t {by runs_of_task} WHERE project_id = ?"
-    for column, value in (("task_id", task_id), ("state", state)):
-        if value is not None:
-            rest += f" AND {column} = ?"
-            parameters.append(value)
-    return db.select(Run, f"{rest} AND run_id < ? ORDER BY run_id DESC LIMIT ?", *parameters, before, limit)
+    """Newest first. A state that is common fills the page from the recent Runs, and a rare one has a short index."""
+    # Hiding a column from the planner keeps it off that column's indexes. The primary key is already in order.
+    hidden = "t.project_id || '' = ?" + " AND t.task_id || '' = ?" * (task_id is not None)
+    own = "t.project_id = ?" + " AND t.task_id = ?" * (task_id is not None)
+    scope = [project_id] if task_id is None else [project_id, task_id]
+    walk = f"FROM runs t WHERE {hidden}" if task_id is None else f"FROM runs t {{by runs_of_task}} WHERE {own}"
+    newest = "AND t.run_id < ? ORDER BY t.run_id DESC LIMIT ?"
+    if state is None:
+        return db.select(Run, f"{walk} {newest}", *scope, before, limit)
+    floor = (
+        0 if state == "succeeded" else db.value(f"SELECT t.run_id {walk} {newest} OFFSET ?", *scope, before, 1, _RECENT)
+    )
+    found = db.select(
+        Run, f"{walk} AND t.state || '' = ? AND t.run_id >= ? {newest}", *scope, state, floor or 0, before, limit
+    )
+    if not floor or len(found) == limit:
+        return found
+    if state == "running":
+        rare = f"{RUNNING} AND {hidden}"
+    elif state in ("queued", "retry_wait"):
+        rare = f"FROM runs t {{by runs_unfinished}} WHERE t.finished_at_ms IS NULL AND {own}"
+        newest = newest.replace("t.run_id", "t.run_id + 0")
+    else:
+        rare = f"FROM runs t WHERE {hidden}"
+    return found + db.select(Run, f"{rare} AND t.state = ? {newest}", *scope, state, floor, limit - len(found))
 
 
 def latest(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key, list[Run]]:

@@ -13,6 +13,7 @@ from ql3.admin.operation import Call
 from ql3.model.access import Assurance
 from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid, NotFound
+from ql3.model.fields import MAX_INTEGER
 from ql3.model.heads import CurrentTask
 from ql3.model.options import TaskOptions
 from ql3.model.planner import is_on
@@ -85,20 +86,33 @@ def _ids(call: Call, numbers: list[int]) -> list[str]:
     return [each.head.task_id for each in rows.crons(call, numbers)]
 
 
-def _listed(call: Call, text: str) -> list[str]:
-    return list(filter(rows.is_cron, serials.listed(call.db, call.project_id, text)))
-
-
 @route("GET /crons", "task.update")
 def search(call: Call, query: Listing) -> Row:
     prefix, colon, rest = query.text.strip().partition(":")
     columns, text = ([_SEARCHED[prefix]], rest) if colon and prefix in _SEARCHED else (_SEARCHED.values(), query.text)
-    page = slice((query.page - 1) * query.size, query.page * query.size) if query.page and query.size else slice(None)
-    task_ids = _listed(call, text := text.strip())
-    if not text:
-        return {"data": list(rows.of_tasks(call, task_ids[page])), "total": len(task_ids)}
-    found = [row for row in rows.of_tasks(call, task_ids) if any(text.lower() in str(row[x]).lower() for x in columns)]
-    return {"data": found[page], "total": len(found)}
+    offset, limit = ((query.page - 1) * query.size, query.size) if query.page and query.size else (0, MAX_INTEGER)
+    if text := text.strip():
+        found = _holding(call, text, [*columns])
+        task_ids, total = found[offset : offset + limit], len(found)
+    else:
+        total = serials.count(call.db, call.project_id, rows.NO_CRONS)
+        task_ids = serials.page(call.db, call.project_id, rows.NO_CRONS, min(offset, total), limit)
+    return {"data": list(rows.of_tasks(call, task_ids)), "total": total}
+
+
+def _holding(call: Call, text: str, columns: list[str]) -> list[str]:
+    """Only a Task whose name does not settle it has to be opened."""
+
+    def candidates(in_name: bool) -> list[str]:
+        return list(filter(rows.is_cron, serials.holding(call.db, call.project_id, text, in_name=in_name)))
+
+    named = candidates(in_name=True) if "name" in columns else []
+    if columns == ["name"]:
+        return named
+    anywhere, found = candidates(in_name=False), set(named)
+    unsettled = rows.searchable(call, [each for each in anywhere if each not in found])
+    found.update(task_id for task_id, row in unsettled if any(text.lower() in str(row[x]).lower() for x in columns))
+    return [each for each in anywhere if each in found]
 
 
 @route("GET /crons/{id:int}", "task.update")
@@ -155,9 +169,8 @@ def create(call: Call, body: NewCron) -> Row:
     options.overlap = "allow" if body.allow_multiple_instances else "replace"
     rows.take_turn(call)
     same = options.name, command, next(iter(options.cron or ()), body.schedule.strip())
-    if any(
-        (row["name"], row["command"], row["schedule"]) == same for row in rows.of_tasks(call, _listed(call, command))
-    ):
+    namesakes = list(filter(rows.is_cron, serials.named(call.db, call.project_id, options.name)))
+    if any((row["name"], row["command"], row["schedule"]) == same for _, row in rows.searchable(call, namesakes)):
         raise Duplicate(name=body.name, command=body.command, schedule=body.schedule)
     task_id = f"{re.sub(r'[^0-9A-Za-z_-]+', '', stem)[:32] or 'cron'}-{os.urandom(3).hex()}"
     with rows.adding(call) as adding:

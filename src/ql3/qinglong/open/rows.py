@@ -26,11 +26,12 @@ from ql3.store import audit, definitions, runs, serials
 _FIRST_OWN = 1_000_000
 """An adopted row keeps its id. Any other Task's is its serial beyond this."""
 OWN_KINDS = ("every", "after", "after_failure")
+NO_CRONS = (SUBSCRIPTION, PACKAGES, "trial:")
 _ADOPTED = re.compile(f"{LEGACY}([0-9]{{1,15}})")
 
 
 def is_cron(task_id: str) -> bool:
-    return not task_id.startswith((SUBSCRIPTION, PACKAGES, "trial:"))
+    return not task_id.startswith(NO_CRONS)
 
 
 def numbers(call: Call, task_ids: Iterable[str]) -> dict[str, int]:
@@ -52,10 +53,14 @@ def adding(call: Call) -> Iterator[Call]:
         audit.append(call.db, [inner.event])
 
 
-def subscription_numbers(call: Call) -> dict[str, int]:
-    found = {
-        each.head.task_id: options_of(call, each) for each in definitions.tasks_named(call.db, *call.key(SUBSCRIPTION))
-    }
+def subscription_numbers(call: Call, task_ids: Iterable[str] | None = None) -> dict[str, int]:
+    """Of all subscriptions, or of those among these ids."""
+    if task_ids is None:
+        tasks = definitions.tasks_named(call.db, *call.key(SUBSCRIPTION))
+    else:
+        keys = {call.key(each) for each in task_ids if each.startswith(SUBSCRIPTION)}
+        tasks = [each for each in definitions.tasks(call.db, keys).values() if not each.head.archived]
+    found = {each.head.task_id: options_of(call, each) for each in tasks}
     adopted = {task_id: (options.env or {}).get("ID") or "" for task_id, options in found.items()}
     return numbers(call, found) | {task_id: int(text) for task_id, text in adopted.items() if text.isdecimal()}
 
@@ -126,25 +131,42 @@ def log_path(call: Call, run: Run | None) -> str:
 
 
 def of_tasks(call: Call, task_ids: Iterable[str]) -> Iterator[Row]:
-    pending, subscriptions = iter(task_ids), subscription_numbers(call)
+    pending = iter(task_ids)
     while page := list(islice(pending, PAGE)):
         keys, ids = [call.key(task_id) for task_id in page], numbers(call, page)
         tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
         latest = runs.latest(call.db, keys, 1)
+        subscriptions = subscription_numbers(call, (each.head.source or "" for each in tasks.values()))
         for key in keys:
             row = _row(call, tasks[key], triggers[key], next(iter(latest[key]), None))
             yield {"id": ids[key[1]], "sub_id": subscriptions.get(tasks[key].head.source or ""), **row}
 
 
-def _row(call: Call, task: CurrentTask, triggers: list[CurrentTrigger], run: Run | None) -> Row:
-    head, options, (schedule, *extra) = task.head, options_of(call, task), schedules(triggers)
-    env, labels, began_ms = options.env or {}, options.labels or {}, (run and run.started_at_ms) or 0
+def searchable(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]]:
+    """Only the columns that a search looks at."""
+    for start in range(0, len(task_ids), PAGE):
+        keys = [call.key(task_id) for task_id in task_ids[start : start + PAGE]]
+        tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
+        for key in keys:
+            yield key[1], _stated(tasks[key], options_of(call, tasks[key]), triggers[key])
+
+
+def _stated(task: CurrentTask, options: TaskOptions, triggers: list[CurrentTrigger]) -> Row:
+    schedule, *extra = schedules(triggers)
     return {
-        "name": head.name,
+        "name": task.head.name,
         "command": command_line(options.command or ""),
         "schedule": schedule,
         "extra_schedules": [{"schedule": each} for each in extra] or None,
-        "labels": [value for key, value in labels.items() if key.startswith(TAG)],
+        "labels": [value for key, value in (options.labels or {}).items() if key.startswith(TAG)],
+    }
+
+
+def _row(call: Call, task: CurrentTask, triggers: list[CurrentTrigger], run: Run | None) -> Row:
+    head, options = task.head, options_of(call, task)
+    env, labels, began_ms = options.env or {}, options.labels or {}, (run and run.started_at_ms) or 0
+    return {
+        **_stated(task, options, triggers),
         "saved": True,
         "status": status(run),
         "isSystem": 0,

@@ -69,7 +69,7 @@ def _row(call: Call, task_id: str) -> Row:
     unit, length = next(each for each in legacy.SECONDS.items() if not seconds % each[1])
     pull_type = "ssh-key" if "ssh_key" in view.secrets else "user-pwd" if "username" in view.secrets else None
     return {
-        "id": rows.subscription_numbers(call)[task_id],
+        "id": rows.subscription_numbers(call, [task_id])[task_id],
         "name": view.task.name,
         "alias": view.folder,
         "type": "file" if line.single_file else "private-repo" if pull_type else "public-repo",

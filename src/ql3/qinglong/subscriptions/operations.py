@@ -1,6 +1,5 @@
 """Adding, changing and removing subscriptions. Starting, stopping and switching one are its Task's operations."""
 
-from collections import Counter
 from contextlib import suppress
 
 from msgspec import UNSET, field
@@ -64,13 +63,14 @@ class SubscriptionView(Record):
     task: TaskView
 
 
-def _view(call: Call, folder: str, count: int) -> SubscriptionView:
+def _view(call: Call, folder: str) -> SubscriptionView:
     try:
         task = call.nested(catalog.show_task, task_id=SUBSCRIPTION + folder)
     except NotFound:
         task = None
     if not task or task.state == "archived":
         raise NotFound(f"there is no subscription {folder}; see `ql3 subscription list`")
+    count = definitions.count_from(call.db, call.project_id, task.task_id)
     view = SubscriptionView(folder, None, stored_secrets(options := task.options or TaskOptions()), count, task)
     with suppress(Invalid):
         view.subscription = Subscription.of(options)
@@ -81,16 +81,13 @@ def _view(call: Call, folder: str, count: int) -> SubscriptionView:
 def list_subscriptions(call: Call, request: Request) -> list[SubscriptionView]:
     """The Project's subscriptions, without their secrets."""
     ids = [each.head.task_id for each in definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)]
-    own = definitions.tasks_from(call.db, call.project_id, *ids) if ids else []
-    counts = Counter(each.head.source for each in own if not each.head.archived)
-    return [_view(call, task_id.removeprefix(SUBSCRIPTION), counts[task_id]) for task_id in ids]
+    return [_view(call, task_id.removeprefix(SUBSCRIPTION)) for task_id in ids]
 
 
 @operation("subscription.show", "task.update")
 def show(call: Call, request: SubscriptionRef) -> SubscriptionView:
     """One subscription, without its secrets."""
-    own = members.of(call, request.folder)
-    return _view(call, request.folder, sum(not (each.head.archived or members.is_withdrawn(each)) for each in own))
+    return _view(call, request.folder)
 
 
 def _keep_secrets(call: Call, folder: str, stored: list[str], *given: Secrets) -> list[str]:
@@ -144,7 +141,7 @@ def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
 @operation("subscription.edit", "task.update", Assurance.DELEGATED)
 def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
     """Replace a subscription's settings, and repin. A change of its Variables reaches its Tasks too."""
-    old, folder, plans = _view(call, request.folder, 0), request.folder, changes.planner(call)
+    old, folder, plans = _view(call, request.folder), request.folder, changes.planner(call)
     was, line = old.subscription, request.subscription.line.without_secrets()[0]
     if was and was.line.single_file != line.single_file:
         raise Invalid("a repository cannot become a single file, nor the reverse; add a new subscription")
@@ -164,7 +161,7 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
 
 
 def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
-    old, plans = _view(call, folder, 0), changes.planner(call)
+    old, plans = _view(call, folder), changes.planner(call)
     _keep_secrets(call, folder, old.secrets, Secrets(**dict.fromkeys(Secrets.__struct_fields__, "")))
     plans.plan.include(call.prepared(tasks.archive, task_id=old.task.task_id))
     for task in members.of(call, folder) if with_tasks else ():

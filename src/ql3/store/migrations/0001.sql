@@ -144,6 +144,10 @@ CREATE TABLE tasks (
 ) {keyed};
 
 CREATE INDEX tasks_by_state ON tasks (project_id, archived, enabled, task_id);
+CREATE INDEX tasks_by_source ON tasks (project_id, source, archived) WHERE source IS NOT NULL;
+-- The order of QingLong 2.x's list, backwards, and what paging and searching it read. A line break starts a label.
+CREATE INDEX tasks_as_listed ON tasks (archived, project_id, (replace(labels, '
+pinned=', '') <> labels), enabled, created_at_ms, length(task_id), task_id, name, labels);
 
 CREATE TABLE trigger_revisions (
     project_id      TEXT NOT NULL,
@@ -188,7 +192,7 @@ CREATE TABLE triggers (
 CREATE INDEX triggers_due ON triggers (next_at_ms) WHERE state = 'active';
 CREATE INDEX triggers_of_task ON triggers (project_id, task_id);
 CREATE INDEX triggers_awaiting ON triggers (project_id, event) WHERE event IS NOT NULL;
-CREATE INDEX triggers_stopped ON triggers (project_id, state) WHERE state = 'stale' OR state = 'damaged';
+CREATE INDEX triggers_stopped ON triggers (project_id, state, task_id) WHERE state = 'stale' OR state = 'damaged';
 
 -- What was adopted from a crontab or from QingLong 2.x, so that doing it again changes nothing.
 CREATE TABLE adoptions (
