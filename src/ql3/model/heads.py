@@ -66,10 +66,15 @@ class TriggerHead(Record):
     def end_skip(self) -> None:
         self.skip_reason = self.skip_first_ms = None
 
+    def owed_ms(self, now_ms: int) -> int | None:
+        """The oldest due time that has come, and that the daemon has not reached."""
+        due = self.next_at_ms
+        return due if due is not None and (due <= now_ms or self.event) else None
+
     def close(self, reason: SkipReason, calendar: Calendar | None, now_ms: int) -> Skip | None:
         """Stop the cursor, and account for the due times that the daemon had not reached."""
-        due, skip = self.next_at_ms, None
-        if due is not None and (due <= now_ms or self.event):
+        skip = None
+        if (due := self.owed_ms(now_ms)) is not None:
             last = now_ms if calendar is None else calendar.before(now_ms + 1)
             skip = self.skip("damaged" if self.state == "damaged" else reason, due, max(due, last or due))
         if now_ms > self.settled_ms or clock_stepped_back(self.settled_ms, now_ms):

@@ -128,9 +128,12 @@ class _Application:
             )
 
     def _close(self, current: CurrentTrigger) -> None:
-        head, schedule = current.head, schedule_of(current.stored, self.schemas)
+        head = current.head
+        stepped_back = clock_stepped_back(head.settled_ms, self.now_ms)
+        needed = stepped_back or head.owed_ms(self.now_ms) is not None
+        schedule = schedule_of(current.stored, self.schemas) if needed else None
         calendar = schedule.calendar if schedule else None
-        if clock_stepped_back(head.settled_ms, self.now_ms):
+        if stepped_back:
             last_due_ms = calendar.before(self.now_ms + 1) if calendar else None
             skips.forget_future(self.db, (head.project_id, head.trigger_id), self.now_ms, last_due_ms or self.now_ms)
         if skip := head.close("superseded", calendar, self.now_ms):
