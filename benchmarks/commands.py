@@ -99,7 +99,7 @@ def used(folder, count):
     (folder / "used").mkdir(exist_ok=True)
     deployment = Metered(folder / "used")
     if not deployment.value("SELECT count(*) FROM tasks"):
-        fill(deployment, count)
+        fill(deployment, count, varied=False)
         deployment.ql3("apply", deployment.manifest(count, 1))
         deployment.ql3("apply", deployment.manifest(count, 2, schedules=False))
         with closing(LocalClient(Deployment(Settings.load({}, deployment.environment)))) as client:
