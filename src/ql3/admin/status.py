@@ -3,11 +3,13 @@
 from ql3.admin import explanations
 from ql3.admin.explanations import Worded
 from ql3.admin.operation import Call, Request, operation
+from ql3.deployment import machine
 from ql3.model import findings
+from ql3.model.admission import EARLIEST_PLAUSIBLE_MS, clock_stepped_back
 from ql3.model.fields import MAX_INTEGER, Record
 from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE
-from ql3.store import cursors, health, integrity, nodes, notices, runs, tallies, timelines
+from ql3.store import cursors, health, integrity, nodes, notices, retention, runs, tallies, timelines
 from ql3.store.nodes import Node
 
 _SHOWN = 10
@@ -50,6 +52,7 @@ def status(call: Call, request: Worded) -> Status:
     if call.deployment.clustered:
         silent = [node for node in nodes.every(db) if node.lease_until_ms <= call.now_ms and not node.draining]
         problems += [Finding.of("node_down", node=node.name, since=node.lease_until_ms) for node in silent[:_SHOWN]]
+    problems += _of_machine(call)
     return Status(
         *(
             not problems,
@@ -64,6 +67,16 @@ def status(call: Call, request: Worded) -> Status:
         next_at_ms=next_at_ms,
         problems=[finding.worded(zone) for finding in problems],
     )
+
+
+def _of_machine(call: Call) -> list[Finding]:
+    """Its paths are shown only to those who could mend them."""
+    found = list(machine.problems(call.deployment))[:_SHOWN] if call.rights.allows("policy.manage") else []
+    if call.now_ms < EARLIEST_PLAUSIBLE_MS:
+        found.append(Finding.of("clock_unset", since=call.now_ms))
+    elif clock_stepped_back(last_ms := retention.newest_run_ms(call.db) or 0, call.now_ms):
+        found.append(Finding.of("clock_behind", last=last_ms))
+    return found
 
 
 def _problems(call: Call) -> list[Finding]:

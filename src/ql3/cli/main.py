@@ -16,6 +16,7 @@ from ql3.model.errors import Ql3Error
 
 _MODULES = {
     "serving": ("serve", "login"),
+    "service": ("service",),
     "deployment": ("init", "status", "verify", "backup", "restore"),
     "tasks": ("task",),
     "triggers": ("trigger",),

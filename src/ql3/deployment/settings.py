@@ -136,12 +136,12 @@ _PROFILES: dict[str, dict[str, Any]] = {
 }
 
 
-def add_to_file(root: str, name: str, value: int) -> bool:
+def add_to_file(root: str, name: str, value: int | str) -> bool:
     """False if the file has that setting already."""
     if name in _read_file(path := os.path.join(root, FILE)):
         return False
     with open(path, "a", encoding="utf-8") as file:
-        file.write(f"\n{name} = {value}\n")
+        file.write(f"\n{name} = {msgspec.json.encode(value).decode()}\n")
     return True
 
 

@@ -110,6 +110,14 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "now_disabled": ("{task} does not fire by {trigger}, which is disabled.", "ql3 trigger enable {trigger}"),
     "now_missed": ("{task} missed its due time {last}, and has not run since.", _RUN),
     "node_down": ("The node {node} has been silent since {since}.", "ql3 cluster nodes"),
+    "network_disk": (
+        "The deployment lies on a network file system ({kind}), where data can be lost. Move it to a local disk.",
+        None,
+    ),
+    "loose_permissions": ("{path} is open to other accounts.", "chmod {mode} {path}"),
+    "low_disk": ("Only {free} is free for {path}. On a full disk, no job starts.", "df -h {path}"),
+    "clock_unset": ("The clock shows {since}, so it has not been set.", "date"),
+    "clock_behind": ("The clock is behind the last Run, of {last}. It is wrong now, or was then.", "date"),
     "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
 }
 

@@ -1,0 +1,62 @@
+"""`ql3 service`. Installs go into a mount namespace of their own, with stand-ins for the init system's commands."""
+
+import shutil
+import subprocess
+import tomllib
+
+import pytest
+from support.jobs import needs_root
+from support.site import BIN
+
+
+@pytest.fixture
+def calls(site):
+    """What the stand-ins were asked to do."""
+    (folder := site.folder / "bin").mkdir()
+    for name in ("systemctl", "loginctl", "useradd"):
+        (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {folder}/calls\n')
+        (folder / name).chmod(0o755)
+    site.environment |= {"PATH": f"{folder}:{site.environment['PATH']}", "XDG_CONFIG_HOME": str(site.folder / "config")}
+    return lambda: (folder / "calls").read_text().splitlines()
+
+
+def test_a_user_service_is_installed_started_and_kept_after_logout(site, calls):
+    site.ql3("service", "systemd", "--user", "--install")
+    text = (site.folder / "config/systemd/user/ql3.service").read_text()
+    assert f"ExecStart={BIN}/ql3 serve --root {site.root}\n" in text
+    assert "KillMode=process\n" in text
+    assert calls()[1:] == ["systemctl --user enable ql3", "systemctl --user restart ql3", "loginctl enable-linger"]
+
+
+@needs_root
+def test_a_system_service_gives_jobs_their_own_account_and_commands_agree(site, calls):
+    (units := site.folder / "units").mkdir()
+    install = f"mount --bind {units} /etc/systemd && {BIN}/ql3 service systemd --system --install"
+    subprocess.run(["unshare", "--mount", "sh", "-c", install], env=site.environment, check=True, capture_output=True)
+    assert tomllib.loads((site.root / "ql3.toml").read_text()) == {"job_user": "ql3", "scripts": "/srv/ql3/scripts"}
+    assert "WantedBy=multi-user.target" in (units / "system/ql3.service").read_text()
+    assert calls()[-1] == "systemctl restart ql3"
+
+
+def test_jobs_that_exist_are_not_moved_to_another_account_unasked(site):
+    site.ql3("init")
+    assert "Environment=QL3_JOB_USER=ql3\n" in site.ql3("service", "systemd", "--system").stdout
+    site.ql3("task", "add", "backup", "--", "true")
+    assert 'job_user = "root" keeps that' in site.ql3("service", "systemd", "--system", code=1).stderr
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed: Debian's package is systemd")
+def test_systemd_accepts_a_unit_for_an_awkward_folder(site):
+    text = site.json("service", "systemd", "--system", "--root", site.folder / 'a b%n$HOME"')["text"]
+    assert f'--root "{site.folder}/a b%%n$$HOME\\""\n' in text
+    (unit := site.folder / "ql3.service").write_text(text)
+    checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert (checked.returncode, "ql3.service" in checked.stderr) == (0, False)
+
+
+def test_the_procd_script_hands_over_the_command_word_for_word(site):
+    root = site.folder / "it's $here"
+    stand_ins = 'procd_open_instance() { :; }; procd_close_instance() { :; }; procd_set_param() { printf "%s|" "$@"; }'
+    script = f"{stand_ins}\n{site.ql3('service', 'procd', '--root', root).stdout}\nstart_service"
+    said = subprocess.check_output(["sh", "-c", script], text=True)
+    assert said.startswith(f"command|{BIN}/ql3|serve|--root|{root}|env|QL3_JOB_USER=nobody|")
