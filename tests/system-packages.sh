@@ -7,6 +7,7 @@ command -v chromium >/dev/null || missing="$missing chromium"
 command -v node >/dev/null || missing="$missing nodejs"
 command -v npm >/dev/null || missing="$missing npm"
 command -v systemd-analyze >/dev/null || missing="$missing systemd"
+command -v curl >/dev/null || missing="$missing curl"
 command -v git >/dev/null || missing="$missing git"
 [ -n "$missing" ] || exit 0
 
