@@ -117,7 +117,9 @@ def test_a_shown_session_prints_what_is_shown(site):
 @pytest.mark.parametrize("page", PAGES)
 def test_every_ql3_command_of_a_page_exists_with_its_options(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for words in (shlex.split(line.removesuffix(" | source"), comments=True) for line in lines if line.startswith("ql3 ")):
+    for words in (
+        shlex.split(line.removesuffix(" | source"), comments=True) for line in lines if line.startswith("ql3 ")
+    ):
         command, words, context = ql3, words[1:], click.Context(ql3, obj=Session())
         while isinstance(command, click.Group):
             _, command, words = command.resolve_command(context, words)
