@@ -10,7 +10,8 @@ from support.qinglong import SYSTEM, V2_11, adopt, build, read
 
 from ql3.admin import variables
 from ql3.model.errors import Invalid
-from ql3.qinglong import channels, installation
+from ql3.qinglong import channels
+from ql3.qinglong.adoption import installation
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
 

@@ -44,7 +44,7 @@ class TaskView(Record):
     options: TaskOptions | None = None
 
 
-class TaskRevision(Record):
+class _Revision(Record):
     revision: int
     content_digest: str
     at_ms: int
@@ -52,16 +52,13 @@ class TaskRevision(Record):
     enabled: bool | None
     """Null if the revision is damaged."""
     spec: Spec | None
+
+
+class TaskRevision(_Revision):
     options: TaskOptions | None
 
 
-class TriggerRevision(Record):
-    revision: int
-    content_digest: str
-    at_ms: int
-    user_id: str | None
-    enabled: bool | None
-    spec: Spec | None
+class TriggerRevision(_Revision):
     task_revision: int | None
 
 

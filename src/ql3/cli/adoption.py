@@ -11,7 +11,7 @@ from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
 from ql3.deployment import settings
 from ql3.model.errors import about
-from ql3.qinglong import installation, moving, tables
+from ql3.qinglong.adoption import installation, moving, tables
 from ql3.sources import crontab as crontabs
 from ql3.sources.adopting import carry_out
 

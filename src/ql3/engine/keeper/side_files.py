@@ -2,6 +2,7 @@
 
 import os
 
+from ql3.deployment import memory_files
 from ql3.engine.keeper.masking import Masker
 
 _LARGE = 32_768
@@ -12,7 +13,9 @@ class SideFiles:
     """The first two hold NUL-terminated fields: `NAME=value` in one, and a title and a text by turns in the other."""
 
     def __init__(self, environment: dict[bytes, bytes]) -> None:
-        self.descriptors = large, messages, origin = [os.memfd_create(name) for name in ("large", "messages", "origin")]
+        self.descriptors = large, messages, origin = [
+            memory_files.create(name) for name in ("large", "messages", "origin")
+        ]
         for name in [name for name, value in environment.items() if len(value) > _LARGE]:
             os.write(large, b"%s=%s\0" % (name, environment.pop(name)))
         environment |= {

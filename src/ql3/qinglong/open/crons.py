@@ -18,7 +18,7 @@ from ql3.model.heads import CurrentTask
 from ql3.model.options import TaskOptions
 from ql3.model.planner import is_on
 from ql3.qinglong import crons
-from ql3.qinglong.open import rows
+from ql3.qinglong.open import batches, rows
 from ql3.qinglong.open.route import (
     Body,
     Duplicate,
@@ -167,7 +167,7 @@ def create(call: Call, body: NewCron) -> Row:
     stem = posixpath.splitext(posixpath.basename(crons.script_of(command) or "cron"))[0]
     options.name = options.name or command.encode()[:255].decode(errors="ignore")
     options.overlap = "allow" if body.allow_multiple_instances else "replace"
-    rows.take_turn(call)
+    batches.take_turn(call)
     same = options.name, command, next(iter(options.cron or ()), body.schedule.strip())
     namesakes = list(filter(rows.is_cron, serials.named(call.db, call.project_id, options.name)))
     if any((row["name"], row["command"], row["schedule"]) == same for _, row in rows.searchable(call, namesakes)):
@@ -181,7 +181,7 @@ def create(call: Call, body: NewCron) -> Row:
 @route("PUT /crons", "task.update")
 def update(call: Call, body: CronEdit) -> Row:
     """Clients send the whole row back. Only what differs is stated, so what 2.x cannot say about a Task stays."""
-    rows.take_turn(call)
+    batches.take_turn(call)
     task = one(call, body.id)
     task_id, before = task.head.task_id, rows.options_of(call, task)
     old, wanted = _row(call, task_id), _options(body)
@@ -205,7 +205,7 @@ def update(call: Call, body: CronEdit) -> Row:
 
 @route("DELETE /crons", "task.delete")
 def delete(call: Call, ids: Ids) -> None:
-    rows.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.archive, task_id=task_id))
+    batches.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.archive, task_id=task_id))
 
 
 @route("PUT /crons/enable", "task.update")
@@ -216,7 +216,7 @@ def enable(call: Call, ids: Ids) -> None:
 def switch_on(call: Call, task_ids: list[str]) -> None:
     """Enable Tasks. One whose Triggers are all off, as adoption leaves them, gets those switched on too."""
     call.rights.require("task.update", Assurance.DELEGATED)
-    rows.take_turn(call)
+    batches.take_turn(call)
     plans = changes.planner(call)
     for task_id in task_ids:
         task, key = definitions.task(call.db, *call.key(task_id)), call.key(task_id)
@@ -229,12 +229,12 @@ def switch_on(call: Call, task_ids: list[str]) -> None:
 
 @route("PUT /crons/disable", "task.update")
 def disable(call: Call, ids: Ids) -> None:
-    rows.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
+    batches.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
 
 
 def _label(call: Call, ids: list[int], labels: dict[str, str | None]) -> None:
     options = TaskOptions(labels=labels)
-    rows.commit_each(
+    batches.commit_each(
         call, _ids(call, ids), lambda each: call.prepared(tasks.edit, task_id=each, options=options, repin=True)
     )
 
@@ -261,9 +261,9 @@ def remove_labels(call: Call, body: Labels) -> None:
 
 @route("PUT /crons/run", "run.start")
 def run(call: Call, ids: Ids) -> None:
-    rows.start(call, _ids(call, ids))
+    batches.start(call, _ids(call, ids))
 
 
 @route("PUT /crons/stop", "run.stop")
 def stop(call: Call, ids: Ids) -> None:
-    rows.stop(call, _ids(call, ids))
+    batches.stop(call, _ids(call, ids))

@@ -7,7 +7,7 @@ from msgspec import Meta
 from ql3.admin.operation import Call
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.packages import Manager, name_of
-from ql3.qinglong.open import logs, rows
+from ql3.qinglong.open import batches, logs
 from ql3.qinglong.open.route import Body, Filled, Id, Ids, One, Row, Search, route, times, timestamp
 from ql3.qinglong.packages import operations, wishes
 from ql3.qinglong.packages.operations import Package
@@ -117,4 +117,4 @@ def reinstall(call: Call, ids: Ids) -> list[Row]:
 
 @route("PUT /dependencies/cancel", "run.stop")
 def cancel(call: Call, ids: Ids) -> None:
-    rows.stop(call, sorted({wishes.PREFIX + each.manager for each in _packages(call, ids)}))
+    batches.stop(call, sorted({wishes.PREFIX + each.manager for each in _packages(call, ids)}))

@@ -15,7 +15,7 @@ from ql3.model.access import Assurance
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.options import TaskOptions
 from ql3.qinglong import crons
-from ql3.qinglong.open import rows
+from ql3.qinglong.open import batches
 from ql3.qinglong.open.route import Filled, Query, Row, route
 
 _LEFT_OUT = (CONFIG, "projects", "node_modules", "__pycache__", ".git")
@@ -159,7 +159,7 @@ def run(call: Call, body: Content) -> int:
 
 @route("PUT /scripts/stop", "run.stop")
 def stop(call: Call, body: Query) -> None:
-    rows.stop(call, [_trial(call)])
+    batches.stop(call, [_trial(call)])
 
 
 @route("GET /configs/files", "task.update")

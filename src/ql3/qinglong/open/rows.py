@@ -1,22 +1,19 @@
 """Tasks as rows of 2.x's Crontabs table, and the numbers that stand for them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from itertools import islice
 
 from msgspec.structs import replace
 
-from ql3.admin import changes
-from ql3.admin import runs as admin_runs
 from ql3.admin.operation import Call, new_id
 from ql3.model.errors import NotFound, Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.heads import SUBSCRIPTION, CurrentTask, CurrentTrigger
 from ql3.model.options import TaskOptions, Timing, command_line
 from ql3.model.planner import is_on
-from ql3.model.plans import Plan
 from ql3.model.runs import Run
 from ql3.qinglong.crons import LEGACY, TAG
 from ql3.qinglong.open.route import Row, local, times, timestamp
@@ -72,19 +69,6 @@ def crons(call: Call, ids: Iterable[int]) -> list[CurrentTask]:
         own = serials.task_with(call.db, call.project_id, number - _FIRST_OWN) if number > _FIRST_OWN else None
         found += definitions.tasks(call.db, [call.key(own or f"{LEGACY}{number}")]).values()
     return [each for each in found if is_cron(each.head.task_id) and not each.head.archived]
-
-
-def take_turn(call: Call) -> None:
-    """2.x's clients state no revision and never retry, so their changes of Tasks wait for each other."""
-    call.db.lock(f"crons {call.project_id}")
-
-
-def commit_each(call: Call, task_ids: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
-    take_turn(call)
-    plan = Plan()
-    for task_id in task_ids:
-        plan.include(plan_for(task_id))
-    changes.commit(call, plan)
 
 
 def options_of(call: Call, task: CurrentTask) -> TaskOptions:
@@ -184,19 +168,6 @@ def _row(call: Call, task: CurrentTask, triggers: list[CurrentTrigger], run: Run
         "timestamp": timestamp(call, head.created_at_ms),
         **times(head.created_at_ms, head.updated_at_ms),
     }
-
-
-def start(call: Call, task_ids: list[str]) -> None:
-    call.event.target = ", ".join(task_ids)[:1024]
-    for task_id in sorted(task_ids):  # The order in which heads are locked.
-        call.nested(admin_runs.start, task_id=task_id)
-
-
-def stop(call: Call, task_ids: list[str]) -> None:
-    call.event.target = ", ".join(task_ids)[:1024]
-    for _, unfinished in sorted(runs.unfinished(call.db, map(call.key, task_ids)).items()):
-        for run in unfinished:
-            call.nested(admin_runs.cancel, run_id=run.run_id)
 
 
 def run_of_log(call: Call, path: str) -> Run:

@@ -11,7 +11,7 @@ from ql3.model.errors import NotFound
 from ql3.model.heads import SUBSCRIPTION
 from ql3.model.options import Timing
 from ql3.model.units import SECOND, parse_duration
-from ql3.qinglong.open import crons, logs, rows
+from ql3.qinglong.open import batches, crons, logs, rows
 from ql3.qinglong.open.route import Body, Filled, Id, Ids, One, Query, Row, Search, route, times
 from ql3.qinglong.subscriptions import legacy, operations
 from ql3.qinglong.subscriptions.definition import Subscription
@@ -132,7 +132,7 @@ def update(call: Call, body: Edit) -> Row:
 @route("DELETE /subscriptions", "task.delete")
 def delete(call: Call, body: Removal) -> None:
     folders = (task_id.removeprefix(SUBSCRIPTION) for task_id in _task_ids(call, body.ids))
-    rows.commit_each(call, folders, lambda folder: operations.removal(call, folder, body.force))
+    batches.commit_each(call, folders, lambda folder: operations.removal(call, folder, body.force))
 
 
 @route("PUT /subscriptions/enable", "task.update")
@@ -142,17 +142,17 @@ def enable(call: Call, ids: Ids) -> None:
 
 @route("PUT /subscriptions/disable", "task.update")
 def disable(call: Call, ids: Ids) -> None:
-    rows.commit_each(call, _task_ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
+    batches.commit_each(call, _task_ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
 
 
 @route("PUT /subscriptions/run", "run.start")
 def run(call: Call, ids: Ids) -> None:
-    rows.start(call, _task_ids(call, ids))
+    batches.start(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/stop", "run.stop")
 def stop(call: Call, ids: Ids) -> None:
-    rows.stop(call, _task_ids(call, ids))
+    batches.stop(call, _task_ids(call, ids))
 
 
 @route("GET /subscriptions/{id:int}/log", "run.read")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from hashlib import sha256
 from typing import NamedTuple
 
+from ql3.deployment import memory_files
 from ql3.deployment.scripts import MAX_SIZE
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.units import format_size
@@ -82,7 +83,7 @@ def _clone(line: Line, secrets: Secrets, clone: str, known_hosts: str) -> None:
         environment |= {"QL3_GIT_NAME": secrets.username or "git", "QL3_GIT_PASSWORD": secrets.password or ""}
     ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", f'-oUserKnownHostsFile="{known_hosts}"']
     if secrets.ssh_key:  # In memory, so that no crash leaves it on a disk.
-        os.fchmod(key := os.memfd_create("key"), 0o600)
+        os.fchmod(key := memory_files.create("key"), 0o600)
         os.write(key, secrets.ssh_key.replace("\r\n", "\n").strip().encode() + b"\n")
         ssh += ["-oIdentitiesOnly=yes", "-i", f"/proc/{os.getpid()}/fd/{key}"]
     for index, (name, value) in enumerate(config.items()):

@@ -41,7 +41,7 @@ def submit(visit: Visit) -> Response:
 
 
 def _run(visit: Visit, step: str) -> Report:
-    from ql3.qinglong import installation, moving, tables
+    from ql3.qinglong.adoption import installation, moving, tables
     from ql3.sources import adopting, crontab
 
     upload, kind, zone = visit.form.get("file"), visit.field("kind"), visit.field("timezone").strip()

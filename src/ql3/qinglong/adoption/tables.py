@@ -13,8 +13,9 @@ from ql3.model import zones
 from ql3.model.adoption import MAX_ROWS, Judged, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, about
 from ql3.model.variables import ENV_NAME, Entry
-from ql3.qinglong import channels, crons, ecosystem
-from ql3.qinglong.installation import Installation
+from ql3.qinglong import channels, crons
+from ql3.qinglong.adoption import ecosystem
+from ql3.qinglong.adoption.installation import Installation
 
 Columns = dict[str, Any]
 

@@ -9,7 +9,7 @@ from ql3.deployment.folder import CONFIG
 from ql3.model.adoption import Source
 from ql3.model.errors import NotFound
 from ql3.qinglong import crons
-from ql3.qinglong.installation import Installation
+from ql3.qinglong.adoption.installation import Installation
 from ql3.sources.adopting import carry_out
 
 

@@ -1,0 +1,14 @@
+"""Files that exist only in memory, for what must never reach a disk."""
+
+import ctypes
+import os
+
+_CLOSE_ON_EXEC = 1
+
+
+def create(name: str) -> int:
+    """Through the C library, since portable builds of Python, such as conda-forge's, lack `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return descriptor

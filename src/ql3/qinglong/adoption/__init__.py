@@ -1,0 +1,1 @@
+"""Moving in from a QingLong 2.x installation."""
