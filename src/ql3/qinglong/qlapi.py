@@ -7,7 +7,7 @@ from ql3.admin.operation import Call
 from ql3.admin.service import Service, Vouched
 from ql3.model.access import Assurance
 from ql3.model.errors import Invalid, Ql3Error
-from ql3.qinglong.open import crons, envs, rows, system
+from ql3.qinglong.open import batches, crons, envs, system
 from ql3.qinglong.open.route import Route, refusal
 from ql3.qinglong.subscriptions import members
 
@@ -41,7 +41,7 @@ def _amend_env(call: Call, given: Argument) -> object:
 
 
 def _amend_cron(call: Call, given: Argument) -> object:
-    rows.take_turn(call)
+    batches.take_turn(call)
     return crons.update.handle(call, _only("command", "schedule")(crons.show.handle(call, given)) | given)
 
 
