@@ -55,7 +55,7 @@ class Scheduler:
 
     def _admit(self, candidates: list[Candidate], waited_ms: int) -> None:
         db = self._db
-        locked = definitions.lock_tasks(db, (each.task.identity[:2] for each in candidates), wait=False)
+        locked = definitions.lock_free_tasks(db, {each.task.identity[:2] for each in candidates})
         mine = [each for each in candidates if each.task.identity[:2] in locked]
         self._held_by_others += len(candidates) - len(mine)
         page = _Page(db, self._node, self._grace_ms, waited_ms, runs.unfinished(db, locked))

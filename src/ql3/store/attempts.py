@@ -72,7 +72,7 @@ def _with_tasks(db: Database, run_ids: list[int]) -> list[tuple[Run, Stored[Task
 
 def claimable(db: Database, wanted: list[tuple[int, Key]]) -> list[tuple[Run, Stored[Task]]]:
     """Lock the Runs' Tasks, and return those of the Runs that may still start."""
-    locked = definitions.lock_tasks(db, (key for _, key in wanted), wait=False)
+    locked = definitions.lock_free_tasks(db, {key for _, key in wanted})
     active = runs.unfinished(db, locked)
     busy = {key for key, others in active.items() if any(other.state == "running" for other in others)}
     found = []

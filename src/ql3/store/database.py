@@ -61,6 +61,8 @@ class Database(ABC):
     MACROS: ClassVar[Mapping[str, str]]
     BEGIN_READ: ClassVar[str]
     BEGIN_WRITE: ClassVar[str]
+    ROW_LOCKS: ClassVar[bool]
+    """Without them, a write transaction holds every row from its start."""
 
     @abstractmethod
     def now_ms(self) -> int: ...

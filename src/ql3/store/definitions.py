@@ -18,6 +18,8 @@ _TRIGGERS = f"""SELECT {columns(TriggerHead, "t")}, {{utf8 r.content}}, r.conten
     CROSS JOIN trigger_revisions r
     WHERE (r.project_id, r.trigger_id, r.revision) = (t.project_id, t.trigger_id, t.revision)"""
 _BY_KEYS = "{keys} CROSS JOIN"
+_LOCK_TASKS = f"""FROM {_BY_KEYS} tasks t WHERE t.project_id = k.project_id AND t.task_id = k.id
+    ORDER BY t.project_id, t.task_id {{for_update}}"""
 STOPPED = ("damaged", "stale")
 
 TaskFilter = Literal["current", "enabled", "disabled", "archived", "stopped", "all"]
@@ -110,19 +112,20 @@ def tasks_named(db: Database, project_id: str, prefix: str, limit: int = 2**31) 
     return [_task(row) for row in rows]
 
 
-def lock_tasks(db: Database, keys: Iterable[Key], *, wait: bool = True) -> dict[Key, TaskHead]:
+def lock_tasks(db: Database, keys: Iterable[Key]) -> dict[Key, TaskHead]:
     """Lock heads in id order, and return them as they are under the lock.
 
     What a head guards must be read by a later statement: this one's snapshot predates the lock.
     """
-    heads = db.query(
-        f"SELECT {columns(TaskHead, 't')} FROM {_BY_KEYS} tasks t"
-        " WHERE t.project_id = k.project_id AND t.task_id = k.id ORDER BY t.project_id, t.task_id {for_update}"
-        + " {skip_locked}"
-        * (not wait),
-        list(set(keys)),
-    )
+    heads = db.query(f"SELECT {columns(TaskHead, 't')} {_LOCK_TASKS}", list(set(keys)))
     return {row[:2]: TaskHead(*row) for row in heads}
+
+
+def lock_free_tasks(db: Database, keys: set[Key]) -> set[Key]:
+    """Lock those of the heads that no other writer holds, without waiting, and say which."""
+    if not db.ROW_LOCKS:
+        return keys
+    return set(db.query(f"SELECT t.project_id, t.task_id {_LOCK_TASKS} {{skip_locked}}", list(keys)))
 
 
 def triggers(db: Database, keys: Iterable[Key]) -> dict[Key, CurrentTrigger]:

@@ -54,6 +54,7 @@ class Postgres(Database):
     }
     BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    ROW_LOCKS = True
 
     def __init__(self, url: str, clock: Clock | None = None, patience_ms: int = 30_000) -> None:
         try:

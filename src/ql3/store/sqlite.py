@@ -34,6 +34,7 @@ class Sqlite(Database):
     }
     BEGIN_READ = "BEGIN"
     BEGIN_WRITE = "BEGIN IMMEDIATE"
+    ROW_LOCKS = False
 
     def __init__(
         self, path: str, wake_path: str, clock: Clock = system_clock, patience_ms: int = 30_000, page_size: int = 4096
