@@ -178,3 +178,18 @@ def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
     assert world.db.value("SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')") == 4200
     for document in (manifest.document(manifests.Declared(*each) for each in declared.tasks.items()), {"tasks": {}}):
         assert "\n".join(manifest.yaml_pieces(document)) + "\n" == manifest.to_yaml(document)
+
+
+@pytest.mark.parametrize("timeout", ["2h", "3h"])
+def test_pruning_removes_a_named_trigger_that_left_the_file_and_a_revert_brings_it_back(world, read, timeout):
+    def states():
+        return {each.trigger_id: each.state for each in world.call(catalog.search_triggers).items}
+
+    earlier = read(HOME.replace("timeout: 2h", f"timeout: {timeout}\n    triggers: {{noon: {{cron: 0 12 * * *}}}}"))
+    world.call(manifests.apply, manifest=earlier)
+    before, result = states(), world.call(manifests.apply, manifest=read(HOME), prune=True)
+    assert (actions(result)[-1], result.stale, result.warnings) == (("remove", "noon"), [], [])
+    assert "noon" not in states()
+    assert world.call(manifests.preview, manifest=read(HOME), prune=True).changes == []
+    world.call(manifests.apply, manifest=earlier, prune=True)
+    assert states() == before

@@ -69,6 +69,12 @@ def test_a_task_added_remotely_takes_no_path_from_the_callers_machine(served, fa
     assert str(far.folder) not in served.site.ql3("task", "show", "portable").stdout
 
 
+def test_a_relative_folder_is_not_taken_silently_from_the_callers_machine(far):
+    assert "full path" in far.ql3("task", "add", "relative", "--cwd", "jobs", "--", "true", code=2).stderr
+    (far.folder / "tasks.yaml").write_text("tasks: {relative: {command: 'true', cwd: jobs}}")
+    assert "give `cwd` in full" in far.ql3("apply", "tasks.yaml", "--dry-run").stderr
+
+
 def test_a_file_applies_remotely_and_then_shows_no_difference(far):
     (far.folder / "tasks.yaml").write_text("timezone: UTC\ntasks:\n  applied: {command: 'true', cron: 0 0 1 1 *}\n")
     far.ql3("apply", "tasks.yaml", "--check", code=1)

@@ -12,7 +12,7 @@ from ql3.model.errors import Invalid, about
 from ql3.model.fields import PAGE, Record, check_text
 from ql3.model.heads import CurrentTask, CurrentTrigger
 from ql3.model.options import TaskOptions, TriggerOptions
-from ql3.model.planner import is_numbered, is_on
+from ql3.model.planner import Pin, Planner, is_numbered, is_on
 from ql3.model.plans import Plan
 from ql3.store import definitions
 
@@ -57,7 +57,7 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
             with about(f"tasks.{key[1]}"):
                 owner = manifest.name if key in stored else source
                 before = len(plans.plan.tasks) + len(plans.plan.triggers)
-                plans.declare(key[1], manifest.tasks[key[1]], old := stored.get(key), triggers[key], owner)
+                _declare(plans, key[1], manifest.tasks[key[1]], old := stored.get(key), triggers[key], owner, prune)
                 if old and old.head.source != source and len(plans.plan.tasks) + len(plans.plan.triggers) > before:
                     origin = f"came from {old.head.source}" if old.head.source else "was not made from a file"
                     plans.plan.warnings.append(f"{key[1]} {origin}; this manifest replaces its definition")
@@ -67,6 +67,27 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
             if current.head.task_id not in manifest.tasks and not current.head.archived:
                 plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
     return plans.plan
+
+
+def _declare(
+    plans: Planner,
+    task_id: str,
+    options: TaskOptions,
+    old: CurrentTask | None,
+    triggers: list[CurrentTrigger],
+    owner: str | None,
+    prune: bool,
+) -> None:
+    """Pruning also removes the named Triggers that the options omit."""
+    named, revised = options.triggers or {}, len(plans.plan.tasks)
+    omitted = [each for each in triggers if prune and not is_numbered(each) and each.head.trigger_id not in named]
+    plans.declare(task_id, options, old, [each for each in triggers if each not in omitted], owner)
+    if old and omitted:
+        pin = Pin.of(old)
+        for new in plans.plan.tasks[revised:]:
+            pin = Pin(task_id, new.task.revision, new.sealed.digest, new.task.enabled)
+        for each in omitted:
+            plans.remove(each, pin)
 
 
 @operation("manifest.preview", "task.update")

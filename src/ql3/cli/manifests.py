@@ -1,12 +1,14 @@
 """`ql3 apply` and `ql3 export`."""
 
 import gc
+import os
 import sys
 
 import click
 
 from ql3.admin import manifests
 from ql3.admin.operation import PageRequest
+from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.tasks import report
 from ql3.model.errors import about
@@ -17,7 +19,7 @@ from ql3.sources import manifest
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
 @click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
 @click.option("--check", is_flag=True, help="Like --dry-run, but exit 1 on any difference.")
-@click.option("--prune", is_flag=True, help="Archive Tasks that came from a file of this name and are gone from it.")
+@click.option("--prune", is_flag=True, help="Archive this file's Tasks, and remove their Triggers, once gone from it.")
 def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) -> None:
     """Make Tasks match a YAML or JSON file, in one transaction.
 
@@ -35,6 +37,8 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     """
     gc.disable()  # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
     declared = manifest.read(file)
+    if session.settings.server and declared.path:
+        _warn_of_local_folders(declared, os.path.dirname(declared.path))
     with (
         session.progress(len(declared.tasks), "Applying"),
         about("standard input" if file == "-" else file),
@@ -47,6 +51,15 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     if result.changes and (dry_run or check):
         note(f"Nothing was written. Changes: {result.total:,}.")
         sys.exit(1 if check else 0)
+
+
+def _warn_of_local_folders(declared: manifests.Manifest, here: str) -> None:
+    """A relative `cwd` has become a path on this machine, such as a CI's checkout."""
+    for task_id, options in declared.tasks.items():
+        if options.cwd and f"{options.cwd}/".startswith(f"{here}/"):
+            said = f"{task_id} starts in {options.cwd}, beside this file. If the server lacks it, give `cwd` in full."
+            note(f"Warning: {display.printable(said)}")
+            return
 
 
 @click.command(cls=Command)

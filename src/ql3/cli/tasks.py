@@ -70,6 +70,12 @@ def _option(value: object) -> object:
     return " ".join(value) if isinstance(value, list) else value
 
 
+def _stated(session: Session, given: dict[str, Any]) -> dict[str, Any]:
+    if session.settings.server and given["cwd"] and not os.path.isabs(given["cwd"]):
+        raise click.BadParameter("with --server, give the folder's full path on the server", param_hint="--cwd")
+    return flags.stated(given)
+
+
 @task.command()
 @click.argument("task_id", metavar="ID")
 @flags.task
@@ -87,7 +93,7 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
         raise click.UsageError("Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date")
     if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
         raise click.UsageError("A schedule is empty. For a Task that only starts by hand, leave the option out.")
-    stated = flags.stated(given)
+    stated = _stated(session, given)
     stated["enabled"] = not disabled
     if not (session.settings.server or flags.for_qinglong(stated)):
         stated.setdefault("cwd", os.getcwd())
@@ -117,7 +123,7 @@ def edit(
     ql3 task edit backup --cron '0 4 * * *'
     ql3 task edit backup --repin -- restic backup /srv /home
     """
-    stated = flags.stated(given)
+    stated = _stated(session, given)
     if "command" in stated:
         flags.resolve_program(session, stated)
     for name, keys in (("env", unset_env), ("secrets", unset_env), ("labels", unset_label)):
