@@ -77,6 +77,15 @@ def test_a_run_that_no_node_will_take_is_a_problem(hourly):
     assert problems(hourly) == ["no_node"]
 
 
+def test_a_retry_that_no_node_will_take_is_a_problem(hourly):
+    hourly.edit("job", repin=True, retries=1)
+    hourly.tick(HOUR)
+    end_runs(hourly, "lost", None, "its node died")
+    hourly.db.execute("UPDATE runs SET node_label = 'gone'")
+    hourly.now_ms += MINUTE
+    assert problems(hourly) == ["no_node"]
+
+
 def test_a_channel_that_fails_is_a_problem(hourly):
     notices.save_channel(hourly.db, hourly.service.keyring, notices.Channel("default", "ops", "JSON", 0, 0), "unused")
     hourly.db.execute("UPDATE channels SET failures = 1")

@@ -105,7 +105,7 @@ def test_it_was_skipped_and_this_is_why(world):
     world.edit("job", cron=["0 0 * * *"])
 
     assert [answer(world, hour) for hour in (1, 3, 4, 5, 6)] == [
-        ("missed_down", "ql3 task run job"),
+        ("missed_down", None),
         ("backlog", "ql3 run list --task job"),
         ("overlap", "ql3 run list --task job"),
         ("missed", "ql3 task run job"),
@@ -129,19 +129,33 @@ def test_it_could_not_fire_and_history_still_says_why_after_the_mend(world):
         (lambda: world.call(triggers.disable, trigger_id="job"), lambda: world.call(triggers.enable, trigger_id="job")),
         (lambda: world.edit("job", repin=False, command="false"), lambda: world.call(triggers.repin)),
     ]
-    present = []
+    present, advice = [], []
     for stop, mend in spells:
         stop()
         world.tick(HOUR)
         present.append(reasons(world))
+        advice.append(answer(world, len(present))[1])
         mend()
 
     assert present == [["paused", "now_paused"], ["disabled", "now_disabled"], ["stale", "now_stale"]]
-    assert [answer(world, hour) for hour in (1, 2, 3)] == [
-        ("paused", "ql3 task enable job"),
-        ("disabled", "ql3 trigger enable job:1"),
-        ("stale", "ql3 trigger repin job"),
-    ]
+    assert advice == ["ql3 task enable job", "ql3 trigger enable job:1", "ql3 trigger repin job"]
+    assert [answer(world, hour) for hour in (1, 2, 3)] == [("paused", None), ("disabled", None), ("stale", None)]
+
+
+def test_a_missed_time_stops_asking_for_a_run_once_there_is_one(world):
+    world.add("job", HOURLY)
+    world.now_ms += HOUR + 30 * MINUTE
+    restart(world)
+    world.tick(0)
+    assert answer(world) == ("missed_down", "ql3 task run job")
+    world.call(runs.start, task_id="job")
+    assert answer(world) == ("missed_down", None)
+
+
+def test_a_part_of_an_id_leads_to_the_whole(world):
+    world.add("backup-d32c11")
+    with pytest.raises(NotFound, match=r"did you mean backup-d32c11\?"):
+        why(world, task_id="backup")
 
 
 @pytest.mark.parametrize("table", ["task_revisions", "trigger_revisions"])
@@ -196,4 +210,4 @@ def test_a_mend_quotes_an_awkward_id_and_an_unknown_id_is_refused(world):
     world.add("my job; x", enabled=False)
     assert why(world, task_id="my job; x")[0].mend == "ql3 task enable 'my job; x'"
     with pytest.raises(NotFound, match="ql3 task list"):
-        why(world)
+        why(world, task_id="other")

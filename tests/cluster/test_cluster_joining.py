@@ -23,6 +23,11 @@ from ql3.model.errors import Unauthenticated
 from ql3.store import schema
 
 
+def test_init_makes_the_folder_of_its_key(empty):
+    empty.ql3("cluster", "init", "--cluster-key-file", key := empty.folder / "etc/ql3/cluster.key")
+    assert key.stat().st_mode & 0o777 == 0o600
+
+
 def test_of_two_inits_one_creates_the_cluster_and_its_token_and_link_work(empty):
     assert "ql3 cluster init" in empty.launch("early").refused()
     with ThreadPoolExecutor() as threads:

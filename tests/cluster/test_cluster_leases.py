@@ -11,7 +11,7 @@ from support.cluster import NO_PORT, SHORT_LEASE, children
 from support.jobs import alive
 from support.site import until
 
-from ql3.admin import clusters, runs, status
+from ql3.admin import clusters, explanations, runs, status
 from ql3.engine.daemon import this_node
 from ql3.engine.dispatcher import Dispatcher
 from ql3.engine.membership import Membership
@@ -35,6 +35,7 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
     assert cluster.reaches(once, "lost").error == "its node b stopped answering"
     assert cluster.call(runs.read_log, run_id=once).text == "so far\n"
     assert "node_down" in [problem.code for problem in cluster.call(status.status).problems]
+    until(lambda: "node_down" in [each.code for each in cluster.call(explanations.why, task_id="again").findings])
     cluster.gate.open()
     cluster.launch("c", *NO_PORT, "--node-labels", "work")
     attempts = cluster.reaches(again, "succeeded").attempts

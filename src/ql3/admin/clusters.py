@@ -73,8 +73,9 @@ def _found(db: Database, deployment: Deployment) -> bool:
     db.lock("schema")
     if schema.version(db):
         return False
-    if not os.path.lexists(deployment.settings.cluster_key_file):
-        cluster_key.create(deployment.settings.cluster_key_file)
+    if not os.path.lexists(key_file := os.path.abspath(deployment.settings.cluster_key_file)):
+        os.makedirs(os.path.dirname(key_file), 0o755, exist_ok=True)
+        cluster_key.create(key_file)
     founding.found(db, deployment)
     return True
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
+from msgspec.structs import replace
+
 from ql3.admin import triggers
 from ql3.admin.operation import Call, Request, operation
 from ql3.model import findings, packages, zones
@@ -51,16 +53,43 @@ def why(call: Call, request: Ask) -> Answer:
         own = triggers.named(call, request.task_id)
         task_id = own[0].head.task_id
     else:
-        raise NotFound(f"there is no Task or Trigger {request.task_id}; see `ql3 task list`")
+        raise NotFound(f"there is no Task or Trigger {request.task_id}; {_hint(call, request.task_id)}")
     if request.at_ms is None:
         found = _present(call, task_id, [each for each in own if each.head.state != "removed"])
     else:
         at_ms = min(request.at_ms, call.now_ms + 100 * YEAR)
         found = [finding for each in own if (finding := explain(call, each.head, at_ms))]
         found.sort(key=lambda finding: -(finding.due_at_ms or 0))
+    found += _silent_nodes(call, found)
     zone = request.zone()
-    return Answer(
-        task_id, [diagnosed(call, finding).worded(zone) for finding in found or [Finding.of("not_due", task=task_id)]]
+    worded = (diagnosed(call, finding).worded(zone) for finding in found or [Finding.of("not_due", task=task_id)])
+    return Answer(task_id, [replace(each, mend=None) if _mended(call, each, own) else each for each in worded])
+
+
+def _hint(call: Call, text: str) -> str:
+    """An adopted Task's id ends in a digest, which nobody remembers."""
+    alike = [each.head.task_id for each in definitions.task_page(call.db, call.project_id, "", 4, "current", text)]
+    return f"did you mean {' or '.join(alike)}?" if 0 < len(alike) < 4 else "see `ql3 task list`"
+
+
+def _silent_nodes(call: Call, found: list[Finding]) -> list[Finding]:
+    """Those that a waiting Run needs. Bringing one back is likelier to be right than changing the Task."""
+    labels = {finding.values["label"] for finding in found if finding.code == "no_node"}
+    known = nodes.every(call.db) if labels and call.deployment.clustered else []
+    return [
+        Finding.of("node_down", node=node.name, since=node.lease_until_ms)
+        for node in known
+        if labels.intersection(node.answers_to)
+    ]
+
+
+def _mended(call: Call, finding: Finding, own: list[CurrentTrigger]) -> bool:
+    """Whether the advice for a past due time has been overtaken. Following it could run the job once too often."""
+    if finding.code in ("missed", "missed_down"):
+        key = call.key(str(finding.values["task"]))
+        return any(run.created_at_ms > (finding.due_at_ms or 0) for run in runs.latest(call.db, [key], 1)[key])
+    return finding.code in ("stale", "paused", "disabled") and any(
+        (each.head.trigger_id, each.head.state) == (finding.values["trigger"], "active") for each in own
     )
 
 

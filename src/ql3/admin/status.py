@@ -86,13 +86,17 @@ def _problems(call: Call) -> list[Finding]:
     for head, trigger, task in cursors.due(db, MAX_INTEGER, _LOOK_AHEAD):
         if head.project_id == project_id and not (trigger.intact() and task.intact()):
             stopped.append(("damaged", head))
-    queued = (explanations.of_run(call, run) for run in runs.page(db, project_id, None, "queued", MAX_INTEGER, _SHOWN))
+    waiting = (
+        explanations.of_run(call, run)
+        for state in ("queued", "retry_wait")
+        for run in runs.page(db, project_id, None, state, MAX_INTEGER, _SHOWN)
+    )
     missed = health.missed(db, project_id, call.now_ms - 7 * DAY, _SHOWN)
     return [
         *(Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id) for state, head in stopped),
         *map(findings.of_finished, health.failing(db, project_id, _SHOWN)),
         *(Finding.of("now_missed", task=skip.task_id, last=skip.last_ms) for skip in missed),
-        *(finding for finding in queued if finding.code in ("no_node", "draining")),
+        *(finding for finding in waiting if finding.code in ("no_node", "draining")),
         *(
             Finding.of("channel_failing", channel=each.name)
             for each in notices.channels(db, project_id)

@@ -175,6 +175,8 @@ def why(session: Session, task_id: str, at: str | None) -> None:
     answer = session.call(explanations.why, explanations.Ask(task_id=task_id, at_ms=at_ms, timezone=session.zone_name))
 
     def lines() -> Iterator[str]:
+        if at_ms is not None:  # The schedule's zone may not be the one that --at was read in.
+            yield f"Up to {session.time(at_ms)}:"
         for each, following_one in zip(answer.findings, [*answer.findings[1:], None], strict=True):
             repeated = following_one and following_one.mend == each.mend
             dated = each.due_at_ms and each.code != "upcoming"
