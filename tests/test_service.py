@@ -1,18 +1,24 @@
 """`ql3 service`. Installs go into a mount namespace of their own, with stand-ins for the init system's commands."""
 
+import os
+import pwd
 import shutil
 import subprocess
+import sys
 import tomllib
 
 import pytest
 from support.jobs import needs_root
-from support.site import BIN
+from support.site import BIN, until
+
+LINGERING = os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}")
 
 
 @pytest.fixture
 def calls(site):
     """What the stand-ins were asked to do."""
     (folder := site.folder / "bin").mkdir()
+    (folder / "calls").touch()
     for name in ("systemctl", "loginctl", "useradd"):
         (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {folder}/calls\n')
         (folder / name).chmod(0o755)
@@ -20,20 +26,52 @@ def calls(site):
     return lambda: (folder / "calls").read_text().splitlines()
 
 
+def install(site, calls, *command):
+    """Play the init system: start the daemon when asked to."""
+    with subprocess.Popen(command, env=site.environment) as installing:
+        until(lambda: any("restart" in call for call in calls()))
+        site.serve("--scripts", site.folder / "scripts")
+    assert installing.returncode == 0
+
+
 def test_a_user_service_is_installed_started_and_kept_after_logout(site, calls):
-    site.ql3("service", "systemd", "--user", "--install")
+    install(site, calls, BIN / "ql3", "service", "systemd", "--user", "--install")
     text = (site.folder / "config/systemd/user/ql3.service").read_text()
     assert f"ExecStart={BIN}/ql3 serve --root {site.root}\n" in text
     assert "KillMode=process\n" in text
-    assert calls()[1:] == ["systemctl --user enable ql3", "systemctl --user restart ql3", "loginctl enable-linger"]
+    assert calls()[-2:] == ["systemctl --user enable ql3", "systemctl --user restart ql3"]
+    assert (calls()[0] == "loginctl enable-linger") != LINGERING
+
+
+@pytest.mark.skipif(LINGERING, reason="this account lingers already")
+def test_a_user_who_may_not_turn_lingering_on_is_told_who_can(site, calls):
+    (site.folder / "bin/loginctl").write_text("#!/bin/sh\nexit 1\n")
+    said = site.ql3("service", "systemd", "--user", "--install", code=1).stderr
+    assert (f"sudo loginctl enable-linger {os.getuid()}" in said, calls()) == (True, [])
+
+
+@pytest.mark.parametrize("served_by_hand", [False, True])
+def test_a_service_whose_daemon_does_not_come_up_is_no_success(site, calls, served_by_hand):
+    if served_by_hand:
+        site.serve()
+    impatient = "from ql3.cli import main, service; service._PATIENCE = 0; main.main()"
+    command = [sys.executable, "-c", impatient, "service", "systemd", "--user", "--install"]
+    done = subprocess.run(command, env=site.environment, capture_output=True, text=True)
+    assert (done.returncode, "`journalctl --user -u ql3` says why" in done.stderr) == (1, True)
+
+
+def test_without_the_init_system_nothing_is_installed(site, calls):
+    site.environment["PATH"] = str(site.folder)
+    assert "this machine has no systemd" in site.ql3("service", "systemd", "--user", "--install", code=1).stderr
+    assert not site.root.exists()
 
 
 @needs_root
 def test_a_system_service_gives_jobs_their_own_account_and_commands_agree(site, calls):
     (units := site.folder / "units").mkdir()
-    install = f"mount --bind {units} /etc/systemd && {BIN}/ql3 service systemd --system --install"
-    subprocess.run(["unshare", "--mount", "sh", "-c", install], env=site.environment, check=True, capture_output=True)
-    assert tomllib.loads((site.root / "ql3.toml").read_text()) == {"job_user": "ql3", "scripts": "/srv/ql3/scripts"}
+    script = f"mount --bind {units} /etc/systemd && {BIN}/ql3 service systemd --system --install"
+    install(site, calls, "unshare", "--mount", "sh", "-c", script)
+    assert tomllib.loads((site.root / "ql3.toml").read_text()) == {"job_user": "ql3", "scripts": "/srv/ql3-scripts"}
     assert "WantedBy=multi-user.target" in (units / "system/ql3.service").read_text()
     assert calls()[-1] == "systemctl restart ql3"
 

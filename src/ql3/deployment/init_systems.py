@@ -1,17 +1,28 @@
 """The files with which an init system runs the daemon."""
 
 import os
+import pwd
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
+
+_VERBS = ["daemon-reload"], ["enable", "ql3"], ["restart", "ql3"]
+
+
+class Step(NamedTuple):
+    command: list[str]
+    mend: str = "mend what it says"
 
 
 class Unit(NamedTuple):
     path: str
     text: str
     mode: int
-    commands: list[list[str]]
+    steps: list[Step]
     """They start it now, and at each boot."""
+    log: str
+    """The command that shows what the daemon printed."""
 
 
 def systemd(command: list[str], environment: Mapping[str, str], *, system: bool) -> Unit:
@@ -31,13 +42,21 @@ OOMPolicy=continue
 [Install]
 WantedBy={"multi-user" if system else "default"}.target
 """
+    if system:
+        steps = [Step(["systemctl", *verb]) for verb in _VERBS]
+        return Unit("/etc/systemd/system/ql3.service", text, 0o644, steps, "journalctl -u ql3")
+    mend = "mend what it says or, if you came by sudo or su, log in as this user"
+    steps = [*_lingering(), *(Step(["systemctl", "--user", *verb], mend) for verb in _VERBS)]
     own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    folder, control = (
-        ("/etc/systemd/system", ["systemctl"]) if system else (f"{own}/systemd/user", ["systemctl", "--user"])
-    )
-    commands = [[*control, "daemon-reload"], [*control, "enable", "ql3"], [*control, "restart", "ql3"]]
-    # Without lingering, a user's services end with their last session.
-    return Unit(f"{folder}/ql3.service", text, 0o644, commands + [["loginctl", "enable-linger"]] * (not system))
+    return Unit(f"{own}/systemd/user/ql3.service", text, 0o644, steps, "journalctl --user -u ql3")
+
+
+def _lingering() -> list[Step]:
+    """Without it, a user's services end with their last session. Without polkit, only root may ask, even again."""
+    with suppress(KeyError):
+        if os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
+            return []
+    return [Step(["loginctl", "enable-linger"], f"run `sudo loginctl enable-linger {os.getuid()}`")]
 
 
 def _quoted(word: str) -> str:
@@ -61,4 +80,6 @@ start_service() {{
 \tprocd_close_instance
 }}
 """
-    return Unit(path := "/etc/init.d/ql3", text, 0o755, [[path, "enable"], [path, "restart"]])
+    return Unit(
+        path := "/etc/init.d/ql3", text, 0o755, [Step([path, "enable"]), Step([path, "restart"])], "logread -e ql3"
+    )
