@@ -4,7 +4,8 @@ FROM python:3.13-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl git nodejs npm openssh-client \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --create-home job
+    && useradd --uid 10001 --create-home job \
+    && install -d -m 1775 -g job /data/scripts
 
 COPY pyproject.toml README.md LICENSE /opt/ql3/
 COPY src /opt/ql3/src
