@@ -6,8 +6,9 @@ from ql3.admin.operation import Call, Request, operation
 from ql3.deployment import machine
 from ql3.model import findings
 from ql3.model.admission import EARLIEST_PLAUSIBLE_MS, clock_stepped_back
-from ql3.model.fields import MAX_INTEGER, Record
+from ql3.model.fields import MAX_INTEGER, PAGE, Record
 from ql3.model.findings import Finding
+from ql3.model.runs import RunState
 from ql3.model.units import DAY, MINUTE
 from ql3.store import cursors, health, integrity, nodes, notices, retention, runs, tallies, timelines
 from ql3.store.nodes import Node
@@ -44,7 +45,8 @@ def status(call: Call, request: Worded) -> Status:
     total, enabled = health.task_counts(db, project_id)
     running, stopped = health.running_count(db, project_id), health.stopped_counts(db, project_id)
     next_at_ms = next((head.next_at_ms for head in health.upcoming(db, project_id, 1)), None)
-    problems = _problems(call)
+    unfinished = health.unfinished_count(db, project_id)
+    problems = _problems(call, unfinished)
     if not serving and enabled:
         problems.insert(0, Finding.of("daemon_down"))
     elif next_at_ms is not None and next_at_ms < call.now_ms - MINUTE:
@@ -63,7 +65,7 @@ def status(call: Call, request: Worded) -> Status:
             max(stopped.get("damaged", 0), sum(each.code == "now_damaged" for each in problems)),
         ),
         running=running,
-        waiting=health.unfinished_count(db, project_id) - running,
+        waiting=unfinished - running,
         next_at_ms=next_at_ms,
         problems=[finding.worded(zone) for finding in problems],
     )
@@ -79,16 +81,18 @@ def _of_machine(call: Call) -> list[Finding]:
     return found
 
 
-def _problems(call: Call) -> list[Finding]:
+def _problems(call: Call, unfinished: int) -> list[Finding]:
     db, project_id = call.db, call.project_id
     stopped = [(head.state, head) for head in health.stopped_triggers(db, project_id, _SHOWN)]
     # The daemon parks a damaged Trigger only when it falls due, so look ahead of it.
     for head, trigger, task in cursors.due(db, MAX_INTEGER, _LOOK_AHEAD):
         if head.project_id == project_id and not (trigger.intact() and task.intact()):
             stopped.append(("damaged", head))
+    # No index tells retries from queued Runs, so in a long queue they are not searched for.
+    states: list[RunState] = ["queued", "retry_wait"] if unfinished <= PAGE else ["queued"]
     waiting = (
         explanations.of_run(call, run)
-        for state in ("queued", "retry_wait")
+        for state in states
         for run in runs.page(db, project_id, None, state, MAX_INTEGER, _SHOWN)
     )
     missed = health.missed(db, project_id, call.now_ms - 7 * DAY, _SHOWN)
