@@ -11,6 +11,7 @@ from ql3.admin import (
     credentials,
     exact,
     explanations,
+    lookups,
     manifests,
     nodes,
     people,
@@ -27,7 +28,7 @@ from ql3.qinglong.packages import operations as packages
 from ql3.qinglong.subscriptions import operations as subscriptions
 
 _MODULES = (
-    *(tasks, triggers, catalog, exact, manifests, adoptions, runs, explanations, timelines, status, nodes),
+    *(tasks, triggers, catalog, lookups, exact, manifests, adoptions, runs, explanations, timelines, status, nodes),
     *(variables, scripts, channels, accounts, people, credentials, apps),
     *(subscriptions, packages),
 )

@@ -108,5 +108,5 @@ def test_the_panel_stays_within_the_sub_path_of_its_public_url(unserved):
         page.goto(screen)
         asked += page.evaluate("[...document.links].map(a => a.href).concat([...document.forms].map(f => f.action))")
     press(page, "Sign out")
-    assert [url for url in asked if not url.startswith(f"http://{address}/cron/")] == []
+    assert [url for url in asked if not url.startswith((f"http://{address}/cron/", "otpauth:"))] == []
     assert {cookie["path"] for cookie in page.context.cookies()} == {"/cron"}

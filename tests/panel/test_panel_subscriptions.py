@@ -44,7 +44,7 @@ def test_an_app_made_in_the_panel_gets_a_token_until_it_is_revoked(page, site):
     fill(page, name="bot", variables="CK")
     press(page, "Create")
     (app,) = site.json("app", "list")
-    asked = {"client_id": app["credentialId"], "client_secret": page.locator(".notice input").input_value()}
+    asked = {"client_id": app["credentialId"], "client_secret": page.get_by_label("Client Secret").input_value()}
     assert (app["scopes"], app["variables"]) == ("envs", "CK")
     assert page.request.get("open/auth/token", params=asked).json()["code"] == 200
     press(page, "Revoke")

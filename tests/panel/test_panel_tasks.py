@@ -79,8 +79,8 @@ def test_one_click_mends_a_stale_task_from_its_banner_or_from_the_overview(page,
 
     site.ql3("task", "edit", "job", "--no-repin", "--timeout", "1m")
     page.goto("")
-    press(page, "Repin", row(page, "job:1"))
-    press(page, "Repin", row(page, "job:2"))
+    press(page, "Repin", row(page, "Trigger #1"))
+    press(page, "Repin", row(page, "Trigger #2"))
     expect(page.get_by_text("Nothing needs attention.")).to_be_visible()
 
 

@@ -44,7 +44,7 @@ def routes() -> list[Route]:
 
 def methods(operation: Operation[Any, Any]) -> list[str]:
     """A read whose request is flat also takes GET, with the request as its query."""
-    nested = {"options", "manifest", "source", "kinds"} & {*operation.request_type.__struct_fields__}
+    nested = {"options", "manifest", "source", "kinds", "task_ids"} & {*operation.request_type.__struct_fields__}
     acts = issubclass(operation.request_type, Write) or operation.name == "channel.test"
     return ["POST"] if nested or acts else ["GET", "POST"]
 

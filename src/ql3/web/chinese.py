@@ -57,4 +57,6 @@ def _item(field: Field, item: str) -> str:
     if span == "*":
         return every or f"每{_STEPS[field.name]}"
     first, _, last = span.partition("-")
-    return (f"{name(first)}至{name(last)}" if last else name(first) + "起" * bool(step)) + every
+    return (
+        re.sub(r"至(?=[0-9])", "至 ", f"{name(first)}至{name(last)}") if last else name(first) + "起" * bool(step)
+    ) + every

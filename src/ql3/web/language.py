@@ -5,15 +5,21 @@ import os
 import re
 from contextlib import suppress
 from functools import cache, lru_cache
+from string import Formatter
 
 from ql3.model import schedules, zones
 from ql3.model.errors import Ql3Error
 from ql3.model.findings import DURATION, SENTENCES, Finding
 from ql3.model.specs import Spec
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
+from ql3.qinglong.crons import TAG
+from ql3.qinglong.packages import wishes
 from ql3.web import chinese
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
+PINNED = "pinned=true"
+TRIAL = "trial:"
+"""Starts the id of the Task through which a user tries scripts."""
 _OPENINGS = ("a ", "an ", "the ", "this ", "that ", "there ", "no ", "only ", "too ", "you ", "changing ")
 
 
@@ -30,9 +36,22 @@ class Language:
     def __init__(self, code: str, zone_name: str, now_ms: int) -> None:
         self.code, self.zone_name, self.now_ms = code, zone_name, now_ms
         self.zone, self._catalog = zones.rules(zone_name), catalog(code)
+        self.names: dict[str, str] = {}
+        """Of the Tasks that the page speaks of, by id."""
 
     def __call__(self, text: str, /, **values: object) -> str:
         return self._catalog.get(text, text).format(**values)
+
+    def task(self, task_id: str, name: str | None = None) -> str:
+        if task_id.startswith(TRIAL):  # Its name is the script that was tried last, which earlier Runs did not run.
+            return self("Script trial")
+        name = name or self.names.get(task_id, task_id)
+        return self.message(name) if task_id.startswith(wishes.PREFIX) else name
+
+    def label(self, text: str) -> str:
+        """QingLong's labels and its pin are stored under keys that mean nothing to people."""
+        key, _, value = text.partition("=")
+        return self("Pinned") if text == PINNED else value if key.startswith(TAG) and value else text
 
     def time(self, ms: int | None, zone_name: str | None = None) -> str:
         return "" if ms is None else format_time(ms, zones.rules(zone_name) if zone_name else self.zone)
@@ -55,6 +74,12 @@ class Language:
     def finding(self, finding: Finding) -> str:
         words = finding.words(self.zone)
         words |= {name: self.duration(int(value)) for name, value in finding.values.items() if name == DURATION}
+        if "error" in words:
+            words["error"] = self.message(words["error"])
+        if task_id := words.get("task"):
+            words["task"] = self.task(task_id)
+            if "trigger" in words:
+                words["trigger"] = re.sub(f"^{re.escape(task_id)}:(?=[0-9]+$)", "#", words["trigger"])
         return self(SENTENCES[finding.code][0], **words)
 
     def schedule(self, spec: Spec) -> str:
@@ -64,30 +89,44 @@ class Language:
         if spec.schema == schedules.INTERVAL:
             return self("Every {length}", length=self.duration(config["everyMs"], 5))
         if spec.schema == schedules.AFTER:
-            return self(
-                "When {task} succeeds" if config["on"] == "success" else "When {task} fails", task=config["taskId"]
-            )
+            task = self.task(config["taskId"])
+            return self("When {task} succeeds" if config["on"] == "success" else "When {task} fails", task=task)
         return self("Once each boot") if spec.schema == schedules.BOOT else spec.schema
 
-    def error(self, error: Ql3Error | str) -> str:
-        """The service speaks English. Its commonest refusals have translations, found by their shape."""
-        text = str(error).encode(errors="replace").decode()
+    def message(self, text: str) -> str:
+        """The service speaks English. Its commonest messages have translations, found by their shape."""
         for pattern, translation in _shapes(self.code):
             if found := pattern.search(text):
-                values = {name: self._catalog.get(value, value) for name, value in found.groupdict().items()}
-                return translation.format(**values)
+                return translation.format(**{slot: self._fill(slot, each) for slot, each in found.groupdict().items()})
+        return text
+
+    def _fill(self, slot: str, text: str) -> str:
+        if slot == "task":
+            return self.task(text)
+        if slot == "error":
+            return self.message(text)
+        return self._catalog.get(text, text) if slot in ("field", "needed", "own") else text
+
+    def error(self, error: Ql3Error | str) -> str:
+        text = self.message(str(error).encode(errors="replace").decode())
         # A message may begin with an id or a path, whose case matters.
         return text[:1].upper() + text[1:] if text.startswith(_OPENINGS) else text
 
 
 @cache
 def _shapes(code: str) -> list[tuple[re.Pattern[str], str]]:
-    """A catalog's keys that start with `!` are messages, in which `{name}` stands for one word."""
-    return [
-        (re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^ ;]+)", re.escape(key[1:]))), translation)
-        for key, translation in catalog(code).items()
-        if key.startswith("!")
-    ]
+    """A catalog's keys that start with `!` are parts of messages. The first that fits wins."""
+    return [(_pattern(key[1:]), translation) for key, translation in catalog(code).items() if key.startswith("!")]
+
+
+def _pattern(shape: str) -> re.Pattern[str]:
+    """`{name}` stands for one word, and `{name:words}` for any text."""
+    parts = (
+        re.escape(text) + (f"(?P<{slot}>{'.+' if several else '[^ ;]+'})" if slot else "")
+        for text, slot, several, _ in Formatter().parse(shape)
+    )
+    # Starting only where a word does keeps a long message from being tried at each of its characters.
+    return re.compile("(?<![^ ;])" + "".join(parts))
 
 
 @lru_cache(maxsize=1024)

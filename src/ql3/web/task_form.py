@@ -9,6 +9,7 @@ from ql3.admin.catalog import TaskView
 from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Invalid
 from ql3.model.options import Timing
+from ql3.qinglong.crons import tags
 
 Values = dict[str, str]
 
@@ -57,7 +58,7 @@ def _text(name: str, value: Any) -> str:
     if name in _TICKS:
         text = "on" if value else ""
     elif name in _PAIRS:
-        text = "\n".join(f"{key}={each}" for key, each in value.items() if _is_one_line(each))
+        text = "\n".join(_line(name, key, each) for key, each in value.items() if _is_one_line(each))
     elif isinstance(value, list):
         text = shlex.join(value) if name == "command" else (" " if name == "variables" else "\n").join(value)
     else:
@@ -65,6 +66,11 @@ def _text(name: str, value: Any) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # A browser drops line breaks from a one-line field, which must not look like an edit.
     return text if name in (*_LINES, *_PAIRS, "command", "description") else text.replace("\n", "")
+
+
+def _line(name: str, key: str, value: str) -> str:
+    """A label in QingLong's manner is a bare word."""
+    return value if name == "labels" and "=" not in value and tags([value]) == {key: value} else f"{key}={value}"
 
 
 def options(changed: Values, start: Values) -> dict[str, Any]:
@@ -89,6 +95,7 @@ def options(changed: Values, start: Values) -> dict[str, Any]:
 
 def _pairs(name: str, text: str) -> dict[str, str]:
     lines = [line for line in text.split("\n") if line.strip()]
-    if bad := [line for line in lines if "=" not in line]:
-        raise Invalid(f"{name}: write {bad[0][:40]} as NAME=value")
-    return {key.strip(): value for key, value in (line.split("=", 1) for line in lines)}
+    if (bare := [line for line in lines if "=" not in line]) and name != "labels":
+        raise Invalid(f"{name}: write {bare[0][:40]} as NAME=value")
+    pairs = {key.strip(): value for key, value in (line.split("=", 1) for line in lines if "=" in line)}
+    return pairs | {key: value for line in bare for key, value in tags([line]).items()}

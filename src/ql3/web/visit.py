@@ -2,7 +2,7 @@
 
 import hmac
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
@@ -14,13 +14,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ql3.admin import accounts, people, sign_in
+from ql3.admin import accounts, lookups, people, sign_in
 from ql3.admin.operation import Operation, R, Result
 from ql3.admin.service import Service
 from ql3.model import zones
 from ql3.model.access import DEFAULT_PROJECT, Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
-from ql3.model.fields import check_slug, convert
+from ql3.model.fields import PAGE, check_slug, convert
 from ql3.table import OPERATIONS
 from ql3.web.backend import backend, http_status, read_form
 from ql3.web.language import LANGUAGES, Language
@@ -83,6 +83,11 @@ class Visit:
         request = convert({**fields, "projectId": self.project_id}, operation.request_type, strict=False)
         return self.service.call(self.token, operation, request)
 
+    def learn_names(self, task_ids: Iterable[str]) -> None:
+        """From here on `say` calls these Tasks by their names."""
+        if unknown := sorted(set(task_ids) - self.say.names.keys()):
+            self.say.names |= self.call(lookups.names, task_ids=unknown[:PAGE])
+
     def field(self, name: str) -> str:
         """Browsers send every line break as CRLF."""
         value = self.form.get(name)
@@ -91,6 +96,11 @@ class Visit:
     def url(self, path: str, /, **query: object) -> str:
         stated = {name: value for name, value in query.items() if value not in (None, "")}
         return self.base + path + (f"?{urlencode(stated)}" if stated else "")
+
+    @property
+    def address(self) -> str:
+        """Where other programs reach the panel."""
+        return (self.service.deployment.settings.public_url or str(self.request.base_url)).rstrip("/")
 
     @property
     def here(self) -> str:

@@ -23,7 +23,7 @@ def do(visit: Visit) -> Response:
     if isinstance(result, RunWritten):
         return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
     if isinstance(result, Installing):
-        return visit.redirect(visit.url(f"/runs/{result.run_id}"))
+        return visit.redirect(visit.url(f"/runs/{result.run_id}", back=visit.back()))
     return done(visit, visit.back(), result)
 
 
@@ -42,6 +42,7 @@ def batch(visit: Visit) -> Response:
     name, chosen, refusals = visit.field("operation"), visit.form.getlist("taskId"), []
     if name not in ("run.start", "task.enable", "task.disable", "task.archive", "trigger.repin"):
         raise NotFound("there is no such action")
+    visit.learn_names(map(str, chosen))
     for task_id in chosen:
         try:
             visit.submit(OPERATIONS[name], {"triggerId" if name == "trigger.repin" else "taskId": task_id})

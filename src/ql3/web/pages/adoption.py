@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from ql3.admin.adoptions import Choices, Report
 from ql3.client import ServiceClient
+from ql3.model.adoption import Source
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.web.backend import http_status
 from ql3.web.visit import Visit, route
@@ -32,15 +33,16 @@ def _require(visit: Visit) -> None:
 def submit(visit: Visit) -> Response:
     _require(visit)
     try:
-        report = _run(visit, step := visit.field("step"))
+        source, report = _run(visit, step := visit.field("step"))
     except (Invalid, Conflict) as error:
         return visit.page("import.html", http_status(error), report=None, failure=visit.say.error(error))
     # Rows that need a person come first, so that a long report still shows them.
-    lines = sorted(report.lines, key=lambda line: line.fate != "left_out")[:_LISTED]
-    return visit.page("import.html", report=report, lines=lines, step=step)
+    lines = sorted(report.lines, key=lambda line: (line.fate != "left_out", not line.reasons))[:_LISTED]
+    tasks = {row.row: row for row in source.tasks}
+    return visit.page("import.html", report=report, lines=lines, tasks=tasks, step=step)
 
 
-def _run(visit: Visit, step: str) -> Report:
+def _run(visit: Visit, step: str) -> tuple[Source, Report]:
     from ql3.qinglong.adoption import installation, moving, tables
     from ql3.sources import adopting, crontab
 
@@ -58,9 +60,9 @@ def _run(visit: Visit, step: str) -> Report:
             with installation.opened(path) as found:
                 source, concurrency = tables.read(found, zone or None, visit.now_ms)
                 source.notes += [moving.limit_note(concurrency)] if concurrency else []
-                return moving.move(client, found, source, choices, publish=step == "apply")
+                return source, moving.move(client, found, source, choices, publish=step == "apply")
         if not zone:
             raise Invalid("a crontab does not state its time zone; enter the one that cron ran in")
         source = crontab.read(path, crontab.Format(zone, system=kind == "system"), visit.now_ms)
     source.name = name
-    return adopting.carry_out(client, source, choices, publish=step == "apply")
+    return source, adopting.carry_out(client, source, choices, publish=step == "apply")

@@ -27,6 +27,7 @@ def _form(
         "editor.html",
         status,
         task_id=view and view.task_id,
+        name=view and visit.say.task(view.task_id, view.name),
         values=values,
         start=start_text,
         zones=zone_names,

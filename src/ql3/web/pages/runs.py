@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from ql3.admin import runs
+from ql3.admin import catalog, runs
 from ql3.web.api import as_json
 from ql3.web.visit import Visit, route
 
@@ -10,13 +10,24 @@ from ql3.web.visit import Visit, route
 @route("/runs")
 def run_list(visit: Visit) -> Response:
     filters = {name: visit.query[name] for name in ("taskId", "state") if visit.query.get(name)}
+    if text := visit.query.get("text", "").strip():
+        visit.learn_names([text])
+        found = (
+            [] if text in visit.say.names else visit.call(catalog.search_tasks, text=text, only="all", limit=50).items
+        )
+        if text not in visit.say.names and len(found) != 1:
+            return visit.page("runs.html", page=None, filters=filters | {"text": text}, candidates=found)
+        filters["taskId"] = found[0].task_id if found else text
     page = visit.submit(runs.list_runs, {**filters, "after": visit.query.get("after", "")})
-    return visit.page("runs.html", page=page, filters=filters)
+    visit.learn_names([filters.get("taskId", ""), *(run.task_id for run in page.items)])
+    return visit.page("runs.html", page=page, filters=filters, candidates=[])
 
 
 @route("/runs/{number}")
 def run(visit: Visit) -> Response:
-    return visit.page("run.html", run=visit.submit(runs.show, {"runId": visit.request.path_params["number"]}))
+    found = visit.submit(runs.show, {"runId": visit.request.path_params["number"]})
+    visit.learn_names([found.task_id])
+    return visit.page("run.html", run=found)
 
 
 @route("/runs/{number}/log")

@@ -9,9 +9,11 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from ql3.admin import runs, scripts, tasks
+from ql3.deployment.folder import CONFIG
 from ql3.deployment.scripts import MAX_SIZE
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.options import TaskOptions
+from ql3.web.language import TRIAL
 from ql3.web.visit import Visit, route
 
 _EDITABLE = 1 << 20
@@ -26,8 +28,17 @@ def browse(visit: Visit) -> Response:
 def _page(visit: Visit, script: scripts.Script | None, status: int = 200, **context: object) -> Response:
     folder = (posixpath.dirname(script.path) if script else visit.query.get("folder", "")).strip("/")
     listing = visit.call(scripts.list_scripts, path=folder, after=visit.query.get("after", ""))
+    context["config"] = None if script or folder else _config(visit)
     context.setdefault("text", script and _text(script.content))
     return visit.page("scripts.html", status, folder=folder, listing=listing, script=script, **context)
+
+
+def _config(visit: Visit) -> str | None:
+    """QingLong has a screen for config.sh, so its users do not look for it among the files."""
+    with suppress(NotFound, Conflict):
+        if any(each.name == "config.sh" for each in visit.call(scripts.list_scripts, path=CONFIG).items):
+            return f"{CONFIG}/config.sh"
+    return None
 
 
 def _text(content: bytes) -> str | None:
@@ -68,7 +79,7 @@ def save(visit: Visit) -> Response:
     if not visit.field("try"):
         return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
     # A trial is an ordinary Run, of one Task per user that is pointed at the script.
-    script, task_id = visit.call(scripts.read, path=path), f"trial:{visit.me.user_id}"[:128]
+    script, task_id = visit.call(scripts.read, path=path), (TRIAL + visit.me.user_id)[:128]
     options = TaskOptions(name=script.path[-60:], command=script.command, cwd=script.cwd, timeout="10m", notify="never")
     options.overlap, options.enabled, options.variables = "replace", True, visit.field("variables").split()
     options.qinglong = True

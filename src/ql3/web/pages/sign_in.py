@@ -52,11 +52,11 @@ def _account(visit: Visit, secret: str = "", **context: object) -> Response:
     import segno
 
     secret = secret or pyotp.random_base32()
-    code = segno.make(pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3"))
+    code = segno.make(uri := pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3"))
     found = visit.call(credentials.list_credentials, kinds=["session"]).items if visit.me.role else []
     qr_code = code.svg_data_uri(scale=4, border=3, light="#fff")
     return visit.page(
-        "account.html", 400 if context else 200, secret=secret, qr_code=qr_code, sessions=found, **context
+        "account.html", 400 if context else 200, secret=secret, uri=uri, qr_code=qr_code, sessions=found, **context
     )
 
 

@@ -62,7 +62,8 @@ def submit(visit: Visit) -> Response:
     try:
         # Pressing Enter in a form that holds only a pasted line must fill it too.
         if visit.field("fill") or (visit.field("pasted") and not visit.field("url")):
-            return _form(visit, view, values | asdict(Line.parse(visit.field("pasted"))))
+            filled = values | asdict(Line.parse(visit.field("pasted")))
+            return _form(visit, view, filled, flash=("good", visit.say("Filled in. Check it, then subscribe below.")))
         return _save(visit, view, stored)
     except (Invalid, Conflict) as error:
         return _form(visit, view, values, http_status(error), flash=("bad", visit.say.error(error)))

@@ -4,8 +4,10 @@ from itertools import pairwise
 
 from starlette.responses import Response
 
-from ql3.admin import catalog, runs, status, timelines
+from ql3.admin import catalog, lookups, runs, status, timelines
 from ql3.model.units import HOUR
+from ql3.qinglong.crons import LEGACY
+from ql3.web.language import PINNED
 from ql3.web.visit import Visit, route
 
 ROWS = 50
@@ -13,26 +15,49 @@ ROWS = 50
 
 @route("/")
 def overview(visit: Visit) -> Response:
+    figures, day = visit.call(status.status), visit.call(timelines.day)
+    running = visit.call(runs.list_runs, state="running", limit=8).items
+    recent = [run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][:8]
+    troubled = [str(each.values["task"]) for each in figures.problems if "task" in each.values]
+    visit.learn_names([*troubled, *(run.task_id for run in running + recent), *(lane.task_id for lane in day.lanes)])
+    dormant = figures.next_at_ms is None and _awaits_activation(visit)
     return visit.page(
-        "overview.html",
-        status=visit.call(status.status),
-        running=visit.call(runs.list_runs, state="running", limit=8).items,
-        recent=[run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][:8],
-        day=visit.call(timelines.day),
-        HOUR=HOUR,
+        "overview.html", status=figures, running=running, recent=recent, day=day, dormant=dormant, HOUR=HOUR
     )
+
+
+def _awaits_activation(visit: Visit) -> bool:
+    """Whether QingLong's first Tasks are as adoption left them, with Triggers that were never on."""
+    first = visit.call(catalog.search_tasks, after=LEGACY, limit=8).items
+    triggers = [each for view in first if view.task_id.startswith(LEGACY) for each in view.triggers]
+    return bool(triggers) and all(each.revision == 1 and not each.enabled for each in triggers)
+
+
+def _learn_names(visit: Visit, views: list[catalog.TaskView]) -> None:
+    """Theirs, and those of the Tasks that they run after."""
+    visit.say.names |= {view.task_id: view.name for view in views}
+    configs = (trigger.spec.config for view in views for trigger in view.triggers if trigger.spec)
+    visit.learn_names(config["taskId"] for config in configs if "taskId" in config)
 
 
 @route("/tasks")
 def task_list(visit: Visit) -> Response:
     filters = {name: visit.query[name].strip() for name in ("text", "label", "only") if visit.query.get(name)}
-    page = visit.submit(catalog.search_tasks, {**filters, "after": visit.query.get("after", ""), "limit": ROWS})
-    return visit.page("tasks.html", page=page, filters=filters)
+    paging = {"after": visit.query.get("after", ""), "limit": ROWS}
+    if source := visit.query.get("source"):
+        filters, page = {"source": source}, visit.submit(lookups.from_source, {"name": source, **paging})
+        visit.learn_names([source])
+    else:
+        pinned = {"only": "current", "label": PINNED} if filters.get("only") == "pinned" else {}
+        page = visit.submit(catalog.search_tasks, filters | pinned | paging)
+    _learn_names(visit, page.items)
+    return visit.page("tasks.html", page=page, filters=filters, LEGACY=LEGACY)
 
 
 @route("/task")
 def task(visit: Visit) -> Response:
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
+    _learn_names(visit, [view])
     record = visit.call(timelines.record, task_id=view.task_id, after=visit.query.get("after", ""))
     timed = [
         (run, run.finished_at_ms - run.started_at_ms)

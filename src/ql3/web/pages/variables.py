@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from ql3.admin import variables
 from ql3.model.errors import Invalid
+from ql3.model.fields import PAGE
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
@@ -15,8 +16,19 @@ def variable_list(visit: Visit) -> Response:
 
 
 def _list(visit: Visit, status: int = 200, **context: object) -> Response:
-    page = visit.call(variables.list_variables, after=visit.query.get("after", ""), limit=100)
-    return visit.page("variables.html", status, page=page, **context)
+    text, after = visit.query.get("text", "").strip(), visit.query.get("after", "")
+    # Notes are encrypted with their values, so a search has to open the Variables, a page after another.
+    while True:
+        page = visit.call(variables.list_variables, after=after, limit=PAGE if text else 100)
+        shown = {each.name: _matching(each, text.casefold()) for each in page.items}
+        page.items = [each for each in page.items if shown[each.name] or text.casefold() in each.name.casefold()]
+        if page.items or not (after := page.next or ""):
+            return visit.page("variables.html", status, page=page, shown=shown, text=text, **context)
+
+
+def _matching(variable: variables.VariableView, text: str) -> list[tuple[int, variables.EntryView]]:
+    """With each entry, how many come before it."""
+    return [pair for pair in enumerate(variable.entries) if text in f"{variable.name}\n{pair[1].note}".casefold()]
 
 
 @route("/variables/entry", "POST")

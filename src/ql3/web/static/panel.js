@@ -25,12 +25,16 @@ addEventListener("submit", async (event) => {
   if (!form.dataset.into) return;
   event.preventDefault();
   const body = new FormData(form, event.submitter);
-  form.inert = true;
+  const into = document.getElementById(form.dataset.into);
+  form.inert = document.getElementById("away").hidden = true;
   try {
     const answer = await (await fetch(form.action, { method: "POST", body })).text();
     const page = new DOMParser().parseFromString(answer, "text/html");
     const result = page.getElementById(form.dataset.into) ?? page.querySelector("main") ?? page.body;
-    document.getElementById(form.dataset.into).replaceChildren(...result.childNodes);
+    into.replaceChildren(...result.childNodes);
+    into.scrollIntoView();
+  } catch {
+    document.getElementById("away").hidden = false;
   } finally {
     form.inert = false;
   }
