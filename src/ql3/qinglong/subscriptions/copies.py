@@ -3,8 +3,10 @@
 import fcntl
 import os
 import shutil
+import stat
 from contextlib import suppress
 from hashlib import sha256
+from itertools import accumulate
 
 import msgspec
 
@@ -45,6 +47,8 @@ class Copy:
         os.close(self._lock)
 
     def update(self, origin: str, files: dict[str, str]) -> None:
+        for path in files:
+            self._make_way(path)
         wanted = {path: sha256(_content(held)).hexdigest() for path, held in files.items()}
         present = {path: self._digest(path) for path in files}
         differing = [path for path in files if present[path] != wanted[path]]
@@ -82,6 +86,18 @@ class Copy:
             del self._written[path]
         self._record({})
         self._mark({})
+
+    def _make_way(self, path: str) -> None:
+        """Upstream, a file may become a folder, or the reverse. What is in the way may hold the user's work."""
+        for step in accumulate(path.split("/"), os.path.join):
+            try:
+                mode = os.lstat(f"{self._root}/{step}").st_mode
+            except FileNotFoundError:
+                return
+            if stat.S_ISDIR(mode) if step == path else stat.S_ISREG(mode):
+                aside = f"{self._state}/replaced/{os.urandom(4).hex()}/{os.path.basename(step)}"
+                scripts.rename(self._root, step, aside)
+                print(f"Moved {step} to {aside}, since it is now a {'file' if step == path else 'folder'}.")
 
     def _digest(self, path: str) -> str | None:
         try:
