@@ -1,6 +1,7 @@
 """Settings. Each comes from a flag, else a `QL3_*` variable, else `ql3.toml`, else the profile."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -8,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from ql3.model.errors import Invalid, about
-from ql3.model.fields import convert
+from ql3.model.fields import check_size, convert
 from ql3.model.units import DAY, MINUTE, YEAR, parse_duration, parse_size
 
 Profile = Literal["edge", "standalone", "cluster"]
@@ -16,6 +17,7 @@ Profile = Literal["edge", "standalone", "cluster"]
 FILE = "ql3.toml"
 _INHERITED = "QL3_INHERITED_SETTINGS"
 _MIB = 1 << 20
+_MAX_SIZE = 16 << 10  # tomllib's time and memory grow with the square of a dotted key's length.
 
 
 class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -64,9 +66,12 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         values: dict[str, Any] = {}
         for name, (value, source) in given.items():
             with about(source):
-                if name in _NEED_UNITS and str(value).strip().isdigit():
+                check_size("the value", typed := str(value).strip(), _MAX_SIZE, least=0)
+                if name in _NEED_UNITS and re.fullmatch(r"[0-9.]+", typed):
                     raise Invalid("give a unit, as in 30d or 512M")
-                parsed = _PARSERS[name](str(value)) if name in _PARSERS else value
+                if name in ("keep_logs", "keep_history") and re.fullmatch(r"[0-9.]+ *M", typed):
+                    raise Invalid("M could mean months or minutes; give days, as in 90d")
+                parsed = _PARSERS[name](typed) if name in _PARSERS else value
                 values[name] = getattr(convert({"root": root, name: parsed}, cls, strict=False), name)
         if values.get("database_url"):
             values.setdefault("profile", "cluster")
@@ -151,8 +156,8 @@ def _read_file(path: str) -> dict[str, tuple[Any, str]]:
     import tomllib
 
     try:
-        if os.path.getsize(path) > 65_536:
-            raise ValueError("the file is over 64 KiB")
+        if os.path.getsize(path) > _MAX_SIZE:
+            raise ValueError(f"the file is over {_MAX_SIZE >> 10} KiB")
         with open(path, encoding="utf-8-sig") as file:
             table = tomllib.loads(file.read())
     except UnicodeDecodeError:

@@ -91,9 +91,14 @@ def _at(scheme: str, url: str) -> str:
     return f"{scheme}{'s' * (not url.startswith('http://'))}://{url.split('://')[-1].rstrip('/')}"
 
 
+def _pairs(lines: str) -> dict[str, str]:
+    parts = (line.partition(":") for line in lines.split("\n"))
+    return {key.strip(): value.strip() for key, colon, value in parts if colon and key.strip()}
+
+
 def _webhook(url: str, method: str, body: str, headers: str, content_type: str) -> str | None:
     """Apprise can rename its fields and add constant ones, but cannot put a title inside other text."""
-    fields = dict(re.findall(r"^\s*([^:\n]+?)\s*:[ \t]*(.*?)\s*$", body, re.MULTILINE))
+    fields = _pairs(body)
     ours = {"$title": "title", "$content": "message"}
     if (
         "$" in url
@@ -104,7 +109,7 @@ def _webhook(url: str, method: str, body: str, headers: str, content_type: str) 
     query = {"method": method.upper() or "POST", ":version": "", ":type": "", ":title": ""}
     query |= {f":{ours.get(value, key)}": key if value in ours else value for key, value in fields.items()}
     query = {key: value for key, value in query.items() if key != f":{value}"}  # Renaming to the same name drops it.
-    query |= {f"+{key}": value for key, value in re.findall(r"^\s*([\w-]+)\s*:\s*(.*?)\s*$", headers, re.MULTILINE)}
+    query |= {f"+{key}": value for key, value in _pairs(headers).items() if re.fullmatch(r"[\w-]+", key)}
     try:
         own = urlsplit(url)
     except ValueError:

@@ -1,17 +1,20 @@
 """One row of 2.x's Crontabs table, as a Task with its Triggers."""
 
-import json
 import re
 import shlex
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+import msgspec
 from msgspec import UNSET
 
 from ql3.model.adoption import Judged, TaskRow
 from ql3.model.errors import Invalid
+from ql3.model.fields import check_size
 from ql3.model.options import SCRIPT_ENDINGS, TaskOptions, calls_pull
+from ql3.model.planner import MAX_TRIGGERS_OF_TASK
+from ql3.model.specs import TASK_BUDGET
 from ql3.sources import schedules
 
 LEGACY = "legacy-cron:"
@@ -21,7 +24,7 @@ HOLDS_SECRET = (
 )
 _MANAGES = "its script changes tasks through QLAPI; accepting lets it change any Task"
 
-_OLD_FOLDER = re.compile(r"(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])")
+_OLD_FOLDER_OR_QUOTING = re.compile(r"""(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])|\\[\\'"]|['"\n]""")
 _OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
 _SHELL_START = re.compile(r"(cd|export|source|set|if|for|while|until|case|\.)\s|[({]|\w+=")
 _NEVER_FIRED = ("@annually", "@minutely", "@secondly", "@weekdays", "@weekends")
@@ -76,13 +79,19 @@ def script_of(command: str) -> str | None:
 
 def relocate(shell_text: str) -> str:
     """Shell text with 2.x's folders replaced by the variables that name ours, whatever quotes they stand in."""
+    quote = ""
 
-    def variable(found: re.Match[str]) -> str:
-        before = shell_text[shell_text.rfind("\n", 0, found.start()) + 1 : found.start()]
-        quote = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"]|(['"]).*""", r"\1", before)
-        return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote[:1]].format(found[1])
+    def replacement(found: re.Match[str]) -> str:
+        nonlocal quote
+        if found[1]:
+            return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote].format(found[1])
+        if found[0] in ("\n", quote) or (quote, found[0]) == ("'", "\\'"):
+            quote = ""
+        elif not quote and found[0] in ("'", '"'):
+            quote = found[0]
+        return found[0]
 
-    return _OLD_FOLDER.sub(variable, shell_text)
+    return _OLD_FOLDER_OR_QUOTING.sub(replacement, shell_text)
 
 
 def _relocated(row: TaskRow, shell_text: str) -> str:
@@ -96,6 +105,7 @@ def _relocated(row: TaskRow, shell_text: str) -> str:
 def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
     if not line:
         raise Invalid("it has no command")
+    check_size("command", line, TASK_BUDGET.string)
     if calls_pull(line):
         if re.search(r"https?://[^/\s]*@", line):
             row.judge("decision", HOLDS_SECRET)
@@ -131,8 +141,8 @@ def _doubts(path: str) -> tuple[str, ...]:
 
 def json_list(row: Judged, text: str, column: str) -> list[Any]:
     try:
-        value = json.loads(text or "[]") or []
-    except (ValueError, RecursionError):
+        value = msgspec.json.decode(text or "[]") or []
+    except (msgspec.DecodeError, RecursionError):
         value = None
     if not isinstance(value, list):
         row.judge("decision", f"{column} cannot be read; accepting leaves it out")
@@ -140,10 +150,9 @@ def json_list(row: Judged, text: str, column: str) -> list[Any]:
 
 
 def _extra_schedules(row: TaskRow, text: str) -> list[str]:
-    return [
-        str(each.get("schedule") if isinstance(each, dict) else each)
-        for each in json_list(row, text, "extra_schedules")
-    ]
+    if len(listed := json_list(row, text, "extra_schedules")) > MAX_TRIGGERS_OF_TASK:
+        raise Invalid(f"it has over {MAX_TRIGGERS_OF_TASK} schedules; split it")
+    return [str(each.get("schedule") if isinstance(each, dict) else each) for each in listed]
 
 
 def tags(labels: list[Any]) -> dict[str, str]:

@@ -14,7 +14,9 @@ from msgspec import UNSET
 from ql3.model import zones
 from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, about
+from ql3.model.fields import check_size
 from ql3.model.options import TaskOptions
+from ql3.model.specs import TASK_BUDGET
 from ql3.model.variables import ENV_NAME, Entry
 from ql3.sources import schedules, text
 
@@ -23,12 +25,13 @@ MAX_SIZE = 64 << 20
 _ASSIGNMENT = re.compile(r"""([A-Za-z_][\w.-]*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
 _NO_SECRET = re.compile(r"PATH|SHELL|HOME|LANG|LANGUAGE|LC_\w+|TZ|TERM|DISPLAY|TMPDIR|XDG_\w+|PYTHONPATH")
 _FOR_CRON = ("CRON_TZ", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "LOGNAME", "RANDOM_DELAY")
-_SECRET_NAME = r"\w*(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|COOKIE)\w*"
+_SECRET_NAME = r"(?=\w*(?:PASS|PWD|SECRET|TOKEN|KEY|CREDENTIAL|AUTH|COOKIE))\w++"
 _LEADING_SECRET = re.compile(rf"""({_SECRET_NAME})=('[^']*'|"[^"$`\\]*"|[\w@%+=:,./!-]+)\s+(?=[\w/.])""", re.I)
 _INNER_SECRET = re.compile(
     rf"""(?<![\w-])(?:[\w-]*-)?{_SECRET_NAME}=['"]?[^\s$/'"`]"""
     r"""|(?:://|\s(?:-u|--user)[ =]*['"]?)[\w.%+@-]+:(?!\d+\b)[^\s/@$]"""
-    r"""|(?:--[\w-]*(?:password|token|secret|api-key)|\bBearer|Authorization: *\w+|-(?:Key|Token):) +['"]?[^\s$/'"`-]"""
+    r"""|(?:(?<![\w-])--[\w-]*(?:password|token|secret|api-key)|\bBearer|Authorization: *\w+|-(?:Key|Token):)"""
+    r""" +['"]?[^\s$/'"`-]"""
     r"""|(?:mysql|mariadb)[^|;&]{0,200} (?-i:-p)['"]?[^\s$'"`]|sshpass -p *['"]?[^\s$'"`]""",
     re.I,
 )
@@ -100,13 +103,13 @@ class Reader:
             if found := _ASSIGNMENT.fullmatch(line):
                 self._assign(row, found[1], found[2] or found[3] or found[4] or "")
             elif line:
-                if len(self._source.tasks) == MAX_ROWS:
-                    raise Invalid(f"over {MAX_ROWS:,} jobs; split the file")
                 self._source.tasks.append(job := TaskRow(row=row))
                 try:
                     self._job(job, line, _description(comment))
                 except Invalid as error:
                     job.judge("broken", str(error))
+            if len(self._source.tasks) > MAX_ROWS or len(self._source.variables) > MAX_ROWS:
+                raise Invalid(f"over {MAX_ROWS:,} jobs or assignments; split the file")
             comment = []
 
     def _assign(self, row: str, name: str, value: str) -> None:
@@ -133,6 +136,9 @@ class Reader:
         return name if self._seen[name] == 1 else f"{name}{separator}{self._seen[name]}"
 
     def _job(self, row: TaskRow, line: str, description: str) -> None:
+        check_size("the line", line, TASK_BUDGET.string)
+        if len(self._plain) + len(self._secrets) > TASK_BUDGET.entries:
+            raise Invalid(f"over {TASK_BUDGET.entries} variables are set above it; split the file")
         width, system = 1 if line.startswith("@") else 5, self._form.system
         *fields, command = re.split(r"[ \t]+", line, maxsplit=width + system)
         if line.startswith("export "):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import yaml
 
 from ql3.model.errors import Invalid
@@ -20,9 +21,13 @@ _MENDS = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
 
 def parse_json(text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str)
+        value = json.loads(text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str)
+        msgspec.json.encode(value)  # json lets half a surrogate pair through.
+        return value
+    except UnicodeEncodeError as error:
+        raise Invalid(f"{error.object[error.start]!a} is half a character; remove it") from None
     except json.JSONDecodeError as error:
-        raise Invalid(f"line {error.lineno}: {error.msg}") from None
+        raise Invalid(f"line {error.lineno}: {error.msg}; JSON takes no comment, trailing comma or fence") from None
     except RecursionError:
         raise Invalid("the file is nested too deeply") from None
 
@@ -43,20 +48,19 @@ def parse_yaml(text: str) -> Any:
 
 
 def _mapping(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
+    merged: list[dict[str, Any]] = []
     own: dict[str, Any] = {}
     for key, value in pairs:
         if not isinstance(key, str):
             raise Invalid("a key must be plain text; put a value that starts with { or [ in quotes")
         if key in own:
-            raise Invalid(f"{key} appears twice; remove one")
+            raise Invalid(f"{key[:128]} appears twice; remove one")
         bases = value if isinstance(value, list) else [value]
         if key == "<<" and all(isinstance(base, dict) for base in bases):
-            for base in bases:
-                merged = base | merged
+            merged += bases
         else:
             own[key] = value
-    return merged | own if merged else own
+    return {key: value for each in (*reversed(merged), own) for key, value in each.items()} if merged else own
 
 
 class _Composer:

@@ -11,7 +11,7 @@ import yaml
 from ql3.admin.catalog import TaskRevision
 from ql3.admin.manifests import MAX_TASKS, Declared, Manifest
 from ql3.model.errors import Invalid, about
-from ql3.model.fields import convert, pages
+from ql3.model.fields import check_size, convert, pages
 from ql3.model.options import TaskOptions
 from ql3.sources import documents, text
 
@@ -45,11 +45,12 @@ def parse(document: Any, path: str | None) -> Manifest:
     folder = os.path.dirname(path) if path else os.getcwd()
     manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
     for task_id, stated in tasks.items():
-        with about(f"tasks.{task_id}"):
+        with about(f"tasks.{task_id[:128]}"):
             options = _options(stated)
             if "timezone" in top:
                 options.setdefault("timezone", top["timezone"])
             if isinstance(cwd := options.get("cwd"), str):
+                check_size("cwd", cwd, 4096)
                 options["cwd"] = os.path.normpath(os.path.join(folder, os.path.expanduser(cwd)))
             manifest.tasks[task_id] = convert(options, TaskOptions, strict=False)
     return manifest
@@ -61,9 +62,9 @@ def _key(typed: str) -> str:
     if plain not in _KEYS:
         from difflib import get_close_matches
 
-        close = get_close_matches(plain, _KEYS, 1)
+        close = get_close_matches(plain[:60], _KEYS, 1)
         raise Invalid(
-            f"unknown key {typed}; " + (f"did you mean {_KEYS[close[0]]}?" if close else "see `ql3 apply --help`")
+            f"unknown key {typed[:60]}; " + (f"did you mean {_KEYS[close[0]]}?" if close else "see `ql3 apply --help`")
         )
     return _KEYS[plain]
 
@@ -76,21 +77,21 @@ def _keyed(mapping: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keyed.items() if value not in _NOTHING or (key, value) == ("cwd", "~")}
 
 
-def _options(stated: Any) -> dict[str, Any]:
+def _options(stated: Any, *, of_task: bool = True) -> dict[str, Any]:
     if not isinstance(stated, dict):
         raise Invalid("expected options such as `command:` and `cron:`, indented below the id")
     options = _keyed(stated)
     for key, value in options.items():
         if key in _LISTS and not isinstance(value, list):
             options[key] = [value]
-        elif key in ("enabled", "boot", "qinglong", "manage"):
-            options[key] = _SWITCHES.get(str(value).lower(), value)
-        elif key in ("overlap", "misfire", "notify"):
-            options[key] = str(value).lower()
-        elif key in _MAPPINGS and isinstance(value, list) and all("=" in each for each in map(str, value)):
-            options[key] = dict(str(each).split("=", 1) for each in value)
-        elif key == "triggers" and isinstance(value, dict):
-            options[key] = {trigger_id: _options(each) for trigger_id, each in value.items()}
+        elif key in ("enabled", "boot", "qinglong", "manage") and isinstance(value, str):
+            options[key] = _SWITCHES.get(value.lower(), value)
+        elif key in ("overlap", "misfire", "notify") and isinstance(value, str):
+            options[key] = value.lower()
+        elif key in _MAPPINGS and isinstance(value, list) and all(isinstance(x, str) and "=" in x for x in value):
+            options[key] = dict(each.split("=", 1) for each in value)
+        elif key == "triggers" and of_task and isinstance(value, dict):
+            options[key] = {trigger_id: _options(each, of_task=False) for trigger_id, each in value.items()}
     return options
 
 

@@ -33,7 +33,7 @@ _SETTINGS = {MIRRORS["pip"]: "pythonMirror", MIRRORS["npm"]: "nodeMirror"} | dic
 
 def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: int) -> None:
     """Each task that runs a script from a pulled folder goes to whoever pulls it, as in 2.x."""
-    folders = set()
+    folders, taken = set(), set[str]()
     for task in source.tasks:
         if task.options and calls_pull(command := str(task.options.command)):
             with suppress(Invalid):
@@ -41,7 +41,7 @@ def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: in
     for columns in rows:
         source.tasks.append(row := TaskRow(row=f"sub:{columns['id']}"))
         try:
-            folders.add(_subscription(source, row, columns, zone, now_ms))
+            folders.add(_subscription(source, row, columns, taken, zone, now_ms))
         except Invalid as error:
             row.judge("broken", str(error))
     for task in source.tasks:
@@ -50,15 +50,16 @@ def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: in
             task.source = SUBSCRIPTION + folder
 
 
-def _subscription(source: Source, row: TaskRow, columns: Columns, zone: str, now_ms: int) -> str:
+def _subscription(source: Source, row: TaskRow, columns: Columns, taken: set[str], zone: str, now_ms: int) -> str:
     subscription, given, timing = legacy.read(columns)
     subscription.line, pasted = subscription.line.without_secrets()
     subscription.before, subscription.after = map(crons.relocate, (subscription.before, subscription.after))
     task_id = SUBSCRIPTION + (folder := subscription.line.folder())
-    if any(other.task_id == task_id for other in source.tasks):
+    if task_id in taken:
         raise Invalid(f"another subscription pulls into {folder}; join their whitelists")
     secrets = {name: value for each in (pasted, given) for name, value in asdict(each).items() if value}
     row.task_id, options = task_id, subscription.options(folder, list(secrets))
+    taken.add(task_id)
     env = {**(options.env or {}), "ID": str(columns["id"])}
     row.options = replace(options, env=env, timeout=TIMEOUT, enabled=not columns.get("is_disabled"))
     for text in timing.cron or ():

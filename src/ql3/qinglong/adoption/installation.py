@@ -8,7 +8,8 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from io import BufferedIOBase
+from typing import IO, NamedTuple, cast
 
 from ql3.deployment.folder import CONFIG
 from ql3.deployment.scripts import MAX_SIZE
@@ -18,6 +19,9 @@ from ql3.model.units import format_size
 MAX_MEMBERS = 500_000
 MAX_UNPACKED = 2 << 30
 MAX_SCANNED = 16 << 30
+_MAX_HEADER = 128 << 10
+_MAX_PADDING = 4 << 20
+_MAX_NAME = 1024
 
 _DATABASE = "db/database.sqlite"
 _CONFIG_FILES = ("config.sh", "task_before.sh", "task_before.js", "task_before.py", "task_after.sh")
@@ -60,8 +64,12 @@ def _starts_with(path: str, magic: bytes) -> bool:
 
 
 def _files(data: str, notes: list[str]) -> Iterator[tuple[str, str]]:
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            raise Invalid(f"{error.filename} cannot be read: {error.strerror}")
+
     left_out = []
-    for folder, folders, names in os.walk(root := f"{data}/scripts"):
+    for folder, folders, names in os.walk(root := f"{data}/scripts", onerror=refuse):
         folders[:] = sorted(set(folders) - {".git", "__pycache__", ".ql3"})
         for name in sorted(names) + [name for name in folders if os.path.islink(f"{folder}/{name}")]:
             path = f"{folder}/{name}"
@@ -83,36 +91,68 @@ def _files(data: str, notes: list[str]) -> Iterator[tuple[str, str]]:
         )
 
 
+class _Rationed:
+    """Gives nothing far past the current member: tarfile would hold the next one's header in memory at any size."""
+
+    def __init__(self, stream: BufferedIOBase) -> None:
+        self._stream, self._given, self.member_end = stream, 0, 0
+
+    def read(self, size: int) -> bytes:
+        if self._given > self.member_end + _MAX_HEADER:
+            raise Invalid(f"a header in the archive is over {format_size(_MAX_HEADER)}; give the data folder")
+        self._given += len(piece := self._stream.read(size))
+        return piece
+
+
+def _members(path: str) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Each with its content, if it is a plain file. Some browsers take the gzip layer off a download."""
+    with (
+        gzip.open(path) if _starts_with(path, b"\x1f\x8b") else open(path, "rb") as stream,
+        tarfile.open(fileobj=cast(IO[bytes], rationed := _Rationed(stream)), mode="r|") as archive,
+    ):
+        for count, member in enumerate(archive):
+            rationed.member_end = member.offset_data + member.size
+            if count == MAX_MEMBERS or rationed.member_end > MAX_SCANNED:
+                raise Invalid(
+                    f"the archive is over {MAX_MEMBERS:,} files or {format_size(MAX_SCANNED)}; leave logs out"
+                )
+            if len(member.name) > _MAX_NAME:
+                raise Invalid(f"a path in the archive is over {_MAX_NAME:,} characters; give the data folder")
+            yield member, archive.extractfile(member) if member.isreg() else None
+        # tarfile takes a damaged or missing header for the end, and gzip compares its checksum only at the last byte.
+        if stream.read(_MAX_PADDING).strip(b"\0") or stream.read(1) or stream.tell() < archive.offset + 1024:
+            raise tarfile.ReadError
+
+
 def _unpack(path: str, data: str, notes: list[str]) -> None:
     """Only plain files are written, and only under names without `..`, so nothing can lead out of `data`."""
     unpacked = links = 0
     try:
-        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            for count, member in enumerate(archive):
-                if count == MAX_MEMBERS or member.offset_data + member.size > MAX_SCANNED:
-                    raise Invalid(
-                        f"the archive is over {MAX_MEMBERS:,} files or {format_size(MAX_SCANNED)}; leave logs out"
-                    )
-                steps = [step for step in member.name.split("/") if step not in ("", ".")]
-                steps = steps[1:] if steps[:1] == ["data"] else steps
-                if ".." in steps or steps[:1] not in (["db"], ["scripts"], ["config"]):
-                    continue
-                links += member.issym() or member.islnk()
-                if member.isreg() and (content := archive.extractfile(member)):
-                    if (unpacked := unpacked + member.size) > MAX_UNPACKED:
-                        raise Invalid(f"the archive unpacks to over {format_size(MAX_UNPACKED)}; give the data folder")
-                    os.makedirs(os.path.dirname(target := os.path.join(data, *steps)), exist_ok=True)
-                    with open(target, "wb") as file:
-                        shutil.copyfileobj(content, file)
+        for member, content in _members(path):
+            steps = [step for step in member.name.split("/") if step not in ("", ".")]
+            steps = steps[1:] if steps[:1] == ["data"] else steps
+            if ".." in steps or steps[:1] not in (["db"], ["scripts"], ["config"]):
+                continue
+            links += member.issym() or member.islnk()
+            if content:
+                if (unpacked := unpacked + member.size) > MAX_UNPACKED:
+                    raise Invalid(f"the archive unpacks to over {format_size(MAX_UNPACKED)}; give the data folder")
+                os.makedirs(os.path.dirname(target := os.path.join(data, *steps)), exist_ok=True)
+                with open(target, "wb") as file:
+                    shutil.copyfileobj(content, file)
     except (
         tarfile.TarError,
         gzip.BadGzipFile,
         EOFError,
         zlib.error,
+        ValueError,
+        RecursionError,
         NotADirectoryError,
         IsADirectoryError,
         FileExistsError,
     ):
         raise Invalid("it is neither a data folder, a database.sqlite nor a whole data.tgz") from None
+    except OSError as error:
+        raise Invalid(f"it cannot be unpacked: {error.strerror}; give the data folder") from None
     if links:
         notes.append(f"Not copied: {links} links in the archive.")

@@ -1,6 +1,5 @@
 """Reads a 2.x database into a Source. Columns are read by name, since each version added some."""
 
-import json
 import re
 import sqlite3
 from collections import defaultdict
@@ -8,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 from typing import Any
+
+import msgspec
 
 from ql3.model import zones
 from ql3.model.adoption import MAX_ROWS, Judged, Source, TaskRow, VariableRow
@@ -24,7 +25,7 @@ def read(installation: Installation, timezone: str | None, now_ms: int) -> tuple
     """The Source, and the installation's concurrency limit."""
     try:
         with closing(sqlite3.connect(installation.database)) as db:
-            db.text_factory = lambda raw: raw.decode(errors="replace")
+            db.text_factory = bytes  # So text reads the same if another tool has stored it as a blob.
             return _read(db, installation, timezone, now_ms)
     except sqlite3.DatabaseError as error:
         raise Invalid(f"its database cannot be read: {error}") from None
@@ -36,7 +37,11 @@ def _rows(db: sqlite3.Connection, table: str) -> Iterator[Columns]:
             raise Invalid(f"{table} has over {MAX_ROWS:,} rows")
         cursor = db.execute(f"SELECT * FROM {table} ORDER BY id")
         names = [column[0] for column in cursor.description]
-        yield from (dict(zip(names, row, strict=True)) for row in cursor)
+        for row in cursor:
+            values = (each.decode(errors="replace") if isinstance(each, bytes) else each for each in row)
+            if not isinstance((columns := dict(zip(names, values, strict=True))).get("id"), int):
+                raise Invalid(f"a row of {table} has no number as its id, so the database is not QingLong's")
+            yield columns
     elif table == "Crontabs":
         raise Invalid("its database has no table Crontabs, so it is not QingLong's")
 
@@ -79,8 +84,8 @@ def _read(
 
 def _object(text: object) -> Columns:
     try:
-        value = json.loads(str(text))
-    except (ValueError, RecursionError):
+        value = msgspec.json.decode(str(text))
+    except (msgspec.DecodeError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
 

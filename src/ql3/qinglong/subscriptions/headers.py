@@ -8,14 +8,14 @@ from ql3.sources.schedules import cleaned
 
 _LONGEST_LINE = 500
 _FIELD = r"(?:[\d*?L]|JAN|FEB|MA[RY]|APR|JU[NL]|AUG|SEP|OCT|NOV|DEC|SUN|MON|TUE|WED|THU|FRI|SAT)[\w*?/\\,，#-]*"
-_TIMES = re.compile(rf"(?<![\w*/\\.-]){_FIELD}(?:\s+{_FIELD}){{4,5}}(?![\w*?/\\#.-])", re.I)
+_TIMES = re.compile(rf"(?<![\w*/\\.-])(?:{_FIELD}+\s+){{4,5}}{_FIELD}(?![\w*?/\\#.-])", re.I)
 _LABEL = re.compile(r"(?<![a-z])cron(?:expr?)?['\"]?\s*([:：=]?)\s*['\"]?", re.I)
 _BARE = re.compile(r"[\s#/]*+[\d*]")
 _COMMENT = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
 _NAMES = (
     re.compile(r"""new Env\(\s*(['"`])(?P<name>[^\n]{1,200}?)\1"""),
     re.compile(
-        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""", re.M | re.I
+        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*+['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""", re.M | re.I
     ),
 )
 
@@ -30,7 +30,9 @@ class Header(NamedTuple):
 def read(file_name: str, content: bytes) -> Header:
     """As in 2.x, times before the script's own name come first, then times after `cron`. Times alone come last."""
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    names = (found["name"] for pattern in _NAMES if (found := pattern.search(text)))
+    text = text.replace("\xa0", " ").replace("\u3000", " ")
+    # A name that was not UTF-8 is lost, and the file's own name reads better than what is left of it.
+    names = (found["name"] for pattern in _NAMES if (found := pattern.search(text)) and "\ufffd" not in found["name"])
     name = "".join(filter(str.isprintable, next(names, ""))).strip().encode()[:255].decode(errors="ignore")
     ranked: list[tuple[int, int, str | None]] = []
     for number, whole in enumerate(text.split("\n"), 1):

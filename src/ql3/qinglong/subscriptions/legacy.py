@@ -38,6 +38,6 @@ def read(columns: Mapping[str, Any]) -> tuple[Subscription, Secrets, Timing]:
             Timing(cron=[expand_macro(text("schedule"))] * (text("schedule") not in ("", "@once"))),
         )
     interval = columns.get("interval_schedule") or {}
-    if interval.get("type") not in SECONDS or not str(interval.get("value")).isdecimal():
+    if str(interval.get("type")) not in SECONDS or not str(interval.get("value")).isdecimal():
         raise Invalid('interval_schedule must read like {"type": "hours", "value": 6}')
     return subscription, secrets, Timing(every=[f"{interval['value']}{interval['type'][0]}"])

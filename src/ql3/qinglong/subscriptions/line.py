@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record, check_size
 from ql3.model.options import SCRIPT_ENDINGS
+from ql3.model.specs import TASK_BUDGET
 
 _WORDS = {
     "repo": ("url", "whitelist", "blacklist", "dependencies", "branch", "extensions", "proxy", "add", "remove"),
@@ -55,7 +56,7 @@ class Line(Record, kw_only=True):
     def parse(cls, text: str) -> Self:
         """A line as it is pasted, or a bare URL."""
         text = re.sub(r"\\\r?\n", "", text.translate(_TYPESET_QUOTES)).strip("\ufeff \t\r\n`").removeprefix("$ ")
-        if re.search(r"[\r\n]\s*ql\s", text, re.I):
+        if re.search(r"[\r\n][^\S\r\n]*ql\s", text, re.I):
             raise Invalid("that is more than one `ql` line; give each its own subscription")
         if len(words := _split(text)) == 1:
             return cls(url=words[0], single_file=words[0].partition("?")[0].endswith(SCRIPT_ENDINGS))
@@ -102,21 +103,23 @@ class Line(Record, kw_only=True):
         if self.proxy and not re.fullmatch(r"(https?|socks[45][ah]?)://\S+", self.proxy):
             raise Invalid("proxy must read like http://HOST:PORT or socks5h://HOST:PORT")
         for name in ("whitelist", "blacklist", "dependencies"):
+            if found := re.search(r"\[:[a-z]+:\]", getattr(self, name)):  # egrep's, which Python would misread.
+                raise Invalid(f"{name}: write {found[0]} as a range, such as 0-9 or a-z")
             try:
                 re.compile(getattr(self, name))
-            except (re.error, RecursionError, OverflowError) as error:
+            except (re.error, RecursionError, OverflowError, ValueError) as error:
                 raise Invalid(f"{name} is not a regular expression such as jd_|sign: {error}") from None
 
     def without_secrets(self) -> tuple[Self, Secrets]:
         """People paste addresses that hold their passwords."""
         url, secrets = self.url.strip(), Secrets()
-        if found := re.fullmatch(r"(https?://)([^/]*)@(.*)", url):
+        if found := re.fullmatch(r"(https?://)([^/]*)@(.*)", url, re.S):
             name, _, password = found[2].partition(":")
             url, secrets.username, secrets.password = found[1] + found[3], unquote(name), unquote(password)
         if self.single_file and "?" in url:
             url, _, secrets.query = url.partition("?")
         proxy = self.proxy.strip()
-        if found := re.fullmatch(r"(\w+://)(.*)@(.*)", proxy):
+        if found := re.fullmatch(r"(\w+://)(.*)@(.*)", proxy, re.S):
             proxy, secrets.proxy_login = found[1] + found[3], found[2]
         return replace(self, url=url, proxy=proxy), secrets
 
@@ -129,6 +132,7 @@ class Line(Record, kw_only=True):
 
 def _split(text: str) -> list[str]:
     """As a shell would, for which only a # that starts a word starts a comment."""
+    check_size("the line", text, TASK_BUDGET.string, least=0)
     words, found = shlex.shlex(stream := io.StringIO(text), posix=True), []
     words.whitespace_split, words.commenters = True, ""
     try:
