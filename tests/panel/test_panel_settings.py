@@ -242,7 +242,7 @@ def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, pag
     page.goto("task?id=job")
     other = page.context.new_page()
     other.goto("tasks")
-    panel.expect_refusal(*[404] * 10)  # The first window redraws itself before the other Project has such a Task.
+    panel.expect_refusal(*[404] * 100)  # The first window redraws itself until the other Project has such a Task.
     with other.expect_navigation():
         other.get_by_label("Project").select_option("garden")
     link(other, "Create the first Task").click()
