@@ -49,7 +49,9 @@ def test_only_what_may_start_a_secret_is_held_back():
         ("short", set()),
         ("sixsix", {"sixsix"}),
         ("key=0123456789;on=true", {"key=0123456789;on=true", "key=0123456789", "0123456789"}),
-        ("line one\r\nline two\n", {"line one\r\nline two\n", "line one\r\nline two", "line one", "line two"}),
+        ("line one\nline two", {"line one\nline two", r"line one\nline two", "line one", "line two"}),
+        (" padded \r", {" padded \r", r" padded \r", "padded"}),
+        ('pass"wörd', {'pass"wörd', r"pass\"wörd", r"pass\"w\u00f6rd"}),
     ],
 )
 def test_an_entry_is_masked_with_its_lines_and_long_parts_but_nothing_short(value, hidden):

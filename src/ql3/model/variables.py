@@ -1,5 +1,6 @@
 """Variables: their names, their entries, and what of them must never reach a log."""
 
+import json
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Self
@@ -43,7 +44,7 @@ def joined(entries: list[Entry]) -> str | None:
 
 
 def masks(entries: list[Entry]) -> set[str]:
-    """Each entry, and its lines and long `key=value` parts, since scripts print those on their own."""
+    """Each entry, and its lines and long `key=value` parts, since scripts print those, bare or in JSON."""
     found = set()
     for entry in entries:
         found |= {entry.value, entry.value.strip(), *map(str.strip, entry.value.splitlines())}
@@ -51,7 +52,8 @@ def masks(entries: list[Entry]) -> set[str]:
             value = part.partition("=")[2]
             if len(value) >= _SHORTEST_MASKED_PART:
                 found |= {part, value}
-    return {text for text in found if len(text) >= _SHORTEST_MASKED}
+    found = {text for text in found if len(text) >= _SHORTEST_MASKED}
+    return found | {json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)}
 
 
 def loads_code(name: str) -> bool:
