@@ -12,7 +12,7 @@ from ql3.admin.operation import Call, Operation, Request, Write, Written, operat
 from ql3.model.access import Assurance
 from ql3.model.adoption import AppRow, Judged, Source, TaskRow, VariableRow
 from ql3.model.errors import Conflict, Forbidden, Invalid
-from ql3.model.fields import PAGE
+from ql3.model.fields import PAGE, pages
 from ql3.model.heads import CurrentTask, CurrentTrigger
 from ql3.model.options import TriggerOptions, phrase
 from ql3.model.planner import Pin, is_numbered, unused_ids
@@ -80,8 +80,7 @@ class Adoption:
         }:
             raise Invalid(f"--accept: the source has no row {min(unknown)}; the report's first column has them")
         lines = [self._variable(row) for row in source.variables] + [self._app(row) for row in source.apps]
-        for start in range(0, len(source.tasks), PAGE):
-            rows = source.tasks[start : start + PAGE]
+        for rows in pages(source.tasks, PAGE):
             stored = definitions.tasks(call.db, {call.key(row.task_id) for row in rows})
             triggers = definitions.triggers_of(call.db, stored)
             self._report.lines += [

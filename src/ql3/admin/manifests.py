@@ -9,10 +9,10 @@ from ql3.admin import changes
 from ql3.admin.changes import Changed, change
 from ql3.admin.operation import Call, Page, PageRequest, Request, Write, operation
 from ql3.model.errors import Invalid, about
-from ql3.model.fields import PAGE, Record, check_text
+from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.heads import CurrentTask, CurrentTrigger
 from ql3.model.options import TaskOptions, TriggerOptions
-from ql3.model.planner import Pin, Planner, is_numbered, is_on
+from ql3.model.planner import Planner, is_numbered, is_on
 from ql3.model.plans import Plan
 from ql3.store import definitions
 
@@ -48,9 +48,8 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
     elif prune:
         raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
     plans.plan.may_strand = True
-    ids = sorted(manifest.tasks)
-    for start in range(0, len(ids), PAGE):
-        keys = [call.key(task_id) for task_id in ids[start : start + PAGE]]
+    for page in pages(sorted(manifest.tasks), PAGE):
+        keys = [call.key(task_id) for task_id in page]
         stored = definitions.tasks(call.db, keys)
         triggers = definitions.triggers_of(call.db, stored)
         for key in keys:
@@ -79,15 +78,11 @@ def _declare(
     prune: bool,
 ) -> None:
     """Pruning also removes the named Triggers that the options omit."""
-    named, revised = options.triggers or {}, len(plans.plan.tasks)
+    named = options.triggers or {}
     omitted = [each for each in triggers if prune and not is_numbered(each) and each.head.trigger_id not in named]
-    plans.declare(task_id, options, old, [each for each in triggers if each not in omitted], owner)
-    if old and omitted:
-        pin = Pin.of(old)
-        for new in plans.plan.tasks[revised:]:
-            pin = Pin(task_id, new.task.revision, new.sealed.digest, new.task.enabled)
-        for each in omitted:
-            plans.remove(each, pin)
+    pin = plans.declare(task_id, options, old, [each for each in triggers if each not in omitted], owner)
+    for each in omitted:
+        plans.remove(each, pin)
 
 
 @operation("manifest.preview", "task.update")

@@ -39,6 +39,11 @@ def pages(items: list[T], size: int = 8 * PAGE) -> Iterator[list[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def clipped(text: str, size: int = 255) -> str:
+    """The whole characters that fit into so many bytes, by default those of a Task's name."""
+    return text.encode()[:size].decode(errors="ignore")
+
+
 def convert(value: object, kind: type[T], *, strict: bool = True) -> T:
     try:
         return msgspec.convert(value, kind, strict=strict)

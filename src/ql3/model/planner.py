@@ -94,7 +94,7 @@ class Planner:
         current: CurrentTask | None,
         triggers: Sequence[CurrentTrigger],
         source: str | None = None,
-    ) -> None:
+    ) -> Pin:
         """Make a Task and the Triggers that its options cover exactly so, repinning them as needed."""
         stored_state = current is None or current.head.enabled or current.head.archived
         enabled = stored_state if options.enabled is UNSET else options.enabled
@@ -114,6 +114,7 @@ class Planner:
         for left in self.schedule(pin, options.specs(), others, list(filter(is_numbered, others)), taken):
             if left.head.enabled and pin.enabled and left.head.task_revision != pin.revision:
                 self.plan.warnings.append(f"{left.head.trigger_id} is not declared here, so it is left stale")
+        return pin
 
     def schedule(
         self,

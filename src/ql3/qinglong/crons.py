@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from ql3.model.adoption import Judged, TaskRow
 from ql3.model.errors import Invalid
-from ql3.model.fields import check_size
+from ql3.model.fields import check_size, clipped
 from ql3.model.options import SCRIPT_ENDINGS, TaskOptions, calls_pull
 from ql3.model.planner import MAX_TRIGGERS_OF_TASK
 from ql3.model.specs import TASK_BUDGET
@@ -49,7 +49,7 @@ def options(row: TaskRow, columns: dict[str, Any], labels: list[Any], files: dic
         environment["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
     command = _command(row, _text(columns, "command"), files)
     return TaskOptions(
-        name=_text(columns, "name").encode()[:255].decode(errors="ignore") or UNSET,
+        name=clipped(_text(columns, "name")) or UNSET,
         command=command,
         shell="/bin/bash",
         qinglong=True,

@@ -13,7 +13,7 @@ from ql3.admin.operation import Call
 from ql3.model.access import Assurance
 from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid, NotFound
-from ql3.model.fields import MAX_INTEGER
+from ql3.model.fields import MAX_INTEGER, clipped
 from ql3.model.heads import CurrentTask
 from ql3.model.options import TaskOptions
 from ql3.model.planner import is_on
@@ -165,7 +165,7 @@ def create(call: Call, body: NewCron) -> Row:
     options = replace(_options(body), **_timing(call, texts, ""))
     command, call.event.target = str(options.command), body.name
     stem = posixpath.splitext(posixpath.basename(crons.script_of(command) or "cron"))[0]
-    options.name = options.name or command.encode()[:255].decode(errors="ignore")
+    options.name = options.name or clipped(command)
     options.overlap = "allow" if body.allow_multiple_instances else "replace"
     batches.take_turn(call)
     same = options.name, command, next(iter(options.cron or ()), body.schedule.strip())

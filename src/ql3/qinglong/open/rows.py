@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from itertools import islice
 
 from msgspec.structs import replace
 
 from ql3.admin.operation import Call, new_id
 from ql3.model.errors import NotFound, Ql3Error
-from ql3.model.fields import PAGE
+from ql3.model.fields import PAGE, pages
 from ql3.model.heads import SUBSCRIPTION, CurrentTask, CurrentTrigger
 from ql3.model.options import TaskOptions, Timing, command_line
 from ql3.model.planner import is_on
@@ -114,9 +113,8 @@ def log_path(call: Call, run: Run | None) -> str:
     return f"{log_folder(run.task_id)}/{log_name(call, run)}" if run else ""
 
 
-def of_tasks(call: Call, task_ids: Iterable[str]) -> Iterator[Row]:
-    pending = iter(task_ids)
-    while page := list(islice(pending, PAGE)):
+def of_tasks(call: Call, task_ids: list[str]) -> Iterator[Row]:
+    for page in pages(task_ids, PAGE):
         keys, ids = [call.key(task_id) for task_id in page], numbers(call, page)
         tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
         latest = runs.latest(call.db, keys, 1)
@@ -128,8 +126,8 @@ def of_tasks(call: Call, task_ids: Iterable[str]) -> Iterator[Row]:
 
 def searchable(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]]:
     """Only the columns that a search looks at."""
-    for start in range(0, len(task_ids), PAGE):
-        keys = [call.key(task_id) for task_id in task_ids[start : start + PAGE]]
+    for page in pages(task_ids, PAGE):
+        keys = [call.key(task_id) for task_id in page]
         tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
         for key in keys:
             yield key[1], _stated(tasks[key], options_of(call, tasks[key]), triggers[key])

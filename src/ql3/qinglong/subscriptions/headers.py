@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ql3.model import cron_syntax
+from ql3.model.fields import clipped
 from ql3.sources.schedules import cleaned
 
 _LONGEST_LINE = 500
@@ -33,7 +34,7 @@ def read(file_name: str, content: bytes) -> Header:
     text = text.replace("\xa0", " ").replace("\u3000", " ")
     # A name that was not UTF-8 is lost, and the file's own name reads better than what is left of it.
     names = (found["name"] for pattern in _NAMES if (found := pattern.search(text)) and "\ufffd" not in found["name"])
-    name = "".join(filter(str.isprintable, next(names, ""))).strip().encode()[:255].decode(errors="ignore")
+    name = clipped("".join(filter(str.isprintable, next(names, ""))).strip())
     ranked: list[tuple[int, int, str | None]] = []
     for number, whole in enumerate(text.split("\n"), 1):
         likely = len(whole) <= _LONGEST_LINE and ("cron" in whole.lower() or file_name in whole or _BARE.match(whole))

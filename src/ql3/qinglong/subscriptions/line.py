@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec.structs import replace
 
 from ql3.model.errors import Invalid
-from ql3.model.fields import Record, check_size
+from ql3.model.fields import Record, check_size, clipped
 from ql3.model.options import SCRIPT_ENDINGS
 from ql3.model.specs import TASK_BUDGET
 
@@ -88,7 +88,7 @@ class Line(Record, kw_only=True):
         stem, ending = posixpath.splitext(last)
         parts = ["raw"] * self.single_file + [owner.rpartition(".")[2], stem] + [self.branch] * bool(self.branch)
         name = re.sub(r"[^\w.%-]", "_", "_".join(parts)).lstrip(".-")
-        return name.encode()[:90].decode(errors="ignore") + ending * self.single_file
+        return clipped(name, 90) + ending * self.single_file
 
     def check(self) -> None:
         for name in ("url", "whitelist", "blacklist", "dependencies", "branch", "extensions", "proxy"):

@@ -14,7 +14,7 @@ from ql3.admin.operation import Call
 from ql3.deployment import scripts
 from ql3.model.definitions import Task
 from ql3.model.errors import Invalid
-from ql3.model.fields import Record
+from ql3.model.fields import Record, clipped
 from ql3.model.heads import SUBSCRIPTION, CurrentTask
 from ql3.model.options import TaskOptions
 from ql3.model.planner import Planner
@@ -124,11 +124,11 @@ def _script_of(call: Call, task: CurrentTask) -> str | None:
 def _add(call: Call, plans: Planner, script: Script, source: str, variables: list[str], zone: str) -> str:
     task_id = script.path
     if len(task_id.encode()) > 120:
-        task_id = f"{task_id.encode()[:100].decode(errors='ignore')}-{sha256(task_id.encode()).hexdigest()[:8]}"
+        task_id = f"{clipped(task_id, 100)}-{sha256(task_id.encode()).hexdigest()[:8]}"
     if definitions.tasks(call.db, [call.key(task_id)]):
         return f"Left {task_id} alone: a Task with that id is not this subscription's."
     options = TaskOptions(
-        name=script.name or posixpath.basename(script.path).encode()[:255].decode(errors="ignore"),
+        name=script.name or clipped(posixpath.basename(script.path)),
         command=f"task {shlex.quote(script.path)}",
         shell="/bin/bash",
         qinglong=True,
