@@ -19,12 +19,12 @@ from statistics import median
 from harness import QL3, anonymous_mib, until
 from pages import Large, fill, name
 
-from ql3.admin import manifests
-from ql3.client import LocalClient
+from ql3.client.local import LocalClient
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model import zones
-from ql3.model.options import TaskOptions
+from ql3.model.tasks.options import TaskOptions
+from ql3.operations.tasks import manifests
 
 ZONES = sorted(each for each in zoneinfo.available_timezones() if each.lower() in zones.names())
 CHAIN = 1000

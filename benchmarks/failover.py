@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.cluster import NO_PORT, Cluster, Load
 from support.failover import Pair, fail_over
 
-from ql3.admin import status
+from ql3.operations.health import status
 
 ADMITTED = "SELECT run_id, trigger_id, scheduled_for_ms FROM runs"
 

@@ -36,7 +36,7 @@ def keepers(processes):
     found = []
     for process in processes:
         with suppress(psutil.NoSuchProcess):
-            if any("ql3.engine.keeper" in word for word in process.cmdline()):
+            if any("ql3.runner.supervisor" in word for word in process.cmdline()):
                 found.append(process)
     return found
 

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ql3.qinglong import runtime
+from ql3.qinglong.v2 import runtime
 
 RUNS = 200
 

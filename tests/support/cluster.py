@@ -9,11 +9,13 @@ from pathlib import Path
 
 import psycopg
 
-from ql3.admin import clusters, runs, tasks
+from ql3.client.remote import RemoteClient
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
-from ql3.model.options import TaskOptions
-from ql3.remote import RemoteClient
+from ql3.model.tasks.options import TaskOptions
+from ql3.operations.deployment import clusters
+from ql3.operations.runs import runs
+from ql3.operations.tasks import tasks
 from support.jobs import Gate, alive
 from support.site import BIN, Site, until
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 import psycopg
 
-from ql3.admin import tasks
+from ql3.operations.tasks import tasks
 from support.cluster import children
 from support.jobs import alive
 from support.postgres import Server

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from ql3.admin import runs
-from ql3.engine import children
-from ql3.engine.dispatcher import Dispatcher
-from ql3.model.definitions import Schemas
+from ql3.daemon.dispatcher import Dispatcher
+from ql3.model.tasks.definitions import Schemas
+from ql3.operations.runs import runs
+from ql3.runner import children
 from support.site import until
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch users, mount and unshare")

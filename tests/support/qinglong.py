@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ql3.admin.adoptions import Choices
-from ql3.qinglong.adoption import installation, moving, tables
+from ql3.operations.tasks.adoptions import Choices
+from ql3.qinglong.v2.adoption import installation, moving, tables
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed: Debian's package is nodejs")
 

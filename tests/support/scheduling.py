@@ -3,10 +3,10 @@
 import os
 from contextlib import contextmanager
 
-from ql3.admin import explanations
 from ql3.deployment import wake
-from ql3.model.definitions import Schemas
-from ql3.model.runs import Outcome
+from ql3.model.runs.run import Outcome
+from ql3.model.tasks.definitions import Schemas
+from ql3.operations.runs import explanations
 from ql3.store import attempts, nodes
 from support.world import START
 

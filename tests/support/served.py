@@ -6,10 +6,10 @@ from pathlib import Path
 
 import httpx
 
-from ql3.admin import accounts, credentials
-from ql3.client import LocalClient
+from ql3.client.local import LocalClient
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
+from ql3.operations.access import accounts, credentials
 from support.puts import new_id
 
 

@@ -17,13 +17,13 @@ import msgspec
 import pyotp
 
 from ql3 import __version__
-from ql3.admin import accounts
-from ql3.admin.service import Service
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
-from ql3.store.postgres import Postgres
-from ql3.store.sqlite import Sqlite
-from ql3.table import OPERATIONS
+from ql3.operations.access import accounts
+from ql3.operations.service import Service
+from ql3.registry import OPERATIONS
+from ql3.store.dialects.postgres import Postgres
+from ql3.store.dialects.sqlite import Sqlite
 from support import postgres
 from support.jobs import rows
 from support.repositories import Repository

@@ -2,20 +2,23 @@
 
 from datetime import datetime
 
-from ql3.admin import founding, people, runs, tasks
-from ql3.admin.service import Service
+from ql3.daemon.scheduler import Scheduler
 from ql3.deployment import private
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
-from ql3.engine.scheduler import Scheduler
-from ql3.model.access import Assurance
-from ql3.model.definitions import Schemas
+from ql3.model.access.credentials import Assurance
 from ql3.model.fields import MAX_INTEGER
-from ql3.model.options import TaskOptions
-from ql3.model.runs import Skip
+from ql3.model.runs.run import Skip
+from ql3.model.tasks.definitions import Schemas
+from ql3.model.tasks.options import TaskOptions
+from ql3.operations.access import people
+from ql3.operations.deployment import bootstrap
+from ql3.operations.runs import runs
+from ql3.operations.service import Service
+from ql3.operations.tasks import tasks
 from ql3.store import access, nodes
-from ql3.store.postgres import Postgres
-from ql3.store.sqlite import Sqlite
+from ql3.store.dialects.postgres import Postgres
+from ql3.store.dialects.sqlite import Sqlite
 
 
 def at(text):
@@ -36,8 +39,8 @@ class World:
         self._connections = []
         self.db = self.connect()
         with self.db.transaction():
-            founding.found(self.db, self.deployment)
-            founding.issue_console_credential(self.db, self.deployment)
+            bootstrap.found(self.db, self.deployment)
+            bootstrap.issue_console_credential(self.db, self.deployment)
         self.service = Service(self.db, self.deployment)
         self.node = nodes.Node(self.deployment.node_name, "first boot", "", 16, self.now_ms)
 

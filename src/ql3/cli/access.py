@@ -5,17 +5,19 @@ from itertools import islice
 
 import click
 
-from ql3.admin import credentials, people
-from ql3.admin.operation import PageRequest, Request, Write
 from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
 from ql3.deployment import private
 from ql3.deployment.folder import credential_document
-from ql3.model.access import ROLES, Assurance, CredentialKind, Role, Token
+from ql3.model.access.credentials import Assurance, CredentialKind
+from ql3.model.access.roles import ROLES, Role
+from ql3.model.access.tokens import Token
 from ql3.model.errors import Conflict, about
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.units import parse_duration
+from ql3.operations.access import credentials, people
+from ql3.operations.operation import PageRequest, Request, Write
 
 role_option = click.option("--role", type=click.Choice(ROLES), required=True)
 

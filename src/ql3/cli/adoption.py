@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import click
 
-from ql3.admin.adoptions import Choices, Report
 from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
 from ql3.deployment import settings
+from ql3.importers import crontab as crontabs
+from ql3.importers.adopting import carry_out
 from ql3.model.errors import about
-from ql3.qinglong.adoption import installation, moving, tables
-from ql3.sources import crontab as crontabs
-from ql3.sources.adopting import carry_out
+from ql3.operations.tasks.adoptions import Choices, Report
+from ql3.qinglong.v2.adoption import installation, moving, tables
 
 _flow = options(
     click.argument("path", type=click.Path(allow_dash=True, readable=False)),

@@ -2,12 +2,12 @@
 
 import click
 
-from ql3.admin import apps, credentials
 from ql3.cli import display
 from ql3.cli.access import revoke
 from ql3.cli.session import Group, Session
-from ql3.model.access import SCOPES, Scope
+from ql3.model.access.credentials import SCOPES, Scope
 from ql3.model.errors import Conflict
+from ql3.operations.access import apps, credentials
 
 
 @click.group(cls=Group, commands=[revoke])

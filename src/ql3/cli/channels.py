@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from ql3.admin import channels
-from ql3.admin.operation import Request
 from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note
+from ql3.operations.health import channels
+from ql3.operations.operation import Request
 
 
 @click.group(cls=Group)

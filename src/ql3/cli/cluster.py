@@ -8,16 +8,17 @@ from contextlib import closing
 import click
 from msgspec.structs import replace
 
-from ql3.admin import clusters, nodes
-from ql3.admin.clusters import Entry
-from ql3.admin.operation import Request
 from ql3.cli import display, serving
 from ql3.cli.display import State
 from ql3.cli.session import Group, ServerCommand, Session
+from ql3.daemon.dispatcher import Dispatcher
+from ql3.daemon.loop import this_node
 from ql3.deployment.folder import Deployment
-from ql3.engine.daemon import this_node
-from ql3.engine.dispatcher import Dispatcher
-from ql3.model.definitions import Schemas
+from ql3.model.tasks.definitions import Schemas
+from ql3.operations.deployment import clusters
+from ql3.operations.deployment.clusters import Entry
+from ql3.operations.health import nodes
+from ql3.operations.operation import Request
 from ql3.store.connect import connect
 
 

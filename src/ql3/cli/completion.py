@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import click
 
-from ql3.admin import exact
-from ql3.admin.operation import PageRequest
 from ql3.cli.session import Command, Session
 from ql3.model.errors import Ql3Error
+from ql3.operations.operation import PageRequest
+from ql3.qinglong.v3 import definition_operations
 
 
 @click.command(cls=Command)
@@ -31,7 +31,7 @@ def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str
     with suppress(Ql3Error, OSError):
         # Ids are in byte order, so those with this prefix follow the last id that sorts before it.
         just_before = typed and typed[:-1] + chr(ord(typed[-1]) - 1) + "\U0010ffff"
-        page = context.ensure_object(Session).call(exact.list_tasks, PageRequest(after=just_before))
+        page = context.ensure_object(Session).call(definition_operations.list_tasks, PageRequest(after=just_before))
         return [task.task_id for task in page.items if task.task_id.startswith(typed)]
     return []
 

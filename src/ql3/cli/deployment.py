@@ -7,14 +7,15 @@ from contextlib import closing
 
 import click
 
-from ql3.admin import founding, status
-from ql3.admin.explanations import Worded
-from ql3.admin.operation import Request
 from ql3.cli import display
 from ql3.cli.session import Command, ServerCommand, Session, note
 from ql3.deployment import settings
 from ql3.model.errors import Invalid
 from ql3.model.units import format_size
+from ql3.operations.deployment import bootstrap
+from ql3.operations.health import status
+from ql3.operations.operation import Request
+from ql3.operations.runs.explanations import Worded
 from ql3.store.connect import connect
 
 
@@ -31,14 +32,14 @@ def init(session: Session, recover: bool) -> None:
         raise Invalid("a cluster is created with `ql3 cluster init`")
     given = {name: value for name, value in session.flags.items() if name not in ("root", "project", "credential_file")}
     had_settings = os.path.exists(settings_file := deployment.path(settings.FILE))
-    said = "Created a" if founding.prepare(deployment, given) else "There is already a"
+    said = "Created a" if bootstrap.prepare(deployment, given) else "There is already a"
     if given and had_settings:
         note(f"{settings_file} exists and was left as it is; put {', '.join(given)} there.")
     if recover:
         if "credential_file" in session.flags:
             raise Invalid("--recover writes an owner's credential; for another user, see `ql3 credential issue`")
         with closing(connect(deployment)) as db, db.transaction():
-            founding.issue_console_credential(db, deployment)
+            bootstrap.issue_console_credential(db, deployment)
         said = "Wrote a new console credential for the"
     options = {
         "deploymentRoot": deployment.root,
@@ -99,7 +100,7 @@ def backup(session: Session, file: str) -> None:
     It holds the database, scripts, settings and keys.
     The keys are sealed under a passphrase: from QL3_PASSPHRASE, a prompt or standard input. Logs are left out.
     """
-    from ql3.admin import backups
+    from ql3.operations.deployment import backups
 
     if session.deployment.clustered:
         raise Invalid("back a cluster up with pg_dump, and keep a copy of its key file")
@@ -119,13 +120,13 @@ def restore(session: Session, file: str) -> None:
     \b
     ql3 restore ql3-backup.tar.gz --root /srv/ql3
     """
-    from ql3.admin import backups
+    from ql3.operations.deployment import backups
 
     if session.deployment.clustered:
         raise Invalid("a cluster is restored with pg_restore; to unpack this archive, unset database_url")
     if not os.path.isfile(file):
         raise Invalid(f"there is no file {file}")
     backups.restore(session.deployment, file, _passphrase(confirm=False))
-    founding.prepare(session.deployment)
+    bootstrap.prepare(session.deployment)
     root = session.settings.root
     session.show({"deploymentRoot": root}, f"Restored into {root}. Stop the old daemon before you serve this one.")

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from ql3.admin.changes import Changed
 from ql3.model.findings import Finding
 from ql3.model.units import format_duration
+from ql3.operations.tasks.changes import Changed
 
 _COLOURS = {
     **dict.fromkeys(("active", "succeeded", "create", "exact", "installed"), "green"),

@@ -8,11 +8,11 @@ from typing import Any, get_args
 import click
 
 from ql3.cli.session import Session, note, options
-from ql3.model.commands import Notify, Overlap, ShellPath
-from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Invalid
-from ql3.model.options import calls_pull, calls_task
-from ql3.model.schedules import Misfire
+from ql3.model.schedules.cron_syntax import expand_macro
+from ql3.model.schedules.schedule import Misfire
+from ql3.model.tasks.commands import Notify, Overlap, ShellPath
+from ql3.model.tasks.options import calls_pull, calls_task
 
 timing = options(
     click.option("--cron", multiple=True, metavar="EXPR", help="Five fields, six with seconds first, or @daily."),

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ql3.admin import runs
 from ql3.cli import display
 from ql3.cli.session import Session, note
-from ql3.client import LocalClient
-from ql3.model.runs import Run
+from ql3.client.local import LocalClient
+from ql3.model.runs.run import Run
+from ql3.operations.runs import runs
 
 Pause = Callable[[float], None]
 
@@ -55,9 +55,9 @@ def _runner(session: Session, run: Run) -> Iterator[Pause]:
     if not isinstance(session.client, LocalClient):
         yield time.sleep
         return
-    from ql3.engine.daemon import this_node
-    from ql3.engine.dispatcher import Dispatcher
-    from ql3.qinglong import runtime
+    from ql3.daemon.dispatcher import Dispatcher
+    from ql3.daemon.loop import this_node
+    from ql3.qinglong.v2 import runtime
 
     service = session.client.service
     runtime.install(session.deployment)

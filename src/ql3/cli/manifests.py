@@ -6,13 +6,13 @@ import sys
 
 import click
 
-from ql3.admin import manifests
-from ql3.admin.operation import PageRequest
 from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.tasks import report
+from ql3.importers import manifest
 from ql3.model.errors import about
-from ql3.sources import manifest
+from ql3.operations.operation import PageRequest
+from ql3.operations.tasks import manifests
 
 
 @click.command(cls=Command)

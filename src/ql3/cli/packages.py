@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from ql3.admin import runs
-from ql3.admin.operation import Operation, Request
 from ql3.cli import display, following
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
 from ql3.model.packages import MANAGERS, Manager
-from ql3.qinglong.packages import operations
-from ql3.qinglong.packages.operations import ChangePackages, Installing
+from ql3.operations.operation import Operation, Request
+from ql3.operations.runs import runs
+from ql3.scripts.packages import operations
+from ql3.scripts.packages.operations import ChangePackages, Installing
 
 manager_argument = click.argument("manager", type=click.Choice(MANAGERS))
 wait_option = click.option("--wait/--no-wait", default=True, help="Show the log until it ends. By default, yes.")

@@ -8,16 +8,17 @@ from typing import get_args
 import click
 from msgspec.structs import replace
 
-from ql3.admin import explanations, runs
 from ql3.cli import display, following
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
 from ql3.model.errors import NotFound, about
 from ql3.model.fields import PAGE
-from ql3.model.options import command_line, phrase
-from ql3.model.runs import Attempt, Run, RunState
+from ql3.model.runs.run import Attempt, Run, RunState
+from ql3.model.schedules.timing import phrase
+from ql3.model.tasks.options import command_line
 from ql3.model.units import format_duration, format_size, parse_time
+from ql3.operations.runs import explanations, runs
 
 run_argument = click.argument("name", metavar="[RUN]", required=False, shell_complete=task_ids)
 

@@ -6,10 +6,11 @@ import click
 
 from ql3.cli import display
 from ql3.cli.session import Command, Session, note
-from ql3.model import schedules, zones
-from ql3.model.cron_syntax import expand_macro
+from ql3.model import zones
 from ql3.model.errors import about
-from ql3.model.options import Timing, phrase
+from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.cron_syntax import expand_macro
+from ql3.model.schedules.timing import Timing, phrase
 from ql3.model.units import moment, parse_time
 
 
@@ -31,11 +32,11 @@ def next_times(session: Session, expression: str, tz: str | None, after: str | N
     with about("--after"):
         start_ms = session.now_ms if after is None else parse_time(after, session.now_ms, zone)
     (typed,) = Timing(cron=[expand_macro(expression)], timezone=name).specs()
-    spec = schedules.SCHEDULES.normalize(typed, start_ms)
-    schedule = schedules.SCHEDULES.read(spec)
+    spec = schedule_kinds.SCHEDULES.normalize(typed, start_ms)
+    schedule = schedule_kinds.SCHEDULES.read(spec)
     times = {ms: moment(ms, zone) for ms in islice(schedule.times(start_ms), count)}
     rows = ((at.strftime("%a"), at.isoformat(" "), display.relative(ms, session.now_ms)) for ms, at in times.items())
     heading = f"{phrase(spec)}: {schedule.calendar.describe()}"
     session.show([at.isoformat() for at in times.values()], lambda: (heading, *display.table((), rows)))
-    for warning in schedules.warnings(spec.schema, spec.config):
+    for warning in schedule_kinds.warnings(spec.schema, spec.config):
         note(f"Warning: {warning}")

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import click
 
-from ql3.admin import catalog
 from ql3.cli.session import Command, Session, note
 from ql3.deployment import init_systems, settings, wake
 from ql3.deployment.folder import RUNTIME, Deployment
 from ql3.deployment.init_systems import Step, Unit
 from ql3.model.errors import Conflict, Invalid, Ql3Error
+from ql3.operations.tasks import catalog
 from ql3.store import nodes
 from ql3.store.connect import connect
 

@@ -7,13 +7,13 @@ from contextlib import closing
 
 import click
 
-from ql3.admin import clusters, founding
 from ql3.cli.session import Command, ServerCommand, Session
 from ql3.deployment.folder import MOVED, Deployment
-from ql3.engine import children
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
-from ql3.qinglong import runtime
+from ql3.operations.deployment import bootstrap, clusters
+from ql3.qinglong.v2 import runtime
+from ql3.runner import children
 from ql3.store import schema
 from ql3.store.connect import connect
 
@@ -35,20 +35,22 @@ def serve(session: Session) -> None:
     elif os.path.exists(moved := deployment.path(MOVED)):
         raise Conflict(f"this deployment has moved to a cluster, and both would fire; to go back, delete {moved}")
     else:
-        founding.prepare(deployment)
+        bootstrap.prepare(deployment)
     held = [claim(deployment)]
     runtime.install(deployment)
     if listener := listening.bind(settings):
         held.append(listener.detach())
         with closing(connect(deployment)) as db, db.transaction():
             # A cluster's link comes from `cluster init`, and a node that starts must not replace it.
-            link = None if deployment.clustered or schema.fact(db, "link_used") else founding.owner_link(db, deployment)
+            link = (
+                None if deployment.clustered or schema.fact(db, "link_used") else bootstrap.owner_link(db, deployment)
+            )
         if link:
             click.echo(f"Sign in within the hour: {listening.link(settings.public_url, link.text())}", err=True)
     for descriptor in held:
         os.set_inheritable(descriptor, True)
     environment = settings.for_child() | {"QL3_HELD": " ".join(map(str, held))}
-    os.execve(sys.executable, children.arguments("ql3.engine"), environment)
+    os.execve(sys.executable, children.arguments("ql3.daemon"), environment)
 
 
 def claim(deployment: Deployment) -> int:
@@ -68,7 +70,7 @@ def login(session: Session, user_id: str | None) -> None:
 
     With USER it is an invitation for that user, and lasts three days rather than an hour.
     """
-    from ql3.admin import accounts
+    from ql3.operations.access import accounts
 
     issued = session.call(
         accounts.issue_link, accounts.IssueLink(user_id=user_id, lifetime_ms=3 * DAY if user_id else HOUR)

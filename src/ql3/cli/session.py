@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from ql3.admin.operation import Operation, R, Result, Write
-from ql3.client import Client, LocalClient
+from ql3.client.base import Client
+from ql3.client.local import LocalClient
 from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import HELP, Settings
 from ql3.model import units, zones
 from ql3.model.errors import Invalid, about
+from ql3.operations.operation import Operation, R, Result, Write
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +46,7 @@ class Session:
     @cached_property
     def client(self) -> Client:
         if self.settings.server:
-            from ql3.remote import RemoteClient
+            from ql3.client.remote import RemoteClient
 
             return RemoteClient(self.settings)
         return LocalClient(self.deployment)

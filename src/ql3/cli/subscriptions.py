@@ -7,18 +7,19 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ql3.admin import runs, tasks
-from ql3.admin.operation import Request
 from ql3.cli import display, flags, following
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
 from ql3.cli.tasks import report
+from ql3.importers import text
 from ql3.model.errors import Invalid, about
-from ql3.model.options import Timing, phrase
-from ql3.qinglong.subscriptions import operations
-from ql3.qinglong.subscriptions.definition import Subscription
-from ql3.qinglong.subscriptions.line import Line, Secrets
-from ql3.sources import text
+from ql3.model.schedules.timing import Timing, phrase
+from ql3.operations.operation import Request
+from ql3.operations.runs import runs
+from ql3.operations.tasks import tasks
+from ql3.scripts.subscriptions import operations
+from ql3.scripts.subscriptions.definition import Subscription
+from ql3.scripts.subscriptions.line import Line, Secrets
 
 folder_argument = click.argument("folder", metavar="ID")
 _settings = options(

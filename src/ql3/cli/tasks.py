@@ -10,16 +10,18 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ql3.admin import catalog, runs, tasks
-from ql3.admin.catalog import TaskRevision, TaskView
-from ql3.admin.changes import Changed
-from ql3.admin.operation import Operation
 from ql3.cli import display, flags
 from ql3.cli.completion import task_argument
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note
 from ql3.model.errors import RepinUndecided
-from ql3.model.options import TaskOptions, command_line, phrase
+from ql3.model.schedules.timing import phrase
+from ql3.model.tasks.options import TaskOptions, command_line
+from ql3.operations.operation import Operation
+from ql3.operations.runs import runs
+from ql3.operations.tasks import catalog, tasks
+from ql3.operations.tasks.catalog import TaskRevision, TaskView
+from ql3.operations.tasks.changes import Changed
 
 
 @click.group(cls=Group)
@@ -252,7 +254,7 @@ def _change(revision: TaskRevision, before: TaskRevision | None) -> str:
 @click.argument("new", type=click.IntRange(min=1), required=False)
 def diff(session: Session, task_id: str, old: int | None, new: int | None) -> None:
     """Compare two revisions, by default the current one with the content before it."""
-    from ql3.sources import manifest
+    from ql3.importers import manifest
 
     pair = session.call(catalog.compare, catalog.Compare(task_id=task_id, old=old, new=new))
     colours = {"-": "red", "+": "green"}

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from ql3.admin import catalog, triggers
-from ql3.admin.operation import PageRequest
 from ql3.cli import display, flags
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session
 from ql3.cli.tasks import report, warn_of_stale
-from ql3.model.options import Timing, TriggerOptions, phrase
-from ql3.model.schedules import SCHEDULES
+from ql3.model.schedules.schedule_kinds import SCHEDULES
+from ql3.model.schedules.timing import Timing, TriggerOptions, phrase
+from ql3.operations.operation import PageRequest
+from ql3.operations.tasks import catalog, triggers
 
 trigger_argument = click.argument("trigger_id", metavar="ID", shell_complete=task_ids)
 

@@ -5,13 +5,13 @@ import sys
 import click
 from msgspec import UNSET
 
-from ql3.admin import variables
-from ql3.admin.operation import PageRequest, Write
-from ql3.admin.variables import Saved
 from ql3.cli import display, following
 from ql3.cli.session import Group, Session, note
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.variables import MAX_VALUE, joined
+from ql3.operations.operation import PageRequest, Write
+from ql3.operations.variables import variables
+from ql3.operations.variables.variables import Saved
 
 raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of standard input.")
 
@@ -112,7 +112,7 @@ def remove(session: Session, name: str, entry_id: int | None) -> None:
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
 def import_file(session: Session, file: str) -> None:
     """Set every Variable of a .env file, in one transaction."""
-    from ql3.sources import env_file
+    from ql3.importers import env_file
 
     _report(session, session.call(variables.set_variables, variables.SetVariables(values=env_file.read(file))))
 

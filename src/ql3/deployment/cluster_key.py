@@ -5,7 +5,7 @@ import stat
 from hashlib import sha256
 
 from ql3.deployment import private
-from ql3.model.access import encode_key
+from ql3.model.access.tokens import encode_key
 from ql3.model.errors import Unsafe
 
 _SHORTEST = 32

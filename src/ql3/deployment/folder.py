@@ -7,7 +7,8 @@ import msgspec
 
 from ql3.deployment import private
 from ql3.deployment.settings import Settings
-from ql3.model.access import DEFAULT_PROJECT, Token
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.access.tokens import Token
 from ql3.model.errors import NotFound, Unauthenticated
 from ql3.model.fields import Record, check_slug
 

@@ -4,9 +4,10 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from ql3.model.access import App
+from ql3.model.access.credentials import App
 from ql3.model.fields import Record
-from ql3.model.options import TaskOptions, Timing
+from ql3.model.schedules.timing import Timing
+from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import Entry
 
 MAX_ROWS = 200_000

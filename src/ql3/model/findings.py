@@ -7,7 +7,7 @@ import shlex
 from datetime import tzinfo
 
 from ql3.model.fields import Record
-from ql3.model.runs import Run, Skip
+from ql3.model.runs.run import Run, Skip
 from ql3.model.units import format_duration, format_time
 
 _TIMES = ("since", "until", "next", "last")

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from ql3.admin.service import Service, Vouched
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
-from ql3.model.access import JOB_PREFIX
+from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Ql3Error
-from ql3.qinglong import qlapi
+from ql3.operations.service import Service, Vouched
+from ql3.qinglong.v2 import qlapi
 from ql3.store.connect import connect
 
 _IDLE = 10

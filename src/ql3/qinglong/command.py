@@ -13,13 +13,14 @@ def main(words: list[str]) -> None:
             del os.environ[name]
     match words:
         case ["repo" | "raw", *_]:
-            from ql3.qinglong.subscriptions import pull
+            from ql3.qinglong.v2.runtime.lib import ql3_api
+            from ql3.scripts.subscriptions import pull
 
-            pull.run(words, root, environment)
+            pull.run(words, root, environment, ql3_api.call)
         case ["install", "pip" | "npm" as manager]:
-            from ql3.qinglong.packages import installing, wishes
+            from ql3.scripts.packages import installing, package_list
 
-            installing.run("pip" if manager == "pip" else "npm", list(wishes.read(environment).values()), root)
+            installing.run("pip" if manager == "pip" else "npm", list(package_list.read(environment).values()), root)
         case ["rmlog", *_]:
             print("ql3 removes old logs by itself: see the setting keep_logs.")
         case _:

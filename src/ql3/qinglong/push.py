@@ -5,7 +5,7 @@ import os
 import sys
 
 from ql3.notify import services
-from ql3.qinglong import channels
+from ql3.qinglong.v2 import channels
 
 
 def main() -> None:

@@ -4,7 +4,10 @@ import os
 
 import msgspec
 
-from ql3.model.access import Binding, Credential, CredentialKind, Project, Rights, Role, Token, User
+from ql3.model.access.credentials import Credential, CredentialKind
+from ql3.model.access.rights import Rights
+from ql3.model.access.roles import Binding, Project, Role, User
+from ql3.model.access.tokens import Token
 from ql3.model.fields import PAGE
 from ql3.store.database import Database, build, columns
 from ql3.store.keys import Keyring

@@ -4,14 +4,14 @@ from collections import Counter
 from typing import NamedTuple
 
 from ql3.model import findings
-from ql3.model.commands import Command
-from ql3.model.definitions import Schemas, Task
 from ql3.model.errors import Ql3Error
-from ql3.model.heads import Stored
-from ql3.model.runs import FAILURES, Outcome, Run, state_after
-from ql3.model.schedules import ENDINGS, ending_event
+from ql3.model.runs.run import FAILURES, Outcome, Run, state_after
+from ql3.model.schedules.schedule_kinds import ENDINGS, ending_event
+from ql3.model.tasks.commands import Command
+from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.heads import Stored
 from ql3.model.units import SECOND
-from ql3.store import cursors, definitions, health, notices, runs, tallies
+from ql3.store import counters, cursors, definitions, health, notices, runs
 from ql3.store.database import Database, Key, build, columns, encode
 
 _WAITING = "r.finished_at_ms IS NULL AND r.state <> 'running' AND (r.node_label IS NULL OR r.node_label IN {texts})"
@@ -114,11 +114,11 @@ def finish(
     for run, outcome, command in ended:
         current = heads[run.project_id, run.task_id].revision == run.task_revision
         _advance(run, outcome, command, current, now_ms)
-        counts.update(tallies.of_attempt(run, outcome))
+        counts.update(counters.of_attempt(run, outcome))
     names = "state, failures, not_before_ms, started_at_ms, finished_at_ms, exit_code, error"
     rows = [(*(getattr(run, name) for name in names.split(", ")), run.run_id) for run, _, _ in ended]
     db.update_rows("runs", names, "run_id", rows)
-    tallies.add(db, node, counts)
+    counters.add(db, node, counts)
 
     judged = [each for each in ended if each[0].state in ("succeeded", *FAILURES)]
     health.record_verdicts(db, [run for run, _, _ in judged])
@@ -143,7 +143,7 @@ def report_late(db: Database, node: str, attempt: tuple[int, int], outcome: Outc
     counted = "CASE WHEN a.log_expired THEN 0 ELSE a.log_bytes END"
     sql = f"SELECT r.project_id, {counted} FROM attempts a CROSS JOIN runs r WHERE {mine} AND r.run_id = a.run_id"
     for project_id, log_bytes in db.query(sql, *attempt):
-        tallies.add(db, node, {(project_id, tallies.LOG_BYTES): outcome.log_bytes - log_bytes})
+        counters.add(db, node, {(project_id, counters.LOG_BYTES): outcome.log_bytes - log_bytes})
     changes = "late_state = ?, late_exit_code = ?, log_bytes = ?, log_expired = FALSE"
     db.execute(
         f"UPDATE attempts AS a SET {changes} WHERE {mine}",

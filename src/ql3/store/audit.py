@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from ql3.model.access import Role
+from ql3.model.access.roles import DEFAULT_PROJECT, Role
 from ql3.model.fields import Record
+from ql3.model.ids import new_id
 from ql3.store.database import Database, build, columns
 
 Outcome = Literal["changed", "read", "denied", "authentication_rejected"]
@@ -52,3 +53,22 @@ def page(db: Database, project_id: str, refused_only: bool, before: int, limit: 
         *(project_id, before, limit),
     )
     return [build(AuditEntry, row) for row in rows]
+
+
+def record(
+    db: Database, operation: str, user_id: str | None, reason: str = "folder_owner", target: str | None = None
+) -> None:
+    """Audit what happens outside the table of operations. Without a user, it is a failed sign-in."""
+    event_id = new_id()
+    event = Event(
+        event_id=event_id,
+        request_id=event_id,
+        at_ms=db.now_ms(),
+        operation=operation,
+        project_id=DEFAULT_PROJECT,
+        user_id=user_id,
+        target=target,
+        outcome="changed" if user_id else "authentication_rejected",
+        reason=reason,
+    )
+    append(db, [event])

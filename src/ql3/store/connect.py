@@ -6,10 +6,10 @@ from ql3.deployment.folder import Deployment
 from ql3.model.errors import Invalid
 from ql3.store import schema
 from ql3.store.database import Database
-from ql3.store.sqlite import Sqlite
+from ql3.store.dialects.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    from ql3.store.postgres import Postgres
+    from ql3.store.dialects.postgres import Postgres
 
 
 def connect(deployment: Deployment, patience_ms: int = 30_000) -> Database:
@@ -34,7 +34,7 @@ def connect_cluster(deployment: Deployment, patience_ms: int = 30_000) -> "Postg
             "a cluster needs database_url and cluster_key_file; set QL3_DATABASE_URL and QL3_CLUSTER_KEY_FILE"
         )
     try:
-        from ql3.store.postgres import Postgres
+        from ql3.store.dialects.postgres import Postgres
     except ImportError:
         raise Invalid('a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"') from None
     return Postgres(settings.database_url, patience_ms=patience_ms)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ql3.model.admission import CLOCK_TOLERANCE_MS
-from ql3.model.definitions import Task, Trigger
-from ql3.model.heads import Stored, TriggerHead
+from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
+from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.heads import Stored, TriggerHead
 from ql3.store import skips
 from ql3.store.database import Database, Key, columns
 

@@ -6,10 +6,10 @@ from typing import Generic, Literal
 
 import msgspec
 
-from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import Damaged, NotFound
 from ql3.model.fields import MAX_REVISION, PAGE
-from ql3.model.heads import Current, CurrentTask, CurrentTrigger, D, Stored, TaskHead, TriggerHead
+from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.heads import Current, CurrentTask, CurrentTrigger, D, Stored, TaskHead, TriggerHead
 from ql3.store.database import Database, Key, Row, columns
 
 _TASKS = f"""SELECT {columns(TaskHead, "t")}, {{utf8 r.content}}, r.content_digest FROM %s

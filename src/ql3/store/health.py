@@ -1,7 +1,7 @@
 """The counts and exceptions behind `status`."""
 
-from ql3.model.heads import TriggerHead
-from ql3.model.runs import Run, Skip
+from ql3.model.runs.run import Run, Skip
+from ql3.model.tasks.heads import TriggerHead
 from ql3.store.database import Database
 from ql3.store.definitions import STOPPED
 from ql3.store.runs import RUNNING

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from ql3.model.definitions import Task, Trigger
 from ql3.model.errors import Damaged, Unavailable
 from ql3.model.fields import PAGE
-from ql3.model.heads import D, Stored
+from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.heads import D, Stored
 from ql3.store import notices, variables
 from ql3.store.database import Database, Row
 from ql3.store.keys import Keyring

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from ql3.deployment import cluster_key, private
 from ql3.deployment.folder import Deployment
-from ql3.model.access import decode_key, encode_key, fingerprint
+from ql3.model.access.tokens import decode_key, encode_key, fingerprint
 from ql3.model.errors import Damaged, Unavailable, Unsafe
 from ql3.model.fields import Record
 from ql3.store.database import Database

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ql3.model.access import Assurance, Token
+from ql3.model.access.credentials import Assurance
+from ql3.model.access.tokens import Token
 from ql3.model.units import DAY
 from ql3.store import access
 from ql3.store.database import Database

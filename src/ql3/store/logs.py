@@ -1,8 +1,8 @@
 """Logs, wherever the deployment keeps them: in files, or for a cluster in chunks that any node can read."""
 
-from ql3.deployment import logs as files
 from ql3.deployment.folder import Deployment
-from ql3.deployment.logs import Piece
+from ql3.runner import logs as files
+from ql3.runner.logs import Piece
 from ql3.store.database import Database
 
 CHUNK = 256 * 1024

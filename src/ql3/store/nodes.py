@@ -3,7 +3,7 @@
 from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import Record
-from ql3.model.schedules import BOOT_EVENT
+from ql3.model.schedules.schedule_kinds import BOOT_EVENT
 from ql3.store import cursors, definitions
 from ql3.store.database import Database
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ql3.model.admission import clock_stepped_back
-from ql3.model.definitions import Schemas, Task, Trigger
+from ql3.model.clock_steps import clock_stepped_back
 from ql3.model.errors import Conflict, Invalid, NotFound, RepinUndecided
 from ql3.model.fields import pages
 from ql3.model.findings import Finding
-from ql3.model.heads import CurrentTrigger, TaskHead, TriggerHead, TriggerState, schedule_of
-from ql3.model.plans import Plan, TaskChange, TriggerChange
-from ql3.model.runs import Skip
-from ql3.model.schedules import awaited_task
+from ql3.model.runs.run import Skip
+from ql3.model.schedules.schedule_kinds import awaited_task
 from ql3.model.specs import Spec
+from ql3.model.tasks.definitions import Schemas, Task, Trigger
+from ql3.model.tasks.heads import CurrentTrigger, TaskHead, TriggerHead, TriggerState, schedule_of
+from ql3.model.tasks.plans import Plan, TaskChange, TriggerChange
 from ql3.store import definitions, notices, runs, skips
 from ql3.store.database import Database, Key, Row
 

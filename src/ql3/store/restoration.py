@@ -1,9 +1,9 @@
 """Brings a restored database to the present. What happened after its backup is unknown, so none of it is repeated."""
 
 from ql3.deployment.folder import LOCAL_NODE
-from ql3.model.definitions import Schemas
-from ql3.model.heads import schedule_of
-from ql3.model.runs import Outcome
+from ql3.model.runs.run import Outcome
+from ql3.model.tasks.definitions import Schemas
+from ql3.model.tasks.heads import schedule_of
 from ql3.store import attempts, cursors, definitions, runs, skips
 from ql3.store.database import Database, Key
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from ql3.store import schema, tallies
+from ql3.store import counters, schema
 from ql3.store.database import Database, Key
 
 BATCH = 128
@@ -39,8 +39,8 @@ def expire_logs(db: Database, node: str, logs: list[Log]) -> None:
     db.update_rows("attempts", "log_expired", "run_id, number", [(True, log.run_id, log.number) for log in logs])
     freed: Counter[Key] = Counter()
     for log in logs:
-        freed[log.project_id, tallies.LOG_BYTES] -= log.size
-    tallies.add(db, node, freed)
+        freed[log.project_id, counters.LOG_BYTES] -= log.size
+    counters.add(db, node, freed)
 
 
 def old_runs(db: Database, before_ms: int, keep: int) -> list[int]:

@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.runs import ActiveRun, Attempt, NewRun, Run, RunState, StopReason
+from ql3.model.runs.run import ActiveRun, Attempt, NewRun, Run, RunState, StopReason
 from ql3.store.database import Database, Key, build, columns
 
 _UNFINISHED = "FROM {keys} {join_keys runs task_id runs_unfinished} WHERE t.finished_at_ms IS NULL"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ql3.model.runs import Skip
+from ql3.model.runs.run import Skip
 from ql3.store.database import Database, Key
 
 

@@ -1,6 +1,6 @@
 """Reads that lay Runs out over time."""
 
-from ql3.model.runs import RunState
+from ql3.model.runs.run import RunState
 from ql3.store.database import Database, Key
 
 MEASURED_TASKS = 1000

@@ -7,10 +7,10 @@ from ql3.model.errors import Conflict
 from ql3.store import logs, schema
 from ql3.store.audit import Event
 from ql3.store.database import columns
-from ql3.store.sqlite import Sqlite
+from ql3.store.dialects.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    from ql3.store.postgres import Postgres
+    from ql3.store.dialects.postgres import Postgres
 
 _MERGED = ("projects", "users", "bindings")
 # Parents come before the rows that refer to them.

@@ -9,15 +9,19 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from ql3.admin import runs, sign_in, status
-from ql3.admin.operation import Operation, Write
-from ql3.admin.operation import Request as Scope
-from ql3.admin.service import Service
-from ql3.model.access import DEFAULT_PROJECT, Credential, Token
+from ql3.model.access.credentials import Credential
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
+from ql3.operations.access import sign_in
+from ql3.operations.health import status
+from ql3.operations.operation import Operation, Write
+from ql3.operations.operation import Request as Scope
+from ql3.operations.runs import runs
+from ql3.operations.service import Service
+from ql3.registry import OPERATIONS
 from ql3.store import nodes
-from ql3.table import OPERATIONS
 from ql3.web import metrics
 from ql3.web.backend import address, backend, http_status, read_body
 

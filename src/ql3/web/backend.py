@@ -9,10 +9,10 @@ from typing import TypeVar
 from starlette.datastructures import FormData
 from starlette.requests import Request
 
-from ql3.admin.service import Service
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import HTTP_STATUS, Ql3Error, TooLarge
 from ql3.model.units import format_size
+from ql3.operations.service import Service
 from ql3.store.connect import connect
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ql3.model.cron_syntax import FIELDS, Field
+from ql3.model.schedules.cron_syntax import FIELDS, Field
 
 _UNITS = {"d": "天", "h": "小时", "m": "分钟", "s": "秒", "ms": "毫秒"}
 _WEEKDAYS = "日一二三四五六日"

@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from string import Formatter
 
-from ql3.model import schedules, zones
+from ql3.model import zones
 from ql3.model.errors import Ql3Error
 from ql3.model.findings import DURATION, SENTENCES, Finding
+from ql3.model.schedules import schedule_kinds
 from ql3.model.specs import Spec
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
-from ql3.qinglong.crons import TAG
-from ql3.qinglong.packages import wishes
+from ql3.qinglong.v2.crons import TAG
+from ql3.scripts.packages import package_list
 from ql3.web import chinese
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
@@ -46,7 +47,7 @@ class Language:
         if task_id.startswith(TRIAL):  # Its name is the script that was tried last, which earlier Runs did not run.
             return self("Script trial")
         name = name or self.names.get(task_id, task_id)
-        return self.message(name) if task_id.startswith(wishes.PREFIX) else name
+        return self.message(name) if task_id.startswith(package_list.PREFIX) else name
 
     def label(self, text: str) -> str:
         """QingLong's labels and its pin are stored under keys that mean nothing to people."""
@@ -84,14 +85,14 @@ class Language:
 
     def schedule(self, spec: Spec) -> str:
         config = spec.config
-        if spec.schema == schedules.CRON:
+        if spec.schema == schedule_kinds.CRON:
             return _cron_sentence(config["expression"], self.code)
-        if spec.schema == schedules.INTERVAL:
+        if spec.schema == schedule_kinds.INTERVAL:
             return self("Every {length}", length=self.duration(config["everyMs"], 5))
-        if spec.schema == schedules.AFTER:
+        if spec.schema == schedule_kinds.AFTER:
             task = self.task(config["taskId"])
             return self("When {task} succeeds" if config["on"] == "success" else "When {task} fails", task=task)
-        return self("Once each boot") if spec.schema == schedules.BOOT else spec.schema
+        return self("Once each boot") if spec.schema == schedule_kinds.BOOT else spec.schema
 
     def message(self, text: str) -> str:
         """The service speaks English. Its commonest messages have translations, found by their shape."""
@@ -131,7 +132,7 @@ def _pattern(shape: str) -> re.Pattern[str]:
 
 @lru_cache(maxsize=1024)
 def _cron_sentence(expression: str, code: str) -> str:
-    from ql3.model.cron import Cron
+    from ql3.model.schedules.cron_calendar import Cron
 
     with suppress(Ql3Error):
         cron = Cron(expression, zones.rules("UTC"))

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import get_args
 
-from ql3.admin.status import Figures
-from ql3.model.runs import FAILURES, SkipReason
-from ql3.store.tallies import LATENESS_BOUNDS_MS
+from ql3.model.runs.run import FAILURES, SkipReason
+from ql3.operations.health.status import Figures
+from ql3.store.counters import LATENESS_BOUNDS_MS
 
 Samples = Iterable[tuple[str, float]]
 

@@ -11,12 +11,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ql3 import __version__
-from ql3.admin import apps
-from ql3.admin.service import Service
 from ql3.model.errors import LockedOut, Ql3Error, Unauthenticated
-from ql3.qinglong import open as open_api
-from ql3.qinglong.open import route, subscriptions, system
-from ql3.qinglong.open.route import Declined, Malformed
+from ql3.operations.access import apps
+from ql3.operations.service import Service
+from ql3.qinglong.v2 import open_api
+from ql3.qinglong.v2.open_api import route, subscriptions, system
+from ql3.qinglong.v2.open_api.route import Declined, Malformed
 from ql3.store import nodes
 from ql3.web.api import as_json
 from ql3.web.backend import address, backend, read_body, read_form

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from ql3 import __version__
-from ql3.admin import runs
-from ql3.model.access import Assurance
-from ql3.table import OPERATIONS
+from ql3.model.access.credentials import Assurance
+from ql3.operations.runs import runs
+from ql3.registry import OPERATIONS
 from ql3.web import api
 
 _NEEDS = {Assurance.DELEGATED: " It needs a token made with `--manage`.", Assurance.STRONG: " No token may do this."}

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from ql3.admin.catalog import TaskView
-from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Invalid
-from ql3.model.options import Timing
-from ql3.qinglong.crons import tags
+from ql3.model.schedules.cron_syntax import expand_macro
+from ql3.model.schedules.timing import Timing
+from ql3.operations.tasks.catalog import TaskView
+from ql3.qinglong.v2.crons import tags
 
 Values = dict[str, str]
 

@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
 from ql3 import __version__
-from ql3.admin.operation import new_id
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import MAX_INTEGER
-from ql3.model.options import command_line
+from ql3.model.ids import new_id
+from ql3.model.tasks.options import command_line
 from ql3.model.units import format_size
 
 

@@ -14,14 +14,16 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ql3.admin import accounts, lookups, people, sign_in
-from ql3.admin.operation import Operation, R, Result
-from ql3.admin.service import Service
 from ql3.model import zones
-from ql3.model.access import DEFAULT_PROJECT, Token
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import PAGE, check_slug, convert
-from ql3.table import OPERATIONS
+from ql3.operations.access import accounts, people, sign_in
+from ql3.operations.operation import Operation, R, Result
+from ql3.operations.service import Service
+from ql3.operations.tasks import lookups
+from ql3.registry import OPERATIONS
 from ql3.web.backend import backend, http_status, read_form
 from ql3.web.language import LANGUAGES, Language
 

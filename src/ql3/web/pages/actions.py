@@ -2,12 +2,12 @@
 
 from starlette.responses import Response
 
-from ql3.admin.changes import Changed
-from ql3.admin.operation import Write
-from ql3.admin.runs import RunWritten
 from ql3.model.errors import Conflict, Invalid, NotFound
-from ql3.qinglong.packages.operations import Installing
-from ql3.table import OPERATIONS
+from ql3.operations.operation import Write
+from ql3.operations.runs.runs import RunWritten
+from ql3.operations.tasks.changes import Changed
+from ql3.registry import OPERATIONS
+from ql3.scripts.packages.operations import Installing
 from ql3.web.language import LANGUAGES
 from ql3.web.visit import Visit, route
 

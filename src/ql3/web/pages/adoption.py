@@ -7,10 +7,10 @@ import tempfile
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from ql3.admin.adoptions import Choices, Report
-from ql3.client import ServiceClient
+from ql3.client.local import ServiceClient
 from ql3.model.adoption import Source
 from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.operations.tasks.adoptions import Choices, Report
 from ql3.web.backend import http_status
 from ql3.web.visit import Visit, route
 
@@ -43,8 +43,8 @@ def submit(visit: Visit) -> Response:
 
 
 def _run(visit: Visit, step: str) -> tuple[Source, Report]:
-    from ql3.qinglong.adoption import installation, moving, tables
-    from ql3.sources import adopting, crontab
+    from ql3.importers import adopting, crontab
+    from ql3.qinglong.v2.adoption import installation, moving, tables
 
     upload, kind, zone = visit.form.get("file"), visit.field("kind"), visit.field("timezone").strip()
     if not isinstance(upload, UploadFile) or not upload.filename:

@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from ql3.admin import catalog, tasks, timelines
 from ql3.model import zones
 from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.operations.runs import timelines
+from ql3.operations.tasks import catalog, tasks
 from ql3.web import task_form
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done

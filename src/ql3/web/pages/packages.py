@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from ql3.qinglong.packages import operations
+from ql3.scripts.packages import operations
 from ql3.web.visit import Visit, route
 
 

@@ -2,7 +2,8 @@
 
 from starlette.responses import Response
 
-from ql3.admin import catalog, runs
+from ql3.operations.runs import runs
+from ql3.operations.tasks import catalog
 from ql3.web.api import as_json
 from ql3.web.visit import Visit, route
 

@@ -6,10 +6,12 @@ import tempfile
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from ql3.admin import accounts, apps, channels, credentials, nodes, people
-from ql3.model.access import LEAST_ROLE, MANAGING_SCOPES, ROLES, SCOPES
+from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES
+from ql3.model.access.roles import LEAST_ROLE, ROLES
 from ql3.model.errors import Forbidden
 from ql3.model.units import DAY, moment
+from ql3.operations.access import accounts, apps, credentials, people
+from ql3.operations.health import channels, nodes
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
@@ -107,7 +109,7 @@ def backup_page(visit: Visit) -> Response:
 
 @route("/settings/backup", "POST")
 def backup(visit: Visit) -> Response:
-    from ql3.admin import backups
+    from ql3.operations.deployment import backups
 
     scratch = tempfile.mkdtemp(prefix=".ql3-backup-", dir=visit.service.deployment.root)
     try:

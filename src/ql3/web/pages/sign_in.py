@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from ql3.admin import accounts, credentials, sign_in
 from ql3.model.errors import Invalid, Unauthenticated
+from ql3.operations.access import accounts, credentials, sign_in
 from ql3.web.backend import address, http_status
 from ql3.web.visit import SESSION, Visit, route
 

@@ -3,13 +3,13 @@
 from msgspec.structs import asdict
 from starlette.responses import Response
 
-from ql3.model.cron_syntax import expand_macro
 from ql3.model.errors import Conflict, Forbidden, Invalid
-from ql3.model.options import Timing
-from ql3.qinglong.subscriptions import operations
-from ql3.qinglong.subscriptions.definition import Subscription
-from ql3.qinglong.subscriptions.line import Line, Secrets
-from ql3.qinglong.subscriptions.operations import SubscriptionView
+from ql3.model.schedules.cron_syntax import expand_macro
+from ql3.model.schedules.timing import Timing
+from ql3.scripts.subscriptions import operations
+from ql3.scripts.subscriptions.definition import Subscription
+from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.operations import SubscriptionView
 from ql3.web import task_form
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done

@@ -4,9 +4,11 @@ from itertools import pairwise
 
 from starlette.responses import Response
 
-from ql3.admin import catalog, lookups, runs, status, timelines
 from ql3.model.units import HOUR
-from ql3.qinglong.crons import LEGACY
+from ql3.operations.health import status
+from ql3.operations.runs import runs, timelines
+from ql3.operations.tasks import catalog, lookups
+from ql3.scripts.zone import LEGACY
 from ql3.web.language import PINNED
 from ql3.web.visit import Visit, route
 
@@ -69,7 +71,7 @@ def task(visit: Visit) -> Response:
 
 @route("/task/revisions")
 def revisions(visit: Visit) -> Response:
-    from ql3.sources import manifest
+    from ql3.importers import manifest
 
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     asked = {"taskId": view.task_id, "atMost": visit.query.get("from", view.revision), "limit": 21}

@@ -1,0 +1,1 @@
+"""Calls an operation, in this process or over HTTP."""

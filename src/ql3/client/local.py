@@ -1,0 +1,30 @@
+"""The clients that call the service in this process."""
+
+from ql3.client.base import Client
+from ql3.deployment.folder import Deployment
+from ql3.model.errors import Invalid
+from ql3.operations.operation import Operation, R, Result
+from ql3.operations.service import Service
+from ql3.store.connect import connect
+
+
+class ServiceClient(Client):
+    """Calls a service in this process. A `token` of None stands for the local console."""
+
+    def __init__(self, service: Service, token: str | None, project_id: str) -> None:
+        self.service, self._token, self.project_id = service, token, project_id
+
+    def _send(self, operation: Operation[R, Result], request: R) -> Result:
+        return self.service.call(self._token, operation, request)
+
+    def close(self) -> None:
+        self.service.db.close()
+
+
+class LocalClient(ServiceClient):
+    """The local console: this process opens the database itself, so it needs no daemon."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        if deployment.clustered:
+            raise Invalid("a cluster is managed only through its API; give --server and a token")
+        super().__init__(Service(connect(deployment), deployment), None, deployment.settings.project)

@@ -1,0 +1,13 @@
+"""The steps of an adoption, for the command and the panel alike."""
+
+from ql3.client.base import Client
+from ql3.model.adoption import Source
+from ql3.operations.tasks import adoptions
+from ql3.operations.tasks.adoptions import Choices, Report
+
+
+def carry_out(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:
+    """Publish, switch, do both, or with neither asked for only report."""
+    if publish or choices.active is not None:
+        return client.call(adoptions.apply, adoptions.Adopt(source=source, choices=choices, publish=publish))
+    return client.call(adoptions.survey, adoptions.Survey(source=source, choices=choices))

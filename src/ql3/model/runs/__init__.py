@@ -1,0 +1,1 @@
+"""Runs and Attempts, and the rules that admit and start them."""

@@ -1,0 +1,1 @@
+"""The kinds of Trigger, a module each."""

@@ -1,0 +1,1 @@
+"""Tasks and Triggers: their revisions, their options, and the Plans that change them."""

@@ -1,0 +1,1 @@
+"""Operations on Projects, users and credentials."""

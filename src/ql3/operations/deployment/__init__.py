@@ -1,0 +1,1 @@
+"""Creating, upgrading, backing up and moving a whole deployment."""

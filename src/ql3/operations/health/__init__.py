@@ -1,0 +1,1 @@
+"""Operations that tell whether anything needs a person: status, nodes and channels."""

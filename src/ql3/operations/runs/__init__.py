@@ -1,0 +1,1 @@
+"""Operations that start, read and explain Runs."""

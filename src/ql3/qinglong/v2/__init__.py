@@ -1,0 +1,1 @@
+"""What users of QingLong 2.x need: adoption, the Open API and the `task` command."""

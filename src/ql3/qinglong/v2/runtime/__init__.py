@@ -1,0 +1,30 @@
+"""The `task` and `ql` commands, and what 2.x scripts import. They are copied to where every job can read them."""
+
+import os
+from contextlib import suppress
+
+from ql3.deployment import script_files
+from ql3.deployment.folder import RUNTIME, Deployment
+from ql3.model.errors import Conflict, NotFound
+
+_FILES = (
+    "bin/task",
+    "bin/ql",
+    "lib/notify.py",
+    "lib/ql3_api.py",
+    "lib/sitecustomize.py",
+    "lib/sendNotify.js",
+    "lib/preload.js",
+)
+
+
+def install(deployment: Deployment) -> None:
+    """A read-only scripts folder is no reason not to serve: only Tasks that need these files fail."""
+    for name in _FILES:
+        with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
+            content = file.read()
+        with suppress(Conflict):
+            with suppress(NotFound):
+                if script_files.read(deployment.scripts, f"{RUNTIME}/{name}") == content:
+                    continue
+            script_files.write(deployment.scripts, f"{RUNTIME}/{name}", content)

@@ -1,0 +1,1 @@
+"""QingLong 3's command files."""

@@ -1,0 +1,1 @@
+"""Starts and watches jobs. It never opens the database."""

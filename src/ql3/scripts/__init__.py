@@ -1,0 +1,1 @@
+"""The scripts folder, subscriptions and packages."""

@@ -1,0 +1,375 @@
+"""The Open API's routes, called in this process on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.qinglong import adopt, build, write
+
+from ql3.model.access.credentials import SCOPES, Assurance
+from ql3.model.errors import Forbidden, Invalid, NotFound, Ql3Error, Unauthenticated
+from ql3.model.units import DAY, HOUR, MINUTE
+from ql3.operations.access import apps, credentials, people
+from ql3.operations.health import channels
+from ql3.operations.service import Service
+from ql3.operations.variables import variables
+from ql3.qinglong.v2.open_api import ROUTES
+from ql3.qinglong.v2.open_api.route import Declined, Duplicate, Malformed
+
+BY_LINE = {f"{each.method} {each.path.replace(':int', '')}": each for each in ROUTES}
+TIMES = {"createdAt", "updatedAt"}
+ENV = {"id", "name", "value", "remarks", "status", "position", "isPinned", "labels", "timestamp", *TIMES}
+CRON = TIMES | {
+    *("id", "name", "command", "schedule", "timestamp", "saved", "status", "isSystem", "pid", "isDisabled"),
+    *("isPinned", "log_path", "labels", "last_running_time", "last_execution_time", "sub_id", "extra_schedules"),
+    *("task_before", "task_after", "log_name", "allow_multiple_instances", "work_dir"),
+}
+SUBSCRIPTION = TIMES | {
+    *("id", "name", "url", "schedule", "interval_schedule", "type", "whitelist", "blacklist", "status", "branch"),
+    *("dependences", "extensions", "sub_before", "sub_after", "pull_type", "pull_option", "pid", "is_disabled"),
+    *("log_path", "schedule_type", "alias", "proxy", "autoAddCron", "autoDelCron"),
+}
+HOURLY = {"name": "签到", "command": "task a.py", "schedule": "0 * * * *"}
+PRIVATE = {
+    "type": "private-repo",
+    "url": "https://git.invalid/demo/jobs.git",  # No dispatcher runs here, so nothing is fetched.
+    "alias": "jobs",
+    "schedule_type": "interval",
+    "interval_schedule": {"type": "hours", "value": 6},
+    "pull_option": {"username": "demo", "password": "git-password"},
+}
+
+
+class Bot:
+    def __init__(self, world, *scopes, token=None, **fields):
+        self.app = world.call(apps.add, token, name="-".join(scopes) or "all", scopes=list(scopes or SCOPES), **fields)
+        self.token = apps.token_for(world.service, self.app.client_id, self.app.client_secret, "here")[0]
+        self.service = world.service
+
+    def __call__(self, line, body=None, service=None, **fields):
+        caller = apps.bearer(service := service or self.service, self.token, "here")[0]
+        return BY_LINE[line].call(service, caller, "default", fields if body is None else body).get("data")
+
+    def add(self, name, *values):
+        return [row["id"] for row in self("POST /envs", [{"name": name, "value": value} for value in values])]
+
+
+@pytest.fixture
+def bot(world):
+    return Bot(world)
+
+
+def values(world, name):
+    return [each.value for each in world.call(variables.read, name=name).entries if each.enabled]
+
+
+def together(world, *actions):
+    """Each with a connection of its own."""
+    with ThreadPoolExecutor() as pool:
+        for each in [pool.submit(lambda act=act: act(Service(world.connect(), world.deployment))) for act in actions]:
+            each.result()
+
+
+def test_envs_are_entries_of_variables(world, bot):
+    a, b, c = bot.add("CK", "pin=a", "pin=%E4%B8%AD", "pin=c")
+    assert [row["id"] for row in bot("GET /envs", searchValue="中")] == [b]
+    bot("PUT /envs/disable", [str(a), 99_999])
+    row = bot("PUT /envs", id=str(a), name="CK", value="pin=A", remarks="first")
+    assert (set(row), row["status"], row["remarks"]) == (ENV, 1, "first")
+    assert values(world, "CK") == ["pin=%E4%B8%AD", "pin=c"]
+    bot("PUT /envs/enable", [a])
+    bot("PUT /envs/{id}/move", id=a, fromIndex=0, toIndex=1)
+    bot("PUT /envs/pin", [c])
+    assert values(world, "CK") == ["pin=c", "pin=%E4%B8%AD", "pin=A"]
+    bot("PUT /envs/unpin", [c])
+    bot("POST /envs/labels", ids=[c], labels=["x", "y"])
+    bot("DELETE /envs/labels", ids=[c], labels=["x"])
+    bot("PUT /envs/name", ids=[c], name="OTHER")
+    assert bot("GET /envs/{id}", id=c).items() >= {"name": "OTHER", "labels": ["y"], "isPinned": 0}.items()
+    with pytest.raises(Duplicate):
+        bot.add("CK", "new", "pin=A")
+    bot("DELETE /envs", [a, c])
+    bot("POST /envs/upload", [row])
+    assert [(row["name"], row["value"]) for row in bot("GET /envs")] == [("CK", "pin=%E4%B8%AD"), ("CK", "pin=A")]
+
+
+def test_two_bots_that_update_one_variable_at_once_both_win(world, bot):
+    def refresh(entry, prefix):
+        def act(service):
+            for turn in range(15):
+                bot("PUT /envs", service=service, id=entry, name="CK", value=f"{prefix}{turn}")
+                assert bot("GET /envs/{id}", service=service, id=entry)["value"] == f"{prefix}{turn}"
+
+        return act
+
+    together(world, *map(refresh, bot.add("CK", "a", "b"), "ab"))
+    assert values(world, "CK") == ["a14", "b14"]
+
+
+def test_two_bots_that_label_one_cron_at_once_both_win(world, bot):
+    ids = [bot("POST /crons", HOURLY)["id"]]
+
+    def label(prefix):
+        return lambda service: [
+            bot("POST /crons/labels", service=service, ids=ids, labels=[f"{prefix}{turn}"]) for turn in range(6)
+        ]
+
+    together(world, label("a"), label("b"))
+    assert len(bot("GET /crons/{id}", id=ids[0])["labels"]) == 12
+
+
+def test_an_edited_cron_keeps_firing(world, bot):
+    number = bot("POST /crons", HOURLY)["id"]
+    edits = [
+        ("PUT /crons", HOURLY | {"id": number, "command": "task b.py", "task_before": "echo"}),
+        ("PUT /crons/pin", [number]),
+        ("PUT /crons/unpin", [number]),
+        ("POST /crons/labels", {"ids": [number], "labels": ["a"]}),
+        ("DELETE /crons/labels", {"ids": [number], "labels": ["a"]}),
+        ("PUT /crons", HOURLY | {"id": number, "schedule": "0 */1 * * *"}),
+    ]
+    for count, edit in enumerate(edits, 1):
+        bot(*edit)
+        world.tick(HOUR)
+        assert len(world.runs()) == count
+        bot("PUT /crons/stop", [number])
+    bot("PUT /crons/disable", [number])
+    assert bot("PUT /crons", HOURLY | {"id": number})["isDisabled"] == 1
+    world.tick(HOUR)
+    with pytest.raises(Ql3Error, match="disabled"):
+        bot("PUT /crons/run", [number])
+    bot("PUT /crons/enable", [number])
+    world.tick(HOUR)
+    assert len(world.runs()) == len(edits) + 1
+
+
+def test_a_schedule_is_stored_as_stated_or_refused(world, bot):
+    number = bot("POST /crons", HOURLY | {"name": "edited", "schedule": "@once"})["id"]
+    world.add("first")
+    for schedule in ("@every 5m", "@every 10m", "5 4 * * *", "@boot", "@after first", "@once", "* * * * *"):
+        made = bot("POST /crons", HOURLY | {"schedule": schedule})
+        assert bot("GET /crons/{id}", id=made["id"]) == made
+        bot("DELETE /crons", [made["id"]])
+        for row in (made, bot("PUT /crons", HOURLY | {"id": number, "name": "edited", "schedule": schedule})):
+            assert (row["schedule"], row["extra_schedules"], row["isDisabled"]) == (schedule, None, 0)
+    for schedule in ("nope", "@every", "@every soon", "@afternoon", " "):
+        with pytest.raises(Invalid):
+            bot("PUT /crons", HOURLY | {"id": number, "schedule": schedule})
+    world.tick(MINUTE)
+    assert len(world.runs()) == 1
+
+
+def test_crons_are_listed_searched_and_deleted(world, bot):
+    world.add("native", "1 2 * * *", command=["echo", "a b"])
+    row = bot("POST /crons", HOURLY | {"labels": ["日常"], "extra_schedules": [{"schedule": "7 7 * * *"}]})
+    assert (set(row), row["extra_schedules"]) == (CRON, [{"schedule": "7 7 * * *"}])
+    with pytest.raises(Duplicate):
+        bot("POST /crons", HOURLY | {"labels": None})
+    for text in ("签到", "A.PY", "label:日常", "schedule:0 *"):
+        assert bot("GET /crons", searchValue=text) == {"data": [row], "total": 1}
+    assert bot("GET /crons", searchValue="name:a.py")["total"] == 0
+    bot("PUT /crons/pin", [row["id"]])
+    page = bot("GET /crons", page="2", size="1")
+    assert (page["total"], [each["command"] for each in page["data"]]) == (2, ["echo 'a b'"])
+    bot("DELETE /crons", [row["id"]])
+    with pytest.raises(NotFound):
+        bot("GET /crons/{id}", id=row["id"])
+    assert bot("POST /crons", HOURLY)["id"] != row["id"]
+    assert [view["name"] for view in bot("GET /crons/views")] == ["全部任务"]
+
+
+def test_adopted_rows_keep_their_ids_and_stay_off_until_enabled(world, bot, tmp_path):
+    adopt(world, build(tmp_path, [{"id": 7}], {"scripts/a.sh": ""}, Envs=[{"id": 40, "name": "CK", "value": "a"}]))
+    assert bot("GET /envs/{id}", id=40)["value"] == "a"
+    assert bot("PUT /crons", HOURLY | {"id": 7, "schedule": "0 21 * * *"})["isDisabled"] == 1
+    bot("PUT /crons/enable", [7])
+    world.tick(HOUR)  # 21:00 in the adopted zone.
+    assert [run.task_id for run in world.runs()] == ["legacy-cron:7"]
+
+
+def test_runs_are_log_files_and_instances(bot):
+    number = bot("POST /crons", HOURLY)["id"]
+    assert bot("GET /crons/{id}/log", id=number) == "日志不存在..."
+    bot("PUT /crons/run", [number])
+    row, [file] = bot("GET /crons/{id}", id=number), bot("GET /crons/{id}/logs", id=number)
+    assert (row["status"], row["log_path"]) == (3, f"{file['directory']}/{file['filename']}")
+    assert bot("GET /crons/detail", log_path=row["log_path"]) == row
+    bot("POST /crons/{id}/instances/{run_id}/stop", id=number, run_id=row["pid"])
+    assert [each["status"] for each in bot("GET /crons/{id}/instances", id=number)] == [2]
+    text, [folder] = bot("GET /crons/{id}/log", id=number), bot("GET /logs")
+    assert text.startswith("## 开始执行... ")
+    assert "## 已停止" in text
+    assert [each["key"] for each in folder["children"]] == [row["log_path"]]
+    assert bot("GET /logs/detail", file=file["filename"]) == bot("GET /logs/{file}", file=file["filename"]) == text
+    assert bot("POST /logs/download", file) == text.encode()
+
+
+def test_subscriptions_never_return_their_secrets(bot):
+    row = bot("POST /subscriptions", PRIVATE)
+    assert (set(row), row["interval_schedule"]) == (SUBSCRIPTION, PRIVATE["interval_schedule"])
+    ids, edit = [row["id"]], {name: row[name] for name in ("id", "type", "url", "alias", "pull_option")}
+    row = bot("PUT /subscriptions", edit | {"name": "新", "schedule_type": "crontab", "schedule": "1 2 * * *"})
+    assert (row["schedule"], row["pull_type"], row["pull_option"]) == ("1 2 * * *", "user-pwd", {})
+    assert bot("GET /subscriptions", searchValue="新") == [row]
+    for action, column, expected in [
+        ("disable", "is_disabled", 1),
+        ("enable", "is_disabled", 0),
+        ("run", "status", 3),
+        ("stop", "status", 1),
+    ]:
+        bot(f"PUT /subscriptions/{action}", ids)
+        assert bot("GET /subscriptions/{id}", id=row["id"])[column] == expected
+    assert "## 已停止" in bot("GET /subscriptions/{id}/log", id=row["id"])
+    [file] = bot("GET /subscriptions/{id}/logs", id=row["id"])
+    for line, query in (("GET /crons/detail", {"log_path": file["filename"]}), ("GET /crons/{id}", {"id": row["id"]})):
+        with pytest.raises(NotFound):
+            bot(line, query)
+    bot("DELETE /subscriptions", ids=ids, force="true")
+    assert bot("GET /subscriptions") == []
+    assert bot("POST /subscriptions", PRIVATE)["is_disabled"] == 0
+    unscheduled = {"type": "file", "url": "https://git.invalid/a.py", "alias": "a", "schedule": "@once"}
+    for _ in range(2):
+        row = bot("POST /subscriptions", unscheduled)
+        assert (row["schedule"], bot("GET /subscriptions/{id}", id=row["id"])) == ("@once", row)
+        bot("DELETE /subscriptions", ids=[row["id"]])
+
+
+def test_scripts_and_configs(world, bot):
+    file = {"path": "made", "filename": "a.py"}
+    bot("POST /scripts", file | {"content": "1"})
+    bot("PUT /scripts", file | {"content": "2"})
+    bot("POST /scripts", path="made", directory="empty")
+    with pytest.raises(Malformed):
+        bot("POST /configs/save", name="/")
+    bot("POST /configs/save", name="config.sh", content="A=1\r\n")
+    [folder] = bot("GET /scripts")
+    assert [(each["key"], each["type"]) for each in folder["children"]] == [
+        ("made/empty", "directory"),
+        ("made/a.py", "file"),
+    ]
+    assert bot("GET /scripts/files", path="made") == folder["children"]
+    assert bot("GET /scripts/detail", path="made", file="a.py") == "2"
+    assert bot("POST /scripts/download", file) == b"2"
+    for content in ("3", ""):
+        assert bot("PUT /scripts/run", file | {"content": content}) == world.runs()[-1].run_id
+    bot("PUT /scripts/stop")
+    assert ({run.state for run in world.runs()}, bot("GET /crons")["total"]) == ({"cancelled"}, 0)
+    bot("PUT /scripts/rename", file | {"newFilename": "b.py"})
+    bot("DELETE /scripts", file | {"filename": "b.py"})
+    assert bot("GET /scripts/{file}", path="made", file="b.py") == ""
+    assert bot("GET /configs/files") == [{"title": "config.sh", "value": "config.sh"}]
+    assert bot("GET /configs/detail", path="config.sh") == bot("GET /configs/{path}", path="config.sh") == "A=1\n"
+
+
+@pytest.mark.parametrize("path", ["..", "ql-config", "/ql-config/", ".ql3"])
+def test_the_scope_scripts_reaches_only_scripts(world, bot, path):
+    write(Path(world.deployment.scripts), {"ql-config/config.sh": "", ".ql3/config.sh": ""})
+    for line, body in [
+        ("GET /scripts", {}),
+        ("POST /scripts", {"directory": "new"}),
+        ("PUT /scripts", {"filename": "config.sh"}),
+        ("GET /scripts/detail", {"file": "config.sh"}),
+    ]:
+        with pytest.raises(Invalid):
+            bot(line, body | {"path": path})
+
+
+def test_dependencies(bot):
+    pip, npm = sorted(
+        bot("POST /dependencies", [{"name": "six", "type": 1}, {"name": "ms", "type": 0}]), key=lambda row: -row["type"]
+    )
+    assert [row["name"] for row in bot("GET /dependencies", type="nodejs")] == ["ms"]
+    bot("PUT /dependencies", id=pip["id"], name="six==1.16.0", type=1)
+    assert bot("GET /dependencies/{id}", id=pip["id"])["name"] == "six==1.16.0"
+    bot("PUT /dependencies/cancel", [pip["id"]])
+    assert [row["id"] for row in bot("PUT /dependencies/reinstall", [pip["id"]])] == [pip["id"]]
+    with pytest.raises(Invalid, match="system package"):
+        bot("POST /dependencies", [{"name": "gcc", "type": 2}])
+    bot("DELETE /dependencies", [pip["id"]])
+    bot("DELETE /dependencies/force", [npm["id"]])
+    assert bot("GET /dependencies") == []
+
+
+@pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
+def test_a_notification_hides_even_variables_beyond_the_callers_reach(world):
+    bot = Bot(world, "system", variables=["OTHER"])
+    with pytest.raises(Declined):
+        bot("PUT /system/notify", title="t", content="c")
+    world.call(channels.add, url="json://127.0.0.1:1/never-delivered")
+    world.call(variables.set_variables, values={"CK": "a-long-cookie"})
+    bot("PUT /system/notify", title="t", content="saw a-long-cookie")
+    queued = str(world.db.query("SELECT * FROM outbox"))
+    assert "saw " in queued
+    assert "a-long-cookie" not in queued
+    assert set(bot("GET /system/config")["info"]) == {"timezone", "lang", "logRemoveFrequency"}
+
+
+def test_each_route_needs_its_scope(world):
+    bots = Bot(world, "envs"), Bot(world, *(scope for scope in SCOPES if scope != "envs"))
+    for line in BY_LINE:
+        with pytest.raises(Forbidden, match="needs the scope"):
+            bots[" /envs" in line](line)
+    with pytest.raises(Unauthenticated):
+        world.call(variables.list_variables, bots[1].token)
+
+
+def test_a_weak_app_changes_no_variable_that_loads_code(world, bot):
+    weak, [entry], [harmless] = Bot(world, "envs"), bot.add("NODE_OPTIONS", "--trace-warnings"), bot.add("CK", "a")
+    for line, body in [
+        ("POST /envs", [{"name": "NODE_OPTIONS", "value": "x"}]),
+        ("PUT /envs", {"id": entry, "name": "CK", "value": "x"}),
+        ("PUT /envs/name", {"ids": [harmless], "name": "NODE_OPTIONS"}),
+        ("PUT /envs/disable", [entry]),
+        ("DELETE /envs", [harmless, entry]),
+    ]:
+        with pytest.raises(Forbidden, match="changes what runs"):
+            weak(line, body)
+    assert (values(world, "NODE_OPTIONS"), values(world, "CK")) == (["--trace-warnings"], ["a"])
+
+
+def test_a_limited_app_reaches_only_its_variables(world, bot):
+    limited, [other] = Bot(world, "envs", variables=["JD_*"]), bot.add("OTHER", "a")
+    own = limited.add("JD_CK", "b")
+    limited("DELETE /envs", [other])
+    assert [row["id"] for row in limited("GET /envs")] == own
+    with pytest.raises(NotFound):
+        limited("GET /envs/{id}", id=other)
+    with pytest.raises(Forbidden):
+        limited("PUT /envs/name", ids=own, name="OTHER")
+    assert values(world, "OTHER") == ["a"]
+    with pytest.raises(Invalid, match="can reach every Variable"):
+        Bot(world, "crons", variables=["JD_*"])
+
+
+def test_an_app_ends_with_its_token_its_revocation_or_its_makers_role(world, bot):
+    with pytest.raises(Forbidden):
+        Bot(world, "crons", token=world.sign_in("weak", "admin", Assurance.WEAK))
+    anns, revoked = Bot(world, "envs", token=world.sign_in("ann", "admin")), Bot(world, "logs")
+    assert anns("GET /envs") == revoked("GET /logs") == []
+    world.call(people.set_role, user_id="ann", role="viewer")
+    with pytest.raises(Forbidden):
+        anns("GET /envs")
+    world.call(credentials.revoke, name="logs")
+    with pytest.raises(Unauthenticated):
+        revoked("GET /logs")
+    with pytest.raises(Unauthenticated):
+        apps.token_for(world.service, revoked.app.client_id, revoked.app.client_secret, "here")
+    world.now_ms += 30 * DAY
+    with pytest.raises(Unauthenticated):
+        bot("GET /envs")
+
+
+def test_the_audit_log_names_the_app_and_holds_no_secret(world, bot):
+    [entry] = bot.add("CK", "first-cookie")
+    bot("PUT /envs", id=entry, name="CK", value="second-cookie")
+    bot("GET /envs", searchValue="second-cookie")
+    bot("POST /subscriptions", PRIVATE)
+    bot("POST /configs/save", name="config.sh", content="third-cookie")
+    for refused in ({"name": "CK", "value": "second-cookie"}, {"name": "1", "value": "second-cookie"}):
+        with pytest.raises((Duplicate, Malformed)):
+            bot("POST /envs", [refused])
+    audited = str(
+        world.db.query("SELECT * FROM audit WHERE credential_id = ? OR operation = 'app.add'", bot.app.client_id)
+    )
+    assert all(name in audited for name in ("open.envs.update", "open.envs.search", "denied"))
+    assert not [each for each in ("-cookie", "git-password", bot.app.client_secret, bot.token) if each in audited]

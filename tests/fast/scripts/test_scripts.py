@@ -1,0 +1,123 @@
+"""The scripts folder, and that no path leads out of it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from ql3.deployment.script_files import MAX_SIZE
+from ql3.model.access.credentials import Assurance
+from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
+from ql3.operations.access import people
+from ql3.scripts import files
+
+
+@pytest.fixture
+def folder(world):
+    world.call(files.save, path="own.sh", content=b"true")
+    return Path(world.deployment.scripts)
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "secret").write_text("kept")
+    yield tmp_path
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"secret": "kept"}
+
+
+def names(world, **fields):
+    return [item.name for item in world.call(files.list_scripts, **fields).items]
+
+
+def assert_unreachable(world, path, **scope):
+    for operation, fields in (
+        (files.read, {"path": path}),
+        (files.list_scripts, {"path": path.rpartition("/")[0]}),
+        (files.save, {"path": f"{path}.new", "content": b""}),
+        (files.rename, {"path": path, "new_path": "taken"}),
+        (files.rename, {"path": "own.sh", "new_path": f"{path}.new"}),
+        (files.delete, {"path": path}),
+    ):
+        with pytest.raises((Invalid, Conflict)):
+            world.call(operation, **fields, **scope)
+
+
+def test_a_script_is_saved_read_moved_and_deleted(world):
+    world.call(files.save, path="jobs/签到 1.py", content=b"print(1)\r\n\xff")
+    script = world.call(files.read, path="/jobs//签到 1.py")
+    assert (script.content, script.command) == (b"print(1)\r\n\xff", "task 'jobs/签到 1.py'")
+    world.call(files.rename, path=script.path, new_path="old/a.py")
+    world.call(files.delete, path="jobs")
+    assert (names(world), names(world, path="old")) == (["old"], ["a.py"])
+    with pytest.raises(Conflict, match="not empty"):
+        world.call(files.delete, path="old")
+
+
+def test_nothing_is_overwritten_unseen_and_a_replaced_script_keeps_its_mode(world, folder):
+    (folder / "own.sh").chmod(0o640)
+    digest = world.call(files.read, path="own.sh").digest
+    world.call(files.save, path="own.sh", content=b"first", expected_digest=digest)
+    for stale in (digest, None):
+        with pytest.raises(Conflict):
+            world.call(files.save, path="own.sh", content=b"second", expected_digest=stale)
+    world.call(files.save, path="other.sh", content=b"")
+    with pytest.raises(Conflict, match="exists"):
+        world.call(files.rename, path="other.sh", new_path="own.sh")
+    assert ((folder / "own.sh").read_text(), (folder / "own.sh").stat().st_mode & 0o777) == ("first", 0o640)
+
+
+def test_a_folder_cannot_move_into_itself(world):
+    world.call(files.save, path="a/x", content=b"")
+    with pytest.raises(Invalid, match="into itself"):
+        world.call(files.rename, path="a", new_path="a/b/c")
+    assert names(world, path="a") == ["x"]
+
+
+def test_neither_dots_nor_links_nor_absolute_paths_lead_out(world, folder, outside):
+    (folder / "door").symlink_to(outside)
+    (folder / "alias").symlink_to(outside / "secret")
+    for path in (os.path.relpath(outside / "secret", folder), "door/secret", "x\0/y"):
+        assert_unreachable(world, path)
+    with pytest.raises(NotFound):
+        world.call(files.read, path=str(outside / "secret"))
+    with pytest.raises(Conflict, match="links are not followed"):
+        world.call(files.read, path="alias")
+    with pytest.raises(Conflict, match="links are not followed"):
+        world.call(files.save, path="alias", content=b"")
+    world.call(files.delete, path="alias")
+    assert names(world) == ["door", "own.sh"]
+
+
+def test_another_project_has_a_folder_of_its_own(world, folder):
+    world.call(people.add_project, name="side")
+    world.call(files.save, project_id="side", path="theirs.sh", content=b"")
+    world.call(files.rename, project_id="side", path="theirs.sh", new_path="own.sh")
+    assert world.call(files.read, project_id="side", path="own.sh").content == b""
+    assert_unreachable(world, "../../own.sh", project_id="side")
+
+
+def test_a_link_moved_into_the_place_of_a_projects_folder_leads_nowhere(world, folder, outside):
+    world.call(people.add_project, name="side")
+    (folder / "door").symlink_to(outside)
+    for old, new in (("door", "projects"), ("projects", "door"), ("door", "projects/side")):
+        world.call(files.rename, path=old, new_path=new)
+        if new != "door":
+            assert_unreachable(world, "/secret", project_id="side")
+
+
+def test_pipes_and_oversized_files_are_refused_without_waiting(world, folder):
+    os.mkfifo(folder / "pipe")
+    with pytest.raises(Invalid, match="not a file"):
+        world.call(files.read, path="pipe")
+    with pytest.raises(TooLarge):
+        world.call(files.save, path="large", content=bytes(MAX_SIZE + 1))
+    assert names(world) == ["own.sh", "pipe"]
+
+
+def test_viewers_read_no_script_and_weak_sign_ins_change_none(world, folder):
+    weak = world.sign_in("bob", "owner", Assurance.WEAK)
+    assert world.call(files.read, weak, path="own.sh").content == b"true"
+    with pytest.raises(Forbidden):
+        world.call(files.delete, weak, path="own.sh")
+    with pytest.raises(Forbidden):
+        world.call(files.read, world.sign_in("cy", "viewer"), path="own.sh")

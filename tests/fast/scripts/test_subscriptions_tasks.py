@@ -1,0 +1,181 @@
+"""What a pull does to Tasks, on both databases. The tests make the call that a pull's job makes."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+
+from ql3.model.errors import Conflict, Invalid
+from ql3.operations.access import people
+from ql3.operations.runs import runs
+from ql3.operations.service import Service, Vouched
+from ql3.operations.tasks import catalog, tasks
+from ql3.operations.variables import variables
+from ql3.qinglong.v2 import qlapi
+from ql3.scripts.subscriptions import operations
+from ql3.scripts.subscriptions.definition import Subscription
+from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.store import attempts
+
+URL = "https://example.test/o/r.git"
+
+
+def subscribe(world, token=None, url=URL, **fields):
+    return world.call(operations.add, token, subscription=Subscription(line=Line.parse(url), **fields)).folder
+
+
+def change(world, folder="o_r", **fields):
+    old = world.call(operations.show, folder=folder).subscription
+    world.call(operations.edit, folder=folder, subscription=replace(old, **fields))
+
+
+def job(world, task_id="subscription:o_r"):
+    """The credential of an Attempt that has begun."""
+    run = world.call(runs.start, task_id=task_id).run
+    with world.db.transaction():
+        attempts.begin(world.db, world.node.name, [(run, {})], world.now_ms)
+    return Vouched(f"run:{run.run_id}.1", b"")
+
+
+def pull(service, credential, *names, folder="o_r", cron="1 2 * * *", add=True, remove=True):
+    found = [{"path": f"o_r/{name}", "name": None, "cron": cron, "basis": "from line 1"} for name in names]
+    stated = {"folder": folder, "scripts": found, "add": add, "remove": remove}
+    answer = qlapi.answer(service, credential, "default", "pulled", stated)
+    return answer["data"] if answer["code"] == 200 else answer["message"]
+
+
+def show(world, name):
+    return world.call(catalog.show_task, task_id=f"o_r/{name}")
+
+
+def states(world, *names):
+    return [show(world, name).state for name in names]
+
+
+def test_scripts_come_go_and_return_and_what_users_did_stays(world):
+    subscribe(world)
+    world.add("o_r/taken.js")
+    puller, names = job(world), ("plain.js", "edited.js", "off.js", "archived.js", "taken.js")
+    assert "Left o_r/taken.js alone" in pull(world.service, puller, *names)[-1]
+    world.edit("o_r/edited.js", repin=True, command="task o_r/edited.js desi A 1", cron=["5 5 * * *"])
+    world.call(tasks.disable, task_id="o_r/off.js")
+    world.call(tasks.archive, task_id="o_r/archived.js")
+    before = states(world, *names)
+    assert len(pull(world.service, puller, *names, cron="9 9 * * *")) == 1
+    assert pull(world.service, puller, "new.js", add=False, remove=False) == []
+    assert states(world, *names) == before
+
+    pull(world.service, puller, "new.js")
+    assert states(world, *names) == ["archived"] * 4 + ["manual"]
+    pull(world.service, puller, *names)
+    assert states(world, *names) == before == ["active", "active", "disabled", "archived", "manual"]
+    edited = show(world, "edited.js")
+    assert edited.options.command.endswith("desi A 1")
+    assert [(each.state, each.spec.config["expression"]) for each in edited.triggers] == [("active", "5 5 * * *")]
+
+
+def test_a_schedule_that_never_fires_and_a_long_name_still_get_their_tasks(world):
+    subscribe(world)
+    puller, long = job(world), "签" * 80 + ".js"
+    assert "never fires" in pull(world.service, puller, "a.js", cron="0 0 */31 2 1#5")[0]
+    assert len(pull(world.service, puller, "a.js", long)) == 1
+    assert pull(world.service, puller, "a.js", long) == []
+
+
+def test_two_pulls_at_once_add_nothing_twice(world):
+    subscribe(world)
+    world.add("line", command=f"ql repo {URL}", qinglong=True)
+    names = [f"{number}.js" for number in range(30)]
+
+    def one(credential):
+        return pull(Service(world.connect(), world.deployment), credential, *names)
+
+    with ThreadPoolExecutor() as pool:
+        assert sorted(map(len, pool.map(one, [job(world), job(world, "line")]))) == [0, 30]
+    assert world.call(operations.show, folder="o_r").tasks == 30
+
+
+def test_a_pull_reaches_only_its_folder_and_a_script_cannot_pull(world):
+    subscribe(world)
+    other = job(world, f"subscription:{subscribe(world, url='https://example.test/o/other')}")
+    assert "not this subscription's folder" in pull(world.service, other, "a.js")
+    assert "outside" in pull(world.service, other, "a.js", folder="o_other")
+    pull(world.service, job(world), "a.js")
+    assert isinstance(pull(world.service, job(world, "o_r/a.js"), "b.js"), str)
+    assert [each.tasks for each in world.call(operations.list_subscriptions)] == [0, 1]
+
+
+def test_a_pull_has_its_creators_rights_of_the_moment(world):
+    subscribe(world, world.sign_in("ann", "admin"))
+    puller = job(world)
+    pull(world.service, puller, "a.js", "b.js")
+    world.call(people.set_role, user_id="ann", role="operator")
+    pull(world.service, puller, "a.js")
+    assert states(world, "b.js") == ["disabled"]  # An operator cannot archive.
+    world.call(people.set_role, user_id="ann", role="viewer")
+    assert isinstance(pull(world.service, puller, "a.js", "b.js"), str)
+    world.call(people.set_role, user_id="ann", role="admin")
+    world.call(people.switch_user, user_id="ann", enabled=False)
+    assert isinstance(pull(world.service, puller, "a.js", "b.js"), str)
+    world.call(people.switch_user, user_id="ann", enabled=True)
+    assert pull(world.service, puller, "a.js", "b.js") == ["Brought back o_r/b.js."]
+    assert states(world, "b.js") == ["active"]
+
+
+def test_a_new_limit_reaches_withdrawn_tasks_and_spares_a_users_own_list(world):
+    subscribe(world)
+    puller, names = job(world), ("a.js", "gone.js", "own.js")
+    pull(world.service, puller, *names)
+    world.edit("o_r/own.js", repin=True, variables=["OWN"])
+    pull(world.service, puller, "a.js", "own.js")
+    change(world, variables=["A_*"])
+    pull(world.service, puller, *names, "new.js")
+    assert [show(world, name).options.variables for name in (*names, "new.js")] == [["A_*"], ["A_*"], ["OWN"], ["A_*"]]
+    assert {each.state for name in names for each in show(world, name).triggers} == {"active"}
+    change(world, variables=[])
+    assert not show(world, "a.js").options.variables
+    assert world.call(operations.show, folder="o_r").subscription.variables == []
+
+
+@pytest.mark.parametrize("with_tasks", [False, True])
+def test_a_subscription_that_is_added_again_gives_its_old_tasks_the_new_limit(world, with_tasks):
+    subscribe(world, variables=["A_*", "B_*"])
+    pull(world.service, puller := job(world), "a.js")
+    with pytest.raises(Conflict):
+        subscribe(world)
+    world.call(operations.remove, folder="o_r", with_tasks=with_tasks)
+    assert states(world, "a.js") == ["archived" if with_tasks else "active"]
+    assert world.call(operations.list_subscriptions) == []
+    subscribe(world, variables=["A_*"])
+    pull(world.service, puller, "a.js")
+    assert (show(world, "a.js").state, show(world, "a.js").options.variables) == ("active", ["A_*"])
+
+
+def test_the_limit_holds_when_an_ordinary_task_pulls_the_same_repository(world):
+    subscribe(world, variables=["A"])
+    world.add("line", command=f"ql repo {URL}", qinglong=True)
+    pull(world.service, job(world, "line"), "a.js")
+    assert show(world, "a.js").options.variables == ["A"]
+
+
+def test_credentials_are_variables_that_stay_with_their_address(world):
+    def stored():
+        return [each.name.rpartition(".")[2] for each in world.call(variables.list_variables).items]
+
+    folder = subscribe(
+        world, url="ql raw https://me:hunter22@example.test/o/a.js?sig=hunter22 http://u:hunter22@p.test"
+    )
+    view = world.call(operations.show, folder=folder)
+    assert "hunter22" not in repr(view)
+    change(world, folder, name="Other")
+    assert stored() == ["password", "proxy_login", "query", "username"]
+    change(world, folder, line=replace(view.subscription.line, url="https://example.test/o/b.js"))
+    assert stored() == ["password", "proxy_login", "username"]
+    change(world, folder, line=Line.parse("https://elsewhere.test/o/a.js"))
+    assert stored() == []
+    with pytest.raises(Invalid, match="cannot become"):
+        change(world, folder, line=Line(url=URL))
+    world.call(operations.edit, folder=folder, subscription=view.subscription, secrets=Secrets(password="new"))
+    assert stored() == ["password"]
+    world.call(operations.remove, folder=folder)
+    assert stored() == []

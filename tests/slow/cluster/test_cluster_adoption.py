@@ -1,0 +1,108 @@
+"""`ql3 cluster adopt`."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.cluster import Cluster
+from support.jobs import alive
+from support.site import Site, until
+
+from ql3.client.local import LocalClient
+from ql3.deployment.folder import Deployment
+from ql3.deployment.settings import Settings
+from ql3.model.errors import Unauthenticated
+from ql3.model.tasks.options import TaskOptions
+from ql3.operations.access import credentials, people
+from ql3.operations.health import channels, status
+from ql3.operations.runs import runs
+from ql3.operations.tasks import tasks
+from ql3.operations.variables import variables
+
+pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
+
+
+class Lone(Site):
+    def call(self, operation, **fields):
+        with closing(LocalClient(Deployment(Settings(root=str(self.root))))) as client:
+            return client.call(operation, operation.request_type(**fields))
+
+
+@pytest.fixture
+def lone(tmp_path_factory):
+    with closing(Lone(tmp_path_factory.mktemp("lone"))) as made:
+        made.ql3("init", "--profile", "edge")
+        yield made
+
+
+def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lone):
+    lone.call(variables.set_variables, values={"SECRET": "swordfish"})
+    options = TaskOptions(command="true", cron=["0 0 1 1 *"], timezone="Asia/Shanghai", variables=["SECRET"])
+    lone.call(tasks.add, task_id="job", options=options)
+    line = 'seq 400000; test "$SECRET" = swordfish'
+    lone.call(tasks.edit, task_id="job", repin=True, options=TaskOptions(command=line, name="备份"))
+    lone.ql3("task", "run", "job", "--wait")
+    lone.call(channels.add, url="json://127.0.0.1:9/hook")
+    lone.call(people.set_role, user_id="ada", role="operator")
+    token = lone.call(credentials.add_token, name="old", role="owner").token
+    questions = [
+        (runs.show, {"run_id": 1}),
+        (runs.read_log, {"run_id": 1}),
+        (runs.read_log, {"run_id": 1, "offset": -200_000}),
+        (variables.read, {"name": "SECRET"}),
+        (channels.list_channels, {}),
+        (people.list_users, {}),
+        (status.verify, {}),
+    ]
+    answers = [lone.call(operation, **fields) for operation, fields in questions]
+    events = {each.event_id for each in lone.call(people.list_audit, limit=256).items}
+    waiting = lone.call(runs.start, task_id="job").run.run_id
+
+    moved = empty.json("cluster", "adopt", lone.root)
+    empty.token = moved["entry"]["token"]
+    empty.launch("a").ready()
+    assert (moved["revisions"], moved["runs"]) == (4, 2)
+    assert [empty.call(operation, **fields) for operation, fields in questions] == answers
+    assert events < {each.event_id for each in empty.call(people.list_audit, limit=256).items}
+    assert empty.reaches(waiting, "succeeded").attempts[0].node == "a"
+    assert empty.run("job") == waiting + 1
+    for local in (token, json.loads((lone.root / "credential.json").read_text())["token"]):
+        with pytest.raises(Unauthenticated):
+            empty.call(status.status, token=local)
+    assert empty.value("SELECT count(*) FROM keys WHERE wrapped IS NOT NULL") == 2
+    assert "has moved to a cluster" in lone.ql3("serve", code=1).stderr
+
+
+def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(cluster, lone, server, tmp_path_factory):
+    def refusal(target, folder=lone.root):
+        said = target.ql3("cluster", "adopt", folder, code=1).stderr
+        assert not (lone.root / "moved-to-cluster").exists() and not cluster.value("SELECT 1 FROM runs")
+        return said
+
+    assert "there is no deployment" in refusal(cluster, lone.folder)
+    daemon = lone.serve()
+    lone.call(tasks.add, task_id="job", options=TaskOptions(command=cluster.gate.line))
+    lone.call(runs.start, task_id="job")
+    _, keeper = cluster.gate.reached()
+    assert "stop it first" in refusal(cluster)
+    daemon.kill()
+    daemon.wait()
+    assert "still running" in refusal(cluster)
+    cluster.gate.open()
+    until(lambda: not alive(keeper))
+
+    with closing(Cluster(tmp_path_factory.mktemp("used"), server.new_database()).create()) as used:
+        used.rows("INSERT INTO variables VALUES ('default', 'NAME', 1, TRUE)")
+        assert "only an empty one" in refusal(used)
+    with closing(sqlite3.connect(lone.root / "ql3.sqlite", isolation_level=None)) as db:
+        db.execute("DROP TRIGGER task_revisions_no_update")
+        db.execute("UPDATE task_revisions SET content = replace(content, 'sleep', 'SLEEP')")
+        assert "nothing was moved" in refusal(cluster)
+        db.execute("UPDATE task_revisions SET content = replace(content, 'SLEEP', 'sleep')")
+
+    cluster.launch("a").ready()
+    cluster.environment["QL3_SCRIPTS"] = "/shared/scripts"
+    said = cluster.ql3("cluster", "adopt", lone.root).stdout
+    assert said == "Moved 1 revision and 1 Run. Every node needs /shared/scripts at that path.\n"
+    assert cluster.call(runs.show, run_id=1).state == "succeeded"

@@ -1,0 +1,189 @@
+"""What becomes of a node's Runs when it, its clock or the database fails."""
+
+import os
+import signal
+import time
+from contextlib import closing
+
+import psycopg
+import pytest
+from support.cluster import NO_PORT, SHORT_LEASE, children
+from support.jobs import alive
+from support.site import until
+
+from ql3.daemon.dispatcher import Dispatcher
+from ql3.daemon.loop import this_node
+from ql3.daemon.membership import Membership
+from ql3.model.tasks.definitions import Schemas
+from ql3.operations.deployment import clusters
+from ql3.operations.health import status
+from ql3.operations.runs import explanations, runs
+from ql3.store import nodes
+from ql3.store.connect import connect
+
+
+def two_nodes(cluster):
+    return cluster.start(("a", *SHORT_LEASE), ("b", *SHORT_LEASE, *NO_PORT, "--node-labels", "work"))
+
+
+def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
+    _, b = two_nodes(cluster)
+    cluster.add("once", f"echo so far; {cluster.gate.line}", node="work")
+    cluster.add("again", cluster.gate.line, node="work", retries=1, retry_delay="100ms")
+    once, again = cluster.run("once"), cluster.run("again")
+    cluster.gate.reached(2)
+    until(lambda: cluster.call(runs.read_log, run_id=once).text)
+    b.end()
+    assert cluster.reaches(once, "lost").error == "its node b stopped answering"
+    assert cluster.call(runs.read_log, run_id=once).text == "so far\n"
+    assert "node_down" in [problem.code for problem in cluster.call(status.status).problems]
+    until(lambda: "node_down" in [each.code for each in cluster.call(explanations.why, task_id="again").findings])
+    cluster.gate.open()
+    cluster.launch("c", *NO_PORT, "--node-labels", "work")
+    attempts = cluster.reaches(again, "succeeded").attempts
+    assert [(each.node, each.state) for each in attempts] == [("b", "lost"), ("c", "succeeded")]
+
+
+def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_not_go_on(cluster):
+    _, b = two_nodes(cluster)
+    gate = cluster.gate
+    cluster.add("plain", f"echo before; {gate.line}; echo after; exit 4", node="work")
+    cluster.add("retried", gate.line, node="work", retries=1, retry_delay="1h")
+    cluster.add("cancelled", gate.line, node="work")
+    plain, retried, cancelled = map(cluster.run, ("plain", "retried", "cancelled"))
+    gate.reached(3)
+    b.freeze()
+    cluster.call(runs.cancel, run_id=cancelled)
+    before = cluster.reaches(plain, "lost")
+    b.thaw()
+
+    def late(run_id):
+        return until(lambda: (attempt := cluster.call(runs.show, run_id=run_id).attempts[0]).late_state and attempt)
+
+    assert late(retried).late_state == late(cancelled).late_state == "cancelled"
+    gate.open()
+    attempt, after = late(plain), cluster.call(runs.show, run_id=plain)
+    assert (attempt.state, attempt.late_state, attempt.late_exit_code) == ("lost", "failed", 4)
+    assert (after.state, after.exit_code, after.finished_at_ms) == ("lost", None, before.finished_at_ms)
+    assert cluster.call(runs.read_log, run_id=plain).text == "before\nafter\n"
+    assert "b reported Attempt 1 as failed, with exit code 4" in cluster.remote("run", "show", plain).stdout
+    until(lambda: not list(cluster.root.glob("nodes/b/*/*")))
+
+
+def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(cluster, server, tmp_path):
+    a, b = two_nodes(cluster)
+    cluster.add("outlasts", f"{cluster.gate.line}; echo whole", node="work")
+    waiting = f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.05; done"
+    cluster.add("ends", f"{waiting}; echo kept; exit 5", node="work", timeout="2m")
+    outlasts, ends = cluster.run("outlasts"), cluster.run("ends")
+    job, _ = cluster.gate.reached()
+    until((tmp_path / "began").exists)
+    server.stop()
+    try:
+        (tmp_path / "go").touch()
+        leases_end = time.monotonic() + 3.5
+        until(lambda: time.monotonic() > leases_end and "trying again" in a.said and "trying again" in b.said)
+    finally:
+        server.start()
+    assert cluster.reaches(ends, "failed").exit_code == 5
+    cluster.outlast(a, leases=1.3)
+    assert alive(job)
+    cluster.gate.open()
+    assert len(cluster.reaches(outlasts, "succeeded").attempts) == 1
+    assert [cluster.call(runs.read_log, run_id=each).text for each in (ends, outlasts)] == ["kept\n", "whole\n"]
+
+
+def test_a_node_that_restarts_within_its_lease_keeps_its_jobs(cluster):
+    _, b = cluster.start(("a", *SHORT_LEASE), ("b", *NO_PORT))
+    cluster.add("job", f"echo one; {cluster.gate.line}; echo two", node="b")
+    run_id = cluster.run("job")
+    cluster.gate.reached()
+    assert b.end(signal.SIGTERM) == 0
+    cluster.launch("b", *NO_PORT).ready()
+    cluster.gate.open()
+    assert len(cluster.reaches(run_id, "succeeded").attempts) == 1
+    assert cluster.call(runs.read_log, run_id=run_id).text == "one\ntwo\n"
+
+
+def test_nodes_whose_clocks_are_days_wrong_change_nothing(cluster, tmp_path):
+    for name, days in (("ahead", 400), ("behind", -400)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "sitecustomize.py").write_text(
+            f"import time; real = time.time_ns; time.time_ns = lambda: real() + {days} * 86400 * 10**9\n"
+            "time.time = lambda: time.time_ns() / 1e9"
+        )
+        cluster.launch(name, *SHORT_LEASE, PYTHONPATH=str(tmp_path / name))
+    began_ms = cluster.now_ms()
+    for node in cluster.nodes:
+        node.ready()
+    for node in cluster.nodes:
+        cluster.add(node.name, "echo hello", "* * * * * *", node=node.name, overlap="allow")
+    cluster.outlast(cluster.nodes[0], leases=1.3)
+    for node in cluster.nodes:
+        cluster.reaches(cluster.run(node.name, via=node), "succeeded")
+    times = cluster.rows("SELECT scheduled_for_ms, created_at_ms, started_at_ms, finished_at_ms FROM runs")
+    times += cluster.rows("SELECT at_ms FROM audit WHERE target IS NOT NULL UNION SELECT started_at_ms FROM nodes")
+    ended_ms = cluster.now_ms() + 100
+    assert len(times) > 8 and all(began_ms <= ms <= ended_ms for row in times for ms in row if ms)
+    assert cluster.rows("SELECT 1 FROM attempts WHERE state = 'lost' OR log_expired") == []
+    assert not any("clock" in node.said for node in cluster.nodes)
+
+
+@pytest.fixture
+def member(cluster):
+    """A node in this process, with a lease of 30 s. The test steps it."""
+    deployment = cluster.deployment
+    clusters.prepare_node(deployment)
+    with closing(connect(deployment)) as db:
+        node = this_node(deployment, db.now_ms())
+        node.labels = "work"
+        dispatcher = Dispatcher(db, deployment, Schemas(), node)
+        made = Membership(db, deployment, Schemas(), node, dispatcher)
+        with db.transaction():
+            made.claim_name()
+            nodes.join(db, node)
+        made.name, made.dispatcher, others = node.name, dispatcher, set(children(os.getpid()))
+        yield made
+        dispatcher.keeper.close()
+    cluster.gate.open()
+    for pid in set(children(os.getpid())) - others - {node.pid for node in cluster.nodes}:
+        os.waitpid(pid, 0)
+
+
+def test_a_node_claims_nothing_once_it_is_drained_lapsed_or_replaced_even_in_mid_step(cluster, member):
+    cluster.launch("a").ready()
+    cluster.add("job", "true", node="work")
+    cluster.run("job")
+    for change in ("lease_until_ms = 0", "spool = 'another'", "draining = TRUE"):
+        kept = cluster.rows("SELECT lease_until_ms, spool, name FROM nodes WHERE name = %s", member.name)[0]
+        cluster.rows(f"UPDATE nodes SET {change} WHERE name = %s", member.name)
+        member.dispatcher.step()
+        assert cluster.rows("SELECT 1 FROM attempts") == [], change
+        cluster.rows("UPDATE nodes SET lease_until_ms = %s, spool = %s, draining = FALSE WHERE name = %s", *kept)
+    member.step(cluster.now_ms())
+    assert member.dispatcher.step()
+
+
+def test_a_task_that_a_frozen_process_holds_does_not_block_the_runs_behind_it(cluster, member):
+    cluster.launch("a").ready()
+    for task_id in ("held", "free"):
+        cluster.add(task_id, "true", node="work", overlap="allow")
+    *_, behind = map(cluster.run, ["held"] * 16 + ["free"])
+    member.step(cluster.now_ms())
+    with psycopg.connect(cluster.url) as frozen:
+        frozen.execute("SELECT 1 FROM tasks WHERE task_id = 'held' FOR NO KEY UPDATE")
+        member.dispatcher.step()
+    assert cluster.rows("SELECT run_id FROM attempts") == [(behind,)]
+    assert member.dispatcher.held_up
+
+
+def test_a_stall_that_just_spares_one_lease_is_no_reason_to_give_up_the_others(cluster, member):
+    a = cluster.launch("a").ready()
+    cluster.add("job", cluster.gate.line, node="a")
+    cluster.reaches(cluster.run("job"), "running")
+    a.end()
+    began_ms = cluster.now_ms()
+    cluster.rows("UPDATE nodes SET lease_until_ms = %s WHERE name = 'a'", began_ms + 58_000)
+    in_touch, after_the_stall = range(0, 31, 5), range(59, 89, 5)
+    assert not any(member.step(began_ms + second * 1000) for second in (*in_touch, *after_the_stall))
+    assert member.step(began_ms + 89_000) == ["a"]

@@ -1,0 +1,126 @@
+"""Notices go from the outbox, through Apprise, to an HTTP server of the test's own."""
+
+import pytest
+from support.inbox import inbox_fixture  # noqa: F401
+from support.jobs import bench_fixture, gate_fixture, rows  # noqa: F401
+from support.site import until
+
+from ql3.model.units import DAY, HOUR, MINUTE
+from ql3.notify.delivery import PAUSE_MS, deliver
+from ql3.operations.health import channels, status
+from ql3.operations.variables import variables
+
+pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
+
+
+@pytest.fixture
+def news(world, inbox):
+    """Delivers what waits, and returns the titles that arrived."""
+    world.call(channels.add, url=inbox.url)
+
+    def titles(after_ms=PAUSE_MS):
+        world.now_ms += after_ms
+        seen = len(inbox.messages)
+        deliver(world.db, world.deployment)
+        return [message["title"].removeprefix("ql3: ") for message in inbox.messages[seen:]]
+
+    return titles
+
+
+def test_a_lasting_failure_is_reported_once_a_day_and_so_is_its_end(world, bench, news, tmp_path):
+    world.add("job", command=f"test ! -e {tmp_path}/broken")
+    heard = []
+    for broken, wait_ms in [(0, 0), (1, 0), (1, HOUR), (1, DAY), (0, 0), (0, 0), (1, 0), (0, 0), (1, HOUR)]:
+        (tmp_path / "broken").touch() if broken else (tmp_path / "broken").unlink(missing_ok=True)
+        world.now_ms += wait_ms
+        bench.run("job")
+        heard.append("".join(news()).removeprefix("job "))
+    assert heard == ["", "failed", "", "failed", "recovered", "", "", "", "failed"]
+
+
+def test_the_defaults_report_timeouts_missed_times_stale_triggers_and_repeated_overlaps(world, bench, gate, news):
+    world.add("slow", command=gate.line, timeout="50ms")
+    bench.run("slow")
+    assert news() == ["slow timed out"]
+
+    world.add("hourly", "0 * * * *")
+    world.tick(HOUR + 30 * MINUTE)
+    assert news() == ["hourly missed"]
+    world.edit("hourly", repin=False, command="false")
+    assert news() == ["hourly is stale"]
+
+    world.add("long", "* * * * *", command=gate.line)
+    heard = []
+    for _ in range(4):
+        world.tick(MINUTE)
+        bench.dispatcher.step()
+        heard.append(news(0))
+    assert heard == [[], [], ["long is being skipped"], []]
+
+
+def test_a_task_can_ask_for_more_or_for_silence(world, bench, news):
+    cases = [
+        ("always", "true", 1),
+        ("output", "true", 0),
+        ("output", "echo hello", 1),
+        ("problems", "echo hello", 0),
+        ("never", "false", 0),
+    ]
+    for number, (notify, command, count) in enumerate(cases):
+        world.add(f"job{number}", command=command, notify=notify)
+        for _ in range(2):
+            bench.run(f"job{number}")
+            assert len(news()) == count, (notify, command)
+
+
+def test_many_failures_at_once_are_one_message(world, bench, inbox, news):
+    for number in range(25):
+        world.add(f"job{number}", command="false")
+        bench.start(f"job{number}")
+    bench.settle()
+    assert (news(), news()) == (["25 notices"], [])
+    assert "And 5 more" in inbox.messages[0]["message"]
+
+
+def test_a_refused_notice_is_tried_again_with_back_off_until_it_arrives(world, bench, inbox, news):
+    world.call(variables.set_variables, values={"TOKEN": "very-private"})
+    world.add("job", command="echo token is $TOKEN; exit 3", variables=["TOKEN"])
+    bench.run("job")
+
+    def failing():
+        return "channel_failing" in [problem.code for problem in world.call(status.status).problems]
+
+    inbox.status = 500
+    assert [len(news()) for _ in range(7)] == [1, 0, 1, 0, 0, 0, 1]
+    assert failing()
+    world.call(variables.rotate_key)
+    assert failing()
+    inbox.status = 200
+    assert (news(HOUR), news(HOUR), failing()) == (["job failed"], [], False)
+    assert "exit code 3" in inbox.messages[-1]["message"]
+    assert inbox.messages[-1]["message"].endswith("token is ***")
+
+
+def test_a_channel_that_hangs_delays_no_run_and_its_url_shows_nowhere(inbox, site):
+    daemon = site.serve()
+    shown = [site.ql3("notify", "add", "-", stdin=inbox.url), site.ql3("notify", "test")]
+    assert [message["title"] for message in inbox.messages] == ["ql3: test"]
+
+    inbox.answering.clear()
+    site.ql3("task", "add", "job", "--", "exit 3")
+    site.ql3("task", "run", "job")
+    until(lambda: len(inbox.messages) == 2)
+    site.ql3("task", "run", "job", "--wait", code=3)
+    assert rows(site, "SELECT count(*) FROM outbox") == [(1,)]
+    inbox.status = 500
+    inbox.answering.set()
+    until(lambda: rows(site, "SELECT failures FROM channels") == [(1,)])
+
+    shown += [
+        site.ql3("notify", "test", code=1),
+        site.ql3("--json", "notify", "list"),
+        site.ql3("notify", "add", "nonesuch://private-hook", code=1),
+    ]
+    assert "private-hook" not in "".join(done.stdout + done.stderr for done in shown)
+    files = [path for path in (*site.root.rglob("*"), daemon.log) if path.is_file()]
+    assert [path for path in files if b"private-hook" in path.read_bytes()] == []

@@ -1,0 +1,200 @@
+"""Whatever edits, clock steps, restarts and faults come, and in whatever order, each due time has one fate."""
+
+import sys
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from support.scheduling import end_runs, restart, start_runs, why
+from support.world import START
+
+from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
+from ql3.model.errors import Conflict, Unavailable
+from ql3.model.units import MINUTE, SECOND
+from ql3.operations.tasks import tasks, triggers
+from ql3.store import cursors
+
+TASKS = {"a": {"overlap": "skip", "misfire": "skip"}, "b": {"overlap": "replace", "misfire": "fire_once"}}
+PERIODS = {"* * * * *": MINUTE, "*/2 * * * *": 2 * MINUTE}
+STOPPED = {"disabled", "paused", "stale"}
+
+task_ids = st.sampled_from(sorted(TASKS))
+faults = st.sampled_from([None, None, None, "before", "after"])
+waits = st.sampled_from([MINUTE, 0, 1, 20 * SECOND, MINUTE + 1, 4 * MINUTE])
+
+
+@contextmanager
+def failing(db, fault):
+    """Break the connection just before, or just after, the next write commits."""
+    execute, begun = db.execute, []
+
+    def faulty(sql, *parameters):
+        if sql in (db.BEGIN_READ, db.BEGIN_WRITE):
+            begun.append(sql)
+        if fault and sql == "COMMIT" and begun[-1] == db.BEGIN_WRITE:
+            if fault == "after":
+                execute(sql)
+            raise Unavailable("injected")
+        return execute(sql, *parameters)
+
+    db.execute = faulty
+    try:
+        yield
+    except Unavailable as error:
+        assert str(error) == "injected"
+    finally:
+        del db.execute
+
+
+class Scheduling(RuleBasedStateMachine):
+    def __init__(self, world):
+        super().__init__()
+        self.world, self.daemon_db = world, world.connect()
+        self.scheduler, self.page = world.scheduler(self.daemon_db), []
+        self.periods = dict.fromkeys(TASKS, MINUTE)
+        self.due = {}
+        """The state that each Task's Trigger was in when the clock first passed each of its due times."""
+        self.latest_ms, self.relived, self.rewound = START, [], []
+        self.checked_run_id = self.edits = 0
+        for task_id, options in TASKS.items():
+            world.add(task_id, "* * * * *", **options)
+
+    def heads(self, expression):
+        sql = f"SELECT task_id, {expression} FROM triggers JOIN tasks a USING (project_id, task_id)"
+        return dict(self.world.db.query(sql))
+
+    def wait(self, ms):
+        self.world.now_ms += ms
+        for task_id, state in self.heads("CASE WHEN a.enabled THEN state ELSE 'paused' END").items():
+            period = self.periods[task_id]
+            for due in range(self.latest_ms // period * period + period, self.world.now_ms + 1, period):
+                self.due[task_id, due] = state
+        self.latest_ms = max(self.latest_ms, self.world.now_ms)
+
+    @rule(ms=waits, fault=faults)
+    def tick(self, ms, fault):
+        self.wait(ms)
+        with failing(self.daemon_db, fault):
+            self.scheduler.step()
+
+    @precondition(lambda self: not self.page)
+    @rule(ms=waits)
+    def scan(self, ms):
+        self.wait(ms)
+        self.page = self.scheduler.scan()
+
+    @precondition(lambda self: self.page)
+    @rule(fault=faults)
+    def admit(self, fault):
+        page, self.page = self.page, []
+        with failing(self.daemon_db, fault):
+            self.scheduler.admit(page)
+
+    @rule(task_id=task_ids, repin=st.booleans(), fault=faults)
+    def edit(self, task_id, repin, fault):
+        self.edits += 1
+        with failing(self.world.db, fault):
+            self.world.edit(task_id, repin=repin, command=f"echo {self.edits}")
+
+    @rule(task_id=task_ids, cron=st.sampled_from(sorted(PERIODS)), fault=faults)
+    def reschedule(self, task_id, cron, fault):
+        with failing(self.world.db, fault):
+            self.world.edit(task_id, cron=[cron])
+        if fault != "before":
+            self.periods[task_id] = PERIODS[cron]
+
+    @rule(task_id=task_ids, name=st.sampled_from(["enable", "disable"]), fault=faults)
+    def switch_task(self, task_id, name, fault):
+        with failing(self.world.db, fault):
+            self.world.call(getattr(tasks, name), task_id=task_id)
+
+    @rule(task_id=task_ids, name=st.sampled_from(["repin", "enable", "disable"]), fault=faults)
+    def switch_trigger(self, task_id, name, fault):
+        with failing(self.world.db, fault), suppress(Conflict):  # A disabled Task refuses a repin.
+            self.world.call(getattr(triggers, name), trigger_id=task_id)
+
+    @rule(work=st.sampled_from([end_runs, start_runs]), fault=faults)
+    def work(self, work, fault):
+        with failing(self.world.db, fault):
+            work(self.world)
+
+    @rule(ms=st.sampled_from([2 * SECOND, 50 * SECOND, 3 * MINUTE]), fault=faults)
+    def step_back(self, ms, fault):
+        self.world.now_ms -= ms
+        self.relived.append(span := range(self.world.now_ms, self.latest_ms + 1))
+        if self.latest_ms - self.world.now_ms > CLOCK_TOLERANCE_MS:
+            self.rewound.append(span)
+        with failing(self.daemon_db, fault):
+            self.scheduler.rewind()
+        self.scheduler.rewind()
+
+    @rule(ms=waits, fault=faults)
+    def restart(self, ms, fault):
+        self.wait(ms)
+        with failing(self.world.db, fault):
+            restart(self.world)
+        self.scheduler, self.page = self.world.scheduler(self.daemon_db), []
+        self.scheduler.rewind()
+
+    @invariant()
+    def new_runs_come_from_the_current_enabled_revisions(self):
+        rows = self.world.db.query(
+            """SELECT r.run_id, a.enabled AND t.enabled AND r.task_revision = a.revision
+                AND r.trigger_revision = t.revision
+            FROM runs r JOIN tasks a ON a.task_id = r.task_id JOIN triggers t ON t.trigger_id = r.trigger_id
+            WHERE r.run_id > ? ORDER BY r.run_id""",
+            self.checked_run_id,
+        )
+        for run_id, current in rows:
+            assert current, "a Run came from a replaced revision"
+            self.checked_run_id = run_id
+
+    def teardown(self):
+        with closing(self.world):
+            if sys.exception() is None:
+                self.check_fates()
+
+    def check_fates(self):
+        self.wait(self.latest_ms - self.world.now_ms)
+        runs, skips, cursor = self.world.runs(), self.world.skips(), self.heads("next_at_ms")
+        run_ids = {(run.task_id, run.scheduled_for_ms): run.run_id for run in runs}
+        assert len(run_ids) == len(runs), "a due time has two Runs"
+        for _, due in run_ids.keys() - self.due.keys():
+            assert any(due in span for span in self.relived), "a Run has no due time"
+        for (task_id, due), state in self.due.items():
+            (said,) = why(self.world, due, task_id)
+            run_id = run_ids.get((task_id, due))
+            if run_id:
+                assert said.values["run"] == run_id
+            # A large step back gives these times a second turn, so only their Runs are binding.
+            if any(due in span for span in self.rewound):
+                continue
+            fates = ["run"] if run_id else []
+            fates += [skip.reason for skip in skips if skip.task_id == task_id and skip.first_ms <= due <= skip.last_ms]
+            fates += ["no_daemon"] if cursor[task_id] is not None and cursor[task_id] <= due else []
+            if any(due in span for span in self.relived):
+                # It was passed twice, perhaps in two states or under two schedules.
+                assert len(fates) <= 1 and said.code != "unrecorded", (task_id, due - START, fates, said)
+                continue
+            fates += [state] if state in STOPPED else []
+            assert said.due_at_ms == due
+            assert fates == ["run" if run_id else said.code.removesuffix("_down")], (task_id, due - START, fates, said)
+
+
+def explore(new_world, **options):
+    chosen = settings(stateful_step_count=40, **options)
+    run_state_machine_as_test(lambda: Scheduling(new_world()), settings=chosen)
+
+
+def test_every_due_time_has_one_fate_and_no_run_is_doubled_or_outdated(new_world):
+    explore(new_world, max_examples=40)
+
+
+@pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
+def test_the_property_fails_without_the_second_check_of_the_fence(new_world, monkeypatch):
+    monkeypatch.setattr(cursors, "still_current", lambda _, candidates: candidates)
+    monkeypatch.setattr(Scheduling, "check_fates", lambda _: None)  # It would often notice first.
+    with pytest.raises(AssertionError, match="a Run came from a replaced revision"):
+        explore(new_world, max_examples=500, phases=[Phase.generate], report_multiple_bugs=False)

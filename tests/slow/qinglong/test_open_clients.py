@@ -1,0 +1,178 @@
+"""The Open API over HTTP: unmodified clients from PyPI, and 2.x's envelopes."""
+
+import subprocess
+from contextlib import closing
+
+import pytest
+import qinglongsdk
+from qinglong_sdk import QL
+from support.qinglong import write
+from support.served import Served
+from support.site import Site, until
+
+from ql3.model.access.credentials import SCOPES
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("open"))) as site, closing(Served(site)) as served:
+        app = site.json("app", "add", "bot", *(f"--scope={scope}" for scope in SCOPES))
+        served.app = app["clientId"], app["clientSecret"]
+        yield served
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def token(served, client_id, client_secret):
+    return served.client().get("/open/auth/token", params={"client_id": client_id, "client_secret": client_secret})
+
+
+@pytest.fixture
+def http(served):
+    return served.client(token(served, *served.app).json()["data"]["token"])
+
+
+def idle(read):
+    """2.x's clients poll the row until its status is 1."""
+    return until(lambda: (row := read())["status"] == 1 and row)
+
+
+def test_qinglongsdk(served):
+    address = *served.url.removeprefix("http://").rstrip("/").split(":"), *served.app
+    envs, tasks, logs = qinglongsdk.qlenv(*address), qinglongsdk.qltask(*address), qinglongsdk.qllog(*address)
+    scripts, configs = qinglongsdk.qlscript(*address), qinglongsdk.qlconfig(*address)
+    entry = envs.add("SDK_CK", "old", "备注")["data"][0]["id"]
+    assert envs.update("new", "SDK_CK", entry, "备注")["data"]["value"] == "new"
+    assert envs.disable([entry]) == {"code": 200}
+    assert [(row["id"], row["status"]) for row in envs.search("备注")] == [(entry, 1)]
+    assert envs.enable([entry]) == envs.rename([entry], "SDK_NEW") == {"code": 200}
+    assert envs.get_by_id(entry)["data"] in envs.list()["data"]
+
+    assert scripts.update("sdk.sh", "", 'echo "got $SDK_NEW $WORD"') == configs.save("config.sh", "WORD=too")
+    assert "sdk.sh" in [each["title"] for each in scripts.get_all()["data"]]
+    assert configs.value("config.sh")["data"] == "WORD=too"
+    number = tasks.add("task none.sh", "0 3 1 1 *", "sdk")["data"]
+    assert tasks.edit("task sdk.sh", "0 4 1 1 *", "sdk", number)["data"]["schedule"] == "0 4 1 1 *"
+    assert tasks.task_run([number]) == 200
+    client = QL(served.url.rstrip("/"), *served.app)
+    row = idle(lambda: client.crons_get_task_detail(number))
+    assert "got new too" in client.crons_get_log(number)
+    assert row["log_path"] in [file["key"] for folder in logs.list()["data"] for file in folder["children"]]
+    assert tasks.delete(number) == envs.delete(entry) == {"code": 200}
+    assert envs.search("SDK_") == []
+    for each in (envs, tasks, logs, scripts, configs):
+        each.s.close()
+
+
+def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
+    client = QL(served.url.rstrip("/"), *served.app)
+    entry = client.env_add("APP_CK", "old")["id"]
+    client.env_update(entry, "APP_CK", "new")
+    client.env_disable(entry)
+    assert client.env_get(entry)["status"] == 1
+    client.env_enable(entry)
+    number = client.crons_add("true", "0 3 1 1 *", "app")["id"]
+    assert client.crons_update(number, "printenv APP_CK", "0 3 1 1 *", "app 2", ["a"])["name"] == "app 2"
+    client.crons_add_labels(number, "b")
+    client.crons_remove_labels(number, "a")
+    client.crons_disable(number)
+    assert [(row["labels"], row["isDisabled"]) for row in client.crons_search("app 2")["data"]] == [(["b"], 1)]
+    client.crons_enable(number)
+    client.crons_run(number)
+    assert idle(lambda: client.crons_get_task_detail(number)) in client.crons_get_all()["data"]
+    [file], text = client.crons_get_logs(number), client.crons_get_log(number)
+    assert "\nnew\n" in text
+    assert "## 完成" in text
+    assert client.logs_get_detail(file["directory"], file["filename"]) == text
+    assert file["directory"] in [each["title"] for each in client.logs_get_all()]
+
+    client.crons_update(number, "sleep 60", "0 3 1 1 *", "app 2")
+    client.crons_run(number)
+    until(lambda: client.crons_get_task_detail(number)["status"] == 0)
+    client.crons_stop(number)
+    idle(lambda: client.crons_get_task_detail(number))
+    assert "## 已停止" in client.crons_get_log(number)
+    client.crons_delete(number)
+    client.env_delete(entry)
+    assert client.env_get(search_value="APP_CK") == client.crons_search("app 2")["data"] == []
+
+
+def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
+    write(repository := tmp_path / "jobs", {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")})
+    for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.org commit -qm first"):
+        subprocess.run(["git", *words.split()], cwd=repository, check=True)
+    client = QL(served.url.rstrip("/"), *served.app)
+    settings = "public-repo", f"file://{repository}", "crontab", "jobs"
+    number = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")["id"]
+    assert client.subs_update(number, *settings, name="renamed")["schedule"] == "0 3 1 1 *"
+    client.subs_disable(number)
+    assert [(row["name"], row["is_disabled"]) for row in client.subs_get_all()] == [("renamed", 1)]
+    client.subs_enable(number)
+    client.subs_run(number)
+    idle(lambda: client.subs_detail(number))
+    assert "## 完成" in client.subs_get_log(number)
+    members = [row for row in client.crons_get_all()["data"] if row["sub_id"] == number]
+    assert len(members) == 2
+    assert [client.crons_get_task_detail(row["id"]) for row in members] == members
+    client.subs_stop(number)
+    client.subs_delete(number)
+    assert client.subs_get_all() == []
+
+
+def test_refusals_come_in_the_envelopes_of_2x(served, http):
+    def seen(response):
+        body = response.json()
+        keys = next(iter(body["validation"].values()))["keys"] if "validation" in body else None
+        return response.status_code, keys or body["code"], set(body)
+
+    plain, malformed = {"code", "message"}, {"statusCode", "error", "message", "validation"}
+    twin = [{"name": "TWIN", "value": "1"}] * 2
+    assert seen(token(served, served.app[0], "wrong")) == (200, 400, plain)
+    assert seen(token(served, "", "")) == (400, ["client_id"], malformed)
+    for bearer in (None, "wrong", served.token()):
+        assert seen(served.client(bearer).get("/open/envs")) == (401, 401, plain)
+    assert seen(http.post("/open/envs", json=[])) == (200, 400, plain)
+    assert seen(http.post("/open/envs", json=twin)) == (500, 400, {*plain, "errors"})
+    assert seen(http.post("/open/envs", json=[{"name": "1A", "value": "1"}])) == (400, ["0.name"], malformed)
+    assert seen(http.put("/open/envs", json=twin[0] | {"id": 1, "status": 0})) == (400, ["status"], malformed)
+    assert seen(http.post("/open/crons", json={"command": "a", "schedule": "nope"})) == (400, ["schedule"], malformed)
+    assert seen(http.get("/open/envs/99999")) == (500, 500, plain)
+    for content in (b"{", b"\xff", b"[" * 900 + b"]" * 900, b'["\\u0000"]', b"[1e999]", b"null"):
+        assert http.put("/open/crons/run", content=content).status_code == 400
+    for digits in (30, 5000):
+        assert http.get(f"/open/crons/{'9' * digits}").status_code == 400
+    for method, path in (("PUT", "system/command-run"), ("POST", "crons/views"), ("DELETE", "logs")):
+        message = f"ql3 does not support {method} /open/{path}"
+        assert http.request(method, f"/open/{path}").json() == {"code": 404, "message": message}
+
+
+def test_the_habits_of_clients_are_tolerated(served, http):
+    assert set(token(served, *served.app).json()["data"]) == {"token", "token_type", "expiration"}
+    assert set(http.get("/open/crons/?searchValue=&page=&size=&t=1").json()["data"]) == {"data", "total"}
+    assert http.post("/open/scripts", data={"path": "up"}, files={"file": ("a.bin", b"\0\xff")}).json() == {"code": 200}
+    assert http.post("/open/scripts/download", json={"path": "up", "filename": "a.bin"}).content == b"\0\xff"
+    uploaded = http.post("/open/envs/upload", files={"env": ("env.json", b'[{"name": "UP", "value": "1", "id": 3}]')})
+    assert [row["name"] for row in uploaded.json()["data"]] == ["UP"]
+    assert served.client().get("/open/system").json()["data"]["isInitialized"]
+    assert served.client().get("/api/health").json()["data"]["status"] == "ok"
+
+
+def test_a_revoked_app_is_refused_at_once(served):
+    app = served.site.json("app", "add", "short", "--scope", "envs", "--var", "X_*")
+    client = served.client(token(served, app["clientId"], app["clientSecret"]).json()["data"]["token"])
+    assert [client.get(f"/open/{path}").status_code for path in ("envs", "crons")] == [200, 401]
+    assert app["clientId"] in served.site.ql3("app", "list").stdout
+    served.site.ql3("app", "revoke", "short")
+    assert client.get("/open/envs").status_code == 401
+
+
+def test_a_cron_that_an_app_made_can_use_qlapi(served, http):
+    code = 'print("answer", QLAPI.createEnv({"envs": [{"name": "BY_JOB", "value": "1"}]})["code"])'
+    http.put("/open/scripts", json={"filename": "api.py", "content": code})
+    number = http.post("/open/crons", json={"command": "task api.py", "schedule": "@once"}).json()["data"]["id"]
+    http.put("/open/crons/run", json=[number])
+    idle(lambda: http.get(f"/open/crons/{number}").json()["data"])
+    assert "answer 200" in http.get(f"/open/crons/{number}/log").json()["data"]

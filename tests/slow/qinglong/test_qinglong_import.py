@@ -1,0 +1,198 @@
+"""Reading a 2.x installation, and what it becomes."""
+
+import io
+import tarfile
+from pathlib import Path
+
+import pytest
+from support.jobs import one_database, rows
+from support.qinglong import SYSTEM, V2_11, adopt, build, read
+
+from ql3.model.errors import Invalid
+from ql3.operations.variables import variables
+from ql3.qinglong.v2 import channels
+from ql3.qinglong.v2.adoption import installation
+
+pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
+
+FILES = {"scripts/a.sh": "true", "scripts/工具/b.py": "", "config/config.sh": "export A=1"}
+
+
+def packed(data, *members):
+    with tarfile.open(path := data.with_name("data.tgz"), "w:gz") as archive:
+        for name, link in members:
+            member = tarfile.TarInfo(name)
+            if link:
+                member.type, member.linkname = tarfile.SYMTYPE, str(link)
+            archive.addfile(member, io.BytesIO())
+        archive.add(data, "data")
+    return path
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
+
+
+@one_database
+@pytest.mark.parametrize("form", ["folder", "database", "backup"])
+def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
+    data = build(tmp_path / "data", files=FILES)
+    path = {"folder": data, "database": data / "db/database.sqlite", "backup": packed(data)}[form]
+    before, script = snapshot(tmp_path), Path(world.deployment.scripts, "工具/b.py")
+    assert adopt(world, path, publish=False).first_time
+    assert not script.exists()
+    report = adopt(world, path)
+    assert [(line.id, line.fate) for line in report.lines] == [("legacy-cron:1", "new")]
+    notes = " ".join(report.notes)
+    assert ("holds no scripts" in notes) == ("holds no config.sh" in notes) == (form == "database") != script.exists()
+    script.unlink(missing_ok=True)
+    assert adopt(world, path).status == "unchanged"
+    assert not script.exists()
+    assert snapshot(tmp_path) == before
+
+
+def test_no_member_of_a_backup_leads_outside(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    climbing = f"data/scripts/{'../' * 20}{outside}/a"
+    members = [(climbing, None), (f"{outside}/b", None), ("data/scripts/link", outside), ("data/scripts/link/c", None)]
+    with installation.opened(str(packed(build(tmp_path / "data"), *members))) as found:
+        assert (list(found.files), found.notes) == (["link/c"], ["Not copied: 1 links in the archive."])
+    assert list(outside.iterdir()) == []
+
+
+@pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_UNPACKED", "MAX_SCANNED"])
+def test_a_backup_over_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(installation, limit, 2)
+    with pytest.raises(Invalid, match=r"the archive .* over"):
+        read(packed(build(tmp_path / "data", files=FILES)))
+
+
+def test_a_backup_that_is_cut_short_is_refused(tmp_path):
+    path = packed(build(tmp_path / "data", files=FILES))
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(Invalid, match=r"whole data\.tgz"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "verdict", "expected"),
+    [
+        ("5 4 * * *", "exact", ["5 4 * * *"]),
+        ("1 5 4 * * *", "exact", ["1 5 4 * * *"]),
+        ("0 9 */2 * 1", "translated", ["0 9 1-31/2 * 1"]),
+        ("0 9 1 * */2", "translated", ["0 9 1 * 0-7/2"]),
+        ("0 9 */1 * 1", "decision", ["0 9 */1 * 1"]),
+        ("@daily", "translated", ["0 0 * * *"]),
+        ("@boot", "translated", ["boot"]),
+        ("@once", "translated", []),
+        ("0 0 31 2 *", "translated", []),
+        ("@weekdays", "decision", []),
+        ("3 * * *", "decision", []),
+        ("1\uff0c2 4 * * *", "decision", ["1,2 4 * * *"]),
+    ],
+)
+def test_schedules_are_kept_or_translated(tmp_path, schedule, verdict, expected):
+    (row,) = read(build(tmp_path, [{"schedule": schedule}])).tasks
+    assert (row.verdict, [each.cron[0] if each.cron else "boot" for each in row.timings]) == (verdict, expected)
+
+
+def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
+    full = {"name": "签到", "labels": ["每日"], "isPinned": 1, "isDisabled": 1, "allow_multiple_instances": 0}
+    full |= {"extra_schedules": [{"schedule": "0 1 * * *"}], "task_after": "echo", "work_dir": "/ql/data/scripts/b"}
+    first, bad, bare, ql = read(
+        build(tmp_path, [full, {"command": ""}, {"command": "a.py"}, {"command": "ql bot"}])
+    ).tasks
+    assert (first.options.name, first.options.enabled, first.options.overlap) == ("签到", False, "replace")
+    assert (list(first.options.labels.values()), first.options.labels["pinned"]) == (["每日", "true"], "true")
+    assert first.options.env == {"task_after": "echo", "work_dir": "./b", "ID": "1"}
+    assert [each.timezone for each in first.timings] == ["Asia/Shanghai"] * 2
+    assert (bad.verdict, ql.verdict, bare.options.command) == ("broken", "decision", "task a.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "verdict"),
+    [
+        ("a.py", "QLAPI.getEnvs({})", "exact"),
+        ("a.js", "QLAPI.disableCrons({ids: [1]})", "decision"),
+        ("a.js", "fs.readFileSync('/ql/data/config/auth.json')", "decision"),
+        ("a.sh", "cat /ql/data/scripts/list", "decision"),
+        ("a.sh", "# Put this in /ql/data/scripts", "exact"),
+    ],
+)
+def test_a_script_that_needs_the_old_panel_is_a_decision(tmp_path, name, code, verdict):
+    assert read(build(tmp_path, [{"command": name}], {f"scripts/{name}": code})).tasks[0].verdict == verdict
+
+
+def test_an_old_database_needs_a_zone_and_its_tasks_overlap(tmp_path):
+    build(tmp_path, version=V2_11, Auths=[], Envs=[{"name": "A", "value": "1"}])
+    with pytest.raises(Invalid, match="give --tz"):
+        read(tmp_path)
+    source = read(tmp_path, "Europe/Berlin")
+    assert (source.tasks[0].options.overlap, source.tasks[0].timings[0].timezone) == ("allow", "Europe/Berlin")
+    assert source.variables[0].entries[0].value == "1"
+
+
+def test_variables_keep_their_ids_and_order(world, tmp_path):
+    entries = [{"position": 1}, {"position": 9, "status": 1}, {"position": 0, "isPinned": 1}, {"position": 5}]
+    adopt(
+        world, build(tmp_path, Envs=[{"id": 10 + n, "name": "CK", "value": f"v{n}"} | e for n, e in enumerate(entries)])
+    )
+    stored = [(each.entry_id, each.value, each.enabled) for each in world.call(variables.read, name="CK").entries]
+    assert stored == [(12, "v2", True), (11, "v1", False), (13, "v3", True), (10, "v0", True)]
+
+
+def test_the_commands_carry_the_limit_and_the_channel_and_run_task(site):
+    channel = {
+        "type": "notification",
+        "info": {"type": "gotify", "gotifyUrl": "http://127.0.0.1:1", "gotifyToken": "t"},
+    }
+    data = build(site.folder / "data", files=FILES | {"scripts/x.py": "print(6 * 7)"}, Auths=[SYSTEM, channel])
+    site.ql3("init")
+    assert "concurrency is now 7" in site.ql3("import", "qinglong", data, "--apply").stdout
+    assert rows(site, "SELECT count(*) FROM channels") == [(1,)]
+    site.ql3("task", "add", "mine", "--", "task x.py")
+    assert site.ql3("task", "run", "mine", "--wait").stdout == "42\n"
+
+
+TOKEN = "abcdef0123456789abcdef0123456789"
+PUSHES = [
+    ({"PUSH_KEY": "SCT1abc"}, {"token": "SCT1abc"}),
+    ({"QYWX_KEY": "ab-12"}, {"key": "ab-12"}),
+    ({"FSKEY": "ab-12"}, {"token": "ab-12"}),
+    ({"FSKEY": "https://open.feishu.cn/open-apis/bot/v2/hook/ab-12"}, {"token": "ab-12"}),
+    ({"PUSH_PLUS_TOKEN": TOKEN}, {"token": TOKEN}),
+    ({"PUSHME_KEY": "Key1"}, {"token": "Key1"}),
+    ({"BARK_PUSH": "Key1"}, {"host": "api.day.app", "targets": ["Key1"], "secure": True}),
+    ({"BARK_PUSH": "http://b.test:81/Key1/"}, {"host": "b.test", "port": 81, "targets": ["Key1"], "secure": False}),
+    ({"DEER_KEY": "PDU1"}, {"host": "api2.pushdeer.com", "push_key": "PDU1"}),
+    ({"DEER_KEY": "PDU1", "DEER_URL": "http://d.test/message/push"}, {"host": "d.test", "push_key": "PDU1"}),
+    ({"TG_BOT_TOKEN": "123:Ab_c", "TG_USER_ID": "-45"}, {"bot_token": "123:Ab_c", "targets": [(-45, None)]}),
+    ({"DD_BOT_TOKEN": TOKEN, "DD_BOT_SECRET": "SEC1"}, {"token": TOKEN, "secret": "SEC1"}),
+    (
+        {"GOTIFY_URL": "https://g.test/sub/", "GOTIFY_TOKEN": "A.b"},
+        {"host": "g.test", "token": "A.b", "fullpath": "/sub/"},
+    ),
+    ({"NTFY_TOPIC": "news", "NTFY_TOKEN": "tk_1"}, {"host": "ntfy.sh", "topics": ["news"], "token": "tk_1"}),
+    (
+        {"SMTP_EMAIL": "me@m.test", "SMTP_PASSWORD": "p@/s", "SMTP_SERVER": "s.test:465", "SMTP_SSL": "true"},
+        {"smtp_host": "s.test", "port": 465, "user": "me@m.test", "password": "p@/s", "secure_mode": "ssl"},
+    ),
+    (
+        {"WEBHOOK_URL": "https://w.test/in?k=1", "WEBHOOK_BODY": "text: $content", "WEBHOOK_HEADERS": "X-Key: a b"},
+        {"host": "w.test", "fullpath": "/in", "params": {"k": "1"}, "headers": {"X-Key": "a b"}},
+    ),
+]
+
+
+@pytest.mark.parametrize(("given", "expected"), PUSHES, ids=[next(iter(given)) for given, _ in PUSHES])
+def test_push_variables_become_urls_that_apprise_reads_rightly(given, expected):
+    from apprise import Apprise
+
+    (url,) = channels.urls(given)
+    service = Apprise.instantiate(url)
+    assert {name: getattr(service, name) for name in expected} == expected
+
+
+def test_the_report_names_push_variables_that_only_the_users_own_modules_honour(tmp_path):
+    (note,) = read(build(tmp_path, Envs=[{"name": name, "value": "1"} for name in ("QYWX_AM", "QYWX_KEY")])).notes
+    assert "can use QYWX_AM;" in note

@@ -1,0 +1,136 @@
+"""pip and npm packages, installed by real Runs from a registry on loopback."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support.qinglong import write
+
+from ql3.model import packages
+from ql3.model.errors import Invalid, NotFound
+from ql3.scripts.packages import operations
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def registry(tmp_path):
+    (folder := tmp_path / "registry").mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        (folder / "simple/greeter").mkdir(parents=True)
+        with zipfile.ZipFile(folder / "simple/greeter/greeter-1.0-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("greeter.py", "WORD = 'hello'")
+            wheel.writestr("greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n")
+            wheel.writestr("greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr("greeter-1.0.dist-info/RECORD", "")
+        about = {"name": "greeter", "version": "1.0.0"}
+        with tarfile.open(folder / "greeter.tgz", "w:gz") as archive:
+            for name, text in {"package.json": json.dumps(about), "index.js": "exports.word = 'hello'"}.items():
+                member = tarfile.TarInfo(f"package/{name}")
+                member.size = len(text)
+                archive.addfile(member, io.BytesIO(text.encode()))
+        versions = {"1.0.0": about | {"dist": {"tarball": f"{url}/greeter.tgz"}}}
+        write(folder, {"greeter": json.dumps(about | {"dist-tags": {"latest": "1.0.0"}, "versions": versions})})
+        yield url
+        server.shutdown()
+
+
+@pytest.fixture
+def site(site):
+    found = (os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "npm"))
+    site.environment["QL3_JOB_PATH"] = ":".join([*found, "/usr/bin:/bin", os.path.dirname(sys._base_executable)])
+    site.ql3("init")
+    return site
+
+
+def states(site):
+    return {each["requirement"]: each["state"] for each in site.json("deps", "list")}
+
+
+def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(site, registry):
+    write(site.root / "scripts", {"a.py": "import greeter; print(greeter.WORD)"})
+    site.ql3("var", "set", "PIP_CONFIG_FILE", stdin=os.devnull)  # This machine's own registries stay out of it.
+    site.ql3("deps", "mirror", "pip", f"{registry}/simple")
+    site.ql3("task", "add", "a", "--", "task a.py")
+    site.ql3("task", "run", "a", "--wait", code=1)
+    assert site.json("why", "a")["findings"][0]["mend"] == "ql3 deps add pip greeter"
+
+    assert "could not install absent" in site.ql3("deps", "add", "pip", "greeter", "absent", code=1).stdout
+    assert states(site) == {"greeter": "installed", "absent": "failed"}
+    assert site.ql3("task", "run", "a", "--wait").stdout == "hello\n"
+    assert subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True).returncode == 1
+
+    site.ql3("deps", "remove", "pip", "Greeter", "absent")
+    assert states(site) == {}
+    site.ql3("task", "run", "a", "--wait", code=1)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed: Debian's package is npm")
+def test_require_and_import_both_find_an_npm_package(site, registry):
+    scripts = {"a.js": "console.log(require('greeter').word)", "b.mjs": "import g from 'greeter'; console.log(g.word)"}
+    write(site.root / "scripts/deep", scripts)
+    site.ql3("deps", "mirror", "npm", registry)
+    site.ql3("task", "add", "a", "--", "task deep/a.js && task deep/b.mjs")
+    assert "npm package greeter" in site.ql3("task", "run", "a", "--wait", code=1).stderr
+    site.ql3("deps", "add", "npm", "greeter@1")
+    assert site.ql3("task", "run", "a", "--wait").stdout == "hello\nhello\n"
+
+
+def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
+    bare = site.folder / "bare"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
+    write(site.root / "scripts", {"a.py": "import requests; print(requests.get.__name__); import msgspec"})
+    site.ql3("task", "add", "a", "--env", f"PATH={bare}/bin:/usr/bin:/bin", "--", "task a.py")
+    log = site.ql3("task", "run", "a", "--wait", code=1).stdout
+    assert log.startswith("get\n")
+    assert "No module named 'msgspec'" in log
+
+
+def test_a_package_keeps_its_id_when_its_version_changes(world):
+    def listed():
+        return [(each.package_id, each.requirement, each.state) for each in world.call(operations.list_packages)]
+
+    world.call(operations.add, manager="pip", packages="a-b, c>=1,<3\r\n")
+    world.call(operations.add, manager="npm", packages="@scope/d@^2")
+    world.call(operations.add, manager="pip", packages="A_B==2")
+    assert listed() == [(1, "A_B==2", "waiting"), (2, "c>=1,<3", "waiting"), (3, "@scope/d@^2", "waiting")]
+    with pytest.raises(NotFound, match="e is not among"):
+        world.call(operations.remove, manager="pip", packages="c e")
+    assert len(listed()) == 3
+
+
+@pytest.mark.parametrize("requirement", ["--index-url=http://x", "./local", "git+https://x/y", "a;b", "$(x)"])
+@pytest.mark.parametrize("manager", packages.MANAGERS)
+def test_only_names_and_versions_are_requirements(manager, requirement):
+    with pytest.raises(Invalid, match="write it like"):
+        packages.name_of(manager, requirement)
+
+
+@pytest.mark.parametrize(
+    ("log", "requirement"),
+    [
+        ("ModuleNotFoundError: No module named 'Crypto'", "pycryptodome"),
+        ("ModuleNotFoundError: No module named 'os.nothing'", None),
+        ("Error: Cannot find module 'got'\nRequire stack:", "got@11"),
+        ("Error: Cannot find module 'crypto-js/md5'", "crypto-js"),
+        ("Cannot find package '@scope/name' imported from /a.mjs", "@scope/name"),
+        ("Error: Cannot find module './helper'", None),
+        ("Error: Cannot find module '/scripts/a.js'", None),
+    ],
+)
+def test_a_log_names_the_package_that_was_missing(log, requirement):
+    assert getattr(packages.missing(log), "requirement", None) == requirement

@@ -1,0 +1,240 @@
+"""The statements that the hot paths issue use their indexes, and do work that does not grow with the tables."""
+
+import re
+from contextlib import contextmanager, suppress
+from itertools import product
+from typing import NamedTuple
+
+import pytest
+
+from ql3.daemon.retention import Retention
+from ql3.model.errors import Unavailable
+from ql3.model.runs.run import Outcome
+from ql3.model.tasks.definitions import Schemas
+from ql3.model.tasks.options import TaskOptions
+from ql3.model.units import DAY, MINUTE
+from ql3.operations.access import people
+from ql3.operations.health import status
+from ql3.operations.runs import explanations, runs, timelines
+from ql3.operations.tasks import catalog, manifests, tasks
+from ql3.qinglong.v2.open_api.rows import NO_CRONS
+from ql3.store import attempts, cron_list, cursors, definitions, retention
+from ql3.store import runs as stored_runs
+
+TASKS = 4000
+MOST_INSTRUCTIONS = 2 * TASKS
+"""SQLite spends at least three on each row of a scan."""
+MOST_ROWS = TASKS // 10
+"""For one step of a plan on PostgreSQL."""
+COUNTED = {"tasks_by_state", "tasks_pkey", "triggers_stopped", "runs_unfinished"}
+"""`status` counts their entries."""
+
+_PINS = """FROM triggers h CROSS JOIN tasks t WHERE t.project_id = h.project_id AND t.task_id = h.task_id"""
+_RUNS = f"""INSERT INTO runs (project_id, task_id, task_revision, task_content_digest, trigger_id, trigger_revision,
+        scheduled_for_ms, created_at_ms, not_before_ms, finished_at_ms, state, exclusive)
+    SELECT t.project_id, t.task_id, 1, t.content_digest, h.trigger_id, 1, %s, TRUE
+    {_PINS} AND t.task_id LIKE 'idle%%'"""
+
+
+@pytest.fixture
+def seeded(world, monkeypatch):
+    """Half of the idle Tasks are stale. Each has an old Run, a recent one, a waiting one and a Skip."""
+    monkeypatch.setattr(retention, "BATCH", 16)
+    monkeypatch.setattr(stored_runs, "_RECENT", 16)
+    timings = {f"idle-{n:04}": {"cron": ["0 0 1 7 *"], "timezone": "UTC"} for n in range(TASKS)}
+    timings |= {f"after-{n}": {"after": [f"idle-{n:04}"]} for n in range(TASKS // 8)}
+    declared = {task_id: TaskOptions(command="true", **timing) for task_id, timing in timings.items()}
+    world.call(manifests.apply, manifest=manifests.Manifest(name="many", tasks=declared))
+    world.add("busy", "* * * * *", overlap="allow")
+    db, old, recent, later = world.db, world.now_ms - 1000 * DAY, world.now_ms - DAY, world.now_ms + DAY
+    with db.transaction():
+        db.execute(_RUNS % f"{old}, {old}, {old}, {old}, 'succeeded'")
+        db.execute(_RUNS % f"{old + 1}, {recent}, {later}, NULL, 'queued'")
+        db.execute(_RUNS % f"{recent}, {recent}, {recent}, {recent}, 'succeeded'")
+        db.execute(
+            "INSERT INTO attempts (run_id, number, node, state, started_at_ms, finished_at_ms, log_bytes, variables)"
+            f" SELECT run_id, 1, 'n', state, created_at_ms, {recent}, 1, '{{}}' FROM runs WHERE state = 'succeeded'"
+        )
+        db.execute(
+            f"INSERT INTO skips SELECT h.project_id, h.trigger_id, h.task_id, {recent - 9 * DAY}, {recent - 9 * DAY},"
+            f" 'missed', NULL, FALSE {_PINS}"
+        )
+        db.execute("UPDATE triggers SET state = 'stale' WHERE task_id BETWEEN 'idle-2' AND 'idle-9'")
+    if world.url:
+        db.execute("ANALYZE")
+    return world
+
+
+class Plan(NamedTuple):
+    sql: str
+    indexes: set[str]
+    excessive: bool
+
+
+def sqlite_plan(db, query, sql, parameters):
+    steps = " ".join(row[-1] for row in query(f"EXPLAIN QUERY PLAN {sql}", *parameters))
+    ticks = []
+    db._connection.set_progress_handler(lambda: ticks.append(1), 100)
+    try:
+        query(sql, *parameters)
+    finally:
+        db._connection.set_progress_handler(None, 0)
+    return Plan(sql, set(re.findall(r"INDEX (\w+)", steps)), 100 * len(ticks) > MOST_INSTRUCTIONS)
+
+
+def postgres_plan(db, query, sql, parameters):
+    steps = [query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", *parameters)[0][0][0]["Plan"]]
+    for step in steps:
+        steps += step.get("Plans", [])
+    rows = max((step["Actual Rows"] + step.get("Rows Removed by Filter", 0)) * step["Actual Loops"] for step in steps)
+    return Plan(sql, {step["Index Name"] for step in steps if "Index Name" in step}, rows > MOST_ROWS)
+
+
+@contextmanager
+def planning(world):
+    """Collects the plan of each statement, by trying it out just before it runs."""
+    db, plans = world.db, []
+    query, execute, plan = db.query, db.execute, postgres_plan if world.url else sqlite_plan
+
+    def watched(run):
+        def statement(sql, *parameters):
+            if sql.startswith("SELECT"):
+                plans.append(plan(db, query, sql, parameters))
+            elif sql.startswith(("INSERT", "UPDATE", "DELETE")):
+                execute("SAVEPOINT trial")
+                plans.append(plan(db, query, sql, parameters))
+                execute("ROLLBACK TO trial")
+            return run(sql, *parameters)
+
+        return statement
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(db, "query", watched(query))
+        patch.setattr(db, "execute", watched(execute))
+        yield plans
+
+
+def scan(world):
+    world.now_ms += MINUTE
+    candidates = world.scheduler().scan()
+    assert candidates
+    return candidates
+
+
+def admit(world):
+    """With the second check of the fence."""
+    world.scheduler().admit(scan(world))
+
+
+def claim(world):
+    db = world.db
+    world.tick(MINUTE)
+    with db.transaction():
+        claimed = attempts.claimable(db, attempts.startable(db, [], world.now_ms, 16, None))
+        attempts.begin(db, "here", [(run, {}) for run, _ in claimed], world.now_ms)
+    assert attempts.next_start_ms(db, [], world.now_ms)
+
+
+def finish(world):
+    claim(world)
+    outcomes = {(run_id, number): Outcome("failed", 1) for run_id, number, _ in attempts.running(world.db, "here")}
+    with world.db.transaction():
+        assert attempts.finish(world.db, Schemas(), "here", outcomes, world.now_ms)
+
+
+def retain(world):
+    assert Retention(world.db, world.deployment, "here").step()
+    with world.db.transaction():
+        retention.delete_leftovers(world.db, world.now_ms - 2000 * DAY)
+
+
+def look_at_status(world):
+    """With a backlog, whose newest Runs it looks at."""
+    for _ in range(10):
+        world.call(runs.start, task_id=f"idle-{world.db.value('SELECT max(run_id) FROM runs') % 100:04}")
+    world.call(status.status)
+
+
+def call(operation, **fields):
+    return lambda world: world.call(operation, **fields)
+
+
+PATHS = {
+    "scan": (scan, "triggers_due"),
+    "admit": (admit, "runs_unfinished"),
+    "claim": (claim, "runs_waiting runs_unfinished"),
+    "finish": (finish, "attempts_running triggers_awaiting"),
+    "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
+    "retention": (retain, "attempts_logged runs_finished skips_by_age audit_expiring"),
+    "Tasks": (call(catalog.search_tasks, after="idle-3000", limit=10), "triggers_of_task runs_of_task"),
+    "disabled Tasks": (call(catalog.search_tasks, only="disabled"), "tasks_by_state"),
+    "stopped Tasks": (call(catalog.search_tasks, only="stopped", limit=10), "triggers_stopped"),
+    "Tasks of a source": (lambda world: definitions.tasks_from(world.db, "default", "other"), "tasks_by_source"),
+    "crons": (lambda world: cron_list.page(world.db, "default", NO_CRONS, 20, 20), "tasks_as_listed"),
+    "Triggers": (call(catalog.search_triggers, after="idle-3000", limit=10), ""),
+    "Runs": (call(runs.list_runs, after="5000"), ""),
+    "Runs of a Task": (call(runs.list_runs, task_id="idle-0007"), "runs_of_task"),
+    "lost Runs": (call(runs.list_runs, state="lost"), "runs_unsuccessful"),
+    "running Runs": (call(runs.list_runs, state="running"), "attempts_running"),
+    "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
+    "record": (call(timelines.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
+    "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
+    "status": (look_at_status, "tasks_by_state triggers_stopped triggers_due attempts_running skips_by_age"),
+}
+
+
+def faults(world, name):
+    act, wanted = PATHS[name]
+    with planning(world) as plans:
+        act(world)
+    unused = set(wanted.split()).difference(*(plan.indexes for plan in plans))
+    excessive = [
+        plan
+        for plan in plans
+        if plan.excessive and not (plan.sql.startswith("SELECT count(*)") and plan.indexes & COUNTED)
+    ]
+    return [*(f"{index} is unused" for index in unused), *(f"too much work: {plan}" for plan in excessive)]
+
+
+def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
+    found = [f"{name}: {fault}" for name in PATHS for fault in faults(seeded, name)]
+    assert not found, "\n".join(found)
+
+    db = seeded.db
+    made_by = "indexdef FROM pg_indexes WHERE indexname" if seeded.url else "sql FROM sqlite_master WHERE name"
+    for index, name in {index: name for name, (_, wanted) in PATHS.items() for index in wanted.split()}.items():
+        definition = db.value(f"SELECT {made_by} = ?", index)
+        db.execute(f"DROP INDEX {index}")
+        with suppress(Unavailable):  # SQLite refuses a statement that names a missing index.
+            assert f"{index} is unused" in faults(seeded, name)
+        db.execute(definition)
+
+
+def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(world, monkeypatch):
+    monkeypatch.setattr(stored_runs, "_RECENT", 3)
+    for task_id in ("a", "b"):
+        world.add(task_id, overlap="allow")
+    for _ in range(12):
+        started = [world.call(runs.start, task_id=task_id).run for task_id in ("a", "b")]
+        for run in started:
+            if run.run_id % 3 == 0:
+                world.call(runs.cancel, run_id=run.run_id)
+            elif run.run_id % 5 < 2:
+                attempts.begin(world.db, "here", [(run, {})], world.now_ms)
+
+    for task_id, state, limit in product((None, "a"), ("queued", "running", "cancelled"), (1, 3, 50)):
+        listed, after = [], ""
+        while after is not None:
+            page = world.call(runs.list_runs, task_id=task_id, state=state, after=after, limit=limit)
+            listed, after = listed + page.items, page.next
+        assert listed == [run for run in world.runs(task_id)[::-1] if run.state == state] != []
+
+
+def test_a_stale_trigger_of_another_project_stops_no_task_of_the_same_id(world):
+    world.call(people.add_project, name="other")
+    world.add("twin", "0 0 * * *")
+    options = TaskOptions(command="true", cron=["0 0 * * *"], timezone="UTC")
+    world.call(tasks.add, project_id="other", task_id="twin", options=options)
+    world.call(tasks.edit, project_id="other", task_id="twin", options=TaskOptions(command="false"), repin=False)
+    stopped = [world.call(catalog.search_tasks, project_id=each, only="stopped").items for each in ("default", "other")]
+    assert [len(each) for each in stopped] == [0, 1]
