@@ -1,4 +1,4 @@
-"""Kill the daemon and its keeper under load, then check that no Run was doubled, stuck or left unexplained.
+"""Kill the daemon and its supervisor under load, then check that no Run was doubled, stuck or left unexplained.
 
 Every Task is due each second, and every job appends its Run's id to one file. After the kills,
 one daemon serves the remaining Runs while its memory is sampled.
@@ -32,7 +32,7 @@ def descendants():
     return psutil.Process().children(recursive=True)
 
 
-def keepers(processes):
+def supervisors(processes):
     found = []
     for process in processes:
         with suppress(psutil.NoSuchProcess):
@@ -74,7 +74,7 @@ class Soak:
     def run(self):
         self.deployment.apply({name: task | {"cron": "* * * * * *"} for name, task in self.tasks.items()})
         for number in range(1, self.options.kills + 1):
-            self.serve_and_kill(keeper_too=number % self.options.keeper_every == 0)
+            self.serve_and_kill(supervisor_too=number % self.options.supervisor_every == 0)
             if number % 50 == 0:
                 print(f"{number} kills, {self.runs():,} Runs", flush=True)
         daemon = self.serve()
@@ -90,16 +90,16 @@ class Soak:
         with suppress(TimeoutError):
             until(lambda: not descendants(), 15)
 
-    def serve_and_kill(self, keeper_too):
+    def serve_and_kill(self, supervisor_too):
         daemon = self.serve()
         # The work comes at the start and in the first part of each second, so half of the kills aim there.
         to_next_second = -time.time() % 1 if self.random.random() < 0.5 else 0
         time.sleep(to_next_second + self.random.uniform(0, 0.3))
-        if keeper_too:
-            for keeper in keepers(descendants()):
+        if supervisor_too:
+            for supervisor in supervisors(descendants()):
                 with suppress(psutil.NoSuchProcess):
-                    keeper.kill()
-                    self.kills["keeper"] += 1
+                    supervisor.kill()
+                    self.kills["supervisor"] += 1
             time.sleep(self.random.uniform(0, 0.1))
         daemon.kill()
         daemon.wait()
@@ -111,7 +111,7 @@ class Soak:
             if not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE:
                 raise RuntimeError(f"the daemon ended by itself; see {self.deployment.log}")
             time.sleep(1)
-            self.memory.append((count, anonymous_mib([daemon, *keepers(daemon.children())])))
+            self.memory.append((count, anonymous_mib([daemon, *supervisors(daemon.children())])))
 
     def unaccounted(self):
         """The due times that have no explanation, or more than one."""
@@ -136,7 +136,7 @@ class Soak:
             "ended without starting": [run for run in ended if run[0] not in marks],
             "wrong exit code": [run for run in ended if run[3] != FAILING_CODE * run[1].startswith("failing")],
             "stuck": [run for run in runs if run[2] not in ("succeeded", "failed", "lost")],
-            "lost though no keeper died": [] if self.kills["keeper"] else lost,
+            "lost though no supervisor died": [] if self.kills["supervisor"] else lost,
             "unexplained": self.unaccounted(),
             "processes left": descendants(),
             "tracebacks": [
@@ -157,7 +157,7 @@ class Soak:
             self.deployment.query("SELECT reason, sum(last_ms - first_ms + 1000) / 1000 FROM skips GROUP BY 1")
         )
         early, late = self.memory_quarters()
-        print(f"kill -9: the daemon {self.kills['daemon']} times, a keeper {self.kills['keeper']} times")
+        print(f"kill -9: the daemon {self.kills['daemon']} times, a supervisor {self.kills['supervisor']} times")
         print(f"Runs: {self.runs():,} {states}; skipped due times: {skipped}")
         print(f"anonymous memory over the last {self.runs() - self.memory[0][0]:,} Runs: {early:.1f} -> {late:.1f} MiB")
         faults = self.faults()
@@ -169,7 +169,9 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--kills", type=int, default=500, help="kills of the daemon")
-    parser.add_argument("--keeper-every", type=int, default=10, help="kill the keepers too, at every Nth of them")
+    parser.add_argument(
+        "--supervisor-every", type=int, default=10, help="kill the supervisors too, at every Nth of them"
+    )
     parser.add_argument("--runs", type=int, default=50_000, help="the least number of Runs")
     parser.add_argument("--tasks", type=int, default=100, help="Tasks, each due every second")
     parser.add_argument("--seed", type=int, default=0, help="for the moments of the kills")

@@ -153,7 +153,7 @@ class Cluster(Site):
         if self._connection:
             self._connection.close()
         until(lambda: not any(alive(pid) for node in self.nodes for pid in node.offspring), 60)
-        for log in [*(node.log for node in self.nodes), *self.root.glob("nodes/*/keeper.log")]:
+        for log in [*(node.log for node in self.nodes), *self.root.glob("nodes/*/supervisor.log")]:
             assert "Traceback" not in log.read_text(), log.read_text()
         super().close()
 

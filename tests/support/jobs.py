@@ -46,7 +46,7 @@ class Gate:
 
     @property
     def arrivals(self):
-        """Each job's pid, and its keeper's."""
+        """Each job's pid, and its supervisor's."""
         return [tuple(map(int, line.split())) for line in self._book.read_text().splitlines()]
 
     def reached(self, count=1):
@@ -57,7 +57,7 @@ class Gate:
 
 
 class Bench:
-    """Runs a World's Runs through real keepers."""
+    """Runs a World's Runs through real supervisors."""
 
     def __init__(self, world):
         self.world = world
@@ -92,18 +92,18 @@ class Bench:
 
     def close(self):
         for dispatcher in self._dispatchers:
-            dispatcher.keeper.close()
+            dispatcher.supervisor.close()
 
 
 @pytest.fixture(name="bench")
 def bench_fixture(world, monkeypatch):
-    keepers, spawn = [], children.spawn
-    monkeypatch.setattr(children, "spawn", lambda *arguments: keepers.append(spawn(*arguments)))
+    supervisors, spawn = [], children.spawn
+    monkeypatch.setattr(children, "spawn", lambda *arguments: supervisors.append(spawn(*arguments)))
     with closing(Bench(world)) as bench:
         yield bench
-    for pid in keepers:
+    for pid in supervisors:
         until(lambda pid=pid: os.waitpid(pid, os.WNOHANG)[0])
-    assert not keepers or Path(world.deployment.path("keeper.log")).read_text() == ""
+    assert not supervisors or Path(world.deployment.path("supervisor.log")).read_text() == ""
 
 
 @pytest.fixture(name="gate")

@@ -39,17 +39,17 @@ class World:
         self._connections = []
         self.db = self.connect()
         with self.db.transaction():
-            bootstrap.found(self.db, self.deployment)
+            bootstrap.initialize(self.db, self.deployment)
             bootstrap.issue_console_credential(self.db, self.deployment)
         self.service = Service(self.db, self.deployment)
         self.node = nodes.Node(self.deployment.node_name, "first boot", "", 16, self.now_ms)
 
-    def connect(self, patience_ms=10_000):
+    def connect(self, lock_timeout_ms=10_000):
         """Another connection, as another process would have."""
         if self.url:
-            db = Postgres(self.url, lambda: self.now_ms, patience_ms)
+            db = Postgres(self.url, lambda: self.now_ms, lock_timeout_ms)
         else:
-            db = Sqlite(self.deployment.database, self.deployment.wake, lambda: self.now_ms, patience_ms)
+            db = Sqlite(self.deployment.database, self.deployment.wake, lambda: self.now_ms, lock_timeout_ms)
         self._connections.append(db)
         return db
 

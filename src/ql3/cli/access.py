@@ -13,11 +13,11 @@ from ql3.deployment.folder import credential_document
 from ql3.model.access.credentials import Assurance, CredentialKind
 from ql3.model.access.roles import ROLES, Role
 from ql3.model.access.tokens import Token
-from ql3.model.errors import Conflict, about
+from ql3.model.errors import Conflict, error_context
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.units import parse_duration
 from ql3.operations.access import credentials, people
-from ql3.operations.operation import PageRequest, Request, Write
+from ql3.operations.operation import PageRequest, Request, WriteRequest
 
 role_option = click.option("--role", type=click.Choice(ROLES), required=True)
 
@@ -108,7 +108,7 @@ def list_users(session: Session) -> None:
 
 
 def _lifetime(text: str) -> int | None:
-    with about("--expires"):
+    with error_context("--expires"):
         return None if text.lower() == "never" else parse_duration(text)
 
 
@@ -208,7 +208,7 @@ def list_peppers(session: Session) -> None:
 @pepper.command()
 def rotate(session: Session) -> None:
     """Make a new pepper for new credentials. Existing ones keep working."""
-    rotated = session.call(credentials.rotate_pepper, Write())
+    rotated = session.call(credentials.rotate_pepper, WriteRequest())
     session.show(rotated, f"{rotated.key_id} is now active.")
     note("To be rid of the old one: `ql3 credential renew`, replace your tokens, then `ql3 pepper destroy`.")
 

@@ -11,7 +11,7 @@ from ql3.cli.session import Group, Session, options
 from ql3.deployment import settings
 from ql3.importers import crontab as crontabs
 from ql3.importers.adopting import carry_out
-from ql3.model.errors import about
+from ql3.model.errors import error_context
 from ql3.operations.tasks.adoptions import Choices, Report
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
@@ -71,7 +71,7 @@ def qinglong(
     docker stop qinglong && ql3 import qinglong /srv/ql/data --activate
     """
     gc.disable()
-    with about(path), installation.opened(path) as found:
+    with error_context(path), installation.opened(path) as found:
         source, concurrency = tables.read(found, tz, session.now_ms)
         choices = Choices(accept=list(accept), active=active)
         with session.progress(len(source.tasks) + len(found.files) * publish, "Adopting") as advance:

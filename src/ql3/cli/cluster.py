@@ -16,7 +16,7 @@ from ql3.daemon.loop import this_node
 from ql3.deployment.folder import Deployment
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.deployment import clusters
-from ql3.operations.deployment.clusters import Entry
+from ql3.operations.deployment.clusters import OwnerAccess
 from ql3.operations.health import nodes
 from ql3.operations.operation import Request
 from ql3.store.connect import connect
@@ -38,7 +38,7 @@ def _cluster(session: Session) -> Deployment:
     return Deployment(replace(session.settings, profile="cluster"))
 
 
-def _entry_lines(entry: Entry) -> Iterator[str]:
+def _entry_lines(entry: OwnerAccess) -> Iterator[str]:
     yield from display.facts(("Token", entry.token), ("Sign in", entry.link))
     yield f"\nBoth are for {entry.user_id}, and shown only now. The link works once, within the hour."
 

@@ -15,7 +15,7 @@ from ql3.model.units import format_size
 from ql3.operations.deployment import bootstrap
 from ql3.operations.health import status
 from ql3.operations.operation import Request
-from ql3.operations.runs.explanations import Worded
+from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store.connect import connect
 
 
@@ -54,7 +54,7 @@ def init(session: Session, recover: bool) -> None:
 @click.command("status", cls=Command)
 def show_status(session: Session) -> None:
     """Say whether anything needs a person, and exit 1 if so."""
-    found = session.call(status.status, Worded(timezone=session.zone_name))
+    found = session.call(status.status, ZonedRequest(timezone=session.zone_name))
 
     def lines() -> Iterator[str]:
         daemons = ", ".join(f"{node.name} since {session.time(node.started_at_ms)}" for node in found.nodes)

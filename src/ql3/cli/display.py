@@ -8,7 +8,7 @@ import click
 
 from ql3.model.findings import Finding
 from ql3.model.units import format_duration
-from ql3.operations.tasks.changes import Changed
+from ql3.operations.tasks.changes import ChangeResult
 
 _COLOURS = {
     **dict.fromkeys(("active", "succeeded", "create", "exact", "installed"), "green"),
@@ -67,11 +67,11 @@ def relative(ms: int | None, now_ms: int) -> str:
 
 def finding(found: Finding, prefix: str = "") -> Iterator[str]:
     yield prefix + printable(found.sentence)
-    if found.mend:
-        yield click.style(f"  → {printable(found.mend)}", dim=True)
+    if found.remedy:
+        yield click.style(f"  → {printable(found.remedy)}", dim=True)
 
 
-def changes(result: Changed, listed: int | None = None) -> Iterator[str]:
+def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
     rows = (
         (State(each.action), f"{each.subject.title()} {each.id}", f"revision {each.revision}", ", ".join(each.fields))
         for each in result.changes[:listed]

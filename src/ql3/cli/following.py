@@ -45,7 +45,7 @@ def started(session: Session, run: Run, wait: bool) -> None:
     if detail.state != "succeeded":
         note(display.printable(detail.finding.sentence))
         if "package" in detail.finding.values:
-            note(f"  → {display.printable(detail.finding.mend)}")
+            note(f"  → {display.printable(detail.finding.remedy)}")
         sys.exit(detail.exit_code or 1)
 
 
@@ -67,13 +67,13 @@ def _runner(session: Session, run: Run) -> Iterator[Pause]:
 
     def work(seconds: float) -> None:
         if not (session.unserved and dispatcher.step()):
-            dispatcher.keeper.receive()
-            select.select([*filter(None, [dispatcher.keeper.replies])], [], [], seconds)
+            dispatcher.supervisor.receive()
+            select.select([*filter(None, [dispatcher.supervisor.replies])], [], [], seconds)
 
     try:
         yield work
     finally:
-        dispatcher.keeper.close()
+        dispatcher.supervisor.close()
 
 
 def write(text: str, *, err: bool = False) -> None:

@@ -10,7 +10,7 @@ from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.tasks import report
 from ql3.importers import manifest
-from ql3.model.errors import about
+from ql3.model.errors import error_context
 from ql3.operations.operation import PageRequest
 from ql3.operations.tasks import manifests
 
@@ -41,7 +41,7 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
         _warn_of_local_folders(declared, os.path.dirname(declared.path))
     with (
         session.progress(len(declared.tasks), "Applying"),
-        about("standard input" if file == "-" else file),
+        error_context("standard input" if file == "-" else file),
     ):
         if dry_run or check:
             result = session.call(manifests.preview, manifests.Preview(manifest=declared, prune=prune))

@@ -12,7 +12,7 @@ from ql3.cli import display, following
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
-from ql3.model.errors import NotFound, about
+from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import PAGE
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.schedules.timing import phrase
@@ -171,18 +171,21 @@ def why(session: Session, task_id: str, at: str | None) -> None:
     ql3 why backup --at '2027-01-31 03:00'
     """
     zone = session.zone
-    with about("--at"):
+    with error_context("--at"):
         at_ms = None if at is None else parse_time(at, session.now_ms, zone)
-    answer = session.call(explanations.why, explanations.Ask(task_id=task_id, at_ms=at_ms, timezone=session.zone_name))
+    answer = session.call(
+        explanations.why, explanations.WhyRequest(task_id=task_id, at_ms=at_ms, timezone=session.zone_name)
+    )
 
     def lines() -> Iterator[str]:
         if at_ms is not None:  # The schedule's zone may not be the one that --at was read in.
             yield f"Up to {session.time(at_ms)}:"
         for each, following_one in zip(answer.findings, [*answer.findings[1:], None], strict=True):
-            repeated = following_one and following_one.mend == each.mend
+            repeated = following_one and following_one.remedy == each.remedy
             dated = each.due_at_ms and each.code != "upcoming"
             yield from display.finding(
-                replace(each, mend=None) if repeated else each, f"Due {session.time(each.due_at_ms)}: " if dated else ""
+                replace(each, remedy=None) if repeated else each,
+                f"Due {session.time(each.due_at_ms)}: " if dated else "",
             )
 
     session.show(answer, lines)

@@ -7,7 +7,7 @@ import click
 from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.model import zones
-from ql3.model.errors import about
+from ql3.model.errors import error_context
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.cron_syntax import expand_macro
 from ql3.model.schedules.timing import Timing, phrase
@@ -27,9 +27,9 @@ def next_times(session: Session, expression: str, tz: str | None, after: str | N
     ql3 next '0 9 L * *' --after 2027-01-01 -n 12
     """
     name = tz or session.zone_name
-    with about("timezone"):
+    with error_context("timezone"):
         zone = zones.zone(name)
-    with about("--after"):
+    with error_context("--after"):
         start_ms = session.now_ms if after is None else parse_time(after, session.now_ms, zone)
     (typed,) = Timing(cron=[expand_macro(expression)], timezone=name).specs()
     spec = schedule_kinds.SCHEDULES.normalize(typed, start_ms)

@@ -111,7 +111,7 @@ def _install(session: Session, unit: Unit, missing: dict[str, str]) -> None:
 
 def _run(step: Step) -> None:
     if subprocess.run(step.command, stdout=sys.stderr, check=False).returncode:
-        raise Ql3Error(f"`{shlex.join(step.command)}` failed; {step.mend}, and install again")
+        raise Ql3Error(f"`{shlex.join(step.command)}` failed; {step.remedy}, and install again")
 
 
 def _as_served(session: Session) -> Deployment:

@@ -18,8 +18,8 @@ from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import HELP, Settings
 from ql3.model import units, zones
-from ql3.model.errors import Invalid, about
-from ql3.operations.operation import Operation, R, Result, Write
+from ql3.model.errors import Invalid, error_context
+from ql3.operations.operation import Operation, R, Result, WriteRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,7 +55,7 @@ class Session:
     def zone_name(self) -> str:
         """The setting `timezone`, else the host's."""
         if self.settings.timezone:
-            with about("the setting timezone"):
+            with error_context("the setting timezone"):
                 return zones.canonical(self.settings.timezone)
         # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
         if not os.environ.get("TZ") and os.path.exists(target := os.path.realpath("/etc/localtime")):
@@ -77,7 +77,7 @@ class Session:
 
     def call(self, operation: Operation[R, Result], request: R) -> Result:
         result = self.client.call(operation, request)
-        self.wrote |= isinstance(request, Write) and getattr(result, "status", "") != "unchanged"
+        self.wrote |= isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged"
         return result
 
     def show(self, value: object, text: Callable[[], Iterable[str]] | str) -> None:

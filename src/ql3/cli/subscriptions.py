@@ -12,14 +12,14 @@ from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
 from ql3.cli.tasks import report
 from ql3.importers import text
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.schedules.timing import Timing, phrase
 from ql3.operations.operation import Request
 from ql3.operations.runs import runs
 from ql3.operations.tasks import tasks
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 folder_argument = click.argument("folder", metavar="ID")
 _settings = options(
@@ -57,10 +57,10 @@ def _stated(old: Subscription, given: dict[str, Any]) -> dict[str, Any]:
     elif secrets.username is not None:
         secrets.password = secrets.username and sys.stdin.readline(8192).rstrip("\r\n")
     if secrets.ssh_key:
-        with about("--ssh-key"):
+        with error_context("--ssh-key"):
             secrets.ssh_key = text.read(secrets.ssh_key, 32_768)
     stated = flags.stated(given)
-    line = {name: stated.pop(name) for name in Line.__struct_fields__ if name in stated}
+    line = {name: stated.pop(name) for name in PullCommand.__struct_fields__ if name in stated}
     timing = {name: stated.pop(name) for name in ("cron", "every", "boot", "timezone") if name in stated}
     return {
         "subscription": replace(old, line=replace(old.line, **line), **stated),
@@ -81,7 +81,7 @@ def add(session: Session, source: str, pull: bool, **given: Any) -> None:
     ql3 subscription add 'ql repo https://example.org/owner/scripts.git "sign_" "old" "utils"'
     """
     session.settings.timezone = session.zone_name
-    stated = _stated(Subscription(line=Line.parse(source)), given)
+    stated = _stated(Subscription(line=PullCommand.parse(source)), given)
     added = session.call(operations.add, operations.AddSubscription(**stated))
     if not pull:
         session.show(added, f"Added {added.folder}. `ql3 subscription pull {added.folder}` pulls it now.")

@@ -21,7 +21,7 @@ from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
-from ql3.operations.tasks.changes import Changed
+from ql3.operations.tasks.changes import ChangeResult
 
 
 @click.group(cls=Group)
@@ -29,7 +29,7 @@ def task() -> None:
     """Add, change and start Tasks: what to run."""
 
 
-def report(session: Session, result: Changed, task_id: str | None = None, *, listed: int | None = None) -> None:
+def report(session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None) -> None:
     """Show what changed, the Task as it now is, and whatever stopped."""
 
     def lines() -> Iterator[str]:
@@ -136,7 +136,7 @@ def edit(
     _revise(session, tasks.edit, request)
 
 
-def _revise(session: Session, operation: Operation[Any, Changed], request: tasks.Revise) -> None:
+def _revise(session: Session, operation: Operation[Any, ChangeResult], request: tasks.Revise) -> None:
     try:
         result = session.call(operation, request)
     except RepinUndecided:

@@ -9,9 +9,9 @@ from ql3.cli import display, following
 from ql3.cli.session import Group, Session, note
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.variables import MAX_VALUE, joined
-from ql3.operations.operation import PageRequest, Write
+from ql3.operations.operation import PageRequest, WriteRequest
 from ql3.operations.variables import variables
-from ql3.operations.variables.variables import Saved
+from ql3.operations.variables.variables import VariablesSaved
 
 raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of standard input.")
 
@@ -39,7 +39,7 @@ def _value(raw: bool) -> str:
     return text if raw or not text.endswith("\n") else text[:-1].removesuffix("\r")
 
 
-def _report(session: Session, saved: Saved) -> None:
+def _report(session: Session, saved: VariablesSaved) -> None:
     lines = [f"{each.name} is now at version {each.version}." for each in saved.variables]
     session.show(saved, "\n".join(lines) or "Nothing to change.")
     for warning in saved.warnings:
@@ -148,5 +148,5 @@ def get(session: Session, name: str, version: int | None) -> None:
 @var.command("rotate-key")
 def rotate_key(session: Session) -> None:
     """Encrypt every Variable and channel under a new key, and erase the old one."""
-    rotated = session.call(variables.rotate_key, Write())
+    rotated = session.call(variables.rotate_key, WriteRequest())
     session.show(rotated, f"Everything is now encrypted under {rotated.key_id}.")

@@ -13,7 +13,7 @@ from ql3.deployment.settings import Settings
 from ql3.model import errors
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Invalid, Ql3Error, Unavailable
-from ql3.operations.operation import Operation, R, Result, Write
+from ql3.operations.operation import Operation, R, Result, WriteRequest
 
 _PAUSES = (0, 0.2, 0.5, 1, 2, 4)
 
@@ -68,7 +68,7 @@ class RemoteClient(Client):
                 if isinstance(error, ConnectionResetError | ssl.SSLEOFError):
                     trouble += " (a server that wants https or a client certificate hangs up like this)"
         else:
-            if isinstance(request, Write):
+            if isinstance(request, WriteRequest):
                 trouble += "; the change may have been made, so look before you repeat it"
         raise Unavailable(f"{self._server}: {trouble}")
 

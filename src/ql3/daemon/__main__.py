@@ -5,7 +5,7 @@ import sys
 from contextlib import closing
 
 from ql3.daemon.loop import Daemon
-from ql3.daemon.panel_port import Port
+from ql3.daemon.panel_port import PanelPort
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Ql3Error
@@ -18,9 +18,9 @@ try:
     held = [int(number) for number in os.environ.pop("QL3_HELD", "").split()]
     for descriptor in held:
         os.set_inheritable(descriptor, False)
-    port = Port(held[1], deployment.settings) if held[1:] else None
+    port = PanelPort(held[1], deployment.settings) if held[1:] else None
     # The loop retries, so a long write elsewhere never keeps it from signals and finished jobs.
-    with closing(connect(deployment, patience_ms=100)) as db:
+    with closing(connect(deployment, lock_timeout_ms=100)) as db:
         Daemon(db, deployment, Schemas(), port).run()
 except Ql3Error as error:
     sys.exit(f"ql3: {error}")

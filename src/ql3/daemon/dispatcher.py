@@ -1,11 +1,11 @@
-"""Moves Runs from the queue to the keeper, and their outcomes back.
+"""Moves Runs from the queue to the supervisor, and their outcomes back.
 
 It remembers nothing that matters: each step starts from the Attempts that the database shows as
 running on this node. So a start after a crash is a step like any other.
 """
 
 from ql3.daemon.jobs import Jobs, Order
-from ql3.daemon.supervisor_link import AttemptKey, KeeperLink
+from ql3.daemon.supervisor_link import AttemptKey, SupervisorLink
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.fields import PAGE
@@ -17,7 +17,7 @@ from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
 _PATIENCE_WITH_OTHERS_MS = 10_000
-"""Several commands may stand in for the daemon at once, and each one's keeper takes a moment to start."""
+"""Several commands may stand in for the daemon at once, and each one's supervisor takes a moment to start."""
 
 
 class Dispatcher:
@@ -28,15 +28,15 @@ class Dispatcher:
         self._db, self._deployment, self._schemas, self._node, self._only = db, deployment, schemas, node, only
         self._jobs = Jobs(db, deployment)
         self._stopping: set[AttemptKey] = set()
-        self.keeper = KeeperLink(deployment)
+        self.supervisor = SupervisorLink(deployment)
         self.running = 0
         self.held_up = False
         """Whether the last step left a Run waiting, because another writer held its Task or the lease had run out."""
 
     @property
     def unattended(self) -> bool:
-        """Whether an earlier daemon's keeper has jobs, whose ends nothing will announce."""
-        return self.running > len(self.keeper.minding)
+        """Whether an earlier daemon's supervisor has jobs, whose ends nothing will announce."""
+        return self.running > len(self.supervisor.supervised)
 
     def step(self) -> bool:
         """Record what has ended and fill the free slots. Tells whether it changed anything."""
@@ -56,7 +56,7 @@ class Dispatcher:
         # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
         # So it does after a stall that may have cost this node its lease, and the Attempts with it.
         if orders and not (deployment.clustered and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2):
-            self.keeper.send(orders)
+            self.supervisor.send(orders)
         self.running += claimed
         self.held_up = bool(wanted or chosen) and not claimed
         # The receipt of an Attempt that had been given up meanwhile stays, as a late report.
@@ -73,13 +73,13 @@ class Dispatcher:
         return orders
 
     def _collect(self) -> dict[AttemptKey, Outcome]:
-        self.keeper.receive()
+        self.supervisor.receive()
         running = attempts.running(self._db, self._node.name)
         outcomes = {}
         patience_ms = _PATIENCE_WITH_OTHERS_MS if self._only else 0
         for run_id, number, stop_requested in running:
             attempt = run_id, number
-            ours = attempt in self.keeper.minding
+            ours = attempt in self.supervisor.supervised
             if not ours and (outcome := recovery.outcome(self._deployment, *attempt, patience_ms)):
                 outcomes[attempt] = self.with_log(attempt, outcome)
             elif stop_requested and attempt not in self._stopping:
@@ -98,7 +98,7 @@ class Dispatcher:
     def stop(self, attempt: AttemptKey) -> None:
         receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")
         self._stopping.add(attempt)
-        self.keeper.nudge()
+        self.supervisor.nudge()
 
     def _startable(self, *, lock: bool = False) -> list[tuple[int, Key]]:
         db, node = self._db, self._node

@@ -1,4 +1,4 @@
-"""Turns a claimed Run into all that the keeper needs to start it. Manual and scheduled Runs both come through here."""
+"""Turns a claimed Run into all that the supervisor needs to start it. Manual and scheduled Runs both come through here."""
 
 import os
 import pwd

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 
 from ql3.daemon.dispatcher import Dispatcher
-from ql3.daemon.membership import Membership
-from ql3.daemon.panel_port import Port
+from ql3.daemon.membership import ClusterMembership
+from ql3.daemon.panel_port import PanelPort
 from ql3.daemon.punctuality import LEAD_MS, start_on_time
 from ql3.daemon.retention import Retention
 from ql3.daemon.scheduler import Scheduler
@@ -27,9 +27,9 @@ from ql3.store.nodes import Node
 
 LONGEST_SLEEP = 5.0
 _WARM_UP = 1.0
-"""How long before a due time the keeper is started, so that the job need not wait for Python."""
+"""How long before a due time the supervisor is started, so that the job need not wait for Python."""
 _RETRY = 0.01
-_KEEPER_LINGER = 10.0
+_SUPERVISOR_LINGER = 10.0
 _SWEEP_EVERY = 60.0
 _SWEEP_AFTER_WORK = 5.0
 
@@ -48,14 +48,14 @@ def this_node(deployment: Deployment, now_ms: int, url: str | None = None) -> No
 
 
 class Daemon:
-    def __init__(self, db: Database, deployment: Deployment, schemas: Schemas, port: Port | None = None) -> None:
+    def __init__(self, db: Database, deployment: Deployment, schemas: Schemas, port: PanelPort | None = None) -> None:
         self._db, self._deployment, self._port = db, deployment, port
         self._node = this_node(deployment, db.now_ms(), port.url if port else None)
         self._scheduler = Scheduler(db, schemas, self._node, deployment.settings.misfire_grace)
         self._dispatcher = Dispatcher(db, deployment, schemas, self._node)
         self._retention = Retention(db, deployment, self._node.name)
         self._member = (
-            Membership(db, deployment, schemas, self._node, self._dispatcher) if deployment.clustered else None
+            ClusterMembership(db, deployment, schemas, self._node, self._dispatcher) if deployment.clustered else None
         )
         self._joined = self._stopping = False
         self._clock_offset_ms: int | None = None
@@ -74,13 +74,13 @@ class Daemon:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
-        keeper = self._dispatcher.keeper
+        supervisor = self._dispatcher.supervisor
         while not self._stopping:
             if self._member and self._port:
                 self._port.keep_up()
             pause = self._guarded_step()
-            sources = [signals] if self._trouble else [signals, self._db.fileno(), keeper.replies]
-            sinks = [] if self._trouble else [keeper.congested]
+            sources = [signals] if self._trouble else [signals, self._db.fileno(), supervisor.replies]
+            sinks = [] if self._trouble else [supervisor.congested]
             port = self._port.unattended if self._port else None
             ready, _, _ = select.select([*filter(None, [*sources, port])], [*filter(None, sinks)], [], pause)
             if wake.drain(signals):
@@ -199,8 +199,12 @@ class Daemon:
     def _pause(self, gap: float, now: float) -> float:
         dispatcher = self._dispatcher
         if gap <= _WARM_UP:
-            dispatcher.keeper.open()
-        elif gap > _KEEPER_LINGER and not dispatcher.keeper.minding and now > (self._worked_at or 0) + _WARM_UP:
+            dispatcher.supervisor.open()
+        elif (
+            gap > _SUPERVISOR_LINGER
+            and not dispatcher.supervisor.supervised
+            and now > (self._worked_at or 0) + _WARM_UP
+        ):
             self._rest()
         # A timeout slips by a thousandth of its length, so sleep most of the gap, and then the rest.
         # The clock is read in whole milliseconds, so the last of them is polled.
@@ -216,7 +220,7 @@ class Daemon:
         return max(0.0001, min(pause, LONGEST_SLEEP))
 
     def _rest(self) -> None:
-        self._dispatcher.keeper.close()
+        self._dispatcher.supervisor.close()
         if self._worked_at:
             self._db.rest()
             self._worked_at = None

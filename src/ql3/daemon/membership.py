@@ -24,7 +24,7 @@ _SHIP_EVERY = 0.5
 _FORGET_AFTER_MS = 7 * DAY
 
 
-class Membership:
+class ClusterMembership:
     def __init__(
         self, db: Database, deployment: Deployment, schemas: Schemas, node: Node, dispatcher: Dispatcher
     ) -> None:

@@ -12,7 +12,7 @@ _UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 5\r\nContent-L
 _LONGEST_BACK_OFF = 60.0
 
 
-class Port:
+class PanelPort:
     def __init__(self, descriptor: int, settings: Settings) -> None:
         self._descriptor, self._settings = descriptor, settings
         self._panel: int | None = None

@@ -23,6 +23,6 @@ def start_on_time(db: Sqlite, scheduler: Scheduler, dispatcher: Dispatcher, due_
     with db.transaction():
         # If a writer got in between the two, the Attempts are withdrawn as after a crash, and judged afresh.
         if db.foreign_commits() == seen:
-            dispatcher.keeper.send([order | {"not_before_ms": due_ms} for order in orders])
+            dispatcher.supervisor.send([order | {"not_before_ms": due_ms} for order in orders])
         time.sleep(min(2 * LEAD_MS, max(0, due_ms - db.now_ms())) / 1000)
     return True

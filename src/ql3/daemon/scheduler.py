@@ -15,7 +15,7 @@ from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.store import counters, cursors, definitions, notices, runs, skips
-from ql3.store.cursors import Candidate
+from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 from ql3.store.notices import Alert
@@ -38,10 +38,10 @@ class Scheduler:
             self.held_up, self._held_by_others = self._held_by_others > 0, 0
         return len(candidates) == PAGE
 
-    def scan(self) -> list[Candidate]:
+    def scan(self) -> list[DueTrigger]:
         return cursors.due(self._db, self._db.now_ms(), PAGE, self._held_by_others)
 
-    def admit(self, candidates: list[Candidate], waited_ms: int = 0) -> None:
+    def admit(self, candidates: list[DueTrigger], waited_ms: int = 0) -> None:
         """`waited_ms` is how long the daemon has been held up, by a lock or by other pages. That is no misfire."""
         with self._db.transaction():
             self._admit(candidates, waited_ms)
@@ -54,7 +54,7 @@ class Scheduler:
         self._admit(candidates, 0)
         return True
 
-    def _admit(self, candidates: list[Candidate], waited_ms: int) -> None:
+    def _admit(self, candidates: list[DueTrigger], waited_ms: int) -> None:
         db = self._db
         locked = definitions.lock_free_tasks(db, {each.task.identity[:2] for each in candidates})
         mine = [each for each in candidates if each.task.identity[:2] in locked]
@@ -68,7 +68,7 @@ class Scheduler:
         page.write()
         self.admitted += len(mine)
 
-    def _read(self, candidate: Candidate) -> tuple[Schedule, Command] | None:
+    def _read(self, candidate: DueTrigger) -> tuple[Schedule, Command] | None:
         try:
             trigger, task = candidate.trigger.read(), candidate.task.read()
             pinned = trigger.task_id, trigger.task_revision, trigger.task_content_digest
@@ -130,7 +130,7 @@ class _Page:
         finding = Finding.of("now_damaged", task=head.task_id, trigger=head.trigger_id)
         self._alerts.append(Alert(head.project_id, "damaged", finding))
 
-    def decide(self, candidate: Candidate, schedule: Schedule, command: Command) -> None:
+    def decide(self, candidate: DueTrigger, schedule: Schedule, command: Command) -> None:
         head = candidate.head
         assert head.next_at_ms is not None
         if head.next_at_ms > self._now_ms:  # The clock stepped back since the scan.
@@ -158,7 +158,7 @@ class _Page:
         if not held_up:
             self._alert(skip, "missed", command)
 
-    def _admit(self, candidate: Candidate, command: Command, due_ms: int) -> None:
+    def _admit(self, candidate: DueTrigger, command: Command, due_ms: int) -> None:
         head = candidate.head
         active = self._active[head.project_id, head.task_id]
         # The unique key stops a second Run, but not a Skip or a replacement for a time that has its Run.

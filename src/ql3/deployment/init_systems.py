@@ -12,7 +12,7 @@ _VERBS = ["daemon-reload"], ["enable", "ql3"], ["restart", "ql3"]
 
 class Step(NamedTuple):
     command: list[str]
-    mend: str = "mend what it says"
+    remedy: str = "mend what it says"
 
 
 class Unit(NamedTuple):
@@ -45,8 +45,8 @@ WantedBy={"multi-user" if system else "default"}.target
     if system:
         steps = [Step(["systemctl", *verb]) for verb in _VERBS]
         return Unit("/etc/systemd/system/ql3.service", text, 0o644, steps, "journalctl -u ql3")
-    mend = "mend what it says or, if you came by sudo or su, log in as this user"
-    steps = [*_lingering(), *(Step(["systemctl", "--user", *verb], mend) for verb in _VERBS)]
+    remedy = "mend what it says or, if you came by sudo or su, log in as this user"
+    steps = [*_lingering(), *(Step(["systemctl", "--user", *verb], remedy) for verb in _VERBS)]
     own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Unit(f"{own}/systemd/user/ql3.service", text, 0o644, steps, "journalctl --user -u ql3")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta
 
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size, convert
 from ql3.model.units import DAY, MINUTE, YEAR, parse_duration, parse_size
 
@@ -65,7 +65,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 given[name] = value, f"QL3_{name.upper()}"
         values: dict[str, Any] = {}
         for name, (value, source) in given.items():
-            with about(source):
+            with error_context(source):
                 check_size("the value", typed := str(value).strip(), _MAX_SIZE, least=0)
                 if name in _NEED_UNITS and re.fullmatch(r"[0-9.]+", typed):
                     raise Invalid("give a unit, as in 30d or 512M")

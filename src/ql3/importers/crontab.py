@@ -14,11 +14,11 @@ from msgspec import UNSET
 from ql3.importers import schedules, text
 from ql3.model import zones
 from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size
 from ql3.model.specs import TASK_BUDGET
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.variables import ENV_NAME, Entry
+from ql3.model.variables import ENV_NAME, VariableEntry
 
 MAX_SIZE = 64 << 20
 
@@ -54,12 +54,12 @@ class Format(NamedTuple):
 
 def read(path: str, form: Format, now_ms: int) -> Source:
     source = Source(name="crontab on standard input" if path == "-" else os.path.abspath(path))
-    with about("--tz"):
+    with error_context("--tz"):
         form = form._replace(timezone=zones.canonical(form.timezone))
     seen: Counter[str] = Counter()
     if not os.path.isdir(path):
         name = "stdin" if path == "-" else os.path.basename(path)
-        with about("standard input" if path == "-" else name):
+        with error_context("standard input" if path == "-" else name):
             Reader(source, form, now_ms, seen, name).read(text.read(path, MAX_SIZE))
         if source.tasks and not form.system:
             source.notes.append("With no user column, the jobs run as the daemon's account, or the setting job_user.")
@@ -127,7 +127,7 @@ class Reader:
         stored = self._numbered(f"cron.{self._name}.{name}", ".")
         reason = f"{name} may be a secret, so it becomes a Variable"
         self._source.variables.append(
-            VariableRow(row=row, verdict="translated", reasons=[reason], name=stored, entries=[Entry(0, value)])
+            VariableRow(row=row, verdict="translated", reasons=[reason], name=stored, entries=[VariableEntry(0, value)])
         )
         return stored
 
@@ -181,7 +181,7 @@ class Reader:
     def _schedule(self, row: TaskRow, expression: str) -> None:
         zone = self._form.timezone
         if stated := self._for_cron.get("CRON_TZ"):
-            with about("CRON_TZ"):
+            with error_context("CRON_TZ"):
                 zone = zones.canonical(stated)
             row.judge("translated", f"CRON_TZ puts it in {zone}; check that your cron did too, as Debian's ignores it")
         schedules.add(row, expression, zone, self._now_ms)

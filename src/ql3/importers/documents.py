@@ -16,7 +16,7 @@ _MAX_DEPTH = 16
 _NODE_SIZE = 4
 # Dropping any other tag would turn `! grep -q x` into its opposite, and `!secret name` into the name.
 _PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "bool", "seq", "map"))}
-_MENDS = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
+_REMEDIES = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
 
 
 def parse_json(text: str) -> Any:
@@ -41,7 +41,9 @@ def parse_yaml(text: str) -> Any:
             number = text.count("\n", 0, space.start()) + 1
             raise Invalid(f"line {number}: U+{ord(space[0][-1]):04X} only looks like a space; retype it") from None
         line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
-        hint = next((mend for sign, mend in _MENDS.items() if sign in line), "put a value with * @ or ': ' in quotes")
+        hint = next(
+            (mend for sign, mend in _REMEDIES.items() if sign in line), "put a value with * @ or ': ' in quotes"
+        )
         raise Invalid(f"line {mark.line + 1 if mark else 1}: {error.problem}; {hint}") from None
     except yaml.YAMLError as error:
         raise Invalid(str(error).splitlines()[0]) from None

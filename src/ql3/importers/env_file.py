@@ -5,7 +5,7 @@ from io import StringIO
 from dotenv.parser import parse_stream
 
 from ql3.importers import text
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.variables import ENV_NAME
 
 MAX_SIZE = 4 << 20
@@ -13,10 +13,10 @@ MAX_SIZE = 4 << 20
 
 def read(path: str) -> dict[str, str]:
     values = {}
-    with about("standard input" if path == "-" else path):
+    with error_context("standard input" if path == "-" else path):
         for binding in parse_stream(StringIO(text.read(path, MAX_SIZE))):
             source, line = binding.original
-            with about(f"line {line + source[: len(source) - len(source.lstrip())].count(chr(10))}"):
+            with error_context(f"line {line + source[: len(source) - len(source.lstrip())].count(chr(10))}"):
                 if binding.error or (binding.key and binding.value is None):
                     raise Invalid("expected NAME=value, with any quote closed")
                 if binding.key and binding.value is not None:

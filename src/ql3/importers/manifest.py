@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from ql3.importers import documents, text
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size, convert, pages
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.tasks.catalog import TaskRevision
@@ -24,7 +24,7 @@ _SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false",
 
 
 def read(path: str) -> Manifest:
-    with about("standard input" if path == "-" else path):
+    with error_context("standard input" if path == "-" else path):
         content = text.read(path, documents.MAX_SIZE)
         is_json = path.lower().endswith(".json") or (path == "-" and content.lstrip().startswith("{"))
         document = documents.parse_json(content) if is_json else documents.parse_yaml(content)
@@ -45,7 +45,7 @@ def parse(document: Any, path: str | None) -> Manifest:
     folder = os.path.dirname(path) if path else os.getcwd()
     manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
     for task_id, stated in tasks.items():
-        with about(f"tasks.{task_id[:128]}"):
+        with error_context(f"tasks.{task_id[:128]}"):
             options = _options(stated)
             if "timezone" in top:
                 options.setdefault("timezone", top["timezone"])

@@ -8,14 +8,14 @@ from ql3.model.access.credentials import App
 from ql3.model.fields import Record
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.variables import Entry
+from ql3.model.variables import VariableEntry
 
 MAX_ROWS = 200_000
 
 Verdict = Literal["exact", "translated", "decision", "broken"]
 
 
-class Judged(Record, kw_only=True):
+class SourceRow(Record, kw_only=True):
     row: str
     """Its line or its id in the source, which is what `--accept` takes."""
     verdict: Verdict = "exact"
@@ -28,7 +28,7 @@ class Judged(Record, kw_only=True):
             self.reasons.append(reason)
 
 
-class TaskRow(Judged, kw_only=True):
+class TaskRow(SourceRow, kw_only=True):
     task_id: str = ""
     options: TaskOptions | None = None
     timings: list[Timing] = []
@@ -39,13 +39,13 @@ class TaskRow(Judged, kw_only=True):
     """Whether it runs once on adoption."""
 
 
-class AppRow(Judged, kw_only=True):
+class AppRow(SourceRow, kw_only=True):
     app: App
 
 
-class VariableRow(Judged, kw_only=True):
+class VariableRow(SourceRow, kw_only=True):
     name: str
-    entries: list[Entry]
+    entries: list[VariableEntry]
 
 
 class Source(Record, kw_only=True):

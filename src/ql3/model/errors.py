@@ -98,7 +98,7 @@ HTTP_STATUS: dict[type[Ql3Error], int] = {
 """A class stands before its base."""
 
 
-class about:
+class error_context:
     """Prefix a refusal with the field, Task or file that it concerns. A generator would cost three times as much."""
 
     def __init__(self, subject: str) -> None:

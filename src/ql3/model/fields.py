@@ -18,9 +18,9 @@ PAGE = 256
 # JSON Schema has no `\Z`, and Python's `$` would let a final newline through.
 END = r"$(?!\n)"
 
-Revision = Annotated[int, Meta(ge=1, le=MAX_REVISION)]
-Instant = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
-Serial = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
+RevisionNumber = Annotated[int, Meta(ge=1, le=MAX_REVISION)]
+TimestampMs = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
+RowId = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
 PageSize = Annotated[int, Meta(ge=1, le=PAGE)]
 Digest = Annotated[str, Meta(pattern=rf"^[0-9a-f]{{64}}{END}")]
 Uuid = Annotated[str, Meta(pattern=rf"^[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}{END}")]

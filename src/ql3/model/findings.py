@@ -6,6 +6,8 @@
 import shlex
 from datetime import tzinfo
 
+from msgspec import field
+
 from ql3.model.fields import Record
 from ql3.model.runs.run import Run, Skip
 from ql3.model.units import format_duration, format_time
@@ -121,7 +123,7 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
 }
 
-_STOPPED = {"user": "cancelled", "replaced": "replaced", "superseded": "outdated", "restored": "discarded"}
+_CODE_OF_STOP_REASON = {"user": "cancelled", "replaced": "replaced", "superseded": "outdated", "restored": "discarded"}
 
 
 class Finding(Record):
@@ -129,7 +131,7 @@ class Finding(Record):
     values: dict[str, str | int]
     due_at_ms: int | None = None
     sentence: str = ""
-    mend: str | None = None
+    remedy: str | None = field(default=None, name="mend")
 
     @classmethod
     def of(cls, code: str, due_at_ms: int | None = None, /, **values: str | int | None) -> "Finding":
@@ -139,10 +141,12 @@ class Finding(Record):
         return {name: _word(name, value, zone) for name, value in self.values.items()}
 
     def worded(self, zone: tzinfo) -> "Finding":
-        sentence, mend = SENTENCES[self.code]
+        sentence, remedy = SENTENCES[self.code]
         words = self.words(zone)
         quoted = {name: shlex.quote(word) for name, word in words.items()}
-        return Finding(self.code, self.values, self.due_at_ms, sentence.format(**words), mend and mend.format(**quoted))
+        return Finding(
+            self.code, self.values, self.due_at_ms, sentence.format(**words), remedy and remedy.format(**quoted)
+        )
 
 
 def _word(name: str, value: str | int, zone: tzinfo) -> str:
@@ -154,7 +158,7 @@ def _word(name: str, value: str | int, zone: tzinfo) -> str:
 def of_finished(run: Run) -> Finding:
     code: str = run.state
     if run.state == "cancelled":
-        code = _STOPPED[run.stop_reason or "superseded"]
+        code = _CODE_OF_STOP_REASON[run.stop_reason or "superseded"]
     elif run.state == "failed" and run.error:
         code = "unstartable"
     took = max(0, (run.finished_at_ms or 0) - (run.started_at_ms or run.finished_at_ms or 0))

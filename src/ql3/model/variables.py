@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from ql3.model.errors import Invalid
-from ql3.model.fields import Record, Revision, check_id
+from ql3.model.fields import Record, RevisionNumber, check_id
 
 MAX_VALUE = 1 << 20
 MAX_ENTRIES = 1000
@@ -26,7 +26,7 @@ _LOADS_CODE = (
 )
 
 
-class Entry(Record):
+class VariableEntry(Record):
     entry_id: int
     value: str
     note: str = ""
@@ -37,13 +37,13 @@ class Entry(Record):
     labels: list[str] = []
 
 
-def joined(entries: list[Entry]) -> str | None:
+def joined(entries: list[VariableEntry]) -> str | None:
     """What a job receives. With every entry off it receives nothing."""
     values = [entry.value for entry in entries if entry.enabled]
     return "&".join(values) if values else None
 
 
-def masks(entries: list[Entry]) -> set[str]:
+def masks(entries: list[VariableEntry]) -> set[str]:
     """Each entry, and its lines and long `key=value` parts, since scripts print those, bare or in JSON."""
     found = set()
     for entry in entries:
@@ -79,7 +79,7 @@ class SecretRef(Record):
 
     project_id: str
     name: str
-    version: Revision | UnsetType = UNSET
+    version: RevisionNumber | UnsetType = UNSET
 
     def __str__(self) -> str:
         return _REF_PREFIX + urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")

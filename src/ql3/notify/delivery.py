@@ -51,8 +51,8 @@ def _compose(db: Database, deployment: Deployment, oldest: list[Notice], count: 
         lines = [finding.sentence]
         if finding.due_at_ms is not None:
             lines.append(f"Due: {format_time(finding.due_at_ms, zone)}")
-        if finding.mend:
-            lines.append(f"Next step: {finding.mend}")
+        if finding.remedy:
+            lines.append(f"Next step: {finding.remedy}")
         if notice.log:
             size = _LOG_BUDGET // len(oldest)
             (offset, data), _ = logs.read(db, deployment, notice.log, -size, size)

@@ -67,7 +67,7 @@ class PageRequest(Request, kw_only=True):
     limit: PageSize = PAGE
 
 
-class Write(Request, kw_only=True):
+class WriteRequest(Request, kw_only=True):
     """Sending the identical request again is safe: it answers `existing`."""
 
     mutation_id: Uuid = msgspec.field(default_factory=new_id)
@@ -77,11 +77,11 @@ class Write(Request, kw_only=True):
         return self
 
 
-Status = Literal["created", "updated", "unchanged", "existing"]
+WriteStatus = Literal["created", "updated", "unchanged", "existing"]
 
 
-class Written(Record, kw_only=True):
-    status: Status = "updated"
+class WriteResult(Record, kw_only=True):
+    status: WriteStatus = "updated"
 
     def for_replay(self) -> Self:
         """What of this result is stored."""

@@ -29,7 +29,7 @@ from ql3.model.errors import (
 from ql3.model.fields import check_slug, describe
 from ql3.model.ids import new_id
 from ql3.model.tasks.definitions import Schemas
-from ql3.operations.operation import Call, Operation, R, Request, Result, Write, Written
+from ql3.operations.operation import Call, Operation, R, Request, Result, WriteRequest, WriteResult
 from ql3.store import access, audit, job_credentials
 from ql3.store.audit import Event
 from ql3.store.database import Database, encode
@@ -38,7 +38,7 @@ from ql3.store.keys import Keyring
 _NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
 
 
-class Trace(NamedTuple):
+class AuditIds(NamedTuple):
     """The audit ids that a command file chooses. With them, reads are audited too."""
 
     request_id: str
@@ -46,7 +46,7 @@ class Trace(NamedTuple):
     failure_event_id: str
 
 
-class Vouched(NamedTuple):
+class AuthenticatedCaller(NamedTuple):
     """A caller whom another way in has authenticated: an app by its token, or a job by its key."""
 
     credential_id: str
@@ -62,11 +62,15 @@ class Service:
         self.progress: Callable[[int], None] = lambda done: None
 
     def call(
-        self, token: str | Vouched | None, operation: Operation[R, Result], request: R, trace: Trace | None = None
+        self,
+        token: str | AuthenticatedCaller | None,
+        operation: Operation[R, Result],
+        request: R,
+        trace: AuditIds | None = None,
     ) -> Result:
         """A `token` of None stands for the local console."""
         request = _validated(request)
-        event_id = request.mutation_id if isinstance(request, Write) else trace.event_id if trace else new_id()
+        event_id = request.mutation_id if isinstance(request, WriteRequest) else trace.event_id if trace else new_id()
         event = Event(
             event_id=event_id,
             request_id=trace.request_id if trace else event_id,
@@ -74,7 +78,7 @@ class Service:
             operation=operation.name,
             project_id=request.project_id,
             target=_target(request),
-            outcome="changed" if isinstance(request, Write) else "read",
+            outcome="changed" if isinstance(request, WriteRequest) else "read",
             reason="role_grant",
         )
         try:
@@ -82,7 +86,7 @@ class Service:
             event.user_id, event.credential_id = credential.user_id, credential.credential_id
             rights = self._authorize(credential, operation, request, event)
             call = Call(self.db, self.deployment, self.keyring, self.schemas, rights, event, event.at_ms, self.progress)
-            if isinstance(request, Write):
+            if isinstance(request, WriteRequest):
                 result: Result = self._write(call, operation, request, secret)
                 return result
             with self.db.transaction(write=False):
@@ -94,8 +98,8 @@ class Service:
             self._refuse(error, event, trace)
             raise
 
-    def _identify(self, token: str | Vouched | None) -> tuple[Credential, bytes]:
-        if isinstance(token, Vouched):
+    def _identify(self, token: str | AuthenticatedCaller | None) -> tuple[Credential, bytes]:
+        if isinstance(token, AuthenticatedCaller):
             if credential := self._live(token.credential_id, self.db.now_ms(), lock=False):
                 return credential, token.secret
             raise Unauthenticated("the credential has ended, or the user for whom it acts is disabled")
@@ -141,7 +145,7 @@ class Service:
         if permission is not None:
             rights.require(permission)
             if (
-                isinstance(request, Write)
+                isinstance(request, WriteRequest)
                 and rights.project
                 and rights.project.archived
                 and not operation.changes_access
@@ -150,7 +154,7 @@ class Service:
         rights.require_assurance(operation.assurance)
         return rights
 
-    def _write(self, call: Call, operation: Operation[Any, Any], request: Write, secret: bytes) -> Any:
+    def _write(self, call: Call, operation: Operation[Any, Any], request: WriteRequest, secret: bytes) -> Any:
         db, event = self.db, call.event
         # Keyed by the caller's secret, which is stored nowhere: the row reveals nothing of a guessable value.
         compared = (
@@ -175,7 +179,7 @@ class Service:
                 return self._replay(call, operation, earlier)
             if argument is None:
                 raise Unavailable("the audit log changed under this request; send it again")
-            result: Written = operation.function(call, argument)
+            result: WriteResult = operation.function(call, argument)
             if result.status == "unchanged":
                 return result
             event.result = encode(result.for_replay())
@@ -193,7 +197,7 @@ class Service:
                 reason="credential_or_policy_fence_rejected",
             )
 
-    def _replay(self, call: Call, operation: Operation[Any, Any], earlier: Event) -> Written:
+    def _replay(self, call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:
         # QingLong 3 tells changed content from an id that another actor, fence or event has used.
         facts = "request_id", "project_id", "user_id", "credential_id", "outcome", "project_version", "binding_version"
         same_event = all(getattr(earlier, name) == getattr(call.event, name) for name in facts)
@@ -201,12 +205,12 @@ class Service:
             raise (Conflict if same_event else MutationConflict)(
                 "this mutationId belongs to another request; use a new one for a new change"
             )
-        result: Written = msgspec.json.decode(earlier.result, type=operation.result_type)
+        result: WriteResult = msgspec.json.decode(earlier.result, type=operation.result_type)
         result.check_replay(call)
         result.status = "existing"
         return result
 
-    def _refuse(self, error: Ql3Error, event: Event, trace: Trace | None) -> None:
+    def _refuse(self, error: Ql3Error, event: Event, trace: AuditIds | None) -> None:
         if isinstance(error, Unauthenticated | Unsafe) or (error.code == "KEY_UNAVAILABLE" and not event.user_id):
             event.outcome, event.reason = "authentication_rejected", "credential_rejected"
             event.user_id = event.credential_id = event.role = None

@@ -1,4 +1,4 @@
-"""Answers one job's calls, under that job's credential. The keeper starts it with the job's socket as its input."""
+"""Answers one job's calls, under that job's credential. The supervisor starts it with the job's socket as its input."""
 
 import hmac
 import os
@@ -13,7 +13,7 @@ from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Ql3Error
-from ql3.operations.service import Service, Vouched
+from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.qinglong.v2 import qlapi
 from ql3.store.connect import connect
 
@@ -22,7 +22,7 @@ _PATIENCE = 5
 _LONGEST_CALL = 16 << 20
 
 
-def serve(listener: socket.socket, deployment: Deployment, project_id: str, job: Vouched) -> None:
+def serve(listener: socket.socket, deployment: Deployment, project_id: str, job: AuthenticatedCaller) -> None:
     listener.settimeout(_IDLE)
     with suppress(TimeoutError):
         while True:
@@ -34,7 +34,7 @@ def serve(listener: socket.socket, deployment: Deployment, project_id: str, job:
                     connection.sendall(msgspec.json.encode(answer))
 
 
-def _answer(line: bytes, deployment: Deployment, project_id: str, job: Vouched) -> dict[str, Any]:
+def _answer(line: bytes, deployment: Deployment, project_id: str, job: AuthenticatedCaller) -> dict[str, Any]:
     try:
         name, argument = msgspec.json.decode(line, type=tuple[str, Any])
         with closing(connect(deployment)) as db:
@@ -46,5 +46,5 @@ def _answer(line: bytes, deployment: Deployment, project_id: str, job: Vouched) 
 
 
 if __name__ == "__main__":
-    credential = Vouched(JOB_PREFIX + sys.argv[2], os.environ["QL3_KEY"].encode())
+    credential = AuthenticatedCaller(JOB_PREFIX + sys.argv[2], os.environ["QL3_KEY"].encode())
     serve(socket.socket(fileno=0), Deployment(Settings.inherited()), sys.argv[1], credential)

@@ -1,14 +1,14 @@
-"""An Attempt's receipt: the file through which the daemon and the keeper agree on what became of it.
+"""An Attempt's receipt: the file through which the daemon and the supervisor agree on what became of it.
 
-Both append lines of `word JSON`. The keeper holds the file's lock for as long as it minds the
+Both append lines of `word JSON`. The supervisor holds the file's lock for as long as it supervises the
 job, so "is it alive?" never rests on a bare pid.
 
     claimed    the daemon, before the Attempt commits: this boot, and the time since it
-    starting   the keeper, before it spawns; it refuses a receipt with anything but `claimed`
-    started    the keeper: the job's pid and start ticks
+    starting   the supervisor, before it spawns; it refuses a receipt with anything but `claimed`
+    started    the supervisor: the job's pid and start ticks
     stop       the daemon: the intent to kill
-    ended      the keeper: the outcome
-    withdrawn  the daemon, under the lock: no keeper took it, and now none can
+    ended      the supervisor: the outcome
+    withdrawn  the daemon, under the lock: no supervisor took it, and now none can
 
 Nothing is synced. After a power cut the boot differs, and whatever did not end is lost.
 """

@@ -10,9 +10,9 @@ from ql3.runner import logs, receipts
 
 
 def outcome(deployment: Deployment, run_id: int, number: int, patience_ms: int) -> Outcome | None:
-    """None while a keeper minds the Attempt, or has `patience_ms` from the claim left to take it.
+    """None while a supervisor supervises the Attempt, or has `patience_ms` from the claim left to take it.
 
-    Any other answer is final: no keeper can start it afterwards.
+    Any other answer is final: no supervisor can start it afterwards.
     """
     file = receipts.open_existing(receipts.path_of(deployment.receipts, run_id, number))
     try:
@@ -30,7 +30,7 @@ def outcome(deployment: Deployment, run_id: int, number: int, patience_ms: int) 
             return Outcome("withdrawn")
         if same_boot and "started" in receipt:
             _kill_leftovers(*receipt["started"])
-        cause = "the process that minded it died" if same_boot else "the machine restarted"
+        cause = "the process that supervised it died" if same_boot else "the machine restarted"
         return Outcome("lost", error=cause, log_bytes=logs.size(logs.path_of(deployment.logs, run_id, number)))
     finally:
         if file is not None:
@@ -38,7 +38,7 @@ def outcome(deployment: Deployment, run_id: int, number: int, patience_ms: int) 
 
 
 def _kill_leftovers(pid: int, ticks: int) -> None:
-    """A job without its keeper has no log and no timeout, and would overlap the Task's next Run."""
+    """A job without its supervisor has no log and no timeout, and would overlap the Task's next Run."""
     if receipts.start_ticks(pid) == ticks:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)

@@ -10,7 +10,7 @@ from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Digest, Record
-from ql3.operations.operation import Call, Page, PageRequest, Request, Write, Written, operation
+from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
 
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
 _FOR_TASK = (".py", ".js", ".mjs", ".ts")
@@ -25,7 +25,7 @@ class ReadScript(Request, kw_only=True):
     path: str
 
 
-class ScriptWrite(Write, kw_only=True):
+class ScriptWrite(WriteRequest, kw_only=True):
     path: str
 
 
@@ -80,7 +80,7 @@ def read(call: Call, request: ReadScript) -> Script:
 
 
 @operation("script.save", "task.update", Assurance.DELEGATED)
-def save(call: Call, request: SaveScript) -> Written:
+def save(call: Call, request: SaveScript) -> WriteResult:
     """Create a script with any folders above it, or replace one whose content is as expected."""
     call.db.lock("scripts")
     try:
@@ -91,21 +91,21 @@ def save(call: Call, request: SaveScript) -> Written:
         raise Conflict(f"{request.path} " + ("has changed meanwhile" if request.expected_digest else "exists already"))
     owner = script_files.owner_for(call.deployment.settings.job_user)
     script_files.write(root_of(call), request.path, request.content, 0o700 if request.private else 0o755, owner)
-    return Written(status="updated" if digest else "created")
+    return WriteResult(status="updated" if digest else "created")
 
 
 @operation("script.rename", "task.update", Assurance.DELEGATED)
-def rename(call: Call, request: RenameScript) -> Written:
+def rename(call: Call, request: RenameScript) -> WriteResult:
     """Rename or move a script or a folder. Nothing is overwritten."""
     call.db.lock("scripts")
     script_files.rename(root_of(call), request.path, request.new_path)
     call.event.target = f"{request.path} to {request.new_path}"
-    return Written()
+    return WriteResult()
 
 
 @operation("script.delete", "task.update", Assurance.DELEGATED)
-def delete(call: Call, request: ScriptWrite) -> Written:
+def delete(call: Call, request: ScriptWrite) -> WriteResult:
     """Delete a script, or an empty folder."""
     call.db.lock("scripts")
     script_files.remove(root_of(call), request.path)
-    return Written()
+    return WriteResult()

@@ -4,7 +4,7 @@ from ql3.model.fields import Record
 from ql3.store.database import Database
 
 
-class Adopted(Record):
+class AdoptionRecord(Record):
     project_id: str
     item: str
     """`task ID`, `variable NAME`, or `source NAME` for all that comes only once."""
@@ -13,13 +13,13 @@ class Adopted(Record):
     active: bool
 
 
-def read(db: Database, project_id: str) -> dict[str, Adopted]:
-    return {each.item: each for each in db.select(Adopted, "FROM adoptions t WHERE project_id = ?", project_id)}
+def read(db: Database, project_id: str) -> dict[str, AdoptionRecord]:
+    return {each.item: each for each in db.select(AdoptionRecord, "FROM adoptions t WHERE project_id = ?", project_id)}
 
 
 def size(db: Database, project_id: str) -> int:
     return int(db.value("SELECT count(*) FROM adoptions WHERE project_id = ?", project_id))
 
 
-def save(db: Database, items: list[Adopted]) -> None:
+def save(db: Database, items: list[AdoptionRecord]) -> None:
     db.upsert("adoptions", "project_id, item", items)

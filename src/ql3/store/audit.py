@@ -7,10 +7,10 @@ from ql3.model.fields import Record
 from ql3.model.ids import new_id
 from ql3.store.database import Database, build, columns
 
-Outcome = Literal["changed", "read", "denied", "authentication_rejected"]
+AuditOutcome = Literal["changed", "read", "denied", "authentication_rejected"]
 
 
-class Facts(Record, kw_only=True):
+class EventFields(Record, kw_only=True):
     event_id: str
     request_id: str
     at_ms: int
@@ -20,18 +20,18 @@ class Facts(Record, kw_only=True):
     user_id: str | None = None
     credential_id: str | None = None
     role: Role | None = None
-    outcome: Outcome
+    outcome: AuditOutcome
     reason: str
     project_version: int | None = None
     binding_version: int | None = None
 
 
-class Event(Facts, kw_only=True):
+class Event(EventFields, kw_only=True):
     identity: str | None = None
     result: str | None = None
 
 
-class AuditEntry(Facts, kw_only=True):
+class AuditEntry(EventFields, kw_only=True):
     sequence: int
     credential_name: str | None = None
 
@@ -46,7 +46,7 @@ def append(db: Database, events: list[Event]) -> None:
 
 def page(db: Database, project_id: str, refused_only: bool, before: int, limit: int) -> list[AuditEntry]:
     rows = db.query(
-        f"SELECT {columns(Facts, 'a')}, a.sequence, coalesce(c.name, a.credential_id)"
+        f"SELECT {columns(EventFields, 'a')}, a.sequence, coalesce(c.name, a.credential_id)"
         " FROM audit a LEFT JOIN credentials c USING (credential_id) WHERE a.project_id = ? AND a.sequence < ?"
         + " AND a.outcome <> 'changed' AND a.outcome <> 'read'" * refused_only
         + " ORDER BY a.sequence DESC LIMIT ?",

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from ql3.store.dialects.postgres import Postgres
 
 
-def connect(deployment: Deployment, patience_ms: int = 30_000) -> Database:
-    """Never creates or migrates. `patience_ms` is how long to wait for another writer."""
+def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
+    """Never creates or migrates. `lock_timeout_ms` is how long to wait for another writer."""
     if deployment.clustered:
-        db: Database = connect_cluster(deployment, patience_ms)
+        db: Database = connect_cluster(deployment, lock_timeout_ms)
     else:
         deployment.require()
-        db = Sqlite(deployment.database, deployment.wake, patience_ms=patience_ms)
+        db = Sqlite(deployment.database, deployment.wake, lock_timeout_ms=lock_timeout_ms)
     try:
         schema.check(db)
     except BaseException:
@@ -27,7 +27,7 @@ def connect(deployment: Deployment, patience_ms: int = 30_000) -> Database:
     return db
 
 
-def connect_cluster(deployment: Deployment, patience_ms: int = 30_000) -> "Postgres":
+def connect_cluster(deployment: Deployment, lock_timeout_ms: int = 30_000) -> "Postgres":
     settings = deployment.settings
     if not (settings.database_url and settings.cluster_key_file):
         raise Invalid(
@@ -37,4 +37,4 @@ def connect_cluster(deployment: Deployment, patience_ms: int = 30_000) -> "Postg
         from ql3.store.dialects.postgres import Postgres
     except ImportError:
         raise Invalid('a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"') from None
-    return Postgres(settings.database_url, patience_ms=patience_ms)
+    return Postgres(settings.database_url, lock_timeout_ms=lock_timeout_ms)

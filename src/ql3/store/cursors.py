@@ -14,13 +14,13 @@ _CURRENT_PIN = """
     AND p.project_id = t.project_id AND NOT p.archived"""
 
 
-class Candidate(NamedTuple):
+class DueTrigger(NamedTuple):
     head: TriggerHead
     trigger: Stored[Trigger]
     task: Stored[Task]
 
 
-def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[Candidate]:
+def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigger]:
     """The first check of the fence: only Triggers that pin their Task's current, enabled head."""
     rows = db.query(
         f"""SELECT {columns(TriggerHead, "t")},
@@ -34,7 +34,7 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[Candidat
         *(now_ms, limit, offset),
     )
     return [
-        Candidate(
+        DueTrigger(
             TriggerHead(*row[:-4]),
             Stored(Trigger, (row[0], row[1], row[3]), *row[-4:-2]),
             Stored(Task, (row[0], row[2], row[4]), *row[-2:]),
@@ -43,7 +43,7 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[Candidat
     ]
 
 
-def still_current(db: Database, candidates: list[Candidate]) -> list[Candidate]:
+def still_current(db: Database, candidates: list[DueTrigger]) -> list[DueTrigger]:
     """The second check of the fence. Call it with the Tasks' heads locked, in the admitting transaction."""
     rows = db.query(
         f"""SELECT t.project_id, t.trigger_id, t.revision, t.next_at_ms, t.settled_ms, a.revision, t.state

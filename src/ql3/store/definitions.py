@@ -33,7 +33,7 @@ _TASK_FILTERS: dict[TaskFilter, str] = {
 }
 
 
-class Revision(msgspec.Struct, Generic[D]):
+class HistoricRevision(msgspec.Struct, Generic[D]):
     stored: Stored[D]
     occurred_at_ms: int
     effective_at_ms: int
@@ -174,7 +174,7 @@ def revisions(
     at_most: int = MAX_REVISION,
     effective_before_ms: int = 2**62,
     limit: int = 1,
-) -> list[Revision[D]]:
+) -> list[HistoricRevision[D]]:
     """Newest first."""
     noun = kind.NOUN.lower()
     rows = db.query(
@@ -184,10 +184,10 @@ def revisions(
         " ORDER BY r.revision DESC LIMIT ?",
         *(*key, at_most, effective_before_ms, limit),
     )
-    return [Revision(Stored(kind, (*key, row[0]), row[1], row[2]), *row[3:]) for row in rows]
+    return [HistoricRevision(Stored(kind, (*key, row[0]), row[1], row[2]), *row[3:]) for row in rows]
 
 
-def revision(db: Database, kind: type[D], key: Key, number: int) -> Revision[D]:
+def revision(db: Database, kind: type[D], key: Key, number: int) -> HistoricRevision[D]:
     for found in revisions(db, kind, key, at_most=number):
         if found.stored.identity[2] == number:
             return found

@@ -11,7 +11,7 @@ from ql3.store import notices, variables
 from ql3.store.database import Database, Row
 from ql3.store.keys import Keyring
 
-_MENDS = {
+_REMEDIES = {
     "Task": "if it is current, `ql3 task rollback` or `ql3 task add --replace` writes a sound one",
     "Trigger": "if it is current, `ql3 trigger edit` with its whole schedule writes a sound one",
 }
@@ -54,7 +54,7 @@ def _revisions(db: Database, kind: type[D], extra: str, joins: str) -> Iterator[
 def _mismatch(stored: Stored[D], what: str) -> str:
     project_id, own_id, revision = stored.identity
     noun = stored.kind.NOUN
-    return f"revision {revision} of {noun} {own_id} in {project_id} does not match {what}; {_MENDS[noun]}"
+    return f"revision {revision} of {noun} {own_id} in {project_id} does not match {what}; {_REMEDIES[noun]}"
 
 
 def _tasks(db: Database) -> Iterator[str]:

@@ -60,10 +60,10 @@ class _Application:
         created, updated = self._compare(task, old)
         labels = "".join(f"\n{key}={value}" for key, value in task.labels.items()) + "\n"
         self.tasks[task.project_id, task.task_id] = TaskHead(
-            *task.identity(), change.sealed.digest, task.name, labels,
+            *task.identity(), change.hashed.digest, task.name, labels,
             task.enabled, change.archived, change.source, created, updated,
         )  # fmt: skip
-        content, digest = change.sealed
+        content, digest = change.hashed
         return *task.identity(), content.decode(), digest, next(self.ids), updated, self.now_ms
 
     def _advance_trigger(self, change: TriggerChange, old: CurrentTrigger | None) -> Row:
@@ -90,7 +90,7 @@ class _Application:
             if trigger.enabled and not unbroken:
                 head.next_at_ms = schedule.calendar.after(head.settled_ms)
         self.trigger_heads[trigger.project_id, trigger.trigger_id] = head
-        content, digest = change.sealed
+        content, digest = change.hashed
         pin = trigger.task_id, trigger.task_revision
         effective = self.now_ms if unbroken else head.settled_ms
         return *trigger.identity(), *pin, content.decode(), digest, next(self.ids), updated, effective
@@ -161,7 +161,7 @@ class _Application:
                     head.state, head.resumes = "stale", False
                 self.trigger_heads[head.project_id, head.trigger_id] = head
         ids = [head.trigger_id for head in stale]
-        if stale and not self.plan.may_strand:
+        if stale and not self.plan.allow_stale_triggers:
             raise RepinUndecided(
                 f"this change stops {', '.join(ids[:5])} until repinned; add --repin to keep firing, or --no-repin"
             )

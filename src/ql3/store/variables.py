@@ -4,7 +4,7 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.variables import Entry
+from ql3.model.variables import VariableEntry
 from ql3.store import schema
 from ql3.store.database import Database
 from ql3.store.keys import Ciphertext, Keyring
@@ -16,7 +16,7 @@ class Variable(Record):
     name: str
     version: int
     updated_at_ms: int
-    entries: list[Entry]
+    entries: list[VariableEntry]
 
 
 def _place(project_id: str, name: str, version: int) -> str:
@@ -37,7 +37,7 @@ def find(db: Database, keyring: Keyring, project_id: str, name: str, version: in
     )
     for number, created_at_ms, *ciphertext in rows:
         plain = keyring.decrypt(Ciphertext(*ciphertext), _place(project_id, name, number))
-        return Variable(name, number, created_at_ms, msgspec.json.decode(plain, type=list[Entry]))
+        return Variable(name, number, created_at_ms, msgspec.json.decode(plain, type=list[VariableEntry]))
     return None
 
 
@@ -71,7 +71,9 @@ def reserve_entry_ids(db: Database, highest: int) -> None:
         schema.set_fact(db, "entry_id", highest)
 
 
-def save(db: Database, keyring: Keyring, project_id: str, name: str, entries: list[Entry], now_ms: int) -> Variable:
+def save(
+    db: Database, keyring: Keyring, project_id: str, name: str, entries: list[VariableEntry], now_ms: int
+) -> Variable:
     version = db.value(
         "INSERT INTO variables VALUES (?, ?, 1, FALSE) ON CONFLICT (project_id, name)"
         " DO UPDATE SET version = variables.version + 1, deleted = FALSE RETURNING version",

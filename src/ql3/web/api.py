@@ -16,7 +16,7 @@ from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
 from ql3.operations.access import sign_in
 from ql3.operations.health import status
-from ql3.operations.operation import Operation, Write
+from ql3.operations.operation import Operation, WriteRequest
 from ql3.operations.operation import Request as Scope
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
@@ -49,7 +49,7 @@ def routes() -> list[Route]:
 def methods(operation: Operation[Any, Any]) -> list[str]:
     """A read whose request is flat also takes GET, with the request as its query."""
     nested = {"options", "manifest", "source", "kinds", "task_ids"} & {*operation.request_type.__struct_fields__}
-    acts = issubclass(operation.request_type, Write) or operation.name == "channel.test"
+    acts = issubclass(operation.request_type, WriteRequest) or operation.name == "channel.test"
     return ["POST"] if nested or acts else ["GET", "POST"]
 
 

@@ -5,13 +5,13 @@ from itertools import accumulate
 from typing import get_args
 
 from ql3.model.runs.run import FAILURES, SkipReason
-from ql3.operations.health.status import Figures
+from ql3.operations.health.status import Metrics
 from ql3.store.counters import LATENESS_BOUNDS_MS
 
 Samples = Iterable[tuple[str, float]]
 
 
-def exposition(figures: Figures) -> str:
+def exposition(figures: Metrics) -> str:
     return "".join(
         f"# HELP ql3_{name} {meaning}\n# TYPE ql3_{name} {kind}\n"
         + "".join(f"ql3_{name}{suffix} {value}\n" for suffix, value in samples)
@@ -23,7 +23,7 @@ def _by(label: str, values: Iterable[str], counts: dict[str, int], prefix: str =
     return ((f'{{{label}="{value}"}}', counts.get(prefix + value, 0)) for value in values)
 
 
-def _families(figures: Figures) -> Iterator[tuple[str, str, str, Samples]]:
+def _families(figures: Metrics) -> Iterator[tuple[str, str, str, Samples]]:
     tallies = figures.tallies
     yield "daemons", "gauge", "Daemons that are serving.", [("", figures.serving)]
     unfinished = _by("state", ("queued", "retry_wait", "running"), figures.unfinished)

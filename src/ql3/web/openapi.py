@@ -29,7 +29,7 @@ def _content(schema: dict[str, Any], description: str) -> dict[str, Any]:
 def document(base: str) -> dict[str, Any]:
     types = [kind for each in OPERATIONS.values() for kind in (each.request_type, each.result_type)]
     (refusal, started, *schemas), components = msgspec.json.schema_components(
-        [Refusal, runs.RunWritten, *types], ref_template="#/components/schemas/{name}"
+        [Refusal, runs.RunResult, *types], ref_template="#/components/schemas/{name}"
     )
     refused = {"default": _content(refusal, "A refusal")}
     paths: dict[str, Any] = {}

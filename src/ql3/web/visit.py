@@ -57,7 +57,7 @@ class Visit:
         return Language(code if code in LANGUAGES else "en", zone_name, self.now_ms)
 
     @cached_property
-    def projects(self) -> list[people.Membership]:
+    def projects(self) -> list[people.ProjectRole]:
         return self.call(people.list_projects).items
 
     @cached_property

@@ -26,7 +26,7 @@ VALID = [(case, Schemas()) for case in DIGESTS["tasks"] + DIGESTS["triggers"]]
 VALID += [(case, EXTENDED) for case in DIGESTS["envelopeOnly"]]
 
 
-def seal(text, schemas):
+def hashed(text, schemas):
     try:
         fields = whole_numbers(msgspec.json.decode(text))
     except msgspec.DecodeError as error:
@@ -34,22 +34,22 @@ def seal(text, schemas):
     is_trigger = "triggerId" in fields
     definition = convert(fields, PutTrigger if is_trigger else PutTask).definition()
     definition.check()
-    return definition.normalized(schemas, *[START] * is_trigger).seal()
+    return definition.normalized(schemas, *[START] * is_trigger).hashed()
 
 
 @pytest.mark.parametrize(("case", "schemas"), VALID, ids=[case["id"] for case, _ in VALID])
 def test_a_definition_hashes_as_upstream_does_or_is_refused_on_purpose(case, schemas):
     if "ql3" in case:
         with pytest.raises(Invalid):
-            seal(case["inputJson"], schemas)
+            hashed(case["inputJson"], schemas)
     else:
-        assert seal(case["inputJson"], schemas) == (case["canonical"].encode(), case["contentDigest"])
+        assert hashed(case["inputJson"], schemas) == (case["canonical"].encode(), case["contentDigest"])
 
 
 @pytest.mark.parametrize("case", DIGESTS["invalid"], ids=lambda case: case["id"])
 def test_what_upstream_refuses_is_refused_at_the_same_step(case):
     with pytest.raises(Invalid) as refusal:
-        seal(case["inputJson"], Schemas())
+        hashed(case["inputJson"], Schemas())
     # A request of the wrong shape never becomes a definition, so it has the plain code.
     assert refusal.value.code in ({case["code"]} if "_SPEC_" in case["code"] else {case["code"], Invalid.code})
 
@@ -59,7 +59,7 @@ def test_keys_whose_meaning_is_not_implemented_are_refused_by_name(key):
     fields = json.loads(DIGESTS["tasks"][0]["inputJson"])
     fields["spec"]["config"][key] = {}
     with pytest.raises(Invalid, match=key):
-        seal(json.dumps(fields), Schemas())
+        hashed(json.dumps(fields), Schemas())
 
 
 def test_every_zone_is_stored_under_its_icu_name_and_has_rules():

@@ -24,7 +24,7 @@ from ql3.model.units import HOUR
 from ql3.operations.access import credentials, people
 from ql3.operations.health import status
 from ql3.operations.runs import runs
-from ql3.operations.service import Service, Trace
+from ql3.operations.service import AuditIds, Service
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.qinglong.v3 import definition_operations
 from ql3.store import audit
@@ -142,7 +142,7 @@ def test_a_replay_is_refused_once_its_audit_row_would_differ(world):
 
     def put(request_id="first"):
         return world.service.call(
-            token, definition_operations.put_task, request, Trace(request_id, request.mutation_id, new_id())
+            token, definition_operations.put_task, request, AuditIds(request_id, request.mutation_id, new_id())
         )
 
     assert [put().status, put().status] == ["created", "existing"]

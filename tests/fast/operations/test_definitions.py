@@ -127,7 +127,7 @@ def test_of_racing_writers_exactly_one_wins(world, task):
         "existing",
         "existing",
     ]
-    assert world.call(status.verify) == status.Verdict(6, [])
+    assert world.call(status.verify) == status.VerifyResult(6, [])
 
 
 def test_two_tasks_racing_for_one_trigger_id_leave_it_with_one(world, task):
@@ -136,7 +136,7 @@ def test_two_tasks_racing_for_one_trigger_id_leave_it_with_one(world, task):
         "conflict",
         "created",
     ]
-    assert world.call(status.verify) == status.Verdict(3, [])
+    assert world.call(status.verify) == status.VerifyResult(3, [])
 
 
 def test_a_trigger_never_moves_and_pins_only_what_exists(world, task):

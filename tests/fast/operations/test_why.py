@@ -19,7 +19,7 @@ def answer(world, hour=1):
     """About a due time of `job`, asked for a little after it."""
     (finding,) = why(world, START + hour * HOUR + MINUTE)
     assert finding.due_at_ms == START + hour * HOUR
-    return finding.code, finding.mend
+    return finding.code, finding.remedy
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_it_ran_and_this_is_how_it_ended(world, ending, sentence, mend):
         assert answer(world) == ("running", "ql3 run logs 1 -f")
     world.now_ms += 3 * SECOND
     end_runs(world, *ending)
-    assert [(each.sentence, each.mend) for each in why(world, world.now_ms)] == [(sentence, mend)]
+    assert [(each.sentence, each.remedy) for each in why(world, world.now_ms)] == [(sentence, mend)]
 
 
 def test_it_was_cancelled_and_this_is_by_what(world):
@@ -209,6 +209,6 @@ def test_a_removed_trigger_explains_its_own_time_and_no_later_one(world):
 
 def test_a_mend_quotes_an_awkward_id_and_an_unknown_id_is_refused(world):
     world.add("my job; x", enabled=False)
-    assert why(world, task_id="my job; x")[0].mend == "ql3 task enable 'my job; x'"
+    assert why(world, task_id="my job; x")[0].remedy == "ql3 task enable 'my job; x'"
     with pytest.raises(NotFound, match="ql3 task list"):
         why(world, task_id="other")

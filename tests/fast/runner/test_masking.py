@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ql3.model.variables import Entry, masks
+from ql3.model.variables import VariableEntry, masks
 from ql3.runner.masking import MARK, Masker
 
 
@@ -55,4 +55,4 @@ def test_only_what_may_start_a_secret_is_held_back():
     ],
 )
 def test_an_entry_is_masked_with_its_lines_and_long_parts_but_nothing_short(value, hidden):
-    assert masks([Entry(1, value)]) == hidden
+    assert masks([VariableEntry(1, value)]) == hidden

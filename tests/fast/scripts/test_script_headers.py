@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ql3.model.errors import Invalid
 from ql3.scripts.subscriptions import headers
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 DAILY = r"""cron: 12 8 * * *
 cron:12 8 * * *
@@ -105,12 +105,12 @@ URL = "https://example.org/owner/name.git"
     ],
 )
 def test_a_pasted_line_fills_the_form(pasted):
-    assert Line.parse(pasted) == Line(url=URL, whitelist=r"a_|b\.js", dependencies="utils", branch="dev")
+    assert PullCommand.parse(pasted) == PullCommand(url=URL, whitelist=r"a_|b\.js", dependencies="utils", branch="dev")
 
 
 def test_a_line_survives_as_a_command():
-    line = Line(url=URL, whitelist="it’s|a b", blacklist="#", proxy="http://proxy.test:1", remove=False)
-    assert Line.of_command(line.command()) == line
+    line = PullCommand(url=URL, whitelist="it’s|a b", blacklist="#", proxy="http://proxy.test:1", remove=False)
+    assert PullCommand.of_command(line.command()) == line
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_line_survives_as_a_command():
     ],
 )
 def test_folders_are_those_of_2x(pasted, folder):
-    assert Line.parse(pasted).folder() == folder
+    assert PullCommand.parse(pasted).folder() == folder
 
 
 @pytest.mark.parametrize(
@@ -143,11 +143,11 @@ def test_folders_are_those_of_2x(pasted, folder):
 )
 def test_a_bad_line_says_what_is_wrong(pasted, complaint):
     with pytest.raises(Invalid, match=complaint):
-        Line.parse(pasted).check()
+        PullCommand.parse(pasted).check()
 
 
 def test_secrets_leave_a_pasted_line():
-    line = Line.parse("ql raw https://me:p%40ss@example.org/a.py?sig=1 http://u:p@proxy.test:1")
+    line = PullCommand.parse("ql raw https://me:p%40ss@example.org/a.py?sig=1 http://u:p@proxy.test:1")
     assert line.without_secrets() == (
         replace(line, url="https://example.org/a.py", proxy="http://proxy.test:1"),
         Secrets(username="me", password="p@ss", query="sig=1", proxy_login="u:p"),

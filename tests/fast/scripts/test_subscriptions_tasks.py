@@ -8,20 +8,20 @@ from msgspec.structs import replace
 from ql3.model.errors import Conflict, Invalid
 from ql3.operations.access import people
 from ql3.operations.runs import runs
-from ql3.operations.service import Service, Vouched
+from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.operations.tasks import catalog, tasks
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import qlapi
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 from ql3.store import attempts
 
 URL = "https://example.test/o/r.git"
 
 
 def subscribe(world, token=None, url=URL, **fields):
-    return world.call(operations.add, token, subscription=Subscription(line=Line.parse(url), **fields)).folder
+    return world.call(operations.add, token, subscription=Subscription(line=PullCommand.parse(url), **fields)).folder
 
 
 def change(world, folder="o_r", **fields):
@@ -34,7 +34,7 @@ def job(world, task_id="subscription:o_r"):
     run = world.call(runs.start, task_id=task_id).run
     with world.db.transaction():
         attempts.begin(world.db, world.node.name, [(run, {})], world.now_ms)
-    return Vouched(f"run:{run.run_id}.1", b"")
+    return AuthenticatedCaller(f"run:{run.run_id}.1", b"")
 
 
 def pull(service, credential, *names, folder="o_r", cron="1 2 * * *", add=True, remove=True):
@@ -171,10 +171,10 @@ def test_credentials_are_variables_that_stay_with_their_address(world):
     assert stored() == ["password", "proxy_login", "query", "username"]
     change(world, folder, line=replace(view.subscription.line, url="https://example.test/o/b.js"))
     assert stored() == ["password", "proxy_login", "username"]
-    change(world, folder, line=Line.parse("https://elsewhere.test/o/a.js"))
+    change(world, folder, line=PullCommand.parse("https://elsewhere.test/o/a.js"))
     assert stored() == []
     with pytest.raises(Invalid, match="cannot become"):
-        change(world, folder, line=Line(url=URL))
+        change(world, folder, line=PullCommand(url=URL))
     world.call(operations.edit, folder=folder, subscription=view.subscription, secrets=Secrets(password="new"))
     assert stored() == ["password"]
     world.call(operations.remove, folder=folder)

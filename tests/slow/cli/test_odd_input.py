@@ -32,7 +32,7 @@ from ql3.qinglong.v2.open_api import ROUTES
 from ql3.qinglong.v3 import command_files
 from ql3.scripts.subscriptions import headers
 from ql3.scripts.subscriptions.copies import Copy
-from ql3.scripts.subscriptions.line import Line
+from ql3.scripts.subscriptions.line import PullCommand
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
 search = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")))
@@ -123,10 +123,10 @@ def test_no_option_passes_for_a_package(text):
 @given(mangled(f"ql repo {URL} 'a|(?i:b)' x{{2}} '' dev js http://u:p@proxy.invalid:1", "https://u:p@a.invalid/b.py?c"))
 def test_a_line_that_is_accepted_survives_as_a_command(text):
     try:
-        (line := Line.parse(text).without_secrets()[0]).check()
+        (line := PullCommand.parse(text).without_secrets()[0]).check()
     except Invalid:
         return
-    assert Line.of_command(line.command()) == line and "/" not in line.folder()
+    assert PullCommand.of_command(line.command()) == line and "/" not in line.folder()
 
 
 @search
@@ -279,7 +279,7 @@ def test_a_crontab_s_assignments_are_limited(saved, monkeypatch):
 def test_long_lines_in_scripts_and_2x_settings_are_read():
     assert headers.read("a.js", b"name:" + b" " * 8_000_000 + b"=").name is None
     assert crons.relocate("/ql/scripts " * 50_000) == '"$dir_scripts" ' * 50_000
-    assert Line(url=(url := f"http://{'@' * 500_000}\nx"), proxy=url).without_secrets()[0].proxy == "http://\nx"
+    assert PullCommand(url=(url := f"http://{'@' * 500_000}\nx"), proxy=url).without_secrets()[0].proxy == "http://\nx"
     hook = {"WEBHOOK_URL": "http://hook.invalid", "WEBHOOK_BODY": f"a{' ' * 200_000}\nb: $content"}
     assert next(channels.urls(hook)).endswith(":message=b")
 
@@ -323,7 +323,7 @@ def test_an_odd_file_is_refused_with_its_cause(saved, name, text, complaint):
 )
 def test_an_odd_line_is_refused_with_its_cause(words, complaint):
     with pytest.raises(Invalid, match=complaint):
-        Line.parse(f"ql repo {URL} {words}").check()
+        PullCommand.parse(f"ql repo {URL} {words}").check()
 
 
 def test_a_name_keeps_its_wide_spaces_and_is_dropped_if_it_is_not_utf8():

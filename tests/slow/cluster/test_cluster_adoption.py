@@ -84,13 +84,13 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(clus
     daemon = lone.serve()
     lone.call(tasks.add, task_id="job", options=TaskOptions(command=cluster.gate.line))
     lone.call(runs.start, task_id="job")
-    _, keeper = cluster.gate.reached()
+    _, supervisor = cluster.gate.reached()
     assert "stop it first" in refusal(cluster)
     daemon.kill()
     daemon.wait()
     assert "still running" in refusal(cluster)
     cluster.gate.open()
-    until(lambda: not alive(keeper))
+    until(lambda: not alive(supervisor))
 
     with closing(Cluster(tmp_path_factory.mktemp("used"), server.new_database()).create()) as used:
         used.rows("INSERT INTO variables VALUES ('default', 'NAME', 1, TRUE)")

@@ -143,7 +143,7 @@ def log_of(cluster, command):
     return cluster.call(runs.read_log, run_id=run_id).text
 
 
-def test_neither_a_job_nor_its_keeper_inherits_the_url_or_the_key(cluster):
+def test_neither_a_job_nor_its_supervisor_inherits_the_url_or_the_key(cluster):
     cluster.launch("a", PGPASSWORD="hunter22").ready()
     seen = log_of(
         cluster, "cat /proc/$$/environ /proc/$PPID/environ | tr '\\0' '\\n'; ls -l /proc/$$/fd /proc/$PPID/fd"

@@ -13,7 +13,7 @@ from support.site import until
 
 from ql3.daemon.dispatcher import Dispatcher
 from ql3.daemon.loop import this_node
-from ql3.daemon.membership import Membership
+from ql3.daemon.membership import ClusterMembership
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.deployment import clusters
 from ql3.operations.health import status
@@ -138,13 +138,13 @@ def member(cluster):
         node = this_node(deployment, db.now_ms())
         node.labels = "work"
         dispatcher = Dispatcher(db, deployment, Schemas(), node)
-        made = Membership(db, deployment, Schemas(), node, dispatcher)
+        made = ClusterMembership(db, deployment, Schemas(), node, dispatcher)
         with db.transaction():
             made.claim_name()
             nodes.join(db, node)
         made.name, made.dispatcher, others = node.name, dispatcher, set(children(os.getpid()))
         yield made
-        dispatcher.keeper.close()
+        dispatcher.supervisor.close()
     cluster.gate.open()
     for pid in set(children(os.getpid())) - others - {node.pid for node in cluster.nodes}:
         os.waitpid(pid, 0)

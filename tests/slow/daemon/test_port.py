@@ -145,9 +145,9 @@ def test_each_process_holds_only_what_it_needs(site, serve):
     command = "ls -l /proc/$$/fd /proc/$PPID/fd; env"
     served.console(tasks.add, task_id="look", options=TaskOptions(command=command))
     run_id = site.finished(served.console(runs.start, task_id="look").run.run_id)["runId"]
-    job_and_keeper = served.console(runs.read_log, run_id=run_id).text
-    assert "QL3_RUN_ID" in job_and_keeper
-    assert not re.search(rf"{re.escape(listener)}|daemon\.lock|ql3\.sqlite|QL3_INHERITED", job_and_keeper)
+    job_and_supervisor = served.console(runs.read_log, run_id=run_id).text
+    assert "QL3_RUN_ID" in job_and_supervisor
+    assert not re.search(rf"{re.escape(listener)}|daemon\.lock|ql3\.sqlite|QL3_INHERITED", job_and_supervisor)
     (panel,) = served.panels()
     assert listener in held(panel)
     assert [each for each in held(served.daemon.pid) if each.endswith("daemon.lock")]

@@ -26,7 +26,7 @@ def settle(bench):
 @one_database
 def test_no_change_can_commit_between_the_fence_and_the_due_time(world, bench, monkeypatch):
     world.add("a", "* * * * *")
-    due_ms, other, refused = just_before(world), Service(world.connect(patience_ms=0), world.deployment), []
+    due_ms, other, refused = just_before(world), Service(world.connect(lock_timeout_ms=0), world.deployment), []
 
     def change_meanwhile(_):
         with pytest.raises(Busy) as caught:

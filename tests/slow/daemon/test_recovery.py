@@ -22,7 +22,7 @@ DIES_AT = """
 import os, runpy, sys
 from ql3.runner import receipts
 from ql3.deployment.settings import Settings
-from ql3.daemon.supervisor_link import KeeperLink
+from ql3.daemon.supervisor_link import SupervisorLink
 from ql3.store import attempts
 
 when, path = sys.argv[1].split()
@@ -43,8 +43,8 @@ def kill(daemon):
     "instant",
     [
         "after attempts.begin",
-        "before KeeperLink.send",
-        "after KeeperLink.send",
+        "before SupervisorLink.send",
+        "after SupervisorLink.send",
         "after attempts.finish",
         "before receipts.remove",
     ],
@@ -78,7 +78,7 @@ def test_a_job_that_an_earlier_daemon_started_can_be_cancelled(world, bench, gat
     world.add("job", command=gate.line)
     run_id = bench.start("job")
     bench.until(lambda: gate.arrivals)
-    bench.dispatcher.keeper.close()
+    bench.dispatcher.supervisor.close()
     bench.dispatcher = bench.another()
     world.call(runs.cancel, run_id=run_id)
     bench.settle()
@@ -86,15 +86,17 @@ def test_a_job_that_an_earlier_daemon_started_can_be_cancelled(world, bench, gat
 
 
 @pytest.mark.parametrize(("retries", "states"), [(0, ["lost"]), (1, ["lost", "succeeded"])])
-def test_when_the_keeper_dies_its_job_is_ended_as_lost_and_repeated_only_by_policy(world, bench, gate, retries, states):
+def test_when_the_supervisor_dies_its_job_is_ended_as_lost_and_repeated_only_by_policy(
+    world, bench, gate, retries, states
+):
     world.node.concurrency = 1
     world.add("job", command=gate.line, retries=retries)
     world.add("next")
     run_id = bench.start("job")
     receipt = Path(receipts.path_of(world.deployment.receipts, run_id, 1))
     bench.until(lambda: gate.arrivals and "started" in receipt.read_text())
-    job, keeper = gate.reached()
-    os.kill(keeper, signal.SIGKILL)
+    job, supervisor = gate.reached()
+    os.kill(supervisor, signal.SIGKILL)
 
     assert bench.run("next").state == "succeeded"
     until(lambda: not alive(job))
@@ -108,7 +110,7 @@ def test_when_the_keeper_dies_its_job_is_ended_as_lost_and_repeated_only_by_poli
 def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(world, bench, monkeypatch, left):
     world.add("job")
     run_id = bench.start("job")
-    monkeypatch.setattr(bench.dispatcher.keeper, "send", lambda orders: None)
+    monkeypatch.setattr(bench.dispatcher.supervisor, "send", lambda orders: None)
     bench.dispatcher.step()
     receipt = Path(receipts.path_of(world.deployment.receipts, run_id, 1))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as bystander:

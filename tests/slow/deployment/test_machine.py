@@ -20,7 +20,7 @@ server:/export /srv/my\\040share nfs4 rw 0 0
 
 
 def problems(world):
-    return [(each.code, each.mend) for each in world.call(status.status).problems if each.code != "daemon_down"]
+    return [(each.code, each.remedy) for each in world.call(status.status).problems if each.code != "daemon_down"]
 
 
 @pytest.mark.parametrize(

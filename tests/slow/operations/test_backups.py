@@ -151,6 +151,6 @@ def test_verify_finds_damage_in_digests_pins_chains_and_audit_rows(world, table,
     world.add("job", "* * * * *")
     world.edit("job", repin=True, command="false")
     world.tick(60_000)
-    assert world.call(status.verify) == status.Verdict(4, [])
+    assert world.call(status.verify) == status.VerifyResult(4, [])
     world.tamper(table, change)
     assert problem in "\n".join(world.call(status.verify).problems)

@@ -13,7 +13,7 @@ from support.qinglong import needs_node, write
 
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
-from ql3.operations.service import Vouched
+from ql3.operations.service import AuthenticatedCaller
 from ql3.operations.tasks import tasks
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import qlapi
@@ -51,7 +51,7 @@ def job(world, bench, gate):
         world.call(tasks.add, token, task_id=task_id, options=TaskOptions(command=gate.line, **options))
         run_id = bench.start(task_id)
         bench.until(lambda: len(gate.arrivals) == run_id)
-        caller = Vouched(f"run:{run_id}.1", b"key")
+        caller = AuthenticatedCaller(f"run:{run_id}.1", b"key")
         return lambda method, **argument: qlapi.answer(world.service, caller, "default", method, argument)
 
     yield start

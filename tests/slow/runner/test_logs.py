@@ -13,10 +13,10 @@ def test_the_cap_keeps_head_and_tail_while_the_daemon_is_down(site, gate):
     daemon = site.serve("--log-limit", "64K")
     site.ql3("task", "add", "job", "--", f"{gate.line}; seq 1000000")
     site.ql3("task", "run", "job")
-    _, keeper = gate.reached()
+    _, supervisor = gate.reached()
     daemon.kill()
     gate.open()
-    until(lambda: not alive(keeper))
+    until(lambda: not alive(supervisor))
 
     assert sum(path.stat().st_size for path in site.root.glob("logs/*/*")) < 65 << 10
     whole = "".join(f"{n}\n" for n in range(1, 1_000_001))

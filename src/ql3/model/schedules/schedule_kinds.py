@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from ql3.model import zones
-from ql3.model.errors import Invalid, about
-from ql3.model.fields import Instant, Record, check_id, convert, whole_numbers
+from ql3.model.errors import Invalid, error_context
+from ql3.model.fields import Record, TimestampMs, check_id, convert, whole_numbers
 from ql3.model.schedules import cron_syntax
 from ql3.model.schedules.cron_calendar import HORIZON_YEARS, Cron
 from ql3.model.schedules.schedule import Misfire, Schedule
@@ -36,7 +36,7 @@ class Interval(Record):
 
     every_ms: Annotated[int, Meta(ge=SECOND, le=YEAR, multiple_of=SECOND)]
     misfire_policy: Misfire
-    anchor_ms: Instant = 0
+    anchor_ms: TimestampMs = 0
 
     def after(self, ms: int) -> int:
         return ms + self.every_ms - (ms - self.anchor_ms) % self.every_ms
@@ -81,9 +81,9 @@ def awaited_task(event: str | None) -> str | None:
 
 def _normalize_cron(config: Config, now_ms: int) -> Config:
     parsed = convert(config, CronConfig)
-    with about("timezone"):
+    with error_context("timezone"):
         parsed.timezone = zones.canonical(parsed.timezone)
-    with about("expression"):
+    with error_context("expression"):
         cron = _cron(parsed.expression, parsed.timezone)
         if not cron.expression.surely_fires and cron.after(now_ms) is None:
             raise Invalid(f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields")

@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import UNSET, UnsetType
 
 from ql3.model import zones
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import Record
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.schedule import Misfire
@@ -31,14 +31,14 @@ class Timing(Record, kw_only=True):
         if self.cron and not self.timezone:
             raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
         if self.timezone and not self.cron:
-            with about("timezone"):
+            with error_context("timezone"):
                 zones.canonical(self.timezone)
         specs = []
         for text in self.cron or ():
             specs.append(Spec(CRON, {"expression": text, "timezone": self.timezone, "misfirePolicy": misfire}))
         for text in self.every or ():
-            with about("every"):
-                if (ms := _duration(text, SECOND, YEAR)) % SECOND:
+            with error_context("every"):
+                if (ms := bounded_duration(text, SECOND, YEAR)) % SECOND:
                     raise Invalid("use whole seconds")
             specs.append(Spec(INTERVAL, {"everyMs": ms, "misfirePolicy": misfire}))
         if self.boot:
@@ -80,7 +80,7 @@ class TriggerOptions(Timing, kw_only=True):
     enabled: bool | UnsetType = UNSET
 
 
-def _duration(text: str, least: int, most: int) -> int:
+def bounded_duration(text: str, least: int, most: int) -> int:
     """The schemas hold the same bounds, but would state them in milliseconds and under their own names."""
     if not least <= (ms := parse_duration(text)) <= most:
         raise Invalid(f"out of range; use {format_duration(least)} to {format_duration(most)}")

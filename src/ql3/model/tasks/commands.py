@@ -81,14 +81,14 @@ class Command(QingLongCommand, omit_defaults=True):
         return min(self.retry_delay_ms << (failures - 1), max(HOUR, self.retry_delay_ms))
 
 
-class Owner(NamedTuple):
+class TaskContext(NamedTuple):
     """What a Task's schema may know of the Task."""
 
     project_id: str
     kind: str
 
 
-def _normalize(shape: type[QingLongCommand], config: Config, owner: Owner) -> Config:
+def _normalize(shape: type[QingLongCommand], config: Config, owner: TaskContext) -> Config:
     if owner.kind != "command":
         raise Invalid("kind must be command for this schema")
     parsed = convert(whole_numbers(config), shape)

@@ -16,7 +16,7 @@ from ql3.model.fields import MAX_REVISION, Record, check_id, check_slug, check_t
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.schedules.schedule_kinds import SCHEDULES
 from ql3.model.specs import TASK_BUDGET, TRIGGER_BUDGET, Registry, Spec, canonical
-from ql3.model.tasks.commands import COMMANDS, Command, Owner
+from ql3.model.tasks.commands import COMMANDS, Command, TaskContext
 
 Kind = Literal["script", "command", "workflow", "agent", "tool"]
 
@@ -29,7 +29,7 @@ class Schemas(NamedTuple):
     schedules: Registry[Schedule] = SCHEDULES
 
 
-class Sealed(NamedTuple):
+class HashedContent(NamedTuple):
     content: bytes
     digest: str
 
@@ -41,12 +41,12 @@ class Definition(Record):
     def identity(self) -> tuple[str, str, int]:
         raise NotImplementedError
 
-    def seal(self) -> Sealed:
+    def hashed(self) -> HashedContent:
         content = msgspec.json.encode(self)
-        return Sealed(content, sha256(self.DIGEST_PREFIX + content).hexdigest())
+        return HashedContent(content, sha256(self.DIGEST_PREFIX + content).hexdigest())
 
     @classmethod
-    def unseal(cls, content: bytes, digest: str, *identity: object) -> Self:
+    def from_stored(cls, content: bytes, digest: str, *identity: object) -> Self:
         """The revision that was stored under this Project, id and number, or `Damaged`."""
         if sha256(cls.DIGEST_PREFIX + content).hexdigest() == digest:
             try:
@@ -92,7 +92,7 @@ class Task(Definition, kw_only=True):
 
     def normalized(self, schemas: Schemas) -> Self:
         self._check_fields()
-        spec = schemas.commands.normalize(self.spec, Owner(self.project_id, self.kind))
+        spec = schemas.commands.normalize(self.spec, TaskContext(self.project_id, self.kind))
         return msgspec.structs.replace(self, spec=spec, labels=canonical(self.labels))
 
     def _check_fields(self) -> None:

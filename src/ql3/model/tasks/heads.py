@@ -97,7 +97,7 @@ class Stored(msgspec.Struct, Generic[D]):
     digest: str
 
     def read(self) -> D:
-        return self.kind.unseal(self.content, self.digest, *self.identity)
+        return self.kind.from_stored(self.content, self.digest, *self.identity)
 
     def intact(self) -> D | None:
         try:

@@ -6,8 +6,8 @@ from typing import Any, Self
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from ql3.model.errors import Invalid, about
-from ql3.model.schedules.timing import Timing, TriggerOptions, _duration
+from ql3.model.errors import Invalid, error_context
+from ql3.model.schedules.timing import Timing, TriggerOptions, bounded_duration
 from ql3.model.tasks.commands import Argv, Command, Notify, Overlap, Public, Secret, Shell, ShellPath
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.units import DAY, YEAR, format_duration
@@ -57,8 +57,10 @@ class TaskOptions(Timing, kw_only=True):
             policy["qinglong"] = True
         for option, field in _DURATIONS.items():
             if text := getattr(self, option):
-                with about(option):
-                    policy[field] = _duration(text, 1, YEAR) if option == "timeout" else _duration(text, 0, DAY)
+                with error_context(option):
+                    policy[field] = (
+                        bounded_duration(text, 1, YEAR) if option == "timeout" else bounded_duration(text, 0, DAY)
+                    )
         environment: list[Public | Secret] = [Public(*each) for each in _present(self.env).items()]
         for name, ref in _present(self.secrets).items():
             environment.append(Secret(name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))))

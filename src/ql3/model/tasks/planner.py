@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
@@ -78,9 +78,9 @@ class Planner:
             elif old:
                 fields = self._differences(old, wanted) + ["file"] * (source != head.source)
             wanted = replace(wanted, revision=head.revision + 1)
-        change = TaskChange(wanted, wanted.seal(), action, fields, archive, source)
+        change = TaskChange(wanted, wanted.hashed(), action, fields, archive, source)
         self.plan.tasks.append(change)
-        return Pin(wanted.task_id, wanted.revision, change.sealed.digest, wanted.enabled)
+        return Pin(wanted.task_id, wanted.revision, change.hashed.digest, wanted.enabled)
 
     def _differences(self, old: Task, new: Task) -> list[str]:
         if not {old.spec.schema, new.spec.schema} <= self.schemas.commands.descriptors.keys():
@@ -104,7 +104,7 @@ class Planner:
         )
         named = options.triggers or {}
         for trigger_id, stated in named.items():
-            with about(f"triggers.{trigger_id}"):
+            with error_context(f"triggers.{trigger_id}"):
                 inherited = replace(stated, timezone=stated.timezone or options.timezone)
                 old = next((each for each in triggers if each.head.trigger_id == trigger_id), None)
                 stored_on = old is None or is_on(old) or old.head.state == "removed"
@@ -218,4 +218,4 @@ class Planner:
         keeps_cursor = current and current.head.state == "active" and action == "repin"
         if schedule and trigger.enabled and not keeps_cursor:
             schedule.calendar.after(self.now_ms)  # A cron calendar remembers it, so the write lock waits for no search.
-        self.plan.triggers.append(TriggerChange(trigger, trigger.seal(), action, on and not pin.enabled, schedule))
+        self.plan.triggers.append(TriggerChange(trigger, trigger.hashed(), action, on and not pin.enabled, schedule))

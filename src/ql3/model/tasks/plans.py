@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.fields import Record
 from ql3.model.schedules.schedule import Schedule
-from ql3.model.tasks.definitions import Sealed, Task, Trigger
+from ql3.model.tasks.definitions import HashedContent, Task, Trigger
 
 Action = Literal["create", "update", "enable", "disable", "archive", "repin", "remove"]
 
@@ -23,7 +23,7 @@ class Change(Record):
 
 class TaskChange(msgspec.Struct):
     task: Task
-    sealed: Sealed
+    hashed: HashedContent
     action: Action
     fields: list[str]
     archived: bool
@@ -35,7 +35,7 @@ class TaskChange(msgspec.Struct):
 
 class TriggerChange(msgspec.Struct):
     trigger: Trigger
-    sealed: Sealed
+    hashed: HashedContent
     action: Action
     resumes: bool = False
     schedule: Schedule | None = None
@@ -50,7 +50,7 @@ class Plan(msgspec.Struct):
 
     tasks: list[TaskChange] = []
     triggers: list[TriggerChange] = []
-    may_strand: bool = False
+    allow_stale_triggers: bool = False
     """Whether whoever asked accepts that Triggers go stale."""
     occurred_at_ms: int | None = None
     """The time that the caller states, if it does. No schedule depends on it."""
@@ -59,7 +59,7 @@ class Plan(msgspec.Struct):
     def include(self, other: "Plan") -> None:
         self.tasks += other.tasks
         self.triggers += other.triggers
-        self.may_strand |= other.may_strand
+        self.allow_stale_triggers |= other.allow_stale_triggers
 
     def changes(self) -> list[Change]:
         members: list[TaskChange | TriggerChange] = [*self.tasks, *self.triggers]

@@ -11,7 +11,7 @@ from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
 from ql3.model.fields import END, Record
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.access import sign_in
-from ql3.operations.operation import Call, Request, Write, Written, operation
+from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.store import access, logins, nodes
 
 SHORTEST_PASSWORD = 8
@@ -26,22 +26,22 @@ class Account(Record):
     has_totp: bool
 
 
-class SetPassword(Write, kw_only=True):
+class SetPassword(WriteRequest, kw_only=True):
     password: Annotated[str, Meta(max_length=1024)]
 
 
-class SetTotp(Write, kw_only=True):
+class SetTotp(WriteRequest, kw_only=True):
     secret: Annotated[str, Meta(pattern=f"^[A-Z2-7]{{32}}{END}")]
     code: str
     """Shows that an authenticator holds the secret."""
 
 
-class IssueLink(Write, kw_only=True):
+class IssueLink(WriteRequest, kw_only=True):
     user_id: str | None = None
     lifetime_ms: Annotated[int, Meta(ge=MINUTE, le=7 * DAY)] = HOUR
 
 
-class Link(Written, kw_only=True):
+class Link(WriteResult, kw_only=True):
     user_id: str
     url: str | None
     expires_at_ms: int
@@ -60,7 +60,7 @@ def show(call: Call, request: Request) -> Account:
 
 
 @operation("account.password", None, Assurance.STRONG, changes_access=True)
-def set_password(call: Call, request: SetPassword) -> Written:
+def set_password(call: Call, request: SetPassword) -> WriteResult:
     """Set the caller's password, which ends their other sign-ins."""
     if len(request.password) < SHORTEST_PASSWORD:
         raise Invalid(f"a password needs at least {SHORTEST_PASSWORD} characters")
@@ -71,27 +71,27 @@ def set_password(call: Call, request: SetPassword) -> Written:
     for session in access.credentials(call.db, ["session"], call.now_ms, call.user_id, limit=2**31):
         if session != call.rights.credential:
             access.revoke(call.db, session.credential_id, call.now_ms)
-    return Written()
+    return WriteResult()
 
 
 @operation("account.totp", None, Assurance.STRONG, changes_access=True)
-def set_totp(call: Call, request: SetTotp) -> Written:
+def set_totp(call: Call, request: SetTotp) -> WriteResult:
     """Set the caller's second factor, in place of any earlier one."""
     if (step := sign_in.totp_step(request.secret, request.code, call.now_ms)) is None:
         raise Invalid("that code does not fit; check the clocks of your device and of this machine")
     login = logins.find(call.db, call.keyring, call.user_id)
     logins.save(call.db, call.keyring, call.user_id, login._replace(totp_secret=request.secret))
     logins.spend_totp_step(call.db, call.user_id, step)
-    return Written()
+    return WriteResult()
 
 
 @operation("account.sign_out", None, changes_access=True)
-def sign_out(call: Call, request: Write) -> Written:
+def sign_out(call: Call, request: WriteRequest) -> WriteResult:
     """End the sign-in that is in use."""
     if call.rights.credential.kind != "session":
         raise Invalid("only a sign-in can sign out; revoke a token instead")
     access.revoke(call.db, call.rights.credential.credential_id, call.now_ms)
-    return Written()
+    return WriteResult()
 
 
 @operation("link.issue", "project.read", Assurance.STRONG, changes_access=True)

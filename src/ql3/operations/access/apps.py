@@ -15,22 +15,22 @@ from ql3.model.fields import MAX_INTEGER, check_id
 from ql3.model.units import DAY, SECOND
 from ql3.model.variables import check_pattern
 from ql3.operations.access import sign_in
-from ql3.operations.operation import Call, Write, Written, operation
-from ql3.operations.service import Service, Vouched
+from ql3.operations.operation import Call, WriteRequest, WriteResult, operation
+from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.store import access
 
 _TOKEN_LIFETIME_MS = 30 * DAY
 _CLIENT_ID = r"[A-Za-z0-9_-]{1,64}"
 
 
-class AddApp(Write, kw_only=True):
+class AddApp(WriteRequest, kw_only=True):
     name: str
     scopes: Annotated[list[Scope], Meta(min_length=1)]
     variables: Annotated[list[str], Meta(max_length=64)] = []
     """Limits it to the Variables with these names or patterns."""
 
 
-class AppAdded(Written, kw_only=True):
+class AppAdded(WriteResult, kw_only=True):
     client_id: str
     client_secret: str | None
     """Shown once. A replay gives null."""
@@ -98,12 +98,12 @@ def token_for(service: Service, client_id: str, client_secret: str, address: str
     return _signed(service, credential, ends), ends
 
 
-def bearer(service: Service, token: str, address: str) -> tuple[Vouched, Credential]:
+def bearer(service: Service, token: str, address: str) -> tuple[AuthenticatedCaller, Credential]:
     now_ms, parts = service.db.now_ms(), re.fullmatch(rf"({_CLIENT_ID})\.([0-9]{{1,12}})\.[0-9a-f]{{64}}", token)
     if parts and (found := access.live_credential(service.db, parts[1], now_ms, lock=False)):
         credential, ends = found[0], int(parts[2])
         if ends * SECOND > now_ms and hmac.compare_digest(_signed(service, credential, ends), token):
-            return Vouched(credential.credential_id, token.encode()), credential
+            return AuthenticatedCaller(credential.credential_id, token.encode()), credential
     sign_in.reject(service, "open", address)
     raise Unauthenticated("Token 已失效")
 

@@ -11,7 +11,7 @@ from ql3.model.errors import Conflict, Forbidden, NotFound
 from ql3.model.fields import MAX_INTEGER, check_id
 from ql3.model.units import SECOND, YEAR
 from ql3.operations.access import people
-from ql3.operations.operation import Call, Page, PageRequest, Request, Write, Written, operation
+from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
 from ql3.store import access, definitions
 from ql3.store.keys import KeyRecord
 
@@ -20,7 +20,7 @@ MAX_PEPPERS = 8
 Lifetime = Annotated[int, Meta(ge=SECOND, le=100 * YEAR)]
 
 
-class AddToken(Write, kw_only=True):
+class AddToken(WriteRequest, kw_only=True):
     name: str
     role: Role
     manage: bool = False
@@ -30,12 +30,12 @@ class AddToken(Write, kw_only=True):
     lifetime_ms: Lifetime | None = YEAR
 
 
-class IssueCredential(Write, kw_only=True):
+class IssueCredential(WriteRequest, kw_only=True):
     user_id: str | None = None
     lifetime_ms: Lifetime | None = None
 
 
-class Issued(Written, kw_only=True):
+class Issued(WriteResult, kw_only=True):
     credential: Credential
     token: str | None
     """Shown once. A replay gives null."""
@@ -48,7 +48,7 @@ class ListCredentials(PageRequest, kw_only=True):
     kinds: list[CredentialKind] = msgspec.field(default_factory=lambda: ["token"])
 
 
-class Named(Write, kw_only=True):
+class Named(WriteRequest, kw_only=True):
     name: str
 
 
@@ -60,7 +60,7 @@ class PepperView(KeyRecord):
     credentials: int
 
 
-class Rotated(Written, kw_only=True):
+class Rotated(WriteResult, kw_only=True):
     key_id: str
 
 
@@ -129,7 +129,7 @@ def list_credentials(call: Call, request: ListCredentials) -> Page[Credential]:
 
 
 @operation("credential.revoke", "project.read", changes_access=True)
-def revoke(call: Call, request: Named) -> Written:
+def revoke(call: Call, request: Named) -> WriteResult:
     """Revoke a credential, token or sign-in, by its id or name."""
     own = call.rights.credential
     named = access.credentials_called(call.db, request.name, call.now_ms)
@@ -144,7 +144,7 @@ def revoke(call: Call, request: Named) -> Written:
         call.rights.require("project.read", Assurance.DELEGATED)
     access.revoke(call.db, found[0].credential_id, call.now_ms)
     call.event.target = f"{found[0].name} ({found[0].credential_id})"
-    return Written()
+    return WriteResult()
 
 
 @operation("pepper.list", "deployment.manage")
@@ -157,7 +157,7 @@ def list_peppers(call: Call, request: Request) -> list[PepperView]:
 
 
 @operation("pepper.rotate", "deployment.manage", Assurance.DELEGATED, changes_access=True)
-def rotate_pepper(call: Call, request: Write) -> Rotated:
+def rotate_pepper(call: Call, request: WriteRequest) -> Rotated:
     """Make a new pepper for new credentials. The old one goes on verifying its own until it is destroyed."""
     if len(call.keyring.usable("pepper")) >= MAX_PEPPERS:
         raise Conflict(f"there are {MAX_PEPPERS} peppers; remove an old one with `ql3 pepper destroy`")
@@ -166,7 +166,7 @@ def rotate_pepper(call: Call, request: Write) -> Rotated:
 
 
 @operation("pepper.destroy", "deployment.manage", Assurance.DELEGATED, changes_access=True)
-def destroy_pepper(call: Call, request: DestroyPepper) -> Written:
+def destroy_pepper(call: Call, request: DestroyPepper) -> WriteResult:
     """Erase a retired pepper, which ends every credential that it verifies."""
     if request.name not in [key.key_id for key in call.keyring.usable("pepper")[1:]]:
         raise NotFound(f"there is no retired pepper {request.name}; see `ql3 pepper list`")
@@ -176,4 +176,4 @@ def destroy_pepper(call: Call, request: DestroyPepper) -> Written:
         raise Conflict(f"{count} live credentials need that pepper; replace them first, or add --force")
     call.keyring.destroy(request.name)
     call.after_commit.append(call.keyring.erase_destroyed)
-    return Written()
+    return WriteResult()

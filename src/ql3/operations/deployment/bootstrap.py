@@ -60,7 +60,7 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
     # A commit writes whole pages, so small ones spare a router's flash.
     page_size = 1024 if deployment.settings.profile == "edge" else 4096
     with closing(Sqlite(draft, deployment.wake, page_size=page_size)) as db, db.transaction():
-        found(db, deployment)
+        initialize(db, deployment)
         issue_console_credential(db, deployment)
     if not os.path.exists(deployment.path(settings.FILE)):
         private.write(
@@ -71,7 +71,7 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
     private.sync_folder(deployment.root)
 
 
-def found(db: Database, deployment: Deployment) -> None:
+def initialize(db: Database, deployment: Deployment) -> None:
     """Fill an empty database: the schema, the keys, the default Project and its owner."""
     schema.migrate(db)
     keyring, now_ms = Keyring(db, deployment), db.now_ms()

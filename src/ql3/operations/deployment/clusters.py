@@ -21,7 +21,7 @@ from ql3.store.dialects.sqlite import Sqlite
 from ql3.store.keys import Keyring
 
 
-class Entry(Record):
+class OwnerAccess(Record):
     """The oldest owner's ways in. Each is shown once."""
 
     user_id: str
@@ -29,21 +29,21 @@ class Entry(Record):
     link: str
 
 
-class Adopted(Record):
+class MovedDeployment(Record):
     revisions: int
     runs: int
-    entry: Entry | None
+    entry: OwnerAccess | None
     """Only if the cluster was created for this."""
 
 
-def create(deployment: Deployment) -> Entry:
+def create(deployment: Deployment) -> OwnerAccess:
     with closing(connect_cluster(deployment)) as db, db.transaction():
         if not _found(db, deployment):
             raise Conflict("this database holds a cluster already; `ql3 cluster recover` prints a new token and link")
         return _entry(db, deployment)
 
 
-def recover(deployment: Deployment) -> Entry:
+def recover(deployment: Deployment) -> OwnerAccess:
     with closing(connect_cluster(deployment)) as db, db.transaction():
         _open(db, deployment)
         return _entry(db, deployment)
@@ -78,7 +78,7 @@ def _found(db: Database, deployment: Deployment) -> bool:
     if not os.path.lexists(key_file := os.path.abspath(deployment.settings.cluster_key_file)):
         os.makedirs(os.path.dirname(key_file), 0o755, exist_ok=True)
         cluster_key.create(key_file)
-    bootstrap.found(db, deployment)
+    bootstrap.initialize(db, deployment)
     return True
 
 
@@ -92,7 +92,7 @@ def _open(db: Database, deployment: Deployment) -> None:
     schema.migrate(db)
 
 
-def _entry(db: Database, deployment: Deployment) -> Entry:
+def _entry(db: Database, deployment: Deployment) -> OwnerAccess:
     from ql3.deployment import listening
 
     owner, now_ms, settings = access.owners(db, DEFAULT_PROJECT)[0], db.now_ms(), deployment.settings
@@ -110,13 +110,15 @@ def _entry(db: Database, deployment: Deployment) -> Entry:
     audit.record(db, "token.add", owner)
     own = f"{'https' if settings.tls_cert else 'http'}://{settings.listen}"
     url = settings.public_url or next((node.url for node in nodes.serving(db, deployment) if node.url), own)
-    return Entry(owner, token.text(), listening.link(url.rstrip("/"), bootstrap.owner_link(db, deployment).text()))
+    return OwnerAccess(
+        owner, token.text(), listening.link(url.rstrip("/"), bootstrap.owner_link(db, deployment).text())
+    )
 
 
-def adopt(source: Deployment, cluster: Deployment) -> Adopted:
+def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
     """Copy a stopped deployment into an empty cluster, in one transaction. The caller holds its daemon lock."""
     source.check_private()
-    with closing(connect(source)) as old, closing(connect_cluster(cluster, patience_ms=600_000)) as db:
+    with closing(connect(source)) as old, closing(connect_cluster(cluster, lock_timeout_ms=600_000)) as db:
         assert isinstance(old, Sqlite)
         old_keys, keyring = Keyring(old, source), Keyring(db, cluster)
         # The write lock keeps commands from changing the source under the copy.
@@ -134,7 +136,7 @@ def adopt(source: Deployment, cluster: Deployment) -> Adopted:
             # Before the commit: a source that wrongly refuses to serve is safer than two that both fire.
             private.write(source.path(MOVED), b"")
             db.wake_daemons()
-            return Adopted(revisions, runs, _entry(db, cluster) if new else None)
+            return MovedDeployment(revisions, runs, _entry(db, cluster) if new else None)
 
 
 def _verified(db: Database, keyring: Keyring, what: str) -> int:

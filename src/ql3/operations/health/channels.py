@@ -4,20 +4,20 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Record, check_size, check_slug
 from ql3.notify import services
-from ql3.operations.operation import Call, Request, Write, Written, operation
+from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.store import notices
 from ql3.store.notices import Channel
 
 MAX_CHANNELS = 32
 
 
-class AddChannel(Write, kw_only=True):
+class AddChannel(WriteRequest, kw_only=True):
     url: str
     """An Apprise URL."""
     name: str | None = None
 
 
-class RemoveChannel(Write, kw_only=True):
+class RemoveChannel(WriteRequest, kw_only=True):
     name: str
 
 
@@ -25,7 +25,7 @@ class TestChannels(Request, kw_only=True):
     name: str | None = None
 
 
-class ChannelAdded(Written, kw_only=True):
+class ChannelAdded(WriteResult, kw_only=True):
     name: str
     service: str
 
@@ -59,10 +59,10 @@ def add(call: Call, request: AddChannel) -> ChannelAdded:
 
 
 @operation("channel.remove", "secret.manage", Assurance.DELEGATED)
-def remove(call: Call, request: RemoveChannel) -> Written:
+def remove(call: Call, request: RemoveChannel) -> WriteResult:
     """Remove a channel, with the notices that wait for it."""
     notices.remove_channel(call.db, _chosen(call, request.name)[0])
-    return Written()
+    return WriteResult()
 
 
 @operation("channel.list", "secret.use")

@@ -3,7 +3,7 @@
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Record
-from ql3.operations.operation import Call, Request, Write, Written, operation
+from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.store import attempts, nodes
 from ql3.store.nodes import Node
 
@@ -19,7 +19,7 @@ class NodeView(Record):
     url: str | None
 
 
-class NodeWrite(Write, kw_only=True):
+class NodeWrite(WriteRequest, kw_only=True):
     name: str
 
 
@@ -49,19 +49,19 @@ def _locked(call: Call, name: str) -> Node:
 
 
 @operation("node.drain", "deployment.manage", Assurance.DELEGATED)
-def drain(call: Call, request: Drain) -> Written:
+def drain(call: Call, request: Drain) -> WriteResult:
     """Have a node start no more jobs, or start them again. Its running jobs go on, and it still schedules."""
     if _locked(call, request.name).draining == request.draining:
-        return Written(status="unchanged")
+        return WriteResult(status="unchanged")
     nodes.drain(call.db, request.name, request.draining)
     call.event.operation = "node.drain" if request.draining else "node.resume"
-    return Written()
+    return WriteResult()
 
 
 @operation("node.forget", "deployment.manage", Assurance.DELEGATED)
-def forget(call: Call, request: NodeWrite) -> Written:
+def forget(call: Call, request: NodeWrite) -> WriteResult:
     """Take a node that is gone for good off the list."""
     if _locked(call, request.name).lease_until_ms > call.now_ms or attempts.running(call.db, request.name):
         raise Conflict(f"{request.name} still holds its lease or Runs; stop it, and wait for its lease to run out")
     nodes.forget(call.db, request.name)
-    return Written()
+    return WriteResult()

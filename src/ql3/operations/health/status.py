@@ -9,7 +9,7 @@ from ql3.model.runs.run import RunState
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs import explanations
-from ql3.operations.runs.explanations import Worded
+from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import counters, cursors, health, integrity, nodes, notices, retention, runs, timelines
 from ql3.store.nodes import Node
 
@@ -32,13 +32,13 @@ class Status(Record):
     """At most ten of each kind."""
 
 
-class Verdict(Record):
+class VerifyResult(Record):
     checked: int
     problems: list[str]
 
 
 @operation("status", "project.read")
-def status(call: Call, request: Worded) -> Status:
+def status(call: Call, request: ZonedRequest) -> Status:
     """A Project's figures, and what needs a person."""
     db, project_id, zone = call.db, call.project_id, request.zone()
     serving = nodes.serving(db, call.deployment)
@@ -110,12 +110,12 @@ def _problems(call: Call, unfinished: int) -> list[Finding]:
 
 
 @operation("verify", "deployment.manage")
-def verify(call: Call, request: Request) -> Verdict:
+def verify(call: Call, request: Request) -> VerifyResult:
     """Recompute every digest, and check pins, revision chains, audit rows and encrypted values."""
-    return Verdict(*integrity.check(call.db, call.keyring))
+    return VerifyResult(*integrity.check(call.db, call.keyring))
 
 
-class Figures(Record):
+class Metrics(Record):
     serving: int
     tallies: dict[str, int]
     unfinished: dict[str, int]
@@ -124,10 +124,10 @@ class Figures(Record):
 
 
 @operation("figures", "run.read")
-def figures(call: Call, request: Request) -> Figures:
+def figures(call: Call, request: Request) -> Metrics:
     """The numbers behind `/metrics`."""
     db, project_id = call.db, call.project_id
-    return Figures(
+    return Metrics(
         len(nodes.serving(db, call.deployment)),
         dict(counters.totals(db, project_id)),
         health.unfinished_counts(db, project_id),

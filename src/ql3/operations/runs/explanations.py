@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from ql3.model import findings, packages, zones
 from ql3.model.clock_steps import clock_stepped_back
-from ql3.model.errors import NotFound, about
-from ql3.model.fields import PAGE, Instant, Record
+from ql3.model.errors import NotFound, error_context
+from ql3.model.fields import PAGE, Record, TimestampMs
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run
 from ql3.model.schedules.schedule_kinds import BOOT_EVENT, awaited_task
@@ -23,28 +23,28 @@ from ql3.store.database import Key
 _LOG_TAIL = 8192
 
 
-class Worded(Request, kw_only=True):
+class ZonedRequest(Request, kw_only=True):
     timezone: str = "UTC"
     """The zone in which sentences give times."""
 
     def zone(self) -> tzinfo:
-        with about("timezone"):
+        with error_context("timezone"):
             return zones.zone(self.timezone)
 
 
-class Ask(Worded, kw_only=True):
+class WhyRequest(ZonedRequest, kw_only=True):
     task_id: str
     """A Trigger's id works too."""
-    at_ms: Instant | None = None
+    at_ms: TimestampMs | None = None
 
 
-class Answer(Record):
+class Explanation(Record):
     task_id: str
     findings: list[Finding]
 
 
 @operation("why", "run.read")
-def why(call: Call, request: Ask) -> Answer:
+def why(call: Call, request: WhyRequest) -> Explanation:
     """What became of a Task's last due time up to `atMs`, for each Trigger. Without it, also what comes next."""
     key = call.key(request.task_id)
     if definitions.tasks(call.db, [key]):
@@ -63,7 +63,7 @@ def why(call: Call, request: Ask) -> Answer:
     found += _silent_nodes(call, found)
     zone = request.zone()
     worded = (diagnosed(call, finding).worded(zone) for finding in found or [Finding.of("not_due", task=task_id)])
-    return Answer(task_id, [replace(each, mend=None) if _mended(call, each, own) else each for each in worded])
+    return Explanation(task_id, [replace(each, remedy=None) if _mended(call, each, own) else each for each in worded])
 
 
 def _hint(call: Call, text: str) -> str:
@@ -168,7 +168,7 @@ def last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int, Trigger | 
     return at_ms, None
 
 
-def _revisions(call: Call, key: Key, before_ms: int) -> Iterator[definitions.Revision[Trigger]]:
+def _revisions(call: Call, key: Key, before_ms: int) -> Iterator[definitions.HistoricRevision[Trigger]]:
     """Newest first. The first one is nearly always enough."""
     for first in definitions.revisions(call.db, Trigger, key, effective_before_ms=before_ms):
         yield first

@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import Meta
 
 from ql3.model.errors import Conflict, NotFound
-from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, Revision, Serial
+from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, RevisionNumber, RowId
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Attempt, NewRun, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.operations.operation import Call, Page, Request, Write, Written, operation
+from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import explanations
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
@@ -20,15 +20,15 @@ MAX_WAITING = 16
 LOG_PAGE = 256 * 1024
 
 
-class StartRun(Write, kw_only=True):
+class StartRun(WriteRequest, kw_only=True):
     task_id: str
 
 
-class RunWrite(Write, kw_only=True):
-    run_id: Serial
+class RunWrite(WriteRequest, kw_only=True):
+    run_id: RowId
 
 
-class RunWritten(Written, kw_only=True):
+class RunResult(WriteResult, kw_only=True):
     run: Run
 
 
@@ -39,8 +39,8 @@ class ListRuns(Request, kw_only=True):
     limit: PageSize = 50
 
 
-class ShowRun(explanations.Worded, kw_only=True):
-    run_id: Serial
+class ShowRun(explanations.ZonedRequest, kw_only=True):
+    run_id: RowId
 
 
 class RunDetail(Run, kw_only=True):
@@ -51,8 +51,8 @@ class RunDetail(Run, kw_only=True):
 
 
 class ReadLog(Request, kw_only=True):
-    run_id: Serial
-    attempt: Revision | None = None
+    run_id: RowId
+    attempt: RevisionNumber | None = None
     offset: Annotated[int, Meta(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0
     """Counts the bytes that the job printed. A negative one counts from the end."""
     limit: Annotated[int, Meta(ge=4, le=LOG_PAGE)] = LOG_PAGE
@@ -70,7 +70,7 @@ class LogPage(Record):
     expired: bool
 
 
-def _start(call: Call, task_id: str, retry_of: int | None = None) -> RunWritten:
+def _start(call: Call, task_id: str, retry_of: int | None = None) -> RunResult:
     key = call.key(task_id)
     definitions.lock_tasks(call.db, [key])
     current = definitions.task(call.db, *key)
@@ -95,17 +95,17 @@ def _start(call: Call, task_id: str, retry_of: int | None = None) -> RunWritten:
         exclusive=command.overlap != "allow",
         node_label=command.node,
     )
-    return RunWritten(status="created", run=runs.start(call.db, run))
+    return RunResult(status="created", run=runs.start(call.db, run))
 
 
 @operation("run.start", "run.start")
-def start(call: Call, request: StartRun) -> RunWritten:
+def start(call: Call, request: StartRun) -> RunResult:
     """Queue a Run of a Task's current revision. It has no random delay, and waits rather than being skipped."""
     return _start(call, request.task_id)
 
 
 @operation("run.retry", "run.retry")
-def retry(call: Call, request: RunWrite) -> RunWritten:
+def retry(call: Call, request: RunWrite) -> RunResult:
     """Queue a new Run of a finished Run's Task, at the Task's current revision."""
     run = runs.get(call.db, call.project_id, request.run_id)
     if run.finished_at_ms is None:
@@ -114,13 +114,13 @@ def retry(call: Call, request: RunWrite) -> RunWritten:
 
 
 @operation("run.cancel", "run.stop")
-def cancel(call: Call, request: RunWrite) -> RunWritten:
+def cancel(call: Call, request: RunWrite) -> RunResult:
     """Cancel a waiting Run, or have a running one stopped."""
     definitions.lock_tasks(call.db, [call.key(runs.get(call.db, call.project_id, request.run_id).task_id)])
     before = runs.get(call.db, call.project_id, request.run_id)
     runs.cancel(call.db, [request.run_id], "user", call.now_ms)
     after = runs.get(call.db, call.project_id, request.run_id)
-    return RunWritten(status="unchanged" if before == after else "updated", run=after)
+    return RunResult(status="unchanged" if before == after else "updated", run=after)
 
 
 @operation("run.list", "run.read")

@@ -18,7 +18,7 @@ from ql3.model.tasks.heads import CurrentTrigger, TriggerHead
 from ql3.model.units import DAY, HOUR
 from ql3.operations.operation import Call, Page, Request, operation
 from ql3.operations.runs import explanations
-from ql3.operations.runs.explanations import Worded
+from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import definitions, health, runs, skips, timelines
 
 LANES = 8
@@ -28,13 +28,13 @@ _STATES_WITHOUT_ROWS = ("paused", "stale", "disabled", "damaged", "no_daemon")
 Hour = Literal["quiet", "due", "ran", "skipped", "failed"]
 
 
-class ReadRecord(Worded, kw_only=True):
+class ReadRecord(ZonedRequest, kw_only=True):
     task_id: str
     after: Annotated[str, Meta(pattern=f"^([0-9]{{1,15}}:[0-9]{{1,16}})?{END}")] = ""
     limit: PageSize = 25
 
 
-class Occasion(Record):
+class HistoryEntry(Record):
     """A Run, or a span of due times that share one reason for having none."""
 
     first_ms: int
@@ -65,7 +65,7 @@ class Previewed(Record):
 
 
 @operation("task.record", "run.read")
-def record(call: Call, request: ReadRecord) -> Page[Occasion]:
+def record(call: Call, request: ReadRecord) -> Page[HistoryEntry]:
     """Every due time of a Task with its Run or its reason, and its manual Runs, newest first."""
     key, limit, zone = call.key(request.task_id), request.limit, request.zone()
     definitions.task(call.db, *key)
@@ -75,11 +75,11 @@ def record(call: Call, request: ReadRecord) -> Page[Occasion]:
     spans = []
     for trigger in definitions.triggers_of(call.db, [key])[key]:
         for skip in skips.of_trigger(call.db, call.key(trigger.head.trigger_id), until_ms, limit + 2):
-            spans.append(Occasion(skip.first_ms, skip.last_ms, findings.of_skip(skip, skip.last_ms)))
+            spans.append(HistoryEntry(skip.first_ms, skip.last_ms, findings.of_skip(skip, skip.last_ms)))
         spans += _idle_spans(call, trigger.head, since_ms, until_ms, limit + 1)
     spans = sorted((span for span in spans if span.last_ms <= until_ms), key=lambda span: span.last_ms)
     # Runs keep the order of their ids and spans that of their times, so that one cursor can resume both.
-    merged: list[Occasion] = []
+    merged: list[HistoryEntry] = []
     while own or spans:
         take_run = not spans or (own and own[0].last_ms >= spans[-1].last_ms)
         tied = not take_run and bool(merged) and spans[-1].last_ms == until_ms + 1
@@ -91,16 +91,16 @@ def record(call: Call, request: ReadRecord) -> Page[Occasion]:
     return Page(merged, None)
 
 
-def _of_run(call: Call, run: Run) -> Occasion:
+def _of_run(call: Call, run: Run) -> HistoryEntry:
     at_ms = run.scheduled_for_ms or run.created_at_ms
-    return Occasion(at_ms, at_ms, explanations.of_run(call, run), run)
+    return HistoryEntry(at_ms, at_ms, explanations.of_run(call, run), run)
 
 
-def _idle_spans(call: Call, head: TriggerHead, since_ms: int, until_ms: int, limit: int) -> list[Occasion]:
+def _idle_spans(call: Call, head: TriggerHead, since_ms: int, until_ms: int, limit: int) -> list[HistoryEntry]:
     """Between two revisions a Trigger has one state, so one due time speaks for all of that stretch."""
     # A stretch is judged at its own end, even beyond the cursor. Otherwise the next page would list it again.
     edges = {call.now_ms}.union(*(_revised_at(call, head, before_ms) for before_ms in {call.now_ms, until_ms}))
-    spans: list[Occasion] = []
+    spans: list[HistoryEntry] = []
     last_due_ms = call.now_ms
     for end_ms, start_ms in pairwise(sorted(edges, reverse=True)):
         if len(spans) > limit or end_ms < since_ms:
@@ -111,7 +111,7 @@ def _idle_spans(call: Call, head: TriggerHead, since_ms: int, until_ms: int, lim
         found = explanations.explain(call, head, end_ms) if last_due_ms > start_ms else None
         if found and found.code in _STATES_WITHOUT_ROWS and (due_ms := found.due_at_ms or 0) > start_ms:
             unreached = found.code in ("damaged", "no_daemon") and head.next_at_ms
-            spans.append(Occasion(min(unreached or start_ms, due_ms), due_ms, found))
+            spans.append(HistoryEntry(min(unreached or start_ms, due_ms), due_ms, found))
     return spans
 
 

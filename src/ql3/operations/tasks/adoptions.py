@@ -8,24 +8,24 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from ql3.model.access.credentials import Assurance
-from ql3.model.adoption import AppRow, Judged, Source, TaskRow, VariableRow
+from ql3.model.adoption import AppRow, Source, SourceRow, TaskRow, VariableRow
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.fields import PAGE, pages
 from ql3.model.schedules.timing import TriggerOptions, phrase
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.planner import Pin, is_numbered, unused_ids
-from ql3.model.variables import Entry
+from ql3.model.variables import VariableEntry
 from ql3.operations.access import apps
 from ql3.operations.health import channels
-from ql3.operations.operation import Call, Operation, Request, Write, Written, operation
+from ql3.operations.operation import Call, Operation, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes
 from ql3.operations.variables import variables
 from ql3.store import adoption_records, definitions, notices
 from ql3.store import variables as stored_variables
-from ql3.store.adoption_records import Adopted
+from ql3.store.adoption_records import AdoptionRecord
 
-Fate = Literal["new", "adopted", "left_out"]
+RowResult = Literal["new", "adopted", "left_out"]
 
 
 class Choices(msgspec.Struct, kw_only=True, rename="camel"):
@@ -40,22 +40,22 @@ class Survey(Request, kw_only=True):
     choices: Choices = msgspec.field(default_factory=Choices)
 
 
-class Adopt(Write, kw_only=True):
+class Adopt(WriteRequest, kw_only=True):
     source: Source
     choices: Choices = msgspec.field(default_factory=Choices)
     publish: bool = True
     """False only switches what was adopted before."""
 
 
-class Line(Judged, kw_only=True):
+class ReportLine(SourceRow, kw_only=True):
     kind: Literal["task", "variable", "app"]
     id: str
-    fate: Fate
+    fate: RowResult
     schedule: str = ""
 
 
-class Report(Written, kw_only=True):
-    lines: list[Line] = []
+class Report(WriteResult, kw_only=True):
+    lines: list[ReportLine] = []
     """A replay lists none."""
     counts: dict[str, int] = {}
     switched: int = 0
@@ -73,7 +73,7 @@ class Adoption:
         self._call, self._source, self._active, self._publish = call, source, choices.active, publish
         self._accepted = set(choices.accept)
         self._planner, self._ledger = changes.planner(call), adoption_records.read(call.db, call.project_id)
-        self._entries: list[Adopted] = []
+        self._entries: list[AdoptionRecord] = []
         self._variables: list[VariableRow] = []
         self._apps: list[AppRow] = []
         self._started: list[str] = []
@@ -98,11 +98,11 @@ class Adoption:
     def report(self) -> Report:
         return replace(self._report, status="unchanged")
 
-    def _fate(self, row: Judged) -> Fate:
+    def _fate(self, row: SourceRow) -> RowResult:
         refused = row.verdict == "broken" or (row.verdict == "decision" and row.row not in self._accepted)
         return "left_out" if refused else "new"
 
-    def _variable(self, row: VariableRow) -> Line:
+    def _variable(self, row: VariableRow) -> ReportLine:
         call, adopted = self._call, f"variable {row.name}" in self._ledger
         try:
             variables.check(row.name, row.entries)
@@ -127,10 +127,12 @@ class Adoption:
         if fate == "new" and self._publish:
             self._variables.append(row)
             self._note(f"variable {row.name}")
-        return Line(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="variable", id=row.name, fate=fate)
+        return ReportLine(
+            row=row.row, verdict=row.verdict, reasons=row.reasons, kind="variable", id=row.name, fate=fate
+        )
 
-    def _app(self, row: AppRow) -> Line:
-        fate: Fate = "adopted"
+    def _app(self, row: AppRow) -> ReportLine:
+        fate: RowResult = "adopted"
         if (item := f"app {row.app.client_id}") not in self._ledger:
             try:
                 apps.check(self._call, row.app)
@@ -139,11 +141,11 @@ class Adoption:
             if (fate := self._fate(row)) == "new" and self._publish:
                 self._apps.append(row)
                 self._note(item)
-        return Line(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="app", id=row.app.name, fate=fate)
+        return ReportLine(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="app", id=row.app.name, fate=fate)
 
-    def _task(self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]) -> Line:
+    def _task(self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]) -> ReportLine:
         digest = sha256(msgspec.json.encode((row.options, row.timings))).hexdigest()
-        fate: Fate = "adopted"
+        fate: RowResult = "adopted"
         if (earlier := self._ledger.get(f"task {row.task_id}")) and current:
             if earlier.digest != digest:
                 row.reasons.append("it has changed in the source since it was adopted; that change is not taken over")
@@ -156,7 +158,7 @@ class Adoption:
             if row.verdict != "broken"
             else ""
         )
-        return Line(
+        return ReportLine(
             row=row.row,
             verdict=row.verdict,
             reasons=row.reasons,
@@ -166,7 +168,7 @@ class Adoption:
             schedule=schedule,
         )
 
-    def _create(self, row: TaskRow, digest: str, *, exists: bool) -> Fate:
+    def _create(self, row: TaskRow, digest: str, *, exists: bool) -> RowResult:
         if exists:
             row.judge("broken", "a Task with this id exists, and was not adopted; adopt into another Project")
         if row.options is None or row.verdict == "broken":
@@ -193,7 +195,7 @@ class Adoption:
             self._note(f"task {row.task_id}", digest, on)
         return fate
 
-    def _switch(self, current: CurrentTask, triggers: list[CurrentTrigger], earlier: Adopted) -> None:
+    def _switch(self, current: CurrentTask, triggers: list[CurrentTrigger], earlier: AdoptionRecord) -> None:
         for each in filter(is_numbered, triggers):
             if each.head.state != "removed" and (stored := each.stored.intact()):
                 self._planner.trigger(each, stored.trigger_id, Pin.of(current), stored.spec, on=bool(self._active))
@@ -201,7 +203,7 @@ class Adoption:
         self._note(earlier.item, earlier.digest, bool(self._active))
 
     def _note(self, item: str, digest: str = "", active: bool = False) -> None:
-        self._entries.append(Adopted(self._call.project_id, item, self._source.name, digest, active))
+        self._entries.append(AdoptionRecord(self._call.project_id, item, self._source.name, digest, active))
 
     def _notes(self) -> list[str]:
         call, source, notes = self._call, self._source, []
@@ -243,7 +245,7 @@ class Adoption:
         return replace(report, status="created" if self._planner.plan.tasks else "updated")
 
 
-def _value(entry: Entry) -> tuple[str, bool]:
+def _value(entry: VariableEntry) -> tuple[str, bool]:
     return entry.value, entry.enabled
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, Revision
+from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerState
@@ -77,18 +77,18 @@ class TriggerRef(Request, kw_only=True):
 
 
 class TaskHistory(TaskRef, kw_only=True):
-    at_most: Revision = MAX_REVISION
+    at_most: RevisionNumber = MAX_REVISION
     limit: PageSize = PAGE
 
 
 class TriggerHistory(TriggerRef, kw_only=True):
-    at_most: Revision = MAX_REVISION
+    at_most: RevisionNumber = MAX_REVISION
     limit: PageSize = PAGE
 
 
 class Compare(TaskRef, kw_only=True):
-    old: Revision | None = None
-    new: Revision | None = None
+    old: RevisionNumber | None = None
+    new: RevisionNumber | None = None
 
 
 def _trigger_view(current: CurrentTrigger, editor: bool) -> TriggerView:
@@ -136,14 +136,14 @@ def _options(call: Call, task: Task | None) -> TaskOptions | None:
     return TaskOptions.of_task(task, call.schemas) if task and readable else None
 
 
-def task_revision(call: Call, revision: definitions.Revision[Task]) -> TaskRevision:
+def task_revision(call: Call, revision: definitions.HistoricRevision[Task]) -> TaskRevision:
     stored, task = revision.stored, revision.stored.intact()
     spec = task.spec if task and call.rights.allows("task.update") else None
     facts = stored.identity[2], stored.digest, revision.effective_at_ms, revision.user_id
     return TaskRevision(*facts, task.enabled if task else None, spec, _options(call, task))
 
 
-def trigger_revision(call: Call, revision: definitions.Revision[Trigger]) -> TriggerRevision:
+def trigger_revision(call: Call, revision: definitions.HistoricRevision[Trigger]) -> TriggerRevision:
     stored, trigger = revision.stored, revision.stored.intact()
     facts = stored.identity[2], stored.digest, revision.effective_at_ms, revision.user_id
     if not trigger:

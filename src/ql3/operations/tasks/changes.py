@@ -11,11 +11,11 @@ from ql3.model.fields import PAGE
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
-from ql3.operations.operation import Call, Operation, R, Status, Written
+from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
 from ql3.store import audit, definitions, plans
 
 
-class Changed(Written, kw_only=True):
+class ChangeResult(WriteResult, kw_only=True):
     changes: list[Change] = []
     """A replay lists only the first 256."""
     total: int = 0
@@ -43,14 +43,14 @@ def planner(call: Call) -> Planner:
     return Planner(call.project_id, call.schemas, call.now_ms)
 
 
-def preview(plan: Plan) -> Changed:
+def preview(plan: Plan) -> ChangeResult:
     changes = plan.changes()
     created = all(change.action == "create" for change in changes)
-    status: Status = "unchanged" if not changes else "created" if created else "updated"
-    return Changed(status=status, changes=changes, total=len(changes), warnings=plan.warnings)
+    status: WriteStatus = "unchanged" if not changes else "created" if created else "updated"
+    return ChangeResult(status=status, changes=changes, total=len(changes), warnings=plan.warnings)
 
 
-def commit(call: Call, plan: Plan) -> Changed:
+def commit(call: Call, plan: Plan) -> ChangeResult:
     result = preview(plan)
     for change in plan.tasks:
         if change.archived:
@@ -75,5 +75,5 @@ def commit(call: Call, plan: Plan) -> Changed:
     return result
 
 
-def change(name: str, permission: str) -> Callable[[Callable[[Call, R], Plan]], Operation[R, Changed]]:
+def change(name: str, permission: str) -> Callable[[Callable[[Call, R], Plan]], Operation[R, ChangeResult]]:
     return lambda make_plan: Operation(name, permission, Assurance.DELEGATED, commit, make_plan)

@@ -5,16 +5,16 @@ from typing import Annotated
 from msgspec import UNSET, Meta
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, about
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.schedules.timing import TriggerOptions
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner, is_numbered, is_on
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Page, PageRequest, Request, Write, operation
+from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
 from ql3.operations.tasks import changes
-from ql3.operations.tasks.changes import Changed, change
+from ql3.operations.tasks.changes import ChangeResult, change
 from ql3.store import definitions
 
 MAX_TASKS = 200_000
@@ -32,7 +32,7 @@ class Preview(Request, kw_only=True):
     prune: bool = False
 
 
-class Apply(Write, kw_only=True):
+class Apply(WriteRequest, kw_only=True):
     manifest: Manifest
     prune: bool = False
 
@@ -48,13 +48,13 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
         check_text("name", source, 4096)
     elif prune:
         raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
-    plans.plan.may_strand = True
+    plans.plan.allow_stale_triggers = True
     for page in pages(sorted(manifest.tasks), PAGE):
         keys = [call.key(task_id) for task_id in page]
         stored = definitions.tasks(call.db, keys)
         triggers = definitions.triggers_of(call.db, stored)
         for key in keys:
-            with about(f"tasks.{key[1]}"):
+            with error_context(f"tasks.{key[1]}"):
                 owner = manifest.name if key in stored else source
                 before = len(plans.plan.tasks) + len(plans.plan.triggers)
                 _declare(plans, key[1], manifest.tasks[key[1]], old := stored.get(key), triggers[key], owner, prune)
@@ -87,7 +87,7 @@ def _declare(
 
 
 @operation("manifest.preview", "task.update")
-def preview(call: Call, request: Preview) -> Changed:
+def preview(call: Call, request: Preview) -> ChangeResult:
     """What applying a manifest would change."""
     return changes.preview(_plan(call, request.manifest, request.prune))
 

@@ -4,19 +4,19 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
-from ql3.model.fields import Revision
+from ql3.model.fields import RevisionNumber
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Pin, Planner, is_numbered, is_on
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Write
+from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks.changes import change, planner
 from ql3.store import definitions
 
 
-class TaskWrite(Write, kw_only=True):
+class TaskWrite(WriteRequest, kw_only=True):
     task_id: str
 
 
@@ -28,18 +28,18 @@ class AddTask(TaskWrite, kw_only=True):
 class Revise(TaskWrite, kw_only=True):
     repin: bool | None = None
     """Needed when the change would stop Triggers: true keeps them firing, false leaves them stale."""
-    expected_revision: Revision | None = None
+    expected_revision: RevisionNumber | None = None
 
 
 class EditTask(Revise, kw_only=True):
     options: TaskOptions
     default_timezone: str | None = None
     """For a new cron schedule, if the Task has no zone yet."""
-    expected_triggers: dict[str, Revision] | None = None
+    expected_triggers: dict[str, RevisionNumber] | None = None
 
 
 class RollBack(Revise, kw_only=True):
-    revision: Revision | None = None
+    revision: RevisionNumber | None = None
     """By default, the last one that differed in more than being enabled."""
 
 
@@ -62,7 +62,7 @@ def add(call: Call, request: AddTask) -> Plan:
     current = definitions.tasks(call.db, [key]).get(key)
     if current and not (request.replace or current.head.archived):
         raise Conflict(f"the Task {request.task_id} exists; change it with `ql3 task edit`, or add --replace")
-    plans.plan.may_strand = True
+    plans.plan.allow_stale_triggers = True
     plans.declare(request.task_id, request.options, current, definitions.triggers_of(call.db, [key])[key])
     return plans.plan
 
@@ -109,7 +109,7 @@ def _reschedule(plans: Planner, pin: Pin, request: EditTask, triggers: list[Curr
 
 
 def _settle(plans: Planner, pin: Pin, triggers: list[CurrentTrigger], repin: bool | None) -> Plan:
-    plans.plan.may_strand = repin is False
+    plans.plan.allow_stale_triggers = repin is False
     if repin:
         plans.repin(triggers, pin)
     return plans.plan
@@ -142,7 +142,7 @@ def enable(call: Call, request: EnableTask) -> Plan:
     """Enable a Task, and repin the Triggers that disabling it paused."""
     (current, triggers), plans = _load(call, request.task_id), planner(call)
     pin = plans.task(current, replace(current.stored.read(), enabled=True))
-    plans.plan.may_strand = True
+    plans.plan.allow_stale_triggers = True
     if request.repin:
         plans.repin((each for each in triggers if each.head.resumes), pin)
     return plans.plan

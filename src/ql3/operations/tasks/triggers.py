@@ -8,16 +8,16 @@ from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.tasks.heads import SUBSCRIPTION, CurrentTrigger
 from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK, Pin, is_on, unused_ids
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Write
+from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks.changes import change, planner
 from ql3.store import definitions, health
 
 
-class TriggerWrite(Write, kw_only=True):
+class TriggerWrite(WriteRequest, kw_only=True):
     trigger_id: str
 
 
-class AddTrigger(Write, kw_only=True):
+class AddTrigger(WriteRequest, kw_only=True):
     task_id: str
     trigger_id: str | None = None
     options: TriggerOptions
@@ -28,7 +28,7 @@ class EditTrigger(TriggerWrite, kw_only=True):
     default_timezone: str | None = None
 
 
-class Repin(Write, kw_only=True):
+class Repin(WriteRequest, kw_only=True):
     trigger_id: str | None = None
     """Null repins every stale Trigger of the Project."""
 

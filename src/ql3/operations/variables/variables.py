@@ -6,11 +6,11 @@ from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Conflict, Damaged, Forbidden, Invalid, NotFound, about
-from ql3.model.fields import MAX_REVISION, Record, Revision, Serial, check_id, check_size, check_text
-from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, Entry, joined, loads_code
+from ql3.model.errors import Conflict, Damaged, Forbidden, Invalid, NotFound, error_context
+from ql3.model.fields import MAX_REVISION, Record, RevisionNumber, RowId, check_id, check_size, check_text
+from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, VariableEntry, joined, loads_code
 from ql3.operations.access.credentials import Rotated
-from ql3.operations.operation import Call, Page, PageRequest, Request, Write, Written, operation
+from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
 from ql3.store import logins, notices, variables
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
@@ -19,11 +19,11 @@ from ql3.store.variables import Variable
 _EXEC_LIMIT = 131_071
 
 
-class VariableWrite(Write, kw_only=True):
+class VariableWrite(WriteRequest, kw_only=True):
     name: str
 
 
-class SetVariables(Write, kw_only=True):
+class SetVariables(WriteRequest, kw_only=True):
     values: Annotated[dict[str, str], Meta(max_length=10_000)]
     note: str | None = None
 
@@ -34,7 +34,7 @@ class AddEntry(VariableWrite, kw_only=True):
 
 
 class EntryWrite(VariableWrite, kw_only=True):
-    entry_id: Serial
+    entry_id: RowId
 
 
 class EditEntry(EntryWrite, kw_only=True):
@@ -42,13 +42,13 @@ class EditEntry(EntryWrite, kw_only=True):
     note: str | UnsetType = UNSET
     enabled: bool | UnsetType = UNSET
     position: Annotated[int, Meta(ge=1, le=MAX_ENTRIES)] | UnsetType = UNSET
-    seen_version: Revision | None = None
+    seen_version: RevisionNumber | None = None
     """Refuses the change if the entry's value is no longer what it was at this version."""
 
 
 class ReadVariable(Request, kw_only=True):
     name: str
-    version: Revision | None = None
+    version: RevisionNumber | None = None
 
 
 class EntryView(Record):
@@ -70,12 +70,12 @@ class VariableView(Record):
         return cls(variable.name, variable.version, variable.updated_at_ms, entries, damaged)
 
 
-class Saved(Written, kw_only=True):
+class VariablesSaved(WriteResult, kw_only=True):
     variables: list[VariableView] = []
     warnings: list[str] = []
 
 
-def open_entries(call: Call, name: str) -> list[Entry]:
+def open_entries(call: Call, name: str) -> list[VariableEntry]:
     """A Variable's entries, for a change. Changes take turns, so two to one Variable both hold."""
     check(name, [])
     if loads_code(name):
@@ -87,15 +87,17 @@ def open_entries(call: Call, name: str) -> list[Entry]:
     return found.entries if found else []
 
 
-def new_entry(call: Call, value: str, note: str = "") -> Entry:
-    return Entry(variables.new_entry_id(call.db), value, note, created_at_ms=call.now_ms, updated_at_ms=call.now_ms)
+def new_entry(call: Call, value: str, note: str = "") -> VariableEntry:
+    return VariableEntry(
+        variables.new_entry_id(call.db), value, note, created_at_ms=call.now_ms, updated_at_ms=call.now_ms
+    )
 
 
-def check(name: str, entries: list[Entry]) -> None:
+def check(name: str, entries: list[VariableEntry]) -> None:
     check_id("name", name)
     if name.startswith("QL3_"):
         raise Invalid("names that start with QL3_ are reserved")
-    with about(name):
+    with error_context(name):
         if len(entries) > MAX_ENTRIES:
             raise Invalid(f"a Variable takes at most {MAX_ENTRIES} entries")
         check_size("the value", "&".join(entry.value for entry in entries), MAX_VALUE, least=0)
@@ -103,7 +105,7 @@ def check(name: str, entries: list[Entry]) -> None:
             check_text("the note", entry.note, 1024, least=0)
 
 
-def adopt(call: Call, adopted: dict[str, list[Entry]]) -> None:
+def adopt(call: Call, adopted: dict[str, list[VariableEntry]]) -> None:
     """Store Variables from elsewhere. An entry keeps its id unless another in the Project has it."""
     if adopted:
         call.rights.require("secret.manage", Assurance.DELEGATED)
@@ -120,7 +122,7 @@ def adopt(call: Call, adopted: dict[str, list[Entry]]) -> None:
         variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
 
 
-def save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
+def save(call: Call, name: str, entries: list[VariableEntry], result: VariablesSaved) -> VariablesSaved:
     check(name, entries)
     saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
     result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
@@ -132,7 +134,7 @@ def save(call: Call, name: str, entries: list[Entry], result: Saved) -> Saved:
     return result
 
 
-def _entry(entries: list[Entry], request: EntryWrite) -> Entry:
+def _entry(entries: list[VariableEntry], request: EntryWrite) -> VariableEntry:
     for entry in entries:
         if entry.entry_id == request.entry_id:
             return entry
@@ -140,9 +142,9 @@ def _entry(entries: list[Entry], request: EntryWrite) -> Entry:
 
 
 @operation("variable.set", "secret.manage")
-def set_variables(call: Call, request: SetVariables) -> Saved:
+def set_variables(call: Call, request: SetVariables) -> VariablesSaved:
     """Give each Variable one entry with this value, in place of those it has."""
-    result = Saved(status="unchanged")
+    result = VariablesSaved(status="unchanged")
     call.event.target = ", ".join(request.values)[:1024]
     for name, value in request.values.items():
         try:
@@ -159,15 +161,15 @@ def set_variables(call: Call, request: SetVariables) -> Saved:
 
 
 @operation("variable.add_entry", "secret.manage")
-def add_entry(call: Call, request: AddEntry) -> Saved:
+def add_entry(call: Call, request: AddEntry) -> VariablesSaved:
     """Append an entry. A job receives the enabled entries joined with `&`."""
     entries = open_entries(call, request.name)
     entries.append(new_entry(call, request.value, request.note))
-    return save(call, request.name, entries, Saved(status="unchanged"))
+    return save(call, request.name, entries, VariablesSaved(status="unchanged"))
 
 
 @operation("variable.edit_entry", "secret.manage")
-def edit_entry(call: Call, request: EditEntry) -> Saved:
+def edit_entry(call: Call, request: EditEntry) -> VariablesSaved:
     """Change an entry's value, note, switch or position."""
     entries = open_entries(call, request.name)
     entry = _entry(entries, request)
@@ -182,26 +184,26 @@ def edit_entry(call: Call, request: EditEntry) -> Saved:
     if request.position:
         entries.remove(entry)
         entries.insert(request.position - 1, entry)
-    return save(call, request.name, entries, Saved())
+    return save(call, request.name, entries, VariablesSaved())
 
 
 @operation("variable.remove_entry", "secret.manage")
-def remove_entry(call: Call, request: EntryWrite) -> Saved:
+def remove_entry(call: Call, request: EntryWrite) -> VariablesSaved:
     """Remove one entry."""
     entries = open_entries(call, request.name)
     entries.remove(_entry(entries, request))
-    return save(call, request.name, entries, Saved())
+    return save(call, request.name, entries, VariablesSaved())
 
 
 @operation("variable.delete", "secret.manage")
-def delete(call: Call, request: VariableWrite) -> Written:
+def delete(call: Call, request: VariableWrite) -> WriteResult:
     """Delete a Variable with all of its versions."""
     if loads_code(request.name):
         call.rights.require("secret.manage", Assurance.DELEGATED)
     call.db.lock("secrets")
     if not variables.delete(call.db, call.project_id, request.name):
         raise NotFound(f"there is no Variable {request.name}; see `ql3 var list`")
-    return Written()
+    return WriteResult()
 
 
 @operation("variable.list", "secret.use")
@@ -225,7 +227,7 @@ def read(call: Call, request: ReadVariable) -> Variable:
 
 
 @operation("key.rotate", "deployment.manage", Assurance.DELEGATED)
-def rotate_key(call: Call, request: Write) -> Rotated:
+def rotate_key(call: Call, request: WriteRequest) -> Rotated:
     """Encrypt every Variable and channel under a new key, and erase the old one."""
     call.db.lock("secrets")
     call.event.target = key_id = call.keyring.rotate("data", call.now_ms)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET
 
 from ql3.importers import schedules
-from ql3.model.adoption import Judged, TaskRow
+from ql3.model.adoption import SourceRow, TaskRow
 from ql3.model.errors import Invalid
 from ql3.model.fields import check_size, clipped
 from ql3.model.specs import TASK_BUDGET
@@ -128,7 +128,7 @@ def _doubts(path: str) -> tuple[str, ...]:
     return (_MANAGES,) * manages + ((f"its script uses {found[0]}, which ql3 does not have",) if found else ())
 
 
-def json_list(row: Judged, text: str, column: str) -> list[Any]:
+def json_list(row: SourceRow, text: str, column: str) -> list[Any]:
     try:
         value = msgspec.json.decode(text or "[]") or []
     except (msgspec.DecodeError, RecursionError):

@@ -6,7 +6,7 @@ from typing import Any
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.operations.operation import Call
-from ql3.operations.service import Service, Vouched
+from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.qinglong.v2.open_api import batches, crons, envs, system
 from ql3.qinglong.v2.open_api.route import Route, refusal
 from ql3.scripts.subscriptions import members
@@ -65,11 +65,11 @@ _METHODS: dict[str, tuple[Route, Callable[[Argument], object]]] = {
     "enableCrons": (crons.enable, _ids),
     "disableCrons": (crons.disable, _ids),
     "runCrons": (crons.run, _ids),
-    "pulled": (Route("PUT", "/pull", members.bring_in_line, "task.create", Assurance.DELEGATED), dict),
+    "pulled": (Route("PUT", "/pull", members.sync_tasks, "task.create", Assurance.DELEGATED), dict),
 }
 
 
-def answer(service: Service, job: Vouched, project_id: str, name: str, argument: Any) -> dict[str, Any]:
+def answer(service: Service, job: AuthenticatedCaller, project_id: str, name: str, argument: Any) -> dict[str, Any]:
     try:
         try:
             route, shape = _METHODS[name]

@@ -7,7 +7,7 @@ from ql3.model.errors import Invalid
 from ql3.model.schedules.cron_syntax import expand_macro
 from ql3.model.schedules.timing import Timing
 from ql3.scripts.subscriptions.definition import Subscription
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
@@ -17,7 +17,7 @@ def read(columns: Mapping[str, Any]) -> tuple[Subscription, Secrets, Timing]:
         return str(columns.get(name) or "").replace("\r\n", "\n").strip()
 
     single_file = text("type") == "file"
-    line = Line(
+    line = PullCommand(
         url=text("url"),
         single_file=single_file,
         proxy=text("proxy"),

@@ -13,13 +13,13 @@ from ql3.deployment import private
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model import errors
-from ql3.model.errors import Invalid, Ql3Error, Unsafe, about
+from ql3.model.errors import Invalid, Ql3Error, Unsafe, error_context
 from ql3.model.fields import END, Record, check_id, check_size, check_slug, convert, whole_numbers
 from ql3.model.schedules.schedule_kinds import CRON, SCHEDULES
 from ql3.model.specs import TRIGGER_BUDGET, Registry
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.operation import Operation, PageRequest, Request
-from ql3.operations.service import Service, Trace
+from ql3.operations.service import AuditIds, Service
 from ql3.qinglong.v3 import definition_operations
 from ql3.store.connect import connect
 
@@ -128,7 +128,7 @@ def _run(tool: Tool, path: str) -> dict[str, object]:
     return answer | ({"found": True, tool.noun: result} if result else {"found": False, **msgspec.to_builtins(request)})
 
 
-def _read(tool: Tool, path: str) -> tuple[Options, Operation[Any, Any], Request, Trace]:
+def _read(tool: Tool, path: str) -> tuple[Options, Operation[Any, Any], Request, AuditIds]:
     """All that can be checked without opening the database."""
     _check_path(_FILE, path)
     try:
@@ -145,15 +145,15 @@ def _read(tool: Tool, path: str) -> tuple[Options, Operation[Any, Any], Request,
     operation = next((each for each in tool.operations if each.name == command.operation), None)
     if not operation:
         raise Invalid(f"operation must be one of {', '.join(each.name for each in tool.operations)}")
-    with about("request"):
+    with error_context("request"):
         return options, operation, *_request(tool, operation, command.request)
 
 
-def _request(tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any]) -> tuple[Request, Trace]:
+def _request(tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any]) -> tuple[Request, AuditIds]:
     ids, is_put = convert(fields, Ids), operation is tool.operations[0]
     check_slug("projectId", ids.project_id)
     event_key, own_id = "mutationId" if is_put else "auditEventId", f"{tool.noun}Id"
-    with about(event_key):
+    with error_context(event_key):
         event_id: str = convert(fields.get(event_key), Annotated[str, Meta(pattern=_UUID4)])  # type: ignore[arg-type]
     if event_id == ids.failure_audit_event_id:
         raise Invalid(f"{event_key} and failureAuditEventId must differ")
@@ -170,7 +170,7 @@ def _request(tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any])
         request.definition().check()
     for key in fields.keys() & {own_id, "after"}:
         check_id(key, fields[key])
-    return request, Trace(ids.request_id, event_id, ids.failure_audit_event_id)
+    return request, AuditIds(ids.request_id, event_id, ids.failure_audit_event_id)
 
 
 def _check_path(field: str, path: str) -> None:

@@ -7,23 +7,23 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid
-from ql3.model.fields import MAX_REVISION, Digest, Instant, Record, Revision
+from ql3.model.fields import MAX_REVISION, Digest, Record, RevisionNumber, TimestampMs
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Kind, Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.plans import Plan, TaskChange, TriggerChange
 from ql3.model.units import MINUTE
-from ql3.operations.operation import Call, Operation, Page, PageRequest, Request, Write, Written, operation
+from ql3.operations.operation import Call, Operation, Page, PageRequest, Request, WriteRequest, WriteResult, operation
 from ql3.operations.tasks import changes
 from ql3.store import definitions
 
 
-class Put(Write, kw_only=True):
+class Put(WriteRequest, kw_only=True):
     expected_revision: Annotated[int, Meta(ge=1, lt=MAX_REVISION)] | None
     task_id: str
     spec: Spec
     enabled: bool
-    occurred_at_ms: Instant
+    occurred_at_ms: TimestampMs
 
     @property
     def revision(self) -> int:
@@ -32,7 +32,7 @@ class Put(Write, kw_only=True):
     def plan(self, call: Call) -> Plan:
         if self.occurred_at_ms > call.now_ms + 5 * MINUTE:
             raise Invalid("occurredAtMs lies more than five minutes ahead; state the present time", "TIME_AHEAD")
-        return Plan(may_strand=True, occurred_at_ms=self.occurred_at_ms)
+        return Plan(allow_stale_triggers=True, occurred_at_ms=self.occurred_at_ms)
 
 
 class PutTask(Put, kw_only=True):
@@ -52,7 +52,7 @@ class PutTask(Put, kw_only=True):
 
 class PutTrigger(Put, kw_only=True):
     trigger_id: str
-    task_revision: Revision
+    task_revision: RevisionNumber
     task_content_digest: Digest
 
     def definition(self) -> Trigger:
@@ -104,14 +104,14 @@ class TriggerSummary(Record):
         return cls(*trigger.identity(), *pin, *shown, head.created_at_ms, head.updated_at_ms)
 
 
-class TaskPut(Written, kw_only=True):
+class TaskPut(WriteResult, kw_only=True):
     task: TaskSummary
 
     def check_replay(self, call: Call) -> None:
         changes.read_back(call, "task", self.task.task_id, self.task.revision)
 
 
-class TriggerPut(Written, kw_only=True):
+class TriggerPut(WriteResult, kw_only=True):
     trigger: TriggerSummary
 
     def check_replay(self, call: Call) -> None:
@@ -124,7 +124,7 @@ def _plan_task(call: Call, request: PutTask) -> Plan:
     key = call.key(task.task_id)
     current = definitions.tasks(call.db, [key]).get(key)
     source = current.head.source if current else None
-    plan.tasks.append(TaskChange(task, task.seal(), "update" if current else "create", [], False, source))
+    plan.tasks.append(TaskChange(task, task.hashed(), "update" if current else "create", [], False, source))
     return plan
 
 
@@ -136,7 +136,7 @@ def _commit_task(call: Call, plan: Plan) -> TaskPut:
 def _plan_trigger(call: Call, request: PutTrigger) -> Plan:
     """Append one whole Trigger revision, which pins a Task revision by its digest."""
     plan, trigger = request.plan(call), request.definition().normalized(call.schemas, call.now_ms)
-    plan.triggers.append(TriggerChange(trigger, trigger.seal(), "update" if request.expected_revision else "create"))
+    plan.triggers.append(TriggerChange(trigger, trigger.hashed(), "update" if request.expected_revision else "create"))
     return plan
 
 

@@ -1,4 +1,4 @@
-"""The keeper's loop. Orders arrive as lines on standard input; it leaves when that has closed and no job is left."""
+"""The supervisor's loop. Orders arrive as lines on standard input; it leaves when that has closed and no job is left."""
 
 import ctypes
 import json
@@ -16,7 +16,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _LOOK_EVERY = 0.5
 
 
-class Keeper:
+class Supervisor:
     def __init__(self) -> None:
         self._orders: int | None = os.dup(0)
         self._unread = b""
@@ -162,4 +162,4 @@ def _allow_descriptors(needed: int) -> None:
 
 # A job's orphans become our children, so we see its process group end, and leave no zombie.
 ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-Keeper().run()
+Supervisor().run()

@@ -1,4 +1,4 @@
-"""The socket on which a QingLong job calls ql3. The keeper only holds it, and starts an agent when the job connects."""
+"""The socket on which a QingLong job calls ql3. The supervisor only holds it, and starts an agent when the job connects."""
 
 import os
 import signal

@@ -13,7 +13,7 @@ from ql3.model.fields import Record
 from ql3.model.packages import MANAGERS, MIRRORS, Manager, name_of
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Request, Write, Written, operation
+from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
 from ql3.operations.variables import variables
@@ -34,19 +34,19 @@ class Package(Record):
     """The manager's newest install."""
 
 
-class ChangePackages(Write, kw_only=True):
+class ChangePackages(WriteRequest, kw_only=True):
     manager: Manager
     packages: Annotated[str, Meta(max_length=16_384)]
     """Separated by white space, each with a version or without."""
 
 
-class SetMirror(Write, kw_only=True):
+class SetMirror(WriteRequest, kw_only=True):
     manager: Manager
     url: str
     """Empty for the manager's own registry."""
 
 
-class Installing(Written, kw_only=True):
+class Installing(WriteResult, kw_only=True):
     run_id: int
 
 
@@ -128,7 +128,7 @@ def remove(call: Call, request: ChangePackages) -> Installing:
 
 
 @operation("package.mirror", "secret.manage", Assurance.DELEGATED)
-def set_mirror(call: Call, request: SetMirror) -> Written:
+def set_mirror(call: Call, request: SetMirror) -> WriteResult:
     """Choose a manager's registry. It is kept as a Variable, since its URL may hold a password."""
     name, url = MIRRORS[request.manager], request.url.strip()
     if url and not re.fullmatch(r"https?://\S+", url):
@@ -137,5 +137,5 @@ def set_mirror(call: Call, request: SetMirror) -> Written:
     try:
         call.nested(variables.set_variables, values={name: url}) if url else call.nested(variables.delete, name=name)
     except NotFound:
-        return Written(status="unchanged")
-    return Written()
+        return WriteResult(status="unchanged")
+    return WriteResult()

@@ -7,13 +7,13 @@ from msgspec import field
 from ql3.model.fields import Record
 from ql3.model.tasks.options import TaskOptions, command_line
 from ql3.model.variables import check_pattern
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 TIMEOUT = "30m"
 
 
 class Subscription(Record, kw_only=True):
-    line: Line
+    line: PullCommand
     name: str = ""
     before: str = ""
     after: str = ""
@@ -46,7 +46,7 @@ class Subscription(Record, kw_only=True):
     def of(cls, options: TaskOptions) -> Self:
         env = options.env or {}
         return cls(
-            line=Line.of_command(command_line(options.command or "")),
+            line=PullCommand.of_command(command_line(options.command or "")),
             name=options.name or "",
             before=env.get("sub_before") or "",
             after=env.get("sub_after") or "",

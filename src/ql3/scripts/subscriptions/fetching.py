@@ -13,7 +13,7 @@ from ql3.deployment import memory_files
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.units import format_size
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 MAX_FILES = 10_000
 MAX_TOTAL = 512 << 20
@@ -28,7 +28,7 @@ class Fetched(NamedTuple):
     """Where each is held meanwhile, by its path among the scripts."""
 
 
-def fetch(line: Line, secrets: Secrets, folder: str, wanted: Callable[[str], bool], scratch: str) -> Fetched:
+def fetch(line: PullCommand, secrets: Secrets, folder: str, wanted: Callable[[str], bool], scratch: str) -> Fetched:
     if line.single_file:
         return _download(line, secrets, folder, scratch)
     with tempfile.TemporaryDirectory(dir=scratch) as clone:
@@ -36,11 +36,11 @@ def fetch(line: Line, secrets: Secrets, folder: str, wanted: Callable[[str], boo
         return Fetched(_git(clone, "rev-parse", "HEAD").decode().strip(), _extract(clone, folder, wanted, scratch))
 
 
-def _proxy(line: Line, secrets: Secrets) -> str:
+def _proxy(line: PullCommand, secrets: Secrets) -> str:
     return line.proxy.replace("://", f"://{secrets.proxy_login}@", 1) if secrets.proxy_login else line.proxy
 
 
-def _download(line: Line, secrets: Secrets, name: str, scratch: str) -> Fetched:
+def _download(line: PullCommand, secrets: Secrets, name: str, scratch: str) -> Fetched:
     import requests
 
     url, content = line.url + f"?{secrets.query}" * bool(secrets.query), bytearray()
@@ -71,7 +71,7 @@ def _download(line: Line, secrets: Secrets, name: str, scratch: str) -> Fetched:
     return Fetched(f"sha256:{sha256(content).hexdigest()}", {name: held})
 
 
-def _clone(line: Line, secrets: Secrets, clone: str, known_hosts: str) -> None:
+def _clone(line: PullCommand, secrets: Secrets, clone: str, known_hosts: str) -> None:
     config = {"http.sslVerify": "true", "http.lowSpeedLimit": "1", "http.lowSpeedTime": str(_PATIENCE)}
     environment = {name: value for name, value in os.environ.items() if name != "GIT_SSL_NO_VERIFY"}
     if line.proxy and not line.url.startswith("http"):

@@ -37,7 +37,7 @@ class Secrets(Record, kw_only=True):
     proxy_login: str | None = None
 
 
-class Line(Record, kw_only=True):
+class PullCommand(Record, kw_only=True):
     url: str
     single_file: bool = False
     whitelist: str = ""

@@ -79,10 +79,10 @@ def limit(call: Call, plans: Planner, folder: str, new: list[str]) -> None:
             plans.repin(
                 (each for each in definitions.triggers_of(call.db, [key])[key] if each.head.state != "stale"), pin
             )
-    plans.plan.may_strand = True
+    plans.plan.allow_stale_triggers = True
 
 
-def bring_in_line(call: Call, pulled: Pulled) -> list[str]:
+def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     """Called by the job of a pull. Returns a sentence for each change."""
     puller = definitions.task(call.db, *call.key(call.rights.credential.name))
     settings = TaskOptions.of_task(puller.stored.read(), call.schemas).env or {}

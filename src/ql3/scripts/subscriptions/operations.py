@@ -7,12 +7,12 @@ from msgspec.structs import asdict, replace
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid, NotFound
-from ql3.model.fields import Record, Revision
+from ql3.model.fields import Record, RevisionNumber
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Request, Write, Written, operation
+from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, changes, tasks
 from ql3.operations.tasks.catalog import TaskView
@@ -24,7 +24,7 @@ from ql3.scripts.zone import zone_of
 from ql3.store import definitions
 
 
-class Stated(Write, kw_only=True):
+class Stated(WriteRequest, kw_only=True):
     subscription: Subscription
     secrets: Secrets = field(default_factory=Secrets)
     timing: Timing = field(default_factory=Timing)
@@ -38,10 +38,10 @@ class AddSubscription(Stated, kw_only=True):
 
 class EditSubscription(Stated, kw_only=True):
     folder: str
-    expected_revision: Revision | None = None
+    expected_revision: RevisionNumber | None = None
 
 
-class RemoveSubscription(Write, kw_only=True):
+class RemoveSubscription(WriteRequest, kw_only=True):
     folder: str
     with_tasks: bool = False
 
@@ -50,7 +50,7 @@ class SubscriptionRef(Request, kw_only=True):
     folder: str
 
 
-class SubscriptionWritten(Written, kw_only=True):
+class SubscriptionWritten(WriteResult, kw_only=True):
     folder: str
     run_id: int | None = None
 

@@ -11,7 +11,7 @@ from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.tasks.options import SCRIPT_ENDINGS
 from ql3.scripts.subscriptions import fetching, headers
 from ql3.scripts.subscriptions.copies import Copy
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 CallApi = Callable[[str, object], Any]
 """Calls a method of QLAPI, under the job's credential."""
@@ -20,7 +20,7 @@ _EXTENSIONS = "js mjs py pyc"
 
 
 def run(words: list[str], root: str, environment: dict[str, str], call: CallApi) -> None:
-    stated = Line.of_words(words, environment.get("AutoAddCron", ""), environment.get("AutoDelCron", ""))
+    stated = PullCommand.of_words(words, environment.get("AutoAddCron", ""), environment.get("AutoDelCron", ""))
     stated.proxy = stated.proxy or environment.get("ProxyUrl", "")
     line, secrets = stated.without_secrets()
     line.check()
@@ -65,7 +65,7 @@ def _describe(path: str, held: str, default: str | None) -> dict[str, str | None
     return {"path": path, "name": name, "cron": cron, "basis": basis}
 
 
-def _tell_ql3(call: CallApi, folder: str, found: list[dict[str, str | None]] | None, line: Line) -> None:
+def _tell_ql3(call: CallApi, folder: str, found: list[dict[str, str | None]] | None, line: PullCommand) -> None:
     answer = call("pulled", {"folder": folder, "scripts": found, "add": line.add, "remove": line.remove})
     if answer["code"] in (401, 403):
         raise Ql3Error(

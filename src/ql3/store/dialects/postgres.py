@@ -56,13 +56,13 @@ class Postgres(Database):
     BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
     ROW_LOCKS = True
 
-    def __init__(self, url: str, clock: Clock | None = None, patience_ms: int = 30_000) -> None:
+    def __init__(self, url: str, clock: Clock | None = None, lock_timeout_ms: int = 30_000) -> None:
         try:
             self._target: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
         except psycopg.Error:  # Its message would repeat the password.
             raise Invalid("database_url must read like postgresql://USER:PASSWORD@HOST/DATABASE") from None
         self._clock = clock
-        self._patience_ms = patience_ms
+        self._lock_timeout_ms = lock_timeout_ms
         self._listening = self._in_transaction = False
         self._connection = self._connect()
 
@@ -71,9 +71,9 @@ class Postgres(Database):
             connection = psycopg.connect(make_conninfo(**self._target), autocommit=True, client_encoding="UTF8")
             connection.prepare_threshold = None  # A plan that was made for empty tables would outlive them.
             # A process that freezes inside a transaction must not keep its locks for much longer than others wait.
-            idle_ms = max(self._patience_ms, _SHORTEST_IDLE_MS)
+            idle_ms = max(self._lock_timeout_ms, _SHORTEST_IDLE_MS)
             connection.execute(
-                f"SET lock_timeout = {self._patience_ms}; SET idle_in_transaction_session_timeout = {idle_ms};"
+                f"SET lock_timeout = {self._lock_timeout_ms}; SET idle_in_transaction_session_timeout = {idle_ms};"
                 + _PLANNING
             )
         except psycopg.Error as error:

@@ -37,7 +37,12 @@ class Sqlite(Database):
     ROW_LOCKS = False
 
     def __init__(
-        self, path: str, wake_path: str, clock: Clock = system_clock, patience_ms: int = 30_000, page_size: int = 4096
+        self,
+        path: str,
+        wake_path: str,
+        clock: Clock = system_clock,
+        lock_timeout_ms: int = 30_000,
+        page_size: int = 4096,
     ) -> None:
         """`page_size` counts only for a new database."""
         self._wake_path = wake_path
@@ -46,7 +51,7 @@ class Sqlite(Database):
         try:
             self._connection = sqlite3.connect(
                 path,
-                timeout=patience_ms / 1000,
+                timeout=lock_timeout_ms / 1000,
                 isolation_level=None,
                 detect_types=sqlite3.PARSE_DECLTYPES,
                 check_same_thread=False,

@@ -3,9 +3,9 @@
 from starlette.responses import Response
 
 from ql3.model.errors import Conflict, Invalid, NotFound
-from ql3.operations.operation import Write
-from ql3.operations.runs.runs import RunWritten
-from ql3.operations.tasks.changes import Changed
+from ql3.operations.operation import WriteRequest
+from ql3.operations.runs.runs import RunResult
+from ql3.operations.tasks.changes import ChangeResult
 from ql3.registry import OPERATIONS
 from ql3.scripts.packages.operations import Installing
 from ql3.web.language import LANGUAGES
@@ -17,10 +17,10 @@ _OWN_FIELDS = ("csrf", "back", "project", "operation")
 @route("/do", "POST")
 def do(visit: Visit) -> Response:
     operation = OPERATIONS.get(visit.field("operation"))
-    if not operation or not issubclass(operation.request_type, Write):
+    if not operation or not issubclass(operation.request_type, WriteRequest):
         raise NotFound("there is no such action")
     result = visit.submit(operation, {name: visit.field(name) for name in visit.form if name not in _OWN_FIELDS})
-    if isinstance(result, RunWritten):
+    if isinstance(result, RunResult):
         return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
     if isinstance(result, Installing):
         return visit.redirect(visit.url(f"/runs/{result.run_id}", back=visit.back()))
@@ -28,7 +28,7 @@ def do(visit: Visit) -> Response:
 
 
 def done(visit: Visit, url: str, result: object) -> Response:
-    if isinstance(result, Changed) and result.stale:
+    if isinstance(result, ChangeResult) and result.stale:
         return visit.redirect(url, visit.say("Saved. Its Triggers are stale, and do not fire until repinned."), "warn")
     if warnings := getattr(result, "warnings", None):
         return visit.redirect(url, visit.say.error(warnings[0]), "warn")

@@ -8,7 +8,7 @@ from ql3.model.schedules.cron_syntax import expand_macro
 from ql3.model.schedules.timing import Timing
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
-from ql3.scripts.subscriptions.line import Line, Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 from ql3.scripts.subscriptions.operations import SubscriptionView
 from ql3.web import task_form
 from ql3.web.backend import http_status
@@ -31,7 +31,7 @@ def _view(visit: Visit) -> SubscriptionView | None:
 
 
 def _stored(visit: Visit, view: SubscriptionView | None) -> dict[str, object]:
-    stated = (view and view.subscription) or Subscription(line=Line(url=""))
+    stated = (view and view.subscription) or Subscription(line=PullCommand(url=""))
     timing = task_form.values(view.task, "") if view else task_form.BLANK
     values = asdict(stated) | asdict(stated.line) | {name: timing[name] for name in _TIMING}
     return (
@@ -62,7 +62,7 @@ def submit(visit: Visit) -> Response:
     try:
         # Pressing Enter in a form that holds only a pasted line must fill it too.
         if visit.field("fill") or (visit.field("pasted") and not visit.field("url")):
-            filled = values | asdict(Line.parse(visit.field("pasted")))
+            filled = values | asdict(PullCommand.parse(visit.field("pasted")))
             return _form(visit, view, filled, flash=("good", visit.say("Filled in. Check it, then subscribe below.")))
         return _save(visit, view, stored)
     except (Invalid, Conflict) as error:
@@ -73,7 +73,7 @@ def _save(visit: Visit, view: SubscriptionView | None, stored: dict[str, object]
     def text(name: str) -> str:
         return visit.field(name).strip()
 
-    line = Line(**{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS})  # type: ignore[arg-type]
+    line = PullCommand(**{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS})  # type: ignore[arg-type]
     variables = text("variables").replace(",", " ").split()
     subscription = Subscription(
         line=line, name=text("name"), before=text("before"), after=text("after"), variables=variables

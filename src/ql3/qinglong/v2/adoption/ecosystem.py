@@ -15,12 +15,12 @@ from ql3.model.packages import MIRRORS, Manager, name_of, provider
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.tasks.options import calls_pull
-from ql3.model.variables import Entry
+from ql3.model.variables import VariableEntry
 from ql3.qinglong.v2 import crons, subscription_rows
 from ql3.scripts import task_line
 from ql3.scripts.packages import package_list
 from ql3.scripts.subscriptions.definition import TIMEOUT, variable_of
-from ql3.scripts.subscriptions.line import Line
+from ql3.scripts.subscriptions.line import PullCommand
 
 Columns = dict[str, Any]
 
@@ -38,7 +38,7 @@ def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: in
     for task in source.tasks:
         if task.options and calls_pull(command := str(task.options.command)):
             with suppress(Invalid):
-                folders.add(Line.parse(command).folder())
+                folders.add(PullCommand.parse(command).folder())
     for columns in rows:
         source.tasks.append(row := TaskRow(row=f"sub:{columns['id']}"))
         try:
@@ -68,7 +68,7 @@ def _subscription(source: Source, row: TaskRow, columns: Columns, taken: set[str
     row.timings += [timing] * bool(timing.every)
     for name, value in secrets.items():
         source.variables.append(
-            VariableRow(row=f"{row.row}:{name}", name=variable_of(folder, name), entries=[Entry(0, value)])
+            VariableRow(row=f"{row.row}:{name}", name=variable_of(folder, name), entries=[VariableEntry(0, value)])
         )
     return folder
 
@@ -96,7 +96,9 @@ def add_packages(source: Source, rows: list[Columns], settings: Columns, files: 
             source.tasks.append(replace(row, starts=True))
     for name, key in _SETTINGS.items():
         if settings.get(key) and all(each.name != name for each in source.variables):
-            source.variables.append(VariableRow(row=f"env:{name}", name=name, entries=[Entry(0, str(settings[key]))]))
+            source.variables.append(
+                VariableRow(row=f"env:{name}", name=name, entries=[VariableEntry(0, str(settings[key]))])
+            )
     if left_out:
         source.notes.append(f"Install these dependencies on the machine or in its image: {', '.join(left_out)}.")
 

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from ql3.model import zones
-from ql3.model.adoption import MAX_ROWS, Judged, Source, TaskRow, VariableRow
-from ql3.model.errors import Invalid, about
-from ql3.model.variables import ENV_NAME, Entry
+from ql3.model.adoption import MAX_ROWS, Source, SourceRow, TaskRow, VariableRow
+from ql3.model.errors import Invalid, error_context
+from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.qinglong.v2 import channels, crons
 from ql3.qinglong.v2.adoption import ecosystem
 from ql3.qinglong.v2.adoption.installation import Installation
@@ -56,7 +56,7 @@ def _read(
     system = settings.get("systemConfig", {})
     if not (zone := timezone or system.get("timezone")):
         raise Invalid("it states no time zone; give --tz. Unless you changed it, QingLong ran in Asia/Shanghai")
-    with about("timezone"):
+    with error_context("timezone"):
         zone = zones.canonical(str(zone))
     source = Source(name="QingLong 2.x", notes=list(installation.notes))
     for columns in _rows(db, "Crontabs"):
@@ -106,9 +106,9 @@ def _variables(rows: list[Columns]) -> list[VariableRow]:
     entries = defaultdict(list)
     for row in sorted(rows, key=order):
         note = re.sub(r"[\x00-\x1f\x7f]", " ", str(row.get("remarks") or ""))[:250]
-        entry = Entry(row["id"], str(row.get("value") or ""), note, not row.get("status"))
+        entry = VariableEntry(row["id"], str(row.get("value") or ""), note, not row.get("status"))
         entry.created_at_ms, entry.updated_at_ms = _ms(row.get("createdAt")), _ms(row.get("updatedAt"))
-        entry.labels = [*crons.tags(crons.json_list(Judged(row=""), str(row.get("labels") or ""), "")).values()]
+        entry.labels = [*crons.tags(crons.json_list(SourceRow(row=""), str(row.get("labels") or ""), "")).values()]
         entry.pinned = bool(row.get("isPinned"))
         entries[str(row.get("name"))].append(entry)
     variables = [VariableRow(row=f"env:{name}", name=name, entries=own) for name, own in sorted(entries.items())]

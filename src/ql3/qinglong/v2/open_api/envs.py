@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ql3.model.errors import Damaged, NotFound
-from ql3.model.variables import ENV_NAME, Entry
+from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.operations.operation import Call
 from ql3.operations.variables import variables
 from ql3.qinglong.v2.open_api.route import (
@@ -67,7 +67,7 @@ class Exported(Query, kw_only=True):
 
 class Env(NamedTuple):
     name: str
-    entry: Entry
+    entry: VariableEntry
 
 
 def reachable(call: Call) -> list[Env]:
@@ -81,8 +81,8 @@ def reachable(call: Call) -> list[Env]:
     return [env for own in found for env in own]
 
 
-def _by_name(envs: list[Env]) -> dict[str, list[Entry]]:
-    found: dict[str, list[Entry]] = {}
+def _by_name(envs: list[Env]) -> dict[str, list[VariableEntry]]:
+    found: dict[str, list[VariableEntry]] = {}
     for name, entry in envs:
         found.setdefault(name, []).append(entry)
     return found
@@ -106,7 +106,7 @@ def _changing(call: Call) -> Iterator[list[Env]]:
         for entry in after[name]:
             if entry not in before.get(name, ()):
                 entry.updated_at_ms = call.now_ms
-        variables.save(call, name, after[name], variables.Saved())
+        variables.save(call, name, after[name], variables.VariablesSaved())
 
 
 def _rows(call: Call, envs: list[Env], wanted: Callable[[Env], bool]) -> list[Row]:
@@ -145,7 +145,7 @@ def _refuse_twin(envs: list[Env], name: str, value: str, own_id: int = 0) -> Non
         raise Duplicate(value=value, name=name)
 
 
-def _each(call: Call, ids: list[int], change: Callable[[Entry], None]) -> None:
+def _each(call: Call, ids: list[int], change: Callable[[VariableEntry], None]) -> None:
     with _changing(call) as envs:
         for env in envs:
             if env.entry.entry_id in ids:

@@ -12,8 +12,8 @@ from ql3.model import zones
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Forbidden, Invalid, LockedOut, NotFound, Ql3Error, Unauthenticated
 from ql3.model.fields import MAX_INTEGER
-from ql3.operations.operation import Call, Operation, Request, Write, Written
-from ql3.operations.service import Service, Vouched
+from ql3.operations.operation import Call, Operation, Request, WriteRequest, WriteResult
+from ql3.operations.service import AuthenticatedCaller, Service
 
 Row = dict[str, Any]
 Id = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
@@ -43,7 +43,7 @@ class Labels(Body, kw_only=True):
     labels: Annotated[list[Annotated[str, Meta(min_length=1, max_length=64)]], Meta(max_length=31)]
 
 
-class Reply(Written, kw_only=True):
+class Reply(WriteResult, kw_only=True):
     fields: Row = {}
     """What stands beside `code`."""
 
@@ -72,7 +72,7 @@ class _Read(Request, kw_only=True):
     body: Any
 
 
-class _Change(Write, kw_only=True):
+class _Change(WriteRequest, kw_only=True):
     body: Any
 
 
@@ -95,7 +95,7 @@ class Route:
             name, permission, assurance, self._run, None, audited, scope=scope
         )
 
-    def call(self, service: Service, caller: Vouched, project_id: str, body: object) -> Row:
+    def call(self, service: Service, caller: AuthenticatedCaller, project_id: str, body: object) -> Row:
         request = (_Read if self._reads else _Change)(project_id=project_id, body=body)
         return {"code": 200, **service.call(caller, self.operation, request).fields}
 

@@ -16,7 +16,7 @@ from ql3.qinglong.v2.open_api import batches, crons, logs, rows
 from ql3.qinglong.v2.open_api.route import Body, Filled, Id, Ids, One, Query, Row, Search, route, times
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
-from ql3.scripts.subscriptions.line import Line
+from ql3.scripts.subscriptions.line import PullCommand
 from ql3.store import definitions, runs
 
 
@@ -63,7 +63,7 @@ def _one(call: Call, number: int) -> str:
 
 def _row(call: Call, task_id: str) -> Row:
     view, key = call.nested(operations.show, folder=task_id.removeprefix(SUBSCRIPTION)), call.key(task_id)
-    subscription, task = view.subscription or Subscription(line=Line(url="")), definitions.task(call.db, *key)
+    subscription, task = view.subscription or Subscription(line=PullCommand(url="")), definitions.task(call.db, *key)
     triggers, run = definitions.triggers_of(call.db, [key])[key], next(iter(runs.latest(call.db, [key], 1)[key]), None)
     line, schedule = subscription.line, rows.schedules(triggers)[0]
     seconds = parse_duration(schedule.removeprefix("@every")) // SECOND if schedule.startswith("@every") else 0

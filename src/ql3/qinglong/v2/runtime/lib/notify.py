@@ -14,7 +14,7 @@ def send(title: object, content: object, ignore_default_config: bool = False, **
     message = json.dumps([*texts, overrides], default=str).encode()
     command = [os.environ["QL3_PYTHON"], "-I", "-m", "ql3.qinglong.push"]
     try:
-        if not ignore_default_config:  # The keeper masks these, and the daemon sends them when the job ends.
+        if not ignore_default_config:  # The supervisor masks these, and the daemon sends them when the job ends.
             with open(os.environ["QL3_MESSAGES"], "ab", buffering=0) as messages:
                 messages.write("{}\0{}\0".format(*texts).encode())
         subprocess.run(command, input=message, env={} if ignore_default_config else environment, check=False)

@@ -6,7 +6,7 @@ const fs = require("fs");
 async function sendNotify(title, content, overrides = {}) {
   [title, content] = [title, content].map((text) => Buffer.from(String(text ?? "").replace(/\0/g, "")).toString());
   if (!content || (title && process.env.SKIP_PUSH_TITLE?.split("\n").includes(title))) return;
-  // The keeper masks these, and the daemon sends them when the job ends.
+  // The supervisor masks these, and the daemon sends them when the job ends.
   fs.appendFileSync(process.env.QL3_MESSAGES, `${title}\0${content}\0`);
   const env = Object.fromEntries(Object.entries(process.env).filter(([, value]) => String(value).length <= 32768));
   const input = JSON.stringify([title, content, { ...overrides }]);
