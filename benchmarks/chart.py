@@ -9,7 +9,9 @@ def svg(results):
     """`results` maps a measure's title to each contender's median."""
     shapes, y = [], 8
     for title, medians in results.items():
-        shapes.append(f'<text x="8" y="{(y := y + _ROW)}" font-weight="bold">{escape(title)}</text>')
+        shapes.append(
+            f'<text x="8" y="{(y := y + _ROW)}" font-weight="bold">{escape(title)}</text>'
+        )
         for name, value in medians.items():
             y, length = y + _ROW, max(1, _BARS * value / max(medians.values()))
             colour = "#2563eb" if name.startswith("ql3") else "#9ca3af"
@@ -21,5 +23,7 @@ def svg(results):
             ]
         y += 12
     size = f'width="{_WIDTH}" height="{y + 4}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])

@@ -39,7 +39,9 @@ def _new_database():
     """In byte order, which is the quickest for everyone. The last one goes, so that nothing vacuums it meanwhile."""
     with psycopg.connect(_server().url(), autocommit=True) as connection:
         connection.execute("DROP DATABASE IF EXISTS bench WITH (FORCE)")
-        connection.execute("CREATE DATABASE bench TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C'")
+        connection.execute(
+            "CREATE DATABASE bench TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C'"
+        )
     return _server().url("bench")
 
 
@@ -59,13 +61,20 @@ class Ql3(_OnPostgres):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("QL3_")}
-        self._environment |= {"QL3_ROOT": str(folder / "root"), "QL3_CLUSTER_KEY_FILE": str(folder / "key")}
+        self._environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("QL3_")
+        }
+        self._environment |= {
+            "QL3_ROOT": str(folder / "root"),
+            "QL3_CLUSTER_KEY_FILE": str(folder / "key"),
+        }
         self._environment["QL3_DATABASE_URL"] = self._url
         self._token = self._ql3("cluster", "init")["token"]
 
     def _ql3(self, *arguments):
-        return json.loads(subprocess.check_output([QL3, "--json", *arguments], env=self._environment))
+        return json.loads(
+            subprocess.check_output([QL3, "--json", *arguments], env=self._environment)
+        )
 
     def load(self, count, cron, line):
         self._count, self._manifest = count, self._folder / "tasks.json"
@@ -77,13 +86,22 @@ class Ql3(_OnPostgres):
         addresses = [f"127.0.0.1:{free_port()}" for _ in range(self.nodes)]
         serve = QL3, "serve", "--concurrency", "1", "--node-name"
         for number, address in enumerate(addresses):
-            yield launch([*serve, f"node-{number}", "--listen", address], self._log, self._environment)
-        self._ql3("apply", self._manifest, "--server", f"http://{addresses[0]}", "--token", self._token)
+            yield launch(
+                [*serve, f"node-{number}", "--listen", address], self._log, self._environment
+            )
+        self._ql3(
+            "apply", self._manifest, "--server", f"http://{addresses[0]}", "--token", self._token
+        )
 
     def admitted(self, due):
         # The cursors are cheap to poll, and the Runs are the proof.
-        cursor = self._db.execute("SELECT min(next_at_ms) FROM triggers WHERE state = 'active'").fetchone()[0]
-        return cursor > due * 1000 and self._db.execute("SELECT count(*) FROM runs").fetchone()[0] == self._count
+        cursor = self._db.execute(
+            "SELECT min(next_at_ms) FROM triggers WHERE state = 'active'"
+        ).fetchone()[0]
+        return (
+            cursor > due * 1000
+            and self._db.execute("SELECT count(*) FROM runs").fetchone()[0] == self._count
+        )
 
 
 class TwoNodes(Ql3):
@@ -105,7 +123,9 @@ class APScheduler(_OnPostgres, contenders.APScheduler):
         self._create_store()
 
     def admitted(self, due):
-        return self._db.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchone()[0] > due
+        return (
+            self._db.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchone()[0] > due
+        )
 
 
 class Dbos(_OnPostgres):
@@ -116,7 +136,9 @@ class Dbos(_OnPostgres):
     def load(self, count, cron, line):
         """DBOS writes one schedule and the others are copies, since creating them is not what is measured."""
         self._count, self._command = count, [sys.executable, HERE / "dbos_peer.py", self._url]
-        subprocess.run([*self._command, "--create"], input=cron, capture_output=True, text=True, check=True)
+        subprocess.run(
+            [*self._command, "--create"], input=cron, capture_output=True, text=True, check=True
+        )
         self._db.execute(
             """INSERT INTO dbos.workflow_schedules SELECT copy.*
             FROM dbos.workflow_schedules s, generate_series(2, %s) n,
@@ -147,7 +169,9 @@ class PgQueuer(_OnPostgres):
         yield (process := launch(self._command, self._log))
         until(lambda: not self._none("pgqueuer_schedules"))
         # It stores times that are late by as long as it took to compute them all.
-        self._db.execute("UPDATE pgqueuer_schedules SET next_run = (SELECT min(next_run) FROM pgqueuer_schedules)")
+        self._db.execute(
+            "UPDATE pgqueuer_schedules SET next_run = (SELECT min(next_run) FROM pgqueuer_schedules)"
+        )
         at_rest(process)
 
     def admitted(self, due):

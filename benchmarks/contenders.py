@@ -41,11 +41,16 @@ class Ql3:
 
     def load(self, count, cron, line):
         self._count = count
-        self._deployment.apply({f"job-{number}": {"command": line, "cron": cron} for number in range(count)})
+        self._deployment.apply(
+            {f"job-{number}": {"command": line, "cron": cron} for number in range(count)}
+        )
 
     def create(self, count):
         """The whole command, from reading the file to the commit of revisions and audit rows."""
-        tasks = {f"job-{number}": {"command": f"true {number}", "cron": spread_cron(number)} for number in range(count)}
+        tasks = {
+            f"job-{number}": {"command": f"true {number}", "cron": spread_cron(number)}
+            for number in range(count)
+        }
         started = time.perf_counter()
         self._deployment.apply(tasks)
         return time.perf_counter() - started
@@ -74,15 +79,32 @@ class APScheduler:
 
     def load(self, count, cron, line):
         """The rows that add_job() would write, in one commit, since creating them is not what is measured."""
-        fields = dict(zip(("second", "minute", "hour", "day", "month", "day_of_week"), cron.split(), strict=True))
+        fields = dict(
+            zip(
+                ("second", "minute", "hour", "day", "month", "day_of_week"),
+                cron.split(),
+                strict=True,
+            )
+        )
         trigger = CronTrigger(timezone="UTC", **fields)
         due = trigger.get_next_fire_time(None, datetime.now(UTC))
-        policy = {"executor": "default", "misfire_grace_time": 60, "coalesce": True, "max_instances": 1}
+        policy = {
+            "executor": "default",
+            "misfire_grace_time": 60,
+            "coalesce": True,
+            "max_instances": 1,
+        }
         call = {"func": "apscheduler_peer:shell", "args": [line], "kwargs": {}}
-        state = Job(BlockingScheduler(), trigger=trigger, next_run_time=due, **call, **policy).__getstate__()
+        state = Job(
+            BlockingScheduler(), trigger=trigger, next_run_time=due, **call, **policy
+        ).__getstate__()
         state["func"] = "__main__:shell"
         rows = [
-            {"id": job_id, "next_run_time": due.timestamp(), "job_state": pickle.dumps(state | {"id": job_id}, -1)}
+            {
+                "id": job_id,
+                "next_run_time": due.timestamp(),
+                "job_state": pickle.dumps(state | {"id": job_id}, -1),
+            }
             for job_id in map("job-{}".format, range(count))
         ]
         with self._store.engine.begin() as connection:
@@ -95,16 +117,24 @@ class APScheduler:
         started = time.perf_counter()
         for number in range(count):
             trigger = CronTrigger.from_crontab(spread_cron(number), "UTC")
-            scheduler.add_job(apscheduler_peer.shell, trigger, [f"true {number}"], id=f"job-{number}")
+            scheduler.add_job(
+                apscheduler_peer.shell, trigger, [f"true {number}"], id=f"job-{number}"
+            )
         took = time.perf_counter() - started
         scheduler.shutdown()
         return took
 
     def start(self, admit_only=False):
-        yield launch([sys.executable, apscheduler_peer.__file__, self._url, *["--admit-only"] * admit_only], self._log)
+        yield launch(
+            [sys.executable, apscheduler_peer.__file__, self._url, *["--admit-only"] * admit_only],
+            self._log,
+        )
 
     def admitted(self, due):
-        return self._reader.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchall()[0][0] > due
+        return (
+            self._reader.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchall()[0][0]
+            > due
+        )
 
 
 class Huey:
@@ -116,7 +146,10 @@ class Huey:
         self._log, self._file = folder / "log", folder / "huey.sqlite"
 
     def load(self, count, cron, line):
-        self._count, self._command = count, [sys.executable, HERE / "huey_peer.py", self._file, str(count), cron, line]
+        self._count, self._command = (
+            count,
+            [sys.executable, HERE / "huey_peer.py", self._file, str(count), cron, line],
+        )
 
     def start(self, admit_only=False):
         process = launch([*self._command, *["--admit-only"] * admit_only], self._log)
@@ -146,7 +179,11 @@ class Dbos:
 
     def _apply(self, crons):
         done = subprocess.run(
-            [*self._command, "--create"], input="\n".join(crons), capture_output=True, text=True, check=True
+            [*self._command, "--create"],
+            input="\n".join(crons),
+            capture_output=True,
+            text=True,
+            check=True,
         )
         return float(done.stdout.split()[-1])
 
@@ -156,4 +193,7 @@ class Dbos:
         at_rest(process)
 
     def admitted(self, due):
-        return self._reader.execute("SELECT max(rowid) FROM workflow_status").fetchall()[0][0] == self._count
+        return (
+            self._reader.execute("SELECT max(rowid) FROM workflow_status").fetchall()[0][0]
+            == self._count
+        )

@@ -19,14 +19,26 @@ def job(scheduled_at, context):
 
 
 url, *create = sys.argv[1:]
-DBOS(config={"name": "peer", "system_database_url": url, "scheduler_polling_interval_sec": 600, "log_level": "ERROR"})
+DBOS(
+    config={
+        "name": "peer",
+        "system_database_url": url,
+        "scheduler_polling_interval_sec": 600,
+        "log_level": "ERROR",
+    }
+)
 DBOS.listen_queues([])
 DBOS.launch()
 if create:
     DBOS.register_queue("jobs")
-    common, crons = {"workflow_fn": job, "context": None, "queue_name": "jobs"}, sys.stdin.read().splitlines()
+    common, crons = (
+        {"workflow_fn": job, "context": None, "queue_name": "jobs"},
+        sys.stdin.read().splitlines(),
+    )
     started = time.perf_counter()
-    DBOS.apply_schedules([{"schedule_name": f"job-{n}", "schedule": cron, **common} for n, cron in enumerate(crons)])
+    DBOS.apply_schedules(
+        [{"schedule_name": f"job-{n}", "schedule": cron, **common} for n, cron in enumerate(crons)]
+    )
     print(time.perf_counter() - started)
     DBOS.destroy()
 else:

@@ -24,7 +24,10 @@ def device(scratch):
     image, mount = scratch / "image", scratch / "mount"
     mount.mkdir()
     image.touch()
-    subprocess.run(["mkfs.ext4", "-q", "-b4096", "-Elazy_itable_init=0,lazy_journal_init=0", image, "256M"], check=True)
+    subprocess.run(
+        ["mkfs.ext4", "-q", "-b4096", "-Elazy_itable_init=0,lazy_journal_init=0", image, "256M"],
+        check=True,
+    )
     subprocess.run(["mount", "-o", "loop,noatime", image, mount], check=True)
     number = mount.stat().st_dev
     counters = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}/stat")
@@ -42,11 +45,15 @@ def device(scratch):
 @contextmanager
 def memory_limit():
     """Yields a new control group, of version 1 or 2."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    own = dict(
+        line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
+    )
     parent = f"memory{own['memory']}" if "memory" in own else f".{own['']}"
     (group := Path("/sys/fs/cgroup", parent, f"ql3-edge-{os.getpid()}")).mkdir()
     try:
-        (group / ("memory.limit_in_bytes" if "memory" in own else "memory.max")).write_text(str(LIMIT))
+        (group / ("memory.limit_in_bytes" if "memory" in own else "memory.max")).write_text(
+            str(LIMIT)
+        )
         yield group
     finally:
         until(lambda: not (group / "cgroup.procs").read_text())
@@ -65,8 +72,18 @@ def measure(title, crons, line, seconds):
         memory_limit() as group,
     ):
         deployment = Deployment(mount, "--profile", "edge", "--listen", "none")
-        deployment.apply({f"job-{n}": {"command": line, "cron": cron(time.time())} for n, cron in enumerate(crons)})
-        joining = ["sh", "-c", f'echo $$ > {group}/cgroup.procs && exec "$0" serve --listen none', QL3]
+        deployment.apply(
+            {
+                f"job-{n}": {"command": line, "cron": cron(time.time())}
+                for n, cron in enumerate(crons)
+            }
+        )
+        joining = [
+            "sh",
+            "-c",
+            f'echo $$ > {group}/cgroup.procs && exec "$0" serve --listen none',
+            QL3,
+        ]
         daemon = launch(joining, Path(scratch, "log"), deployment.environment)
         try:
             count = "SELECT count(*) FROM runs WHERE state = 'succeeded'"
@@ -76,13 +93,17 @@ def measure(title, crons, line, seconds):
                 time.sleep(0.02)
             size, runs = written() - before, deployment.value(count) - runs
             killed = _counter(group, ["memory.oom_control", "memory.events"], ("oom_kill",))
-            failed = deployment.value("SELECT count(*) FROM runs WHERE finished_at_ms AND state <> 'succeeded'")
+            failed = deployment.value(
+                "SELECT count(*) FROM runs WHERE finished_at_ms AND state <> 'succeeded'"
+            )
         finally:
             family = [daemon, *daemon.children(recursive=True)]
             daemon.terminate()
             psutil.wait_procs(family, timeout=20)
     wear = f"{size / runs / 1024:.1f} KiB a Run" if runs else f"{size} bytes in all"
-    print(f"{title}: {runs:,} Runs, {failed} failed, {killed} killed; {peak / 2**20:.1f} MiB anonymous at most; {wear}")
+    print(
+        f"{title}: {runs:,} Runs, {failed} failed, {killed} killed; {peak / 2**20:.1f} MiB anonymous at most; {wear}"
+    )
 
 
 def daily(offset):
@@ -94,7 +115,12 @@ def main():
     parser.add_argument("--seconds", type=int, default=60, help="for each case")
     seconds = parser.parse_args().seconds
     measure("Idle", [daily(-3600)] * TRIGGERS, "true", seconds)
-    measure("One a second, each printing a line", [daily(3 + n) for n in range(TRIGGERS)], "date", seconds)
+    measure(
+        "One a second, each printing a line",
+        [daily(3 + n) for n in range(TRIGGERS)],
+        "date",
+        seconds,
+    )
     measure("All at once, each printing a line", [daily(5)] * TRIGGERS, "date", min(seconds, 20))
 
 

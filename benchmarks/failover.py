@@ -26,7 +26,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--tasks", type=int, default=40)
-    parser.add_argument("--every", type=int, default=2, choices=[1, 2, 3, 5, 10], help="seconds between due times")
+    parser.add_argument(
+        "--every", type=int, default=2, choices=[1, 2, 3, 5, 10], help="seconds between due times"
+    )
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -44,16 +46,25 @@ def main():
             status_code, replay, outage = fail_over(pair, cluster, f"unanswered-{number}")
             assert (status_code, replay["status"]) == (503, "existing"), replay
             outages.append(outage)
-            print(f"round {number + 1}: no commits for {outage:.1f} s; the unanswered write replayed as existing")
+            print(
+                f"round {number + 1}: no commits for {outage:.1f} s; the unanswered write replayed as existing"
+            )
         fates = load.account()
         assert committed <= set(cluster.rows(ADMITTED)), "a committed Run is gone"
         assert set(fates) <= {"succeeded", "missed", "backlog"}, fates
-        assert all(node.poll() is None for node in nodes) and not cluster.call(status.verify).problems
-        print(f"{options.rounds} failovers in {time.monotonic() - began:.0f} s, with 3 nodes and {options.tasks} Tasks")
+        assert (
+            all(node.poll() is None for node in nodes) and not cluster.call(status.verify).problems
+        )
+        print(
+            f"{options.rounds} failovers in {time.monotonic() - began:.0f} s, with 3 nodes and {options.tasks} Tasks"
+        )
         print(
             f"from the kill until commits resume: median {statistics.median(outages):.1f} s, most {max(outages):.1f} s"
         )
-        print(f"{fates.total():,} due times:", ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()))
+        print(
+            f"{fates.total():,} due times:",
+            ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common()),
+        )
         print("no committed Run was lost, and no job ran twice")
 
 

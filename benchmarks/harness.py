@@ -12,7 +12,10 @@ from pathlib import Path
 import psutil
 
 QL3 = Path(sys.executable).with_name("ql3")
-JOB_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TZ": "UTC"}
+JOB_ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "TZ": "UTC",
+}
 JOB_ENVIRONMENT["LANG"] = os.environ.get("LANG") or "C.UTF-8"
 """What ql3 gives a job. A peer's jobs get the same, since a locale and a search path change what `date` costs."""
 
@@ -30,7 +33,9 @@ def until(condition, seconds=120, every=0.05):
 def launch(command, log, environment=JOB_ENVIRONMENT):
     """Start a scheduler, and return its process once it has printed "ready"."""
     with log.open("ab") as output:
-        process = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment)
+        process = psutil.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+        )
         start = output.tell()
 
     def ready():
@@ -61,12 +66,16 @@ class Deployment:
         self.folder = Path(folder)
         self.log = self.folder / "daemon.log"
         self._root = self.folder / "root"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("QL3_")}
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith("QL3_")
+        }
         self.environment = inherited | {"QL3_ROOT": str(self._root), "QL3_LISTEN": "127.0.0.1:0"}
         self.ql3("init", *settings)
 
     def ql3(self, *arguments):
-        done = subprocess.run([QL3, "--json", *arguments], env=self.environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [QL3, "--json", *arguments], env=self.environment, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(f"ql3 {arguments[0]} failed: {done.stdout}{done.stderr}")
         return json.loads(done.stdout)

@@ -29,9 +29,10 @@ class Punctual(Scheduler):
 
 
 for number in range(int(count)):
-    huey.periodic_task(crontab(minute=minute.lstrip("0") or "0", hour=hour.lstrip("0") or "0"), name=f"job-{number}")(
-        shell
-    )
+    huey.periodic_task(
+        crontab(minute=minute.lstrip("0") or "0", hour=hour.lstrip("0") or "0"),
+        name=f"job-{number}",
+    )(shell)
 print("ready", flush=True)
 if "--admit-only" in sys.argv:
     scheduler = Punctual(huey, threading.Event(), 1, True)

@@ -46,17 +46,29 @@ def _unlike(number, zones):
     """A schedule of its own, which is not due within a month."""
     month = (time.gmtime().tm_mon + 1 + number // 40_320 % 9) % 12 + 1
     cron = f"{number % 60} {number // 60 % 24} {number // 1440 % 28 + 1} {month} *"
-    return {"cron": cron, "timezone": zones[number % len(zones)], "name": f"Job {number}", "command": f"echo {number}"}
+    return {
+        "cron": cron,
+        "timezone": zones[number % len(zones)],
+        "name": f"Job {number}",
+        "command": f"echo {number}",
+    }
 
 
 def fill(deployment, count, varied):
     """Tasks with nine Runs each, and one Task with a tenth of all Runs. One Run in a hundred has failed."""
-    hour_ago, zones = time.time() - 3600, sorted(each for each in zoneinfo.available_timezones() if "/" in each)
+    hour_ago, zones = (
+        time.time() - 3600,
+        sorted(each for each in zoneinfo.available_timezones() if "/" in each),
+    )
     daily = {"command": "true", "cron": time.strftime("%M %H * * *", time.gmtime(hour_ago))}
     tasks = {
-        name(n): (_unlike(n, zones) if varied else daily) | {"labels": {"team": f"t{n % 100}"}} for n in range(count)
+        name(n): (_unlike(n, zones) if varied else daily) | {"labels": {"team": f"t{n % 100}"}}
+        for n in range(count)
     }
-    deployment.apply(tasks | {"busy": daily, "edited": daily, "loud": {"command": "seq 40000000 | head -c 300000000"}})
+    deployment.apply(
+        tasks
+        | {"busy": daily, "edited": daily, "loud": {"command": "seq 40000000 | head -c 300000000"}}
+    )
     last_ms = int(hour_ago // 60) * 60_000
     with closing(deployment.connect()) as connection, connection:
         connection.execute("PRAGMA cache_size = -400000")
@@ -79,10 +91,17 @@ def fill(deployment, count, varied):
 def furnish(deployment, count, varied):
     """What goes in through the API: 20 subscriptions, 200 entries of 20 Variables, a log and a chain of revisions."""
     with deployment.serving(), closing(Browser(deployment)) as browser:
-        entries = [{"name": f"COOKIE_{n % 20}", "value": f"key={os.urandom(40).hex()};pin={n};"} for n in range(200)]
+        entries = [
+            {"name": f"COOKIE_{n % 20}", "value": f"key={os.urandom(40).hex()};pin={n};"}
+            for n in range(200)
+        ]
         browser.send("POST /open/envs", entries)
         for n in range(20):  # They are never pulled.
-            where = {"type": "public-repo", "url": f"https://git.invalid/demo/jobs{n}.git", "alias": f"jobs{n}"}
+            where = {
+                "type": "public-repo",
+                "url": f"https://git.invalid/demo/jobs{n}.git",
+                "alias": f"jobs{n}",
+            }
             added = browser.send("POST /open/subscriptions", where)["data"]
             browser.send("PUT /open/subscriptions/disable", [added["id"]])
         if not varied:
@@ -94,7 +113,9 @@ def furnish(deployment, count, varied):
     if varied:
         with closing(deployment.connect()) as connection, connection:
             connection.execute(_QUEUE, (now_ms := int(time.time() * 1000), now_ms + 30 * DAY_MS))
-            connection.execute("UPDATE triggers SET state = 'stale' WHERE task_id GLOB 'task-*[1-9]'")
+            connection.execute(
+                "UPDATE triggers SET state = 'stale' WHERE task_id GLOB 'task-*[1-9]'"
+            )
 
 
 def _edit(task_id, command):
@@ -102,35 +123,82 @@ def _edit(task_id, command):
 
 
 def api_pages(count, loud_run):
-    searches = ["", f"after={name(count - 100)}", "text=task-0001", "text=nothing", "label=team=t7", "label=no=such"]
+    searches = [
+        "",
+        f"after={name(count - 100)}",
+        "text=task-0001",
+        "text=nothing",
+        "label=team=t7",
+        "label=no=such",
+    ]
     searches += [f"only={only}" for only in ("enabled", "disabled", "archived", "stopped")]
-    runs = ["", "after=100", "taskId=busy", "state=failed", "state=lost", "state=running", "taskId=busy&state=lost"]
+    runs = [
+        "",
+        "after=100",
+        "taskId=busy",
+        "state=failed",
+        "state=lost",
+        "state=running",
+        "taskId=busy&state=lost",
+    ]
     runs += ["state=queued", "state=retry_wait", f"taskId={name(7)}&state=failed"]
     paths = [
         *(f"task/search?limit=50&{query}".rstrip("&") for query in searches),
-        *("task/search", "task/list", f"task/list?after={name(count - 300)}", "trigger/list", "trigger/search"),
+        *(
+            "task/search",
+            "task/list",
+            f"task/list?after={name(count - 300)}",
+            "trigger/list",
+            "trigger/search",
+        ),
         *(f"run/list?{query}".rstrip("?") for query in runs),
         *(
             f"{path}?taskId={task}"
             for path in ("task/show", "why", "task/record")
             for task in (name(7), "busy", "edited")
         ),
-        *("task/history?taskId=edited&limit=50", f"run/log?runId={loud_run}&offset=-65536", "subscription/list"),
+        *(
+            "task/history?taskId=edited&limit=50",
+            f"run/log?runId={loud_run}&offset=-65536",
+            "subscription/list",
+        ),
         *("run/show?runId=77", "status", "timeline", "audit/list"),
     ]
     return [*(f"/api/v1/{path}" for path in paths), "/healthz", "/metrics"]
 
 
 def panel_pages(count, loud_run):
-    searches = [f"after={name(count - 100)}", "text=nothing", "label=team=t7", "label=no=such", "only=disabled"]
+    searches = [
+        f"after={name(count - 100)}",
+        "text=nothing",
+        "label=team=t7",
+        "label=no=such",
+        "only=disabled",
+    ]
     searches += ["only=stopped"]
     return [
         *("/", "/tasks", *(f"/tasks?{query}" for query in searches), "/tasks/new"),
         *(f"/task?id={name(7)}", "/task?id=busy", "/task/revisions?id=busy", "/task/edit?id=busy"),
-        *("/runs", "/runs?state=lost", "/runs?after=100", "/runs/77", "/variables", "/scripts", "/account"),
-        *("/task?id=edited", "/task/revisions?id=edited", "/runs?state=queued", f"/runs/{loud_run}"),
+        *(
+            "/runs",
+            "/runs?state=lost",
+            "/runs?after=100",
+            "/runs/77",
+            "/variables",
+            "/scripts",
+            "/account",
+        ),
+        *(
+            "/task?id=edited",
+            "/task/revisions?id=edited",
+            "/runs?state=queued",
+            f"/runs/{loud_run}",
+        ),
         *("/scripts/subscriptions", "/scripts/packages"),
-        *(f"/settings/{page}" for page in ("people", "tokens", "apps", "channels", "audit", "backup")),
+        *(
+            f"/settings/{page}"
+            for page in ("people", "tokens", "apps", "channels", "audit", "backup")
+        ),
     ]
 
 
@@ -140,7 +208,9 @@ class Browser:
     def __init__(self, deployment):
         link = urlsplit(deployment.ql3("login")["url"])
         self._connection = http.client.HTTPConnection(link.netloc)
-        token = deployment.ql3("token", "add", f"pages-{time.time_ns()}", "--role", "owner", "--manage")["token"]
+        token = deployment.ql3(
+            "token", "add", f"pages-{time.time_ns()}", "--role", "owner", "--manage"
+        )["token"]
         self._token, self._cookies = token, []
         csrf = re.search(r'name="csrf" value="(\w+)"', self.fetch("/login").decode())[1]
         self.fetch("/login", f"{link.query}&{urlencode({'csrf': csrf})}", 303)
@@ -151,20 +221,30 @@ class Browser:
         self._app_token = self.send(f"GET /open/auth/token?{secret}")["data"]["token"]
 
     def fetch(self, path, form=None, status=200):
-        return self._ask("POST" if form else "GET", path, form, "application/x-www-form-urlencoded", status)
+        return self._ask(
+            "POST" if form else "GET", path, form, "application/x-www-form-urlencoded", status
+        )
 
     def send(self, line, body=None):
-        return json.loads(self._ask(*line.split(), body and json.dumps(body).encode(), "application/json", 200))
+        return json.loads(
+            self._ask(*line.split(), body and json.dumps(body).encode(), "application/json", 200)
+        )
 
     def _ask(self, method, path, content, kind, status):
         token = self._app_token if path.startswith("/open/") else self._token
-        headers = {"Authorization": f"Bearer {token}", "Cookie": "; ".join(self._cookies), "Content-Type": kind}
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Cookie": "; ".join(self._cookies),
+            "Content-Type": kind,
+        }
         self._connection.request(method, path, content, headers)
         response = self._connection.getresponse()
         body = response.read()
         if response.status != status:
             raise RuntimeError(f"{path} answered {response.status}: {body[:500]}")
-        self._cookies += [cookie.partition(";")[0] for cookie in response.headers.get_all("set-cookie", [])]
+        self._cookies += [
+            cookie.partition(";")[0] for cookie in response.headers.get_all("set-cookie", [])
+        ]
         return body
 
     def close(self):
@@ -197,7 +277,9 @@ def _pages(browser, paths, goal, rounds):
 
 
 def _loud_run(deployment):
-    return deployment.value("SELECT min(run_id) FROM runs WHERE project_id = 'default' AND task_id = 'loud'")
+    return deployment.value(
+        "SELECT min(run_id) FROM runs WHERE project_id = 'default' AND task_id = 'loud'"
+    )
 
 
 def api(deployment, count, rounds):
@@ -206,7 +288,10 @@ def api(deployment, count, rounds):
         _pages(browser, api_pages(count, _loud_run(deployment)), 10, rounds)
         new = f"new-{time.time_ns()}-{{}}".format
         for path, body in {
-            "task/add": lambda n: {"taskId": new(n), "options": {"command": "true", "every": ["1000h"]}},
+            "task/add": lambda n: {
+                "taskId": new(n),
+                "options": {"command": "true", "every": ["1000h"]},
+            },
             "task/edit": lambda n: _edit(new(n), "true 2"),
             "run/start": lambda n: {"taskId": new(n)},
             "task/disable": lambda n: {"taskId": new(n)},
@@ -227,21 +312,41 @@ def open_api(deployment, count, rounds):
     print("\nThe Open API, ms (goal: under 10)")
     with deployment.serving(), closing(Browser(deployment)) as browser:
         loud, busy = (
-            browser.send(f"GET /open/crons?searchValue=name:{x}")["data"]["data"][0] for x in ("loud", "busy")
+            browser.send(f"GET /open/crons?searchValue=name:{x}")["data"]["data"][0]
+            for x in ("loud", "busy")
         )
         env = browser.send("GET /open/envs")["data"][100]
         texts = ("nothing", "name:nothing", "00012", "echo", "true")
-        lists = ["page=1", f"page={count // 20 + 1}", *(f"page=1&searchValue={text}" for text in texts)]
+        lists = [
+            "page=1",
+            f"page={count // 20 + 1}",
+            *(f"page=1&searchValue={text}" for text in texts),
+        ]
         paths = [
-            *("envs", "envs?searchValue=pin=77;", f"envs/{env['id']}", *(f"crons?size=20&{each}" for each in lists)),
-            *(f"crons/{busy['id']}", f"crons/{busy['id']}/logs", f"crons/{loud['id']}/log", "logs", "subscriptions"),
+            *(
+                "envs",
+                "envs?searchValue=pin=77;",
+                f"envs/{env['id']}",
+                *(f"crons?size=20&{each}" for each in lists),
+            ),
+            *(
+                f"crons/{busy['id']}",
+                f"crons/{busy['id']}/logs",
+                f"crons/{loud['id']}/log",
+                "logs",
+                "subscriptions",
+            ),
         ]
         _pages(browser, [f"/open/{path}" for path in paths], 10, rounds)
         new, made = f"true {time.time_ns()} {{}}".format, []
         cron, entry = {"schedule": "0 0 29 2 *"}, {"id": env["id"], "name": env["name"]}
         for line, act in {
-            "POST /open/crons": lambda line, n: made.append(browser.send(line, cron | {"command": new(n)})["data"]),
-            "PUT /open/crons": lambda line, n: browser.send(line, cron | {"id": made[0]["id"], "command": new(-n)}),
+            "POST /open/crons": lambda line, n: made.append(
+                browser.send(line, cron | {"command": new(n)})["data"]
+            ),
+            "PUT /open/crons": lambda line, n: browser.send(
+                line, cron | {"id": made[0]["id"], "command": new(-n)}
+            ),
             "PUT /open/envs": lambda line, n: browser.send(line, entry | {"value": new(n)}),
         }.items():
             _sample(line, partial(act, line), 10, rounds)
@@ -275,10 +380,14 @@ def memory(deployment, count, rounds):
 
 
 def lateness(deployment, count, rounds):
-    print("\nFrom the due second to a job's first instruction, ms (goal: the same while someone browses)")
+    print(
+        "\nFrom the due second to a job's first instruction, ms (goal: the same while someone browses)"
+    )
     stamps = deployment.folder / "stamps"
     stamps.touch()
-    deployment.apply({"tick": {"command": f"date +%s.%N >> {stamps}", "cron": "* * * * * *", "enabled": True}})
+    deployment.apply(
+        {"tick": {"command": f"date +%s.%N >> {stamps}", "cron": "* * * * * *", "enabled": True}}
+    )
     with deployment.serving(), closing(Browser(deployment)) as browser:
         paths = itertools.cycle(panel_pages(count, _loud_run(deployment)))
         for title, act in (
@@ -288,7 +397,10 @@ def lateness(deployment, count, rounds):
             start = int(time.time()) + 2  # Earlier firings catch up on the start.
             while time.time() < start + 5 * rounds - 0.5:
                 act()
-            report(title, [1000 * (at % 1) for at in map(float, stamps.read_text().split()) if at >= start])
+            report(
+                title,
+                [1000 * (at % 1) for at in map(float, stamps.read_text().split()) if at >= start],
+            )
         deployment.ql3("task", "archive", "tick")
 
 
@@ -305,14 +417,28 @@ class Large(Deployment):
             psutil.wait_procs(children, timeout=10)
 
 
-MEASURES = {measure.__name__: measure for measure in (api, panel, open_api, first, memory, lateness)}
+MEASURES = {
+    measure.__name__: measure for measure in (api, panel, open_api, first, memory, lateness)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; by default all")
-    parser.add_argument("--tasks", type=int, default=100_000, help="there are ten times as many Runs")
-    parser.add_argument("--rounds", type=int, default=3, help="samples of first answers; five times as many of others")
+    parser.add_argument(
+        "measures",
+        nargs="*",
+        metavar="MEASURE",
+        help=f"any of {', '.join(MEASURES)}; by default all",
+    )
+    parser.add_argument(
+        "--tasks", type=int, default=100_000, help="there are ten times as many Runs"
+    )
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=3,
+        help="samples of first answers; five times as many of others",
+    )
     varied = "all schedules differ, in every zone; 90%% are stale; half the Tasks wait; many revisions; a 300 MB log"
     parser.add_argument("--varied", action="store_true", help=varied)
     parser.add_argument("--folder", type=Path, help="keep the deployment here, and use it again")
@@ -327,7 +453,9 @@ def main():
         if not deployment.value("SELECT count(*) FROM tasks"):
             fill(deployment, options.tasks, options.varied)
             furnish(deployment, options.tasks, options.varied)
-        tasks, runs = (deployment.value(f"SELECT count(*) FROM {table}") for table in ("tasks", "runs"))
+        tasks, runs = (
+            deployment.value(f"SELECT count(*) FROM {table}") for table in ("tasks", "runs")
+        )
         print(f"{tasks:,} Tasks and {runs:,} Runs")
         for measure in options.measures or MEASURES:
             MEASURES[measure](deployment, options.tasks, options.rounds)

@@ -69,7 +69,9 @@ def lateness(kind, folder, rounds, count=1, period=1):
     firings = defaultdict(list)
     for stamp in map(float, stamps.read_text().split()):
         firings[stamp // period].append(1000 * (stamp % period))
-    if short := [len(firings[turn]) for turn in range(first, first + wanted) if len(firings[turn]) != count]:
+    if short := [
+        len(firings[turn]) for turn in range(first, first + wanted) if len(firings[turn]) != count
+    ]:
         raise RuntimeError(f"{kind.name} started {short[0]} of {count} jobs within {period} s")
     return [max(firings[turn]) for turn in range(first, first + wanted)]
 
@@ -131,7 +133,13 @@ MEASURES = {
     ),
     "cluster": Measure(
         "Admissions a second on PostgreSQL, 10,000 due at once",
-        *(admission, "4x the best", cluster_contenders.CONTENDERS, True, cluster_contenders.postgres),
+        *(
+            admission,
+            "4x the best",
+            cluster_contenders.CONTENDERS,
+            True,
+            cluster_contenders.postgres,
+        ),
     ),
     "lateness": Measure("Lateness of one job, ms", lateness, "2x APScheduler", _RUNNING),
     **{
@@ -141,11 +149,21 @@ MEASURES = {
         )
         for count, period in ((100, 2), (1000, 5))
     },
-    "memory": Measure("Idle anonymous memory at 100,000 schedules, MiB", memory, "2x APScheduler", _RUNNING),
-    "burst": Measure("Anonymous memory after 10,000 jobs, MiB", memory_after_burst, "as when idle", _RUNNING[:2]),
-    "start": Measure("Start to ready at 100,000 schedules, ms", start, "1x APScheduler", _RUNNING[:2]),
+    "memory": Measure(
+        "Idle anonymous memory at 100,000 schedules, MiB", memory, "2x APScheduler", _RUNNING
+    ),
+    "burst": Measure(
+        "Anonymous memory after 10,000 jobs, MiB", memory_after_burst, "as when idle", _RUNNING[:2]
+    ),
+    "start": Measure(
+        "Start to ready at 100,000 schedules, ms", start, "1x APScheduler", _RUNNING[:2]
+    ),
     "creation": Measure(
-        "Schedules created a second, 10,000 at once", creation, "2x DBOS", [Ql3, APScheduler, Dbos], True
+        "Schedules created a second, 10,000 at once",
+        creation,
+        "2x DBOS",
+        [Ql3, APScheduler, Dbos],
+        True,
     ),
 }
 
@@ -169,8 +187,15 @@ def compare(measure, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"any of {', '.join(MEASURES)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3, help="samples of each; several times as many of short ones")
+    parser.add_argument(
+        "measures",
+        nargs="*",
+        metavar="MEASURE",
+        help=f"any of {', '.join(MEASURES)}; by default all",
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="samples of each; several times as many of short ones"
+    )
     parser.add_argument("--only", metavar="NAME", help="only ql3 and the peer with this name")
     parser.add_argument("--chart", type=Path, help="draw the medians into this SVG file")
     options = parser.parse_args()
@@ -182,7 +207,9 @@ def main():
     results = {}
     for measure in (MEASURES[name] for name in options.measures or MEASURES):
         ours, *others = measure.contenders
-        chosen = measure._replace(contenders=[ours, *(kind for kind in others if options.only in (None, kind.name))])
+        chosen = measure._replace(
+            contenders=[ours, *(kind for kind in others if options.only in (None, kind.name))]
+        )
         with measure.setting():
             better = "more" if measure.more_is_better else "less"
             results[f"{measure.title} ({better} is better)"] = compare(chosen, options.rounds)

@@ -72,7 +72,9 @@ class Soak:
         return self.deployment.serve("--concurrency", "32")
 
     def run(self):
-        self.deployment.apply({name: task | {"cron": "* * * * * *"} for name, task in self.tasks.items()})
+        self.deployment.apply(
+            {name: task | {"cron": "* * * * * *"} for name, task in self.tasks.items()}
+        )
         for number in range(1, self.options.kills + 1):
             self.serve_and_kill(supervisor_too=number % self.options.supervisor_every == 0)
             if number % 50 == 0:
@@ -83,7 +85,14 @@ class Soak:
             # Removing only the Triggers leaves the waiting Runs to the daemon.
             self.deployment.apply(self.tasks)
             with suppress(TimeoutError):
-                until(lambda: not self.deployment.value("SELECT count(*) FROM runs WHERE finished_at_ms IS NULL"), 60)
+                until(
+                    lambda: (
+                        not self.deployment.value(
+                            "SELECT count(*) FROM runs WHERE finished_at_ms IS NULL"
+                        )
+                    ),
+                    60,
+                )
         finally:
             daemon.terminate()
             daemon.wait()
@@ -121,7 +130,9 @@ class Soak:
             explained.update((trigger_id, ms) for ms in range(first, last + 1, 1000))
         lives = "SELECT trigger_id, min(effective_at_ms), max(effective_at_ms) FROM trigger_revisions GROUP BY 1"
         for trigger_id, added, removed in query(lives):
-            explained.subtract((trigger_id, ms) for ms in range(added // 1000 * 1000 + 1000, removed + 1, 1000))
+            explained.subtract(
+                (trigger_id, ms) for ms in range(added // 1000 * 1000 + 1000, removed + 1, 1000)
+            )
         return [due for due, surplus in explained.items() if surplus]
 
     def faults(self):
@@ -134,16 +145,22 @@ class Soak:
             "started twice": [run_id for run_id, count in marks.items() if count > 1],
             "started without a Run": list(marks.keys() - {run[0] for run in runs}),
             "ended without starting": [run for run in ended if run[0] not in marks],
-            "wrong exit code": [run for run in ended if run[3] != FAILING_CODE * run[1].startswith("failing")],
+            "wrong exit code": [
+                run for run in ended if run[3] != FAILING_CODE * run[1].startswith("failing")
+            ],
             "stuck": [run for run in runs if run[2] not in ("succeeded", "failed", "lost")],
             "lost though no supervisor died": [] if self.kills["supervisor"] else lost,
             "unexplained": self.unaccounted(),
             "processes left": descendants(),
             "tracebacks": [
-                log for log in self.deployment.folder.glob("**/[dk]*.log") if "Traceback" in log.read_text()
+                log
+                for log in self.deployment.folder.glob("**/[dk]*.log")
+                if "Traceback" in log.read_text()
             ],
             "failed verification": self.deployment.ql3("verify")["problems"],
-            "memory growth": [f"{late - early:.1f} MiB"] if late - early > GROWTH_ALLOWED_MIB else [],
+            "memory growth": [f"{late - early:.1f} MiB"]
+            if late - early > GROWTH_ALLOWED_MIB
+            else [],
         }
 
     def memory_quarters(self):
@@ -154,12 +171,18 @@ class Soak:
     def report(self):
         states = dict(self.deployment.query("SELECT state, count(*) FROM runs GROUP BY 1"))
         skipped = dict(
-            self.deployment.query("SELECT reason, sum(last_ms - first_ms + 1000) / 1000 FROM skips GROUP BY 1")
+            self.deployment.query(
+                "SELECT reason, sum(last_ms - first_ms + 1000) / 1000 FROM skips GROUP BY 1"
+            )
         )
         early, late = self.memory_quarters()
-        print(f"kill -9: the daemon {self.kills['daemon']} times, a supervisor {self.kills['supervisor']} times")
+        print(
+            f"kill -9: the daemon {self.kills['daemon']} times, a supervisor {self.kills['supervisor']} times"
+        )
         print(f"Runs: {self.runs():,} {states}; skipped due times: {skipped}")
-        print(f"anonymous memory over the last {self.runs() - self.memory[0][0]:,} Runs: {early:.1f} -> {late:.1f} MiB")
+        print(
+            f"anonymous memory over the last {self.runs() - self.memory[0][0]:,} Runs: {early:.1f} -> {late:.1f} MiB"
+        )
         faults = self.faults()
         for name, found in faults.items():
             print(f"{name:28}{len(found):6}  {found[:3] or ''}")
@@ -167,10 +190,15 @@ class Soak:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     parser.add_argument("--kills", type=int, default=500, help="kills of the daemon")
     parser.add_argument(
-        "--supervisor-every", type=int, default=10, help="kill the supervisors too, at every Nth of them"
+        "--supervisor-every",
+        type=int,
+        default=10,
+        help="kill the supervisors too, at every Nth of them",
     )
     parser.add_argument("--runs", type=int, default=50_000, help="the least number of Runs")
     parser.add_argument("--tasks", type=int, default=100, help="Tasks, each due every second")

@@ -4,7 +4,12 @@ import re
 
 from playwright.sync_api import expect
 
-ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+ARGUMENTS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 PATIENCE_MS = 30_000
 PHONE = {"width": 360, "height": 740}
 
@@ -17,7 +22,9 @@ class Panel:
         self.complaints, self._refusals, self._contexts = [], [], []
 
     def serve(self, *arguments):
-        return self.found_at(re.search(r"http\S+/login\?link=\S+", self.site.serve(*arguments).log.read_text())[0])
+        return self.found_at(
+            re.search(r"http\S+/login\?link=\S+", self.site.serve(*arguments).log.read_text())[0]
+        )
 
     def found_at(self, first_link):
         self.first_link, self.url = first_link, first_link.partition("/login")[0]

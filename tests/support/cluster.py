@@ -34,11 +34,23 @@ class Node(subprocess.Popen):
     """Its connections carry its name, and each start has its own log."""
 
     def __init__(self, cluster, name, arguments, environment):
-        self.name, self.log, self.offspring = name, cluster.folder / f"{name}-{len(cluster.nodes)}.log", []
+        self.name, self.log, self.offspring = (
+            name,
+            cluster.folder / f"{name}-{len(cluster.nodes)}.log",
+            [],
+        )
         url = f"{cluster.url}?application_name={name}"
         with self.log.open("wb") as output:
             super().__init__(
-                [BIN / "ql3", "serve", "--profile", "cluster", "--node-name", name, *map(str, arguments)],
+                [
+                    BIN / "ql3",
+                    "serve",
+                    "--profile",
+                    "cluster",
+                    "--node-name",
+                    name,
+                    *map(str, arguments),
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -65,7 +77,9 @@ class Node(subprocess.Popen):
 
     def freeze(self):
         self.send_signal(signal.SIGSTOP)
-        until(lambda: Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[0] == "T")
+        until(
+            lambda: Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+        )
 
     def thaw(self):
         self.send_signal(signal.SIGCONT)
@@ -84,7 +98,9 @@ class Cluster(Site):
         super().__init__(folder)
         self.url, self.key, self.token, self.nodes = url, self.folder / "cluster.key", None, []
         self.environment |= {"QL3_DATABASE_URL": url, "QL3_CLUSTER_KEY_FILE": str(self.key)}
-        settings = Settings(root=str(self.root), profile="cluster", database_url=url, cluster_key_file=str(self.key))
+        settings = Settings(
+            root=str(self.root), profile="cluster", database_url=url, cluster_key_file=str(self.key)
+        )
         self.deployment = Deployment(settings)
         self.gate = Gate(self.folder)
         self._connection = None
@@ -107,11 +123,15 @@ class Cluster(Site):
             return client.call(operation, operation.request_type(**fields))
 
     def remote(self, *arguments, via=None, **options):
-        return self.ql3("--server", (via or self.nodes[0]).url, "--token", self.token, *arguments, **options)
+        return self.ql3(
+            "--server", (via or self.nodes[0]).url, "--token", self.token, *arguments, **options
+        )
 
     def add(self, task_id, command, cron=None, **options):
         timing = {"cron": [cron], "timezone": "UTC"} if cron else {}
-        return self.call(tasks.add, task_id=task_id, options=TaskOptions(command=command, **timing, **options))
+        return self.call(
+            tasks.add, task_id=task_id, options=TaskOptions(command=command, **timing, **options)
+        )
 
     def run(self, task_id, via=None):
         return self.call(runs.start, via, task_id=task_id).run.run_id
@@ -143,7 +163,10 @@ class Cluster(Site):
 
     def outlast(self, node, leases):
         """Wait until a node with the short lease has kept renewing it for that many of its lengths."""
-        sql, goal = "SELECT lease_until_ms FROM nodes WHERE name = %s", self.now_ms() + 3000 * (leases + 1)
+        sql, goal = (
+            "SELECT lease_until_ms FROM nodes WHERE name = %s",
+            self.now_ms() + 3000 * (leases + 1),
+        )
         until(lambda: self.value(sql, node.name) > goal, 60)
 
     def close(self):
@@ -176,12 +199,22 @@ class Load:
 
     def passes(self):
         """Wait until every Trigger has dealt with a due time that is still to come."""
-        sql, now_ms = "SELECT min(settled_ms) FROM triggers WHERE next_at_ms IS NOT NULL", self.cluster.now_ms()
-        until(lambda: self.cluster.value(sql) >= now_ms - now_ms % self.every_ms + self.every_ms, 60)
+        sql, now_ms = (
+            "SELECT min(settled_ms) FROM triggers WHERE next_at_ms IS NOT NULL",
+            self.cluster.now_ms(),
+        )
+        until(
+            lambda: self.cluster.value(sql) >= now_ms - now_ms % self.every_ms + self.every_ms, 60
+        )
 
     def succeeds(self, count):
         """Wait for that many successes. How many bursts a fault costs depends on where it falls."""
-        until(lambda: self.cluster.value("SELECT count(*) FROM runs WHERE state = 'succeeded'") >= count, 60)
+        until(
+            lambda: (
+                self.cluster.value("SELECT count(*) FROM runs WHERE state = 'succeeded'") >= count
+            ),
+            60,
+        )
 
     def account(self):
         """Stop the load, check that each due time has one fate and each job one Attempt, and count the fates."""
@@ -194,13 +227,17 @@ class Load:
             cluster.call(tasks.disable, task_id=task_id)
         until(lambda: not cluster.value("SELECT 1 FROM runs WHERE finished_at_ms IS NULL"), 60)
         for task_id in self.task_ids:
-            since_ms = cluster.value("SELECT min(effective_at_ms) FROM trigger_revisions WHERE task_id = %s", task_id)
+            since_ms = cluster.value(
+                "SELECT min(effective_at_ms) FROM trigger_revisions WHERE task_id = %s", task_id
+            )
             spans = cluster.rows(
                 "SELECT scheduled_for_ms, scheduled_for_ms, state FROM runs WHERE task_id = %s"
                 " UNION ALL SELECT first_ms, last_ms, reason FROM skips WHERE task_id = %s",
                 *(task_id, task_id),
             )
-            for due_ms in range(since_ms - since_ms % self.every_ms + self.every_ms, end_ms, self.every_ms):
+            for due_ms in range(
+                since_ms - since_ms % self.every_ms + self.every_ms, end_ms, self.every_ms
+            ):
                 found = [fate for first_ms, last_ms, fate in spans if first_ms <= due_ms <= last_ms]
                 assert len(found) == 1, (task_id, due_ms, found)
                 fates[found[0]] += 1

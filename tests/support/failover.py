@@ -34,19 +34,36 @@ class Pair:
     def __init__(self, **settings):
         self._settings = _REPLICATION | settings
         self.primary, self.standby = Server(), Server()
-        self.url = f"postgresql://ql3@127.0.0.1:{self.standby.port},127.0.0.1:{self.primary.port}/postgres"
+        self.url = (
+            f"postgresql://ql3@127.0.0.1:{self.standby.port},127.0.0.1:{self.primary.port}/postgres"
+        )
 
     def start(self):
         # In the file, since pg_rewind runs the server itself to finish its crash recovery.
         with (self.primary.create().data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = {value}\n" for name, value in self._settings.items())
         self.primary.start()
-        self.standby.tool("pg_basebackup", "-d", self.primary.url(), "-D", self.standby.data, "-R", "-N", "-c", "fast")
+        self.standby.tool(
+            "pg_basebackup",
+            "-d",
+            self.primary.url(),
+            "-D",
+            self.standby.data,
+            "-R",
+            "-N",
+            "-c",
+            "fast",
+        )
         self._follow()
 
     def _follow(self):
         self.standby.start()
-        until(lambda: ask(self.primary, "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"), 60)
+        until(
+            lambda: ask(
+                self.primary, "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"
+            ),
+            60,
+        )
 
     def kill_primary(self):
         postmaster = int((lock := self.primary.data / "postmaster.pid").read_text().split()[0])
@@ -65,7 +82,9 @@ class Pair:
 
     def rejoin(self):
         """Until then the new primary has no standby, and so confirms no commit."""
-        self.standby.tool("pg_rewind", "-D", self.standby.data, "--source-server", self.primary.url(), "-R", "-N")
+        self.standby.tool(
+            "pg_rewind", "-D", self.standby.data, "--source-server", self.primary.url(), "-R", "-N"
+        )
         self._follow()
 
     def close(self):
@@ -82,7 +101,10 @@ def fail_over(pair, cluster, task_id):
     headers = {"Authorization": f"Bearer {cluster.token}"}
     held = """SELECT pg_current_wal_flush_lsn()::text FROM pg_stat_activity JOIN pg_locks USING (pid)
         WHERE wait_event = 'SyncRep' AND relation = 'task_revisions'::regclass AND mode = 'RowExclusiveLock'"""
-    with httpx.Client(headers=headers, timeout=120, trust_env=False) as client, ThreadPoolExecutor(1) as thread:
+    with (
+        httpx.Client(headers=headers, timeout=120, trust_env=False) as client,
+        ThreadPoolExecutor(1) as thread,
+    ):
         ask(pair.standby, "SELECT pg_wal_replay_pause()")
         until(lambda: ask(pair.standby, "SELECT pg_get_wal_replay_pause_state()") == "paused")
         first = thread.submit(client.post, cluster.nodes[0].url + tasks.add.path, json=request)
@@ -94,4 +116,8 @@ def fail_over(pair, cluster, task_id):
         pair.promote()
         pair.rejoin()
         outage = time.monotonic() - killed_at
-        return status, client.post(cluster.nodes[1].url + tasks.add.path, json=request).json(), outage
+        return (
+            status,
+            client.post(cluster.nodes[1].url + tasks.add.path, json=request).json(),
+            outage,
+        )

@@ -13,7 +13,9 @@ from ql3.operations.runs import runs
 from ql3.runner import children
 from support.site import until
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch users, mount and unshare")
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0, reason="only root can switch users, mount and unshare"
+)
 
 
 def alive(pid):
@@ -66,7 +68,9 @@ class Bench:
 
     def another(self, only=None):
         world = self.world
-        self._dispatchers.append(Dispatcher(world.db, world.deployment, Schemas(), world.node, only))
+        self._dispatchers.append(
+            Dispatcher(world.db, world.deployment, Schemas(), world.node, only)
+        )
         return self._dispatchers[-1]
 
     def start(self, task_id):

@@ -28,7 +28,11 @@ class Server:
         self.data = self.folder / "data"
         self.port = free_port()
         self._databases = 0
-        self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": "''"}
+        self._settings = {
+            "port": self.port,
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": "''",
+        }
         # PostgreSQL refuses to run as root.
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         if self._account:
@@ -36,7 +40,9 @@ class Server:
 
     def tool(self, name, *arguments):
         account = self._account
-        switch = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
+        switch = (
+            {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
+        )
         command = [binaries() / name, *map(str, arguments)]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **switch)
         assert done.returncode == 0, done.stderr
@@ -44,14 +50,28 @@ class Server:
     def create(self):
         # A collation that is not byte order shows any query that relies on the server's default.
         locale = "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"
-        self.tool("initdb", "-D", self.data, "-U", "ql3", "-A", "trust", "-E", "UTF8", "--no-sync", *locale)
+        self.tool(
+            "initdb",
+            "-D",
+            self.data,
+            "-U",
+            "ql3",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-sync",
+            *locale,
+        )
         return self
 
     def start(self, **settings):
         """Settings last through later starts."""
         self._settings |= settings
         options = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
-        self.tool("pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "log", "-o", options)
+        self.tool(
+            "pg_ctl", "start", "-w", "-D", self.data, "-l", self.folder / "log", "-o", options
+        )
         return self
 
     def stop(self, mode="immediate"):

@@ -11,7 +11,9 @@ import pytest
 from ql3.operations.tasks.adoptions import Choices
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed: Debian's package is nodejs")
+needs_node = pytest.mark.skipif(
+    not shutil.which("node"), reason="Node is not installed: Debian's package is nodejs"
+)
 
 V2_11 = {
     "Crontabs": "name, command, schedule, isSystem, isDisabled, isPinned, labels",
@@ -45,8 +47,14 @@ def build(data, crons=({},), files=None, version=V2_21, **rows):
         for table, columns in version.items():
             db.execute(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {columns})")
             for row in rows.get(table, ()):
-                values = [json.dumps(each) if isinstance(each, list | dict) else each for each in row.values()]
-                db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", values)
+                values = [
+                    json.dumps(each) if isinstance(each, list | dict) else each
+                    for each in row.values()
+                ]
+                db.execute(
+                    f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
+                    values,
+                )
     return data
 
 
@@ -56,6 +64,10 @@ def read(path, timezone=None):
 
 
 def adopt(world, path, timezone=None, publish=True):
-    client = SimpleNamespace(call=lambda operation, request: world.service.call(None, operation, request))
+    client = SimpleNamespace(
+        call=lambda operation, request: world.service.call(None, operation, request)
+    )
     with installation.opened(str(path)) as found:
-        return moving.move(client, found, tables.read(found, timezone, world.now_ms)[0], Choices(), publish=publish)
+        return moving.move(
+            client, found, tables.read(found, timezone, world.now_ms)[0], Choices(), publish=publish
+        )

@@ -19,8 +19,17 @@ class Repository:
         self.git("init", "--initial-branch=main")
 
     def git(self, *arguments):
-        identity = ["-c", "user.name=Author", "-c", "user.email=author@example.org", "-c", "commit.gpgSign=false"]
-        return subprocess.check_output(["git", "-C", self.path, *identity, *arguments], text=True).strip()
+        identity = [
+            "-c",
+            "user.name=Author",
+            "-c",
+            "user.email=author@example.org",
+            "-c",
+            "commit.gpgSign=false",
+        ]
+        return subprocess.check_output(
+            ["git", "-C", self.path, *identity, *arguments], text=True
+        ).strip()
 
     def commit(self, files):
         """None deletes a file. Returns the commit's id."""
@@ -61,7 +70,9 @@ class _Handler(BaseHTTPRequestHandler):
                 "REQUEST_METHOD": self.command,
                 "CONTENT_TYPE": self.headers.get("Content-Type", ""),
             }
-            output = subprocess.run(["git", "http-backend"], input=body, capture_output=True, env=environment).stdout
+            output = subprocess.run(
+                ["git", "http-backend"], input=body, capture_output=True, env=environment
+            ).stdout
             head, _, content = output.partition(b"\r\n\r\n")
             headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
             self._answer(int(headers.pop("Status", "200")[:3]), headers, content)
@@ -89,7 +100,14 @@ def hosting(folder, certificate=None):
         server.url = f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
         if certificate:
             request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-            names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", f"{certificate}.key", "-out", certificate]
+            names = [
+                "-addext",
+                "subjectAltName=IP:127.0.0.1",
+                "-keyout",
+                f"{certificate}.key",
+                "-out",
+                certificate,
+            ]
             subprocess.run([*request.split(), *names], check=True, capture_output=True)
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, f"{certificate}.key")

@@ -16,7 +16,12 @@ def start_runs(world):
     db = world.db
     with db.transaction():
         wanted = attempts.startable(db, world.node.answers_to, world.now_ms, 1000, None)
-        attempts.begin(db, world.node.name, [(run, {}) for run, _ in attempts.claimable(db, wanted)], world.now_ms)
+        attempts.begin(
+            db,
+            world.node.name,
+            [(run, {}) for run, _ in attempts.claimable(db, wanted)],
+            world.now_ms,
+        )
 
 
 def end_runs(world, state="succeeded", exit_code=0, error=None):

@@ -26,13 +26,17 @@ class Served:
             return client.service.call(None, operation, operation.request_type(**fields))
 
     def token(self, role="owner", **fields):
-        return self.console(credentials.add_token, **{"name": new_id(), "role": role} | fields).token
+        return self.console(
+            credentials.add_token, **{"name": new_id(), "role": role} | fields
+        ).token
 
     def client(self, token=None, address="127.0.0.1", verify=False):
         """`address` is the loopback address that it calls from. Failed tries are counted by it."""
         transport = httpx.HTTPTransport(local_address=address, verify=verify)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._clients.append(httpx.Client(base_url=self.url, headers=headers, transport=transport, timeout=60))
+        self._clients.append(
+            httpx.Client(base_url=self.url, headers=headers, transport=transport, timeout=60)
+        )
         return self._clients[-1]
 
     def link(self):
@@ -46,7 +50,9 @@ class Served:
     def panels(self):
         """The ids of the daemon's panel processes."""
         found = []
-        for pid in Path(f"/proc/{self.daemon.pid}/task/{self.daemon.pid}/children").read_text().split():
+        for pid in (
+            Path(f"/proc/{self.daemon.pid}/task/{self.daemon.pid}/children").read_text().split()
+        ):
             with suppress(OSError):
                 found += [int(pid)] * (b"ql3.web" in Path(f"/proc/{pid}/cmdline").read_bytes())
         return found

@@ -24,8 +24,14 @@ class Site:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.root = self.folder / "root"
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("QL3_")}
-        self.environment = inherited | {"QL3_ROOT": str(self.root), "TZ": "UTC", "QL3_LISTEN": "127.0.0.1:0"}
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith("QL3_")
+        }
+        self.environment = inherited | {
+            "QL3_ROOT": str(self.root),
+            "TZ": "UTC",
+            "QL3_LISTEN": "127.0.0.1:0",
+        }
         self._daemons = []
 
     def ql3(self, *arguments, stdin="", code=0, program="ql3"):
@@ -52,7 +58,12 @@ class Site:
         with log.open("wb") as output:
             command = [*wrapper, BIN / "ql3", "serve", *map(str, arguments)]
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self.environment, cwd=self.folder
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self.environment,
+                cwd=self.folder,
             )
         process.log = log
         self._daemons.append(process)
@@ -62,7 +73,9 @@ class Site:
 
     def finished(self, run_id):
         """Wait for a Run's end, and return it as `run show` does."""
-        return until(lambda: (run := self.json("run", "show", run_id))["finishedAtMs"] is not None and run)
+        return until(
+            lambda: (run := self.json("run", "show", run_id))["finishedAtMs"] is not None and run
+        )
 
     def close(self):
         for process in self._daemons:

@@ -49,7 +49,9 @@ def lone(root, now_ms):
 
 
 def clustered(url, key_file, now_ms):
-    settings = Settings(root=str(key_file.parent), profile="cluster", cluster_key_file=str(key_file))
+    settings = Settings(
+        root=str(key_file.parent), profile="cluster", cluster_key_file=str(key_file)
+    )
     return Service(Postgres(url, lambda: now_ms), Deployment(settings))
 
 
@@ -85,7 +87,11 @@ def contents(service, token):
 def _without_wording(value):
     """Sentences are not stored, so a later release may word them anew."""
     if isinstance(value, dict):
-        return {key: _without_wording(each) for key, each in value.items() if key not in ("sentence", "mend")}
+        return {
+            key: _without_wording(each)
+            for key, each in value.items()
+            if key not in ("sentence", "mend")
+        }
     return [_without_wording(each) for each in value] if isinstance(value, list) else value
 
 
@@ -95,9 +101,34 @@ def _furnish(site):
     ql3("init")
     ql3("var", "set", "COOKIE", "--note", "账号1", stdin="pin=first-account")
     ql3("var", "add", "COOKIE", stdin="pin=second-account")
-    ql3("task", "add", "签到", *yearly, "--var", "COOKIE", "--label", "team=a", "--", 'echo "你好 $COOKIE"')
-    ql3("task", "add", "flaky", "--every", "100d", "--retries", "1", "--retry-delay", "0", "--", "echo no; exit 3")
-    ql3("task", "add", "next", "--after", "签到", "--boot", "--env", "A=b", "--", "/bin/echo", "a b")
+    ql3(
+        "task",
+        "add",
+        "签到",
+        *yearly,
+        "--var",
+        "COOKIE",
+        "--label",
+        "team=a",
+        "--",
+        'echo "你好 $COOKIE"',
+    )
+    ql3(
+        "task",
+        "add",
+        "flaky",
+        "--every",
+        "100d",
+        "--retries",
+        "1",
+        "--retry-delay",
+        "0",
+        "--",
+        "echo no; exit 3",
+    )
+    ql3(
+        "task", "add", "next", "--after", "签到", "--boot", "--env", "A=b", "--", "/bin/echo", "a b"
+    )
     ql3("task", "add", "tick", "--cron", "* * * * * *", "--", "sleep 1.5")
     ql3("task", "add", "stale", *yearly, "--", "true")
     ql3("task", "edit", "stale", "--timeout", "5m", "--no-repin")
@@ -131,14 +162,20 @@ def _furnish(site):
     ql3("task", "run", "签到")
     with closing((service := lone(site.root, time.time_ns() // 1_000_000)).db):
         service.call(None, accounts.set_password, accounts.SetPassword(password=PASSWORD))
-        service.call(None, accounts.set_totp, accounts.SetTotp(secret=TOTP_SECRET, code=pyotp.TOTP(TOTP_SECRET).now()))
+        service.call(
+            None,
+            accounts.set_totp,
+            accounts.SetTotp(secret=TOTP_SECRET, code=pyotp.TOTP(TOTP_SECRET).now()),
+        )
     app = site.json("app", "add", "bot", "--scope", "envs")
     return {"token": site.json("token", "add", "ci", "--role", "viewer")["token"], "app": app}
 
 
 def _dump(url):
     """Plain statements, without the settings that tie a dump to one version of PostgreSQL."""
-    text = subprocess.check_output([f"{postgres.binaries()}/pg_dump", "--inserts", "--no-owner", url], text=True)
+    text = subprocess.check_output(
+        [f"{postgres.binaries()}/pg_dump", "--inserts", "--no-owner", url], text=True
+    )
     return re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog\.set_config).*\n", "", text)
 
 
@@ -149,7 +186,11 @@ def keep():
         facts = _furnish(site)
         site.ql3("backup", folder / "backup.tar.gz", stdin=PASSPHRASE)
         with tarfile.open(folder / "sqlite.tar.gz", "w:gz") as archive:
-            archive.add(site.root, "root", filter=lambda each: None if each.isfifo() or "/.ql3/" in each.name else each)
+            archive.add(
+                site.root,
+                "root",
+                filter=lambda each: None if each.isfifo() or "/.ql3/" in each.name else each,
+            )
         url, key_file = server.new_database(), site.folder / "key"
         moved = site.json("cluster", "adopt", "--database-url", url, "--cluster-key-file", key_file)
         (folder / "postgres.sql.gz").write_bytes(gzip.compress(_dump(url).encode()))

@@ -49,7 +49,9 @@ class World:
         if self.url:
             db = Postgres(self.url, lambda: self.now_ms, lock_timeout_ms)
         else:
-            db = Sqlite(self.deployment.database, self.deployment.wake, lambda: self.now_ms, lock_timeout_ms)
+            db = Sqlite(
+                self.deployment.database, self.deployment.wake, lambda: self.now_ms, lock_timeout_ms
+            )
         self._connections.append(db)
         return db
 
@@ -64,7 +66,9 @@ class World:
     def add(self, task_id, cron=None, **options):
         if cron:
             options = {"cron": [cron], "timezone": "UTC"} | options
-        return self.call(tasks.add, task_id=task_id, options=TaskOptions(**{"command": "true"} | options))
+        return self.call(
+            tasks.add, task_id=task_id, options=TaskOptions(**{"command": "true"} | options)
+        )
 
     def edit(self, task_id, repin=None, **options):
         return self.call(tasks.edit, task_id=task_id, repin=repin, options=TaskOptions(**options))
@@ -72,13 +76,19 @@ class World:
     def sign_in(self, user_id, role, assurance=Assurance.STRONG):
         """A user with this role in the default Project, and the token of a sign-in of theirs."""
         self.call(people.set_role, user_id=user_id, role=role)
-        facts = {"created_at_ms": self.now_ms, "expires_at_ms": MAX_INTEGER, "assurance": int(assurance)}
-        return access.issue(self.db, self.service.keyring, kind="session", name="test", user_id=user_id, **facts)[
-            1
-        ].text()
+        facts = {
+            "created_at_ms": self.now_ms,
+            "expires_at_ms": MAX_INTEGER,
+            "assurance": int(assurance),
+        }
+        return access.issue(
+            self.db, self.service.keyring, kind="session", name="test", user_id=user_id, **facts
+        )[1].text()
 
     def scheduler(self, db=None, schemas=None):
-        return Scheduler(db or self.db, schemas or Schemas(), self.node, self.deployment.settings.misfire_grace)
+        return Scheduler(
+            db or self.db, schemas or Schemas(), self.node, self.deployment.settings.misfire_grace
+        )
 
     def tick(self, ms=0):
         """Move the clock, and admit all that is due."""

@@ -43,7 +43,10 @@ def add_project(session: Session, name: str, title: str | None) -> None:
 def list_projects(session: Session) -> None:
     """List the Projects in which you have a role."""
     found = list(session.client.every(people.list_projects, PageRequest()))
-    rows = ((each.project_id, each.name, each.role, "archived" if each.archived else "active") for each in found)
+    rows = (
+        (each.project_id, each.name, each.role, "archived" if each.archived else "active")
+        for each in found
+    )
     session.show(found, lambda: display.table(("PROJECT", "NAME", "YOUR ROLE", "STATE"), rows))
 
 
@@ -52,7 +55,10 @@ def list_projects(session: Session) -> None:
 def archive_project(session: Session, name: str) -> None:
     """Make a Project read-only. Disable its Tasks first."""
     session.flags["project"] = name
-    session.show(session.call(people.archive_project, people.ArchiveProject(archived=True)), f"Archived {name}.")
+    session.show(
+        session.call(people.archive_project, people.ArchiveProject(archived=True)),
+        f"Archived {name}.",
+    )
 
 
 @project.command("restore")
@@ -60,7 +66,10 @@ def archive_project(session: Session, name: str) -> None:
 def restore_project(session: Session, name: str) -> None:
     """Make an archived Project writable again."""
     session.flags["project"] = name
-    session.show(session.call(people.archive_project, people.ArchiveProject(archived=False)), f"Restored {name}.")
+    session.show(
+        session.call(people.archive_project, people.ArchiveProject(archived=False)),
+        f"Restored {name}.",
+    )
 
 
 @click.group(cls=Group)
@@ -73,7 +82,10 @@ def user() -> None:
 @role_option
 def add_user(session: Session, name: str, role: Role) -> None:
     """Give a user a role, or change it. The user is created if need be."""
-    session.show(session.call(people.set_role, people.SetRole(user_id=name, role=role)), f"{name} is now {role}.")
+    session.show(
+        session.call(people.set_role, people.SetRole(user_id=name, role=role)),
+        f"{name} is now {role}.",
+    )
 
 
 @user.command("remove")
@@ -81,7 +93,8 @@ def add_user(session: Session, name: str, role: Role) -> None:
 def remove_user(session: Session, name: str) -> None:
     """Revoke a user's role in the Project."""
     session.show(
-        session.call(people.set_role, people.SetRole(user_id=name, role=None)), f"{name} has no role here now."
+        session.call(people.set_role, people.SetRole(user_id=name, role=None)),
+        f"{name} has no role here now.",
     )
 
 
@@ -89,21 +102,29 @@ def remove_user(session: Session, name: str) -> None:
 @click.argument("name")
 def disable_user(session: Session, name: str) -> None:
     """Shut a user out of every Project, with all of their credentials and tokens."""
-    session.show(session.call(people.switch_user, people.SwitchUser(user_id=name, enabled=False)), f"Disabled {name}.")
+    session.show(
+        session.call(people.switch_user, people.SwitchUser(user_id=name, enabled=False)),
+        f"Disabled {name}.",
+    )
 
 
 @user.command("enable")
 @click.argument("name")
 def enable_user(session: Session, name: str) -> None:
     """Let a disabled user in again."""
-    session.show(session.call(people.switch_user, people.SwitchUser(user_id=name, enabled=True)), f"Enabled {name}.")
+    session.show(
+        session.call(people.switch_user, people.SwitchUser(user_id=name, enabled=True)),
+        f"Enabled {name}.",
+    )
 
 
 @user.command("list")
 def list_users(session: Session) -> None:
     """List the users with a role in the Project."""
     found = list(session.client.every(people.list_users, PageRequest()))
-    rows = ((each.user_id, each.role, State("active" if each.enabled else "disabled")) for each in found)
+    rows = (
+        (each.user_id, each.role, State("active" if each.enabled else "disabled")) for each in found
+    )
     session.show(found, lambda: display.table(("USER", "ROLE", "STATE"), rows))
 
 
@@ -113,16 +134,25 @@ def _lifetime(text: str) -> int | None:
 
 
 def _list_credentials(session: Session, kinds: list[CredentialKind]) -> None:
-    found = list(session.client.every(credentials.list_credentials, credentials.ListCredentials(kinds=kinds)))
+    found = list(
+        session.client.every(credentials.list_credentials, credentials.ListCredentials(kinds=kinds))
+    )
     rows = (
         (
             *(each.credential_id, each.kind, each.name, each.user_id, each.role),
-            f"starts {each.task_id}" if each.task_id else "manages" * (each.assurance != Assurance.WEAK),
+            f"starts {each.task_id}"
+            if each.task_id
+            else "manages" * (each.assurance != Assurance.WEAK),
             "never" if each.expires_at_ms == MAX_INTEGER else session.time(each.expires_at_ms),
         )
         for each in found
     )
-    session.show(found, lambda: display.table(("ID", "KIND", "NAME", "USER", "ROLE", "MAY", "EXPIRES"), rows, "None."))
+    session.show(
+        found,
+        lambda: display.table(
+            ("ID", "KIND", "NAME", "USER", "ROLE", "MAY", "EXPIRES"), rows, "None."
+        ),
+    )
 
 
 @click.command(cls=Command)
@@ -140,15 +170,27 @@ def token() -> None:
 @token.command("add")
 @click.argument("name")
 @role_option
-@click.option("--manage", is_flag=True, help="Let it change Tasks, Triggers and whatever else decides what runs.")
-@click.option("--task", "task_id", metavar="ID", help="Limit it to starting this Task, as a webhook.")
+@click.option(
+    "--manage",
+    is_flag=True,
+    help="Let it change Tasks, Triggers and whatever else decides what runs.",
+)
+@click.option(
+    "--task", "task_id", metavar="ID", help="Limit it to starting this Task, as a webhook."
+)
 @click.option("--expires", default="365d", metavar="90d|never", help="By default, 365d.")
-def add_token(session: Session, name: str, role: Role, manage: bool, task_id: str | None, expires: str) -> None:
+def add_token(
+    session: Session, name: str, role: Role, manage: bool, task_id: str | None, expires: str
+) -> None:
     """Mint a token, and show it once."""
-    request = credentials.AddToken(name=name, role=role, manage=manage, task_id=task_id, lifetime_ms=_lifetime(expires))
+    request = credentials.AddToken(
+        name=name, role=role, manage=manage, task_id=task_id, lifetime_ms=_lifetime(expires)
+    )
     issued = session.call(credentials.add_token, request)
     if issued.token is None:
-        raise Conflict(f"the token was made, but its answer was lost; run `ql3 token revoke {name}`, and add it again")
+        raise Conflict(
+            f"the token was made, but its answer was lost; run `ql3 token revoke {name}`, and add it again"
+        )
     session.show(issued, issued.token)
 
 
@@ -181,7 +223,9 @@ def renew(session: Session) -> None:
     """Replace the credential in use with a new one, under the active pepper."""
     old = Token.parse(session.deployment.console_token()).credential_id
     issued = session.call(credentials.issue_console, credentials.IssueCredential())
-    private.write(session.deployment.credential_file, credential_document(Token.parse(str(issued.token))))
+    private.write(
+        session.deployment.credential_file, credential_document(Token.parse(str(issued.token)))
+    )
     session.call(credentials.revoke, credentials.Named(name=old))
     session.show(issued.credential, f"Renewed {session.deployment.credential_file}.")
 
@@ -201,7 +245,10 @@ def pepper() -> None:
 def list_peppers(session: Session) -> None:
     """List peppers, with the number of live credentials that need each."""
     found = session.call(credentials.list_peppers, Request())
-    rows = ((each.key_id, State(each.state), session.time(each.created_at_ms), each.credentials) for each in found)
+    rows = (
+        (each.key_id, State(each.state), session.time(each.created_at_ms), each.credentials)
+        for each in found
+    )
     session.show(found, lambda: display.table(("PEPPER", "STATE", "CREATED", "CREDENTIALS"), rows))
 
 
@@ -210,7 +257,9 @@ def rotate(session: Session) -> None:
     """Make a new pepper for new credentials. Existing ones keep working."""
     rotated = session.call(credentials.rotate_pepper, WriteRequest())
     session.show(rotated, f"{rotated.key_id} is now active.")
-    note("To be rid of the old one: `ql3 credential renew`, replace your tokens, then `ql3 pepper destroy`.")
+    note(
+        "To be rid of the old one: `ql3 credential renew`, replace your tokens, then `ql3 pepper destroy`."
+    )
 
 
 @pepper.command()
@@ -218,7 +267,9 @@ def rotate(session: Session) -> None:
 @click.option("--force", is_flag=True, help="Even if live credentials need it. They stop working.")
 def destroy(session: Session, name: str, force: bool) -> None:
     """Erase a retired pepper."""
-    result = session.call(credentials.destroy_pepper, credentials.DestroyPepper(name=name, force=force))
+    result = session.call(
+        credentials.destroy_pepper, credentials.DestroyPepper(name=name, force=force)
+    )
     session.show(result, f"Destroyed {name}.")
 
 
@@ -229,7 +280,9 @@ def audit() -> None:
 
 @audit.command("list")
 @click.option("--refused", is_flag=True, help="Only refusals.")
-@click.option("--limit", "-n", type=click.IntRange(1, 10**12), default=50, metavar="N", help="By default, 50.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1, 10**12), default=50, metavar="N", help="By default, 50."
+)
 def list_audit(session: Session, refused: bool, limit: int) -> None:
     """List the Project's audit log, newest first."""
     request = people.ListAudit(refused_only=refused, limit=min(limit, PAGE))

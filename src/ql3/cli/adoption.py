@@ -17,12 +17,23 @@ from ql3.qinglong.v2.adoption import installation, moving, tables
 
 _flow = options(
     click.argument("path", type=click.Path(allow_dash=True, readable=False)),
-    click.option("--apply", "publish", is_flag=True, help="Create the Tasks, with their Triggers switched off."),
     click.option(
-        "--activate/--deactivate", "active", default=None, help="Switch the adopted Triggers on, or off again."
+        "--apply",
+        "publish",
+        is_flag=True,
+        help="Create the Tasks, with their Triggers switched off.",
     ),
     click.option(
-        "--accept", multiple=True, metavar="ROW", help="Adopt a row that needs a decision, as the report says."
+        "--activate/--deactivate",
+        "active",
+        default=None,
+        help="Switch the adopted Triggers on, or off again.",
+    ),
+    click.option(
+        "--accept",
+        multiple=True,
+        metavar="ROW",
+        help="Adopt a row that needs a decision, as the report says.",
     ),
 )
 
@@ -37,10 +48,22 @@ def adopt() -> None:
 
 @adopt.command()
 @_flow
-@click.option("--tz", required=True, metavar="ZONE", help="The zone that cron ran in: see /etc/timezone.")
-@click.option("--system", is_flag=True, help="Each line has a user column, as in /etc/crontab and /etc/cron.d.")
+@click.option(
+    "--tz", required=True, metavar="ZONE", help="The zone that cron ran in: see /etc/timezone."
+)
+@click.option(
+    "--system",
+    is_flag=True,
+    help="Each line has a user column, as in /etc/crontab and /etc/cron.d.",
+)
 def crontab(
-    session: Session, path: str, publish: bool, active: bool | None, accept: tuple[str], tz: str, system: bool
+    session: Session,
+    path: str,
+    publish: bool,
+    active: bool | None,
+    accept: tuple[str],
+    tz: str,
+    system: bool,
 ) -> None:
     """Adopt a crontab file, standard input (-) or a folder of them.
 
@@ -51,9 +74,13 @@ def crontab(
     crontab -r && ql3 import crontab my.cron --tz Europe/Berlin --activate
     """
     gc.disable()
-    source = crontabs.read(path, crontabs.Format(tz, system, local=not session.settings.server), session.now_ms)
+    source = crontabs.read(
+        path, crontabs.Format(tz, system, local=not session.settings.server), session.now_ms
+    )
     with session.progress(len(source.tasks), "Adopting"):
-        report = carry_out(session.client, source, Choices(accept=list(accept), active=active), publish=publish)
+        report = carry_out(
+            session.client, source, Choices(accept=list(accept), active=active), publish=publish
+        )
     _show(session, report, publish, active)
 
 
@@ -61,7 +88,12 @@ def crontab(
 @_flow
 @click.option("--tz", metavar="ZONE", help="By default, the zone in QingLong's settings.")
 def qinglong(
-    session: Session, path: str, publish: bool, active: bool | None, accept: tuple[str], tz: str | None
+    session: Session,
+    path: str,
+    publish: bool,
+    active: bool | None,
+    accept: tuple[str],
+    tz: str | None,
 ) -> None:
     """Adopt QingLong 2.11 to 2.21 from its data folder, its database.sqlite or a data.tgz.
 
@@ -74,8 +106,12 @@ def qinglong(
     with error_context(path), installation.opened(path) as found:
         source, concurrency = tables.read(found, tz, session.now_ms)
         choices = Choices(accept=list(accept), active=active)
-        with session.progress(len(source.tasks) + len(found.files) * publish, "Adopting") as advance:
-            report = moving.move(session.client, found, source, choices, publish=publish, progress=lambda: advance(1))
+        with session.progress(
+            len(source.tasks) + len(found.files) * publish, "Adopting"
+        ) as advance:
+            report = moving.move(
+                session.client, found, source, choices, publish=publish, progress=lambda: advance(1)
+            )
     if concurrency and report.first_time:
         report.notes.append(_carry_limit(session, concurrency, publish))
     _show(session, report, publish, active)
@@ -94,9 +130,18 @@ def _carry_limit(session: Session, concurrency: int, publish: bool) -> str:
 def _show(session: Session, report: Report, published: bool, active: bool | None) -> None:
     def lines() -> Iterator[str]:
         # In a long report, the rows that need nothing would bury those that do.
-        shown = [line for line in report.lines if len(report.lines) <= 500 or line.fate == "left_out"]
-        fates = {"new": "created" if published else "", "adopted": "adopted before", "left_out": "left out"}
-        rows = ((line.row, State(line.verdict), line.id, fates[line.fate], line.schedule) for line in shown)
+        shown = [
+            line for line in report.lines if len(report.lines) <= 500 or line.fate == "left_out"
+        ]
+        fates = {
+            "new": "created" if published else "",
+            "adopted": "adopted before",
+            "left_out": "left out",
+        }
+        rows = (
+            (line.row, State(line.verdict), line.id, fates[line.fate], line.schedule)
+            for line in shown
+        )
         table = display.table(
             ("ROW", "CLASS", "BECOMES", "RESULT", "SCHEDULE"),
             rows,
@@ -105,9 +150,22 @@ def _show(session: Session, report: Report, published: bool, active: bool | None
         yield next(table)
         for line, text in zip(shown, table, strict=True):
             yield text
-            yield from (click.style(f"    {display.printable(reason)}", dim=True) for reason in line.reasons)
-        words = {"exact": "exact", "translated": "translated", "decision": "needing a decision", "broken": "broken"}
-        yield "\n" + ", ".join(f"{report.counts.get(verdict, 0):,} {word}" for verdict, word in words.items()) + "."
+            yield from (
+                click.style(f"    {display.printable(reason)}", dim=True) for reason in line.reasons
+            )
+        words = {
+            "exact": "exact",
+            "translated": "translated",
+            "decision": "needing a decision",
+            "broken": "broken",
+        }
+        yield (
+            "\n"
+            + ", ".join(
+                f"{report.counts.get(verdict, 0):,} {word}" for verdict, word in words.items()
+            )
+            + "."
+        )
         yield from map(display.printable, report.notes)
         yield _next_step(report, published, active)
 
@@ -122,9 +180,7 @@ def _next_step(report: Report, published: bool, active: bool | None) -> str:
         )
         return f"Switched {'on' if active else 'off'} the Triggers of {report.switched:,} Tasks.{waiting}"
     if not published:
-        return (
-            "Nothing was written. --apply adopts all but the rows that are left out; --accept ROW adds a decided one."
-        )
+        return "Nothing was written. --apply adopts all but the rows that are left out; --accept ROW adds a decided one."
     if report.status == "unchanged":
         return "Nothing to change."
     return "The new Triggers are switched off. Stop the old scheduler, then run this again with --activate."

@@ -18,7 +18,9 @@ def notify() -> None:
 
 @notify.command()
 @click.argument("url")
-@click.option("--name", help="By default, the URL's scheme. Giving an existing name replaces its URL.")
+@click.option(
+    "--name", help="By default, the URL's scheme. Giving an existing name replaces its URL."
+)
 def add(session: Session, url: str, name: str | None) -> None:
     """Add a channel by its Apprise URL. With - it is read from standard input, and stays out of your shell's history.
 
@@ -28,15 +30,22 @@ def add(session: Session, url: str, name: str | None) -> None:
     """
     typed = sys.stdin.readline(8192).strip() if url == "-" else url
     added = session.call(channels.add, channels.AddChannel(url=typed, name=name))
-    session.show(added, f"Saved the channel {added.name} ({added.service}). `ql3 notify test` tries it.")
+    session.show(
+        added, f"Saved the channel {added.name} ({added.service}). `ql3 notify test` tries it."
+    )
 
 
 @notify.command("list")
 def list_channels(session: Session) -> None:
     """List channels. Their URLs are secrets, and are never shown."""
     found = session.call(channels.list_channels, Request())
-    rows = ((each.name, each.service, f"{each.failures} failed tries" if each.failures else "ok") for each in found)
-    session.show(found, lambda: display.table(("CHANNEL", "SERVICE", "STATE"), rows, "No channels."))
+    rows = (
+        (each.name, each.service, f"{each.failures} failed tries" if each.failures else "ok")
+        for each in found
+    )
+    session.show(
+        found, lambda: display.table(("CHANNEL", "SERVICE", "STATE"), rows, "No channels.")
+    )
 
 
 @notify.command()
@@ -47,7 +56,9 @@ def test(session: Session, name: str | None) -> None:
     rows = ((each.name, State("succeeded" if each.delivered else "failed")) for each in found)
     session.show(found, lambda: display.table((), rows))
     if not all(each.delivered for each in found):
-        note("The service did not accept it. Check the URL and the network; `ql3 notify add --name` replaces a URL.")
+        note(
+            "The service did not accept it. Check the URL and the network; `ql3 notify add --name` replaces a URL."
+        )
         sys.exit(1)
 
 
@@ -55,4 +66,6 @@ def test(session: Session, name: str | None) -> None:
 @click.argument("name")
 def remove(session: Session, name: str) -> None:
     """Remove a channel."""
-    session.show(session.call(channels.remove, channels.RemoveChannel(name=name)), f"Removed {name}.")
+    session.show(
+        session.call(channels.remove, channels.RemoveChannel(name=name)), f"Removed {name}."
+    )

@@ -71,11 +71,14 @@ def adopt(session: Session, folder: str | None) -> None:
     source = Deployment(replace(settings, profile="standalone"))
     source.require()
     serving.claim(source)
-    with closing(connect(source)) as db:  # Collect the jobs that have ended since the daemon stopped.
+    with closing(
+        connect(source)
+    ) as db:  # Collect the jobs that have ended since the daemon stopped.
         Dispatcher(db, source, Schemas(), this_node(source, session.now_ms), only=0).step()
     moved = clusters.adopt(source, _cluster(session))
     counts = (
-        f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in ((moved.revisions, "revision"), (moved.runs, "Run"))
+        f"{count:,} {noun}{'s' * (count != 1)}"
+        for count, noun in ((moved.revisions, "revision"), (moved.runs, "Run"))
     )
     said = f"Moved {' and '.join(counts)}. Every node needs {source.scripts} at that path."
     session.show(moved, lambda: (said, *(_entry_lines(moved.entry) if moved.entry else ())))
@@ -89,11 +92,21 @@ def list_nodes(session: Session) -> None:
         (
             each.name,
             State("down" if not each.serving else "draining" if each.draining else "active"),
-            *(f"{each.running}/{each.concurrency}", ",".join(each.labels), session.time(each.started_at_ms), each.url),
+            *(
+                f"{each.running}/{each.concurrency}",
+                ",".join(each.labels),
+                session.time(each.started_at_ms),
+                each.url,
+            ),
         )
         for each in found
     )
-    session.show(found, lambda: display.table(("NODE", "STATE", "JOBS", "LABELS", "STARTED", "URL"), rows, "No nodes."))
+    session.show(
+        found,
+        lambda: display.table(
+            ("NODE", "STATE", "JOBS", "LABELS", "STARTED", "URL"), rows, "No nodes."
+        ),
+    )
 
 
 @cluster.command()
@@ -106,7 +119,9 @@ def drain(session: Session, name: str, wait: bool, undo: bool) -> None:
     while (
         wait
         and not undo
-        and any(each.name == name and each.running for each in session.call(nodes.list_nodes, Request()))
+        and any(
+            each.name == name and each.running for each in session.call(nodes.list_nodes, Request())
+        )
     ):
         time.sleep(0.5)
     session.show(result, f"{name} starts jobs again." if undo else f"{name} starts no more jobs.")

@@ -23,7 +23,9 @@ def completion(session: Session, shell: str) -> None:
 
     kind = get_completion_class(shell)
     assert kind
-    script = kind(click.get_current_context().find_root().command, {}, "ql3", "_QL3_COMPLETE").source()
+    script = kind(
+        click.get_current_context().find_root().command, {}, "ql3", "_QL3_COMPLETE"
+    ).source()
     session.show(script, script)
 
 
@@ -31,7 +33,9 @@ def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str
     with suppress(Ql3Error, OSError):
         # Ids are in byte order, so those with this prefix follow the last id that sorts before it.
         just_before = typed and typed[:-1] + chr(ord(typed[-1]) - 1) + "\U0010ffff"
-        page = context.ensure_object(Session).call(definition_operations.list_tasks, PageRequest(after=just_before))
+        page = context.ensure_object(Session).call(
+            definition_operations.list_tasks, PageRequest(after=just_before)
+        )
         return [task.task_id for task in page.items if task.task_id.startswith(typed)]
     return []
 

@@ -20,7 +20,9 @@ from ql3.store.connect import connect
 
 
 @click.command(cls=ServerCommand)
-@click.option("--recover", is_flag=True, help="Write a new console credential for the oldest owner.")
+@click.option(
+    "--recover", is_flag=True, help="Write a new console credential for the oldest owner."
+)
 def init(session: Session, recover: bool) -> None:
     """Create a deployment, with its keys and its owner.
 
@@ -30,14 +32,20 @@ def init(session: Session, recover: bool) -> None:
     deployment = session.deployment
     if deployment.clustered:
         raise Invalid("a cluster is created with `ql3 cluster init`")
-    given = {name: value for name, value in session.flags.items() if name not in ("root", "project", "credential_file")}
+    given = {
+        name: value
+        for name, value in session.flags.items()
+        if name not in ("root", "project", "credential_file")
+    }
     had_settings = os.path.exists(settings_file := deployment.path(settings.FILE))
     said = "Created a" if bootstrap.prepare(deployment, given) else "There is already a"
     if given and had_settings:
         note(f"{settings_file} exists and was left as it is; put {', '.join(given)} there.")
     if recover:
         if "credential_file" in session.flags:
-            raise Invalid("--recover writes an owner's credential; for another user, see `ql3 credential issue`")
+            raise Invalid(
+                "--recover writes an owner's credential; for another user, see `ql3 credential issue`"
+            )
         with closing(connect(deployment)) as db, db.transaction():
             bootstrap.issue_console_credential(db, deployment)
         said = "Wrote a new console credential for the"
@@ -57,7 +65,9 @@ def show_status(session: Session) -> None:
     found = session.call(status.status, ZonedRequest(timezone=session.zone_name))
 
     def lines() -> Iterator[str]:
-        daemons = ", ".join(f"{node.name} since {session.time(node.started_at_ms)}" for node in found.nodes)
+        daemons = ", ".join(
+            f"{node.name} since {session.time(node.started_at_ms)}" for node in found.nodes
+        )
         yield from display.facts(
             ("Daemon", f"serving: {daemons}" if daemons else "not running"),
             ("Tasks", f"{found.tasks:,}, of which {found.enabled_tasks:,} enabled"),
@@ -65,7 +75,11 @@ def show_status(session: Session) -> None:
             ("Runs", f"{found.running:,} running, {found.waiting:,} waiting"),
             ("Next due", session.time(found.next_at_ms)),
         )
-        yield "\nNothing needs attention." if found.healthy else click.style("\nNeeds attention:", fg="red", bold=True)
+        yield (
+            "\nNothing needs attention."
+            if found.healthy
+            else click.style("\nNeeds attention:", fg="red", bold=True)
+        )
         for problem in found.problems:
             yield from display.finding(problem)
 
@@ -86,10 +100,14 @@ def _passphrase(*, confirm: bool) -> str:
     if given := os.environ.get("QL3_PASSPHRASE"):
         return given
     if sys.stdin.isatty():
-        return str(click.prompt("Passphrase", hide_input=True, confirmation_prompt=confirm, err=True))
+        return str(
+            click.prompt("Passphrase", hide_input=True, confirmation_prompt=confirm, err=True)
+        )
     if line := sys.stdin.readline(4096).rstrip("\r\n"):
         return line
-    raise Invalid("a backup's keys need a passphrase; set QL3_PASSPHRASE, or give it on standard input")
+    raise Invalid(
+        "a backup's keys need a passphrase; set QL3_PASSPHRASE, or give it on standard input"
+    )
 
 
 @click.command(cls=Command)
@@ -108,7 +126,9 @@ def backup(session: Session, file: str) -> None:
     path = os.path.abspath(file)
     if not os.path.isdir(os.path.dirname(path)):
         raise Invalid(f"there is no folder {os.path.dirname(path)}; create it first")
-    size = session.call(backups.backup, backups.Backup(path=path, passphrase=_passphrase(confirm=True)))
+    size = session.call(
+        backups.backup, backups.Backup(path=path, passphrase=_passphrase(confirm=True))
+    )
     session.show({"path": path, "bytes": size}, f"Wrote {path} ({format_size(size)}).")
 
 
@@ -123,10 +143,15 @@ def restore(session: Session, file: str) -> None:
     from ql3.operations.deployment import backups
 
     if session.deployment.clustered:
-        raise Invalid("a cluster is restored with pg_restore; to unpack this archive, unset database_url")
+        raise Invalid(
+            "a cluster is restored with pg_restore; to unpack this archive, unset database_url"
+        )
     if not os.path.isfile(file):
         raise Invalid(f"there is no file {file}")
     backups.restore(session.deployment, file, _passphrase(confirm=False))
     bootstrap.prepare(session.deployment)
     root = session.settings.root
-    session.show({"deploymentRoot": root}, f"Restored into {root}. Stop the old daemon before you serve this one.")
+    session.show(
+        {"deploymentRoot": root},
+        f"Restored into {root}. Stop the old daemon before you serve this one.",
+    )

@@ -12,7 +12,9 @@ from ql3.operations.tasks.changes import ChangeResult
 
 _COLOURS = {
     **dict.fromkeys(("active", "succeeded", "create", "exact", "installed"), "green"),
-    **dict.fromkeys(("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied", "down", "broken"), "red"),
+    **dict.fromkeys(
+        ("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied", "down", "broken"), "red"
+    ),
     **dict.fromkeys(("running", "queued", "retry_wait"), "cyan"),
     **dict.fromkeys(("paused", "disabled", "archive", "remove", "draining", "decision"), "yellow"),
 }
@@ -29,23 +31,37 @@ class State(str):
 
 def printable(value: object) -> str:
     text = "" if value is None else str(value)
-    return text if text.isprintable() else _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+    return (
+        text if text.isprintable() else _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+    )
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+    return (
+        len(text)
+        if text.isascii()
+        else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+    )
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> Iterator[str]:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = ""
+) -> Iterator[str]:
     cells = [[cell if isinstance(cell, State) else printable(cell) for cell in row] for row in rows]
     if not cells:
         yield empty
         return
-    widths = [max(map(_width, column)) for column in zip(*cells, *[headings] * bool(headings), strict=True)]
+    widths = [
+        max(map(_width, column))
+        for column in zip(*cells, *[headings] * bool(headings), strict=True)
+    ]
     if headings:
         yield click.style("  ".join(map(str.ljust, headings, widths)).rstrip(), bold=True)
     for row in cells:
-        padded = (_coloured(cell) + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (
+            _coloured(cell) + " " * (width - _width(cell))
+            for cell, width in zip(row, widths, strict=True)
+        )
         yield "  ".join(padded).rstrip()
 
 
@@ -73,7 +89,12 @@ def finding(found: Finding, prefix: str = "") -> Iterator[str]:
 
 def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
     rows = (
-        (State(each.action), f"{each.subject.title()} {each.id}", f"revision {each.revision}", ", ".join(each.fields))
+        (
+            State(each.action),
+            f"{each.subject.title()} {each.id}",
+            f"revision {each.revision}",
+            ", ".join(each.fields),
+        )
         for each in result.changes[:listed]
     )
     yield from table((), rows, "Nothing to change.")

@@ -83,7 +83,11 @@ def write(text: str, *, err: bool = False) -> None:
 
 
 def pieces(
-    session: Session, run_id: int, attempt: int | None = None, offset: int = 0, pause: Pause | None = None
+    session: Session,
+    run_id: int,
+    attempt: int | None = None,
+    offset: int = 0,
+    pause: Pause | None = None,
 ) -> Iterator[str]:
     """An Attempt's log. With `pause`, also all that follows, through any retries, until the Run ends."""
     request, quiet, told = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset), 0.0, ""
@@ -101,7 +105,9 @@ def pieces(
         if not pause or (page.complete and attempt):
             return
         if page.complete or not page.attempt:
-            detail = session.call(runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name))
+            detail = session.call(
+                runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name)
+            )
             if page.attempt and detail.attempt > page.attempt:
                 request.attempt, request.offset = page.attempt + 1, 0
                 continue

@@ -43,7 +43,11 @@ class _Commands(click.Group):
         for module, names in _MODULES.items():
             if cmd_name in names:
                 found = vars(importlib.import_module(f"ql3.cli.{module}")).values()
-                return next(each for each in found if isinstance(each, click.Command) and each.name == cmd_name)
+                return next(
+                    each
+                    for each in found
+                    if isinstance(each, click.Command) and each.name == cmd_name
+                )
         return None
 
     def resolve_command(
@@ -58,7 +62,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, params=common_options(hidden=False), context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    params=common_options(hidden=False),
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="ql3 %(version)s")
 def ql3() -> None:
@@ -86,11 +92,19 @@ def main() -> None:
     except Ql3Error as error:
         _fail(session, error.code, str(error))
     except OSError as error:
-        _fail(session, "FAILED", f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+        _fail(
+            session,
+            "FAILED",
+            f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error),
+        )
 
 
 def _fail(session: Session, code: str, message: str) -> NoReturn:
     message = display.printable(message.encode(errors="replace").decode())
-    text = msgspec.json.encode({"code": code, "message": message}).decode() if session.json else f"ql3: {message}"
+    text = (
+        msgspec.json.encode({"code": code, "message": message}).decode()
+        if session.json
+        else f"ql3: {message}"
+    )
     click.echo(text, err=True)
     sys.exit(1)

@@ -19,7 +19,11 @@ from ql3.operations.tasks import manifests
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
 @click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
 @click.option("--check", is_flag=True, help="Like --dry-run, but exit 1 on any difference.")
-@click.option("--prune", is_flag=True, help="Archive this file's Tasks, and remove their Triggers, once gone from it.")
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Archive this file's Tasks, and remove their Triggers, once gone from it.",
+)
 def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) -> None:
     """Make Tasks match a YAML or JSON file, in one transaction.
 
@@ -44,7 +48,9 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
         error_context("standard input" if file == "-" else file),
     ):
         if dry_run or check:
-            result = session.call(manifests.preview, manifests.Preview(manifest=declared, prune=prune))
+            result = session.call(
+                manifests.preview, manifests.Preview(manifest=declared, prune=prune)
+            )
         else:
             result = session.call(manifests.apply, manifests.Apply(manifest=declared, prune=prune))
     report(session, result, listed=None if dry_run or check else 200)

@@ -14,8 +14,12 @@ from ql3.scripts.packages import operations
 from ql3.scripts.packages.operations import ChangePackages, Installing
 
 manager_argument = click.argument("manager", type=click.Choice(MANAGERS))
-wait_option = click.option("--wait/--no-wait", default=True, help="Show the log until it ends. By default, yes.")
-_change = options(manager_argument, click.argument("packages", nargs=-1, required=True), wait_option)
+wait_option = click.option(
+    "--wait/--no-wait", default=True, help="Show the log until it ends. By default, yes."
+)
+_change = options(
+    manager_argument, click.argument("packages", nargs=-1, required=True), wait_option
+)
 
 
 @click.group(cls=Group)
@@ -24,7 +28,10 @@ def deps() -> None:
 
 
 def _run(
-    session: Session, operation: Operation[ChangePackages, Installing], request: ChangePackages, wait: bool
+    session: Session,
+    operation: Operation[ChangePackages, Installing],
+    request: ChangePackages,
+    wait: bool,
 ) -> None:
     started = session.call(operation, request)
     following.started(session, session.call(runs.show, runs.ShowRun(run_id=started.run_id)), wait)
@@ -39,14 +46,21 @@ def add(session: Session, manager: Manager, packages: tuple[str], wait: bool) ->
     ql3 deps add pip beautifulsoup4 'httpx>=0.27'
     ql3 deps add npm axios got@11
     """
-    _run(session, operations.add, ChangePackages(manager=manager, packages=" ".join(packages)), wait)
+    _run(
+        session, operations.add, ChangePackages(manager=manager, packages=" ".join(packages)), wait
+    )
 
 
 @deps.command()
 @_change
 def remove(session: Session, manager: Manager, packages: tuple[str], wait: bool) -> None:
     """Uninstall packages."""
-    _run(session, operations.remove, ChangePackages(manager=manager, packages=" ".join(packages)), wait)
+    _run(
+        session,
+        operations.remove,
+        ChangePackages(manager=manager, packages=" ".join(packages)),
+        wait,
+    )
 
 
 @deps.command()
@@ -63,7 +77,9 @@ def list_packages(session: Session) -> None:
     found = session.call(operations.list_packages, Request())
     rows = ((each.manager, each.requirement, State(each.state), each.run_id) for each in found)
     headings = "MANAGER", "PACKAGE", "STATE", "RUN"
-    session.show(found, lambda: display.table(headings, rows, "None. `ql3 deps add pip NAME` installs one."))
+    session.show(
+        found, lambda: display.table(headings, rows, "None. `ql3 deps add pip NAME` installs one.")
+    )
 
 
 @deps.command()
@@ -73,4 +89,7 @@ def mirror(session: Session, manager: Manager, url: str) -> None:
     """Install from another registry. '' returns to the usual one, and - reads the URL from standard input."""
     typed = sys.stdin.readline(8192) if url == "-" else url
     result = session.call(operations.set_mirror, operations.SetMirror(manager=manager, url=typed))
-    session.show(result, f"{manager} now installs from {'that mirror' if typed.strip() else 'its usual registry'}.")
+    session.show(
+        result,
+        f"{manager} now installs from {'that mirror' if typed.strip() else 'its usual registry'}.",
+    )

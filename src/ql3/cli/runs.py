@@ -36,7 +36,9 @@ def _run_id(session: Session, name: str | None) -> int:
         return int(name)
     for newest in session.call(runs.list_runs, runs.ListRuns(task_id=name, limit=1)).items:
         return newest.run_id
-    raise NotFound(f"{name} has no Run yet; see `ql3 why {name}`" if name else "there is no Run yet")
+    raise NotFound(
+        f"{name} has no Run yet; see `ql3 why {name}`" if name else "there is no Run yet"
+    )
 
 
 def _took(record: Run | Attempt, now_ms: int) -> str:
@@ -48,7 +50,9 @@ def _took(record: Run | Attempt, now_ms: int) -> str:
 @run.command("list")
 @click.option("--task", "task_id", metavar="ID", shell_complete=task_ids, help="Only this Task's.")
 @click.option("--state", type=click.Choice(get_args(RunState)))
-@click.option("--limit", "-n", type=click.IntRange(1, 10**12), default=50, metavar="N", help="By default, 50.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1, 10**12), default=50, metavar="N", help="By default, 50."
+)
 def list_runs(session: Session, task_id: str | None, state: RunState | None, limit: int) -> None:
     """List Runs, newest first."""
     request = runs.ListRuns(task_id=task_id, state=state, limit=min(limit, PAGE))
@@ -56,9 +60,18 @@ def list_runs(session: Session, task_id: str | None, state: RunState | None, lim
 
     def row(each: Run) -> tuple[object, ...]:
         due, began = each.scheduled_for_ms, each.started_at_ms
-        late = format_duration(max(0, began - due), 2) if due and began and each.attempt == 1 else ""
+        late = (
+            format_duration(max(0, began - due), 2) if due and began and each.attempt == 1 else ""
+        )
         timing = session.time(due or each.created_at_ms), late, _took(each, session.now_ms)
-        return each.run_id, each.task_id, State(each.state), each.exit_code, *timing, each.trigger_id or each.started_by
+        return (
+            each.run_id,
+            each.task_id,
+            State(each.state),
+            each.exit_code,
+            *timing,
+            each.trigger_id or each.started_by,
+        )
 
     headings = "RUN", "TASK", "STATE", "EXIT", "DUE", "LATE", "TOOK", "STARTED BY"
     session.show(found, lambda: display.table(headings, map(row, found), "No Runs."))
@@ -68,12 +81,20 @@ def list_runs(session: Session, task_id: str | None, state: RunState | None, lim
 @run_argument
 def show(session: Session, name: str | None) -> None:
     """Show a Run, its Attempts, and the exact revisions behind it."""
-    detail = session.call(runs.show, runs.ShowRun(run_id=_run_id(session, name), timezone=session.zone_name))
+    detail = session.call(
+        runs.show, runs.ShowRun(run_id=_run_id(session, name), timezone=session.zone_name)
+    )
 
     def row(each: Attempt) -> tuple[object, ...]:
         cpu = each.cpu_ms is not None and format_duration(each.cpu_ms, 2)
-        usage = _took(each, session.now_ms), cpu or "", each.peak_memory_bytes and format_size(each.peak_memory_bytes)
-        variables = " ".join(f"{variable}@{version}" for variable, version in each.variables.items())
+        usage = (
+            _took(each, session.now_ms),
+            cpu or "",
+            each.peak_memory_bytes and format_size(each.peak_memory_bytes),
+        )
+        variables = " ".join(
+            f"{variable}@{version}" for variable, version in each.variables.items()
+        )
         return (
             each.number,
             State(each.state),
@@ -92,22 +113,38 @@ def show(session: Session, name: str | None) -> None:
             ("Due", session.time(detail.scheduled_for_ms)),
             ("Started by", detail.started_by),
             ("Retry of", detail.retry_of),
-            ("Task", f"{detail.task_id}, revision {detail.task_revision}, digest {detail.task_content_digest}"),
+            (
+                "Task",
+                f"{detail.task_id}, revision {detail.task_revision}, digest {detail.task_content_digest}",
+            ),
             ("Command", options and command_line(options.command or "")),
             (
                 "Trigger",
-                trigger and f"{detail.trigger_id}, revision {trigger.revision}, digest {trigger.content_digest}",
+                trigger
+                and f"{detail.trigger_id}, revision {trigger.revision}, digest {trigger.content_digest}",
             ),
             ("Script from", detail.attempts[-1].origin if detail.attempts else None),
             ("Schedule", trigger and trigger.spec and phrase(trigger.spec)),
         )
         if detail.attempts:
             yield ""
-            headings = "ATTEMPT", "STATE", "EXIT", "STARTED", "TOOK", "CPU", "MEMORY", "NODE", "VARIABLES"
+            headings = (
+                "ATTEMPT",
+                "STATE",
+                "EXIT",
+                "STARTED",
+                "TOOK",
+                "CPU",
+                "MEMORY",
+                "NODE",
+                "VARIABLES",
+            )
             yield from display.table(headings, map(row, detail.attempts))
         for each in detail.attempts:
             if each.late_state:
-                code = "" if each.late_exit_code is None else f", with exit code {each.late_exit_code}"
+                code = (
+                    "" if each.late_exit_code is None else f", with exit code {each.late_exit_code}"
+                )
                 yield f"After it was given up, {each.node} reported Attempt {each.number} as {each.late_state}{code}."
 
     session.show(detail, lines)
@@ -117,8 +154,16 @@ def show(session: Session, name: str | None) -> None:
 @run_argument
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the Run ends.")
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="By default, the newest.")
-@click.option("--offset", type=int, default=0, metavar="BYTES", help="Where to start. Negative counts from the end.")
-def logs(session: Session, name: str | None, follow: bool, attempt: int | None, offset: int) -> None:
+@click.option(
+    "--offset",
+    type=int,
+    default=0,
+    metavar="BYTES",
+    help="Where to start. Negative counts from the end.",
+)
+def logs(
+    session: Session, name: str | None, follow: bool, attempt: int | None, offset: int
+) -> None:
     """Print what a Run's job printed.
 
     \b
@@ -128,7 +173,9 @@ def logs(session: Session, name: str | None, follow: bool, attempt: int | None, 
     """
     run_id, printed = _run_id(session, name), False
     if follow and session.unserved:
-        note("No daemon is running, so a Run that has not ended yet is not seen to end until `ql3 serve` runs.")
+        note(
+            "No daemon is running, so a Run that has not ended yet is not seen to end until `ql3 serve` runs."
+        )
     pieces = following.pieces(session, run_id, attempt, offset, time.sleep if follow else None)
     if session.json:
         session.show({"runId": run_id, "text": "".join(pieces)}, "")
@@ -156,7 +203,9 @@ def cancel(session: Session, name: str) -> None:
 @click.option("--wait", is_flag=True, help="Stream the log, and exit with the job's code.")
 def retry(session: Session, name: str, wait: bool) -> None:
     """Start a finished Run's Task again, at its current revision."""
-    following.started(session, session.call(runs.retry, runs.RunWrite(run_id=_run_id(session, name))).run, wait)
+    following.started(
+        session, session.call(runs.retry, runs.RunWrite(run_id=_run_id(session, name))).run, wait
+    )
 
 
 @click.command(cls=Command)
@@ -174,7 +223,8 @@ def why(session: Session, task_id: str, at: str | None) -> None:
     with error_context("--at"):
         at_ms = None if at is None else parse_time(at, session.now_ms, zone)
     answer = session.call(
-        explanations.why, explanations.WhyRequest(task_id=task_id, at_ms=at_ms, timezone=session.zone_name)
+        explanations.why,
+        explanations.WhyRequest(task_id=task_id, at_ms=at_ms, timezone=session.zone_name),
     )
 
     def lines() -> Iterator[str]:

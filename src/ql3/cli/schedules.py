@@ -18,8 +18,17 @@ from ql3.model.units import moment, parse_time
 @click.argument("expression", metavar="EXPR")
 @click.option("--tz", metavar="ZONE", help="By default, the host's.")
 @click.option("--after", metavar="TIME", help="By default, now.")
-@click.option("-n", "count", type=click.IntRange(1, 100_000), default=5, metavar="N", help="How many. By default, 5.")
-def next_times(session: Session, expression: str, tz: str | None, after: str | None, count: int) -> None:
+@click.option(
+    "-n",
+    "count",
+    type=click.IntRange(1, 100_000),
+    default=5,
+    metavar="N",
+    help="How many. By default, 5.",
+)
+def next_times(
+    session: Session, expression: str, tz: str | None, after: str | None, count: int
+) -> None:
     """Show a cron expression in words, with its next times.
 
     \b
@@ -35,8 +44,13 @@ def next_times(session: Session, expression: str, tz: str | None, after: str | N
     spec = schedule_kinds.SCHEDULES.normalize(typed, start_ms)
     schedule = schedule_kinds.SCHEDULES.read(spec)
     times = {ms: moment(ms, zone) for ms in islice(schedule.times(start_ms), count)}
-    rows = ((at.strftime("%a"), at.isoformat(" "), display.relative(ms, session.now_ms)) for ms, at in times.items())
+    rows = (
+        (at.strftime("%a"), at.isoformat(" "), display.relative(ms, session.now_ms))
+        for ms, at in times.items()
+    )
     heading = f"{phrase(spec)}: {schedule.calendar.describe()}"
-    session.show([at.isoformat() for at in times.values()], lambda: (heading, *display.table((), rows)))
+    session.show(
+        [at.isoformat() for at in times.values()], lambda: (heading, *display.table((), rows))
+    )
     for warning in schedule_kinds.warnings(spec.schema, spec.config):
         note(f"Warning: {warning}")

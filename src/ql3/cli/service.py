@@ -29,8 +29,14 @@ _PATIENCE = 30.0
 
 @click.command(cls=Command)
 @click.argument("init_system", type=click.Choice(["systemd", "procd"]), required=False)
-@click.option("--system/--user", default=None, help="For systemd. By default, --system for root and --user for others.")
-@click.option("--install", is_flag=True, help="Write it, enable it and start it, rather than print it.")
+@click.option(
+    "--system/--user",
+    default=None,
+    help="For systemd. By default, --system for root and --user for others.",
+)
+@click.option(
+    "--install", is_flag=True, help="Write it, enable it and start it, rather than print it."
+)
 def service(session: Session, init_system: str | None, system: bool | None, install: bool) -> None:
     """Print or install the unit that keeps the daemon running.
 
@@ -48,22 +54,31 @@ def service(session: Session, init_system: str | None, system: bool | None, inst
     if install and system and os.geteuid() != 0:
         raise Invalid("only root can install a system service; use sudo, or add --user")
     if install and not (os.path.exists("/etc/rc.common") if procd else shutil.which("systemctl")):
-        raise Invalid(f"this machine has no {'procd' if procd else 'systemd'}; have its init system run `ql3 serve`")
+        raise Invalid(
+            f"this machine has no {'procd' if procd else 'systemd'}; have its init system run `ql3 serve`"
+        )
     missing = _separation(session, "nobody" if procd else "ql3") if system else {}
     command = [os.path.abspath(sys.argv[0]), "serve", "--root", session.deployment.root]
     # Installed, they go into the settings file, so that commands and the daemon agree on them.
-    environment = {} if install else {f"QL3_{name.upper()}": value for name, value in missing.items()}
+    environment = (
+        {} if install else {f"QL3_{name.upper()}": value for name, value in missing.items()}
+    )
     unit = (
-        init_systems.procd(command, environment) if procd else init_systems.systemd(command, environment, system=system)
+        init_systems.procd(command, environment)
+        if procd
+        else init_systems.systemd(command, environment, system=system)
     )
     if not install:
         session.show({"path": unit.path, "text": unit.text}, unit.text.rstrip("\n"))
         if missing:
-            note(f"Commands need {' and '.join(environment)} too. --install sets both, and makes the account.")
+            note(
+                f"Commands need {' and '.join(environment)} too. --install sets both, and makes the account."
+            )
         return
     _install(session, unit, missing)
     session.show(
-        {"path": unit.path, "text": unit.text}, f"Installed and started {unit.path}. `ql3 login` gives a link."
+        {"path": unit.path, "text": unit.text},
+        f"Installed and started {unit.path}. `ql3 login` gives a link.",
     )
     _warn_of_leftovers(session)
 
@@ -74,8 +89,15 @@ def _separation(session: Session, account: str) -> dict[str, str]:
     if session.settings.job_user:
         return {}
     private = f"{deployment.scripts}/".startswith(f"{deployment.root}/")
-    has_scripts = private and os.path.isdir(deployment.scripts) and set(os.listdir(deployment.scripts)) - {RUNTIME}
-    if has_scripts or (deployment.exists() and session.call(catalog.search_tasks, catalog.SearchTasks(limit=1)).items):
+    has_scripts = (
+        private
+        and os.path.isdir(deployment.scripts)
+        and set(os.listdir(deployment.scripts)) - {RUNTIME}
+    )
+    if has_scripts or (
+        deployment.exists()
+        and session.call(catalog.search_tasks, catalog.SearchTasks(limit=1)).items
+    ):
         raise Conflict(
             f"this deployment's jobs run as the daemon's account, and might break under another. Decide in "
             f'{deployment.path(settings.FILE)}: job_user = "root" keeps that; for any other account, also move the '
@@ -89,7 +111,18 @@ def _install(session: Session, unit: Unit, missing: dict[str, str]) -> None:
         try:
             pwd.getpwnam(account)
         except KeyError:
-            _run(Step(["useradd", "--system", "--create-home", "--home-dir", f"/var/lib/{account}", account]))
+            _run(
+                Step(
+                    [
+                        "useradd",
+                        "--system",
+                        "--create-home",
+                        "--home-dir",
+                        f"/var/lib/{account}",
+                        account,
+                    ]
+                )
+            )
     os.makedirs(session.settings.root, 0o700, exist_ok=True)
     for name, value in missing.items():
         settings.add_to_file(session.settings.root, name, value)
@@ -105,7 +138,9 @@ def _install(session: Session, unit: Unit, missing: dict[str, str]) -> None:
     give_up_at = time.monotonic() + _PATIENCE
     while _serving_since(deployment) in (None, earlier):
         if time.monotonic() > give_up_at:
-            raise Ql3Error(f"{unit.path} is installed, but its daemon is not serving; `{unit.log}` says why")
+            raise Ql3Error(
+                f"{unit.path} is installed, but its daemon is not serving; `{unit.log}` says why"
+            )
         time.sleep(0.1)
 
 
@@ -122,14 +157,26 @@ def _as_served(session: Session) -> Deployment:
 def _serving_since(deployment: Deployment) -> int | None:
     if deployment.clustered or wake.is_served(deployment.wake):
         with suppress(Ql3Error), closing(connect(deployment)) as db:
-            return {node.name: node.started_at_ms for node in nodes.serving(db, deployment)}.get(deployment.node_name)
+            return {node.name: node.started_at_ms for node in nodes.serving(db, deployment)}.get(
+                deployment.node_name
+            )
     return None
 
 
 def _warn_of_leftovers(session: Session) -> None:
-    if own := [name for name in settings.HELP if name != "root" and os.environ.get(f"QL3_{name.upper()}")]:
-        note(f"The service does not get this shell's variables. Put {', '.join(own)} into {settings.FILE}.")
+    if own := [
+        name for name in settings.HELP if name != "root" and os.environ.get(f"QL3_{name.upper()}")
+    ]:
+        note(
+            f"The service does not get this shell's variables. Put {', '.join(own)} into {settings.FILE}."
+        )
     job_user = _as_served(session).settings.job_user
-    folders = {folder for each in (sys.prefix, sys.base_prefix) for folder in Path(each, "bin").parents}
-    if job_user not in ("", "root") and any(not folder.stat().st_mode & stat.S_IXOTH for folder in folders):
-        note(f"{job_user} cannot reach ql3's Python, which subscriptions and packages need. Install ql3 under /opt.")
+    folders = {
+        folder for each in (sys.prefix, sys.base_prefix) for folder in Path(each, "bin").parents
+    }
+    if job_user not in ("", "root") and any(
+        not folder.stat().st_mode & stat.S_IXOTH for folder in folders
+    ):
+        note(
+            f"{job_user} cannot reach ql3's Python, which subscriptions and packages need. Install ql3 under /opt."
+        )

@@ -31,9 +31,13 @@ def serve(session: Session) -> None:
     if deployment.clustered:
         clusters.prepare_node(deployment)
     elif settings.database_url:
-        raise Invalid(f"database_url is set, but the profile is {settings.profile}; add --profile cluster")
+        raise Invalid(
+            f"database_url is set, but the profile is {settings.profile}; add --profile cluster"
+        )
     elif os.path.exists(moved := deployment.path(MOVED)):
-        raise Conflict(f"this deployment has moved to a cluster, and both would fire; to go back, delete {moved}")
+        raise Conflict(
+            f"this deployment has moved to a cluster, and both would fire; to go back, delete {moved}"
+        )
     else:
         bootstrap.prepare(deployment)
     held = [claim(deployment)]
@@ -43,10 +47,15 @@ def serve(session: Session) -> None:
         with closing(connect(deployment)) as db, db.transaction():
             # A cluster's link comes from `cluster init`, and a node that starts must not replace it.
             link = (
-                None if deployment.clustered or schema.fact(db, "link_used") else bootstrap.owner_link(db, deployment)
+                None
+                if deployment.clustered or schema.fact(db, "link_used")
+                else bootstrap.owner_link(db, deployment)
             )
         if link:
-            click.echo(f"Sign in within the hour: {listening.link(settings.public_url, link.text())}", err=True)
+            click.echo(
+                f"Sign in within the hour: {listening.link(settings.public_url, link.text())}",
+                err=True,
+            )
     for descriptor in held:
         os.set_inheritable(descriptor, True)
     environment = settings.for_child() | {"QL3_HELD": " ".join(map(str, held))}
@@ -73,6 +82,7 @@ def login(session: Session, user_id: str | None) -> None:
     from ql3.operations.access import accounts
 
     issued = session.call(
-        accounts.issue_link, accounts.IssueLink(user_id=user_id, lifetime_ms=3 * DAY if user_id else HOUR)
+        accounts.issue_link,
+        accounts.IssueLink(user_id=user_id, lifetime_ms=3 * DAY if user_id else HOUR),
     )
     session.show(issued, str(issued.url))

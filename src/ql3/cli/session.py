@@ -23,7 +23,16 @@ from ql3.operations.operation import Operation, R, Result, WriteRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_EVERYWHERE = ("root", "project", "server", "token", "credential_file", "tls_ca", "tls_cert", "tls_key")
+_EVERYWHERE = (
+    "root",
+    "project",
+    "server",
+    "token",
+    "credential_file",
+    "tls_ca",
+    "tls_cert",
+    "tls_key",
+)
 
 
 class Session:
@@ -40,7 +49,9 @@ class Session:
     @cached_property
     def deployment(self) -> Deployment:
         if self.settings.server:
-            raise Invalid("this works only on the deployment's own machine; leave out --server and QL3_SERVER")
+            raise Invalid(
+                "this works only on the deployment's own machine; leave out --server and QL3_SERVER"
+            )
         return Deployment(self.settings)
 
     @cached_property
@@ -58,7 +69,9 @@ class Session:
             with error_context("the setting timezone"):
                 return zones.canonical(self.settings.timezone)
         # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
-        if not os.environ.get("TZ") and os.path.exists(target := os.path.realpath("/etc/localtime")):
+        if not os.environ.get("TZ") and os.path.exists(
+            target := os.path.realpath("/etc/localtime")
+        ):
             with suppress(Invalid):
                 return zones.canonical(target.partition("/zoneinfo/")[2])
         from tzlocal import get_localzone_name
@@ -66,7 +79,9 @@ class Session:
         try:
             return zones.canonical(get_localzone_name() or "UTC")
         except (LookupError, ValueError, Invalid):
-            raise Invalid("the host's time zone has no name; set QL3_TIMEZONE, such as Europe/Berlin") from None
+            raise Invalid(
+                "the host's time zone has no name; set QL3_TIMEZONE, such as Europe/Berlin"
+            ) from None
 
     @property
     def zone(self) -> tzinfo:
@@ -77,7 +92,9 @@ class Session:
 
     def call(self, operation: Operation[R, Result], request: R) -> Result:
         result = self.client.call(operation, request)
-        self.wrote |= isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged"
+        self.wrote |= (
+            isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged"
+        )
         return result
 
     def show(self, value: object, text: Callable[[], Iterable[str]] | str) -> None:
@@ -103,7 +120,9 @@ class Session:
     def close(self) -> None:
         if "client" in vars(self):
             if self.wrote and self.unserved:
-                note(f"No daemon serves {self.settings.root}; nothing fires until `ql3 serve` runs.")
+                note(
+                    f"No daemon serves {self.settings.root}; nothing fires until `ql3 serve` runs."
+                )
             self.client.close()
 
 
@@ -117,7 +136,14 @@ def _setting(name: str, *, hidden: bool = False) -> click.Option:
             context.ensure_object(Session).flags[name] = value
 
     flag = f"--{name.replace('_', '-')}"
-    return click.Option([flag], expose_value=False, callback=remember, metavar="VALUE", help=HELP[name], hidden=hidden)
+    return click.Option(
+        [flag],
+        expose_value=False,
+        callback=remember,
+        metavar="VALUE",
+        help=HELP[name],
+        hidden=hidden,
+    )
 
 
 def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -125,7 +151,9 @@ def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> N
 
 
 def common_options(*, hidden: bool = True) -> list[click.Parameter]:
-    as_json = click.Option(["--json"], is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON.")
+    as_json = click.Option(
+        ["--json"], is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON."
+    )
     return [as_json, *(_setting(name, hidden=hidden) for name in _EVERYWHERE)]
 
 
@@ -144,7 +172,10 @@ class ServerCommand(Command):
     """Takes every setting as a flag."""
 
     def settings(self) -> list[click.Parameter]:
-        return [*common_options()[:1], *(_setting(name, hidden=name in ("server", "token")) for name in HELP)]
+        return [
+            *common_options()[:1],
+            *(_setting(name, hidden=name in ("server", "token")) for name in HELP),
+        ]
 
 
 class Group(click.Group):

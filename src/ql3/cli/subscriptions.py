@@ -31,17 +31,32 @@ _settings = options(
     click.option("--extensions", metavar="'js py'", help="By default, js mjs py pyc."),
     click.option("--proxy", metavar="URL"),
     click.option("--add/--no-add", default=None, help="Give new scripts a Task. By default, yes."),
-    click.option("--remove/--no-remove", default=None, help="Archive the Tasks of removed scripts. By default, yes."),
+    click.option(
+        "--remove/--no-remove",
+        default=None,
+        help="Archive the Tasks of removed scripts. By default, yes.",
+    ),
     click.option("--before", metavar="COMMAND", help="A shell line to run before each pull."),
     click.option("--after", metavar="COMMAND", help="One to run after it."),
     click.option(
-        "--var", "variables", multiple=True, metavar="NAME", help="Give its Tasks only these, or X_*. '' is none."
+        "--var",
+        "variables",
+        multiple=True,
+        metavar="NAME",
+        help="Give its Tasks only these, or X_*. '' is none.",
     ),
     click.option("--cron", multiple=True, metavar="EXPR", help="When to pull. By default, daily."),
     click.option("--every", multiple=True, metavar="6h"),
-    click.option("--tz", "timezone", metavar="ZONE", help="Of --cron, and of the scripts' schedules."),
-    click.option("--username", help="The password or token comes from a prompt or standard input. '' forgets both."),
-    click.option("--ssh-key", metavar="FILE", help="A private key without a passphrase. '' forgets it."),
+    click.option(
+        "--tz", "timezone", metavar="ZONE", help="Of --cron, and of the scripts' schedules."
+    ),
+    click.option(
+        "--username",
+        help="The password or token comes from a prompt or standard input. '' forgets both.",
+    ),
+    click.option(
+        "--ssh-key", metavar="FILE", help="A private key without a passphrase. '' forgets it."
+    ),
 )
 
 
@@ -61,7 +76,9 @@ def _stated(old: Subscription, given: dict[str, Any]) -> dict[str, Any]:
             secrets.ssh_key = text.read(secrets.ssh_key, 32_768)
     stated = flags.stated(given)
     line = {name: stated.pop(name) for name in PullCommand.__struct_fields__ if name in stated}
-    timing = {name: stated.pop(name) for name in ("cron", "every", "boot", "timezone") if name in stated}
+    timing = {
+        name: stated.pop(name) for name in ("cron", "every", "boot", "timezone") if name in stated
+    }
     return {
         "subscription": replace(old, line=replace(old.line, **line), **stated),
         "secrets": secrets,
@@ -72,7 +89,9 @@ def _stated(old: Subscription, given: dict[str, Any]) -> dict[str, Any]:
 @subscription.command()
 @click.argument("source", metavar="URL_OR_LINE")
 @_settings
-@click.option("--pull/--no-pull", default=True, help="Pull it now, and show the log. By default, yes.")
+@click.option(
+    "--pull/--no-pull", default=True, help="Pull it now, and show the log. By default, yes."
+)
 def add(session: Session, source: str, pull: bool, **given: Any) -> None:
     """Subscribe to a repository or a file, by its URL or by the `ql repo` line that its author gives.
 
@@ -84,7 +103,9 @@ def add(session: Session, source: str, pull: bool, **given: Any) -> None:
     stated = _stated(Subscription(line=PullCommand.parse(source)), given)
     added = session.call(operations.add, operations.AddSubscription(**stated))
     if not pull:
-        session.show(added, f"Added {added.folder}. `ql3 subscription pull {added.folder}` pulls it now.")
+        session.show(
+            added, f"Added {added.folder}. `ql3 subscription pull {added.folder}` pulls it now."
+        )
         return
     note(f"Added {added.folder}.")
     _pull(session, added.folder, wait=True)
@@ -98,15 +119,26 @@ def edit(session: Session, folder: str, **given: Any) -> None:
     """Change the options that you give. An empty value clears one."""
     view = session.call(operations.show, operations.SubscriptionRef(folder=folder))
     if not view.subscription:
-        raise Invalid(f"its Task no longer pulls; `ql3 task rollback {view.task.task_id}` brings that back")
+        raise Invalid(
+            f"its Task no longer pulls; `ql3 task rollback {view.task.task_id}` brings that back"
+        )
     session.settings.timezone = session.zone_name
     stated = _stated(view.subscription, given)
-    request = operations.EditSubscription(folder=folder, expected_revision=view.task.revision, **stated)
-    session.show(session.call(operations.edit, request), f"Saved. `ql3 subscription pull {folder}` pulls it now.")
+    request = operations.EditSubscription(
+        folder=folder, expected_revision=view.task.revision, **stated
+    )
+    session.show(
+        session.call(operations.edit, request),
+        f"Saved. `ql3 subscription pull {folder}` pulls it now.",
+    )
 
 
 def _pull(session: Session, folder: str, wait: bool) -> None:
-    following.started(session, session.call(runs.start, runs.StartRun(task_id=_task_id(session, folder))).run, wait)
+    following.started(
+        session,
+        session.call(runs.start, runs.StartRun(task_id=_task_id(session, folder))).run,
+        wait,
+    )
 
 
 def _task_id(session: Session, folder: str) -> str:
@@ -115,7 +147,11 @@ def _task_id(session: Session, folder: str) -> str:
 
 @subscription.command()
 @folder_argument
-@click.option("--wait/--no-wait", default=True, help="Show the log, and exit with the pull's code. By default, yes.")
+@click.option(
+    "--wait/--no-wait",
+    default=True,
+    help="Show the log, and exit with the pull's code. By default, yes.",
+)
 def pull(session: Session, folder: str, wait: bool) -> None:
     """Pull now. `ql3 run logs subscription:ID` shows the last pull."""
     _pull(session, folder, wait)
@@ -140,8 +176,13 @@ def disable(session: Session, folder: str) -> None:
 @click.option("--with-tasks", is_flag=True, help="Archive its Tasks too.")
 def remove(session: Session, folder: str, with_tasks: bool) -> None:
     """Remove a subscription and its stored credentials. Its files stay."""
-    removed = session.call(operations.remove, operations.RemoveSubscription(folder=folder, with_tasks=with_tasks))
-    session.show(removed, f"Removed {folder}" + (", and archived its Tasks." if with_tasks else ". Its Tasks go on."))
+    removed = session.call(
+        operations.remove, operations.RemoveSubscription(folder=folder, with_tasks=with_tasks)
+    )
+    session.show(
+        removed,
+        f"Removed {folder}" + (", and archived its Tasks." if with_tasks else ". Its Tasks go on."),
+    )
 
 
 @subscription.command("list")
@@ -159,7 +200,10 @@ def list_subscriptions(session: Session) -> None:
     )
     headings = "ID", "STATE", "TASKS", "LAST PULL", "NEXT", "URL"
     session.show(
-        found, lambda: display.table(headings, rows, "None. `ql3 subscription add --help` shows how to add one.")
+        found,
+        lambda: display.table(
+            headings, rows, "None. `ql3 subscription add --help` shows how to add one."
+        ),
     )
 
 
@@ -183,7 +227,10 @@ def show(session: Session, folder: str) -> None:
                 "Tasks",
                 f"{view.tasks}, which get the Variables {' '.join(stated.variables if stated else '*') or '(none)'}",
             ),
-            ("Recent pulls", ", ".join(f"{run.run_id} {run.state}" for run in view.task.recent_runs[:5])),
+            (
+                "Recent pulls",
+                ", ".join(f"{run.run_id} {run.state}" for run in view.task.recent_runs[:5]),
+            ),
         )
 
     session.show(view, lines)

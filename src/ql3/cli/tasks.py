@@ -29,21 +29,27 @@ def task() -> None:
     """Add, change and start Tasks: what to run."""
 
 
-def report(session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None) -> None:
+def report(
+    session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None
+) -> None:
     """Show what changed, the Task as it now is, and whatever stopped."""
 
     def lines() -> Iterator[str]:
         yield from display.changes(result, listed)
         if task_id is not None and result.changes:
             yield ""
-            yield from _details(session, session.call(catalog.show_task, catalog.TaskRef(task_id=task_id)))
+            yield from _details(
+                session, session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
+            )
 
     session.show(result, lines)
     for warning in result.warnings[:listed]:
         note(f"Warning: {display.printable(warning)}")
     if result.stale:
         which = "--all" if task_id is None else shlex.quote(task_id)
-        note(f"Stale, and not firing: {', '.join(result.stale[:10])}. `ql3 trigger repin {which}` mends that.")
+        note(
+            f"Stale, and not firing: {', '.join(result.stale[:10])}. `ql3 trigger repin {which}` mends that."
+        )
 
 
 def _details(session: Session, view: TaskView) -> Iterator[str]:
@@ -51,7 +57,12 @@ def _details(session: Session, view: TaskView) -> Iterator[str]:
     for each in view.triggers:
         when = f"next {session.time(each.next_at_ms)}" if each.next_at_ms else State(each.state)
         triggers.append(
-            ("Trigger", "  ".join(filter(None, (each.trigger_id, phrase(each.spec) if each.spec else "", when))))
+            (
+                "Trigger",
+                "  ".join(
+                    filter(None, (each.trigger_id, phrase(each.spec) if each.spec else "", when))
+                ),
+            )
         )
     stated = {name: getattr(options, name) for name in options.__struct_fields__} if options else {}
     command = command_line(stated.pop("command", "") or "")
@@ -59,7 +70,11 @@ def _details(session: Session, view: TaskView) -> Iterator[str]:
         ("Task", f"{view.task_id}, revision {view.revision}"),
         ("State", State(view.state)),
         ("Command", command),
-        *((name.replace("_", " ").capitalize(), _option(value)) for name, value in stated.items() if value),
+        *(
+            (name.replace("_", " ").capitalize(), _option(value))
+            for name, value in stated.items()
+            if value
+        ),
         *triggers,
         ("From", view.source),
         ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in view.recent_runs[:5])),
@@ -74,7 +89,9 @@ def _option(value: object) -> object:
 
 def _stated(session: Session, given: dict[str, Any]) -> dict[str, Any]:
     if session.settings.server and given["cwd"] and not os.path.isabs(given["cwd"]):
-        raise click.BadParameter("with --server, give the folder's full path on the server", param_hint="--cwd")
+        raise click.BadParameter(
+            "with --server, give the folder's full path on the server", param_hint="--cwd"
+        )
     return flags.stated(given)
 
 
@@ -82,7 +99,9 @@ def _stated(session: Session, given: dict[str, Any]) -> dict[str, Any]:
 @click.argument("task_id", metavar="ID")
 @flags.task
 @click.option("--disabled", is_flag=True, help="Create it switched off.")
-@click.option("--replace", "overwrite", is_flag=True, help="If the Task exists, replace its whole definition.")
+@click.option(
+    "--replace", "overwrite", is_flag=True, help="If the Task exists, replace its whole definition."
+)
 def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given: Any) -> None:
     """Add a Task. One word after -- is a shell line; several are a program and its arguments.
 
@@ -92,9 +111,13 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
     ql3 task add prune --after backup -- restic forget --keep-daily 7
     """
     if not given["command"]:
-        raise click.UsageError("Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date")
+        raise click.UsageError(
+            "Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date"
+        )
     if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
-        raise click.UsageError("A schedule is empty. For a Task that only starts by hand, leave the option out.")
+        raise click.UsageError(
+            "A schedule is empty. For a Task that only starts by hand, leave the option out."
+        )
     stated = _stated(session, given)
     stated["enabled"] = not disabled
     if not (session.settings.server or flags.for_qinglong(stated)):
@@ -110,11 +133,18 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
 @task.command()
 @task_argument
 @flags.task
-@click.option("--unset-env", multiple=True, metavar="K", help="Remove a name that --env or --secret set.")
+@click.option(
+    "--unset-env", multiple=True, metavar="K", help="Remove a name that --env or --secret set."
+)
 @click.option("--unset-label", multiple=True, metavar="K")
 @flags.repin
 def edit(
-    session: Session, task_id: str, repin: bool | None, unset_env: tuple[str], unset_label: tuple[str], **given: Any
+    session: Session,
+    task_id: str,
+    repin: bool | None,
+    unset_env: tuple[str],
+    unset_label: tuple[str],
+    **given: Any,
 ) -> None:
     """Change the options that you give. An empty value clears a text, a duration or a list.
 
@@ -132,11 +162,15 @@ def edit(
         if keys:
             stated[name] = dict.fromkeys(keys) | stated.get(name, {})
     zone = session.zone_name if "cron" in stated and "timezone" not in stated else None
-    request = tasks.EditTask(task_id=task_id, options=TaskOptions(**stated), repin=repin, default_timezone=zone)
+    request = tasks.EditTask(
+        task_id=task_id, options=TaskOptions(**stated), repin=repin, default_timezone=zone
+    )
     _revise(session, tasks.edit, request)
 
 
-def _revise(session: Session, operation: Operation[Any, ChangeResult], request: tasks.Revise) -> None:
+def _revise(
+    session: Session, operation: Operation[Any, ChangeResult], request: tasks.Revise
+) -> None:
     try:
         result = session.call(operation, request)
     except RepinUndecided:
@@ -157,12 +191,18 @@ def _revise(session: Session, operation: Operation[Any, ChangeResult], request: 
 @flags.repin
 def rollback(session: Session, task_id: str, revision: int | None, repin: bool | None) -> None:
     """Bring back an earlier revision's content, by default the one before."""
-    _revise(session, tasks.roll_back, tasks.RollBack(task_id=task_id, revision=revision, repin=repin))
+    _revise(
+        session, tasks.roll_back, tasks.RollBack(task_id=task_id, revision=revision, repin=repin)
+    )
 
 
 @task.command()
 @task_argument
-@click.option("--repin/--no-repin", default=True, help="Repin the Triggers that disabling paused. By default, yes.")
+@click.option(
+    "--repin/--no-repin",
+    default=True,
+    help="Repin the Triggers that disabling paused. By default, yes.",
+)
 def enable(session: Session, task_id: str, repin: bool) -> None:
     """Switch a Task on again, or bring it back from the archive."""
     report(session, session.call(tasks.enable, tasks.EnableTask(task_id=task_id, repin=repin)))
@@ -189,13 +229,19 @@ def archive(session: Session, task_id: str) -> None:
 @click.option("--limit", "-n", type=click.IntRange(1, 10**12), metavar="N", help="By default, all.")
 def list_tasks(session: Session, text: str, label: str, archived: bool, limit: int | None) -> None:
     """List Tasks, or those whose id or name holds TEXT."""
-    request = catalog.SearchTasks(text=text, label=label, only="archived" if archived else "current")
+    request = catalog.SearchTasks(
+        text=text, label=label, only="archived" if archived else "current"
+    )
     found = list(islice(session.client.every(catalog.search_tasks, request), limit))
     rows = (
         (
             view.task_id,
             State(view.state),
-            "; ".join(phrase(each.spec) for each in view.triggers if each.spec and each.state != "disabled"),
+            "; ".join(
+                phrase(each.spec)
+                for each in view.triggers
+                if each.spec and each.state != "disabled"
+            ),
             display.relative(view.next_at_ms, session.now_ms),
             State(view.recent_runs[0].state if view.recent_runs else ""),
             view.name if view.name != view.task_id else "",
@@ -203,7 +249,12 @@ def list_tasks(session: Session, text: str, label: str, archived: bool, limit: i
         for view in found
     )
     headings = "TASK", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "NAME"
-    session.show(found, lambda: display.table(headings, rows, "No Tasks. `ql3 task add --help` shows how to add one."))
+    session.show(
+        found,
+        lambda: display.table(
+            headings, rows, "No Tasks. `ql3 task add --help` shows how to add one."
+        ),
+    )
     warn_of_stale(session, sum(view.state == "stale" for view in found))
 
 
@@ -228,10 +279,17 @@ def history(session: Session, task_id: str) -> None:
     found = session.call(catalog.task_history, catalog.TaskHistory(task_id=task_id))
     while found[-1].revision > 1:
         found += session.call(
-            catalog.task_history, catalog.TaskHistory(task_id=task_id, at_most=found[-1].revision - 1)
+            catalog.task_history,
+            catalog.TaskHistory(task_id=task_id, at_most=found[-1].revision - 1),
         )
     rows = (
-        (each.revision, session.time(each.at_ms), each.user_id, each.content_digest[:12], _change(each, before))
+        (
+            each.revision,
+            session.time(each.at_ms),
+            each.user_id,
+            each.content_digest[:12],
+            _change(each, before),
+        )
         for each, before in zip(found, [*found[1:], None], strict=True)
     )
     session.show(found, lambda: display.table(("REVISION", "TIME", "BY", "DIGEST", "CHANGE"), rows))
@@ -242,9 +300,16 @@ def _change(revision: TaskRevision, before: TaskRevision | None) -> str:
         return State("damaged")
     if before is None:
         return "created"
-    switched = ["enabled" if revision.enabled else "disabled"] * (revision.enabled != before.enabled)
+    switched = ["enabled" if revision.enabled else "disabled"] * (
+        revision.enabled != before.enabled
+    )
     return ", ".join(
-        switched + (revision.options.differences(before.options) if revision.options and before.options else [])
+        switched
+        + (
+            revision.options.differences(before.options)
+            if revision.options and before.options
+            else []
+        )
     )
 
 
@@ -258,7 +323,9 @@ def diff(session: Session, task_id: str, old: int | None, new: int | None) -> No
 
     pair = session.call(catalog.compare, catalog.Compare(task_id=task_id, old=old, new=new))
     colours = {"-": "red", "+": "green"}
-    session.show(pair, lambda: (click.style(line, fg=colours.get(line[:1])) for line in manifest.diff(*pair)))
+    session.show(
+        pair, lambda: (click.style(line, fg=colours.get(line[:1])) for line in manifest.diff(*pair))
+    )
 
 
 @task.command()

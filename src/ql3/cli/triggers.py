@@ -32,7 +32,9 @@ def trigger() -> None:
 @click.option("--id", "trigger_id", help="The Trigger's id. By default the Task's, with a number.")
 @flags.timing
 @click.option("--disabled", is_flag=True, help="Create it switched off.")
-def add(session: Session, task_id: str, trigger_id: str | None, disabled: bool, **given: Any) -> None:
+def add(
+    session: Session, task_id: str, trigger_id: str | None, disabled: bool, **given: Any
+) -> None:
     """Give the Task ID another Trigger.
 
     \b
@@ -53,7 +55,9 @@ def edit(session: Session, trigger_id: str, **given: Any) -> None:
     """Change a Trigger's schedule, zone or misfire policy."""
     stated = flags.stated(given)
     zone = session.zone_name if "cron" in stated and "timezone" not in stated else None
-    request = triggers.EditTrigger(trigger_id=trigger_id, options=Timing(**stated), default_timezone=zone)
+    request = triggers.EditTrigger(
+        trigger_id=trigger_id, options=Timing(**stated), default_timezone=zone
+    )
     report(session, session.call(triggers.edit, request))
 
 
@@ -107,7 +111,12 @@ def list_triggers(session: Session, task_id: str | None) -> None:
         )
         for each in found
     )
-    session.show(found, lambda: display.table(("TRIGGER", "STATE", "TASK", "SCHEDULE", "NEXT"), rows, "No Triggers."))
+    session.show(
+        found,
+        lambda: display.table(
+            ("TRIGGER", "STATE", "TASK", "SCHEDULE", "NEXT"), rows, "No Triggers."
+        ),
+    )
     warn_of_stale(session, sum(each.stale for each in found))
 
 
@@ -119,7 +128,9 @@ def show(session: Session, trigger_id: str) -> None:
 
     def lines() -> Iterator[str]:
         assert view.spec
-        in_words = "expression" in view.spec.config and SCHEDULES.read(view.spec).calendar.describe()
+        in_words = (
+            "expression" in view.spec.config and SCHEDULES.read(view.spec).calendar.describe()
+        )
         return display.facts(
             ("Trigger", f"{view.trigger_id}, revision {view.revision}"),
             ("State", State(view.state)),
@@ -138,7 +149,9 @@ def show(session: Session, trigger_id: str) -> None:
 @trigger_argument
 def history(session: Session, trigger_id: str) -> None:
     """List a Trigger's revisions, newest first."""
-    found = session.call(catalog.trigger_history, request := catalog.TriggerHistory(trigger_id=trigger_id))
+    found = session.call(
+        catalog.trigger_history, request := catalog.TriggerHistory(trigger_id=trigger_id)
+    )
     while found[-1].revision > 1:
         request.at_most = found[-1].revision - 1
         found += session.call(catalog.trigger_history, request)
@@ -148,4 +161,6 @@ def history(session: Session, trigger_id: str) -> None:
          each.spec and phrase(each.spec))
         for each in found
     )  # fmt: skip
-    session.show(found, lambda: display.table(("REVISION", "TIME", "BY", "STATE", "PINS", "SCHEDULE"), rows))
+    session.show(
+        found, lambda: display.table(("REVISION", "TIME", "BY", "STATE", "PINS", "SCHEDULE"), rows)
+    )

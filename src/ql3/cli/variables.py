@@ -31,7 +31,9 @@ def _value(raw: bool) -> str:
     if len(data) > MAX_VALUE + 2:
         raise Invalid(f"a value takes at most {MAX_VALUE:,} bytes; keep it in a file instead")
     if not data and not raw:
-        raise Invalid("standard input is empty; pipe the value in, or add --raw to store an empty one")
+        raise Invalid(
+            "standard input is empty; pipe the value in, or add --raw to store an empty one"
+        )
     try:
         text = data.decode()
     except UnicodeDecodeError:
@@ -58,9 +60,14 @@ def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> 
     ql3 var set SSH_KEY --raw < id_ed25519
     """
     if "=" in name:
-        raise click.UsageError("Give only the name. The value comes from a prompt or standard input.")
+        raise click.UsageError(
+            "Give only the name. The value comes from a prompt or standard input."
+        )
     _report(
-        session, session.call(variables.set_variables, variables.SetVariables(values={name: _value(raw)}, note=remark))
+        session,
+        session.call(
+            variables.set_variables, variables.SetVariables(values={name: _value(raw)}, note=remark)
+        ),
     )
 
 
@@ -70,7 +77,12 @@ def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> 
 @raw_option
 def add(session: Session, name: str, remark: str, raw: bool) -> None:
     """Append an entry. A job receives the enabled entries joined with &."""
-    _report(session, session.call(variables.add_entry, variables.AddEntry(name=name, value=_value(raw), note=remark)))
+    _report(
+        session,
+        session.call(
+            variables.add_entry, variables.AddEntry(name=name, value=_value(raw), note=remark)
+        ),
+    )
 
 
 @var.command()
@@ -103,9 +115,16 @@ def edit(
 def remove(session: Session, name: str, entry_id: int | None) -> None:
     """Remove one entry, or the whole Variable with all of its versions."""
     if entry_id is None:
-        session.show(session.call(variables.delete, variables.VariableWrite(name=name)), f"Removed {name}.")
+        session.show(
+            session.call(variables.delete, variables.VariableWrite(name=name)), f"Removed {name}."
+        )
     else:
-        _report(session, session.call(variables.remove_entry, variables.EntryWrite(name=name, entry_id=entry_id)))
+        _report(
+            session,
+            session.call(
+                variables.remove_entry, variables.EntryWrite(name=name, entry_id=entry_id)
+            ),
+        )
 
 
 @var.command("import")
@@ -114,7 +133,10 @@ def import_file(session: Session, file: str) -> None:
     """Set every Variable of a .env file, in one transaction."""
     from ql3.importers import env_file
 
-    _report(session, session.call(variables.set_variables, variables.SetVariables(values=env_file.read(file))))
+    _report(
+        session,
+        session.call(variables.set_variables, variables.SetVariables(values=env_file.read(file))),
+    )
 
 
 @var.command("list")
@@ -128,7 +150,9 @@ def list_variables(session: Session) -> None:
         or [("", "", "damaged; set it again" if each.damaged else "")]
     )
     headings = "NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "NOTE"
-    session.show(found, lambda: display.table(headings, rows, "No Variables. `ql3 var set NAME` adds one."))
+    session.show(
+        found, lambda: display.table(headings, rows, "No Variables. `ql3 var set NAME` adds one.")
+    )
 
 
 @var.command()

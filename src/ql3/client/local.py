@@ -27,4 +27,6 @@ class LocalClient(ServiceClient):
     def __init__(self, deployment: Deployment) -> None:
         if deployment.clustered:
             raise Invalid("a cluster is managed only through its API; give --server and a token")
-        super().__init__(Service(connect(deployment), deployment), None, deployment.settings.project)
+        super().__init__(
+            Service(connect(deployment), deployment), None, deployment.settings.project
+        )

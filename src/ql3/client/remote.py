@@ -26,13 +26,19 @@ class _Refusal(msgspec.Struct):
 class RemoteClient(Client):
     def __init__(self, settings: Settings) -> None:
         if not settings.token:
-            raise Invalid("--server needs a token in QL3_TOKEN or --token; `ql3 token add` on the server makes one")
+            raise Invalid(
+                "--server needs a token in QL3_TOKEN or --token; `ql3 token add` on the server makes one"
+            )
         self.project_id, self._server = settings.project, settings.server
         token = Token.parse(settings.token.strip()).text()
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         try:
             url = urlsplit(settings.server)
-            if url.scheme not in ("http", "https") or not url.hostname or not re.fullmatch("[!-~]*", url.path):
+            if (
+                url.scheme not in ("http", "https")
+                or not url.hostname
+                or not re.fullmatch("[!-~]*", url.path)
+            ):
                 raise ValueError(url)
             self._connection = http.client.HTTPConnection(url.hostname, url.port or 80, timeout=600)
             if url.scheme == "https":
@@ -59,14 +65,18 @@ class RemoteClient(Client):
             except (OSError, http.client.HTTPException, Unavailable) as error:
                 self._connection.close()
                 if isinstance(error, ssl.SSLCertVerificationError):
-                    raise Invalid(f"{self._server}: {error.verify_message}; name its authority with --tls-ca") from None
+                    raise Invalid(
+                        f"{self._server}: {error.verify_message}; name its authority with --tls-ca"
+                    ) from None
                 # With nothing sent yet, there is no outcome to wait for.
                 final = not trouble and isinstance(error, ConnectionRefusedError | ssl.SSLError)
                 trouble = str(error) or type(error).__name__
                 if final and not isinstance(error, ssl.SSLEOFError):
                     break
                 if isinstance(error, ConnectionResetError | ssl.SSLEOFError):
-                    trouble += " (a server that wants https or a client certificate hangs up like this)"
+                    trouble += (
+                        " (a server that wants https or a client certificate hangs up like this)"
+                    )
         else:
             if isinstance(request, WriteRequest):
                 trouble += "; the change may have been made, so look before you repeat it"
@@ -79,9 +89,15 @@ class RemoteClient(Client):
             refusal = msgspec.json.decode(body, type=_Refusal)
         except msgspec.DecodeError:
             kind = Unavailable if status >= 500 else Ql3Error
-            raise kind(f"answered {status}, and not as this ql3 would; check --server and its version") from None
-        fitting = [kind for kind, number in errors.HTTP_STATUS.items() if number == status] or [Ql3Error]
-        raise next((kind for kind in fitting if kind.code == refusal.code), fitting[-1])(refusal.message, refusal.code)
+            raise kind(
+                f"answered {status}, and not as this ql3 would; check --server and its version"
+            ) from None
+        fitting = [kind for kind, number in errors.HTTP_STATUS.items() if number == status] or [
+            Ql3Error
+        ]
+        raise next((kind for kind in fitting if kind.code == refusal.code), fitting[-1])(
+            refusal.message, refusal.code
+        )
 
     def close(self) -> None:
         self._connection.close()

@@ -22,10 +22,21 @@ _PATIENCE_WITH_OTHERS_MS = 10_000
 
 class Dispatcher:
     def __init__(
-        self, db: Database, deployment: Deployment, schemas: Schemas, node: Node, only: int | None = None
+        self,
+        db: Database,
+        deployment: Deployment,
+        schemas: Schemas,
+        node: Node,
+        only: int | None = None,
     ) -> None:
         """With `only`, it starts no Run but that one."""
-        self._db, self._deployment, self._schemas, self._node, self._only = db, deployment, schemas, node, only
+        self._db, self._deployment, self._schemas, self._node, self._only = (
+            db,
+            deployment,
+            schemas,
+            node,
+            only,
+        )
         self._jobs = Jobs(db, deployment)
         self._stopping: set[AttemptKey] = set()
         self.supervisor = SupervisorLink(deployment)
@@ -50,12 +61,23 @@ class Dispatcher:
             if deployment.clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
                 return False
-            recorded = attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms) if outcomes else []
-            chosen = self._startable(lock=deployment.clustered) if outcomes or deployment.clustered else wanted
+            recorded = (
+                attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms)
+                if outcomes
+                else []
+            )
+            chosen = (
+                self._startable(lock=deployment.clustered)
+                if outcomes or deployment.clustered
+                else wanted
+            )
             claimed, orders = self._claim(chosen, now_ms) if chosen else (0, [])
         # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
         # So it does after a stall that may have cost this node its lease, and the Attempts with it.
-        if orders and not (deployment.clustered and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2):
+        if orders and not (
+            deployment.clustered
+            and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2
+        ):
             self.supervisor.send(orders)
         self.running += claimed
         self.held_up = bool(wanted or chosen) and not claimed
@@ -103,15 +125,23 @@ class Dispatcher:
     def _startable(self, *, lock: bool = False) -> list[tuple[int, Key]]:
         db, node = self._db, self._node
         free = 0 if node.draining else min(PAGE, node.concurrency - self.running)
-        return attempts.startable(db, node.answers_to, db.now_ms(), free, self._only, lock=lock) if free > 0 else []
+        return (
+            attempts.startable(db, node.answers_to, db.now_ms(), free, self._only, lock=lock)
+            if free > 0
+            else []
+        )
 
     def _claim(self, wanted: list[tuple[int, Key]], now_ms: int) -> tuple[int, list[Order]]:
         claims, orders = [], []
         for run, task in attempts.claimable(self._db, wanted):
-            receipts.create(path := receipts.path_of(self._deployment.receipts, run.run_id, run.attempt + 1))
+            receipts.create(
+                path := receipts.path_of(self._deployment.receipts, run.run_id, run.attempt + 1)
+            )
             versions: dict[str, int] = {}
             try:
-                order, versions = self._jobs.order(run, self._schemas.commands.read(task.read().spec))
+                order, versions = self._jobs.order(
+                    run, self._schemas.commands.read(task.read().spec)
+                )
                 orders.append(order)
             except Ql3Error as error:
                 if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":

@@ -48,12 +48,16 @@ class Jobs:
         hidden: set[str] = set()
         versions = {}
         for name, ref in (wanted := self._wanted(run.project_id, command)).items():
-            variable = variables.get(self._db, self._keyring, run.project_id, ref.name, ref.version or None)
+            variable = variables.get(
+                self._db, self._keyring, run.project_id, ref.name, ref.version or None
+            )
             if (value := joined(variable.entries)) is not None:
                 environment[name] = value
             hidden |= masks(variable.entries)
             versions[variable.name] = variable.version
-        environment |= {each.name: each.value for each in command.environment or () if isinstance(each, Public)}
+        environment |= {
+            each.name: each.value for each in command.environment or () if isinstance(each, Public)
+        }
         agent = None
         if command.qinglong:
             home = self._deployment.scripts_of(run.project_id)
@@ -87,10 +91,16 @@ class Jobs:
             )
         # Older Nodes pad an abstract address to its full length, so only one that has that length suits them all.
         address, key = f"ql3-{os.urandom(52).hex()}"[:107], os.urandom(24).hex()
-        programs = f"{deployment.runtime}/bin", f"{packages}/pip/bin", f"{packages}/npm/node_modules/.bin"
+        programs = (
+            f"{deployment.runtime}/bin",
+            f"{packages}/pip/bin",
+            f"{packages}/npm/node_modules/.bin",
+        )
         environment |= {
             "PATH": ":".join([*programs, environment["PATH"]]),
-            "NODE_PATH": ":".join(filter(None, [environment.get("NODE_PATH"), f"{packages}/npm/node_modules"])),
+            "NODE_PATH": ":".join(
+                filter(None, [environment.get("NODE_PATH"), f"{packages}/npm/node_modules"])
+            ),
             "QL3_PYTHON": sys.executable,
             "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
             "QL3_SOCKET": address,
@@ -101,7 +111,11 @@ class Jobs:
         }
         return {
             "address": address,
-            "argv": [*children.arguments("ql3.qinglong.agent"), run.project_id, f"{run.run_id}.{run.attempt + 1}"],
+            "argv": [
+                *children.arguments("ql3.qinglong.agent"),
+                run.project_id,
+                f"{run.run_id}.{run.attempt + 1}",
+            ],
             "environment": deployment.settings.for_child() | {"QL3_KEY": key},
         }
 
@@ -110,7 +124,9 @@ class Jobs:
         names = [each for each in command.variables if ENV_NAME.fullmatch(each)]
         if patterns := [each for each in command.variables if each not in names]:
             stored = filter(ENV_NAME.fullmatch, variables.names(self._db, project_id))
-            names += [name for name in stored if any(fnmatchcase(name, pattern) for pattern in patterns)]
+            names += [
+                name for name in stored if any(fnmatchcase(name, pattern) for pattern in patterns)
+            ]
         secrets = (each for each in command.environment or () if not isinstance(each, Public))
         return {name: SecretRef(project_id, name) for name in names} | {
             each.name: SecretRef.parse(each.secret_ref) for each in secrets
@@ -118,11 +134,21 @@ class Jobs:
 
 
 @lru_cache(maxsize=16)
-def _login(name: str, second: int) -> tuple[pwd.struct_passwd, str, tuple[int, int, list[int]] | None]:
+def _login(
+    name: str, second: int
+) -> tuple[pwd.struct_passwd, str, tuple[int, int, list[int]] | None]:
     """An account, its home, and its ids if they are not ours. A burst of jobs looks them up once a second."""
     account = _account(name)
-    home, uid, gid = account.pw_dir if os.path.isdir(account.pw_dir) else "/", account.pw_uid, account.pw_gid
-    return account, home, None if uid == os.geteuid() else (uid, gid, os.getgrouplist(account.pw_name, gid))
+    home, uid, gid = (
+        account.pw_dir if os.path.isdir(account.pw_dir) else "/",
+        account.pw_uid,
+        account.pw_gid,
+    )
+    return (
+        account,
+        home,
+        None if uid == os.geteuid() else (uid, gid, os.getgrouplist(account.pw_name, gid)),
+    )
 
 
 def _account(name: str) -> pwd.struct_passwd:

@@ -43,19 +43,28 @@ def this_node(deployment: Deployment, now_ms: int, url: str | None = None) -> No
     # A container shares the kernel's boot, but has its own PID 1.
     boot = f"{receipts.kernel_boot()} {receipts.start_ticks(1)}"
     return Node(
-        deployment.node_name, boot, deployment.settings.node_labels, deployment.settings.concurrency, now_ms, url
+        deployment.node_name,
+        boot,
+        deployment.settings.node_labels,
+        deployment.settings.concurrency,
+        now_ms,
+        url,
     )
 
 
 class Daemon:
-    def __init__(self, db: Database, deployment: Deployment, schemas: Schemas, port: PanelPort | None = None) -> None:
+    def __init__(
+        self, db: Database, deployment: Deployment, schemas: Schemas, port: PanelPort | None = None
+    ) -> None:
         self._db, self._deployment, self._port = db, deployment, port
         self._node = this_node(deployment, db.now_ms(), port.url if port else None)
         self._scheduler = Scheduler(db, schemas, self._node, deployment.settings.misfire_grace)
         self._dispatcher = Dispatcher(db, deployment, schemas, self._node)
         self._retention = Retention(db, deployment, self._node.name)
         self._member = (
-            ClusterMembership(db, deployment, schemas, self._node, self._dispatcher) if deployment.clustered else None
+            ClusterMembership(db, deployment, schemas, self._node, self._dispatcher)
+            if deployment.clustered
+            else None
         )
         self._joined = self._stopping = False
         self._clock_offset_ms: int | None = None
@@ -79,17 +88,25 @@ class Daemon:
             if self._member and self._port:
                 self._port.keep_up()
             pause = self._guarded_step()
-            sources = [signals] if self._trouble else [signals, self._db.fileno(), supervisor.replies]
+            sources = (
+                [signals] if self._trouble else [signals, self._db.fileno(), supervisor.replies]
+            )
             sinks = [] if self._trouble else [supervisor.congested]
             port = self._port.unattended if self._port else None
-            ready, _, _ = select.select([*filter(None, [*sources, port])], [*filter(None, sinks)], [], pause)
+            ready, _, _ = select.select(
+                [*filter(None, [*sources, port])], [*filter(None, sinks)], [], pause
+            )
             if wake.drain(signals):
                 self._reap()
             if self._port and port in ready:
                 self._port.answer()
         if self._member and not self._trouble:
             self._member.leave()
-        log(f"stopped; {self._dispatcher.running} jobs go on" if self._dispatcher.running else "stopped")
+        log(
+            f"stopped; {self._dispatcher.running} jobs go on"
+            if self._dispatcher.running
+            else "stopped"
+        )
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
@@ -173,7 +190,9 @@ class Daemon:
         settings = self._deployment.settings
         panel = f" at {self._node.url}" if self._node.url else ""
         served = self._node.name if self._member else settings.root
-        log(f"ready: serving {served}{panel} ({settings.profile}, {settings.concurrency} jobs at once)")
+        log(
+            f"ready: serving {served}{panel} ({settings.profile}, {settings.concurrency} jobs at once)"
+        )
 
     def _watch_clock(self, now_ms: int) -> None:
         offset_ms = now_ms - int(time.monotonic() * 1000)
@@ -182,11 +201,17 @@ class Daemon:
             if rewound := self._scheduler.rewind():
                 log(f"the clock had run ahead; {rewound} Triggers are scheduled afresh")
             if jump_ms:
-                log(f"the clock jumped {'ahead' if jump_ms > 0 else 'back'} by {format_duration(abs(jump_ms), 2)}")
+                log(
+                    f"the clock jumped {'ahead' if jump_ms > 0 else 'back'} by {format_duration(abs(jump_ms), 2)}"
+                )
         self._clock_offset_ms = offset_ms
 
     def _notify(self, now: float, now_ms: int) -> None:
-        if self._notifier is None and now >= self._notify_at and notices.due_channels(self._db, now_ms):
+        if (
+            self._notifier is None
+            and now >= self._notify_at
+            and notices.due_channels(self._db, now_ms)
+        ):
             self._notifier = children.spawn("ql3.notify", self._deployment.settings.for_child(), {})
             self._notify_at = now + 1
 
@@ -194,7 +219,9 @@ class Daemon:
         """Seconds until a Trigger falls due or a waiting Run may start."""
         db = self._db
         times = cursors.next_due_ms(db), attempts.next_start_ms(db, self._node.answers_to, began_ms)
-        return (min((ms for ms in times if ms is not None), default=float("inf")) - db.now_ms()) / 1000
+        return (
+            min((ms for ms in times if ms is not None), default=float("inf")) - db.now_ms()
+        ) / 1000
 
     def _pause(self, gap: float, now: float) -> float:
         dispatcher = self._dispatcher
@@ -208,7 +235,9 @@ class Daemon:
             self._rest()
         # A timeout slips by a thousandth of its length, so sleep most of the gap, and then the rest.
         # The clock is read in whole milliseconds, so the last of them is polled.
-        pause = gap - next((lead for lead in (_WARM_UP, LEAD_MS / 1000, 0.001) if lead < gap - 0.0005), gap)
+        pause = gap - next(
+            (lead for lead in (_WARM_UP, LEAD_MS / 1000, 0.001) if lead < gap - 0.0005), gap
+        )
         if self._scheduler.held_up:
             pause = _RETRY
         if dispatcher.unattended or dispatcher.held_up:

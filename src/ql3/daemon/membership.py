@@ -26,7 +26,12 @@ _FORGET_AFTER_MS = 7 * DAY
 
 class ClusterMembership:
     def __init__(
-        self, db: Database, deployment: Deployment, schemas: Schemas, node: Node, dispatcher: Dispatcher
+        self,
+        db: Database,
+        deployment: Deployment,
+        schemas: Schemas,
+        node: Node,
+        dispatcher: Dispatcher,
     ) -> None:
         self._db, self._deployment, self._schemas = db, deployment, schemas
         self._node, self._dispatcher = node, dispatcher
@@ -41,7 +46,10 @@ class ClusterMembership:
     @property
     def pause(self) -> float:
         """The longest that the daemon may sleep."""
-        return min(_SHIP_EVERY if self._dispatcher.running else 5, self._lease_ms / _RENEWALS_PER_LEASE / 1000)
+        return min(
+            _SHIP_EVERY if self._dispatcher.running else 5,
+            self._lease_ms / _RENEWALS_PER_LEASE / 1000,
+        )
 
     def claim_name(self) -> None:
         """Inside the transaction that joins."""
@@ -61,10 +69,16 @@ class ClusterMembership:
         """Returns the nodes whose Runs it gave up."""
         node, stored, given_up = self._node, nodes.find(self._db, self._node.name), []
         if not stored or stored.spool != node.spool:
-            raise Conflict(f"the name {node.name} was given up while this node was silent; start it again")
+            raise Conflict(
+                f"the name {node.name} was given up while this node was silent; start it again"
+            )
         node.draining, left_ms = stored.draining, stored.lease_until_ms - now_ms
         # A stall of the database that ended another node's lease may have just spared ours.
-        if left_ms <= self._lease_ms // 2 or self._in_touch_since_ms is None or self._in_touch_since_ms > now_ms:
+        if (
+            left_ms <= self._lease_ms // 2
+            or self._in_touch_since_ms is None
+            or self._in_touch_since_ms > now_ms
+        ):
             self._in_touch_since_ms = now_ms
         if not self._lease_ms - self._lease_ms // _RENEWALS_PER_LEASE < left_ms <= self._lease_ms:
             node.lease_until_ms = now_ms + self._lease_ms
@@ -92,11 +106,14 @@ class ClusterMembership:
                 if running := [each[:2] for each in attempts.running(db, dead.name)]:
                     error = f"its node {dead.name} stopped answering"
                     lost = {
-                        each: Outcome("lost", error=error, log_bytes=logs.shipped_size(db, each)) for each in running
+                        each: Outcome("lost", error=error, log_bytes=logs.shipped_size(db, each))
+                        for each in running
                     }
                     attempts.finish(db, self._schemas, self._node.name, lost, now_ms)
                     db.wake_daemons()
-                    return [dead.name]  # One a transaction keeps the Task heads in their lock order.
+                    return [
+                        dead.name
+                    ]  # One a transaction keeps the Task heads in their lock order.
                 if dead.lease_until_ms < now_ms - _FORGET_AFTER_MS:
                     nodes.forget(db, dead.name)
         return []

@@ -20,7 +20,10 @@ class Retention:
 
     def _now_ms(self) -> int:
         """The time to measure age by. A clock that leaps years ahead must not make all history look old."""
-        return min(self._db.now_ms(), self._anchor_ms + DAY + 2 * (receipts.uptime_ms() - self._anchored_at_ms))
+        return min(
+            self._db.now_ms(),
+            self._anchor_ms + DAY + 2 * (receipts.uptime_ms() - self._anchored_at_ms),
+        )
 
     def step(self) -> bool:
         """Remove one batch, and tell whether there was one. With nothing to remove, it writes nothing."""
@@ -30,7 +33,9 @@ class Retention:
             if expired := self._surplus_logs(now_ms - settings.keep_logs):
                 self._remove(expired)
                 return True
-            if run_ids := retention.old_runs(db, now_ms - settings.keep_history, settings.keep_runs):
+            if run_ids := retention.old_runs(
+                db, now_ms - settings.keep_history, settings.keep_runs
+            ):
                 self._remove(retention.logs_of(db, run_ids))
                 retention.delete_runs(db, run_ids)
                 return True
@@ -56,7 +61,10 @@ class Retention:
     def _remove_stray_receipts(self) -> None:
         """A crash just before or after a commit leaves one behind."""
         folder = self._deployment.receipts
-        needed = {receipts.path_of(folder, each.run_id, each.number) for each in attempts.running(self._db, self._node)}
+        needed = {
+            receipts.path_of(folder, each.run_id, each.number)
+            for each in attempts.running(self._db, self._node)
+        }
         with os.scandir(folder) as entries:
             for entry in entries:
                 if entry.path not in needed and entry.stat().st_mtime < time.time() - 60:

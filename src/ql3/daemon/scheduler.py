@@ -49,7 +49,9 @@ class Scheduler:
     def admit_if_idle(self) -> bool:
         """Ahead of time, in the caller's transaction. Not if a due Task has a Run that may yet end in time."""
         candidates = self.scan()
-        if not candidates or runs.unfinished(self._db, {each.task.identity[:2] for each in candidates}):
+        if not candidates or runs.unfinished(
+            self._db, {each.task.identity[:2] for each in candidates}
+        ):
             return False
         self._admit(candidates, 0)
         return True
@@ -72,8 +74,14 @@ class Scheduler:
         try:
             trigger, task = candidate.trigger.read(), candidate.task.read()
             pinned = trigger.task_id, trigger.task_revision, trigger.task_content_digest
-            if pinned == (task.task_id, task.revision, candidate.task.digest) and trigger.enabled and task.enabled:
-                return self._schemas.schedules.read(trigger.spec), self._schemas.commands.read(task.spec)
+            if (
+                pinned == (task.task_id, task.revision, candidate.task.digest)
+                and trigger.enabled
+                and task.enabled
+            ):
+                return self._schemas.schedules.read(trigger.spec), self._schemas.commands.read(
+                    task.spec
+                )
         except Ql3Error:
             pass
         return None
@@ -88,7 +96,9 @@ class Scheduler:
         while found := definitions.active_triggers(db, after, limit_ms):
             keys = [each.stored.identity[:2] for each in found]
             with db.transaction():
-                definitions.lock_tasks(db, ((each.head.project_id, each.head.task_id) for each in found))
+                definitions.lock_tasks(
+                    db, ((each.head.project_id, each.head.task_id) for each in found)
+                )
                 for key, current in definitions.triggers(db, keys).items():
                     head, schedule = current.head, schedule_of(current.stored, self._schemas)
                     if schedule and head.state == "active" and head.settled_ms > limit_ms:
@@ -102,7 +112,10 @@ class Scheduler:
 
     def _rewind(self, key: Key, head: TriggerHead, schedule: Schedule, now_ms: int) -> None:
         armed = schedule.event and head.next_at_ms is not None
-        head.next_at_ms, head.settled_ms = now_ms if armed else schedule.calendar.after(now_ms), now_ms
+        head.next_at_ms, head.settled_ms = (
+            now_ms if armed else schedule.calendar.after(now_ms),
+            now_ms,
+        )
         head.end_skip()
         cursors.save(self._db, [head])
         # A schedule that was set in the future says nothing about the due times before now.
@@ -114,7 +127,12 @@ class _Page:
     """The decisions of one transaction, gathered so that each table is written once."""
 
     def __init__(
-        self, db: Database, node: Node, grace_ms: int, waited_ms: int, active: dict[Key, list[ActiveRun]]
+        self,
+        db: Database,
+        node: Node,
+        grace_ms: int,
+        waited_ms: int,
+        active: dict[Key, list[ActiveRun]],
     ) -> None:
         self._db, self._node, self._grace_ms, self._waited_ms = db, node, grace_ms, waited_ms
         self._now_ms, self._active = db.now_ms(), active
@@ -150,7 +168,9 @@ class _Page:
 
     def _pass(self, head: TriggerHead, command: Command, first_ms: int, last_ms: int) -> None:
         started_ms = self._node.started_at_ms
-        held_up = self._waited_ms > 0 and first_ms >= max(self._now_ms - self._waited_ms - 1000, started_ms)
+        held_up = self._waited_ms > 0 and first_ms >= max(
+            self._now_ms - self._waited_ms - 1000, started_ms
+        )
         if not held_up and (head.skip_first_ms or 0) < started_ms <= first_ms:
             head.end_skip()  # An outage, and a miss under a live daemon, need different answers.
         skip = self._skip(head, "backlog" if held_up else "missed", first_ms, last_ms)
@@ -209,5 +229,9 @@ class _Page:
         cursors.save(db, self._heads)
         cursors.park(db, self._parked)
         skips.save(db, self._skips)
-        counters.add(db, self._node.name, Counter((skip.project_id, f"skips {skip.reason}") for skip in self._skips))
+        counters.add(
+            db,
+            self._node.name,
+            Counter((skip.project_id, f"skips {skip.reason}") for skip in self._skips),
+        )
         notices.report(db, self._alerts, self._now_ms)

@@ -34,8 +34,14 @@ class SupervisorLink:
         (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
         self._orders, self.replies = orders, replies
         try:
-            environment = {name: value for name, value in os.environ.items() if not name.startswith(("QL3_", "PG"))}
-            children.spawn("ql3.runner.supervisor", environment, {0: their_orders, 1: their_replies, 2: errors})
+            environment = {
+                name: value
+                for name, value in os.environ.items()
+                if not name.startswith(("QL3_", "PG"))
+            }
+            children.spawn(
+                "ql3.runner.supervisor", environment, {0: their_orders, 1: their_replies, 2: errors}
+            )
         finally:
             for descriptor in (their_orders, their_replies, errors):
                 os.close(descriptor)

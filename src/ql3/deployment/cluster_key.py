@@ -21,9 +21,13 @@ def read(path: str) -> bytes:
         with open(path, "rb") as file:
             mode, text = os.fstat(file.fileno()).st_mode, file.read(4096).strip()
     except OSError as error:
-        raise Unsafe(f"cluster_key_file cannot be read: {error.strerror}; copy the file from another node") from None
+        raise Unsafe(
+            f"cluster_key_file cannot be read: {error.strerror}; copy the file from another node"
+        ) from None
     if mode & stat.S_IRWXO:
-        raise Unsafe("cluster_key_file is open to every account, and so to every job; mend it with chmod 600")
+        raise Unsafe(
+            "cluster_key_file is open to every account, and so to every job; mend it with chmod 600"
+        )
     if len(text) < _SHORTEST:
         raise Unsafe(f"cluster_key_file must hold at least {_SHORTEST} random characters")
     return sha256(b"ql3 cluster key\0" + text).digest()

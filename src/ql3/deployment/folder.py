@@ -42,7 +42,9 @@ class Deployment:
         self.scripts = self.path(settings.scripts)
         self.runtime = f"{self.scripts}/{RUNTIME}"
         self.clustered = settings.profile == "cluster"
-        self.node_name = (settings.node_name or os.uname().nodename) if self.clustered else LOCAL_NODE
+        self.node_name = (
+            (settings.node_name or os.uname().nodename) if self.clustered else LOCAL_NODE
+        )
         # A cluster's node keeps only what its running jobs need, apart from other nodes on this machine.
         self.spool = self.path(f"nodes/{self.node_name}") if self.clustered else self.root
         self.logs, self.receipts = f"{self.spool}/logs", f"{self.spool}/receipts"
@@ -53,7 +55,11 @@ class Deployment:
 
     def scripts_of(self, project_id: str) -> str:
         """A role in another Project must not reach the default Project's scripts."""
-        return self.scripts if project_id == DEFAULT_PROJECT else f"{self.scripts}/projects/{project_id}"
+        return (
+            self.scripts
+            if project_id == DEFAULT_PROJECT
+            else f"{self.scripts}/projects/{project_id}"
+        )
 
     def exists(self) -> bool:
         try:
@@ -64,7 +70,9 @@ class Deployment:
 
     def require(self) -> None:
         if not self.exists():
-            raise NotFound(f"there is no deployment in {self.root}; run `ql3 init`, or name one with --root")
+            raise NotFound(
+                f"there is no deployment in {self.root}; run `ql3 init`, or name one with --root"
+            )
 
     def make_folders(self) -> None:
         check_slug("node_name", self.node_name)
@@ -91,14 +99,20 @@ class Deployment:
     def console_token(self) -> str:
         """The console's credential, after the ownership checks that make it a strong one."""
         if self.clustered:
-            raise Unauthenticated("a cluster takes no local credential; manage it with --server and a token")
+            raise Unauthenticated(
+                "a cluster takes no local credential; manage it with --server and a token"
+            )
         self.check_private()
         content = private.read(self.credential_file, "the credential file", 1024)
         try:
             return msgspec.json.decode(content.decode("utf-8-sig"), type=_CredentialFile).token
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise Unauthenticated("the credential file is malformed; `ql3 init --recover` replaces it") from None
+            raise Unauthenticated(
+                "the credential file is malformed; `ql3 init --recover` replaces it"
+            ) from None
 
 
 def credential_document(token: Token) -> bytes:
-    return msgspec.json.encode(_CredentialFile(1, "qinglong3-local-identity-credential-presentation", token.text()))
+    return msgspec.json.encode(
+        _CredentialFile(1, "qinglong3-local-identity-credential-presentation", token.text())
+    )

@@ -26,7 +26,9 @@ class Unit(NamedTuple):
 
 
 def systemd(command: list[str], environment: Mapping[str, str], *, system: bool) -> Unit:
-    settings = "".join(f"Environment={_quoted(f'{name}={value}')}\n" for name, value in environment.items())
+    settings = "".join(
+        f"Environment={_quoted(f'{name}={value}')}\n" for name, value in environment.items()
+    )
     order = "Wants=network-online.target\nAfter=network-online.target time-sync.target\n" * system
     text = f"""[Unit]
 Description=ql3
@@ -81,5 +83,9 @@ start_service() {{
 }}
 """
     return Unit(
-        path := "/etc/init.d/ql3", text, 0o755, [Step([path, "enable"]), Step([path, "restart"])], "logread -e ql3"
+        path := "/etc/init.d/ql3",
+        text,
+        0o755,
+        [Step([path, "enable"]), Step([path, "restart"])],
+        "logread -e ql3",
     )

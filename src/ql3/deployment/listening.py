@@ -56,7 +56,9 @@ def _listen(host: str, port: int) -> socket.socket:
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > give_up_at:
                 reason = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
-                raise Invalid(f"cannot listen on {host}:{port}: {reason}; choose another with --listen") from None
+                raise Invalid(
+                    f"cannot listen on {host}:{port}: {reason}; choose another with --listen"
+                ) from None
             time.sleep(0.05)
 
 
@@ -73,7 +75,9 @@ def _check_tls(settings: Settings) -> None:
             if settings.tls_ca:
                 context.load_verify_locations(settings.tls_ca)
         except OSError as error:
-            raise Invalid(f"tls_cert, tls_key and tls_ca must be matching, unencrypted PEM files: {error}") from None
+            raise Invalid(
+                f"tls_cert, tls_key and tls_ca must be matching, unencrypted PEM files: {error}"
+            ) from None
 
 
 def link(url: str, token: str) -> str:

@@ -27,7 +27,9 @@ def problems(deployment: Deployment) -> Iterator[Finding]:
     with suppress(OSError):
         disk = os.statvfs(deployment.spool)
         # A router's whole flash is smaller than what a server needs to spare.
-        if (free := disk.f_bavail * disk.f_frsize) < min(_ENOUGH, disk.f_blocks * disk.f_frsize // 10):
+        if (free := disk.f_bavail * disk.f_frsize) < min(
+            _ENOUGH, disk.f_blocks * disk.f_frsize // 10
+        ):
             yield Finding.of("low_disk", free=format_size(free), path=deployment.spool)
 
 

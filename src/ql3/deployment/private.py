@@ -43,7 +43,9 @@ def read(path: str, what: str, limit: int) -> bytes:
 def write(path: str, content: bytes) -> None:
     """Create or replace a private file, durably and in one step."""
     draft = f"{path}.{os.getpid()}.new"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb") as file:
+    with open(
+        os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb"
+    ) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -73,4 +75,6 @@ def _check(found: os.stat_result, what: str, kind: int, mode: int) -> None:
     if not found.st_uid == os.getuid() == os.geteuid():
         raise Unsafe(f"{what} belongs to uid {found.st_uid}; run ql3 as that user, or chown it")
     if stat.S_IMODE(found.st_mode) != mode:
-        raise Unsafe(f"{what} has mode {stat.S_IMODE(found.st_mode):o}; mend it with chmod {mode:o}")
+        raise Unsafe(
+            f"{what} has mode {stat.S_IMODE(found.st_mode):o}; mend it with chmod {mode:o}"
+        )

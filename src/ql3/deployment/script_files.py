@@ -46,7 +46,9 @@ def _folder(
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o755, dir_fd=opened[-1])
                     os.chown(name, *owner, dir_fd=opened[-1], follow_symlinks=False)
-            opened.append(os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1]))
+            opened.append(
+                os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1])
+            )
         yield opened[-1]
     except FileNotFoundError:
         raise NotFound(f"there is no {path} among the scripts") from None
@@ -59,7 +61,9 @@ def _folder(
 
 
 @contextmanager
-def _parent(root: str, path: str, *, create: bool = False, owner: Owner = _UNCHANGED) -> Iterator[tuple[int, str]]:
+def _parent(
+    root: str, path: str, *, create: bool = False, owner: Owner = _UNCHANGED
+) -> Iterator[tuple[int, str]]:
     if not (names := steps(path)):
         raise Invalid("path must name a file or folder")
     with _folder(root, names[:-1], path, create=create, owner=owner) as folder:
@@ -69,10 +73,15 @@ def _parent(root: str, path: str, *, create: bool = False, owner: Owner = _UNCHA
 def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
     with _folder(root, steps(path), path) as folder:
         names = sorted(
-            name for name in os.listdir(folder) if name > after and name.isprintable() and not name.startswith(RUNTIME)
+            name
+            for name in os.listdir(folder)
+            if name > after and name.isprintable() and not name.startswith(RUNTIME)
         )[:limit]
         found = ((name, os.lstat(name, dir_fd=folder)) for name in names)
-        return [Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000)) for name, each in found]
+        return [
+            Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000))
+            for name, each in found
+        ]
 
 
 def read(root: str, path: str) -> bytes:
@@ -107,7 +116,9 @@ def share(root: str, path: str, owner: Owner) -> None:
             os.fchmod(folder, stat.S_IMODE(found.st_mode) | stat.S_ISVTX | stat.S_IRWXG)
 
 
-def write(root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED) -> None:
+def write(
+    root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED
+) -> None:
     """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
     _within_limit(path, content)
     with _parent(root, path, create=True, owner=owner) as (folder, name):
@@ -115,7 +126,9 @@ def write(root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner 
         with suppress(FileNotFoundError):
             mode = os.lstat(name, dir_fd=folder).st_mode & 0o777
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+            with open(
+                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
+            ) as file:
                 file.write(content)
                 file.flush()
                 os.fchown(file.fileno(), *owner)
@@ -141,7 +154,9 @@ def rename(root: str, path: str, new_path: str) -> None:
 def remove(root: str, path: str) -> None:
     """A file, or an empty folder."""
     with _parent(root, path) as (folder, name):
-        (os.rmdir if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode) else os.unlink)(name, dir_fd=folder)
+        (os.rmdir if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode) else os.unlink)(
+            name, dir_fd=folder
+        )
 
 
 def _within_limit(path: str, content: bytes) -> bytes:

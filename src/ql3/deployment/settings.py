@@ -72,7 +72,9 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 if name in ("keep_logs", "keep_history") and re.fullmatch(r"[0-9.]+ *M", typed):
                     raise Invalid("M could mean months or minutes; give days, as in 90d")
                 parsed = _PARSERS[name](typed) if name in _PARSERS else value
-                values[name] = getattr(convert({"root": root, name: parsed}, cls, strict=False), name)
+                values[name] = getattr(
+                    convert({"root": root, name: parsed}, cls, strict=False), name
+                )
         if values.get("database_url"):
             values.setdefault("profile", "cluster")
         return cls(**{**_PROFILES.get(values.get("profile", ""), {}), **values, "root": root})
@@ -121,7 +123,8 @@ HELP = {
 
 _PARSERS = {
     **dict.fromkeys(
-        ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease"), parse_duration
+        ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease"),
+        parse_duration,
     ),
     **dict.fromkeys(("log_limit", "log_total"), parse_size),
 }

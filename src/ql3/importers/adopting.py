@@ -9,5 +9,7 @@ from ql3.operations.tasks.adoptions import Choices, Report
 def carry_out(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:
     """Publish, switch, do both, or with neither asked for only report."""
     if publish or choices.active is not None:
-        return client.call(adoptions.apply, adoptions.Adopt(source=source, choices=choices, publish=publish))
+        return client.call(
+            adoptions.apply, adoptions.Adopt(source=source, choices=choices, publish=publish)
+        )
     return client.call(adoptions.survey, adoptions.Survey(source=source, choices=choices))

@@ -15,19 +15,26 @@ MAX_SIZE = 64 << 20
 _MAX_DEPTH = 16
 _NODE_SIZE = 4
 # Dropping any other tag would turn `! grep -q x` into its opposite, and `!secret name` into the name.
-_PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "bool", "seq", "map"))}
+_PLAIN_TAGS = {
+    None,
+    *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "bool", "seq", "map")),
+}
 _REMEDIES = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
 
 
 def parse_json(text: str) -> Any:
     try:
-        value = json.loads(text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str)
+        value = json.loads(
+            text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str
+        )
         msgspec.json.encode(value)  # json lets half a surrogate pair through.
         return value
     except UnicodeEncodeError as error:
         raise Invalid(f"{error.object[error.start]!a} is half a character; remove it") from None
     except json.JSONDecodeError as error:
-        raise Invalid(f"line {error.lineno}: {error.msg}; JSON takes no comment, trailing comma or fence") from None
+        raise Invalid(
+            f"line {error.lineno}: {error.msg}; JSON takes no comment, trailing comma or fence"
+        ) from None
     except RecursionError:
         raise Invalid("the file is nested too deeply") from None
 
@@ -39,10 +46,13 @@ def parse_yaml(text: str) -> Any:
         mark = error.problem_mark
         if space := re.search(r"^ *[\xa0\u3000]|:[\xa0\u3000]", text, re.MULTILINE):
             number = text.count("\n", 0, space.start()) + 1
-            raise Invalid(f"line {number}: U+{ord(space[0][-1]):04X} only looks like a space; retype it") from None
+            raise Invalid(
+                f"line {number}: U+{ord(space[0][-1]):04X} only looks like a space; retype it"
+            ) from None
         line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
         hint = next(
-            (mend for sign, mend in _REMEDIES.items() if sign in line), "put a value with * @ or ': ' in quotes"
+            (mend for sign, mend in _REMEDIES.items() if sign in line),
+            "put a value with * @ or ': ' in quotes",
         )
         raise Invalid(f"line {mark.line + 1 if mark else 1}: {error.problem}; {hint}") from None
     except yaml.YAMLError as error:
@@ -62,7 +72,11 @@ def _mapping(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
             merged += bases
         else:
             own[key] = value
-    return {key: value for each in (*reversed(merged), own) for key, value in each.items()} if merged else own
+    return (
+        {key: value for each in (*reversed(merged), own) for key, value in each.items()}
+        if merged
+        else own
+    )
 
 
 class _Composer:
@@ -84,13 +98,17 @@ class _Composer:
         before, kind = self._size, type(event)
         value: Any
         if getattr(event, "tag", None) not in _PLAIN_TAGS:
-            raise Invalid(f"line {event.start_mark.line + 1}: put a value that starts with ! in quotes")
+            raise Invalid(
+                f"line {event.start_mark.line + 1}: put a value that starts with ! in quotes"
+            )
         if kind is yaml.ScalarEvent:
             value = event.value
             self._size += len(value)
         elif kind is yaml.AliasEvent:
             if event.anchor not in self._anchors:
-                raise Invalid(f"line {event.start_mark.line + 1}: put a value that starts with * in quotes")
+                raise Invalid(
+                    f"line {event.start_mark.line + 1}: put a value that starts with * in quotes"
+                )
             value, size = self._anchors[event.anchor]
             self._size += size
         elif depth == _MAX_DEPTH:
@@ -103,7 +121,9 @@ class _Composer:
                 value = _mapping(zip(value[::2], value[1::2], strict=True))
         self._size += _NODE_SIZE
         if self._size > MAX_SIZE:
-            raise Invalid(f"with its aliases expanded, the file is over {MAX_SIZE >> 20} MiB; split it")
+            raise Invalid(
+                f"with its aliases expanded, the file is over {MAX_SIZE >> 20} MiB; split it"
+            )
         if event.anchor and kind is not yaml.AliasEvent:
             self._anchors[event.anchor] = value, self._size - before
         return value

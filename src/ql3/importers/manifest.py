@@ -20,13 +20,17 @@ _KEYS |= {"tz": "timezone", "var": "variables", "label": "labels", "secret": "se
 _LISTS = ("cron", "every", "after", "afterFailure", "variables")
 _MAPPINGS = ("env", "secrets", "labels")
 _NOTHING = (None, "", "null", "~")
-_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
+    ("false", "no", "off"), False
+)
 
 
 def read(path: str) -> Manifest:
     with error_context("standard input" if path == "-" else path):
         content = text.read(path, documents.MAX_SIZE)
-        is_json = path.lower().endswith(".json") or (path == "-" and content.lstrip().startswith("{"))
+        is_json = path.lower().endswith(".json") or (
+            path == "-" and content.lstrip().startswith("{")
+        )
         document = documents.parse_json(content) if is_json else documents.parse_yaml(content)
         return parse(document, None if path == "-" else os.path.abspath(path))
 
@@ -36,7 +40,9 @@ def parse(document: Any, path: str | None) -> Manifest:
         raise Invalid("expected `tasks:` with a Task under each id; `ql3 export` shows the form")
     top = _keyed({key: value for key, value in document.items() if not key.startswith("x-")})
     if unknown := top.keys() - {"name", "timezone", "tasks"}:
-        raise Invalid(f"{min(unknown)} belongs under a Task; the file itself takes name, timezone and tasks")
+        raise Invalid(
+            f"{min(unknown)} belongs under a Task; the file itself takes name, timezone and tasks"
+        )
     tasks = top.get("tasks")
     if not isinstance(tasks, dict):
         raise Invalid("tasks must map each Task's id to its options; write `tasks: {}` for none")
@@ -64,7 +70,8 @@ def _key(typed: str) -> str:
 
         close = get_close_matches(plain[:60], _KEYS, 1)
         raise Invalid(
-            f"unknown key {typed[:60]}; " + (f"did you mean {_KEYS[close[0]]}?" if close else "see `ql3 apply --help`")
+            f"unknown key {typed[:60]}; "
+            + (f"did you mean {_KEYS[close[0]]}?" if close else "see `ql3 apply --help`")
         )
     return _KEYS[plain]
 
@@ -74,7 +81,11 @@ def _keyed(mapping: dict[str, Any]) -> dict[str, Any]:
     if len(keyed) < len(mapping):
         raise Invalid("one option appears under two spellings; remove one")
     # To YAML a lone ~ is null, but as a directory it means what it does in a shell.
-    return {key: value for key, value in keyed.items() if value not in _NOTHING or (key, value) == ("cwd", "~")}
+    return {
+        key: value
+        for key, value in keyed.items()
+        if value not in _NOTHING or (key, value) == ("cwd", "~")
+    }
 
 
 def _options(stated: Any, *, of_task: bool = True) -> dict[str, Any]:
@@ -88,10 +99,16 @@ def _options(stated: Any, *, of_task: bool = True) -> dict[str, Any]:
             options[key] = _SWITCHES.get(value.lower(), value)
         elif key in ("overlap", "misfire", "notify") and isinstance(value, str):
             options[key] = value.lower()
-        elif key in _MAPPINGS and isinstance(value, list) and all(isinstance(x, str) and "=" in x for x in value):
+        elif (
+            key in _MAPPINGS
+            and isinstance(value, list)
+            and all(isinstance(x, str) and "=" in x for x in value)
+        ):
             options[key] = dict(each.split("=", 1) for each in value)
         elif key == "triggers" and of_task and isinstance(value, dict):
-            options[key] = {trigger_id: _options(each, of_task=False) for trigger_id, each in value.items()}
+            options[key] = {
+                trigger_id: _options(each, of_task=False) for trigger_id, each in value.items()
+            }
     return options
 
 
@@ -104,7 +121,9 @@ def plain(options: msgspec.Struct) -> dict[str, Any]:
     stated: dict[str, Any] = msgspec.to_builtins(options)
     for each in (stated, *stated.get("triggers", {}).values()):
         each |= {key: each[key][0] for key in _LISTS[:-1] if len(each.get(key, ())) == 1}
-    return {key: stated[key] for key in ("name", "description", "command") if key in stated} | stated
+    return {
+        key: stated[key] for key in ("name", "description", "command") if key in stated
+    } | stated
 
 
 def diff(old: TaskRevision, new: TaskRevision) -> list[str]:
@@ -112,11 +131,19 @@ def diff(old: TaskRevision, new: TaskRevision) -> list[str]:
     from difflib import unified_diff
 
     def lines(revision: TaskRevision) -> list[str]:
-        content = plain(revision.options) if revision.options else msgspec.to_builtins(revision.spec)
+        content = (
+            plain(revision.options) if revision.options else msgspec.to_builtins(revision.spec)
+        )
         return to_yaml(content | {"enabled": revision.enabled}).splitlines()
 
     return list(
-        unified_diff(lines(old), lines(new), f"revision {old.revision}", f"revision {new.revision}", lineterm="")
+        unified_diff(
+            lines(old),
+            lines(new),
+            f"revision {old.revision}",
+            f"revision {new.revision}",
+            lineterm="",
+        )
     )
 
 

@@ -35,7 +35,9 @@ def _fires(expression: str, zone: str, now_ms: int) -> bool:
         if cron_syntax.parse(expression).surely_fires:
             return True
     try:
-        schedule_kinds.SCHEDULES.normalize(Timing(cron=[expression], timezone=zone).specs()[0], now_ms)
+        schedule_kinds.SCHEDULES.normalize(
+            Timing(cron=[expression], timezone=zone).specs()[0], now_ms
+        )
     except Invalid as error:
         if "never fires" not in str(error):
             raise
@@ -45,7 +47,12 @@ def _fires(expression: str, zone: str, now_ms: int) -> bool:
 
 def cleaned(text: str) -> str | None:
     """What was probably meant, without full-width characters, quotes, trailing commas or a file name."""
-    plain = unicodedata.normalize("NFKC", text).replace("、", ",").replace("\\/", "/").strip(" \t\r\n'\"")
+    plain = (
+        unicodedata.normalize("NFKC", text)
+        .replace("、", ",")
+        .replace("\\/", "/")
+        .strip(" \t\r\n'\"")
+    )
     fields = [field.strip(",") for field in plain.split() if not re.search(r"\.\w+,?$", field)]
     try:
         return cron_syntax.parse(" ".join(fields)).stored
@@ -57,7 +64,10 @@ def _compacted(row: TaskRow, field: str) -> str:
     if len(field) <= 128 or not re.fullmatch(r"[0-9]{1,2}(,[0-9]{1,2})*", field):
         return field
     numbers = sorted(set(map(int, field.split(","))))
-    spans = ([number for _, number in span] for _, span in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    spans = (
+        [number for _, number in span]
+        for _, span in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    )
     short = ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
     row.judge("translated", f"a list of {len(numbers)} values becomes {short}")
     return short

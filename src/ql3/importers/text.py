@@ -9,7 +9,9 @@ from ql3.model.units import format_size
 def read(path: str, limit: int) -> str:
     """A file, or standard input for `-`, with any BOM dropped and every line ending made a newline."""
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
+        with open(
+            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-"
+        ) as file:
             text = file.read(limit + 1)
     except UnicodeDecodeError:
         raise Invalid("the file is not UTF-8; save it as UTF-8") from None

@@ -40,7 +40,9 @@ class Unauthenticated(Ql3Error):
 class Forbidden(Ql3Error):
     code = "FORBIDDEN"
 
-    def __init__(self, message: str, code: str | None = None, *, reason: str = "permission_missing") -> None:
+    def __init__(
+        self, message: str, code: str | None = None, *, reason: str = "permission_missing"
+    ) -> None:
         super().__init__(message, code)
         self.reason = reason
 

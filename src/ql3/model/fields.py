@@ -53,7 +53,11 @@ def convert(value: object, kind: type[T], *, strict: bool = True) -> T:
             from msgspec.inspect import type_info
 
             key = message.partition(":")[0].rpartition(".")[2]
-            message += f"; use {' or '.join(choices)}" if (choices := _choices(type_info(kind), key)) else ""
+            message += (
+                f"; use {' or '.join(choices)}"
+                if (choices := _choices(type_info(kind), key))
+                else ""
+            )
         raise Invalid(message) from None
 
 
@@ -111,4 +115,6 @@ def check_id(field: str, value: str) -> None:
 
 def check_slug(field: str, value: str) -> None:
     if not _SLUG.fullmatch(value):
-        raise Invalid(f"{field} takes up to 128 letters, digits and . _ : @ -, starting with a letter or digit")
+        raise Invalid(
+            f"{field} takes up to 128 letters, digits and . _ : @ -, starting with a letter or digit"
+        )

@@ -35,16 +35,28 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     ),
     "unstartable": ("{task} could not start as Run {run}: {error}.", "ql3 task show {task}"),
     "timed_out": ("{task} ran as Run {run} and was stopped by its timeout after {took}.", _LOGS),
-    "lost": ("Run {run} of {task} was lost, so its result is unknown: {error}.", "ql3 run retry {run}"),
+    "lost": (
+        "Run {run} of {task} was lost, so its result is unknown: {error}.",
+        "ql3 run retry {run}",
+    ),
     "cancelled": ("Run {run} of {task} was cancelled on request.", None),
     "replaced": ("Run {run} of {task} was cancelled to make way for a newer one.", None),
-    "outdated": ("Run {run} of {task} was cancelled while it waited, because the Task changed.", None),
+    "outdated": (
+        "Run {run} of {task} was cancelled while it waited, because the Task changed.",
+        None,
+    ),
     "discarded": ("Run {run} of {task} was still waiting in the backup that was restored.", None),
     "running": ("{task} has been running as Run {run} since {since}.", _LOGS + " -f"),
-    "unobserved": ("Run {run} of {task} started at {since}. No daemon is running to record its end.", "ql3 serve"),
+    "unobserved": (
+        "Run {run} of {task} started at {since}. No daemon is running to record its end.",
+        "ql3 serve",
+    ),
     "retry_wait": ("Run {run} of {task} failed, and tries again at {until}.", _LOGS),
     "delayed": ("Run {run} of {task} is waiting out its random delay, until {until}.", None),
-    "behind_run": ("Run {run} of {task} is waiting for Run {other} to finish.", "ql3 run cancel {other}"),
+    "behind_run": (
+        "Run {run} of {task} is waiting for Run {other} to finish.",
+        "ql3 run cancel {other}",
+    ),
     "behind_slots": (
         "Run {run} of {task} is waiting for a free slot: all {slots} are taken.",
         "ql3 run list --state running",
@@ -77,8 +89,14 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
         "{task} was skipped, because the daemon had not yet dealt with the time before, as during a large write.",
         None,
     ),
-    "superseded": ("{task} was skipped, because it was changed before the daemon reached that time.", None),
-    "restored": ("{task} was not run for that time, which lies between a backup and its restore.", None),
+    "superseded": (
+        "{task} was skipped, because it was changed before the daemon reached that time.",
+        None,
+    ),
+    "restored": (
+        "{task} was not run for that time, which lies between a backup and its restore.",
+        None,
+    ),
     "damaged": ("{task} could not fire, because a stored definition is damaged.", "ql3 verify"),
     "disabled": (
         "{task} could not fire, because its Trigger {trigger} was disabled.",
@@ -89,7 +107,10 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
         "{task} could not fire, because the Task changed and its Trigger {trigger} was not repinned.",
         _REPIN,
     ),
-    "archived": ("{task} has not fired, because its Project is archived.", "ql3 project restore {project}"),
+    "archived": (
+        "{task} has not fired, because its Project is archived.",
+        "ql3 project restore {project}",
+    ),
     "no_daemon": ("{task} has not fired, because no daemon is running.", "ql3 serve"),
     "due": ("{task} is due, and the daemon is about to admit it.", None),
     "upcoming": ("{task} will be due at {next}.", None),
@@ -102,14 +123,23 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "unrecorded": ("{task} has no record of that time, which the clock jumped over.", None),
     "recovered": ("{task} is working again: Run {run} succeeded.", None),
     "daemon_down": ("No daemon is running, so nothing fires.", "ql3 serve"),
-    "daemon_late": ("The daemon has not admitted what fell due at {since}. Its log says why.", None),
-    "now_stale": ("{task} does not fire: it changed, and its Trigger {trigger} was not repinned.", _REPIN),
+    "daemon_late": (
+        "The daemon has not admitted what fell due at {since}. Its log says why.",
+        None,
+    ),
+    "now_stale": (
+        "{task} does not fire: it changed, and its Trigger {trigger} was not repinned.",
+        _REPIN,
+    ),
     "now_damaged": (
         "{task} does not fire: its Trigger {trigger}, or the revision it pins, is damaged.",
         "ql3 verify",
     ),
     "now_paused": ("{task} does not fire, because the Task is disabled.", "ql3 task enable {task}"),
-    "now_disabled": ("{task} does not fire by {trigger}, which is disabled.", "ql3 trigger enable {trigger}"),
+    "now_disabled": (
+        "{task} does not fire by {trigger}, which is disabled.",
+        "ql3 trigger enable {trigger}",
+    ),
     "now_missed": ("{task} missed its due time {last}, and has not run since.", _RUN),
     "node_down": ("The node {node} has been silent since {since}.", "ql3 cluster nodes"),
     "network_disk": (
@@ -119,11 +149,19 @@ SENTENCES: dict[str, tuple[str, str | None]] = {
     "loose_permissions": ("{path} is open to other accounts.", "chmod {mode} {path}"),
     "low_disk": ("Only {free} is free for {path}. On a full disk, no job starts.", "df -h {path}"),
     "clock_unset": ("The clock shows {since}, so it has not been set.", "date"),
-    "clock_behind": ("The clock is behind the last Run, of {last}. It is wrong now, or was then.", "date"),
+    "clock_behind": (
+        "The clock is behind the last Run, of {last}. It is wrong now, or was then.",
+        "date",
+    ),
     "channel_failing": ("Notifications to {channel} are failing.", "ql3 notify test {channel}"),
 }
 
-_CODE_OF_STOP_REASON = {"user": "cancelled", "replaced": "replaced", "superseded": "outdated", "restored": "discarded"}
+_CODE_OF_STOP_REASON = {
+    "user": "cancelled",
+    "replaced": "replaced",
+    "superseded": "outdated",
+    "restored": "discarded",
+}
 
 
 class Finding(Record):
@@ -134,8 +172,12 @@ class Finding(Record):
     remedy: str | None = field(default=None, name="mend")
 
     @classmethod
-    def of(cls, code: str, due_at_ms: int | None = None, /, **values: str | int | None) -> "Finding":
-        return cls(code, {name: value for name, value in values.items() if value is not None}, due_at_ms)
+    def of(
+        cls, code: str, due_at_ms: int | None = None, /, **values: str | int | None
+    ) -> "Finding":
+        return cls(
+            code, {name: value for name, value in values.items() if value is not None}, due_at_ms
+        )
 
     def words(self, zone: tzinfo) -> dict[str, str]:
         return {name: _word(name, value, zone) for name, value in self.values.items()}
@@ -145,7 +187,11 @@ class Finding(Record):
         words = self.words(zone)
         quoted = {name: shlex.quote(word) for name, word in words.items()}
         return Finding(
-            self.code, self.values, self.due_at_ms, sentence.format(**words), remedy and remedy.format(**quoted)
+            self.code,
+            self.values,
+            self.due_at_ms,
+            sentence.format(**words),
+            remedy and remedy.format(**quoted),
         )
 
 
@@ -176,4 +222,6 @@ def of_finished(run: Run) -> Finding:
 def of_skip(skip: Skip, due_at_ms: int) -> Finding:
     code: str = "missed_down" if skip.reason == "missed" and skip.daemon_down else skip.reason
     code = "held_up" if code == "backlog" and skip.behind_run_id is None else code
-    return Finding.of(code, due_at_ms, task=skip.task_id, trigger=skip.trigger_id, other=skip.behind_run_id)
+    return Finding.of(
+        code, due_at_ms, task=skip.task_id, trigger=skip.trigger_id, other=skip.behind_run_id
+    )

@@ -63,8 +63,17 @@ class Budget(NamedTuple):
 
 
 # All specs of a schema have the same few keys, so what is known of a key is kept.
-TASK_BUDGET = Budget(65_536, 1024, 12, 256, 16_384, lru_cache(lambda key: check_text("a key in spec.config", key, 128)))
-TRIGGER_BUDGET = Budget(16_384, 512, 8, 128, 4096, lru_cache(lambda key: check_id("a key in spec.config", key)))
+TASK_BUDGET = Budget(
+    65_536,
+    1024,
+    12,
+    256,
+    16_384,
+    lru_cache(lambda key: check_text("a key in spec.config", key, 128)),
+)
+TRIGGER_BUDGET = Budget(
+    16_384, 512, 8, 128, 4096, lru_cache(lambda key: check_id("a key in spec.config", key))
+)
 
 
 def canonical(value: Any) -> Any:

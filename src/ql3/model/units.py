@@ -21,7 +21,9 @@ def parse_duration(text: str) -> int:
     text += "s" * bool(re.fullmatch(r"[0-9.]+", text))
     if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", text):
         raise Invalid("not a duration; write it like 45s, 10m, 1h30m or 7d")
-    return sum(round(float(count) * _DURATIONS[unit]) for count, unit in re.findall(_DURATION_PART, text))
+    return sum(
+        round(float(count) * _DURATIONS[unit]) for count, unit in re.findall(_DURATION_PART, text)
+    )
 
 
 def format_duration(ms: int, parts: int = len(_DURATIONS)) -> str:
@@ -57,7 +59,9 @@ def parse_time(text: str, now_ms: int, zone: tzinfo) -> int:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
             clock = text.zfill(5 if len(text) < 6 else 8)
             days = (moment(now_ms - back, zone).date() for back in (0, DAY))
-            return next(at for day in days if (at := parse_time(f"{day} {clock}", now_ms, zone)) <= now_ms)
+            return next(
+                at for day in days if (at := parse_time(f"{day} {clock}", now_ms, zone)) <= now_ms
+            )
         parsed = datetime.fromisoformat(text)
         if not 1970 <= parsed.year <= 9000:
             raise ValueError(parsed)

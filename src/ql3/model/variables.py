@@ -53,7 +53,9 @@ def masks(entries: list[VariableEntry]) -> set[str]:
             if len(value) >= _SHORTEST_MASKED_PART:
                 found |= {part, value}
     found = {text for text in found if len(text) >= _SHORTEST_MASKED}
-    return found | {json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)}
+    return found | {
+        json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)
+    }
 
 
 def loads_code(name: str) -> bool:
@@ -71,7 +73,9 @@ def check_env_name(name: str) -> None:
 
 def check_pattern(pattern: str) -> None:
     if not re.fullmatch(r"[A-Za-z_*?][A-Za-z0-9_*?]{0,127}", pattern):
-        raise Invalid(f"variables: {pattern[:40]!r} is not a name such as TOKEN or a pattern such as RESTIC_*")
+        raise Invalid(
+            f"variables: {pattern[:40]!r} is not a name such as TOKEN or a pattern such as RESTIC_*"
+        )
 
 
 class SecretRef(Record):
@@ -87,10 +91,14 @@ class SecretRef(Record):
     @classmethod
     def parse(cls, text: str) -> Self:
         try:
-            ref = msgspec.json.decode(urlsafe_b64decode(text.removeprefix(_REF_PREFIX) + "=="), type=cls)
+            ref = msgspec.json.decode(
+                urlsafe_b64decode(text.removeprefix(_REF_PREFIX) + "=="), type=cls
+            )
         except (ValueError, msgspec.DecodeError):
             ref = None
         if ref is None or str(ref) != text or len(text) > 512:
-            raise Invalid(f"secretRef must be {_REF_PREFIX} and unpadded base64url of projectId, name, version")
+            raise Invalid(
+                f"secretRef must be {_REF_PREFIX} and unpadded base64url of projectId, name, version"
+            )
         check_id("the name in secretRef", ref.name)
         return ref

@@ -30,7 +30,9 @@ def canonical(name: str) -> str:
         return ("+" if offset[1] == "+" or amount == "00:00" else "-") + amount
     if name.isascii() and name.lower() in names():
         return names()[name.lower()]
-    raise Invalid("unknown time zone; use a name such as Europe/Berlin or UTC, or an offset such as +08:00")
+    raise Invalid(
+        "unknown time zone; use a name such as Europe/Berlin or UTC, or an offset such as +08:00"
+    )
 
 
 @cache

@@ -27,24 +27,34 @@ def deliver(db: Database, deployment: Deployment) -> None:
             continue
         ids, oldest = notices.waiting(db, channel, _LISTED)
         trouble = any(each.finding.code not in ("succeeded", "recovered") for each in oldest)
-        sent = not ids or _send(db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone), trouble)
+        sent = not ids or _send(
+            db, keyring, channel, *_compose(db, deployment, oldest, len(ids), zone), trouble
+        )
         if sent:
             notices.delivered(db, ids)
         for message_id, title, text in notices.messages(db, channel, _MESSAGES_A_TURN):
             if sent := sent and _send(db, keyring, channel, title, text, trouble=False):
                 notices.delivered(db, [message_id])
         failures = 0 if sent else channel.failures + 1
-        notices.postpone(db, channel, db.now_ms() + min(HOUR, PAUSE_MS << min(failures, 10)), failures)
+        notices.postpone(
+            db, channel, db.now_ms() + min(HOUR, PAUSE_MS << min(failures, 10)), failures
+        )
 
 
-def _send(db: Database, keyring: Keyring, channel: Channel, title: str, body: str, trouble: bool) -> bool:
+def _send(
+    db: Database, keyring: Keyring, channel: Channel, title: str, body: str, trouble: bool
+) -> bool:
     try:
-        return services.send(notices.channel_url(db, keyring, channel), title, body, trouble=trouble)
+        return services.send(
+            notices.channel_url(db, keyring, channel), title, body, trouble=trouble
+        )
     except Ql3Error:
         return False
 
 
-def _compose(db: Database, deployment: Deployment, oldest: list[Notice], count: int, zone: tzinfo) -> tuple[str, str]:
+def _compose(
+    db: Database, deployment: Deployment, oldest: list[Notice], count: int, zone: tzinfo
+) -> tuple[str, str]:
     parts = []
     for notice in oldest:
         finding = notice.finding.worded(zone)
@@ -60,7 +70,11 @@ def _compose(db: Database, deployment: Deployment, oldest: list[Notice], count: 
         parts.append("\n".join(lines))
     if count > len(oldest):
         parts.append(f"And {count - len(oldest):,} more. See `ql3 status`.")
-    subject = f"{oldest[0].finding.values['task']} {_headline(oldest[0])}" if count == 1 else f"{count:,} notices"
+    subject = (
+        f"{oldest[0].finding.values['task']} {_headline(oldest[0])}"
+        if count == 1
+        else f"{count:,} notices"
+    )
     return f"ql3: {subject}", "\n\n".join(parts)
 
 

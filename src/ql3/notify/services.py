@@ -9,7 +9,9 @@ def identify(url: str) -> tuple[str, str]:
 
     service = Apprise.instantiate(url)
     if service is None:
-        raise Invalid("url is not an Apprise URL; write one like ntfys://ntfy.example.org/topic or tgram://TOKEN/CHAT")
+        raise Invalid(
+            "url is not an Apprise URL; write one like ntfys://ntfy.example.org/topic or tgram://TOKEN/CHAT"
+        )
     return url.partition(":")[0].lower(), str(service.service_name)
 
 
@@ -19,6 +21,9 @@ def send(url: str, title: str, body: str, *, trouble: bool = False) -> bool:
     # Declaring the body as text has Apprise escape it for services that read HTML or Markdown.
     return bool(
         Apprise(url).notify(
-            body, title, NotifyType.FAILURE if trouble else NotifyType.INFO, body_format=NotifyFormat.TEXT
+            body,
+            title,
+            NotifyType.FAILURE if trouble else NotifyType.INFO,
+            body_format=NotifyFormat.TEXT,
         )
     )

@@ -149,4 +149,6 @@ def operation(
     changes_access: bool = False,
 ) -> Callable[[Callable[[Call, R], Result]], Operation[R, Result]]:
     """An operation whose request is a `Write` runs inside the write transaction; any other on a snapshot."""
-    return lambda function: Operation(name, permission, assurance, function, None, audit_reads, changes_access)
+    return lambda function: Operation(
+        name, permission, assurance, function, None, audit_reads, changes_access
+    )

@@ -70,7 +70,13 @@ class Service:
     ) -> Result:
         """A `token` of None stands for the local console."""
         request = _validated(request)
-        event_id = request.mutation_id if isinstance(request, WriteRequest) else trace.event_id if trace else new_id()
+        event_id = (
+            request.mutation_id
+            if isinstance(request, WriteRequest)
+            else trace.event_id
+            if trace
+            else new_id()
+        )
         event = Event(
             event_id=event_id,
             request_id=trace.request_id if trace else event_id,
@@ -85,7 +91,16 @@ class Service:
             credential, secret = self._identify(token)
             event.user_id, event.credential_id = credential.user_id, credential.credential_id
             rights = self._authorize(credential, operation, request, event)
-            call = Call(self.db, self.deployment, self.keyring, self.schemas, rights, event, event.at_ms, self.progress)
+            call = Call(
+                self.db,
+                self.deployment,
+                self.keyring,
+                self.schemas,
+                rights,
+                event,
+                event.at_ms,
+                self.progress,
+            )
             if isinstance(request, WriteRequest):
                 result: Result = self._write(call, operation, request, secret)
                 return result
@@ -102,9 +117,13 @@ class Service:
         if isinstance(token, AuthenticatedCaller):
             if credential := self._live(token.credential_id, self.db.now_ms(), lock=False):
                 return credential, token.secret
-            raise Unauthenticated("the credential has ended, or the user for whom it acts is disabled")
+            raise Unauthenticated(
+                "the credential has ended, or the user for whom it acts is disabled"
+            )
         presented = Token.parse(self.deployment.console_token() if token is None else token)
-        return self.authenticate(presented, ("console",) if token is None else ("token", "session")), presented.secret
+        return self.authenticate(
+            presented, ("console",) if token is None else ("token", "session")
+        ), presented.secret
 
     def _live(self, credential_id: str, now_ms: int, *, lock: bool) -> Credential | None:
         if credential_id.startswith(JOB_PREFIX):
@@ -120,11 +139,23 @@ class Service:
             expected = token.verifier(self.keyring.material(credential.pepper_id))
             if hmac.compare_digest(expected, verifier) and credential.kind in kinds:
                 return credential
-        mend = "`ql3 init --recover` replaces the owner's" if "console" in kinds else "`ql3 token add` makes another"
-        raise Unauthenticated(f"the credential is unknown, expired or revoked, or its user is disabled; {mend}")
+        mend = (
+            "`ql3 init --recover` replaces the owner's"
+            if "console" in kinds
+            else "`ql3 token add` makes another"
+        )
+        raise Unauthenticated(
+            f"the credential is unknown, expired or revoked, or its user is disabled; {mend}"
+        )
 
-    def _authorize(self, credential: Credential, operation: Operation[R, Any], request: R, event: Event) -> Rights:
-        permission = operation.permission(request) if callable(operation.permission) else operation.permission
+    def _authorize(
+        self, credential: Credential, operation: Operation[R, Any], request: R, event: Event
+    ) -> Rights:
+        permission = (
+            operation.permission(request)
+            if callable(operation.permission)
+            else operation.permission
+        )
         project_id = DEFAULT_PROJECT if permission == "deployment.manage" else request.project_id
         rights = access.rights(self.db, credential, project_id)
         event.project_id, event.role = project_id, rights.role
@@ -150,11 +181,15 @@ class Service:
                 and rights.project.archived
                 and not operation.changes_access
             ):
-                raise Forbidden("this Project is archived; see `ql3 project restore`", reason="project_archived")
+                raise Forbidden(
+                    "this Project is archived; see `ql3 project restore`", reason="project_archived"
+                )
         rights.require_assurance(operation.assurance)
         return rights
 
-    def _write(self, call: Call, operation: Operation[Any, Any], request: WriteRequest, secret: bytes) -> Any:
+    def _write(
+        self, call: Call, operation: Operation[Any, Any], request: WriteRequest, secret: bytes
+    ) -> Any:
         db, event = self.db, call.event
         # Keyed by the caller's secret, which is stored nowhere: the row reveals nothing of a guessable value.
         compared = (
@@ -164,11 +199,15 @@ class Service:
             event.project_version,
             event.binding_version,
         )
-        event.identity = hmac.new(secret, msgspec.json.encode(compared, order="sorted"), sha256).hexdigest()
+        event.identity = hmac.new(
+            secret, msgspec.json.encode(compared, order="sorted"), sha256
+        ).hexdigest()
         argument: object = request
         if operation.prepare:
             with db.transaction(write=False):
-                argument = None if audit.find(db, event.event_id) else operation.prepare(call, request)
+                argument = (
+                    None if audit.find(db, event.event_id) else operation.prepare(call, request)
+                )
         with db.transaction():
             db.lock(event.event_id)
             if operation.changes_access:
@@ -199,7 +238,15 @@ class Service:
 
     def _replay(self, call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:
         # QingLong 3 tells changed content from an id that another actor, fence or event has used.
-        facts = "request_id", "project_id", "user_id", "credential_id", "outcome", "project_version", "binding_version"
+        facts = (
+            "request_id",
+            "project_id",
+            "user_id",
+            "credential_id",
+            "outcome",
+            "project_version",
+            "binding_version",
+        )
         same_event = all(getattr(earlier, name) == getattr(call.event, name) for name in facts)
         if not same_event or earlier.identity != call.event.identity or earlier.result is None:
             raise (Conflict if same_event else MutationConflict)(
@@ -211,7 +258,9 @@ class Service:
         return result
 
     def _refuse(self, error: Ql3Error, event: Event, trace: AuditIds | None) -> None:
-        if isinstance(error, Unauthenticated | Unsafe) or (error.code == "KEY_UNAVAILABLE" and not event.user_id):
+        if isinstance(error, Unauthenticated | Unsafe) or (
+            error.code == "KEY_UNAVAILABLE" and not event.user_id
+        ):
             event.outcome, event.reason = "authentication_rejected", "credential_rejected"
             event.user_id = event.credential_id = event.role = None
         elif isinstance(error, Forbidden):
@@ -229,7 +278,9 @@ class Service:
         by_policy = isinstance(error, Forbidden) and not isinstance(error, AccessChanged)
         if not trace:
             event.event_id = new_id()
-        elif not by_policy or ((earlier := audit.find(self.db, event.event_id)) and earlier.outcome != "denied"):
+        elif not by_policy or (
+            (earlier := audit.find(self.db, event.event_id)) and earlier.outcome != "denied"
+        ):
             event.event_id = trace.failure_event_id
         self._record(event)
 
@@ -241,7 +292,10 @@ class Service:
             if not earlier:
                 audit.append(self.db, [event])
             elif msgspec.structs.replace(earlier, at_ms=event.at_ms) != event:
-                raise Unavailable("that audit event id belongs to another event; use a new one", "AUDIT_UNAVAILABLE")
+                raise Unavailable(
+                    "that audit event id belongs to another event; use a new one",
+                    "AUDIT_UNAVAILABLE",
+                )
 
 
 def _validated(request: R) -> R:
@@ -260,5 +314,8 @@ def _validated(request: R) -> R:
 
 
 def _target(request: Request) -> str | None:
-    named = (getattr(request, field, None) for field in ("trigger_id", "task_id", "run_id", "user_id", "name", "path"))
+    named = (
+        getattr(request, field, None)
+        for field in ("trigger_id", "task_id", "run_id", "user_id", "name", "path")
+    )
     return next((str(value)[:128] for value in named if value is not None), None)

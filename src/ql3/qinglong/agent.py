@@ -22,11 +22,17 @@ _PATIENCE = 5
 _LONGEST_CALL = 16 << 20
 
 
-def serve(listener: socket.socket, deployment: Deployment, project_id: str, job: AuthenticatedCaller) -> None:
+def serve(
+    listener: socket.socket, deployment: Deployment, project_id: str, job: AuthenticatedCaller
+) -> None:
     listener.settimeout(_IDLE)
     with suppress(TimeoutError):
         while True:
-            with listener.accept()[0] as connection, suppress(OSError), connection.makefile("rb") as incoming:
+            with (
+                listener.accept()[0] as connection,
+                suppress(OSError),
+                connection.makefile("rb") as incoming,
+            ):
                 connection.settimeout(_PATIENCE)
                 # Any process on the machine can connect. Only the job has the key.
                 if hmac.compare_digest(incoming.readline(256).strip(), job.secret):
@@ -34,13 +40,18 @@ def serve(listener: socket.socket, deployment: Deployment, project_id: str, job:
                     connection.sendall(msgspec.json.encode(answer))
 
 
-def _answer(line: bytes, deployment: Deployment, project_id: str, job: AuthenticatedCaller) -> dict[str, Any]:
+def _answer(
+    line: bytes, deployment: Deployment, project_id: str, job: AuthenticatedCaller
+) -> dict[str, Any]:
     try:
         name, argument = msgspec.json.decode(line, type=tuple[str, Any])
         with closing(connect(deployment)) as db:
             return qlapi.answer(Service(db, deployment), job, project_id, name, argument)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return {"code": 400, "message": "the argument must be plain JSON in UTF-8, of at most 16 MiB"}
+        return {
+            "code": 400,
+            "message": "the argument must be plain JSON in UTF-8, of at most 16 MiB",
+        }
     except Ql3Error as error:
         return {"code": 500, "message": str(error)}
 

@@ -20,7 +20,11 @@ def main(words: list[str]) -> None:
         case ["install", "pip" | "npm" as manager]:
             from ql3.scripts.packages import installing, package_list
 
-            installing.run("pip" if manager == "pip" else "npm", list(package_list.read(environment).values()), root)
+            installing.run(
+                "pip" if manager == "pip" else "npm",
+                list(package_list.read(environment).values()),
+                root,
+            )
         case ["rmlog", *_]:
             print("ql3 removes old logs by itself: see the setting keep_logs.")
         case _:

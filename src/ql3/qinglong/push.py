@@ -13,7 +13,10 @@ def main() -> None:
     variables = {**os.environ, **{name: str(value) for name, value in overrides.items()}}
     urls = list(channels.urls(variables))
     if variables.get("WEBHOOK_URL") and not any(url.startswith(("json", "form")) for url in urls):
-        print("notify: WEBHOOK_URL is not used: $title and $content must be whole values in the body", file=sys.stderr)
+        print(
+            "notify: WEBHOOK_URL is not used: $title and $content must be whole values in the body",
+            file=sys.stderr,
+        )
     for url in urls:
         if not services.send(url, title, content):
             print(f"notify: {url.partition(':')[0]} did not accept the message", file=sys.stderr)

@@ -14,7 +14,9 @@ def arguments(module: str) -> list[str]:
 def spawn(module: str, environment: Mapping[str, str], descriptors: Mapping[int, int]) -> int:
     """Start a module out of the terminal's reach, with each of our descriptors under the number that maps to it."""
     actions = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in descriptors.items()]
-    return os.posix_spawn(sys.executable, arguments(module), environment, file_actions=actions, setpgroup=0)
+    return os.posix_spawn(
+        sys.executable, arguments(module), environment, file_actions=actions, setpgroup=0
+    )
 
 
 def reap() -> dict[int, int]:

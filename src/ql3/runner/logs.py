@@ -91,7 +91,9 @@ def read(path: str, offset: int, limit: int) -> tuple[Piece, int]:
             if not data and last > start:
                 start = max(start, first)
             if first <= (position := start + len(data)) < last:
-                data += os.pread(file, min(limit - len(data), last - position), _HEADER + position - first)
+                data += os.pread(
+                    file, min(limit - len(data), last - position), _HEADER + position - first
+                )
         return Piece(start, data), end
     finally:
         for file in files:

@@ -18,7 +18,9 @@ class Masker:
         safe = len(data) if last else min(_open_end(data, secret) for secret in self._secrets)
         pieces: list[bytes] = []
         position = self._covered
-        for start, end in sorted(span for secret in self._secrets for span in _spans(data, secret, safe)):
+        for start, end in sorted(
+            span for secret in self._secrets for span in _spans(data, secret, safe)
+        ):
             if start >= position:
                 pieces += data[position:start], MARK
             position = max(position, end)

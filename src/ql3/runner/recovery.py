@@ -31,7 +31,9 @@ def outcome(deployment: Deployment, run_id: int, number: int, patience_ms: int) 
         if same_boot and "started" in receipt:
             _kill_leftovers(*receipt["started"])
         cause = "the process that supervised it died" if same_boot else "the machine restarted"
-        return Outcome("lost", error=cause, log_bytes=logs.size(logs.path_of(deployment.logs, run_id, number)))
+        return Outcome(
+            "lost", error=cause, log_bytes=logs.size(logs.path_of(deployment.logs, run_id, number))
+        )
     finally:
         if file is not None:
             os.close(file)

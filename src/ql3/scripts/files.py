@@ -10,7 +10,15 @@ from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Digest, Record
-from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
+from ql3.operations.operation import (
+    Call,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    WriteResult,
+    operation,
+)
 
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
 _FOR_TASK = (".py", ".js", ".mjs", ".ts")
@@ -54,7 +62,9 @@ def root_of(call: Call) -> str:
     """Another Project's folder lies among the default Project's scripts, where a link could take its place."""
     root, top = call.deployment.scripts_of(call.project_id), call.deployment.scripts
     if os.path.relpath(os.path.realpath(root), os.path.realpath(top)) != os.path.relpath(root, top):
-        raise Conflict("a link stands in place of this Project's folder of scripts, and links are not followed")
+        raise Conflict(
+            "a link stands in place of this Project's folder of scripts, and links are not followed"
+        )
     return root
 
 
@@ -68,13 +78,22 @@ def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
 @operation("script.read", "task.update")
 def read(call: Call, request: ReadScript) -> Script:
     """A script's content."""
-    content, (*folders, name) = script_files.read(root_of(call), request.path), script_files.steps(request.path)
+    content, (*folders, name) = (
+        script_files.read(root_of(call), request.path),
+        script_files.steps(request.path),
+    )
     # A first line that names an interpreter wins over the ending.
-    first_line = content[2:256].split(b"\n")[0].decode(errors="replace").strip() if content.startswith(b"#!") else None
+    first_line = (
+        content[2:256].split(b"\n")[0].decode(errors="replace").strip()
+        if content.startswith(b"#!")
+        else None
+    )
     interpreter = first_line or _INTERPRETERS.get(os.path.splitext(name)[1].lower(), "")
     command = f"{shlex.join(interpreter.split())} {shlex.quote(f'./{name}')}".strip()
     path, cwd = "/".join([*folders, name]), os.path.join(root_of(call), *folders)
-    if name.endswith(_FOR_TASK) and re.fullmatch(r"|/usr/bin/(env )?(python3?|node)", first_line or ""):
+    if name.endswith(_FOR_TASK) and re.fullmatch(
+        r"|/usr/bin/(env )?(python3?|node)", first_line or ""
+    ):
         command = f"task {shlex.quote(f'./{path}' if path.startswith('-') else path)}"
     return Script(path, content, sha256(content).hexdigest(), command, cwd)
 
@@ -88,9 +107,14 @@ def save(call: Call, request: SaveScript) -> WriteResult:
     except NotFound:
         digest = None
     if digest != request.expected_digest:
-        raise Conflict(f"{request.path} " + ("has changed meanwhile" if request.expected_digest else "exists already"))
+        raise Conflict(
+            f"{request.path} "
+            + ("has changed meanwhile" if request.expected_digest else "exists already")
+        )
     owner = script_files.owner_for(call.deployment.settings.job_user)
-    script_files.write(root_of(call), request.path, request.content, 0o700 if request.private else 0o755, owner)
+    script_files.write(
+        root_of(call), request.path, request.content, 0o700 if request.private else 0o755, owner
+    )
     return WriteResult(status="updated" if digest else "created")
 
 

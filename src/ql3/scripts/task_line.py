@@ -12,5 +12,8 @@ def script_of(command: str) -> str | None:
         words = shlex.split(command)
     except ValueError:
         words = command.split()
-    named = (re.sub(r"^(/ql(/data)?/scripts|\$\{?dir_scripts\}?|\.)/", "", word.rstrip(";")) for word in words[1:4])
+    named = (
+        re.sub(r"^(/ql(/data)?/scripts|\$\{?dir_scripts\}?|\.)/", "", word.rstrip(";"))
+        for word in words[1:4]
+    )
     return next((word for word in named if word.endswith(SCRIPT_ENDINGS)), None)

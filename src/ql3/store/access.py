@@ -13,7 +13,9 @@ from ql3.store.database import Database, build, columns
 from ql3.store.keys import Keyring
 
 
-def live_credential(db: Database, credential_id: str, now_ms: int, *, lock: bool) -> tuple[Credential, str] | None:
+def live_credential(
+    db: Database, credential_id: str, now_ms: int, *, lock: bool
+) -> tuple[Credential, str] | None:
     """A credential and its verifier, if it, its user and its pepper are all still good."""
     share = "{for_share}" * lock
     rows = db.query(
@@ -25,19 +27,28 @@ def live_credential(db: Database, credential_id: str, now_ms: int, *, lock: bool
     if not rows:
         return None
     credential = build(Credential, rows[0])
-    user = db.value(f"SELECT 1 FROM users t WHERE user_id = ? AND enabled {share}", credential.user_id)
-    pepper = db.value(f"SELECT 1 FROM keys t WHERE key_id = ? AND state <> 'destroyed' {share}", credential.pepper_id)
+    user = db.value(
+        f"SELECT 1 FROM users t WHERE user_id = ? AND enabled {share}", credential.user_id
+    )
+    pepper = db.value(
+        f"SELECT 1 FROM keys t WHERE key_id = ? AND state <> 'destroyed' {share}",
+        credential.pepper_id,
+    )
     return (credential, rows[0][-1]) if user and pepper else None
 
 
 def rights(db: Database, credential: Credential, project_id: str, *, lock: bool = False) -> Rights:
     return Rights(
-        credential, project(db, project_id, lock=lock), binding(db, project_id, credential.user_id, lock=lock)
+        credential,
+        project(db, project_id, lock=lock),
+        binding(db, project_id, credential.user_id, lock=lock),
     )
 
 
 def project(db: Database, project_id: str, *, lock: bool = False) -> Project | None:
-    return db.first(Project, "FROM projects t WHERE project_id = ? " + "{for_share}" * lock, project_id)
+    return db.first(
+        Project, "FROM projects t WHERE project_id = ? " + "{for_share}" * lock, project_id
+    )
 
 
 def save_project(db: Database, project: Project) -> None:
@@ -93,13 +104,19 @@ def owners(db: Database, project_id: str) -> list[str]:
     return [user_id for (user_id,) in rows]
 
 
-def issue(db: Database, keyring: Keyring, token: Token | None = None, /, **fields: object) -> tuple[Credential, Token]:
+def issue(
+    db: Database, keyring: Keyring, token: Token | None = None, /, **fields: object
+) -> tuple[Credential, Token]:
     """Store a new credential under the active pepper. Only its verifier is kept."""
     token = token or Token(os.urandom(6).hex(), os.urandom(32))
-    credential = Credential(credential_id=token.credential_id, pepper_id=keyring.active("pepper"), **fields)  # type: ignore[arg-type]
+    credential = Credential(
+        credential_id=token.credential_id, pepper_id=keyring.active("pepper"), **fields
+    )  # type: ignore[arg-type]
     verifier = token.verifier(keyring.material(credential.pepper_id))
     db.insert_rows(
-        "credentials", f"{columns(Credential)}, verifier", [(*msgspec.structs.astuple(credential), verifier)]
+        "credentials",
+        f"{columns(Credential)}, verifier",
+        [(*msgspec.structs.astuple(credential), verifier)],
     )
     return credential, token
 
@@ -136,5 +153,7 @@ def count_under_pepper(db: Database, pepper_id: str, now_ms: int) -> int:
 
 
 def revoke(db: Database, credential_id: str, now_ms: int) -> bool:
-    sql = "UPDATE credentials SET revoked_at_ms = ? WHERE credential_id = ? AND revoked_at_ms IS NULL"
+    sql = (
+        "UPDATE credentials SET revoked_at_ms = ? WHERE credential_id = ? AND revoked_at_ms IS NULL"
+    )
     return bool(db.execute(sql, now_ms, credential_id))

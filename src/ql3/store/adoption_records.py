@@ -14,7 +14,10 @@ class AdoptionRecord(Record):
 
 
 def read(db: Database, project_id: str) -> dict[str, AdoptionRecord]:
-    return {each.item: each for each in db.select(AdoptionRecord, "FROM adoptions t WHERE project_id = ?", project_id)}
+    return {
+        each.item: each
+        for each in db.select(AdoptionRecord, "FROM adoptions t WHERE project_id = ?", project_id)
+    }
 
 
 def size(db: Database, project_id: str) -> int:

@@ -33,7 +33,13 @@ def running(db: Database, node: str) -> list[Running]:
 
 
 def startable(
-    db: Database, labels: list[str], now_ms: int, limit: int, only: int | None, *, lock: bool = False
+    db: Database,
+    labels: list[str],
+    now_ms: int,
+    limit: int,
+    only: int | None,
+    *,
+    lock: bool = False,
 ) -> list[tuple[int, Key]]:
     """Waiting Runs whose time has come and whose Task has room, oldest first, with their Tasks.
 
@@ -74,7 +80,9 @@ def claimable(db: Database, wanted: list[tuple[int, Key]]) -> list[tuple[Run, St
     """Lock the Runs' Tasks, and return those of the Runs that may still start."""
     locked = definitions.lock_free_tasks(db, {key for _, key in wanted})
     active = runs.unfinished(db, locked)
-    busy = {key for key, others in active.items() if any(other.state == "running" for other in others)}
+    busy = {
+        key for key, others in active.items() if any(other.state == "running" for other in others)
+    }
     found = []
     for run, task in _with_tasks(db, [run_id for run_id, key in wanted if key in locked]):
         key = run.project_id, run.task_id
@@ -86,7 +94,9 @@ def claimable(db: Database, wanted: list[tuple[int, Key]]) -> list[tuple[Run, St
 
 def begin(db: Database, node: str, claims: list[tuple[Run, dict[str, int]]], now_ms: int) -> None:
     """Give each Run its next Attempt, with the versions of the Variables that it receives."""
-    rows = [(run.run_id, run.attempt + 1, node, now_ms, encode(versions)) for run, versions in claims]
+    rows = [
+        (run.run_id, run.attempt + 1, node, now_ms, encode(versions)) for run, versions in claims
+    ]
     db.insert_rows("attempts", "run_id, number, node, started_at_ms, variables", rows)
     changes = [("running", run.attempt + 1, now_ms, run.run_id) for run, _ in claims]
     db.update_rows("runs", "state, attempt, started_at_ms", "run_id", changes)
@@ -100,8 +110,12 @@ def finish(
     Returns those that it recorded. The others had ended already.
     """
     run_ids = [run_id for run_id, _ in outcomes]
-    tasks = db.query("SELECT DISTINCT project_id, task_id FROM runs WHERE run_id IN {numbers}", run_ids)
-    events = [(project_id, ending_event(task_id, on)) for project_id, task_id in tasks for on in ENDINGS]
+    tasks = db.query(
+        "SELECT DISTINCT project_id, task_id FROM runs WHERE run_id IN {numbers}", run_ids
+    )
+    events = [
+        (project_id, ending_event(task_id, on)) for project_id, task_id in tasks for on in ENDINGS
+    ]
     followers = {(head.project_id, head.task_id) for head in cursors.awaiting(db, events)}
     heads = definitions.lock_tasks(db, [*tasks, *followers])
 
@@ -116,7 +130,9 @@ def finish(
         _advance(run, outcome, command, current, now_ms)
         counts.update(counters.of_attempt(run, outcome))
     names = "state, failures, not_before_ms, started_at_ms, finished_at_ms, exit_code, error"
-    rows = [(*(getattr(run, name) for name in names.split(", ")), run.run_id) for run, _, _ in ended]
+    rows = [
+        (*(getattr(run, name) for name in names.split(", ")), run.run_id) for run, _, _ in ended
+    ]
     db.update_rows("runs", names, "run_id", rows)
     counters.add(db, node, counts)
 
@@ -131,9 +147,7 @@ def finish(
 
 
 def awaits_late_report(db: Database, node: str, attempt: tuple[int, int]) -> bool:
-    sql = (
-        "SELECT 1 FROM attempts WHERE run_id = ? AND number = ? AND node = ? AND state = 'lost' AND late_state IS NULL"
-    )
+    sql = "SELECT 1 FROM attempts WHERE run_id = ? AND number = ? AND node = ? AND state = 'lost' AND late_state IS NULL"
     return bool(db.value(sql, *attempt, node))
 
 
@@ -172,10 +186,14 @@ def _command(schemas: Schemas, task: Stored[Task]) -> Command | None:
 def _times(run: Run, outcome: Outcome, now_ms: int) -> tuple[int, int]:
     claimed = run.started_at_ms or now_ms
     started = claimed + (outcome.start_offset_ms or 0)
-    return started, max(started, now_ms) if outcome.end_offset_ms is None else claimed + outcome.end_offset_ms
+    return started, max(
+        started, now_ms
+    ) if outcome.end_offset_ms is None else claimed + outcome.end_offset_ms
 
 
-def _end_attempts(db: Database, ended: list[tuple[Run, Outcome, Command | None]], now_ms: int) -> None:
+def _end_attempts(
+    db: Database, ended: list[tuple[Run, Outcome, Command | None]], now_ms: int
+) -> None:
     rows = [
         (end.state, *_times(run, end, now_ms), end.exit_code, end.error, end.cpu_ms, end.peak_memory_bytes,
          end.log_bytes, end.origin, run.run_id, run.attempt)
@@ -185,7 +203,9 @@ def _end_attempts(db: Database, ended: list[tuple[Run, Outcome, Command | None]]
     db.update_rows("attempts", names, "run_id, number", rows)
 
 
-def _advance(run: Run, outcome: Outcome, command: Command | None, current: bool, now_ms: int) -> None:
+def _advance(
+    run: Run, outcome: Outcome, command: Command | None, current: bool, now_ms: int
+) -> None:
     run.state = state_after(run, outcome.state, command.retries if command else 0, current)
     run.failures += outcome.state in FAILURES
     run.exit_code, run.error = outcome.exit_code, outcome.error
@@ -202,12 +222,21 @@ def _advance(run: Run, outcome: Outcome, command: Command | None, current: bool,
 
 def _arm_followers(db: Database, ended: list[Run], locked: set[Key], now_ms: int) -> None:
     events = Counter(
-        (run.project_id, ending_event(run.task_id, "success" if run.state == "succeeded" else "failure"))
+        (
+            run.project_id,
+            ending_event(run.task_id, "success" if run.state == "succeeded" else "failure"),
+        )
         for run in ended
     )
     # A follower that is not locked was created after these Runs ended.
-    heads = [head for head in cursors.awaiting(db, events) if (head.project_id, head.task_id) in locked]
-    cursors.arm(db, [head for head in heads for _ in range(events[head.project_id, head.event or ""])], now_ms)
+    heads = [
+        head for head in cursors.awaiting(db, events) if (head.project_id, head.task_id) in locked
+    ]
+    cursors.arm(
+        db,
+        [head for head in heads for _ in range(events[head.project_id, head.event or ""])],
+        now_ms,
+    )
 
 
 def _alert(run: Run, outcome: Outcome, command: Command | None) -> notices.Alert | None:
@@ -216,4 +245,6 @@ def _alert(run: Run, outcome: Outcome, command: Command | None) -> notices.Alert
         return None
     wanted = wish == "always" or (wish == "output" and outcome.log_bytes > 0)
     log = (run.run_id, run.attempt) if outcome.log_bytes else None
-    return notices.Alert(run.project_id, "failure", findings.of_finished(run), run.state == "succeeded", wanted, log)
+    return notices.Alert(
+        run.project_id, "failure", findings.of_finished(run), run.state == "succeeded", wanted, log
+    )

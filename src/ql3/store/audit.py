@@ -44,7 +44,9 @@ def append(db: Database, events: list[Event]) -> None:
     db.insert("audit", events)
 
 
-def page(db: Database, project_id: str, refused_only: bool, before: int, limit: int) -> list[AuditEntry]:
+def page(
+    db: Database, project_id: str, refused_only: bool, before: int, limit: int
+) -> list[AuditEntry]:
     rows = db.query(
         f"SELECT {columns(EventFields, 'a')}, a.sequence, coalesce(c.name, a.credential_id)"
         " FROM audit a LEFT JOIN credentials c USING (credential_id) WHERE a.project_id = ? AND a.sequence < ?"
@@ -56,7 +58,11 @@ def page(db: Database, project_id: str, refused_only: bool, before: int, limit: 
 
 
 def record(
-    db: Database, operation: str, user_id: str | None, reason: str = "folder_owner", target: str | None = None
+    db: Database,
+    operation: str,
+    user_id: str | None,
+    reason: str = "folder_owner",
+    target: str | None = None,
 ) -> None:
     """Audit what happens outside the table of operations. Without a user, it is a failed sign-in."""
     event_id = new_id()

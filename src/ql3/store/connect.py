@@ -36,5 +36,7 @@ def connect_cluster(deployment: Deployment, lock_timeout_ms: int = 30_000) -> "P
     try:
         from ql3.store.dialects.postgres import Postgres
     except ImportError:
-        raise Invalid('a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"') from None
+        raise Invalid(
+            'a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"'
+        ) from None
     return Postgres(settings.database_url, lock_timeout_ms=lock_timeout_ms)

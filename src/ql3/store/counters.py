@@ -17,7 +17,9 @@ def of_attempt(run: Run, outcome: Outcome) -> dict[Key, int]:
     if run.attempt == 1 and run.scheduled_for_ms is not None and run.started_at_ms is not None:
         late = max(0, run.started_at_ms - run.not_before_ms)
         counts["lateness sum"] = late
-        counts[f"lateness {next((bound for bound in LATENESS_BOUNDS_MS if late <= bound), 'over')}"] = 1
+        counts[
+            f"lateness {next((bound for bound in LATENESS_BOUNDS_MS if late <= bound), 'over')}"
+        ] = 1
     return {(run.project_id, name): count for name, count in counts.items()}
 
 

@@ -29,7 +29,9 @@ _ORDER = """ORDER BY replace(labels, '\npinned=', '') <> labels DESC, enabled DE
 _LAST = "\U0010ffff"
 
 
-def page(db: Database, project_id: str, hidden: Sequence[str], offset: int, limit: int) -> list[str]:
+def page(
+    db: Database, project_id: str, hidden: Sequence[str], offset: int, limit: int
+) -> list[str]:
     """Pinned Tasks first, then enabled ones. `hidden` are prefixes of ids."""
     sql = f"SELECT task_id {_LISTED} {'AND task_id NOT BETWEEN ? AND ? ' * len(hidden)} {_ORDER} LIMIT ? OFFSET ?"
     bounds = (bound for prefix in hidden for bound in (prefix, prefix + _LAST))
@@ -38,11 +40,16 @@ def page(db: Database, project_id: str, hidden: Sequence[str], offset: int, limi
 
 def count(db: Database, project_id: str, hidden: Sequence[str]) -> int:
     sql = "SELECT count(*) FROM tasks WHERE project_id = ? AND task_id BETWEEN ? AND ? AND NOT archived"
-    return task_counts(db, project_id)[0] - sum(int(db.value(sql, project_id, each, each + _LAST)) for each in hidden)
+    return task_counts(db, project_id)[0] - sum(
+        int(db.value(sql, project_id, each, each + _LAST)) for each in hidden
+    )
 
 
 def named(db: Database, project_id: str, name: str) -> list[str]:
-    return [task_id for (task_id,) in db.query(f"SELECT task_id {_LISTED} AND name = ?", project_id, name)]
+    return [
+        task_id
+        for (task_id,) in db.query(f"SELECT task_id {_LISTED} AND name = ?", project_id, name)
+    ]
 
 
 def holding(db: Database, project_id: str, text: str, *, in_name: bool) -> list[str]:
@@ -54,4 +61,6 @@ def holding(db: Database, project_id: str, text: str, *, in_name: bool) -> list[
     sql = rf"""SELECT task_id FROM tasks WHERE project_id = ? AND NOT archived AND task_id IN (
         SELECT task_id FROM task_revisions WHERE content {{ilike}} ? ESCAPE '\'
         UNION ALL SELECT task_id FROM trigger_revisions WHERE content {{ilike}} ? ESCAPE '\') {_ORDER}"""
-    return [task_id for (task_id,) in db.query(sql, project_id, *[containing(encode(text)[1:-1])] * 2)]
+    return [
+        task_id for (task_id,) in db.query(sql, project_id, *[containing(encode(text)[1:-1])] * 2)
+    ]

@@ -56,7 +56,13 @@ def still_current(db: Database, candidates: list[DueTrigger]) -> list[DueTrigger
     return [
         each
         for each in candidates
-        if (*each.trigger.identity, each.head.next_at_ms, each.head.settled_ms, each.head.task_revision) in current
+        if (
+            *each.trigger.identity,
+            each.head.next_at_ms,
+            each.head.settled_ms,
+            each.head.task_revision,
+        )
+        in current
     ]
 
 
@@ -78,7 +84,12 @@ def save(db: Database, heads: Iterable[TriggerHead]) -> None:
         )
         for head in heads
     ]
-    db.update_rows("triggers", "next_at_ms, settled_ms, skip_reason, skip_first_ms", "project_id, trigger_id", rows)
+    db.update_rows(
+        "triggers",
+        "next_at_ms, settled_ms, skip_reason, skip_first_ms",
+        "project_id, trigger_id",
+        rows,
+    )
 
 
 def park(db: Database, heads: Iterable[TriggerHead]) -> None:
@@ -114,7 +125,9 @@ def arm(db: Database, heads: list[TriggerHead], now_ms: int) -> None:
         if head.next_at_ms is None:
             head.next_at_ms = due_ms
         else:
-            if (head.skip_first_ms or 0) < head.next_at_ms:  # The event that waits lies between the two.
+            if (
+                head.skip_first_ms or 0
+            ) < head.next_at_ms:  # The event that waits lies between the two.
                 head.end_skip()
             backlog.append(head.skip("backlog", due_ms, due_ms))
     save(db, {id(head): head for head in heads}.values())

@@ -75,7 +75,9 @@ class Database(ABC):
         """Returns the number of rows changed."""
 
     @abstractmethod
-    def insert_rows(self, table: str, names: str, rows: Sequence[Row], on_conflict: str = "") -> int:
+    def insert_rows(
+        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    ) -> int:
         """Returns the number of rows written."""
 
     @abstractmethod
@@ -117,7 +119,11 @@ class Database(ABC):
     @cache
     def expand(cls, sql: str) -> str:
         macros = {**_PLAIN_MACROS, **cls.MACROS}
-        return re.sub(r"\{(\w+) ?([\w.]*) ?(.*?)\}", lambda m: macros[m[1]].format(m[2], m[3], words=m[3].split()), sql)
+        return re.sub(
+            r"\{(\w+) ?([\w.]*) ?(.*?)\}",
+            lambda m: macros[m[1]].format(m[2], m[3], words=m[3].split()),
+            sql,
+        )
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -136,7 +142,10 @@ class Database(ABC):
 
     def select(self, shape: type[S], rest: str, *parameters: object) -> list[S]:
         """Structs from the table with the alias t. `rest` is the statement from FROM on."""
-        return [build(shape, row) for row in self.query(f"SELECT {columns(shape, 't')} {rest}", *parameters)]
+        return [
+            build(shape, row)
+            for row in self.query(f"SELECT {columns(shape, 't')} {rest}", *parameters)
+        ]
 
     def first(self, shape: type[S], rest: str, *parameters: object) -> S | None:
         return next(iter(self.select(shape, rest, *parameters)), None)

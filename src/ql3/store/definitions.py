@@ -9,7 +9,15 @@ import msgspec
 from ql3.model.errors import Damaged, NotFound
 from ql3.model.fields import MAX_REVISION, PAGE
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.model.tasks.heads import Current, CurrentTask, CurrentTrigger, D, Stored, TaskHead, TriggerHead
+from ql3.model.tasks.heads import (
+    Current,
+    CurrentTask,
+    CurrentTrigger,
+    D,
+    Stored,
+    TaskHead,
+    TriggerHead,
+)
 from ql3.store.database import Database, Key, Row, columns
 
 _TASKS = f"""SELECT {columns(TaskHead, "t")}, {{utf8 r.content}}, r.content_digest FROM %s
@@ -43,7 +51,9 @@ class HistoricRevision(msgspec.Struct, Generic[D]):
 def _task(row: Row) -> CurrentTask:
     head = TaskHead(*row[:-2])
     # The head's copy of the digest is what pins are compared with, so the two must agree.
-    return Current(head, Stored(Task, row[:3], row[-2], row[-1] if row[-1] == head.content_digest else ""))
+    return Current(
+        head, Stored(Task, row[:3], row[-2], row[-1] if row[-1] == head.content_digest else "")
+    )
 
 
 def _trigger(row: Row) -> CurrentTrigger:
@@ -82,10 +92,19 @@ def task_page(
         sql = f"""SELECT DISTINCT s.task_id FROM triggers s {{by triggers_stopped}} CROSS JOIN tasks t
             WHERE s.state = '%s' AND s.project_id = ? AND s.task_id > ?
                 AND t.project_id = s.project_id AND t.task_id = s.task_id AND {wanted} ORDER BY s.task_id LIMIT ?"""
-        keys = sorted({(project_id, row[0]) for state in STOPPED for row in db.query(sql % state, *parameters)})[:limit]
+        keys = sorted(
+            {
+                (project_id, row[0])
+                for state in STOPPED
+                for row in db.query(sql % state, *parameters)
+            }
+        )[:limit]
         return [each for _, each in sorted(tasks(db, keys).items())]
     heads = "tasks t" if only in ("current", "all") else "tasks t {by tasks_by_state}"
-    sql = _TASKS % heads + f" AND t.project_id = ? AND t.task_id > ? AND {wanted} ORDER BY t.task_id LIMIT ?"
+    sql = (
+        _TASKS % heads
+        + f" AND t.project_id = ? AND t.task_id > ? AND {wanted} ORDER BY t.task_id LIMIT ?"
+    )
     return [_task(row) for row in db.query(sql, *parameters)]
 
 
@@ -105,10 +124,17 @@ def count_from(db: Database, project_id: str, source: str) -> int:
     return int(db.value(sql, project_id, source))
 
 
-def tasks_named(db: Database, project_id: str, prefix: str, limit: int = 2**31) -> list[CurrentTask]:
+def tasks_named(
+    db: Database, project_id: str, prefix: str, limit: int = 2**31
+) -> list[CurrentTask]:
     """Those whose ids start so, and that are not archived."""
-    sql = _TASKS % "tasks t" + " AND t.project_id = ? AND t.task_id > ? AND t.task_id < ? AND NOT t.archived"
-    rows = db.query(sql + " ORDER BY t.task_id LIMIT ?", project_id, prefix, prefix + "\U0010ffff", limit)
+    sql = (
+        _TASKS % "tasks t"
+        + " AND t.project_id = ? AND t.task_id > ? AND t.task_id < ? AND NOT t.archived"
+    )
+    rows = db.query(
+        sql + " ORDER BY t.task_id LIMIT ?", project_id, prefix, prefix + "\U0010ffff", limit
+    )
     return [_task(row) for row in rows]
 
 
@@ -125,11 +151,16 @@ def lock_free_tasks(db: Database, keys: set[Key]) -> set[Key]:
     """Lock those of the heads that no other writer holds, without waiting, and say which."""
     if not db.ROW_LOCKS:
         return keys
-    return set(db.query(f"SELECT t.project_id, t.task_id {_LOCK_TASKS} {{skip_locked}}", list(keys)))
+    return set(
+        db.query(f"SELECT t.project_id, t.task_id {_LOCK_TASKS} {{skip_locked}}", list(keys))
+    )
 
 
 def triggers(db: Database, keys: Iterable[Key]) -> dict[Key, CurrentTrigger]:
-    sql = _TRIGGERS % f"{_BY_KEYS} triggers t" + " AND t.project_id = k.project_id AND t.trigger_id = k.id"
+    sql = (
+        _TRIGGERS % f"{_BY_KEYS} triggers t"
+        + " AND t.project_id = k.project_id AND t.trigger_id = k.id"
+    )
     return {row[:2]: _trigger(row) for row in db.query(sql, list(keys))}
 
 
@@ -144,12 +175,21 @@ def triggers_of(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list
     return found
 
 
-def trigger_page(db: Database, project_id: str, after: str, limit: int, *, hidden: bool) -> list[CurrentTrigger]:
+def trigger_page(
+    db: Database, project_id: str, after: str, limit: int, *, hidden: bool
+) -> list[CurrentTrigger]:
     """`hidden` includes removed Triggers and those of archived Tasks."""
     shown = """ AND t.state <> 'removed'
         AND NOT (SELECT archived FROM tasks a WHERE a.project_id = t.project_id AND a.task_id = t.task_id)"""
-    sql = _TRIGGERS % "triggers t" + " AND t.project_id = ? AND t.trigger_id > ?" + shown * (not hidden)
-    return [_trigger(row) for row in db.query(sql + " ORDER BY t.trigger_id LIMIT ?", project_id, after, limit)]
+    sql = (
+        _TRIGGERS % "triggers t"
+        + " AND t.project_id = ? AND t.trigger_id > ?"
+        + shown * (not hidden)
+    )
+    return [
+        _trigger(row)
+        for row in db.query(sql + " ORDER BY t.trigger_id LIMIT ?", project_id, after, limit)
+    ]
 
 
 def active_triggers(db: Database, after: Key, settled_after_ms: int = -1) -> list[CurrentTrigger]:
@@ -158,7 +198,9 @@ def active_triggers(db: Database, after: Key, settled_after_ms: int = -1) -> lis
         _TRIGGERS % "triggers t"
         + " AND (t.project_id, t.trigger_id) > (?, ?) AND t.settled_ms > ? AND t.state = 'active'"
     )
-    rows = db.query(sql + " ORDER BY t.project_id, t.trigger_id LIMIT ?", *after, settled_after_ms, PAGE)
+    rows = db.query(
+        sql + " ORDER BY t.project_id, t.trigger_id LIMIT ?", *after, settled_after_ms, PAGE
+    )
     return [_trigger(row) for row in rows]
 
 
@@ -184,19 +226,25 @@ def revisions(
         " ORDER BY r.revision DESC LIMIT ?",
         *(*key, at_most, effective_before_ms, limit),
     )
-    return [HistoricRevision(Stored(kind, (*key, row[0]), row[1], row[2]), *row[3:]) for row in rows]
+    return [
+        HistoricRevision(Stored(kind, (*key, row[0]), row[1], row[2]), *row[3:]) for row in rows
+    ]
 
 
 def revision(db: Database, kind: type[D], key: Key, number: int) -> HistoricRevision[D]:
     for found in revisions(db, kind, key, at_most=number):
         if found.stored.identity[2] == number:
             return found
-    raise NotFound(f"{kind.NOUN} {key[1]} has no revision {number}; see `ql3 {kind.NOUN.lower()} history`")
+    raise NotFound(
+        f"{kind.NOUN} {key[1]} has no revision {number}; see `ql3 {kind.NOUN.lower()} history`"
+    )
 
 
 def pinned_task(db: Database, trigger: Trigger) -> Task:
     """The Task revision that a stored Trigger pins, read whole."""
     stored = revision(db, Task, (trigger.project_id, trigger.task_id), trigger.task_revision).stored
     if stored.digest != trigger.task_content_digest:
-        raise Damaged(f"the Task revision that {trigger.trigger_id} pins has another digest; run `ql3 verify`")
+        raise Damaged(
+            f"the Task revision that {trigger.trigger_id} pins has another digest; run `ql3 verify`"
+        )
     return stored.read()

@@ -18,7 +18,11 @@ _UNFINISHED = "FROM runs {by runs_unfinished} WHERE finished_at_ms IS NULL AND p
 
 
 def running_count(db: Database, project_id: str | None) -> int:
-    return int(db.value(f"SELECT count(*) {RUNNING} AND t.project_id = coalesce(?, t.project_id)", project_id))
+    return int(
+        db.value(
+            f"SELECT count(*) {RUNNING} AND t.project_id = coalesce(?, t.project_id)", project_id
+        )
+    )
 
 
 def unfinished_count(db: Database, project_id: str) -> int:
@@ -37,7 +41,10 @@ _STOPPED = "FROM triggers t {by triggers_stopped} WHERE project_id = ? AND "
 
 
 def stopped_counts(db: Database, project_id: str) -> dict[str, int]:
-    counts = {state: db.value(f"SELECT count(*) {_STOPPED} state = '{state}'", project_id) for state in STOPPED}
+    counts = {
+        state: db.value(f"SELECT count(*) {_STOPPED} state = '{state}'", project_id)
+        for state in STOPPED
+    }
     return {state: count for state, count in counts.items() if count}
 
 

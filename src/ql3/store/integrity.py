@@ -34,12 +34,18 @@ _RULES = {
 
 def check(db: Database, keyring: Keyring) -> tuple[int, list[str]]:
     """The number of revisions, and the first 256 problems."""
-    total = db.value("SELECT (SELECT count(*) FROM task_revisions) + (SELECT count(*) FROM trigger_revisions)")
-    problems = chain(db.file_problems(), _tasks(db), _triggers(db), _rules(db), _secrets(db, keyring))
+    total = db.value(
+        "SELECT (SELECT count(*) FROM task_revisions) + (SELECT count(*) FROM trigger_revisions)"
+    )
+    problems = chain(
+        db.file_problems(), _tasks(db), _triggers(db), _rules(db), _secrets(db, keyring)
+    )
     return total, list(islice(problems, PAGE))
 
 
-def _revisions(db: Database, kind: type[D], extra: str, joins: str) -> Iterator[tuple[Stored[D], Row]]:
+def _revisions(
+    db: Database, kind: type[D], extra: str, joins: str
+) -> Iterator[tuple[Stored[D], Row]]:
     noun = kind.NOUN.lower()
     key = f"r.project_id, r.{noun}_id, r.revision"
     sql = f"""SELECT {key}, {{utf8 r.content}}, r.content_digest, {extra} FROM {noun}_revisions r
@@ -74,7 +80,11 @@ def _triggers(db: Database) -> Iterator[str]:
             yield _mismatch(stored, "its digest")
         elif row[:3] != (trigger.task_id, trigger.task_revision, trigger.task_content_digest):
             yield _mismatch(stored, "the Task revision that it pins")
-        elif row[3] is not None and row[3:] != (trigger.task_id, trigger.task_revision, trigger.enabled):
+        elif row[3] is not None and row[3:] != (
+            trigger.task_id,
+            trigger.task_revision,
+            trigger.enabled,
+        ):
             yield _mismatch(stored, "its head")
 
 

@@ -25,14 +25,18 @@ def of_job(db: Database, schemas: Schemas, credential_id: str, *, lock: bool) ->
     if not rows:
         return None
     project_id, task_id, revision, user_id, role, started_at_ms = rows[0]
-    if not db.value("SELECT 1 FROM users t WHERE user_id = ? AND enabled " + "{for_share}" * lock, user_id):
+    if not db.value(
+        "SELECT 1 FROM users t WHERE user_id = ? AND enabled " + "{for_share}" * lock, user_id
+    ):
         return None
     task = definitions.revision(db, Task, (project_id, task_id), revision).stored.read()
     options = TaskOptions.of_task(task, schemas)
     variables, pulls = options.variables or [], calls_pull(options.command or "")
     # Other Tasks' commands and hooks may hold secrets, so only a job that gets every Variable sees them.
     scopes = (
-        ["envs", "system"] + ["crons"] * bool(options.manage or ("*" in variables and not pulls)) + ["pull"] * pulls
+        ["envs", "system"]
+        + ["crons"] * bool(options.manage or ("*" in variables and not pulls))
+        + ["pull"] * pulls
     )
     return Credential(
         credential_id=credential_id,

@@ -35,7 +35,9 @@ class Keyring:
     def __init__(self, db: Database, deployment: Deployment) -> None:
         self._db = db
         self._folders = deployment.keyrings
-        self._cluster_key_file = deployment.settings.cluster_key_file if deployment.clustered else None
+        self._cluster_key_file = (
+            deployment.settings.cluster_key_file if deployment.clustered else None
+        )
         self._known: dict[str, bytes] = {}
 
     def usable(self, purpose: Purpose) -> list[KeyRecord]:
@@ -54,16 +56,24 @@ class Keyring:
             except Unsafe as error:
                 raise Unavailable(str(error), "KEY_UNAVAILABLE") from None
             if not key or fingerprint(key) != record.fingerprint:
-                raise Unavailable(f"the key {key_id} is not this database's; restore its file", "KEY_UNAVAILABLE")
+                raise Unavailable(
+                    f"the key {key_id} is not this database's; restore its file", "KEY_UNAVAILABLE"
+                )
             self._known[key_id] = key
         return self._known[key_id]
 
     def _fetch(self, record: KeyRecord) -> bytes | None:
         if self._cluster_key_file is None:
-            return decode_key(private.read(self._path(record), f"the key {record.key_id}", 43).decode("latin-1"))
+            return decode_key(
+                private.read(self._path(record), f"the key {record.key_id}", 43).decode("latin-1")
+            )
         wrapped = self._db.value("SELECT wrapped FROM keys WHERE key_id = ?", record.key_id)
-        if not (key := _decrypt(cluster_key.read(self._cluster_key_file), wrapped or "", record.key_id)):
-            raise Unsafe("cluster_key_file does not hold this cluster's key; copy the file from another node")
+        if not (
+            key := _decrypt(cluster_key.read(self._cluster_key_file), wrapped or "", record.key_id)
+        ):
+            raise Unsafe(
+                "cluster_key_file does not hold this cluster's key; copy the file from another node"
+            )
         return key
 
     def add(self, record: KeyRecord, key: bytes) -> None:
@@ -77,13 +87,19 @@ class Keyring:
 
     def rotate(self, purpose: Purpose, now_ms: int) -> str:
         key = os.urandom(32)
-        record = KeyRecord(f"{purpose}-{os.urandom(4).hex()}", purpose, "active", fingerprint(key), now_ms)
-        self._db.execute("UPDATE keys SET state = 'retired' WHERE purpose = ? AND state = 'active'", purpose)
+        record = KeyRecord(
+            f"{purpose}-{os.urandom(4).hex()}", purpose, "active", fingerprint(key), now_ms
+        )
+        self._db.execute(
+            "UPDATE keys SET state = 'retired' WHERE purpose = ? AND state = 'active'", purpose
+        )
         self.add(record, key)
         return record.key_id
 
     def destroy(self, key_id: str) -> None:
-        self._db.execute("UPDATE keys SET state = 'destroyed', wrapped = NULL WHERE key_id = ?", key_id)
+        self._db.execute(
+            "UPDATE keys SET state = 'destroyed', wrapped = NULL WHERE key_id = ?", key_id
+        )
 
     def erase_destroyed(self) -> None:
         """Remove the files of keys whose destruction has committed."""

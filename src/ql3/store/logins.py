@@ -23,12 +23,19 @@ def find(db: Database, keyring: Keyring, user_id: str) -> Login:
     for password_hash, *sealed in db.query(
         "SELECT password_hash, key_id, sealed FROM logins WHERE user_id = ?", user_id
     ):
-        return Login(password_hash, sealed[0] and keyring.decrypt(Ciphertext(*sealed), _place(user_id)).decode())
+        return Login(
+            password_hash,
+            sealed[0] and keyring.decrypt(Ciphertext(*sealed), _place(user_id)).decode(),
+        )
     return Login()
 
 
 def save(db: Database, keyring: Keyring, user_id: str, login: Login) -> None:
-    sealed = keyring.encrypt(login.totp_secret.encode(), _place(user_id)) if login.totp_secret else (None, None)
+    sealed = (
+        keyring.encrypt(login.totp_secret.encode(), _place(user_id))
+        if login.totp_secret
+        else (None, None)
+    )
     db.execute(
         "INSERT INTO logins (user_id, password_hash, key_id, sealed) VALUES (?, ?, ?, ?) ON CONFLICT (user_id)"
         " DO UPDATE SET password_hash = excluded.password_hash, key_id = excluded.key_id, sealed = excluded.sealed",
@@ -47,21 +54,33 @@ def spend_totp_step(db: Database, user_id: str, step: int) -> bool:
     return bool(db.execute(sql, step, user_id, step, step + 2))
 
 
-def issue_link(db: Database, keyring: Keyring, user_id: str, now_ms: int, lifetime_ms: int) -> Token:
+def issue_link(
+    db: Database, keyring: Keyring, user_id: str, now_ms: int, lifetime_ms: int
+) -> Token:
     db.execute("DELETE FROM credentials WHERE kind = 'link' AND user_id = ?", user_id)
     times = {"created_at_ms": now_ms, "expires_at_ms": now_ms + lifetime_ms}
     return access.issue(
-        db, keyring, kind="link", name="link", user_id=user_id, assurance=int(Assurance.STRONG), **times
+        db,
+        keyring,
+        kind="link",
+        name="link",
+        user_id=user_id,
+        assurance=int(Assurance.STRONG),
+        **times,
     )[1]
 
 
 def forget_old_sessions(db: Database, now_ms: int) -> None:
-    db.execute("DELETE FROM credentials WHERE kind = 'session' AND expires_at_ms < ?", now_ms - 90 * DAY)
+    db.execute(
+        "DELETE FROM credentials WHERE kind = 'session' AND expires_at_ms < ?", now_ms - 90 * DAY
+    )
 
 
 def count_try(db: Database, subject: str, now_ms: int, window_ms: int) -> int:
     """How many tries this subject has made in its window, this one included."""
-    db.execute("DELETE FROM lockouts WHERE until_ms NOT BETWEEN ? AND ?", now_ms, now_ms + window_ms)
+    db.execute(
+        "DELETE FROM lockouts WHERE until_ms NOT BETWEEN ? AND ?", now_ms, now_ms + window_ms
+    )
     sql = "INSERT INTO lockouts VALUES (?, 1, ?) ON CONFLICT (subject) DO UPDATE SET tries = lockouts.tries + 1"
     return int(db.value(f"{sql} RETURNING tries", subject, now_ms + window_ms))
 

@@ -12,7 +12,9 @@ AttemptKey = tuple[int, int]
 _OF_ATTEMPT = "FROM log_chunks WHERE run_id = ? AND number = ?"
 
 
-def read(db: Database, deployment: Deployment, attempt: AttemptKey, offset: int, limit: int) -> tuple[Piece, int]:
+def read(
+    db: Database, deployment: Deployment, attempt: AttemptKey, offset: int, limit: int
+) -> tuple[Piece, int]:
     """As `deployment.logs.read` does."""
     if not deployment.clustered:
         return files.read(files.path_of(deployment.logs, *attempt), offset, limit)
@@ -29,7 +31,9 @@ def read(db: Database, deployment: Deployment, attempt: AttemptKey, offset: int,
     return Piece(start, data[:limit]), end
 
 
-def ship(db: Database, deployment: Deployment, attempt: AttemptKey, chunks: int | None = None) -> None:
+def ship(
+    db: Database, deployment: Deployment, attempt: AttemptKey, chunks: int | None = None
+) -> None:
     """Copy what is new in this machine's file to the database, and drop the middle there too."""
     path, half = files.path_of(deployment.logs, *attempt), deployment.settings.log_limit // 2
     if not files.size(path):
@@ -37,13 +41,19 @@ def ship(db: Database, deployment: Deployment, attempt: AttemptKey, chunks: int 
     end = before = _shipped_end(db, attempt)
     for _ in range(chunks or 2**31):
         # No chunk crosses the end of the head, so the head can be kept exactly.
-        (start, data), _ = files.read(path, end, min(CHUNK, half - end if end < half else half // 2))
+        (start, data), _ = files.read(
+            path, end, min(CHUNK, half - end if end < half else half // 2)
+        )
         if not data:
             break
-        db.execute("INSERT INTO log_chunks VALUES (?, ?, ?, ?)", *attempt, end := start + len(data), data)
+        db.execute(
+            "INSERT INTO log_chunks VALUES (?, ?, ?, ?)", *attempt, end := start + len(data), data
+        )
     if end > max(before, 2 * half):
         middle = "end_offset > ? AND end_offset - length(data) < ?"
-        db.execute(f"DELETE {_OF_ATTEMPT} AND {middle} AND end_offset < ?", *attempt, half, end - half, end)
+        db.execute(
+            f"DELETE {_OF_ATTEMPT} AND {middle} AND end_offset < ?", *attempt, half, end - half, end
+        )
 
 
 def _shipped_end(db: Database, attempt: AttemptKey) -> int:

@@ -49,7 +49,10 @@ def hold(db: Database, node: Node, now_ms: int) -> bool:
 
 def renew(db: Database, node: Node) -> None:
     db.execute(
-        "UPDATE nodes SET lease_until_ms = ? WHERE name = ? AND spool = ?", node.lease_until_ms, node.name, node.spool
+        "UPDATE nodes SET lease_until_ms = ? WHERE name = ? AND spool = ?",
+        node.lease_until_ms,
+        node.name,
+        node.spool,
     )
 
 
@@ -59,7 +62,11 @@ def drain(db: Database, name: str, draining: bool) -> None:
 
 def lapsed(db: Database, now_ms: int) -> list[Node]:
     """Locked, so that none renews its lease while its Attempts are being given up."""
-    return db.select(Node, "FROM nodes t WHERE lease_until_ms <= ? ORDER BY name {for_update} {skip_locked}", now_ms)
+    return db.select(
+        Node,
+        "FROM nodes t WHERE lease_until_ms <= ? ORDER BY name {for_update} {skip_locked}",
+        now_ms,
+    )
 
 
 def forget(db: Database, name: str) -> None:
@@ -72,12 +79,23 @@ def join(db: Database, node: Node) -> None:
     node.draining = bool(earlier and earlier.draining)
     db.upsert("nodes", "name", [node])
     if not earlier or earlier.boot != node.boot:
-        events = [(project_id, BOOT_EVENT) for (project_id,) in db.query("SELECT project_id FROM projects")]
-        keys = definitions.lock_tasks(db, ((each.project_id, each.task_id) for each in cursors.awaiting(db, events)))
+        events = [
+            (project_id, BOOT_EVENT)
+            for (project_id,) in db.query("SELECT project_id FROM projects")
+        ]
+        keys = definitions.lock_tasks(
+            db, ((each.project_id, each.task_id) for each in cursors.awaiting(db, events))
+        )
         # A Task that is bound to other nodes waits for their boots.
-        stored = {key: current.stored.intact() for key, current in definitions.tasks(db, keys).items()}
-        ours = {
-            key for key, task in stored.items() if not task or task.spec.config.get("node") in (None, *node.answers_to)
+        stored = {
+            key: current.stored.intact() for key, current in definitions.tasks(db, keys).items()
         }
-        heads = [head for head in cursors.awaiting(db, events) if (head.project_id, head.task_id) in ours]
+        ours = {
+            key
+            for key, task in stored.items()
+            if not task or task.spec.config.get("node") in (None, *node.answers_to)
+        }
+        heads = [
+            head for head in cursors.awaiting(db, events) if (head.project_id, head.task_id) in ours
+        ]
         cursors.arm(db, heads, node.started_at_ms)

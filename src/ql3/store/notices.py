@@ -57,12 +57,19 @@ class _Reported(Record):
 def report(db: Database, alerts: list[Alert], now_ms: int) -> None:
     """Queue the alerts that are news for each channel of their Project."""
     listeners = db.query("SELECT project_id, name FROM channels") if alerts else []
-    alerts = [alert for alert in alerts if any(project_id == alert.project_id for project_id, _ in listeners)]
+    alerts = [
+        alert
+        for alert in alerts
+        if any(project_id == alert.project_id for project_id, _ in listeners)
+    ]
     if not alerts:
         return
     keys = [(alert.project_id, str(alert.finding.values["task"])) for alert in alerts]
     rest = "FROM {keys} CROSS JOIN alerts t WHERE t.project_id = k.project_id AND t.task_id = k.id"
-    known = {(each.project_id, each.task_id, each.topic): each for each in db.select(_Reported, rest, list(set(keys)))}
+    known = {
+        (each.project_id, each.task_id, each.topic): each
+        for each in db.select(_Reported, rest, list(set(keys)))
+    }
     changed, rows = {}, []
     for key, alert in zip(keys, alerts, strict=True):
         last, finding = known.get((*key, alert.topic)), alert.finding
@@ -70,13 +77,21 @@ def report(db: Database, alerts: list[Alert], now_ms: int) -> None:
             news = last is not None and not last.resolved
             finding = Finding("recovered", finding.values, finding.due_at_ms) if news else finding
         else:
-            news = not last or abs(now_ms - last.raised_at_ms) >= (FLAP_GUARD_MS if last.resolved else REMIND_AFTER_MS)
+            news = not last or abs(now_ms - last.raised_at_ms) >= (
+                FLAP_GUARD_MS if last.resolved else REMIND_AFTER_MS
+            )
         if news:
             raised = last.raised_at_ms if last and alert.resolves else now_ms
-            known[*key, alert.topic] = changed[*key, alert.topic] = _Reported(*key, alert.topic, raised, alert.resolves)
+            known[*key, alert.topic] = changed[*key, alert.topic] = _Reported(
+                *key, alert.topic, raised, alert.resolves
+            )
         if news or alert.always:
-            notice = encode(Notice(finding, alert.log if alert.always or not alert.resolves else None))
-            rows += [(*listener, notice) for listener in listeners if listener[0] == alert.project_id]
+            notice = encode(
+                Notice(finding, alert.log if alert.always or not alert.resolves else None)
+            )
+            rows += [
+                (*listener, notice) for listener in listeners if listener[0] == alert.project_id
+            ]
     db.upsert("alerts", "project_id, task_id, topic", list(changed.values()))
     db.insert_rows("outbox", "project_id, channel, notice", rows)
 
@@ -92,7 +107,10 @@ def messages(db: Database, channel: Channel, limit: int) -> list[tuple[int, str,
     """The id, title and text of the oldest of those."""
     where = "project_id = ? AND channel = ? AND title IS NOT NULL ORDER BY message_id LIMIT ?"
     return db.query(
-        f"SELECT message_id, title, notice FROM outbox WHERE {where}", channel.project_id, channel.name, limit
+        f"SELECT message_id, title, notice FROM outbox WHERE {where}",
+        channel.project_id,
+        channel.name,
+        limit,
     )
 
 
@@ -106,7 +124,12 @@ def save_channel(db: Database, keyring: Keyring, channel: Channel, url: str) -> 
         "INSERT INTO channels (project_id, name, service, key_id, sealed) VALUES (?, ?, ?, ?, ?)"
         " ON CONFLICT (project_id, name) DO UPDATE SET service = excluded.service,"
         " key_id = excluded.key_id, sealed = excluded.sealed, failures = 0, not_before_ms = 0",
-        *(channel.project_id, channel.name, channel.service, *keyring.encrypt(url.encode(), channel.place)),
+        *(
+            channel.project_id,
+            channel.name,
+            channel.service,
+            *keyring.encrypt(url.encode(), channel.place),
+        ),
     )
 
 
@@ -125,7 +148,9 @@ def channel_url(db: Database, keyring: Keyring, channel: Channel) -> str:
 
 
 def remove_channel(db: Database, channel: Channel) -> None:
-    db.execute("DELETE FROM channels WHERE project_id = ? AND name = ?", channel.project_id, channel.name)
+    db.execute(
+        "DELETE FROM channels WHERE project_id = ? AND name = ?", channel.project_id, channel.name
+    )
 
 
 def due_channels(db: Database, now_ms: int) -> list[Channel]:
@@ -141,7 +166,9 @@ def due_channels(db: Database, now_ms: int) -> list[Channel]:
 def postpone(db: Database, channel: Channel, until_ms: int, failures: int) -> bool:
     """Move a channel's next delivery, unless another deliverer has moved it since it was read."""
     sql = "UPDATE channels SET not_before_ms = ?, failures = ? WHERE project_id = ? AND name = ? AND not_before_ms = ?"
-    moved = db.execute(sql, until_ms, failures, channel.project_id, channel.name, channel.not_before_ms)
+    moved = db.execute(
+        sql, until_ms, failures, channel.project_id, channel.name, channel.not_before_ms
+    )
     channel.not_before_ms = until_ms
     return bool(moved)
 
@@ -151,7 +178,9 @@ def waiting(db: Database, channel: Channel, limit: int) -> tuple[list[int], list
     where = "FROM outbox WHERE project_id = ? AND channel = ? AND title IS NULL ORDER BY message_id"
     ids = db.query(f"SELECT message_id {where}", channel.project_id, channel.name)
     rows = db.query(f"SELECT notice {where} LIMIT ?", channel.project_id, channel.name, limit)
-    return [each for (each,) in ids], [msgspec.json.decode(notice, type=Notice) for (notice,) in rows]
+    return [each for (each,) in ids], [
+        msgspec.json.decode(notice, type=Notice) for (notice,) in rows
+    ]
 
 
 def delivered(db: Database, message_ids: list[int]) -> None:

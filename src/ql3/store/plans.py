@@ -18,13 +18,17 @@ from ql3.store.database import Database, Key, Row
 _REVISION = "content, content_digest, mutation_id, occurred_at_ms, effective_at_ms"
 
 
-def apply(db: Database, schemas: Schemas, plan: Plan, mutation_ids: list[str], now_ms: int) -> list[str]:
+def apply(
+    db: Database, schemas: Schemas, plan: Plan, mutation_ids: list[str], now_ms: int
+) -> list[str]:
     """Returns the ids of the Triggers that it left stale."""
     return _Application(db, schemas, plan, iter(mutation_ids), now_ms).run()
 
 
 class _Application:
-    def __init__(self, db: Database, schemas: Schemas, plan: Plan, ids: Iterator[str], now_ms: int) -> None:
+    def __init__(
+        self, db: Database, schemas: Schemas, plan: Plan, ids: Iterator[str], now_ms: int
+    ) -> None:
         self.db, self.schemas, self.plan, self.ids, self.now_ms = db, schemas, plan, ids, now_ms
         self.changed = {(change.task.project_id, change.task.task_id) for change in plan.tasks}
         pinned = {(change.trigger.project_id, change.trigger.task_id) for change in plan.triggers}
@@ -44,7 +48,10 @@ class _Application:
         for triggers in pages(self.plan.triggers):
             keys = [(change.trigger.project_id, change.trigger.trigger_id) for change in triggers]
             stored = definitions.triggers(db, keys)
-            rows = [self._advance_trigger(each, stored.get(key)) for key, each in zip(keys, triggers, strict=True)]
+            rows = [
+                self._advance_trigger(each, stored.get(key))
+                for key, each in zip(keys, triggers, strict=True)
+            ]
             db.insert_rows("trigger_revisions", names, rows)
 
         stale = self._fence()
@@ -69,16 +76,22 @@ class _Application:
     def _advance_trigger(self, change: TriggerChange, old: CurrentTrigger | None) -> Row:
         trigger = change.trigger
         if old and old.head.task_id != trigger.task_id:
-            raise Conflict(f"Trigger {trigger.trigger_id} belongs to another Task, and never moves; use a new id")
+            raise Conflict(
+                f"Trigger {trigger.trigger_id} belongs to another Task, and never moves; use a new id"
+            )
         created, updated = self._compare(trigger, old.head if old else None)
         self._check_pin(trigger)
-        state: TriggerState = "active" if trigger.enabled else "paused" if change.resumes else "disabled"
+        state: TriggerState = (
+            "active" if trigger.enabled else "paused" if change.resumes else "disabled"
+        )
         head = TriggerHead(
             trigger.project_id, trigger.trigger_id, trigger.task_id, trigger.revision, trigger.task_revision,
             trigger.enabled, "removed" if change.action == "remove" else state, change.resumes,
             None, None, self.now_ms, None, None, created, updated,
         )  # fmt: skip
-        unbroken = old is not None and old.head.state == state == "active" and _spec(old) == trigger.spec
+        unbroken = (
+            old is not None and old.head.state == state == "active" and _spec(old) == trigger.spec
+        )
         if old:
             if not unbroken:
                 self._close(old)
@@ -93,19 +106,31 @@ class _Application:
         content, digest = change.hashed
         pin = trigger.task_id, trigger.task_revision
         effective = self.now_ms if unbroken else head.settled_ms
-        return *trigger.identity(), *pin, content.decode(), digest, next(self.ids), updated, effective
+        return (
+            *trigger.identity(),
+            *pin,
+            content.decode(),
+            digest,
+            next(self.ids),
+            updated,
+            effective,
+        )
 
     def _compare(self, new: Task | Trigger, head: TaskHead | TriggerHead | None) -> tuple[int, int]:
         """Compare-and-set. Returns the times of creation and of this revision."""
         _, own_id, revision = new.identity()
         if (found := head.revision if head else 0) != revision - 1:
             now = f"is at revision {found}" if found else "does not exist"
-            raise Conflict(f"{new.NOUN} {own_id} {now}, which is not what the change expects; look again and retry")
+            raise Conflict(
+                f"{new.NOUN} {own_id} {now}, which is not what the change expects; look again and retry"
+            )
         updated = self.plan.occurred_at_ms
         if updated is None:
             updated = max(self.now_ms, head.updated_at_ms if head else 0)
         if head and updated < head.updated_at_ms:
-            raise Conflict(f"occurredAtMs lies before the current revision of {own_id}; state a later time")
+            raise Conflict(
+                f"occurredAtMs lies before the current revision of {own_id}; state a later time"
+            )
         return head.created_at_ms if head else updated, updated
 
     def _check_pin(self, trigger: Trigger) -> None:
@@ -121,8 +146,12 @@ class _Application:
             stored.read()
             digest = stored.digest
         if digest != trigger.task_content_digest:
-            raise Conflict(f"taskContentDigest is not that of revision {trigger.task_revision} of {trigger.task_id}")
-        if trigger.enabled and not (head and head.enabled and head.revision == trigger.task_revision):
+            raise Conflict(
+                f"taskContentDigest is not that of revision {trigger.task_revision} of {trigger.task_id}"
+            )
+        if trigger.enabled and not (
+            head and head.enabled and head.revision == trigger.task_revision
+        ):
             raise Conflict(
                 f"an enabled Trigger must pin the current revision of an enabled Task; check {trigger.task_id}"
             )
@@ -135,7 +164,9 @@ class _Application:
         calendar = schedule.calendar if schedule else None
         if stepped_back:
             last_due_ms = calendar.before(self.now_ms + 1) if calendar else None
-            skips.forget_future(self.db, (head.project_id, head.trigger_id), self.now_ms, last_due_ms or self.now_ms)
+            skips.forget_future(
+                self.db, (head.project_id, head.trigger_id), self.now_ms, last_due_ms or self.now_ms
+            )
         if skip := head.close("superseded", calendar, self.now_ms):
             self.skips.append(skip)
 
@@ -145,7 +176,9 @@ class _Application:
         for key, siblings in definitions.triggers_of(self.db, self.edited).items():
             for current in siblings:
                 head = current.head
-                if (head.project_id, head.trigger_id) in self.trigger_heads or not (head.enabled or head.resumes):
+                if (head.project_id, head.trigger_id) in self.trigger_heads or not (
+                    head.enabled or head.resumes
+                ):
                     continue
                 if head.state == "damaged" and not current.stored.intact():
                     continue
@@ -166,7 +199,11 @@ class _Application:
                 f"this change stops {', '.join(ids[:5])} until repinned; add --repin to keep firing, or --no-repin"
             )
         alerts = [
-            notices.Alert(head.project_id, "stale", Finding.of("now_stale", task=head.task_id, trigger=head.trigger_id))
+            notices.Alert(
+                head.project_id,
+                "stale",
+                Finding.of("now_stale", task=head.task_id, trigger=head.trigger_id),
+            )
             for head in stale
         ]
         notices.report(self.db, alerts, self.now_ms)
@@ -192,7 +229,9 @@ class _Application:
         try:
             graph.prepare()
         except CycleError as error:
-            raise Invalid(f"after: {' → '.join(error.args[1][:10])} would start each other for ever") from None
+            raise Invalid(
+                f"after: {' → '.join(error.args[1][:10])} would start each other for ever"
+            ) from None
 
 
 def _spec(current: CurrentTrigger) -> Spec | None:

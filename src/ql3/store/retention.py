@@ -25,7 +25,8 @@ _LOGS = """SELECT a.run_id, a.number, r.project_id, CASE WHEN a.log_expired THEN
 
 def oldest_logs(db: Database) -> list[Log]:
     sql = (
-        _LOGS % "{by attempts_logged}" + " AND a.log_bytes > 0 AND NOT a.log_expired ORDER BY a.finished_at_ms LIMIT ?"
+        _LOGS % "{by attempts_logged}"
+        + " AND a.log_bytes > 0 AND NOT a.log_expired ORDER BY a.finished_at_ms LIMIT ?"
     )
     return [Log(*row) for row in db.query(sql, BATCH)]
 
@@ -36,7 +37,12 @@ def logs_of(db: Database, run_ids: list[int]) -> list[Log]:
 
 
 def expire_logs(db: Database, node: str, logs: list[Log]) -> None:
-    db.update_rows("attempts", "log_expired", "run_id, number", [(True, log.run_id, log.number) for log in logs])
+    db.update_rows(
+        "attempts",
+        "log_expired",
+        "run_id, number",
+        [(True, log.run_id, log.number) for log in logs],
+    )
     freed: Counter[Key] = Counter()
     for log in logs:
         freed[log.project_id, counters.LOG_BYTES] -= log.size
@@ -47,11 +53,15 @@ def old_runs(db: Database, before_ms: int, keep: int) -> list[int]:
     aged = "SELECT run_id FROM runs {by runs_finished} WHERE finished_at_ms < ? ORDER BY finished_at_ms LIMIT ?"
     surplus = """SELECT run_id FROM runs WHERE run_id <= (SELECT max(run_id) FROM runs) - ?
         AND finished_at_ms + 0 IS NOT NULL ORDER BY run_id LIMIT ?"""
-    return [run_id for (run_id,) in db.query(aged, before_ms, BATCH) or db.query(surplus, keep, BATCH)]
+    return [
+        run_id for (run_id,) in db.query(aged, before_ms, BATCH) or db.query(surplus, keep, BATCH)
+    ]
 
 
 def delete_runs(db: Database, run_ids: list[int]) -> None:
-    _move_horizon(db, db.value("SELECT max(created_at_ms) FROM runs WHERE run_id IN {numbers}", run_ids))
+    _move_horizon(
+        db, db.value("SELECT max(created_at_ms) FROM runs WHERE run_id IN {numbers}", run_ids)
+    )
     db.execute("DELETE FROM runs WHERE run_id IN {numbers}", run_ids)
 
 
@@ -68,11 +78,20 @@ def delete_leftovers(db: Database, before_ms: int) -> bool:
     if newest_skip is not None:
         _move_horizon(db, newest_skip)
     expiring = "audit {by audit_expiring} WHERE outcome <> 'changed'"
-    surplus = db.value(f"SELECT sequence FROM {expiring} ORDER BY sequence DESC LIMIT 1 OFFSET ?", KEPT_REFUSALS)
-    unsent = db.value("SELECT message_id FROM outbox ORDER BY message_id DESC LIMIT 1 OFFSET ?", KEPT_NOTICES)
+    surplus = db.value(
+        f"SELECT sequence FROM {expiring} ORDER BY sequence DESC LIMIT 1 OFFSET ?", KEPT_REFUSALS
+    )
+    unsent = db.value(
+        "SELECT message_id FROM outbox ORDER BY message_id DESC LIMIT 1 OFFSET ?", KEPT_NOTICES
+    )
     batches = (
         ("skips", "project_id, trigger_id, first_ms", "skips WHERE last_ms < ?", [skips_before]),
-        ("audit", "sequence", f"{expiring} AND (sequence <= ? OR at_ms < ?)", [surplus or 0, before_ms]),
+        (
+            "audit",
+            "sequence",
+            f"{expiring} AND (sequence <= ? OR at_ms < ?)",
+            [surplus or 0, before_ms],
+        ),
         ("outbox", "message_id", "outbox WHERE message_id <= ?", [unsent or 0]),
     )
     deleted = 0

@@ -14,9 +14,7 @@ _UNFINISHED = "FROM {keys} {join_keys runs task_id runs_unfinished} WHERE t.fini
 _LATEST = """FROM {keys} CROSS JOIN runs t {by runs_of_task} WHERE t.project_id = k.project_id AND t.task_id = k.id
     AND t.run_id > coalesce((SELECT run_id FROM runs {by runs_of_task}
         WHERE project_id = k.project_id AND task_id = k.id ORDER BY run_id DESC LIMIT 1 OFFSET ?), 0)"""
-RUNNING = (
-    "FROM attempts a {by attempts_running} CROSS JOIN runs t WHERE a.finished_at_ms IS NULL AND t.run_id = a.run_id"
-)
+RUNNING = "FROM attempts a {by attempts_running} CROSS JOIN runs t WHERE a.finished_at_ms IS NULL AND t.run_id = a.run_id"
 _RECENT = 1000
 
 
@@ -28,7 +26,9 @@ class RunMark(Record):
 
 def admit(db: Database, runs: list[NewRun]) -> int:
     """The unique key turns a due time that already has its Run into a no-op."""
-    return db.insert("runs", runs, "ON CONFLICT (project_id, trigger_id, scheduled_for_ms) DO NOTHING")
+    return db.insert(
+        "runs", runs, "ON CONFLICT (project_id, trigger_id, scheduled_for_ms) DO NOTHING"
+    )
 
 
 def start(db: Database, run: NewRun) -> Run:
@@ -49,7 +49,9 @@ def cancel(db: Database, run_ids: list[int], reason: StopReason, now_ms: int) ->
     """A waiting Run ends here. For a running one this is the intent, on which its node acts."""
     if run_ids:
         mine = "run_id IN {numbers} AND finished_at_ms IS NULL"
-        db.execute(f"UPDATE runs SET stop_reason = ? WHERE {mine} AND stop_reason IS NULL", reason, run_ids)
+        db.execute(
+            f"UPDATE runs SET stop_reason = ? WHERE {mine} AND stop_reason IS NULL", reason, run_ids
+        )
         sql = f"UPDATE runs SET state = 'cancelled', finished_at_ms = ? WHERE {mine} AND state <> 'running'"
         db.execute(sql, now_ms, run_ids)
 
@@ -74,22 +76,39 @@ def get(db: Database, project_id: str, run_id: int) -> Run:
 
 
 def page(
-    db: Database, project_id: str, task_id: str | None, state: RunState | None, before: int, limit: int
+    db: Database,
+    project_id: str,
+    task_id: str | None,
+    state: RunState | None,
+    before: int,
+    limit: int,
 ) -> list[Run]:
     """Newest first. A state that is common fills the page from the recent Runs, and a rare one has a short index."""
     # Hiding a column from the planner keeps it off that column's indexes. The primary key is already in order.
     hidden = "t.project_id || '' = ?" + " AND t.task_id || '' = ?" * (task_id is not None)
     own = "t.project_id = ?" + " AND t.task_id = ?" * (task_id is not None)
     scope = [project_id] if task_id is None else [project_id, task_id]
-    walk = f"FROM runs t WHERE {hidden}" if task_id is None else f"FROM runs t {{by runs_of_task}} WHERE {own}"
+    walk = (
+        f"FROM runs t WHERE {hidden}"
+        if task_id is None
+        else f"FROM runs t {{by runs_of_task}} WHERE {own}"
+    )
     newest = "AND t.run_id < ? ORDER BY t.run_id DESC LIMIT ?"
     if state is None:
         return db.select(Run, f"{walk} {newest}", *scope, before, limit)
     floor = (
-        0 if state == "succeeded" else db.value(f"SELECT t.run_id {walk} {newest} OFFSET ?", *scope, before, 1, _RECENT)
+        0
+        if state == "succeeded"
+        else db.value(f"SELECT t.run_id {walk} {newest} OFFSET ?", *scope, before, 1, _RECENT)
     )
     found = db.select(
-        Run, f"{walk} AND t.state || '' = ? AND t.run_id >= ? {newest}", *scope, state, floor or 0, before, limit
+        Run,
+        f"{walk} AND t.state || '' = ? AND t.run_id >= ? {newest}",
+        *scope,
+        state,
+        floor or 0,
+        before,
+        limit,
     )
     if not floor or len(found) == limit:
         return found
@@ -100,7 +119,9 @@ def page(
         newest = newest.replace("t.run_id", "t.run_id + 0")
     else:
         rare = f"FROM runs t WHERE {hidden}"
-    return found + db.select(Run, f"{rare} AND t.state = ? {newest}", *scope, state, floor, limit - len(found))
+    return found + db.select(
+        Run, f"{rare} AND t.state = ? {newest}", *scope, state, floor, limit - len(found)
+    )
 
 
 def latest(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key, list[Run]]:
@@ -127,9 +148,16 @@ def of_trigger(db: Database, key: Key, until_ms: int) -> Run | None:
 
 
 def log_sizes(db: Database, run_ids: list[int]) -> dict[int, int]:
-    return dict(db.query("SELECT run_id, log_bytes FROM attempts WHERE run_id IN {numbers} ORDER BY number", run_ids))
+    return dict(
+        db.query(
+            "SELECT run_id, log_bytes FROM attempts WHERE run_id IN {numbers} ORDER BY number",
+            run_ids,
+        )
+    )
 
 
 def attempts(db: Database, run_id: int) -> list[Attempt]:
-    rows = db.query(f"SELECT {columns(Attempt)} FROM attempts WHERE run_id = ? ORDER BY number", run_id)
+    rows = db.query(
+        f"SELECT {columns(Attempt)} FROM attempts WHERE run_id = ? ORDER BY number", run_id
+    )
     return [build(Attempt, (*row[:-1], msgspec.json.decode(row[-1]))) for row in rows]

@@ -27,7 +27,9 @@ def version(db: Database) -> int:
 
 def check(db: Database) -> None:
     if version(db) < len(migrations()):
-        raise Unavailable("the database needs migrating; run `ql3 init` or `ql3 serve`", "SCHEMA_MISMATCH")
+        raise Unavailable(
+            "the database needs migrating; run `ql3 init` or `ql3 serve`", "SCHEMA_MISMATCH"
+        )
 
 
 def migrate(db: Database) -> None:
@@ -44,4 +46,8 @@ def fact(db: Database, name: Fact) -> int:
 
 
 def set_fact(db: Database, name: Fact, value: int) -> None:
-    db.execute("INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value", name, value)
+    db.execute(
+        "INSERT INTO facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        name,
+        value,
+    )

@@ -20,7 +20,9 @@ def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Sk
 
 def forget_future(db: Database, key: Key, now_ms: int, last_due_ms: int) -> None:
     """Take back what a clock that ran ahead recorded about due times that are still to come."""
-    db.execute("DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, now_ms)
+    db.execute(
+        "DELETE FROM skips WHERE project_id = ? AND trigger_id = ? AND first_ms > ?", *key, now_ms
+    )
     db.execute(
         "UPDATE skips SET last_ms = CASE WHEN first_ms > ? THEN first_ms ELSE ? END"
         " WHERE project_id = ? AND trigger_id = ? AND last_ms > ?",

@@ -6,7 +6,9 @@ from ql3.store.database import Database, Key
 MEASURED_TASKS = 1000
 
 
-def marks(db: Database, key: Key, since_ms: int, before_ms: int, limit: int) -> list[tuple[int, RunState]]:
+def marks(
+    db: Database, key: Key, since_ms: int, before_ms: int, limit: int
+) -> list[tuple[int, RunState]]:
     """The due time and state of a Trigger's latest Runs in a span, newest first."""
     return db.query(
         "SELECT scheduled_for_ms, state FROM runs WHERE project_id = ? AND trigger_id = ?"

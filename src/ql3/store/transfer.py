@@ -15,7 +15,17 @@ if TYPE_CHECKING:
 _MERGED = ("projects", "users", "bindings")
 # Parents come before the rows that refer to them.
 _COPIED = (
-    *("task_revisions", "tasks", "trigger_revisions", "triggers", "runs", "attempts", "failing", "skips", "tallies"),
+    *(
+        "task_revisions",
+        "tasks",
+        "trigger_revisions",
+        "triggers",
+        "runs",
+        "attempts",
+        "failing",
+        "skips",
+        "tallies",
+    ),
     *("variables", "variable_versions", "channels", "outbox", "alerts", "adoptions"),
 )
 
@@ -23,10 +33,16 @@ _COPIED = (
 def copy(old: Sqlite, db: "Postgres", source: Deployment) -> int:
     """Returns the number of Runs."""
     db.execute("LOCK TABLE tasks, variables, channels IN EXCLUSIVE MODE")
-    if any(db.value(f"SELECT 1 FROM {table} LIMIT 1") for table in ("tasks", "variables", "channels")):
-        raise Conflict("the cluster has Tasks, Variables or channels already, and only an empty one can adopt")
+    if any(
+        db.value(f"SELECT 1 FROM {table} LIMIT 1") for table in ("tasks", "variables", "channels")
+    ):
+        raise Conflict(
+            "the cluster has Tasks, Variables or channels already, and only an empty one can adopt"
+        )
     if running := old.value("SELECT count(*) FROM attempts WHERE finished_at_ms IS NULL"):
-        raise Conflict(f"{running} jobs of the deployment are still running; try again when they have ended")
+        raise Conflict(
+            f"{running} jobs of the deployment are still running; try again when they have ended"
+        )
     for names, rows in old.pages("audit", columns(Event)):
         db.insert_rows("audit", names, rows)
     for table in (*_MERGED, *_COPIED):

@@ -28,7 +28,9 @@ def names(db: Database, project_id: str, after: str = "", limit: int = 2**31) ->
     return [name for (name,) in db.query(sql, project_id, after, limit)]
 
 
-def find(db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None) -> Variable | None:
+def find(
+    db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None
+) -> Variable | None:
     rows = db.query(
         "SELECT v.version, v.created_at_ms, v.key_id, v.sealed FROM variables h CROSS JOIN variable_versions v"
         " WHERE h.project_id = ? AND h.name = ?"
@@ -37,11 +39,15 @@ def find(db: Database, keyring: Keyring, project_id: str, name: str, version: in
     )
     for number, created_at_ms, *ciphertext in rows:
         plain = keyring.decrypt(Ciphertext(*ciphertext), _place(project_id, name, number))
-        return Variable(name, number, created_at_ms, msgspec.json.decode(plain, type=list[VariableEntry]))
+        return Variable(
+            name, number, created_at_ms, msgspec.json.decode(plain, type=list[VariableEntry])
+        )
     return None
 
 
-def get(db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None) -> Variable:
+def get(
+    db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None
+) -> Variable:
     if found := find(db, keyring, project_id, name, version):
         return found
     which = f"version {version} of the " if version else ""
@@ -72,7 +78,12 @@ def reserve_entry_ids(db: Database, highest: int) -> None:
 
 
 def save(
-    db: Database, keyring: Keyring, project_id: str, name: str, entries: list[VariableEntry], now_ms: int
+    db: Database,
+    keyring: Keyring,
+    project_id: str,
+    name: str,
+    entries: list[VariableEntry],
+    now_ms: int,
 ) -> Variable:
     version = db.value(
         "INSERT INTO variables VALUES (?, ?, 1, FALSE) ON CONFLICT (project_id, name)"
@@ -94,8 +105,14 @@ def save(
 
 
 def delete(db: Database, project_id: str, name: str) -> bool:
-    db.execute("UPDATE variables SET deleted = TRUE WHERE project_id = ? AND name = ?", project_id, name)
-    return bool(db.execute("DELETE FROM variable_versions WHERE project_id = ? AND name = ?", project_id, name))
+    db.execute(
+        "UPDATE variables SET deleted = TRUE WHERE project_id = ? AND name = ?", project_id, name
+    )
+    return bool(
+        db.execute(
+            "DELETE FROM variable_versions WHERE project_id = ? AND name = ?", project_id, name
+        )
+    )
 
 
 def encrypt_again(db: Database, keyring: Keyring) -> None:

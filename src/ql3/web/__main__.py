@@ -19,7 +19,9 @@ class Protocol(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         """uvicorn times a connection out only after an answer, so a silent one would keep this process for ever."""
         super().connection_made(transport)
-        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+        self.timeout_keep_alive_task = self.loop.call_later(
+            self.timeout_keep_alive, self.timeout_keep_alive_handler
+        )
 
 
 class Server(uvicorn.Server):
@@ -38,7 +40,12 @@ class Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         state = self.server_state
         # A connection that was accepted but is not yet counted is still a task.
-        if not counter or state.connections or len(asyncio.all_tasks()) > 1 or state.total_requests != self._served:
+        if (
+            not counter
+            or state.connections
+            or len(asyncio.all_tasks()) > 1
+            or state.total_requests != self._served
+        ):
             self._used_at, self._served = time.monotonic(), state.total_requests
         elif time.monotonic() - self._used_at > self._idle:
             # Leaving within this turn of the loop accepts nothing more. What waits starts the next process.
@@ -68,4 +75,6 @@ config = uvicorn.Config(
     ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_ca else ssl.CERT_NONE,
 )
 # A socket object that knows its protocol, rather than `fd=`, is what makes asyncio set TCP_NODELAY.
-Server(config, math.inf if settings.profile == "cluster" else settings.panel_idle).run([socket.socket(fileno=3)])
+Server(config, math.inf if settings.profile == "cluster" else settings.panel_idle).run(
+    [socket.socket(fileno=3)]
+)

@@ -48,12 +48,16 @@ def routes() -> list[Route]:
 
 def methods(operation: Operation[Any, Any]) -> list[str]:
     """A read whose request is flat also takes GET, with the request as its query."""
-    nested = {"options", "manifest", "source", "kinds", "task_ids"} & {*operation.request_type.__struct_fields__}
+    nested = {"options", "manifest", "source", "kinds", "task_ids"} & {
+        *operation.request_type.__struct_fields__
+    }
     acts = issubclass(operation.request_type, WriteRequest) or operation.name == "channel.test"
     return ["POST"] if nested or acts else ["GET", "POST"]
 
 
-def as_json(value: object, status_code: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+def as_json(
+    value: object, status_code: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
     return Response(msgspec.json.encode(value), status_code, headers, "application/json")
 
 
@@ -66,7 +70,9 @@ async def _bearer(request: Request, operation_name: str) -> tuple[str, Credentia
     """Nothing of a request is read or parsed before this has passed."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
-        raise Unauthenticated("send a token as `Authorization: Bearer …`; `ql3 token add` makes one")
+        raise Unauthenticated(
+            "send a token as `Authorization: Bearer …`; `ql3 token add` makes one"
+        )
 
     def authenticate(service: Service) -> Credential:
         try:
@@ -81,7 +87,9 @@ async def _bearer(request: Request, operation_name: str) -> tuple[str, Credentia
 def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         token, credential = await _bearer(request, operation.name)
-        manages = credential.assurance and credential.role != "viewer" and credential.task_id is None
+        manages = (
+            credential.assurance and credential.role != "viewer" and credential.task_id is None
+        )
         limit = _LARGER_BODIES.get(operation.name, BODY_LIMIT) if manages else BODY_LIMIT
         body = await read_body(request, limit) if request.method == "POST" else None
 
@@ -91,7 +99,9 @@ def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[R
             try:
                 asked = convert(fields, operation.request_type, strict=body is not None)
                 return as_json(service.call(token, operation, asked))
-            except RecursionError:  # The decoder lets through a little more depth than later steps have room for.
+            except (
+                RecursionError
+            ):  # The decoder lets through a little more depth than later steps have room for.
                 raise Invalid("the body is nested too deeply") from None
 
         return await backend(request).run(call)
@@ -111,14 +121,20 @@ async def _hook(request: Request) -> Response:
     """Start the one Task that the token is limited to. The body is ignored, so any sender's payload will do."""
     token, credential = await _bearer(request, "run.start")
     if credential.task_id is None:
-        raise Forbidden("a hook needs a token for one Task: `ql3 token add NAME --role operator --task ID`")
+        raise Forbidden(
+            "a hook needs a token for one Task: `ql3 token add NAME --role operator --task ID`"
+        )
     fields = {"projectId": credential.project_id, "taskId": credential.task_id}
     if key := request.headers.get("idempotency-key"):
         # Senders choose any text, and two of them may choose the same.
         digits = sha256(f"{credential.credential_id} {key}".encode()).hexdigest()
-        fields["mutationId"] = f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"
+        fields["mutationId"] = (
+            f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"
+        )
     start = convert(fields, runs.StartRun)
-    return as_json(await backend(request).run(lambda service: service.call(token, runs.start, start)))
+    return as_json(
+        await backend(request).run(lambda service: service.call(token, runs.start, start))
+    )
 
 
 async def _openapi(request: Request) -> Response:
@@ -128,12 +144,16 @@ async def _openapi(request: Request) -> Response:
 
 
 async def _health(request: Request) -> Response:
-    serving = await backend(request).run(lambda service: nodes.serving(service.db, service.deployment))
+    serving = await backend(request).run(
+        lambda service: nodes.serving(service.db, service.deployment)
+    )
     return PlainTextResponse("ok\n" if serving else "no daemon\n", 200 if serving else 503)
 
 
 async def _metrics(request: Request) -> Response:
     token, credential = await _bearer(request, "figures")
-    asked = Scope(project_id=request.query_params.get("projectId") or credential.project_id or DEFAULT_PROJECT)
+    asked = Scope(
+        project_id=request.query_params.get("projectId") or credential.project_id or DEFAULT_PROJECT
+    )
     figures = await backend(request).run(lambda service: service.call(token, status.figures, asked))
     return PlainTextResponse(metrics.exposition(figures), media_type="text/plain; version=0.0.4")

@@ -33,7 +33,11 @@ def routes() -> list[BaseRoute]:
 
 
 def create_app(deployment: Deployment) -> ASGIApp:
-    handlers = {Ql3Error: api.refusal, HTTPException: _no_route, ClientDisconnect: lambda *_: Response(status_code=400)}
+    handlers = {
+        Ql3Error: api.refusal,
+        HTTPException: _no_route,
+        ClientDisconnect: lambda *_: Response(status_code=400),
+    }
     app = Starlette(routes=routes(), exception_handlers=handlers)  # type: ignore[arg-type]
     app.router.redirect_slashes = False
     app.state.backend = Backend(deployment)
@@ -59,5 +63,9 @@ def _no_route(request: Request, error: HTTPException) -> Response:
     if error.status_code == 404 and "text/html" in request.headers.get("accept", ""):
         return RedirectResponse(request.app.state.base + "/", 303)
     code = {404: "NOT_FOUND", 405: "METHOD_NOT_ALLOWED"}.get(error.status_code, "INVALID")
-    message = "there is no such route; check the URL, or --server" if code == "NOT_FOUND" else error.detail
+    message = (
+        "there is no such route; check the URL, or --server"
+        if code == "NOT_FOUND"
+        else error.detail
+    )
     return api.as_json({"code": code, "message": message}, error.status_code, error.headers)

@@ -25,7 +25,9 @@ class Backend:
         self._own = threading.local()
 
     async def run(self, work: Callable[[Service], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: work(self._service()))
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, lambda: work(self._service())
+        )
 
     def _service(self) -> Service:
         if not hasattr(self._own, "service"):
@@ -66,4 +68,6 @@ async def read_form(request: Request, limit: int) -> FormData:
     async def replay() -> dict[str, object]:
         return {"type": "http.request", "body": body}
 
-    return await Request(request.scope, replay).form(max_files=64, max_fields=512, max_part_size=limit)
+    return await Request(request.scope, replay).form(
+        max_files=64, max_fields=512, max_part_size=limit
+    )

@@ -21,7 +21,19 @@ LANGUAGES = {"en": "English", "zh": "简体中文"}
 PINNED = "pinned=true"
 TRIAL = "trial:"
 """Starts the id of the Task through which a user tries scripts."""
-_OPENINGS = ("a ", "an ", "the ", "this ", "that ", "there ", "no ", "only ", "too ", "you ", "changing ")
+_OPENINGS = (
+    "a ",
+    "an ",
+    "the ",
+    "this ",
+    "that ",
+    "there ",
+    "no ",
+    "only ",
+    "too ",
+    "you ",
+    "changing ",
+)
 
 
 @cache
@@ -44,7 +56,9 @@ class Language:
         return self._catalog.get(text, text).format(**values)
 
     def task(self, task_id: str, name: str | None = None) -> str:
-        if task_id.startswith(TRIAL):  # Its name is the script that was tried last, which earlier Runs did not run.
+        if task_id.startswith(
+            TRIAL
+        ):  # Its name is the script that was tried last, which earlier Runs did not run.
             return self("Script trial")
         name = name or self.names.get(task_id, task_id)
         return self.message(name) if task_id.startswith(package_list.PREFIX) else name
@@ -52,17 +66,25 @@ class Language:
     def label(self, text: str) -> str:
         """QingLong's labels and its pin are stored under keys that mean nothing to people."""
         key, _, value = text.partition("=")
-        return self("Pinned") if text == PINNED else value if key.startswith(TAG) and value else text
+        return (
+            self("Pinned") if text == PINNED else value if key.startswith(TAG) and value else text
+        )
 
     def time(self, ms: int | None, zone_name: str | None = None) -> str:
-        return "" if ms is None else format_time(ms, zones.rules(zone_name) if zone_name else self.zone)
+        return (
+            ""
+            if ms is None
+            else format_time(ms, zones.rules(zone_name) if zone_name else self.zone)
+        )
 
     def clock(self, ms: int) -> str:
         return moment(ms, self.zone).strftime("%H:%M")
 
     def duration(self, ms: int, parts: int = 2) -> str:
         text = f"{ms // 100 / 10:g}s" if SECOND <= ms < MINUTE else format_duration(ms, parts)
-        return chinese.duration(text) if self.code == "zh" else re.sub(r"(?<=[a-z])(?=\d)", " ", text)
+        return (
+            chinese.duration(text) if self.code == "zh" else re.sub(r"(?<=[a-z])(?=\d)", " ", text)
+        )
 
     def relative(self, ms: int | None) -> str:
         if ms is None:
@@ -70,17 +92,27 @@ class Language:
         if (gap := abs(ms - self.now_ms)) < SECOND:
             return self("now")
         length = self.duration(gap - gap % (SECOND if gap < MINUTE else MINUTE))
-        return self("in {length}", length=length) if ms > self.now_ms else self("{length} ago", length=length)
+        return (
+            self("in {length}", length=length)
+            if ms > self.now_ms
+            else self("{length} ago", length=length)
+        )
 
     def finding(self, finding: Finding) -> str:
         words = finding.words(self.zone)
-        words |= {name: self.duration(int(value)) for name, value in finding.values.items() if name == DURATION}
+        words |= {
+            name: self.duration(int(value))
+            for name, value in finding.values.items()
+            if name == DURATION
+        }
         if "error" in words:
             words["error"] = self.message(words["error"])
         if task_id := words.get("task"):
             words["task"] = self.task(task_id)
             if "trigger" in words:
-                words["trigger"] = re.sub(f"^{re.escape(task_id)}:(?=[0-9]+$)", "#", words["trigger"])
+                words["trigger"] = re.sub(
+                    f"^{re.escape(task_id)}:(?=[0-9]+$)", "#", words["trigger"]
+                )
         return self(SENTENCES[finding.code][0], **words)
 
     def schedule(self, spec: Spec) -> str:
@@ -91,14 +123,19 @@ class Language:
             return self("Every {length}", length=self.duration(config["everyMs"], 5))
         if spec.schema == schedule_kinds.AFTER:
             task = self.task(config["taskId"])
-            return self("When {task} succeeds" if config["on"] == "success" else "When {task} fails", task=task)
+            return self(
+                "When {task} succeeds" if config["on"] == "success" else "When {task} fails",
+                task=task,
+            )
         return self("Once each boot") if spec.schema == schedule_kinds.BOOT else spec.schema
 
     def message(self, text: str) -> str:
         """The service speaks English. Its commonest messages have translations, found by their shape."""
         for pattern, translation in _shapes(self.code):
             if found := pattern.search(text):
-                return translation.format(**{slot: self._fill(slot, each) for slot, each in found.groupdict().items()})
+                return translation.format(
+                    **{slot: self._fill(slot, each) for slot, each in found.groupdict().items()}
+                )
         return text
 
     def _fill(self, slot: str, text: str) -> str:
@@ -117,7 +154,11 @@ class Language:
 @cache
 def _shapes(code: str) -> list[tuple[re.Pattern[str], str]]:
     """A catalog's keys that start with `!` are parts of messages. The first that fits wins."""
-    return [(_pattern(key[1:]), translation) for key, translation in catalog(code).items() if key.startswith("!")]
+    return [
+        (_pattern(key[1:]), translation)
+        for key, translation in catalog(code).items()
+        if key.startswith("!")
+    ]
 
 
 def _pattern(shape: str) -> re.Pattern[str]:

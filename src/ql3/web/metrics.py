@@ -36,15 +36,42 @@ def _families(figures: Metrics) -> Iterator[tuple[str, str, str, Samples]]:
     )
     skips = _by("reason", get_args(SkipReason)[:3], tallies, "skips ")
     yield "skips_total", "counter", "Decisions that passed over due times.", skips
-    yield "triggers_stale", "gauge", "Triggers that wait for a repin.", [("", figures.stopped.get("stale", 0))]
-    yield "triggers_damaged", "gauge", "Triggers that are parked as damaged.", [("", figures.stopped.get("damaged", 0))]
+    yield (
+        "triggers_stale",
+        "gauge",
+        "Triggers that wait for a repin.",
+        [("", figures.stopped.get("stale", 0))],
+    )
+    yield (
+        "triggers_damaged",
+        "gauge",
+        "Triggers that are parked as damaged.",
+        [("", figures.stopped.get("damaged", 0))],
+    )
 
-    counts = list(accumulate(tallies.get(f"lateness {bound}", 0) for bound in (*LATENESS_BOUNDS_MS, "over")))
+    counts = list(
+        accumulate(tallies.get(f"lateness {bound}", 0) for bound in (*LATENESS_BOUNDS_MS, "over"))
+    )
     bounds = (*(bound / 1000 for bound in LATENESS_BOUNDS_MS), "+Inf")
-    lateness: list[tuple[str, float]] = [(f'_bucket{{le="{le}"}}', n) for le, n in zip(bounds, counts, strict=True)]
+    lateness: list[tuple[str, float]] = [
+        (f'_bucket{{le="{le}"}}', n) for le, n in zip(bounds, counts, strict=True)
+    ]
     lateness += [("_sum", tallies.get("lateness sum", 0) / 1000), ("_count", counts[-1])]
-    yield "lateness_seconds", "histogram", "From a due time, after any random delay, to its job's start.", lateness
+    yield (
+        "lateness_seconds",
+        "histogram",
+        "From a due time, after any random delay, to its job's start.",
+        lateness,
+    )
 
     escapes = {ord("\\"): r"\\", ord('"'): r"\""}
-    successes = ((f'{{task="{task.translate(escapes)}"}}', ms / 1000) for task, ms in figures.last_success_ms.items())
-    yield "last_success_timestamp_seconds", "gauge", "When each enabled Task last succeeded; 0 for never.", successes
+    successes = (
+        (f'{{task="{task.translate(escapes)}"}}', ms / 1000)
+        for task, ms in figures.last_success_ms.items()
+    )
+    yield (
+        "last_success_timestamp_seconds",
+        "gauge",
+        "When each enabled Task last succeeded; 0 for never.",
+        successes,
+    )

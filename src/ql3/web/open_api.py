@@ -33,7 +33,10 @@ class _Digits(StringConvertor):
 
 def routes() -> list[Route]:
     register_url_convertor("digits", _Digits())
-    own = [(each.method, each.path.replace(":int}", ":digits}"), _endpoint(each)) for each in open_api.ROUTES]
+    own = [
+        (each.method, each.path.replace(":int}", ":digits}"), _endpoint(each))
+        for each in open_api.ROUTES
+    ]
     own += [("GET", "/auth/token", _token), ("GET", "/system", _version)]
     return [
         *(
@@ -59,10 +62,15 @@ def _answering(endpoint: Endpoint) -> Endpoint:
 
 def _endpoint(target: route.Route) -> Endpoint:
     async def endpoint(request: Request) -> Response:
-        run, (_, _, token) = backend(request).run, request.headers.get("authorization", "").partition(" ")
+        run, (_, _, token) = (
+            backend(request).run,
+            request.headers.get("authorization", "").partition(" "),
+        )
         if not token:
             raise Unauthenticated("请先登录")
-        app, credential = await run(lambda service: apps.bearer(service, token.strip(), address(request)))
+        app, credential = await run(
+            lambda service: apps.bearer(service, token.strip(), address(request))
+        )
         query = {name: value for name, value in request.query_params.items() if value}
         body = query if target.method == "GET" else await _body(request)
         if target is subscriptions.delete:
@@ -76,7 +84,9 @@ def _endpoint(target: route.Route) -> Endpoint:
                 raise Malformed("the body is nested too deeply", "") from None
             if isinstance(content := reply.get("data"), bytes):
                 return Response(
-                    content, headers={"Content-Disposition": "attachment"}, media_type="application/octet-stream"
+                    content,
+                    headers={"Content-Disposition": "attachment"},
+                    media_type="application/octet-stream",
                 )
             return as_json(reply)
 
@@ -90,7 +100,9 @@ async def _body(request: Request) -> Any:
         return _json(await read_body(request, _BODY_LIMIT))
     form = await read_form(request, _BODY_LIMIT)
     try:
-        fields: dict[str, Any] = {name: value for name, value in form.items() if isinstance(value, str)}
+        fields: dict[str, Any] = {
+            name: value for name, value in form.items() if isinstance(value, str)
+        }
         if isinstance(exported := form.get("env"), UploadFile):
             return _json(await exported.read())
         if isinstance(script := form.get("file"), UploadFile):
@@ -111,24 +123,44 @@ async def _token(request: Request) -> Response:
     for name in ("client_id", "client_secret"):
         if not request.query_params.get(name):
             raise Malformed(f'"{name}" is required', name, "query")
-    given = request.query_params["client_id"], request.query_params["client_secret"], address(request)
+    given = (
+        request.query_params["client_id"],
+        request.query_params["client_secret"],
+        address(request),
+    )
     try:
         token, ends = await backend(request).run(lambda service: apps.token_for(service, *given))
     except Unauthenticated as error:
-        raise error if isinstance(error, LockedOut) else Declined("client_id 或 client_secret 有误") from None
-    return as_json({"code": 200, "data": {"token": token, "token_type": "Bearer", "expiration": ends}})
+        raise (
+            error if isinstance(error, LockedOut) else Declined("client_id 或 client_secret 有误")
+        ) from None
+    return as_json(
+        {"code": 200, "data": {"token": token, "token_type": "Bearer", "expiration": ends}}
+    )
 
 
 async def _version(request: Request) -> Response:
-    about = {"publishTime": 0, "branch": "master", "changeLog": f"ql3 {__version__}", "changeLogLink": ""}
-    return as_json({"code": 200, "data": {"isInitialized": True, "version": system.VERSION, **about}})
+    about = {
+        "publishTime": 0,
+        "branch": "master",
+        "changeLog": f"ql3 {__version__}",
+        "changeLogLink": "",
+    }
+    return as_json(
+        {"code": 200, "data": {"isInitialized": True, "version": system.VERSION, **about}}
+    )
 
 
 async def _health(request: Request) -> Response:
-    serving = bool(await backend(request).run(lambda service: nodes.serving(service.db, service.deployment)))
+    serving = bool(
+        await backend(request).run(lambda service: nodes.serving(service.db, service.deployment))
+    )
     state = {"status": "ok" if serving else "error", "services": {"http": True, "grpc": serving}}
     return as_json({"code": (status := 200 if serving else 503), "data": state}, status)
 
 
 async def _unsupported(request: Request) -> Response:
-    return as_json({"code": 404, "message": f"ql3 does not support {request.method} {request.url.path[:200]}"}, 404)
+    return as_json(
+        {"code": 404, "message": f"ql3 does not support {request.method} {request.url.path[:200]}"},
+        404,
+    )

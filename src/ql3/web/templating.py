@@ -28,7 +28,12 @@ def _environment(deployment: Deployment) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"new_id": new_id, "version": __version__, "size": format_size, "NEVER": MAX_INTEGER}
+    environment.globals |= {
+        "new_id": new_id,
+        "version": __version__,
+        "size": format_size,
+        "NEVER": MAX_INTEGER,
+    }
     environment.globals["command_line"] = command_line
     return environment
 

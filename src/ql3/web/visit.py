@@ -50,7 +50,10 @@ class Visit:
 
     @cached_property
     def say(self) -> Language:
-        code = self.cookies.get("ql3_language") or self.request.headers.get("accept-language", "")[:2].lower()
+        code = (
+            self.cookies.get("ql3_language")
+            or self.request.headers.get("accept-language", "")[:2].lower()
+        )
         zone_name = self.service.deployment.settings.timezone or "UTC"
         with suppress(Invalid):
             zone_name = zones.canonical(unquote(self.cookies.get("ql3_zone", "")))
@@ -78,11 +81,15 @@ class Visit:
         return permitted and self.me.credential.assurance >= operation.assurance
 
     def call(self, operation: Operation[R, Result], **fields: Any) -> Result:
-        return self.service.call(self.token, operation, operation.request_type(project_id=self.project_id, **fields))
+        return self.service.call(
+            self.token, operation, operation.request_type(project_id=self.project_id, **fields)
+        )
 
     def submit(self, operation: Operation[R, Result], fields: dict[str, Any]) -> Result:
         """Call an operation with text from a form, under its JSON keys."""
-        request = convert({**fields, "projectId": self.project_id}, operation.request_type, strict=False)
+        request = convert(
+            {**fields, "projectId": self.project_id}, operation.request_type, strict=False
+        )
         return self.service.call(self.token, operation, request)
 
     def learn_names(self, task_ids: Iterable[str]) -> None:
@@ -102,17 +109,27 @@ class Visit:
     @property
     def address(self) -> str:
         """Where other programs reach the panel."""
-        return (self.service.deployment.settings.public_url or str(self.request.base_url)).rstrip("/")
+        return (self.service.deployment.settings.public_url or str(self.request.base_url)).rstrip(
+            "/"
+        )
 
     @property
     def here(self) -> str:
         """The page to return to. The answer to a form has no address of its own."""
-        return self.back() if self.request.method == "POST" else self.url(self.request.scope["path"], **self.query)
+        return (
+            self.back()
+            if self.request.method == "POST"
+            else self.url(self.request.scope["path"], **self.query)
+        )
 
     def back(self, fallback: str = "/") -> str:
         """Where a form wants to return to, if that is a page of this panel."""
         wanted = self.field("back") or self.query.get("back", "")
-        ours = wanted.startswith(self.base + "/") and wanted.isprintable() and wanted[1:2] not in ("/", "\\")
+        ours = (
+            wanted.startswith(self.base + "/")
+            and wanted.isprintable()
+            and wanted[1:2] not in ("/", "\\")
+        )
         return wanted if ours else self.url(fallback)
 
     def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
@@ -122,7 +139,9 @@ class Visit:
         waiting = "" if "x-redraw" in self.request.headers else self.cookies.get(_FLASH, "")
         tone, _, text = unquote(waiting).partition(" ")
         context.setdefault("flash", text and (tone, text))
-        response = HTMLResponse(render(self.service.deployment, template, visit=self, say=self.say, **context), status)
+        response = HTMLResponse(
+            render(self.service.deployment, template, visit=self, say=self.say, **context), status
+        )
         if text:
             self.set_cookie(response, _FLASH, "", 0)
         if _VISITOR not in self.cookies:
@@ -135,12 +154,24 @@ class Visit:
             self.set_cookie(response, _FLASH, quote(f"{tone} {message[:400]}"), 60)
         return response
 
-    def set_cookie(self, response: Response, name: str, value: str, seconds: int = 365 * 86_400) -> None:
+    def set_cookie(
+        self, response: Response, name: str, value: str, seconds: int = 365 * 86_400
+    ) -> None:
         secure = self.request.url.scheme == "https"
-        response.set_cookie(name, value, seconds, path=self.base or "/", secure=secure, httponly=True, samesite="lax")
+        response.set_cookie(
+            name,
+            value,
+            seconds,
+            path=self.base or "/",
+            secure=secure,
+            httponly=True,
+            samesite="lax",
+        )
 
     def sign_in(self, token: Token, url: str) -> Response:
-        self.set_cookie(response := self.redirect(url), SESSION, token.text(), sign_in.SESSION_MS // 1000)
+        self.set_cookie(
+            response := self.redirect(url), SESSION, token.text(), sign_in.SESSION_MS // 1000
+        )
         return response
 
 
@@ -171,7 +202,9 @@ def _endpoint(view: View, public: bool) -> Callable[[Request], Awaitable[Respons
 
 def _signed_in(request: Request, service: Service) -> bool:
     try:
-        return bool(service.authenticate(Token.parse(request.cookies.get(SESSION, "")), ("session",)))
+        return bool(
+            service.authenticate(Token.parse(request.cookies.get(SESSION, "")), ("session",))
+        )
     except Unauthenticated:
         return False
 
@@ -197,4 +230,6 @@ def _answer(view: View, visit: Visit, public: bool) -> Response:
         if posted and visit.field("back") and not isinstance(error, Forbidden):
             return visit.redirect(visit.back(), visit.say.error(error), "bad")
         known = "me" in vars(visit)
-        return visit.page("refusal.html", http_status(error), message=visit.say.error(error), known=known)
+        return visit.page(
+            "refusal.html", http_status(error), message=visit.say.error(error), known=known
+        )

@@ -36,7 +36,9 @@ class Machine:
 @pytest.fixture
 def machine(world, monkeypatch):
     made = Machine(world)
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: made.uptime, strftime=time.strftime))
+    monkeypatch.setattr(
+        loop, "time", SimpleNamespace(monotonic=lambda: made.uptime, strftime=time.strftime)
+    )
     monkeypatch.setattr(loop.Dispatcher, "step", lambda _: False)
     monkeypatch.setattr(loop.children, "spawn", lambda *_: 0)
     monkeypatch.setattr(loop.children, "reap", dict)
@@ -44,7 +46,9 @@ def machine(world, monkeypatch):
 
 
 @pytest.mark.parametrize(("misfire", "runs"), [("skip", []), ("fire_once", [10 * MINUTE - START])])
-def test_a_step_from_1970_to_today_makes_at_most_one_run_and_one_skip(world, machine, misfire, runs):
+def test_a_step_from_1970_to_today_makes_at_most_one_run_and_one_skip(
+    world, machine, misfire, runs
+):
     world.now_ms = 0
     world.add("job", "*/10 * * * *", misfire=misfire)
     machine.start()
@@ -67,7 +71,9 @@ def test_a_boot_in_1970_leaves_the_cursors_for_when_the_clock_is_set(world, mach
 
 
 @pytest.mark.parametrize("restarted", [False, True])
-def test_a_clock_that_ran_five_years_ahead_is_corrected_and_the_schedule_goes_on(world, machine, capsys, restarted):
+def test_a_clock_that_ran_five_years_ahead_is_corrected_and_the_schedule_goes_on(
+    world, machine, capsys, restarted
+):
     world.add("job", "0 * * * *")
     machine.start()
     machine.jump(FIVE_YEARS)
@@ -110,10 +116,14 @@ def test_why_follows_a_schedule_that_was_set_while_the_clock_ran_ahead(world, ma
     machine.wait(HOUR)
     end_runs(world)
     machine.wait(5 * MINUTE)
-    assert [(each.code, each.due_at_ms) for each in why(world, world.now_ms)] == [("succeeded", START + HOUR)]
+    assert [(each.code, each.due_at_ms) for each in why(world, world.now_ms)] == [
+        ("succeeded", START + HOUR)
+    ]
 
 
-def test_a_daemon_that_started_in_the_future_does_not_blame_later_misses_on_its_absence(world, machine):
+def test_a_daemon_that_started_in_the_future_does_not_blame_later_misses_on_its_absence(
+    world, machine
+):
     world.now_ms += FIVE_YEARS
     machine.start()
     machine.jump(-FIVE_YEARS)
@@ -124,7 +134,9 @@ def test_a_daemon_that_started_in_the_future_does_not_blame_later_misses_on_its_
 
 @pytest.mark.parametrize("step", [2 * SECOND, 10 * MINUTE])
 @pytest.mark.parametrize("overlap", ["skip", "replace", "allow"])
-def test_a_due_time_that_comes_round_again_neither_fires_nor_disturbs_its_run(world, machine, step, overlap):
+def test_a_due_time_that_comes_round_again_neither_fires_nor_disturbs_its_run(
+    world, machine, step, overlap
+):
     world.now_ms = at("2027-01-31T23:00:00Z")
     world.add("job", "0 0 1 * *", overlap=overlap)
     machine.start()
@@ -138,7 +150,9 @@ def test_a_due_time_that_comes_round_again_neither_fires_nor_disturbs_its_run(wo
 
 
 @pytest.mark.parametrize(("misfire", "runs"), [("skip", []), ("fire_once", [HOUR])])
-def test_a_suspend_is_noticed_within_one_sleep_and_the_policy_decides(world, machine, capsys, misfire, runs):
+def test_a_suspend_is_noticed_within_one_sleep_and_the_policy_decides(
+    world, machine, capsys, misfire, runs
+):
     world.add("job", "0 13 * * *", misfire=misfire)
     assert machine.start() <= loop.LONGEST_SLEEP
     machine.jump(3 * HOUR)

@@ -59,7 +59,9 @@ def test_waiting_for_a_lock_is_no_misfire(world):
 
 @pytest.mark.parametrize("subject", ["task", "trigger"])
 def test_time_spent_switched_off_is_no_misfire(world, subject):
-    module, name = (tasks, {"task_id": "job"}) if subject == "task" else (triggers, {"trigger_id": "job:1"})
+    module, name = (
+        (tasks, {"task_id": "job"}) if subject == "task" else (triggers, {"trigger_id": "job:1"})
+    )
     world.add("job", "0 * * * *", misfire="fire_once")
     world.call(module.disable, **name)
     world.tick(5 * HOUR)

@@ -19,7 +19,11 @@ def pass_minutes(world, count):
     [
         ("skip", [("running", None)], [("overlap", 2 * MINUTE, 4 * MINUTE)]),
         ("queue", [("running", None), ("queued", None)], [("backlog", 3 * MINUTE, 4 * MINUTE)]),
-        ("replace", [("running", "replaced"), ("queued", None)], [("backlog", 3 * MINUTE, 4 * MINUTE)]),
+        (
+            "replace",
+            [("running", "replaced"), ("queued", None)],
+            [("backlog", 3 * MINUTE, 4 * MINUTE)],
+        ),
         ("allow", [("running", None)] * 4, []),
     ],
 )
@@ -54,7 +58,10 @@ def test_skips_do_not_merge_across_a_pause(world):
     pass_minutes(world, 1)
     world.call(tasks.enable, task_id="job")
     pass_minutes(world, 1)
-    assert skipped(world) == [("overlap", 2 * MINUTE, 2 * MINUTE), ("overlap", 4 * MINUTE, 4 * MINUTE)]
+    assert skipped(world) == [
+        ("overlap", 2 * MINUTE, 2 * MINUTE),
+        ("overlap", 4 * MINUTE, 4 * MINUTE),
+    ]
 
 
 def test_two_triggers_of_one_task_that_fall_due_together_overlap(world):
@@ -64,7 +71,8 @@ def test_two_triggers_of_one_task_that_fall_due_together_overlap(world):
 
 
 @pytest.mark.parametrize(
-    ("overlap", "states"), [("queue", ["retry_wait"]), ("allow", ["retry_wait"]), ("replace", ["cancelled", "queued"])]
+    ("overlap", "states"),
+    [("queue", ["retry_wait"]), ("allow", ["retry_wait"]), ("replace", ["cancelled", "queued"])],
 )
 def test_a_run_that_waits_to_retry_is_the_one_waiting_run(world, overlap, states):
     world.add("job", "* * * * *", overlap=overlap, retries=1, retry_delay="1h")
@@ -84,4 +92,6 @@ def test_a_rule_that_fires_every_second_warns_queues_one_run_and_ends_with_its_t
     world.tick(SECOND)
 
     assert [run.state for run in world.runs()] == ["running", "cancelled"]
-    assert [(skip.reason, skip.last_ms - skip.first_ms) for skip in world.skips()] == [("backlog", 27 * SECOND)]
+    assert [(skip.reason, skip.last_ms - skip.first_ms) for skip in world.skips()] == [
+        ("backlog", 27 * SECOND)
+    ]

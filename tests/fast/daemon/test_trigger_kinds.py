@@ -68,7 +68,13 @@ def test_a_boot_trigger_fires_at_each_boot_of_a_machine_whose_clock_is_not_set(w
 
 @pytest.mark.parametrize(
     ("state", "follower"),
-    [("succeeded", "next"), ("failed", "rescue"), ("timed_out", "rescue"), ("lost", "rescue"), ("cancelled", None)],
+    [
+        ("succeeded", "next"),
+        ("failed", "rescue"),
+        ("timed_out", "rescue"),
+        ("lost", "rescue"),
+        ("cancelled", None),
+    ],
 )
 def test_an_ending_starts_the_task_that_waits_for_it(world, state, follower):
     world.add("first")
@@ -110,10 +116,15 @@ def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):
     run_first(chain)
     scheduler.admit(page)
     chain.tick()
-    assert (fired(chain, "job"), skipped(chain)) == ([SECOND], [("backlog", 2 * SECOND, 2 * SECOND)])
+    assert (fired(chain, "job"), skipped(chain)) == (
+        [SECOND],
+        [("backlog", 2 * SECOND, 2 * SECOND)],
+    )
 
 
-@pytest.mark.parametrize("timing", [{"every": ["1s"]}, {"boot": True}, {"after": ["first"]}], ids=str)
+@pytest.mark.parametrize(
+    "timing", [{"every": ["1s"]}, {"boot": True}, {"after": ["first"]}], ids=str
+)
 @pytest.mark.parametrize("repin", [False, True])
 def test_an_edit_after_the_scan_fences_every_kind(world, timing, repin):
     world.add("first")
@@ -139,7 +150,8 @@ def test_an_ending_while_the_follower_is_stale_is_not_made_up_for(chain):
 
 
 @pytest.mark.parametrize(
-    ("awaited", "message"), [("first", "each other"), ("last", "each other"), ("nobody", "no Task nobody")]
+    ("awaited", "message"),
+    [("first", "each other"), ("last", "each other"), ("nobody", "no Task nobody")],
 )
 def test_a_cycle_or_a_missing_task_is_refused(chain, awaited, message):
     chain.add("last", after_failure=["job"])

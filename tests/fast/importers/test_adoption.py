@@ -18,7 +18,16 @@ TABLES = ("task_revisions", "trigger_revisions", "variable_versions", "adoptions
 
 @pytest.fixture
 def adopt(world, tmp_path):
-    def call(text, operation=adoptions.apply, *, token=None, system=False, accept=(), active=None, **fields):
+    def call(
+        text,
+        operation=adoptions.apply,
+        *,
+        token=None,
+        system=False,
+        accept=(),
+        active=None,
+        **fields,
+    ):
         (path := tmp_path / "jobs").write_text(text)
         source = crontab.read(str(path), crontab.Format("UTC", system, local=False), world.now_ms)
         choices = Choices(accept=list(accept), active=active)
@@ -144,7 +153,9 @@ def test_a_variable_with_another_value_needs_a_decision_and_so_do_its_jobs(world
 
 
 def test_a_job_waits_for_a_decision_when_its_variable_is_broken(adopt):
-    report = adopt(f"@daily /opt/early.sh\nBIG={'x' * (variables.MAX_VALUE + 1)}\n@daily /opt/late.sh\n")
+    report = adopt(
+        f"@daily /opt/early.sh\nBIG={'x' * (variables.MAX_VALUE + 1)}\n@daily /opt/late.sh\n"
+    )
     assert [line.verdict for line in report.lines] == ["translated", "decision", "broken"]
 
 
@@ -167,18 +178,27 @@ def test_mailto_says_that_it_needs_a_channel(adopt):
 
 @pytest.mark.parametrize(
     ("too_low", "enough", "text"),
-    [("viewer", "operator", PLAIN), ("operator", "admin", SECRET), ("admin", "owner", "@daily root /opt/job.sh")],
+    [
+        ("viewer", "operator", PLAIN),
+        ("operator", "admin", SECRET),
+        ("admin", "owner", "@daily root /opt/job.sh"),
+    ],
     ids=["tasks", "variables", "accounts"],
 )
 def test_adopting_needs_the_role_that_writing_by_hand_would(world, adopt, too_low, enough, text):
     with pytest.raises(Forbidden):
         adopt(text, token=world.sign_in("low", too_low), system="root" in text)
     assert not any(stored(world, TABLES[:-1]).values())
-    assert adopt(text, token=world.sign_in("high", enough), system="root" in text).status == "created"
+    assert (
+        adopt(text, token=world.sign_in("high", enough), system="root" in text).status == "created"
+    )
 
 
 def test_an_operator_cannot_guess_a_variable_through_the_report(world, adopt):
     adopt(SECRET)
     token = world.sign_in("guesser", "operator")
-    right, wrong = (adopt(text, adoptions.survey, token=token) for text in (SECRET, SECRET.replace("hunter2", "x")))
+    right, wrong = (
+        adopt(text, adoptions.survey, token=token)
+        for text in (SECRET, SECRET.replace("hunter2", "x"))
+    )
     assert right.lines == wrong.lines

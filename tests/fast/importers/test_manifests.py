@@ -46,10 +46,17 @@ def test_applying_writes_only_what_differs_and_repins_what_the_file_declares(wor
     assert (preview.total, written(world)) == (5, before)
     assert world.call(manifests.apply, manifest=read(HOME)).changes == preview.changes
     before = written(world)
-    assert (world.call(manifests.apply, manifest=read(HOME)).status, written(world)) == ("unchanged", before)
+    assert (world.call(manifests.apply, manifest=read(HOME)).status, written(world)) == (
+        "unchanged",
+        before,
+    )
 
-    world.call(triggers.add, task_id="backup", trigger_id="extra", options=TriggerOptions(boot=True))
-    result = world.call(manifests.apply, manifest=read(HOME.replace("2h", "3h").replace('"*/5 * * * *", ', "")))
+    world.call(
+        triggers.add, task_id="backup", trigger_id="extra", options=TriggerOptions(boot=True)
+    )
+    result = world.call(
+        manifests.apply, manifest=read(HOME.replace("2h", "3h").replace('"*/5 * * * *", ', ""))
+    )
     assert actions(result) == [("update", "backup"), ("repin", "backup:1"), ("remove", "report:1")]
     assert (result.changes[0].fields, result.stale) == (["timeout"], ["extra"])
 
@@ -60,7 +67,11 @@ def test_leaving_out_enabled_keeps_the_stored_state(world, read):
     world.call(triggers.disable, trigger_id="backup")
     assert world.call(manifests.apply, manifest=read(HOME)).status == "unchanged"
     world.call(manifests.apply, manifest=read(HOME + "    enabled: yes\n"))
-    assert [each.state for each in world.call(catalog.search_triggers).items] == ["disabled", "active", "active"]
+    assert [each.state for each in world.call(catalog.search_triggers).items] == [
+        "disabled",
+        "active",
+        "active",
+    ]
 
 
 def test_pruning_archives_only_tasks_from_a_file_of_the_same_name(world, read):
@@ -69,7 +80,9 @@ def test_pruning_archives_only_tasks_from_a_file_of_the_same_name(world, read):
     world.call(manifests.apply, manifest=read(HOME))
     shorter = read(HOME.partition("  report:")[0], "moved.yaml")
     assert world.call(manifests.apply, manifest=shorter).status == "unchanged"
-    assert actions(world.call(manifests.apply, manifest=shorter, prune=True)) == [("archive", "report")]
+    assert actions(world.call(manifests.apply, manifest=shorter, prune=True)) == [
+        ("archive", "report")
+    ]
     world.call(manifests.apply, manifest=read(HOME))
     assert world.call(catalog.show_task, task_id="report").state == "active"
 
@@ -88,15 +101,40 @@ def test_one_bad_task_keeps_the_whole_file_from_being_written(world, read):
     assert written(world) == before
 
 
-def test_an_export_changes_nothing_here_and_rebuilds_the_same_tasks_elsewhere(world, new_world, read):
+def test_an_export_changes_nothing_here_and_rebuilds_the_same_tasks_elsewhere(
+    world, new_world, read
+):
     def export(source):
         return manifest.document(source.call(manifests.export).items)
 
     world.call(manifests.apply, manifest=read(HOME))
     odd = {"A": "no", "B": "010", "C": "", "D": "null", "E": " a: #b\n", "F": "!x"}
-    world.add("no", command="! test -e x\n\tdate", shell="/bin/bash", env=odd, cwd="/srv", retries=2, overlap="allow")
-    world.add("010", "0 1 * * *", every=["90m"], boot=True, after=["no"], labels={"1": "2"}, secrets={"K": "TOKEN"})
-    world.add("null", "0 1 * * *", enabled=False, name="yes", description="1.0", command=["/bin/echo", "", "~"])
+    world.add(
+        "no",
+        command="! test -e x\n\tdate",
+        shell="/bin/bash",
+        env=odd,
+        cwd="/srv",
+        retries=2,
+        overlap="allow",
+    )
+    world.add(
+        "010",
+        "0 1 * * *",
+        every=["90m"],
+        boot=True,
+        after=["no"],
+        labels={"1": "2"},
+        secrets={"K": "TOKEN"},
+    )
+    world.add(
+        "null",
+        "0 1 * * *",
+        enabled=False,
+        name="yes",
+        description="1.0",
+        command=["/bin/echo", "", "~"],
+    )
     world.call(triggers.disable, trigger_id="report:1")
     options = TriggerOptions(cron=["0 9 * * *"], timezone="+08:00")
     world.call(triggers.add, task_id="backup", options=options)
@@ -118,7 +156,9 @@ def test_an_export_changes_nothing_here_and_rebuilds_the_same_tasks_elsewhere(wo
         "\ufeff" + HOME.replace("\n", "\r\n"),
         "---\n# Mine\n" + HOME.replace("2h", "2h  # or less") + "...\n",
         HOME.replace("timezone", "TZ").replace("misfire: fire_once", "Misfire: FIRE_ONCE"),
-        HOME.replace("variables: [RESTIC_*]", "var: RESTIC_*\n    user:\n    node: null\n    delay: ~"),
+        HOME.replace(
+            "variables: [RESTIC_*]", "var: RESTIC_*\n    user:\n    node: null\n    delay: ~"
+        ),
         "x-slow: &slow {timeout: 2h, command: other}\n" + HOME.replace("timeout: 2h", "<<: *slow"),
     ],
     ids=["Notepad", "markers and comments", "other spellings", "empty values", "anchors"],
@@ -133,7 +173,9 @@ def test_scalars_stay_as_typed_and_directories_are_relative_to_the_file(read, tm
       010: {command: [sleep, 1e3], cwd: ~}""")
     env = {"A": "no", "B": "010", "C": "1.10", "D": "12:30", "E": "null"}
     assert found.tasks == {
-        "no": TaskOptions(command="true", env=env, retries=3, enabled=False, cwd=str(tmp_path / "sub")),
+        "no": TaskOptions(
+            command="true", env=env, retries=3, enabled=False, cwd=str(tmp_path / "sub")
+        ),
         "010": TaskOptions(command=["sleep", "1e3"], cwd=os.path.expanduser("~")),
     }
 
@@ -151,7 +193,10 @@ REFUSED = {
     "tag": (HOME + "    env: {TOKEN: !secret token}\n", "line 13: .*quotes"),
     "twice": (HOME.replace("report", "backup"), "backup appears twice"),
     "two documents": (f"{HOME}---\n{HOME}", "several YAML documents"),
-    "typo": (HOME.replace("timeout", "timout"), "tasks.backup: unknown key timout; did you mean timeout"),
+    "typo": (
+        HOME.replace("timeout", "timout"),
+        "tasks.backup: unknown key timout; did you mean timeout",
+    ),
     "choice": (HOME.replace("fire_once", "once"), "misfire: .*use fire_once or skip"),
     "alias bomb": (BOMB, "aliases expanded"),
     "own alias": ("tasks: &a {job: *a}", "line 1"),
@@ -165,28 +210,47 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(read, content, mes
         read(content)
 
 
-@pytest.mark.parametrize("content", ['{"tasks": {},}', '{"tasks": {}, "tasks": {}}', "[" * 100_000], ids=range(3))
+@pytest.mark.parametrize(
+    "content", ['{"tasks": {},}', '{"tasks": {}, "tasks": {}}', "[" * 100_000], ids=range(3)
+)
 def test_broken_json_is_refused(read, content):
     with pytest.raises(Invalid, match=r"tasks.json: (line 1|tasks appears twice|.*nested)"):
         read(content, "tasks.json")
 
 
 def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
-    stated = {f"t{n}": {"command": f"echo {n}\n", "cron": f"{n % 60} {n // 60 % 24} * * *"} for n in range(2100)}
+    stated = {
+        f"t{n}": {"command": f"echo {n}\n", "cron": f"{n % 60} {n // 60 % 24} * * *"}
+        for n in range(2100)
+    }
     declared = read(json.dumps({"timezone": "UTC", "tasks": stated}), "many.json")
     assert world.call(manifests.apply, manifest=declared).total == 4200
     assert world.db.value("SELECT count(*) FROM triggers WHERE next_at_ms IS NOT NULL") == 2100
-    assert world.db.value("SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')") == 4200
-    for document in (manifest.document(manifests.Declared(*each) for each in declared.tasks.items()), {"tasks": {}}):
+    assert (
+        world.db.value(
+            "SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')"
+        )
+        == 4200
+    )
+    for document in (
+        manifest.document(manifests.Declared(*each) for each in declared.tasks.items()),
+        {"tasks": {}},
+    ):
         assert "\n".join(manifest.yaml_pieces(document)) + "\n" == manifest.to_yaml(document)
 
 
 @pytest.mark.parametrize("timeout", ["2h", "3h"])
-def test_pruning_removes_a_named_trigger_that_left_the_file_and_a_revert_brings_it_back(world, read, timeout):
+def test_pruning_removes_a_named_trigger_that_left_the_file_and_a_revert_brings_it_back(
+    world, read, timeout
+):
     def states():
         return {each.trigger_id: each.state for each in world.call(catalog.search_triggers).items}
 
-    earlier = read(HOME.replace("timeout: 2h", f"timeout: {timeout}\n    triggers: {{noon: {{cron: 0 12 * * *}}}}"))
+    earlier = read(
+        HOME.replace(
+            "timeout: 2h", f"timeout: {timeout}\n    triggers: {{noon: {{cron: 0 12 * * *}}}}"
+        )
+    )
     world.call(manifests.apply, manifest=earlier)
     before, result = states(), world.call(manifests.apply, manifest=read(HOME), prune=True)
     assert (actions(result)[-1], result.stale, result.warnings) == (("remove", "noon"), [], [])

@@ -27,7 +27,10 @@ def schedule(expression, timezone="UTC"):
 
 @pytest.mark.parametrize("case", KNOWN["cases"], ids=lambda case: f"{case['id']}-{case['tag']}")
 def test_known_firings_hold_forwards_and_backwards(case):
-    found, expected = schedule(case["expression"], case["timezone"]), [at(each) for each in case["next"]]
+    found, expected = (
+        schedule(case["expression"], case["timezone"]),
+        [at(each) for each in case["next"]],
+    )
     assert list(islice(found.times(at(case["after"])), len(expected))) == expected
     assert [found.calendar.before(each) for each in expected[1:]] == expected[:-1]
     assert found.calendar.describe()
@@ -57,7 +60,9 @@ def test_a_refusal_says_what_to_write(expression, mend):
         cron_syntax.parse(expression)
 
 
-@pytest.mark.parametrize(("expression", "count"), [("*/90 * * * *", 1), ("* 0 3 * * *", 1), ("*/30 * * * * *", 0)])
+@pytest.mark.parametrize(
+    ("expression", "count"), [("*/90 * * * *", 1), ("* 0 3 * * *", 1), ("*/30 * * * * *", 0)]
+)
 def test_what_is_seldom_meant_draws_a_warning(expression, count):
     assert len(cron_syntax.parse(expression).warnings) == count
 
@@ -86,12 +91,18 @@ def oracle_day(day_field, weekday_field, date):
 
     def is_day(item):
         if item == "LW":
-            return date.day == max(day for day in range(1, last + 1) if date.replace(day=day).weekday() < 5)
+            return date.day == max(
+                day for day in range(1, last + 1) if date.replace(day=day).weekday() < 5
+            )
         return date.day in ({last} if item == "L" else oracle_values(item, 1, 31))
 
     def is_weekday(item):
         span, _, nth = item.removesuffix("L").partition("#")
-        in_week = date.day + 7 > last if item.endswith("L") else not nth or (date.day + 6) // 7 == int(nth)
+        in_week = (
+            date.day + 7 > last
+            if item.endswith("L")
+            else not nth or (date.day + 6) // 7 == int(nth)
+        )
         return in_week and weekday in {each % 7 for each in oracle_values(span, 0, 7)}
 
     both = day_field.startswith("*") or weekday_field.startswith("*")
@@ -102,7 +113,11 @@ def oracle_day(day_field, weekday_field, date):
 def oracle(expression, zone, start, end, stride):
     """Every firing in a span of UTC seconds, by reading the wall clock once a stride."""
     minute, hour, day, month, weekday = expression.split()
-    minutes, hours, months = oracle_values(minute, 0, 59), oracle_values(hour, 0, 23), oracle_values(month, 1, 12)
+    minutes, hours, months = (
+        oracle_values(minute, 0, 59),
+        oracle_values(hour, 0, 23),
+        oracle_values(month, 1, 12),
+    )
     fixed_time = not minute.startswith("*") and not hour.startswith("*")
 
     def matches(wall):
@@ -166,7 +181,9 @@ CHANGES = [
 def test_the_evaluator_agrees_with_the_oracle_around_clock_changes(change, minute, hour, offsets):
     zone, middle = zones.zone(change[0]), at(change[1]) // 1000
     probes = [(middle + 15 * offset) * 1000 for offset in offsets]
-    check_against_oracle(f"{minute} {hour} * * *", zone, middle - 6 * 3600, middle + 6 * 3600, 60, probes)
+    check_against_oracle(
+        f"{minute} {hour} * * *", zone, middle - 6 * 3600, middle + 6 * 3600, 60, probes
+    )
 
 
 @settings(max_examples=100)
@@ -179,10 +196,19 @@ def test_the_evaluator_agrees_with_the_oracle_around_clock_changes(change, minut
 def test_the_evaluator_agrees_with_the_oracle_on_days(day, month, weekday, days):
     start = at("2028-01-01T00:00Z") // 1000
     probes = [(start + 86_400 * each) * 1000 for each in days]
-    check_against_oracle(f"0 0 {day} {month} {weekday}", zones.zone("UTC"), start, start + 366 * 86_400, 86_400, probes)
+    check_against_oracle(
+        f"0 0 {day} {month} {weekday}",
+        zones.zone("UTC"),
+        start,
+        start + 366 * 86_400,
+        86_400,
+        probes,
+    )
 
 
-@pytest.mark.parametrize("days", ["31 * *", "L * *", "LW * ?", "*/31 * *", "? * 0#5", "* * 6L", "* * */7"])
+@pytest.mark.parametrize(
+    "days", ["31 * *", "L * *", "LW * ?", "*/31 * *", "? * 0#5", "* * 6L", "* * */7"]
+)
 def test_what_is_accepted_without_a_search_does_fire(days):
     found = Cron(f"*/30 2 {days}", zones.zone("Europe/Berlin"))
     assert found.expression.surely_fires

@@ -21,7 +21,9 @@ DIGESTS = json.loads((DATA / "digests.json").read_bytes())
 ZONES = json.loads((DATA / "timezones.json").read_bytes())
 
 THING = Descriptor("example.org/thing@v2", lambda config, _: config, lambda config: config)
-EXTENDED = Schemas(Registry("TASK", TASK_BUDGET, [], [THING]), Registry("TRIGGER", TRIGGER_BUDGET, [], [THING]))
+EXTENDED = Schemas(
+    Registry("TASK", TASK_BUDGET, [], [THING]), Registry("TRIGGER", TRIGGER_BUDGET, [], [THING])
+)
 VALID = [(case, Schemas()) for case in DIGESTS["tasks"] + DIGESTS["triggers"]]
 VALID += [(case, EXTENDED) for case in DIGESTS["envelopeOnly"]]
 
@@ -43,7 +45,10 @@ def test_a_definition_hashes_as_upstream_does_or_is_refused_on_purpose(case, sch
         with pytest.raises(Invalid):
             hashed(case["inputJson"], schemas)
     else:
-        assert hashed(case["inputJson"], schemas) == (case["canonical"].encode(), case["contentDigest"])
+        assert hashed(case["inputJson"], schemas) == (
+            case["canonical"].encode(),
+            case["contentDigest"],
+        )
 
 
 @pytest.mark.parametrize("case", DIGESTS["invalid"], ids=lambda case: case["id"])
@@ -51,7 +56,9 @@ def test_what_upstream_refuses_is_refused_at_the_same_step(case):
     with pytest.raises(Invalid) as refusal:
         hashed(case["inputJson"], Schemas())
     # A request of the wrong shape never becomes a definition, so it has the plain code.
-    assert refusal.value.code in ({case["code"]} if "_SPEC_" in case["code"] else {case["code"], Invalid.code})
+    assert refusal.value.code in (
+        {case["code"]} if "_SPEC_" in case["code"] else {case["code"], Invalid.code}
+    )
 
 
 @pytest.mark.parametrize("key", ["placement", "environmentBundleRef"])
@@ -70,7 +77,9 @@ def test_every_zone_is_stored_under_its_icu_name_and_has_rules():
     assert [zones.rules(stored).key for stored in names.values()] == list(names.values())
 
 
-@pytest.mark.parametrize(("typed", "stored"), [*ZONES["offsets"].items(), ("SystemV/EST5", None), ("../UTC", None)])
+@pytest.mark.parametrize(
+    ("typed", "stored"), [*ZONES["offsets"].items(), ("SystemV/EST5", None), ("../UTC", None)]
+)
 def test_an_offset_is_normalized_and_anything_else_refused(typed, stored):
     if stored:
         assert zones.canonical(typed) == stored
@@ -82,7 +91,11 @@ def test_an_offset_is_normalized_and_anything_else_refused(typed, stored):
 @pytest.mark.parametrize("case", DIGESTS["secretRefs"], ids=lambda case: case["projectId"])
 def test_a_secret_reference_round_trips(case):
     ref = SecretRef.parse(case["ref"])
-    assert (ref.project_id, ref.name, ref.version or None) == (case["projectId"], case["name"], case.get("version"))
+    assert (ref.project_id, ref.name, ref.version or None) == (
+        case["projectId"],
+        case["name"],
+        case.get("version"),
+    )
     assert str(ref) == case["ref"]
 
 
@@ -94,7 +107,9 @@ def test_a_token_and_its_pepper_give_upstreams_digests(case):
     assert fingerprint(pepper) == case["pepperMaterialDigest"]
 
 
-@pytest.mark.parametrize("text", ["", "ql3c_a_" + "A" * 42, "ql3c_a_" + "A" * 42 + "B", "ql3c_a_" + "A" * 43 + "\n"])
+@pytest.mark.parametrize(
+    "text", ["", "ql3c_a_" + "A" * 42, "ql3c_a_" + "A" * 42 + "B", "ql3c_a_" + "A" * 43 + "\n"]
+)
 def test_a_token_has_exactly_one_spelling(text):
     with pytest.raises(Unauthenticated):
         Token.parse(text)

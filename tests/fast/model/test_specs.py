@@ -43,7 +43,9 @@ def test_nothing_registers_late():
 
 
 def test_what_a_descriptor_returns_is_held_to_the_budget():
-    registry = Registry("TRIGGER", TRIGGER_BUDGET, [], [descriptor(THING, lambda *_: {"a": "x" * 4097})])
+    registry = Registry(
+        "TRIGGER", TRIGGER_BUDGET, [], [descriptor(THING, lambda *_: {"a": "x" * 4097})]
+    )
     with pytest.raises(Invalid, match="4,096"):
         registry.normalize(Spec(THING, {}), 0)
 
@@ -54,7 +56,9 @@ def nested(depth):
 
 def with_nodes(count):
     lists, rest = divmod(count - 1, 101)
-    return {f"list{index}": [0] * 100 for index in range(lists)} | {f"leaf{index}": 0 for index in range(rest)}
+    return {f"list{index}": [0] * 100 for index in range(lists)} | {
+        f"leaf{index}": 0 for index in range(rest)
+    }
 
 
 def with_size(size):

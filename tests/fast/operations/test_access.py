@@ -57,17 +57,28 @@ def test_each_role_has_the_rights_of_the_one_below_and_some_more(world):
             (tasks.archive, {"task_id": f"old-{role}"}),
             (people.set_role, {"user_id": f"guest-{role}", "role": "viewer"}),
             (people.set_role, {"user_id": f"heir-{role}", "role": "owner"}),
-            (tasks.add, {"task_id": f"root-{role}", "options": TaskOptions(command="id", user="root")}),
+            (
+                tasks.add,
+                {"task_id": f"root-{role}", "options": TaskOptions(command="id", user="root")},
+            ),
         ]
         allowed = [may(world, token, operation, **fields) for operation, fields in attempts]
         assert allowed == [True] * rights + [False] * (10 - rights), role
 
 
 def test_a_change_and_a_refusal_are_both_audited(world):
-    operator, viewer, request = world.sign_in("olga", "operator"), world.sign_in("vic", "viewer"), task_put()
+    operator, viewer, request = (
+        world.sign_in("olga", "operator"),
+        world.sign_in("vic", "viewer"),
+        task_put(),
+    )
     world.call(definition_operations.put_task, operator, **request)
     entry = last_audit(world)
-    assert (entry.event_id, entry.operation, entry.user_id) == (request["mutation_id"], "task.create", "olga")
+    assert (entry.event_id, entry.operation, entry.user_id) == (
+        request["mutation_id"],
+        "task.create",
+        "olga",
+    )
 
     with pytest.raises(Forbidden, match=r"role operator.*yours is viewer"):
         world.call(definition_operations.put_task, viewer, **task_put("other"))
@@ -77,13 +88,18 @@ def test_a_change_and_a_refusal_are_both_audited(world):
 
 def test_a_role_holds_in_its_own_project_only(world):
     world.call(people.add_project, name="other")
-    ann, minted = world.sign_in("ann", "owner"), world.call(credentials.add_token, name="ci", role="owner").token
+    ann, minted = (
+        world.sign_in("ann", "owner"),
+        world.call(credentials.add_token, name="ci", role="owner").token,
+    )
     for token in (ann, minted):
         assert [
             may(world, token, definition_operations.list_tasks, project_id=each)
             for each in ("default", "other", "absent")
         ] == [*(True, False, False)]
-    assert [each.project_id for each in world.call(people.list_projects, minted).items] == ["default"]
+    assert [each.project_id for each in world.call(people.list_projects, minted).items] == [
+        "default"
+    ]
 
 
 def test_an_archived_project_is_read_only(world):
@@ -100,7 +116,10 @@ def test_an_archived_project_is_read_only(world):
 
 
 def test_the_last_owner_stays(world):
-    for operation, fields in ((people.set_role, {"role": "admin"}), (people.switch_user, {"enabled": False})):
+    for operation, fields in (
+        (people.set_role, {"role": "admin"}),
+        (people.switch_user, {"enabled": False}),
+    ):
         with pytest.raises(Conflict, match="without an owner"):
             world.call(operation, user_id="owner", **fields)
     assert world.call(people.list_users).items == [people.Member("owner", True, "owner")]
@@ -112,12 +131,18 @@ def test_access_lost_between_authorization_and_commit_writes_nothing(world):
         Service(world.connect(), world.deployment),
     )
     losses = {
-        "revoked": lambda user, token: world.call(credentials.revoke, name=Token.parse(token).credential_id),
+        "revoked": lambda user, token: world.call(
+            credentials.revoke, name=Token.parse(token).credential_id
+        ),
         "unbound": lambda user, token: world.call(people.set_role, user_id=user, role=None),
         "rebound": lambda user, token: world.call(people.set_role, user_id=user, role="admin"),
         "disabled": lambda user, token: world.call(people.switch_user, user_id=user, enabled=False),
-        "project": lambda user, token: world.db.execute("UPDATE projects SET version = version + 1"),
-        "pepper": lambda user, token: world.db.execute("UPDATE keys SET state = 'destroyed' WHERE purpose = 'pepper'"),
+        "project": lambda user, token: world.db.execute(
+            "UPDATE projects SET version = version + 1"
+        ),
+        "pepper": lambda user, token: world.db.execute(
+            "UPDATE keys SET state = 'destroyed' WHERE purpose = 'pepper'"
+        ),
     }
     for user, lose in losses.items():
         token = world.sign_in(user, "operator")
@@ -142,7 +167,10 @@ def test_a_replay_is_refused_once_its_audit_row_would_differ(world):
 
     def put(request_id="first"):
         return world.service.call(
-            token, definition_operations.put_task, request, AuditIds(request_id, request.mutation_id, new_id())
+            token,
+            definition_operations.put_task,
+            request,
+            AuditIds(request_id, request.mutation_id, new_id()),
         )
 
     assert [put().status, put().status] == ["created", "existing"]
@@ -173,14 +201,19 @@ def test_changing_what_runs_needs_a_strong_user_or_their_delegate(world):
     ann, weak = world.sign_in("ann", "operator"), world.sign_in("bob", "owner", Assurance.WEAK)
     plain = world.call(credentials.add_token, ann, name="plain", role="operator").token
     delegate = world.call(credentials.add_token, ann, name="ci", role="operator", manage=True).token
-    assert [may(world, each, definition_operations.put_task, **task_put()) for each in (weak, plain, delegate)] == [
+    assert [
+        may(world, each, definition_operations.put_task, **task_put())
+        for each in (weak, plain, delegate)
+    ] == [
         False,
         False,
         True,
     ]
     assert (last_audit(world).user_id, last_audit(world).credential_name) == ("ann", "ci")
 
-    assert not may(world, delegate, credentials.add_token, name="more", role="operator", manage=True)
+    assert not may(
+        world, delegate, credentials.add_token, name="more", role="operator", manage=True
+    )
     assert not may(world, ann, credentials.add_token, name="higher", role="admin")
     world.call(people.set_role, user_id="ann", role="viewer")
     assert not may(world, delegate, definition_operations.put_task, **task_put("later"))
@@ -190,7 +223,10 @@ def test_a_token_for_one_task_can_only_start_it(world):
     world.add("job")
     world.add("other")
     token = world.call(credentials.add_token, name="hook", role="operator", task_id="job").token
-    assert [may(world, token, runs.start, task_id=each) for each in ("job", "other")] == [True, False]
+    assert [may(world, token, runs.start, task_id=each) for each in ("job", "other")] == [
+        True,
+        False,
+    ]
     assert not may(world, token, definition_operations.inspect_task, task_id="job")
 
 
@@ -199,7 +235,9 @@ def test_a_token_is_shown_once_and_ends_when_it_expires_or_is_revoked(world):
     brief = world.call(credentials.add_token, **request).token
     revoked = world.call(credentials.add_token, name="revoked", role="viewer").token
     assert world.call(credentials.add_token, **request).token is None
-    assert brief[-43:] not in repr([world.db.query(f"SELECT * FROM {table}") for table in ("audit", "credentials")])
+    assert brief[-43:] not in repr(
+        [world.db.query(f"SELECT * FROM {table}") for table in ("audit", "credentials")]
+    )
 
     world.now_ms += HOUR - 1
     assert may(world, brief, definition_operations.list_tasks)
@@ -209,7 +247,10 @@ def test_a_token_is_shown_once_and_ends_when_it_expires_or_is_revoked(world):
     for token in (brief, revoked, forged, world.deployment.console_token()):
         with pytest.raises(Unauthenticated):
             world.call(definition_operations.list_tasks, token)
-        assert (last_audit(world).outcome, last_audit(world).user_id) == ("authentication_rejected", None)
+        assert (last_audit(world).outcome, last_audit(world).user_id) == (
+            "authentication_rejected",
+            None,
+        )
 
 
 def test_a_retired_pepper_verifies_its_credentials_until_it_is_destroyed(world):
@@ -227,13 +268,28 @@ def test_a_retired_pepper_verifies_its_credentials_until_it_is_destroyed(world):
 
 def test_no_summary_error_or_audit_row_holds_a_sensitive_field(world):
     viewer, spec = world.sign_in("vic", "viewer"), cron("17 4 * * FRI", "Asia/Tokyo", "fire_once")
-    task = world.call(definition_operations.put_task, **task_put(spec=shell("/opt/private/job"))).task
+    task = world.call(
+        definition_operations.put_task, **task_put(spec=shell("/opt/private/job"))
+    ).task
     request = trigger_put(task, spec=spec)
-    seen = [task, world.call(definition_operations.put_trigger, **request), world.call(people.list_audit)]
-    seen += [world.call(each) for each in (definition_operations.list_tasks, definition_operations.list_triggers)]
+    seen = [
+        task,
+        world.call(definition_operations.put_trigger, **request),
+        world.call(people.list_audit),
+    ]
+    seen += [
+        world.call(each)
+        for each in (definition_operations.list_tasks, definition_operations.list_triggers)
+    ]
     seen.append(world.call(definition_operations.inspect_trigger, trigger_id="tick"))
-    seen += [world.call(each, viewer) for each in (catalog.search_tasks, catalog.search_triggers, status.status)]
-    seen += [world.call(each, viewer, task_id="job") for each in (catalog.show_task, catalog.task_history)]
+    seen += [
+        world.call(each, viewer)
+        for each in (catalog.search_tasks, catalog.search_triggers, status.status)
+    ]
+    seen += [
+        world.call(each, viewer, task_id="job")
+        for each in (catalog.show_task, catalog.task_history)
+    ]
     seen.append(world.call(catalog.trigger_history, viewer, trigger_id="tick"))
 
     def fail(operation, token=None, error=Ql3Error, **fields):
@@ -256,7 +312,16 @@ def test_no_summary_error_or_audit_row_holds_a_sensitive_field(world):
     fail(definition_operations.list_triggers)
 
     text = msgspec.json.encode(seen).decode()
-    secrets = "17 4", "FRI", "Tokyo", "fire_once", "/opt/private", world.deployment.root, viewer[-43:-2], console[-43:]
+    secrets = (
+        "17 4",
+        "FRI",
+        "Tokyo",
+        "fire_once",
+        "/opt/private",
+        world.deployment.root,
+        viewer[-43:-2],
+        console[-43:],
+    )
     assert [each for each in secrets if each in text] == []
 
 

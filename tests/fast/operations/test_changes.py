@@ -52,10 +52,16 @@ def test_an_archived_task_is_hidden_keeps_its_history_and_can_come_back(world):
     world.add("job", "* * * * *")
     world.call(tasks.archive, task_id="job")
     assert world.call(catalog.search_tasks).items == world.call(catalog.search_triggers).items == []
-    assert [view.state for view in world.call(catalog.search_tasks, only="archived").items] == ["archived"]
+    assert [view.state for view in world.call(catalog.search_tasks, only="archived").items] == [
+        "archived"
+    ]
     world.call(tasks.enable, task_id="job")
     assert states(world) == {"job:1": "active"}
-    assert [each.enabled for each in world.call(catalog.task_history, task_id="job")] == [True, False, True]
+    assert [each.enabled for each in world.call(catalog.task_history, task_id="job")] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_a_rollback_appends_the_last_different_content(world):
@@ -73,7 +79,9 @@ def test_a_rollback_appends_the_last_different_content(world):
 
 
 def test_an_edit_changes_only_what_it_states(world):
-    world.add("job", "0 3 * * *", timezone="Asia/Tokyo", timeout="1h", retries=2, env={"A": "1", "B": "2"})
+    world.add(
+        "job", "0 3 * * *", timezone="Asia/Tokyo", timeout="1h", retries=2, env={"A": "1", "B": "2"}
+    )
     assert world.edit("job", timeout="60m").status == "unchanged"
     world.edit("job", repin=True, timeout=None, env={"A": None, "C": ""})
     assert show(world).options == TaskOptions(command="true", retries=2, env={"B": "2", "C": ""})
@@ -98,12 +106,17 @@ def test_a_stale_trigger_can_be_disabled_edited_and_removed(world):
     world.edit("job", repin=False, command="false")
     world.call(triggers.disable, trigger_id="job")
     assert [(each.state, each.task_revision) for each in show(world).triggers] == [("disabled", 1)]
-    world.call(triggers.edit, trigger_id="job", options=Timing(cron=["5 * * * *"]), default_timezone="UTC")
+    world.call(
+        triggers.edit, trigger_id="job", options=Timing(cron=["5 * * * *"]), default_timezone="UTC"
+    )
     assert (states(world), phrases(world)) == ({"job:1": "disabled"}, ["5 * * * * (Asia/Tokyo)"])
     world.call(triggers.enable, trigger_id="job")
     assert [(each.state, each.task_revision) for each in show(world).triggers] == [("active", 2)]
     world.call(triggers.remove, trigger_id="job")
-    assert (show(world).state, len(world.call(catalog.trigger_history, trigger_id="job:1"))) == ("manual", 5)
+    assert (show(world).state, len(world.call(catalog.trigger_history, trigger_id="job:1"))) == (
+        "manual",
+        5,
+    )
 
 
 def test_a_bad_option_is_named_and_nothing_is_half_written(world):

@@ -37,15 +37,25 @@ def test_a_put_creates_then_updates_and_a_replay_answers_with_its_own_revision(w
     created = world.call(definition_operations.put_task, **first)
     pin = trigger_put(created.task)
     pinned = world.call(definition_operations.put_trigger, **pin)
-    repinned = world.call(definition_operations.put_trigger, **trigger_put(created.task, expected_revision=1))
+    repinned = world.call(
+        definition_operations.put_trigger, **trigger_put(created.task, expected_revision=1)
+    )
     updated = world.call(definition_operations.put_task, **task_put(expected_revision=1))
-    assert [each.status for each in (created, pinned, repinned, updated)] == ["created"] * 2 + ["updated"] * 2
-    assert (updated.task.revision, updated.task.created_at_ms, updated.task.updated_at_ms) == (2, START - 5, START)
+    assert [each.status for each in (created, pinned, repinned, updated)] == ["created"] * 2 + [
+        "updated"
+    ] * 2
+    assert (updated.task.revision, updated.task.created_at_ms, updated.task.updated_at_ms) == (
+        2,
+        START - 5,
+        START,
+    )
 
     world.now_ms += MINUTE
     before = written(world)
     task_again = world.call(definition_operations.put_task, **first)
-    trigger_again = world.call(definition_operations.put_trigger, **pin | {"spec": cron(" *  * * * * ", "Etc/UTC")})
+    trigger_again = world.call(
+        definition_operations.put_trigger, **pin | {"spec": cron(" *  * * * * ", "Etc/UTC")}
+    )
     assert (task_again.status, task_again.task) == ("existing", created.task)
     assert (trigger_again.status, trigger_again.trigger) == ("existing", pinned.trigger)
     assert written(world) == before
@@ -64,7 +74,10 @@ def test_any_other_request_under_a_used_mutation_id_conflicts(world, task):
     ):
         refused(world, definition_operations.put_trigger, request | change, match="mutationId")
     refused(
-        world, definition_operations.put_task, task_put("other", mutation_id=request["mutation_id"]), match="mutationId"
+        world,
+        definition_operations.put_task,
+        task_put("other", mutation_id=request["mutation_id"]),
+        match="mutationId",
     )
 
 
@@ -73,17 +86,36 @@ def test_a_plan_replays_as_a_whole_and_uses_up_its_members_ids(world):
     request = {"task_id": "job", "options": options, "mutation_id": new_id()}
     first, before = world.call(tasks.add, **request), written(world)
     again = world.call(tasks.add, **request)
-    assert (again.status, again.changes, again.total, written(world)) == ("existing", first.changes, 3, before)
+    assert (again.status, again.changes, again.total, written(world)) == (
+        "existing",
+        first.changes,
+        3,
+        before,
+    )
     member = world.db.value("SELECT mutation_id FROM task_revisions")
-    refused(world, definition_operations.put_task, task_put("other", mutation_id=member), match="mutationId")
+    refused(
+        world,
+        definition_operations.put_task,
+        task_put("other", mutation_id=member),
+        match="mutationId",
+    )
 
 
 def test_a_write_that_expects_another_head_or_an_impossible_time_is_refused(world, task):
     world.call(definition_operations.put_trigger, **trigger_put(task))
-    for change in ({}, {"expected_revision": 2}, {"expected_revision": 1, "occurred_at_ms": START - 1}):
+    for change in (
+        {},
+        {"expected_revision": 2},
+        {"expected_revision": 1, "occurred_at_ms": START - 1},
+    ):
         refused(world, definition_operations.put_task, task_put(**change))
         refused(world, definition_operations.put_trigger, trigger_put(task, **change))
-    refused(world, definition_operations.put_task, task_put("absent", expected_revision=1), match="does not exist")
+    refused(
+        world,
+        definition_operations.put_task,
+        task_put("absent", expected_revision=1),
+        match="does not exist",
+    )
     refused(
         world,
         definition_operations.put_task,
@@ -91,7 +123,11 @@ def test_a_write_that_expects_another_head_or_an_impossible_time_is_refused(worl
         Invalid,
         "occurredAtMs",
     )
-    refused(world, tasks.edit, {"task_id": "job", "expected_revision": 2, "options": TaskOptions(name="x")})
+    refused(
+        world,
+        tasks.edit,
+        {"task_id": "job", "expected_revision": 2, "options": TaskOptions(name="x")},
+    )
 
 
 def race(world, operation, requests):
@@ -103,7 +139,9 @@ def race(world, operation, requests):
         planned.wait()
         return plan
 
-    held = type(operation)(operation.name, operation.permission, operation.assurance, operation.function, prepare)
+    held = type(operation)(
+        operation.name, operation.permission, operation.assurance, operation.function, prepare
+    )
 
     def write(service, fields):
         try:
@@ -119,9 +157,17 @@ def race(world, operation, requests):
 def test_of_racing_writers_exactly_one_wins(world, task):
     for expected, status_ in ((None, "created"), (1, "updated")):
         rivals = [task_put("raced", name=name, expected_revision=expected) for name in "abc"]
-        assert race(world, definition_operations.put_task, rivals) == ["conflict", "conflict", status_]
+        assert race(world, definition_operations.put_task, rivals) == [
+            "conflict",
+            "conflict",
+            status_,
+        ]
         rivals = [trigger_put(task, expected_revision=expected) for _ in range(3)]
-        assert race(world, definition_operations.put_trigger, rivals) == ["conflict", "conflict", status_]
+        assert race(world, definition_operations.put_trigger, rivals) == [
+            "conflict",
+            "conflict",
+            status_,
+        ]
     assert race(world, definition_operations.put_task, [task_put("sent-thrice")] * 3) == [
         "created",
         "existing",
@@ -132,7 +178,9 @@ def test_of_racing_writers_exactly_one_wins(world, task):
 
 def test_two_tasks_racing_for_one_trigger_id_leave_it_with_one(world, task):
     other = world.call(definition_operations.put_task, **task_put("other")).task
-    assert race(world, definition_operations.put_trigger, [trigger_put(task), trigger_put(other)]) == [
+    assert race(
+        world, definition_operations.put_trigger, [trigger_put(task), trigger_put(other)]
+    ) == [
         "conflict",
         "created",
     ]
@@ -149,22 +197,44 @@ def test_a_trigger_never_moves_and_pins_only_what_exists(world, task):
             trigger_put(other, expected_revision=1, enabled=enabled),
             match="never moves",
         )
-        for drift in ({"task_content_digest": other.content_digest}, {"task_revision": 2}, {"task_id": "absent"}):
-            refused(world, definition_operations.put_trigger, trigger_put(task, "new", enabled=enabled, **drift))
+        for drift in (
+            {"task_content_digest": other.content_digest},
+            {"task_revision": 2},
+            {"task_id": "absent"},
+        ):
+            refused(
+                world,
+                definition_operations.put_trigger,
+                trigger_put(task, "new", enabled=enabled, **drift),
+            )
 
 
 def test_only_a_disabled_trigger_may_pin_an_old_or_disabled_revision(world, task):
     world.call(definition_operations.put_trigger, **trigger_put(task))
-    disabled = world.call(definition_operations.put_task, **task_put(expected_revision=1, enabled=False)).task
-    refused(world, definition_operations.put_trigger, trigger_put(disabled, "new"), match="enabled Task")
+    disabled = world.call(
+        definition_operations.put_task, **task_put(expected_revision=1, enabled=False)
+    ).task
+    refused(
+        world, definition_operations.put_trigger, trigger_put(disabled, "new"), match="enabled Task"
+    )
     assert (
-        world.call(definition_operations.put_trigger, **trigger_put(disabled, "new", enabled=False)).status == "created"
+        world.call(
+            definition_operations.put_trigger, **trigger_put(disabled, "new", enabled=False)
+        ).status
+        == "created"
     )
 
     world.call(definition_operations.put_task, **task_put(expected_revision=2))
-    refused(world, definition_operations.put_trigger, trigger_put(task, expected_revision=1), match="current revision")
+    refused(
+        world,
+        definition_operations.put_trigger,
+        trigger_put(task, expected_revision=1),
+        match="current revision",
+    )
     assert world.call(catalog.show_trigger, trigger_id="tick").stale
-    world.call(definition_operations.put_trigger, **trigger_put(task, expected_revision=1, enabled=False))
+    world.call(
+        definition_operations.put_trigger, **trigger_put(task, expected_revision=1, enabled=False)
+    )
     assert world.call(catalog.show_trigger, trigger_id="tick").state == "disabled"
 
 
@@ -176,13 +246,18 @@ def test_pages_are_in_byte_order_and_stable_under_writes(world):
             **trigger_put(world.call(definition_operations.put_task, **task_put(each)).task, each),
         )
     for number, (operation, key) in enumerate(
-        [(definition_operations.list_triggers, "trigger_id"), (definition_operations.list_tasks, "task_id")]
+        [
+            (definition_operations.list_triggers, "trigger_id"),
+            (definition_operations.list_tasks, "task_id"),
+        ]
     ):
         seen, after = [], ""
         while after is not None:
             page = world.call(operation, after=after, limit=3)
             seen, after = seen + [getattr(each, key) for each in page.items], page.next
-            behind = world.call(definition_operations.put_task, **task_put(f"{1 - number}-{len(seen)}")).task
+            behind = world.call(
+                definition_operations.put_task, **task_put(f"{1 - number}-{len(seen)}")
+            ).task
             world.call(definition_operations.put_trigger, **trigger_put(behind, behind.task_id))
             world.edit("é", repin=True, name=behind.task_id)
         assert [each for each in seen if not (number and each.startswith("1-"))] == ids
@@ -229,25 +304,41 @@ def test_a_damaged_task_or_trigger_fires_again_once_it_is_stated_anew(world):
 
 
 def test_history_outlives_a_removed_extension(world):
-    job = Descriptor("example.org/job@v1", lambda config, _: config, lambda _: commands.COMMANDS.read(shell()))
-    tide = Descriptor("example.org/tide@v1", lambda config, _: config, lambda _: schedule_kinds.SCHEDULES.read(cron()))
+    job = Descriptor(
+        "example.org/job@v1", lambda config, _: config, lambda _: commands.COMMANDS.read(shell())
+    )
+    tide = Descriptor(
+        "example.org/tide@v1",
+        lambda config, _: config,
+        lambda _: schedule_kinds.SCHEDULES.read(cron()),
+    )
     world.service.schemas = Schemas(
         Registry("TASK", TASK_BUDGET, commands.BUILT_IN, [job]),
         Registry("TRIGGER", TRIGGER_BUDGET, schedule_kinds.BUILT_IN, [tide]),
     )
     job_spec, tide_spec = Spec(job.schema, {"a": 1}), Spec(tide.schema, {"port": "Kiel"})
     task = world.call(definition_operations.put_task, **task_put(spec=job_spec)).task
-    trigger = world.call(definition_operations.put_trigger, **trigger_put(task, spec=tide_spec)).trigger
+    trigger = world.call(
+        definition_operations.put_trigger, **trigger_put(task, spec=tide_spec)
+    ).trigger
     plain = world.call(definition_operations.put_task, **task_put("plain")).task
-    world.call(definition_operations.put_trigger, **trigger_put(plain, "plain-tide", spec=tide_spec))
+    world.call(
+        definition_operations.put_trigger, **trigger_put(plain, "plain-tide", spec=tide_spec)
+    )
     world.service.schemas = Schemas()
 
     assert world.call(definition_operations.inspect_task, task_id="job") == task
     assert world.call(definition_operations.inspect_trigger, trigger_id="tick") == trigger
     assert [each.spec for each in world.call(catalog.task_history, task_id="job")] == [job_spec]
-    assert [each.spec for each in world.call(catalog.trigger_history, trigger_id="tick")] == [tide_spec]
+    assert [each.spec for each in world.call(catalog.trigger_history, trigger_id="tick")] == [
+        tide_spec
+    ]
     refused(
-        world, definition_operations.put_trigger, trigger_put(task, "new", spec=tide_spec), Invalid, "not supported"
+        world,
+        definition_operations.put_trigger,
+        trigger_put(task, "new", spec=tide_spec),
+        Invalid,
+        "not supported",
     )
     assert world.edit("plain", repin=False, name="Renamed").stale == ["plain-tide"]
     assert world.call(triggers.disable, trigger_id="tick").total == 1
@@ -257,7 +348,11 @@ def test_history_outlives_a_removed_extension(world):
 
 def test_the_database_refuses_to_alter_or_delete_history(world):
     world.add("job", "* * * * *")
-    for table, column in (("task_revisions", "content"), ("trigger_revisions", "content"), ("audit", "reason")):
+    for table, column in (
+        ("task_revisions", "content"),
+        ("trigger_revisions", "content"),
+        ("audit", "reason"),
+    ):
         for statement in (f"UPDATE {table} SET {column} = 'x'", f"DELETE FROM {table}"):
             with pytest.raises(Unavailable, match="immutable"):
                 world.db.execute(statement)

@@ -35,7 +35,13 @@ def test_each_state_filter_finds_its_tasks_from_any_cursor(mixed):
 
 
 def test_text_is_matched_literally_in_id_or_name_and_labels_exactly(mixed):
-    for filters in ({"text": "%"}, {"text": "_"}, {"text": "NIGHTLY 备"}, {"label": "team"}, {"label": "team=ops"}):
+    for filters in (
+        {"text": "%"},
+        {"text": "_"},
+        {"text": "NIGHTLY 备"},
+        {"label": "team"},
+        {"label": "team=ops"},
+    ):
         assert found(mixed, **filters) == ["100%_done"]
     for filters in ({"text": "\\"}, {"label": "tea"}, {"label": "team=op"}, {"label": "team=OPS"}):
         assert found(mixed, **filters) == []
@@ -44,5 +50,7 @@ def test_text_is_matched_literally_in_id_or_name_and_labels_exactly(mixed):
 def test_a_listed_task_shows_its_ten_newest_runs_newest_first(mixed):
     started = [mixed.call(runs.start, task_id="active").run.run_id for _ in range(12)]
     marks = {view.task_id: view.recent_runs for view in mixed.call(catalog.search_tasks).items}
-    assert [(mark.run_id, mark.state) for mark in marks["active"]] == [(each, "queued") for each in started[:1:-1]]
+    assert [(mark.run_id, mark.state) for mark in marks["active"]] == [
+        (each, "queued") for each in started[:1:-1]
+    ]
     assert marks["off"] == []

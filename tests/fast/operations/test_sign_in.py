@@ -26,7 +26,9 @@ def ann(world):
 
 
 def link(world, token=None, **fields):
-    return world.call(accounts.issue_link, token, **fields).url.removeprefix("https://panel.test/ql3/login?link=")
+    return world.call(accounts.issue_link, token, **fields).url.removeprefix(
+        "https://panel.test/ql3/login?link="
+    )
 
 
 def by_link(world, text, address="here"):
@@ -77,7 +79,9 @@ def test_a_link_ends_after_an_hour_or_with_the_next_one(world):
 
 def test_a_token_is_no_link(world):
     with pytest.raises(Unauthenticated):
-        by_link(world, world.call(credentials.add_token, name="ci", role="owner", manage=True).token)
+        by_link(
+            world, world.call(credentials.add_token, name="ci", role="owner", manage=True).token
+        )
 
 
 def test_guessing_links_locks_an_address_out_but_never_a_real_link(world):
@@ -98,7 +102,10 @@ def test_a_password_alone_gives_a_weak_sign_in_that_cannot_strengthen_itself(wor
 
 def test_wrong_passwords_unknown_users_and_disabled_ones_get_the_same_answer(world, ann):
     world.sign_in("bob", "viewer")
-    answers = [refused(world, password="wrong"), *(refused(world, user_id=who, password="") for who in ("bob", "eve"))]
+    answers = [
+        refused(world, password="wrong"),
+        *(refused(world, user_id=who, password="") for who in ("bob", "eve")),
+    ]
     world.call(people.switch_user, user_id="ann", enabled=False)
     assert {*answers, refused(world)} == {"UNAUTHENTICATED"}
 
@@ -122,8 +129,15 @@ def test_a_second_factor_is_needed_once_set_and_each_code_works_once(world, ann)
     assert refused(world) == refused(world, code=code_at(world, -2 * STEP)) == "UNAUTHENTICATED"
     assert refused(world, password="wrong", code=code_at(world)) == "UNAUTHENTICATED"
     assert assurance(world, by_password(world, code=code_at(world))) == Assurance.STRONG
-    assert refused(world, code=code_at(world)) == refused(world, code=code_at(world, -STEP)) == "UNAUTHENTICATED"
-    assert assurance(world, by_password(world, code=" ".join(code_at(world, STEP)))) == Assurance.STRONG
+    assert (
+        refused(world, code=code_at(world))
+        == refused(world, code=code_at(world, -STEP))
+        == "UNAUTHENTICATED"
+    )
+    assert (
+        assurance(world, by_password(world, code=" ".join(code_at(world, STEP))))
+        == Assurance.STRONG
+    )
 
 
 def test_password_and_second_factor_survive_the_rotation_of_keys_and_peppers(world, ann):
@@ -138,13 +152,17 @@ def test_password_and_second_factor_survive_the_rotation_of_keys_and_peppers(wor
 def test_no_secret_is_stored_as_typed_even_from_the_wrong_field(world, ann):
     set_totp(world, ann)
     refused(world, user_id=PASSWORD)
-    stored = repr([world.db.query(f"SELECT * FROM {table}") for table in ("logins", "lockouts", "audit")])
+    stored = repr(
+        [world.db.query(f"SELECT * FROM {table}") for table in ("logins", "lockouts", "audit")]
+    )
     assert PASSWORD not in stored
     assert SECRET not in stored
 
 
 def test_five_wrong_tries_lock_one_address_out_of_one_account_for_a_while(world, ann):
-    assert [refused(world, password="wrong") for _ in range(6)] == ["UNAUTHENTICATED"] * 5 + ["LOCKED_OUT"]
+    assert [refused(world, password="wrong") for _ in range(6)] == ["UNAUTHENTICATED"] * 5 + [
+        "LOCKED_OUT"
+    ]
     assert refused(world) == "LOCKED_OUT"
     assert by_password(world, address="elsewhere")
     world.now_ms += sign_in.WINDOW_MS + 1
@@ -192,7 +210,9 @@ def test_users_list_and_revoke_their_own_sign_ins_only(world, ann):
     bob = world.sign_in("bob", "viewer")
     (own,) = world.call(credentials.list_credentials, bob, kinds=["session"]).items
     with pytest.raises(NotFound):
-        world.call(credentials.revoke, bob, name=world.call(accounts.show, ann).credential.credential_id)
+        world.call(
+            credentials.revoke, bob, name=world.call(accounts.show, ann).credential.credential_id
+        )
     world.call(credentials.revoke, bob, name=own.credential_id)
     with pytest.raises(Unauthenticated):
         assurance(world, bob)

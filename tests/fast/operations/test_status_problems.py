@@ -54,7 +54,9 @@ def test_damage_is_reported_once_before_and_after_the_daemon_meets_it(hourly):
     assert problems(hourly) == ["now_damaged"]
 
 
-@pytest.mark.parametrize("ending", [("failed", 1), ("timed_out", 143), ("lost", None, "it died")], ids=str)
+@pytest.mark.parametrize(
+    "ending", [("failed", 1), ("timed_out", 143), ("lost", None, "it died")], ids=str
+)
 def test_a_bad_ending_is_a_problem_until_a_run_succeeds(hourly, ending):
     hourly.tick(HOUR)
     end_runs(hourly, *ending)
@@ -89,6 +91,8 @@ def test_a_retry_that_no_node_will_take_is_a_problem(hourly):
 
 
 def test_a_channel_that_fails_is_a_problem(hourly):
-    notices.save_channel(hourly.db, hourly.service.keyring, notices.Channel("default", "ops", "JSON", 0, 0), "unused")
+    notices.save_channel(
+        hourly.db, hourly.service.keyring, notices.Channel("default", "ops", "JSON", 0, 0), "unused"
+    )
     hourly.db.execute("UPDATE channels SET failures = 1")
     assert problems(hourly) == ["channel_failing"]

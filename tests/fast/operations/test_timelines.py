@@ -23,7 +23,10 @@ def record(world, limit=256):
 
 def lanes(world, token=None):
     """Each Task's hours as text. The present hour is the 25th."""
-    return {lane.task_id: "".join(map(_MARKS.get, lane.hours)) for lane in world.call(timelines.day, token).lanes}
+    return {
+        lane.task_id: "".join(map(_MARKS.get, lane.hours))
+        for lane in world.call(timelines.day, token).lanes
+    }
 
 
 def live_through_everything(world):

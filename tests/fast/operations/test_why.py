@@ -27,9 +27,21 @@ def answer(world, hour=1):
     [
         (("succeeded", 0), "job ran as Run 1 and succeeded after 3s.", None),
         (("failed", 7), "job ran as Run 1 and failed with exit code 7 after 3s.", "ql3 run logs 1"),
-        (("failed", None, "no such user"), "job could not start as Run 1: no such user.", "ql3 task show job"),
-        (("timed_out", 143), "job ran as Run 1 and was stopped by its timeout after 3s.", "ql3 run logs 1"),
-        (("lost", None, "it died"), "Run 1 of job was lost, so its result is unknown: it died.", "ql3 run retry 1"),
+        (
+            ("failed", None, "no such user"),
+            "job could not start as Run 1: no such user.",
+            "ql3 task show job",
+        ),
+        (
+            ("timed_out", 143),
+            "job ran as Run 1 and was stopped by its timeout after 3s.",
+            "ql3 run logs 1",
+        ),
+        (
+            ("lost", None, "it died"),
+            "Run 1 of job was lost, so its result is unknown: it died.",
+            "ql3 run retry 1",
+        ),
     ],
 )
 def test_it_ran_and_this_is_how_it_ended(world, ending, sentence, mend):
@@ -126,9 +138,18 @@ def test_a_miss_under_a_live_daemon_is_told_from_the_outage_just_before_it(world
 def test_it_could_not_fire_and_history_still_says_why_after_the_mend(world):
     world.add("job", HOURLY)
     spells = [
-        (lambda: world.call(tasks.disable, task_id="job"), lambda: world.call(tasks.enable, task_id="job")),
-        (lambda: world.call(triggers.disable, trigger_id="job"), lambda: world.call(triggers.enable, trigger_id="job")),
-        (lambda: world.edit("job", repin=False, command="false"), lambda: world.call(triggers.repin)),
+        (
+            lambda: world.call(tasks.disable, task_id="job"),
+            lambda: world.call(tasks.enable, task_id="job"),
+        ),
+        (
+            lambda: world.call(triggers.disable, trigger_id="job"),
+            lambda: world.call(triggers.enable, trigger_id="job"),
+        ),
+        (
+            lambda: world.edit("job", repin=False, command="false"),
+            lambda: world.call(triggers.repin),
+        ),
     ]
     present, advice = [], []
     for stop, mend in spells:
@@ -138,9 +159,17 @@ def test_it_could_not_fire_and_history_still_says_why_after_the_mend(world):
         advice.append(answer(world, len(present))[1])
         mend()
 
-    assert present == [["paused", "now_paused"], ["disabled", "now_disabled"], ["stale", "now_stale"]]
+    assert present == [
+        ["paused", "now_paused"],
+        ["disabled", "now_disabled"],
+        ["stale", "now_stale"],
+    ]
     assert advice == ["ql3 task enable job", "ql3 trigger enable job:1", "ql3 trigger repin job"]
-    assert [answer(world, hour) for hour in (1, 2, 3)] == [("paused", None), ("disabled", None), ("stale", None)]
+    assert [answer(world, hour) for hour in (1, 2, 3)] == [
+        ("paused", None),
+        ("disabled", None),
+        ("stale", None),
+    ]
 
 
 def test_a_missed_time_stops_asking_for_a_run_once_there_is_one(world):
@@ -166,7 +195,9 @@ def test_damage_shows_before_it_is_due_when_it_is_parked_and_after_it_is_mended(
     assert reasons(world) == ["now_damaged"]
     world.tick(HOUR)
     assert answer(world) == ("damaged", "ql3 verify")
-    world.call(tasks.add, task_id="job", options=TaskOptions(command="true", every=["1d"]), replace=True)
+    world.call(
+        tasks.add, task_id="job", options=TaskOptions(command="true", every=["1d"]), replace=True
+    )
     assert answer(world) == ("damaged", "ql3 verify")
 
 
@@ -178,7 +209,11 @@ def test_without_a_time_it_tells_the_last_run_and_what_comes_next(world):
     world.call(runs.start, task_id="manual")
     end_runs(world)
 
-    assert reasons(world) == reasons(world, task_id="job:1") == ["succeeded", "upcoming", "daemon_down"]
+    assert (
+        reasons(world)
+        == reasons(world, task_id="job:1")
+        == ["succeeded", "upcoming", "daemon_down"]
+    )
     assert reasons(world, task_id="manual") == ["succeeded", "unscheduled"]
     assert reasons(world, task_id="follower") == ["awaiting_failure"]
     with served(world):
@@ -204,7 +239,9 @@ def test_a_removed_trigger_explains_its_own_time_and_no_later_one(world):
     end_runs(world)
     world.call(triggers.remove, trigger_id="job")
     world.tick(DAY)
-    assert [(each.code, each.due_at_ms) for each in why(world, world.now_ms)] == [("succeeded", START + HOUR)]
+    assert [(each.code, each.due_at_ms) for each in why(world, world.now_ms)] == [
+        ("succeeded", START + HOUR)
+    ]
 
 
 def test_a_mend_quotes_an_awkward_id_and_an_unknown_id_is_refused(world):

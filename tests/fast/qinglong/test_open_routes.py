@@ -18,15 +18,65 @@ from ql3.qinglong.v2.open_api.route import Declined, Duplicate, Malformed
 
 BY_LINE = {f"{each.method} {each.path.replace(':int', '')}": each for each in ROUTES}
 TIMES = {"createdAt", "updatedAt"}
-ENV = {"id", "name", "value", "remarks", "status", "position", "isPinned", "labels", "timestamp", *TIMES}
+ENV = {
+    "id",
+    "name",
+    "value",
+    "remarks",
+    "status",
+    "position",
+    "isPinned",
+    "labels",
+    "timestamp",
+    *TIMES,
+}
 CRON = TIMES | {
-    *("id", "name", "command", "schedule", "timestamp", "saved", "status", "isSystem", "pid", "isDisabled"),
-    *("isPinned", "log_path", "labels", "last_running_time", "last_execution_time", "sub_id", "extra_schedules"),
+    *(
+        "id",
+        "name",
+        "command",
+        "schedule",
+        "timestamp",
+        "saved",
+        "status",
+        "isSystem",
+        "pid",
+        "isDisabled",
+    ),
+    *(
+        "isPinned",
+        "log_path",
+        "labels",
+        "last_running_time",
+        "last_execution_time",
+        "sub_id",
+        "extra_schedules",
+    ),
     *("task_before", "task_after", "log_name", "allow_multiple_instances", "work_dir"),
 }
 SUBSCRIPTION = TIMES | {
-    *("id", "name", "url", "schedule", "interval_schedule", "type", "whitelist", "blacklist", "status", "branch"),
-    *("dependences", "extensions", "sub_before", "sub_after", "pull_type", "pull_option", "pid", "is_disabled"),
+    *(
+        "id",
+        "name",
+        "url",
+        "schedule",
+        "interval_schedule",
+        "type",
+        "whitelist",
+        "blacklist",
+        "status",
+        "branch",
+    ),
+    *(
+        "dependences",
+        "extensions",
+        "sub_before",
+        "sub_after",
+        "pull_type",
+        "pull_option",
+        "pid",
+        "is_disabled",
+    ),
     *("log_path", "schedule_type", "alias", "proxy", "autoAddCron", "autoDelCron"),
 }
 HOURLY = {"name": "签到", "command": "task a.py", "schedule": "0 * * * *"}
@@ -42,16 +92,27 @@ PRIVATE = {
 
 class Bot:
     def __init__(self, world, *scopes, token=None, **fields):
-        self.app = world.call(apps.add, token, name="-".join(scopes) or "all", scopes=list(scopes or SCOPES), **fields)
-        self.token = apps.token_for(world.service, self.app.client_id, self.app.client_secret, "here")[0]
+        self.app = world.call(
+            apps.add, token, name="-".join(scopes) or "all", scopes=list(scopes or SCOPES), **fields
+        )
+        self.token = apps.token_for(
+            world.service, self.app.client_id, self.app.client_secret, "here"
+        )[0]
         self.service = world.service
 
     def __call__(self, line, body=None, service=None, **fields):
         caller = apps.bearer(service := service or self.service, self.token, "here")[0]
-        return BY_LINE[line].call(service, caller, "default", fields if body is None else body).get("data")
+        return (
+            BY_LINE[line]
+            .call(service, caller, "default", fields if body is None else body)
+            .get("data")
+        )
 
     def add(self, name, *values):
-        return [row["id"] for row in self("POST /envs", [{"name": name, "value": value} for value in values])]
+        return [
+            row["id"]
+            for row in self("POST /envs", [{"name": name, "value": value} for value in values])
+        ]
 
 
 @pytest.fixture
@@ -66,7 +127,10 @@ def values(world, name):
 def together(world, *actions):
     """Each with a connection of its own."""
     with ThreadPoolExecutor() as pool:
-        for each in [pool.submit(lambda act=act: act(Service(world.connect(), world.deployment))) for act in actions]:
+        for each in [
+            pool.submit(lambda act=act: act(Service(world.connect(), world.deployment)))
+            for act in actions
+        ]:
             each.result()
 
 
@@ -85,12 +149,18 @@ def test_envs_are_entries_of_variables(world, bot):
     bot("POST /envs/labels", ids=[c], labels=["x", "y"])
     bot("DELETE /envs/labels", ids=[c], labels=["x"])
     bot("PUT /envs/name", ids=[c], name="OTHER")
-    assert bot("GET /envs/{id}", id=c).items() >= {"name": "OTHER", "labels": ["y"], "isPinned": 0}.items()
+    assert (
+        bot("GET /envs/{id}", id=c).items()
+        >= {"name": "OTHER", "labels": ["y"], "isPinned": 0}.items()
+    )
     with pytest.raises(Duplicate):
         bot.add("CK", "new", "pin=A")
     bot("DELETE /envs", [a, c])
     bot("POST /envs/upload", [row])
-    assert [(row["name"], row["value"]) for row in bot("GET /envs")] == [("CK", "pin=%E4%B8%AD"), ("CK", "pin=A")]
+    assert [(row["name"], row["value"]) for row in bot("GET /envs")] == [
+        ("CK", "pin=%E4%B8%AD"),
+        ("CK", "pin=A"),
+    ]
 
 
 def test_two_bots_that_update_one_variable_at_once_both_win(world, bot):
@@ -98,7 +168,9 @@ def test_two_bots_that_update_one_variable_at_once_both_win(world, bot):
         def act(service):
             for turn in range(15):
                 bot("PUT /envs", service=service, id=entry, name="CK", value=f"{prefix}{turn}")
-                assert bot("GET /envs/{id}", service=service, id=entry)["value"] == f"{prefix}{turn}"
+                assert (
+                    bot("GET /envs/{id}", service=service, id=entry)["value"] == f"{prefix}{turn}"
+                )
 
         return act
 
@@ -111,7 +183,8 @@ def test_two_bots_that_label_one_cron_at_once_both_win(world, bot):
 
     def label(prefix):
         return lambda service: [
-            bot("POST /crons/labels", service=service, ids=ids, labels=[f"{prefix}{turn}"]) for turn in range(6)
+            bot("POST /crons/labels", service=service, ids=ids, labels=[f"{prefix}{turn}"])
+            for turn in range(6)
         ]
 
     together(world, label("a"), label("b"))
@@ -146,12 +219,27 @@ def test_an_edited_cron_keeps_firing(world, bot):
 def test_a_schedule_is_stored_as_stated_or_refused(world, bot):
     number = bot("POST /crons", HOURLY | {"name": "edited", "schedule": "@once"})["id"]
     world.add("first")
-    for schedule in ("@every 5m", "@every 10m", "5 4 * * *", "@boot", "@after first", "@once", "* * * * *"):
+    for schedule in (
+        "@every 5m",
+        "@every 10m",
+        "5 4 * * *",
+        "@boot",
+        "@after first",
+        "@once",
+        "* * * * *",
+    ):
         made = bot("POST /crons", HOURLY | {"schedule": schedule})
         assert bot("GET /crons/{id}", id=made["id"]) == made
         bot("DELETE /crons", [made["id"]])
-        for row in (made, bot("PUT /crons", HOURLY | {"id": number, "name": "edited", "schedule": schedule})):
-            assert (row["schedule"], row["extra_schedules"], row["isDisabled"]) == (schedule, None, 0)
+        for row in (
+            made,
+            bot("PUT /crons", HOURLY | {"id": number, "name": "edited", "schedule": schedule}),
+        ):
+            assert (row["schedule"], row["extra_schedules"], row["isDisabled"]) == (
+                schedule,
+                None,
+                0,
+            )
     for schedule in ("nope", "@every", "@every soon", "@afternoon", " "):
         with pytest.raises(Invalid):
             bot("PUT /crons", HOURLY | {"id": number, "schedule": schedule})
@@ -161,7 +249,9 @@ def test_a_schedule_is_stored_as_stated_or_refused(world, bot):
 
 def test_crons_are_listed_searched_and_deleted(world, bot):
     world.add("native", "1 2 * * *", command=["echo", "a b"])
-    row = bot("POST /crons", HOURLY | {"labels": ["日常"], "extra_schedules": [{"schedule": "7 7 * * *"}]})
+    row = bot(
+        "POST /crons", HOURLY | {"labels": ["日常"], "extra_schedules": [{"schedule": "7 7 * * *"}]}
+    )
     assert (set(row), row["extra_schedules"]) == (CRON, [{"schedule": "7 7 * * *"}])
     with pytest.raises(Duplicate):
         bot("POST /crons", HOURLY | {"labels": None})
@@ -179,7 +269,15 @@ def test_crons_are_listed_searched_and_deleted(world, bot):
 
 
 def test_adopted_rows_keep_their_ids_and_stay_off_until_enabled(world, bot, tmp_path):
-    adopt(world, build(tmp_path, [{"id": 7}], {"scripts/a.sh": ""}, Envs=[{"id": 40, "name": "CK", "value": "a"}]))
+    adopt(
+        world,
+        build(
+            tmp_path,
+            [{"id": 7}],
+            {"scripts/a.sh": ""},
+            Envs=[{"id": 40, "name": "CK", "value": "a"}],
+        ),
+    )
     assert bot("GET /envs/{id}", id=40)["value"] == "a"
     assert bot("PUT /crons", HOURLY | {"id": 7, "schedule": "0 21 * * *"})["isDisabled"] == 1
     bot("PUT /crons/enable", [7])
@@ -200,15 +298,25 @@ def test_runs_are_log_files_and_instances(bot):
     assert text.startswith("## 开始执行... ")
     assert "## 已停止" in text
     assert [each["key"] for each in folder["children"]] == [row["log_path"]]
-    assert bot("GET /logs/detail", file=file["filename"]) == bot("GET /logs/{file}", file=file["filename"]) == text
+    assert (
+        bot("GET /logs/detail", file=file["filename"])
+        == bot("GET /logs/{file}", file=file["filename"])
+        == text
+    )
     assert bot("POST /logs/download", file) == text.encode()
 
 
 def test_subscriptions_never_return_their_secrets(bot):
     row = bot("POST /subscriptions", PRIVATE)
     assert (set(row), row["interval_schedule"]) == (SUBSCRIPTION, PRIVATE["interval_schedule"])
-    ids, edit = [row["id"]], {name: row[name] for name in ("id", "type", "url", "alias", "pull_option")}
-    row = bot("PUT /subscriptions", edit | {"name": "新", "schedule_type": "crontab", "schedule": "1 2 * * *"})
+    ids, edit = (
+        [row["id"]],
+        {name: row[name] for name in ("id", "type", "url", "alias", "pull_option")},
+    )
+    row = bot(
+        "PUT /subscriptions",
+        edit | {"name": "新", "schedule_type": "crontab", "schedule": "1 2 * * *"},
+    )
     assert (row["schedule"], row["pull_type"], row["pull_option"]) == ("1 2 * * *", "user-pwd", {})
     assert bot("GET /subscriptions", searchValue="新") == [row]
     for action, column, expected in [
@@ -221,13 +329,21 @@ def test_subscriptions_never_return_their_secrets(bot):
         assert bot("GET /subscriptions/{id}", id=row["id"])[column] == expected
     assert "## 已停止" in bot("GET /subscriptions/{id}/log", id=row["id"])
     [file] = bot("GET /subscriptions/{id}/logs", id=row["id"])
-    for line, query in (("GET /crons/detail", {"log_path": file["filename"]}), ("GET /crons/{id}", {"id": row["id"]})):
+    for line, query in (
+        ("GET /crons/detail", {"log_path": file["filename"]}),
+        ("GET /crons/{id}", {"id": row["id"]}),
+    ):
         with pytest.raises(NotFound):
             bot(line, query)
     bot("DELETE /subscriptions", ids=ids, force="true")
     assert bot("GET /subscriptions") == []
     assert bot("POST /subscriptions", PRIVATE)["is_disabled"] == 0
-    unscheduled = {"type": "file", "url": "https://git.invalid/a.py", "alias": "a", "schedule": "@once"}
+    unscheduled = {
+        "type": "file",
+        "url": "https://git.invalid/a.py",
+        "alias": "a",
+        "schedule": "@once",
+    }
     for _ in range(2):
         row = bot("POST /subscriptions", unscheduled)
         assert (row["schedule"], bot("GET /subscriptions/{id}", id=row["id"])) == ("@once", row)
@@ -258,7 +374,11 @@ def test_scripts_and_configs(world, bot):
     bot("DELETE /scripts", file | {"filename": "b.py"})
     assert bot("GET /scripts/{file}", path="made", file="b.py") == ""
     assert bot("GET /configs/files") == [{"title": "config.sh", "value": "config.sh"}]
-    assert bot("GET /configs/detail", path="config.sh") == bot("GET /configs/{path}", path="config.sh") == "A=1\n"
+    assert (
+        bot("GET /configs/detail", path="config.sh")
+        == bot("GET /configs/{path}", path="config.sh")
+        == "A=1\n"
+    )
 
 
 @pytest.mark.parametrize("path", ["..", "ql-config", "/ql-config/", ".ql3"])
@@ -276,7 +396,8 @@ def test_the_scope_scripts_reaches_only_scripts(world, bot, path):
 
 def test_dependencies(bot):
     pip, npm = sorted(
-        bot("POST /dependencies", [{"name": "six", "type": 1}, {"name": "ms", "type": 0}]), key=lambda row: -row["type"]
+        bot("POST /dependencies", [{"name": "six", "type": 1}, {"name": "ms", "type": 0}]),
+        key=lambda row: -row["type"],
     )
     assert [row["name"] for row in bot("GET /dependencies", type="nodejs")] == ["ms"]
     bot("PUT /dependencies", id=pip["id"], name="six==1.16.0", type=1)
@@ -314,7 +435,11 @@ def test_each_route_needs_its_scope(world):
 
 
 def test_a_weak_app_changes_no_variable_that_loads_code(world, bot):
-    weak, [entry], [harmless] = Bot(world, "envs"), bot.add("NODE_OPTIONS", "--trace-warnings"), bot.add("CK", "a")
+    weak, [entry], [harmless] = (
+        Bot(world, "envs"),
+        bot.add("NODE_OPTIONS", "--trace-warnings"),
+        bot.add("CK", "a"),
+    )
     for line, body in [
         ("POST /envs", [{"name": "NODE_OPTIONS", "value": "x"}]),
         ("PUT /envs", {"id": entry, "name": "CK", "value": "x"}),
@@ -365,11 +490,21 @@ def test_the_audit_log_names_the_app_and_holds_no_secret(world, bot):
     bot("GET /envs", searchValue="second-cookie")
     bot("POST /subscriptions", PRIVATE)
     bot("POST /configs/save", name="config.sh", content="third-cookie")
-    for refused in ({"name": "CK", "value": "second-cookie"}, {"name": "1", "value": "second-cookie"}):
+    for refused in (
+        {"name": "CK", "value": "second-cookie"},
+        {"name": "1", "value": "second-cookie"},
+    ):
         with pytest.raises((Duplicate, Malformed)):
             bot("POST /envs", [refused])
     audited = str(
-        world.db.query("SELECT * FROM audit WHERE credential_id = ? OR operation = 'app.add'", bot.app.client_id)
+        world.db.query(
+            "SELECT * FROM audit WHERE credential_id = ? OR operation = 'app.add'",
+            bot.app.client_id,
+        )
     )
     assert all(name in audited for name in ("open.envs.update", "open.envs.search", "denied"))
-    assert not [each for each in ("-cookie", "git-password", bot.app.client_secret, bot.token) if each in audited]
+    assert not [
+        each
+        for each in ("-cookie", "git-password", bot.app.client_secret, bot.token)
+        if each in audited
+    ]

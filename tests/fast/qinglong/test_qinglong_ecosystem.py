@@ -33,17 +33,33 @@ APPS = [
 
 
 def stored_text(world):
-    return repr([world.db.query(f"SELECT * FROM {table}") for table in ("task_revisions", "audit", "credentials")])
+    return repr(
+        [
+            world.db.query(f"SELECT * FROM {table}")
+            for table in ("task_revisions", "audit", "credentials")
+        ]
+    )
 
 
 def test_a_subscription_comes_with_its_tasks_and_its_password_sealed(world, tmp_path):
     crons = [{"command": "task demo_jobs_main/a.js desi CK 1"}, {"command": "task mine.js"}]
     world.call(variables.set_variables, values={"EARLIER": "x"})
-    adopt(world, build(tmp_path, crons, Subscriptions=[PRIVATE], Envs=[{"id": n, "name": "CK"} for n in (1, 2)]))
+    adopt(
+        world,
+        build(
+            tmp_path, crons, Subscriptions=[PRIVATE], Envs=[{"id": n, "name": "CK"} for n in (1, 2)]
+        ),
+    )
     (view,) = world.call(subscriptions.list_subscriptions)
-    assert (view.folder, view.secrets, view.tasks) == ("demo_jobs_main", ["password", "username"], 1)
+    assert (view.folder, view.secrets, view.tasks) == (
+        "demo_jobs_main",
+        ["password", "username"],
+        1,
+    )
     assert (view.subscription.line.add, view.subscription.line.remove) == (True, False)
-    assert [(each.state, each.spec.config["everyMs"]) for each in view.task.triggers] == [("disabled", 21_600_000)]
+    assert [(each.state, each.spec.config["everyMs"]) for each in view.task.triggers] == [
+        ("disabled", 21_600_000)
+    ]
     assert world.call(catalog.show_task, task_id="legacy-cron:2").source is None
     assert "git-password" not in stored_text(world)
     first, second = (entry.entry_id for entry in world.call(variables.read, name="CK").entries)
@@ -57,19 +73,34 @@ def test_dependencies_keep_their_ids_and_start_installing(world, tmp_path):
         {"id": 6, "name": "gcc", "type": 2},
         {"id": 7, "name": "gone", "type": 1, "status": 4},
     ]
-    system = {**SYSTEM, "info": SYSTEM["info"] | {"pythonMirror": "https://mirror.example.invalid/simple"}}
-    report = adopt(world, build(tmp_path, files={"scripts/a.js": "require('got')"}, Dependences=rows, Auths=[system]))
-    listed = [(each.package_id, each.manager, each.requirement) for each in world.call(packages.list_packages)]
+    system = {
+        **SYSTEM,
+        "info": SYSTEM["info"] | {"pythonMirror": "https://mirror.example.invalid/simple"},
+    }
+    report = adopt(
+        world,
+        build(tmp_path, files={"scripts/a.js": "require('got')"}, Dependences=rows, Auths=[system]),
+    )
+    listed = [
+        (each.package_id, each.manager, each.requirement)
+        for each in world.call(packages.list_packages)
+    ]
     assert listed == [(3, "pip", "bs4"), (5, "npm", "axios"), (7, "npm", "got@11")]
     assert [run.task_id for run in world.runs()] == ["packages:pip", "packages:npm"]
-    assert world.call(variables.read, name="PIP_INDEX_URL").entries[0].value == "https://mirror.example.invalid/simple"
+    assert (
+        world.call(variables.read, name="PIP_INDEX_URL").entries[0].value
+        == "https://mirror.example.invalid/simple"
+    )
     assert any("on the machine or in its image: gcc" in note for note in report.notes)
 
 
 def test_apps_keep_their_secrets_and_the_report_lists_each_delegation(world, tmp_path):
     report = adopt(world, build(tmp_path, Apps=APPS))
     reasons = {line.id: line.reasons for line in report.lines if line.kind == "app"}
-    assert reasons == {"bot": [], "phone": ["adopting lets it change what runs, in your name, through: crons"]}
+    assert reasons == {
+        "bot": [],
+        "phone": ["adopting lets it change what runs, in your name, through: crons"],
+    }
     token, _ = apps.token_for(world.service, "-bot_id", "bot-secret", "here")
     assert apps.bearer(world.service, token, "here")[1].scopes == "envs"
     with pytest.raises(Unauthenticated):
@@ -80,5 +111,10 @@ def test_apps_keep_their_secrets_and_the_report_lists_each_delegation(world, tmp
 def test_a_token_cannot_adopt_a_delegation_but_the_console_can_add_it_later(world, tmp_path):
     token = world.call(credentials.add_token, name="ci", role="owner", manage=True).token
     report = world.call(adoptions.apply, token, source=read(data := build(tmp_path, Apps=APPS)))
-    assert {line.id: line.fate for line in report.lines if line.kind == "app"} == {"bot": "new", "phone": "left_out"}
-    assert {line.id: line.fate for line in adopt(world, data).lines if line.kind == "app"}["phone"] == "new"
+    assert {line.id: line.fate for line in report.lines if line.kind == "app"} == {
+        "bot": "new",
+        "phone": "left_out",
+    }
+    assert {line.id: line.fate for line in adopt(world, data).lines if line.kind == "app"}[
+        "phone"
+    ] == "new"

@@ -18,7 +18,9 @@ def masked_whole(text, secrets):
     """One mark for each stretch of occurrences that overlap."""
     output, covered = b"", 0
     for position in range(len(text)):
-        end = max((position + len(each) for each in secrets if text.startswith(each, position)), default=0)
+        end = max(
+            (position + len(each) for each in secrets if text.startswith(each, position)), default=0
+        )
         if position >= covered:
             output += MARK if end else text[position : position + 1]
         covered = max(covered, end)
@@ -26,10 +28,16 @@ def masked_whole(text, secrets):
 
 
 @settings(max_examples=1000)
-@given(st.lists(words("ab", 1, 6), max_size=4), words("abc", 0, 40) | words("ab", 10, 40), st.lists(st.integers(0, 40)))
+@given(
+    st.lists(words("ab", 1, 6), max_size=4),
+    words("abc", 0, 40) | words("ab", 10, 40),
+    st.lists(st.integers(0, 40)),
+)
 def test_every_chunking_masks_exactly_the_bytes_of_the_secrets(secrets, text, cuts):
     masker = Masker(secrets)
-    output = b"".join(masker.feed(text[start:end]) for start, end in pairwise([0, *sorted(cuts), None]))
+    output = b"".join(
+        masker.feed(text[start:end]) for start, end in pairwise([0, *sorted(cuts), None])
+    )
     assert output + masker.feed(b"", last=True) == masked_whole(text, secrets)
 
 
@@ -49,7 +57,10 @@ def test_only_what_may_start_a_secret_is_held_back():
         ("short", set()),
         ("sixsix", {"sixsix"}),
         ("key=0123456789;on=true", {"key=0123456789;on=true", "key=0123456789", "0123456789"}),
-        ("line one\nline two", {"line one\nline two", r"line one\nline two", "line one", "line two"}),
+        (
+            "line one\nline two",
+            {"line one\nline two", r"line one\nline two", "line one", "line two"},
+        ),
         (" padded \r", {" padded \r", r" padded \r", "padded"}),
         ('pass"wörd', {'pass"wörd', r"pass\"wörd", r"pass\"w\u00f6rd"}),
     ],

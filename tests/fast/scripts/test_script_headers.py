@@ -61,7 +61,11 @@ SAVED = [
 def test_each_shape_gives_its_schedule_and_its_line_however_it_was_saved(shape):
     for save in SAVED:
         assert headers.read("demo.js", save(f"{shape}\n")) == (None, SHAPES[shape], 1)
-        assert headers.read("demo.js", save(f"/*\n\n{shape}\n*/\nrun()\n")) == (None, SHAPES[shape], 3)
+        assert headers.read("demo.js", save(f"/*\n\n{shape}\n*/\nrun()\n")) == (
+            None,
+            SHAPES[shape],
+            3,
+        )
 
 
 def test_the_scripts_own_name_wins_then_a_label_then_times_alone():
@@ -105,11 +109,15 @@ URL = "https://example.org/owner/name.git"
     ],
 )
 def test_a_pasted_line_fills_the_form(pasted):
-    assert PullCommand.parse(pasted) == PullCommand(url=URL, whitelist=r"a_|b\.js", dependencies="utils", branch="dev")
+    assert PullCommand.parse(pasted) == PullCommand(
+        url=URL, whitelist=r"a_|b\.js", dependencies="utils", branch="dev"
+    )
 
 
 def test_a_line_survives_as_a_command():
-    line = PullCommand(url=URL, whitelist="it’s|a b", blacklist="#", proxy="http://proxy.test:1", remove=False)
+    line = PullCommand(
+        url=URL, whitelist="it’s|a b", blacklist="#", proxy="http://proxy.test:1", remove=False
+    )
     assert PullCommand.of_command(line.command()) == line
 
 
@@ -147,7 +155,9 @@ def test_a_bad_line_says_what_is_wrong(pasted, complaint):
 
 
 def test_secrets_leave_a_pasted_line():
-    line = PullCommand.parse("ql raw https://me:p%40ss@example.org/a.py?sig=1 http://u:p@proxy.test:1")
+    line = PullCommand.parse(
+        "ql raw https://me:p%40ss@example.org/a.py?sig=1 http://u:p@proxy.test:1"
+    )
     assert line.without_secrets() == (
         replace(line, url="https://example.org/a.py", proxy="http://proxy.test:1"),
         Secrets(username="me", password="p@ss", query="sig=1", proxy_login="u:p"),

@@ -63,7 +63,10 @@ def test_nothing_is_overwritten_unseen_and_a_replaced_script_keeps_its_mode(worl
     world.call(files.save, path="other.sh", content=b"")
     with pytest.raises(Conflict, match="exists"):
         world.call(files.rename, path="other.sh", new_path="own.sh")
-    assert ((folder / "own.sh").read_text(), (folder / "own.sh").stat().st_mode & 0o777) == ("first", 0o640)
+    assert ((folder / "own.sh").read_text(), (folder / "own.sh").stat().st_mode & 0o777) == (
+        "first",
+        0o640,
+    )
 
 
 def test_a_folder_cannot_move_into_itself(world):

@@ -21,7 +21,9 @@ URL = "https://example.test/o/r.git"
 
 
 def subscribe(world, token=None, url=URL, **fields):
-    return world.call(operations.add, token, subscription=Subscription(line=PullCommand.parse(url), **fields)).folder
+    return world.call(
+        operations.add, token, subscription=Subscription(line=PullCommand.parse(url), **fields)
+    ).folder
 
 
 def change(world, folder="o_r", **fields):
@@ -38,7 +40,10 @@ def job(world, task_id="subscription:o_r"):
 
 
 def pull(service, credential, *names, folder="o_r", cron="1 2 * * *", add=True, remove=True):
-    found = [{"path": f"o_r/{name}", "name": None, "cron": cron, "basis": "from line 1"} for name in names]
+    found = [
+        {"path": f"o_r/{name}", "name": None, "cron": cron, "basis": "from line 1"}
+        for name in names
+    ]
     stated = {"folder": folder, "scripts": found, "add": add, "remove": remove}
     answer = qlapi.answer(service, credential, "default", "pulled", stated)
     return answer["data"] if answer["code"] == 200 else answer["message"]
@@ -57,7 +62,9 @@ def test_scripts_come_go_and_return_and_what_users_did_stays(world):
     world.add("o_r/taken.js")
     puller, names = job(world), ("plain.js", "edited.js", "off.js", "archived.js", "taken.js")
     assert "Left o_r/taken.js alone" in pull(world.service, puller, *names)[-1]
-    world.edit("o_r/edited.js", repin=True, command="task o_r/edited.js desi A 1", cron=["5 5 * * *"])
+    world.edit(
+        "o_r/edited.js", repin=True, command="task o_r/edited.js desi A 1", cron=["5 5 * * *"]
+    )
     world.call(tasks.disable, task_id="o_r/off.js")
     world.call(tasks.archive, task_id="o_r/archived.js")
     before = states(world, *names)
@@ -71,7 +78,9 @@ def test_scripts_come_go_and_return_and_what_users_did_stays(world):
     assert states(world, *names) == before == ["active", "active", "disabled", "archived", "manual"]
     edited = show(world, "edited.js")
     assert edited.options.command.endswith("desi A 1")
-    assert [(each.state, each.spec.config["expression"]) for each in edited.triggers] == [("active", "5 5 * * *")]
+    assert [(each.state, each.spec.config["expression"]) for each in edited.triggers] == [
+        ("active", "5 5 * * *")
+    ]
 
 
 def test_a_schedule_that_never_fires_and_a_long_name_still_get_their_tasks(world):
@@ -130,7 +139,12 @@ def test_a_new_limit_reaches_withdrawn_tasks_and_spares_a_users_own_list(world):
     pull(world.service, puller, "a.js", "own.js")
     change(world, variables=["A_*"])
     pull(world.service, puller, *names, "new.js")
-    assert [show(world, name).options.variables for name in (*names, "new.js")] == [["A_*"], ["A_*"], ["OWN"], ["A_*"]]
+    assert [show(world, name).options.variables for name in (*names, "new.js")] == [
+        ["A_*"],
+        ["A_*"],
+        ["OWN"],
+        ["A_*"],
+    ]
     assert {each.state for name in names for each in show(world, name).triggers} == {"active"}
     change(world, variables=[])
     assert not show(world, "a.js").options.variables
@@ -163,7 +177,8 @@ def test_credentials_are_variables_that_stay_with_their_address(world):
         return [each.name.rpartition(".")[2] for each in world.call(variables.list_variables).items]
 
     folder = subscribe(
-        world, url="ql raw https://me:hunter22@example.test/o/a.js?sig=hunter22 http://u:hunter22@p.test"
+        world,
+        url="ql raw https://me:hunter22@example.test/o/a.js?sig=hunter22 http://u:hunter22@p.test",
     )
     view = world.call(operations.show, folder=folder)
     assert "hunter22" not in repr(view)
@@ -175,7 +190,12 @@ def test_credentials_are_variables_that_stay_with_their_address(world):
     assert stored() == []
     with pytest.raises(Invalid, match="cannot become"):
         change(world, folder, line=PullCommand(url=URL))
-    world.call(operations.edit, folder=folder, subscription=view.subscription, secrets=Secrets(password="new"))
+    world.call(
+        operations.edit,
+        folder=folder,
+        subscription=view.subscription,
+        secrets=Secrets(password="new"),
+    )
     assert stored() == ["password"]
     world.call(operations.remove, folder=folder)
     assert stored() == []

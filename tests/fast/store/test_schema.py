@@ -25,7 +25,9 @@ def test_a_migration_that_fails_leaves_no_trace(world, tmp_path, monkeypatch):
     known = len(schema.migrations())
     for name in schema.migrations():
         (tmp_path / name).touch()
-    (tmp_path / "9999.sql").write_text("CREATE TABLE added (a INTEGER);\nCREATE TABLE facts (a INTEGER);\n")
+    (tmp_path / "9999.sql").write_text(
+        "CREATE TABLE added (a INTEGER);\nCREATE TABLE facts (a INTEGER);\n"
+    )
     monkeypatch.setattr(schema, "_MIGRATIONS", str(tmp_path))
     with pytest.raises(Unavailable, match="ql3 init"):
         schema.check(world.db)
@@ -35,27 +37,46 @@ def test_a_migration_that_fails_leaves_no_trace(world, tmp_path, monkeypatch):
 
 
 def test_migrations_are_numbered_without_gaps():
-    assert schema.migrations() == [f"{number:04}.sql" for number in range(1, len(schema.migrations()) + 1)]
+    assert schema.migrations() == [
+        f"{number:04}.sql" for number in range(1, len(schema.migrations()) + 1)
+    ]
 
 
 def sqlite_table(db, table):
-    listed = db.query('SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_info(?)', table)
+    listed = db.query(
+        'SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_info(?)', table
+    )
     sql = db.value("SELECT sql FROM sqlite_master WHERE name = ?", table)
     serial = [name for name, *_, key in listed if key and "AUTOINCREMENT" in sql]
     indexes = [
-        (tuple(name for (name,) in db.query("SELECT name FROM pragma_index_info(?)", index)), unique, partial)
-        for index, unique, partial in db.query('SELECT name, "unique", partial FROM pragma_index_list(?)', table)
+        (
+            tuple(name for (name,) in db.query("SELECT name FROM pragma_index_info(?)", index)),
+            unique,
+            partial,
+        )
+        for index, unique, partial in db.query(
+            'SELECT name, "unique", partial FROM pragma_index_list(?)', table
+        )
     ]
     references = 'SELECT "table", group_concat("from"), on_delete FROM pragma_foreign_key_list(?) GROUP BY id'
     return {
         "columns": [
-            (name, "BIGINT" if name in serial else kind, bool(required or name in serial), default is not None)
+            (
+                name,
+                "BIGINT" if name in serial else kind,
+                bool(required or name in serial),
+                default is not None,
+            )
             for name, kind, required, default, _ in listed
         ],
         "indexes": sorted(indexes + [((name,), True, False) for name in serial]),
-        "references": sorted((to, names, on == "CASCADE") for to, names, on in db.query(references, table)),
+        "references": sorted(
+            (to, names, on == "CASCADE") for to, names, on in db.query(references, table)
+        ),
         "checks": len(re.findall(r"\bCHECK \(", sql)),
-        "immutable": bool(db.value("SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", table)),
+        "immutable": bool(
+            db.value("SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", table)
+        ),
     }
 
 
@@ -74,24 +95,39 @@ def postgres_table(db, table):
     )
     return {
         "columns": [row[1:] for row in listed],
-        "indexes": sorted((tuple(map(names.get, key)), *rest) for key, *rest in db.query(indexes, table)),
+        "indexes": sorted(
+            (tuple(map(names.get, key)), *rest) for key, *rest in db.query(indexes, table)
+        ),
         "references": sorted(
-            (to, ",".join(map(names.get, key)), on == "c") for kind, to, key, on in constraints if kind == "f"
+            (to, ",".join(map(names.get, key)), on == "c")
+            for kind, to, key, on in constraints
+            if kind == "f"
         ),
         "checks": sum(kind == "c" for kind, *_ in constraints),
-        "immutable": bool(db.value("SELECT 1 FROM pg_trigger WHERE tgrelid = ?::regclass AND NOT tgisinternal", table)),
+        "immutable": bool(
+            db.value(
+                "SELECT 1 FROM pg_trigger WHERE tgrelid = ?::regclass AND NOT tgisinternal", table
+            )
+        ),
     }
 
 
 def test_both_dialects_have_the_same_columns_indexes_and_constraints(tmp_path, postgres_server):
-    with closing(World(tmp_path / "a")) as lite, closing(World(tmp_path / "b", postgres_server.new_database())) as full:
-        ours = lite.db.query("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+    with (
+        closing(World(tmp_path / "a")) as lite,
+        closing(World(tmp_path / "b", postgres_server.new_database())) as full,
+    ):
+        ours = lite.db.query(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        )
         theirs = full.db.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
         assert sorted(ours) == sorted(theirs) != []
         for (table,) in ours:
             assert sqlite_table(lite.db, table) == postgres_table(full.db, table), table
         collations = "SELECT DISTINCT collation_name FROM information_schema.columns"
-        assert full.db.query(collations + " WHERE table_schema = 'public' AND data_type = 'text'") == [("C",)]
+        assert full.db.query(
+            collations + " WHERE table_schema = 'public' AND data_type = 'text'"
+        ) == [("C",)]
 
 
 def test_constraints_hold_the_invariants_without_the_service(world):

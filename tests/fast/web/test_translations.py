@@ -66,17 +66,31 @@ def test_no_translation_is_left_over():
     ],
 )
 def test_a_schedule_reads_in_chinese(expression, sentence):
-    assert Language("zh", "UTC", 0).schedule(*Timing(cron=[expression], timezone="UTC").specs()) == sentence
+    assert (
+        Language("zh", "UTC", 0).schedule(*Timing(cron=[expression], timezone="UTC").specs())
+        == sentence
+    )
 
 
 def test_every_shape_is_made_of_words_that_the_source_still_says():
     trees = (ast.parse(path.read_text()) for path in WEB.parent.rglob("*.py"))
-    texts = (node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = (
+        node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)
+    )
     said = "\n".join(text for text in texts if isinstance(text, str))
-    parts = {text for key in catalog("zh") if key.startswith("!") for text, *_ in Formatter().parse(key[1:])}
+    parts = {
+        text
+        for key in catalog("zh")
+        if key.startswith("!")
+        for text, *_ in Formatter().parse(key[1:])
+    }
     # Some messages are put together from two strings.
     halves = {text: [(text[:cut], text[cut:]) for cut in range(len(text) + 1)] for text in parts}
-    assert [text for text in parts if not any(a.strip() in said and b.strip() in said for a, b in halves[text])] == []
+    assert [
+        text
+        for text in parts
+        if not any(a.strip() in said and b.strip() in said for a, b in halves[text])
+    ] == []
 
 
 def test_no_shape_hides_a_later_one():

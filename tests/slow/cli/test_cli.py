@@ -25,10 +25,22 @@ def test_a_daemon_runs_an_added_task_on_time_and_imports_nothing_heavy(site):
     site.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     daemon = site.serve()
     del site.environment["PYTHONPROFILEIMPORTTIME"]
-    assert "No daemon" not in site.ql3("task", "add", "tick", "--cron", "* * * * * *", "--", "date", "+year %Y").stderr
+    assert (
+        "No daemon"
+        not in site.ql3(
+            "task", "add", "tick", "--cron", "* * * * * *", "--", "date", "+year %Y"
+        ).stderr
+    )
 
-    run = until(lambda: [run for run in site.json("run", "list") if run["state"] == "succeeded"])[-1]
-    assert (run["taskId"], run["taskRevision"], run["triggerRevision"], run["exitCode"]) == ("tick", 1, 1, 0)
+    run = until(lambda: [run for run in site.json("run", "list") if run["state"] == "succeeded"])[
+        -1
+    ]
+    assert (run["taskId"], run["taskRevision"], run["triggerRevision"], run["exitCode"]) == (
+        "tick",
+        1,
+        1,
+        0,
+    )
     assert run["scheduledForMs"] % 1000 == 0
     assert 0 <= run["createdAtMs"] - run["scheduledForMs"] < 5000
     assert re.fullmatch(r"year \d{4}\n", site.ql3("run", "logs", run["runId"]).stdout)
@@ -37,9 +49,21 @@ def test_a_daemon_runs_an_added_task_on_time_and_imports_nothing_heavy(site):
 
     site.ql3("task", "disable", "tick")
     # `ql3 serve` replaces itself with a fresh interpreter, whose report starts with a heading of its own.
-    imported = set(re.findall(r"\| +(\w+)[\w.]*$", daemon.log.read_text().split("| imported package")[2], re.M))
+    imported = set(
+        re.findall(r"\| +(\w+)[\w.]*$", daemon.log.read_text().split("| imported package")[2], re.M)
+    )
     assert {"ql3", "sqlite3"} <= imported
-    assert not imported & {"starlette", "uvicorn", "jinja2", "apprise", "requests", "rich", "click", "yaml", "psycopg"}
+    assert not imported & {
+        "starlette",
+        "uvicorn",
+        "jinja2",
+        "apprise",
+        "requests",
+        "rich",
+        "click",
+        "yaml",
+        "psycopg",
+    }
 
 
 def test_only_init_and_serve_create_a_deployment_and_it_is_private(site):
@@ -47,7 +71,9 @@ def test_only_init_and_serve_create_a_deployment_and_it_is_private(site):
     assert not site.root.exists()
     options = site.json("init")
     assert site.json("init") == options
-    modes = {key: os.stat(path).st_mode & 0o777 for key, path in options.items() if key != "profile"}
+    modes = {
+        key: os.stat(path).st_mode & 0o777 for key, path in options.items() if key != "profile"
+    }
     assert modes == {
         "deploymentRoot": 0o700,
         "databasePath": 0o600,
@@ -60,8 +86,15 @@ def test_only_init_and_serve_create_a_deployment_and_it_is_private(site):
 
 def test_adding_records_and_shows_the_callers_directory_program_and_zone(ready):
     ready.environment["TZ"] = "Asia/Kolkata"
-    done = ready.ql3("task", "add", "job", "--cron", "@daily", "--env", "A=b=c", "--", "echo", "--json", "a b")
-    for shown in (f"{shutil.which('echo')} --json 'a b'", str(ready.folder), "0 0 * * * (Asia/Calcutta)", "A=b=c"):
+    done = ready.ql3(
+        "task", "add", "job", "--cron", "@daily", "--env", "A=b=c", "--", "echo", "--json", "a b"
+    )
+    for shown in (
+        f"{shutil.which('echo')} --json 'a b'",
+        str(ready.folder),
+        "0 0 * * * (Asia/Calcutta)",
+        "A=b=c",
+    ):
         assert shown in done.stdout
     assert "No daemon serves" in done.stderr
 
@@ -79,12 +112,19 @@ def test_a_schedule_never_stops_by_surprise(ready):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"\n")
     command = [BIN / "ql3", "task", "rollback", "job"]
-    done = subprocess.run(command, stdin=terminal, capture_output=True, text=True, env=ready.environment, timeout=60)
+    done = subprocess.run(
+        command, stdin=terminal, capture_output=True, text=True, env=ready.environment, timeout=60
+    )
     os.close(keyboard)
     os.close(terminal)
     assert "Repin them?" in done.stderr
     (trigger,) = ready.json("trigger", "list")
-    assert [trigger[key] for key in ("revision", "taskRevision", "enabled", "stale")] == [3, 3, True, False]
+    assert [trigger[key] for key in ("revision", "taskRevision", "enabled", "stale")] == [
+        3,
+        3,
+        True,
+        False,
+    ]
     assert len(ready.ql3("task", "history", "job").stdout.splitlines()) == 4
     assert len(ready.ql3("trigger", "history", "job").stdout.splitlines()) == 4
     assert "At 03:00" in ready.ql3("trigger", "show", "job").stdout
@@ -93,7 +133,11 @@ def test_a_schedule_never_stops_by_surprise(ready):
 def test_bad_input_exits_1_with_its_mend_and_bad_usage_exits_2(ready):
     for arguments, code, message in (
         (["--cron", "0 25 * * *", "--", "true"], 1, "hour field: 25 is out of range; use 0 to 23"),
-        (["--cron", "0 3 * * *", "--tz", "Berlin", "--", "true"], 1, "timezone: unknown time zone; use a name"),
+        (
+            ["--cron", "0 3 * * *", "--tz", "Berlin", "--", "true"],
+            1,
+            "timezone: unknown time zone; use a name",
+        ),
         (["--", "no-such-program", "x"], 1, "not on your PATH"),
         (["--name", os.fsdecode(b"\xff"), "--", "true"], 1, "UTF-8"),
         (["--env", "A", "--", "true"], 2, "A=VALUE"),
@@ -102,11 +146,22 @@ def test_bad_input_exits_1_with_its_mend_and_bad_usage_exits_2(ready):
         ([], 2, "after --"),
     ):
         assert message in ready.ql3("task", "add", "job", *arguments, code=code).stderr
-    assert json.loads(ready.ql3("task", "show", "job", "--json", code=1).stderr)["code"] == "NOT_FOUND"
+    assert (
+        json.loads(ready.ql3("task", "show", "job", "--json", code=1).stderr)["code"] == "NOT_FOUND"
+    )
 
 
 def test_next_needs_no_deployment_and_shows_a_sentence_with_its_times(site):
-    arguments = "next", "30 2 * * *", "--tz", "Europe/Berlin", "--after", "2027-03-27 12:00", "-n", 2
+    arguments = (
+        "next",
+        "30 2 * * *",
+        "--tz",
+        "Europe/Berlin",
+        "--after",
+        "2027-03-27 12:00",
+        "-n",
+        2,
+    )
     assert site.json(*arguments) == ["2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"]
     assert "At 02:30 every day" in site.ql3(*arguments).stdout
     assert "wider than its range" in site.ql3("next", "*/90 * * * *").stderr
@@ -114,19 +169,29 @@ def test_next_needs_no_deployment_and_shows_a_sentence_with_its_times(site):
 
 def test_check_exits_1_until_a_file_is_applied_and_lists_span_all_pages(ready):
     ids = [f"job-{number:03}" for number in range(300)]
-    declared = {"timezone": "UTC", "tasks": {each: {"command": "echo 龙", "cron": "0 3 * * *"} for each in ids}}
+    declared = {
+        "timezone": "UTC",
+        "tasks": {each: {"command": "echo 龙", "cron": "0 3 * * *"} for each in ids},
+    }
     (ready.folder / "tasks.json").write_text(json.dumps(declared))
-    assert "Nothing was written. Changes: 600." in ready.ql3("apply", "tasks.json", "--dry-run").stderr
+    assert (
+        "Nothing was written. Changes: 600." in ready.ql3("apply", "tasks.json", "--dry-run").stderr
+    )
     ready.ql3("apply", "tasks.json", "--check", code=1)
     ready.ql3("apply", "tasks.json")
     assert [task["taskId"] for task in ready.json("task", "list")] == ids
     assert [trigger["taskId"] for trigger in ready.json("trigger", "list")] == ids
     ready.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert "Nothing to change" in ready.ql3("apply", "-", "--check", stdin=ready.ql3("export").stdout).stdout
+    assert (
+        "Nothing to change"
+        in ready.ql3("apply", "-", "--check", stdin=ready.ql3("export").stdout).stdout
+    )
 
 
 def test_the_shell_completes_commands_and_task_ids(ready):
-    ready.ql3("apply", "-", stdin="tasks: {backup: {command: a}, bake: {command: b}, bz: {command: c}}")
+    ready.ql3(
+        "apply", "-", stdin="tasks: {backup: {command: a}, bake: {command: b}, bz: {command: c}}"
+    )
     assert "_QL3_COMPLETE" in ready.ql3("completion", "bash").stdout
     for words, offered in (("ql3 tr", ["trigger"]), ("ql3 task show ba", ["backup", "bake"])):
         ready.environment |= {
@@ -142,15 +207,26 @@ def test_every_command_has_help_and_takes_json():
         if not isinstance(command, click.Group):
             return [command]
         context = click.Context(command)
-        return [leaf for name in command.list_commands(context) for leaf in leaves(command.get_command(context, name))]
+        return [
+            leaf
+            for name in command.list_commands(context)
+            for leaf in leaves(command.get_command(context, name))
+        ]
 
     found = leaves(ql3)
     assert len(found) > 40
-    assert [each.name for each in found if not each.help or ["--json"] not in [one.opts for one in each.params]] == []
+    assert [
+        each.name
+        for each in found
+        if not each.help or ["--json"] not in [one.opts for one in each.params]
+    ] == []
 
 
 def test_a_table_lines_up_wide_characters_and_lets_no_text_steer_the_terminal():
-    assert list(display.table((), [("备份", "a"), ("x", "\x1b[2J\n")])) == ["备份  a", r"x     \x1b[2J\n"]
+    assert list(display.table((), [("备份", "a"), ("x", "\x1b[2J\n")])) == [
+        "备份  a",
+        r"x     \x1b[2J\n",
+    ]
 
 
 def test_pruning_spares_the_tasks_of_another_file_that_has_the_same_name(ready):

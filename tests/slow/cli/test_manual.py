@@ -19,7 +19,10 @@ from ql3.cli.session import Session
 from ql3.deployment.settings import HELP
 
 TOP = Path(__file__).parents[3]
-PAGES = {str(path.relative_to(TOP)): path.read_text() for path in sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md")])}
+PAGES = {
+    str(path.relative_to(TOP)): path.read_text()
+    for path in sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md")])
+}
 
 # What a reader has before the first example. The pages that need a registry or other machines are only parsed.
 BACKUP = "ql3 task add backup -- restic backup"
@@ -66,7 +69,10 @@ def test_a_page_s_commands_work_in_their_order(page, site):
     for name in ("owner/scripts.git", "me/private.git", "ssh/private.git"):
         (repository := Repository(hosted / name)).commit({"sign_a.py": "print()"})
         repository.git("branch", "dev")
-    site.environment |= {"HOME": str(folder), "PATH": f"{folder}/bin:{BIN}:{site.environment['PATH']}"}
+    site.environment |= {
+        "HOME": str(folder),
+        "PATH": f"{folder}/bin:{BIN}:{site.environment['PATH']}",
+    }
     site.environment["QL3_JOB_PATH"] = site.environment["PATH"]
     with closing(Served(site)) as served, hosting(hosted) as server:
         token = served.token(manage=True)
@@ -93,10 +99,18 @@ def test_a_page_s_commands_work_in_their_order(page, site):
             (site.root / "command.json").chmod(0o600)
         script = [f"OWNER={token} URL={served.url}", SCENES[page]]
         for line in localized("".join(blocks(page, "sh"))).splitlines():
-            script.append(line.replace("ql3 ", "echo a-typed-secret | ql3 ", 1) if line.startswith("ql3 ") else line)
+            script.append(
+                line.replace("ql3 ", "echo a-typed-secret | ql3 ", 1)
+                if line.startswith("ql3 ")
+                else line
+            )
             script += [step for start, step in AFTER.items() if line.startswith(start)]
         done = subprocess.run(
-            ["bash", "-exc", "\n".join(script)], cwd=folder, env=site.environment, capture_output=True, timeout=120
+            ["bash", "-exc", "\n".join(script)],
+            cwd=folder,
+            env=site.environment,
+            capture_output=True,
+            timeout=120,
         )
     assert done.returncode == 0, done.stderr.decode()[-2000:]
 
@@ -118,7 +132,9 @@ def test_a_shown_session_prints_what_is_shown(site):
 def test_every_ql3_command_of_a_page_exists_with_its_options(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for words in (
-        shlex.split(line.removesuffix(" | source"), comments=True) for line in lines if line.startswith("ql3 ")
+        shlex.split(line.removesuffix(" | source"), comments=True)
+        for line in lines
+        if line.startswith("ql3 ")
     ):
         command, words, context = ql3, words[1:], click.Context(ql3, obj=Session())
         while isinstance(command, click.Group):
@@ -132,11 +148,13 @@ def test_links_lead_to_a_page_and_a_heading(page):
         path = (TOP / page).parent / target if target else TOP / page
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
         assert path.exists(), target
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
-            anchor
-        )
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+        ], anchor
 
 
 def test_the_manual_names_every_command_and_setting():
-    assert [name for name in ql3.list_commands(click.Context(ql3)) if name not in PAGES["docs/cli.md"]] == []
+    assert [
+        name for name in ql3.list_commands(click.Context(ql3)) if name not in PAGES["docs/cli.md"]
+    ] == []
     assert [name for name in HELP if f"`{name}`" not in "".join(PAGES.values())] == []

@@ -41,11 +41,35 @@ ODD = [*"\0\t\r\n \"'\\/%#=*-.,:;@[{(~²１\xa0\u2028\ufeff签", "..", "9" * 30,
 URL = "https://git.invalid/o/r.git"
 NOTE = {"type": "webhook", "webhookUrl": "http://hook.invalid/a", "webhookBody": "text: $content"}
 ROWS = {
-    "Crontabs": {"name": "a", "command": "task a.js", "schedule": "5 4 * * *", "labels": ["x"], "work_dir": "w"}
-    | {"extra_schedules": [{"schedule": "1 1 * * *"}], "task_before": "cd /ql/scripts", "isDisabled": 0},
-    "Envs": {"name": "A", "value": "b", "remarks": "c", "position": 1, "createdAt": "2024-01-02 03:04:05.000 +00:00"},
-    "Subscriptions": {"type": "private-repo", "url": URL, "branch": "main", "schedule_type": "interval"}
-    | {"interval_schedule": {"type": "hours", "value": 6}, "pull_option": {"username": "u", "password": "p"}},
+    "Crontabs": {
+        "name": "a",
+        "command": "task a.js",
+        "schedule": "5 4 * * *",
+        "labels": ["x"],
+        "work_dir": "w",
+    }
+    | {
+        "extra_schedules": [{"schedule": "1 1 * * *"}],
+        "task_before": "cd /ql/scripts",
+        "isDisabled": 0,
+    },
+    "Envs": {
+        "name": "A",
+        "value": "b",
+        "remarks": "c",
+        "position": 1,
+        "createdAt": "2024-01-02 03:04:05.000 +00:00",
+    },
+    "Subscriptions": {
+        "type": "private-repo",
+        "url": URL,
+        "branch": "main",
+        "schedule_type": "interval",
+    }
+    | {
+        "interval_schedule": {"type": "hours", "value": 6},
+        "pull_option": {"username": "u", "password": "p"},
+    },
     "Dependences": {"name": "requests", "type": 1, "status": 1},
     "Apps": {"name": "bot", "scopes": ["envs"], "client_id": "a" * 12, "client_secret": "b" * 24},
 }
@@ -67,7 +91,9 @@ def damaged(draw, value, odd=ODD):
         value = value.copy()
         value[key] = damaged(draw, value[key], odd)
         return value
-    others = st.sampled_from([None, True, -1, 0, 1.5, 2**31, 2**53 - 1, 2**63 - 1, 1e308, "", [], {}, [[]], [{}], *odd])
+    others = st.sampled_from(
+        [None, True, -1, 0, 1.5, 2**31, 2**53 - 1, 2**63 - 1, 1e308, "", [], {}, [[]], [{}], *odd]
+    )
     return draw(others | mangled(value, odd=odd) if isinstance(value, str) else others)
 
 
@@ -100,27 +126,53 @@ def test_an_expression_that_is_accepted_can_be_evaluated_and_described(text):
 
 
 @search
-@given(mangled("1h30m", "1.5 s", "512 MiB", "03:00", "2h ago", "9000-12-31 23:59:59-23:59", "1970-W01-4T00:00Z"))
+@given(
+    mangled(
+        "1h30m",
+        "1.5 s",
+        "512 MiB",
+        "03:00",
+        "2h ago",
+        "9000-12-31 23:59:59-23:59",
+        "1970-W01-4T00:00Z",
+    )
+)
 def test_a_duration_a_size_or_a_time_that_is_accepted_can_be_shown(text):
     with suppress(Invalid):
         assert units.format_duration(units.parse_duration(text))[0].isdigit()
     with suppress(Invalid):
         assert units.format_size(units.parse_size(text)).endswith("B")
     with suppress(Invalid):
-        assert units.format_time(units.parse_time(text, START, zone := zones.zone("Asia/Shanghai")), zone)[0].isdigit()
+        assert units.format_time(
+            units.parse_time(text, START, zone := zones.zone("Asia/Shanghai")), zone
+        )[0].isdigit()
 
 
 @search
-@given(mangled("requests[socks]>=2,<3", "@scope/name@^1", "No module named 'yaml'", "Cannot find module '@a/b/c'"))
+@given(
+    mangled(
+        "requests[socks]>=2,<3",
+        "@scope/name@^1",
+        "No module named 'yaml'",
+        "Cannot find module '@a/b/c'",
+    )
+)
 def test_no_option_passes_for_a_package(text):
     for manager in packages.MANAGERS:
         with suppress(Invalid):
-            assert packages.name_of(manager, text).lstrip("@")[0].isalnum() and text.split() == [text]
+            assert packages.name_of(manager, text).lstrip("@")[0].isalnum() and text.split() == [
+                text
+            ]
     assert not (found := packages.missing(text)) or not found.requirement.startswith("-")
 
 
 @search
-@given(mangled(f"ql repo {URL} 'a|(?i:b)' x{{2}} '' dev js http://u:p@proxy.invalid:1", "https://u:p@a.invalid/b.py?c"))
+@given(
+    mangled(
+        f"ql repo {URL} 'a|(?i:b)' x{{2}} '' dev js http://u:p@proxy.invalid:1",
+        "https://u:p@a.invalid/b.py?c",
+    )
+)
 def test_a_line_that_is_accepted_survives_as_a_command(text):
     try:
         (line := PullCommand.parse(text).without_secrets()[0]).check()
@@ -130,7 +182,12 @@ def test_a_line_that_is_accepted_survives_as_a_command(text):
 
 
 @search
-@given(mangled("/*\n * cron: 1 2 * * * a.js\n */ new Env('A')", "# name: A\n# 0 *\\/5 1，2 * * ?\ncron: @daily"))
+@given(
+    mangled(
+        "/*\n * cron: 1 2 * * * a.js\n */ new Env('A')",
+        "# name: A\n# 0 *\\/5 1，2 * * ?\ncron: @daily",
+    )
+)
 def test_a_header_gives_only_what_a_task_can_hold(text):
     name, cron, _ = headers.read("a.js", text.encode())
     assert (name or "").isprintable() and (cron is None or cron_syntax.parse(cron).stored == cron)
@@ -156,7 +213,9 @@ def test_an_env_file_gives_only_names(saved, text):
 def test_settings_that_are_accepted_reach_a_child(saved, data):
     name, value = data.draw(st.sampled_from(list(HELP))), damaged(data.draw, "30d")
     with suppress(Invalid):
-        found = read_settings(saved("ql3.toml", f"{name} = {json.dumps(value, ensure_ascii=False)}"))
+        found = read_settings(
+            saved("ql3.toml", f"{name} = {json.dumps(value, ensure_ascii=False)}")
+        )
         assert msgspec.json.decode(msgspec.json.encode(found), type=Settings) == found
         assert "\0" not in str(getattr(found, name))
 
@@ -165,12 +224,25 @@ def test_settings_that_are_accepted_reach_a_child(saved, data):
 @search
 @given(data=st.data())
 def test_a_manifest_is_planned_or_refused(world, saved, data):
-    task = {"command": ["a", "b"], "cron": "1 2 * * *", "cwd": "~root/a", "env": ["A=b"], "labels": {"a": "b"}}
-    task |= {"retries": 1, "secrets": {"A_B": "c"}, "overlap": "skip", "triggers": {"t": {"every": "1h", "after": "a"}}}
+    task = {
+        "command": ["a", "b"],
+        "cron": "1 2 * * *",
+        "cwd": "~root/a",
+        "env": ["A=b"],
+        "labels": {"a": "b"},
+    }
+    task |= {
+        "retries": 1,
+        "secrets": {"A_B": "c"},
+        "overlap": "skip",
+        "triggers": {"t": {"every": "1h", "after": "a"}},
+    }
     document = {"name": "n", "timezone": "UTC", "tasks": {"a": task}}
     as_json = json.dumps(damaged(data.draw, document, [*ODD, "\ud83d"]))
     as_yaml = data.draw(
-        mangled("x-a: &a {command: b}\ntasks:\n  c:\n    <<: *a\n    every: [1h]\n    name: |\n      d\n")
+        mangled(
+            "x-a: &a {command: b}\ntasks:\n  c:\n    <<: *a\n    every: [1h]\n    name: |\n      d\n"
+        )
     )
     for path in (saved("m.json", as_json), saved("m.yaml", as_yaml)):
         with suppress(Invalid):
@@ -182,11 +254,15 @@ def test_a_manifest_is_planned_or_refused(world, saved, data):
 @given(data=st.data())
 def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
     page = (Path(__file__).parents[3] / "docs/command-files.md").read_text()
-    command = json.loads(page.split("```json")[1].split("```")[0].replace("/srv/ql3", str(tmp_path)))
+    command = json.loads(
+        page.split("```json")[1].split("```")[0].replace("/srv/ql3", str(tmp_path))
+    )
     path = saved("command.json", json.dumps(damaged(data.draw, command, [*ODD, "\ud83d"])))
     with suppress(Invalid):
         assert (
-            command_files._read(command_files.Tool("task", "TASK", (command_files.exact.put_task,)), path)[1].name
+            command_files._read(
+                command_files.Tool("task", "TASK", (command_files.exact.put_task,)), path
+            )[1].name
             == "task.put"
         )
 
@@ -197,12 +273,20 @@ def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
 def test_a_2x_database_is_adopted_row_by_row(world, data):
     table, odd = data.draw(st.sampled_from([*ROWS, "Auths"])), [*ODD, "\ud83d"]
     rows = {name: [row] for name, row in ROWS.items()}
-    rows["Auths"] = [SYSTEM | {"info": SYSTEM["info"] | {"pythonMirror": "m"}}, {"type": "notification", "info": NOTE}]
+    rows["Auths"] = [
+        SYSTEM | {"info": SYSTEM["info"] | {"pythonMirror": "m"}},
+        {"type": "notification", "info": NOTE},
+    ]
     row = rows[table].pop(data.draw(st.integers(0, len(rows[table]) - 1)))
     column = data.draw(st.sampled_from(list(row)))
     value = damaged(data.draw, row[column], odd)
     rows[table].append(
-        row | {column: value.encode(errors="surrogatepass") if isinstance(value, str) and "\ud83d" in value else value}
+        row
+        | {
+            column: value.encode(errors="surrogatepass")
+            if isinstance(value, str) and "\ud83d" in value
+            else value
+        }
     )
     with tempfile.TemporaryDirectory() as folder, suppress(Invalid):
         report = qinglong.adopt(world, build(Path(folder), **rows), publish=False)
@@ -211,7 +295,9 @@ def test_a_2x_database_is_adopted_row_by_row(world, data):
 
 BODY = {
     **dict.fromkeys(("id", "run_id", "fromIndex", "toIndex", "page", "size", "sub_id"), 1),
-    **dict.fromkeys(("name", "value", "remarks", "searchValue", "alias", "content", "title", "directory"), "a"),
+    **dict.fromkeys(
+        ("name", "value", "remarks", "searchValue", "alias", "content", "title", "directory"), "a"
+    ),
     **dict.fromkeys(("file", "filename", "newFilename", "log_path", "path"), "a.js"),
     "ids": [1, 2],
     "labels": ["x"],
@@ -229,7 +315,11 @@ def body_for(shape):
     if not isinstance(shape, msgspec.inspect.StructType):
         return 1
     known = BODY | ({"type": 1} if shape.cls.__module__.endswith("dependencies") else {})
-    return {each.encode_name: known[each.encode_name] for each in shape.fields if each.encode_name in known}
+    return {
+        each.encode_name: known[each.encode_name]
+        for each in shape.fields
+        if each.encode_name in known
+    }
 
 
 def test_the_open_api_answers_or_refuses_any_body(world):
@@ -247,9 +337,16 @@ def test_the_open_api_answers_or_refuses_any_body(world):
             assert msgspec.json.decode(msgspec.json.encode(answer))["code"] == 200
 
     for route in ROUTES:
-        if route.method == "POST" and route.path in ("/envs", "/crons", "/subscriptions", "/dependencies"):
+        if route.method == "POST" and route.path in (
+            "/envs",
+            "/crons",
+            "/subscriptions",
+            "/dependencies",
+        ):
             route.call(world.service, caller, "default", bodies[route])
-    for route in sorted(ROUTES, key=lambda each: (each.method == "DELETE", each.path.endswith("disable"))):
+    for route in sorted(
+        ROUTES, key=lambda each: (each.method == "DELETE", each.path.endswith("disable"))
+    ):
         check(route)
 
 
@@ -263,7 +360,9 @@ def test_many_merged_mappings_are_read_and_the_first_wins(saved):
 
 
 def test_long_words_in_a_crontab_are_read_or_refused(saved):
-    text = f"# {'key' * 50_000} {'-' * 100_000}\n@daily {'key' * 5000}\n@daily {'KEY=a ' * 50_000}b\n"
+    text = (
+        f"# {'key' * 50_000} {'-' * 100_000}\n@daily {'key' * 5000}\n@daily {'KEY=a ' * 50_000}b\n"
+    )
     read, refused = read_crontab(saved("my.cron", text)).tasks
     assert read.options.command == "key" * 5000 and "shorten it to 16,384" in refused.reasons[0]
 
@@ -279,7 +378,10 @@ def test_a_crontab_s_assignments_are_limited(saved, monkeypatch):
 def test_long_lines_in_scripts_and_2x_settings_are_read():
     assert headers.read("a.js", b"name:" + b" " * 8_000_000 + b"=").name is None
     assert crons.relocate("/ql/scripts " * 50_000) == '"$dir_scripts" ' * 50_000
-    assert PullCommand(url=(url := f"http://{'@' * 500_000}\nx"), proxy=url).without_secrets()[0].proxy == "http://\nx"
+    assert (
+        PullCommand(url=(url := f"http://{'@' * 500_000}\nx"), proxy=url).without_secrets()[0].proxy
+        == "http://\nx"
+    )
     hook = {"WEBHOOK_URL": "http://hook.invalid", "WEBHOOK_BODY": f"a{' ' * 200_000}\nb: $content"}
     assert next(channels.urls(hook)).endswith(":message=b")
 
@@ -318,7 +420,11 @@ def test_an_odd_file_is_refused_with_its_cause(saved, name, text, complaint):
 
 @pytest.mark.parametrize(
     ("words", "complaint"),
-    [("'(?a)(?u)'", "not a regular expression"), ("'[[:digit:]]'", "as a range"), ("\n" * 500_000 + "a", "shorten it")],
+    [
+        ("'(?a)(?u)'", "not a regular expression"),
+        ("'[[:digit:]]'", "as a range"),
+        ("\n" * 500_000 + "a", "shorten it"),
+    ],
     ids=["flags", "class", "long"],
 )
 def test_an_odd_line_is_refused_with_its_cause(words, complaint):
@@ -328,7 +434,11 @@ def test_an_odd_line_is_refused_with_its_cause(words, complaint):
 
 def test_a_name_keeps_its_wide_spaces_and_is_dropped_if_it_is_not_utf8():
     assert headers.read("a.js", "new\xa0Env('每日\u3000签到')".encode()).name == "每日 签到"
-    assert headers.read("a.js", "new Env('每日签到')\ncron: 1 2 * * *".encode("gbk")) == (None, "1 2 * * *", 2)
+    assert headers.read("a.js", "new Env('每日签到')\ncron: 1 2 * * *".encode("gbk")) == (
+        None,
+        "1 2 * * *",
+        2,
+    )
 
 
 def test_an_odd_row_of_2x_spoils_no_other(tmp_path):
@@ -346,7 +456,9 @@ def test_an_odd_row_of_2x_spoils_no_other(tmp_path):
 
 @pytest.fixture
 def tar(tmp_path):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT) as archive:
+    with tarfile.open(
+        fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT
+    ) as archive:
         archive.add(build(tmp_path / "data", files={"scripts/a.sh": "echo right"}), "data")
     return packed.getvalue()
 
@@ -367,7 +479,12 @@ def test_a_backup_that_a_browser_has_decompressed_is_read(tmp_path, tar):
     [
         (lambda tar: gzip.compress(tar, 0).replace(b"echo right", b"echo wrong"), "whole data"),
         (lambda tar: tar[: tar.index(b"data/scripts/a.sh") + 100], "whole data"),
-        (lambda tar: gzip.compress(member("a", 8 << 30, tarfile.GNUTYPE_LONGNAME) + bytes(1 << 20)), "a header"),
+        (
+            lambda tar: gzip.compress(
+                member("a", 8 << 30, tarfile.GNUTYPE_LONGNAME) + bytes(1 << 20)
+            ),
+            "a header",
+        ),
         (lambda tar: member("a", 0, tarfile.GNUTYPE_LONGNAME) * 2000 + tar, "data folder"),
         (lambda tar: member("data/scripts/" + "a/" * 2000 + "b") + tar, "a path in the archive"),
         (lambda tar: member("data/scripts/" + "a" * 300) + tar, "cannot be unpacked"),
@@ -397,5 +514,7 @@ def test_a_pulled_file_may_become_a_folder_and_a_file_again(tmp_path, remove):
     pull("o_r/a.js/lib/index.js", "second")
     write(root, {"o_r/a.js/state": "mine"})
     pull("o_r/a.js", "third")
-    kept = {path.read_text() for path in root.glob(".ql3-pulls/o_r/replaced/**/*") if path.is_file()}
+    kept = {
+        path.read_text() for path in root.glob(".ql3-pulls/o_r/replaced/**/*") if path.is_file()
+    }
     assert kept == {"edited", "second", "mine"}

@@ -22,7 +22,10 @@ def calls(site):
     for name in ("systemctl", "loginctl", "useradd"):
         (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {folder}/calls\n')
         (folder / name).chmod(0o755)
-    site.environment |= {"PATH": f"{folder}:{site.environment['PATH']}", "XDG_CONFIG_HOME": str(site.folder / "config")}
+    site.environment |= {
+        "PATH": f"{folder}:{site.environment['PATH']}",
+        "XDG_CONFIG_HOME": str(site.folder / "config"),
+    }
     return lambda: (folder / "calls").read_text().splitlines()
 
 
@@ -62,7 +65,10 @@ def test_a_service_whose_daemon_does_not_come_up_is_no_success(site, calls, serv
 
 def test_without_the_init_system_nothing_is_installed(site, calls):
     site.environment["PATH"] = str(site.folder)
-    assert "this machine has no systemd" in site.ql3("service", "systemd", "--user", "--install", code=1).stderr
+    assert (
+        "this machine has no systemd"
+        in site.ql3("service", "systemd", "--user", "--install", code=1).stderr
+    )
     assert not site.root.exists()
 
 
@@ -71,7 +77,10 @@ def test_a_system_service_gives_jobs_their_own_account_and_commands_agree(site, 
     (units := site.folder / "units").mkdir()
     script = f"mount --bind {units} /etc/systemd && {BIN}/ql3 service systemd --system --install"
     install(site, calls, "unshare", "--mount", "sh", "-c", script)
-    assert tomllib.loads((site.root / "ql3.toml").read_text()) == {"job_user": "ql3", "scripts": "/srv/ql3-scripts"}
+    assert tomllib.loads((site.root / "ql3.toml").read_text()) == {
+        "job_user": "ql3",
+        "scripts": "/srv/ql3-scripts",
+    }
     assert "WantedBy=multi-user.target" in (units / "system/ql3.service").read_text()
     assert calls()[-1] == "systemctl restart ql3"
 
@@ -80,12 +89,19 @@ def test_jobs_that_exist_are_not_moved_to_another_account_unasked(site):
     site.ql3("init")
     assert "Environment=QL3_JOB_USER=ql3\n" in site.ql3("service", "systemd", "--system").stdout
     site.ql3("task", "add", "backup", "--", "true")
-    assert 'job_user = "root" keeps that' in site.ql3("service", "systemd", "--system", code=1).stderr
+    assert (
+        'job_user = "root" keeps that' in site.ql3("service", "systemd", "--system", code=1).stderr
+    )
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed: Debian's package is systemd")
+@pytest.mark.skipif(
+    not shutil.which("systemd-analyze"),
+    reason="systemd is not installed: Debian's package is systemd",
+)
 def test_systemd_accepts_a_unit_for_an_awkward_folder(site):
-    text = site.json("service", "systemd", "--system", "--root", site.folder / 'a b%n$HOME"')["text"]
+    text = site.json("service", "systemd", "--system", "--root", site.folder / 'a b%n$HOME"')[
+        "text"
+    ]
     assert f'--root "{site.folder}/a b%%n$$HOME\\""\n' in text
     (unit := site.folder / "ql3.service").write_text(text)
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)

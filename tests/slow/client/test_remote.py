@@ -36,7 +36,9 @@ def lossy(served, far):
 
     class Proxy(BaseHTTPRequestHandler):
         def do_POST(self):
-            answer = client.post(self.path, content=self.rfile.read(int(self.headers["Content-Length"])))
+            answer = client.post(
+                self.path, content=self.rfile.read(int(self.headers["Content-Length"]))
+            )
             seen.append(self.path)
             if seen.count(self.path) > 1:
                 self.send_response_only(answer.status_code)
@@ -71,13 +73,18 @@ def test_a_task_added_remotely_takes_no_path_from_the_callers_machine(served, fa
 
 
 def test_a_relative_folder_is_not_taken_silently_from_the_callers_machine(far):
-    assert "full path" in far.ql3("task", "add", "relative", "--cwd", "jobs", "--", "true", code=2).stderr
+    assert (
+        "full path"
+        in far.ql3("task", "add", "relative", "--cwd", "jobs", "--", "true", code=2).stderr
+    )
     (far.folder / "tasks.yaml").write_text("tasks: {relative: {command: 'true', cwd: jobs}}")
     assert "give `cwd` in full" in far.ql3("apply", "tasks.yaml", "--dry-run").stderr
 
 
 def test_a_file_applies_remotely_and_then_shows_no_difference(far):
-    (far.folder / "tasks.yaml").write_text("timezone: UTC\ntasks:\n  applied: {command: 'true', cron: 0 0 1 1 *}\n")
+    (far.folder / "tasks.yaml").write_text(
+        "timezone: UTC\ntasks:\n  applied: {command: 'true', cron: 0 0 1 1 *}\n"
+    )
     far.ql3("apply", "tasks.yaml", "--check", code=1)
     far.ql3("apply", "tasks.yaml")
     far.ql3("apply", "tasks.yaml", "--check")
@@ -92,15 +99,25 @@ def test_waiting_remotely_streams_the_log_and_exits_with_the_jobs_code(served, f
 def test_following_remotely_shows_lines_before_the_job_ends(served, far):
     os.mkfifo(gate := far.folder / "gate")
     add(served, "followed", f"echo first; timeout 60 cat {gate}")
-    command = [BIN / "ql3", "run", "logs", str(served.console(runs.start, task_id="followed").run.run_id), "-f"]
-    with subprocess.Popen(command, env=far.environment, stdout=subprocess.PIPE, text=True) as follower:
+    command = [
+        BIN / "ql3",
+        "run",
+        "logs",
+        str(served.console(runs.start, task_id="followed").run.run_id),
+        "-f",
+    ]
+    with subprocess.Popen(
+        command, env=far.environment, stdout=subprocess.PIPE, text=True
+    ) as follower:
         assert follower.stdout.readline() == "first\n"
         gate.write_text("last\n")
         assert (follower.stdout.read(), follower.wait()) == ("last\n", 0)
 
 
 def test_a_refusal_reads_as_it_does_locally(served, far):
-    remote, local = (each.ql3("--json", "task", "show", "none", code=1) for each in (far, served.site))
+    remote, local = (
+        each.ql3("--json", "task", "show", "none", code=1) for each in (far, served.site)
+    )
     assert (remote.stdout, remote.stderr) == (local.stdout, local.stderr)
 
 
@@ -122,4 +139,6 @@ def test_each_mistake_in_reaching_the_server_names_its_mend(served, far):
 def test_a_write_whose_answer_was_lost_takes_effect_once(served, lossy):
     add(served, "once", "true")
     run = lossy.json("task", "run", "once")
-    assert [each.run_id for each in served.console(runs.list_runs, task_id="once").items] == [run["runId"]]
+    assert [each.run_id for each in served.console(runs.list_runs, task_id="once").items] == [
+        run["runId"]
+    ]

@@ -38,7 +38,9 @@ def lone(tmp_path_factory):
 
 def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lone):
     lone.call(variables.set_variables, values={"SECRET": "swordfish"})
-    options = TaskOptions(command="true", cron=["0 0 1 1 *"], timezone="Asia/Shanghai", variables=["SECRET"])
+    options = TaskOptions(
+        command="true", cron=["0 0 1 1 *"], timezone="Asia/Shanghai", variables=["SECRET"]
+    )
     lone.call(tasks.add, task_id="job", options=options)
     line = 'seq 400000; test "$SECRET" = swordfish'
     lone.call(tasks.edit, task_id="job", repin=True, options=TaskOptions(command=line, name="备份"))
@@ -74,10 +76,14 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     assert "has moved to a cluster" in lone.ql3("serve", code=1).stderr
 
 
-def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(cluster, lone, server, tmp_path_factory):
+def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
+    cluster, lone, server, tmp_path_factory
+):
     def refusal(target, folder=lone.root):
         said = target.ql3("cluster", "adopt", folder, code=1).stderr
-        assert not (lone.root / "moved-to-cluster").exists() and not cluster.value("SELECT 1 FROM runs")
+        assert not (lone.root / "moved-to-cluster").exists() and not cluster.value(
+            "SELECT 1 FROM runs"
+        )
         return said
 
     assert "there is no deployment" in refusal(cluster, lone.folder)

@@ -42,21 +42,40 @@ BY_REVOKED_ROLES = """SELECT event_id FROM audit a JOIN bound w
 
 def token_of(cluster, user_id):
     cluster.call(people.set_role, user_id=user_id, role="admin")
-    facts = {"role": "admin", "assurance": int(Assurance.DELEGATED), "created_at_ms": 0, "expires_at_ms": MAX_INTEGER}
+    facts = {
+        "role": "admin",
+        "assurance": int(Assurance.DELEGATED),
+        "created_at_ms": 0,
+        "expires_at_ms": MAX_INTEGER,
+    }
     with closing(connect(cluster.deployment)) as db:
         keyring = Keyring(db, cluster.deployment)
-        return access.issue(db, keyring, kind="token", name="test", user_id=user_id, **facts)[1].text()
+        return access.issue(db, keyring, kind="token", name="test", user_id=user_id, **facts)[
+            1
+        ].text()
 
 
 def test_edits_and_revocations_under_load_break_no_fence(cluster):
     cluster.rows(WITNESSES)
     a, b, _ = cluster.start(
-        *[(name, "--concurrency", 3, *port) for name, port in [("a", ()), ("b", ()), ("c", NO_PORT)]]
+        *[
+            (name, "--concurrency", 3, *port)
+            for name, port in [("a", ()), ("b", ()), ("c", NO_PORT)]
+        ]
     )
-    policies = dict(zip((f"job-{n}" for n in range(9)), itertools.cycle(["skip", "queue", "replace"]), strict=False))
+    policies = dict(
+        zip(
+            (f"job-{n}" for n in range(9)),
+            itertools.cycle(["skip", "queue", "replace"]),
+            strict=False,
+        )
+    )
     for task_id, overlap in policies.items():
         cluster.add(
-            task_id, f"exec flock -n -E 99 -F {cluster.folder}/{task_id} sleep 0.2", "* * * * * *", overlap=overlap
+            task_id,
+            f"exec flock -n -E 99 -F {cluster.folder}/{task_id} sleep 0.2",
+            "* * * * * *",
+            overlap=overlap,
         )
     token, done = token_of(cluster, "editor"), threading.Event()
 
@@ -68,7 +87,14 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
                 action(number, value)
 
     def edit(number, task_id):
-        cluster.call(tasks.edit, b, token, task_id=task_id, repin=True, options=TaskOptions(name=f"Edit {number}"))
+        cluster.call(
+            tasks.edit,
+            b,
+            token,
+            task_id=task_id,
+            repin=True,
+            options=TaskOptions(name=f"Edit {number}"),
+        )
 
     def revoke(_, role):
         cluster.call(people.set_role, a, user_id="editor", role=role)
@@ -93,11 +119,19 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
     # A backend reports its deadlocks when it leaves.
     others = "SELECT 1 FROM pg_stat_activity WHERE application_name IN ('a', 'b', 'c') AND datname = current_database()"
     until(lambda: not cluster.value(others))
-    assert cluster.value("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()") == 0
+    assert (
+        cluster.value("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()")
+        == 0
+    )
     assert cluster.rows(OF_REPLACED_REVISIONS) == cluster.rows(BY_REVOKED_ROLES) == []
     doubled = "SELECT task_id FROM runs WHERE trigger_id IS NOT NULL GROUP BY 1, scheduled_for_ms HAVING count(*) > 1"
     assert cluster.rows(doubled) == []
-    assert cluster.rows("SELECT run_id FROM attempts WHERE exit_code = 99 OR state IN ('failed', 'lost')") == []
+    assert (
+        cluster.rows(
+            "SELECT run_id FROM attempts WHERE exit_code = 99 OR state IN ('failed', 'lost')"
+        )
+        == []
+    )
 
 
 SLOW_CLAIMS = """
@@ -122,7 +156,9 @@ def freeze_inside_a_claim(cluster, node):
 def test_the_others_miss_nothing_while_a_node_is_killed_or_frozen(cluster):
     cluster.rows(SLOW_CLAIMS)
     options = *SHORT_LEASE, "--concurrency", 2
-    _, killed, frozen = cluster.start(("a", *options), ("b", *options, *NO_PORT), ("c", *options, *NO_PORT))
+    _, killed, frozen = cluster.start(
+        ("a", *options), ("b", *options, *NO_PORT), ("c", *options, *NO_PORT)
+    )
     load = Load(cluster, 6, every=5)
     backend = freeze_inside_a_claim(cluster, frozen)
     load.busy(killed)
@@ -138,7 +174,10 @@ def test_the_others_miss_nothing_while_a_node_is_killed_or_frozen(cluster):
 
 def test_a_database_crash_in_mid_burst_leaves_every_due_time_accounted_for(cluster, server):
     nodes = cluster.start(
-        *[(name, "--concurrency", 4, *port) for name, port in [("a", ()), ("b", NO_PORT), ("c", NO_PORT)]]
+        *[
+            (name, "--concurrency", 4, *port)
+            for name, port in [("a", ()), ("b", NO_PORT), ("c", NO_PORT)]
+        ]
     )
     load = Load(cluster, 16, every=2)
     for node in nodes[:2]:
@@ -164,4 +203,6 @@ def test_a_failover_loses_and_doubles_nothing_and_an_unanswered_write_replays(tm
         assert (status_code, replay["status"]) == (503, "existing")
         assert set(load.account()) <= {"succeeded", "missed", "backlog"}
         assert before < set(cluster.rows(admitted))
-        assert cluster.value("SELECT count(*) FROM task_revisions WHERE task_id = 'unanswered'") == 1
+        assert (
+            cluster.value("SELECT count(*) FROM task_revisions WHERE task_id = 'unanswered'") == 1
+        )

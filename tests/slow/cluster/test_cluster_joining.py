@@ -50,7 +50,11 @@ def test_of_two_inits_one_creates_the_cluster_and_its_token_and_link_work(empty)
 def test_a_node_with_a_wrong_missing_or_public_key_is_refused(cluster, tmp_path):
     cluster_key.create(str(tmp_path / "wrong"))
     Path(shutil.copy(cluster.key, tmp_path / "public")).chmod(0o644)
-    reasons = {"wrong": "not hold this cluster's key", "missing": "cannot be read", "public": "open to every account"}
+    reasons = {
+        "wrong": "not hold this cluster's key",
+        "missing": "cannot be read",
+        "public": "open to every account",
+    }
     for node in [cluster.launch(name, "--cluster-key-file", tmp_path / name) for name in reasons]:
         assert reasons[node.name] in node.refused()
     assert cluster.rows("SELECT name FROM nodes") == []
@@ -68,10 +72,14 @@ def test_a_node_is_refused_while_every_account_can_read_the_url_in_its_settings(
 
 def test_concurrent_starts_migrate_once_and_older_nodes_stop_and_are_refused(cluster, tmp_path):
     newer, number = tmp_path / "newer", len(schema.migrations()) + 1
-    migrations = shutil.copytree(Path(schema.__file__).with_name("migrations"), newer / "migrations")
+    migrations = shutil.copytree(
+        Path(schema.__file__).with_name("migrations"), newer / "migrations"
+    )
     script = "CREATE TABLE IF NOT EXISTS migrated (n INTEGER); INSERT INTO migrated SELECT 1 FROM pg_sleep(1)"
     (migrations / f"{number:04}.sql").write_text(script)
-    (newer / "sitecustomize.py").write_text(f"from ql3.store import schema; schema._MIGRATIONS = '{migrations}'")
+    (newer / "sitecustomize.py").write_text(
+        f"from ql3.store import schema; schema._MIGRATIONS = '{migrations}'"
+    )
     old = cluster.launch("old", *SHORT_LEASE, *NO_PORT).ready()
     for node in [cluster.launch(name, *NO_PORT, PYTHONPATH=str(newer)) for name in "abc"]:
         node.ready()
@@ -104,19 +112,37 @@ def test_a_cluster_is_managed_only_through_its_api(cluster, tmp_path):
         lone.environment["QL3_ROOT"] = str(tmp_path / "lone")
         options = lone.json("init")
     with pytest.raises(Unauthenticated):
-        cluster.call(nodes.list_nodes, token=json.loads(Path(options["credentialFilePath"]).read_text())["token"])
-    options = {key: str(value).replace(str(tmp_path / "lone"), str(cluster.root)) for key, value in options.items()}
+        cluster.call(
+            nodes.list_nodes,
+            token=json.loads(Path(options["credentialFilePath"]).read_text())["token"],
+        )
+    options = {
+        key: str(value).replace(str(tmp_path / "lone"), str(cluster.root))
+        for key, value in options.items()
+    }
     options = {key: value for key, value in options.items() if not value.isdigit()}
-    request = {"projectId": "default", "requestId": "r", "auditEventId": new_id(), "failureAuditEventId": new_id()}
+    request = {
+        "projectId": "default",
+        "requestId": "r",
+        "auditEventId": new_id(),
+        "failureAuditEventId": new_id(),
+    }
     for noun in ("task", "trigger"):
         document = {"schemaVersion": 1, "operation": f"{noun}.list", "options": options}
-        (path := cluster.root / "command.json").write_text(json.dumps(document | {"request": request | {"limit": 1}}))
+        (path := cluster.root / "command.json").write_text(
+            json.dumps(document | {"request": request | {"limit": 1}})
+        )
         path.chmod(0o600)
         done = cluster.ql3("run", "--command-file", path, program=f"ql3-{noun}", code=1)
         assert "ENOENT" in done.stdout + done.stderr
-    assert httpx.post(node.url + tasks.add.path, json={}, trust_env=False, timeout=60).status_code == 401
+    assert (
+        httpx.post(node.url + tasks.add.path, json={}, trust_env=False, timeout=60).status_code
+        == 401
+    )
     cluster.remote("task", "add", "job", "--", "true")
-    assert cluster.rows("SELECT user_id, outcome FROM audit WHERE target = 'job'") == [("owner", "changed")]
+    assert cluster.rows("SELECT user_id, outcome FROM audit WHERE target = 'job'") == [
+        ("owner", "changed")
+    ]
 
 
 def test_off_loopback_a_node_needs_tls_and_it_can_demand_client_certificates(cluster, tmp_path):
@@ -124,11 +150,16 @@ def test_off_loopback_a_node_needs_tls_and_it_can_demand_client_certificates(clu
         command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}"
         command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
         subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
-    cluster.launch("a", "--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-ca", "client.crt")
+    cluster.launch(
+        "a", "--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-ca", "client.crt"
+    )
     assert "needs TLS" in cluster.launch("open", "--listen", "0.0.0.0:0").refused()
     node = cluster.nodes[0].ready()
     listing = "cluster", "nodes", "--tls-ca", "server.crt"
-    assert node.url in cluster.remote(*listing, "--tls-cert", "client.crt", "--tls-key", "client.key").stdout
+    assert (
+        node.url
+        in cluster.remote(*listing, "--tls-cert", "client.crt", "--tls-key", "client.key").stdout
+    )
     for has_certificate in (False, True):
         context = ssl.create_default_context(cafile=tmp_path / "server.crt")
         if has_certificate:
@@ -146,17 +177,23 @@ def log_of(cluster, command):
 def test_neither_a_job_nor_its_supervisor_inherits_the_url_or_the_key(cluster):
     cluster.launch("a", PGPASSWORD="hunter22").ready()
     seen = log_of(
-        cluster, "cat /proc/$$/environ /proc/$PPID/environ | tr '\\0' '\\n'; ls -l /proc/$$/fd /proc/$PPID/fd"
+        cluster,
+        "cat /proc/$$/environ /proc/$PPID/environ | tr '\\0' '\\n'; ls -l /proc/$$/fd /proc/$PPID/fd",
     )
     assert "QL3_RUN_ID=1" in seen
-    assert [each for each in ("postgresql:", "cluster.key", "hunter22", "socket:") if each in seen] == []
+    assert [
+        each for each in ("postgresql:", "cluster.key", "hunter22", "socket:") if each in seen
+    ] == []
 
 
 @needs_root
 def test_under_job_user_a_job_can_read_neither_the_key_nor_the_nodes_environment(cluster):
     node = cluster.launch("a", "--job-user", "nobody", "--database-url", cluster.url).ready()
     processes = [node.pid, *until(lambda: children(node.pid))]
-    files = [cluster.key, *(f"/proc/{pid}/{name}" for pid in processes for name in ("environ", "cmdline"))]
+    files = [
+        cluster.key,
+        *(f"/proc/{pid}/{name}" for pid in processes for name in ("environ", "cmdline")),
+    ]
     seen = log_of(cluster, f"cat {' '.join(map(str, files))} | tr '\\0' ' '")
     assert seen.count("Permission denied") == 1 + len(processes)
     assert "ql3.daemon" in seen and "postgresql:" not in seen

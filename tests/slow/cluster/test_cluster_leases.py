@@ -23,7 +23,9 @@ from ql3.store.connect import connect
 
 
 def two_nodes(cluster):
-    return cluster.start(("a", *SHORT_LEASE), ("b", *SHORT_LEASE, *NO_PORT, "--node-labels", "work"))
+    return cluster.start(
+        ("a", *SHORT_LEASE), ("b", *SHORT_LEASE, *NO_PORT, "--node-labels", "work")
+    )
 
 
 def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
@@ -37,7 +39,12 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
     assert cluster.reaches(once, "lost").error == "its node b stopped answering"
     assert cluster.call(runs.read_log, run_id=once).text == "so far\n"
     assert "node_down" in [problem.code for problem in cluster.call(status.status).problems]
-    until(lambda: "node_down" in [each.code for each in cluster.call(explanations.why, task_id="again").findings])
+    until(
+        lambda: (
+            "node_down"
+            in [each.code for each in cluster.call(explanations.why, task_id="again").findings]
+        )
+    )
     cluster.gate.open()
     cluster.launch("c", *NO_PORT, "--node-labels", "work")
     attempts = cluster.reaches(again, "succeeded").attempts
@@ -58,19 +65,33 @@ def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_n
     b.thaw()
 
     def late(run_id):
-        return until(lambda: (attempt := cluster.call(runs.show, run_id=run_id).attempts[0]).late_state and attempt)
+        return until(
+            lambda: (
+                (attempt := cluster.call(runs.show, run_id=run_id).attempts[0]).late_state
+                and attempt
+            )
+        )
 
     assert late(retried).late_state == late(cancelled).late_state == "cancelled"
     gate.open()
     attempt, after = late(plain), cluster.call(runs.show, run_id=plain)
     assert (attempt.state, attempt.late_state, attempt.late_exit_code) == ("lost", "failed", 4)
-    assert (after.state, after.exit_code, after.finished_at_ms) == ("lost", None, before.finished_at_ms)
+    assert (after.state, after.exit_code, after.finished_at_ms) == (
+        "lost",
+        None,
+        before.finished_at_ms,
+    )
     assert cluster.call(runs.read_log, run_id=plain).text == "before\nafter\n"
-    assert "b reported Attempt 1 as failed, with exit code 4" in cluster.remote("run", "show", plain).stdout
+    assert (
+        "b reported Attempt 1 as failed, with exit code 4"
+        in cluster.remote("run", "show", plain).stdout
+    )
     until(lambda: not list(cluster.root.glob("nodes/b/*/*")))
 
 
-def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(cluster, server, tmp_path):
+def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
+    cluster, server, tmp_path
+):
     a, b = two_nodes(cluster)
     cluster.add("outlasts", f"{cluster.gate.line}; echo whole", node="work")
     waiting = f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.05; done"
@@ -82,7 +103,13 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(cluste
     try:
         (tmp_path / "go").touch()
         leases_end = time.monotonic() + 3.5
-        until(lambda: time.monotonic() > leases_end and "trying again" in a.said and "trying again" in b.said)
+        until(
+            lambda: (
+                time.monotonic() > leases_end
+                and "trying again" in a.said
+                and "trying again" in b.said
+            )
+        )
     finally:
         server.start()
     assert cluster.reaches(ends, "failed").exit_code == 5
@@ -90,7 +117,10 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(cluste
     assert alive(job)
     cluster.gate.open()
     assert len(cluster.reaches(outlasts, "succeeded").attempts) == 1
-    assert [cluster.call(runs.read_log, run_id=each).text for each in (ends, outlasts)] == ["kept\n", "whole\n"]
+    assert [cluster.call(runs.read_log, run_id=each).text for each in (ends, outlasts)] == [
+        "kept\n",
+        "whole\n",
+    ]
 
 
 def test_a_node_that_restarts_within_its_lease_keeps_its_jobs(cluster):
@@ -121,8 +151,12 @@ def test_nodes_whose_clocks_are_days_wrong_change_nothing(cluster, tmp_path):
     cluster.outlast(cluster.nodes[0], leases=1.3)
     for node in cluster.nodes:
         cluster.reaches(cluster.run(node.name, via=node), "succeeded")
-    times = cluster.rows("SELECT scheduled_for_ms, created_at_ms, started_at_ms, finished_at_ms FROM runs")
-    times += cluster.rows("SELECT at_ms FROM audit WHERE target IS NOT NULL UNION SELECT started_at_ms FROM nodes")
+    times = cluster.rows(
+        "SELECT scheduled_for_ms, created_at_ms, started_at_ms, finished_at_ms FROM runs"
+    )
+    times += cluster.rows(
+        "SELECT at_ms FROM audit WHERE target IS NOT NULL UNION SELECT started_at_ms FROM nodes"
+    )
     ended_ms = cluster.now_ms() + 100
     assert len(times) > 8 and all(began_ms <= ms <= ended_ms for row in times for ms in row if ms)
     assert cluster.rows("SELECT 1 FROM attempts WHERE state = 'lost' OR log_expired") == []
@@ -150,16 +184,23 @@ def member(cluster):
         os.waitpid(pid, 0)
 
 
-def test_a_node_claims_nothing_once_it_is_drained_lapsed_or_replaced_even_in_mid_step(cluster, member):
+def test_a_node_claims_nothing_once_it_is_drained_lapsed_or_replaced_even_in_mid_step(
+    cluster, member
+):
     cluster.launch("a").ready()
     cluster.add("job", "true", node="work")
     cluster.run("job")
     for change in ("lease_until_ms = 0", "spool = 'another'", "draining = TRUE"):
-        kept = cluster.rows("SELECT lease_until_ms, spool, name FROM nodes WHERE name = %s", member.name)[0]
+        kept = cluster.rows(
+            "SELECT lease_until_ms, spool, name FROM nodes WHERE name = %s", member.name
+        )[0]
         cluster.rows(f"UPDATE nodes SET {change} WHERE name = %s", member.name)
         member.dispatcher.step()
         assert cluster.rows("SELECT 1 FROM attempts") == [], change
-        cluster.rows("UPDATE nodes SET lease_until_ms = %s, spool = %s, draining = FALSE WHERE name = %s", *kept)
+        cluster.rows(
+            "UPDATE nodes SET lease_until_ms = %s, spool = %s, draining = FALSE WHERE name = %s",
+            *kept,
+        )
     member.step(cluster.now_ms())
     assert member.dispatcher.step()
 
@@ -185,5 +226,7 @@ def test_a_stall_that_just_spares_one_lease_is_no_reason_to_give_up_the_others(c
     began_ms = cluster.now_ms()
     cluster.rows("UPDATE nodes SET lease_until_ms = %s WHERE name = 'a'", began_ms + 58_000)
     in_touch, after_the_stall = range(0, 31, 5), range(59, 89, 5)
-    assert not any(member.step(began_ms + second * 1000) for second in (*in_touch, *after_the_stall))
+    assert not any(
+        member.step(began_ms + second * 1000) for second in (*in_touch, *after_the_stall)
+    )
     assert member.step(began_ms + 89_000) == ["a"]

@@ -65,7 +65,9 @@ def test_labels_choose_nodes_and_a_node_can_be_drained_and_forgotten(cluster):
         draining = thread.submit(cluster.remote, "cluster", "drain", "b", "--wait")
         try:
             until(lambda: cluster.value("SELECT draining FROM nodes WHERE name = 'b'"))
-            lines = [line.split()[:4] for line in cluster.remote("cluster", "nodes").stdout.splitlines()]
+            lines = [
+                line.split()[:4] for line in cluster.remote("cluster", "nodes").stdout.splitlines()
+            ]
             assert ["b", "draining", "1/16", "fast,gpu"] in lines and not draining.done()
         finally:
             cluster.gate.open()
@@ -98,7 +100,9 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
     assert " 你好\n1\n2\n" in page.text and "swordfish" not in page.text and not page.complete
     cluster.gate.open()
     size = cluster.reaches(first, "succeeded").attempts[0].log_bytes
-    assert 32 * 1024 < size == cluster.value("SELECT sum(length(data)) FROM log_chunks") <= 64 * 1024
+    assert (
+        32 * 1024 < size == cluster.value("SELECT sum(length(data)) FROM log_chunks") <= 64 * 1024
+    )
     head, _, tail = cluster.remote("run", "logs", first).stdout.partition("bytes dropped here")
     assert head.startswith(page.text) and len(page.text.encode()) == 32 * 1024
     numbers = [int(each) for each in tail.splitlines()[2:]]
@@ -114,7 +118,9 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
 
 class Inbox(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.messages.append(
+            json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        )
         self.send_response(200)
         self.end_headers()
 
@@ -134,7 +140,10 @@ def test_a_failure_is_notified_once_with_its_log_although_every_node_looks(clust
             cluster.reaches(cluster.run("job"), "failed")
             # The outbox is empty, and no notifier that could still send is connected.
             connected = "SELECT count(*) FROM pg_stat_activity WHERE application_name IN ('b', 'c')"
-            until(lambda: not cluster.value("SELECT 1 FROM outbox") and cluster.value(connected) == 2, 60)
+            until(
+                lambda: not cluster.value("SELECT 1 FROM outbox") and cluster.value(connected) == 2,
+                60,
+            )
         finally:
             inbox.shutdown()
     (message,) = inbox.messages

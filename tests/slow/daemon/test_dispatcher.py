@@ -43,7 +43,9 @@ def test_one_tasks_queue_does_not_keep_a_free_slot_from_another_task(world, benc
         ("allow", ["running", "running"], []),
     ],
 )
-def test_the_overlap_policy_decides_when_a_task_still_runs(world, bench, gate, overlap, meanwhile, skips):
+def test_the_overlap_policy_decides_when_a_task_still_runs(
+    world, bench, gate, overlap, meanwhile, skips
+):
     world.add("job", "* * * * *", command=gate.line, overlap=overlap)
     world.tick(MINUTE)
     bench.until(lambda: gate.arrivals)
@@ -72,7 +74,9 @@ def test_retries_back_off_and_run_out(world, bench):
 def test_a_waiting_retry_ends_with_a_cancel_or_a_new_revision(world, bench, change):
     world.add("job", command="false", retries=5)
     run_id = bench.run("job").run_id
-    world.call(runs.cancel, run_id=run_id) if change == "cancel" else world.edit("job", command="true")
+    world.call(runs.cancel, run_id=run_id) if change == "cancel" else world.edit(
+        "job", command="true"
+    )
     world.now_ms += HOUR
     bench.settle()
     assert [(run.state, run.attempt) for run in world.runs()] == [("cancelled", 1)]

@@ -30,7 +30,17 @@ def news(world, inbox):
 def test_a_lasting_failure_is_reported_once_a_day_and_so_is_its_end(world, bench, news, tmp_path):
     world.add("job", command=f"test ! -e {tmp_path}/broken")
     heard = []
-    for broken, wait_ms in [(0, 0), (1, 0), (1, HOUR), (1, DAY), (0, 0), (0, 0), (1, 0), (0, 0), (1, HOUR)]:
+    for broken, wait_ms in [
+        (0, 0),
+        (1, 0),
+        (1, HOUR),
+        (1, DAY),
+        (0, 0),
+        (0, 0),
+        (1, 0),
+        (0, 0),
+        (1, HOUR),
+    ]:
         (tmp_path / "broken").touch() if broken else (tmp_path / "broken").unlink(missing_ok=True)
         world.now_ms += wait_ms
         bench.run("job")
@@ -38,7 +48,9 @@ def test_a_lasting_failure_is_reported_once_a_day_and_so_is_its_end(world, bench
     assert heard == ["", "failed", "", "failed", "recovered", "", "", "", "failed"]
 
 
-def test_the_defaults_report_timeouts_missed_times_stale_triggers_and_repeated_overlaps(world, bench, gate, news):
+def test_the_defaults_report_timeouts_missed_times_stale_triggers_and_repeated_overlaps(
+    world, bench, gate, news
+):
     world.add("slow", command=gate.line, timeout="50ms")
     bench.run("slow")
     assert news() == ["slow timed out"]

@@ -110,7 +110,9 @@ def test_no_request_is_lost_as_the_panel_process_comes_and_goes(serve):
         while len(seen) < 6 and time.monotonic() < deadline:
             answers.add(client.get("/healthz", headers={"Connection": "close"}).status_code)
             seen.update(served.panels())
-            time.sleep(pauses.uniform(0.25, 0.7))  # The process leaves within this span, so some knocks meet it.
+            time.sleep(
+                pauses.uniform(0.25, 0.7)
+            )  # The process leaves within this span, so some knocks meet it.
         return answers
 
     with ThreadPoolExecutor() as threads:
@@ -127,7 +129,9 @@ def test_the_panel_process_leaves_with_a_killed_daemon_and_frees_the_port(serve)
     assert health(serve("--listen", served.url.removeprefix("http://"))) == 200
 
 
-def test_while_the_panel_process_keeps_crashing_the_daemon_answers_503_and_then_recovers(site, serve):
+def test_while_the_panel_process_keeps_crashing_the_daemon_answers_503_and_then_recovers(
+    site, serve
+):
     (fault := site.folder / "uvicorn.py").write_text("raise SystemExit(9)")
     site.environment["PYTHONPATH"] = str(site.folder)
     served = serve()
@@ -147,13 +151,17 @@ def test_each_process_holds_only_what_it_needs(site, serve):
     run_id = site.finished(served.console(runs.start, task_id="look").run.run_id)["runId"]
     job_and_supervisor = served.console(runs.read_log, run_id=run_id).text
     assert "QL3_RUN_ID" in job_and_supervisor
-    assert not re.search(rf"{re.escape(listener)}|daemon\.lock|ql3\.sqlite|QL3_INHERITED", job_and_supervisor)
+    assert not re.search(
+        rf"{re.escape(listener)}|daemon\.lock|ql3\.sqlite|QL3_INHERITED", job_and_supervisor
+    )
     (panel,) = served.panels()
     assert listener in held(panel)
     assert [each for each in held(served.daemon.pid) if each.endswith("daemon.lock")]
     assert not [each for each in held(panel) if each.endswith("daemon.lock")]
     assert sockets(served.daemon.pid) == {listener}
-    assert not re.search(r"/(_ssl|_asyncio|_speedups)\.", Path(f"/proc/{served.daemon.pid}/maps").read_text())
+    assert not re.search(
+        r"/(_ssl|_asyncio|_speedups)\.", Path(f"/proc/{served.daemon.pid}/maps").read_text()
+    )
 
 
 def test_tls_serves_browsers_and_the_cli_and_makes_cookies_secure(site, serve, pem):
@@ -177,14 +185,20 @@ def test_with_an_authority_named_only_its_client_certificates_get_in(site, serve
 
 
 def test_a_key_that_does_not_fit_its_certificate_stops_the_start(site, pem):
-    done = site.ql3("serve", "--tls-cert", pem / "server.crt", "--tls-key", pem / "client.key", code=1)
+    done = site.ql3(
+        "serve", "--tls-cert", pem / "server.crt", "--tls-key", pem / "client.key", code=1
+    )
     assert "matching" in done.stderr
 
 
 def behind_proxy(serve, *arguments):
     served = serve("--public-url", "https://panel.test/ql3/", *arguments)
     (inode,) = (each[8:-1] for each in sockets(served.daemon.pid))
-    (row,) = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines() if f" {inode} " in line)
+    (row,) = (
+        line.split()
+        for line in Path("/proc/net/tcp").read_text().splitlines()
+        if f" {inode} " in line
+    )
     served.url = f"http://127.0.0.1:{int(row[1].partition(':')[2], 16)}"
     return served
 
@@ -199,10 +213,14 @@ def test_a_sub_path_works_whether_the_proxy_strips_it_or_not(site, serve):
         assert "Path=/ql3;" in page.headers["set-cookie"]
         targets = re.findall(r'(?:href|src|action)="(/[^"]*)"', page.text)
         assert {target[:5] for target in targets} == {"/ql3/"}
-        assets = [prefix + target.removeprefix("/ql3") for target in targets if "/static/" in target]
+        assets = [
+            prefix + target.removeprefix("/ql3") for target in targets if "/static/" in target
+        ]
         assert {client.get(asset).status_code for asset in assets} == {200}
         assert client.get(f"{prefix}/api/openapi.json").json()["servers"] == [{"url": "/ql3"}]
-    assert site.json("--server", f"{served.url}/ql3/", "--token", served.token(), "task", "list") == []
+    assert (
+        site.json("--server", f"{served.url}/ql3/", "--token", served.token(), "task", "list") == []
+    )
 
 
 def test_only_the_trusted_proxy_is_believed_about_address_and_scheme(serve):
@@ -212,4 +230,6 @@ def test_only_the_trusted_proxy_is_believed_about_address_and_scheme(serve):
         client = served.client("guess", address)
         client.get("/api/v1/status", headers=forwarded)
         assert served.console(people.list_audit).items[0].target == f"from {believed}"
-        assert ("Secure" in client.get("/login", headers=forwarded).headers["set-cookie"]) == (believed != address)
+        assert ("Secure" in client.get("/login", headers=forwarded).headers["set-cookie"]) == (
+            believed != address
+        )

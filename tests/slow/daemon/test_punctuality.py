@@ -26,7 +26,11 @@ def settle(bench):
 @one_database
 def test_no_change_can_commit_between_the_fence_and_the_due_time(world, bench, monkeypatch):
     world.add("a", "* * * * *")
-    due_ms, other, refused = just_before(world), Service(world.connect(lock_timeout_ms=0), world.deployment), []
+    due_ms, other, refused = (
+        just_before(world),
+        Service(world.connect(lock_timeout_ms=0), world.deployment),
+        [],
+    )
 
     def change_meanwhile(_):
         with pytest.raises(Busy) as caught:
@@ -37,13 +41,21 @@ def test_no_change_can_commit_between_the_fence_and_the_due_time(world, bench, m
         patch.setattr(time, "sleep", change_meanwhile)
         assert punctuality.start_on_time(world.db, world.scheduler(), bench.dispatcher, due_ms)
     assert len(refused) == 1
-    assert [(run.scheduled_for_ms, run.created_at_ms, run.attempt) for run in world.runs()] == [(due_ms, due_ms, 1)]
+    assert [(run.scheduled_for_ms, run.created_at_ms, run.attempt) for run in world.runs()] == [
+        (due_ms, due_ms, 1)
+    ]
 
 
 @one_database
-def test_a_change_that_slips_in_after_the_commit_keeps_the_job_from_starting(world, bench, tmp_path, monkeypatch):
+def test_a_change_that_slips_in_after_the_commit_keeps_the_job_from_starting(
+    world, bench, tmp_path, monkeypatch
+):
     world.add("a", "* * * * *", command=f"touch {tmp_path}/ran")
-    due_ms, other, execute = just_before(world), Service(world.connect(), world.deployment), world.db.execute
+    due_ms, other, execute = (
+        just_before(world),
+        Service(world.connect(), world.deployment),
+        world.db.execute,
+    )
 
     def slip_in(sql, *parameters):
         count = execute(sql, *parameters)
@@ -63,7 +75,9 @@ def test_a_run_that_may_still_end_in_time_is_not_judged_early(world, bench, gate
     world.add("a", "* * * * *", command=gate.line)
     world.tick(60_000)
     bench.dispatcher.step()
-    assert not punctuality.start_on_time(world.db, world.scheduler(), bench.dispatcher, just_before(world))
+    assert not punctuality.start_on_time(
+        world.db, world.scheduler(), bench.dispatcher, just_before(world)
+    )
     assert (len(world.runs()), world.skips()) == (1, [])
 
 
@@ -76,4 +90,8 @@ def test_no_job_starts_before_its_second(site):
     pairs = [each.split() for each in stamps.read_text().splitlines()]
     assert len(pairs) >= 3
     assert all(int(started) >= int(due) for due, started in pairs)
-    assert all(run["startedAtMs"] >= run["scheduledForMs"] for run in site.json("run", "list") if run["startedAtMs"])
+    assert all(
+        run["startedAtMs"] >= run["scheduledForMs"]
+        for run in site.json("run", "list")
+        if run["startedAtMs"]
+    )

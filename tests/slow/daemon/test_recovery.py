@@ -53,7 +53,9 @@ def test_a_job_runs_exactly_once_whenever_the_daemon_is_killed(site, instant):
     site.ql3("init")
     site.ql3("task", "add", "job", "--", "echo ran >> starts; exit 3")
     site.ql3("task", "run", "job")
-    doomed = subprocess.run([sys.executable, "-c", DIES_AT, instant], env=site.environment, timeout=60)
+    doomed = subprocess.run(
+        [sys.executable, "-c", DIES_AT, instant], env=site.environment, timeout=60
+    )
     assert doomed.returncode == -signal.SIGKILL
     site.serve()
     assert ended(site) == [("failed", 3)]
@@ -107,7 +109,9 @@ def test_when_the_supervisor_dies_its_job_is_ended_as_lost_and_repeated_only_by_
 
 
 @pytest.mark.parametrize("left", ["claimed", "started", "empty", "nothing"])
-def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(world, bench, monkeypatch, left):
+def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(
+    world, bench, monkeypatch, left
+):
     world.add("job")
     run_id = bench.start("job")
     monkeypatch.setattr(bench.dispatcher.supervisor, "send", lambda orders: None)
@@ -115,7 +119,9 @@ def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(world, bench
     receipt = Path(receipts.path_of(world.deployment.receipts, run_id, 1))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as bystander:
         text = receipt.read_text().replace(receipts.kernel_boot(), "an earlier boot")
-        started = f"\nstarting null\nstarted [{bystander.pid}, {receipts.start_ticks(bystander.pid)}]"
+        started = (
+            f"\nstarting null\nstarted [{bystander.pid}, {receipts.start_ticks(bystander.pid)}]"
+        )
         receipt.write_text({"claimed": text, "started": text + started}.get(left, ""))
         if left == "nothing":
             receipt.unlink()
@@ -133,19 +139,26 @@ def as_pid_1(site, *arguments):
 
 
 def children_of(pid):
-    listed = subprocess.run(["grep", "-ls", f"^PPid:\t{pid}$", *Path("/proc").glob("*/status")], capture_output=True)
+    listed = subprocess.run(
+        ["grep", "-ls", f"^PPid:\t{pid}$", *Path("/proc").glob("*/status")], capture_output=True
+    )
     return [int(name) for path in listed.stdout.split() if (name := path.split(b"/")[2]).isdigit()]
 
 
 @needs_root
 def test_as_pid_1_the_daemon_leaves_no_zombie_and_gets_every_exit_code(site):
     site.ql3("init")
-    tasks = {f"job{n}": {"command": f"sleep 0.1 >/dev/null 2>&1 & exit {n}", "boot": True} for n in range(200)}
+    tasks = {
+        f"job{n}": {"command": f"sleep 0.1 >/dev/null 2>&1 & exit {n}", "boot": True}
+        for n in range(200)
+    }
     (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": tasks}))
     site.ql3("apply", "tasks.json")
     wrapper, daemon = as_pid_1(site)
     ended(site, 200)
-    assert dict(rows(site, "SELECT task_id, exit_code FROM runs")) == {f"job{n}": n for n in range(200)}
+    assert dict(rows(site, "SELECT task_id, exit_code FROM runs")) == {
+        f"job{n}": n for n in range(200)
+    }
     until(lambda: not children_of(daemon))
     os.kill(daemon, signal.SIGTERM)
     assert wrapper.wait(30) == 0
@@ -183,7 +196,12 @@ def test_the_daemon_rides_out_a_locked_database(site, gate):
 
 
 def naps(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().partition("\nvoluntary_ctxt_switches:")[2].split()[0])
+    return int(
+        Path(f"/proc/{pid}/status")
+        .read_text()
+        .partition("\nvoluntary_ctxt_switches:")[2]
+        .split()[0]
+    )
 
 
 @needs_root
@@ -196,7 +214,14 @@ def test_the_daemon_rides_out_a_full_disk(site, gate):
     daemon = site.serve(wrapper=["unshare", "--mount", "sh", "-c", mount, "sh"])
 
     def ql3(*arguments):
-        command = ["nsenter", f"--target={daemon.pid}", "--mount", BIN / "ql3", "--json", *arguments]
+        command = [
+            "nsenter",
+            f"--target={daemon.pid}",
+            "--mount",
+            BIN / "ql3",
+            "--json",
+            *arguments,
+        ]
         return json.loads(subprocess.check_output(command, env=site.environment, timeout=60))
 
     ql3("task", "add", "job", "--", f"{gate.line}; seq 100000; exit 3")
@@ -220,7 +245,11 @@ def test_an_idle_daemon_writes_nothing(site):
     daemon = site.serve()
 
     def written():
-        return {path: path.stat().st_mtime_ns for path in [*site.root.rglob("*"), daemon.log] if path.is_file()}
+        return {
+            path: path.stat().st_mtime_ns
+            for path in [*site.root.rglob("*"), daemon.log]
+            if path.is_file()
+        }
 
     until(lambda: "(sleeping)" in Path(f"/proc/{daemon.pid}/status").read_text())
     before, woken = written(), naps(daemon.pid)

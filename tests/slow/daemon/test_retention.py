@@ -40,13 +40,17 @@ def logged(world):
         ("keep_runs", 2, [3, 4]),
     ],
 )
-def test_each_limit_removes_the_oldest_a_batch_at_a_time(history, monkeypatch, setting, value, listed):
+def test_each_limit_removes_the_oldest_a_batch_at_a_time(
+    history, monkeypatch, setting, value, listed
+):
     monkeypatch.setattr(retention, "BATCH", 1)
     setattr(history.deployment.settings, setting, value)
     assert sweep(history) == 2
     assert logged(history) == [3, 4]
     assert [run.run_id for run in history.runs()] == listed
-    assert [history.call(runs.read_log, run_id=n).expired for n in listed] == [n < 3 for n in listed]
+    assert [history.call(runs.read_log, run_id=n).expired for n in listed] == [
+        n < 3 for n in listed
+    ]
 
 
 def test_a_clock_that_leaps_years_ahead_removes_nothing(history):

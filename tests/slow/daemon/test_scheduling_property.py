@@ -6,7 +6,13 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from support.scheduling import end_runs, restart, start_runs, why
 from support.world import START
 
@@ -16,7 +22,10 @@ from ql3.model.units import MINUTE, SECOND
 from ql3.operations.tasks import tasks, triggers
 from ql3.store import cursors
 
-TASKS = {"a": {"overlap": "skip", "misfire": "skip"}, "b": {"overlap": "replace", "misfire": "fire_once"}}
+TASKS = {
+    "a": {"overlap": "skip", "misfire": "skip"},
+    "b": {"overlap": "replace", "misfire": "fire_once"},
+}
 PERIODS = {"* * * * *": MINUTE, "*/2 * * * *": 2 * MINUTE}
 STOPPED = {"disabled", "paused", "stale"}
 
@@ -67,9 +76,13 @@ class Scheduling(RuleBasedStateMachine):
 
     def wait(self, ms):
         self.world.now_ms += ms
-        for task_id, state in self.heads("CASE WHEN a.enabled THEN state ELSE 'paused' END").items():
+        for task_id, state in self.heads(
+            "CASE WHEN a.enabled THEN state ELSE 'paused' END"
+        ).items():
             period = self.periods[task_id]
-            for due in range(self.latest_ms // period * period + period, self.world.now_ms + 1, period):
+            for due in range(
+                self.latest_ms // period * period + period, self.world.now_ms + 1, period
+            ):
                 self.due[task_id, due] = state
         self.latest_ms = max(self.latest_ms, self.world.now_ms)
 
@@ -172,15 +185,29 @@ class Scheduling(RuleBasedStateMachine):
             if any(due in span for span in self.rewound):
                 continue
             fates = ["run"] if run_id else []
-            fates += [skip.reason for skip in skips if skip.task_id == task_id and skip.first_ms <= due <= skip.last_ms]
+            fates += [
+                skip.reason
+                for skip in skips
+                if skip.task_id == task_id and skip.first_ms <= due <= skip.last_ms
+            ]
             fates += ["no_daemon"] if cursor[task_id] is not None and cursor[task_id] <= due else []
             if any(due in span for span in self.relived):
                 # It was passed twice, perhaps in two states or under two schedules.
-                assert len(fates) <= 1 and said.code != "unrecorded", (task_id, due - START, fates, said)
+                assert len(fates) <= 1 and said.code != "unrecorded", (
+                    task_id,
+                    due - START,
+                    fates,
+                    said,
+                )
                 continue
             fates += [state] if state in STOPPED else []
             assert said.due_at_ms == due
-            assert fates == ["run" if run_id else said.code.removesuffix("_down")], (task_id, due - START, fates, said)
+            assert fates == ["run" if run_id else said.code.removesuffix("_down")], (
+                task_id,
+                due - START,
+                fates,
+                said,
+            )
 
 
 def explore(new_world, **options):

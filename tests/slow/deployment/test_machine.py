@@ -20,11 +20,16 @@ server:/export /srv/my\\040share nfs4 rw 0 0
 
 
 def problems(world):
-    return [(each.code, each.remedy) for each in world.call(status.status).problems if each.code != "daemon_down"]
+    return [
+        (each.code, each.remedy)
+        for each in world.call(status.status).problems
+        if each.code != "daemon_down"
+    ]
 
 
 @pytest.mark.parametrize(
-    ("path", "kind"), [("/srv/my share", "nfs4"), ("/srv/my share/disk/ql3", "xfs"), ("/srv/my shared", "ext4")]
+    ("path", "kind"),
+    [("/srv/my share", "nfs4"), ("/srv/my share/disk/ql3", "xfs"), ("/srv/my shared", "ext4")],
 )
 def test_a_path_lies_on_the_last_mount_above_it(path, kind):
     assert machine.file_system(path, MOUNTS) == kind
@@ -62,6 +67,13 @@ def test_a_nearly_full_disk_is_a_problem(site):
     steps = f"mount -t tmpfs -o size=8m none {site.root} && ql3 init && ql3 status && fallocate -l 7M {site.root}/x"
     environment = site.environment | {"PATH": f"{BIN}:{site.environment['PATH']}"}
     done = subprocess.run(
-        ["unshare", "--mount", "sh", "-c", f"{steps} && ql3 status"], env=environment, capture_output=True, text=True
+        ["unshare", "--mount", "sh", "-c", f"{steps} && ql3 status"],
+        env=environment,
+        capture_output=True,
+        text=True,
     )
-    assert (done.returncode, done.stdout.count("Nothing needs attention"), "is free" in done.stdout) == (1, 1, True)
+    assert (
+        done.returncode,
+        done.stdout.count("Nothing needs attention"),
+        "is free" in done.stdout,
+    ) == (1, 1, True)

@@ -24,7 +24,9 @@ def read(tmp_path):
 
 
 def test_comments_and_a_bad_line_do_not_keep_the_good_job_out(read):
-    bad, good = read("# A comment", "", "  # another", "nonsense", "\t5 3\t* * *  /opt/run.sh  a  b").tasks
+    bad, good = read(
+        "# A comment", "", "  # another", "nonsense", "\t5 3\t* * *  /opt/run.sh  a  b"
+    ).tasks
     assert (bad.row, bad.verdict, good.row, good.verdict) == ("4", "broken", "5", "exact")
     assert (good.options.command, good.options.overlap) == ("/opt/run.sh  a  b", "allow")
     assert (good.timings[0].cron, good.timings[0].timezone) == (["5 3 * * *"], "Europe/Berlin")
@@ -53,13 +55,18 @@ def test_a_broken_line_says_what_is_wrong_and_affects_no_other(read, line, reaso
 
 def test_macros_and_reboot_are_translated_and_say_how(read):
     weekly, boot, never = read("@weekly a", "@reboot b", "0 0 31 2 * c").tasks
-    assert (weekly.timings[0].cron, weekly.reasons) == (["0 0 * * 0"], ["@weekly becomes 0 0 * * 0"])
+    assert (weekly.timings[0].cron, weekly.reasons) == (
+        ["0 0 * * 0"],
+        ["@weekly becomes 0 0 * * 0"],
+    )
     assert (boot.verdict, boot.timings[0].boot) == ("translated", True)
     assert (never.verdict, never.timings) == ("translated", [])
 
 
 def test_assignments_are_in_force_from_their_line_on(read):
-    source = read("@daily a", "PATH = /opt/bin", 'DB=" one "', "HOME=/srv", "@daily b", "DB='two'", "@daily c")
+    source = read(
+        "@daily a", "PATH = /opt/bin", 'DB=" one "', "HOME=/srv", "@daily b", "DB='two'", "@daily c"
+    )
     a, b, c = (row.options for row in source.tasks)
     assert (a.env, a.secrets, a.cwd) == ({"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}, {}, UNSET)
     assert (b.env["PATH"], b.cwd) == ("/opt/bin", "/srv")
@@ -70,7 +77,11 @@ def test_assignments_are_in_force_from_their_line_on(read):
 def test_each_job_takes_the_cron_tz_before_it_with_a_warning(read):
     zones = ["Asia/Tokyo", "America/Lima", "", "Mars/Olympus"]
     *good, bad = read(*(f"CRON_TZ={zone}\n0 3 * * * run" for zone in zones)).tasks
-    assert [row.timings[0].timezone for row in good] == ["Asia/Tokyo", "America/Lima", "Europe/Berlin"]
+    assert [row.timings[0].timezone for row in good] == [
+        "Asia/Tokyo",
+        "America/Lima",
+        "Europe/Berlin",
+    ]
     assert "check that your cron did too" in good[0].reasons[0]
     assert (bad.verdict, bad.reasons[0][:7]) == ("broken", "CRON_TZ")
 
@@ -97,7 +108,9 @@ def test_percent_signs_and_backslashes_mean_what_they_do_to_debians_cron(read, c
     assert subprocess.check_output(["sh", "-c", row.options.command], text=True) == output
 
 
-@pytest.mark.parametrize("command", ["date +%F", "tar cf $(date -d now +x%F).tar .", 'echo "5% more"'])
+@pytest.mark.parametrize(
+    "command", ["date +%F", "tar cf $(date -d now +x%F).tar .", 'echo "5% more"']
+)
 def test_a_percent_sign_that_looks_meant_as_text_needs_a_decision(read, command):
     assert read(f"0 3 * * * {command}").tasks[0].verdict == "decision"
 
@@ -105,17 +118,30 @@ def test_a_percent_sign_that_looks_meant_as_text_needs_a_decision(read, command)
 def test_a_user_column_is_stated_and_never_guessed(read):
     line = f"5 3 * * * {ME.pw_name} /opt/run.sh"
     (stated,), (unstated,) = read(line, system=True).tasks, read(line).tasks
-    assert (stated.verdict, stated.options.user, stated.options.command) == ("exact", ME.pw_name, "/opt/run.sh")
+    assert (stated.verdict, stated.options.user, stated.options.command) == (
+        "exact",
+        ME.pw_name,
+        "/opt/run.sh",
+    )
     assert (unstated.verdict, unstated.options.user) == ("decision", UNSET)
     assert "the daemon's account" in read(line).notes[0]
     assert read("5 3 * * * root /opt/run.sh", local=False).tasks[0].verdict == "decision"
-    unknown, missing = read("5 3 * * * no-such-account run", "5 3 * * * /opt/run.sh now", system=True).tasks
-    assert (unknown.verdict, unknown.options.user, missing.verdict) == ("decision", "no-such-account", "broken")
+    unknown, missing = read(
+        "5 3 * * * no-such-account run", "5 3 * * * /opt/run.sh now", system=True
+    ).tasks
+    assert (unknown.verdict, unknown.options.user, missing.verdict) == (
+        "decision",
+        "no-such-account",
+        "broken",
+    )
 
 
 def test_another_account_needs_a_decision_without_root(read, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    assert "only a daemon that runs as root" in read("0 3 * * * root run", system=True).tasks[0].reasons[0]
+    assert (
+        "only a daemon that runs as root"
+        in read("0 3 * * * root run", system=True).tasks[0].reasons[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -168,7 +194,10 @@ def test_a_secret_before_a_command_becomes_a_variable_of_that_job_alone(read):
     [
         ("/opt/backup.sh >> /var/log/x.log 2>&1", "backup"),
         ("cd /srv && flock -n /tmp/a.lock python3 report.py", "report"),
-        ("[ -x /usr/lib/clean ] && if [ ! -d /run/systemd ]; then nice -n10 /usr/lib/clean; fi", "clean"),
+        (
+            "[ -x /usr/lib/clean ] && if [ ! -d /run/systemd ]; then nice -n10 /usr/lib/clean; fi",
+            "clean",
+        ),
         ("for each in a b; do rotate $each; done", "rotate"),
         (": > /tmp/x", "job"),
     ],
@@ -178,9 +207,13 @@ def test_an_id_is_named_after_the_program(read, command, name):
 
 
 def test_ids_survive_reordering_and_tell_equal_lines_apart(read):
-    a, b, again = (row.task_id for row in read("@daily run a", "@daily run b", "@daily run a").tasks)
+    a, b, again = (
+        row.task_id for row in read("@daily run a", "@daily run b", "@daily run a").tasks
+    )
     assert (again, a != b) == (f"{a}-2", True)
-    assert [row.task_id for row in read("# New", "@daily run b", "PATH=/x", "@daily  run a").tasks] == [b, a]
+    assert [
+        row.task_id for row in read("# New", "@daily run b", "PATH=/x", "@daily  run a").tasks
+    ] == [b, a]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +241,10 @@ def test_a_folder_is_read_file_by_file_without_those_that_cron_skips(tmp_path):
     a, b, c = source.tasks
     assert (a.row, b.row, c.row, c.verdict) == ("a:2", "b:1", "c", "broken")
     assert (a.options.env["PATH"], b.options.env["PATH"]) == ("/a", "/usr/bin:/bin")
-    assert [note.partition(":")[0] for note in source.notes] == ["Skipped a.dpkg-old", "Skipped open"]
+    assert [note.partition(":")[0] for note in source.notes] == [
+        "Skipped a.dpkg-old",
+        "Skipped open",
+    ]
     assert crontab.read(str(tmp_path / "a"), form, START).tasks[0].task_id == a.task_id != b.task_id
     with pytest.raises(Invalid, match="add --system"):
         crontab.read(str(tmp_path), form._replace(system=False), START)
@@ -236,8 +272,19 @@ def test_a_crontab_on_standard_input_is_adopted_and_its_jobs_run_as_under_cron(s
     for line in site.json(*command, "--apply", stdin=text)["lines"][:2]:
         site.ql3("task", "run", line["id"], "--wait")
     home = ME.pw_dir
-    plain = [os.path.realpath(home), home, ME.pw_name, "/usr/bin:/bin", "/bin/sh", "hunter two", "one", "two"]
+    plain = [
+        os.path.realpath(home),
+        home,
+        ME.pw_name,
+        "/usr/bin:/bin",
+        "/bin/sh",
+        "hunter two",
+        "one",
+        "two",
+    ]
     assert (out / "plain").read_text().splitlines() == plain
     changed = [str(out), "/bin/bash", str(out), "/opt/bin:/usr/bin:/bin", "/bin/bash"]
     assert (out / "changed").read_text().splitlines() == changed
-    assert "Switched on the Triggers of 2 Tasks" in site.ql3(*command, "--activate", stdin=text).stdout
+    assert (
+        "Switched on the Triggers of 2 Tasks" in site.ql3(*command, "--activate", stdin=text).stdout
+    )

@@ -41,8 +41,14 @@ def test_a_live_deployment_comes_back_whole_and_repeats_no_due_time(site, gate):
     old.wait()
 
     unpacked = gzip.decompress((site.folder / "saved.tgz").read_bytes())
-    keys = [path.read_bytes() for folder in ("keys", "peppers") for path in (site.root / folder).iterdir()]
-    assert not any(secret in unpacked for secret in (*keys, (site.root / "credential.json").read_bytes()))
+    keys = [
+        path.read_bytes()
+        for folder in ("keys", "peppers")
+        for path in (site.root / folder).iterdir()
+    ]
+    assert not any(
+        secret in unpacked for secret in (*keys, (site.root / "credential.json").read_bytes())
+    )
 
     (site.folder / "new").mkdir()
     with closing(Site(site.folder / "new")) as new:
@@ -73,7 +79,9 @@ def back_up(world):
 
 
 def restore(archive, passphrase=PASSPHRASE):
-    backups.restore(Deployment(Settings(root=str(archive.parent / "new"))), str(archive), passphrase)
+    backups.restore(
+        Deployment(Settings(root=str(archive.parent / "new"))), str(archive), passphrase
+    )
     return archive.parent / "new"
 
 
@@ -84,7 +92,10 @@ def restore(archive, passphrase=PASSPHRASE):
         pytest.param(lambda data: data[:300], id="cut in the keys"),
         pytest.param(lambda data: data[:-100_000], id="cut in the scripts"),
         pytest.param(lambda data: data[:-4], id="cut at the end"),
-        pytest.param(lambda data: data[:-100_000] + bytes([data[-100_000] ^ 1]) + data[-99_999:], id="one bit"),
+        pytest.param(
+            lambda data: data[:-100_000] + bytes([data[-100_000] ^ 1]) + data[-99_999:],
+            id="one bit",
+        ),
     ],
 )
 def test_a_damaged_archive_is_refused_and_leaves_nothing(source, tmp_path, damage):
@@ -129,7 +140,9 @@ def test_a_scripts_folder_that_holds_the_keys_is_refused(source, tmp_path):
 @needs_root
 def test_root_can_restore_what_another_user_backed_up(source, monkeypatch):
     snapshot = source.db.snapshot
-    monkeypatch.setattr(source.db, "snapshot", lambda path: (snapshot(path), os.chown(path, 1234, 1234)))
+    monkeypatch.setattr(
+        source.db, "snapshot", lambda path: (snapshot(path), os.chown(path, 1234, 1234))
+    )
     database = restore(back_up(source)) / "ql3.sqlite"
     assert database.stat().st_uid == 0
     with closing(sqlite3.connect(database)) as db:
@@ -139,9 +152,21 @@ def test_root_can_restore_what_another_user_backed_up(source, monkeypatch):
 @pytest.mark.parametrize(
     ("table", "change", "problem"),
     [
-        ("task_revisions", "content = replace(content, 'true', 'trap') WHERE revision = 1", "1 of Task job"),
-        ("trigger_revisions", "content = replace(content, 'UTC', 'GMT') WHERE revision = 1", "1 of Trigger job:1"),
-        ("trigger_revisions", "task_revision = 2 WHERE revision = 1", "the Task revision that it pins"),
+        (
+            "task_revisions",
+            "content = replace(content, 'true', 'trap') WHERE revision = 1",
+            "1 of Task job",
+        ),
+        (
+            "trigger_revisions",
+            "content = replace(content, 'UTC', 'GMT') WHERE revision = 1",
+            "1 of Trigger job:1",
+        ),
+        (
+            "trigger_revisions",
+            "task_revision = 2 WHERE revision = 1",
+            "the Task revision that it pins",
+        ),
         ("tasks", "revision = 1", "do not run from 1 to its head"),
         ("audit", "target = 'other' WHERE target = 'job'", "has no audit row"),
         ("runs", "task_content_digest = 'other'", "records another digest"),

@@ -36,7 +36,15 @@ def test_a_value_reaches_the_job_byte_for_byte_and_neither_its_log_nor_any_file(
     value = f"{AWKWARD}token=very-private-part\n"
     site.serve()
     site.ql3("var", "set", "TOKEN", "--raw", stdin=value)
-    site.ql3("task", "add", "job", "--var", "TOKEN", "--", 'printf %s "$TOKEN" | tee seen; echo "${TOKEN##*=}"')
+    site.ql3(
+        "task",
+        "add",
+        "job",
+        "--var",
+        "TOKEN",
+        "--",
+        'printf %s "$TOKEN" | tee seen; echo "${TOKEN##*=}"',
+    )
     assert site.ql3("task", "run", "job", "--wait").stdout == "******\n\n"
     assert (site.folder / "seen").read_bytes() == value.encode()
     assert "very-private" not in site.ql3("--json", "var", "list").stdout
@@ -65,7 +73,11 @@ def test_a_new_value_leaves_triggers_firing_and_each_attempt_records_its_version
         world.tick(60_000)
         bench.settle()
     assert world.call(catalog.show_task, task_id="job").state != "stale"
-    assert [bench.show(run.run_id).attempts[0].variables["V_A"] for run in world.runs()] == [1, 1, 2]
+    assert [bench.show(run.run_id).attempts[0].variables["V_A"] for run in world.runs()] == [
+        1,
+        1,
+        2,
+    ]
 
 
 def test_enabled_entries_are_joined_in_their_order_and_keep_their_ids(world, bench):
@@ -121,13 +133,17 @@ def test_reading_a_value_needs_the_right_and_is_audited_either_way(world):
     with pytest.raises(Ql3Error):
         world.call(variables.read, operator, name="V_A")
     assert world.call(variables.read, name="V_A").entries[0].value == "private"
-    audited = world.db.query("SELECT outcome, target FROM audit WHERE operation = 'variable.read' ORDER BY sequence")
+    audited = world.db.query(
+        "SELECT outcome, target FROM audit WHERE operation = 'variable.read' ORDER BY sequence"
+    )
     assert audited == [("denied", "V_A"), ("read", "V_A")]
 
 
 def test_a_damaged_value_stops_only_itself_and_setting_it_again_mends_it(world, bench):
     put(world, V_A="a", V_B="b")
-    world.db.execute("UPDATE variable_versions SET sealed = (SELECT sealed FROM variable_versions WHERE name = 'V_B')")
+    world.db.execute(
+        "UPDATE variable_versions SET sealed = (SELECT sealed FROM variable_versions WHERE name = 'V_B')"
+    )
     world.add("job", variables=["V_A"])
     assert "set it again" in bench.run("job").error
     assert len(world.call(status.verify).problems) == 1
@@ -141,7 +157,16 @@ def test_a_damaged_value_stops_only_itself_and_setting_it_again_mends_it(world, 
 
 
 def test_import_reads_a_windows_env_file_and_expands_nothing(site):
-    lines = ["# note", "export A=one # remark", "", "B='$A #x'", 'C="two', 'lines"', "D=", "E = a=b#${A}"]
+    lines = [
+        "# note",
+        "export A=one # remark",
+        "",
+        "B='$A #x'",
+        'C="two',
+        'lines"',
+        "D=",
+        "E = a=b#${A}",
+    ]
     (site.folder / ".env").write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
     assert env_file.read(str(site.folder / ".env")) == {
         "A": "one",
@@ -151,11 +176,15 @@ def test_import_reads_a_windows_env_file_and_expands_nothing(site):
         "E": "a=b#${A}",
     }
     site.ql3("init")
-    assert [each["name"] for each in site.json("var", "import", ".env")["variables"]] == list("ABCDE")
+    assert [each["name"] for each in site.json("var", "import", ".env")["variables"]] == list(
+        "ABCDE"
+    )
     assert site.ql3("var", "get", "B").stdout == "$A #x\n"
 
 
-@pytest.mark.parametrize("line", ["private", 'B="private', "9B=private", "QL3_B=private", "private/key+line=="])
+@pytest.mark.parametrize(
+    "line", ["private", 'B="private', "9B=private", "QL3_B=private", "private/key+line=="]
+)
 def test_a_bad_line_of_an_env_file_is_named_by_number_and_not_shown(tmp_path, line):
     (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
     with pytest.raises(Invalid, match="line 3") as refusal:

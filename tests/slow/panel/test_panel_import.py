@@ -11,11 +11,15 @@ API_TOKEN=hunter2
 
 def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
     def switches():
-        return [trigger["enabled"] for task in site.json("task", "list") for trigger in task["triggers"]]
+        return [
+            trigger["enabled"] for task in site.json("task", "list") for trigger in task["triggers"]
+        ]
 
     page.goto("settings/import")
     field(page, "kind").select_option("crontab")
-    field(page, "file").set_input_files({"name": "my.cron", "mimeType": "text/plain", "buffer": CRONTAB})
+    field(page, "file").set_input_files(
+        {"name": "my.cron", "mimeType": "text/plain", "buffer": CRONTAB}
+    )
     panel.expect_refusal(400)
     button(page, "Check").click()
     expect(page.get_by_role("alert")).to_contain_text("time zone")

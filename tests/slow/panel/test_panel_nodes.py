@@ -12,7 +12,9 @@ from ql3.operations.health import nodes
 
 @pytest.fixture
 def cluster(postgres_server, tmp_path_factory):
-    with closing(Cluster(tmp_path_factory.mktemp("cluster"), postgres_server.new_database())) as made:
+    with closing(
+        Cluster(tmp_path_factory.mktemp("cluster"), postgres_server.new_database())
+    ) as made:
         yield made.create()
 
 
@@ -35,4 +37,6 @@ def test_a_node_is_drained_resumed_and_forgotten_and_its_late_report_is_shown(cl
     cluster.reaches(run_id := cluster.run("job"), "succeeded")
     cluster.rows("UPDATE attempts SET late_state = 'failed', late_exit_code = 7")
     page.goto(f"runs/{run_id}")
-    expect(page.locator("#run-head .banner")).to_contain_text("alpha reported its end: Failed · Exit code 7")
+    expect(page.locator("#run-head .banner")).to_contain_text(
+        "alpha reported its end: Failed · Exit code 7"
+    )

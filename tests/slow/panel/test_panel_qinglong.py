@@ -25,7 +25,10 @@ def test_a_qinglong_user_moves_in_and_works_from_a_phone_by_names_and_in_chinese
         site.folder / "data",
         crons,
         {"scripts/a.sh": 'echo "${#CK} $WORD"; exit 1', "config/config.sh": "export WORD=old"},
-        Envs=[{"name": "CK", "value": "a", "remarks": "大号"}, {"name": "CK", "value": "b", "remarks": "小号"}],
+        Envs=[
+            {"name": "CK", "value": "a", "remarks": "大号"},
+            {"name": "CK", "value": "b", "remarks": "小号"},
+        ],
         Subscriptions=[{"type": "public-repo", "url": str(site.folder / "demo/jobs")}],
     )
     archive = shutil.make_archive(data, "gztar", data)
@@ -37,7 +40,9 @@ def test_a_qinglong_user_moves_in_and_works_from_a_phone_by_names_and_in_chinese
 
     page.goto("settings/import")
     check()
-    expect(row(page, "坏定时")).to_contain_text("小时字段：25 超出范围，请使用 0 到 23。接受后会导入此任务")
+    expect(row(page, "坏定时")).to_contain_text(
+        "小时字段：25 超出范围，请使用 0 到 23。接受后会导入此任务"
+    )
     expect(row(page, "每日签到")).to_contain_text("1 月 1 日 04:05")
     button(page, "导入（暂不激活）").click()
     expect(page.locator("#report")).to_contain_text("已复制 2 个文件")

@@ -11,7 +11,16 @@ FILE = f"{MARKUP}.sh"
 ID = quote(MARKUP, safe="")
 NAMELESS = re.compile(r"- (?:button|link|textbox|combobox|checkbox)(?::.*)?$", re.MULTILINE)
 SCREENS = [
-    *("", "tasks", "tasks/new", f"task?id={ID}", f"task/revisions?id={ID}", f"task/edit?id={ID}", "runs", "runs/1"),
+    *(
+        "",
+        "tasks",
+        "tasks/new",
+        f"task?id={ID}",
+        f"task/revisions?id={ID}",
+        f"task/edit?id={ID}",
+        "runs",
+        "runs/1",
+    ),
     *("variables", "scripts", f"scripts?file={quote(FILE)}", "account"),
     *("scripts/subscriptions", "scripts/subscription?id=a_b", "scripts/packages", "settings/apps"),
     *(f"settings/{name}" for name in ("people", "tokens", "channels", "audit", "backup")),
@@ -22,20 +31,51 @@ SCREENS = [
 def furnished(panel, site):
     """Markup, and words too long for a line, wherever users' text can go."""
     long = MARKUP + "W" * 60
-    details = "--name", long, "--description", long, "--env", f"TEXT=</textarea>{long}", "--label", f"team={long}"
-    site.ql3("task", "add", MARKUP, "--cron", "0 0 1 7 *", "--tz", "UTC", *details, "--", 'echo "$TEXT"; exit 1')
+    details = (
+        "--name",
+        long,
+        "--description",
+        long,
+        "--env",
+        f"TEXT=</textarea>{long}",
+        "--label",
+        f"team={long}",
+    )
+    site.ql3(
+        "task",
+        "add",
+        MARKUP,
+        "--cron",
+        "0 0 1 7 *",
+        "--tz",
+        "UTC",
+        *details,
+        "--",
+        'echo "$TEXT"; exit 1',
+    )
     site.ql3("task", "run", MARKUP, "--wait", code=1)
     site.ql3("task", "edit", MARKUP, "--no-repin", "--", f"true # {long}")
     site.ql3("var", "set", "A_VERY_LONG_NAME" * 4, "--note", long, stdin="secret")
     site.ql3("user", "add", "someone-with-a-long-name" * 2, "--role", "viewer")
-    site.ql3("subscription", "add", f"/nowhere/{'W' * 60}/a/b", "--name", long, "--whitelist", MARKUP[:9], "--no-pull")
+    site.ql3(
+        "subscription",
+        "add",
+        f"/nowhere/{'W' * 60}/a/b",
+        "--name",
+        long,
+        "--whitelist",
+        MARKUP[:9],
+        "--no-pull",
+    )
     site.ql3("app", "add", long, "--scope", "envs", "--scope", "crons")
     (site.root / "scripts" / FILE).write_text(f"</textarea>{long}")
     return panel
 
 
 @pytest.mark.parametrize(("locale", "heading"), [("en-GB", "Tasks"), ("zh-CN", "任务")])
-def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(furnished, locale, heading):
+def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(
+    furnished, locale, heading
+):
     page, showing = furnished.enter(viewport=PHONE, has_touch=True, locale=locale), set()
     for screen in SCREENS:
         page.goto(screen)
@@ -83,7 +123,11 @@ def test_times_follow_the_browser_into_another_zone(panel, page):
 
 def test_a_browser_without_newer_css_gets_light_colours_and_the_batch_buttons(page, site):
     site.ql3("task", "add", "job", "--", "true")
-    older = re.sub(r"(light-dark|color-mix|:has)\(", r"\1-unknown(", page.request.get("static/panel.css").text())
+    older = re.sub(
+        r"(light-dark|color-mix|:has)\(",
+        r"\1-unknown(",
+        page.request.get("static/panel.css").text(),
+    )
     page.route("**/panel.css", lambda route: route.fulfill(body=older, content_type="text/css"))
     page.emulate_media(color_scheme="dark")
     page.goto("tasks")
@@ -104,9 +148,22 @@ def test_the_panel_stays_within_the_sub_path_of_its_public_url(unserved):
     press(page, "Create Task")
     press(page, "Run now")
     expect(page.locator("#log")).to_have_text("below")
-    for screen in ("", "tasks", "task?id=job", "runs/1", "variables", "scripts", "settings/tokens", "account"):
+    for screen in (
+        "",
+        "tasks",
+        "task?id=job",
+        "runs/1",
+        "variables",
+        "scripts",
+        "settings/tokens",
+        "account",
+    ):
         page.goto(screen)
-        asked += page.evaluate("[...document.links].map(a => a.href).concat([...document.forms].map(f => f.action))")
+        asked += page.evaluate(
+            "[...document.links].map(a => a.href).concat([...document.forms].map(f => f.action))"
+        )
     press(page, "Sign out")
-    assert [url for url in asked if not url.startswith((f"http://{address}/cron/", "otpauth:"))] == []
+    assert [
+        url for url in asked if not url.startswith((f"http://{address}/cron/", "otpauth:"))
+    ] == []
     assert {cookie["path"] for cookie in page.context.cookies()} == {"/cron"}

@@ -72,7 +72,9 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     folder = site.root / "scripts"
     link(page, "Scripts").click()
     files = {"dos.sh": b"\r\necho one\r\n", "mixed.txt": b"a\r\nb\nc\r", "blob": b"\0\xff"}
-    field(page, "files").set_input_files([{"name": n, "mimeType": "text/plain", "buffer": b} for n, b in files.items()])
+    field(page, "files").set_input_files(
+        [{"name": n, "mimeType": "text/plain", "buffer": b} for n, b in files.items()]
+    )
     press(page, "Upload")
     link(page, "blob").click()
     expect(page.get_by_text("This file is not text")).to_be_visible()
@@ -137,15 +139,32 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     site.ql3("task", "run", "job", "--wait", code=42)
     site.ql3("task", "edit", "job", "--no-repin", "--timeout", "1m")
     viewer = panel.enter(invite(page, "vera", "viewer"))
-    for path in ("", "tasks", "task?id=job", "task/revisions?id=job", "runs", "runs/1", "settings/tokens"):
+    for path in (
+        "",
+        "tasks",
+        "task?id=job",
+        "task/revisions?id=job",
+        "runs",
+        "runs/1",
+        "settings/tokens",
+    ):
         viewer.goto(path)
         expect(viewer.locator("nav.main a")).to_have_text(["Overview", "Tasks", "Runs", "Settings"])
         assert "6 * 7" not in viewer.content() and "17 4" not in viewer.content()
         # A token of their own is the one thing that a viewer may make.
-        assert viewer.locator("main button").all_inner_texts() == ["Create"] * (path == "settings/tokens")
+        assert viewer.locator("main button").all_inner_texts() == ["Create"] * (
+            path == "settings/tokens"
+        )
         for target in {each.get_attribute("href") for each in viewer.locator("a[href^='/']").all()}:
             assert viewer.request.get(target).ok, target
-    for path in ("tasks/new", "task/edit?id=job", "variables", "scripts", "settings/people", "settings/backup"):
+    for path in (
+        "tasks/new",
+        "task/edit?id=job",
+        "variables",
+        "scripts",
+        "settings/people",
+        "settings/backup",
+    ):
         assert viewer.request.get(path).status == 403
     for operation in ("run.start", "task.disable", "task.archive"):
         assert post(viewer, "do", operation=operation, taskId="job") == 403
@@ -164,7 +183,9 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     press(viewer, "Sign out")
 
 
-def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_revoked(panel, page, site):
+def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_revoked(
+    panel, page, site
+):
     site.ql3("task", "add", "job", "--", "true")
     page.goto("account")
     fill(page, password="correct horse")
@@ -242,7 +263,9 @@ def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, pag
     page.goto("task?id=job")
     other = page.context.new_page()
     other.goto("tasks")
-    panel.expect_refusal(*[404] * 100)  # The first window redraws itself until the other Project has such a Task.
+    panel.expect_refusal(
+        *[404] * 100
+    )  # The first window redraws itself until the other Project has such a Task.
     with other.expect_navigation():
         other.get_by_label("Project").select_option("garden")
     link(other, "Create the first Task").click()

@@ -5,7 +5,9 @@ from support.repositories import Repository
 
 def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_package(panel, site):
     source = site.folder / "demo/jobs"
-    commit = Repository(source).commit({"sign.py": "# cron: 1 2 3 4 *\nimport absent_one", "old.py": ""})
+    commit = Repository(source).commit(
+        {"sign.py": "# cron: 1 2 3 4 *\nimport absent_one", "old.py": ""}
+    )
     site.ql3("var", "set", "PIP_NO_INDEX", stdin="1")  # The install must ask no registry.
     page = panel.enter(viewport=PHONE)
     page.goto("scripts/subscription")
@@ -44,7 +46,10 @@ def test_an_app_made_in_the_panel_gets_a_token_until_it_is_revoked(page, site):
     fill(page, name="bot", variables="CK")
     press(page, "Create")
     (app,) = site.json("app", "list")
-    asked = {"client_id": app["credentialId"], "client_secret": page.get_by_label("Client Secret").input_value()}
+    asked = {
+        "client_id": app["credentialId"],
+        "client_secret": page.get_by_label("Client Secret").input_value(),
+    }
     assert (app["scopes"], app["variables"]) == ("envs", "CK")
     assert page.request.get("open/auth/token", params=asked).json()["code"] == 200
     press(page, "Revoke")

@@ -108,9 +108,13 @@ def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_f
         "retries": 2,
         "every": ["90m"],
         "cron": ["0 0 1 7 *", "0 0 2 7 *"],
-        "triggers": {"east": {"cron": "0 0 3 7 *", "timezone": "Asia/Shanghai", "misfire": "fire_once"}},
+        "triggers": {
+            "east": {"cron": "0 0 3 7 *", "timezone": "Asia/Shanghai", "misfire": "fire_once"}
+        },
     }
-    (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": {"job": awkward}}))
+    (site.folder / "tasks.json").write_text(
+        json.dumps({"timezone": "UTC", "tasks": {"job": awkward}})
+    )
     site.ql3("apply", "tasks.json")
     before = site.json("task", "show", "job")
     page.goto("task/edit?id=job")
@@ -125,7 +129,9 @@ def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_f
     press(page, "Save")
     after = site.json("task", "show", "job")
     assert after["options"] == before["options"] | {"env": {"CERT": "one\ntwo", "OTHER": "1"}}
-    assert [each["spec"] for each in after["triggers"]] == [each["spec"] for each in before["triggers"]]
+    assert [each["spec"] for each in after["triggers"]] == [
+        each["spec"] for each in before["triggers"]
+    ]
 
 
 def test_a_refused_form_keeps_what_was_typed(panel, page, site):
@@ -140,7 +146,10 @@ def test_a_refused_form_keeps_what_was_typed(panel, page, site):
 
 
 def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
-    tasks = {name: {"command": "true", "cron": "0 0 1 7 *", "labels": {"of": name[0]}} for name in ("a1", "a2", "b1")}
+    tasks = {
+        name: {"command": "true", "cron": "0 0 1 7 *", "labels": {"of": name[0]}}
+        for name in ("a1", "a2", "b1")
+    }
     (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": tasks}))
     site.ql3("apply", "tasks.json")
     page.goto("tasks")
@@ -168,7 +177,9 @@ def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
 
 
 def test_a_run_can_be_stopped_and_run_again(page, site):
-    site.ql3("task", "add", "job", "--", "[ -e again ] && exit 3; touch again; echo waiting; sleep 60")
+    site.ql3(
+        "task", "add", "job", "--", "[ -e again ] && exit 3; touch again; echo waiting; sleep 60"
+    )
     page.goto("task?id=job")
     press(page, "Run now")
     expect(page.locator("#log")).to_have_text("waiting")
@@ -176,7 +187,9 @@ def test_a_run_can_be_stopped_and_run_again(page, site):
     expect(page.locator("#run-head .state")).to_have_text("Cancelled")
     press(page, "Run again")
     expect(page.locator("#run-head")).to_contain_text("failed with exit code 3")
-    expect(page.locator("#run-facts")).to_contain_text(site.json("task", "show", "job")["contentDigest"])
+    expect(page.locator("#run-facts")).to_contain_text(
+        site.json("task", "show", "job")["contentDigest"]
+    )
 
 
 def test_a_task_is_made_and_run_by_keyboard_alone(page, site):

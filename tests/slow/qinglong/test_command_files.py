@@ -20,7 +20,9 @@ from ql3.store.database import system_clock
 from ql3.store.dialects.sqlite import Sqlite
 
 BAD_FILE = "LOCAL_TRIGGER_COMMAND_CONFIGURATION_INVALID"
-TASK_KEYS = "projectId taskId revision name kind schema enabled contentDigest createdAtMs updatedAtMs"
+TASK_KEYS = (
+    "projectId taskId revision name kind schema enabled contentDigest createdAtMs updatedAtMs"
+)
 TRIGGER_KEYS = (
     "projectId triggerId revision taskId taskRevision taskContentDigest schema enabled contentDigest"
     " createdAtMs updatedAtMs"
@@ -29,7 +31,10 @@ TASK = {
     "taskId": "backup",
     "name": "Backup",
     "kind": "command",
-    "spec": {"schema": "qinglong/command@v1", "config": {"command": {"kind": "argv", "file": "/bin/true", "args": []}}},
+    "spec": {
+        "schema": "qinglong/command@v1",
+        "config": {"command": {"kind": "argv", "file": "/bin/true", "args": []}},
+    },
     "labels": {},
 }
 DIGEST = "5724bb0eae51cecec4f4d4976e81cd9ef3194b7036bc4ead645cb289250ee1d5"
@@ -48,19 +53,35 @@ class Tools:
         self.site, self.options, self.path = site, site.json("init"), site.root / "command.json"
 
     def document(self, operation, options=(), **fields):
-        request = {"projectId": "default", "requestId": "request-1", "failureAuditEventId": new_id()}
+        request = {
+            "projectId": "default",
+            "requestId": "request-1",
+            "failureAuditEventId": new_id(),
+        }
         if operation.endswith(".put"):
-            request |= {"expectedRevision": None, "mutationId": new_id(), "enabled": True, "occurredAtMs": 10**12}
+            request |= {
+                "expectedRevision": None,
+                "mutationId": new_id(),
+                "enabled": True,
+                "occurredAtMs": 10**12,
+            }
             request |= TASK if operation == "task.put" else TRIGGER
         else:
             request |= {"auditEventId": new_id()}
         options = self.options | dict(options)
-        return {"schemaVersion": 1, "operation": operation, "options": options, "request": request | fields}
+        return {
+            "schemaVersion": 1,
+            "operation": operation,
+            "options": options,
+            "request": request | fields,
+        }
 
     def write(self, content):
         self.path.unlink(missing_ok=True)
         self.path.touch(0o600)
-        self.path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+        self.path.write_bytes(
+            content if isinstance(content, bytes) else json.dumps(content).encode()
+        )
         return self.path
 
     def run(self, path, noun="trigger"):
@@ -68,7 +89,9 @@ class Tools:
         done = self.site.ql3("run", "--command-file", path, program=f"ql3-{noun}", code=None)
         (line,) = (done.stdout + done.stderr).splitlines()
         answer = json.loads(line)
-        assert (done.returncode, bool(done.stdout)) == ((1, False) if "code" in answer else (0, True))
+        assert (done.returncode, bool(done.stdout)) == (
+            (1, False) if "code" in answer else (0, True)
+        )
         if "code" in answer:
             assert list(answer) == ["code", "name", "message"]
             assert str(self.site.folder) not in line
@@ -102,11 +125,16 @@ def shared(tmp_path_factory):
 def test_the_fresh_chain_queues_exactly_one_run_and_none_once_the_task_is_disabled(tools):
     def tick(minutes):
         deployment = Deployment(Settings(root=str(tools.site.root)))
-        with closing(Sqlite(deployment.database, deployment.wake, lambda: due + minutes * MINUTE)) as db:
+        with closing(
+            Sqlite(deployment.database, deployment.wake, lambda: due + minutes * MINUTE)
+        ) as db:
             scheduler = Scheduler(db, Schemas(), nodes.Node("local", "boot", "", 1, due), MINUTE)
             while scheduler.step():
                 pass
-        return [(run["taskRevision"], run["scheduledForMs"], run["state"]) for run in tools.site.json("run", "list")]
+        return [
+            (run["taskRevision"], run["scheduledForMs"], run["state"])
+            for run in tools.site.json("run", "list")
+        ]
 
     assert tools("task.put")["task"]["contentDigest"] == DIGEST
     before = system_clock()
@@ -118,10 +146,14 @@ def test_the_fresh_chain_queues_exactly_one_run_and_none_once_the_task_is_disabl
     assert tick(1) == [(1, due, "cancelled")]
 
 
-@pytest.mark.parametrize(("noun", "keys"), [("task", TASK_KEYS), ("trigger", TRIGGER_KEYS)], ids=["task", "trigger"])
+@pytest.mark.parametrize(
+    ("noun", "keys"), [("task", TASK_KEYS), ("trigger", TRIGGER_KEYS)], ids=["task", "trigger"]
+)
 def test_results_have_upstreams_keys_in_upstreams_order(tools, noun, keys):
     def expect(answer, verb, rest):
-        assert json.dumps(answer) == json.dumps({"schemaVersion": 1, "operation": f"{noun}.{verb}"} | rest)
+        assert json.dumps(answer) == json.dumps(
+            {"schemaVersion": 1, "operation": f"{noun}.{verb}"} | rest
+        )
 
     own_id = f"{noun}Id"
     if noun == "trigger":
@@ -134,20 +166,32 @@ def test_results_have_upstreams_keys_in_upstreams_order(tools, noun, keys):
     inspect = tools.document(f"{noun}.inspect", **{own_id: "a"})
     for _ in range(2):
         expect(tools.send(inspect), "inspect", {"found": True, noun: first})
-    expect(tools(f"{noun}.inspect", **{own_id: "b"}), "inspect", {"found": False, "projectId": "default", own_id: "b"})
-    for cursor, page, following in (({}, first, {own_id: "a"}), ({"after": {own_id: "a"}}, second, None)):
+    expect(
+        tools(f"{noun}.inspect", **{own_id: "b"}),
+        "inspect",
+        {"found": False, "projectId": "default", own_id: "b"},
+    )
+    for cursor, page, following in (
+        ({}, first, {own_id: "a"}),
+        ({"after": {own_id: "a"}}, second, None),
+    ):
         rest = {"projectId": "default", f"{noun}s": [page], "nextCursor": following}
         expect(tools(f"{noun}.list", limit=1.0, **cursor), "list", rest)
 
 
 def test_anything_but_the_two_usages_exits_64(site):
-    assert site.ql3("-h", program="ql3-task").stdout.startswith("Usage: ql3-task run --command-file ")
+    assert site.ql3("-h", program="ql3-task").stdout.startswith(
+        "Usage: ql3-task run --command-file "
+    )
     for noun, domain, arguments in (
         ("task", "TASK_DEFINITION", []),
         ("trigger", "TRIGGER", ["run", "--command-file=/a"]),
     ):
         answer = json.loads(site.ql3(*arguments, program=f"ql3-{noun}", code=64).stderr)
-        assert (list(answer), answer["code"]) == (["code", "message"], f"LOCAL_{domain}_CLI_USAGE_INVALID")
+        assert (list(answer), answer["code"]) == (
+            ["code", "message"],
+            f"LOCAL_{domain}_CLI_USAGE_INVALID",
+        )
 
 
 def spec(schema="qinglong/cron@v1", **config):
@@ -159,10 +203,20 @@ def spec(schema="qinglong/cron@v1", **config):
     [
         ("trigger.put", {"extra": 1}, BAD_FILE, False),
         ("trigger.put", {"mutationId": "a1b2c3d4-0000-1000-8000-000000000001"}, BAD_FILE, False),
-        ("trigger.put", dict.fromkeys(("mutationId", "failureAuditEventId"), new_id()), BAD_FILE, False),
+        (
+            "trigger.put",
+            dict.fromkeys(("mutationId", "failureAuditEventId"), new_id()),
+            BAD_FILE,
+            False,
+        ),
         ("trigger.list", {"limit": 1, "after": None}, BAD_FILE, False),
         ("trigger.list", {"limit": 257}, BAD_FILE, False),
-        ("trigger.put", {"occurredAtMs": 2**52}, "LOCAL_TRIGGER_ADMINISTRATION_CONFIGURATION_INVALID", True),
+        (
+            "trigger.put",
+            {"occurredAtMs": 2**52},
+            "LOCAL_TRIGGER_ADMINISTRATION_CONFIGURATION_INVALID",
+            True,
+        ),
         ("trigger.put", {"projectId": "absent"}, "LOCAL_TRIGGER_ADMINISTRATION_FORBIDDEN", False),
         ("trigger.put", spec("ql3/boot@v1"), "TRIGGER_SPEC_UNSUPPORTED", True),
         ("trigger.put", spec(expression="61 25 * * *"), "TRIGGER_SPEC_SEMANTIC_INVALID", True),
@@ -171,12 +225,18 @@ def spec(schema="qinglong/cron@v1", **config):
         ("task.put", {"taskId": "new", "kind": "script"}, "TASK_SPEC_SEMANTIC_INVALID", True),
     ],
 )
-def test_a_bad_request_gets_upstreams_code_and_failure_audit(shared, operation, fields, code, audited):
+def test_a_bad_request_gets_upstreams_code_and_failure_audit(
+    shared, operation, fields, code, audited
+):
     document = shared.document(operation, **fields)
     assert shared.send(document) == code
-    failure = shared.query("SELECT outcome FROM audit WHERE event_id = ?", document["request"]["failureAuditEventId"])
+    failure = shared.query(
+        "SELECT outcome FROM audit WHERE event_id = ?", document["request"]["failureAuditEventId"]
+    )
     assert failure == [("denied",)] * audited
-    assert shared.query("SELECT task_id FROM task_revisions UNION ALL SELECT task_id FROM triggers") == [("backup",)]
+    assert shared.query(
+        "SELECT task_id FROM task_revisions UNION ALL SELECT task_id FROM triggers"
+    ) == [("backup",)]
 
 
 def test_the_file_must_be_private_plain_and_inside_the_deployment(shared):
@@ -188,7 +248,12 @@ def test_the_file_must_be_private_plain_and_inside_the_deployment(shared):
     (root / "link.json").symlink_to(path)
     (root / "exit").symlink_to(shared.site.folder)
     os.mkfifo(root / "pipe", 0o600)
-    paths = outside, "root/command.json", f"{root}/./command.json", *(root / "link.json", root / "pipe")
+    paths = (
+        outside,
+        "root/command.json",
+        f"{root}/./command.json",
+        *(root / "link.json", root / "pipe"),
+    )
     assert {shared.run(each) for each in (*paths, root / "exit/command.json")} == {BAD_FILE}
     path.chmod(0o400)
     assert shared.run(path) == BAD_FILE
@@ -211,17 +276,23 @@ def test_the_tools_need_a_ready_and_private_deployment_and_never_make_one(tools)
     assert code(databasePath=str(other)) == "LOCAL_SQLITE_NOT_READY"
     other.write_text("neither a database nor a credential")
     assert code(databasePath=str(other)) == "LOCAL_SQLITE_NOT_READY"
-    assert code(credentialFilePath=str(other)) == "AUTHENTICATED_LOCAL_COMMAND_AUTHENTICATION_FAILED"
+    assert (
+        code(credentialFilePath=str(other)) == "AUTHENTICATED_LOCAL_COMMAND_AUTHENTICATION_FAILED"
+    )
     next(Path(tools.options["ownerPepperKeyringDirectory"]).iterdir()).write_text("A" * 43)
     assert code() == "LOCAL_OWNER_PEPPER_UNAVAILABLE"
     tools.site.root.chmod(0o750)
     assert code() == "AUTHENTICATED_LOCAL_COMMAND_CONFIGURATION_INVALID"
-    assert tools.query("SELECT count(*) FROM audit WHERE outcome = 'authentication_rejected'") == [(3,)]
+    assert tools.query("SELECT count(*) FROM audit WHERE outcome = 'authentication_rejected'") == [
+        (3,)
+    ]
 
 
 def test_a_policy_refusal_uses_up_the_mutation_id(tools):
     tools.site.ql3("user", "add", "vic", "--role", "viewer")
-    options = {"credentialFilePath": tools.site.json("credential", "issue", "vic")["credentialFilePath"]}
+    options = {
+        "credentialFilePath": tools.site.json("credential", "issue", "vic")["credentialFilePath"]
+    }
     put = tools.document("task.put", options)
     assert tools.send(put) == "LOCAL_TASK_DEFINITION_ADMINISTRATION_FORBIDDEN"
     tools.site.ql3("user", "add", "vic", "--role", "operator")

@@ -27,7 +27,9 @@ def no_proxy(monkeypatch):
 
 
 def token(served, client_id, client_secret):
-    return served.client().get("/open/auth/token", params={"client_id": client_id, "client_secret": client_secret})
+    return served.client().get(
+        "/open/auth/token", params={"client_id": client_id, "client_secret": client_secret}
+    )
 
 
 @pytest.fixture
@@ -42,7 +44,11 @@ def idle(read):
 
 def test_qinglongsdk(served):
     address = *served.url.removeprefix("http://").rstrip("/").split(":"), *served.app
-    envs, tasks, logs = qinglongsdk.qlenv(*address), qinglongsdk.qltask(*address), qinglongsdk.qllog(*address)
+    envs, tasks, logs = (
+        qinglongsdk.qlenv(*address),
+        qinglongsdk.qltask(*address),
+        qinglongsdk.qllog(*address),
+    )
     scripts, configs = qinglongsdk.qlscript(*address), qinglongsdk.qlconfig(*address)
     entry = envs.add("SDK_CK", "old", "备注")["data"][0]["id"]
     assert envs.update("new", "SDK_CK", entry, "备注")["data"]["value"] == "new"
@@ -51,7 +57,9 @@ def test_qinglongsdk(served):
     assert envs.enable([entry]) == envs.rename([entry], "SDK_NEW") == {"code": 200}
     assert envs.get_by_id(entry)["data"] in envs.list()["data"]
 
-    assert scripts.update("sdk.sh", "", 'echo "got $SDK_NEW $WORD"') == configs.save("config.sh", "WORD=too")
+    assert scripts.update("sdk.sh", "", 'echo "got $SDK_NEW $WORD"') == configs.save(
+        "config.sh", "WORD=too"
+    )
     assert "sdk.sh" in [each["title"] for each in scripts.get_all()["data"]]
     assert configs.value("config.sh")["data"] == "WORD=too"
     number = tasks.add("task none.sh", "0 3 1 1 *", "sdk")["data"]
@@ -60,7 +68,9 @@ def test_qinglongsdk(served):
     client = QL(served.url.rstrip("/"), *served.app)
     row = idle(lambda: client.crons_get_task_detail(number))
     assert "got new too" in client.crons_get_log(number)
-    assert row["log_path"] in [file["key"] for folder in logs.list()["data"] for file in folder["children"]]
+    assert row["log_path"] in [
+        file["key"] for folder in logs.list()["data"] for file in folder["children"]
+    ]
     assert tasks.delete(number) == envs.delete(entry) == {"code": 200}
     assert envs.search("SDK_") == []
     for each in (envs, tasks, logs, scripts, configs):
@@ -75,11 +85,16 @@ def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
     assert client.env_get(entry)["status"] == 1
     client.env_enable(entry)
     number = client.crons_add("true", "0 3 1 1 *", "app")["id"]
-    assert client.crons_update(number, "printenv APP_CK", "0 3 1 1 *", "app 2", ["a"])["name"] == "app 2"
+    assert (
+        client.crons_update(number, "printenv APP_CK", "0 3 1 1 *", "app 2", ["a"])["name"]
+        == "app 2"
+    )
     client.crons_add_labels(number, "b")
     client.crons_remove_labels(number, "a")
     client.crons_disable(number)
-    assert [(row["labels"], row["isDisabled"]) for row in client.crons_search("app 2")["data"]] == [(["b"], 1)]
+    assert [(row["labels"], row["isDisabled"]) for row in client.crons_search("app 2")["data"]] == [
+        (["b"], 1)
+    ]
     client.crons_enable(number)
     client.crons_run(number)
     assert idle(lambda: client.crons_get_task_detail(number)) in client.crons_get_all()["data"]
@@ -101,12 +116,21 @@ def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
 
 
 def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
-    write(repository := tmp_path / "jobs", {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")})
-    for words in ("init -q", "add .", "-c user.name=t -c user.email=t@example.org commit -qm first"):
+    write(
+        repository := tmp_path / "jobs",
+        {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")},
+    )
+    for words in (
+        "init -q",
+        "add .",
+        "-c user.name=t -c user.email=t@example.org commit -qm first",
+    ):
         subprocess.run(["git", *words.split()], cwd=repository, check=True)
     client = QL(served.url.rstrip("/"), *served.app)
     settings = "public-repo", f"file://{repository}", "crontab", "jobs"
-    number = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")["id"]
+    number = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")[
+        "id"
+    ]
     assert client.subs_update(number, *settings, name="renamed")["schedule"] == "0 3 1 1 *"
     client.subs_disable(number)
     assert [(row["name"], row["is_disabled"]) for row in client.subs_get_all()] == [("renamed", 1)]
@@ -136,25 +160,51 @@ def test_refusals_come_in_the_envelopes_of_2x(served, http):
         assert seen(served.client(bearer).get("/open/envs")) == (401, 401, plain)
     assert seen(http.post("/open/envs", json=[])) == (200, 400, plain)
     assert seen(http.post("/open/envs", json=twin)) == (500, 400, {*plain, "errors"})
-    assert seen(http.post("/open/envs", json=[{"name": "1A", "value": "1"}])) == (400, ["0.name"], malformed)
-    assert seen(http.put("/open/envs", json=twin[0] | {"id": 1, "status": 0})) == (400, ["status"], malformed)
-    assert seen(http.post("/open/crons", json={"command": "a", "schedule": "nope"})) == (400, ["schedule"], malformed)
+    assert seen(http.post("/open/envs", json=[{"name": "1A", "value": "1"}])) == (
+        400,
+        ["0.name"],
+        malformed,
+    )
+    assert seen(http.put("/open/envs", json=twin[0] | {"id": 1, "status": 0})) == (
+        400,
+        ["status"],
+        malformed,
+    )
+    assert seen(http.post("/open/crons", json={"command": "a", "schedule": "nope"})) == (
+        400,
+        ["schedule"],
+        malformed,
+    )
     assert seen(http.get("/open/envs/99999")) == (500, 500, plain)
     for content in (b"{", b"\xff", b"[" * 900 + b"]" * 900, b'["\\u0000"]', b"[1e999]", b"null"):
         assert http.put("/open/crons/run", content=content).status_code == 400
     for digits in (30, 5000):
         assert http.get(f"/open/crons/{'9' * digits}").status_code == 400
-    for method, path in (("PUT", "system/command-run"), ("POST", "crons/views"), ("DELETE", "logs")):
+    for method, path in (
+        ("PUT", "system/command-run"),
+        ("POST", "crons/views"),
+        ("DELETE", "logs"),
+    ):
         message = f"ql3 does not support {method} /open/{path}"
         assert http.request(method, f"/open/{path}").json() == {"code": 404, "message": message}
 
 
 def test_the_habits_of_clients_are_tolerated(served, http):
     assert set(token(served, *served.app).json()["data"]) == {"token", "token_type", "expiration"}
-    assert set(http.get("/open/crons/?searchValue=&page=&size=&t=1").json()["data"]) == {"data", "total"}
-    assert http.post("/open/scripts", data={"path": "up"}, files={"file": ("a.bin", b"\0\xff")}).json() == {"code": 200}
-    assert http.post("/open/scripts/download", json={"path": "up", "filename": "a.bin"}).content == b"\0\xff"
-    uploaded = http.post("/open/envs/upload", files={"env": ("env.json", b'[{"name": "UP", "value": "1", "id": 3}]')})
+    assert set(http.get("/open/crons/?searchValue=&page=&size=&t=1").json()["data"]) == {
+        "data",
+        "total",
+    }
+    assert http.post(
+        "/open/scripts", data={"path": "up"}, files={"file": ("a.bin", b"\0\xff")}
+    ).json() == {"code": 200}
+    assert (
+        http.post("/open/scripts/download", json={"path": "up", "filename": "a.bin"}).content
+        == b"\0\xff"
+    )
+    uploaded = http.post(
+        "/open/envs/upload", files={"env": ("env.json", b'[{"name": "UP", "value": "1", "id": 3}]')}
+    )
     assert [row["name"] for row in uploaded.json()["data"]] == ["UP"]
     assert served.client().get("/open/system").json()["data"]["isInitialized"]
     assert served.client().get("/api/health").json()["data"]["status"] == "ok"
@@ -162,7 +212,9 @@ def test_the_habits_of_clients_are_tolerated(served, http):
 
 def test_a_revoked_app_is_refused_at_once(served):
     app = served.site.json("app", "add", "short", "--scope", "envs", "--var", "X_*")
-    client = served.client(token(served, app["clientId"], app["clientSecret"]).json()["data"]["token"])
+    client = served.client(
+        token(served, app["clientId"], app["clientSecret"]).json()["data"]["token"]
+    )
     assert [client.get(f"/open/{path}").status_code for path in ("envs", "crons")] == [200, 401]
     assert app["clientId"] in served.site.ql3("app", "list").stdout
     served.site.ql3("app", "revoke", "short")
@@ -172,7 +224,9 @@ def test_a_revoked_app_is_refused_at_once(served):
 def test_a_cron_that_an_app_made_can_use_qlapi(served, http):
     code = 'print("answer", QLAPI.createEnv({"envs": [{"name": "BY_JOB", "value": "1"}]})["code"])'
     http.put("/open/scripts", json={"filename": "api.py", "content": code})
-    number = http.post("/open/crons", json={"command": "task api.py", "schedule": "@once"}).json()["data"]["id"]
+    number = http.post("/open/crons", json={"command": "task api.py", "schedule": "@once"}).json()[
+        "data"
+    ]["id"]
     http.put("/open/crons/run", json=[number])
     idle(lambda: http.get(f"/open/crons/{number}").json()["data"])
     assert "answer 200" in http.get(f"/open/crons/{number}/log").json()["data"]

@@ -30,7 +30,10 @@ def packed(data, *members):
 
 
 def snapshot(folder):
-    return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in folder.rglob("*")
+    }
 
 
 @one_database
@@ -44,7 +47,12 @@ def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
     report = adopt(world, path)
     assert [(line.id, line.fate) for line in report.lines] == [("legacy-cron:1", "new")]
     notes = " ".join(report.notes)
-    assert ("holds no scripts" in notes) == ("holds no config.sh" in notes) == (form == "database") != script.exists()
+    assert (
+        ("holds no scripts" in notes)
+        == ("holds no config.sh" in notes)
+        == (form == "database")
+        != script.exists()
+    )
     script.unlink(missing_ok=True)
     assert adopt(world, path).status == "unchanged"
     assert not script.exists()
@@ -54,9 +62,17 @@ def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
 def test_no_member_of_a_backup_leads_outside(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     climbing = f"data/scripts/{'../' * 20}{outside}/a"
-    members = [(climbing, None), (f"{outside}/b", None), ("data/scripts/link", outside), ("data/scripts/link/c", None)]
+    members = [
+        (climbing, None),
+        (f"{outside}/b", None),
+        ("data/scripts/link", outside),
+        ("data/scripts/link/c", None),
+    ]
     with installation.opened(str(packed(build(tmp_path / "data"), *members))) as found:
-        assert (list(found.files), found.notes) == (["link/c"], ["Not copied: 1 links in the archive."])
+        assert (list(found.files), found.notes) == (
+            ["link/c"],
+            ["Not copied: 1 links in the archive."],
+        )
     assert list(outside.iterdir()) == []
 
 
@@ -93,17 +109,37 @@ def test_a_backup_that_is_cut_short_is_refused(tmp_path):
 )
 def test_schedules_are_kept_or_translated(tmp_path, schedule, verdict, expected):
     (row,) = read(build(tmp_path, [{"schedule": schedule}])).tasks
-    assert (row.verdict, [each.cron[0] if each.cron else "boot" for each in row.timings]) == (verdict, expected)
+    assert (row.verdict, [each.cron[0] if each.cron else "boot" for each in row.timings]) == (
+        verdict,
+        expected,
+    )
 
 
 def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
-    full = {"name": "签到", "labels": ["每日"], "isPinned": 1, "isDisabled": 1, "allow_multiple_instances": 0}
-    full |= {"extra_schedules": [{"schedule": "0 1 * * *"}], "task_after": "echo", "work_dir": "/ql/data/scripts/b"}
+    full = {
+        "name": "签到",
+        "labels": ["每日"],
+        "isPinned": 1,
+        "isDisabled": 1,
+        "allow_multiple_instances": 0,
+    }
+    full |= {
+        "extra_schedules": [{"schedule": "0 1 * * *"}],
+        "task_after": "echo",
+        "work_dir": "/ql/data/scripts/b",
+    }
     first, bad, bare, ql = read(
         build(tmp_path, [full, {"command": ""}, {"command": "a.py"}, {"command": "ql bot"}])
     ).tasks
-    assert (first.options.name, first.options.enabled, first.options.overlap) == ("签到", False, "replace")
-    assert (list(first.options.labels.values()), first.options.labels["pinned"]) == (["每日", "true"], "true")
+    assert (first.options.name, first.options.enabled, first.options.overlap) == (
+        "签到",
+        False,
+        "replace",
+    )
+    assert (list(first.options.labels.values()), first.options.labels["pinned"]) == (
+        ["每日", "true"],
+        "true",
+    )
     assert first.options.env == {"task_after": "echo", "work_dir": "./b", "ID": "1"}
     assert [each.timezone for each in first.timings] == ["Asia/Shanghai"] * 2
     assert (bad.verdict, ql.verdict, bare.options.command) == ("broken", "decision", "task a.py")
@@ -120,7 +156,10 @@ def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
     ],
 )
 def test_a_script_that_needs_the_old_panel_is_a_decision(tmp_path, name, code, verdict):
-    assert read(build(tmp_path, [{"command": name}], {f"scripts/{name}": code})).tasks[0].verdict == verdict
+    assert (
+        read(build(tmp_path, [{"command": name}], {f"scripts/{name}": code})).tasks[0].verdict
+        == verdict
+    )
 
 
 def test_an_old_database_needs_a_zone_and_its_tasks_overlap(tmp_path):
@@ -128,16 +167,33 @@ def test_an_old_database_needs_a_zone_and_its_tasks_overlap(tmp_path):
     with pytest.raises(Invalid, match="give --tz"):
         read(tmp_path)
     source = read(tmp_path, "Europe/Berlin")
-    assert (source.tasks[0].options.overlap, source.tasks[0].timings[0].timezone) == ("allow", "Europe/Berlin")
+    assert (source.tasks[0].options.overlap, source.tasks[0].timings[0].timezone) == (
+        "allow",
+        "Europe/Berlin",
+    )
     assert source.variables[0].entries[0].value == "1"
 
 
 def test_variables_keep_their_ids_and_order(world, tmp_path):
-    entries = [{"position": 1}, {"position": 9, "status": 1}, {"position": 0, "isPinned": 1}, {"position": 5}]
+    entries = [
+        {"position": 1},
+        {"position": 9, "status": 1},
+        {"position": 0, "isPinned": 1},
+        {"position": 5},
+    ]
     adopt(
-        world, build(tmp_path, Envs=[{"id": 10 + n, "name": "CK", "value": f"v{n}"} | e for n, e in enumerate(entries)])
+        world,
+        build(
+            tmp_path,
+            Envs=[
+                {"id": 10 + n, "name": "CK", "value": f"v{n}"} | e for n, e in enumerate(entries)
+            ],
+        ),
     )
-    stored = [(each.entry_id, each.value, each.enabled) for each in world.call(variables.read, name="CK").entries]
+    stored = [
+        (each.entry_id, each.value, each.enabled)
+        for each in world.call(variables.read, name="CK").entries
+    ]
     assert stored == [(12, "v2", True), (11, "v1", False), (13, "v3", True), (10, "v0", True)]
 
 
@@ -146,7 +202,11 @@ def test_the_commands_carry_the_limit_and_the_channel_and_run_task(site):
         "type": "notification",
         "info": {"type": "gotify", "gotifyUrl": "http://127.0.0.1:1", "gotifyToken": "t"},
     }
-    data = build(site.folder / "data", files=FILES | {"scripts/x.py": "print(6 * 7)"}, Auths=[SYSTEM, channel])
+    data = build(
+        site.folder / "data",
+        files=FILES | {"scripts/x.py": "print(6 * 7)"},
+        Auths=[SYSTEM, channel],
+    )
     site.ql3("init")
     assert "concurrency is now 7" in site.ql3("import", "qinglong", data, "--apply").stdout
     assert rows(site, "SELECT count(*) FROM channels") == [(1,)]
@@ -163,28 +223,57 @@ PUSHES = [
     ({"PUSH_PLUS_TOKEN": TOKEN}, {"token": TOKEN}),
     ({"PUSHME_KEY": "Key1"}, {"token": "Key1"}),
     ({"BARK_PUSH": "Key1"}, {"host": "api.day.app", "targets": ["Key1"], "secure": True}),
-    ({"BARK_PUSH": "http://b.test:81/Key1/"}, {"host": "b.test", "port": 81, "targets": ["Key1"], "secure": False}),
+    (
+        {"BARK_PUSH": "http://b.test:81/Key1/"},
+        {"host": "b.test", "port": 81, "targets": ["Key1"], "secure": False},
+    ),
     ({"DEER_KEY": "PDU1"}, {"host": "api2.pushdeer.com", "push_key": "PDU1"}),
-    ({"DEER_KEY": "PDU1", "DEER_URL": "http://d.test/message/push"}, {"host": "d.test", "push_key": "PDU1"}),
-    ({"TG_BOT_TOKEN": "123:Ab_c", "TG_USER_ID": "-45"}, {"bot_token": "123:Ab_c", "targets": [(-45, None)]}),
+    (
+        {"DEER_KEY": "PDU1", "DEER_URL": "http://d.test/message/push"},
+        {"host": "d.test", "push_key": "PDU1"},
+    ),
+    (
+        {"TG_BOT_TOKEN": "123:Ab_c", "TG_USER_ID": "-45"},
+        {"bot_token": "123:Ab_c", "targets": [(-45, None)]},
+    ),
     ({"DD_BOT_TOKEN": TOKEN, "DD_BOT_SECRET": "SEC1"}, {"token": TOKEN, "secret": "SEC1"}),
     (
         {"GOTIFY_URL": "https://g.test/sub/", "GOTIFY_TOKEN": "A.b"},
         {"host": "g.test", "token": "A.b", "fullpath": "/sub/"},
     ),
-    ({"NTFY_TOPIC": "news", "NTFY_TOKEN": "tk_1"}, {"host": "ntfy.sh", "topics": ["news"], "token": "tk_1"}),
     (
-        {"SMTP_EMAIL": "me@m.test", "SMTP_PASSWORD": "p@/s", "SMTP_SERVER": "s.test:465", "SMTP_SSL": "true"},
-        {"smtp_host": "s.test", "port": 465, "user": "me@m.test", "password": "p@/s", "secure_mode": "ssl"},
+        {"NTFY_TOPIC": "news", "NTFY_TOKEN": "tk_1"},
+        {"host": "ntfy.sh", "topics": ["news"], "token": "tk_1"},
     ),
     (
-        {"WEBHOOK_URL": "https://w.test/in?k=1", "WEBHOOK_BODY": "text: $content", "WEBHOOK_HEADERS": "X-Key: a b"},
+        {
+            "SMTP_EMAIL": "me@m.test",
+            "SMTP_PASSWORD": "p@/s",
+            "SMTP_SERVER": "s.test:465",
+            "SMTP_SSL": "true",
+        },
+        {
+            "smtp_host": "s.test",
+            "port": 465,
+            "user": "me@m.test",
+            "password": "p@/s",
+            "secure_mode": "ssl",
+        },
+    ),
+    (
+        {
+            "WEBHOOK_URL": "https://w.test/in?k=1",
+            "WEBHOOK_BODY": "text: $content",
+            "WEBHOOK_HEADERS": "X-Key: a b",
+        },
         {"host": "w.test", "fullpath": "/in", "params": {"k": "1"}, "headers": {"X-Key": "a b"}},
     ),
 ]
 
 
-@pytest.mark.parametrize(("given", "expected"), PUSHES, ids=[next(iter(given)) for given, _ in PUSHES])
+@pytest.mark.parametrize(
+    ("given", "expected"), PUSHES, ids=[next(iter(given)) for given, _ in PUSHES]
+)
 def test_push_variables_become_urls_that_apprise_reads_rightly(given, expected):
     from apprise import Apprise
 
@@ -194,5 +283,7 @@ def test_push_variables_become_urls_that_apprise_reads_rightly(given, expected):
 
 
 def test_the_report_names_push_variables_that_only_the_users_own_modules_honour(tmp_path):
-    (note,) = read(build(tmp_path, Envs=[{"name": name, "value": "1"} for name in ("QYWX_AM", "QYWX_KEY")])).notes
+    (note,) = read(
+        build(tmp_path, Envs=[{"name": name, "value": "1"} for name in ("QYWX_AM", "QYWX_KEY")])
+    ).notes
     assert "can use QYWX_AM;" in note

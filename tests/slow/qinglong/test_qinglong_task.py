@@ -19,7 +19,10 @@ from ql3.operations.runs import runs
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import runtime
 
-pytestmark = [one_database, pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")]  # Apprise imports it.
+pytestmark = [
+    one_database,
+    pytest.mark.filterwarnings("ignore:'imghdr' is deprecated"),
+]  # Apprise imports it.
 
 # Each starts a child process, and then adds its folder, its arguments and CK to the file $OUT, which is not masked.
 NODE = """cp.execSync("true"); const { OUT, CK } = process.env;
@@ -53,7 +56,9 @@ class Scripts:
             self.world.call(variables.set_variables, values=values)
         self.count += 1
         stated = {} if "." in command else {"qinglong": True}  # A script name implies it.
-        self.world.add(f"job{self.count}", command=command, env={"OUT": str(self.out)} | (env or {}), **stated)
+        self.world.add(
+            f"job{self.count}", command=command, env={"OUT": str(self.out)} | (env or {}), **stated
+        )
         return f"job{self.count}"
 
     def run(self, *arguments, exits=0, **options):
@@ -63,7 +68,9 @@ class Scripts:
         return log
 
     def seen(self):
-        return sorted(each.removeprefix(f"{self.folder}/") for each in self.out.read_text().split("\0")[:-1])
+        return sorted(
+            each.removeprefix(f"{self.folder}/") for each in self.out.read_text().split("\0")[:-1]
+        )
 
 
 @pytest.fixture
@@ -130,10 +137,15 @@ def test_an_edit_can_turn_a_task_into_one_that_calls_task(scripts, world, bench)
 @pytest.mark.parametrize("form", ["e.sh", "e.py", "-m 5m e.py", "e.py conc CK"])
 def test_exit_codes_are_real_and_after_hooks_still_run(scripts, form):
     files = {"e.sh": "exit 3", "e.py": "raise SystemExit(3)"}
-    assert scripts.run(f"task {form}", files, {"task_after": "echo after"}, exits=3, CK="a&b") == "after\n"
+    assert (
+        scripts.run(f"task {form}", files, {"task_after": "echo after"}, exits=3, CK="a&b")
+        == "after\n"
+    )
 
 
-def test_an_adopted_task_has_its_config_hooks_and_working_directory(scripts, world, bench, tmp_path):
+def test_an_adopted_task_has_its_config_hooks_and_working_directory(
+    scripts, world, bench, tmp_path
+):
     files = {
         "config/config.sh": "export A=config CK=config LIST='/ql/data/scripts/b/list'",
         "config/task_before.sh": "echo first $1",
@@ -147,10 +159,19 @@ def test_an_adopted_task_has_its_config_hooks_and_working_directory(scripts, wor
     cron["task_after"] = "cat /ql/data/scripts/b/list"
     adopt(world, build(tmp_path / "data", [cron], files, Envs=[{"name": "CK", "value": "v"}]))
     bench.run("legacy-cron:1")
-    assert bench.log(1).splitlines() == ["first a.py", "second", "third", "config hook v 1 /b True", "fifth", "listed"]
+    assert bench.log(1).splitlines() == [
+        "first a.py",
+        "second",
+        "third",
+        "config hook v 1 /b True",
+        "fifth",
+        "listed",
+    ]
 
 
-@pytest.mark.parametrize(("words", "scheduled", "log"), [("", True, "slept 1\n"), ("now", True, ""), ("", False, "")])
+@pytest.mark.parametrize(
+    ("words", "scheduled", "log"), [("", True, "slept 1\n"), ("now", True, ""), ("", False, "")]
+)
 def test_only_a_plain_scheduled_run_is_delayed(scripts, world, bench, words, scheduled, log):
     config = "RandomDelay=1 RandomDelayFileExtensions= RandomDelayIgnoredMinutes=; sleep() { echo slept $1; }"
     write(scripts.folder, {"ql-config/config.sh": config, "a.sh": ""})
@@ -168,7 +189,9 @@ def test_a_time_limit_ends_a_shell_script_and_its_children(scripts, gate, flag, 
 
 
 def test_cancelling_ends_every_account(scripts, world, bench, gate):
-    run_id = bench.start(scripts.add("task -m 5m s.sh conc CK", {"s.sh": f"sh -c '{gate.line}'"}, CK="a&b"))
+    run_id = bench.start(
+        scripts.add("task -m 5m s.sh conc CK", {"s.sh": f"sh -c '{gate.line}'"}, CK="a&b")
+    )
     bench.until(lambda: len(gate.arrivals) == 2)
     world.call(runs.cancel, run_id=run_id)
     bench.settle()
@@ -185,27 +208,41 @@ SENDING = ["py", pytest.param("js", marks=needs_node)]
 
 
 @pytest.mark.parametrize("ending", SENDING)
-def test_a_message_reaches_push_variables_and_masked_the_projects_channel(scripts, world, inbox, ending):
+def test_a_message_reaches_push_variables_and_masked_the_projects_channel(
+    scripts, world, inbox, ending
+):
     world.call(channels.add, url=inbox.url)
-    push = {"WEBHOOK_URL": f"http://127.0.0.1:{inbox.server_port}/", "WEBHOOK_CONTENT_TYPE": "application/json"}
+    push = {
+        "WEBHOOK_URL": f"http://127.0.0.1:{inbox.server_port}/",
+        "WEBHOOK_CONTENT_TYPE": "application/json",
+    }
     push |= {"WEBHOOK_BODY": "head: $title\ntext: $content", "SKIP_PUSH_TITLE": "other\nskip"}
     assert scripts.run(f"task sub/n.{ending}", SENDERS, push, CK="very-secret-cookie") == ""
     deliver(world.db, world.deployment)
     pushed, delivered = inbox.messages
-    assert (pushed["head"], pushed["text"], delivered["title"]) == ("标题", "is very-secret-cookie", "标题")
+    assert (pushed["head"], pushed["text"], delivered["title"]) == (
+        "标题",
+        "is very-secret-cookie",
+        "标题",
+    )
     assert delivered["message"].startswith("is ")
     assert "secret" not in json.dumps(delivered)
 
 
 @pytest.mark.parametrize("ending", SENDING)
 def test_a_users_own_module_wins(scripts, ending):
-    own = {"notify.py": "def send(*_): print('own')", "sendNotify.js": "exports.sendNotify = () => console.log('own')"}
+    own = {
+        "notify.py": "def send(*_): print('own')",
+        "sendNotify.js": "exports.sendNotify = () => console.log('own')",
+    }
     assert scripts.run(f"task sub/n.{ending}", SENDERS | own, CK="a") == "own\nown\n"
 
 
 @needs_root
 @pytest.mark.parametrize("ending", SENDING)
-def test_job_user_gets_long_values_and_the_channel_even_without_our_python(world, bench, inbox, monkeypatch, ending):
+def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
+    world, bench, inbox, monkeypatch, ending
+):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         world.deployment.scripts, world.deployment.runtime = folder, f"{folder}/.ql3"
@@ -217,6 +254,8 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(world
         assert scripts.seen() == ["sub||" + "x" * 140_000, "sub||y"]
         world.call(channels.add, url=inbox.url)
         monkeypatch.setattr(sys, "executable", f"{world.deployment.root}/python")
-        assert "push variables were not used" in scripts.run(f"task sub/n.{ending}", SENDERS, CK="a")
+        assert "push variables were not used" in scripts.run(
+            f"task sub/n.{ending}", SENDERS, CK="a"
+        )
     deliver(world.db, world.deployment)
     assert [each["title"] for each in inbox.messages] == ["skip", "标题"]

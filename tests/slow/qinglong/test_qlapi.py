@@ -48,11 +48,15 @@ def job(world, bench, gate):
 
     def start(token=None, **options):
         task_id = f"job{len(gate.arrivals)}"
-        world.call(tasks.add, token, task_id=task_id, options=TaskOptions(command=gate.line, **options))
+        world.call(
+            tasks.add, token, task_id=task_id, options=TaskOptions(command=gate.line, **options)
+        )
         run_id = bench.start(task_id)
         bench.until(lambda: len(gate.arrivals) == run_id)
         caller = AuthenticatedCaller(f"run:{run_id}.1", b"key")
-        return lambda method, **argument: qlapi.answer(world.service, caller, "default", method, argument)
+        return lambda method, **argument: qlapi.answer(
+            world.service, caller, "default", method, argument
+        )
 
     yield start
     gate.open()
@@ -63,15 +67,29 @@ def test_a_job_reaches_its_own_variables_until_its_attempt_ends(bench, gate, job
     call, bare = job(variables=["CK"]), job()
     [row] = call("getEnvs")["data"]
     assert set(row) == {"id", "name", "value", "remarks", "status", "position"}
-    assert call("updateEnv", env={"id": row["id"], "remarks": "r"})["data"] == row | {"remarks": "r"}
+    assert call("updateEnv", env={"id": row["id"], "remarks": "r"})["data"] == row | {
+        "remarks": "r"
+    }
     [second] = call("createEnv", envs=[{"name": "CK", "value": "c"}])["data"]
     call("moveEnv", id=second["id"], fromIndex=1, toIndex=0)
     call("disableEnvs", ids=[row["id"], second["id"]])
     call("enableEnvs", ids=[row["id"]])
-    assert [(each["value"], each["status"]) for each in call("getEnvs")["data"]] == [("c", 1), ("a", 0)]
+    assert [(each["value"], each["status"]) for each in call("getEnvs")["data"]] == [
+        ("c", 1),
+        ("a", 0),
+    ]
     assert call("deleteEnvs", ids=[second["id"]]) == {"code": 200}
-    assert call("updateEnvNames", ids=[row["id"]], name="OTHER")["code"] == call("getCrons")["code"] == 401
-    assert call("updateEnv")["code"] == call("updateEnv", env={})["code"] == call("unknown")["code"] == 400
+    assert (
+        call("updateEnvNames", ids=[row["id"]], name="OTHER")["code"]
+        == call("getCrons")["code"]
+        == 401
+    )
+    assert (
+        call("updateEnv")["code"]
+        == call("updateEnv", env={})["code"]
+        == call("unknown")["code"]
+        == 400
+    )
     assert bare("getEnvs")["data"] == []
     gate.open()
     bench.settle()
@@ -82,7 +100,11 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
     reader, manager = job(variables=["*"]), job(variables=["*"], manage=True)
     made = manager("createCron", **CRON)["data"]
     ids = [made["id"]]
-    assert reader("getCrons", searchValue="made")["data"] == [reader("getCronById", id=made["id"])["data"]] == [made]
+    assert (
+        reader("getCrons", searchValue="made")["data"]
+        == [reader("getCronById", id=made["id"])["data"]]
+        == [made]
+    )
     for method, argument in [
         ("createCron", CRON | {"name": "another"}),
         ("updateCron", {"id": made["id"], "name": "renamed"}),
@@ -90,10 +112,16 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
         ("enableCrons", {"ids": ids}),
         ("createEnv", {"envs": [{"name": "NODE_OPTIONS", "value": "x"}]}),
     ]:
-        assert (reader(method, **argument)["code"], manager(method, **argument)["code"]) == (401, 200)
+        assert (reader(method, **argument)["code"], manager(method, **argument)["code"]) == (
+            401,
+            200,
+        )
     assert reader("getCronById", id=made["id"])["data"] == made | {"name": "renamed"}
     assert manager("pulled")["code"] == 401
-    assert (reader("deleteCrons", ids=ids)["code"], manager("deleteCrons", ids=ids)["code"]) == (401, 200)
+    assert (reader("deleteCrons", ids=ids)["code"], manager("deleteCrons", ids=ids)["code"]) == (
+        401,
+        200,
+    )
     world.add("plain")
     [plain] = reader("getCrons", searchValue="name:plain")["data"]
     assert reader("runCrons", ids=[plain["id"]]) == {"code": 200}
@@ -102,7 +130,9 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
 
 
 def test_a_job_has_no_more_rights_than_whoever_chose_it(world, job):
-    operators, admins = (job(world.sign_in(role, role), variables=["*"]) for role in ("operator", "admin"))
+    operators, admins = (
+        job(world.sign_in(role, role), variables=["*"]) for role in ("operator", "admin")
+    )
     assert (operators("getEnvs")["code"], admins("getEnvs")["code"]) == (401, 200)
     world.call(people.set_role, user_id="admin", role="viewer")
     assert admins("getEnvs")["code"] == 401
@@ -132,7 +162,11 @@ def prepare(site, command):
 
 @pytest.mark.parametrize(
     ("script", "user"),
-    [("a.py", None), pytest.param("a.js", None, marks=needs_node), pytest.param("a.py", "nobody", marks=needs_root)],
+    [
+        ("a.py", None),
+        pytest.param("a.js", None, marks=needs_node),
+        pytest.param("a.py", "nobody", marks=needs_root),
+    ],
 )
 def test_a_script_refreshes_its_cookie_where_there_is_no_port(site, scripts, script, user):
     assert " at http" not in site.serve(*["--job-user", user] * bool(user)).log.read_text()

@@ -76,7 +76,9 @@ def test_a_job_that_cannot_start_says_why_and_harms_no_other(world, bench, optio
 
 @one_database
 @pytest.mark.parametrize("state", ["timed_out", "cancelled"])
-def test_stopping_sends_term_and_then_kill_to_a_grandchild_that_ignores_it(world, bench, gate, state):
+def test_stopping_sends_term_and_then_kill_to_a_grandchild_that_ignores_it(
+    world, bench, gate, state
+):
     world.deployment.settings.kill_grace = 300
     command = f"""trap 'echo TERM; exit 0' TERM; sh -c 'trap "" TERM; {gate.line}' & wait"""
     world.add("job", command=command, timeout="1s" if state == "timed_out" else None)
@@ -93,7 +95,9 @@ def test_stopping_sends_term_and_then_kill_to_a_grandchild_that_ignores_it(world
 
 
 @one_database
-def test_a_run_ends_with_its_command_though_a_background_process_holds_its_output(world, bench, gate):
+def test_a_run_ends_with_its_command_though_a_background_process_holds_its_output(
+    world, bench, gate
+):
     world.add("job", command=f"sh -c '{gate.line}' & echo done")
     assert bench.run("job").state == "succeeded"
     assert alive(gate.reached()[0])
@@ -114,7 +118,11 @@ def test_an_attempt_records_cpu_time_and_peak_memory(world, bench):
 @pytest.mark.parametrize(("user", "expected"), [(None, "nobody"), ("daemon", "daemon")])
 def test_under_root_a_job_runs_as_its_user_or_else_as_job_user(world, bench, user, expected):
     world.deployment.settings.job_user = "nobody"
-    world.add("job", command=f"id -un; id -G; echo $USER; cat {world.deployment.credential_file}", user=user)
+    world.add(
+        "job",
+        command=f"id -un; id -G; echo $USER; cat {world.deployment.credential_file}",
+        user=user,
+    )
     assert bench.run("job").exit_code == 1
     *identity, refusal = bench.log(1).splitlines()
     assert identity == [expected, str(pwd.getpwnam(expected).pw_gid), expected]
@@ -125,14 +133,20 @@ def test_manual_and_scheduled_runs_both_time_out(site, gate):
     site.serve()
     site.ql3("task", "add", "job", "--cron", "* * * * * *", "--timeout", "200ms", "--", gate.line)
     assert "its timeout" in site.ql3("task", "run", "job", "--wait", code=143).stderr
-    until(lambda: rows(site, "SELECT 1 FROM runs WHERE trigger_id IS NOT NULL AND state = 'timed_out'"))
+    until(
+        lambda: rows(
+            site, "SELECT 1 FROM runs WHERE trigger_id IS NOT NULL AND state = 'timed_out'"
+        )
+    )
     assert set(ended(site, 2)) == {("timed_out", 143)}
 
 
 @pytest.mark.parametrize("served", [True, False])
 def test_waiting_streams_every_attempt_and_exits_with_the_jobs_code(site, served):
     site.serve() if served else site.ql3("init")
-    site.ql3("task", "add", "job", "--retries", 1, "--retry-delay", "50ms", "--", "echo try; exit 7")
+    site.ql3(
+        "task", "add", "job", "--retries", 1, "--retry-delay", "50ms", "--", "echo try; exit 7"
+    )
     assert site.ql3("task", "run", "job", "--wait", code=7).stdout == "try\ntry\n"
     assert ended(site) == [("failed", 7)]
 
@@ -142,7 +156,9 @@ def test_ctrl_c_while_waiting_cancels_the_run(site, gate, served):
     site.serve() if served else site.ql3("init")
     site.ql3("task", "add", "job", "--", f"echo begun; {gate.line}")
     command = [BIN / "ql3", "task", "run", "job", "--wait"]
-    with subprocess.Popen(command, env=site.environment, stdout=subprocess.PIPE, process_group=0) as waiter:
+    with subprocess.Popen(
+        command, env=site.environment, stdout=subprocess.PIPE, process_group=0
+    ) as waiter:
         try:
             assert waiter.stdout.readline() == b"begun\n"
             job, _ = gate.reached()

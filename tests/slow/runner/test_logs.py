@@ -72,7 +72,9 @@ def test_the_cap_splits_no_character(world, bench, lead):
 
 
 @one_database
-def test_half_a_character_waits_for_its_rest_and_bytes_that_are_no_text_are_marked(world, bench, gate):
+def test_half_a_character_waits_for_its_rest_and_bytes_that_are_no_text_are_marked(
+    world, bench, gate
+):
     world.add("job", command=rf"printf 'a\344\270'; {gate.line}; printf '\255\377\344'")
     bench.start("job")
     page = bench.until(lambda: (page := world.call(runs.read_log, run_id=1)).end and page)

@@ -34,17 +34,32 @@ def registry(tmp_path):
         (folder / "simple/greeter").mkdir(parents=True)
         with zipfile.ZipFile(folder / "simple/greeter/greeter-1.0-py3-none-any.whl", "w") as wheel:
             wheel.writestr("greeter.py", "WORD = 'hello'")
-            wheel.writestr("greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n")
-            wheel.writestr("greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr(
+                "greeter-1.0.dist-info/METADATA",
+                "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
+            )
+            wheel.writestr(
+                "greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
+            )
             wheel.writestr("greeter-1.0.dist-info/RECORD", "")
         about = {"name": "greeter", "version": "1.0.0"}
         with tarfile.open(folder / "greeter.tgz", "w:gz") as archive:
-            for name, text in {"package.json": json.dumps(about), "index.js": "exports.word = 'hello'"}.items():
+            for name, text in {
+                "package.json": json.dumps(about),
+                "index.js": "exports.word = 'hello'",
+            }.items():
                 member = tarfile.TarInfo(f"package/{name}")
                 member.size = len(text)
                 archive.addfile(member, io.BytesIO(text.encode()))
         versions = {"1.0.0": about | {"dist": {"tarball": f"{url}/greeter.tgz"}}}
-        write(folder, {"greeter": json.dumps(about | {"dist-tags": {"latest": "1.0.0"}, "versions": versions})})
+        write(
+            folder,
+            {
+                "greeter": json.dumps(
+                    about | {"dist-tags": {"latest": "1.0.0"}, "versions": versions}
+                )
+            },
+        )
         yield url
         server.shutdown()
 
@@ -52,7 +67,9 @@ def registry(tmp_path):
 @pytest.fixture
 def site(site):
     found = (os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "npm"))
-    site.environment["QL3_JOB_PATH"] = ":".join([*found, "/usr/bin:/bin", os.path.dirname(sys._base_executable)])
+    site.environment["QL3_JOB_PATH"] = ":".join(
+        [*found, "/usr/bin:/bin", os.path.dirname(sys._base_executable)]
+    )
     site.ql3("init")
     return site
 
@@ -63,16 +80,24 @@ def states(site):
 
 def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(site, registry):
     write(site.root / "scripts", {"a.py": "import greeter; print(greeter.WORD)"})
-    site.ql3("var", "set", "PIP_CONFIG_FILE", stdin=os.devnull)  # This machine's own registries stay out of it.
+    site.ql3(
+        "var", "set", "PIP_CONFIG_FILE", stdin=os.devnull
+    )  # This machine's own registries stay out of it.
     site.ql3("deps", "mirror", "pip", f"{registry}/simple")
     site.ql3("task", "add", "a", "--", "task a.py")
     site.ql3("task", "run", "a", "--wait", code=1)
     assert site.json("why", "a")["findings"][0]["mend"] == "ql3 deps add pip greeter"
 
-    assert "could not install absent" in site.ql3("deps", "add", "pip", "greeter", "absent", code=1).stdout
+    assert (
+        "could not install absent"
+        in site.ql3("deps", "add", "pip", "greeter", "absent", code=1).stdout
+    )
     assert states(site) == {"greeter": "installed", "absent": "failed"}
     assert site.ql3("task", "run", "a", "--wait").stdout == "hello\n"
-    assert subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True).returncode == 1
+    assert (
+        subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True).returncode
+        == 1
+    )
 
     site.ql3("deps", "remove", "pip", "Greeter", "absent")
     assert states(site) == {}
@@ -81,7 +106,10 @@ def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed: Debian's package is npm")
 def test_require_and_import_both_find_an_npm_package(site, registry):
-    scripts = {"a.js": "console.log(require('greeter').word)", "b.mjs": "import g from 'greeter'; console.log(g.word)"}
+    scripts = {
+        "a.js": "console.log(require('greeter').word)",
+        "b.mjs": "import g from 'greeter'; console.log(g.word)",
+    }
     write(site.root / "scripts/deep", scripts)
     site.ql3("deps", "mirror", "npm", registry)
     site.ql3("task", "add", "a", "--", "task deep/a.js && task deep/b.mjs")
@@ -93,7 +121,10 @@ def test_require_and_import_both_find_an_npm_package(site, registry):
 def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
     bare = site.folder / "bare"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
-    write(site.root / "scripts", {"a.py": "import requests; print(requests.get.__name__); import msgspec"})
+    write(
+        site.root / "scripts",
+        {"a.py": "import requests; print(requests.get.__name__); import msgspec"},
+    )
     site.ql3("task", "add", "a", "--env", f"PATH={bare}/bin:/usr/bin:/bin", "--", "task a.py")
     log = site.ql3("task", "run", "a", "--wait", code=1).stdout
     assert log.startswith("get\n")
@@ -102,18 +133,27 @@ def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
 
 def test_a_package_keeps_its_id_when_its_version_changes(world):
     def listed():
-        return [(each.package_id, each.requirement, each.state) for each in world.call(operations.list_packages)]
+        return [
+            (each.package_id, each.requirement, each.state)
+            for each in world.call(operations.list_packages)
+        ]
 
     world.call(operations.add, manager="pip", packages="a-b, c>=1,<3\r\n")
     world.call(operations.add, manager="npm", packages="@scope/d@^2")
     world.call(operations.add, manager="pip", packages="A_B==2")
-    assert listed() == [(1, "A_B==2", "waiting"), (2, "c>=1,<3", "waiting"), (3, "@scope/d@^2", "waiting")]
+    assert listed() == [
+        (1, "A_B==2", "waiting"),
+        (2, "c>=1,<3", "waiting"),
+        (3, "@scope/d@^2", "waiting"),
+    ]
     with pytest.raises(NotFound, match="e is not among"):
         world.call(operations.remove, manager="pip", packages="c e")
     assert len(listed()) == 3
 
 
-@pytest.mark.parametrize("requirement", ["--index-url=http://x", "./local", "git+https://x/y", "a;b", "$(x)"])
+@pytest.mark.parametrize(
+    "requirement", ["--index-url=http://x", "./local", "git+https://x/y", "a;b", "$(x)"]
+)
 @pytest.mark.parametrize("manager", packages.MANAGERS)
 def test_only_names_and_versions_are_requirements(manager, requirement):
     with pytest.raises(Invalid, match="write it like"):

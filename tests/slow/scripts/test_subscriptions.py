@@ -36,11 +36,19 @@ def host(tmp_path):
 
 def files(site):
     root = site.root / "scripts/o_r"
-    return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if not path.is_dir()}
+    return {
+        str(path.relative_to(root)): path.read_text()
+        for path in root.rglob("*")
+        if not path.is_dir()
+    }
 
 
 def task_ids(site):
-    return [each["taskId"] for each in site.json("task", "list") if not each["taskId"].startswith("subscription:")]
+    return [
+        each["taskId"]
+        for each in site.json("task", "list")
+        if not each["taskId"].startswith("subscription:")
+    ]
 
 
 def origin(site, task_id):
@@ -68,44 +76,82 @@ def kept_in_clear(site, secret):
     return found
 
 
-def test_from_subscribing_to_a_notification_with_a_bots_fresh_cookie(site, served, repository, host):
+def test_from_subscribing_to_a_notification_with_a_bots_fresh_cookie(
+    site, served, repository, host
+):
     script = """# cron: */2 * * * * *
 # new Env('Sign in')
 import os, notify
 notify.send('signed', f"{os.environ['SIGN_COOKIE']}, bank {os.environ.get('BANK')}")
 """
-    commit = repository.commit({"sign_in.py": script, "sign_old.py": "", "other.py": "", "lib/data.json": "{}"})
+    commit = repository.commit(
+        {"sign_in.py": script, "sign_old.py": "", "other.py": "", "lib/data.json": "{}"}
+    )
     write(host.folder, {"one/single.sh": NEVER_SOON + "echo single"})
-    push = {"WEBHOOK_URL": f"{host.url}/inbox", "WEBHOOK_METHOD": "POST", "WEBHOOK_CONTENT_TYPE": "application/json"}
-    push |= {"WEBHOOK_BODY": "head: $title\ntext: $content", "SIGN_COOKIE": "stale", "BANK": "private"}
+    push = {
+        "WEBHOOK_URL": f"{host.url}/inbox",
+        "WEBHOOK_METHOD": "POST",
+        "WEBHOOK_CONTENT_TYPE": "application/json",
+    }
+    push |= {
+        "WEBHOOK_BODY": "head: $title\ntext: $content",
+        "SIGN_COOKIE": "stale",
+        "BANK": "private",
+    }
     app = site.json("app", "add", "bot", "--scope", "envs")
-    bot, login = served.client(), {"client_id": app["clientId"], "client_secret": app["clientSecret"]}
-    bot.headers["Authorization"] = "Bearer " + bot.get("/open/auth/token", params=login).json()["data"]["token"]
-    rows = bot.post("/open/envs", json=[{"name": name, "value": value} for name, value in push.items()]).json()["data"]
+    bot, login = (
+        served.client(),
+        {"client_id": app["clientId"], "client_secret": app["clientSecret"]},
+    )
+    bot.headers["Authorization"] = (
+        "Bearer " + bot.get("/open/auth/token", params=login).json()["data"]["token"]
+    )
+    rows = bot.post(
+        "/open/envs", json=[{"name": name, "value": value} for name, value in push.items()]
+    ).json()["data"]
     write(host.folder, {"inbox": "ok"})
 
     line = f'ql repo {host.url}/o/r "sign_" "old" "lib/"'
     log = site.ql3("subscription", "add", line, "--var", "SIGN_*", "--var", "WEBHOOK_*").stdout
-    assert "Added o_r/sign_in.py (Sign in) with the schedule */2 * * * * * (UTC), from line 1." in log
+    assert (
+        "Added o_r/sign_in.py (Sign in) with the schedule */2 * * * * * (UTC), from line 1." in log
+    )
     site.ql3("subscription", "add", f"{host.url}/one/single.sh")
     assert task_ids(site) == ["o_r/sign_in.py", "raw_one_single.sh"]
     assert files(site).keys() == {"sign_in.py", "lib/data.json"}
 
     def arrived(text):
-        return any(json.loads(body)["text"] == text for path, body in host.requests if path == "/inbox")
+        return any(
+            json.loads(body)["text"] == text for path, body in host.requests if path == "/inbox"
+        )
 
     until(lambda: arrived("stale, bank None"))
     cookie = next(row for row in rows if row["name"] == "SIGN_COOKIE")
-    assert bot.put("/open/envs", json={"id": cookie["id"], "name": "SIGN_COOKIE", "value": "fresh"}).status_code == 200
+    assert (
+        bot.put(
+            "/open/envs", json={"id": cookie["id"], "name": "SIGN_COOKIE", "value": "fresh"}
+        ).status_code
+        == 200
+    )
     until(lambda: arrived("fresh, bank None"))
-    assert commit in site.ql3("run", "show", site.json("run", "list", "--task", "o_r/sign_in.py")[-1]["runId"]).stdout
+    assert (
+        commit
+        in site.ql3(
+            "run", "show", site.json("run", "list", "--task", "o_r/sign_in.py")[-1]["runId"]
+        ).stdout
+    )
     assert origin(site, "raw_one_single.sh").startswith("sha256:")
 
 
 def test_edited_files_stay_and_each_run_names_its_commit(site, served, repository):
     first = repository.commit({f"{name}.sh": NEVER_SOON for name in ("changed", "edited", "gone")})
     write(site.root / "scripts", {"o_r/changed.sh": "# from 2.x", "o_r/mine.sh": ""})
-    assert "replaced" in site.ql3("subscription", "add", repository.path, "--extensions", "sh", "--no-remove").stdout
+    assert (
+        "replaced"
+        in site.ql3(
+            "subscription", "add", repository.path, "--extensions", "sh", "--no-remove"
+        ).stdout
+    )
     write(site.root / "scripts", {"o_r/edited.sh": "# mine"})
     second = repository.commit({"changed.sh": "# new", "edited.sh": "# new", "gone.sh": None})
     assert "Kept o_r/edited.sh" in pull(site)
@@ -125,7 +171,11 @@ def test_a_failed_or_empty_fetch_changes_nothing(site, served, repository, host)
     repository.commit({"a.py": NEVER_SOON})
     site.ql3("subscription", "add", f"{host.url}/o/r", "--after", "echo afterwards")
     site.ql3("subscription", "add", f"{host.url}/o/r/a.py")
-    for content, complaint in (("\n", "is empty"), ("<!DOCTYPE html>", "is a web page"), (None, "answered 404")):
+    for content, complaint in (
+        ("\n", "is empty"),
+        ("<!DOCTYPE html>", "is a web page"),
+        (None, "answered 404"),
+    ):
         repository.commit({"a.py": content})
         assert complaint in pull(site, "raw_r_a.py", code=1)
     assert "no file ending in" in pull(site, code=1)
@@ -141,7 +191,10 @@ def test_links_lead_nowhere(site, served, repository, tmp_path):
     (repository.path / "link.py").symlink_to(tmp_path / "outside/private.py")
     (repository.path / "lib").symlink_to(tmp_path / "outside")
     repository.commit({"a.py": NEVER_SOON})
-    assert "Left out 'link.py'" in site.ql3("subscription", "add", repository.path, "--dependencies", "lib").stdout
+    assert (
+        "Left out 'link.py'"
+        in site.ql3("subscription", "add", repository.path, "--dependencies", "lib").stdout
+    )
     assert os.listdir(site.root / "scripts/o_r") == ["a.py"]
     (site.root / "scripts/o_r/local").symlink_to(tmp_path / "outside")
     repository.commit({"local/private.py": "theirs"})
@@ -155,12 +208,30 @@ def test_a_password_reaches_the_server_and_nothing_else(site, served, repository
     host.meanwhile = lambda: seen.append(command_lines())
     hook = f"set >>{site.folder}/hooks"
     options = "--username", "读者", "--before", hook, "--after", f"{hook}; echo afterwards"
-    assert "afterwards" in site.ql3("subscription", "add", f"{host.url}/o/r", *options, stdin=f"{SECRET}\r\n").stdout
+    assert (
+        "afterwards"
+        in site.ql3(
+            "subscription", "add", f"{host.url}/o/r", *options, stdin=f"{SECRET}\r\n"
+        ).stdout
+    )
     assert "git" in seen[0] and SECRET not in "".join(seen)
-    site.ql3("subscription", "add", host.url.replace("//", f"//{host.login}@") + f"/o/r/a.py?sig={SECRET}")
+    site.ql3(
+        "subscription",
+        "add",
+        host.url.replace("//", f"//{host.login}@") + f"/o/r/a.py?sig={SECRET}",
+    )
     assert host.requests[-1][0] == f"/o/r/a.py?sig={SECRET}"
     assert SECRET not in (site.folder / "hooks").read_text() + site.ql3("export").stdout
-    site.ql3("task", "add", "all", "--qinglong", "--var", "*", "--", f"task env >{site.folder}/environment")
+    site.ql3(
+        "task",
+        "add",
+        "all",
+        "--qinglong",
+        "--var",
+        "*",
+        "--",
+        f"task env >{site.folder}/environment",
+    )
     site.ql3("task", "run", "all", "--wait")
     assert SECRET not in (site.folder / "environment").read_text()
     assert kept_in_clear(site, SECRET) == []
@@ -185,7 +256,9 @@ def test_a_proxy_carries_the_fetch(site, served, repository, host):
     repository.commit({"a.py": NEVER_SOON})
     host.proxy_login = f"user:{SECRET}"
     for url in ("http://scripts.test/o/r", "http://scripts.test/o/r/a.py"):
-        site.ql3("subscription", "add", url, "--proxy", host.url.replace("//", f"//{host.proxy_login}@"))
+        site.ql3(
+            "subscription", "add", url, "--proxy", host.url.replace("//", f"//{host.proxy_login}@")
+        )
     assert all(path.startswith("http://scripts.test/") for path, _ in host.requests)
     assert task_ids(site) == ["o_r/a.py", "raw_r_a.py"]
     assert kept_in_clear(site, SECRET) == []
@@ -194,15 +267,30 @@ def test_a_proxy_carries_the_fetch(site, served, repository, host):
 def test_a_certificate_is_refused_until_its_authority_is_named(site, served, repository, tmp_path):
     repository.commit({"a.py": NEVER_SOON})
     with hosting(tmp_path / "hosted", certificate := tmp_path / "certificate") as host:
-        for path, folder, name in (("o/r", "o_r", "GIT_SSL_CAINFO"), ("o/r/a.py", "raw_r_a.py", "REQUESTS_CA_BUNDLE")):
+        for path, folder, name in (
+            ("o/r", "o_r", "GIT_SSL_CAINFO"),
+            ("o/r/a.py", "raw_r_a.py", "REQUESTS_CA_BUNDLE"),
+        ):
             host.requests.clear()
-            assert "certificate" in site.ql3("subscription", "add", f"{host.url}/{path}", code=1).stdout
+            assert (
+                "certificate"
+                in site.ql3("subscription", "add", f"{host.url}/{path}", code=1).stdout
+            )
             assert not host.requests
-            site.ql3("task", "edit", f"subscription:{folder}", "--repin", "--env", f"{name}={certificate}")
+            site.ql3(
+                "task",
+                "edit",
+                f"subscription:{folder}",
+                "--repin",
+                "--env",
+                f"{name}={certificate}",
+            )
             assert "Added" in pull(site, folder)
 
 
-def test_a_line_is_also_an_ordinary_command_and_two_at_once_add_nothing_twice(site, served, repository, host):
+def test_a_line_is_also_an_ordinary_command_and_two_at_once_add_nothing_twice(
+    site, served, repository, host
+):
     repository.commit({"a.py": NEVER_SOON})
     repository.git("switch", "--quiet", "--create", "dev")
     repository.commit({"b.py": NEVER_SOON})
@@ -218,7 +306,9 @@ def test_a_line_is_also_an_ordinary_command_and_two_at_once_add_nothing_twice(si
     assert task_ids(site) == ["o_r_dev/a.py", "o_r_dev/b.py", "one", "two"]
 
 
-def test_a_disabled_creators_pull_changes_no_file_until_someone_takes_it_over(site, served, repository):
+def test_a_disabled_creators_pull_changes_no_file_until_someone_takes_it_over(
+    site, served, repository
+):
     repository.commit({"a.py": NEVER_SOON})
     site.ql3("user", "add", "ann", "--role", "admin")
     site.ql3("credential", "issue", "ann")

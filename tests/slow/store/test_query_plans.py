@@ -43,10 +43,17 @@ def seeded(world, monkeypatch):
     monkeypatch.setattr(stored_runs, "_RECENT", 16)
     timings = {f"idle-{n:04}": {"cron": ["0 0 1 7 *"], "timezone": "UTC"} for n in range(TASKS)}
     timings |= {f"after-{n}": {"after": [f"idle-{n:04}"]} for n in range(TASKS // 8)}
-    declared = {task_id: TaskOptions(command="true", **timing) for task_id, timing in timings.items()}
+    declared = {
+        task_id: TaskOptions(command="true", **timing) for task_id, timing in timings.items()
+    }
     world.call(manifests.apply, manifest=manifests.Manifest(name="many", tasks=declared))
     world.add("busy", "* * * * *", overlap="allow")
-    db, old, recent, later = world.db, world.now_ms - 1000 * DAY, world.now_ms - DAY, world.now_ms + DAY
+    db, old, recent, later = (
+        world.db,
+        world.now_ms - 1000 * DAY,
+        world.now_ms - DAY,
+        world.now_ms + DAY,
+    )
     with db.transaction():
         db.execute(_RUNS % f"{old}, {old}, {old}, {old}, 'succeeded'")
         db.execute(_RUNS % f"{old + 1}, {recent}, {later}, NULL, 'queued'")
@@ -59,7 +66,9 @@ def seeded(world, monkeypatch):
             f"INSERT INTO skips SELECT h.project_id, h.trigger_id, h.task_id, {recent - 9 * DAY}, {recent - 9 * DAY},"
             f" 'missed', NULL, FALSE {_PINS}"
         )
-        db.execute("UPDATE triggers SET state = 'stale' WHERE task_id BETWEEN 'idle-2' AND 'idle-9'")
+        db.execute(
+            "UPDATE triggers SET state = 'stale' WHERE task_id BETWEEN 'idle-2' AND 'idle-9'"
+        )
     if world.url:
         db.execute("ANALYZE")
     return world
@@ -86,8 +95,13 @@ def postgres_plan(db, query, sql, parameters):
     steps = [query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", *parameters)[0][0][0]["Plan"]]
     for step in steps:
         steps += step.get("Plans", [])
-    rows = max((step["Actual Rows"] + step.get("Rows Removed by Filter", 0)) * step["Actual Loops"] for step in steps)
-    return Plan(sql, {step["Index Name"] for step in steps if "Index Name" in step}, rows > MOST_ROWS)
+    rows = max(
+        (step["Actual Rows"] + step.get("Rows Removed by Filter", 0)) * step["Actual Loops"]
+        for step in steps
+    )
+    return Plan(
+        sql, {step["Index Name"] for step in steps if "Index Name" in step}, rows > MOST_ROWS
+    )
 
 
 @contextmanager
@@ -137,7 +151,10 @@ def claim(world):
 
 def finish(world):
     claim(world)
-    outcomes = {(run_id, number): Outcome("failed", 1) for run_id, number, _ in attempts.running(world.db, "here")}
+    outcomes = {
+        (run_id, number): Outcome("failed", 1)
+        for run_id, number, _ in attempts.running(world.db, "here")
+    }
     with world.db.transaction():
         assert attempts.finish(world.db, Schemas(), "here", outcomes, world.now_ms)
 
@@ -151,7 +168,9 @@ def retain(world):
 def look_at_status(world):
     """With a backlog, whose newest Runs it looks at."""
     for _ in range(10):
-        world.call(runs.start, task_id=f"idle-{world.db.value('SELECT max(run_id) FROM runs') % 100:04}")
+        world.call(
+            runs.start, task_id=f"idle-{world.db.value('SELECT max(run_id) FROM runs') % 100:04}"
+        )
     world.call(status.status)
 
 
@@ -166,11 +185,20 @@ PATHS = {
     "finish": (finish, "attempts_running triggers_awaiting"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
     "retention": (retain, "attempts_logged runs_finished skips_by_age audit_expiring"),
-    "Tasks": (call(catalog.search_tasks, after="idle-3000", limit=10), "triggers_of_task runs_of_task"),
+    "Tasks": (
+        call(catalog.search_tasks, after="idle-3000", limit=10),
+        "triggers_of_task runs_of_task",
+    ),
     "disabled Tasks": (call(catalog.search_tasks, only="disabled"), "tasks_by_state"),
     "stopped Tasks": (call(catalog.search_tasks, only="stopped", limit=10), "triggers_stopped"),
-    "Tasks of a source": (lambda world: definitions.tasks_from(world.db, "default", "other"), "tasks_by_source"),
-    "crons": (lambda world: cron_list.page(world.db, "default", NO_CRONS, 20, 20), "tasks_as_listed"),
+    "Tasks of a source": (
+        lambda world: definitions.tasks_from(world.db, "default", "other"),
+        "tasks_by_source",
+    ),
+    "crons": (
+        lambda world: cron_list.page(world.db, "default", NO_CRONS, 20, 20),
+        "tasks_as_listed",
+    ),
     "Triggers": (call(catalog.search_triggers, after="idle-3000", limit=10), ""),
     "Runs": (call(runs.list_runs, after="5000"), ""),
     "Runs of a Task": (call(runs.list_runs, task_id="idle-0007"), "runs_of_task"),
@@ -179,7 +207,10 @@ PATHS = {
     "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
     "record": (call(timelines.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
-    "status": (look_at_status, "tasks_by_state triggers_stopped triggers_due attempts_running skips_by_age"),
+    "status": (
+        look_at_status,
+        "tasks_by_state triggers_stopped triggers_due attempts_running skips_by_age",
+    ),
 }
 
 
@@ -191,9 +222,13 @@ def faults(world, name):
     excessive = [
         plan
         for plan in plans
-        if plan.excessive and not (plan.sql.startswith("SELECT count(*)") and plan.indexes & COUNTED)
+        if plan.excessive
+        and not (plan.sql.startswith("SELECT count(*)") and plan.indexes & COUNTED)
     ]
-    return [*(f"{index} is unused" for index in unused), *(f"too much work: {plan}" for plan in excessive)]
+    return [
+        *(f"{index} is unused" for index in unused),
+        *(f"too much work: {plan}" for plan in excessive),
+    ]
 
 
 def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
@@ -201,8 +236,14 @@ def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
     assert not found, "\n".join(found)
 
     db = seeded.db
-    made_by = "indexdef FROM pg_indexes WHERE indexname" if seeded.url else "sql FROM sqlite_master WHERE name"
-    for index, name in {index: name for name, (_, wanted) in PATHS.items() for index in wanted.split()}.items():
+    made_by = (
+        "indexdef FROM pg_indexes WHERE indexname"
+        if seeded.url
+        else "sql FROM sqlite_master WHERE name"
+    )
+    for index, name in {
+        index: name for name, (_, wanted) in PATHS.items() for index in wanted.split()
+    }.items():
         definition = db.value(f"SELECT {made_by} = ?", index)
         db.execute(f"DROP INDEX {index}")
         with suppress(Unavailable):  # SQLite refuses a statement that names a missing index.
@@ -222,10 +263,14 @@ def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(wor
             elif run.run_id % 5 < 2:
                 attempts.begin(world.db, "here", [(run, {})], world.now_ms)
 
-    for task_id, state, limit in product((None, "a"), ("queued", "running", "cancelled"), (1, 3, 50)):
+    for task_id, state, limit in product(
+        (None, "a"), ("queued", "running", "cancelled"), (1, 3, 50)
+    ):
         listed, after = [], ""
         while after is not None:
-            page = world.call(runs.list_runs, task_id=task_id, state=state, after=after, limit=limit)
+            page = world.call(
+                runs.list_runs, task_id=task_id, state=state, after=after, limit=limit
+            )
             listed, after = listed + page.items, page.next
         assert listed == [run for run in world.runs(task_id)[::-1] if run.state == state] != []
 
@@ -235,6 +280,15 @@ def test_a_stale_trigger_of_another_project_stops_no_task_of_the_same_id(world):
     world.add("twin", "0 0 * * *")
     options = TaskOptions(command="true", cron=["0 0 * * *"], timezone="UTC")
     world.call(tasks.add, project_id="other", task_id="twin", options=options)
-    world.call(tasks.edit, project_id="other", task_id="twin", options=TaskOptions(command="false"), repin=False)
-    stopped = [world.call(catalog.search_tasks, project_id=each, only="stopped").items for each in ("default", "other")]
+    world.call(
+        tasks.edit,
+        project_id="other",
+        task_id="twin",
+        options=TaskOptions(command="false"),
+        repin=False,
+    )
+    stopped = [
+        world.call(catalog.search_tasks, project_id=each, only="stopped").items
+        for each in ("default", "other")
+    ]
     assert [len(each) for each in stopped] == [0, 1]

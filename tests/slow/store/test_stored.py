@@ -49,19 +49,27 @@ def test_this_release_is_kept():
 @each_release
 def test_a_sqlite_deployment_opens_whole_and_goes_on(release, site):
     facts = facts_of(release)
-    subprocess.run(["tar", "-xpf", release / "sqlite.tar.gz", "--no-same-owner", "-C", site.folder], check=True)
+    subprocess.run(
+        ["tar", "-xpf", release / "sqlite.tar.gz", "--no-same-owner", "-C", site.folder], check=True
+    )
     site.ql3("init")
     with closing((service := stored.lone(site.root, facts["nowMs"])).db):
         check_whole(service, None, facts["sqlite"])
         assert service.call(facts["token"], runs.list_runs, runs.ListRuns()).items
-        assert apps.token_for(service, facts["app"]["clientId"], facts["app"]["clientSecret"], "here")
+        assert apps.token_for(
+            service, facts["app"]["clientId"], facts["app"]["clientSecret"], "here"
+        )
     assert "echo pulled" in (site.root / "scripts/demo_jobs/a.sh").read_text()
 
     with closing((service := stored.lone(site.root, later := facts["nowMs"] + YEAR + MINUTE)).db):
         code = pyotp.TOTP(stored.TOTP_SECRET).at(later // 1000)
         assert sign_in.by_password(service, "owner", stored.PASSWORD, code, "here", "test")
         Scheduler(service.db, Schemas(), Node("local", "", "", 1, later), grace_ms=YEAR).step()
-        assert service.call(None, runs.list_runs, runs.ListRuns(task_id="demo_jobs/a.sh")).items[0].trigger_id
+        assert (
+            service.call(None, runs.list_runs, runs.ListRuns(task_id="demo_jobs/a.sh"))
+            .items[0]
+            .trigger_id
+        )
 
 
 @each_release

@@ -25,7 +25,13 @@ def steered(document):
 
     def steer(name, schema):
         known = {"const": KNOWN.get(name)}
-        return known if name == "projectId" else {"anyOf": [known, schema]} if name in KNOWN else schema
+        return (
+            known
+            if name == "projectId"
+            else {"anyOf": [known, schema]}
+            if name in KNOWN
+            else schema
+        )
 
     for methods in document["paths"].values():
         for parameter in methods.get("get", {}).get("parameters", ()):
@@ -33,7 +39,9 @@ def steered(document):
         if body := methods["post"].get("requestBody"):
             content = body["content"]["application/json"]
             shape = document["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
-            if "mutationId" not in shape["required"]:  # Generated ones repeat, and would end as conflicts.
+            if (
+                "mutationId" not in shape["required"]
+            ):  # Generated ones repeat, and would end as conflicts.
                 shape["properties"].pop("mutationId", None)
             content["schema"] = shape | {
                 "properties": {name: steer(name, s) for name, s in shape["properties"].items()}
@@ -44,13 +52,19 @@ def steered(document):
 def test_no_generated_request_causes_a_server_error(site):
     with closing(Served(site)) as served:
         served.console(
-            tasks.add, task_id="0", options=TaskOptions(command="echo hi", cron=["0 0 1 1 *"], timezone="UTC")
+            tasks.add,
+            task_id="0",
+            options=TaskOptions(command="echo hi", cron=["0 0 1 1 *"], timezone="UTC"),
         )
         site.finished(served.console(runs.start, task_id="0").run.run_id)
         # Generated commands must never start, so from here on the database drops every new Run.
         with closing(Sqlite(str(site.root / "ql3.sqlite"), "")) as db:
-            db.execute("CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END")
-        (site.folder / "openapi.json").write_text(steered(served.client().get("/api/openapi.json").json()))
+            db.execute(
+                "CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END"
+            )
+        (site.folder / "openapi.json").write_text(
+            steered(served.client().get("/api/openapi.json").json())
+        )
         options = {
             "--url": served.url,
             "--header": f"Authorization: Bearer {served.token(manage=True)}",

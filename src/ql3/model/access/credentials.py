@@ -11,7 +11,9 @@ CredentialKind = Literal["console", "token", "session", "link", "app", "job"]
 JOB_PREFIX = "run:"
 """With a Run's and an Attempt's number, the id of that job's credential."""
 
-Scope = Literal["envs", "crons", "subscriptions", "scripts", "configs", "dependencies", "logs", "system"]
+Scope = Literal[
+    "envs", "crons", "subscriptions", "scripts", "configs", "dependencies", "logs", "system"
+]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 MANAGING_SCOPES = frozenset({"crons", "subscriptions", "scripts", "configs", "dependencies"})
 """Those that change what runs."""
@@ -48,7 +50,9 @@ class Credential(Record, kw_only=True):
     revoked_at_ms: int | None = None
 
     def reaches(self, variable: str) -> bool:
-        return self.variables is None or any(fnmatchcase(variable, pattern) for pattern in self.variables.split())
+        return self.variables is None or any(
+            fnmatchcase(variable, pattern) for pattern in self.variables.split()
+        )
 
 
 class App(Record):

@@ -22,7 +22,9 @@ def decode_key(text: str) -> bytes | None:
 
 
 def fingerprint(key: bytes) -> str:
-    return sha256(b"qinglong.local-owner-pepper.summary.v1\0" + encode_key(key).encode()).hexdigest()
+    return sha256(
+        b"qinglong.local-owner-pepper.summary.v1\0" + encode_key(key).encode()
+    ).hexdigest()
 
 
 class Token(NamedTuple):
@@ -42,5 +44,7 @@ class Token(NamedTuple):
         return f"ql3c_{self.credential_id}_{encode_key(self.secret)}"
 
     def verifier(self, pepper: bytes) -> str:
-        message = b"qinglong-api-credential-v1\0" + self.credential_id.encode() + b"\0" + self.secret
+        message = (
+            b"qinglong-api-credential-v1\0" + self.credential_id.encode() + b"\0" + self.secret
+        )
         return hmac.new(pepper, message, sha256).hexdigest()

@@ -5,8 +5,12 @@ from typing import Literal, NamedTuple
 
 from ql3.model.fields import Record
 
-RunState = Literal["queued", "running", "retry_wait", "succeeded", "failed", "timed_out", "cancelled", "lost"]
-AttemptState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "lost", "withdrawn"]
+RunState = Literal[
+    "queued", "running", "retry_wait", "succeeded", "failed", "timed_out", "cancelled", "lost"
+]
+AttemptState = Literal[
+    "running", "succeeded", "failed", "timed_out", "cancelled", "lost", "withdrawn"
+]
 """`withdrawn` is an Attempt that provably never started, so its Run returns to the queue."""
 StopReason = Literal["user", "replaced", "superseded", "restored"]
 SkipReason = Literal["missed", "overlap", "backlog", "superseded", "restored", "damaged"]

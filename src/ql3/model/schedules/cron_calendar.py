@@ -82,7 +82,9 @@ class Cron:
         if not self._fixed_time:
             return ()
         gap = range(second, first + 1)
-        return (gap[bisect_left(gap, True, key=lambda at: self._offset(at) != self._offset(second))],)
+        return (
+            gap[bisect_left(gap, True, key=lambda at: self._offset(at) != self._offset(second))],
+        )
 
     def _offset(self, instant: int) -> timedelta | None:
         return datetime.fromtimestamp(instant, self._zone).utcoffset()

@@ -33,9 +33,13 @@ class Field(NamedTuple):
             return self.low + words.index(text)
         if not text.isdigit():
             named = f" or names from {words[0]} to {words[-1]}" if words else ""
-            raise Invalid(f"{self.name} field: {text} is not a value; use {self.low} to {self.high}{named}")
+            raise Invalid(
+                f"{self.name} field: {text} is not a value; use {self.low} to {self.high}{named}"
+            )
         if not self.low <= int(text) <= self.high:
-            raise Invalid(f"{self.name} field: {text} is out of range; use {self.low} to {self.high}")
+            raise Invalid(
+                f"{self.name} field: {text} is out of range; use {self.low} to {self.high}"
+            )
         return int(text)
 
 
@@ -86,7 +90,9 @@ def parse(text: str) -> Expression:
     fields, doubts = zip(*map(_field, FIELDS, six), strict=True)
     warnings = [text for each in doubts for text in each]
     if six[0] == "*" and six[1:3] != ["*", "*"]:
-        warnings.append("the first of six fields is seconds, so this fires every second while the rest match")
+        warnings.append(
+            "the first of six fields is seconds, so this fires every second while the rest match"
+        )
     return Expression(" ".join(words), fields, tuple(warnings))
 
 
@@ -96,11 +102,17 @@ def _field(field: Field, word: str) -> tuple[str, tuple[str, ...]]:
     if word == "*" or (word == "?" and field in (DAY, WEEKDAY)):
         return "*", ()
     if stray := _STRAY.search(word):
-        raise Invalid(f"{field.name} field: {stray[0]!r} is not allowed; use ASCII digits, letters and * , - / #")
+        raise Invalid(
+            f"{field.name} field: {stray[0]!r} is not allowed; use ASCII digits, letters and * , - / #"
+        )
     if len(word) > 128:
-        raise Invalid(f"{field.name} field: over 128 characters; shorten the list with ranges such as 1-5")
+        raise Invalid(
+            f"{field.name} field: over 128 characters; shorten the list with ranges such as 1-5"
+        )
     warnings: list[str] = []
-    return ",".join(_item(field, item, warnings) for item in word.upper().split(",")), tuple(warnings)
+    return ",".join(_item(field, item, warnings) for item in word.upper().split(",")), tuple(
+        warnings
+    )
 
 
 def _item(field: Field, item: str, warnings: list[str]) -> str:
@@ -122,11 +134,15 @@ def _item(field: Field, item: str, warnings: list[str]) -> str:
     if found[2] == "SUN" and first > 0:
         last, item = 7, item.replace("-SUN", "-7")
     if first > last:
-        raise Invalid(f"{field.name} field: {item} runs backwards; write {_unwrapped(field, first, last)}")
+        raise Invalid(
+            f"{field.name} field: {item} runs backwards; write {_unwrapped(field, first, last)}"
+        )
     if found[3] and int(found[3]) == 0:
         raise Invalid(f"{field.name} field: a step is at least 1")
     if found[3] and int(found[3]) > last - first:
-        warnings.append(f"{field.name} field: the step in {item} is wider than its range, so only {first} matches")
+        warnings.append(
+            f"{field.name} field: the step in {item} is wider than its range, so only {first} matches"
+        )
     return item
 
 

@@ -86,7 +86,9 @@ def _normalize_cron(config: Config, now_ms: int) -> Config:
     with error_context("expression"):
         cron = _cron(parsed.expression, parsed.timezone)
         if not cron.expression.surely_fires and cron.after(now_ms) is None:
-            raise Invalid(f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields")
+            raise Invalid(
+                f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields"
+            )
     parsed.expression = cron.expression.stored
     return _config(parsed)
 
@@ -129,7 +131,11 @@ def warnings(schema: str, config: Config) -> tuple[str, ...]:
 # A Trigger schema's context is the time of the write.
 BUILT_IN = (
     Descriptor(CRON, _normalize_cron, _read_cron),
-    Descriptor(INTERVAL, lambda config, _: _config(convert(whole_numbers(config), Interval)), _read_interval),
+    Descriptor(
+        INTERVAL,
+        lambda config, _: _config(convert(whole_numbers(config), Interval)),
+        _read_interval,
+    ),
     Descriptor(
         BOOT,
         lambda config, _: _config(convert(config, Boot)),

@@ -35,7 +35,11 @@ class Timing(Record, kw_only=True):
                 zones.canonical(self.timezone)
         specs = []
         for text in self.cron or ():
-            specs.append(Spec(CRON, {"expression": text, "timezone": self.timezone, "misfirePolicy": misfire}))
+            specs.append(
+                Spec(
+                    CRON, {"expression": text, "timezone": self.timezone, "misfirePolicy": misfire}
+                )
+            )
         for text in self.every or ():
             with error_context("every"):
                 if (ms := bounded_duration(text, SECOND, YEAR)) % SECOND:
@@ -56,24 +60,31 @@ class Timing(Record, kw_only=True):
             CRON: lambda: {"cron": [config["expression"]], "timezone": config["timezone"]},
             INTERVAL: lambda: {"every": [format_duration(config["everyMs"])]},
             BOOT: lambda: {"boot": True},
-            AFTER: lambda: {"after" if config["on"] == "success" else "after_failure": [config["taskId"]]},
+            AFTER: lambda: {
+                "after" if config["on"] == "success" else "after_failure": [config["taskId"]]
+            },
         }
         if spec.schema not in shapes:
             return cls()
         return cls(
-            **shapes[spec.schema](), misfire="fire_once" if config.get("misfirePolicy") == "fire_once" else UNSET
+            **shapes[spec.schema](),
+            misfire="fire_once" if config.get("misfirePolicy") == "fire_once" else UNSET,
         )
 
     def kinds(self) -> set[str]:
         """The kinds of schedule that it states, if only as an empty list."""
         return {
-            kind for kind in ("cron", "every", "boot", "after", "after_failure") if getattr(self, kind) is not UNSET
+            kind
+            for kind in ("cron", "every", "boot", "after", "after_failure")
+            if getattr(self, kind) is not UNSET
         }
 
     def amend(self, spec: Spec) -> Spec:
         """`spec` with this zone and misfire policy, where they are stated and it has them."""
         stated = {"timezone": self.timezone, "misfirePolicy": self.misfire}
-        return Spec(spec.schema, {key: stated.get(key) or value for key, value in spec.config.items()})
+        return Spec(
+            spec.schema, {key: stated.get(key) or value for key, value in spec.config.items()}
+        )
 
 
 class TriggerOptions(Timing, kw_only=True):

@@ -75,7 +75,10 @@ class Command(QingLongCommand, omit_defaults=True):
     def spec(self) -> Spec:
         """In QingLong's schema wherever that can say it."""
         config = msgspec.to_builtins(self)
-        return Spec(QINGLONG if config.keys() <= {*QingLongCommand.__struct_encode_fields__} else QL3, config)
+        return Spec(
+            QINGLONG if config.keys() <= {*QingLongCommand.__struct_encode_fields__} else QL3,
+            config,
+        )
 
     def backoff_ms(self, failures: int) -> int:
         return min(self.retry_delay_ms << (failures - 1), max(HOUR, self.retry_delay_ms))
@@ -120,14 +123,18 @@ def _environment(entries: list[Public | Secret], project_id: str) -> list[Public
     if len({entry.name for entry in entries}) < len(entries):
         raise Invalid("environment: a name appears twice")
     # ICU's root collation: `_` before digits before letters, and case only as a tie-break, lower first.
-    return sorted(entries, key=lambda entry: (entry.name.lower().replace("_", " "), entry.name.swapcase()))
+    return sorted(
+        entries, key=lambda entry: (entry.name.lower().replace("_", " "), entry.name.swapcase())
+    )
 
 
 def _check_policy(command: Command) -> None:
     for pattern in command.variables:
         check_pattern(pattern)
     command.variables = sorted(set(command.variables))
-    if command.user is not None and not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}", command.user):
+    if command.user is not None and not re.fullmatch(
+        r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}", command.user
+    ):
         raise Invalid("user must be the name of an account on the machine")
     if command.node is not None:
         check_slug("node", command.node)

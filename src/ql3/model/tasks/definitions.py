@@ -55,7 +55,9 @@ class Definition(Record):
                     return definition
             except (msgspec.DecodeError, UnicodeDecodeError):
                 pass
-        raise Damaged(f"revision {identity[2]} of {cls.NOUN} {identity[1]} does not match its digest; run `ql3 verify`")
+        raise Damaged(
+            f"revision {identity[2]} of {cls.NOUN} {identity[1]} does not match its digest; run `ql3 verify`"
+        )
 
     def check_identity(self) -> None:
         project_id, own_id, revision = self.identity()

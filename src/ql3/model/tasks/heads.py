@@ -61,7 +61,9 @@ class TriggerHead(Record):
             return Skip(self.project_id, self.trigger_id, self.task_id, first_ms, last_ms, reason)
         if reason != self.skip_reason or self.skip_first_ms is None:
             self.skip_reason, self.skip_first_ms = reason, first_ms
-        return Skip(self.project_id, self.trigger_id, self.task_id, self.skip_first_ms, last_ms, reason)
+        return Skip(
+            self.project_id, self.trigger_id, self.task_id, self.skip_first_ms, last_ms, reason
+        )
 
     def end_skip(self) -> None:
         self.skip_reason = self.skip_first_ms = None
@@ -76,7 +78,9 @@ class TriggerHead(Record):
         skip = None
         if (due := self.owed_ms(now_ms)) is not None:
             last = now_ms if calendar is None else calendar.before(now_ms + 1)
-            skip = self.skip("damaged" if self.state == "damaged" else reason, due, max(due, last or due))
+            skip = self.skip(
+                "damaged" if self.state == "damaged" else reason, due, max(due, last or due)
+            )
         if now_ms > self.settled_ms or clock_stepped_back(self.settled_ms, now_ms):
             self.settled_ms = now_ms
         self.next_at_ms = None

@@ -8,7 +8,16 @@ from msgspec import UNSET, UnsetType
 
 from ql3.model.errors import Invalid, error_context
 from ql3.model.schedules.timing import Timing, TriggerOptions, bounded_duration
-from ql3.model.tasks.commands import Argv, Command, Notify, Overlap, Public, Secret, Shell, ShellPath
+from ql3.model.tasks.commands import (
+    Argv,
+    Command,
+    Notify,
+    Overlap,
+    Public,
+    Secret,
+    Shell,
+    ShellPath,
+)
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.units import DAY, YEAR, format_duration
 from ql3.model.variables import SecretRef
@@ -18,7 +27,10 @@ _SEARCH_PATH = "/usr/bin/env"
 
 # The options that Command holds under another name or in another unit.
 _DURATIONS = {"timeout": "timeout_ms", "retry_delay": "retry_delay_ms", "delay": "delay_ms"}
-_PLAIN = {name: name for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong", "manage")}
+_PLAIN = {
+    name: name
+    for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong", "manage")
+}
 _PLAIN["cwd"] = "working_directory"
 
 
@@ -50,7 +62,9 @@ class TaskOptions(Timing, kw_only=True):
     def task(self, project_id: str, task_id: str, enabled: bool) -> Task:
         """Not yet numbered or normalized."""
         policy: dict[str, Any] = {"overlap": "skip"}
-        policy |= {field: value for option, field in _PLAIN.items() if (value := getattr(self, option))}
+        policy |= {
+            field: value for option, field in _PLAIN.items() if (value := getattr(self, option))
+        }
         if self.qinglong is UNSET and calls_task(self.command or ""):
             policy = {"variables": ["*"], "qinglong": True} | policy
         elif self.qinglong is UNSET and calls_pull(self.command or ""):
@@ -59,11 +73,17 @@ class TaskOptions(Timing, kw_only=True):
             if text := getattr(self, option):
                 with error_context(option):
                     policy[field] = (
-                        bounded_duration(text, 1, YEAR) if option == "timeout" else bounded_duration(text, 0, DAY)
+                        bounded_duration(text, 1, YEAR)
+                        if option == "timeout"
+                        else bounded_duration(text, 0, DAY)
                     )
         environment: list[Public | Secret] = [Public(*each) for each in _present(self.env).items()]
         for name, ref in _present(self.secrets).items():
-            environment.append(Secret(name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))))
+            environment.append(
+                Secret(
+                    name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))
+                )
+            )
         return Task(
             project_id=project_id,
             task_id=task_id,
@@ -82,7 +102,9 @@ class TaskOptions(Timing, kw_only=True):
             return Shell(self.command, self.shell or None)
         if self.shell:
             raise Invalid("shell: no shell reads an argument list; give the command as one line")
-        file, *args = self.command if self.command[0].startswith("/") else [_SEARCH_PATH, *self.command]
+        file, *args = (
+            self.command if self.command[0].startswith("/") else [_SEARCH_PATH, *self.command]
+        )
         return Argv(file, args)
 
     @classmethod
@@ -96,23 +118,40 @@ class TaskOptions(Timing, kw_only=True):
             if (value := getattr(command, field)) != getattr(plain, field):
                 stated[option] = format_duration(value) if option in _DURATIONS else value
         if isinstance(program, Shell):
-            stated |= {"command": program.command, "shell": (program.shell != "/bin/sh" and program.shell) or UNSET}
+            stated |= {
+                "command": program.command,
+                "shell": (program.shell != "/bin/sh" and program.shell) or UNSET,
+            }
         else:
-            searched = program.file == _SEARCH_PATH and program.args and not program.args[0].startswith("/")
+            searched = (
+                program.file == _SEARCH_PATH
+                and program.args
+                and not program.args[0].startswith("/")
+            )
             stated["command"] = program.args if searched else program.argv
         for entry in command.environment or ():
             if isinstance(entry, Public):
                 stated.setdefault("env", {})[entry.name] = entry.value
             else:
                 ref = SecretRef.parse(entry.secret_ref)
-                stated.setdefault("secrets", {})[entry.name] = entry.secret_ref if ref.version else ref.name
-        if not command.qinglong and (calls_task(stated["command"]) or calls_pull(stated["command"])):
+                stated.setdefault("secrets", {})[entry.name] = (
+                    entry.secret_ref if ref.version else ref.name
+                )
+        if not command.qinglong and (
+            calls_task(stated["command"]) or calls_pull(stated["command"])
+        ):
             stated["qinglong"] = False
         name = UNSET if task.name == task.task_id else task.name
-        return cls(name=name, description=task.description, labels={**task.labels} or UNSET, **stated)
+        return cls(
+            name=name, description=task.description, labels={**task.labels} or UNSET, **stated
+        )
 
     def edited(self, edit: "TaskOptions") -> "TaskOptions":
-        changes = {name: value for name, value in msgspec.structs.asdict(edit).items() if value is not UNSET}
+        changes = {
+            name: value
+            for name, value in msgspec.structs.asdict(edit).items()
+            if value is not UNSET
+        }
         for name in changes.keys() & {"env", "secrets", "labels"}:
             changes[name] = (getattr(self, name) or {}) | changes[name]
         if isinstance(edit.command, list):
@@ -131,11 +170,16 @@ def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:
 def calls_task(command: str | list[str]) -> bool:
     """Whether it reads like `task x.py`. Taskwarrior's `task sync` does not."""
     words = command.split() if isinstance(command, str) else command
-    return words[:1] == ["task"] and any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in words[1:5])
+    return words[:1] == ["task"] and any(
+        word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in words[1:5]
+    )
 
 
 def calls_pull(command: str | list[str]) -> bool:
-    return (command.split() if isinstance(command, str) else command)[:2] in (["ql", "repo"], ["ql", "raw"])
+    return (command.split() if isinstance(command, str) else command)[:2] in (
+        ["ql", "repo"],
+        ["ql", "raw"],
+    )
 
 
 def command_line(command: str | list[str]) -> str:

@@ -29,7 +29,9 @@ class Pin(NamedTuple):
 
     @classmethod
     def of(cls, task: CurrentTask) -> "Pin":
-        return cls(task.head.task_id, task.head.revision, task.head.content_digest, task.head.enabled)
+        return cls(
+            task.head.task_id, task.head.revision, task.head.content_digest, task.head.enabled
+        )
 
 
 def is_on(trigger: CurrentTrigger) -> bool:
@@ -59,7 +61,12 @@ class Planner:
         self._trigger_ids: set[str] = set()
 
     def task(
-        self, current: CurrentTask | None, wanted: Task, *, archive: bool = False, source: str | None = None
+        self,
+        current: CurrentTask | None,
+        wanted: Task,
+        *,
+        archive: bool = False,
+        source: str | None = None,
     ) -> Pin:
         """`wanted` is normalized. Returns the head as it will be."""
         action: Action = "create"
@@ -67,8 +74,15 @@ class Planner:
         if current:
             head, old = current.head, current.stored.intact()
             source = source or head.source
-            same = old is not None and replace(wanted, revision=old.revision, enabled=old.enabled) == old
-            if same and (wanted.enabled, archive, source) == (head.enabled, head.archived, head.source):
+            same = (
+                old is not None
+                and replace(wanted, revision=old.revision, enabled=old.enabled) == old
+            )
+            if same and (wanted.enabled, archive, source) == (
+                head.enabled,
+                head.archived,
+                head.source,
+            ):
                 return Pin.of(current)
             action = "update"
             if same and archive:
@@ -100,7 +114,9 @@ class Planner:
         stored_state = current is None or current.head.enabled or current.head.archived
         enabled = stored_state if options.enabled is UNSET else options.enabled
         pin = self.task(
-            current, options.task(self.project_id, task_id, enabled).normalized(self.schemas), source=source
+            current,
+            options.task(self.project_id, task_id, enabled).normalized(self.schemas),
+            source=source,
         )
         named = options.triggers or {}
         for trigger_id, stated in named.items():
@@ -112,9 +128,13 @@ class Planner:
                 self.trigger(old, trigger_id, pin, self.only_spec(inherited), on=on)
         others = [each for each in triggers if each.head.trigger_id not in named]
         taken = [*named, *(each.head.trigger_id for each in triggers)]
-        for left in self.schedule(pin, options.specs(), others, list(filter(is_numbered, others)), taken):
+        for left in self.schedule(
+            pin, options.specs(), others, list(filter(is_numbered, others)), taken
+        ):
             if left.head.enabled and pin.enabled and left.head.task_revision != pin.revision:
-                self.plan.warnings.append(f"{left.head.trigger_id} is not declared here, so it is left stale")
+                self.plan.warnings.append(
+                    f"{left.head.trigger_id} is not declared here, so it is left stale"
+                )
         return pin
 
     def schedule(
@@ -145,7 +165,10 @@ class Planner:
                 self.trigger(each, stored.trigger_id, pin, stored.spec, on=is_on(each), repin=repin)
             else:
                 left.append(each)
-        spare = sorted((each for each in left if each in replaceable), key=lambda each: each.head.state == "removed")
+        spare = sorted(
+            (each for each in left if each in replaceable),
+            key=lambda each: each.head.state == "removed",
+        )
         fresh = unused_ids(pin.task_id, taken)
         for spec in wanted:
             old = spare.pop(0) if spare else None
@@ -161,11 +184,20 @@ class Planner:
     def only_spec(self, timing: Timing) -> Spec:
         specs = timing.specs()
         if len(specs) != 1:
-            raise Invalid("a Trigger takes exactly one of cron, every, boot, after and after-failure")
+            raise Invalid(
+                "a Trigger takes exactly one of cron, every, boot, after and after-failure"
+            )
         return self.normalize(specs[0])
 
     def trigger(
-        self, current: CurrentTrigger | None, trigger_id: str, pin: Pin, spec: Spec, *, on: bool, repin: bool = True
+        self,
+        current: CurrentTrigger | None,
+        trigger_id: str,
+        pin: Pin,
+        spec: Spec,
+        *,
+        on: bool,
+        repin: bool = True,
     ) -> None:
         """`spec` is normalized. An enabled revision needs an enabled Task, so otherwise it waits for one."""
         action: Action = "create"
@@ -175,13 +207,19 @@ class Planner:
                 action = "create" if head.state == "removed" else "update"
             elif on != is_on(current) or head.state == "removed":
                 action = "enable" if on else "disable"
-            elif on and repin and pin.enabled and (head.task_revision != pin.revision or head.state != "active"):
+            elif (
+                on
+                and repin
+                and pin.enabled
+                and (head.task_revision != pin.revision or head.state != "active")
+            ):
                 action = "repin"
             else:
                 return
         if action in ("create", "update"):
             self.plan.warnings += [
-                f"{trigger_id}: {text}" for text in schedule_kinds.warnings(spec.schema, spec.config)
+                f"{trigger_id}: {text}"
+                for text in schedule_kinds.warnings(spec.schema, spec.config)
             ]
         self._append(current, trigger_id, pin, spec, action, on)
 
@@ -198,7 +236,13 @@ class Planner:
             self._append(current, current.head.trigger_id, pin, spec, "remove", on=False)
 
     def _append(
-        self, current: CurrentTrigger | None, trigger_id: str, pin: Pin, spec: Spec, action: Action, on: bool
+        self,
+        current: CurrentTrigger | None,
+        trigger_id: str,
+        pin: Pin,
+        spec: Spec,
+        action: Action,
+        on: bool,
     ) -> None:
         trigger = Trigger(
             project_id=self.project_id,
@@ -212,10 +256,16 @@ class Planner:
         )
         trigger.check_identity()
         if trigger_id in self._trigger_ids:
-            raise Invalid(f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project")
+            raise Invalid(
+                f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project"
+            )
         self._trigger_ids.add(trigger_id)
         schedule = self.schemas.schedules.read(spec) if on else None
         keeps_cursor = current and current.head.state == "active" and action == "repin"
         if schedule and trigger.enabled and not keeps_cursor:
-            schedule.calendar.after(self.now_ms)  # A cron calendar remembers it, so the write lock waits for no search.
-        self.plan.triggers.append(TriggerChange(trigger, trigger.hashed(), action, on and not pin.enabled, schedule))
+            schedule.calendar.after(
+                self.now_ms
+            )  # A cron calendar remembers it, so the write lock waits for no search.
+        self.plan.triggers.append(
+            TriggerChange(trigger, trigger.hashed(), action, on and not pin.enabled, schedule)
+        )

@@ -55,7 +55,11 @@ def show(call: Call, request: Request) -> Account:
     """Who the caller is, and what they may do in the Project."""
     rights, login = call.rights, logins.find(call.db, call.keyring, call.user_id)
     home = access.rights(call.db, rights.credential, DEFAULT_PROJECT)
-    permissions = [name for name in LEAST_ROLE if (home if name == "deployment.manage" else rights).allows(name)]
+    permissions = [
+        name
+        for name in LEAST_ROLE
+        if (home if name == "deployment.manage" else rights).allows(name)
+    ]
     return Account(call.user_id, rights.role, permissions, rights.credential, *map(bool, login))
 
 
@@ -66,7 +70,10 @@ def set_password(call: Call, request: SetPassword) -> WriteResult:
         raise Invalid(f"a password needs at least {SHORTEST_PASSWORD} characters")
     login = logins.find(call.db, call.keyring, call.user_id)
     logins.save(
-        call.db, call.keyring, call.user_id, login._replace(password_hash=sign_in.hash_password(request.password))
+        call.db,
+        call.keyring,
+        call.user_id,
+        login._replace(password_hash=sign_in.hash_password(request.password)),
     )
     for session in access.credentials(call.db, ["session"], call.now_ms, call.user_id, limit=2**31):
         if session != call.rights.credential:
@@ -102,12 +109,18 @@ def issue_link(call: Call, request: IssueLink) -> Link:
     user_id = call.event.target = request.user_id or call.user_id
     if user_id != call.user_id:
         _check_may_invite(call, user_id)
-    url = call.deployment.settings.public_url or next((node.url for node in nodes.every(call.db) if node.url), None)
+    url = call.deployment.settings.public_url or next(
+        (node.url for node in nodes.every(call.db) if node.url), None
+    )
     if not url:
-        raise Conflict("no daemon has served a panel here; start one with `ql3 serve --listen 127.0.0.1:5700`")
+        raise Conflict(
+            "no daemon has served a panel here; start one with `ql3 serve --listen 127.0.0.1:5700`"
+        )
     token = logins.issue_link(call.db, call.keyring, user_id, call.now_ms, request.lifetime_ms)
     link = listening.link(url.rstrip("/"), token.text())
-    return Link(status="created", user_id=user_id, url=link, expires_at_ms=call.now_ms + request.lifetime_ms)
+    return Link(
+        status="created", user_id=user_id, url=link, expires_at_ms=call.now_ms + request.lifetime_ms
+    )
 
 
 def _check_may_invite(call: Call, user_id: str) -> None:
@@ -115,9 +128,13 @@ def _check_may_invite(call: Call, user_id: str) -> None:
     call.rights.require("project.manage")
     theirs = {project.project_id for project, _ in access.projects_of(call.db, user_id, "", 2**31)}
     owned = {
-        project.project_id for project, role in access.projects_of(call.db, call.user_id, "", 2**31) if role == "owner"
+        project.project_id
+        for project, role in access.projects_of(call.db, call.user_id, "", 2**31)
+        if role == "owner"
     }
     if not theirs:
-        raise NotFound(f"{user_id} has no role; give one with `ql3 user add {user_id} --role viewer`")
+        raise NotFound(
+            f"{user_id} has no role; give one with `ql3 user add {user_id} --role viewer`"
+        )
     if not (theirs <= owned or DEFAULT_PROJECT in owned):
         raise Forbidden(f"{user_id} also has a role in a Project that you do not own")

@@ -42,10 +42,17 @@ class AppAdded(WriteResult, kw_only=True):
 @operation("app.add", "policy.manage", Assurance.DELEGATED, changes_access=True)
 def add(call: Call, request: AddApp) -> AppAdded:
     """Make a client id and secret for the Open API. The app acts for the caller, within its scopes."""
-    if any(each.user_id == call.user_id for each in access.credentials_called(call.db, request.name, call.now_ms)):
-        raise Conflict(f"you have an app or token called {request.name}; revoke it, or choose another name")
+    if any(
+        each.user_id == call.user_id
+        for each in access.credentials_called(call.db, request.name, call.now_ms)
+    ):
+        raise Conflict(
+            f"you have an app or token called {request.name}; revoke it, or choose another name"
+        )
     if request.variables and MANAGING_SCOPES.intersection(request.scopes):
-        raise Invalid("an app that changes what runs can reach every Variable; give a limited one only envs and system")
+        raise Invalid(
+            "an app that changes what runs can reach every Variable; give a limited one only envs and system"
+        )
     app = App(request.name, os.urandom(6).hex(), os.urandom(12).hex(), request.scopes)
     check(call, app)
     register(call, app, request.variables)
@@ -74,7 +81,9 @@ def register(call: Call, app: App, variables: list[str]) -> None:
         kind="app",
         name=app.name,
         user_id=call.user_id,
-        assurance=int(Assurance.DELEGATED if MANAGING_SCOPES.intersection(app.scopes) else Assurance.WEAK),
+        assurance=int(
+            Assurance.DELEGATED if MANAGING_SCOPES.intersection(app.scopes) else Assurance.WEAK
+        ),
         project_id=call.project_id,
         role="admin",
         scopes=" ".join(dict.fromkeys(app.scopes)),
@@ -85,12 +94,16 @@ def register(call: Call, app: App, variables: list[str]) -> None:
     )
 
 
-def token_for(service: Service, client_id: str, client_secret: str, address: str) -> tuple[str, int]:
+def token_for(
+    service: Service, client_id: str, client_secret: str, address: str
+) -> tuple[str, int]:
     """A bearer token, and the second at which it ends. No token displaces another."""
     try:
         if not re.fullmatch(_CLIENT_ID, client_id):
             raise Unauthenticated("the client id is malformed")
-        credential = service.authenticate(Token(client_id, client_secret.encode(errors="replace")), ("app",))
+        credential = service.authenticate(
+            Token(client_id, client_secret.encode(errors="replace")), ("app",)
+        )
     except Unauthenticated:
         sign_in.reject(service, "open.token", address)
         raise
@@ -99,15 +112,23 @@ def token_for(service: Service, client_id: str, client_secret: str, address: str
 
 
 def bearer(service: Service, token: str, address: str) -> tuple[AuthenticatedCaller, Credential]:
-    now_ms, parts = service.db.now_ms(), re.fullmatch(rf"({_CLIENT_ID})\.([0-9]{{1,12}})\.[0-9a-f]{{64}}", token)
+    now_ms, parts = (
+        service.db.now_ms(),
+        re.fullmatch(rf"({_CLIENT_ID})\.([0-9]{{1,12}})\.[0-9a-f]{{64}}", token),
+    )
     if parts and (found := access.live_credential(service.db, parts[1], now_ms, lock=False)):
         credential, ends = found[0], int(parts[2])
-        if ends * SECOND > now_ms and hmac.compare_digest(_signed(service, credential, ends), token):
+        if ends * SECOND > now_ms and hmac.compare_digest(
+            _signed(service, credential, ends), token
+        ):
             return AuthenticatedCaller(credential.credential_id, token.encode()), credential
     sign_in.reject(service, "open", address)
     raise Unauthenticated("Token 已失效")
 
 
 def _signed(service: Service, credential: Credential, ends: int) -> str:
-    claim, pepper = f"{credential.credential_id}.{ends}", service.keyring.material(credential.pepper_id)
+    claim, pepper = (
+        f"{credential.credential_id}.{ends}",
+        service.keyring.material(credential.pepper_id),
+    )
     return f"{claim}.{hmac.new(pepper, f'ql3 app token {claim}'.encode(), 'sha256').hexdigest()}"

@@ -11,7 +11,15 @@ from ql3.model.errors import Conflict, Forbidden, NotFound
 from ql3.model.fields import MAX_INTEGER, check_id
 from ql3.model.units import SECOND, YEAR
 from ql3.operations.access import people
-from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
+from ql3.operations.operation import (
+    Call,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    WriteResult,
+    operation,
+)
 from ql3.store import access, definitions
 from ql3.store.keys import KeyRecord
 
@@ -82,10 +90,15 @@ def add_token(call: Call, request: AddToken) -> Issued:
         call.rights.require("task.update", Assurance.STRONG)
     if request.task_id is not None:
         definitions.task(call.db, *call.key(request.task_id))
-    if any(each.user_id == call.user_id for each in access.credentials_called(call.db, request.name, call.now_ms)):
+    if any(
+        each.user_id == call.user_id
+        for each in access.credentials_called(call.db, request.name, call.now_ms)
+    ):
         raise Conflict(f"you have a token called {request.name}; revoke it, or choose another name")
     lifetime_ms = request.lifetime_ms
-    if (own := call.rights.credential).kind == "token":  # A token cannot outlive itself through another.
+    if (
+        own := call.rights.credential
+    ).kind == "token":  # A token cannot outlive itself through another.
         lifetime_ms = min(lifetime_ms or MAX_INTEGER, own.expires_at_ms - call.now_ms)
     return issue(
         call,
@@ -107,7 +120,12 @@ def issue_console(call: Call, request: IssueCredential) -> Issued:
     if not access.user(call.db, user_id):
         raise NotFound(f"there is no user {user_id}; add one with `ql3 user add`")
     return issue(
-        call, request.lifetime_ms, kind="console", name="console", user_id=user_id, assurance=int(Assurance.STRONG)
+        call,
+        request.lifetime_ms,
+        kind="console",
+        name="console",
+        user_id=user_id,
+        assurance=int(Assurance.STRONG),
     )
 
 
@@ -123,7 +141,9 @@ def _may_manage(call: Call, credential: Credential) -> bool:
 @operation("credential.list", "project.read")
 def list_credentials(call: Call, request: ListCredentials) -> Page[Credential]:
     """The live credentials that the caller may revoke."""
-    found = access.credentials(call.db, request.kinds, call.now_ms, None, request.after, request.limit + 1)
+    found = access.credentials(
+        call.db, request.kinds, call.now_ms, None, request.after, request.limit + 1
+    )
     page = Page.cut(found, request.limit, lambda each: each.credential_id)
     return Page([each for each in page.items if _may_manage(call, each)], page.next)
 
@@ -137,9 +157,13 @@ def revoke(call: Call, request: Named) -> WriteResult:
     if not found:
         raise NotFound(f"you can revoke nothing called {request.name}; see `ql3 token list`")
     if len(found) > 1:
-        raise Conflict(f"several are called that; name one of {', '.join(each.credential_id for each in found)}")
+        raise Conflict(
+            f"several are called that; name one of {', '.join(each.credential_id for each in found)}"
+        )
     if found[0] == own and own.kind == "console":
-        raise Forbidden("that is the credential in use; `ql3 credential renew` replaces it", reason="in_use")
+        raise Forbidden(
+            "that is the credential in use; `ql3 credential renew` replaces it", reason="in_use"
+        )
     if found[0] != own and found[0].assurance > own.assurance:
         call.rights.require("project.read", Assurance.DELEGATED)
     access.revoke(call.db, found[0].credential_id, call.now_ms)
@@ -151,7 +175,10 @@ def revoke(call: Call, request: Named) -> WriteResult:
 def list_peppers(call: Call, request: Request) -> list[PepperView]:
     """The peppers, and how many live credentials each one verifies."""
     return [
-        PepperView(*msgspec.structs.astuple(key), access.count_under_pepper(call.db, key.key_id, call.now_ms))  # type: ignore[call-arg]
+        PepperView(
+            *msgspec.structs.astuple(key),
+            access.count_under_pepper(call.db, key.key_id, call.now_ms),
+        )  # type: ignore[call-arg]
         for key in call.keyring.usable("pepper")
     ]
 
@@ -160,7 +187,9 @@ def list_peppers(call: Call, request: Request) -> list[PepperView]:
 def rotate_pepper(call: Call, request: WriteRequest) -> Rotated:
     """Make a new pepper for new credentials. The old one goes on verifying its own until it is destroyed."""
     if len(call.keyring.usable("pepper")) >= MAX_PEPPERS:
-        raise Conflict(f"there are {MAX_PEPPERS} peppers; remove an old one with `ql3 pepper destroy`")
+        raise Conflict(
+            f"there are {MAX_PEPPERS} peppers; remove an old one with `ql3 pepper destroy`"
+        )
     call.event.target = key_id = call.keyring.rotate("pepper", call.now_ms)
     return Rotated(key_id=key_id)
 
@@ -172,8 +201,12 @@ def destroy_pepper(call: Call, request: DestroyPepper) -> WriteResult:
         raise NotFound(f"there is no retired pepper {request.name}; see `ql3 pepper list`")
     if request.name == call.rights.credential.pepper_id:
         raise Conflict("your own credential needs that pepper; run `ql3 credential renew` first")
-    if (count := access.count_under_pepper(call.db, request.name, call.now_ms)) and not request.force:
-        raise Conflict(f"{count} live credentials need that pepper; replace them first, or add --force")
+    if (
+        count := access.count_under_pepper(call.db, request.name, call.now_ms)
+    ) and not request.force:
+        raise Conflict(
+            f"{count} live credentials need that pepper; replace them first, or add --force"
+        )
     call.keyring.destroy(request.name)
     call.after_commit.append(call.keyring.erase_destroyed)
     return WriteResult()

@@ -8,7 +8,15 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT, ROLES, Project, Role, User
 from ql3.model.errors import Conflict, Forbidden, NotFound
 from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, check_slug, check_text
-from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
+from ql3.operations.operation import (
+    Call,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    WriteResult,
+    operation,
+)
 from ql3.store import access, audit, health
 from ql3.store.audit import AuditEntry
 
@@ -78,7 +86,9 @@ def archive_project(call: Call, request: ArchiveProject) -> WriteResult:
     if project.project_id == DEFAULT_PROJECT:
         raise Conflict("the default Project cannot be archived")
     # Writing the row first waits out any writer that is enabling a Task, so the count below is final.
-    access.save_project(call.db, Project(project.project_id, project.name, request.archived, project.version + 1))
+    access.save_project(
+        call.db, Project(project.project_id, project.name, request.archived, project.version + 1)
+    )
     if enabled := health.task_counts(call.db, project.project_id)[1]:
         raise Conflict(f"{enabled} of its Tasks are enabled; disable them first")
     return WriteResult()
@@ -89,8 +99,14 @@ def list_projects(call: Call, request: PageRequest) -> Page[ProjectRole]:
     """The Projects in which the caller has a role."""
     found = access.projects_of(call.db, call.user_id, request.after, request.limit + 1)
     page = Page.cut(found, request.limit, lambda each: each[0].project_id)
-    page.items = [each for each in page.items if call.rights.credential.project_id in (None, each[0].project_id)]
-    return page.map(lambda each: ProjectRole(each[0].project_id, each[0].name, each[0].archived, each[1]))
+    page.items = [
+        each
+        for each in page.items
+        if call.rights.credential.project_id in (None, each[0].project_id)
+    ]
+    return page.map(
+        lambda each: ProjectRole(each[0].project_id, each[0].name, each[0].archived, each[1])
+    )
 
 
 def check_within_own_role(call: Call, role: Role | None) -> None:
@@ -139,7 +155,9 @@ def switch_user(call: Call, request: SwitchUser) -> WriteResult:
 
 def _keep_an_owner(call: Call, project_id: str) -> None:
     if not access.owners(call.db, project_id):
-        raise Conflict(f"that would leave the Project {project_id} without an owner; appoint another first")
+        raise Conflict(
+            f"that would leave the Project {project_id} without an owner; appoint another first"
+        )
 
 
 @operation("user.list", "policy.manage")

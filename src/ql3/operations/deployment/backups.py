@@ -51,9 +51,16 @@ def backup(call: Call, request: Backup) -> int:
         raise Invalid(f"the passphrase needs at least {_SHORTEST_PASSPHRASE} characters")
     if os.path.lexists(request.path):
         raise Conflict(f"{request.path} exists; choose another name")
-    if os.path.commonpath([scripts := os.path.realpath(deployment.scripts), deployment.root]) == scripts:
-        raise Invalid(f"the scripts folder {scripts} holds the deployment, whose keys would go unsealed; move one")
-    with tempfile.TemporaryDirectory(prefix=".ql3-backup-", dir=os.path.dirname(request.path)) as scratch:
+    if (
+        os.path.commonpath([scripts := os.path.realpath(deployment.scripts), deployment.root])
+        == scripts
+    ):
+        raise Invalid(
+            f"the scripts folder {scripts} holds the deployment, whose keys would go unsealed; move one"
+        )
+    with tempfile.TemporaryDirectory(
+        prefix=".ql3-backup-", dir=os.path.dirname(request.path)
+    ) as scratch:
         # The keys are read on both sides of the snapshot, so a rotation in between loses none.
         keys = _key_files(deployment)
         private.write(f"{scratch}/{DATABASE}", b"")
@@ -66,7 +73,10 @@ def backup(call: Call, request: Backup) -> int:
                 member.size = len(sealed)
                 archive.addfile(member, BytesIO(sealed))
                 archive.add(f"{scratch}/{DATABASE}", DATABASE)
-                for name, path in ((settings.FILE, deployment.path(settings.FILE)), (_SCRIPTS, deployment.scripts)):
+                for name, path in (
+                    (settings.FILE, deployment.path(settings.FILE)),
+                    (_SCRIPTS, deployment.scripts),
+                ):
                     if os.path.exists(path):
                         archive.add(os.path.realpath(path), name, filter=_worth_keeping)
             file.flush()
@@ -82,7 +92,9 @@ def _worth_keeping(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 
 def _key_files(deployment: Deployment) -> dict[str, bytes]:
-    paths = [f"{folder}/{name}" for folder in deployment.keyrings.values() for name in os.listdir(folder)]
+    paths = [
+        f"{folder}/{name}" for folder in deployment.keyrings.values() for name in os.listdir(folder)
+    ]
     return {
         os.path.relpath(path, deployment.root): private.read(path, path, 1024)
         for path in (*paths, deployment.path("credential.json"))
@@ -91,7 +103,11 @@ def _key_files(deployment: Deployment) -> dict[str, bytes]:
 
 
 def _box(passphrase: str, salt: bytes) -> SecretBox:
-    return SecretBox(pwhash.argon2id.kdf(SecretBox.KEY_SIZE, passphrase.encode(), salt, _ARGON2_PASSES, _ARGON2_BYTES))
+    return SecretBox(
+        pwhash.argon2id.kdf(
+            SecretBox.KEY_SIZE, passphrase.encode(), salt, _ARGON2_PASSES, _ARGON2_BYTES
+        )
+    )
 
 
 def _seal(files: dict[str, bytes], passphrase: str) -> bytes:
@@ -111,7 +127,9 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
     """Unpack an archive into an empty folder. No due time before now will fire."""
     root = deployment.root
     if os.path.isdir(root) and set(os.listdir(root)) - {"lost+found"}:
-        raise Conflict(f"{root} is not empty, and a restore overwrites nothing; name a new folder with --root")
+        raise Conflict(
+            f"{root} is not empty, and a restore overwrites nothing; name a new folder with --root"
+        )
     os.makedirs(root, 0o700, exist_ok=True)
     os.chmod(root, 0o700)
     with tempfile.TemporaryDirectory(dir=root) as scratch:
@@ -122,11 +140,15 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
             audit.record(db, "deployment.restore", access.owners(db, DEFAULT_PROJECT)[0])
         scripts = deployment.path(Settings.load({"root": scratch}, os.environ).scripts)
         if os.path.isdir(scripts) and os.listdir(scripts):
-            raise Conflict(f"the scripts folder {scripts} is not empty, and a restore overwrites nothing")
+            raise Conflict(
+                f"the scripts folder {scripts} is not empty, and a restore overwrites nothing"
+            )
         if os.path.isdir(f"{scratch}/{_SCRIPTS}"):
             shutil.copytree(f"{scratch}/{_SCRIPTS}", scripts, symlinks=True, dirs_exist_ok=True)
         # The database goes last: it is what makes the folder a deployment.
-        for name in sorted(set(os.listdir(scratch)) - {_SCRIPTS}, key=lambda name: name == DATABASE):
+        for name in sorted(
+            set(os.listdir(scratch)) - {_SCRIPTS}, key=lambda name: name == DATABASE
+        ):
             os.rename(f"{scratch}/{name}", f"{root}/{name}")
     os.sync()
 
@@ -134,7 +156,9 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
 def _confined(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
     """A link among the scripts may point anywhere, but nothing is written through one."""
     for name in (member.name, *[member.linkname] * member.islnk()):
-        if member.isdev() or not os.path.realpath(os.path.join(folder, name)).startswith(folder + "/"):
+        if member.isdev() or not os.path.realpath(os.path.join(folder, name)).startswith(
+            folder + "/"
+        ):
             raise tarfile.TarError("a member leads out of the folder")
     member.mode &= 0o777
     return member
@@ -144,13 +168,23 @@ def _unpack(path: str, scratch: str, passphrase: str) -> None:
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
             first = archive.next()
-            sealed = archive.extractfile(first) if first and first.name == _KEYS and first.size < 1 << 20 else None
+            sealed = (
+                archive.extractfile(first)
+                if first and first.name == _KEYS and first.size < 1 << 20
+                else None
+            )
             if not sealed:
                 raise tarfile.TarError("it holds no keys")
             keys = _unseal(sealed.read(), passphrase)
-            archive.extraction_filter = lambda member, _: member  # Debian 12's Python has no filters of its own.
-            archive.extractall(scratch, (_confined(each, scratch) for each in archive if each.name != _KEYS))
-            while stream.read(1 << 20):  # The checksum is compared only at the end, which tar stops short of.
+            archive.extraction_filter = lambda member, _: (
+                member
+            )  # Debian 12's Python has no filters of its own.
+            archive.extractall(
+                scratch, (_confined(each, scratch) for each in archive if each.name != _KEYS)
+            )
+            while stream.read(
+                1 << 20
+            ):  # The checksum is compared only at the end, which tar stops short of.
                 pass
         # Root unpacks files with the owners that they had. That suits only the scripts.
         os.lchown(f"{scratch}/{DATABASE}", os.geteuid(), os.getegid())

@@ -39,7 +39,9 @@ class MovedDeployment(Record):
 def create(deployment: Deployment) -> OwnerAccess:
     with closing(connect_cluster(deployment)) as db, db.transaction():
         if not _found(db, deployment):
-            raise Conflict("this database holds a cluster already; `ql3 cluster recover` prints a new token and link")
+            raise Conflict(
+                "this database holds a cluster already; `ql3 cluster recover` prints a new token and link"
+            )
         return _entry(db, deployment)
 
 
@@ -67,7 +69,9 @@ def _check_url_private(deployment: Deployment) -> None:
     ):
         with open(path, "rb") as file:
             if url and url.encode() in file.read():
-                raise Unsafe(f"{path} shows database_url to every account, and so to every job; mend it with chmod 600")
+                raise Unsafe(
+                    f"{path} shows database_url to every account, and so to every job; mend it with chmod 600"
+                )
 
 
 def _found(db: Database, deployment: Deployment) -> bool:
@@ -95,7 +99,11 @@ def _open(db: Database, deployment: Deployment) -> None:
 def _entry(db: Database, deployment: Deployment) -> OwnerAccess:
     from ql3.deployment import listening
 
-    owner, now_ms, settings = access.owners(db, DEFAULT_PROJECT)[0], db.now_ms(), deployment.settings
+    owner, now_ms, settings = (
+        access.owners(db, DEFAULT_PROJECT)[0],
+        db.now_ms(),
+        deployment.settings,
+    )
     _, token = access.issue(
         db,
         Keyring(db, deployment),
@@ -109,16 +117,23 @@ def _entry(db: Database, deployment: Deployment) -> OwnerAccess:
     )
     audit.record(db, "token.add", owner)
     own = f"{'https' if settings.tls_cert else 'http'}://{settings.listen}"
-    url = settings.public_url or next((node.url for node in nodes.serving(db, deployment) if node.url), own)
+    url = settings.public_url or next(
+        (node.url for node in nodes.serving(db, deployment) if node.url), own
+    )
     return OwnerAccess(
-        owner, token.text(), listening.link(url.rstrip("/"), bootstrap.owner_link(db, deployment).text())
+        owner,
+        token.text(),
+        listening.link(url.rstrip("/"), bootstrap.owner_link(db, deployment).text()),
     )
 
 
 def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
     """Copy a stopped deployment into an empty cluster, in one transaction. The caller holds its daemon lock."""
     source.check_private()
-    with closing(connect(source)) as old, closing(connect_cluster(cluster, lock_timeout_ms=600_000)) as db:
+    with (
+        closing(connect(source)) as old,
+        closing(connect_cluster(cluster, lock_timeout_ms=600_000)) as db,
+    ):
         assert isinstance(old, Sqlite)
         old_keys, keyring = Keyring(old, source), Keyring(db, cluster)
         # The write lock keeps commands from changing the source under the copy.

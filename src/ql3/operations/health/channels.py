@@ -36,9 +36,15 @@ class Delivery(Record):
 
 
 def _chosen(call: Call, name: str | None) -> list[Channel]:
-    found = [channel for channel in notices.channels(call.db, call.project_id) if name in (None, channel.name)]
+    found = [
+        channel
+        for channel in notices.channels(call.db, call.project_id)
+        if name in (None, channel.name)
+    ]
     if not found:
-        raise NotFound(f"there is no channel{f' {name}' if name else ''}; add one with `ql3 notify add URL`")
+        raise NotFound(
+            f"there is no channel{f' {name}' if name else ''}; add one with `ql3 notify add URL`"
+        )
     return found
 
 
@@ -49,13 +55,21 @@ def add(call: Call, request: AddChannel) -> ChannelAdded:
     scheme, service = services.identify(request.url)
     call.db.lock("secrets")
     taken = {channel.name for channel in notices.channels(call.db, call.project_id)}
-    free = (each for each in (scheme, *(f"{scheme}-{n}" for n in range(2, MAX_CHANNELS + 2))) if each not in taken)
+    free = (
+        each
+        for each in (scheme, *(f"{scheme}-{n}" for n in range(2, MAX_CHANNELS + 2)))
+        if each not in taken
+    )
     call.event.target = name = request.name or next(free)
     check_slug("name", name)
     if len(taken | {name}) > MAX_CHANNELS:
         raise Conflict(f"a Project takes at most {MAX_CHANNELS} channels; remove one first")
-    notices.save_channel(call.db, call.keyring, Channel(call.project_id, name, service, 0, 0), request.url)
-    return ChannelAdded(status="updated" if name in taken else "created", name=name, service=service)
+    notices.save_channel(
+        call.db, call.keyring, Channel(call.project_id, name, service, 0, 0), request.url
+    )
+    return ChannelAdded(
+        status="updated" if name in taken else "created", name=name, service=service
+    )
 
 
 @operation("channel.remove", "secret.manage", Assurance.DELEGATED)
@@ -74,6 +88,9 @@ def list_channels(call: Call, request: Request) -> list[Channel]:
 @operation("channel.test", "secret.manage")
 def test(call: Call, request: TestChannels) -> list[Delivery]:
     """Send a test message now, to one channel or to all."""
-    urls = {each.name: notices.channel_url(call.db, call.keyring, each) for each in _chosen(call, request.name)}
+    urls = {
+        each.name: notices.channel_url(call.db, call.keyring, each)
+        for each in _chosen(call, request.name)
+    }
     body = f"Notifications of the Project {call.project_id} arrive here."
     return [Delivery(name, services.send(url, "ql3: test", body)) for name, url in urls.items()]

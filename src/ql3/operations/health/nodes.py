@@ -34,7 +34,12 @@ def list_nodes(call: Call, request: Request) -> list[NodeView]:
     return [
         NodeView(
             *(node.name, node.name in serving, node.draining, node.answers_to[1:]),
-            *(len(attempts.running(call.db, node.name)), node.concurrency, node.started_at_ms, node.url),
+            *(
+                len(attempts.running(call.db, node.name)),
+                node.concurrency,
+                node.started_at_ms,
+                node.url,
+            ),
         )
         for node in nodes.every(call.db)
     ]
@@ -61,7 +66,11 @@ def drain(call: Call, request: Drain) -> WriteResult:
 @operation("node.forget", "deployment.manage", Assurance.DELEGATED)
 def forget(call: Call, request: NodeWrite) -> WriteResult:
     """Take a node that is gone for good off the list."""
-    if _locked(call, request.name).lease_until_ms > call.now_ms or attempts.running(call.db, request.name):
-        raise Conflict(f"{request.name} still holds its lease or Runs; stop it, and wait for its lease to run out")
+    if _locked(call, request.name).lease_until_ms > call.now_ms or attempts.running(
+        call.db, request.name
+    ):
+        raise Conflict(
+            f"{request.name} still holds its lease or Runs; stop it, and wait for its lease to run out"
+        )
     nodes.forget(call.db, request.name)
     return WriteResult()

@@ -10,7 +10,17 @@ from ql3.model.units import DAY, MINUTE
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs import explanations
 from ql3.operations.runs.explanations import ZonedRequest
-from ql3.store import counters, cursors, health, integrity, nodes, notices, retention, runs, timelines
+from ql3.store import (
+    counters,
+    cursors,
+    health,
+    integrity,
+    nodes,
+    notices,
+    retention,
+    runs,
+    timelines,
+)
 from ql3.store.nodes import Node
 
 _SHOWN = 10
@@ -52,8 +62,15 @@ def status(call: Call, request: ZonedRequest) -> Status:
     elif next_at_ms is not None and next_at_ms < call.now_ms - MINUTE:
         problems.insert(0, Finding.of("daemon_late", since=next_at_ms))
     if call.deployment.clustered:
-        silent = [node for node in nodes.every(db) if node.lease_until_ms <= call.now_ms and not node.draining]
-        problems += [Finding.of("node_down", node=node.name, since=node.lease_until_ms) for node in silent[:_SHOWN]]
+        silent = [
+            node
+            for node in nodes.every(db)
+            if node.lease_until_ms <= call.now_ms and not node.draining
+        ]
+        problems += [
+            Finding.of("node_down", node=node.name, since=node.lease_until_ms)
+            for node in silent[:_SHOWN]
+        ]
     problems += _of_machine(call)
     return Status(
         *(
@@ -73,7 +90,11 @@ def status(call: Call, request: ZonedRequest) -> Status:
 
 def _of_machine(call: Call) -> list[Finding]:
     """Its paths are shown only to those who could mend them."""
-    found = list(machine.problems(call.deployment))[:_SHOWN] if call.rights.allows("policy.manage") else []
+    found = (
+        list(machine.problems(call.deployment))[:_SHOWN]
+        if call.rights.allows("policy.manage")
+        else []
+    )
     if call.now_ms < EARLIEST_PLAUSIBLE_MS:
         found.append(Finding.of("clock_unset", since=call.now_ms))
     elif clock_stepped_back(last_ms := retention.newest_run_ms(call.db) or 0, call.now_ms):
@@ -97,7 +118,10 @@ def _problems(call: Call, unfinished: int) -> list[Finding]:
     )
     missed = health.missed(db, project_id, call.now_ms - 7 * DAY, _SHOWN)
     return [
-        *(Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id) for state, head in stopped),
+        *(
+            Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id)
+            for state, head in stopped
+        ),
         *map(findings.of_finished, health.failing(db, project_id, _SHOWN)),
         *(Finding.of("now_missed", task=skip.task_id, last=skip.last_ms) for skip in missed),
         *(finding for finding in waiting if finding.code in ("no_node", "draining")),

@@ -53,7 +53,9 @@ def why(call: Call, request: WhyRequest) -> Explanation:
         own = triggers.named(call, request.task_id)
         task_id = own[0].head.task_id
     else:
-        raise NotFound(f"there is no Task or Trigger {request.task_id}; {_hint(call, request.task_id)}")
+        raise NotFound(
+            f"there is no Task or Trigger {request.task_id}; {_hint(call, request.task_id)}"
+        )
     if request.at_ms is None:
         found = _present(call, task_id, [each for each in own if each.head.state != "removed"])
     else:
@@ -62,13 +64,22 @@ def why(call: Call, request: WhyRequest) -> Explanation:
         found.sort(key=lambda finding: -(finding.due_at_ms or 0))
     found += _silent_nodes(call, found)
     zone = request.zone()
-    worded = (diagnosed(call, finding).worded(zone) for finding in found or [Finding.of("not_due", task=task_id)])
-    return Explanation(task_id, [replace(each, remedy=None) if _mended(call, each, own) else each for each in worded])
+    worded = (
+        diagnosed(call, finding).worded(zone)
+        for finding in found or [Finding.of("not_due", task=task_id)]
+    )
+    return Explanation(
+        task_id,
+        [replace(each, remedy=None) if _mended(call, each, own) else each for each in worded],
+    )
 
 
 def _hint(call: Call, text: str) -> str:
     """An adopted Task's id ends in a digest, which nobody remembers."""
-    alike = [each.head.task_id for each in definitions.task_page(call.db, call.project_id, "", 4, "current", text)]
+    alike = [
+        each.head.task_id
+        for each in definitions.task_page(call.db, call.project_id, "", 4, "current", text)
+    ]
     return f"did you mean {' or '.join(alike)}?" if 0 < len(alike) < 4 else "see `ql3 task list`"
 
 
@@ -87,9 +98,13 @@ def _mended(call: Call, finding: Finding, own: list[CurrentTrigger]) -> bool:
     """Whether the advice for a past due time has been overtaken. Following it could run the job once too often."""
     if finding.code in ("missed", "missed_down"):
         key = call.key(str(finding.values["task"]))
-        return any(run.created_at_ms > (finding.due_at_ms or 0) for run in runs.latest(call.db, [key], 1)[key])
+        return any(
+            run.created_at_ms > (finding.due_at_ms or 0)
+            for run in runs.latest(call.db, [key], 1)[key]
+        )
     return finding.code in ("stale", "paused", "disabled") and any(
-        (each.head.trigger_id, each.head.state) == (finding.values["trigger"], "active") for each in own
+        (each.head.trigger_id, each.head.state) == (finding.values["trigger"], "active")
+        for each in own
     )
 
 
@@ -113,7 +128,9 @@ def _present(call: Call, task_id: str, own: list[CurrentTrigger]) -> list[Findin
         elif head.next_at_ms is None:
             found.append(
                 Finding.of(
-                    f"awaiting_{(head.event or BOOT_EVENT).partition(':')[0]}", other=awaited_task(head.event), **names
+                    f"awaiting_{(head.event or BOOT_EVENT).partition(':')[0]}",
+                    other=awaited_task(head.event),
+                    **names,
                 )
             )
         elif head.next_at_ms > call.now_ms:
@@ -129,9 +146,16 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     key = call.key(head.trigger_id)
     last_ms, trigger = last_due(call, head, at_ms)
     due_ms = last_ms if trigger else None
-    run, skip = runs.of_trigger(call.db, key, at_ms), next(iter(skips.of_trigger(call.db, key, at_ms)), None)
+    run, skip = (
+        runs.of_trigger(call.db, key, at_ms),
+        next(iter(skips.of_trigger(call.db, key, at_ms)), None),
+    )
     if due_ms is None:  # An event has no calendar, so its due times are those on record.
-        known = [run.scheduled_for_ms if run else None, min(skip.last_ms, at_ms) if skip else None, head.next_at_ms]
+        known = [
+            run.scheduled_for_ms if run else None,
+            min(skip.last_ms, at_ms) if skip else None,
+            head.next_at_ms,
+        ]
         due_ms = max((ms for ms in known if ms is not None and ms <= at_ms), default=None)
     if due_ms is None:
         return None
@@ -140,7 +164,14 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     if skip and skip.last_ms >= due_ms:
         return findings.of_skip(skip, due_ms)
     code = _unadmitted(call, head, trigger, due_ms)
-    return Finding.of(code, due_ms, task=head.task_id, trigger=head.trigger_id, project=head.project_id, next=due_ms)
+    return Finding.of(
+        code,
+        due_ms,
+        task=head.task_id,
+        trigger=head.trigger_id,
+        project=head.project_id,
+        next=due_ms,
+    )
 
 
 def last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int, Trigger | None]:
@@ -150,7 +181,9 @@ def last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int, Trigger | 
     """
     key = call.key(head.trigger_id)
     (newest,) = definitions.revisions(call.db, Trigger, key)
-    if clock_stepped_back(newest.effective_at_ms, call.now_ms):  # It is in force, but nothing tells since when.
+    if clock_stepped_back(
+        newest.effective_at_ms, call.now_ms
+    ):  # It is in force, but nothing tells since when.
         return at_ms, None
     spec, due_ms = None, None
     for revision in _revisions(call, key, at_ms):
@@ -168,7 +201,9 @@ def last_due(call: Call, head: TriggerHead, at_ms: int) -> tuple[int, Trigger | 
     return at_ms, None
 
 
-def _revisions(call: Call, key: Key, before_ms: int) -> Iterator[definitions.HistoricRevision[Trigger]]:
+def _revisions(
+    call: Call, key: Key, before_ms: int
+) -> Iterator[definitions.HistoricRevision[Trigger]]:
     """Newest first. The first one is nearly always enough."""
     for first in definitions.revisions(call.db, Trigger, key, effective_before_ms=before_ms):
         yield first
@@ -187,7 +222,9 @@ def _unadmitted(call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: 
         if due_ms > call.now_ms:
             return "upcoming"
         return "due" if nodes.serving(call.db, call.deployment) else "no_daemon"
-    for revision in definitions.revisions(call.db, Task, call.key(head.task_id), effective_before_ms=due_ms):
+    for revision in definitions.revisions(
+        call.db, Task, call.key(head.task_id), effective_before_ms=due_ms
+    ):
         task = revision.stored.intact()
         if task and not task.enabled:
             return "paused"
@@ -203,7 +240,9 @@ def diagnosed(call: Call, finding: Finding) -> Finding:
     if finding.code != "failed":
         return finding
     run = runs.get(call.db, call.project_id, int(finding.values["run"]))
-    (_, tail), _ = logs.read(call.db, call.deployment, (run.run_id, run.attempt), -_LOG_TAIL, _LOG_TAIL)
+    (_, tail), _ = logs.read(
+        call.db, call.deployment, (run.run_id, run.attempt), -_LOG_TAIL, _LOG_TAIL
+    )
     if not (lacked := packages.missing(tail.decode(errors="replace"))):
         return finding
     task = definitions.task(call.db, *call.key(run.task_id)).stored.intact()
@@ -220,9 +259,14 @@ def of_run(call: Call, run: Run) -> Finding:
         return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
 
     if run.state == "running":
-        return say("running" if nodes.serving(call.db, call.deployment) else "unobserved", since=run.started_at_ms)
+        return say(
+            "running" if nodes.serving(call.db, call.deployment) else "unobserved",
+            since=run.started_at_ms,
+        )
     if run.not_before_ms > call.now_ms:
-        return say("retry_wait" if run.state == "retry_wait" else "delayed", until=run.not_before_ms)
+        return say(
+            "retry_wait" if run.state == "retry_wait" else "delayed", until=run.not_before_ms
+        )
     if not (serving := nodes.serving(call.db, call.deployment)):
         return say("unserved")
     if not (fitting := [node for node in serving if run.node_label in (None, *node.answers_to)]):
@@ -230,7 +274,9 @@ def of_run(call: Call, run: Run) -> Finding:
     if not (fitting := [node for node in fitting if not node.draining]):
         return say("draining")
     key = call.key(run.task_id)
-    ahead = [other.run_id for other in runs.unfinished(call.db, [key])[key] if other.state == "running"]
+    ahead = [
+        other.run_id for other in runs.unfinished(call.db, [key])[key] if other.state == "running"
+    ]
     if run.exclusive and ahead:
         return say("behind_run", other=ahead[0])
     slots = sum(node.concurrency for node in fitting)

@@ -82,7 +82,9 @@ def _start(call: Call, task_id: str, retry_of: int | None = None) -> RunResult:
         raise Conflict(f"{task_id} has {MAX_WAITING} Runs waiting already; see `ql3 why {task_id}`")
     command = call.schemas.commands.read(task.spec)
     if command.overlap == "replace":
-        runs.cancel(call.db, [run.run_id for run in unfinished if run.run_id], "replaced", call.now_ms)
+        runs.cancel(
+            call.db, [run.run_id for run in unfinished if run.run_id], "replaced", call.now_ms
+        )
     run = NewRun(
         project_id=call.project_id,
         task_id=task_id,
@@ -116,7 +118,9 @@ def retry(call: Call, request: RunWrite) -> RunResult:
 @operation("run.cancel", "run.stop")
 def cancel(call: Call, request: RunWrite) -> RunResult:
     """Cancel a waiting Run, or have a running one stopped."""
-    definitions.lock_tasks(call.db, [call.key(runs.get(call.db, call.project_id, request.run_id).task_id)])
+    definitions.lock_tasks(
+        call.db, [call.key(runs.get(call.db, call.project_id, request.run_id).task_id)]
+    )
     before = runs.get(call.db, call.project_id, request.run_id)
     runs.cancel(call.db, [request.run_id], "user", call.now_ms)
     after = runs.get(call.db, call.project_id, request.run_id)
@@ -129,7 +133,9 @@ def list_runs(call: Call, request: ListRuns) -> Page[Run]:
     if request.task_id is not None:
         definitions.task(call.db, *call.key(request.task_id))
     before = int(request.after or MAX_INTEGER)
-    found = runs.page(call.db, call.project_id, request.task_id, request.state, before, request.limit + 1)
+    found = runs.page(
+        call.db, call.project_id, request.task_id, request.state, before, request.limit + 1
+    )
     return Page.cut(found, request.limit, lambda run: run.run_id)
 
 
@@ -139,7 +145,9 @@ def show(call: Call, request: ShowRun) -> RunDetail:
     run, trigger = runs.get(call.db, call.project_id, request.run_id), None
     task = definitions.revision(call.db, Task, call.key(run.task_id), run.task_revision)
     if run.trigger_id is not None and run.trigger_revision is not None:
-        found = definitions.revision(call.db, Trigger, call.key(run.trigger_id), run.trigger_revision)
+        found = definitions.revision(
+            call.db, Trigger, call.key(run.trigger_id), run.trigger_revision
+        )
         trigger = catalog.trigger_revision(call, found)
     return RunDetail(
         **{name: getattr(run, name) for name in Run.__struct_fields__},
@@ -155,12 +163,18 @@ def read_log(call: Call, request: ReadLog) -> LogPage:
     """A piece of an Attempt's log, by default the newest Attempt's. No character is ever split."""
     run = runs.get(call.db, call.project_id, request.run_id)
     number = request.attempt or run.attempt
-    attempt = next((each for each in runs.attempts(call.db, run.run_id) if each.number == number), None)
+    attempt = next(
+        (each for each in runs.attempts(call.db, run.run_id) if each.number == number), None
+    )
     if attempt is None:
         if request.attempt:
-            raise NotFound(f"Run {run.run_id} has no Attempt {number}; see `ql3 run show {run.run_id}`")
+            raise NotFound(
+                f"Run {run.run_id} has no Attempt {number}; see `ql3 run show {run.run_id}`"
+            )
         return LogPage(0, "", 0, 0, 0, run.finished_at_ms is not None, False)
-    (start, data), end = logs.read(call.db, call.deployment, (run.run_id, number), request.offset, request.limit)
+    (start, data), end = logs.read(
+        call.db, call.deployment, (run.run_id, number), request.offset, request.limit
+    )
     stop, ended = start + len(data), attempt.finished_at_ms is not None
     before_gap = stop < end and len(data) < request.limit
     if start:

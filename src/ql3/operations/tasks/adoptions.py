@@ -70,36 +70,55 @@ class Adoption:
     """All that adopting would write, worked out on a snapshot."""
 
     def __init__(self, call: Call, source: Source, choices: Choices, publish: bool) -> None:
-        self._call, self._source, self._active, self._publish = call, source, choices.active, publish
+        self._call, self._source, self._active, self._publish = (
+            call,
+            source,
+            choices.active,
+            publish,
+        )
         self._accepted = set(choices.accept)
-        self._planner, self._ledger = changes.planner(call), adoption_records.read(call.db, call.project_id)
+        self._planner, self._ledger = (
+            changes.planner(call),
+            adoption_records.read(call.db, call.project_id),
+        )
         self._entries: list[AdoptionRecord] = []
         self._variables: list[VariableRow] = []
         self._apps: list[AppRow] = []
         self._started: list[str] = []
         self._doubtful: set[str] = set()
-        self._report = Report(first_time=f"source {source.name}" not in self._ledger, notes=list(source.notes))
+        self._report = Report(
+            first_time=f"source {source.name}" not in self._ledger, notes=list(source.notes)
+        )
         if unknown := self._accepted - {
             row.row for rows in (source.tasks, source.variables, source.apps) for row in rows
         }:
-            raise Invalid(f"--accept: the source has no row {min(unknown)}; the report's first column has them")
-        lines = [self._variable(row) for row in source.variables] + [self._app(row) for row in source.apps]
+            raise Invalid(
+                f"--accept: the source has no row {min(unknown)}; the report's first column has them"
+            )
+        lines = [self._variable(row) for row in source.variables] + [
+            self._app(row) for row in source.apps
+        ]
         for rows in pages(source.tasks, PAGE):
             stored = definitions.tasks(call.db, {call.key(row.task_id) for row in rows})
             triggers = definitions.triggers_of(call.db, stored)
             self._report.lines += [
-                self._task(row, stored.get(key := call.key(row.task_id)), triggers[key]) for row in rows
+                self._task(row, stored.get(key := call.key(row.task_id)), triggers[key])
+                for row in rows
             ]
             call.progress(len(rows))
         self._report.lines += lines
-        self._report.counts = Counter(word for line in self._report.lines for word in (line.verdict, line.fate))
+        self._report.counts = Counter(
+            word for line in self._report.lines for word in (line.verdict, line.fate)
+        )
         self._report.notes += self._notes()
 
     def report(self) -> Report:
         return replace(self._report, status="unchanged")
 
     def _fate(self, row: SourceRow) -> RowResult:
-        refused = row.verdict == "broken" or (row.verdict == "decision" and row.row not in self._accepted)
+        refused = row.verdict == "broken" or (
+            row.verdict == "decision" and row.row not in self._accepted
+        )
         return "left_out" if refused else "new"
 
     def _variable(self, row: VariableRow) -> ReportLine:
@@ -117,7 +136,9 @@ class Adoption:
                 if adopted and call.rights.allows("secret.manage"):
                     row.reasons.append("the stored value differs from the source's, and is kept")
                 elif not adopted:
-                    row.judge("decision", "a Variable of this name exists; accepting replaces its entries")
+                    row.judge(
+                        "decision", "a Variable of this name exists; accepting replaces its entries"
+                    )
                 if adopted or self._fate(row) != "new":
                     self._doubtful.add(row.name)
         except Invalid as error:
@@ -128,7 +149,12 @@ class Adoption:
             self._variables.append(row)
             self._note(f"variable {row.name}")
         return ReportLine(
-            row=row.row, verdict=row.verdict, reasons=row.reasons, kind="variable", id=row.name, fate=fate
+            row=row.row,
+            verdict=row.verdict,
+            reasons=row.reasons,
+            kind="variable",
+            id=row.name,
+            fate=fate,
         )
 
     def _app(self, row: AppRow) -> ReportLine:
@@ -141,14 +167,25 @@ class Adoption:
             if (fate := self._fate(row)) == "new" and self._publish:
                 self._apps.append(row)
                 self._note(item)
-        return ReportLine(row=row.row, verdict=row.verdict, reasons=row.reasons, kind="app", id=row.app.name, fate=fate)
+        return ReportLine(
+            row=row.row,
+            verdict=row.verdict,
+            reasons=row.reasons,
+            kind="app",
+            id=row.app.name,
+            fate=fate,
+        )
 
-    def _task(self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]) -> ReportLine:
+    def _task(
+        self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]
+    ) -> ReportLine:
         digest = sha256(msgspec.json.encode((row.options, row.timings))).hexdigest()
         fate: RowResult = "adopted"
         if (earlier := self._ledger.get(f"task {row.task_id}")) and current:
             if earlier.digest != digest:
-                row.reasons.append("it has changed in the source since it was adopted; that change is not taken over")
+                row.reasons.append(
+                    "it has changed in the source since it was adopted; that change is not taken over"
+                )
             if self._active not in (None, earlier.active) and not current.head.archived:
                 self._switch(current, triggers, earlier)
         else:
@@ -170,15 +207,21 @@ class Adoption:
 
     def _create(self, row: TaskRow, digest: str, *, exists: bool) -> RowResult:
         if exists:
-            row.judge("broken", "a Task with this id exists, and was not adopted; adopt into another Project")
+            row.judge(
+                "broken",
+                "a Task with this id exists, and was not adopted; adopt into another Project",
+            )
         if row.options is None or row.verdict == "broken":
             return "left_out"
         for name in self._doubtful.intersection((row.options.secrets or {}).values()):
-            row.judge("decision", f"its Variable {name} would not have the value that the source gives it")
+            row.judge(
+                "decision", f"its Variable {name} would not have the value that the source gives it"
+            )
         on = bool(self._active)
         named = zip(unused_ids(row.task_id, ()), row.timings, strict=False)
         options = replace(
-            row.options, triggers={own_id: TriggerOptions(**asdict(each), enabled=on) for own_id, each in named}
+            row.options,
+            triggers={own_id: TriggerOptions(**asdict(each), enabled=on) for own_id, each in named},
         )
         # A Plan of its own, so that a row which fails halfway leaves nothing behind.
         trial = changes.planner(self._call)
@@ -195,15 +238,21 @@ class Adoption:
             self._note(f"task {row.task_id}", digest, on)
         return fate
 
-    def _switch(self, current: CurrentTask, triggers: list[CurrentTrigger], earlier: AdoptionRecord) -> None:
+    def _switch(
+        self, current: CurrentTask, triggers: list[CurrentTrigger], earlier: AdoptionRecord
+    ) -> None:
         for each in filter(is_numbered, triggers):
             if each.head.state != "removed" and (stored := each.stored.intact()):
-                self._planner.trigger(each, stored.trigger_id, Pin.of(current), stored.spec, on=bool(self._active))
+                self._planner.trigger(
+                    each, stored.trigger_id, Pin.of(current), stored.spec, on=bool(self._active)
+                )
         self._report.switched += 1
         self._note(earlier.item, earlier.digest, bool(self._active))
 
     def _note(self, item: str, digest: str = "", active: bool = False) -> None:
-        self._entries.append(AdoptionRecord(self._call.project_id, item, self._source.name, digest, active))
+        self._entries.append(
+            AdoptionRecord(self._call.project_id, item, self._source.name, digest, active)
+        )
 
     def _notes(self) -> list[str]:
         call, source, notes = self._call, self._source, []
@@ -214,7 +263,9 @@ class Adoption:
             if each.source == source.name and item.startswith("task ") and item not in present
         ]
         if gone:
-            notes.append(f"Adopted earlier, no longer in the source, and left as they are: {', '.join(gone[:10])}.")
+            notes.append(
+                f"Adopted earlier, no longer in the source, and left as they are: {', '.join(gone[:10])}."
+            )
         prints = any(row.options and row.options.notify == "output" for row in source.tasks)
         if prints and not notices.channels(call.db, call.project_id):
             notes.append(

@@ -95,13 +95,23 @@ def _trigger_view(current: CurrentTrigger, editor: bool) -> TriggerView:
     head, trigger = current.head, current.stored.intact()
     state = head.state if trigger else "damaged"
     return TriggerView(
-        *(head.trigger_id, head.task_id, head.revision, head.task_revision, head.enabled, state == "stale", state),
+        *(
+            head.trigger_id,
+            head.task_id,
+            head.revision,
+            head.task_revision,
+            head.enabled,
+            state == "stale",
+            state,
+        ),
         next_at_ms=head.next_at_ms if state == "active" else None,
         spec=trigger.spec if trigger and editor else None,
     )
 
 
-def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[RunMark], editor: bool) -> TaskView:
+def _task_view(
+    current: CurrentTask, own: list[CurrentTrigger], recent: list[RunMark], editor: bool
+) -> TaskView:
     head, task = current.head, current.stored.intact()
     views = [_trigger_view(each, editor) for each in own if each.head.state != "removed"]
     states = {view.state for view in views}
@@ -110,7 +120,9 @@ def _task_view(current: CurrentTask, own: list[CurrentTrigger], recent: list[Run
         state="active" if "active" in states else "manual",
         labels=task.labels if task else {},
         source=head.source,
-        next_at_ms=min((view.next_at_ms for view in views if view.next_at_ms is not None), default=None),
+        next_at_ms=min(
+            (view.next_at_ms for view in views if view.next_at_ms is not None), default=None
+        ),
         triggers=views,
         recent_runs=recent,
         description=(task and task.description) or None,
@@ -128,11 +140,18 @@ def _task_views(call: Call, found: list[CurrentTask]) -> list[TaskView]:
     keys = [call.key(each.head.task_id) for each in found]
     own, recent = definitions.triggers_of(call.db, keys), runs.marks(call.db, keys, RECENT_RUNS)
     editor = call.rights.allows("task.update")
-    return [_task_view(each, own[key], recent[key], editor) for key, each in zip(keys, found, strict=True)]
+    return [
+        _task_view(each, own[key], recent[key], editor)
+        for key, each in zip(keys, found, strict=True)
+    ]
 
 
 def _options(call: Call, task: Task | None) -> TaskOptions | None:
-    readable = task and call.rights.allows("task.update") and task.spec.schema in call.schemas.commands.descriptors
+    readable = (
+        task
+        and call.rights.allows("task.update")
+        and task.spec.schema in call.schemas.commands.descriptors
+    )
     return TaskOptions.of_task(task, call.schemas) if task and readable else None
 
 
@@ -143,7 +162,9 @@ def task_revision(call: Call, revision: definitions.HistoricRevision[Task]) -> T
     return TaskRevision(*facts, task.enabled if task else None, spec, _options(call, task))
 
 
-def trigger_revision(call: Call, revision: definitions.HistoricRevision[Trigger]) -> TriggerRevision:
+def trigger_revision(
+    call: Call, revision: definitions.HistoricRevision[Trigger]
+) -> TriggerRevision:
     stored, trigger = revision.stored, revision.stored.intact()
     facts = stored.identity[2], stored.digest, revision.effective_at_ms, revision.user_id
     if not trigger:
@@ -156,7 +177,9 @@ def trigger_revision(call: Call, revision: definitions.HistoricRevision[Trigger]
 def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
     """Tasks with their state, Triggers and recent Runs."""
     filters = request.only, request.text, request.label
-    found = definitions.task_page(call.db, call.project_id, request.after, request.limit + 1, *filters)
+    found = definitions.task_page(
+        call.db, call.project_id, request.after, request.limit + 1, *filters
+    )
     page = Page.cut(found, request.limit, lambda each: each.head.task_id)
     return Page(_task_views(call, page.items), page.next)
 
@@ -184,7 +207,10 @@ def compare(call: Call, request: Compare) -> list[TaskRevision]:
     """Two revisions of a Task: by default, its last different content and its current one."""
     key = call.key(request.task_id)
     current = definitions.task(call.db, *key)
-    numbers = request.old or tasks.previous_content(call, current).revision, request.new or current.head.revision
+    numbers = (
+        request.old or tasks.previous_content(call, current).revision,
+        request.new or current.head.revision,
+    )
     found = [definitions.revision(call.db, Task, key, number) for number in numbers]
     for each in found:
         each.stored.read()
@@ -194,7 +220,9 @@ def compare(call: Call, request: Compare) -> list[TaskRevision]:
 @operation("trigger.search", "task.read")
 def search_triggers(call: Call, request: PageRequest) -> Page[TriggerView]:
     """Triggers with their state and next due time."""
-    found = definitions.trigger_page(call.db, call.project_id, request.after, request.limit + 1, hidden=False)
+    found = definitions.trigger_page(
+        call.db, call.project_id, request.after, request.limit + 1, hidden=False
+    )
     editor = call.rights.allows("task.update")
     return Page.cut(found, request.limit, lambda each: each.head.trigger_id).map(
         lambda each: _trigger_view(each, editor)
@@ -213,5 +241,7 @@ def show_trigger(call: Call, request: TriggerRef) -> TriggerView:
 def trigger_history(call: Call, request: TriggerHistory) -> list[TriggerRevision]:
     """A Trigger's revisions, newest first."""
     key = call.key(triggers.only(call, request.trigger_id).head.trigger_id)
-    found = definitions.revisions(call.db, Trigger, key, at_most=request.at_most, limit=request.limit)
+    found = definitions.revisions(
+        call.db, Trigger, key, at_most=request.at_most, limit=request.limit
+    )
     return [trigger_revision(call, each) for each in found]

@@ -24,7 +24,9 @@ class ChangeResult(WriteResult, kw_only=True):
     warnings: list[str] = []
 
     def for_replay(self) -> Self:
-        return msgspec.structs.replace(self, changes=self.changes[:PAGE], stale=self.stale[:PAGE], warnings=[])
+        return msgspec.structs.replace(
+            self, changes=self.changes[:PAGE], stale=self.stale[:PAGE], warnings=[]
+        )
 
     def check_replay(self, call: Call) -> None:
         for change in self.changes:
@@ -63,7 +65,11 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     result.stale = plans.apply(call.db, call.schemas, plan, ids, call.now_ms)
     events = (
         msgspec.structs.replace(
-            own, event_id=event_id, operation=f"{change.subject}.{change.action}", target=change.id, identity=None
+            own,
+            event_id=event_id,
+            operation=f"{change.subject}.{change.action}",
+            target=change.id,
+            identity=None,
         )
         for event_id, change in zip(ids, result.changes, strict=True)
     )
@@ -75,5 +81,7 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     return result
 
 
-def change(name: str, permission: str) -> Callable[[Callable[[Call, R], Plan]], Operation[R, ChangeResult]]:
+def change(
+    name: str, permission: str
+) -> Callable[[Callable[[Call, R], Plan]], Operation[R, ChangeResult]]:
     return lambda make_plan: Operation(name, permission, Assurance.DELEGATED, commit, make_plan)

@@ -31,5 +31,9 @@ def names(call: Call, request: ReadNames) -> dict[str, str]:
 def from_source(call: Call, request: FromSource) -> Page[TaskView]:
     """The Tasks that a file declares or a subscription looks after, except archived ones."""
     heads = (each.head for each in definitions.tasks_from(call.db, call.project_id, request.name))
-    task_ids = [head.task_id for head in heads if head.task_id > request.after and not head.archived]
-    return Page.cut(task_ids, request.limit, str).map(lambda task_id: call.nested(catalog.show_task, task_id=task_id))
+    task_ids = [
+        head.task_id for head in heads if head.task_id > request.after and not head.archived
+    ]
+    return Page.cut(task_ids, request.limit, str).map(
+        lambda task_id: call.nested(catalog.show_task, task_id=task_id)
+    )

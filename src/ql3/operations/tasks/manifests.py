@@ -57,10 +57,28 @@ def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
             with error_context(f"tasks.{key[1]}"):
                 owner = manifest.name if key in stored else source
                 before = len(plans.plan.tasks) + len(plans.plan.triggers)
-                _declare(plans, key[1], manifest.tasks[key[1]], old := stored.get(key), triggers[key], owner, prune)
-                if old and old.head.source != source and len(plans.plan.tasks) + len(plans.plan.triggers) > before:
-                    origin = f"came from {old.head.source}" if old.head.source else "was not made from a file"
-                    plans.plan.warnings.append(f"{key[1]} {origin}; this manifest replaces its definition")
+                _declare(
+                    plans,
+                    key[1],
+                    manifest.tasks[key[1]],
+                    old := stored.get(key),
+                    triggers[key],
+                    owner,
+                    prune,
+                )
+                if (
+                    old
+                    and old.head.source != source
+                    and len(plans.plan.tasks) + len(plans.plan.triggers) > before
+                ):
+                    origin = (
+                        f"came from {old.head.source}"
+                        if old.head.source
+                        else "was not made from a file"
+                    )
+                    plans.plan.warnings.append(
+                        f"{key[1]} {origin}; this manifest replaces its definition"
+                    )
         call.progress(len(keys))
     if prune and source:
         for current in definitions.tasks_from(call.db, call.project_id, source):
@@ -80,8 +98,14 @@ def _declare(
 ) -> None:
     """Pruning also removes the named Triggers that the options omit."""
     named = options.triggers or {}
-    omitted = [each for each in triggers if prune and not is_numbered(each) and each.head.trigger_id not in named]
-    pin = plans.declare(task_id, options, old, [each for each in triggers if each not in omitted], owner)
+    omitted = [
+        each
+        for each in triggers
+        if prune and not is_numbered(each) and each.head.trigger_id not in named
+    ]
+    pin = plans.declare(
+        task_id, options, old, [each for each in triggers if each not in omitted], owner
+    )
     for each in omitted:
         plans.remove(each, pin)
 
@@ -101,9 +125,13 @@ def apply(call: Call, request: Apply) -> Plan:
 @operation("manifest.export", "task.update")
 def export(call: Call, request: PageRequest) -> Page[Declared]:
     """The Tasks that are not archived, as a manifest would declare them."""
-    found = definitions.task_page(call.db, call.project_id, request.after, request.limit + 1, "current")
+    found = definitions.task_page(
+        call.db, call.project_id, request.after, request.limit + 1, "current"
+    )
     page = Page.cut(found, request.limit, lambda each: each.head.task_id)
-    triggers = definitions.triggers_of(call.db, (call.key(each.head.task_id) for each in page.items))
+    triggers = definitions.triggers_of(
+        call.db, (call.key(each.head.task_id) for each in page.items)
+    )
     return page.map(lambda each: _declared(call, each, triggers[call.key(each.head.task_id)]))
 
 
@@ -118,10 +146,18 @@ def _declared(call: Call, current: CurrentTask, triggers: list[CurrentTrigger]) 
         (kind,) = stated.kinds()
         settings = stated.timezone, stated.misfire
         # A Task's own keys carry one zone and one misfire policy. Any other Trigger is listed by its id.
-        if is_numbered(each) and is_on(each) and (kind not in ("cron", "every") or shared in (None, settings)):
+        if (
+            is_numbered(each)
+            and is_on(each)
+            and (kind not in ("cron", "every") or shared in (None, settings))
+        ):
             if kind in ("cron", "every"):
                 options.timezone, options.misfire = shared = settings
-            setattr(options, kind, kind == "boot" or [*(getattr(options, kind) or ()), *getattr(stated, kind)])
+            setattr(
+                options,
+                kind,
+                kind == "boot" or [*(getattr(options, kind) or ()), *getattr(stated, kind)],
+            )
         else:
             stated.enabled = UNSET if is_on(each) else False
             options.triggers = {**(options.triggers or {}), each.head.trigger_id: stated}

@@ -47,11 +47,15 @@ class EnableTask(TaskWrite, kw_only=True):
     repin: bool = True
 
 
-def _load(call: Call, task_id: str, expected: int | None = None) -> tuple[CurrentTask, list[CurrentTrigger]]:
+def _load(
+    call: Call, task_id: str, expected: int | None = None
+) -> tuple[CurrentTask, list[CurrentTrigger]]:
     key = call.key(task_id)
     current = definitions.task(call.db, *key)
     if expected not in (None, current.head.revision):
-        raise Conflict(f"{task_id} has changed meanwhile, to revision {current.head.revision}; look again and retry")
+        raise Conflict(
+            f"{task_id} has changed meanwhile, to revision {current.head.revision}; look again and retry"
+        )
     return current, definitions.triggers_of(call.db, [key])[key]
 
 
@@ -61,9 +65,13 @@ def add(call: Call, request: AddTask) -> Plan:
     key, plans = call.key(request.task_id), planner(call)
     current = definitions.tasks(call.db, [key]).get(key)
     if current and not (request.replace or current.head.archived):
-        raise Conflict(f"the Task {request.task_id} exists; change it with `ql3 task edit`, or add --replace")
+        raise Conflict(
+            f"the Task {request.task_id} exists; change it with `ql3 task edit`, or add --replace"
+        )
     plans.plan.allow_stale_triggers = True
-    plans.declare(request.task_id, request.options, current, definitions.triggers_of(call.db, [key])[key])
+    plans.declare(
+        request.task_id, request.options, current, definitions.triggers_of(call.db, [key])[key]
+    )
     return plans.plan
 
 
@@ -71,20 +79,30 @@ def add(call: Call, request: AddTask) -> Plan:
 def edit(call: Call, request: EditTask) -> Plan:
     """Change the options that are stated. A kind of schedule that is stated replaces the Triggers of that kind."""
     current, triggers = _load(call, request.task_id, request.expected_revision)
-    shown = {each.head.trigger_id: each.head.revision for each in triggers if each.head.state != "removed"}
+    shown = {
+        each.head.trigger_id: each.head.revision
+        for each in triggers
+        if each.head.state != "removed"
+    }
     if request.expected_triggers not in (None, shown):
-        raise Conflict(f"the Triggers of {request.task_id} have changed meanwhile; look again and retry")
+        raise Conflict(
+            f"the Triggers of {request.task_id} have changed meanwhile; look again and retry"
+        )
     plans, old, stated = planner(call), current.stored.read(), request.options
     if stated.triggers is not UNSET or stated.enabled is not UNSET:
         raise Invalid("an edit takes neither triggers nor enabled; those have their own operations")
     before = TaskOptions.of_task(old, call.schemas)
-    wanted = before.edited(stated).task(*call.key(request.task_id), old.enabled).normalized(call.schemas)
+    wanted = (
+        before.edited(stated).task(*call.key(request.task_id), old.enabled).normalized(call.schemas)
+    )
     pin = plans.task(current, wanted, archive=current.head.archived)
     untouched = _reschedule(plans, pin, request, triggers)
     return _settle(plans, pin, untouched, request.repin)
 
 
-def _reschedule(plans: Planner, pin: Pin, request: EditTask, triggers: list[CurrentTrigger]) -> list[CurrentTrigger]:
+def _reschedule(
+    plans: Planner, pin: Pin, request: EditTask, triggers: list[CurrentTrigger]
+) -> list[CurrentTrigger]:
     """Returns the Triggers whose schedules stay as they are."""
     stated, timings = request.options, []
     restated: list[CurrentTrigger] = []
@@ -96,7 +114,9 @@ def _reschedule(plans: Planner, pin: Pin, request: EditTask, triggers: list[Curr
         elif (timing := Timing.of(stored.spec)).kinds() & stated.kinds():
             restated.append(each)
             timings.append(timing)
-        elif (amended := stated.amend(stored.spec)) != stored.spec and plans.normalize(amended) != stored.spec:
+        elif (amended := stated.amend(stored.spec)) != stored.spec and plans.normalize(
+            amended
+        ) != stored.spec:
             plans.trigger(each, stored.trigger_id, pin, plans.normalize(amended), on=is_on(each))
         else:
             untouched.append(each)
@@ -125,7 +145,9 @@ def roll_back(call: Call, request: RollBack) -> Plan:
     else:
         earlier = previous_content(call, current)
     wanted = replace(earlier, enabled=current.head.enabled).normalized(call.schemas)
-    return _settle(plans, plans.task(current, wanted, archive=current.head.archived), triggers, request.repin)
+    return _settle(
+        plans, plans.task(current, wanted, archive=current.head.archived), triggers, request.repin
+    )
 
 
 def previous_content(call: Call, current: CurrentTask) -> Task:
@@ -152,7 +174,9 @@ def enable(call: Call, request: EnableTask) -> Plan:
 def disable(call: Call, request: TaskWrite) -> Plan:
     """Disable a Task, which pauses its Triggers and cancels its waiting Runs."""
     current, plans = definitions.task(call.db, *call.key(request.task_id)), planner(call)
-    plans.task(current, replace(current.stored.read(), enabled=False), archive=current.head.archived)
+    plans.task(
+        current, replace(current.stored.read(), enabled=False), archive=current.head.archived
+    )
     return plans.plan
 
 

@@ -37,16 +37,24 @@ def named(call: Call, name: str) -> list[CurrentTrigger]:
     """The Trigger with this id, or else the Triggers of the Task with it."""
     key = call.key(name)
     own = list(definitions.triggers(call.db, [key]).values())
-    found = own or [each for each in definitions.triggers_of(call.db, [key])[key] if each.head.state != "removed"]
+    found = own or [
+        each
+        for each in definitions.triggers_of(call.db, [key])[key]
+        if each.head.state != "removed"
+    ]
     if not found:
-        raise NotFound(f"there is no Trigger {name}, nor a Task of that id with one; see `ql3 trigger list`")
+        raise NotFound(
+            f"there is no Trigger {name}, nor a Task of that id with one; see `ql3 trigger list`"
+        )
     return found
 
 
 def only(call: Call, name: str) -> CurrentTrigger:
     found = named(call, name)
     if len(found) > 1:
-        raise Invalid(f"{name} has several Triggers; name one of {', '.join(each.head.trigger_id for each in found)}")
+        raise Invalid(
+            f"{name} has several Triggers; name one of {', '.join(each.head.trigger_id for each in found)}"
+        )
     return found[0]
 
 
@@ -61,14 +69,24 @@ def add(call: Call, request: AddTrigger) -> Plan:
     siblings = [each.head for each in definitions.triggers_of(call.db, [key])[key]]
     if sum(head.state != "removed" for head in siblings) >= MAX_TRIGGERS_OF_TASK:
         raise Invalid(f"a Task takes at most {MAX_TRIGGERS_OF_TASK} Triggers")
-    trigger_id = request.trigger_id or next(unused_ids(request.task_id, (head.trigger_id for head in siblings)))
+    trigger_id = request.trigger_id or next(
+        unused_ids(request.task_id, (head.trigger_id for head in siblings))
+    )
     old = definitions.triggers(call.db, [call.key(trigger_id)]).get(call.key(trigger_id))
     if old and old.head.state != "removed":
         raise Conflict(f"the Trigger {trigger_id} exists; change it with `ql3 trigger edit`")
     source = definitions.task(call.db, *key).head.source
     if not request.trigger_id and source and not source.startswith(SUBSCRIPTION):
-        plans.plan.warnings.append(f"applying {source} again removes {trigger_id}; to keep it, give it an --id")
-    plans.trigger(old, trigger_id, pin, plans.only_spec(request.options), on=request.options.enabled is not False)
+        plans.plan.warnings.append(
+            f"applying {source} again removes {trigger_id}; to keep it, give it an --id"
+        )
+    plans.trigger(
+        old,
+        trigger_id,
+        pin,
+        plans.only_spec(request.options),
+        on=request.options.enabled is not False,
+    )
     return plans.plan
 
 
@@ -80,7 +98,9 @@ def edit(call: Call, request: EditTrigger) -> Plan:
         old = current.stored.intact()
         kept = Timing.of(old.spec) if old else Timing()
         timezone = stated.timezone or kept.timezone or request.default_timezone or UNSET
-        spec = plans.only_spec(replace(stated, timezone=timezone, misfire=stated.misfire or kept.misfire))
+        spec = plans.only_spec(
+            replace(stated, timezone=timezone, misfire=stated.misfire or kept.misfire)
+        )
     else:
         spec = plans.normalize(stated.amend(current.stored.read().spec))
     pin = _head(call, current.head.task_id)
@@ -94,9 +114,13 @@ def enable(call: Call, request: TriggerWrite) -> Plan:
     plans = planner(call)
     for each in named(call, request.trigger_id):
         pin = _head(call, each.head.task_id)
-        plans.trigger(each, each.head.trigger_id, pin, plans.normalize(each.stored.read().spec), on=True)
+        plans.trigger(
+            each, each.head.trigger_id, pin, plans.normalize(each.stored.read().spec), on=True
+        )
         if not pin.enabled:
-            plans.plan.warnings.append(f"{each.head.trigger_id} stays paused until `ql3 task enable {pin.task_id}`")
+            plans.plan.warnings.append(
+                f"{each.head.trigger_id} stays paused until `ql3 task enable {pin.task_id}`"
+            )
     return plans.plan
 
 
@@ -128,11 +152,16 @@ def repin(call: Call, request: Repin) -> Plan:
         chosen = list(definitions.triggers(call.db, keys).values())
     else:
         chosen = named(call, request.trigger_id)
-    plans, tasks = planner(call), definitions.tasks(call.db, {call.key(each.head.task_id) for each in chosen})
+    plans, tasks = (
+        planner(call),
+        definitions.tasks(call.db, {call.key(each.head.task_id) for each in chosen}),
+    )
     for each in chosen:
         pin = Pin.of(tasks[call.key(each.head.task_id)])
         if not pin.enabled:
-            raise Conflict(f"{pin.task_id} is disabled; `ql3 task enable {pin.task_id}` repins its Triggers")
+            raise Conflict(
+                f"{pin.task_id} is disabled; `ql3 task enable {pin.task_id}` repins its Triggers"
+            )
         each.stored.read()
         plans.repin([each], pin)
     return plans.plan

@@ -7,10 +7,26 @@ from msgspec.structs import replace
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Damaged, Forbidden, Invalid, NotFound, error_context
-from ql3.model.fields import MAX_REVISION, Record, RevisionNumber, RowId, check_id, check_size, check_text
+from ql3.model.fields import (
+    MAX_REVISION,
+    Record,
+    RevisionNumber,
+    RowId,
+    check_id,
+    check_size,
+    check_text,
+)
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, VariableEntry, joined, loads_code
 from ql3.operations.access.credentials import Rotated
-from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, WriteResult, operation
+from ql3.operations.operation import (
+    Call,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    WriteResult,
+    operation,
+)
 from ql3.store import logins, notices, variables
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
@@ -66,7 +82,9 @@ class VariableView(Record):
 
     @classmethod
     def of(cls, variable: Variable, damaged: bool = False) -> "VariableView":
-        entries = [EntryView(entry.entry_id, entry.note, entry.enabled) for entry in variable.entries]
+        entries = [
+            EntryView(entry.entry_id, entry.note, entry.enabled) for entry in variable.entries
+        ]
         return cls(variable.name, variable.version, variable.updated_at_ms, entries, damaged)
 
 
@@ -81,7 +99,10 @@ def open_entries(call: Call, name: str) -> list[VariableEntry]:
     if loads_code(name):
         call.rights.require("secret.manage", Assurance.DELEGATED)
     if not call.rights.credential.reaches(name):
-        raise Forbidden(f"{name} is not among the Variables that this credential was given", reason="token_limited")
+        raise Forbidden(
+            f"{name} is not among the Variables that this credential was given",
+            reason="token_limited",
+        )
     call.db.lock("secrets")
     found = variables.find(call.db, call.keyring, call.project_id, name)
     return found.entries if found else []
@@ -89,7 +110,11 @@ def open_entries(call: Call, name: str) -> list[VariableEntry]:
 
 def new_entry(call: Call, value: str, note: str = "") -> VariableEntry:
     return VariableEntry(
-        variables.new_entry_id(call.db), value, note, created_at_ms=call.now_ms, updated_at_ms=call.now_ms
+        variables.new_entry_id(call.db),
+        value,
+        note,
+        created_at_ms=call.now_ms,
+        updated_at_ms=call.now_ms,
     )
 
 
@@ -110,10 +135,16 @@ def adopt(call: Call, adopted: dict[str, list[VariableEntry]]) -> None:
     if adopted:
         call.rights.require("secret.manage", Assurance.DELEGATED)
         call.db.lock("secrets")
-    others = (name for name in variables.names(call.db, call.project_id) if adopted and name not in adopted)
+    others = (
+        name
+        for name in variables.names(call.db, call.project_id)
+        if adopted and name not in adopted
+    )
     taken = {0} | {entry.entry_id for name in others for entry in _view(call, name).entries}
     arriving = [entry for entries in adopted.values() for entry in entries]
-    variables.reserve_entry_ids(call.db, min(max((entry.entry_id for entry in arriving), default=0), MAX_REVISION))
+    variables.reserve_entry_ids(
+        call.db, min(max((entry.entry_id for entry in arriving), default=0), MAX_REVISION)
+    )
     for entry in arriving:
         if entry.entry_id in taken or not 0 < entry.entry_id <= MAX_REVISION:
             entry.entry_id = variables.new_entry_id(call.db)
@@ -122,15 +153,21 @@ def adopt(call: Call, adopted: dict[str, list[VariableEntry]]) -> None:
         variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
 
 
-def save(call: Call, name: str, entries: list[VariableEntry], result: VariablesSaved) -> VariablesSaved:
+def save(
+    call: Call, name: str, entries: list[VariableEntry], result: VariablesSaved
+) -> VariablesSaved:
     check(name, entries)
     saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
     result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
     result.variables.append(VariableView.of(saved))
     if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
-        result.warnings.append(f"{name} is too large for Linux to pass to a job; keep it in a file, and pass the path")
+        result.warnings.append(
+            f"{name} is too large for Linux to pass to a job; keep it in a file, and pass the path"
+        )
     if not ENV_NAME.fullmatch(name):
-        result.warnings.append(f"{name} cannot name an environment variable, so a Task needs --secret NAME={name}")
+        result.warnings.append(
+            f"{name} cannot name an environment variable, so a Task needs --secret NAME={name}"
+        )
     return result
 
 
@@ -154,7 +191,12 @@ def set_variables(call: Call, request: SetVariables) -> VariablesSaved:
             variables.drop_newest(call.db, call.project_id, name)
             old = []
         first = old[0] if old else new_entry(call, "")
-        new = replace(first, value=value, note=first.note if request.note is None else request.note, enabled=True)
+        new = replace(
+            first,
+            value=value,
+            note=first.note if request.note is None else request.note,
+            enabled=True,
+        )
         if [new] != old:
             save(call, name, [replace(new, updated_at_ms=call.now_ms)], result)
     return result
@@ -174,9 +216,13 @@ def edit_entry(call: Call, request: EditEntry) -> VariablesSaved:
     entries = open_entries(call, request.name)
     entry = _entry(entries, request)
     if request.seen_version:
-        seen = variables.find(call.db, call.keyring, call.project_id, request.name, request.seen_version)
+        seen = variables.find(
+            call.db, call.keyring, call.project_id, request.name, request.seen_version
+        )
         if not seen or _entry(seen.entries, request).value != entry.value:
-            raise Conflict(f"someone changed this value of {request.name} meanwhile; look again and retry")
+            raise Conflict(
+                f"someone changed this value of {request.name} meanwhile; look again and retry"
+            )
     for field in ("value", "note", "enabled"):
         if (value := getattr(request, field)) is not UNSET:
             setattr(entry, field, value)
@@ -209,7 +255,11 @@ def delete(call: Call, request: VariableWrite) -> WriteResult:
 @operation("variable.list", "secret.use")
 def list_variables(call: Call, request: PageRequest) -> Page[VariableView]:
     """Variables and their entries, without values."""
-    names = Page.cut(variables.names(call.db, call.project_id, request.after, request.limit + 1), request.limit, str)
+    names = Page.cut(
+        variables.names(call.db, call.project_id, request.after, request.limit + 1),
+        request.limit,
+        str,
+    )
     return names.map(lambda name: _view(call, name))
 
 

@@ -74,15 +74,29 @@ def urls(variables: Mapping[str, str]) -> Iterator[str]:
     if get("GOTIFY_URL") and get("GOTIFY_TOKEN"):
         yield f"{_at('gotify', get('GOTIFY_URL'))}/{part('GOTIFY_TOKEN')}"
     if get("NTFY_TOPIC"):
-        query = urlencode({"mode": "private", **({"token": get("NTFY_TOKEN")} if get("NTFY_TOKEN") else {})})
+        query = urlencode(
+            {"mode": "private", **({"token": get("NTFY_TOKEN")} if get("NTFY_TOKEN") else {})}
+        )
         yield f"{_at('ntfy', get('NTFY_URL') or 'https://ntfy.sh')}/{part('NTFY_TOPIC')}?{query}"
     if "@" in get("SMTP_EMAIL") and get("SMTP_PASSWORD"):
         host, _, port = get("SMTP_SERVER").partition(":")
-        server = {"smtp": host, "mode": "ssl" if get("SMTP_SSL") == "true" else "starttls"} if host else {}
-        query, domain = urlencode({"user": get("SMTP_EMAIL"), **server}), get("SMTP_EMAIL").partition("@")[2]
+        server = (
+            {"smtp": host, "mode": "ssl" if get("SMTP_SSL") == "true" else "starttls"}
+            if host
+            else {}
+        )
+        query, domain = (
+            urlencode({"user": get("SMTP_EMAIL"), **server}),
+            get("SMTP_EMAIL").partition("@")[2],
+        )
         yield f"mailtos://_:{part('SMTP_PASSWORD')}@{domain}{':' * bool(port)}{port}?{query}&from={part('SMTP_EMAIL')}"
     if get("WEBHOOK_URL") and (
-        hook := _webhook(*(get(f"WEBHOOK_{name}") for name in ("URL", "METHOD", "BODY", "HEADERS", "CONTENT_TYPE")))
+        hook := _webhook(
+            *(
+                get(f"WEBHOOK_{name}")
+                for name in ("URL", "METHOD", "BODY", "HEADERS", "CONTENT_TYPE")
+            )
+        )
     ):
         yield hook
 
@@ -107,15 +121,24 @@ def _webhook(url: str, method: str, body: str, headers: str, content_type: str) 
     ):
         return None
     query = {"method": method.upper() or "POST", ":version": "", ":type": "", ":title": ""}
-    query |= {f":{ours.get(value, key)}": key if value in ours else value for key, value in fields.items()}
-    query = {key: value for key, value in query.items() if key != f":{value}"}  # Renaming to the same name drops it.
-    query |= {f"+{key}": value for key, value in _pairs(headers).items() if re.fullmatch(r"[\w-]+", key)}
+    query |= {
+        f":{ours.get(value, key)}": key if value in ours else value for key, value in fields.items()
+    }
+    query = {
+        key: value for key, value in query.items() if key != f":{value}"
+    }  # Renaming to the same name drops it.
+    query |= {
+        f"+{key}": value for key, value in _pairs(headers).items() if re.fullmatch(r"[\w-]+", key)
+    }
     try:
         own = urlsplit(url)
     except ValueError:
         return None
     query |= {
-        f"-{key}": unquote(value) for key, _, value in (pair.partition("=") for pair in own.query.split("&") if pair)
+        f"-{key}": unquote(value)
+        for key, _, value in (pair.partition("=") for pair in own.query.split("&") if pair)
     }
-    address = _at("json" if "json" in content_type else "form", url.partition("?")[0]) + "/" * own.path.endswith("/")
+    address = _at(
+        "json" if "json" in content_type else "form", url.partition("?")[0]
+    ) + "/" * own.path.endswith("/")
     return f"{address}?{urlencode(query, quote_via=quote, safe=':+')}"

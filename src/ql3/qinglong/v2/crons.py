@@ -18,19 +18,24 @@ from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
 from ql3.scripts.task_line import script_of
 
 TAG = "tag-"
-HOLDS_SECRET = (
-    "the line holds a password; accepting stores it, unencrypted and for good, which a subscription would not"
-)
+HOLDS_SECRET = "the line holds a password; accepting stores it, unencrypted and for good, which a subscription would not"
 _MANAGES = "its script changes tasks through QLAPI; accepting lets it change any Task"
 
-_OLD_FOLDER_OR_QUOTING = re.compile(r"""(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])|\\[\\'"]|['"\n]""")
+_OLD_FOLDER_OR_QUOTING = re.compile(
+    r"""(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])|\\[\\'"]|['"\n]"""
+)
 _OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
 _SHELL_START = re.compile(r"(cd|export|source|set|if|for|while|until|case|\.)\s|[({]|\w+=")
 _NEVER_FIRED = ("@annually", "@minutely", "@secondly", "@weekdays", "@weekends")
 
 
-def translate(row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str, str], now_ms: int) -> None:
-    for schedule in (_text(columns, "schedule"), *_extra_schedules(row, _text(columns, "extra_schedules"))):
+def translate(
+    row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str, str], now_ms: int
+) -> None:
+    for schedule in (
+        _text(columns, "schedule"),
+        *_extra_schedules(row, _text(columns, "extra_schedules")),
+    ):
         add_schedule(row, schedule, zone, now_ms)
     if _text(columns, "log_name") == "/dev/null":
         row.judge("translated", "its log is kept, like any other")
@@ -40,7 +45,9 @@ def translate(row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str,
     row.options.env = {**(row.options.env or {}), "ID": str(columns["id"])}
 
 
-def options(row: TaskRow, columns: dict[str, Any], labels: list[Any], files: dict[str, str]) -> TaskOptions:
+def options(
+    row: TaskRow, columns: dict[str, Any], labels: list[Any], files: dict[str, str]
+) -> TaskOptions:
     """All but the schedules."""
     hooks = {name: _text(columns, name) for name in ("task_before", "task_after")}
     environment = {name: _relocated(row, text) for name, text in hooks.items() if text}
@@ -73,7 +80,9 @@ def relocate(shell_text: str) -> str:
     def replacement(found: re.Match[str]) -> str:
         nonlocal quote
         if found[1]:
-            return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote].format(found[1])
+            return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote].format(
+                found[1]
+            )
         if found[0] in ("\n", quote) or (quote, found[0]) == ("'", "\\'"):
             quote = ""
         elif not quote and found[0] in ("'", '"'):
@@ -102,9 +111,15 @@ def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
     if re.match(r"ql\s+rmlog", line):
         row.judge("translated", "it does nothing here: ql3 removes old logs by itself")
     elif found := re.match(r"ql\s+(\w+)", line):
-        row.judge("decision", f"it calls `ql {found[1]}`, and ql3 has no such command; accepted, its Runs fail")
+        row.judge(
+            "decision",
+            f"it calls `ql {found[1]}`, and ql3 has no such command; accepted, its Runs fail",
+        )
     elif _SHELL_START.match(line):
-        row.judge("translated", "it runs as the shell line that it is; 2.x put `task` in front, which broke it")
+        row.judge(
+            "translated",
+            "it runs as the shell line that it is; 2.x put `task` in front, which broke it",
+        )
     elif not line.startswith("task "):
         line = f"task {line}"
     if files and (script := script_of(line)):
@@ -125,7 +140,9 @@ def _doubts(path: str) -> tuple[str, ...]:
     manages = bool(re.search(r"QLAPI\.(create|update|delete|enable|disable)Cron", code))
     opens = path.endswith(".sh") or re.search(r"open\(|readFile|writeFile", code)
     found = opens and _OLD_PATH.search(re.sub(r"(?m)^[ \t]*(#|//|\*).*", "", code))
-    return (_MANAGES,) * manages + ((f"its script uses {found[0]}, which ql3 does not have",) if found else ())
+    return (_MANAGES,) * manages + (
+        (f"its script uses {found[0]}, which ql3 does not have",) if found else ()
+    )
 
 
 def json_list(row: SourceRow, text: str, column: str) -> list[Any]:
@@ -147,7 +164,11 @@ def _extra_schedules(row: TaskRow, text: str) -> list[str]:
 def tags(labels: list[Any]) -> dict[str, str]:
     """A label's key is ASCII, so a 2.x label is the value, under a key that is derived from it."""
     texts = (str(label).strip()[:64] for label in labels[:31])
-    return {f"{TAG}{sha256(text.encode(errors='replace')).hexdigest()[:4]}": text for text in texts if text}
+    return {
+        f"{TAG}{sha256(text.encode(errors='replace')).hexdigest()[:4]}": text
+        for text in texts
+        if text
+    }
 
 
 def add_schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
@@ -155,10 +176,14 @@ def add_schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
         row.judge("translated", f"{text} means manual, so it becomes no Trigger")
         return
     if text in _NEVER_FIRED:
-        row.judge("decision", f"{text} never fired in 2.x; accepting keeps the Task without that Trigger")
+        row.judge(
+            "decision", f"{text} never fired in 2.x; accepting keeps the Task without that Trigger"
+        )
         return
     try:
-        schedules.add(row, "@boot" if text.startswith("@boot") else _either_day(row, text), zone, now_ms)
+        schedules.add(
+            row, "@boot" if text.startswith("@boot") else _either_day(row, text), zone, now_ms
+        )
     except Invalid as error:
         if cleaned := schedules.cleaned(text):
             row.judge("decision", f"the schedule is malformed; accepting reads it as {cleaned}")
@@ -169,13 +194,20 @@ def add_schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
 
 def _either_day(row: TaskRow, text: str) -> str:
     """With both day fields restricted 2.x fires on either, even if one is `*/n`. Here that takes a range."""
-    *start, day, month, weekday = fields = text.split() if len(text.split()) in (5, 6) else ["*"] * 5
+    *start, day, month, weekday = fields = (
+        text.split() if len(text.split()) in (5, 6) else ["*"] * 5
+    )
     if {day, weekday} & {"*", "?"}:
         return text
     if "*/1" in (day, weekday) or day == "1-31":
-        row.judge("decision", "2.x's schedulers disagree on such day fields; accepting fires only when both match")
+        row.judge(
+            "decision",
+            "2.x's schedulers disagree on such day fields; accepting fires only when both match",
+        )
         return " ".join([*start, "*" if day == "1-31" else day, month, weekday])
     fields[-3], fields[-1] = re.sub(r"^\*", "1-31", day), re.sub(r"^\*", "0-7", weekday)
     if fields != text.split():
-        row.judge("translated", f"{text} becomes {' '.join(fields)}, which fires on either day as 2.x did")
+        row.judge(
+            "translated", f"{text} becomes {' '.join(fields)}, which fires on either day as 2.x did"
+        )
     return " ".join(fields)

@@ -15,7 +15,17 @@ Argument = dict[str, Any]
 
 _ENV = ("id", "name", "value", "remarks", "status", "position")
 _CRON = (
-    *("id", "name", "command", "schedule", "labels", "extra_schedules", "sub_id", "task_before", "task_after"),
+    *(
+        "id",
+        "name",
+        "command",
+        "schedule",
+        "labels",
+        "extra_schedules",
+        "sub_id",
+        "task_before",
+        "task_after",
+    ),
     *("status", "isDisabled", "log_path", "pid", "last_running_time", "last_execution_time"),
 )
 _AS_TEXT = ("position", "last_running_time", "last_execution_time")
@@ -42,14 +52,19 @@ def _amend_env(call: Call, given: Argument) -> object:
 
 def _amend_cron(call: Call, given: Argument) -> object:
     batches.take_turn(call)
-    return crons.update.handle(call, _only("command", "schedule")(crons.show.handle(call, given)) | given)
+    return crons.update.handle(
+        call, _only("command", "schedule")(crons.show.handle(call, given)) | given
+    )
 
 
 _METHODS: dict[str, tuple[Route, Callable[[Argument], object]]] = {
     "getEnvs": (envs.search, _only("searchValue")),
     "getEnvById": (envs.show, _only("id")),
     "createEnv": (envs.create, lambda argument: [_new_env(each) for each in argument["envs"]]),
-    "updateEnv": (Route("PUT", "/envs", _amend_env, "secret.manage"), lambda argument: _env(argument["env"])),
+    "updateEnv": (
+        Route("PUT", "/envs", _amend_env, "secret.manage"),
+        lambda argument: _env(argument["env"]),
+    ),
     "deleteEnvs": (envs.delete, _ids),
     "enableEnvs": (envs.enable, _ids),
     "disableEnvs": (envs.disable, _ids),
@@ -69,7 +84,9 @@ _METHODS: dict[str, tuple[Route, Callable[[Argument], object]]] = {
 }
 
 
-def answer(service: Service, job: AuthenticatedCaller, project_id: str, name: str, argument: Any) -> dict[str, Any]:
+def answer(
+    service: Service, job: AuthenticatedCaller, project_id: str, name: str, argument: Any
+) -> dict[str, Any]:
     try:
         try:
             route, shape = _METHODS[name]
@@ -82,10 +99,18 @@ def answer(service: Service, job: AuthenticatedCaller, project_id: str, name: st
     data = reply["data"]["data"] if name == "getCrons" else reply.get("data")
     if data is not None and name != "pulled":
         fields = _ENV if "Env" in name else _CRON
-        reply["data"] = [_short(row, fields) for row in data] if isinstance(data, list) else _short(data, fields)
+        reply["data"] = (
+            [_short(row, fields) for row in data]
+            if isinstance(data, list)
+            else _short(data, fields)
+        )
     return reply
 
 
 def _short(row: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
     row = {**row, "extra_schedules": row.get("extra_schedules") or []}
-    return {name: str(row[name]) if name in _AS_TEXT else row[name] for name in fields if row[name] is not None}
+    return {
+        name: str(row[name]) if name in _AS_TEXT else row[name]
+        for name in fields
+        if row[name] is not None
+    }

@@ -25,12 +25,26 @@ def read(columns: Mapping[str, Any]) -> tuple[Subscription, Secrets, Timing]:
         remove=columns.get("autoDelCron") != 0,
     )
     if not single_file:
-        line.whitelist, line.blacklist, line.dependencies = text("whitelist"), text("blacklist"), text("dependences")
+        line.whitelist, line.blacklist, line.dependencies = (
+            text("whitelist"),
+            text("blacklist"),
+            text("dependences"),
+        )
         line.branch, line.extensions = text("branch"), text("extensions")
     option = columns.get("pull_option") or {}
-    given = {name: str(option[name]) for name in ("username", "password", "private_key") if option.get(name)}
-    secrets = Secrets(username=given.get("username"), password=given.get("password"), ssh_key=given.get("private_key"))
-    subscription = Subscription(line=line, name=text("name"), before=text("sub_before"), after=text("sub_after"))
+    given = {
+        name: str(option[name])
+        for name in ("username", "password", "private_key")
+        if option.get(name)
+    }
+    secrets = Secrets(
+        username=given.get("username"),
+        password=given.get("password"),
+        ssh_key=given.get("private_key"),
+    )
+    subscription = Subscription(
+        line=line, name=text("name"), before=text("sub_before"), after=text("sub_after")
+    )
     if text("schedule_type") != "interval":
         return (
             subscription,

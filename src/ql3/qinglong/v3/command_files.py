@@ -63,14 +63,20 @@ def task_tool() -> None:
             Tool(
                 "task",
                 "TASK_DEFINITION",
-                (definition_operations.put_task, definition_operations.inspect_task, definition_operations.list_tasks),
+                (
+                    definition_operations.put_task,
+                    definition_operations.inspect_task,
+                    definition_operations.list_tasks,
+                ),
             )
         )
     )
 
 
 def trigger_tool() -> None:
-    cron_only = Schemas(schedules=Registry("TRIGGER", TRIGGER_BUDGET, [SCHEDULES.descriptors[CRON]]))
+    cron_only = Schemas(
+        schedules=Registry("TRIGGER", TRIGGER_BUDGET, [SCHEDULES.descriptors[CRON]])
+    )
     operations = (
         definition_operations.put_trigger,
         definition_operations.inspect_trigger,
@@ -92,9 +98,15 @@ def _main(tool: Tool) -> int:
                 return 0
             except (Ql3Error, OSError) as error:
                 message = error.strerror if isinstance(error, OSError) else str(error)
-                failure, status = {"code": _code(tool, error), "name": type(error).__name__, "message": message}, 1
+                failure, status = (
+                    {"code": _code(tool, error), "name": type(error).__name__, "message": message},
+                    1,
+                )
         case _:
-            failure, status = {"code": f"LOCAL_{tool.domain}_CLI_USAGE_INVALID", "message": usage}, 64
+            failure, status = (
+                {"code": f"LOCAL_{tool.domain}_CLI_USAGE_INVALID", "message": usage},
+                64,
+            )
     sys.stderr.buffer.write(msgspec.json.encode(failure) + b"\n")
     return status
 
@@ -104,18 +116,28 @@ def _run(tool: Tool, path: str) -> dict[str, object]:
         options, operation, request, trace = _read(tool, path)
     except (Invalid, Unsafe) as error:
         raise Invalid(str(error), f"LOCAL_{tool.domain}_COMMAND_CONFIGURATION_INVALID") from None
-    deployment = Deployment(Settings(root=options.deployment_root, credential_file=options.credential_file_path))
-    deployment.database, deployment.keyrings["pepper"] = options.database_path, options.owner_pepper_keyring_directory
+    deployment = Deployment(
+        Settings(root=options.deployment_root, credential_file=options.credential_file_path)
+    )
+    deployment.database, deployment.keyrings["pepper"] = (
+        options.database_path,
+        options.owner_pepper_keyring_directory,
+    )
     if not deployment.exists():
         raise errors.NotFound(
-            "databasePath does not exist; `ql3 init --json` makes one. A cluster takes no command files", "ENOENT"
+            "databasePath does not exist; `ql3 init --json` makes one. A cluster takes no command files",
+            "ENOENT",
         )
     if os.path.islink(deployment.database) or not os.path.isfile(deployment.database):
         raise Invalid("databasePath must be a plain file", "LOCAL_SQLITE_CONFIGURATION_INVALID")
     try:
         db = connect(deployment, options.busy_timeout_ms)
     except errors.Unavailable as error:
-        raise error if isinstance(error, errors.Busy) else Invalid(str(error), "LOCAL_SQLITE_NOT_READY") from None
+        raise (
+            error
+            if isinstance(error, errors.Busy)
+            else Invalid(str(error), "LOCAL_SQLITE_NOT_READY")
+        ) from None
     with closing(db):
         result = Service(db, deployment, tool.schemas).call(None, operation, request, trace)
     answer: dict[str, object] = {"schemaVersion": 1, "operation": operation.name}
@@ -124,15 +146,25 @@ def _run(tool: Tool, path: str) -> dict[str, object]:
         return answer | dict(msgspec.to_builtins(result))
     if isinstance(request, PageRequest):
         cursor = result.next and {own_id: result.next}
-        return answer | {"projectId": request.project_id, f"{tool.noun}s": result.items, "nextCursor": cursor}
-    return answer | ({"found": True, tool.noun: result} if result else {"found": False, **msgspec.to_builtins(request)})
+        return answer | {
+            "projectId": request.project_id,
+            f"{tool.noun}s": result.items,
+            "nextCursor": cursor,
+        }
+    return answer | (
+        {"found": True, tool.noun: result}
+        if result
+        else {"found": False, **msgspec.to_builtins(request)}
+    )
 
 
 def _read(tool: Tool, path: str) -> tuple[Options, Operation[Any, Any], Request, AuditIds]:
     """All that can be checked without opening the database."""
     _check_path(_FILE, path)
     try:
-        document = whole_numbers(msgspec.json.decode(private.read(path, _FILE, 16_384).decode("utf-8-sig")))
+        document = whole_numbers(
+            msgspec.json.decode(private.read(path, _FILE, 16_384).decode("utf-8-sig"))
+        )
     except UnicodeDecodeError:
         raise Invalid(f"{_FILE} is not UTF-8; save it as UTF-8") from None
     except (msgspec.DecodeError, RecursionError) as error:
@@ -144,12 +176,16 @@ def _read(tool: Tool, path: str) -> tuple[Options, Operation[Any, Any], Request,
         raise Invalid(f"{_FILE} must lie inside deploymentRoot; move it there")
     operation = next((each for each in tool.operations if each.name == command.operation), None)
     if not operation:
-        raise Invalid(f"operation must be one of {', '.join(each.name for each in tool.operations)}")
+        raise Invalid(
+            f"operation must be one of {', '.join(each.name for each in tool.operations)}"
+        )
     with error_context("request"):
         return options, operation, *_request(tool, operation, command.request)
 
 
-def _request(tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any]) -> tuple[Request, AuditIds]:
+def _request(
+    tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any]
+) -> tuple[Request, AuditIds]:
     ids, is_put = convert(fields, Ids), operation is tool.operations[0]
     check_slug("projectId", ids.project_id)
     event_key, own_id = "mutationId" if is_put else "auditEventId", f"{tool.noun}Id"
@@ -180,7 +216,9 @@ def _check_path(field: str, path: str) -> None:
 
 
 def _checked(options: Options) -> Options:
-    for name, key in list(zip(Options.__struct_fields__, Options.__struct_encode_fields__, strict=True))[:4]:
+    for name, key in list(
+        zip(Options.__struct_fields__, Options.__struct_encode_fields__, strict=True)
+    )[:4]:
         setattr(options, name, path := getattr(options, name).removesuffix("/"))
         _check_path(f"options.{key}", path)
         if name != "deployment_root" and not path.startswith(options.deployment_root + "/"):
@@ -202,6 +240,9 @@ def _code(tool: Tool, error: Exception) -> str:
         errors.Conflict.code: f"{domain}_CONFLICT",
         Invalid.code: f"LOCAL_{domain}_COMMAND_CONFIGURATION_INVALID",
         "AUDIT_UNAVAILABLE": "SECURITY_AUDIT_UNAVAILABLE",
-        **dict.fromkeys((errors.Unavailable.code, errors.Busy.code, errors.Damaged.code), f"{domain}_UNAVAILABLE"),
+        **dict.fromkeys(
+            (errors.Unavailable.code, errors.Busy.code, errors.Damaged.code),
+            f"{domain}_UNAVAILABLE",
+        ),
     }
     return codes.get(code, code)

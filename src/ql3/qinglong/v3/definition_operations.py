@@ -13,7 +13,16 @@ from ql3.model.tasks.definitions import Kind, Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.plans import Plan, TaskChange, TriggerChange
 from ql3.model.units import MINUTE
-from ql3.operations.operation import Call, Operation, Page, PageRequest, Request, WriteRequest, WriteResult, operation
+from ql3.operations.operation import (
+    Call,
+    Operation,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    WriteResult,
+    operation,
+)
 from ql3.operations.tasks import changes
 from ql3.store import definitions
 
@@ -31,7 +40,10 @@ class Put(WriteRequest, kw_only=True):
 
     def plan(self, call: Call) -> Plan:
         if self.occurred_at_ms > call.now_ms + 5 * MINUTE:
-            raise Invalid("occurredAtMs lies more than five minutes ahead; state the present time", "TIME_AHEAD")
+            raise Invalid(
+                "occurredAtMs lies more than five minutes ahead; state the present time",
+                "TIME_AHEAD",
+            )
         return Plan(allow_stale_triggers=True, occurred_at_ms=self.occurred_at_ms)
 
 
@@ -61,7 +73,9 @@ class PutTrigger(Put, kw_only=True):
     def normalized(self, call: Call) -> Self:
         trigger = self.definition()
         trigger.check()
-        return msgspec.structs.replace(self, spec=trigger.normalized(call.schemas, call.now_ms).spec)
+        return msgspec.structs.replace(
+            self, spec=trigger.normalized(call.schemas, call.now_ms).spec
+        )
 
 
 class TaskSummary(Record):
@@ -80,7 +94,14 @@ class TaskSummary(Record):
     def of(cls, current: CurrentTask) -> Self:
         task, head = current.stored.read(), current.head
         shown = task.name, task.kind, task.spec.schema, task.enabled, current.stored.digest
-        return cls(task.project_id, task.task_id, task.revision, *shown, head.created_at_ms, head.updated_at_ms)
+        return cls(
+            task.project_id,
+            task.task_id,
+            task.revision,
+            *shown,
+            head.created_at_ms,
+            head.updated_at_ms,
+        )
 
 
 class TriggerSummary(Record):
@@ -124,25 +145,36 @@ def _plan_task(call: Call, request: PutTask) -> Plan:
     key = call.key(task.task_id)
     current = definitions.tasks(call.db, [key]).get(key)
     source = current.head.source if current else None
-    plan.tasks.append(TaskChange(task, task.hashed(), "update" if current else "create", [], False, source))
+    plan.tasks.append(
+        TaskChange(task, task.hashed(), "update" if current else "create", [], False, source)
+    )
     return plan
 
 
 def _commit_task(call: Call, plan: Plan) -> TaskPut:
     status = changes.commit(call, plan).status
-    return TaskPut(status=status, task=TaskSummary.of(definitions.task(call.db, *call.key(plan.tasks[0].task.task_id))))
+    return TaskPut(
+        status=status,
+        task=TaskSummary.of(definitions.task(call.db, *call.key(plan.tasks[0].task.task_id))),
+    )
 
 
 def _plan_trigger(call: Call, request: PutTrigger) -> Plan:
     """Append one whole Trigger revision, which pins a Task revision by its digest."""
     plan, trigger = request.plan(call), request.definition().normalized(call.schemas, call.now_ms)
-    plan.triggers.append(TriggerChange(trigger, trigger.hashed(), "update" if request.expected_revision else "create"))
+    plan.triggers.append(
+        TriggerChange(
+            trigger, trigger.hashed(), "update" if request.expected_revision else "create"
+        )
+    )
     return plan
 
 
 def _commit_trigger(call: Call, plan: Plan) -> TriggerPut:
     status, key = changes.commit(call, plan).status, call.key(plan.triggers[0].trigger.trigger_id)
-    return TriggerPut(status=status, trigger=TriggerSummary.of(definitions.triggers(call.db, [key])[key]))
+    return TriggerPut(
+        status=status, trigger=TriggerSummary.of(definitions.triggers(call.db, [key])[key])
+    )
 
 
 def _task_permission(request: PutTask) -> str:
@@ -150,7 +182,9 @@ def _task_permission(request: PutTask) -> str:
 
 
 put_task = Operation("task.put", _task_permission, Assurance.DELEGATED, _commit_task, _plan_task)
-put_trigger = Operation("trigger.put", "task.update", Assurance.DELEGATED, _commit_trigger, _plan_trigger)
+put_trigger = Operation(
+    "trigger.put", "task.update", Assurance.DELEGATED, _commit_trigger, _plan_trigger
+)
 
 
 class InspectTask(Request, kw_only=True):
@@ -164,13 +198,21 @@ class InspectTrigger(Request, kw_only=True):
 @operation("task.inspect", "task.read")
 def inspect_task(call: Call, request: InspectTask) -> TaskSummary | None:
     """A Task's summary, or null."""
-    return next(map(TaskSummary.of, definitions.tasks(call.db, [call.key(request.task_id)]).values()), None)
+    return next(
+        map(TaskSummary.of, definitions.tasks(call.db, [call.key(request.task_id)]).values()), None
+    )
 
 
 @operation("trigger.inspect", "task.read")
 def inspect_trigger(call: Call, request: InspectTrigger) -> TriggerSummary | None:
     """A Trigger's summary, or null. It holds no expression, zone or misfire policy."""
-    return next(map(TriggerSummary.of, definitions.triggers(call.db, [call.key(request.trigger_id)]).values()), None)
+    return next(
+        map(
+            TriggerSummary.of,
+            definitions.triggers(call.db, [call.key(request.trigger_id)]).values(),
+        ),
+        None,
+    )
 
 
 @operation("task.list", "task.read")
@@ -183,5 +225,7 @@ def list_tasks(call: Call, request: PageRequest) -> Page[TaskSummary]:
 @operation("trigger.list", "task.read")
 def list_triggers(call: Call, request: PageRequest) -> Page[TriggerSummary]:
     """The summaries of all Triggers, in byte order."""
-    rows = definitions.trigger_page(call.db, call.project_id, request.after, request.limit + 1, hidden=True)
+    rows = definitions.trigger_page(
+        call.db, call.project_id, request.after, request.limit + 1, hidden=True
+    )
     return Page.cut(rows, request.limit, lambda each: each.head.trigger_id).map(TriggerSummary.of)

@@ -54,7 +54,12 @@ class Supervisor:
         if not self._jobs:
             return None
         return (
-            max(0, min(self._look_at, *(job.deadline or self._look_at for job in self._jobs)) - time.monotonic()) * 1000
+            max(
+                0,
+                min(self._look_at, *(job.deadline or self._look_at for job in self._jobs))
+                - time.monotonic(),
+            )
+            * 1000
         )
 
     def _take_orders(self, orders: int) -> None:

@@ -19,7 +19,9 @@ class AgentPort:
     def answer(self) -> None:
         argv, inherit = self._order["argv"], (os.POSIX_SPAWN_DUP2, self.descriptor, 0)
         quiet = (os.POSIX_SPAWN_DUP2, 2, 1)  # Our own output is the pipe to the daemon.
-        self.agent = os.posix_spawn(argv[0], argv, self._order["environment"], file_actions=[inherit, quiet])
+        self.agent = os.posix_spawn(
+            argv[0], argv, self._order["environment"], file_actions=[inherit, quiet]
+        )
 
     def close(self) -> None:
         self._listener.close()

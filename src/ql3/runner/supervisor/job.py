@@ -58,8 +58,12 @@ class Job:
             receipts.append(self._receipt, "starting")
         except OSError:
             return False
-        if due_ms := self._order.get("not_before_ms"):  # Its claim is dated then, and was made a moment earlier.
-            self._claimed_ms = receipts.uptime_ms() + round(min(_LONGEST_WAIT, due_ms / 1000 - time.time()) * 1000)
+        if due_ms := self._order.get(
+            "not_before_ms"
+        ):  # Its claim is dated then, and was made a moment earlier.
+            self._claimed_ms = receipts.uptime_ms() + round(
+                min(_LONGEST_WAIT, due_ms / 1000 - time.time()) * 1000
+            )
         self._outcome["start_offset_ms"] = max(0, receipts.uptime_ms() - self._claimed_ms)
         if "stop" in receipt:
             self._outcome["state"] = "cancelled"
@@ -68,7 +72,11 @@ class Job:
             self._spawn()
         except OSError as error:
             exit_code = 127 if error.errno == errno.ENOENT else 126
-            self._outcome |= {"state": "failed", "exit_code": exit_code, "error": self._explain(error)}
+            self._outcome |= {
+                "state": "failed",
+                "exit_code": exit_code,
+                "error": self._explain(error),
+            }
             return True
         if timeout_ms := self._order["timeout_ms"]:
             self.deadline = time.monotonic() + timeout_ms / 1000
@@ -79,7 +87,9 @@ class Job:
     def _spawn(self) -> None:
         order = self._order
         uid, gid, groups = order["account"] or (None, None, None)
-        environment = {name.encode(): value.encode() for name, value in order["environment"].items()}
+        environment = {
+            name.encode(): value.encode() for name, value in order["environment"].items()
+        }
         if order["agent"]:
             self._side, self.port = SideFiles(environment), AgentPort(order["agent"])
         reader, writer = os.pipe()
@@ -107,10 +117,14 @@ class Job:
 
     def _explain(self, error: OSError) -> str:
         if error.errno == errno.E2BIG:
-            size, name = max((len(value.encode()), name) for name, value in self._order["environment"].items())
+            size, name = max(
+                (len(value.encode()), name) for name, value in self._order["environment"].items()
+            )
             return f"{name} takes {size:,} bytes, more than Linux passes to a job; keep it in a file instead"
         path = os.fsdecode(error.filename or "")
-        what = f"the working directory {path}" if path == self._order["folder"] else path or "the job"
+        what = (
+            f"the working directory {path}" if path == self._order["folder"] else path or "the job"
+        )
         return f"{what}: {error.strerror}"[:1000]
 
     def drain(self) -> bool:
@@ -159,7 +173,10 @@ class Job:
             self.deadline = None
 
     def _terminate(self, state: str) -> None:
-        self._stopped_as, self.deadline = state, time.monotonic() + self._order["kill_grace_ms"] / 1000
+        self._stopped_as, self.deadline = (
+            state,
+            time.monotonic() + self._order["kill_grace_ms"] / 1000,
+        )
         self._signal(signal.SIGTERM)
 
     def _signal(self, number: int) -> bool:
@@ -172,7 +189,9 @@ class Job:
     @property
     def over(self) -> bool:
         """Its command has exited; and if it was stopped, so has the rest of its process group."""
-        return "state" in self._outcome and not (self._stopped_as and self.deadline and self._signal(0))
+        return "state" in self._outcome and not (
+            self._stopped_as and self.deadline and self._signal(0)
+        )
 
     def record_end(self) -> bool:
         """False while a full disk refuses it. The lock stays with us until then."""

@@ -33,6 +33,12 @@ class SideFiles:
         fields = os.pread(self.descriptors[1], 4 << 20, 0).split(b"\0")[:-1][: 2 * _MOST_MESSAGES]
         for descriptor in self.descriptors:
             os.close(descriptor)
-        texts = [Masker(secrets).feed(field, last=True).decode(errors="replace") for field in fields]
+        texts = [
+            Masker(secrets).feed(field, last=True).decode(errors="replace") for field in fields
+        ]
         pairs = zip(texts[::2], texts[1::2], strict=False)
-        return [(title[:_LONGEST_TITLE], text[:_LONGEST_TEXT] or title) for title, text in pairs if title or text]
+        return [
+            (title[:_LONGEST_TITLE], text[:_LONGEST_TEXT] or title)
+            for title, text in pairs
+            if title or text
+        ]

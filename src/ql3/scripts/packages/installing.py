@@ -25,13 +25,18 @@ class Installed(Record):
 
 def installed(root: str, manager: Manager) -> Installed:
     with suppress(NotFound, Invalid, msgspec.DecodeError):
-        return msgspec.json.decode(script_files.read(root, f"{PACKAGES}/{manager}.json"), type=Installed)
+        return msgspec.json.decode(
+            script_files.read(root, f"{PACKAGES}/{manager}.json"), type=Installed
+        )
     return Installed()
 
 
 def run(manager: Manager, requirements: list[str], root: str) -> None:
     """A package that fails keeps no other from being installed."""
-    names, folder = {name_of(manager, each) for each in requirements}, f"{root}/{PACKAGES}/{manager}"
+    names, folder = (
+        {name_of(manager, each) for each in requirements},
+        f"{root}/{PACKAGES}/{manager}",
+    )
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     with open(f"{folder}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -60,7 +65,9 @@ def _program(name: str) -> str:
     path = ":".join(each for each in os.environ["PATH"].split(":") if f"/{PACKAGES}/" not in each)
     if found := shutil.which(name, path=path):
         return found
-    raise Ql3Error(f"{name} is not on the jobs' PATH; install it, or add its folder to the setting job_path")
+    raise Ql3Error(
+        f"{name} is not on the jobs' PATH; install it, or add its folder to the setting job_path"
+    )
 
 
 def _succeeds(*command: str) -> bool:
@@ -76,10 +83,14 @@ class _Pip:
 
     def __init__(self, folder: str) -> None:
         self._folder, self._python = folder, _program("python3")
-        self.runtime = f"{folder} {self._python} {_says(self._python, '--version').rpartition('.')[0]}"
+        self.runtime = (
+            f"{folder} {self._python} {_says(self._python, '--version').rpartition('.')[0]}"
+        )
 
     def create(self, root: str) -> None:
-        if not _succeeds(self._python, "-m", "venv", "--without-pip", "--system-site-packages", self._folder):
+        if not _succeeds(
+            self._python, "-m", "venv", "--without-pip", "--system-site-packages", self._folder
+        ):
             raise Ql3Error(f"{self._python} cannot make a virtual environment")
         # Scripts that run `pip install` themselves must reach this environment, and no other.
         for name in ("pip", "pip3"):
@@ -107,9 +118,19 @@ class _Npm:
 
     def create(self, root: str) -> None:
         script_files.write(root, f"{PACKAGES}/npm/package.json", b'{"private": true}\n')
-        with suppress(FileExistsError):  # `import` ignores NODE_PATH, and looks only in the folders above a script.
+        with suppress(
+            FileExistsError
+        ):  # `import` ignores NODE_PATH, and looks only in the folders above a script.
             os.symlink(f"{PACKAGES}/npm/node_modules", f"{root}/node_modules")
 
     def manage(self, verb: str, packages: list[str]) -> bool:
         quiet = "--no-audit", "--no-fund", "--no-update-notifier"
-        return _succeeds(self._npm, verb, "--prefix", self._folder, f"--cache={self._folder}/.cache", *quiet, *packages)
+        return _succeeds(
+            self._npm,
+            verb,
+            "--prefix",
+            self._folder,
+            f"--cache={self._folder}/.cache",
+            *quiet,
+            *packages,
+        )

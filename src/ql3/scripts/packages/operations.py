@@ -54,7 +54,9 @@ def wished(call: Call, manager: Manager) -> dict[int, str] | None:
     """None while the manager has no Task."""
     for current in definitions.tasks(call.db, [call.key(package_list.PREFIX + manager)]).values():
         if not current.head.archived:
-            return package_list.read(TaskOptions.of_task(current.stored.read(), call.schemas).env or {})
+            return package_list.read(
+                TaskOptions.of_task(current.stored.read(), call.schemas).env or {}
+            )
     return None
 
 
@@ -67,20 +69,28 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
             raise Invalid(f"{manager} takes at most {MAX_PACKAGES} packages; remove some")
         if old is None:
             plan.include(
-                call.prepared(tasks.add, task_id=task_id, options=package_list.new_task(manager, requirements))
+                call.prepared(
+                    tasks.add, task_id=task_id, options=package_list.new_task(manager, requirements)
+                )
             )
         else:
             options = TaskOptions(env=package_list.environment(requirements))
             plan.include(call.prepared(tasks.edit, task_id=task_id, options=options, repin=True))
     changes.commit(call, plan)
-    return [call.nested(runs.start, task_id=package_list.PREFIX + manager).run.run_id for manager in changed]
+    return [
+        call.nested(runs.start, task_id=package_list.PREFIX + manager).run.run_id
+        for manager in changed
+    ]
 
 
 def numbered(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:
     """A package that is listed already keeps its id, whatever its version."""
     call.db.lock(f"packages {call.project_id}")
     old = {manager: wished(call, manager) or {} for manager in MANAGERS}
-    fresh, result = count(max((number for each in old.values() for number in each), default=0) + 1), {}
+    fresh, result = (
+        count(max((number for each in old.values() for number in each), default=0) + 1),
+        {},
+    )
     for manager, requirements in wanted.items():
         ids = {name_of(manager, each): number for number, each in old[manager].items()}
         named = {name_of(manager, each): each for each in requirements}
@@ -101,7 +111,11 @@ def list_packages(call: Call, request: Request) -> list[Package]:
         run = next(iter(stored_runs.latest(call.db, [key], 1)[key]), None)
         tried = installing.installed(files.root_of(call), manager).requirements
         for number, requirement in (wished(call, manager) or {}).items():
-            found.append(package := Package(number, manager, requirement, "waiting", run.run_id if run else None))
+            found.append(
+                package := Package(
+                    number, manager, requirement, "waiting", run.run_id if run else None
+                )
+            )
             if tried.get(requirement):
                 package.state = "installed"
             elif run and run.state == "running":
@@ -114,14 +128,19 @@ def list_packages(call: Call, request: Request) -> list[Package]:
 @operation("package.add", "task.update", Assurance.DELEGATED)
 def add(call: Call, request: ChangePackages) -> Installing:
     """List packages and start their install. With none, it tries again whatever is not installed."""
-    return Installing(run_id=revise(call, numbered(call, {request.manager: _requirements(request)}))[0])
+    return Installing(
+        run_id=revise(call, numbered(call, {request.manager: _requirements(request)}))[0]
+    )
 
 
 @operation("package.remove", "task.update", Assurance.DELEGATED)
 def remove(call: Call, request: ChangePackages) -> Installing:
     """Take packages off the list, and start the Run that uninstalls them."""
     manager = request.manager
-    listed, gone = wished(call, manager) or {}, numbered(call, {manager: _requirements(request)})[manager]
+    listed, gone = (
+        wished(call, manager) or {},
+        numbered(call, {manager: _requirements(request)})[manager],
+    )
     if unknown := [each for number, each in gone.items() if number not in listed]:
         raise NotFound(f"{unknown[0]} is not among the {manager} packages; see `ql3 deps list`")
     return Installing(run_id=revise(call, {manager: dict.fromkeys(gone)})[0])
@@ -135,7 +154,9 @@ def set_mirror(call: Call, request: SetMirror) -> WriteResult:
         raise Invalid("a mirror must read like https://mirror.example.org/simple")
     call.event.target = name
     try:
-        call.nested(variables.set_variables, values={name: url}) if url else call.nested(variables.delete, name=name)
+        call.nested(variables.set_variables, values={name: url}) if url else call.nested(
+            variables.delete, name=name
+        )
     except NotFound:
         return WriteResult(status="unchanged")
     return WriteResult()

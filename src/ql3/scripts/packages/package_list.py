@@ -12,8 +12,14 @@ _KEY = "package_"
 
 
 def read(environment: Mapping[str, str | None]) -> dict[int, str]:
-    numbered = ((name.removeprefix(_KEY), value) for name, value in environment.items() if name.startswith(_KEY))
-    return dict(sorted((int(number), value) for number, value in numbered if number.isdigit() and value))
+    numbered = (
+        (name.removeprefix(_KEY), value)
+        for name, value in environment.items()
+        if name.startswith(_KEY)
+    )
+    return dict(
+        sorted((int(number), value) for number, value in numbered if number.isdigit() and value)
+    )
 
 
 def environment(requirements: Mapping[int, str | None]) -> dict[str, str | None]:

@@ -36,7 +36,9 @@ class Copy:
         shutil.rmtree(self.scratch, ignore_errors=True)
         os.mkdir(self.scratch, 0o700)
         with suppress(NotFound, msgspec.DecodeError):
-            self._written = msgspec.json.decode(self._read(f"{self._state}/written.json"), type=dict[str, list[str]])
+            self._written = msgspec.json.decode(
+                self._read(f"{self._state}/written.json"), type=dict[str, list[str]]
+            )
         with suppress(NotFound):
             lines = self._read(f"{self._state}/origins").decode(errors="replace").split("\n")
             self._origins = dict(line.partition("\t")[::2] for line in lines if line)
@@ -52,12 +54,18 @@ class Copy:
         wanted = {path: sha256(_content(held)).hexdigest() for path, held in files.items()}
         present = {path: self._digest(path) for path in files}
         differing = [path for path in files if present[path] != wanted[path]]
-        edited = {path for path in differing if present[path] not in (None, *self._written.get(path, [present[path]]))}
+        edited = {
+            path
+            for path in differing
+            if present[path] not in (None, *self._written.get(path, [present[path]]))
+        }
         changed = [path for path in differing if path not in edited]
         unknown = [path for path in changed if present[path] and path not in self._written]
         for path in self._origins.keys() & self._written.keys():
             with suppress(Conflict, Invalid):
-                if (present[path] if path in files else self._digest(path)) not in self._written[path]:
+                if (present[path] if path in files else self._digest(path)) not in self._written[
+                    path
+                ]:
                     self._origins[path] = self._origins[path].removesuffix(_EDITED) + _EDITED
         if changed:
             # Until the last file is in place, a crash or a starting job may find either version.
@@ -71,7 +79,9 @@ class Copy:
         self._mark({path: origin for path in files if path not in edited})
         print(f"Files written: {len(changed):,}." if changed else "No file has changed.")
         if unknown:
-            print(f"{len(unknown):,} of them were here before any pull. Those copies are in {self._state}/replaced.")
+            print(
+                f"{len(unknown):,} of them were here before any pull. Those copies are in {self._state}/replaced."
+            )
         for path in sorted(edited):
             print(f"Kept {path}, which was edited here. Delete it to get the subscription's.")
 
@@ -97,7 +107,9 @@ class Copy:
             if stat.S_ISDIR(mode) if step == path else stat.S_ISREG(mode):
                 aside = f"{self._state}/replaced/{os.urandom(4).hex()}/{os.path.basename(step)}"
                 script_files.rename(self._root, step, aside)
-                print(f"Moved {step} to {aside}, since it is now a {'file' if step == path else 'folder'}.")
+                print(
+                    f"Moved {step} to {aside}, since it is now a {'file' if step == path else 'folder'}."
+                )
 
     def _digest(self, path: str) -> str | None:
         try:
@@ -112,7 +124,9 @@ class Copy:
     def _mark(self, origins: dict[str, str]) -> None:
         """`task` reads this, to tell the Run where its script came from. It takes a newer file for an edited one."""
         self._origins |= origins
-        lines = (f"\n{path}\t{origin}" for path, origin in self._origins.items() if path in self._written)
+        lines = (
+            f"\n{path}\t{origin}" for path, origin in self._origins.items() if path in self._written
+        )
         self._write(f"{self._state}/origins", "".join(lines).encode())
 
     def _read(self, path: str) -> bytes:

@@ -16,7 +16,8 @@ _COMMENT = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
 _NAMES = (
     re.compile(r"""new Env\(\s*(['"`])(?P<name>[^\n]{1,200}?)\1"""),
     re.compile(
-        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*+['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""", re.M | re.I
+        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*+['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""",
+        re.M | re.I,
     ),
 )
 
@@ -33,11 +34,17 @@ def read(file_name: str, content: bytes) -> Header:
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\xa0", " ").replace("\u3000", " ")
     # A name that was not UTF-8 is lost, and the file's own name reads better than what is left of it.
-    names = (found["name"] for pattern in _NAMES if (found := pattern.search(text)) and "\ufffd" not in found["name"])
+    names = (
+        found["name"]
+        for pattern in _NAMES
+        if (found := pattern.search(text)) and "\ufffd" not in found["name"]
+    )
     name = clipped("".join(filter(str.isprintable, next(names, ""))).strip())
     ranked: list[tuple[int, int, str | None]] = []
     for number, whole in enumerate(text.split("\n"), 1):
-        likely = len(whole) <= _LONGEST_LINE and ("cron" in whole.lower() or file_name in whole or _BARE.match(whole))
+        likely = len(whole) <= _LONGEST_LINE and (
+            "cron" in whole.lower() or file_name in whole or _BARE.match(whole)
+        )
         if likely and (rated := _rate(_COMMENT.sub("", whole).strip(), file_name)):
             ranked.append((rated[0], number, rated[1]))
     _, line, cron = min(ranked, default=(0, None, None))
@@ -53,7 +60,11 @@ def _rate(line: str, file_name: str) -> tuple[int, str | None] | None:
             return 0, cron
         if any(label.end() == times.start() for label in _LABEL.finditer(line)):
             return 1, cron
-        if times.start() == 0 and re.fullmatch(r"|\S+\.\w+(,.*)?", line[times.end() :].strip()) and cron != "* * * * *":
+        if (
+            times.start() == 0
+            and re.fullmatch(r"|\S+\.\w+(,.*)?", line[times.end() :].strip())
+            and cron != "* * * * *"
+        ):
             return 2, cron
     if (label := _LABEL.search(line)) and label[1] and not line[: label.start()].strip("@* \t"):
         rest = line[label.end() :].strip("'\", ").lower()

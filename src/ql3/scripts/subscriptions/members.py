@@ -64,7 +64,12 @@ def withdraw(call: Call, plans: Planner, task: CurrentTask) -> bool:
     if task.head.archived or is_withdrawn(task) or not (stored := task.stored.intact()):
         return False
     source = f"{task.head.source}{_WITHDRAWN if task.head.enabled else _WITHDRAWN_OFF}"
-    plans.task(task, replace(stored, enabled=False), archive=call.rights.allows("task.delete"), source=source)
+    plans.task(
+        task,
+        replace(stored, enabled=False),
+        archive=call.rights.allows("task.delete"),
+        source=source,
+    )
     return True
 
 
@@ -73,11 +78,20 @@ def limit(call: Call, plans: Planner, folder: str, new: list[str]) -> None:
     old = variables_of(call, folder)
     for task in of(call, folder) if sorted(old) != sorted(new) else ():
         stored, key = task.stored.intact(), call.key(task.head.task_id)
-        if stored and ((options := TaskOptions.of_task(stored, call.schemas)).variables or []) == sorted(set(old)):
-            wanted = replace(options, variables=new).task(*key, stored.enabled).normalized(call.schemas)
+        if stored and (
+            (options := TaskOptions.of_task(stored, call.schemas)).variables or []
+        ) == sorted(set(old)):
+            wanted = (
+                replace(options, variables=new).task(*key, stored.enabled).normalized(call.schemas)
+            )
             pin = plans.task(task, wanted, archive=task.head.archived)
             plans.repin(
-                (each for each in definitions.triggers_of(call.db, [key])[key] if each.head.state != "stale"), pin
+                (
+                    each
+                    for each in definitions.triggers_of(call.db, [key])[key]
+                    if each.head.state != "stale"
+                ),
+                pin,
             )
     plans.plan.allow_stale_triggers = True
 
@@ -105,10 +119,18 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
         if pulled.add and not tasks:
             said.append(_add(call, plans, script, SUBSCRIPTION + pulled.folder, variables, zone))
     gone = [task for path, tasks in own.items() for task in tasks if path and pulled.remove]
-    said += [f"Withdrew {task.head.task_id}: its script is gone." for task in gone if withdraw(call, plans, task)]
+    said += [
+        f"Withdrew {task.head.task_id}: its script is gone."
+        for task in gone
+        if withdraw(call, plans, task)
+    ]
     if plans.plan.tasks:
         changes.commit(call, plans.plan)
-        notices.pass_on(call.db, call.project_id, [(f"ql3: {puller.head.name} changed Tasks", "\n".join(said[:20]))])
+        notices.pass_on(
+            call.db,
+            call.project_id,
+            [(f"ql3: {puller.head.name} changed Tasks", "\n".join(said[:20]))],
+        )
     return said
 
 
@@ -118,10 +140,16 @@ def _script_of(call: Call, task: CurrentTask) -> str | None:
     if task.head.revision > 1:
         first = definitions.revision(call.db, Task, call.key(task.head.task_id), 1).stored
     stored = first.intact()
-    return task_line.script_of(str(TaskOptions.of_task(stored, call.schemas).command)) if stored else None
+    return (
+        task_line.script_of(str(TaskOptions.of_task(stored, call.schemas).command))
+        if stored
+        else None
+    )
 
 
-def _add(call: Call, plans: Planner, script: Script, source: str, variables: list[str], zone: str) -> str:
+def _add(
+    call: Call, plans: Planner, script: Script, source: str, variables: list[str], zone: str
+) -> str:
     task_id = script.path
     if len(task_id.encode()) > 120:
         task_id = f"{clipped(task_id, 100)}-{sha256(task_id.encode()).hexdigest()[:8]}"
@@ -136,12 +164,19 @@ def _add(call: Call, plans: Planner, script: Script, source: str, variables: lis
         cron=[script.cron] if script.cron else UNSET,
         timezone=zone,
     )
-    schedule = f"the schedule {script.cron} ({zone}), {script.basis}" if script.cron else f"no schedule, {script.basis}"
+    schedule = (
+        f"the schedule {script.cron} ({zone}), {script.basis}"
+        if script.cron
+        else f"no schedule, {script.basis}"
+    )
     try:
         for spec in options.specs():
             plans.normalize(spec)
     except Invalid:
-        options.cron, schedule = UNSET, f"no schedule, since {script.cron} {script.basis} never fires"
+        options.cron, schedule = (
+            UNSET,
+            f"no schedule, since {script.cron} {script.basis} never fires",
+        )
     plans.declare(task_id, options, None, (), source)
     return f"Added {task_id} ({options.name}) with {schedule}."
 
@@ -149,7 +184,11 @@ def _add(call: Call, plans: Planner, script: Script, source: str, variables: lis
 def _restore(call: Call, plans: Planner, task: CurrentTask) -> str:
     """It comes back as it was before it was withdrawn: one that a user had switched off stays off."""
     key, source = call.key(task.head.task_id), str(task.head.source)
-    wanted = replace(task.stored.read(), enabled=task.head.enabled or not source.endswith(_WITHDRAWN_OFF))
-    pin = plans.task(task, wanted, source=source.removesuffix(_WITHDRAWN_OFF).removesuffix(_WITHDRAWN))
+    wanted = replace(
+        task.stored.read(), enabled=task.head.enabled or not source.endswith(_WITHDRAWN_OFF)
+    )
+    pin = plans.task(
+        task, wanted, source=source.removesuffix(_WITHDRAWN_OFF).removesuffix(_WITHDRAWN)
+    )
     plans.repin(definitions.triggers_of(call.db, [key])[key], pin)
     return f"Brought back {task.head.task_id}."

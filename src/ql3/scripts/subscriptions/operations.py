@@ -74,7 +74,9 @@ def _view(call: Call, folder: str) -> SubscriptionView:
     if not task or task.state == "archived":
         raise NotFound(f"there is no subscription {folder}; see `ql3 subscription list`")
     count = definitions.count_from(call.db, call.project_id, task.task_id)
-    view = SubscriptionView(folder, None, stored_secrets(options := task.options or TaskOptions()), count, task)
+    view = SubscriptionView(
+        folder, None, stored_secrets(options := task.options or TaskOptions()), count, task
+    )
     with suppress(Invalid):
         view.subscription = Subscription.of(options)
     return view
@@ -83,7 +85,10 @@ def _view(call: Call, folder: str) -> SubscriptionView:
 @operation("subscription.list", "task.update")
 def list_subscriptions(call: Call, request: Request) -> list[SubscriptionView]:
     """The Project's subscriptions, without their secrets."""
-    ids = [each.head.task_id for each in definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)]
+    ids = [
+        each.head.task_id
+        for each in definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)
+    ]
     return [_view(call, task_id.removeprefix(SUBSCRIPTION)) for task_id in ids]
 
 
@@ -95,7 +100,12 @@ def show(call: Call, request: SubscriptionRef) -> SubscriptionView:
 
 def _keep_secrets(call: Call, folder: str, stored: list[str], *given: Secrets) -> list[str]:
     """Store or delete each secret that is stated, and return the ones that exist afterwards."""
-    values = {name: value for secrets in given for name, value in asdict(secrets).items() if value is not None}
+    values = {
+        name: value
+        for secrets in given
+        for name, value in asdict(secrets).items()
+        if value is not None
+    }
     if kept := {variable_of(folder, name): value for name, value in values.items() if value}:
         call.nested(variables.set_variables, values=kept)
     for name in stored:
@@ -105,10 +115,14 @@ def _keep_secrets(call: Call, folder: str, stored: list[str], *given: Secrets) -
     return [name for name in Secrets.__struct_fields__ if values.get(name, name in stored)]
 
 
-def _stated(call: Call, request: Stated, folder: str, stored: list[str], *cleared: Secrets) -> TaskOptions:
+def _stated(
+    call: Call, request: Stated, folder: str, stored: list[str], *cleared: Secrets
+) -> TaskOptions:
     line, pasted = request.subscription.line.without_secrets()
     kept = _keep_secrets(call, folder, stored, *cleared, pasted, request.secrets)
-    options = replace(replace(request.subscription, line=line).options(folder, kept), **asdict(request.timing))
+    options = replace(
+        replace(request.subscription, line=line).options(folder, kept), **asdict(request.timing)
+    )
     if options.cron and not options.timezone:
         options.timezone = zone_of(call, SUBSCRIPTION + folder)
     return options
@@ -127,12 +141,19 @@ def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
     line = request.subscription.line.without_secrets()[0]
     line.check()
     task_id = SUBSCRIPTION + (folder := line.folder())
-    if any(not each.head.archived for each in definitions.tasks(call.db, [call.key(task_id)]).values()):
+    if any(
+        not each.head.archived for each in definitions.tasks(call.db, [call.key(task_id)]).values()
+    ):
         raise Conflict(f"the subscription {folder} exists; change it with `ql3 subscription edit`")
     options = replace(_stated(call, request, folder, []), timeout=TIMEOUT, enabled=True)
     if not options.kinds():
-        minutes = call.now_ms // 60_000 % 1440  # Its creation's time of day spreads the load on the hosts.
-        options.cron, options.timezone = [f"{minutes % 60} {minutes // 60} * * *"], options.timezone or zone_of(call)
+        minutes = (
+            call.now_ms // 60_000 % 1440
+        )  # Its creation's time of day spreads the load on the hosts.
+        options.cron, options.timezone = (
+            [f"{minutes % 60} {minutes // 60} * * *"],
+            options.timezone or zone_of(call),
+        )
     plans = changes.planner(call)
     plans.plan = call.prepared(tasks.add, task_id=task_id, options=options)
     members.limit(call, plans, folder, request.subscription.variables)
@@ -147,7 +168,9 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
     old, folder, plans = _view(call, request.folder), request.folder, changes.planner(call)
     was, line = old.subscription, request.subscription.line.without_secrets()[0]
     if was and was.line.single_file != line.single_file:
-        raise Invalid("a repository cannot become a single file, nor the reverse; add a new subscription")
+        raise Invalid(
+            "a repository cannot become a single file, nor the reverse; add a new subscription"
+        )
     # A stored password is for the host that it was given for.
     cleared = Secrets(proxy_login=None if was and was.line.proxy == line.proxy else "")
     if not was or was.line.host() != line.host():
@@ -165,7 +188,9 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
 
 def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
     old, plans = _view(call, folder), changes.planner(call)
-    _keep_secrets(call, folder, old.secrets, Secrets(**dict.fromkeys(Secrets.__struct_fields__, "")))
+    _keep_secrets(
+        call, folder, old.secrets, Secrets(**dict.fromkeys(Secrets.__struct_fields__, ""))
+    )
     plans.plan.include(call.prepared(tasks.archive, task_id=old.task.task_id))
     for task in members.of(call, folder) if with_tasks else ():
         members.withdraw(call, plans, task)
@@ -175,4 +200,9 @@ def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
 @operation("subscription.remove", "task.delete", Assurance.DELEGATED)
 def remove(call: Call, request: RemoveSubscription) -> SubscriptionWritten:
     """Archive a subscription and delete its secrets. Its files stay, and so do its Tasks unless asked."""
-    return _commit(call, removal(call, request.folder, request.with_tasks), request.folder, "subscription.remove")
+    return _commit(
+        call,
+        removal(call, request.folder, request.with_tasks),
+        request.folder,
+        "subscription.remove",
+    )

@@ -20,7 +20,9 @@ _EXTENSIONS = "js mjs py pyc"
 
 
 def run(words: list[str], root: str, environment: dict[str, str], call: CallApi) -> None:
-    stated = PullCommand.of_words(words, environment.get("AutoAddCron", ""), environment.get("AutoDelCron", ""))
+    stated = PullCommand.of_words(
+        words, environment.get("AutoAddCron", ""), environment.get("AutoDelCron", "")
+    )
     stated.proxy = stated.proxy or environment.get("ProxyUrl", "")
     line, secrets = stated.without_secrets()
     line.check()
@@ -32,7 +34,9 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
     endings = tuple(f".{each}" for each in re.findall(r"\w+", extensions))
 
     def is_script(path: str) -> bool:
-        listed = re.search(line.whitelist, path) and not (line.blacklist and re.search(line.blacklist, path))
+        listed = re.search(line.whitelist, path) and not (
+            line.blacklist and re.search(line.blacklist, path)
+        )
         return line.single_file or (path.endswith(endings) and bool(listed))
 
     def is_wanted(path: str) -> bool:
@@ -43,7 +47,9 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
         origin, files = fetching.fetch(line, secrets, folder, is_wanted, copy.scratch)
         paths = [path for path in files if is_script(path.removeprefix(f"{folder}/"))]
         if not paths:
-            raise Invalid(f"no file ending in {' '.join(endings)} passes the whitelist and the blacklist")
+            raise Invalid(
+                f"no file ending in {' '.join(endings)} passes the whitelist and the blacklist"
+            )
         print(f"Scripts in {origin}: {len(paths):,}.")
         copy.update(origin, files)
         default = cleaned(environment.get("DefaultCronRule", ""))
@@ -65,8 +71,12 @@ def _describe(path: str, held: str, default: str | None) -> dict[str, str | None
     return {"path": path, "name": name, "cron": cron, "basis": basis}
 
 
-def _tell_ql3(call: CallApi, folder: str, found: list[dict[str, str | None]] | None, line: PullCommand) -> None:
-    answer = call("pulled", {"folder": folder, "scripts": found, "add": line.add, "remove": line.remove})
+def _tell_ql3(
+    call: CallApi, folder: str, found: list[dict[str, str | None]] | None, line: PullCommand
+) -> None:
+    answer = call(
+        "pulled", {"folder": folder, "scripts": found, "add": line.add, "remove": line.remove}
+    )
     if answer["code"] in (401, 403):
         raise Ql3Error(
             f"{answer['message']}. A pull works only at the start of a Task's command, and acts for whoever "

@@ -60,7 +60,9 @@ class Postgres(Database):
         try:
             self._target: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
         except psycopg.Error:  # Its message would repeat the password.
-            raise Invalid("database_url must read like postgresql://USER:PASSWORD@HOST/DATABASE") from None
+            raise Invalid(
+                "database_url must read like postgresql://USER:PASSWORD@HOST/DATABASE"
+            ) from None
         self._clock = clock
         self._lock_timeout_ms = lock_timeout_ms
         self._listening = self._in_transaction = False
@@ -68,8 +70,12 @@ class Postgres(Database):
 
     def _connect(self) -> psycopg.Connection[Row]:
         try:
-            connection = psycopg.connect(make_conninfo(**self._target), autocommit=True, client_encoding="UTF8")
-            connection.prepare_threshold = None  # A plan that was made for empty tables would outlive them.
+            connection = psycopg.connect(
+                make_conninfo(**self._target), autocommit=True, client_encoding="UTF8"
+            )
+            connection.prepare_threshold = (
+                None  # A plan that was made for empty tables would outlive them.
+            )
             # A process that freezes inside a transaction must not keep its locks for much longer than others wait.
             idle_ms = max(self._lock_timeout_ms, _SHORTEST_IDLE_MS)
             connection.execute(
@@ -91,10 +97,17 @@ class Postgres(Database):
         try:
             cursor = self._connection.execute(_statement(sql), bind(parameters))
         except psycopg.Error as error:
-            if isinstance(error, errors.ReadOnlySqlTransaction):  # The primary is another server now.
+            if isinstance(
+                error, errors.ReadOnlySqlTransaction
+            ):  # The primary is another server now.
                 self._connection.close()
             # The server may have restarted since this connection was last used.
-            if between and not fresh and self._connection.closed and sql.startswith(("SELECT", "BEGIN")):
+            if (
+                between
+                and not fresh
+                and self._connection.closed
+                and sql.startswith(("SELECT", "BEGIN"))
+            ):
                 return self._run(sql, parameters)
             raise _translate(error) from error
         self._in_transaction |= sql.startswith("BEGIN")
@@ -111,11 +124,17 @@ class Postgres(Database):
     def execute(self, sql: str, *parameters: object) -> int:
         return self._run(sql, parameters).rowcount
 
-    def insert_rows(self, table: str, names: str, rows: Sequence[Row], on_conflict: str = "") -> int:
-        sql = f"INSERT INTO {table} ({names}) SELECT {names} FROM {_typed_rows(table)} {on_conflict}"
+    def insert_rows(
+        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    ) -> int:
+        sql = (
+            f"INSERT INTO {table} ({names}) SELECT {names} FROM {_typed_rows(table)} {on_conflict}"
+        )
         count = self.execute(sql, _as_json(names, rows)) if rows else 0
         # Until autovacuum comes by, the planner would take a Project for a handful of rows and search by it alone.
-        if count >= _BULK and self.value("SELECT reltuples < ? FROM pg_class WHERE oid = ?::regclass", count, table):
+        if count >= _BULK and self.value(
+            "SELECT reltuples < ? FROM pg_class WHERE oid = ?::regclass", count, table
+        ):
             self.execute(f"ANALYZE (SKIP_LOCKED) {table}")
         return count
 
@@ -153,7 +172,9 @@ class Postgres(Database):
 
     def continue_serial(self, table: str, column: str) -> None:
         """After rows were inserted with their own numbers."""
-        self.execute(f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}")
+        self.execute(
+            f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}"
+        )
 
     def close(self) -> None:
         self._connection.close()
@@ -179,4 +200,6 @@ def _translate(error: psycopg.Error) -> Ql3Error:
         return Busy("another transaction is holding those rows; try again")
     if isinstance(error, errors.UniqueViolation):
         return Conflict("someone else made that change first; look again and retry")
-    return Unavailable(f"the database failed: {error.diag.message_primary or error}".splitlines()[0])
+    return Unavailable(
+        f"the database failed: {error.diag.message_primary or error}".splitlines()[0]
+    )

@@ -59,7 +59,12 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise _translate(error) from error
         try:
-            for pragma in (f"page_size = {page_size}", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            for pragma in (
+                f"page_size = {page_size}",
+                "journal_mode = WAL",
+                "synchronous = FULL",
+                "foreign_keys = ON",
+            ):
                 self.query(f"PRAGMA {pragma}")
             self.query("PRAGMA journal_size_limit = 8388608")
             # An old secret must not linger in a freed cell once its version is deleted.
@@ -93,9 +98,13 @@ class Sqlite(Database):
     def execute(self, sql: str, *parameters: object) -> int:
         return self._execute_each(self.expand(sql), [bind(parameters)], many=False)
 
-    def insert_rows(self, table: str, names: str, rows: Sequence[Row], on_conflict: str = "") -> int:
+    def insert_rows(
+        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    ) -> int:
         marks = ", ".join("?" for _ in names.split(","))
-        return self._execute_each(f"INSERT INTO {table} ({names}) VALUES ({marks}) {on_conflict}", rows)
+        return self._execute_each(
+            f"INSERT INTO {table} ({names}) VALUES ({marks}) {on_conflict}", rows
+        )
 
     def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
         changes, matches = names.replace(",", " = ?,"), keys.replace(",", " = ? AND")
@@ -151,7 +160,9 @@ class Sqlite(Database):
     def file_problems(self) -> list[str]:
         found = [message for (message,) in self.query("PRAGMA quick_check(20)") if message != "ok"]
         orphans = {row[0] for row in self.query("PRAGMA foreign_key_check")}
-        return found + [f"a row of {table} refers to one that is missing" for table in sorted(orphans)]
+        return found + [
+            f"a row of {table} refers to one that is missing" for table in sorted(orphans)
+        ]
 
     def close(self) -> None:
         self._connection.close()

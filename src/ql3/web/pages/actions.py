@@ -19,7 +19,9 @@ def do(visit: Visit) -> Response:
     operation = OPERATIONS.get(visit.field("operation"))
     if not operation or not issubclass(operation.request_type, WriteRequest):
         raise NotFound("there is no such action")
-    result = visit.submit(operation, {name: visit.field(name) for name in visit.form if name not in _OWN_FIELDS})
+    result = visit.submit(
+        operation, {name: visit.field(name) for name in visit.form if name not in _OWN_FIELDS}
+    )
     if isinstance(result, RunResult):
         return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
     if isinstance(result, Installing):
@@ -29,11 +31,16 @@ def do(visit: Visit) -> Response:
 
 def done(visit: Visit, url: str, result: object) -> Response:
     if isinstance(result, ChangeResult) and result.stale:
-        return visit.redirect(url, visit.say("Saved. Its Triggers are stale, and do not fire until repinned."), "warn")
+        return visit.redirect(
+            url, visit.say("Saved. Its Triggers are stale, and do not fire until repinned."), "warn"
+        )
     if warnings := getattr(result, "warnings", None):
         return visit.redirect(url, visit.say.error(warnings[0]), "warn")
     return visit.redirect(
-        url, visit.say("Nothing to change." if getattr(result, "status", "") == "unchanged" else "Done.")
+        url,
+        visit.say(
+            "Nothing to change." if getattr(result, "status", "") == "unchanged" else "Done."
+        ),
     )
 
 
@@ -45,11 +52,17 @@ def batch(visit: Visit) -> Response:
     visit.learn_names(map(str, chosen))
     for task_id in chosen:
         try:
-            visit.submit(OPERATIONS[name], {"triggerId" if name == "trigger.repin" else "taskId": task_id})
+            visit.submit(
+                OPERATIONS[name], {"triggerId" if name == "trigger.repin" else "taskId": task_id}
+            )
         except (Conflict, Invalid, NotFound) as error:
             refusals.append(visit.say.error(error))
-    message = visit.say("Done for {done} of {count} Tasks.", done=len(chosen) - len(refusals), count=len(chosen))
-    return visit.redirect(visit.back(), " ".join([message, *refusals[:2]]), "warn" if refusals else "good")
+    message = visit.say(
+        "Done for {done} of {count} Tasks.", done=len(chosen) - len(refusals), count=len(chosen)
+    )
+    return visit.redirect(
+        visit.back(), " ".join([message, *refusals[:2]]), "warn" if refusals else "good"
+    )
 
 
 @route("/prefer", "POST", public=True)
@@ -60,5 +73,7 @@ def prefer(visit: Visit) -> Response:
     if visit.field("theme") in ("auto", "light", "dark"):
         visit.set_cookie(response, "ql3_theme", visit.field("theme"))
     if visit.field("choose"):
-        visit.set_cookie(response, "ql3_project", visit.field("choose").encode("ascii", "ignore").decode()[:128])
+        visit.set_cookie(
+            response, "ql3_project", visit.field("choose").encode("ascii", "ignore").decode()[:128]
+        )
     return response

@@ -26,7 +26,9 @@ def form(visit: Visit) -> Response:
 def _require(visit: Visit) -> None:
     """Before an upload is unpacked. The service decides again when anything is written."""
     if not visit.can("adoption.apply"):
-        raise Forbidden("importing needs the role operator, and a sign-in by link or with a second factor")
+        raise Forbidden(
+            "importing needs the role operator, and a sign-in by link or with a second factor"
+        )
 
 
 @route("/settings/import", "POST")
@@ -35,9 +37,13 @@ def submit(visit: Visit) -> Response:
     try:
         source, report = _run(visit, step := visit.field("step"))
     except (Invalid, Conflict) as error:
-        return visit.page("import.html", http_status(error), report=None, failure=visit.say.error(error))
+        return visit.page(
+            "import.html", http_status(error), report=None, failure=visit.say.error(error)
+        )
     # Rows that need a person come first, so that a long report still shows them.
-    lines = sorted(report.lines, key=lambda line: (line.fate != "left_out", not line.reasons))[:_LISTED]
+    lines = sorted(report.lines, key=lambda line: (line.fate != "left_out", not line.reasons))[
+        :_LISTED
+    ]
     tasks = {row.row: row for row in source.tasks}
     return visit.page("import.html", report=report, lines=lines, tasks=tasks, step=step)
 
@@ -46,14 +52,21 @@ def _run(visit: Visit, step: str) -> tuple[Source, Report]:
     from ql3.importers import adopting, crontab
     from ql3.qinglong.v2.adoption import installation, moving, tables
 
-    upload, kind, zone = visit.form.get("file"), visit.field("kind"), visit.field("timezone").strip()
+    upload, kind, zone = (
+        visit.form.get("file"),
+        visit.field("kind"),
+        visit.field("timezone").strip(),
+    )
     if not isinstance(upload, UploadFile) or not upload.filename:
         raise Invalid("choose a file")
     accepted = [row for row in visit.form.getlist("accept") if isinstance(row, str)]
     choices = Choices(accept=accepted, active={"activate": True, "deactivate": False}.get(step))
     client = ServiceClient(visit.service, visit.token, visit.project_id)
     with tempfile.TemporaryDirectory(prefix="ql3-upload-") as scratch:
-        name = "".join(filter(str.isprintable, os.path.basename(upload.filename)))[-60:].lstrip(".-") or "upload"
+        name = (
+            "".join(filter(str.isprintable, os.path.basename(upload.filename)))[-60:].lstrip(".-")
+            or "upload"
+        )
         with open(path := f"{scratch}/{name}", "wb") as file:
             shutil.copyfileobj(upload.file, file)
         if kind == "qinglong":

@@ -17,13 +17,26 @@ from ql3.web.visit import Visit, route
 
 
 def _form(
-    visit: Visit, view: catalog.TaskView | None, values: Values, start: Values, status: int = 200, **context: Any
+    visit: Visit,
+    view: catalog.TaskView | None,
+    values: Values,
+    start: Values,
+    status: int = 200,
+    **context: Any,
 ) -> Response:
     if not visit.can("task.edit"):
-        raise Forbidden("changing a Task needs the role operator, and a sign-in by link or with a second factor")
+        raise Forbidden(
+            "changing a Task needs the role operator, and a sign-in by link or with a second factor"
+        )
     context.setdefault("theirs", {})
-    context |= {"unshown": view and task_form.unshown(view), "mixed": view and task_form.is_mixed(view)}
-    start_text, zone_names = msgspec.json.encode(start).decode(), sorted(set(zones.names().values()))
+    context |= {
+        "unshown": view and task_form.unshown(view),
+        "mixed": view and task_form.is_mixed(view),
+    }
+    start_text, zone_names = (
+        msgspec.json.encode(start).decode(),
+        sorted(set(zones.names().values())),
+    )
     return visit.page(
         "editor.html",
         status,
@@ -42,8 +55,13 @@ def _posted(visit: Visit) -> Values:
 
 @route("/tasks/new")
 def new_form(visit: Visit) -> Response:
-    known = {"timezone": visit.say.zone_name, "cwd": visit.service.deployment.scripts_of(visit.project_id)}
-    known |= {name: visit.query[name] for name in ("command", "cwd", "qinglong") if name in visit.query}
+    known = {
+        "timezone": visit.say.zone_name,
+        "cwd": visit.service.deployment.scripts_of(visit.project_id),
+    }
+    known |= {
+        name: visit.query[name] for name in ("command", "cwd", "qinglong") if name in visit.query
+    }
     return _form(visit, None, task_form.BLANK | known, {})
 
 
@@ -51,10 +69,16 @@ def new_form(visit: Visit) -> Response:
 def create(visit: Visit) -> Response:
     task_id, values = visit.field("taskId").strip(), _posted(visit)
     try:
-        fields = {"taskId": task_id, "mutationId": visit.field("mutationId"), "options": task_form.options(values, {})}
+        fields = {
+            "taskId": task_id,
+            "mutationId": visit.field("mutationId"),
+            "options": task_form.options(values, {}),
+        }
         return done(visit, visit.url("/task", id=task_id), visit.submit(tasks.add, fields))
     except (Invalid, Conflict) as error:
-        return _form(visit, None, values, {}, http_status(error), flash=("bad", visit.say.error(error)))
+        return _form(
+            visit, None, values, {}, http_status(error), flash=("bad", visit.say.error(error))
+        )
 
 
 @route("/task/edit")
@@ -86,7 +110,9 @@ def edit(visit: Visit) -> Response:
         }
         return done(visit, visit.url("/task", id=view.task_id), visit.submit(tasks.edit, fields))
     except (Invalid, Conflict) as error:
-        return _form(visit, view, values, start, http_status(error), flash=("bad", visit.say.error(error)))
+        return _form(
+            visit, view, values, start, http_status(error), flash=("bad", visit.say.error(error))
+        )
 
 
 @route("/schedule")

@@ -14,10 +14,14 @@ def run_list(visit: Visit) -> Response:
     if text := visit.query.get("text", "").strip():
         visit.learn_names([text])
         found = (
-            [] if text in visit.say.names else visit.call(catalog.search_tasks, text=text, only="all", limit=50).items
+            []
+            if text in visit.say.names
+            else visit.call(catalog.search_tasks, text=text, only="all", limit=50).items
         )
         if text not in visit.say.names and len(found) != 1:
-            return visit.page("runs.html", page=None, filters=filters | {"text": text}, candidates=found)
+            return visit.page(
+                "runs.html", page=None, filters=filters | {"text": text}, candidates=found
+            )
         filters["taskId"] = found[0].task_id if found else text
     page = visit.submit(runs.list_runs, {**filters, "after": visit.query.get("after", "")})
     visit.learn_names([filters.get("taskId", ""), *(run.task_id for run in page.items)])
@@ -33,7 +37,9 @@ def run(visit: Visit) -> Response:
 
 @route("/runs/{number}/log")
 def log(visit: Visit) -> Response:
-    return as_json(visit.submit(runs.read_log, {**visit.query, "runId": visit.request.path_params["number"]}))
+    return as_json(
+        visit.submit(runs.read_log, {**visit.query, "runId": visit.request.path_params["number"]})
+    )
 
 
 @route("/runs/{number}/log.txt")
@@ -42,4 +48,6 @@ def download(visit: Visit) -> Response:
     while (page := visit.submit(runs.read_log, asked)).text:
         parts += ["\n[…]\n" * (page.offset > int(asked["offset"]) + 3), page.text]
         asked["offset"] = page.next_offset
-    return Response("".join(parts), headers={"Content-Disposition": "attachment"}, media_type="text/plain")
+    return Response(
+        "".join(parts), headers={"Content-Disposition": "attachment"}, media_type="text/plain"
+    )

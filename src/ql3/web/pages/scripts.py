@@ -27,18 +27,26 @@ def browse(visit: Visit) -> Response:
     return _page(visit, visit.call(files.read, path=file) if file else None)
 
 
-def _page(visit: Visit, script: files.Script | None, status: int = 200, **context: object) -> Response:
-    folder = (posixpath.dirname(script.path) if script else visit.query.get("folder", "")).strip("/")
+def _page(
+    visit: Visit, script: files.Script | None, status: int = 200, **context: object
+) -> Response:
+    folder = (posixpath.dirname(script.path) if script else visit.query.get("folder", "")).strip(
+        "/"
+    )
     listing = visit.call(files.list_scripts, path=folder, after=visit.query.get("after", ""))
     context["config"] = None if script or folder else _config(visit)
     context.setdefault("text", script and _text(script.content))
-    return visit.page("scripts.html", status, folder=folder, listing=listing, script=script, **context)
+    return visit.page(
+        "scripts.html", status, folder=folder, listing=listing, script=script, **context
+    )
 
 
 def _config(visit: Visit) -> str | None:
     """QingLong has a screen for config.sh, so its users do not look for it among the files."""
     with suppress(NotFound, Conflict):
-        if any(each.name == "config.sh" for each in visit.call(files.list_scripts, path=CONFIG).items):
+        if any(
+            each.name == "config.sh" for each in visit.call(files.list_scripts, path=CONFIG).items
+        ):
             return f"{CONFIG}/config.sh"
     return None
 
@@ -54,7 +62,11 @@ def _text(content: bytes) -> str | None:
 def download(visit: Visit) -> Response:
     script = visit.call(files.read, path=visit.query.get("file", ""))
     disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(script.path), safe='')}"
-    return Response(script.content, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
+    return Response(
+        script.content,
+        headers={"Content-Disposition": disposition},
+        media_type="application/octet-stream",
+    )
 
 
 @route("/scripts/save", "POST")
@@ -72,7 +84,9 @@ def save(visit: Visit) -> Response:
     try:
         # A browser evens out line ends, which is no edit.
         if text.encode() != re.sub(b"\r\n?", b"\n", old.content):
-            visit.call(files.save, path=path, content=content, expected_digest=visit.field("digest"))
+            visit.call(
+                files.save, path=path, content=content, expected_digest=visit.field("digest")
+            )
     except Conflict:
         message = visit.say(
             "Someone changed this file while you were editing. Your text is below; saving again replaces theirs."
@@ -82,12 +96,24 @@ def save(visit: Visit) -> Response:
         return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
     # A trial is an ordinary Run, of one Task per user that is pointed at the script.
     script, task_id = visit.call(files.read, path=path), (TRIAL + visit.me.user_id)[:128]
-    options = TaskOptions(name=script.path[-60:], command=script.command, cwd=script.cwd, timeout="10m", notify="never")
-    options.overlap, options.enabled, options.variables = "replace", True, visit.field("variables").split()
+    options = TaskOptions(
+        name=script.path[-60:],
+        command=script.command,
+        cwd=script.cwd,
+        timeout="10m",
+        notify="never",
+    )
+    options.overlap, options.enabled, options.variables = (
+        "replace",
+        True,
+        visit.field("variables").split(),
+    )
     options.qinglong = True
     visit.call(tasks.add, task_id=task_id, options=options, replace=True)
     back = visit.url("/scripts", file=path, variables=visit.field("variables"))
-    return visit.redirect(visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}", back=back))
+    return visit.redirect(
+        visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}", back=back)
+    )
 
 
 @route("/scripts/new", "POST")
@@ -101,10 +127,17 @@ def create(visit: Visit) -> Response:
 def upload(visit: Visit) -> Response:
     for file in visit.form.getlist("files"):
         if isinstance(file, UploadFile) and file.filename:
-            path, digest = posixpath.join(visit.field("folder"), posixpath.basename(file.filename)), None
+            path, digest = (
+                posixpath.join(visit.field("folder"), posixpath.basename(file.filename)),
+                None,
+            )
             with suppress(NotFound):
-                digest = visit.call(files.read, path=path).digest if visit.field("replace") else None
-            visit.call(files.save, path=path, content=file.file.read(MAX_SIZE + 1), expected_digest=digest)
+                digest = (
+                    visit.call(files.read, path=path).digest if visit.field("replace") else None
+                )
+            visit.call(
+                files.save, path=path, content=file.file.read(MAX_SIZE + 1), expected_digest=digest
+            )
     return visit.redirect(visit.back(), visit.say("Done."))
 
 
@@ -112,5 +145,9 @@ def upload(visit: Visit) -> Response:
 def rename(visit: Visit) -> Response:
     path = visit.field("newPath").strip()
     visit.call(files.rename, path=visit.field("path"), new_path=path)
-    url = visit.url("/scripts", file=path) if visit.field("isFile") else visit.url("/scripts", folder=path)
+    url = (
+        visit.url("/scripts", file=path)
+        if visit.field("isFile")
+        else visit.url("/scripts", folder=path)
+    )
     return visit.redirect(url, visit.say("Done."))

@@ -35,7 +35,9 @@ def invite(visit: Visit) -> Response:
     user_id = visit.field("userId").strip()
     if role := visit.field("role"):
         adding = "invite" in visit.form
-        result = visit.call(people.set_role, user_id=user_id, role=None if role == "none" else role, only_new=adding)
+        result = visit.call(
+            people.set_role, user_id=user_id, role=None if role == "none" else role, only_new=adding
+        )
         if result.status != "created" or not visit.field("invite"):
             return done(visit, visit.back(), result)
     return _people(visit, visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=3 * DAY))
@@ -53,7 +55,10 @@ def _tokens(visit: Visit, issued: credentials.Issued | None) -> Response:
 
 @route("/settings/tokens", "POST")
 def add_token(visit: Visit) -> Response:
-    fields = {name: visit.field(name).strip() or None for name in ("role", "taskId", "lifetimeMs", "mutationId")}
+    fields = {
+        name: visit.field(name).strip() or None
+        for name in ("role", "taskId", "lifetimeMs", "mutationId")
+    }
     stated = {**fields, "name": visit.field("name").strip(), "manage": bool(visit.field("manage"))}
     if fields["taskId"]:  # A webhook has no use for a lesser role, nor for a greater one.
         stated["role"] = LEAST_ROLE["run.start"]
@@ -66,14 +71,19 @@ def apps_page(visit: Visit) -> Response:
 
 
 def _apps(visit: Visit, added: apps.AppAdded | None) -> Response:
-    page = visit.call(credentials.list_credentials, kinds=["app"], after=visit.query.get("after", ""))
+    page = visit.call(
+        credentials.list_credentials, kinds=["app"], after=visit.query.get("after", "")
+    )
     return visit.page("apps.html", page=page, added=added, scopes=SCOPES, managing=MANAGING_SCOPES)
 
 
 @route("/settings/apps", "POST")
 def add_app(visit: Visit) -> Response:
     fields = {name: visit.field(name).strip() for name in ("name", "mutationId")}
-    lists = {"scopes": visit.form.getlist("scopes"), "variables": visit.field("variables").replace(",", " ").split()}
+    lists = {
+        "scopes": visit.form.getlist("scopes"),
+        "variables": visit.field("variables").replace(",", " ").split(),
+    }
     return _apps(visit, visit.submit(apps.add, {**fields, **lists}))
 
 
@@ -86,12 +96,18 @@ def channels_page(visit: Visit) -> Response:
 def test_channel(visit: Visit) -> Response:
     if all(each.delivered for each in visit.call(channels.test, name=visit.field("name"))):
         return visit.redirect(visit.back(), visit.say("The test message was sent."))
-    return visit.redirect(visit.back(), visit.say("The service did not accept the test message. Check its URL."), "bad")
+    return visit.redirect(
+        visit.back(),
+        visit.say("The service did not accept the test message. Check its URL."),
+        "bad",
+    )
 
 
 @route("/settings/audit")
 def audit_page(visit: Visit) -> Response:
-    page = visit.call(people.list_audit, after=visit.query.get("after", ""), refused_only="refused" in visit.query)
+    page = visit.call(
+        people.list_audit, after=visit.query.get("after", ""), refused_only="refused" in visit.query
+    )
     return visit.page("audit.html", page=page)
 
 
@@ -118,4 +134,6 @@ def backup(visit: Visit) -> Response:
         shutil.rmtree(scratch)
         raise
     name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}.tar.gz"
-    return FileResponse(f"{scratch}/archive", filename=name, background=BackgroundTask(shutil.rmtree, scratch))
+    return FileResponse(
+        f"{scratch}/archive", filename=name, background=BackgroundTask(shutil.rmtree, scratch)
+    )

@@ -21,16 +21,25 @@ def login(visit: Visit) -> Response:
     try:
         if link := visit.field("link"):
             return visit.sign_in(sign_in.by_link(visit.service, link, *origin), visit.url("/"))
-        token = sign_in.by_password(visit.service, user_id, visit.field("password"), visit.field("code"), *origin)
+        token = sign_in.by_password(
+            visit.service, user_id, visit.field("password"), visit.field("code"), *origin
+        )
     except Unauthenticated as error:
         return visit.page(
-            "login.html", http_status(error), link=None, user=user_id, flash=("bad", visit.say.error(error))
+            "login.html",
+            http_status(error),
+            link=None,
+            user=user_id,
+            flash=("bad", visit.say.error(error)),
         )
     return visit.sign_in(token, visit.back())
 
 
 def _device(agent: str) -> str:
-    families = ("Edg", "Firefox", "Chrome", "Safari"), ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
+    families = (
+        ("Edg", "Firefox", "Chrome", "Safari"),
+        ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux"),
+    )
     names = (next((name for name in family if name in agent), None) for family in families)
     return " · ".join(filter(None, names)).replace("Edg", "Edge") or "Browser"
 
@@ -52,18 +61,30 @@ def _account(visit: Visit, secret: str = "", **context: object) -> Response:
     import segno
 
     secret = secret or pyotp.random_base32()
-    code = segno.make(uri := pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3"))
-    found = visit.call(credentials.list_credentials, kinds=["session"]).items if visit.me.role else []
+    code = segno.make(
+        uri := pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3")
+    )
+    found = (
+        visit.call(credentials.list_credentials, kinds=["session"]).items if visit.me.role else []
+    )
     qr_code = code.svg_data_uri(scale=4, border=3, light="#fff")
     return visit.page(
-        "account.html", 400 if context else 200, secret=secret, uri=uri, qr_code=qr_code, sessions=found, **context
+        "account.html",
+        400 if context else 200,
+        secret=secret,
+        uri=uri,
+        qr_code=qr_code,
+        sessions=found,
+        **context,
     )
 
 
 @route("/account/totp", "POST")
 def set_totp(visit: Visit) -> Response:
     try:
-        visit.submit(accounts.set_totp, {"secret": visit.field("secret"), "code": visit.field("code")})
+        visit.submit(
+            accounts.set_totp, {"secret": visit.field("secret"), "code": visit.field("code")}
+        )
     except Invalid as error:  # The same secret again, since the authenticator may hold it by now.
         return _account(visit, visit.field("secret")[:32], flash=("bad", visit.say.error(error)))
     return visit.redirect(visit.url("/account"), visit.say("Done."))

@@ -42,10 +42,16 @@ def _stored(visit: Visit, view: SubscriptionView | None) -> dict[str, object]:
 
 
 def _form(
-    visit: Visit, view: SubscriptionView | None, values: dict[str, object], status: int = 200, **context: object
+    visit: Visit,
+    view: SubscriptionView | None,
+    values: dict[str, object],
+    status: int = 200,
+    **context: object,
 ) -> Response:
     if not visit.can("subscription.add"):
-        raise Forbidden("changing a Task needs the role operator, and a sign-in by link or with a second factor")
+        raise Forbidden(
+            "changing a Task needs the role operator, and a sign-in by link or with a second factor"
+        )
     return visit.page("subscription.html", status, view=view, values=values, **context)
 
 
@@ -63,7 +69,12 @@ def submit(visit: Visit) -> Response:
         # Pressing Enter in a form that holds only a pasted line must fill it too.
         if visit.field("fill") or (visit.field("pasted") and not visit.field("url")):
             filled = values | asdict(PullCommand.parse(visit.field("pasted")))
-            return _form(visit, view, filled, flash=("good", visit.say("Filled in. Check it, then subscribe below.")))
+            return _form(
+                visit,
+                view,
+                filled,
+                flash=("good", visit.say("Filled in. Check it, then subscribe below.")),
+            )
         return _save(visit, view, stored)
     except (Invalid, Conflict) as error:
         return _form(visit, view, values, http_status(error), flash=("bad", visit.say.error(error)))
@@ -73,10 +84,16 @@ def _save(visit: Visit, view: SubscriptionView | None, stored: dict[str, object]
     def text(name: str) -> str:
         return visit.field(name).strip()
 
-    line = PullCommand(**{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS})  # type: ignore[arg-type]
+    line = PullCommand(
+        **{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS}
+    )  # type: ignore[arg-type]
     variables = text("variables").replace(",", " ").split()
     subscription = Subscription(
-        line=line, name=text("name"), before=text("before"), after=text("after"), variables=variables
+        line=line,
+        name=text("name"),
+        before=text("before"),
+        after=text("after"),
+        variables=variables,
     )
     secrets = Secrets(**{name: text(name) or ("" if text("forget") else None) for name in _LOGIN})
     timing = Timing(timezone=text("timezone") or visit.say.zone_name)
@@ -85,7 +102,9 @@ def _save(visit: Visit, view: SubscriptionView | None, stored: dict[str, object]
         timing.every = text("every").split()
     stated = {"subscription": subscription, "secrets": secrets, "timing": timing}
     if not view:
-        return visit.redirect(visit.url(f"/runs/{visit.call(operations.add, pull=True, **stated).run_id}"))
+        return visit.redirect(
+            visit.url(f"/runs/{visit.call(operations.add, pull=True, **stated).run_id}")
+        )
     seen = int(text("revision")) if text("revision").isdecimal() else None
     result = visit.call(operations.edit, folder=view.folder, expected_revision=seen, **stated)
     return done(visit, visit.url("/scripts/subscriptions"), result)

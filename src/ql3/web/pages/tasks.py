@@ -19,12 +19,26 @@ ROWS = 50
 def overview(visit: Visit) -> Response:
     figures, day = visit.call(status.status), visit.call(timelines.day)
     running = visit.call(runs.list_runs, state="running", limit=8).items
-    recent = [run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][:8]
+    recent = [run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][
+        :8
+    ]
     troubled = [str(each.values["task"]) for each in figures.problems if "task" in each.values]
-    visit.learn_names([*troubled, *(run.task_id for run in running + recent), *(lane.task_id for lane in day.lanes)])
+    visit.learn_names(
+        [
+            *troubled,
+            *(run.task_id for run in running + recent),
+            *(lane.task_id for lane in day.lanes),
+        ]
+    )
     dormant = figures.next_at_ms is None and _awaits_activation(visit)
     return visit.page(
-        "overview.html", status=figures, running=running, recent=recent, day=day, dormant=dormant, HOUR=HOUR
+        "overview.html",
+        status=figures,
+        running=running,
+        recent=recent,
+        day=day,
+        dormant=dormant,
+        HOUR=HOUR,
     )
 
 
@@ -44,10 +58,17 @@ def _learn_names(visit: Visit, views: list[catalog.TaskView]) -> None:
 
 @route("/tasks")
 def task_list(visit: Visit) -> Response:
-    filters = {name: visit.query[name].strip() for name in ("text", "label", "only") if visit.query.get(name)}
+    filters = {
+        name: visit.query[name].strip()
+        for name in ("text", "label", "only")
+        if visit.query.get(name)
+    }
     paging = {"after": visit.query.get("after", ""), "limit": ROWS}
     if source := visit.query.get("source"):
-        filters, page = {"source": source}, visit.submit(lookups.from_source, {"name": source, **paging})
+        filters, page = (
+            {"source": source},
+            visit.submit(lookups.from_source, {"name": source, **paging}),
+        )
         visit.learn_names([source])
     else:
         pinned = {"only": "current", "label": PINNED} if filters.get("only") == "pinned" else {}
@@ -76,5 +97,11 @@ def revisions(visit: Visit) -> Response:
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     asked = {"taskId": view.task_id, "atMost": visit.query.get("from", view.revision), "limit": 21}
     found = visit.submit(catalog.task_history, asked)
-    diffs = {new.revision: manifest.diff(old, new)[2:] for new, old in pairwise(found) if old.spec and new.spec}
-    return visit.page("revisions.html", task=view, revisions=found[:20], older=found[20:], diffs=diffs)
+    diffs = {
+        new.revision: manifest.diff(old, new)[2:]
+        for new, old in pairwise(found)
+        if old.spec and new.spec
+    }
+    return visit.page(
+        "revisions.html", task=view, revisions=found[:20], older=found[20:], diffs=diffs
+    )

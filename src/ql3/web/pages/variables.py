@@ -21,14 +21,24 @@ def _list(visit: Visit, status: int = 200, **context: object) -> Response:
     while True:
         page = visit.call(variables.list_variables, after=after, limit=PAGE if text else 100)
         shown = {each.name: _matching(each, text.casefold()) for each in page.items}
-        page.items = [each for each in page.items if shown[each.name] or text.casefold() in each.name.casefold()]
+        page.items = [
+            each
+            for each in page.items
+            if shown[each.name] or text.casefold() in each.name.casefold()
+        ]
         if page.items or not (after := page.next or ""):
-            return visit.page("variables.html", status, page=page, shown=shown, text=text, **context)
+            return visit.page(
+                "variables.html", status, page=page, shown=shown, text=text, **context
+            )
 
 
 def _matching(variable: variables.VariableView, text: str) -> list[tuple[int, variables.EntryView]]:
     """With each entry, how many come before it."""
-    return [pair for pair in enumerate(variable.entries) if text in f"{variable.name}\n{pair[1].note}".casefold()]
+    return [
+        pair
+        for pair in enumerate(variable.entries)
+        if text in f"{variable.name}\n{pair[1].note}".casefold()
+    ]
 
 
 @route("/variables/entry", "POST")

@@ -46,19 +46,29 @@ def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: in
         except Invalid as error:
             row.judge("broken", str(error))
     for task in source.tasks:
-        script = task.options and not calls_pull(command := str(task.options.command)) and task_line.script_of(command)
+        script = (
+            task.options
+            and not calls_pull(command := str(task.options.command))
+            and task_line.script_of(command)
+        )
         if script and (folder := script.partition("/")[0]) in folders:
             task.source = SUBSCRIPTION + folder
 
 
-def _subscription(source: Source, row: TaskRow, columns: Columns, taken: set[str], zone: str, now_ms: int) -> str:
+def _subscription(
+    source: Source, row: TaskRow, columns: Columns, taken: set[str], zone: str, now_ms: int
+) -> str:
     subscription, given, timing = subscription_rows.read(columns)
     subscription.line, pasted = subscription.line.without_secrets()
-    subscription.before, subscription.after = map(crons.relocate, (subscription.before, subscription.after))
+    subscription.before, subscription.after = map(
+        crons.relocate, (subscription.before, subscription.after)
+    )
     task_id = SUBSCRIPTION + (folder := subscription.line.folder())
     if task_id in taken:
         raise Invalid(f"another subscription pulls into {folder}; join their whitelists")
-    secrets = {name: value for each in (pasted, given) for name, value in asdict(each).items() if value}
+    secrets = {
+        name: value for each in (pasted, given) for name, value in asdict(each).items() if value
+    }
     row.task_id, options = task_id, subscription.options(folder, list(secrets))
     taken.add(task_id)
     env = {**(options.env or {}), "ID": str(columns["id"])}
@@ -68,12 +78,18 @@ def _subscription(source: Source, row: TaskRow, columns: Columns, taken: set[str
     row.timings += [timing] * bool(timing.every)
     for name, value in secrets.items():
         source.variables.append(
-            VariableRow(row=f"{row.row}:{name}", name=variable_of(folder, name), entries=[VariableEntry(0, value)])
+            VariableRow(
+                row=f"{row.row}:{name}",
+                name=variable_of(folder, name),
+                entries=[VariableEntry(0, value)],
+            )
         )
     return folder
 
 
-def add_packages(source: Source, rows: list[Columns], settings: Columns, files: Mapping[str, str]) -> None:
+def add_packages(
+    source: Source, rows: list[Columns], settings: Columns, files: Mapping[str, str]
+) -> None:
     rows = [row for row in rows if row.get("status") not in _REMOVED]
     wanted: dict[Manager, dict[str, tuple[int, str]]] = {"pip": {}, "npm": {}}
     left_out = []
@@ -90,17 +106,26 @@ def add_packages(source: Source, rows: list[Columns], settings: Columns, files: 
         if own:
             options = replace(package_list.new_task(manager, dict(own.values())), boot=UNSET)
             row = TaskRow(
-                row=manager, task_id=package_list.PREFIX + manager, options=options, timings=[Timing(boot=True)]
+                row=manager,
+                task_id=package_list.PREFIX + manager,
+                options=options,
+                timings=[Timing(boot=True)],
             )
-            row.judge("translated", f"adopting installs {', '.join(each for _, each in own.values())}")
+            row.judge(
+                "translated", f"adopting installs {', '.join(each for _, each in own.values())}"
+            )
             source.tasks.append(replace(row, starts=True))
     for name, key in _SETTINGS.items():
         if settings.get(key) and all(each.name != name for each in source.variables):
             source.variables.append(
-                VariableRow(row=f"env:{name}", name=name, entries=[VariableEntry(0, str(settings[key]))])
+                VariableRow(
+                    row=f"env:{name}", name=name, entries=[VariableEntry(0, str(settings[key]))]
+                )
             )
     if left_out:
-        source.notes.append(f"Install these dependencies on the machine or in its image: {', '.join(left_out)}.")
+        source.notes.append(
+            f"Install these dependencies on the machine or in its image: {', '.join(left_out)}."
+        )
 
 
 def _assumed(files: Mapping[str, str]) -> list[str]:
@@ -115,12 +140,15 @@ def _assumed(files: Mapping[str, str]) -> list[str]:
 def add_apps(source: Source, rows: list[Columns]) -> None:
     for columns in rows:
         if columns.get("name") != "system":  # The panel's own.
-            name, client_id, secret = (str(columns.get(each) or "") for each in ("name", "client_id", "client_secret"))
+            name, client_id, secret = (
+                str(columns.get(each) or "") for each in ("name", "client_id", "client_secret")
+            )
             app = App(name, client_id, secret, scopes=[])
             source.apps.append(row := AppRow(row=f"app:{columns['id']}", app=app))
             listed = crons.json_list(row, str(columns.get("scopes") or ""), "scopes")
             app.scopes = [scope for scope in SCOPES if scope in listed]
             if managing := [scope for scope in app.scopes if scope in MANAGING_SCOPES]:
                 row.judge(
-                    "translated", f"adopting lets it change what runs, in your name, through: {', '.join(managing)}"
+                    "translated",
+                    f"adopting lets it change what runs, in your name, through: {', '.join(managing)}",
                 )

@@ -41,14 +41,18 @@ def opened(path: str) -> Iterator[Installation]:
         notes: list[str] = []
         if os.path.isdir(path):
             data = f"{path}/data" if os.path.isfile(f"{path}/data/{_DATABASE}") else path
-            database = f"{data}/{_DATABASE}" if os.path.isdir(f"{data}/db") else f"{data}/database.sqlite"
+            database = (
+                f"{data}/{_DATABASE}" if os.path.isdir(f"{data}/db") else f"{data}/database.sqlite"
+            )
         elif _starts_with(path, b"SQLite format 3\0"):
             data, database = "", path
         else:
             _unpack(path, data := f"{scratch}/data", notes)
             database = f"{data}/{_DATABASE}"
         if not os.path.isfile(database):
-            raise Invalid(f"it holds no {_DATABASE}; give QingLong's data folder, from version 2.11 or later")
+            raise Invalid(
+                f"it holds no {_DATABASE}; give QingLong's data folder, from version 2.11 or later"
+            )
         for ending in ("", "-journal", "-wal"):
             if os.path.exists(database + ending):
                 shutil.copyfile(database + ending, f"{scratch}/copy{ending}")
@@ -71,7 +75,9 @@ def _files(data: str, notes: list[str]) -> Iterator[tuple[str, str]]:
     left_out = []
     for folder, folders, names in os.walk(root := f"{data}/scripts", onerror=refuse):
         folders[:] = sorted(set(folders) - {".git", "__pycache__", ".ql3"})
-        for name in sorted(names) + [name for name in folders if os.path.islink(f"{folder}/{name}")]:
+        for name in sorted(names) + [
+            name for name in folders if os.path.islink(f"{folder}/{name}")
+        ]:
             path = f"{folder}/{name}"
             if (
                 os.path.islink(path)
@@ -99,7 +105,9 @@ class _Rationed:
 
     def read(self, size: int) -> bytes:
         if self._given > self.member_end + _MAX_HEADER:
-            raise Invalid(f"a header in the archive is over {format_size(_MAX_HEADER)}; give the data folder")
+            raise Invalid(
+                f"a header in the archive is over {format_size(_MAX_HEADER)}; give the data folder"
+            )
         self._given += len(piece := self._stream.read(size))
         return piece
 
@@ -117,10 +125,16 @@ def _members(path: str) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
                     f"the archive is over {MAX_MEMBERS:,} files or {format_size(MAX_SCANNED)}; leave logs out"
                 )
             if len(member.name) > _MAX_NAME:
-                raise Invalid(f"a path in the archive is over {_MAX_NAME:,} characters; give the data folder")
+                raise Invalid(
+                    f"a path in the archive is over {_MAX_NAME:,} characters; give the data folder"
+                )
             yield member, archive.extractfile(member) if member.isreg() else None
         # tarfile takes a damaged or missing header for the end, and gzip compares its checksum only at the last byte.
-        if stream.read(_MAX_PADDING).strip(b"\0") or stream.read(1) or stream.tell() < archive.offset + 1024:
+        if (
+            stream.read(_MAX_PADDING).strip(b"\0")
+            or stream.read(1)
+            or stream.tell() < archive.offset + 1024
+        ):
             raise tarfile.ReadError
 
 
@@ -136,7 +150,9 @@ def _unpack(path: str, data: str, notes: list[str]) -> None:
             links += member.issym() or member.islnk()
             if content:
                 if (unpacked := unpacked + member.size) > MAX_UNPACKED:
-                    raise Invalid(f"the archive unpacks to over {format_size(MAX_UNPACKED)}; give the data folder")
+                    raise Invalid(
+                        f"the archive unpacks to over {format_size(MAX_UNPACKED)}; give the data folder"
+                    )
                 os.makedirs(os.path.dirname(target := os.path.join(data, *steps)), exist_ok=True)
                 with open(target, "wb") as file:
                     shutil.copyfileobj(content, file)
@@ -151,7 +167,9 @@ def _unpack(path: str, data: str, notes: list[str]) -> None:
         IsADirectoryError,
         FileExistsError,
     ):
-        raise Invalid("it is neither a data folder, a database.sqlite nor a whole data.tgz") from None
+        raise Invalid(
+            "it is neither a data folder, a database.sqlite nor a whole data.tgz"
+        ) from None
     except OSError as error:
         raise Invalid(f"it cannot be unpacked: {error.strerror}; give the data folder") from None
     if links:

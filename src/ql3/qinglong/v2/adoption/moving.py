@@ -26,9 +26,15 @@ def move(
     """Files go first, so that no Task is published without its script."""
     source.notes += _warnings(found.files)
     files = Source(name=f"{source.name} files")
-    if publish and found.files and client.call(adoptions.survey, adoptions.Survey(source=files)).first_time:
+    if (
+        publish
+        and found.files
+        and client.call(adoptions.survey, adoptions.Survey(source=files)).first_time
+    ):
         source.notes.append(_copy(client, found.files, progress))
-        carry_out(client, files, Choices(), publish=True)  # Once only: a script that was deleted here stays so.
+        carry_out(
+            client, files, Choices(), publish=True
+        )  # Once only: a script that was deleted here stays so.
     return carry_out(client, source, choices, publish=publish)
 
 
@@ -39,11 +45,17 @@ def limit_note(concurrency: int) -> str:
 def _warnings(names: Iterable[str]) -> list[str]:
     names, notes = set(names), []
     if all(name.startswith(f"{CONFIG}/") for name in names):
-        notes.append("It holds no scripts. Export again with `scripts` ticked, or give the data folder.")
+        notes.append(
+            "It holds no scripts. Export again with `scripts` ticked, or give the data folder."
+        )
     if f"{CONFIG}/config.sh" not in names:
-        notes.append("It holds no config.sh. Export again with `config` ticked, or give the data folder.")
+        notes.append(
+            "It holds no config.sh. Export again with `config` ticked, or give the data folder."
+        )
     if own := sorted(names & {"notify.py", "sendNotify.js"}):
-        notes.append(f"Your own {' and '.join(own)} will be used. Delete those copies to reach ql3's channels instead.")
+        notes.append(
+            f"Your own {' and '.join(own)} will be used. Delete those copies to reach ql3's channels instead."
+        )
     return notes
 
 
@@ -54,11 +66,18 @@ def _copy(client: Client, files: dict[str, str], progress: Callable[[], None]) -
         with open(path, "rb") as file:
             content = file.read()
         if (configures := name.startswith(f"{CONFIG}/")) and name.endswith(".sh"):
-            content = crons.relocate(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            content = crons.relocate(content.decode(errors="surrogateescape")).encode(
+                errors="surrogateescape"
+            )
         try:
             kept += client.call(scripts.read, scripts.ReadScript(path=name)).content != content
         except NotFound:
-            client.call(scripts.save, scripts.SaveScript(path=name, content=content, private=configures))
+            client.call(
+                scripts.save, scripts.SaveScript(path=name, content=content, private=configures)
+            )
             copied += 1
         progress()
-    return f"Copied {copied:,} files." + f" Kept {kept:,} that exist here with other content." * bool(kept)
+    return (
+        f"Copied {copied:,} files."
+        + f" Kept {kept:,} that exist here with other content." * bool(kept)
+    )

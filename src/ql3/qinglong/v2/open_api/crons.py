@@ -90,14 +90,24 @@ def _ids(call: Call, numbers: list[int]) -> list[str]:
 @route("GET /crons", "task.update")
 def search(call: Call, query: Listing) -> Row:
     prefix, colon, rest = query.text.strip().partition(":")
-    columns, text = ([_SEARCHED[prefix]], rest) if colon and prefix in _SEARCHED else (_SEARCHED.values(), query.text)
-    offset, limit = ((query.page - 1) * query.size, query.size) if query.page and query.size else (0, MAX_INTEGER)
+    columns, text = (
+        ([_SEARCHED[prefix]], rest)
+        if colon and prefix in _SEARCHED
+        else (_SEARCHED.values(), query.text)
+    )
+    offset, limit = (
+        ((query.page - 1) * query.size, query.size)
+        if query.page and query.size
+        else (0, MAX_INTEGER)
+    )
     if text := text.strip():
         found = _holding(call, text, [*columns])
         task_ids, total = found[offset : offset + limit], len(found)
     else:
         total = cron_list.count(call.db, call.project_id, rows.NO_CRONS)
-        task_ids = cron_list.page(call.db, call.project_id, rows.NO_CRONS, min(offset, total), limit)
+        task_ids = cron_list.page(
+            call.db, call.project_id, rows.NO_CRONS, min(offset, total), limit
+        )
     return {"data": list(rows.of_tasks(call, task_ids)), "total": total}
 
 
@@ -105,14 +115,20 @@ def _holding(call: Call, text: str, columns: list[str]) -> list[str]:
     """Only a Task whose name does not settle it has to be opened."""
 
     def candidates(in_name: bool) -> list[str]:
-        return list(filter(rows.is_cron, cron_list.holding(call.db, call.project_id, text, in_name=in_name)))
+        return list(
+            filter(rows.is_cron, cron_list.holding(call.db, call.project_id, text, in_name=in_name))
+        )
 
     named = candidates(in_name=True) if "name" in columns else []
     if columns == ["name"]:
         return named
     anywhere, found = candidates(in_name=False), set(named)
     unsettled = rows.searchable(call, [each for each in anywhere if each not in found])
-    found.update(task_id for task_id, row in unsettled if any(text.lower() in str(row[x]).lower() for x in columns))
+    found.update(
+        task_id
+        for task_id, row in unsettled
+        if any(text.lower() in str(row[x]).lower() for x in columns)
+    )
     return [each for each in anywhere if each in found]
 
 
@@ -132,7 +148,16 @@ def by_log(call: Call, query: ByLog) -> Row:
 def views(call: Call, query: Query) -> list[Row]:
     """Only the one that 2.x always has."""
     unset = dict.fromkeys(("isDisabled", "filters", "sorts", "filterRelation"))
-    return [{"id": 1, "name": "全部任务", "position": 2_250_000_000_000_000, "type": 1, **unset, **times(0, 0)}]
+    return [
+        {
+            "id": 1,
+            "name": "全部任务",
+            "position": 2_250_000_000_000_000,
+            "type": 1,
+            **unset,
+            **times(0, 0),
+        }
+    ]
 
 
 def _timing(call: Call, texts: list[str], task_id: str) -> dict[str, Any]:
@@ -146,7 +171,9 @@ def _timing(call: Call, texts: list[str], task_id: str) -> dict[str, Any]:
         else:
             crons.add_schedule(row, text, zone, call.now_ms)
     if row.verdict == "decision":
-        raise Malformed(f"无效的定时规则: {row.reasons[-1].partition('. Accepting')[0]}", "schedule")
+        raise Malformed(
+            f"无效的定时规则: {row.reasons[-1].partition('. Accepting')[0]}", "schedule"
+        )
     expressions = [expression for timing in row.timings for expression in timing.cron or ()]
     boot = any(timing.boot for timing in row.timings)
     return {"cron": expressions, "boot": boot, "timezone": zone if expressions else UNSET, **own}
@@ -156,7 +183,9 @@ def _options(body: NewCron) -> TaskOptions:
     columns = {name: value for name, value in asdict(body).items() if value is not UNSET}
     options = crons.options(row := TaskRow(row=""), columns, list(body.labels or ()), {})
     if crons.HOLDS_SECRET in row.reasons:
-        raise Invalid("the command holds a password, which would be stored in clear; make it a subscription")
+        raise Invalid(
+            "the command holds a password, which would be stored in clear; make it a subscription"
+        )
     return options
 
 
@@ -171,7 +200,10 @@ def create(call: Call, body: NewCron) -> Row:
     batches.take_turn(call)
     same = options.name, command, next(iter(options.cron or ()), body.schedule.strip())
     namesakes = list(filter(rows.is_cron, cron_list.named(call.db, call.project_id, options.name)))
-    if any((row["name"], row["command"], row["schedule"]) == same for _, row in rows.searchable(call, namesakes)):
+    if any(
+        (row["name"], row["command"], row["schedule"]) == same
+        for _, row in rows.searchable(call, namesakes)
+    ):
         raise Duplicate(name=body.name, command=body.command, schedule=body.schedule)
     task_id = f"{re.sub(r'[^0-9A-Za-z_-]+', '', stem)[:32] or 'cron'}-{os.urandom(3).hex()}"
     with rows.adding(call) as adding:
@@ -190,12 +222,20 @@ def update(call: Call, body: CronEdit) -> Row:
     was = [old["schedule"], *(each["schedule"] for each in extra)]
     texts = [
         body.schedule,
-        *(was[1:] if body.extra_schedules is UNSET else (x.schedule for x in body.extra_schedules or ())),
+        *(
+            was[1:]
+            if body.extra_schedules is UNSET
+            else (x.schedule for x in body.extra_schedules or ())
+        ),
     ]
     edit = TaskOptions(name=wanted.name, **(_timing(call, texts, task_id) if texts != was else {}))
     if body.command != old["command"]:
         edit.command = wanted.command if before.qinglong else body.command
-    edit.env = {name: (wanted.env or {}).get(name) for name in _HOOKS if getattr(body, name) not in (UNSET, old[name])}
+    edit.env = {
+        name: (wanted.env or {}).get(name)
+        for name in _HOOKS
+        if getattr(body, name) not in (UNSET, old[name])
+    }
     if body.allow_multiple_instances not in (None, old["allow_multiple_instances"]):
         edit.overlap = "allow" if body.allow_multiple_instances else "replace"
     if isinstance(body.labels, list):
@@ -206,7 +246,9 @@ def update(call: Call, body: CronEdit) -> Row:
 
 @route("DELETE /crons", "task.delete")
 def delete(call: Call, ids: Ids) -> None:
-    batches.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.archive, task_id=task_id))
+    batches.commit_each(
+        call, _ids(call, ids), lambda task_id: call.prepared(tasks.archive, task_id=task_id)
+    )
 
 
 @route("PUT /crons/enable", "task.update")
@@ -221,7 +263,11 @@ def switch_on(call: Call, task_ids: list[str]) -> None:
     plans = changes.planner(call)
     for task_id in task_ids:
         task, key = definitions.task(call.db, *call.key(task_id)), call.key(task_id)
-        own = [each for each in definitions.triggers_of(call.db, [key])[key] if each.head.state != "removed"]
+        own = [
+            each
+            for each in definitions.triggers_of(call.db, [key])[key]
+            if each.head.state != "removed"
+        ]
         pin = plans.task(task, replace(task.stored.read(), enabled=True))
         for each in [each for each in own if is_on(each)] or own:
             plans.trigger(each, each.head.trigger_id, pin, each.stored.read().spec, on=True)
@@ -230,13 +276,17 @@ def switch_on(call: Call, task_ids: list[str]) -> None:
 
 @route("PUT /crons/disable", "task.update")
 def disable(call: Call, ids: Ids) -> None:
-    batches.commit_each(call, _ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
+    batches.commit_each(
+        call, _ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id)
+    )
 
 
 def _label(call: Call, ids: list[int], labels: dict[str, str | None]) -> None:
     options = TaskOptions(labels=labels)
     batches.commit_each(
-        call, _ids(call, ids), lambda each: call.prepared(tasks.edit, task_id=each, options=options, repin=True)
+        call,
+        _ids(call, ids),
+        lambda each: call.prepared(tasks.edit, task_id=each, options=options, repin=True),
     )
 
 

@@ -8,7 +8,18 @@ from ql3.model.errors import Invalid, NotFound
 from ql3.model.packages import Manager, name_of
 from ql3.operations.operation import Call
 from ql3.qinglong.v2.open_api import batches, logs
-from ql3.qinglong.v2.open_api.route import Body, Filled, Id, Ids, One, Row, Search, route, times, timestamp
+from ql3.qinglong.v2.open_api.route import (
+    Body,
+    Filled,
+    Id,
+    Ids,
+    One,
+    Row,
+    Search,
+    route,
+    times,
+    timestamp,
+)
 from ql3.scripts.packages import operations, package_list
 from ql3.scripts.packages.operations import Package
 from ql3.store import definitions
@@ -32,12 +43,18 @@ class Listing(Search, kw_only=True):
 
 def _manager(number: int) -> Manager:
     if number not in package_list.TYPES:
-        raise Invalid("type must be 0 for npm or 1 for pip; install a system package on the machine or in its image")
+        raise Invalid(
+            "type must be 0 for npm or 1 for pip; install a system package on the machine or in its image"
+        )
     return package_list.TYPES[number]
 
 
 def _packages(call: Call, ids: list[int] | None = None) -> list[Package]:
-    return [each for each in call.nested(operations.list_packages) if ids is None or each.package_id in ids]
+    return [
+        each
+        for each in call.nested(operations.list_packages)
+        if ids is None or each.package_id in ids
+    ]
 
 
 def _row(call: Call, package: Package) -> Row:
@@ -63,8 +80,14 @@ def _grouped(packages: list[Package], keep: bool) -> dict[Manager, dict[int, str
 
 @route("GET /dependencies", "task.update")
 def search(call: Call, query: Listing) -> list[Row]:
-    wanted = {"": None, "nodejs": "npm", "0": "npm", "python3": "pip", "1": "pip"}.get(query.type, "other")
-    found = (each for each in _packages(call) if wanted in (None, each.manager) and query.text in each.requirement)
+    wanted = {"": None, "nodejs": "npm", "0": "npm", "python3": "pip", "1": "pip"}.get(
+        query.type, "other"
+    )
+    found = (
+        each
+        for each in _packages(call)
+        if wanted in (None, each.manager) and query.text in each.requirement
+    )
     return [_row(call, each) for each in found]
 
 
@@ -75,7 +98,9 @@ def show(call: Call, query: One) -> Row:
 
 def _with_log(call: Call, number: int) -> Row:
     for package in _packages(call, [number]):
-        return _row(call, package) | {"log": [logs.latest(call, package_list.PREFIX + package.manager).fields["data"]]}
+        return _row(call, package) | {
+            "log": [logs.latest(call, package_list.PREFIX + package.manager).fields["data"]]
+        }
     raise NotFound(f'Dependence {{"id":{number}}} not found')
 
 
@@ -85,7 +110,10 @@ def create(call: Call, body: Annotated[list[NewDependency], Meta(max_length=500)
     for each in body:
         wanted.setdefault(_manager(each.type), []).append(each.name.strip())
     operations.revise(call, numbered := operations.numbered(call, wanted))
-    return [_row(call, each) for each in _packages(call, [number for own in numbered.values() for number in own])]
+    return [
+        _row(call, each)
+        for each in _packages(call, [number for own in numbered.values() for number in own])
+    ]
 
 
 @route("PUT /dependencies", "task.update")
@@ -117,4 +145,6 @@ def reinstall(call: Call, ids: Ids) -> list[Row]:
 
 @route("PUT /dependencies/cancel", "run.stop")
 def cancel(call: Call, ids: Ids) -> None:
-    batches.stop(call, sorted({package_list.PREFIX + each.manager for each in _packages(call, ids)}))
+    batches.stop(
+        call, sorted({package_list.PREFIX + each.manager for each in _packages(call, ids)})
+    )

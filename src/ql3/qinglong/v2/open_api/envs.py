@@ -76,7 +76,12 @@ def reachable(call: Call) -> list[Env]:
     for name in stored.names(call.db, call.project_id):
         if ENV_NAME.fullmatch(name) and call.rights.credential.reaches(name):
             with suppress(Damaged):
-                found.append([Env(name, each) for each in stored.get(call.db, call.keyring, *call.key(name)).entries])
+                found.append(
+                    [
+                        Env(name, each)
+                        for each in stored.get(call.db, call.keyring, *call.key(name)).entries
+                    ]
+                )
     found.sort(key=lambda own: min((env.entry.entry_id for env in own), default=0))
     return [env for own in found for env in own]
 
@@ -96,7 +101,9 @@ def _changing(call: Call) -> Iterator[list[Env]]:
     before = {name: [replace(entry) for entry in entries] for name, entries in before.items()}
     yield envs
     after = _by_name(envs)
-    changed = sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+    changed = sorted(
+        name for name in before.keys() | after.keys() if before.get(name) != after.get(name)
+    )
     call.event.target = ", ".join(changed)[:1024]
     for name in changed:
         variables.open_entries(call, name)
@@ -141,7 +148,10 @@ def _row(call: Call, envs: list[Env], entry_id: int) -> Row:
 
 
 def _refuse_twin(envs: list[Env], name: str, value: str, own_id: int = 0) -> None:
-    if any((env.name, env.entry.value) == (name, value) and env.entry.entry_id != own_id for env in envs):
+    if any(
+        (env.name, env.entry.value) == (name, value) and env.entry.entry_id != own_id
+        for env in envs
+    ):
         raise Duplicate(value=value, name=name)
 
 
@@ -158,7 +168,11 @@ def search(call: Call, query: Search) -> list[Row]:
     forms = {query.text.strip().lower(), quote(query.text.strip()).lower()}
 
     def holds(env: Env) -> bool:
-        return any(form in text.lower() for form in forms for text in (env.name, env.entry.value, env.entry.note))
+        return any(
+            form in text.lower()
+            for form in forms
+            for text in (env.name, env.entry.value, env.entry.note)
+        )
 
     return _rows(call, reachable(call), holds)
 
@@ -175,7 +189,9 @@ def _create(call: Call, rows: list[NewEnv] | list[Exported]) -> list[Row]:
         old = {env.entry.entry_id for env in envs}
         for row in rows:
             _refuse_twin(envs, row.name, row.value)
-            envs.append(Env(row.name, entry := variables.new_entry(call, row.value, row.remarks or "")))
+            envs.append(
+                Env(row.name, entry := variables.new_entry(call, row.value, row.remarks or ""))
+            )
             entry.labels = row.labels or []
     return _rows(call, envs, lambda env: env.entry.entry_id not in old)
 
@@ -254,9 +270,17 @@ def unpin(call: Call, ids: Ids) -> None:
 
 @route("POST /envs/labels", _MANAGE)
 def add_labels(call: Call, body: Labels) -> None:
-    _each(call, body.ids, lambda entry: setattr(entry, "labels", [*dict.fromkeys(entry.labels + body.labels)][:31]))
+    _each(
+        call,
+        body.ids,
+        lambda entry: setattr(entry, "labels", [*dict.fromkeys(entry.labels + body.labels)][:31]),
+    )
 
 
 @route("DELETE /envs/labels", _MANAGE)
 def remove_labels(call: Call, body: Labels) -> None:
-    _each(call, body.ids, lambda entry: setattr(entry, "labels", [x for x in entry.labels if x not in body.labels]))
+    _each(
+        call,
+        body.ids,
+        lambda entry: setattr(entry, "labels", [x for x in entry.labels if x not in body.labels]),
+    )

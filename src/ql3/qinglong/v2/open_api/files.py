@@ -72,11 +72,20 @@ def _tree(call: Call, folder: str, depth: int) -> list[Row]:
     for item in folders.listing(files.root_of(call), folder, "", 100_000):
         if item.name not in _LEFT_OUT[2 * bool(folder) :]:
             key = posixpath.join(folder, item.name)
-            row = {"title": item.name, "key": key, "parent": folder, "createTime": item.changed_at_ms}
+            row = {
+                "title": item.name,
+                "key": key,
+                "parent": folder,
+                "createTime": item.changed_at_ms,
+            }
             children = _tree(call, key, depth - 1) if item.folder and depth else []
             found.append(
                 row
-                | ({"type": "directory", "children": children} if item.folder else {"type": "file", "size": item.size})
+                | (
+                    {"type": "directory", "children": children}
+                    if item.folder
+                    else {"type": "file", "size": item.size}
+                )
             )
     return sorted(found, key=lambda row: row["type"] == "file")
 
@@ -122,7 +131,11 @@ def create(call: Call, body: NewFile) -> None:
         owner = folders.owner_for(call.deployment.settings.job_user)
         folders.make(files.root_of(call), body.holding(body.directory), owner)
     else:
-        _save(call, body.holding(body.filename), body.content.encode() if body.upload is None else body.upload)
+        _save(
+            call,
+            body.holding(body.filename),
+            body.content.encode() if body.upload is None else body.upload,
+        )
 
 
 @route("PUT /scripts", "task.update")
@@ -138,7 +151,9 @@ def delete(call: Call, body: File) -> None:
 
 @route("PUT /scripts/rename", "task.update")
 def rename(call: Call, body: Renaming) -> None:
-    call.nested(files.rename, path=body.holding(body.filename), new_path=body.holding(body.new_name))
+    call.nested(
+        files.rename, path=body.holding(body.filename), new_path=body.holding(body.new_name)
+    )
 
 
 def _trial(call: Call) -> str:
@@ -153,9 +168,16 @@ def run(call: Call, body: Content) -> int:
         _save(call, path := "{}.swap{}".format(*posixpath.splitext(path)), body.content.encode())
     command = f"task {shlex.quote(f'./{path}')} now"
     options = TaskOptions(
-        name=path[-60:], command=command, timeout="10m", notify="never", overlap="replace", enabled=True
+        name=path[-60:],
+        command=command,
+        timeout="10m",
+        notify="never",
+        overlap="replace",
+        enabled=True,
     )
-    changes.commit(call, call.prepared(tasks.add, task_id=_trial(call), options=options, replace=True))
+    changes.commit(
+        call, call.prepared(tasks.add, task_id=_trial(call), options=options, replace=True)
+    )
     return call.nested(runs.start, task_id=_trial(call)).run.run_id
 
 
@@ -168,7 +190,11 @@ def stop(call: Call, body: Query) -> None:
 def config_files(call: Call, query: Query) -> list[Row]:
     names = {"config.sh"}
     with suppress(NotFound):
-        names |= {item.name for item in call.nested(files.list_scripts, path=CONFIG).items if not item.folder}
+        names |= {
+            item.name
+            for item in call.nested(files.list_scripts, path=CONFIG).items
+            if not item.folder
+        }
     return [{"title": name, "value": name} for name in sorted(names)]
 
 
@@ -182,5 +208,9 @@ config_by_name = route("GET /configs/{path}", "task.update")(_read_config)
 
 @route("POST /configs/save", "task.update")
 def save_config(call: Call, body: ConfigContent) -> None:
-    content = crons.relocate(body.content.replace("\r\n", "\n")) if body.name.endswith(".sh") else body.content
+    content = (
+        crons.relocate(body.content.replace("\r\n", "\n"))
+        if body.name.endswith(".sh")
+        else body.content
+    )
     _save(call, f"{CONFIG}/{body.name}", content.encode(), private=True)

@@ -35,7 +35,9 @@ def _text(call: Call, run: Run) -> str:
         offset = page.next_offset
     if run.finished_at_ms is not None:
         cause = run.state if run.exit_code is None else f"退出码 {run.exit_code}"
-        word = {"succeeded": "完成 ✅", "cancelled": "已停止 🛑"}.get(run.state, f"失败 ❌({cause})")
+        word = {"succeeded": "完成 ✅", "cancelled": "已停止 🛑"}.get(
+            run.state, f"失败 ❌({cause})"
+        )
         seconds = max(1, (run.finished_at_ms - began_ms) // 1000)
         parts.append(
             f"\n## {word}... {local(call, run.finished_at_ms):%Y-%m-%d %H:%M:%S}  耗时 {seconds} 秒{_END_MARK}\n"
@@ -53,7 +55,11 @@ def latest(call: Call, task_id: str) -> Reply:
 def files_of(call: Call, task_id: str) -> list[Row]:
     folder = rows.log_folder(task_id)
     return [
-        {"filename": rows.log_name(call, run), "directory": folder, "time": run.finished_at_ms or run.created_at_ms}
+        {
+            "filename": rows.log_name(call, run),
+            "directory": folder,
+            "time": run.finished_at_ms or run.created_at_ms,
+        }
         for run in _newest(call, task_id)
     ]
 
@@ -78,7 +84,9 @@ def instances(call: Call, query: One) -> list[Row]:
             "log_path": rows.log_path(call, run),
             "started_at": (run.started_at_ms or run.created_at_ms) // 1000,
             "finished_at": run.finished_at_ms and run.finished_at_ms // 1000,
-            "status": {"succeeded": 1, "cancelled": 2}.get(run.state, 3) if run.finished_at_ms else 0,
+            "status": {"succeeded": 1, "cancelled": 2}.get(run.state, 3)
+            if run.finished_at_ms
+            else 0,
             "exit_code": run.exit_code,
             **times(run.created_at_ms, run.finished_at_ms or run.created_at_ms),
         }
@@ -88,7 +96,10 @@ def instances(call: Call, query: One) -> list[Row]:
 
 @route("POST /crons/{id:int}/instances/{run_id:int}/stop", "run.stop")
 def stop_instance(call: Call, query: Instance) -> None:
-    if stored.get(call.db, call.project_id, query.run_id).task_id != crons.one(call, query.id).head.task_id:
+    if (
+        stored.get(call.db, call.project_id, query.run_id).task_id
+        != crons.one(call, query.id).head.task_id
+    ):
         raise NotFound(f"Cron {query.id} has no instance {query.run_id}")
     call.event.target = str(query.run_id)
     call.nested(runs.cancel, run_id=query.run_id)
@@ -101,9 +112,17 @@ def tree(call: Call, query: Query) -> list[Row]:
     for run in newest:
         folder, name = rows.log_folder(run.task_id), rows.log_name(call, run)
         facts = {"size": sizes.get(run.run_id, 0), "createTime": run.created_at_ms}
-        folders[folder].append({"title": name, "type": "file", "key": f"{folder}/{name}", "parent": folder, **facts})
+        folders[folder].append(
+            {"title": name, "type": "file", "key": f"{folder}/{name}", "parent": folder, **facts}
+        )
     return [
-        {"title": name, "key": name, "type": "directory", "parent": "", "createTime": own[-1]["createTime"]}
+        {
+            "title": name,
+            "key": name,
+            "type": "directory",
+            "parent": "",
+            "createTime": own[-1]["createTime"],
+        }
         | {"children": own}
         for name, own in sorted(folders.items())
     ]

@@ -10,7 +10,15 @@ from msgspec import Meta
 
 from ql3.model import zones
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Conflict, Forbidden, Invalid, LockedOut, NotFound, Ql3Error, Unauthenticated
+from ql3.model.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    LockedOut,
+    NotFound,
+    Ql3Error,
+    Unauthenticated,
+)
 from ql3.model.fields import MAX_INTEGER
 from ql3.operations.operation import Call, Operation, Request, WriteRequest, WriteResult
 from ql3.operations.service import AuthenticatedCaller, Service
@@ -87,21 +95,35 @@ class Route:
         *,
         reads: bool = False,
     ) -> None:
-        self.method, self.path, self._handler, self._reads = method, path, handler, reads or method == "GET"
+        self.method, self.path, self._handler, self._reads = (
+            method,
+            path,
+            handler,
+            reads or method == "GET",
+        )
         self._shape = [*handler.__annotations__.values()][1]
         scope = path.split("/")[1]
-        name, audited = f"open.{scope}.{handler.__name__.lstrip('_')}", permission == "secret.manage"
+        name, audited = (
+            f"open.{scope}.{handler.__name__.lstrip('_')}",
+            permission == "secret.manage",
+        )
         self.operation: Operation[Any, Reply] = Operation(
             name, permission, assurance, self._run, None, audited, scope=scope
         )
 
-    def call(self, service: Service, caller: AuthenticatedCaller, project_id: str, body: object) -> Row:
+    def call(
+        self, service: Service, caller: AuthenticatedCaller, project_id: str, body: object
+    ) -> Row:
         request = (_Read if self._reads else _Change)(project_id=project_id, body=body)
         return {"code": 200, **service.call(caller, self.operation, request).fields}
 
     def _run(self, call: Call, request: _Read | _Change) -> Reply:
         data = self.handle(call, request.body)
-        return data if isinstance(data, Reply) else Reply(fields={} if data is None else {"data": data})
+        return (
+            data
+            if isinstance(data, Reply)
+            else Reply(fields={} if data is None else {"data": data})
+        )
 
     def handle(self, call: Call, given: object) -> Any:
         try:
@@ -129,7 +151,12 @@ def refusal(error: Ql3Error) -> tuple[int, Row]:
         return 400, summary | {"validation": error.validation}
     if isinstance(error, Duplicate):
         errors = [
-            {"message": f"{name} must be unique", "type": "unique violation", "path": name, "value": value}
+            {
+                "message": f"{name} must be unique",
+                "type": "unique violation",
+                "path": name,
+                "value": value,
+            }
             | {"origin": "DB", "instance": error.fields}
             | {"validatorKey": "not_unique", "validatorName": None, "validatorArgs": []}
             for name, value in error.fields.items()
@@ -147,7 +174,9 @@ def local(call: Call, ms: int) -> datetime:
 
 def times(created_ms: int, updated_ms: int) -> Row:
     return {
-        name: datetime.fromtimestamp(ms / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        name: datetime.fromtimestamp(ms / 1000, UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
         for name, ms in (("createdAt", created_ms), ("updatedAt", updated_ms))
     }
 

@@ -35,8 +35,13 @@ def is_cron(task_id: str) -> bool:
 
 def numbers(call: Call, task_ids: Iterable[str]) -> dict[str, int]:
     adopted = {task_id: _ADOPTED.fullmatch(task_id) for task_id in task_ids}
-    own = cron_list.of_tasks(call.db, (call.key(task_id) for task_id, found in adopted.items() if not found))
-    return {task_id: int(found[1]) if found else _FIRST_OWN + own[task_id] for task_id, found in adopted.items()}
+    own = cron_list.of_tasks(
+        call.db, (call.key(task_id) for task_id, found in adopted.items() if not found)
+    )
+    return {
+        task_id: int(found[1]) if found else _FIRST_OWN + own[task_id]
+        for task_id, found in adopted.items()
+    }
 
 
 @contextmanager
@@ -58,17 +63,25 @@ def subscription_numbers(call: Call, task_ids: Iterable[str] | None = None) -> d
         tasks = definitions.tasks_named(call.db, *call.key(SUBSCRIPTION))
     else:
         keys = {call.key(each) for each in task_ids if each.startswith(SUBSCRIPTION)}
-        tasks = [each for each in definitions.tasks(call.db, keys).values() if not each.head.archived]
+        tasks = [
+            each for each in definitions.tasks(call.db, keys).values() if not each.head.archived
+        ]
     found = {each.head.task_id: options_of(call, each) for each in tasks}
     adopted = {task_id: (options.env or {}).get("ID") or "" for task_id, options in found.items()}
-    return numbers(call, found) | {task_id: int(text) for task_id, text in adopted.items() if text.isdecimal()}
+    return numbers(call, found) | {
+        task_id: int(text) for task_id, text in adopted.items() if text.isdecimal()
+    }
 
 
 def crons(call: Call, ids: Iterable[int]) -> list[CurrentTask]:
     """Ids that stand for nothing are passed over, as in 2.x."""
     found: list[CurrentTask] = []
     for number in dict.fromkeys(ids):
-        own = cron_list.task_with(call.db, call.project_id, number - _FIRST_OWN) if number > _FIRST_OWN else None
+        own = (
+            cron_list.task_with(call.db, call.project_id, number - _FIRST_OWN)
+            if number > _FIRST_OWN
+            else None
+        )
         found += definitions.tasks(call.db, [call.key(own or f"{LEGACY}{number}")]).values()
     return [each for each in found if is_cron(each.head.task_id) and not each.head.archived]
 
@@ -121,10 +134,16 @@ def of_tasks(call: Call, task_ids: list[str]) -> Iterator[Row]:
         keys, ids = [call.key(task_id) for task_id in page], numbers(call, page)
         tasks, triggers = definitions.tasks(call.db, keys), definitions.triggers_of(call.db, keys)
         latest = runs.latest(call.db, keys, 1)
-        subscriptions = subscription_numbers(call, (each.head.source or "" for each in tasks.values()))
+        subscriptions = subscription_numbers(
+            call, (each.head.source or "" for each in tasks.values())
+        )
         for key in keys:
             row = _row(call, tasks[key], triggers[key], next(iter(latest[key]), None))
-            yield {"id": ids[key[1]], "sub_id": subscriptions.get(tasks[key].head.source or ""), **row}
+            yield {
+                "id": ids[key[1]],
+                "sub_id": subscriptions.get(tasks[key].head.source or ""),
+                **row,
+            }
 
 
 def searchable(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]]:
@@ -149,7 +168,11 @@ def _stated(task: CurrentTask, options: TaskOptions, triggers: list[CurrentTrigg
 
 def _row(call: Call, task: CurrentTask, triggers: list[CurrentTrigger], run: Run | None) -> Row:
     head, options = task.head, options_of(call, task)
-    env, labels, began_ms = options.env or {}, options.labels or {}, (run and run.started_at_ms) or 0
+    env, labels, began_ms = (
+        options.env or {},
+        options.labels or {},
+        (run and run.started_at_ms) or 0,
+    )
     return {
         **_stated(task, options, triggers),
         "saved": True,

@@ -13,7 +13,18 @@ from ql3.operations.operation import Call
 from ql3.operations.tasks import tasks
 from ql3.qinglong.v2 import subscription_rows
 from ql3.qinglong.v2.open_api import batches, crons, logs, rows
-from ql3.qinglong.v2.open_api.route import Body, Filled, Id, Ids, One, Query, Row, Search, route, times
+from ql3.qinglong.v2.open_api.route import (
+    Body,
+    Filled,
+    Id,
+    Ids,
+    One,
+    Query,
+    Row,
+    Search,
+    route,
+    times,
+)
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand
@@ -62,19 +73,41 @@ def _one(call: Call, number: int) -> str:
 
 
 def _row(call: Call, task_id: str) -> Row:
-    view, key = call.nested(operations.show, folder=task_id.removeprefix(SUBSCRIPTION)), call.key(task_id)
-    subscription, task = view.subscription or Subscription(line=PullCommand(url="")), definitions.task(call.db, *key)
-    triggers, run = definitions.triggers_of(call.db, [key])[key], next(iter(runs.latest(call.db, [key], 1)[key]), None)
+    view, key = (
+        call.nested(operations.show, folder=task_id.removeprefix(SUBSCRIPTION)),
+        call.key(task_id),
+    )
+    subscription, task = (
+        view.subscription or Subscription(line=PullCommand(url="")),
+        definitions.task(call.db, *key),
+    )
+    triggers, run = (
+        definitions.triggers_of(call.db, [key])[key],
+        next(iter(runs.latest(call.db, [key], 1)[key]), None),
+    )
     line, schedule = subscription.line, rows.schedules(triggers)[0]
-    seconds = parse_duration(schedule.removeprefix("@every")) // SECOND if schedule.startswith("@every") else 0
+    seconds = (
+        parse_duration(schedule.removeprefix("@every")) // SECOND
+        if schedule.startswith("@every")
+        else 0
+    )
     unit, length = next(each for each in subscription_rows.SECONDS.items() if not seconds % each[1])
-    pull_type = "ssh-key" if "ssh_key" in view.secrets else "user-pwd" if "username" in view.secrets else None
+    pull_type = (
+        "ssh-key"
+        if "ssh_key" in view.secrets
+        else "user-pwd"
+        if "username" in view.secrets
+        else None
+    )
     return {
         "id": rows.subscription_numbers(call, [task_id])[task_id],
         "name": view.task.name,
         "alias": view.folder,
         "type": "file" if line.single_file else "private-repo" if pull_type else "public-repo",
-        **{name: getattr(line, name) or None for name in ("url", "whitelist", "blacklist", "branch", "extensions")},
+        **{
+            name: getattr(line, name) or None
+            for name in ("url", "whitelist", "blacklist", "branch", "extensions")
+        },
         "dependences": line.dependencies or None,
         "proxy": line.proxy or None,
         "autoAddCron": int(line.add),
@@ -109,7 +142,9 @@ def show(call: Call, query: One) -> Row:
 def create(call: Call, body: Settings) -> Row:
     subscription, secrets, timing = subscription_rows.read(to_builtins(body))
     with rows.adding(call) as adding:
-        added = adding.nested(operations.add, subscription=subscription, secrets=secrets, timing=timing)
+        added = adding.nested(
+            operations.add, subscription=subscription, secrets=secrets, timing=timing
+        )
     call.event.target = task_id = SUBSCRIPTION + added.folder
     return _row(call, task_id)
 
@@ -124,9 +159,14 @@ def update(call: Call, body: Edit) -> Row:
     subscription, secrets, timing = subscription_rows.read(old | stated)
     if was := call.nested(operations.show, folder=folder).subscription:
         subscription = replace(subscription, variables=was.variables)
-    if all(stated.get(name, old[name]) == old[name] for name in ("schedule_type", "schedule", "interval_schedule")):
+    if all(
+        stated.get(name, old[name]) == old[name]
+        for name in ("schedule_type", "schedule", "interval_schedule")
+    ):
         timing = Timing()
-    call.nested(operations.edit, folder=folder, subscription=subscription, secrets=secrets, timing=timing)
+    call.nested(
+        operations.edit, folder=folder, subscription=subscription, secrets=secrets, timing=timing
+    )
     return _row(call, task_id)
 
 
@@ -143,7 +183,9 @@ def enable(call: Call, ids: Ids) -> None:
 
 @route("PUT /subscriptions/disable", "task.update")
 def disable(call: Call, ids: Ids) -> None:
-    batches.commit_each(call, _task_ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id))
+    batches.commit_each(
+        call, _task_ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id)
+    )
 
 
 @route("PUT /subscriptions/run", "run.start")

@@ -16,7 +16,9 @@ if "QL3_VALUES_FD" in os.environ:
         for _pair in _values.read().split(b"\0")[:-1]:
             _name, _, _value = _pair.partition(b"=")
             os.environb[_name] = _value
-            os.unsetenv(_name)  # Left in the real environment, it would keep any program from starting.
+            os.unsetenv(
+                _name
+            )  # Left in the real environment, it would keep any program from starting.
 
 
 class _Api:
