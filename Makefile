@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: run test lint bench
+.PHONY: run test test-fast lint bench
 
 run: .venv/installed
 	@echo "In another terminal: . $(CURDIR)/.venv/bin/activate && ql3 --help"
@@ -9,6 +9,9 @@ run: .venv/installed
 test: lint
 	@tests/system-packages.sh
 	.venv/bin/pytest -n 3 $(ARGS)
+
+test-fast: .venv/installed-dev
+	.venv/bin/pytest -n 3 tests/fast $(ARGS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check

@@ -28,7 +28,7 @@ def end_runs(world, state="succeeded", exit_code=0, error=None):
     """Start what may start, and end all that runs."""
     start_runs(world)
     with world.db.transaction():
-        running = [each[:2] for each in attempts.running(world.db, world.node.name)]
+        running = [each.key for each in attempts.running(world.db, world.node.name)]
         outcomes = dict.fromkeys(running, Outcome(state, exit_code, error))
         attempts.finish(world.db, Schemas(), world.node.name, outcomes, world.now_ms)
 

@@ -19,6 +19,7 @@ import pyotp
 from ql3 import __version__
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
+from ql3.model.json_text import to_json
 from ql3.operations.access import accounts
 from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
@@ -61,7 +62,7 @@ def contents(service, token):
 
     def ask(name, /, **fields):
         request = msgspec.convert(fields, OPERATIONS[name].request_type)
-        answer = json.loads(msgspec.json.encode(service.call(token, OPERATIONS[name], request)))
+        answer = json.loads(to_json(service.call(token, OPERATIONS[name], request)))
         return found.setdefault(f"{name} {json.dumps(fields, ensure_ascii=False)}", answer)
 
     for project in ask("project.list")["items"]:

@@ -7,12 +7,12 @@ import sys
 from typing import NoReturn
 
 import click
-import msgspec
 
 from ql3 import __version__
 from ql3.cli import display
 from ql3.cli.session import Session, common_options
 from ql3.model.errors import Ql3Error
+from ql3.model.json_text import to_json
 
 _MODULES = {
     "serving": ("serve", "login"),
@@ -102,9 +102,7 @@ def main() -> None:
 def _fail(session: Session, code: str, message: str) -> NoReturn:
     message = display.printable(message.encode(errors="replace").decode())
     text = (
-        msgspec.json.encode({"code": code, "message": message}).decode()
-        if session.json
-        else f"ql3: {message}"
+        to_json({"code": code, "message": message}).decode() if session.json else f"ql3: {message}"
     )
     click.echo(text, err=True)
     sys.exit(1)

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import click
-import msgspec
 
 from ql3.client.base import Client
 from ql3.client.local import LocalClient
@@ -19,6 +18,7 @@ from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import HELP, Settings
 from ql3.model import units, zones
 from ql3.model.errors import Invalid, error_context
+from ql3.model.json_text import to_json
 from ql3.operations.operation import Operation, R, Result, WriteRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,7 +100,7 @@ class Session:
     def show(self, value: object, text: Callable[[], Iterable[str]] | str) -> None:
         """Print one JSON value, or the lines of `text`."""
         if self.json:
-            sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+            sys.stdout.buffer.write(to_json(value) + b"\n")
         elif lines := [text] if isinstance(text, str) else list(text()):
             click.echo("\n".join(lines))
 

@@ -13,6 +13,7 @@ from ql3.deployment.settings import Settings
 from ql3.model import errors
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Invalid, Ql3Error, Unavailable
+from ql3.model.json_text import to_json
 from ql3.operations.operation import Operation, R, Result, WriteRequest
 
 _PAUSES = (0, 0.2, 0.5, 1, 2, 4)
@@ -52,7 +53,7 @@ class RemoteClient(Client):
     def _send(self, operation: Operation[R, Result], request: R) -> Result:
         """When the outcome is unknown it sends the same request again, which a write answers with `existing`."""
         try:
-            body = msgspec.json.encode(request)
+            body = to_json(request)
         except UnicodeEncodeError:
             raise Invalid("the request holds text that is not valid UTF-8") from None
         trouble = ""

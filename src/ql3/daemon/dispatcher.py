@@ -99,7 +99,7 @@ class Dispatcher:
         running = attempts.running(self._db, self._node.name)
         outcomes = {}
         patience_ms = _PATIENCE_WITH_OTHERS_MS if self._only else 0
-        for run_id, number, stop_requested in running:
+        for run_id, number, stop_requested, _, _ in running:
             attempt = run_id, number
             ours = attempt in self.supervisor.supervised
             if not ours and (outcome := recovery.outcome(self._deployment, *attempt, patience_ms)):

@@ -90,7 +90,7 @@ class ClusterMembership:
                 given_up = self._give_up_lapsed(now_ms)
         if self._dispatcher.running and time.monotonic() >= self._ship_at:
             for running in attempts.running(self._db, node.name):
-                logs.ship(self._db, self._deployment, running[:2], chunks=1)
+                logs.ship(self._db, self._deployment, running.key, chunks=1)
             self._ship_at = time.monotonic() + _SHIP_EVERY
         return given_up
 
@@ -103,7 +103,7 @@ class ClusterMembership:
         db = self._db
         with db.transaction():
             for dead in nodes.lapsed(db, now_ms):
-                if running := [each[:2] for each in attempts.running(db, dead.name)]:
+                if running := [each.key for each in attempts.running(db, dead.name)]:
                     error = f"its node {dead.name} stopped answering"
                     lost = {
                         each: Outcome("lost", error=error, log_bytes=logs.shipped_size(db, each))
@@ -125,7 +125,7 @@ class ClusterMembership:
             (int(run_id), int(number))
             for run_id, number in (each.split(".") for each in os.listdir(deployment.receipts))
         }
-        for attempt in found - {each[:2] for each in attempts.running(db, name)}:
+        for attempt in found - {each.key for each in attempts.running(db, name)}:
             if not (outcome := recovery.outcome(deployment, *attempt, 0)):
                 if attempts.must_yield(db, attempt[0]):
                     self._dispatcher.stop(attempt)

@@ -28,6 +28,7 @@ from ql3.model.errors import (
 )
 from ql3.model.fields import check_slug, describe
 from ql3.model.ids import new_id
+from ql3.model.json_text import to_json
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.operation import Call, Operation, R, Request, Result, WriteRequest, WriteResult
 from ql3.store import access, audit, job_credentials
@@ -301,7 +302,7 @@ class Service:
 def _validated(request: R) -> R:
     """Hold a request that was built in this process to the same limits as one from the network."""
     try:
-        payload = msgspec.json.encode(request)
+        payload = to_json(request)
         request = msgspec.json.decode(payload, type=type(request))
     except UnicodeEncodeError:
         raise Invalid("the request holds text that is not valid UTF-8") from None

@@ -13,6 +13,7 @@ from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Ql3Error
+from ql3.model.json_text import to_json
 from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.qinglong.v2 import qlapi
 from ql3.store.connect import connect
@@ -37,7 +38,7 @@ def serve(
                 # Any process on the machine can connect. Only the job has the key.
                 if hmac.compare_digest(incoming.readline(256).strip(), job.secret):
                     answer = _answer(incoming.readline(_LONGEST_CALL), deployment, project_id, job)
-                    connection.sendall(msgspec.json.encode(answer))
+                    connection.sendall(to_json(answer))
 
 
 def _answer(

@@ -110,8 +110,10 @@ def issue(
     """Store a new credential under the active pepper. Only its verifier is kept."""
     token = token or Token(os.urandom(6).hex(), os.urandom(32))
     credential = Credential(
-        credential_id=token.credential_id, pepper_id=keyring.active("pepper"), **fields
-    )  # type: ignore[arg-type]
+        credential_id=token.credential_id,
+        pepper_id=keyring.active("pepper"),
+        **fields,  # type: ignore[arg-type]
+    )
     verifier = token.verifier(keyring.material(credential.pepper_id))
     db.insert_rows(
         "credentials",

@@ -21,15 +21,23 @@ class Running(NamedTuple):
     run_id: int
     number: int
     stop_requested: bool
+    project_id: str
+    task_id: str
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.run_id, self.number
 
 
 def running(db: Database, node: str) -> list[Running]:
     rows = db.query(
-        "SELECT a.run_id, a.number, r.stop_reason FROM attempts a {by attempts_running} CROSS JOIN runs r"
+        "SELECT a.run_id, a.number, r.stop_reason, r.project_id, r.task_id FROM attempts a {by attempts_running} CROSS JOIN runs r"
         " WHERE a.finished_at_ms IS NULL AND a.node = ? AND r.run_id = a.run_id",
         node,
     )
-    return [Running(run_id, number, reason is not None) for run_id, number, reason in rows]
+    return [
+        Running(run_id, number, reason is not None, *task) for run_id, number, reason, *task in rows
+    ]
 
 
 def startable(

@@ -1,14 +1,14 @@
 """What the store needs of a database. A dialect supplies this and nothing else.
 
-Statements take `?` parameters, and a list is passed as JSON. They may use these macros:
+A statement is written once, whole, for both databases. `$name` is a parameter. A name in braces
+is one of the few clauses that the dialects spell differently:
 
-    {keys}          a parameter of (Project, id) pairs, as the relation k(project_id, id)
-    {texts}         a parameter of strings, as a subquery
-    {numbers}       a parameter of integers, as a subquery
-    {utf8 column}   a text column's raw bytes, which a damaged row may not hold as UTF-8
-    {by index}      the index to use, where SQLite would guess wrong for want of statistics
-    {join_keys table column index}    after {keys}: the rows t whose Project and column are a key, by a partial index
-    {ilike}         LIKE, whatever the case of ASCII letters
+    {in_list:ids}       after a column: it equals one of the values in the list `$ids`
+    {keys:tasks}        the list `$tasks` of (Project, id) pairs, as the table k(project_id, id)
+    {lookup: tasks t ON ...}    a join that searches an index once for each row before it
+    {index:name}        after a table: the index to use, where SQLite would guess wrong
+    {bytes:column}      a text column's raw bytes, which a damaged row may not hold as UTF-8
+    {ilike}             LIKE, whatever the case of ASCII letters
     {for_share}, {for_update}, {skip_locked}    row locks on the table with the alias t
 
 Writers take locks in one order: named locks for a mutation and for access; access rows; Task
@@ -21,13 +21,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
 from ql3.model.errors import Unavailable
+from ql3.model.json_text import to_json
 
 Row = tuple[Any, ...]
+NamedRow = dict[str, Any]
+"""A row's values, by the names of its columns."""
 Key = tuple[str, str]
 Clock = Callable[[], int]
 S = TypeVar("S", bound=msgspec.Struct)
@@ -52,13 +56,37 @@ def build(shape: type[S], row: Row) -> S:
 
 
 def encode(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return to_json(value).decode()
+
+
+def from_row(shape: type[S], row: NamedRow) -> S:
+    """Build a record from the columns of a row that are named like its fields."""
+    return shape(**{name: row[name] for name in shape.__struct_fields__})
+
+
+class Result(NamedTuple):
+    """What a statement returned."""
+
+    names: tuple[str, ...]
+    rows: list[Row]
+    changed: int
+
+
+class Clause:
+    """Fills in a name in braces, given the text after its colon."""
+
+    def __init__(self, spell: Callable[[str], str]) -> None:
+        self._spell = spell
+
+    def __format__(self, argument: str) -> str:
+        return self._spell(argument)
 
 
 class Database(ABC):
     """One connection, used by one thread at a time."""
 
     MACROS: ClassVar[Mapping[str, str]]
+    CLAUSES: ClassVar[Mapping[str, str | Clause]]
     BEGIN_READ: ClassVar[str]
     BEGIN_WRITE: ClassVar[str]
     ROW_LOCKS: ClassVar[bool]
@@ -71,8 +99,43 @@ class Database(ABC):
     def query(self, sql: str, *parameters: object) -> list[Row]: ...
 
     @abstractmethod
-    def execute(self, sql: str, *parameters: object) -> int:
-        """Returns the number of rows changed."""
+    def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
+        """Run one statement."""
+
+    @abstractmethod
+    def old_execute(self, sql: str, *parameters: object) -> int: ...
+
+    def execute(self, sql: str, /, *old: object, **parameters: object) -> int:
+        """Run a statement, and return the number of rows that it changed."""
+        if old or not (parameters or re.search(r"\{\w+:", sql)):
+            return self.old_execute(sql, *old)
+        return self.run(sql, parameters).changed
+
+    def rows(self, sql: str, /, **parameters: object) -> list[NamedRow]:
+        """Return a statement's rows, each by the names of its columns."""
+        result = self.run(sql, parameters)
+        return [dict(zip(result.names, row, strict=True)) for row in result.rows]
+
+    def records(self, shape: type[S], sql: str, /, **parameters: object) -> list[S]:
+        """Return a statement's rows as records, whose fields are named like its columns."""
+        result = self.run(sql, parameters)
+        return [shape(**dict(zip(result.names, row, strict=True))) for row in result.rows]
+
+    def record(self, shape: type[S], sql: str, /, **parameters: object) -> S | None:
+        """Return a statement's first row as a record, or None."""
+        found = self.records(shape, sql, **parameters)
+        return found[0] if found else None
+
+    def values(self, sql: str, /, **parameters: object) -> list[Any]:
+        """Return the values of a statement that selects one column."""
+        return [value for (value,) in self.run(sql, parameters).rows]
+
+    def update(
+        self, table: str, records: Sequence[object], *, columns: Sequence[str], key: Sequence[str]
+    ) -> None:
+        """Copy these attributes of each record into the row that its key attributes name."""
+        values_of = attrgetter(*columns, *key)
+        self.update_rows(table, ", ".join(columns), ", ".join(key), [*map(values_of, records)])
 
     @abstractmethod
     def insert_rows(
@@ -136,8 +199,13 @@ class Database(ABC):
                 self.execute("ROLLBACK")
             raise
 
-    def value(self, sql: str, *parameters: object) -> Any:
-        rows = self.query(sql, *parameters)
+    def value(self, sql: str, /, *old: object, **parameters: object) -> Any:
+        """Return the first value of a statement's first row, or None."""
+        rows = (
+            self.query(sql, *old)
+            if old or not (parameters or re.search(r"\{\w+:", sql))
+            else self.run(sql, parameters).rows
+        )
         return rows[0][0] if rows else None
 
     def select(self, shape: type[S], rest: str, *parameters: object) -> list[S]:

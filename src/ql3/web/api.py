@@ -14,6 +14,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
+from ql3.model.json_text import to_json
 from ql3.operations.access import sign_in
 from ql3.operations.health import status
 from ql3.operations.operation import Operation, WriteRequest
@@ -58,7 +59,7 @@ def methods(operation: Operation[Any, Any]) -> list[str]:
 def as_json(
     value: object, status_code: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    return Response(msgspec.json.encode(value), status_code, headers, "application/json")
+    return Response(to_json(value), status_code, headers, "application/json")
 
 
 def refusal(_: Request, error: Ql3Error) -> Response:

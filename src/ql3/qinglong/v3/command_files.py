@@ -15,6 +15,7 @@ from ql3.deployment.settings import Settings
 from ql3.model import errors
 from ql3.model.errors import Invalid, Ql3Error, Unsafe, error_context
 from ql3.model.fields import END, Record, check_id, check_size, check_slug, convert, whole_numbers
+from ql3.model.json_text import to_json
 from ql3.model.schedules.schedule_kinds import CRON, SCHEDULES
 from ql3.model.specs import TRIGGER_BUDGET, Registry
 from ql3.model.tasks.definitions import Schemas
@@ -94,7 +95,7 @@ def _main(tool: Tool) -> int:
             return 0
         case ["run", "--command-file", path]:
             try:
-                sys.stdout.buffer.write(msgspec.json.encode(_run(tool, path)) + b"\n")
+                sys.stdout.buffer.write(to_json(_run(tool, path)) + b"\n")
                 return 0
             except (Ql3Error, OSError) as error:
                 message = error.strerror if isinstance(error, OSError) else str(error)
@@ -107,7 +108,7 @@ def _main(tool: Tool) -> int:
                 {"code": f"LOCAL_{tool.domain}_CLI_USAGE_INVALID", "message": usage},
                 64,
             )
-    sys.stderr.buffer.write(msgspec.json.encode(failure) + b"\n")
+    sys.stderr.buffer.write(to_json(failure) + b"\n")
     return status
 
 

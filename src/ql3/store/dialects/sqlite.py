@@ -2,17 +2,24 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from typing import ClassVar
 
 from ql3.deployment import wake
 from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
-from ql3.store.database import Clock, Database, Row, bind, system_clock
+from ql3.store.database import Clause, Clock, Database, Result, Row, bind, encode, system_clock
 
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
 _REFUSE = "CREATE TRIGGER {0}_no_%s BEFORE %s ON {0} {1} BEGIN SELECT RAISE(ABORT, '{0} is immutable'); END"
+
+
+_KEYS = """(
+    SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id
+    FROM json_each(${})
+) k"""
 
 
 class Sqlite(Database):
@@ -31,6 +38,18 @@ class Sqlite(Database):
         "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
         "keyed": "WITHOUT ROWID",
         "immutable": ";\n".join(_REFUSE % (verb, verb) for verb in ("update", "delete")),
+    }
+    CLAUSES: ClassVar = {
+        "in_list": Clause("IN (SELECT value FROM json_each(${}))".format),
+        "keys": Clause(_KEYS.format),
+        # SQLite keeps the order of a CROSS JOIN.
+        "lookup": Clause("CROSS JOIN {}".format),
+        "index": Clause("INDEXED BY {}".format),
+        "bytes": Clause("CAST({} AS BLOB)".format),
+        "ilike": "LIKE",
+        "for_share": "",
+        "for_update": "",
+        "skip_locked": "",
     }
     BEGIN_READ = "BEGIN"
     BEGIN_WRITE = "BEGIN IMMEDIATE"
@@ -89,13 +108,26 @@ class Sqlite(Database):
         """Changes whenever another connection has committed."""
         return int(self.value("PRAGMA data_version"))
 
+    def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
+        bound = {
+            name: encode(value) if isinstance(value, list) else value
+            for name, value in parameters.items()
+        }
+        try:
+            cursor = self._connection.execute(_statement(sql), bound)
+            rows = cursor.fetchall()
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+        names = tuple(column[0] for column in cursor.description or ())
+        return Result(names=names, rows=rows, changed=cursor.rowcount)
+
     def query(self, sql: str, *parameters: object) -> list[Row]:
         try:
             return self._connection.execute(self.expand(sql), bind(parameters)).fetchall()
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
 
-    def execute(self, sql: str, *parameters: object) -> int:
+    def old_execute(self, sql: str, *parameters: object) -> int:
         return self._execute_each(self.expand(sql), [bind(parameters)], many=False)
 
     def insert_rows(
@@ -169,6 +201,11 @@ class Sqlite(Database):
         if self._wake is not None:
             os.close(self._wake)
             self._wake = None
+
+
+@cache
+def _statement(sql: str) -> str:
+    return sql.format_map(Sqlite.CLAUSES)
 
 
 def _translate(error: sqlite3.Error) -> Ql3Error:

@@ -85,8 +85,8 @@ def _save(visit: Visit, view: SubscriptionView | None, stored: dict[str, object]
         return visit.field(name).strip()
 
     line = PullCommand(
-        **{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS}
-    )  # type: ignore[arg-type]
+        **{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS},  # type: ignore[arg-type]
+    )
     variables = text("variables").replace(",", " ").split()
     subscription = Subscription(
         line=line,
