@@ -31,7 +31,8 @@ class Running(NamedTuple):
 
 def running(db: Database, node: str) -> list[Running]:
     rows = db.query(
-        "SELECT a.run_id, a.number, r.stop_reason, r.project_id, r.task_id FROM attempts a {by attempts_running} CROSS JOIN runs r"
+        "SELECT a.run_id, a.number, r.stop_reason, r.project_id, r.task_id"
+        " FROM attempts a {by attempts_running} CROSS JOIN runs r"
         " WHERE a.finished_at_ms IS NULL AND a.node = ? AND r.run_id = a.run_id",
         node,
     )
