@@ -1,1 +1,1 @@
-"""The pip and npm packages that scripts import. Each manager has one Task, whose environment lists them."""
+"""The pip and npm packages that scripts import. Each manager has one Task, which lists them."""

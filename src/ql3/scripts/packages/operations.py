@@ -1,4 +1,7 @@
-"""Listing, adding and removing packages. Each change is a revision of the manager's Task, and starts a Run of it."""
+"""Lists, adds and removes packages.
+
+Each change is a revision of the manager's Task, and starts a Run of it.
+"""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +14,7 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.fields import Record
 from ql3.model.packages import MANAGERS, MIRRORS, Manager, name_of
+from ql3.model.runs.run import Run
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
@@ -24,58 +28,133 @@ from ql3.store import runs as stored_runs
 
 MAX_PACKAGES = 250
 
+PackageState = Literal["installed", "failed", "installing", "waiting"]
+
+_SEPARATOR = re.compile(
+    r"""
+    [\s，]+
+    | ,(?![<>=!~])  # A comma, except between two versions as in `httpx>=0.27,<1`.
+    """,
+    re.VERBOSE,
+)
+_MIRROR_URL = re.compile(r"https?://\S+")
+
 
 class Package(Record):
+    """A listed package, and whether it is installed."""
+
     package_id: int
     manager: Manager
     requirement: str
-    state: Literal["installed", "failed", "installing", "waiting"]
+    state: PackageState
     run_id: int | None
     """The manager's newest install."""
 
 
 class ChangePackages(WriteRequest, kw_only=True):
+    """A request to add or remove packages of one manager."""
+
     manager: Manager
     packages: Annotated[str, Meta(max_length=16_384)]
     """Separated by white space, each with a version or without."""
 
 
 class SetMirror(WriteRequest, kw_only=True):
+    """A request to choose the registry that a manager installs from."""
+
     manager: Manager
     url: str
     """Empty for the manager's own registry."""
 
 
 class Installing(WriteResult, kw_only=True):
+    """The Run that carries out a change of packages."""
+
     run_id: int
 
 
-def wished(call: Call, manager: Manager) -> dict[int, str] | None:
-    """None while the manager has no Task."""
-    for current in definitions.tasks(call.db, [call.key(package_list.PREFIX + manager)]).values():
-        if not current.head.archived:
-            return package_list.read(
-                TaskOptions.of_task(current.stored.read(), call.schemas).env or {}
+@operation("package.list", "task.update")
+def list_packages(call: Call, request: Request) -> list[Package]:
+    """List the packages, and whether each is installed."""
+    return [package for manager in MANAGERS for package in _packages_of(call, manager)]
+
+
+@operation("package.add", "task.update", Assurance.DELEGATED)
+def add(call: Call, request: ChangePackages) -> Installing:
+    """Put packages on the list and install them. With none, retry whatever is not installed."""
+    requirements = numbered(call, {request.manager: _split(request.packages)})
+    (run_id,) = revise(call, requirements)
+    return Installing(run_id=run_id)
+
+
+@operation("package.remove", "task.update", Assurance.DELEGATED)
+def remove(call: Call, request: ChangePackages) -> Installing:
+    """Take packages off the list, and start the Run that uninstalls them."""
+    manager = request.manager
+    listed = _listed(call, manager) or {}
+    unwanted = numbered(call, {manager: _split(request.packages)})[manager]
+    for package_id, requirement in unwanted.items():
+        if package_id not in listed:
+            raise NotFound(
+                "{requirement} is not among the {manager} packages; see `ql3 deps list`",
+                requirement=requirement,
+                manager=manager,
             )
-    return None
+    (run_id,) = revise(call, {manager: dict.fromkeys(unwanted, None)})
+    return Installing(run_id=run_id)
+
+
+@operation("package.mirror", "secret.manage", Assurance.DELEGATED)
+def set_mirror(call: Call, request: SetMirror) -> WriteResult:
+    """Choose a manager's registry. It is kept as a Variable, since its URL may hold a password."""
+    url = request.url.strip()
+    if url and not _MIRROR_URL.fullmatch(url):
+        raise Invalid("a mirror must read like https://mirror.example.org/simple")
+    name = MIRRORS[request.manager]
+    call.event.target = name
+    if url:
+        call.nested(variables.set_variables, values={name: url})
+        return WriteResult()
+    try:
+        call.nested(variables.delete, name=name)
+    except NotFound:
+        return WriteResult(status="unchanged")
+    return WriteResult()
+
+
+def numbered(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:
+    """Lock the lists, and return each manager's wanted requirements by their ids.
+
+    A package that is listed already keeps its id, whatever its version. The managers share one
+    series of ids.
+    """
+    call.db.lock(f"packages {call.project_id}")
+    listed = {manager: _listed(call, manager) or {} for manager in MANAGERS}
+    highest_id = max(max(requirements, default=0) for requirements in listed.values())
+    unused_ids = count(highest_id + 1)
+    result: dict[Manager, dict[int, str]] = {}
+    for manager, requirements in wanted.items():
+        ids = {
+            name_of(manager, requirement): package_id
+            for package_id, requirement in listed[manager].items()
+        }
+        # Of two requirements for one package, the last wins.
+        by_name = {name_of(manager, requirement): requirement for requirement in requirements}
+        result[manager] = {}
+        for name, requirement in by_name.items():
+            package_id = ids.get(name) or next(unused_ids)
+            result[manager][package_id] = requirement
+    return result
 
 
 def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> list[int]:
-    """Set or remove requirements by their ids, and start the installs. Returns their Runs."""
+    """Set requirements by their ids, or remove those that are None, and start the installs.
+
+    Return the id of each manager's Run.
+    """
     plan = Plan()
     for manager, requirements in changed.items():
-        task_id, old = package_list.PREFIX + manager, wished(call, manager)
-        if sum(map(bool, {**(old or {}), **requirements}.values())) > MAX_PACKAGES:
-            raise Invalid(f"{manager} takes at most {MAX_PACKAGES} packages; remove some")
-        if old is None:
-            plan.include(
-                call.prepared(
-                    tasks.add, task_id=task_id, options=package_list.new_task(manager, requirements)
-                )
-            )
-        else:
-            options = TaskOptions(env=package_list.environment(requirements))
-            plan.include(call.prepared(tasks.edit, task_id=task_id, options=options, repin=True))
+        plan.include(_plan_revision(call, manager, requirements))
     changes.commit(call, plan)
     return [
         call.nested(runs.start, task_id=package_list.PREFIX + manager).run.run_id
@@ -83,80 +162,67 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
     ]
 
 
-def numbered(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:
-    """A package that is listed already keeps its id, whatever its version."""
-    call.db.lock(f"packages {call.project_id}")
-    old = {manager: wished(call, manager) or {} for manager in MANAGERS}
-    fresh, result = (
-        count(max((number for each in old.values() for number in each), default=0) + 1),
-        {},
-    )
-    for manager, requirements in wanted.items():
-        ids = {name_of(manager, each): number for number, each in old[manager].items()}
-        named = {name_of(manager, each): each for each in requirements}
-        result[manager] = {ids.get(name) or next(fresh): each for name, each in named.items()}
-    return result
-
-
-def _requirements(request: ChangePackages) -> list[str]:
-    return [word for word in re.split(r"[\s，]+|,(?![<>=!~])", request.packages) if word]
-
-
-@operation("package.list", "task.update")
-def list_packages(call: Call, request: Request) -> list[Package]:
-    """The packages that are listed, and whether each is installed."""
-    found = []
-    for manager in MANAGERS:
-        key = call.key(package_list.PREFIX + manager)
-        run = next(iter(stored_runs.latest(call.db, [key], 1)[key]), None)
-        tried = installing.installed(files.root_of(call), manager).requirements
-        for number, requirement in (wished(call, manager) or {}).items():
-            found.append(
-                package := Package(
-                    number, manager, requirement, "waiting", run.run_id if run else None
-                )
-            )
-            if tried.get(requirement):
-                package.state = "installed"
-            elif run and run.state == "running":
-                package.state = "installing"
-            elif run and run.finished_at_ms is not None and run.state != "succeeded":
-                package.state = "failed"
-    return found
-
-
-@operation("package.add", "task.update", Assurance.DELEGATED)
-def add(call: Call, request: ChangePackages) -> Installing:
-    """List packages and start their install. With none, it tries again whatever is not installed."""
-    return Installing(
-        run_id=revise(call, numbered(call, {request.manager: _requirements(request)}))[0]
-    )
-
-
-@operation("package.remove", "task.update", Assurance.DELEGATED)
-def remove(call: Call, request: ChangePackages) -> Installing:
-    """Take packages off the list, and start the Run that uninstalls them."""
-    manager = request.manager
-    listed, gone = (
-        wished(call, manager) or {},
-        numbered(call, {manager: _requirements(request)})[manager],
-    )
-    if unknown := [each for number, each in gone.items() if number not in listed]:
-        raise NotFound(f"{unknown[0]} is not among the {manager} packages; see `ql3 deps list`")
-    return Installing(run_id=revise(call, {manager: dict.fromkeys(gone)})[0])
-
-
-@operation("package.mirror", "secret.manage", Assurance.DELEGATED)
-def set_mirror(call: Call, request: SetMirror) -> WriteResult:
-    """Choose a manager's registry. It is kept as a Variable, since its URL may hold a password."""
-    name, url = MIRRORS[request.manager], request.url.strip()
-    if url and not re.fullmatch(r"https?://\S+", url):
-        raise Invalid("a mirror must read like https://mirror.example.org/simple")
-    call.event.target = name
-    try:
-        call.nested(variables.set_variables, values={name: url}) if url else call.nested(
-            variables.delete, name=name
+def _plan_revision(call: Call, manager: Manager, changed: Mapping[int, str | None]) -> Plan:
+    """Return the Plan that creates or edits a manager's Task."""
+    listed = _listed(call, manager)
+    merged = {**(listed or {}), **changed}
+    remaining = [requirement for requirement in merged.values() if requirement]
+    if len(remaining) > MAX_PACKAGES:
+        raise Invalid(
+            "{manager} takes at most {limit} packages; remove some",
+            manager=manager,
+            limit=MAX_PACKAGES,
         )
-    except NotFound:
-        return WriteResult(status="unchanged")
-    return WriteResult()
+    task_id = package_list.PREFIX + manager
+    plan: Plan
+    if listed is None:
+        options = package_list.new_task(manager, changed)
+        plan = call.prepared(tasks.add, task_id=task_id, options=options)
+    else:
+        options = TaskOptions(env=package_list.environment(changed))
+        plan = call.prepared(tasks.edit, task_id=task_id, options=options, repin=True)
+    return plan
+
+
+def _listed(call: Call, manager: Manager) -> dict[int, str] | None:
+    """Return a manager's requirements by their ids, or None while it has no Task."""
+    key = call.key(package_list.PREFIX + manager)
+    task = definitions.tasks(call.db, [key]).get(key)
+    if task is None or task.head.archived:
+        return None
+    options = TaskOptions.of_task(task.stored.read(), call.schemas)
+    return package_list.read(options.env or {})
+
+
+def _packages_of(call: Call, manager: Manager) -> list[Package]:
+    key = call.key(package_list.PREFIX + manager)
+    latest_runs = stored_runs.latest(call.db, [key], 1)[key]
+    run = latest_runs[0] if latest_runs else None
+    succeeded = installing.installed(files.root_of(call), manager).requirements
+    listed = _listed(call, manager) or {}
+    return [
+        Package(
+            package_id=package_id,
+            manager=manager,
+            requirement=requirement,
+            state="installed" if succeeded.get(requirement) else _uninstalled_state(run),
+            run_id=run.run_id if run else None,
+        )
+        for package_id, requirement in listed.items()
+    ]
+
+
+def _uninstalled_state(run: Run | None) -> PackageState:
+    """Return the state of a package that is not installed, given its manager's newest Run."""
+    if run is None:
+        return "waiting"
+    if run.state == "running":
+        return "installing"
+    if run.finished_at_ms is not None and run.state != "succeeded":
+        return "failed"
+    return "waiting"
+
+
+def _split(packages: str) -> list[str]:
+    """Return the requirements in a text that lists them."""
+    return [word for word in _SEPARATOR.split(packages) if word]

@@ -1,4 +1,4 @@
-"""A subscription as people state it, and the way between that and its Task."""
+"""A subscription's settings, and their conversion to and from the options of its Task."""
 
 from typing import Self
 
@@ -10,19 +10,26 @@ from ql3.model.variables import check_pattern
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 TIMEOUT = "30m"
+"""How long a new subscription's pull may take."""
 
 
 class Subscription(Record, kw_only=True):
+    """What a subscription pulls, and what its Tasks may see."""
+
     line: PullCommand
     name: str = ""
     before: str = ""
+    """A shell command to run before each pull."""
     after: str = ""
-    """Shell commands around a pull."""
+    """A shell command to run after each pull."""
     variables: list[str] = field(default_factory=lambda: ["*"])
-    """The names and patterns that its Tasks get."""
+    """The names and patterns of the Variables that its Tasks get."""
 
     def options(self, folder: str, secrets: list[str]) -> TaskOptions:
-        """The options that it decides. `secrets` are the fields of Secrets that have a value."""
+        """Check the settings, and return the options that they give the subscription's Task.
+
+        `secrets` names the fields of Secrets that have a stored value.
+        """
         self.line.check()
         for pattern in self.variables:
             check_pattern(pattern)
@@ -37,31 +44,39 @@ class Subscription(Record, kw_only=True):
                 "sub_after": self.after or None,
             },
             secrets={
-                f"sub_{each}": variable_of(folder, each) if each in secrets else None
-                for each in Secrets.__struct_fields__
+                f"sub_{name}": variable_of(folder, name) if name in secrets else None
+                for name in Secrets.__struct_fields__
             },
         )
 
     @classmethod
-    def of(cls, options: TaskOptions) -> Self:
-        env = options.env or {}
+    def from_options(cls, options: TaskOptions) -> Self:
+        """Read the settings from a Task's options. Raise Invalid if its command is no pull."""
+        environment = options.env or {}
         return cls(
             line=PullCommand.of_command(command_line(options.command or "")),
             name=options.name or "",
-            before=env.get("sub_before") or "",
-            after=env.get("sub_after") or "",
-            variables=variables_in(options),
+            before=environment.get("sub_before") or "",
+            after=environment.get("sub_after") or "",
+            variables=member_variables(options),
         )
 
 
-def variables_in(options: TaskOptions) -> list[str]:
-    return ((options.env or {}).get("sub_variables", "*") or "").split()
+def member_variables(options: TaskOptions) -> list[str]:
+    """Return the Variables that a subscription's members get, given its own Task's options."""
+    environment = options.env or {}
+    patterns = environment.get("sub_variables", "*") or ""
+    return patterns.split()
 
 
 def variable_of(folder: str, secret: str) -> str:
-    """No pattern matches a name with a dot, so no script gets it."""
+    """Return the name of the Variable that holds one of a subscription's secrets.
+
+    No pattern matches a name with a dot, so no script gets it.
+    """
     return f"subscription.{folder}.{secret}"
 
 
 def stored_secrets(options: TaskOptions) -> list[str]:
+    """Return the fields of Secrets that have a value, given the options of the Task."""
     return [name.removeprefix("sub_") for name in options.secrets or ()]

@@ -1,4 +1,7 @@
-"""Adding, changing and removing subscriptions. Starting, stopping and switching one are its Task's operations."""
+"""Adds, changes and removes subscriptions.
+
+Starting, stopping and switching a subscription are operations on its Task.
+"""
 
 from contextlib import suppress
 
@@ -12,197 +15,258 @@ from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
+from ql3.model.units import MINUTE
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, changes, tasks
 from ql3.operations.tasks.catalog import TaskView
 from ql3.operations.variables import variables
 from ql3.scripts.subscriptions import members
+from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.definition import TIMEOUT, Subscription, stored_secrets, variable_of
-from ql3.scripts.subscriptions.line import Secrets
+from ql3.scripts.subscriptions.line import PullCommand, Secrets
 from ql3.scripts.zone import zone_of
 from ql3.store import definitions
 
 
-class Stated(WriteRequest, kw_only=True):
+class SubscriptionWrite(WriteRequest, kw_only=True):
+    """The settings that adding and editing a subscription share."""
+
     subscription: Subscription
     secrets: Secrets = field(default_factory=Secrets)
     timing: Timing = field(default_factory=Timing)
     """When to pull. A new subscription without a schedule is pulled daily."""
 
 
-class AddSubscription(Stated, kw_only=True):
+class AddSubscription(SubscriptionWrite, kw_only=True):
+    """A request for a new subscription."""
+
     pull: bool = False
     """Also start the first pull."""
 
 
-class EditSubscription(Stated, kw_only=True):
+class EditSubscription(SubscriptionWrite, kw_only=True):
+    """A request to replace a subscription's settings."""
+
     folder: str
     expected_revision: RevisionNumber | None = None
 
 
 class RemoveSubscription(WriteRequest, kw_only=True):
+    """A request to remove a subscription."""
+
     folder: str
     with_tasks: bool = False
 
 
 class SubscriptionRef(Request, kw_only=True):
+    """A request that names one subscription."""
+
     folder: str
 
 
 class SubscriptionWritten(WriteResult, kw_only=True):
+    """The subscription that was written, and the Run of any pull that was started."""
+
     folder: str
     run_id: int | None = None
 
 
 class SubscriptionView(Record):
+    """A subscription and its Task, without the values of its secrets."""
+
     folder: str
     """Where its scripts are, and its id. It stays when the URL or the branch changes."""
     subscription: Subscription | None
     """Null if its Task was edited into something else."""
     secrets: list[str]
-    """Which are stored."""
+    """The names of the secrets that are stored."""
     tasks: int
+    """How many members it has."""
     task: TaskView
-
-
-def _view(call: Call, folder: str) -> SubscriptionView:
-    try:
-        task = call.nested(catalog.show_task, task_id=SUBSCRIPTION + folder)
-    except NotFound:
-        task = None
-    if not task or task.state == "archived":
-        raise NotFound(f"there is no subscription {folder}; see `ql3 subscription list`")
-    count = definitions.count_from(call.db, call.project_id, task.task_id)
-    view = SubscriptionView(
-        folder, None, stored_secrets(options := task.options or TaskOptions()), count, task
-    )
-    with suppress(Invalid):
-        view.subscription = Subscription.of(options)
-    return view
 
 
 @operation("subscription.list", "task.update")
 def list_subscriptions(call: Call, request: Request) -> list[SubscriptionView]:
-    """The Project's subscriptions, without their secrets."""
-    ids = [
-        each.head.task_id
-        for each in definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)
-    ]
-    return [_view(call, task_id.removeprefix(SUBSCRIPTION)) for task_id in ids]
+    """List the Project's subscriptions, without their secrets."""
+    found = definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)
+    return [_view(call, task.head.task_id.removeprefix(SUBSCRIPTION)) for task in found]
 
 
 @operation("subscription.show", "task.update")
 def show(call: Call, request: SubscriptionRef) -> SubscriptionView:
-    """One subscription, without its secrets."""
+    """Show one subscription, without its secrets."""
     return _view(call, request.folder)
-
-
-def _keep_secrets(call: Call, folder: str, stored: list[str], *given: Secrets) -> list[str]:
-    """Store or delete each secret that is stated, and return the ones that exist afterwards."""
-    values = {
-        name: value
-        for secrets in given
-        for name, value in asdict(secrets).items()
-        if value is not None
-    }
-    if kept := {variable_of(folder, name): value for name, value in values.items() if value}:
-        call.nested(variables.set_variables, values=kept)
-    for name in stored:
-        if values.get(name) == "":
-            with suppress(NotFound):
-                call.nested(variables.delete, name=variable_of(folder, name))
-    return [name for name in Secrets.__struct_fields__ if values.get(name, name in stored)]
-
-
-def _stated(
-    call: Call, request: Stated, folder: str, stored: list[str], *cleared: Secrets
-) -> TaskOptions:
-    line, pasted = request.subscription.line.without_secrets()
-    kept = _keep_secrets(call, folder, stored, *cleared, pasted, request.secrets)
-    options = replace(
-        replace(request.subscription, line=line).options(folder, kept), **asdict(request.timing)
-    )
-    if options.cron and not options.timezone:
-        options.timezone = zone_of(call, SUBSCRIPTION + folder)
-    return options
-
-
-def _commit(call: Call, plan: Plan, folder: str, name: str) -> SubscriptionWritten:
-    status = changes.commit(call, plan).status
-    if len(plan.changes()) != 1:  # Otherwise this event is that change's own.
-        call.event.operation, call.event.target = name, folder
-    return SubscriptionWritten(status="updated" if status == "unchanged" else status, folder=folder)
 
 
 @operation("subscription.add", "task.create", Assurance.DELEGATED)
 def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
     """Subscribe to a git repository or to one file. Its pulls act for the caller."""
-    line = request.subscription.line.without_secrets()[0]
+    line, _ = request.subscription.line.without_secrets()
     line.check()
-    task_id = SUBSCRIPTION + (folder := line.folder())
-    if any(
-        not each.head.archived for each in definitions.tasks(call.db, [call.key(task_id)]).values()
-    ):
-        raise Conflict(f"the subscription {folder} exists; change it with `ql3 subscription edit`")
-    options = replace(_stated(call, request, folder, []), timeout=TIMEOUT, enabled=True)
-    if not options.kinds():
-        minutes = (
-            call.now_ms // 60_000 % 1440
-        )  # Its creation's time of day spreads the load on the hosts.
-        options.cron, options.timezone = (
-            [f"{minutes % 60} {minutes // 60} * * *"],
-            options.timezone or zone_of(call),
+    folder = line.folder()
+    task_id = SUBSCRIPTION + folder
+    key = call.key(task_id)
+    existing = definitions.tasks(call.db, [key]).get(key)
+    if existing and not existing.head.archived:
+        raise Conflict(
+            "the subscription {folder} exists; change it with `ql3 subscription edit`",
+            folder=folder,
         )
-    plans = changes.planner(call)
-    plans.plan = call.prepared(tasks.add, task_id=task_id, options=options)
-    members.limit(call, plans, folder, request.subscription.variables)
-    written = _commit(call, plans.plan, folder, "subscription.add")
-    written.run_id = call.nested(runs.start, task_id=task_id).run.run_id if request.pull else None
+
+    secrets = _write_secrets(call, folder, _secret_changes(request), stored=[])
+    options = _task_options(call, request, folder, secrets)
+    options.timeout = TIMEOUT
+    options.enabled = True
+    if not options.kinds():
+        # Pulling at the time of day when it was added spreads the load on the hosts.
+        options.cron = [daily_cron(call.now_ms // MINUTE)]
+        options.timezone = options.timezone or zone_of(call)
+
+    planner = changes.planner(call)
+    planner.plan = call.prepared(tasks.add, task_id=task_id, options=options)
+    members.limit_variables(call, planner, folder, request.subscription.variables)
+    written = _commit(call, planner.plan, folder=folder, operation_name="subscription.add")
+    if request.pull:
+        written.run_id = call.nested(runs.start, task_id=task_id).run.run_id
     return written
 
 
 @operation("subscription.edit", "task.update", Assurance.DELEGATED)
 def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
-    """Replace a subscription's settings, and repin. A change of its Variables reaches its Tasks too."""
-    old, folder, plans = _view(call, request.folder), request.folder, changes.planner(call)
-    was, line = old.subscription, request.subscription.line.without_secrets()[0]
-    if was and was.line.single_file != line.single_file:
+    """Replace a subscription's settings, and repin. New Variables reach its Tasks too."""
+    folder = request.folder
+    current = _view(call, folder)
+    old_line = current.subscription.line if current.subscription else None
+    new_line, _ = request.subscription.line.without_secrets()
+    if old_line and old_line.single_file != new_line.single_file:
         raise Invalid(
             "a repository cannot become a single file, nor the reverse; add a new subscription"
         )
-    # A stored password is for the host that it was given for.
-    cleared = Secrets(proxy_login=None if was and was.line.proxy == line.proxy else "")
-    if not was or was.line.host() != line.host():
-        cleared.username = cleared.password = ""
-    if not was or was.line.url != line.url:
-        cleared.query = ""
-    options = _stated(call, request, folder, old.secrets, cleared)
+
+    deletions = dict.fromkeys(_outdated_secrets(old=old_line, new=new_line), "")
+    secret_changes = deletions | _secret_changes(request)
+    secrets = _write_secrets(call, folder, secret_changes, stored=current.secrets)
+    options = _task_options(call, request, folder, secrets)
     if options.cron is not UNSET or options.every is not UNSET:
-        options.cron, options.every = options.cron or [], options.every or []
-    fields = {"task_id": old.task.task_id, "expected_revision": request.expected_revision}
-    plans.plan = call.prepared(tasks.edit, options=options, repin=True, **fields)
-    members.limit(call, plans, folder, request.subscription.variables)
-    return _commit(call, plans.plan, folder, "subscription.edit")
+        # A schedule of either kind replaces those of both.
+        options.cron = options.cron or []
+        options.every = options.every or []
 
-
-def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
-    old, plans = _view(call, folder), changes.planner(call)
-    _keep_secrets(
-        call, folder, old.secrets, Secrets(**dict.fromkeys(Secrets.__struct_fields__, ""))
+    planner = changes.planner(call)
+    planner.plan = call.prepared(
+        tasks.edit,
+        task_id=current.task.task_id,
+        expected_revision=request.expected_revision,
+        options=options,
+        repin=True,
     )
-    plans.plan.include(call.prepared(tasks.archive, task_id=old.task.task_id))
-    for task in members.of(call, folder) if with_tasks else ():
-        members.withdraw(call, plans, task)
-    return plans.plan
+    members.limit_variables(call, planner, folder, request.subscription.variables)
+    return _commit(call, planner.plan, folder=folder, operation_name="subscription.edit")
 
 
 @operation("subscription.remove", "task.delete", Assurance.DELEGATED)
 def remove(call: Call, request: RemoveSubscription) -> SubscriptionWritten:
-    """Archive a subscription and delete its secrets. Its files stay, and so do its Tasks unless asked."""
-    return _commit(
-        call,
-        removal(call, request.folder, request.with_tasks),
-        request.folder,
-        "subscription.remove",
+    """Archive a subscription and delete its secrets.
+
+    Its files stay, and so do its Tasks unless the request says otherwise.
+    """
+    plan = removal(call, request.folder, with_tasks=request.with_tasks)
+    return _commit(call, plan, folder=request.folder, operation_name="subscription.remove")
+
+
+def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
+    """Delete a subscription's secrets, and return the Plan that archives it."""
+    current = _view(call, folder)
+    _write_secrets(call, folder, dict.fromkeys(current.secrets, ""), stored=current.secrets)
+    planner = changes.planner(call)
+    planner.plan.include(call.prepared(tasks.archive, task_id=current.task.task_id))
+    if with_tasks:
+        for task in members.list_members(call, folder):
+            members.withdraw(call, planner, task)
+    return planner.plan
+
+
+def _view(call: Call, folder: str) -> SubscriptionView:
+    """Return a subscription that has not been removed, or raise NotFound."""
+    try:
+        task = call.nested(catalog.show_task, task_id=SUBSCRIPTION + folder)
+    except NotFound:
+        task = None
+    if task is None or task.state == "archived":
+        raise NotFound(
+            "there is no subscription {folder}; see `ql3 subscription list`", folder=folder
+        )
+    options = task.options or TaskOptions()
+    try:
+        subscription = Subscription.from_options(options)
+    except Invalid:
+        subscription = None
+    return SubscriptionView(
+        folder=folder,
+        subscription=subscription,
+        secrets=stored_secrets(options),
+        tasks=definitions.count_from(call.db, call.project_id, task.task_id),
+        task=task,
     )
+
+
+def _secret_changes(request: SubscriptionWrite) -> dict[str, str]:
+    """Return the secrets that a request gives. Its own fields win over any pasted in a URL."""
+    _, pasted = request.subscription.line.without_secrets()
+    values = {}
+    for secrets in (pasted, request.secrets):
+        values |= {name: value for name, value in asdict(secrets).items() if value is not None}
+    return values
+
+
+def _outdated_secrets(*, old: PullCommand | None, new: PullCommand) -> list[str]:
+    """Return the secrets that must go, since each is only for the address it was given for."""
+    outdated = []
+    if old is None or old.proxy != new.proxy:
+        outdated.append("proxy_login")
+    if old is None or old.host() != new.host():
+        outdated += ["username", "password"]
+    if old is None or old.url != new.url:
+        outdated.append("query")
+    return outdated
+
+
+def _write_secrets(
+    call: Call, folder: str, values: dict[str, str], *, stored: list[str]
+) -> list[str]:
+    """Store each value, or delete its secret if it is empty. Return the secrets that remain."""
+    new_variables = {variable_of(folder, name): value for name, value in values.items() if value}
+    if new_variables:
+        call.nested(variables.set_variables, values=new_variables)
+    deleted = [name for name in stored if values.get(name) == ""]
+    for name in deleted:
+        with suppress(NotFound):
+            call.nested(variables.delete, name=variable_of(folder, name))
+    kept = [name for name in stored if name not in values]
+    return kept + [name for name, value in values.items() if value]
+
+
+def _task_options(
+    call: Call, request: SubscriptionWrite, folder: str, secrets: list[str]
+) -> TaskOptions:
+    """Return the options that a request gives the subscription's Task, free of any secret."""
+    line, _ = request.subscription.line.without_secrets()
+    subscription = replace(request.subscription, line=line)
+    options = replace(subscription.options(folder, secrets), **asdict(request.timing))
+    if options.cron and not options.timezone:
+        options.timezone = zone_of(call, SUBSCRIPTION + folder)
+    return options
+
+
+def _commit(call: Call, plan: Plan, *, folder: str, operation_name: str) -> SubscriptionWritten:
+    """Commit a Plan, and have it audited as a change of the subscription."""
+    status = changes.commit(call, plan).status
+    # With exactly one change, the call's audit event is that change's own.
+    if len(plan.changes()) != 1:
+        call.event.operation = operation_name
+        call.event.target = folder
+    # A secret may have changed even though no definition did.
+    if status == "unchanged":
+        status = "updated"
+    return SubscriptionWritten(status=status, folder=folder)
