@@ -1,4 +1,4 @@
-"""The steps of an adoption, for the command and the panel alike."""
+"""Sends an adoption's request, for the command and the panel alike."""
 
 from ql3.client.base import Client
 from ql3.model.adoption import Source
@@ -7,9 +7,8 @@ from ql3.operations.tasks.adoptions import Choices, Report
 
 
 def carry_out(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:
-    """Publish, switch, do both, or with neither asked for only report."""
+    """Create a Source's Tasks, switch its Triggers, or both. With neither, only report."""
     if publish or choices.active is not None:
-        return client.call(
-            adoptions.apply, adoptions.Adopt(source=source, choices=choices, publish=publish)
-        )
+        request = adoptions.Adopt(source=source, choices=choices, publish=publish)
+        return client.call(adoptions.apply, request)
     return client.call(adoptions.survey, adoptions.Survey(source=source, choices=choices))

@@ -1,9 +1,12 @@
-"""YAML and JSON as plain lists, mappings and text. Scalars stay as typed, so `no` and `010` mean just that."""
+"""Parses YAML and JSON into plain lists, mappings and text.
+
+Scalars stay as they were typed, so `no` and `010` mean just that.
+"""
 
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -12,118 +15,188 @@ from ql3.model.errors import Invalid
 
 MAX_SIZE = 64 << 20
 """In characters, with each alias counted as all that it stands for."""
+
 _MAX_DEPTH = 16
+_MAX_QUOTED_KEY_LENGTH = 128
 _NODE_SIZE = 4
-# Dropping any other tag would turn `! grep -q x` into its opposite, and `!secret name` into the name.
+"""What each node counts toward the size, so that empty ones are bounded too."""
+# Dropping any other tag would turn `! grep -q x` into its opposite, and `!secret name` into the
+# name.
 _PLAIN_TAGS = {
     None,
-    *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "bool", "seq", "map")),
+    "tag:yaml.org,2002:str",
+    "tag:yaml.org,2002:int",
+    "tag:yaml.org,2002:bool",
+    "tag:yaml.org,2002:seq",
+    "tag:yaml.org,2002:map",
 }
-_REMEDIES = {"\t": "indent with spaces", "```": "remove the Markdown fence"}
+_MERGE_KEY = "<<"
+_FALSE_SPACE = re.compile(r"(?:^ *|:)(?P<character>[\xa0\u3000])", re.MULTILINE)
+"""A no-break or full-width space in an indentation, or after a colon."""
 
 
 def parse_json(text: str) -> Any:
+    """Return a JSON document's value, with its numbers as text."""
     try:
         value = json.loads(
             text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str
         )
-        msgspec.json.encode(value)  # json lets half a surrogate pair through.
+        # json lets half a surrogate pair through, and encoding finds it.
+        msgspec.json.encode(value)
         return value
     except UnicodeEncodeError as error:
-        raise Invalid(f"{error.object[error.start]!a} is half a character; remove it") from None
+        raise Invalid(
+            "{character!a} is half a character; remove it", character=error.object[error.start]
+        ) from None
     except json.JSONDecodeError as error:
         raise Invalid(
-            f"line {error.lineno}: {error.msg}; JSON takes no comment, trailing comma or fence"
+            "line {line}: {problem}; JSON takes no comment, trailing comma or fence",
+            line=error.lineno,
+            problem=error.msg,
         ) from None
     except RecursionError:
         raise Invalid("the file is nested too deeply") from None
 
 
 def parse_yaml(text: str) -> Any:
+    """Return the value of a file's one YAML document, or None if it has none."""
     try:
         return _Composer(text).document()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        if space := re.search(r"^ *[\xa0\u3000]|:[\xa0\u3000]", text, re.MULTILINE):
-            number = text.count("\n", 0, space.start()) + 1
-            raise Invalid(
-                f"line {number}: U+{ord(space[0][-1]):04X} only looks like a space; retype it"
-            ) from None
-        line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
-        hint = next(
-            (mend for sign, mend in _REMEDIES.items() if sign in line),
-            "put a value with * @ or ': ' in quotes",
-        )
-        raise Invalid(f"line {mark.line + 1 if mark else 1}: {error.problem}; {hint}") from None
+        raise _explained(error, text) from None
     except yaml.YAMLError as error:
-        raise Invalid(str(error).splitlines()[0]) from None
+        raise Invalid("{problem}", problem=str(error).splitlines()[0]) from None
 
 
-def _mapping(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    merged: list[dict[str, Any]] = []
-    own: dict[str, Any] = {}
-    for key, value in pairs:
-        if not isinstance(key, str):
-            raise Invalid("a key must be plain text; put a value that starts with { or [ in quotes")
-        if key in own:
-            raise Invalid(f"{key[:128]} appears twice; remove one")
-        bases = value if isinstance(value, list) else [value]
-        if key == "<<" and all(isinstance(base, dict) for base in bases):
-            merged += bases
-        else:
-            own[key] = value
-    return (
-        {key: value for each in (*reversed(merged), own) for key, value in each.items()}
-        if merged
-        else own
+def _explained(error: yaml.MarkedYAMLError, text: str) -> Invalid:
+    """Return the error for malformed YAML, with the likeliest remedy."""
+    if match := _FALSE_SPACE.search(text):
+        return Invalid(
+            "line {line}: U+{code_point:04X} only looks like a space; retype it",
+            line=text.count("\n", 0, match.start()) + 1,
+            code_point=ord(match["character"]),
+        )
+    mark = error.problem_mark
+    lines = text.split("\n")
+    content = lines[mark.line] if mark and mark.line < len(lines) else ""
+    line = mark.line + 1 if mark else 1
+    problem = error.problem
+    if "\t" in content:
+        return Invalid("line {line}: {problem}; indent with spaces", line=line, problem=problem)
+    if "```" in content:
+        return Invalid(
+            "line {line}: {problem}; remove the Markdown fence", line=line, problem=problem
+        )
+    return Invalid(
+        "line {line}: {problem}; put a value with * @ or ': ' in quotes", line=line, problem=problem
     )
 
 
+def _mapping(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
+    """Build a mapping, refusing a repeated key and applying any merge key.
+
+    The mapping's own entries win over merged ones, and an earlier base wins over a later one.
+    """
+    bases: list[dict[str, object]] = []
+    entries: dict[str, object] = {}
+    for key, value in pairs:
+        if not isinstance(key, str):
+            raise Invalid("a key must be plain text; put a value that starts with { or [ in quotes")
+        if key in entries:
+            raise Invalid("{key} appears twice; remove one", key=key[:_MAX_QUOTED_KEY_LENGTH])
+        values: list[Any] = value if isinstance(value, list) else [value]
+        if key == _MERGE_KEY and all(isinstance(base, dict) for base in values):
+            bases += values
+        else:
+            entries[key] = value
+    if not bases:
+        return entries
+    merged: dict[str, object] = {}
+    for base in reversed(bases):
+        merged |= base
+    return merged | entries
+
+
+class _Anchored(NamedTuple):
+    """A value that aliases may refer to, and what each of them counts toward the size."""
+
+    value: object
+    size: int
+
+
 class _Composer:
-    """Builds values straight from the parser's events, which bounds aliases and never holds a node tree."""
+    """Builds values straight from the parser's events.
+
+    That bounds what aliases expand to, and never holds a tree of nodes.
+    """
 
     def __init__(self, text: str) -> None:
-        self._events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+        self._events = yaml.parse(text, loader)
+        self._anchors: dict[str, _Anchored] = {}
         self._size = 0
 
-    def document(self) -> Any:
-        starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [value for _ in starts if (value := self._node(next(self._events), 0)) != ""]
+    def document(self) -> object:
+        """Return the value of the one document that is not empty."""
+        documents = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._node(next(self._events), depth=0)
+                if value != "":
+                    documents.append(value)
         if len(documents) > 1:
             raise Invalid("the file holds several YAML documents; join them under one `tasks`")
         return documents[0] if documents else None
 
-    def _node(self, event: Any, depth: int) -> Any:
-        before, kind = self._size, type(event)
-        value: Any
+    def _node(self, event: yaml.Event, depth: int) -> object:
+        """Return the value that starts with this event, consuming the events inside it."""
+        assert isinstance(event, yaml.NodeEvent)
         if getattr(event, "tag", None) not in _PLAIN_TAGS:
             raise Invalid(
-                f"line {event.start_mark.line + 1}: put a value that starts with ! in quotes"
+                "line {line}: put a value that starts with ! in quotes", line=_line_of(event)
             )
-        if kind is yaml.ScalarEvent:
+        size_before = self._size
+        value: object
+        if isinstance(event, yaml.ScalarEvent):
             value = event.value
-            self._size += len(value)
-        elif kind is yaml.AliasEvent:
-            if event.anchor not in self._anchors:
-                raise Invalid(
-                    f"line {event.start_mark.line + 1}: put a value that starts with * in quotes"
-                )
-            value, size = self._anchors[event.anchor]
-            self._size += size
-        elif depth == _MAX_DEPTH:
-            raise Invalid(f"line {event.start_mark.line + 1}: nested more than {_MAX_DEPTH} deep")
+            self._size += len(event.value)
+        elif isinstance(event, yaml.AliasEvent):
+            value = self._alias(event)
         else:
-            value = []
-            while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
-                value.append(self._node(child, depth + 1))
-            if kind is yaml.MappingStartEvent:
-                value = _mapping(zip(value[::2], value[1::2], strict=True))
+            value = self._collection(event, depth)
         self._size += _NODE_SIZE
         if self._size > MAX_SIZE:
             raise Invalid(
-                f"with its aliases expanded, the file is over {MAX_SIZE >> 20} MiB; split it"
+                "with its aliases expanded, the file is over {size} MiB; split it",
+                size=MAX_SIZE >> 20,
             )
-        if event.anchor and kind is not yaml.AliasEvent:
-            self._anchors[event.anchor] = value, self._size - before
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self._anchors[event.anchor] = _Anchored(value=value, size=self._size - size_before)
         return value
+
+    def _alias(self, event: yaml.AliasEvent) -> object:
+        anchored = self._anchors.get(event.anchor or "")
+        if anchored is None:
+            raise Invalid(
+                "line {line}: put a value that starts with * in quotes", line=_line_of(event)
+            )
+        self._size += anchored.size
+        return anchored.value
+
+    def _collection(self, event: yaml.NodeEvent, depth: int) -> object:
+        if depth == _MAX_DEPTH:
+            raise Invalid(
+                "line {line}: nested more than {limit} deep", line=_line_of(event), limit=_MAX_DEPTH
+            )
+        children = []
+        while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
+            children.append(self._node(child, depth + 1))
+        if isinstance(event, yaml.MappingStartEvent):
+            # A mapping's children are its keys and values in turn.
+            return _mapping(zip(children[::2], children[1::2], strict=True))
+        return children
+
+
+def _line_of(event: yaml.Event) -> int:
+    assert event.start_mark
+    return event.start_mark.line + 1

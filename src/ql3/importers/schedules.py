@@ -1,73 +1,90 @@
-"""Schedules in other schedulers' dialects, in ours. Whatever is not taken as written gets a reason."""
+"""Translates schedules from other schedulers' dialects into ours.
+
+Whatever is not taken as written gets a reason in its row.
+"""
 
 import re
 import unicodedata
-from contextlib import suppress
-from itertools import groupby
+from functools import lru_cache
 
+from ql3.model import zones
 from ql3.model.adoption import TaskRow
-from ql3.model.errors import Invalid
-from ql3.model.schedules import cron_syntax, schedule_kinds
+from ql3.model.errors import Invalid, error_context
+from ql3.model.messages import Message
+from ql3.model.schedules import cron_syntax
+from ql3.model.schedules.cron_calendar import Cron
 from ql3.model.schedules.cron_syntax import MACROS
 from ql3.model.schedules.timing import Timing
+
+_MAX_FIELD_LENGTH = 128
+_LIST_OF_NUMBERS = re.compile(r"[0-9]{1,2}(,[0-9]{1,2})*")
+_FILE_ENDING = re.compile(r"\.\w+,?$")
 
 
 def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
     """Give a row the Trigger that a schedule stands for, if it stands for one."""
     word = text.strip().lower()
     if word in ("@reboot", "@boot"):
-        row.judge("translated", f"{word} becomes a boot Trigger, which fires once each boot")
+        reason = Message("{macro} becomes a boot Trigger, which fires once each boot", macro=word)
+        row.judge("translated", reason)
         row.timings.append(Timing(boot=True))
         return
     if word in MACROS:
-        row.judge("translated", f"{word} becomes {MACROS[word]}")
+        row.judge("translated", Message("{old} becomes {new}", old=word, new=MACROS[word]))
     elif word.startswith("@"):
-        raise Invalid(f"{word} is no macro; use @reboot, {', '.join(MACROS)} or five fields")
-    expression = " ".join(_compacted(row, field) for field in MACROS.get(word, text).split())
-    if _fires(expression, zone, now_ms):
+        raise Invalid(
+            "{word} is no macro; use @reboot, {macros} or five fields",
+            word=word,
+            macros=", ".join(MACROS),
+        )
+    fields = MACROS.get(word, text).split()
+    expression = " ".join(_compacted(row, field) for field in fields)
+    if _ever_fires(expression, zone, now_ms):
         row.timings.append(Timing(cron=[expression], timezone=zone))
     else:
-        row.judge("translated", f"{text.strip()} never fires, so it becomes no Trigger")
-
-
-def _fires(expression: str, zone: str, now_ms: int) -> bool:
-    with suppress(Invalid):
-        if cron_syntax.parse(expression).surely_fires:
-            return True
-    try:
-        schedule_kinds.SCHEDULES.normalize(
-            Timing(cron=[expression], timezone=zone).specs()[0], now_ms
-        )
-    except Invalid as error:
-        if "never fires" not in str(error):
-            raise
-        return False
-    return True
+        reason = Message("{schedule} never fires, so it becomes no Trigger", schedule=text.strip())
+        row.judge("translated", reason)
 
 
 def cleaned(text: str) -> str | None:
-    """What was probably meant, without full-width characters, quotes, trailing commas or a file name."""
-    plain = (
-        unicodedata.normalize("NFKC", text)
-        .replace("、", ",")
-        .replace("\\/", "/")
-        .strip(" \t\r\n'\"")
-    )
-    fields = [field.strip(",") for field in plain.split() if not re.search(r"\.\w+,?$", field)]
+    """Return the cron expression that was probably meant, or None if there is none.
+
+    It does without full-width characters, quotes, trailing commas and any file name.
+    """
+    text = unicodedata.normalize("NFKC", text).replace("、", ",").replace("\\/", "/")
+    words = text.strip(" \t\r\n'\"").split()
+    fields = [word.strip(",") for word in words if not _FILE_ENDING.search(word)]
     try:
         return cron_syntax.parse(" ".join(fields)).stored
     except Invalid:
         return None
 
 
+@lru_cache(maxsize=256)
+def _ever_fires(expression: str, zone: str, now_ms: int) -> bool:
+    """Return whether the calendar has a firing ahead. Raise Invalid for a malformed expression.
+
+    The answer is cached, since a search is slow and many rows may share an expression.
+    """
+    with error_context("expression"):
+        if cron_syntax.parse(expression).surely_fires:
+            return True
+    with error_context("timezone"):
+        rules = zones.rules(zones.canonical(zone))
+    return Cron(expression, rules).after(now_ms) is not None
+
+
 def _compacted(row: TaskRow, field: str) -> str:
-    if len(field) <= 128 or not re.fullmatch(r"[0-9]{1,2}(,[0-9]{1,2})*", field):
+    """Return a field, written with ranges if it is a list of numbers that is too long to store."""
+    if len(field) <= _MAX_FIELD_LENGTH or not _LIST_OF_NUMBERS.fullmatch(field):
         return field
-    numbers = sorted(set(map(int, field.split(","))))
-    spans = (
-        [number for _, number in span]
-        for _, span in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    numbers = {int(number) for number in field.split(",")}
+    starts = sorted(number for number in numbers if number - 1 not in numbers)
+    ends = sorted(number for number in numbers if number + 1 not in numbers)
+    ranges = ",".join(
+        str(start) if start == end else f"{start}-{end}"
+        for start, end in zip(starts, ends, strict=True)
     )
-    short = ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
-    row.judge("translated", f"a list of {len(numbers)} values becomes {short}")
-    return short
+    reason = Message("a list of {count} values becomes {ranges}", count=len(numbers), ranges=ranges)
+    row.judge("translated", reason)
+    return ranges

@@ -1,4 +1,4 @@
-"""Users' files as text."""
+"""Reads users' files as text."""
 
 import sys
 
@@ -7,18 +7,21 @@ from ql3.model.units import format_size
 
 
 def read(path: str, limit: int) -> str:
-    """A file, or standard input for `-`, with any BOM dropped and every line ending made a newline."""
+    """Return the text of a file, or of standard input for `-`, up to `limit` characters.
+
+    Any byte order mark is dropped, and every line ending becomes a newline.
+    """
+    is_stdin = path == "-"
     try:
-        with open(
-            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-"
-        ) as file:
+        source = sys.stdin.fileno() if is_stdin else path
+        with open(source, encoding="utf-8-sig", closefd=not is_stdin) as file:
             text = file.read(limit + 1)
     except UnicodeDecodeError:
         raise Invalid("the file is not UTF-8; save it as UTF-8") from None
     except OSError as error:
-        raise Invalid(f"cannot be read: {error.strerror}") from None
+        raise Invalid("cannot be read: {cause}", cause=error.strerror) from None
     if len(text) > limit:
-        raise Invalid(f"the file is over the limit of {format_size(limit)}; split it")
+        raise Invalid("the file is over the limit of {size}; split it", size=format_size(limit))
     if "\0" in text:
         raise Invalid("the file holds NUL bytes, as UTF-16 does; save it as UTF-8")
     return text
