@@ -15,7 +15,15 @@ from ql3.model.errors import error_context
 from ql3.operations.tasks.adoptions import Choices, Report
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
-_flow = options(
+_MAX_LISTED_ROWS = 500
+_VERDICT_WORDS = {
+    "exact": "exact",
+    "translated": "translated",
+    "decision": "needing a decision",
+    "broken": "broken",
+}
+
+_adoption_options = options(
     click.argument("path", type=click.Path(allow_dash=True, readable=False)),
     click.option(
         "--apply",
@@ -47,7 +55,7 @@ def adopt() -> None:
 
 
 @adopt.command()
-@_flow
+@_adoption_options
 @click.option(
     "--tz", required=True, metavar="ZONE", help="The zone that cron ran in: see /etc/timezone."
 )
@@ -61,7 +69,7 @@ def crontab(
     path: str,
     publish: bool,
     active: bool | None,
-    accept: tuple[str],
+    accept: tuple[str, ...],
     tz: str,
     system: bool,
 ) -> None:
@@ -73,26 +81,25 @@ def crontab(
     ql3 import crontab my.cron --tz Europe/Berlin --apply
     crontab -r && ql3 import crontab my.cron --tz Europe/Berlin --activate
     """
+    # Nothing here makes cycles, and scanning a large Source again and again takes time.
     gc.disable()
-    source = crontabs.read(
-        path, crontabs.Format(tz, system, local=not session.settings.server), session.now_ms
-    )
+    form = crontabs.Format(timezone=tz, system=system, local=not session.settings.server)
+    source = crontabs.read(path, form, session.now_ms)
+    choices = Choices(accept=list(accept), active=active)
     with session.progress(len(source.tasks), "Adopting"):
-        report = carry_out(
-            session.client, source, Choices(accept=list(accept), active=active), publish=publish
-        )
-    _show(session, report, publish, active)
+        report = carry_out(session.client, source, choices, publish=publish)
+    _show(session, report, published=publish, active=active)
 
 
 @adopt.command()
-@_flow
+@_adoption_options
 @click.option("--tz", metavar="ZONE", help="By default, the zone in QingLong's settings.")
 def qinglong(
     session: Session,
     path: str,
     publish: bool,
     active: bool | None,
-    accept: tuple[str],
+    accept: tuple[str, ...],
     tz: str | None,
 ) -> None:
     """Adopt QingLong 2.11 to 2.21 from its data folder, its database.sqlite or a data.tgz.
@@ -102,85 +109,95 @@ def qinglong(
     ql3 import qinglong /srv/ql/data --apply
     docker stop qinglong && ql3 import qinglong /srv/ql/data --activate
     """
+    # Nothing here makes cycles, and scanning a large Source again and again takes time.
     gc.disable()
-    with error_context(path), installation.opened(path) as found:
-        source, concurrency = tables.read(found, tz, session.now_ms)
-        choices = Choices(accept=list(accept), active=active)
-        with session.progress(
-            len(source.tasks) + len(found.files) * publish, "Adopting"
-        ) as advance:
+    choices = Choices(accept=list(accept), active=active)
+    with error_context(path), installation.opened(path) as old_installation:
+        source, concurrency = tables.read(old_installation, tz, session.now_ms)
+        steps = len(source.tasks)
+        if publish:
+            steps += len(old_installation.files)
+        with session.progress(steps, "Adopting") as advance:
             report = moving.move(
-                session.client, found, source, choices, publish=publish, progress=lambda: advance(1)
+                session.client,
+                old_installation,
+                source,
+                choices,
+                publish=publish,
+                progress=lambda: advance(1),
             )
     if concurrency and report.first_time:
-        report.notes.append(_carry_limit(session, concurrency, publish))
-    _show(session, report, publish, active)
+        report.notes.append(_adopt_concurrency(session, concurrency, publish=publish))
+    _show(session, report, published=publish, active=active)
 
 
-def _carry_limit(session: Session, concurrency: int, publish: bool) -> str:
-    if (
-        publish
-        and not session.settings.server
-        and settings.add_to_file(session.deployment.root, "concurrency", concurrency)
-    ):
+def _adopt_concurrency(session: Session, concurrency: int, *, publish: bool) -> str:
+    """Put QingLong's limit into the settings file if possible. Return a note for the report."""
+    may_write = publish and not session.settings.server
+    if may_write and settings.add_to_file(session.deployment.root, "concurrency", concurrency):
         return f"The setting concurrency is now {concurrency}, from the daemon's next start."
     return moving.limit_note(concurrency)
 
 
-def _show(session: Session, report: Report, published: bool, active: bool | None) -> None:
+def _show(session: Session, report: Report, *, published: bool, active: bool | None) -> None:
     def lines() -> Iterator[str]:
-        # In a long report, the rows that need nothing would bury those that do.
-        shown = [
-            line for line in report.lines if len(report.lines) <= 500 or line.fate == "left_out"
-        ]
-        fates = {
-            "new": "created" if published else "",
-            "adopted": "adopted before",
-            "left_out": "left out",
-        }
-        rows = (
-            (line.row, State(line.verdict), line.id, fates[line.fate], line.schedule)
-            for line in shown
-        )
-        table = display.table(
-            ("ROW", "CLASS", "BECOMES", "RESULT", "SCHEDULE"),
-            rows,
-            "Only rows that are left out are listed." if report.lines else "It holds no job.",
-        )
-        yield next(table)
-        for line, text in zip(shown, table, strict=True):
-            yield text
-            yield from (
-                click.style(f"    {display.printable(reason)}", dim=True) for reason in line.reasons
-            )
-        words = {
-            "exact": "exact",
-            "translated": "translated",
-            "decision": "needing a decision",
-            "broken": "broken",
-        }
-        yield (
-            "\n"
-            + ", ".join(
-                f"{report.counts.get(verdict, 0):,} {word}" for verdict, word in words.items()
-            )
-            + "."
-        )
+        yield from _table(report, published=published)
+        yield f"\n{_totals(report)}"
         yield from map(display.printable, report.notes)
-        yield _next_step(report, published, active)
+        yield _next_step(report, published=published, active=active)
 
     session.wrote = bool(active and report.switched)
     session.show(report, lines)
 
 
-def _next_step(report: Report, published: bool, active: bool | None) -> str:
+def _table(report: Report, *, published: bool) -> Iterator[str]:
+    """Yield the table of a report's rows, each with its reasons below it."""
+    listed = report.lines
+    if len(listed) > _MAX_LISTED_ROWS:
+        # In a long report, the rows that need nothing would bury those that do.
+        listed = [line for line in listed if line.fate == "left_out"]
+    results = {
+        "new": "created" if published else "",
+        "adopted": "adopted before",
+        "left_out": "left out",
+    }
+    headings = ("ROW", "CLASS", "BECOMES", "RESULT", "SCHEDULE")
+    rows = (
+        (line.row, State(line.verdict), line.id, results[line.fate], line.schedule)
+        for line in listed
+    )
+    if_empty = "Only rows that are left out are listed." if report.lines else "It holds no job."
+    heading, *body = display.table(headings, rows, if_empty)
+    yield heading
+    for line, text in zip(listed, body, strict=True):
+        yield text
+        for reason in line.reasons:
+            yield click.style(f"    {display.printable(reason)}", dim=True)
+
+
+def _totals(report: Report) -> str:
+    counts = [
+        f"{report.counts.get(verdict, 0):,} {words}" for verdict, words in _VERDICT_WORDS.items()
+    ]
+    return ", ".join(counts) + "."
+
+
+def _next_step(report: Report, *, published: bool, active: bool | None) -> str:
+    """Return the report's last line, which says what happened and what to do next."""
     if active is not None:
-        waiting = " Add --apply for the rows that are not adopted yet." * bool(
-            report.counts.get("new") and not published
-        )
-        return f"Switched {'on' if active else 'off'} the Triggers of {report.switched:,} Tasks.{waiting}"
+        direction = "on" if active else "off"
+        switched = f"Switched {direction} the Triggers of {report.switched:,} Tasks."
+        if report.counts.get("new") and not published:
+            return f"{switched} Add --apply for the rows that are not adopted yet."
+        return switched
     if not published:
-        return "Nothing was written. --apply adopts all but the rows that are left out; --accept ROW adds a decided one."
+        return (
+            "Nothing was written. --apply adopts all but the rows that are left out; "
+            "--accept ROW adds a decided one."
+        )
     if report.status == "unchanged":
         return "Nothing to change."
-    return "The new Triggers are switched off. Stop the old scheduler, then run this again with --activate."
+    return (
+        "The new Triggers are switched off. "
+        "Stop the old scheduler, then run this again with --activate."
+    )

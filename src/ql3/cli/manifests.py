@@ -14,6 +14,8 @@ from ql3.model.errors import error_context
 from ql3.operations.operation import PageRequest
 from ql3.operations.tasks import manifests
 
+_MAX_LISTED_CHANGES = 200
+
 
 @click.command(cls=Command)
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
@@ -39,33 +41,26 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
         timeout: 2h
         variables: [RESTIC_*]
     """
-    gc.disable()  # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
+    # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
+    gc.disable()
     declared = manifest.read(file)
     if session.settings.server and declared.path:
         _warn_of_local_folders(declared, os.path.dirname(declared.path))
+    preview = dry_run or check
     with (
         session.progress(len(declared.tasks), "Applying"),
         error_context("standard input" if file == "-" else file),
     ):
-        if dry_run or check:
+        if preview:
             result = session.call(
                 manifests.preview, manifests.Preview(manifest=declared, prune=prune)
             )
         else:
             result = session.call(manifests.apply, manifests.Apply(manifest=declared, prune=prune))
-    report(session, result, listed=None if dry_run or check else 200)
-    if result.changes and (dry_run or check):
+    report(session, result, listed=None if preview else _MAX_LISTED_CHANGES)
+    if preview and result.changes:
         note(f"Nothing was written. Changes: {result.total:,}.")
         sys.exit(1 if check else 0)
-
-
-def _warn_of_local_folders(declared: manifests.Manifest, here: str) -> None:
-    """A relative `cwd` has become a path on this machine, such as a CI's checkout."""
-    for task_id, options in declared.tasks.items():
-        if options.cwd and f"{options.cwd}/".startswith(f"{here}/"):
-            said = f"{task_id} starts in {options.cwd}, beside this file. If the server lacks it, give `cwd` in full."
-            note(f"Warning: {display.printable(said)}")
-            return
 
 
 @click.command(cls=Command)
@@ -73,3 +68,18 @@ def export(session: Session) -> None:
     """Print the Tasks as a file for `ql3 apply`. It holds no Variable's value."""
     document = manifest.document(session.client.every(manifests.export, PageRequest()))
     session.show(document, lambda: manifest.yaml_pieces(document))
+
+
+def _warn_of_local_folders(declared: manifests.Manifest, manifest_folder: str) -> None:
+    """Warn, once, of a Task that starts in a folder which the server may lack.
+
+    A relative `cwd` has become a path on this machine, such as a CI's checkout.
+    """
+    for task_id, options in declared.tasks.items():
+        if options.cwd and f"{options.cwd}/".startswith(f"{manifest_folder}/"):
+            warning = (
+                f"{task_id} starts in {options.cwd}, beside this file. "
+                "If the server lacks it, give `cwd` in full."
+            )
+            note(f"Warning: {display.printable(warning)}")
+            return

@@ -8,88 +8,89 @@ from ql3.cli import display, following
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
 from ql3.model.packages import MANAGERS, Manager
-from ql3.operations.operation import Operation, Request
+from ql3.operations.operation import Request
 from ql3.operations.runs import runs
 from ql3.scripts.packages import operations
 from ql3.scripts.packages.operations import ChangePackages, Installing
 
-manager_argument = click.argument("manager", type=click.Choice(MANAGERS))
-wait_option = click.option(
+_MAX_URL_LENGTH = 8192
+
+_manager_argument = click.argument("manager", type=click.Choice(MANAGERS))
+_wait_option = click.option(
     "--wait/--no-wait", default=True, help="Show the log until it ends. By default, yes."
 )
-_change = options(
-    manager_argument, click.argument("packages", nargs=-1, required=True), wait_option
+_change_options = options(
+    _manager_argument, click.argument("packages", nargs=-1, required=True), _wait_option
 )
 
 
 @click.group(cls=Group)
 def deps() -> None:
-    """The pip and npm packages that QingLong scripts import. They are kept apart from ql3's own."""
+    """The pip and npm packages that QingLong scripts import.
 
-
-def _run(
-    session: Session,
-    operation: Operation[ChangePackages, Installing],
-    request: ChangePackages,
-    wait: bool,
-) -> None:
-    started = session.call(operation, request)
-    following.started(session, session.call(runs.show, runs.ShowRun(run_id=started.run_id)), wait)
+    They are kept apart from ql3's own.
+    """
 
 
 @deps.command()
-@_change
-def add(session: Session, manager: Manager, packages: tuple[str], wait: bool) -> None:
+@_change_options
+def add(session: Session, manager: Manager, packages: tuple[str, ...], wait: bool) -> None:
     """Install packages, and keep them installed.
 
     \b
     ql3 deps add pip beautifulsoup4 'httpx>=0.27'
     ql3 deps add npm axios got@11
     """
-    _run(
-        session, operations.add, ChangePackages(manager=manager, packages=" ".join(packages)), wait
-    )
+    request = ChangePackages(manager=manager, packages=" ".join(packages))
+    _follow(session, session.call(operations.add, request), wait=wait)
 
 
 @deps.command()
-@_change
-def remove(session: Session, manager: Manager, packages: tuple[str], wait: bool) -> None:
+@_change_options
+def remove(session: Session, manager: Manager, packages: tuple[str, ...], wait: bool) -> None:
     """Uninstall packages."""
-    _run(
-        session,
-        operations.remove,
-        ChangePackages(manager=manager, packages=" ".join(packages)),
-        wait,
-    )
+    request = ChangePackages(manager=manager, packages=" ".join(packages))
+    _follow(session, session.call(operations.remove, request), wait=wait)
 
 
 @deps.command()
-@manager_argument
-@wait_option
+@_manager_argument
+@_wait_option
 def install(session: Session, manager: Manager, wait: bool) -> None:
     """Try again whatever is listed and not installed."""
-    _run(session, operations.add, ChangePackages(manager=manager, packages=""), wait)
+    request = ChangePackages(manager=manager, packages="")
+    _follow(session, session.call(operations.add, request), wait=wait)
 
 
 @deps.command("list")
 def list_packages(session: Session) -> None:
     """List packages, and whether each is installed."""
-    found = session.call(operations.list_packages, Request())
-    rows = ((each.manager, each.requirement, State(each.state), each.run_id) for each in found)
-    headings = "MANAGER", "PACKAGE", "STATE", "RUN"
-    session.show(
-        found, lambda: display.table(headings, rows, "None. `ql3 deps add pip NAME` installs one.")
+    packages = session.call(operations.list_packages, Request())
+    headings = ("MANAGER", "PACKAGE", "STATE", "RUN")
+    rows = (
+        (package.manager, package.requirement, State(package.state), package.run_id)
+        for package in packages
     )
+    if_empty = "None. `ql3 deps add pip NAME` installs one."
+    session.show(packages, lambda: display.table(headings, rows, if_empty))
 
 
 @deps.command()
-@manager_argument
+@_manager_argument
 @click.argument("url")
 def mirror(session: Session, manager: Manager, url: str) -> None:
-    """Install from another registry. '' returns to the usual one, and - reads the URL from standard input."""
-    typed = sys.stdin.readline(8192) if url == "-" else url
-    result = session.call(operations.set_mirror, operations.SetMirror(manager=manager, url=typed))
-    session.show(
-        result,
-        f"{manager} now installs from {'that mirror' if typed.strip() else 'its usual registry'}.",
-    )
+    """Install from another registry.
+
+    '' returns to the usual one, and - reads the URL from standard input.
+    """
+    if url == "-":
+        url = sys.stdin.readline(_MAX_URL_LENGTH)
+    result = session.call(operations.set_mirror, operations.SetMirror(manager=manager, url=url))
+    registry = "that mirror" if url.strip() else "its usual registry"
+    session.show(result, f"{manager} now installs from {registry}.")
+
+
+def _follow(session: Session, installing: Installing, *, wait: bool) -> None:
+    """Report the Run of an install, and with `wait` show its log until it ends."""
+    run = session.call(runs.show, runs.ShowRun(run_id=installing.run_id))
+    following.started(session, run, wait)

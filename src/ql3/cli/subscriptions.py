@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 from msgspec.structs import replace
@@ -20,9 +20,15 @@ from ql3.operations.tasks import tasks
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
+from ql3.scripts.subscriptions.operations import SubscriptionView
 
-folder_argument = click.argument("folder", metavar="ID")
-_settings = options(
+_MAX_PASSWORD_LENGTH = 8192
+_MAX_KEY_LENGTH = 32_768
+_RECENT_PULLS = 5
+_TIMING_OPTIONS = ("cron", "every", "boot", "timezone")
+
+_folder_argument = click.argument("folder", metavar="ID")
+_setting_options = options(
     click.option("--name", help="A name for people."),
     click.option("--branch"),
     click.option("--whitelist", metavar="REGEX", help="Only the scripts whose paths hold this."),
@@ -60,93 +66,73 @@ _settings = options(
 )
 
 
+class _Settings(NamedTuple):
+    """What the options of `add` and `edit` ask for."""
+
+    subscription: Subscription
+    secrets: Secrets
+    timing: Timing
+
+
 @click.group(cls=Group)
 def subscription() -> None:
     """Scripts from a git repository or a URL, with a Task for each."""
 
 
-def _stated(old: Subscription, given: dict[str, Any]) -> dict[str, Any]:
-    secrets = Secrets(username=given.pop("username"), ssh_key=given.pop("ssh_key"))
-    if secrets.username and sys.stdin.isatty():
-        secrets.password = click.prompt("Password or token", hide_input=True, err=True)
-    elif secrets.username is not None:
-        secrets.password = secrets.username and sys.stdin.readline(8192).rstrip("\r\n")
-    if secrets.ssh_key:
-        with error_context("--ssh-key"):
-            secrets.ssh_key = text.read(secrets.ssh_key, 32_768)
-    stated = flags.stated(given)
-    line = {name: stated.pop(name) for name in PullCommand.__struct_fields__ if name in stated}
-    timing = {
-        name: stated.pop(name) for name in ("cron", "every", "boot", "timezone") if name in stated
-    }
-    return {
-        "subscription": replace(old, line=replace(old.line, **line), **stated),
-        "secrets": secrets,
-        "timing": Timing(**timing),
-    }
-
-
 @subscription.command()
 @click.argument("source", metavar="URL_OR_LINE")
-@_settings
+@_setting_options
 @click.option(
     "--pull/--no-pull", default=True, help="Pull it now, and show the log. By default, yes."
 )
-def add(session: Session, source: str, pull: bool, **given: Any) -> None:
-    """Subscribe to a repository or a file, by its URL or by the `ql repo` line that its author gives.
+def add(session: Session, source: str, pull: bool, **option_values: Any) -> None:
+    """Subscribe to a repository or a file, by its URL or by its author's `ql repo` line.
 
     \b
     ql3 subscription add https://example.org/owner/scripts.git --whitelist 'sign_' --var 'SIGN_*'
     ql3 subscription add 'ql repo https://example.org/owner/scripts.git "sign_" "old" "utils"'
     """
     session.settings.timezone = session.zone_name
-    stated = _stated(Subscription(line=PullCommand.parse(source)), given)
-    added = session.call(operations.add, operations.AddSubscription(**stated))
-    if not pull:
-        session.show(
-            added, f"Added {added.folder}. `ql3 subscription pull {added.folder}` pulls it now."
-        )
-        return
-    note(f"Added {added.folder}.")
-    _pull(session, added.folder, wait=True)
+    settings = _read_settings(Subscription(line=PullCommand.parse(source)), option_values)
+    request = operations.AddSubscription(
+        subscription=settings.subscription, secrets=settings.secrets, timing=settings.timing
+    )
+    added = session.call(operations.add, request)
+    folder = added.folder
+    if pull:
+        note(f"Added {folder}.")
+        _pull(session, folder, wait=True)
+    else:
+        session.show(added, f"Added {folder}. `ql3 subscription pull {folder}` pulls it now.")
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 @click.option("--url")
-@_settings
-def edit(session: Session, folder: str, **given: Any) -> None:
+@_setting_options
+def edit(session: Session, folder: str, **option_values: Any) -> None:
     """Change the options that you give. An empty value clears one."""
-    view = session.call(operations.show, operations.SubscriptionRef(folder=folder))
-    if not view.subscription:
+    view = _view(session, folder)
+    if view.subscription is None:
         raise Invalid(
-            f"its Task no longer pulls; `ql3 task rollback {view.task.task_id}` brings that back"
+            "its Task no longer pulls; `ql3 task rollback {task}` brings that back",
+            task=view.task.task_id,
         )
     session.settings.timezone = session.zone_name
-    stated = _stated(view.subscription, given)
+    settings = _read_settings(view.subscription, option_values)
     request = operations.EditSubscription(
-        folder=folder, expected_revision=view.task.revision, **stated
+        folder=folder,
+        expected_revision=view.task.revision,
+        subscription=settings.subscription,
+        secrets=settings.secrets,
+        timing=settings.timing,
     )
-    session.show(
-        session.call(operations.edit, request),
-        f"Saved. `ql3 subscription pull {folder}` pulls it now.",
-    )
-
-
-def _pull(session: Session, folder: str, wait: bool) -> None:
-    following.started(
-        session,
-        session.call(runs.start, runs.StartRun(task_id=_task_id(session, folder))).run,
-        wait,
-    )
-
-
-def _task_id(session: Session, folder: str) -> str:
-    return session.call(operations.show, operations.SubscriptionRef(folder=folder)).task.task_id
+    saved = session.call(operations.edit, request)
+    session.show(saved, f"Saved. `ql3 subscription pull {folder}` pulls it now.")
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 @click.option(
     "--wait/--no-wait",
     default=True,
@@ -154,83 +140,125 @@ def _task_id(session: Session, folder: str) -> str:
 )
 def pull(session: Session, folder: str, wait: bool) -> None:
     """Pull now. `ql3 run logs subscription:ID` shows the last pull."""
-    _pull(session, folder, wait)
+    _pull(session, folder, wait=wait)
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 def enable(session: Session, folder: str) -> None:
     """Pull it on its schedule again."""
-    report(session, session.call(tasks.enable, tasks.EnableTask(task_id=_task_id(session, folder))))
+    request = tasks.EnableTask(task_id=_view(session, folder).task.task_id)
+    report(session, session.call(tasks.enable, request))
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 def disable(session: Session, folder: str) -> None:
     """Stop pulling it. Its Tasks go on."""
-    report(session, session.call(tasks.disable, tasks.TaskWrite(task_id=_task_id(session, folder))))
+    request = tasks.TaskWrite(task_id=_view(session, folder).task.task_id)
+    report(session, session.call(tasks.disable, request))
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 @click.option("--with-tasks", is_flag=True, help="Archive its Tasks too.")
 def remove(session: Session, folder: str, with_tasks: bool) -> None:
     """Remove a subscription and its stored credentials. Its files stay."""
-    removed = session.call(
-        operations.remove, operations.RemoveSubscription(folder=folder, with_tasks=with_tasks)
-    )
-    session.show(
-        removed,
-        f"Removed {folder}" + (", and archived its Tasks." if with_tasks else ". Its Tasks go on."),
-    )
+    request = operations.RemoveSubscription(folder=folder, with_tasks=with_tasks)
+    removed = session.call(operations.remove, request)
+    if with_tasks:
+        session.show(removed, f"Removed {folder}, and archived its Tasks.")
+    else:
+        session.show(removed, f"Removed {folder}. Its Tasks go on.")
 
 
 @subscription.command("list")
 def list_subscriptions(session: Session) -> None:
     """List subscriptions."""
-    found = session.call(operations.list_subscriptions, Request())
-    rows = (
-        (
-            *(each.folder, State(each.task.state), each.tasks),
-            State(each.task.recent_runs[0].state if each.task.recent_runs else ""),
-            display.relative(each.task.next_at_ms, session.now_ms),
-            each.subscription and each.subscription.line.url,
-        )
-        for each in found
-    )
-    headings = "ID", "STATE", "TASKS", "LAST PULL", "NEXT", "URL"
-    session.show(
-        found,
-        lambda: display.table(
-            headings, rows, "None. `ql3 subscription add --help` shows how to add one."
-        ),
-    )
+    views = session.call(operations.list_subscriptions, Request())
+    headings = ("ID", "STATE", "TASKS", "LAST PULL", "NEXT", "URL")
+    rows = (_table_row(view, session.now_ms) for view in views)
+    if_empty = "None. `ql3 subscription add --help` shows how to add one."
+    session.show(views, lambda: display.table(headings, rows, if_empty))
 
 
 @subscription.command()
-@folder_argument
+@_folder_argument
 def show(session: Session, folder: str) -> None:
     """Show a subscription. Its credentials are never shown."""
-    view = session.call(operations.show, operations.SubscriptionRef(folder=folder))
+    view = _view(session, folder)
+    session.show(view, lambda: _facts(view))
 
-    def lines() -> Iterator[str]:
-        stated = view.subscription
-        return display.facts(
-            ("Subscription", f"{view.folder}, {view.task.state}"),
-            ("Name", view.task.name),
-            ("Line", stated and stated.line.command()),
-            ("Before", stated and stated.before),
-            ("After", stated and stated.after),
-            ("Credentials", ", ".join(view.secrets)),
-            ("Schedule", "; ".join(phrase(each.spec) for each in view.task.triggers if each.spec)),
-            (
-                "Tasks",
-                f"{view.tasks}, which get the Variables {' '.join(stated.variables if stated else '*') or '(none)'}",
-            ),
-            (
-                "Recent pulls",
-                ", ".join(f"{run.run_id} {run.state}" for run in view.task.recent_runs[:5]),
-            ),
-        )
 
-    session.show(view, lines)
+def _view(session: Session, folder: str) -> SubscriptionView:
+    return session.call(operations.show, operations.SubscriptionRef(folder=folder))
+
+
+def _pull(session: Session, folder: str, *, wait: bool) -> None:
+    """Start a pull, and with `wait` show its log until it ends."""
+    request = runs.StartRun(task_id=_view(session, folder).task.task_id)
+    following.started(session, session.call(runs.start, request).run, wait)
+
+
+def _read_settings(old: Subscription, option_values: dict[str, Any]) -> _Settings:
+    """Apply the options that were given to a subscription, and ask for its secrets."""
+    username = option_values.pop("username")
+    key_path = option_values.pop("ssh_key")
+    secrets = Secrets(
+        username=username, password=_read_password(username), ssh_key=_read_key(key_path)
+    )
+    given = flags.stated(option_values)
+    line = {name: given.pop(name) for name in PullCommand.__struct_fields__ if name in given}
+    timing = {name: given.pop(name) for name in _TIMING_OPTIONS if name in given}
+    return _Settings(
+        subscription=replace(old, line=replace(old.line, **line), **given),
+        secrets=secrets,
+        timing=Timing(**timing),
+    )
+
+
+def _read_password(username: str | None) -> str | None:
+    """Read the password for --username. Without a name, it is kept or forgotten as the name is."""
+    if not username:
+        return username
+    if sys.stdin.isatty():
+        return str(click.prompt("Password or token", hide_input=True, err=True))
+    return sys.stdin.readline(_MAX_PASSWORD_LENGTH).rstrip("\r\n")
+
+
+def _read_key(path: str | None) -> str | None:
+    """Read the file of --ssh-key. None keeps the stored key, and an empty path forgets it."""
+    if not path:
+        return path
+    with error_context("--ssh-key"):
+        return text.read(path, _MAX_KEY_LENGTH)
+
+
+def _table_row(view: SubscriptionView, now_ms: int) -> tuple[object, ...]:
+    recent_runs = view.task.recent_runs
+    return (
+        view.folder,
+        State(view.task.state),
+        view.tasks,
+        State(recent_runs[0].state if recent_runs else ""),
+        display.relative(view.task.next_at_ms, now_ms),
+        view.subscription.line.url if view.subscription else None,
+    )
+
+
+def _facts(view: SubscriptionView) -> Iterator[str]:
+    settings = view.subscription
+    schedules = [phrase(trigger.spec) for trigger in view.task.triggers if trigger.spec]
+    variables = " ".join(settings.variables) if settings else "*"
+    pulls = [f"{run.run_id} {run.state}" for run in view.task.recent_runs[:_RECENT_PULLS]]
+    return display.facts(
+        ("Subscription", f"{view.folder}, {view.task.state}"),
+        ("Name", view.task.name),
+        ("Line", settings.line.command() if settings else None),
+        ("Before", settings.before if settings else None),
+        ("After", settings.after if settings else None),
+        ("Credentials", ", ".join(view.secrets)),
+        ("Schedule", "; ".join(schedules)),
+        ("Tasks", f"{view.tasks}, which get the Variables {variables or '(none)'}"),
+        ("Recent pulls", ", ".join(pulls)),
+    )

@@ -1,4 +1,4 @@
-"""The Project's scripts."""
+"""Lists, reads and changes the files in a Project's scripts folder."""
 
 import os
 import re
@@ -21,23 +21,36 @@ from ql3.operations.operation import (
 )
 
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
-_FOR_TASK = (".py", ".js", ".mjs", ".ts")
-"""Unless they ask for an interpreter of their own, these get the packages and modules that `task` provides."""
+_TASK_ENDINGS = (".py", ".js", ".mjs", ".ts")
+"""Scripts that run under `task`, for the packages and modules that it provides.
+
+One that asks for an interpreter of its own does not.
+"""
+_USUAL_INTERPRETER = re.compile(r"/usr/bin/(env )?(python3?|node)")
+_MAX_SHEBANG_BYTES = 256
 
 
 class ListScripts(PageRequest, kw_only=True):
+    """A request for one folder's entries."""
+
     path: str = ""
 
 
 class ReadScript(Request, kw_only=True):
+    """A request for one script."""
+
     path: str
 
 
 class ScriptWrite(WriteRequest, kw_only=True):
+    """A request that changes one script or folder."""
+
     path: str
 
 
 class SaveScript(ScriptWrite, kw_only=True):
+    """A request to create or replace a script."""
+
     content: bytes
     expected_digest: Digest | None = None
     """The SHA-256 of the content that this replaces. Null creates."""
@@ -46,22 +59,31 @@ class SaveScript(ScriptWrite, kw_only=True):
 
 
 class RenameScript(ScriptWrite, kw_only=True):
+    """A request to rename or move a script or a folder."""
+
     new_path: str
 
 
 class Script(Record):
+    """A script's content, and the command and folder with which a Task would run it."""
+
     path: str
     content: bytes
     digest: str
     command: str
     cwd: str
-    """With `command`, how a Task would run it."""
 
 
 def root_of(call: Call) -> str:
-    """Another Project's folder lies among the default Project's scripts, where a link could take its place."""
-    root, top = call.deployment.scripts_of(call.project_id), call.deployment.scripts
-    if os.path.relpath(os.path.realpath(root), os.path.realpath(top)) != os.path.relpath(root, top):
+    """Return the scripts folder of the call's Project.
+
+    Another Project's folder lies among the default Project's scripts, where a link could take its
+    place. That raises Conflict.
+    """
+    top = call.deployment.scripts
+    root = call.deployment.scripts_of(call.project_id)
+    resolved = os.path.relpath(os.path.realpath(root), os.path.realpath(top))
+    if resolved != os.path.relpath(root, top):
         raise Conflict(
             "a link stands in place of this Project's folder of scripts, and links are not followed"
         )
@@ -70,51 +92,43 @@ def root_of(call: Call) -> str:
 
 @operation("script.list", "task.update")
 def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
-    """The files and folders in one folder of the scripts."""
-    found = script_files.listing(root_of(call), request.path, request.after, request.limit + 1)
-    return Page.cut(found, request.limit, lambda item: item.name)
+    """List the files and folders in one folder of the scripts."""
+    items = script_files.listing(root_of(call), request.path, request.after, request.limit + 1)
+    return Page.cut(items, request.limit, lambda item: item.name)
 
 
 @operation("script.read", "task.update")
 def read(call: Call, request: ReadScript) -> Script:
-    """A script's content."""
-    content, (*folders, name) = (
-        script_files.read(root_of(call), request.path),
-        script_files.steps(request.path),
+    """Return a script's content."""
+    root = root_of(call)
+    content = script_files.read(root, request.path)
+    *folders, name = script_files.steps(request.path)
+    path = "/".join([*folders, name])
+    return Script(
+        path=path,
+        content=content,
+        digest=sha256(content).hexdigest(),
+        command=_command(path, content),
+        cwd=os.path.join(root, *folders),
     )
-    # A first line that names an interpreter wins over the ending.
-    first_line = (
-        content[2:256].split(b"\n")[0].decode(errors="replace").strip()
-        if content.startswith(b"#!")
-        else None
-    )
-    interpreter = first_line or _INTERPRETERS.get(os.path.splitext(name)[1].lower(), "")
-    command = f"{shlex.join(interpreter.split())} {shlex.quote(f'./{name}')}".strip()
-    path, cwd = "/".join([*folders, name]), os.path.join(root_of(call), *folders)
-    if name.endswith(_FOR_TASK) and re.fullmatch(
-        r"|/usr/bin/(env )?(python3?|node)", first_line or ""
-    ):
-        command = f"task {shlex.quote(f'./{path}' if path.startswith('-') else path)}"
-    return Script(path, content, sha256(content).hexdigest(), command, cwd)
 
 
 @operation("script.save", "task.update", Assurance.DELEGATED)
 def save(call: Call, request: SaveScript) -> WriteResult:
     """Create a script with any folders above it, or replace one whose content is as expected."""
     call.db.lock("scripts")
+    root = root_of(call)
     try:
-        digest = sha256(script_files.read(root_of(call), request.path)).hexdigest()
+        digest = sha256(script_files.read(root, request.path)).hexdigest()
     except NotFound:
         digest = None
     if digest != request.expected_digest:
-        raise Conflict(
-            f"{request.path} "
-            + ("has changed meanwhile" if request.expected_digest else "exists already")
-        )
+        if request.expected_digest:
+            raise Conflict("{path} has changed meanwhile", path=request.path)
+        raise Conflict("{path} exists already", path=request.path)
+    mode = 0o700 if request.private else 0o755
     owner = script_files.owner_for(call.deployment.settings.job_user)
-    script_files.write(
-        root_of(call), request.path, request.content, 0o700 if request.private else 0o755, owner
-    )
+    script_files.write(root, request.path, request.content, mode, owner)
     return WriteResult(status="updated" if digest else "created")
 
 
@@ -133,3 +147,24 @@ def delete(call: Call, request: ScriptWrite) -> WriteResult:
     call.db.lock("scripts")
     script_files.remove(root_of(call), request.path)
     return WriteResult()
+
+
+def _command(path: str, content: bytes) -> str:
+    """Return the command that runs a script. A `#!` line wins over the ending of its name."""
+    name = os.path.basename(path)
+    shebang = _shebang(content)
+    if name.endswith(_TASK_ENDINGS) and (not shebang or _USUAL_INTERPRETER.fullmatch(shebang)):
+        # `task` would take a leading dash for an option.
+        argument = f"./{path}" if path.startswith("-") else path
+        return shlex.join(["task", argument])
+    _, ending = os.path.splitext(name)
+    interpreter = shebang or _INTERPRETERS.get(ending.lower(), "")
+    return shlex.join([*interpreter.split(), f"./{name}"])
+
+
+def _shebang(content: bytes) -> str:
+    """Return the interpreter that a script's `#!` line names, or an empty string."""
+    if not content.startswith(b"#!"):
+        return ""
+    first_line, _, _ = content[:_MAX_SHEBANG_BYTES].partition(b"\n")
+    return first_line.removeprefix(b"#!").decode(errors="replace").strip()

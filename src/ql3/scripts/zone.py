@@ -1,23 +1,29 @@
-"""2.x has one time zone, so neither its API nor a script's header states one."""
+"""Chooses the time zone of a schedule that names none.
+
+QingLong 2.x has one time zone, so neither its API nor a script's header gives one.
+"""
 
 from ql3.operations.operation import Call
 from ql3.store import definitions
 
+LEGACY = "legacy-cron:"
+"""Starts the id of a Task that was adopted from QingLong 2.x."""
+
+_ADOPTED_TASKS_TO_ASK = 16
+
 
 def zone_of(call: Call, task_id: str = "") -> str:
-    """That of the Task's own schedules, else the one that the adopted installation ran in, else the deployment's."""
-    adopted = (
-        each.head.task_id for each in definitions.tasks_named(call.db, call.project_id, LEGACY, 16)
-    )
-    keys = [call.key(each) for each in (task_id, *adopted)]
+    """Return the zone for a Task's new schedule.
+
+    It is that of the Task's own schedules, else the one that the adopted installation ran in,
+    else the deployment's.
+    """
+    adopted = definitions.tasks_named(call.db, call.project_id, LEGACY, _ADOPTED_TASKS_TO_ASK)
+    keys = [call.key(task_id)] + [call.key(task.head.task_id) for task in adopted]
     triggers = definitions.triggers_of(call.db, keys)
-    stored = (each.stored.intact() for key in keys for each in triggers[key])
-    zones = (
-        str(each.spec.config["timezone"])
-        for each in stored
-        if each and "timezone" in each.spec.config
-    )
-    return next(zones, call.deployment.settings.timezone or "UTC")
-
-
-LEGACY = "legacy-cron:"
+    for key in keys:
+        for trigger in triggers[key]:
+            definition = trigger.stored.intact()
+            if definition and "timezone" in definition.spec.config:
+                return str(definition.spec.config["timezone"])
+    return call.deployment.settings.timezone or "UTC"

@@ -1,4 +1,7 @@
-"""The job behind `ql install`: make a manager's folder hold the listed packages, and record which it does."""
+"""The job behind `ql install`: make a manager's folder hold the listed packages.
+
+It records the outcome beside the folder, where `ql3 deps list` reads it.
+"""
 
 import fcntl
 import os
@@ -6,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Protocol
 
 import msgspec
 
@@ -15,122 +19,168 @@ from ql3.model.errors import Invalid, NotFound, Ql3Error
 from ql3.model.fields import Record
 from ql3.model.packages import Manager, name_of
 
+_PIP_LAUNCHER = b'#!/bin/sh\nexec "$QL3_PYTHON" -I -m pip --python "${0%/*}/python3" "$@"\n'
+
 
 class Installed(Record):
+    """The outcome of a manager's last install."""
+
     runtime: str = ""
-    """The interpreter that they were built for."""
+    """The interpreter that the packages were built for."""
     requirements: dict[str, bool] = {}
-    """Whether the last try of each succeeded."""
+    """Whether the last try of each requirement succeeded."""
+
+
+class _Installer(Protocol):
+    """A package manager, working on its folder among the scripts."""
+
+    runtime: str
+    """Identifies the interpreter. When it changes, everything is installed afresh."""
+
+    def create(self, root: str) -> None:
+        """Set up the folder, with no package in it."""
+
+    def install(self, requirements: list[str]) -> bool:
+        """Install requirements together, and return whether that succeeded."""
+
+    def uninstall(self, names: list[str]) -> None:
+        """Remove packages by name."""
 
 
 def installed(root: str, manager: Manager) -> Installed:
-    with suppress(NotFound, Invalid, msgspec.DecodeError):
-        return msgspec.json.decode(
-            script_files.read(root, f"{PACKAGES}/{manager}.json"), type=Installed
-        )
-    return Installed()
+    """Return the outcome of the last install. A missing or unreadable record counts as none."""
+    try:
+        content = script_files.read(root, _record_path(manager))
+        return msgspec.json.decode(content, type=Installed)
+    except (NotFound, Invalid, msgspec.DecodeError):
+        return Installed()
 
 
 def run(manager: Manager, requirements: list[str], root: str) -> None:
-    """A package that fails keeps no other from being installed."""
-    names, folder = (
-        {name_of(manager, each) for each in requirements},
-        f"{root}/{PACKAGES}/{manager}",
-    )
+    """Install the requirements, and uninstall what is no longer among them.
+
+    A package that fails keeps no other from being installed.
+    """
+    wanted_names = {name_of(manager, requirement) for requirement in requirements}
+    folder = f"{root}/{PACKAGES}/{manager}"
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     with open(f"{folder}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        tool, before = (_Pip if manager == "pip" else _Npm)(folder), installed(root, manager)
-        if before.runtime != tool.runtime or not os.path.isdir(folder):
+        installer: _Installer = _Pip(folder) if manager == "pip" else _Npm(folder)
+        before = installed(root, manager)
+        if before.runtime != installer.runtime or not os.path.isdir(folder):
             shutil.rmtree(folder, ignore_errors=True)
-            tool.create(root)
+            installer.create(root)
             before = Installed()
-        if surplus := {name_of(manager, each) for each in before.requirements} - names:
-            tool.manage("uninstall", sorted(surplus))
-        needed = [each for each in requirements if not before.requirements.get(each)]
-        failed = needed if needed and not tool.manage("install", needed) else []
-        if len(failed) > 1:
-            failed = [each for each in needed if not tool.manage("install", [each])]
-        after = Installed(tool.runtime, {each: each not in failed for each in requirements})
-        script_files.write(root, f"{PACKAGES}/{manager}.json", msgspec.json.encode(after))
+
+        old_names = {name_of(manager, requirement) for requirement in before.requirements}
+        surplus = old_names - wanted_names
+        if surplus:
+            installer.uninstall(sorted(surplus))
+
+        needed = [wanted for wanted in requirements if not before.requirements.get(wanted)]
+        failed = _install(installer, needed)
+        after = Installed(
+            runtime=installer.runtime,
+            requirements={requirement: requirement not in failed for requirement in requirements},
+        )
+        script_files.write(root, _record_path(manager), msgspec.json.encode(after))
     if failed:
         raise Ql3Error(
-            f"could not install {', '.join(failed)}; check the names, or set a mirror with `ql3 deps mirror`"
+            "could not install {packages}; check the names, or set a mirror with `ql3 deps mirror`",
+            packages=", ".join(failed),
         )
     print(f"{len(requirements)} packages are installed.")
 
 
-def _program(name: str) -> str:
-    """The machine's own, rather than one among the packages."""
-    path = ":".join(each for each in os.environ["PATH"].split(":") if f"/{PACKAGES}/" not in each)
-    if found := shutil.which(name, path=path):
-        return found
-    raise Ql3Error(
-        f"{name} is not on the jobs' PATH; install it, or add its folder to the setting job_path"
-    )
+def _record_path(manager: Manager) -> str:
+    return f"{PACKAGES}/{manager}.json"
 
 
-def _succeeds(*command: str) -> bool:
-    return subprocess.run(command, check=False).returncode == 0
-
-
-def _says(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+def _install(installer: _Installer, requirements: list[str]) -> list[str]:
+    """Install requirements together, or failing that one by one. Return those that failed."""
+    if not requirements or installer.install(requirements):
+        return []
+    if len(requirements) == 1:
+        return requirements
+    return [requirement for requirement in requirements if not installer.install([requirement])]
 
 
 class _Pip:
-    """A virtual environment of the jobs' Python, filled by ql3's own pip: Debian's Python comes without one."""
+    """Fills a virtual environment of the jobs' Python.
+
+    It uses ql3's own pip, because Debian's Python comes without one.
+    """
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._python = folder, _program("python3")
-        self.runtime = (
-            f"{folder} {self._python} {_says(self._python, '--version').rpartition('.')[0]}"
-        )
+        self._folder = folder
+        self._python = _find_program("python3")
+        minor_version, _, _ = _version_of(self._python).rpartition(".")
+        self.runtime = f"{folder} {self._python} {minor_version}"
 
     def create(self, root: str) -> None:
-        if not _succeeds(
-            self._python, "-m", "venv", "--without-pip", "--system-site-packages", self._folder
-        ):
-            raise Ql3Error(f"{self._python} cannot make a virtual environment")
+        options = ["--without-pip", "--system-site-packages"]
+        if not _succeeds([self._python, "-m", "venv", *options, self._folder]):
+            raise Ql3Error("{python} cannot make a virtual environment", python=self._python)
         # Scripts that run `pip install` themselves must reach this environment, and no other.
         for name in ("pip", "pip3"):
-            launcher = '#!/bin/sh\nexec "$QL3_PYTHON" -I -m pip --python "${0%/*}/python3" "$@"\n'
-            script_files.write(root, f"{PACKAGES}/pip/bin/{name}", launcher.encode())
+            script_files.write(root, f"{PACKAGES}/pip/bin/{name}", _PIP_LAUNCHER)
 
-    def manage(self, verb: str, packages: list[str]) -> bool:
-        pip = (
-            sys.executable,
-            "-I",
-            "-m",
-            "pip",
-            "--python",
-            f"{self._folder}/bin/python3",
-            "--disable-pip-version-check",
-        )
-        options = ["--no-cache-dir", "--progress-bar=off"] if verb == "install" else ["--yes"]
-        return _succeeds(*pip, "--no-input", verb, *options, *packages)
+    def install(self, requirements: list[str]) -> bool:
+        return self._run(["install", "--no-cache-dir", "--progress-bar=off", *requirements])
+
+    def uninstall(self, names: list[str]) -> None:
+        self._run(["uninstall", "--yes", *names])
+
+    def _run(self, arguments: list[str]) -> bool:
+        pip = [sys.executable, "-I", "-m", "pip", "--python", f"{self._folder}/bin/python3"]
+        return _succeeds([*pip, "--disable-pip-version-check", "--no-input", *arguments])
 
 
 class _Npm:
+    """Fills a `node_modules` folder, with the npm and Node that the jobs use."""
+
     def __init__(self, folder: str) -> None:
-        self._folder, self._npm = folder, _program("npm")
-        self.runtime = _says(_program("node"), "--version").partition(".")[0]
+        self._folder = folder
+        self._npm = _find_program("npm")
+        major_version, _, _ = _version_of(_find_program("node")).partition(".")
+        self.runtime = major_version
 
     def create(self, root: str) -> None:
         script_files.write(root, f"{PACKAGES}/npm/package.json", b'{"private": true}\n')
-        with suppress(
-            FileExistsError
-        ):  # `import` ignores NODE_PATH, and looks only in the folders above a script.
+        # `import` ignores NODE_PATH, and looks only in the folders above a script.
+        with suppress(FileExistsError):
             os.symlink(f"{PACKAGES}/npm/node_modules", f"{root}/node_modules")
 
-    def manage(self, verb: str, packages: list[str]) -> bool:
-        quiet = "--no-audit", "--no-fund", "--no-update-notifier"
-        return _succeeds(
-            self._npm,
-            verb,
-            "--prefix",
-            self._folder,
-            f"--cache={self._folder}/.cache",
-            *quiet,
-            *packages,
+    def install(self, requirements: list[str]) -> bool:
+        return self._run("install", requirements)
+
+    def uninstall(self, names: list[str]) -> None:
+        self._run("uninstall", names)
+
+    def _run(self, subcommand: str, packages: list[str]) -> bool:
+        location = ["--prefix", self._folder, f"--cache={self._folder}/.cache"]
+        quiet = ["--no-audit", "--no-fund", "--no-update-notifier"]
+        return _succeeds([self._npm, subcommand, *location, *quiet, *packages])
+
+
+def _find_program(name: str) -> str:
+    """Return the path of the machine's own program, rather than of one among the packages."""
+    folders = [folder for folder in os.environ["PATH"].split(":") if f"/{PACKAGES}/" not in folder]
+    path = shutil.which(name, path=":".join(folders))
+    if path is None:
+        raise Ql3Error(
+            "{program} is not on the jobs' PATH; install it, "
+            "or add its folder to the setting job_path",
+            program=name,
         )
+    return path
+
+
+def _version_of(program: str) -> str:
+    process = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
+    return process.stdout.strip()
+
+
+def _succeeds(command: list[str]) -> bool:
+    return subprocess.run(command, check=False).returncode == 0

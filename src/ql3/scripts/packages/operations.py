@@ -154,7 +154,7 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
     """
     plan = Plan()
     for manager, requirements in changed.items():
-        plan.include(_plan_revision(call, manager, requirements))
+        _plan_revision(call, plan, manager, requirements)
     changes.commit(call, plan)
     return [
         call.nested(runs.start, task_id=package_list.PREFIX + manager).run.run_id
@@ -162,8 +162,10 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
     ]
 
 
-def _plan_revision(call: Call, manager: Manager, changed: Mapping[int, str | None]) -> Plan:
-    """Return the Plan that creates or edits a manager's Task."""
+def _plan_revision(
+    call: Call, plan: Plan, manager: Manager, changed: Mapping[int, str | None]
+) -> None:
+    """Add the creation or the edit of a manager's Task to a Plan."""
     listed = _listed(call, manager)
     merged = {**(listed or {}), **changed}
     remaining = [requirement for requirement in merged.values() if requirement]
@@ -174,14 +176,12 @@ def _plan_revision(call: Call, manager: Manager, changed: Mapping[int, str | Non
             limit=MAX_PACKAGES,
         )
     task_id = package_list.PREFIX + manager
-    plan: Plan
     if listed is None:
         options = package_list.new_task(manager, changed)
-        plan = call.prepared(tasks.add, task_id=task_id, options=options)
+        plan.include(call.prepared(tasks.add, task_id=task_id, options=options))
     else:
         options = TaskOptions(env=package_list.environment(changed))
-        plan = call.prepared(tasks.edit, task_id=task_id, options=options, repin=True)
-    return plan
+        plan.include(call.prepared(tasks.edit, task_id=task_id, options=options, repin=True))
 
 
 def _listed(call: Call, manager: Manager) -> dict[int, str] | None:

@@ -1,4 +1,4 @@
-"""What pulls have written among the scripts, and how one replaces it without losing an edit."""
+"""Writes a pull's files among the scripts, without losing what a user has edited."""
 
 import fcntl
 import os
@@ -7,6 +7,7 @@ import stat
 from contextlib import suppress
 from hashlib import sha256
 from itertools import accumulate
+from typing import Self
 
 import msgspec
 
@@ -15,33 +16,31 @@ from ql3.deployment.folder import PULLS
 from ql3.model.errors import Conflict, Invalid, NotFound
 
 _EDITED = ", edited here"
+"""Ends the origin of a file that a user has changed since it was pulled."""
 
 
 class Copy:
-    """A subscription's files. Pulls of one take turns.
+    """The local copy of a subscription's files. Entering it takes a lock, so pulls take turns.
 
-    `written` holds the digests that pulls gave each file. A file with any other digest is the user's, and stays.
+    Its state folder has two records. `written.json` holds the digests that pulls gave each file:
+    a file with any other digest is the user's, and stays. `origins` says where each file came from.
     """
 
     def __init__(self, root: str, folder: str) -> None:
-        self._root, self._state = root, f"{PULLS}/{folder}"
+        self._root = root
+        self._state = f"{PULLS}/{folder}"
         self.scratch = f"{root}/{self._state}/fetched"
         self._written: dict[str, list[str]] = {}
         self._origins: dict[str, str] = {}
 
-    def __enter__(self) -> "Copy":
-        os.makedirs(f"{self._root}/{self._state}", exist_ok=True)
-        self._lock = os.open(f"{self._root}/{self._state}/lock", os.O_RDWR | os.O_CREAT, 0o644)
+    def __enter__(self) -> Self:
+        state_folder = f"{self._root}/{self._state}"
+        os.makedirs(state_folder, exist_ok=True)
+        self._lock = os.open(f"{state_folder}/lock", os.O_RDWR | os.O_CREAT, 0o644)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         shutil.rmtree(self.scratch, ignore_errors=True)
         os.mkdir(self.scratch, 0o700)
-        with suppress(NotFound, msgspec.DecodeError):
-            self._written = msgspec.json.decode(
-                self._read(f"{self._state}/written.json"), type=dict[str, list[str]]
-            )
-        with suppress(NotFound):
-            lines = self._read(f"{self._state}/origins").decode(errors="replace").split("\n")
-            self._origins = dict(line.partition("\t")[::2] for line in lines if line)
+        self._load_records()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -49,85 +48,121 @@ class Copy:
         os.close(self._lock)
 
     def update(self, origin: str, files: dict[str, str]) -> None:
+        """Put the fetched files in place, except over those that a user has edited.
+
+        `files` gives each one's place in the scratch folder, by its path among the scripts.
+        """
         for path in files:
             self._make_way(path)
-        wanted = {path: sha256(_content(held)).hexdigest() for path, held in files.items()}
+        fetched = {path: sha256(_content(files[path])).hexdigest() for path in files}
         present = {path: self._digest(path) for path in files}
-        differing = [path for path in files if present[path] != wanted[path]]
-        edited = {
-            path
-            for path in differing
-            if present[path] not in (None, *self._written.get(path, [present[path]]))
-        }
+        differing = [path for path in files if present[path] != fetched[path]]
+        edited = {path for path in differing if self._is_edited(path, present[path])}
         changed = [path for path in differing if path not in edited]
-        unknown = [path for path in changed if present[path] and path not in self._written]
-        for path in self._origins.keys() & self._written.keys():
-            with suppress(Conflict, Invalid):
-                if (present[path] if path in files else self._digest(path)) not in self._written[
-                    path
-                ]:
-                    self._origins[path] = self._origins[path].removesuffix(_EDITED) + _EDITED
+        untracked = [path for path in changed if present[path] and path not in self._written]
+        self._mark_edited_origins(present)
+
         if changed:
             # Until the last file is in place, a crash or a starting job may find either version.
-            self._record({path: [*self._written.get(path, []), wanted[path]] for path in changed})
-            self._mark(dict.fromkeys(changed, f"{origin}, or the pull before it"))
-        for path in unknown:
+            for path in changed:
+                self._written.setdefault(path, []).append(fetched[path])
+                self._origins[path] = f"{origin}, or the pull before it"
+            self._save_records()
+        for path in untracked:
             self._write(f"{self._state}/replaced/{path}", self._read(path))
         for path in changed:
             self._write(path, _content(files[path]))
-        self._record({path: [wanted[path]] for path in files if path not in edited})
-        self._mark({path: origin for path in files if path not in edited})
+        for path in files:
+            if path not in edited:
+                self._written[path] = [fetched[path]]
+                self._origins[path] = origin
+        self._save_records()
+
         print(f"Files written: {len(changed):,}." if changed else "No file has changed.")
-        if unknown:
+        if untracked:
             print(
-                f"{len(unknown):,} of them were here before any pull. Those copies are in {self._state}/replaced."
+                f"{len(untracked):,} of them were here before any pull. "
+                f"Those copies are in {self._state}/replaced."
             )
         for path in sorted(edited):
             print(f"Kept {path}, which was edited here. Delete it to get the subscription's.")
 
     def remove_others(self, files: dict[str, str]) -> None:
+        """Delete what earlier pulls wrote and this one lacks, unless a user has edited it."""
         for path in sorted(self._written.keys() - files.keys()):
+            # A link or a folder in the file's place is left alone, and forgotten.
             with suppress(Conflict, Invalid):
-                if (digest := self._digest(path)) in self._written[path]:
+                digest = self._digest(path)
+                if self._is_edited(path, digest):
+                    # Its record stays, so that it is still the user's if the script comes back.
+                    continue
+                if digest:
                     script_files.remove(self._root, path)
                     print(f"Deleted {path}.")
-                elif digest:  # It is still the user's if the script comes back.
-                    continue
             del self._written[path]
-        self._record({})
-        self._mark({})
+        self._save_records()
+
+    def _is_edited(self, path: str, digest: str | None) -> bool:
+        """Return whether a file that a pull once wrote has content that no pull gave it."""
+        return digest is not None and path in self._written and digest not in self._written[path]
+
+    def _mark_edited_origins(self, known_digests: dict[str, str | None]) -> None:
+        """Add to the origin of each file that no longer is as a pull wrote it."""
+        for path in self._origins.keys() & self._written.keys():
+            with suppress(Conflict, Invalid):
+                digest = known_digests[path] if path in known_digests else self._digest(path)
+                if digest not in self._written[path]:
+                    self._origins[path] = self._origins[path].removesuffix(_EDITED) + _EDITED
 
     def _make_way(self, path: str) -> None:
-        """Upstream, a file may become a folder, or the reverse. What is in the way may hold the user's work."""
+        """Move aside a folder where this file belongs, or a file where one of its folders does.
+
+        Upstream, either may become the other. What is in the way may hold the user's work.
+        """
         for step in accumulate(path.split("/"), os.path.join):
             try:
                 mode = os.lstat(f"{self._root}/{step}").st_mode
             except FileNotFoundError:
                 return
-            if stat.S_ISDIR(mode) if step == path else stat.S_ISREG(mode):
-                aside = f"{self._state}/replaced/{os.urandom(4).hex()}/{os.path.basename(step)}"
-                script_files.rename(self._root, step, aside)
-                print(
-                    f"Moved {step} to {aside}, since it is now a {'file' if step == path else 'folder'}."
-                )
+            if step == path and stat.S_ISDIR(mode):
+                print(f"Moved {step} to {self._move_aside(step)}, since it is now a file.")
+            elif step != path and stat.S_ISREG(mode):
+                print(f"Moved {step} to {self._move_aside(step)}, since it is now a folder.")
+
+    def _move_aside(self, path: str) -> str:
+        """Move a file or folder into the state folder, and return its new path."""
+        new_path = f"{self._state}/replaced/{os.urandom(4).hex()}/{os.path.basename(path)}"
+        script_files.rename(self._root, path, new_path)
+        return new_path
+
+    def _load_records(self) -> None:
+        with suppress(NotFound, msgspec.DecodeError):
+            content = self._read(f"{self._state}/written.json")
+            self._written = msgspec.json.decode(content, type=dict[str, list[str]])
+        with suppress(NotFound):
+            for line in self._read(f"{self._state}/origins").decode(errors="replace").split("\n"):
+                if line:
+                    path, _, origin = line.partition("\t")
+                    self._origins[path] = origin
+
+    def _save_records(self) -> None:
+        """Write both records.
+
+        `task` reads `origins`, to tell the Run where its script came from. It takes a script that
+        is newer than that file for an edited one.
+        """
+        self._write(f"{self._state}/written.json", msgspec.json.encode(self._written))
+        lines = [
+            f"\n{path}\t{origin}" for path, origin in self._origins.items() if path in self._written
+        ]
+        self._write(f"{self._state}/origins", "".join(lines).encode())
 
     def _digest(self, path: str) -> str | None:
+        """Return the SHA-256 of a file among the scripts, or None if there is no such file."""
         try:
             return sha256(self._read(path)).hexdigest()
         except NotFound:
             return None
-
-    def _record(self, digests: dict[str, list[str]]) -> None:
-        self._written |= digests
-        self._write(f"{self._state}/written.json", msgspec.json.encode(self._written))
-
-    def _mark(self, origins: dict[str, str]) -> None:
-        """`task` reads this, to tell the Run where its script came from. It takes a newer file for an edited one."""
-        self._origins |= origins
-        lines = (
-            f"\n{path}\t{origin}" for path, origin in self._origins.items() if path in self._written
-        )
-        self._write(f"{self._state}/origins", "".join(lines).encode())
 
     def _read(self, path: str) -> bytes:
         return script_files.read(self._root, path)
@@ -136,6 +171,6 @@ class Copy:
         script_files.write(self._root, path, content)
 
 
-def _content(path: str) -> bytes:
-    with open(path, "rb") as file:
+def _content(scratch_path: str) -> bytes:
+    with open(scratch_path, "rb") as file:
         return file.read()

@@ -1,12 +1,16 @@
-"""Fetching a subscription's files. Nothing is checked out, so no link, hook or filter of a repository ever exists."""
+"""Fetches a subscription's files into a scratch folder, by git or by a plain download.
+
+Nothing is checked out, so no link, hook or filter of a repository ever exists on this machine.
+"""
 
 import os
 import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from hashlib import sha256
+from http import HTTPStatus
 from typing import NamedTuple
 
 from ql3.deployment import memory_files
@@ -17,177 +21,245 @@ from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 MAX_FILES = 10_000
 MAX_TOTAL = 512 << 20
-_PATIENCE = 60
+
+_MAX_PATH_BYTES = 900
+_STALL_SECONDS = 60
+"""How long a server may send nothing."""
+_CHUNK_BYTES = 64 << 10
+
 # printf is built into the shell, so neither value is ever on a command line.
-_HELPER = """!answer() { printf 'username=%s\\npassword=%s\\n' "$QL3_GIT_NAME" "$QL3_GIT_PASSWORD"; }; answer"""
+_CREDENTIAL_HELPER = (
+    r"!answer() { printf 'username=%s\npassword=%s\n' "
+    '"$QL3_GIT_NAME" "$QL3_GIT_PASSWORD"; }; answer'
+)
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+)?html", re.IGNORECASE)
+_QUERY_OR_LOGIN = re.compile(r"[?][^ ]+|//[^ ]+@")
+_RESERVED_STEP = re.compile(r"(^|/)(\.{0,2}|\.git|\.ql3[^/]*)(/|$)")
+"""A step of a path that is empty, `.` or `..`, or that belongs to git or to ql3."""
 
 
 class Fetched(NamedTuple):
+    """The files of one fetch."""
+
     origin: str
+    """The commit, or the digest of a single file."""
     files: dict[str, str]
-    """Where each is held meanwhile, by its path among the scripts."""
+    """Each file's place in the scratch folder, by its path among the scripts."""
+
+
+class _Blob(NamedTuple):
+    """A file in a repository."""
+
+    path: str
+    object_id: bytes
+    size: int
 
 
 def fetch(
-    line: PullCommand, secrets: Secrets, folder: str, wanted: Callable[[str], bool], scratch: str
+    line: PullCommand,
+    secrets: Secrets,
+    *,
+    folder: str,
+    is_wanted: Callable[[str], bool],
+    scratch: str,
 ) -> Fetched:
+    """Fetch the wanted files into `scratch`. `is_wanted` gets their paths in the repository."""
     if line.single_file:
-        return _download(line, secrets, folder, scratch)
+        content = _download(line, secrets)
+        scratch_path = f"{scratch}/file"
+        with open(scratch_path, "wb") as file:
+            file.write(content)
+        return Fetched(origin=f"sha256:{sha256(content).hexdigest()}", files={folder: scratch_path})
     with tempfile.TemporaryDirectory(dir=scratch) as clone:
-        _clone(line, secrets, clone, f"{os.path.dirname(scratch)}/known_hosts")
-        return Fetched(
-            _git(clone, "rev-parse", "HEAD").decode().strip(),
-            _extract(clone, folder, wanted, scratch),
+        _clone(line, secrets, clone=clone, known_hosts=f"{os.path.dirname(scratch)}/known_hosts")
+        commit = _git_output(clone, "rev-parse", "HEAD").decode().strip()
+        blobs = list(_wanted_blobs(clone, is_wanted))
+        _check_totals(blobs)
+        files = _extract(blobs, clone=clone, folder=folder, scratch=scratch)
+        return Fetched(origin=commit, files=files)
+
+
+def _proxy_url(line: PullCommand, secrets: Secrets) -> str:
+    """Return the proxy's address, with its login put back."""
+    if secrets.proxy_login:
+        return line.proxy.replace("://", f"://{secrets.proxy_login}@", 1)
+    return line.proxy
+
+
+def _download(line: PullCommand, secrets: Secrets) -> bytearray:
+    """Return the content of a single file, refusing what cannot be a script."""
+    # Only this job needs requests, which is slow to import.
+    import requests
+
+    url = f"{line.url}?{secrets.query}" if secrets.query else line.url
+    proxies = dict.fromkeys(("http", "https"), _proxy_url(line, secrets)) if line.proxy else None
+    content = bytearray()
+    try:
+        with requests.get(
+            url, auth=_basic_login(secrets), proxies=proxies, timeout=_STALL_SECONDS, stream=True
+        ) as response:
+            if response.status_code != HTTPStatus.OK:
+                raise Ql3Error(
+                    "{url} answered {status}; check the address and the credentials",
+                    url=line.url,
+                    status=response.status_code,
+                )
+            for chunk in response.iter_content(_CHUNK_BYTES):
+                content += chunk
+                if len(content) > MAX_SIZE:
+                    raise Invalid("{url} is over {size}", url=line.url, size=format_size(MAX_SIZE))
+    except (requests.RequestException, ValueError) as error:
+        raise Ql3Error(
+            "{url} cannot be fetched: {cause}", url=line.url, cause=_redacted_cause(error)
+        ) from None
+    if not content.strip():
+        raise Invalid("{url} is empty", url=line.url)
+    if _WEB_PAGE.match(content):
+        raise Invalid("{url} is a web page; give the address of the raw file", url=line.url)
+    return content
+
+
+def _basic_login(secrets: Secrets) -> tuple[str, str] | None:
+    """Return the login in the form that requests sends as UTF-8.
+
+    requests encodes a login as Latin-1, and servers read UTF-8.
+    """
+    if not secrets.username and not secrets.password:
+        return None
+    username = (secrets.username or "").encode().decode("latin-1")
+    password = (secrets.password or "").encode().decode("latin-1")
+    return username, password
+
+
+def _redacted_cause(error: BaseException) -> str:
+    """Return the text of the innermost error, without any query or login.
+
+    The outer errors quote the request, and so its query. A redirect's may be signed too.
+    """
+    while error.__context__:
+        error = error.__context__
+    return _QUERY_OR_LOGIN.sub("…", str(error))
+
+
+def _clone(line: PullCommand, secrets: Secrets, *, clone: str, known_hosts: str) -> None:
+    """Make a bare clone of the branch's newest commit."""
+    command = ["git", "clone", "--quiet", "--bare", "--depth=1", "--template="]
+    if line.branch:
+        command.append(f"--branch={line.branch}")
+    # git ignores --depth for a plain path.
+    url = f"file://{line.url}" if line.url.startswith("/") else line.url
+    command += ["--", url, clone]
+    environment = _git_environment(line, secrets, known_hosts)
+    try:
+        process = subprocess.run(command, env=environment, check=False)
+    except FileNotFoundError:
+        raise Ql3Error("git is not on the jobs' PATH; install it") from None
+    if process.returncode != 0:
+        raise Ql3Error(
+            "{url} cannot be cloned; check the address, the branch and the credentials",
+            url=line.url,
         )
 
 
-def _proxy(line: PullCommand, secrets: Secrets) -> str:
-    return (
-        line.proxy.replace("://", f"://{secrets.proxy_login}@", 1)
-        if secrets.proxy_login
-        else line.proxy
-    )
-
-
-def _download(line: PullCommand, secrets: Secrets, name: str, scratch: str) -> Fetched:
-    import requests
-
-    url, content = line.url + f"?{secrets.query}" * bool(secrets.query), bytearray()
-    # requests sends a login as Latin-1, and servers read UTF-8.
-    user, password = (
-        (each or "").encode().decode("latin-1") for each in (secrets.username, secrets.password)
-    )
-    login = (user, password) if user or password else None
-    proxies = dict.fromkeys(("http", "https"), _proxy(line, secrets)) if line.proxy else None
-    try:
-        with requests.get(url, auth=login, proxies=proxies, timeout=_PATIENCE, stream=True) as got:
-            if got.status_code != 200:
-                raise Ql3Error(
-                    f"{line.url} answered {got.status_code}; check the address and the credentials"
-                )
-            for chunk in got.iter_content(1 << 16):
-                content += chunk
-                if len(content) > MAX_SIZE:
-                    raise Invalid(f"{line.url} is over {format_size(MAX_SIZE)}")
-    except (requests.RequestException, ValueError) as error:
-        # The outer errors quote the request, and so its query. A redirect's may be signed too.
-        cause: BaseException = error
-        while cause.__context__:
-            cause = cause.__context__
-        raise Ql3Error(
-            f"{line.url} cannot be fetched: {re.sub(r'[?][^ ]+|//[^ ]+@', '…', str(cause))}"
-        ) from None
-    if not content.strip():
-        raise Invalid(f"{line.url} is empty")
-    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+)?html", content, re.I):
-        raise Invalid(f"{line.url} is a web page; give the address of the raw file")
-    with open(held := f"{scratch}/file", "wb") as file:
-        file.write(content)
-    return Fetched(f"sha256:{sha256(content).hexdigest()}", {name: held})
-
-
-def _clone(line: PullCommand, secrets: Secrets, clone: str, known_hosts: str) -> None:
+def _git_environment(line: PullCommand, secrets: Secrets, known_hosts: str) -> dict[str, str]:
+    """Return the environment of a clone, which carries its settings and its secrets."""
+    environment = dict(os.environ)
+    environment.pop("GIT_SSL_NO_VERIFY", None)
+    environment["GIT_TERMINAL_PROMPT"] = "0"
+    environment["GIT_SSH_COMMAND"] = _ssh_command(secrets, known_hosts)
     config = {
         "http.sslVerify": "true",
         "http.lowSpeedLimit": "1",
-        "http.lowSpeedTime": str(_PATIENCE),
+        "http.lowSpeedTime": str(_STALL_SECONDS),
     }
-    environment = {name: value for name, value in os.environ.items() if name != "GIT_SSL_NO_VERIFY"}
     if line.proxy and not line.url.startswith("http"):
         print("The proxy is not used: it serves only http and https addresses.")
     elif line.proxy:
-        config["http.proxy"] = _proxy(line, secrets)
-    if secrets.username or secrets.password:  # For this host alone, wherever it redirects to.
-        config |= {"credential.helper": "", f"credential.{line.host()}.helper": _HELPER}
-        environment |= {
-            "QL3_GIT_NAME": secrets.username or "git",
-            "QL3_GIT_PASSWORD": secrets.password or "",
-        }
-    ssh = [
+        config["http.proxy"] = _proxy_url(line, secrets)
+    if secrets.username or secrets.password:
+        # The login is for this host alone, wherever it redirects to.
+        config["credential.helper"] = ""
+        config[f"credential.{line.host()}.helper"] = _CREDENTIAL_HELPER
+        environment["QL3_GIT_NAME"] = secrets.username or "git"
+        environment["QL3_GIT_PASSWORD"] = secrets.password or ""
+    environment["GIT_CONFIG_COUNT"] = str(len(config))
+    for index, (name, value) in enumerate(config.items()):
+        environment[f"GIT_CONFIG_KEY_{index}"] = name
+        environment[f"GIT_CONFIG_VALUE_{index}"] = value
+    return environment
+
+
+def _ssh_command(secrets: Secrets, known_hosts: str) -> str:
+    """Return the ssh command for git. A key stays in memory, so no crash leaves it on a disk."""
+    command = [
         "ssh",
         "-oBatchMode=yes",
         "-oStrictHostKeyChecking=accept-new",
         f'-oUserKnownHostsFile="{known_hosts}"',
     ]
-    if secrets.ssh_key:  # In memory, so that no crash leaves it on a disk.
-        os.fchmod(key := memory_files.create("key"), 0o600)
-        os.write(key, secrets.ssh_key.replace("\r\n", "\n").strip().encode() + b"\n")
-        ssh += ["-oIdentitiesOnly=yes", "-i", f"/proc/{os.getpid()}/fd/{key}"]
-    for index, (name, value) in enumerate(config.items()):
-        environment |= {f"GIT_CONFIG_KEY_{index}": name, f"GIT_CONFIG_VALUE_{index}": value}
-    environment |= {
-        "GIT_CONFIG_COUNT": str(len(config)),
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_SSH_COMMAND": shlex.join(ssh),
-    }
-    url, branch = (
-        "file://" * line.url.startswith("/") + line.url,
-        [f"--branch={line.branch}"] * bool(line.branch),
-    )
-    command = [
-        "git",
-        "clone",
-        "--quiet",
-        "--bare",
-        "--depth=1",
-        "--template=",
-        *branch,
-        "--",
-        url,
-        clone,
-    ]
-    try:
-        failed = subprocess.run(command, env=environment, check=False).returncode
-    except FileNotFoundError:
-        raise Ql3Error("git is not on the jobs' PATH; install it") from None
-    if failed:
-        raise Ql3Error(
-            f"{line.url} cannot be cloned; check the address, the branch and the credentials"
-        )
+    if secrets.ssh_key:
+        descriptor = memory_files.create("key")
+        os.fchmod(descriptor, 0o600)
+        os.write(descriptor, secrets.ssh_key.replace("\r\n", "\n").strip().encode() + b"\n")
+        command += ["-oIdentitiesOnly=yes", "-i", f"/proc/{os.getpid()}/fd/{descriptor}"]
+    return shlex.join(command)
 
 
-def _git(clone: str, *arguments: str) -> bytes:
-    done = subprocess.run(["git", "--git-dir", clone, *arguments], capture_output=True, check=False)
-    if done.returncode:
+def _git_output(clone: str, *arguments: str) -> bytes:
+    """Return the output of a git command that reads HEAD."""
+    command = ["git", "--git-dir", clone, *arguments]
+    process = subprocess.run(command, capture_output=True, check=False)
+    if process.returncode != 0:
         raise Invalid("the repository has no commit on that branch; name one that has")
-    return done.stdout
+    return process.stdout
 
 
-def _extract(
-    clone: str, folder: str, wanted: Callable[[str], bool], scratch: str
-) -> dict[str, str]:
-    blobs: dict[str, tuple[bytes, int]] = {}
-    for entry in _git(clone, "ls-tree", "-r", "-l", "-z", "HEAD").split(b"\0")[:-1]:
-        facts, _, raw_path = entry.partition(b"\t")
-        (mode, _, blob, size), path = facts.split(), raw_path.decode(errors="surrogateescape")
-        if not wanted(path):
+def _wanted_blobs(clone: str, is_wanted: Callable[[str], bool]) -> Iterator[_Blob]:
+    """Yield the wanted files that can be scripts, and print why any other is left out."""
+    *entries, _ = _git_output(clone, "ls-tree", "-r", "-l", "-z", "HEAD").split(b"\0")
+    for entry in entries:
+        attributes, _, raw_path = entry.partition(b"\t")
+        mode, _, object_id, size = attributes.split()
+        path = raw_path.decode(errors="surrogateescape")
+        if not is_wanted(path):
             continue
-        if not mode.startswith(b"100"):
+        is_regular_file = mode.startswith(b"100")
+        if not is_regular_file:
             print(f"Left out {path!a}: it is a link or a submodule.")
         elif (
-            not path.isprintable()
-            or len(raw_path) > 900
-            or re.search(r"(^|/)(\.{0,2}|\.git|\.ql3[^/]*)(/|$)", path)
+            not path.isprintable() or len(raw_path) > _MAX_PATH_BYTES or _RESERVED_STEP.search(path)
         ):
             print(f"Left out {path!a}: no script can have that name.")
         elif int(size) > MAX_SIZE:
             print(f"Left out {path}: it is over {format_size(MAX_SIZE)}.")
         else:
-            blobs[f"{folder}/{path}"] = blob, int(size)
-    if len(blobs) > MAX_FILES or sum(size for _, size in blobs.values()) > MAX_TOTAL:
+            yield _Blob(path=path, object_id=object_id, size=int(size))
+
+
+def _check_totals(blobs: list[_Blob]) -> None:
+    if len(blobs) > MAX_FILES or sum(blob.size for blob in blobs) > MAX_TOTAL:
         raise Invalid(
-            f"over {MAX_FILES:,} files or {format_size(MAX_TOTAL)} match; narrow the whitelist"
+            "over {count:,} files or {size} match; narrow the whitelist",
+            count=MAX_FILES,
+            size=format_size(MAX_TOTAL),
         )
-    files, pipe = {path: f"{scratch}/{index}" for index, path in enumerate(blobs)}, subprocess.PIPE
-    with subprocess.Popen(
-        ["git", "--git-dir", clone, "cat-file", "--batch"], stdin=pipe, stdout=pipe
-    ) as reader:
-        assert reader.stdin and reader.stdout
-        for path, (blob, length) in blobs.items():
-            os.write(reader.stdin.fileno(), blob + b"\n")
-            reader.stdout.readline()
-            if len(content := reader.stdout.read(length + 1)) <= length:
-                raise Ql3Error(f"git could not read {path}")
+
+
+def _extract(blobs: list[_Blob], *, clone: str, folder: str, scratch: str) -> dict[str, str]:
+    """Write each blob to a numbered scratch file. Return those by their paths among the scripts."""
+    files = {}
+    command = ["git", "--git-dir", clone, "cat-file", "--batch"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
+        assert git.stdin and git.stdout
+        for index, blob in enumerate(blobs):
+            path = f"{folder}/{blob.path}"
+            # git answers an id with a header line, the content and a newline.
+            os.write(git.stdin.fileno(), blob.object_id + b"\n")
+            git.stdout.readline()
+            content = git.stdout.read(blob.size)
+            if git.stdout.read(1) != b"\n":
+                raise Ql3Error("git could not read {path}", path=path)
+            files[path] = f"{scratch}/{index}"
             with open(files[path], "wb") as file:
-                file.write(content[:-1])
+                file.write(content)
     return files

@@ -1,75 +1,155 @@
-"""The name and the schedule that a script states in its comments."""
+"""Reads the name and the schedule that a script gives in its comments."""
 
 import re
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from ql3.importers.schedules import cleaned
 from ql3.model.fields import clipped
 from ql3.model.schedules import cron_syntax
 
-_LONGEST_LINE = 500
-_FIELD = r"(?:[\d*?L]|JAN|FEB|MA[RY]|APR|JU[NL]|AUG|SEP|OCT|NOV|DEC|SUN|MON|TUE|WED|THU|FRI|SAT)[\w*?/\\,，#-]*"
-_TIMES = re.compile(rf"(?<![\w*/\\.-])(?:{_FIELD}+\s+){{4,5}}{_FIELD}(?![\w*?/\\#.-])", re.I)
-_LABEL = re.compile(r"(?<![a-z])cron(?:expr?)?['\"]?\s*([:：=]?)\s*['\"]?", re.I)
-_BARE = re.compile(r"[\s#/]*+[\d*]")
-_COMMENT = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
-_NAMES = (
-    re.compile(r"""new Env\(\s*(['"`])(?P<name>[^\n]{1,200}?)\1"""),
-    re.compile(
-        r"""^[ \t#/*@]*name[ \t]*[:：][ \t]*+['"]?(?P<name>[^\n=]{1,200}?)(?<![,;{(\[\s])['"]?[ \t]*$""",
-        re.M | re.I,
-    ),
+_MAX_LINE_LENGTH = 500
+
+_CRON_FIELD = r"""
+    (?: [\d*?L] | JAN|FEB|MA[RY]|APR|JU[NL]|AUG|SEP|OCT|NOV|DEC | SUN|MON|TUE|WED|THU|FRI|SAT )
+    [\w*?/\\,，#-]*"""
+_EXPRESSION = re.compile(
+    rf"""
+    (?<![\w*/\\.-])                 # It starts a word,
+    (?: {_CRON_FIELD}+ \s+ ){{4,5}} # has five or six fields (the + forbids backtracking),
+    {_CRON_FIELD}
+    (?![\w*?/\\#.-])                # and ends a word.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_LABEL = re.compile(
+    r"""
+    (?<![a-z]) cron(?:expr?)? ['"]?  # cron, cronexp or cronexpr
+    \s* (?P<separator> [:：=]? ) \s*
+    ['"]?                            # The quote that opens the expression.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_STARTS_LIKE_EXPRESSION = re.compile(r"[\s#/]*+[\d*]")
+_COMMENT_MARKS = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
+_LEADING_STAR = re.compile(r"\*\s")
+_FILE_NAME_AND_OPTIONS = re.compile(r"\S+\.\w+(,.*)?")
+"""As in `renamed.js, tag=Demo`."""
+
+_NAME_IN_CODE = re.compile(r"""new Env\(\s*(['"`])(?P<name>[^\n]{1,200}?)\1""")
+"""As in `new Env('Sign in')`."""
+_NAME_IN_COMMENT = re.compile(
+    r"""
+    ^[ \t#/*@]* name [ \t]* [:：] [ \t]*+  # * @name:
+    ['"]? (?P<name> [^\n=]{1,200}? )      # Sign in
+    (?<![,;{(\[\s])                       # A line that ends in one of these is code.
+    ['"]? [ \t]*$
+    """,
+    re.MULTILINE | re.IGNORECASE | re.VERBOSE,
 )
 
 
 class Header(NamedTuple):
+    """What a script says about itself."""
+
     name: str | None
     cron: str | None
     line: int | None
-    """The number of the line that gave the schedule. With no `cron`, one that was meant to and cannot be read."""
+    """The number of the line that gave the schedule.
+
+    With no `cron`, it is a line that was meant to give one and cannot be read.
+    """
+
+
+class _Rank(IntEnum):
+    """How a line gives a schedule, with the most trusted way first, as in QingLong 2.x."""
+
+    BEFORE_FILE_NAME = auto()  # 12 8 * * * sign.js
+    LABELLED = auto()  # cron: 12 8 * * *
+    ALONE = auto()  # 12 8 * * *
+    UNREADABLE = auto()  # cron: every morning
+
+
+class _Candidate(NamedTuple):
+    """A line's schedule, which counts if no other line's ranks higher."""
+
+    rank: _Rank
+    cron: str | None
 
 
 def read(file_name: str, content: bytes) -> Header:
-    """As in 2.x, times before the script's own name come first, then times after `cron`. Times alone come last."""
-    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    """Return a script's name and schedule. Of equally trusted schedules, the first wins."""
+    text = content.decode("utf-8-sig", errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\xa0", " ").replace("\u3000", " ")
-    # A name that was not UTF-8 is lost, and the file's own name reads better than what is left of it.
-    names = (
-        found["name"]
-        for pattern in _NAMES
-        if (found := pattern.search(text)) and "\ufffd" not in found["name"]
-    )
-    name = clipped("".join(filter(str.isprintable, next(names, ""))).strip())
-    ranked: list[tuple[int, int, str | None]] = []
-    for number, whole in enumerate(text.split("\n"), 1):
-        likely = len(whole) <= _LONGEST_LINE and (
-            "cron" in whole.lower() or file_name in whole or _BARE.match(whole)
-        )
-        if likely and (rated := _rate(_COMMENT.sub("", whole).strip(), file_name)):
-            ranked.append((rated[0], number, rated[1]))
-    _, line, cron = min(ranked, default=(0, None, None))
-    return Header(name or None, cron, line)
+    candidates = {}
+    for number, line in enumerate(text.split("\n"), start=1):
+        if _may_hold_schedule(line, file_name):
+            candidate = _candidate(_without_comment_marks(line), file_name)
+            if candidate:
+                candidates[number] = candidate
+    if not candidates:
+        return Header(name=_name(text), cron=None, line=None)
+    best = min(candidates, key=lambda number: candidates[number].rank)
+    return Header(name=_name(text), cron=candidates[best].cron, line=best)
 
 
-def _rate(line: str, file_name: str) -> tuple[int, str | None] | None:
-    # A block comment's star is no seconds field.
-    if re.match(r"\*\s", line) and _TIMES.search(line, 2):
-        line = line[2:].lstrip()
-    if (times := _TIMES.search(line)) and (cron := cleaned(times[0])):
-        if file_name in line[times.end() :]:
-            return 0, cron
-        if any(label.end() == times.start() for label in _LABEL.finditer(line)):
-            return 1, cron
-        if (
-            times.start() == 0
-            and re.fullmatch(r"|\S+\.\w+(,.*)?", line[times.end() :].strip())
-            and cron != "* * * * *"
-        ):
-            return 2, cron
-    if (label := _LABEL.search(line)) and label[1] and not line[: label.start()].strip("@* \t"):
-        rest = line[label.end() :].strip("'\", ").lower()
-        if rest in cron_syntax.MACROS:
-            return 1, cron_syntax.MACROS[rest]
-        if label[1] != "=" and not line.endswith((",", ";", "{")):  # Those are code.
-            return 3, None
+def _name(text: str) -> str | None:
+    for pattern in (_NAME_IN_CODE, _NAME_IN_COMMENT):
+        match = pattern.search(text)
+        # A name that was not UTF-8 is lost, and the file's name reads better than what is left.
+        if match and "\ufffd" not in match["name"]:
+            printable = "".join(filter(str.isprintable, match["name"]))
+            return clipped(printable.strip()) or None
     return None
+
+
+def _may_hold_schedule(line: str, file_name: str) -> bool:
+    """Rule out most lines cheaply, since a script may be megabytes long."""
+    if len(line) > _MAX_LINE_LENGTH:
+        return False
+    return "cron" in line.lower() or file_name in line or bool(_STARTS_LIKE_EXPRESSION.match(line))
+
+
+def _without_comment_marks(line: str) -> str:
+    line = _COMMENT_MARKS.sub("", line).strip()
+    # A block comment's star is no seconds field.
+    star = _LEADING_STAR.match(line)
+    if star and _EXPRESSION.search(line, star.end()):
+        return line[star.end() :].lstrip()
+    return line
+
+
+def _candidate(line: str, file_name: str) -> _Candidate | None:
+    return _from_expression(line, file_name) or _from_label(line)
+
+
+def _from_expression(line: str, file_name: str) -> _Candidate | None:
+    """Rank a valid cron expression by what surrounds it."""
+    match = _EXPRESSION.search(line)
+    cron = cleaned(match[0]) if match else None
+    if match is None or cron is None:
+        return None
+    rest = line[match.end() :]
+    if file_name in rest:
+        return _Candidate(_Rank.BEFORE_FILE_NAME, cron)
+    if any(label.end() == match.start() for label in _LABEL.finditer(line)):
+        return _Candidate(_Rank.LABELLED, cron)
+    rest = rest.strip()
+    is_alone = match.start() == 0 and (not rest or _FILE_NAME_AND_OPTIONS.fullmatch(rest))
+    # Five bare stars are more likely a comment's ornament.
+    if is_alone and cron != "* * * * *":
+        return _Candidate(_Rank.ALONE, cron)
+    return None
+
+
+def _from_label(line: str) -> _Candidate | None:
+    """Rank a line that starts with `cron:`, and goes on with something other than fields."""
+    label = _LABEL.search(line)
+    if label is None or not label["separator"] or line[: label.start()].strip("@* \t"):
+        return None
+    value = line[label.end() :].strip("'\", ").lower()
+    if value in cron_syntax.MACROS:
+        return _Candidate(_Rank.LABELLED, cron_syntax.MACROS[value])
+    is_code = label["separator"] == "=" or line.endswith((",", ";", "{"))
+    return None if is_code else _Candidate(_Rank.UNREADABLE, cron=None)

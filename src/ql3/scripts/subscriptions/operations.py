@@ -214,7 +214,7 @@ def _view(call: Call, folder: str) -> SubscriptionView:
 def _secret_changes(request: SubscriptionWrite) -> dict[str, str]:
     """Return the secrets that a request gives. Its own fields win over any pasted in a URL."""
     _, pasted = request.subscription.line.without_secrets()
-    values = {}
+    values: dict[str, str] = {}
     for secrets in (pasted, request.secrets):
         values |= {name: value for name, value in asdict(secrets).items() if value is not None}
     return values

@@ -1,88 +1,139 @@
-"""The job behind `ql repo` and `ql raw`: fetch everything, then replace files, then bring the Tasks in line."""
+"""The job behind `ql repo` and `ql raw`: fetch everything, replace files, then sync the Tasks."""
 
 import os
 import re
 from collections.abc import Callable
 from hashlib import sha256
-from typing import Any
+from http import HTTPStatus
+from typing import Any, TypedDict
 
 from ql3.importers.schedules import cleaned
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.tasks.options import SCRIPT_ENDINGS
 from ql3.scripts.subscriptions import fetching, headers
 from ql3.scripts.subscriptions.copies import Copy
+from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 CallApi = Callable[[str, object], Any]
 """Calls a method of QLAPI, under the job's credential."""
 
-_EXTENSIONS = "js mjs py pyc"
+_DEFAULT_EXTENSIONS = "js mjs py pyc"
+
+
+class _Script(TypedDict):
+    """The JSON of a `members.Script`. That module is too heavy for a job to import."""
+
+    path: str
+    name: str | None
+    cron: str | None
+    basis: str
+
+
+class _Selection:
+    """Decides which files to take, by their paths in the repository."""
+
+    def __init__(self, line: PullCommand, extensions: str) -> None:
+        self._line = line
+        self.endings = tuple(f".{extension}" for extension in re.findall(r"\w+", extensions))
+
+    def is_script(self, path: str) -> bool:
+        """Return whether a file is one of the subscription's scripts."""
+        line = self._line
+        if line.single_file:
+            return True
+        if line.blacklist and re.search(line.blacklist, path):
+            return False
+        return path.endswith(self.endings) and bool(re.search(line.whitelist, path))
+
+    def is_wanted(self, path: str) -> bool:
+        """Return whether a file is a script, or something that the scripts need."""
+        dependencies = self._line.dependencies
+        return self.is_script(path) or bool(dependencies and re.search(dependencies, path))
 
 
 def run(words: list[str], root: str, environment: dict[str, str], call: CallApi) -> None:
-    stated = PullCommand.of_words(
-        words, environment.get("AutoAddCron", ""), environment.get("AutoDelCron", "")
-    )
-    stated.proxy = stated.proxy or environment.get("ProxyUrl", "")
-    line, secrets = stated.without_secrets()
-    line.check()
-    for name in Secrets.__struct_fields__:
-        setattr(secrets, name, environment.get(f"sub_{name}", getattr(secrets, name)))
+    """Pull what the words after `ql` ask for into the scripts folder `root`."""
+    line, secrets = _read_command(words, environment)
     folder = environment.get("sub_folder") or line.folder()
-    _tell_ql3(call, folder, None, line)  # A pull that could not finish must not begin.
-    extensions = line.extensions or environment.get("RepoFileExtensions") or _EXTENSIONS
-    endings = tuple(f".{each}" for each in re.findall(r"\w+", extensions))
-
-    def is_script(path: str) -> bool:
-        listed = re.search(line.whitelist, path) and not (
-            line.blacklist and re.search(line.blacklist, path)
-        )
-        return line.single_file or (path.endswith(endings) and bool(listed))
-
-    def is_wanted(path: str) -> bool:
-        return is_script(path) or bool(line.dependencies and re.search(line.dependencies, path))
+    extensions = line.extensions or environment.get("RepoFileExtensions") or _DEFAULT_EXTENSIONS
+    selection = _Selection(line, extensions)
+    # This only asks for permission, since a pull that could not finish must not begin.
+    _report(call, line, folder, scripts=None)
 
     with Copy(root, folder) as copy:
         print(f"Fetching {line.url}")
-        origin, files = fetching.fetch(line, secrets, folder, is_wanted, copy.scratch)
-        paths = [path for path in files if is_script(path.removeprefix(f"{folder}/"))]
+        origin, files = fetching.fetch(
+            line, secrets, folder=folder, is_wanted=selection.is_wanted, scratch=copy.scratch
+        )
+        paths = [path for path in files if selection.is_script(path.removeprefix(f"{folder}/"))]
         if not paths:
             raise Invalid(
-                f"no file ending in {' '.join(endings)} passes the whitelist and the blacklist"
+                "no file ending in {endings} passes the whitelist and the blacklist",
+                endings=" ".join(selection.endings),
             )
         print(f"Scripts in {origin}: {len(paths):,}.")
         copy.update(origin, files)
-        default = cleaned(environment.get("DefaultCronRule", ""))
-        runnable = [path for path in paths if path.endswith(SCRIPT_ENDINGS)]
-        _tell_ql3(call, folder, [_describe(path, files[path], default) for path in runnable], line)
+
+        default_cron = cleaned(environment.get("DefaultCronRule", ""))
+        scripts = [
+            _describe(path, scratch_path=files[path], default_cron=default_cron)
+            for path in paths
+            if path.endswith(SCRIPT_ENDINGS)
+        ]
+        _report(call, line, folder, scripts)
         if line.remove:
             copy.remove_others(files)
 
 
-def _describe(path: str, held: str, default: str | None) -> dict[str, str | None]:
-    with open(held, "rb") as file:
-        name, cron, number = headers.read(os.path.basename(path), file.read())
-    if number:
-        basis = f"from line {number}" if cron else f"since line {number} is no cron expression"
-    else:  # A time that follows from the path spreads the load as a random one would, and is the same on every pull.
-        minutes = int.from_bytes(sha256(path.encode()).digest()[:4]) % 1440
-        cron = default or f"{minutes % 60} {minutes // 60} * * *"
-        basis = "by DefaultCronRule" if default else "chosen for it, since it states none"
-    return {"path": path, "name": name, "cron": cron, "basis": basis}
-
-
-def _tell_ql3(
-    call: CallApi, folder: str, found: list[dict[str, str | None]] | None, line: PullCommand
-) -> None:
-    answer = call(
-        "pulled", {"folder": folder, "scripts": found, "add": line.add, "remove": line.remove}
+def _read_command(words: list[str], environment: dict[str, str]) -> tuple[PullCommand, Secrets]:
+    """Return the checked command and its secrets, completed from the job's environment."""
+    line = PullCommand.of_words(
+        words,
+        default_add=environment.get("AutoAddCron", ""),
+        default_remove=environment.get("AutoDelCron", ""),
     )
-    if answer["code"] in (401, 403):
+    line.proxy = line.proxy or environment.get("ProxyUrl", "")
+    line, secrets = line.without_secrets()
+    line.check()
+    for name in Secrets.__struct_fields__:
+        if f"sub_{name}" in environment:
+            setattr(secrets, name, environment[f"sub_{name}"])
+    return line, secrets
+
+
+def _describe(path: str, *, scratch_path: str, default_cron: str | None) -> _Script:
+    """Return the name and the schedule for a script's Task."""
+    with open(scratch_path, "rb") as file:
+        header = headers.read(os.path.basename(path), file.read())
+    cron = header.cron
+    if cron:
+        basis = f"from line {header.line}"
+    elif header.line:
+        basis = f"since line {header.line} is no cron expression"
+    elif default_cron:
+        cron = default_cron
+        basis = "by DefaultCronRule"
+    else:
+        # A time that follows from the path spreads the load as a random one would, and is the
+        # same on every pull.
+        cron = daily_cron(int.from_bytes(sha256(path.encode()).digest()[:4]))
+        basis = "chosen for it, since it states none"
+    return _Script(path=path, name=header.name, cron=cron, basis=basis)
+
+
+def _report(call: CallApi, line: PullCommand, folder: str, scripts: list[_Script] | None) -> None:
+    """Tell ql3 which scripts there are, and print what it did to their Tasks."""
+    pulled = {"folder": folder, "scripts": scripts, "add": line.add, "remove": line.remove}
+    answer = call("pulled", pulled)
+    if answer["code"] in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise Ql3Error(
-            f"{answer['message']}. A pull works only at the start of a Task's command, and acts for whoever "
-            "last changed that Task. To take it over, change something with `ql3 subscription edit` or `ql3 task edit`"
+            "{problem}. A pull works only at the start of a Task's command, and acts for whoever "
+            "last changed that Task. To take it over, change something with "
+            "`ql3 subscription edit` or `ql3 task edit`",
+            problem=answer["message"],
         )
-    if answer["code"] != 200:
-        raise Ql3Error(answer["message"])
+    if answer["code"] != HTTPStatus.OK:
+        raise Ql3Error("{problem}", problem=answer["message"])
     for sentence in answer["data"]:
         print(sentence)
