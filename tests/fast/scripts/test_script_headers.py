@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ql3.model.errors import Invalid
 from ql3.scripts.subscriptions import headers
+from ql3.scripts.subscriptions.headers import Header
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 DAILY = r"""cron: 12 8 * * *
@@ -47,7 +48,7 @@ SHAPES = dict.fromkeys(DAILY.splitlines(), "12 8 * * *") | {
     "cron: 12 8 * *": None,
     "cron: 61 8 * * *": None,
 }
-SAVED = [
+WAYS_TO_SAVE = [
     str.encode,
     lambda text: text.replace("\n", "\r\n").encode(),
     lambda text: text.replace("\n", "\r").encode(),
@@ -59,26 +60,27 @@ SAVED = [
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_gives_its_schedule_and_its_line_however_it_was_saved(shape):
-    for save in SAVED:
-        assert headers.read("demo.js", save(f"{shape}\n")) == (None, SHAPES[shape], 1)
-        assert headers.read("demo.js", save(f"/*\n\n{shape}\n*/\nrun()\n")) == (
-            None,
-            SHAPES[shape],
-            3,
-        )
+    for save in WAYS_TO_SAVE:
+        alone = headers.read("demo.js", save(f"{shape}\n"))
+        assert alone == Header(name=None, cron=SHAPES[shape], line=1)
+        in_comment = headers.read("demo.js", save(f"/*\n\n{shape}\n*/\nrun()\n"))
+        assert in_comment == Header(name=None, cron=SHAPES[shape], line=3)
 
 
 def test_the_scripts_own_name_wins_then_a_label_then_times_alone():
     lines = ["3 3 * * *", "cron: soon", "cron: 2 2 * * *", "1 1 * * * demo.js"]
-    found = [headers.read("demo.js", "\n".join(lines[:count]).encode())[1:] for count in (2, 3, 4)]
-    assert found == [("3 3 * * *", 1), ("2 2 * * *", 3), ("1 1 * * *", 4)]
+    for count, cron, line in [(2, "3 3 * * *", 1), (3, "2 2 * * *", 3), (4, "1 1 * * *", 4)]:
+        header = headers.read("demo.js", "\n".join(lines[:count]).encode())
+        assert (header.cron, header.line) == (cron, line)
 
 
 @pytest.mark.parametrize(
     "code", ["/* * * * * */", "x = [1 2 3 4 5]", "cron = load()", "  cron: options.cron,", "\0\xff"]
 )
 def test_code_is_no_header(code):
-    assert headers.read("demo.js", code.encode("latin-1")) == (None, None, None)
+    assert headers.read("demo.js", code.encode("latin-1")) == Header(
+        name=None, cron=None, line=None
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,7 +137,7 @@ def test_folders_are_those_of_2x(pasted, folder):
 
 
 @pytest.mark.parametrize(
-    ("pasted", "complaint"),
+    ("pasted", "message"),
     [
         ("", "expected a URL"),
         ("ql repo", "expected a URL"),
@@ -149,8 +151,8 @@ def test_folders_are_those_of_2x(pasted, folder):
         ("https://mirror.test/https://me:pw@example.org/a/b", "hand its password to a mirror"),
     ],
 )
-def test_a_bad_line_says_what_is_wrong(pasted, complaint):
-    with pytest.raises(Invalid, match=complaint):
+def test_a_bad_line_says_what_is_wrong(pasted, message):
+    with pytest.raises(Invalid, match=message):
         PullCommand.parse(pasted).check()
 
 

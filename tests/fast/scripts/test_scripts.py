@@ -1,6 +1,7 @@
 """The scripts folder, and that no path leads out of it."""
 
 import os
+import stat
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ def folder(world):
 
 @pytest.fixture
 def outside(tmp_path):
+    """Yield a folder beside the deployment, and check afterwards that nothing changed it."""
     (tmp_path / "secret").write_text("kept")
     yield tmp_path
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"secret": "kept"}
@@ -30,6 +32,7 @@ def names(world, **fields):
 
 
 def assert_unreachable(world, path, **scope):
+    """Assert that every operation refuses a path."""
     for operation, fields in (
         (files.read, {"path": path}),
         (files.list_scripts, {"path": path.rpartition("/")[0]}),
@@ -48,7 +51,8 @@ def test_a_script_is_saved_read_moved_and_deleted(world):
     assert (script.content, script.command) == (b"print(1)\r\n\xff", "task 'jobs/签到 1.py'")
     world.call(files.rename, path=script.path, new_path="old/a.py")
     world.call(files.delete, path="jobs")
-    assert (names(world), names(world, path="old")) == (["old"], ["a.py"])
+    assert names(world) == ["old"]
+    assert names(world, path="old") == ["a.py"]
     with pytest.raises(Conflict, match="not empty"):
         world.call(files.delete, path="old")
 
@@ -63,10 +67,8 @@ def test_nothing_is_overwritten_unseen_and_a_replaced_script_keeps_its_mode(worl
     world.call(files.save, path="other.sh", content=b"")
     with pytest.raises(Conflict, match="exists"):
         world.call(files.rename, path="other.sh", new_path="own.sh")
-    assert ((folder / "own.sh").read_text(), (folder / "own.sh").stat().st_mode & 0o777) == (
-        "first",
-        0o640,
-    )
+    assert (folder / "own.sh").read_text() == "first"
+    assert stat.S_IMODE((folder / "own.sh").stat().st_mode) == 0o640
 
 
 def test_a_folder_cannot_move_into_itself(world):

@@ -21,9 +21,9 @@ URL = "https://example.test/o/r.git"
 
 
 def subscribe(world, token=None, url=URL, **fields):
-    return world.call(
-        operations.add, token, subscription=Subscription(line=PullCommand.parse(url), **fields)
-    ).folder
+    """Add a subscription, and return its folder."""
+    subscription = Subscription(line=PullCommand.parse(url), **fields)
+    return world.call(operations.add, token, subscription=subscription).folder
 
 
 def change(world, folder="o_r", **fields):
@@ -32,7 +32,7 @@ def change(world, folder="o_r", **fields):
 
 
 def job(world, task_id="subscription:o_r"):
-    """The credential of an Attempt that has begun."""
+    """Begin an Attempt of a Task, and return its job's credential."""
     run = world.call(runs.start, task_id=task_id).run
     with world.db.transaction():
         attempts.begin(world.db, world.node.name, [(run, {})], world.now_ms)
@@ -40,12 +40,13 @@ def job(world, task_id="subscription:o_r"):
 
 
 def pull(service, credential, *names, folder="o_r", cron="1 2 * * *", add=True, remove=True):
-    found = [
+    """Report these scripts as a pull would. Return the sentences, or the refusal's message."""
+    scripts = [
         {"path": f"o_r/{name}", "name": None, "cron": cron, "basis": "from line 1"}
         for name in names
     ]
-    stated = {"folder": folder, "scripts": found, "add": add, "remove": remove}
-    answer = qlapi.answer(service, credential, "default", "pulled", stated)
+    pulled = {"folder": folder, "scripts": scripts, "add": add, "remove": remove}
+    answer = qlapi.answer(service, credential, "default", "pulled", pulled)
     return answer["data"] if answer["code"] == 200 else answer["message"]
 
 
@@ -60,7 +61,8 @@ def states(world, *names):
 def test_scripts_come_go_and_return_and_what_users_did_stays(world):
     subscribe(world)
     world.add("o_r/taken.js")
-    puller, names = job(world), ("plain.js", "edited.js", "off.js", "archived.js", "taken.js")
+    puller = job(world)
+    names = ("plain.js", "edited.js", "off.js", "archived.js", "taken.js")
     assert "Left o_r/taken.js alone" in pull(world.service, puller, *names)[-1]
     world.edit(
         "o_r/edited.js", repin=True, command="task o_r/edited.js desi A 1", cron=["5 5 * * *"]
@@ -78,14 +80,15 @@ def test_scripts_come_go_and_return_and_what_users_did_stays(world):
     assert states(world, *names) == before == ["active", "active", "disabled", "archived", "manual"]
     edited = show(world, "edited.js")
     assert edited.options.command.endswith("desi A 1")
-    assert [(each.state, each.spec.config["expression"]) for each in edited.triggers] == [
-        ("active", "5 5 * * *")
-    ]
+    (trigger,) = edited.triggers
+    assert trigger.state == "active"
+    assert trigger.spec.config["expression"] == "5 5 * * *"
 
 
 def test_a_schedule_that_never_fires_and_a_long_name_still_get_their_tasks(world):
     subscribe(world)
-    puller, long = job(world), "签" * 80 + ".js"
+    puller = job(world)
+    long = "签" * 80 + ".js"
     assert "never fires" in pull(world.service, puller, "a.js", cron="0 0 */31 2 1#5")[0]
     assert len(pull(world.service, puller, "a.js", long)) == 1
     assert pull(world.service, puller, "a.js", long) == []
@@ -96,22 +99,24 @@ def test_two_pulls_at_once_add_nothing_twice(world):
     world.add("line", command=f"ql repo {URL}", qinglong=True)
     names = [f"{number}.js" for number in range(30)]
 
-    def one(credential):
+    def pull_on_new_connection(credential):
         return pull(Service(world.connect(), world.deployment), credential, *names)
 
     with ThreadPoolExecutor() as pool:
-        assert sorted(map(len, pool.map(one, [job(world), job(world, "line")]))) == [0, 30]
+        answers = pool.map(pull_on_new_connection, [job(world), job(world, "line")])
+        assert sorted(len(sentences) for sentences in answers) == [0, 30]
     assert world.call(operations.show, folder="o_r").tasks == 30
 
 
 def test_a_pull_reaches_only_its_folder_and_a_script_cannot_pull(world):
     subscribe(world)
-    other = job(world, f"subscription:{subscribe(world, url='https://example.test/o/other')}")
+    other_folder = subscribe(world, url="https://example.test/o/other")
+    other = job(world, f"subscription:{other_folder}")
     assert "not this subscription's folder" in pull(world.service, other, "a.js")
     assert "outside" in pull(world.service, other, "a.js", folder="o_other")
     pull(world.service, job(world), "a.js")
     assert isinstance(pull(world.service, job(world, "o_r/a.js"), "b.js"), str)
-    assert [each.tasks for each in world.call(operations.list_subscriptions)] == [0, 1]
+    assert [view.tasks for view in world.call(operations.list_subscriptions)] == [0, 1]
 
 
 def test_a_pull_has_its_creators_rights_of_the_moment(world):
@@ -133,19 +138,17 @@ def test_a_pull_has_its_creators_rights_of_the_moment(world):
 
 def test_a_new_limit_reaches_withdrawn_tasks_and_spares_a_users_own_list(world):
     subscribe(world)
-    puller, names = job(world), ("a.js", "gone.js", "own.js")
+    puller = job(world)
+    names = ("a.js", "gone.js", "own.js")
     pull(world.service, puller, *names)
     world.edit("o_r/own.js", repin=True, variables=["OWN"])
     pull(world.service, puller, "a.js", "own.js")
     change(world, variables=["A_*"])
     pull(world.service, puller, *names, "new.js")
-    assert [show(world, name).options.variables for name in (*names, "new.js")] == [
-        ["A_*"],
-        ["A_*"],
-        ["OWN"],
-        ["A_*"],
-    ]
-    assert {each.state for name in names for each in show(world, name).triggers} == {"active"}
+    for name in ("a.js", "gone.js", "new.js"):
+        assert show(world, name).options.variables == ["A_*"]
+    assert show(world, "own.js").options.variables == ["OWN"]
+    assert {trigger.state for name in names for trigger in show(world, name).triggers} == {"active"}
     change(world, variables=[])
     assert not show(world, "a.js").options.variables
     assert world.call(operations.show, folder="o_r").subscription.variables == []
@@ -154,7 +157,8 @@ def test_a_new_limit_reaches_withdrawn_tasks_and_spares_a_users_own_list(world):
 @pytest.mark.parametrize("with_tasks", [False, True])
 def test_a_subscription_that_is_added_again_gives_its_old_tasks_the_new_limit(world, with_tasks):
     subscribe(world, variables=["A_*", "B_*"])
-    pull(world.service, puller := job(world), "a.js")
+    puller = job(world)
+    pull(world.service, puller, "a.js")
     with pytest.raises(Conflict):
         subscribe(world)
     world.call(operations.remove, folder="o_r", with_tasks=with_tasks)
@@ -162,7 +166,9 @@ def test_a_subscription_that_is_added_again_gives_its_old_tasks_the_new_limit(wo
     assert world.call(operations.list_subscriptions) == []
     subscribe(world, variables=["A_*"])
     pull(world.service, puller, "a.js")
-    assert (show(world, "a.js").state, show(world, "a.js").options.variables) == ("active", ["A_*"])
+    task = show(world, "a.js")
+    assert task.state == "active"
+    assert task.options.variables == ["A_*"]
 
 
 def test_the_limit_holds_when_an_ordinary_task_pulls_the_same_repository(world):
@@ -174,7 +180,8 @@ def test_the_limit_holds_when_an_ordinary_task_pulls_the_same_repository(world):
 
 def test_credentials_are_variables_that_stay_with_their_address(world):
     def stored():
-        return [each.name.rpartition(".")[2] for each in world.call(variables.list_variables).items]
+        items = world.call(variables.list_variables).items
+        return [variable.name.split(".")[-1] for variable in items]
 
     folder = subscribe(
         world,

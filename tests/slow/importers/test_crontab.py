@@ -16,11 +16,15 @@ ME = pwd.getpwuid(os.geteuid())
 
 @pytest.fixture
 def read(tmp_path):
-    def call(*lines, system=False, local=True):
-        (path := tmp_path / "jobs").write_text("\n".join(lines))
-        return crontab.read(str(path), crontab.Format("Europe/Berlin", system, local), START)
+    """Return a function that reads its arguments as the lines of a crontab."""
 
-    return call
+    def read_lines(*lines, system=False, local=True):
+        path = tmp_path / "jobs"
+        path.write_text("\n".join(lines))
+        form = crontab.Format(timezone="Europe/Berlin", system=system, local=local)
+        return crontab.read(str(path), form, START)
+
+    return read_lines
 
 
 def test_comments_and_a_bad_line_do_not_keep_the_good_job_out(read):
@@ -55,10 +59,8 @@ def test_a_broken_line_says_what_is_wrong_and_affects_no_other(read, line, reaso
 
 def test_macros_and_reboot_are_translated_and_say_how(read):
     weekly, boot, never = read("@weekly a", "@reboot b", "0 0 31 2 * c").tasks
-    assert (weekly.timings[0].cron, weekly.reasons) == (
-        ["0 0 * * 0"],
-        ["@weekly becomes 0 0 * * 0"],
-    )
+    assert weekly.timings[0].cron == ["0 0 * * 0"]
+    assert weekly.reasons == ["@weekly becomes 0 0 * * 0"]
     assert (boot.verdict, boot.timings[0].boot) == ("translated", True)
     assert (never.verdict, never.timings) == ("translated", [])
 
@@ -71,7 +73,7 @@ def test_assignments_are_in_force_from_their_line_on(read):
     assert (a.env, a.secrets, a.cwd) == ({"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}, {}, UNSET)
     assert (b.env["PATH"], b.cwd) == ("/opt/bin", "/srv")
     values = {row.name: row.entries[0].value for row in source.variables}
-    assert [values[each.secrets["DB"]] for each in (b, c)] == [" one ", "two"]
+    assert [values[options.secrets["DB"]] for options in (b, c)] == [" one ", "two"]
 
 
 def test_each_job_takes_the_cron_tz_before_it_with_a_warning(read):
@@ -83,7 +85,8 @@ def test_each_job_takes_the_cron_tz_before_it_with_a_warning(read):
         "Europe/Berlin",
     ]
     assert "check that your cron did too" in good[0].reasons[0]
-    assert (bad.verdict, bad.reasons[0][:7]) == ("broken", "CRON_TZ")
+    assert bad.verdict == "broken"
+    assert bad.reasons[0].startswith("CRON_TZ")
 
 
 def test_mailto_notifies_of_output_until_it_is_emptied(read):
@@ -115,33 +118,27 @@ def test_a_percent_sign_that_looks_meant_as_text_needs_a_decision(read, command)
     assert read(f"0 3 * * * {command}").tasks[0].verdict == "decision"
 
 
-def test_a_user_column_is_stated_and_never_guessed(read):
+def test_a_user_column_is_declared_and_never_guessed(read):
     line = f"5 3 * * * {ME.pw_name} /opt/run.sh"
-    (stated,), (unstated,) = read(line, system=True).tasks, read(line).tasks
-    assert (stated.verdict, stated.options.user, stated.options.command) == (
-        "exact",
-        ME.pw_name,
-        "/opt/run.sh",
-    )
-    assert (unstated.verdict, unstated.options.user) == ("decision", UNSET)
+    (with_column,) = read(line, system=True).tasks
+    assert with_column.verdict == "exact"
+    assert with_column.options.user == ME.pw_name
+    assert with_column.options.command == "/opt/run.sh"
+    (without_column,) = read(line).tasks
+    assert (without_column.verdict, without_column.options.user) == ("decision", UNSET)
     assert "the daemon's account" in read(line).notes[0]
     assert read("5 3 * * * root /opt/run.sh", local=False).tasks[0].verdict == "decision"
     unknown, missing = read(
         "5 3 * * * no-such-account run", "5 3 * * * /opt/run.sh now", system=True
     ).tasks
-    assert (unknown.verdict, unknown.options.user, missing.verdict) == (
-        "decision",
-        "no-such-account",
-        "broken",
-    )
+    assert (unknown.verdict, unknown.options.user) == ("decision", "no-such-account")
+    assert missing.verdict == "broken"
 
 
 def test_another_account_needs_a_decision_without_root(read, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    assert (
-        "only a daemon that runs as root"
-        in read("0 3 * * * root run", system=True).tasks[0].reasons[0]
-    )
+    (row,) = read("0 3 * * * root run", system=True).tasks
+    assert "only a daemon that runs as root" in row.reasons[0]
 
 
 @pytest.mark.parametrize(
@@ -181,11 +178,9 @@ def test_a_command_that_holds_no_secret_is_exact(read, command):
 def test_a_secret_before_a_command_becomes_a_variable_of_that_job_alone(read):
     source = read("@daily PGPASSWORD='a b' pg_dump shop", "@daily other")
     first, second = (row.options for row in source.tasks)
-    assert (first.command, first.secrets, second.secrets) == (
-        "pg_dump shop",
-        {"PGPASSWORD": "cron.jobs.PGPASSWORD"},
-        {},
-    )
+    assert first.command == "pg_dump shop"
+    assert first.secrets == {"PGPASSWORD": "cron.jobs.PGPASSWORD"}
+    assert second.secrets == {}
     assert source.variables[0].entries[0].value == "a b"
 
 
@@ -203,17 +198,19 @@ def test_a_secret_before_a_command_becomes_a_variable_of_that_job_alone(read):
     ],
 )
 def test_an_id_is_named_after_the_program(read, command, name):
-    assert read(f"@daily {command}").tasks[0].task_id.rpartition("-")[0] == name
+    (row,) = read(f"@daily {command}").tasks
+    program, _, _ = row.task_id.rpartition("-")
+    assert program == name
 
 
 def test_ids_survive_reordering_and_tell_equal_lines_apart(read):
     a, b, again = (
         row.task_id for row in read("@daily run a", "@daily run b", "@daily run a").tasks
     )
-    assert (again, a != b) == (f"{a}-2", True)
-    assert [
-        row.task_id for row in read("# New", "@daily run b", "PATH=/x", "@daily  run a").tasks
-    ] == [b, a]
+    assert a != b
+    assert again == f"{a}-2"
+    reordered = read("# New", "@daily run b", "PATH=/x", "@daily  run a")
+    assert [row.task_id for row in reordered.tasks] == [b, a]
 
 
 @pytest.mark.parametrize(
@@ -232,7 +229,8 @@ def test_the_comment_right_above_a_job_describes_it(read, comment, description):
 
 
 def test_a_folder_is_read_file_by_file_without_those_that_cron_skips(tmp_path):
-    job, form = b"@daily root run\n", crontab.Format("UTC", system=True, local=False)
+    job = b"@daily root run\n"
+    form = crontab.Format("UTC", system=True, local=False)
     files = {"a": b"PATH=/a\n" + job, "b": job, "c": b"\xff", "a.dpkg-old": job, "open": job}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)

@@ -20,84 +20,84 @@ from ql3.model.errors import Invalid, NotFound
 from ql3.scripts.packages import operations
 
 
-class Quiet(SimpleHTTPRequestHandler):
+class QuietHandler(SimpleHTTPRequestHandler):
+    """Serves files, and logs nothing."""
+
     def log_message(self, *_):
         pass
 
 
+def publish_wheel(folder):
+    """Put the pip package greeter 1.0 into a registry's folder."""
+    (folder / "simple/greeter").mkdir(parents=True)
+    files = {
+        "greeter.py": "WORD = 'hello'",
+        "greeter-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
+        "greeter-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        "greeter-1.0.dist-info/RECORD": "",
+    }
+    with zipfile.ZipFile(folder / "simple/greeter/greeter-1.0-py3-none-any.whl", "w") as wheel:
+        for name, text in files.items():
+            wheel.writestr(name, text)
+
+
+def publish_tarball(folder, url):
+    """Put the npm package greeter 1.0.0 into the folder of the registry at `url`."""
+    package = {"name": "greeter", "version": "1.0.0"}
+    files = {"package.json": json.dumps(package), "index.js": "exports.word = 'hello'"}
+    with tarfile.open(folder / "greeter.tgz", "w:gz") as archive:
+        for name, text in files.items():
+            member = tarfile.TarInfo(f"package/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    version = package | {"dist": {"tarball": f"{url}/greeter.tgz"}}
+    index = package | {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+    write(folder, {"greeter": json.dumps(index)})
+
+
 @pytest.fixture
 def registry(tmp_path):
-    (folder := tmp_path / "registry").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+    """Yield the URL of a registry that has greeter, for both pip and npm."""
+    folder = tmp_path / "registry"
+    folder.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        (folder / "simple/greeter").mkdir(parents=True)
-        with zipfile.ZipFile(folder / "simple/greeter/greeter-1.0-py3-none-any.whl", "w") as wheel:
-            wheel.writestr("greeter.py", "WORD = 'hello'")
-            wheel.writestr(
-                "greeter-1.0.dist-info/METADATA",
-                "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
-            )
-            wheel.writestr(
-                "greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
-            )
-            wheel.writestr("greeter-1.0.dist-info/RECORD", "")
-        about = {"name": "greeter", "version": "1.0.0"}
-        with tarfile.open(folder / "greeter.tgz", "w:gz") as archive:
-            for name, text in {
-                "package.json": json.dumps(about),
-                "index.js": "exports.word = 'hello'",
-            }.items():
-                member = tarfile.TarInfo(f"package/{name}")
-                member.size = len(text)
-                archive.addfile(member, io.BytesIO(text.encode()))
-        versions = {"1.0.0": about | {"dist": {"tarball": f"{url}/greeter.tgz"}}}
-        write(
-            folder,
-            {
-                "greeter": json.dumps(
-                    about | {"dist-tags": {"latest": "1.0.0"}, "versions": versions}
-                )
-            },
-        )
+        publish_wheel(folder)
+        publish_tarball(folder, url)
         yield url
         server.shutdown()
 
 
 @pytest.fixture
 def site(site):
-    found = (os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "npm"))
-    site.environment["QL3_JOB_PATH"] = ":".join(
-        [*found, "/usr/bin:/bin", os.path.dirname(sys._base_executable)]
-    )
+    """Return a deployment whose jobs find Node, npm and a Python outside ql3's environment."""
+    folders = [os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "npm")]
+    folders += ["/usr/bin", "/bin", os.path.dirname(sys._base_executable)]
+    site.environment["QL3_JOB_PATH"] = ":".join(folders)
     site.ql3("init")
     return site
 
 
 def states(site):
-    return {each["requirement"]: each["state"] for each in site.json("deps", "list")}
+    return {package["requirement"]: package["state"] for package in site.json("deps", "list")}
 
 
 def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(site, registry):
     write(site.root / "scripts", {"a.py": "import greeter; print(greeter.WORD)"})
-    site.ql3(
-        "var", "set", "PIP_CONFIG_FILE", stdin=os.devnull
-    )  # This machine's own registries stay out of it.
+    # This machine's own registries stay out of it.
+    site.ql3("var", "set", "PIP_CONFIG_FILE", stdin=os.devnull)
     site.ql3("deps", "mirror", "pip", f"{registry}/simple")
     site.ql3("task", "add", "a", "--", "task a.py")
     site.ql3("task", "run", "a", "--wait", code=1)
     assert site.json("why", "a")["findings"][0]["mend"] == "ql3 deps add pip greeter"
 
-    assert (
-        "could not install absent"
-        in site.ql3("deps", "add", "pip", "greeter", "absent", code=1).stdout
-    )
+    install = site.ql3("deps", "add", "pip", "greeter", "absent", code=1)
+    assert "could not install absent" in install.stdout
     assert states(site) == {"greeter": "installed", "absent": "failed"}
     assert site.ql3("task", "run", "a", "--wait").stdout == "hello\n"
-    assert (
-        subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True).returncode
-        == 1
-    )
+    in_ql3 = subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True)
+    assert in_ql3.returncode == 1
 
     site.ql3("deps", "remove", "pip", "Greeter", "absent")
     assert states(site) == {}
@@ -134,8 +134,8 @@ def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
 def test_a_package_keeps_its_id_when_its_version_changes(world):
     def listed():
         return [
-            (each.package_id, each.requirement, each.state)
-            for each in world.call(operations.list_packages)
+            (package.package_id, package.requirement, package.state)
+            for package in world.call(operations.list_packages)
         ]
 
     world.call(operations.add, manager="pip", packages="a-b, c>=1,<3\r\n")

@@ -1,4 +1,4 @@
-"""Subscriptions through the installed command, with a real daemon, real git and servers on loopback."""
+"""Subscriptions through the installed command, with a real daemon, git and loopback servers."""
 
 import json
 import os
@@ -17,10 +17,11 @@ SECRET = os.urandom(8).hex()  # Tests in other processes put theirs on command l
 
 @pytest.fixture
 def served(site):
-    (tools := site.folder / "tools").mkdir()
+    tools = site.folder / "tools"
+    tools.mkdir()
     site.environment["QL3_JOB_PATH"] = f"{tools}:{os.environ['PATH']}"
-    with closing(Served(site)) as made:
-        yield made
+    with closing(Served(site)) as served:
+        yield served
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def host(tmp_path):
 
 
 def files(site):
+    """Return the content of each file in the subscription's folder."""
     root = site.root / "scripts/o_r"
     return {
         str(path.relative_to(root)): path.read_text()
@@ -44,15 +46,20 @@ def files(site):
 
 
 def task_ids(site):
-    return [
-        each["taskId"]
-        for each in site.json("task", "list")
-        if not each["taskId"].startswith("subscription:")
-    ]
+    """Return the ids of all Tasks but the subscriptions' own."""
+    ids = [task["taskId"] for task in site.json("task", "list")]
+    return [task_id for task_id in ids if not task_id.startswith("subscription:")]
 
 
 def origin(site, task_id):
-    return site.finished(site.json("task", "run", task_id)["runId"])["attempts"][0]["origin"]
+    """Run a Task, and return where its Attempt says that the script came from."""
+    run = site.finished(site.json("task", "run", task_id)["runId"])
+    return run["attempts"][0]["origin"]
+
+
+def subscribe(site, *arguments, **options):
+    """Add a subscription, and return the log of its first pull."""
+    return site.ql3("subscription", "add", *arguments, **options).stdout
 
 
 def pull(site, folder="o_r", code=0):
@@ -60,6 +67,7 @@ def pull(site, folder="o_r", code=0):
 
 
 def command_lines():
+    """Return the command lines of all processes, as one text."""
     found = b""
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
@@ -68,11 +76,12 @@ def command_lines():
 
 
 def kept_in_clear(site, secret):
-    """The deployment's files that hold it: the database, logs and the scripts are among them."""
+    """Return the deployment's files that hold a secret, the database and the logs included."""
     found = []
     for path in site.root.rglob("*"):
         with suppress(OSError):
-            found += [path] * (path.is_file() and secret.encode() in path.read_bytes())
+            if path.is_file() and secret.encode() in path.read_bytes():
+                found.append(path)
     return found
 
 
@@ -88,35 +97,29 @@ notify.send('signed', f"{os.environ['SIGN_COOKIE']}, bank {os.environ.get('BANK'
         {"sign_in.py": script, "sign_old.py": "", "other.py": "", "lib/data.json": "{}"}
     )
     write(host.folder, {"one/single.sh": NEVER_SOON + "echo single"})
-    push = {
+    variables = {
         "WEBHOOK_URL": f"{host.url}/inbox",
         "WEBHOOK_METHOD": "POST",
         "WEBHOOK_CONTENT_TYPE": "application/json",
-    }
-    push |= {
         "WEBHOOK_BODY": "head: $title\ntext: $content",
         "SIGN_COOKIE": "stale",
         "BANK": "private",
     }
     app = site.json("app", "add", "bot", "--scope", "envs")
-    bot, login = (
-        served.client(),
-        {"client_id": app["clientId"], "client_secret": app["clientSecret"]},
-    )
-    bot.headers["Authorization"] = (
-        "Bearer " + bot.get("/open/auth/token", params=login).json()["data"]["token"]
-    )
-    rows = bot.post(
-        "/open/envs", json=[{"name": name, "value": value} for name, value in push.items()]
-    ).json()["data"]
+    bot = served.client()
+    login = {"client_id": app["clientId"], "client_secret": app["clientSecret"]}
+    token = bot.get("/open/auth/token", params=login).json()["data"]["token"]
+    bot.headers["Authorization"] = f"Bearer {token}"
+    entries = [{"name": name, "value": value} for name, value in variables.items()]
+    rows = bot.post("/open/envs", json=entries).json()["data"]
     write(host.folder, {"inbox": "ok"})
 
     line = f'ql repo {host.url}/o/r "sign_" "old" "lib/"'
-    log = site.ql3("subscription", "add", line, "--var", "SIGN_*", "--var", "WEBHOOK_*").stdout
+    log = subscribe(site, line, "--var", "SIGN_*", "--var", "WEBHOOK_*")
     assert (
         "Added o_r/sign_in.py (Sign in) with the schedule */2 * * * * * (UTC), from line 1." in log
     )
-    site.ql3("subscription", "add", f"{host.url}/one/single.sh")
+    subscribe(site, f"{host.url}/one/single.sh")
     assert task_ids(site) == ["o_r/sign_in.py", "raw_one_single.sh"]
     assert files(site).keys() == {"sign_in.py", "lib/data.json"}
 
@@ -127,31 +130,18 @@ notify.send('signed', f"{os.environ['SIGN_COOKIE']}, bank {os.environ.get('BANK'
 
     until(lambda: arrived("stale, bank None"))
     cookie = next(row for row in rows if row["name"] == "SIGN_COOKIE")
-    assert (
-        bot.put(
-            "/open/envs", json={"id": cookie["id"], "name": "SIGN_COOKIE", "value": "fresh"}
-        ).status_code
-        == 200
-    )
+    fresh_cookie = {"id": cookie["id"], "name": "SIGN_COOKIE", "value": "fresh"}
+    assert bot.put("/open/envs", json=fresh_cookie).status_code == 200
     until(lambda: arrived("fresh, bank None"))
-    assert (
-        commit
-        in site.ql3(
-            "run", "show", site.json("run", "list", "--task", "o_r/sign_in.py")[-1]["runId"]
-        ).stdout
-    )
+    first_run = site.json("run", "list", "--task", "o_r/sign_in.py")[-1]
+    assert commit in site.ql3("run", "show", first_run["runId"]).stdout
     assert origin(site, "raw_one_single.sh").startswith("sha256:")
 
 
 def test_edited_files_stay_and_each_run_names_its_commit(site, served, repository):
     first = repository.commit({f"{name}.sh": NEVER_SOON for name in ("changed", "edited", "gone")})
     write(site.root / "scripts", {"o_r/changed.sh": "# from 2.x", "o_r/mine.sh": ""})
-    assert (
-        "replaced"
-        in site.ql3(
-            "subscription", "add", repository.path, "--extensions", "sh", "--no-remove"
-        ).stdout
-    )
+    assert "replaced" in subscribe(site, repository.path, "--extensions", "sh", "--no-remove")
     write(site.root / "scripts", {"o_r/edited.sh": "# mine"})
     second = repository.commit({"changed.sh": "# new", "edited.sh": "# new", "gone.sh": None})
     assert "Kept o_r/edited.sh" in pull(site)
@@ -169,18 +159,19 @@ def test_edited_files_stay_and_each_run_names_its_commit(site, served, repositor
 
 def test_a_failed_or_empty_fetch_changes_nothing(site, served, repository, host):
     repository.commit({"a.py": NEVER_SOON})
-    site.ql3("subscription", "add", f"{host.url}/o/r", "--after", "echo afterwards")
-    site.ql3("subscription", "add", f"{host.url}/o/r/a.py")
-    for content, complaint in (
+    subscribe(site, f"{host.url}/o/r", "--after", "echo afterwards")
+    subscribe(site, f"{host.url}/o/r/a.py")
+    for content, message in (
         ("\n", "is empty"),
         ("<!DOCTYPE html>", "is a web page"),
         (None, "answered 404"),
     ):
         repository.commit({"a.py": content})
-        assert complaint in pull(site, "raw_r_a.py", code=1)
+        assert message in pull(site, "raw_r_a.py", code=1)
     assert "no file ending in" in pull(site, code=1)
     host.login = "some:one"
-    assert "cannot be cloned" in (log := pull(site, code=1))
+    log = pull(site, code=1)
+    assert "cannot be cloned" in log
     assert "afterwards" not in log
     assert (site.root / "scripts/raw_r_a.py").read_text() == files(site)["a.py"] == NEVER_SOON
     assert task_ids(site) == ["o_r/a.py", "raw_r_a.py"]
@@ -191,10 +182,7 @@ def test_links_lead_nowhere(site, served, repository, tmp_path):
     (repository.path / "link.py").symlink_to(tmp_path / "outside/private.py")
     (repository.path / "lib").symlink_to(tmp_path / "outside")
     repository.commit({"a.py": NEVER_SOON})
-    assert (
-        "Left out 'link.py'"
-        in site.ql3("subscription", "add", repository.path, "--dependencies", "lib").stdout
-    )
+    assert "Left out 'link.py'" in subscribe(site, repository.path, "--dependencies", "lib")
     assert os.listdir(site.root / "scripts/o_r") == ["a.py"]
     (site.root / "scripts/o_r/local").symlink_to(tmp_path / "outside")
     repository.commit({"local/private.py": "theirs"})
@@ -204,34 +192,19 @@ def test_links_lead_nowhere(site, served, repository, tmp_path):
 
 def test_a_password_reaches_the_server_and_nothing_else(site, served, repository, host):
     repository.commit({"a.py": NEVER_SOON})
-    host.login, seen = f"读者:{SECRET}", []
+    host.login = f"读者:{SECRET}"
+    seen = []
     host.meanwhile = lambda: seen.append(command_lines())
     hook = f"set >>{site.folder}/hooks"
     options = "--username", "读者", "--before", hook, "--after", f"{hook}; echo afterwards"
-    assert (
-        "afterwards"
-        in site.ql3(
-            "subscription", "add", f"{host.url}/o/r", *options, stdin=f"{SECRET}\r\n"
-        ).stdout
-    )
-    assert "git" in seen[0] and SECRET not in "".join(seen)
-    site.ql3(
-        "subscription",
-        "add",
-        host.url.replace("//", f"//{host.login}@") + f"/o/r/a.py?sig={SECRET}",
-    )
+    assert "afterwards" in subscribe(site, f"{host.url}/o/r", *options, stdin=f"{SECRET}\r\n")
+    assert "git" in seen[0]
+    assert SECRET not in "".join(seen)
+    subscribe(site, host.url.replace("//", f"//{host.login}@") + f"/o/r/a.py?sig={SECRET}")
     assert host.requests[-1][0] == f"/o/r/a.py?sig={SECRET}"
     assert SECRET not in (site.folder / "hooks").read_text() + site.ql3("export").stdout
-    site.ql3(
-        "task",
-        "add",
-        "all",
-        "--qinglong",
-        "--var",
-        "*",
-        "--",
-        f"task env >{site.folder}/environment",
-    )
+    dump_environment = f"task env >{site.folder}/environment"
+    site.ql3("task", "add", "all", "--qinglong", "--var", "*", "--", dump_environment)
     site.ql3("task", "run", "all", "--wait")
     assert SECRET not in (site.folder / "environment").read_text()
     assert kept_in_clear(site, SECRET) == []
@@ -247,7 +220,7 @@ while (($# > 1)); do [[ $1 == -i ]] && key=$2; shift; done
 """
     write(site.folder, {"tools/ssh": ssh, "key": f"BEGIN\r\n{SECRET}\r\nEND\r\n"})
     (site.folder / "tools/ssh").chmod(0o755)
-    site.ql3("subscription", "add", f"git@host.test:{repository.path}", "--ssh-key", "key")
+    subscribe(site, f"git@host.test:{repository.path}", "--ssh-key", "key")
     assert task_ids(site) == ["o_r/a.py"]
     assert kept_in_clear(site, SECRET) == []
 
@@ -256,9 +229,7 @@ def test_a_proxy_carries_the_fetch(site, served, repository, host):
     repository.commit({"a.py": NEVER_SOON})
     host.proxy_login = f"user:{SECRET}"
     for url in ("http://scripts.test/o/r", "http://scripts.test/o/r/a.py"):
-        site.ql3(
-            "subscription", "add", url, "--proxy", host.url.replace("//", f"//{host.proxy_login}@")
-        )
+        subscribe(site, url, "--proxy", host.url.replace("//", f"//{host.proxy_login}@"))
     assert all(path.startswith("http://scripts.test/") for path, _ in host.requests)
     assert task_ids(site) == ["o_r/a.py", "raw_r_a.py"]
     assert kept_in_clear(site, SECRET) == []
@@ -266,25 +237,17 @@ def test_a_proxy_carries_the_fetch(site, served, repository, host):
 
 def test_a_certificate_is_refused_until_its_authority_is_named(site, served, repository, tmp_path):
     repository.commit({"a.py": NEVER_SOON})
-    with hosting(tmp_path / "hosted", certificate := tmp_path / "certificate") as host:
+    certificate = tmp_path / "certificate"
+    with hosting(tmp_path / "hosted", certificate) as host:
         for path, folder, name in (
             ("o/r", "o_r", "GIT_SSL_CAINFO"),
             ("o/r/a.py", "raw_r_a.py", "REQUESTS_CA_BUNDLE"),
         ):
             host.requests.clear()
-            assert (
-                "certificate"
-                in site.ql3("subscription", "add", f"{host.url}/{path}", code=1).stdout
-            )
+            assert "certificate" in subscribe(site, f"{host.url}/{path}", code=1)
             assert not host.requests
-            site.ql3(
-                "task",
-                "edit",
-                f"subscription:{folder}",
-                "--repin",
-                "--env",
-                f"{name}={certificate}",
-            )
+            task_id = f"subscription:{folder}"
+            site.ql3("task", "edit", task_id, "--repin", "--env", f"{name}={certificate}")
             assert "Added" in pull(site, folder)
 
 
@@ -299,10 +262,10 @@ def test_a_line_is_also_an_ordinary_command_and_two_at_once_add_nothing_twice(
     site.ql3("task", "add", "two", "--", "ql", "repo", f"{host.url}/o/r", "", "", "", "dev")
     host.meanwhile = lambda: until((site.folder / "both-started").exists)
     started = [site.json("task", "run", name)["runId"] for name in ("one", "two")]
-    until(lambda: all(site.json("run", "show", each)["state"] == "running" for each in started))
+    until(lambda: all(site.json("run", "show", run_id)["state"] == "running" for run_id in started))
     (site.folder / "both-started").touch()
-    assert [site.finished(each)["state"] for each in started] == ["succeeded"] * 2
-    assert "".join(site.ql3("run", "logs", each).stdout for each in started).count("Added") == 2
+    assert [site.finished(run_id)["state"] for run_id in started] == ["succeeded"] * 2
+    assert "".join(site.ql3("run", "logs", run_id).stdout for run_id in started).count("Added") == 2
     assert task_ids(site) == ["o_r_dev/a.py", "o_r_dev/b.py", "one", "two"]
 
 
@@ -312,15 +275,8 @@ def test_a_disabled_creators_pull_changes_no_file_until_someone_takes_it_over(
     repository.commit({"a.py": NEVER_SOON})
     site.ql3("user", "add", "ann", "--role", "admin")
     site.ql3("credential", "issue", "ann")
-    site.ql3(
-        "--credential-file",
-        next(site.root.rglob("*ann*.json")),
-        "subscription",
-        "add",
-        repository.path,
-        "--every",
-        "6h",
-    )
+    as_ann = ["--credential-file", next(site.root.rglob("*ann*.json"))]
+    site.ql3(*as_ann, "subscription", "add", repository.path, "--every", "6h")
     site.ql3("user", "disable", "ann")
     repository.commit({"b.py": NEVER_SOON})
     assert "ql3 subscription edit" in pull(site, code=1)
