@@ -327,7 +327,7 @@ def test_the_open_api_answers_or_refuses_any_body(world):
     app = world.call(apps.add, name="bot", scopes=list(SCOPES))
     token = apps.token_for(world.service, app.client_id, app.client_secret, "here")[0]
     caller = apps.bearer(world.service, token, "here")[0]
-    bodies = {route: body_for(msgspec.inspect.type_info(route._shape)) for route in ROUTES}
+    bodies = {route: body_for(msgspec.inspect.type_info(route.body_type)) for route in ROUTES}
 
     @settings(max_examples=search.max_examples // 15)
     @given(data=st.data())

@@ -1,213 +1,249 @@
 """One row of 2.x's Crontabs table, as a Task with its Triggers."""
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
 from msgspec import UNSET
 
-from ql3.importers import schedules
-from ql3.model.adoption import SourceRow, TaskRow
+from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid
 from ql3.model.fields import check_size, clipped
+from ql3.model.messages import Message
 from ql3.model.specs import TASK_BUDGET
 from ql3.model.tasks.options import TaskOptions, calls_pull
 from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
+from ql3.qinglong.v2 import cron_schedules
+from ql3.qinglong.v2.columns import Columns, column_text, list_column
 from ql3.scripts.task_line import script_of
 
 TAG = "tag-"
-HOLDS_SECRET = "the line holds a password; accepting stores it, unencrypted and for good, which a subscription would not"
-_MANAGES = "its script changes tasks through QLAPI; accepting lets it change any Task"
+"""The prefix of the keys under which a Task keeps 2.x's labels."""
+
+PINNED = "pinned"
+"""The label of a Task that 2.x's clients list first."""
+
+MAX_LABELS = 31
+MAX_LABEL_LENGTH = 64
+_TAG_HASH_LENGTH = 4
 
 _OLD_FOLDER_OR_QUOTING = re.compile(
-    r"""(?<![\w./-])/ql(?:/data)?/(scripts|config)(?![\w.-])|\\[\\'"]|['"\n]"""
+    r"""
+      (?<![\w./-]) /ql (?:/data)? / (?P<folder>scripts|config) (?![\w.-])
+    | \\[\\'"]      # An escaped backslash or quote.
+    | ['"\n]
+    """,
+    re.VERBOSE,
 )
 _OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
 _SHELL_START = re.compile(r"(cd|export|source|set|if|for|while|until|case|\.)\s|[({]|\w+=")
-_NEVER_FIRED = ("@annually", "@minutely", "@secondly", "@weekdays", "@weekends")
+_COMMENT_LINE = re.compile(r"^[ \t]*(#|//|\*).*", re.MULTILINE)
+_OPENS_FILE = re.compile(r"open\(|readFile|writeFile")
+_CHANGES_CRONS = re.compile(r"QLAPI\.(create|update|delete|enable|disable)Cron")
+
+
+class _Command(NamedTuple):
+    line: str
+    manages_tasks: bool
+
+
+class _ScriptFindings(NamedTuple):
+    manages_tasks: bool
+    old_path: str | None
+    """A path under /ql that the script seems to open."""
 
 
 def translate(
-    row: TaskRow, columns: dict[str, Any], zone: str, files: dict[str, str], now_ms: int
+    row: TaskRow, columns: Columns, zone: str, files: Mapping[str, str], now_ms: int
 ) -> None:
-    for schedule in (
-        _text(columns, "schedule"),
-        *_extra_schedules(row, _text(columns, "extra_schedules")),
-    ):
-        add_schedule(row, schedule, zone, now_ms)
-    if _text(columns, "log_name") == "/dev/null":
-        row.judge("translated", "its log is kept, like any other")
+    """Fill in a row's options, Triggers and reasons from 2.x's columns.
+
+    `files` says where each of the installation's scripts can be read.
+    """
+    for schedule in [column_text(columns, "schedule"), *_extra_schedules(row, columns)]:
+        cron_schedules.add(row, schedule, zone, now_ms)
+    if column_text(columns, "log_name") == "/dev/null":
+        row.judge("translated", Message("its log is kept, like any other"))
     if columns.get("isSystem"):
-        row.judge("decision", "it is one of QingLong's own tasks")
-    row.options = options(row, columns, json_list(row, _text(columns, "labels"), "labels"), files)
-    row.options.env = {**(row.options.env or {}), "ID": str(columns["id"])}
+        row.judge("decision", Message("it is one of QingLong's own tasks"))
+    labels = list_column(row, columns, "labels")
+    options = task_options(row, columns, labels=labels, files=files)
+    options.env = {**(options.env or {}), "ID": str(columns["id"])}
+    row.options = options
 
 
-def options(
-    row: TaskRow, columns: dict[str, Any], labels: list[Any], files: dict[str, str]
+def _extra_schedules(row: TaskRow, columns: Columns) -> list[str]:
+    items = list_column(row, columns, "extra_schedules")
+    if len(items) > MAX_TRIGGERS_OF_TASK:
+        raise Invalid("it has over {limit} schedules; split it", limit=MAX_TRIGGERS_OF_TASK)
+    return [str(item.get("schedule") if isinstance(item, dict) else item) for item in items]
+
+
+def task_options(
+    row: TaskRow, columns: Columns, *, labels: Sequence[object], files: Mapping[str, str]
 ) -> TaskOptions:
-    """All but the schedules."""
-    hooks = {name: _text(columns, name) for name in ("task_before", "task_after")}
-    environment = {name: _relocated(row, text) for name, text in hooks.items() if text}
-    if work_dir := _text(columns, "work_dir"):
-        environment["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
-    command = _command(row, _text(columns, "command"), files)
+    """Return a cron's options, except for its schedules, and note the reasons on `row`."""
+    env = _environment(row, columns)
+    command = _command(row, column_text(columns, "command"), files)
+    task_labels: dict[str, str | None] = {**tags(labels)}
+    if columns.get("isPinned"):
+        task_labels[PINNED] = "true"
     return TaskOptions(
-        name=clipped(_text(columns, "name")) or UNSET,
-        command=command,
+        name=clipped(column_text(columns, "name")) or UNSET,
+        command=command.line,
         shell="/bin/bash",
         qinglong=True,
-        manage=_MANAGES in row.reasons or UNSET,
-        variables=[] if calls_pull(command) else ["*"],
-        env={**environment},
-        # 0 came with 2.20, where a new run ends the old one. Older rows hold nothing, and overlap.
+        manage=True if command.manages_tasks else UNSET,
+        variables=[] if calls_pull(command.line) else ["*"],
+        env=env,
+        # The value 0 came with 2.20, where a new run ends the old one. Older rows hold nothing,
+        # and their runs overlap.
         overlap="replace" if columns.get("allow_multiple_instances") == 0 else "allow",
-        labels={**tags(labels), **({"pinned": "true"} if columns.get("isPinned") else {})},
+        labels=task_labels,
         enabled=not columns.get("isDisabled"),
     )
 
 
-def _text(columns: dict[str, Any], name: str) -> str:
-    return str(columns.get(name) or "").replace("\r\n", "\n").strip()
+def _environment(row: TaskRow, columns: Columns) -> dict[str, str | None]:
+    """Return the variables from which `task` reads a cron's hooks and working folder."""
+    env: dict[str, str | None] = {}
+    for name in ("task_before", "task_after"):
+        hook = column_text(columns, name)
+        if hook:
+            env[name] = _relocate_with_reasons(row, hook)
+    work_dir = column_text(columns, "work_dir")
+    if work_dir:
+        env["work_dir"] = re.sub(r"^/ql(/data)?/scripts(/|$)", "./", work_dir)
+    return env
 
 
-def relocate(shell_text: str) -> str:
-    """Shell text with 2.x's folders replaced by the variables that name ours, whatever quotes they stand in."""
-    quote = ""
+def tags(labels: Sequence[object]) -> dict[str, str]:
+    """Return 2.x's labels as a Task's labels.
 
-    def replacement(found: re.Match[str]) -> str:
-        nonlocal quote
-        if found[1]:
-            return {"": '"$dir_{}"', '"': "${{dir_{}}}", "'": """'"$dir_{}"'"""}[quote].format(
-                found[1]
-            )
-        if found[0] in ("\n", quote) or (quote, found[0]) == ("'", "\\'"):
-            quote = ""
-        elif not quote and found[0] in ("'", '"'):
-            quote = found[0]
-        return found[0]
-
-    return _OLD_FOLDER_OR_QUOTING.sub(replacement, shell_text)
+    A label's key is ASCII, so a 2.x label is the value, under a key that is derived from it.
+    """
+    by_key = {}
+    for label in labels[:MAX_LABELS]:
+        text = str(label).strip()[:MAX_LABEL_LENGTH]
+        if text:
+            digest = sha256(text.encode(errors="replace")).hexdigest()
+            by_key[TAG + digest[:_TAG_HASH_LENGTH]] = text
+    return by_key
 
 
-def _relocated(row: TaskRow, shell_text: str) -> str:
-    if (moved := relocate(shell_text)) != shell_text:
-        row.judge("translated", "paths under /ql now lead to ql3's scripts folder")
-    if left := _OLD_PATH.search(moved):
-        row.judge("decision", f"it uses {left[0]}, which ql3 does not have")
-    return moved
+def holds_password(line: str) -> bool:
+    """Return whether a command line pulls from a URL with credentials in it."""
+    return calls_pull(line) and re.search(r"https?://[^/\s]*@", line) is not None
 
 
-def _command(row: TaskRow, line: str, files: dict[str, str]) -> str:
+def _command(row: TaskRow, line: str, files: Mapping[str, str]) -> _Command:
+    """Translate a cron's command, and note the reasons on `row`."""
     if not line:
         raise Invalid("it has no command")
     check_size("command", line, TASK_BUDGET.string)
+    if holds_password(line):
+        reason = Message(
+            "the line holds a password; accepting stores it, unencrypted and for good, "
+            "which a subscription would not"
+        )
+        row.judge("decision", reason)
     if calls_pull(line):
-        if re.search(r"https?://[^/\s]*@", line):
-            row.judge("decision", HOLDS_SECRET)
-        return line
+        return _Command(line=line, manages_tasks=False)
+    line = _with_task_prefix(row, line)
+    script = script_of(line) if files else None
+    manages_tasks = _review_script(row, script, files) if script else False
+    return _Command(line=_relocate_with_reasons(row, line), manages_tasks=manages_tasks)
+
+
+def _with_task_prefix(row: TaskRow, line: str) -> str:
+    """Put `task` in front of a line as 2.x did, unless it calls `ql` or is a shell line."""
     if re.match(r"ql\s+rmlog", line):
-        row.judge("translated", "it does nothing here: ql3 removes old logs by itself")
-    elif found := re.match(r"ql\s+(\w+)", line):
-        row.judge(
-            "decision",
-            f"it calls `ql {found[1]}`, and ql3 has no such command; accepted, its Runs fail",
+        row.judge("translated", Message("it does nothing here: ql3 removes old logs by itself"))
+    elif match := re.match(r"ql\s+(\w+)", line):
+        reason = Message(
+            "it calls `ql {command}`, and ql3 has no such command; accepted, its Runs fail",
+            command=match[1],
         )
+        row.judge("decision", reason)
     elif _SHELL_START.match(line):
-        row.judge(
-            "translated",
-            "it runs as the shell line that it is; 2.x put `task` in front, which broke it",
+        reason = Message(
+            "it runs as the shell line that it is; 2.x put `task` in front, which broke it"
         )
+        row.judge("translated", reason)
     elif not line.startswith("task "):
-        line = f"task {line}"
-    if files and (script := script_of(line)):
-        if script.endswith(".ts"):
-            row.reasons.append("TypeScript needs `ql3 deps add npm tsx`, or Node 22.18 or later")
-        if script not in files:
-            row.reasons.append(f"{script} is not among the scripts")
-        else:
-            for doubt in _doubts(files[script]):
-                row.judge("decision", doubt)
-    return _relocated(row, line)
+        return f"task {line}"
+    return line
+
+
+def _review_script(row: TaskRow, script: str, files: Mapping[str, str]) -> bool:
+    """Note what a cron's script needs, and return whether that includes changing Tasks."""
+    if script.endswith(".ts"):
+        row.reasons.append(
+            Message("TypeScript needs `ql3 deps add npm tsx`, or Node 22.18 or later")
+        )
+    if script not in files:
+        row.reasons.append(Message("{script} is not among the scripts", script=script))
+        return False
+    findings = _scan_script(files[script])
+    if findings.manages_tasks:
+        reason = Message(
+            "its script changes tasks through QLAPI; accepting lets it change any Task"
+        )
+        row.judge("decision", reason)
+    if findings.old_path:
+        reason = Message("its script uses {path}, which ql3 does not have", path=findings.old_path)
+        row.judge("decision", reason)
+    return findings.manages_tasks
 
 
 @lru_cache(maxsize=1024)
-def _doubts(path: str) -> tuple[str, ...]:
+def _scan_script(path: str) -> _ScriptFindings:
     with open(path, errors="replace") as file:
         code = file.read()
-    manages = bool(re.search(r"QLAPI\.(create|update|delete|enable|disable)Cron", code))
-    opens = path.endswith(".sh") or re.search(r"open\(|readFile|writeFile", code)
-    found = opens and _OLD_PATH.search(re.sub(r"(?m)^[ \t]*(#|//|\*).*", "", code))
-    return (_MANAGES,) * manages + (
-        (f"its script uses {found[0]}, which ql3 does not have",) if found else ()
-    )
+    old_path = None
+    if path.endswith(".sh") or _OPENS_FILE.search(code):
+        match = _OLD_PATH.search(_COMMENT_LINE.sub("", code))
+        old_path = match[0] if match else None
+    return _ScriptFindings(manages_tasks=bool(_CHANGES_CRONS.search(code)), old_path=old_path)
 
 
-def json_list(row: SourceRow, text: str, column: str) -> list[Any]:
-    try:
-        value = msgspec.json.decode(text or "[]") or []
-    except (msgspec.DecodeError, RecursionError):
-        value = None
-    if not isinstance(value, list):
-        row.judge("decision", f"{column} cannot be read; accepting leaves it out")
-    return value if isinstance(value, list) else []
+def relocate(shell_text: str) -> str:
+    """Return shell text with 2.x's folders replaced by the variables that name ql3's.
+
+    The replacement suits the quotes that a folder stands in. A quote ends with its line at the
+    latest, so that an apostrophe in a comment does not affect the rest.
+    """
+    open_quote = ""
+
+    def replace_token(match: re.Match[str]) -> str:
+        nonlocal open_quote
+        if match["folder"]:
+            return _expansion(f"dir_{match['folder']}", open_quote)
+        token = match[0]
+        # A backslash escapes nothing inside single quotes.
+        ends_single_quotes = open_quote == "'" and token == "\\'"
+        if token in ("\n", open_quote) or ends_single_quotes:
+            open_quote = ""
+        elif not open_quote and token in ("'", '"'):
+            open_quote = token
+        return token
+
+    return _OLD_FOLDER_OR_QUOTING.sub(replace_token, shell_text)
 
 
-def _extra_schedules(row: TaskRow, text: str) -> list[str]:
-    if len(listed := json_list(row, text, "extra_schedules")) > MAX_TRIGGERS_OF_TASK:
-        raise Invalid(f"it has over {MAX_TRIGGERS_OF_TASK} schedules; split it")
-    return [str(each.get("schedule") if isinstance(each, dict) else each) for each in listed]
+def _expansion(variable: str, open_quote: str) -> str:
+    """Return shell text that expands a variable to one word, inside a kind of quotes or none."""
+    if open_quote == '"':
+        return "${" + variable + "}"
+    return f'{open_quote}"${variable}"{open_quote}'
 
 
-def tags(labels: list[Any]) -> dict[str, str]:
-    """A label's key is ASCII, so a 2.x label is the value, under a key that is derived from it."""
-    texts = (str(label).strip()[:64] for label in labels[:31])
-    return {
-        f"{TAG}{sha256(text.encode(errors='replace')).hexdigest()[:4]}": text
-        for text in texts
-        if text
-    }
-
-
-def add_schedule(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
-    if text.startswith("@once") or text == "1":
-        row.judge("translated", f"{text} means manual, so it becomes no Trigger")
-        return
-    if text in _NEVER_FIRED:
-        row.judge(
-            "decision", f"{text} never fired in 2.x; accepting keeps the Task without that Trigger"
-        )
-        return
-    try:
-        schedules.add(
-            row, "@boot" if text.startswith("@boot") else _either_day(row, text), zone, now_ms
-        )
-    except Invalid as error:
-        if cleaned := schedules.cleaned(text):
-            row.judge("decision", f"the schedule is malformed; accepting reads it as {cleaned}")
-            schedules.add(row, _either_day(row, cleaned), zone, now_ms)
-        else:
-            row.judge("decision", f"{error}. Accepting keeps the Task without that Trigger")
-
-
-def _either_day(row: TaskRow, text: str) -> str:
-    """With both day fields restricted 2.x fires on either, even if one is `*/n`. Here that takes a range."""
-    *start, day, month, weekday = fields = (
-        text.split() if len(text.split()) in (5, 6) else ["*"] * 5
-    )
-    if {day, weekday} & {"*", "?"}:
-        return text
-    if "*/1" in (day, weekday) or day == "1-31":
-        row.judge(
-            "decision",
-            "2.x's schedulers disagree on such day fields; accepting fires only when both match",
-        )
-        return " ".join([*start, "*" if day == "1-31" else day, month, weekday])
-    fields[-3], fields[-1] = re.sub(r"^\*", "1-31", day), re.sub(r"^\*", "0-7", weekday)
-    if fields != text.split():
-        row.judge(
-            "translated", f"{text} becomes {' '.join(fields)}, which fires on either day as 2.x did"
-        )
-    return " ".join(fields)
+def _relocate_with_reasons(row: TaskRow, shell_text: str) -> str:
+    relocated = relocate(shell_text)
+    if relocated != shell_text:
+        row.judge("translated", Message("paths under /ql now lead to ql3's scripts folder"))
+    if match := _OLD_PATH.search(relocated):
+        row.judge("decision", Message("it uses {path}, which ql3 does not have", path=match[0]))
+    return relocated

@@ -1,57 +1,67 @@
-"""A row of 2.x's Subscriptions table, from its database or its API, in our terms."""
-
-from collections.abc import Mapping
-from typing import Any
+"""A row of 2.x's Subscriptions table, from its database or its API, in ql3's terms."""
 
 from ql3.model.errors import Invalid
 from ql3.model.schedules.cron_syntax import expand_macro
 from ql3.model.schedules.timing import Timing
+from ql3.qinglong.v2.columns import Columns, column_text
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
-SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+SECONDS_PER_UNIT = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+"""The units of 2.x's intervals, largest first."""
 
 
-def read(columns: Mapping[str, Any]) -> tuple[Subscription, Secrets, Timing]:
-    def text(name: str) -> str:
-        return str(columns.get(name) or "").replace("\r\n", "\n").strip()
+def read(columns: Columns) -> tuple[Subscription, Secrets, Timing]:
+    """Return what a row pulls, the secrets that it pulls with, and when it pulls."""
+    subscription = Subscription(
+        line=_pull_command(columns),
+        name=column_text(columns, "name"),
+        before=column_text(columns, "sub_before"),
+        after=column_text(columns, "sub_after"),
+    )
+    return subscription, _secrets(columns.get("pull_option") or {}), _timing(columns)
 
-    single_file = text("type") == "file"
+
+def _pull_command(columns: Columns) -> PullCommand:
     line = PullCommand(
-        url=text("url"),
-        single_file=single_file,
-        proxy=text("proxy"),
+        url=column_text(columns, "url"),
+        single_file=column_text(columns, "type") == "file",
+        proxy=column_text(columns, "proxy"),
         add=columns.get("autoAddCron") != 0,
         remove=columns.get("autoDelCron") != 0,
     )
-    if not single_file:
-        line.whitelist, line.blacklist, line.dependencies = (
-            text("whitelist"),
-            text("blacklist"),
-            text("dependences"),
-        )
-        line.branch, line.extensions = text("branch"), text("extensions")
-    option = columns.get("pull_option") or {}
-    given = {
-        name: str(option[name])
-        for name in ("username", "password", "private_key")
-        if option.get(name)
-    }
-    secrets = Secrets(
-        username=given.get("username"),
-        password=given.get("password"),
-        ssh_key=given.get("private_key"),
+    if not line.single_file:
+        line.whitelist = column_text(columns, "whitelist")
+        line.blacklist = column_text(columns, "blacklist")
+        line.dependencies = column_text(columns, "dependences")
+        line.branch = column_text(columns, "branch")
+        line.extensions = column_text(columns, "extensions")
+    return line
+
+
+def _secrets(pull_option: Columns) -> Secrets:
+    texts = {name: str(value) for name, value in pull_option.items() if value}
+    return Secrets(
+        username=texts.get("username"),
+        password=texts.get("password"),
+        ssh_key=texts.get("private_key"),
     )
-    subscription = Subscription(
-        line=line, name=text("name"), before=text("sub_before"), after=text("sub_after")
-    )
-    if text("schedule_type") != "interval":
-        return (
-            subscription,
-            secrets,
-            Timing(cron=[expand_macro(text("schedule"))] * (text("schedule") not in ("", "@once"))),
-        )
-    interval = columns.get("interval_schedule") or {}
-    if str(interval.get("type")) not in SECONDS or not str(interval.get("value")).isdecimal():
+
+
+def _timing(columns: Columns) -> Timing:
+    if column_text(columns, "schedule_type") == "interval":
+        return Timing(every=[_duration(columns.get("interval_schedule") or {})])
+    schedule = column_text(columns, "schedule")
+    if schedule in ("", "@once"):
+        return Timing(cron=[])
+    return Timing(cron=[expand_macro(schedule)])
+
+
+def _duration(interval: Columns) -> str:
+    """Return one of 2.x's intervals as a duration, such as `6h`."""
+    unit = str(interval.get("type"))
+    count = str(interval.get("value"))
+    if unit not in SECONDS_PER_UNIT or not count.isdecimal():
         raise Invalid('interval_schedule must read like {"type": "hours", "value": 6}')
-    return subscription, secrets, Timing(every=[f"{interval['value']}{interval['type'][0]}"])
+    unit_letter = unit[0]
+    return count + unit_letter

@@ -1,9 +1,9 @@
 """Adopting what surrounds a 2.x installation's tasks: its subscriptions, dependencies and apps."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import asdict, replace
@@ -11,144 +11,206 @@ from msgspec.structs import asdict, replace
 from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES, App
 from ql3.model.adoption import AppRow, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid
+from ql3.model.messages import Message
 from ql3.model.packages import MIRRORS, Manager, name_of, provider
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.tasks.options import calls_pull
 from ql3.model.variables import VariableEntry
-from ql3.qinglong.v2 import crons, subscription_rows
+from ql3.qinglong.v2 import cron_schedules, crons, subscription_rows
+from ql3.qinglong.v2.columns import Columns, list_column
 from ql3.scripts import task_line
 from ql3.scripts.packages import package_list
 from ql3.scripts.subscriptions.definition import TIMEOUT, variable_of
 from ql3.scripts.subscriptions.line import PullCommand
 
-Columns = dict[str, Any]
+_PANEL_MODULE_IMPORT = re.compile(rb"""(?:require\(|from )\s*['"](got|undici)['"]""")
+"""An import of a module that scripts found among the panel's own, and so never declared."""
 
-_ASSUMED = re.compile(rb"""(?:require\(|from )\s*['"](got|undici)['"]""")
-"""Scripts found these among the panel's own modules."""
-_REMOVED = (3, 4)
-_SETTINGS = {MIRRORS["pip"]: "pythonMirror", MIRRORS["npm"]: "nodeMirror"} | dict.fromkeys(
-    ("PIP_PROXY", "NPM_CONFIG_PROXY"), "dependenceProxy"
-)
+_REMOVED_STATUSES = (3, 4)
+"""2.x's numbers for a dependency that is being removed, or has been."""
+
+_SETTING_BY_VARIABLE = {
+    MIRRORS["pip"]: "pythonMirror",
+    MIRRORS["npm"]: "nodeMirror",
+    "PIP_PROXY": "dependenceProxy",
+    "NPM_CONFIG_PROXY": "dependenceProxy",
+}
+_MAX_SHOWN_REQUIREMENT = 60
 
 
-def add_subscriptions(source: Source, rows: list[Columns], zone: str, now_ms: int) -> None:
-    """Each task that runs a script from a pulled folder goes to whoever pulls it, as in 2.x."""
-    folders, taken = set(), set[str]()
-    for task in source.tasks:
-        if task.options and calls_pull(command := str(task.options.command)):
-            with suppress(Invalid):
-                folders.add(PullCommand.parse(command).folder())
+class _Dependency(NamedTuple):
+    package_id: int
+    requirement: str
+
+
+def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms: int) -> None:
+    """Add the rows of Subscriptions, and give each the Tasks that run its scripts, as in 2.x."""
+    folders_of_commands = _folders_pulled_by_commands(source.tasks)
+    folders: set[str] = set()
     for columns in rows:
-        source.tasks.append(row := TaskRow(row=f"sub:{columns['id']}"))
+        row = TaskRow(row=f"sub:{columns['id']}")
+        source.tasks.append(row)
         try:
-            folders.add(_subscription(source, row, columns, taken, zone, now_ms))
+            folders.add(_translate_subscription(source, row, columns, folders, zone, now_ms))
         except Invalid as error:
-            row.judge("broken", str(error))
+            row.judge("broken", error.message)
+    pulled_folders = folders | folders_of_commands
     for task in source.tasks:
-        script = (
-            task.options
-            and not calls_pull(command := str(task.options.command))
-            and task_line.script_of(command)
-        )
-        if script and (folder := script.partition("/")[0]) in folders:
+        folder = _script_folder(task)
+        if folder is not None and folder in pulled_folders:
             task.source = SUBSCRIPTION + folder
 
 
-def _subscription(
-    source: Source, row: TaskRow, columns: Columns, taken: set[str], zone: str, now_ms: int
-) -> str:
-    subscription, given, timing = subscription_rows.read(columns)
-    subscription.line, pasted = subscription.line.without_secrets()
-    subscription.before, subscription.after = map(
-        crons.relocate, (subscription.before, subscription.after)
-    )
-    task_id = SUBSCRIPTION + (folder := subscription.line.folder())
-    if task_id in taken:
-        raise Invalid(f"another subscription pulls into {folder}; join their whitelists")
-    secrets = {
-        name: value for each in (pasted, given) for name, value in asdict(each).items() if value
-    }
-    row.task_id, options = task_id, subscription.options(folder, list(secrets))
-    taken.add(task_id)
-    env = {**(options.env or {}), "ID": str(columns["id"])}
-    row.options = replace(options, env=env, timeout=TIMEOUT, enabled=not columns.get("is_disabled"))
-    for text in timing.cron or ():
-        crons.add_schedule(row, text, zone, now_ms)
-    row.timings += [timing] * bool(timing.every)
-    for name, value in secrets.items():
-        source.variables.append(
-            VariableRow(
-                row=f"{row.row}:{name}",
-                name=variable_of(folder, name),
-                entries=[VariableEntry(0, value)],
-            )
-        )
+def _folders_pulled_by_commands(tasks: list[TaskRow]) -> set[str]:
+    """Return the folders that crons fill by calling `ql repo` or `ql raw`."""
+    commands = [str(task.options.command) for task in tasks if task.options]
+    folders = set()
+    for command in filter(calls_pull, commands):
+        with suppress(Invalid):
+            folders.add(PullCommand.parse(command).folder())
+    return folders
+
+
+def _script_folder(task: TaskRow) -> str | None:
+    """Return the first step of the path of the script that a Task runs, if it runs one."""
+    if not task.options:
+        return None
+    command = str(task.options.command)
+    script = None if calls_pull(command) else task_line.script_of(command)
+    if not script:
+        return None
+    folder, _, _ = script.partition("/")
     return folder
 
 
+def _translate_subscription(
+    source: Source, row: TaskRow, columns: Columns, taken_folders: set[str], zone: str, now_ms: int
+) -> str:
+    """Fill in a subscription's row, add its secrets as Variables, and return its folder."""
+    subscription, column_secrets, timing = subscription_rows.read(columns)
+    subscription.line, url_secrets = subscription.line.without_secrets()
+    subscription.before = crons.relocate(subscription.before)
+    subscription.after = crons.relocate(subscription.after)
+    folder = subscription.line.folder()
+    if folder in taken_folders:
+        raise Invalid(
+            "another subscription pulls into {folder}; join their whitelists", folder=folder
+        )
+    secrets: dict[str, str] = {}
+    for given in (url_secrets, column_secrets):
+        secrets |= {name: value for name, value in asdict(given).items() if value}
+
+    options = subscription.options(folder, list(secrets))
+    row.task_id = SUBSCRIPTION + folder
+    row.options = replace(
+        options,
+        env={**(options.env or {}), "ID": str(columns["id"])},
+        timeout=TIMEOUT,
+        enabled=not columns.get("is_disabled"),
+    )
+    for schedule in timing.cron or ():
+        cron_schedules.add(row, schedule, zone, now_ms)
+    if timing.every:
+        row.timings.append(timing)
+    for name, value in secrets.items():
+        variable = _variable(row=f"{row.row}:{name}", name=variable_of(folder, name), value=value)
+        source.variables.append(variable)
+    return folder
+
+
+def _variable(*, row: str, name: str, value: str) -> VariableRow:
+    """Return a Variable of one entry, which gets its id on adoption."""
+    return VariableRow(row=row, name=name, entries=[VariableEntry(entry_id=0, value=value)])
+
+
 def add_packages(
-    source: Source, rows: list[Columns], settings: Columns, files: Mapping[str, str]
+    source: Source, rows: Sequence[Columns], settings: Columns, files: Mapping[str, str]
 ) -> None:
-    rows = [row for row in rows if row.get("status") not in _REMOVED]
-    wanted: dict[Manager, dict[str, tuple[int, str]]] = {"pip": {}, "npm": {}}
+    """Add a Task for each package manager in the rows of Dependences, with its settings."""
+    rows = [columns for columns in rows if columns.get("status") not in _REMOVED_STATUSES]
+    by_manager: dict[Manager, dict[str, _Dependency]] = {"pip": {}, "npm": {}}
     left_out = []
     for columns in rows:
         requirement = str(columns.get("name")).strip()
         try:
             manager = package_list.TYPES[columns["type"]]
-            wanted[manager][name_of(manager, requirement)] = columns["id"], requirement
+            name = name_of(manager, requirement)
         except (KeyError, Invalid):
-            left_out.append(requirement[:60])
-    for number, name in enumerate(_assumed(files), max((row["id"] for row in rows), default=0) + 1):
-        wanted["npm"].setdefault(name, (number, provider("npm", name)))
-    for manager, own in wanted.items():
-        if own:
-            options = replace(package_list.new_task(manager, dict(own.values())), boot=UNSET)
-            row = TaskRow(
-                row=manager,
-                task_id=package_list.PREFIX + manager,
-                options=options,
-                timings=[Timing(boot=True)],
-            )
-            row.judge(
-                "translated", f"adopting installs {', '.join(each for _, each in own.values())}"
-            )
-            source.tasks.append(replace(row, starts=True))
-    for name, key in _SETTINGS.items():
-        if settings.get(key) and all(each.name != name for each in source.variables):
-            source.variables.append(
-                VariableRow(
-                    row=f"env:{name}", name=name, entries=[VariableEntry(0, str(settings[key]))]
-                )
-            )
+            left_out.append(requirement[:_MAX_SHOWN_REQUIREMENT])
+            continue
+        by_manager[manager][name] = _Dependency(package_id=columns["id"], requirement=requirement)
+
+    last_id = max((columns["id"] for columns in rows), default=0)
+    for package_id, name in enumerate(_imported_panel_modules(files), start=last_id + 1):
+        dependency = _Dependency(package_id=package_id, requirement=provider("npm", name))
+        by_manager["npm"].setdefault(name, dependency)
+
+    for manager, dependencies in by_manager.items():
+        if dependencies:
+            source.tasks.append(_installer_row(manager, dict(dependencies.values())))
+    _add_installer_settings(source, settings)
     if left_out:
-        source.notes.append(
-            f"Install these dependencies on the machine or in its image: {', '.join(left_out)}."
+        note = Message(
+            "Install these dependencies on the machine or in its image: {names}.",
+            names=", ".join(left_out),
         )
+        source.notes.append(note)
 
 
-def _assumed(files: Mapping[str, str]) -> list[str]:
-    found = set()
+def _installer_row(manager: Manager, requirements: dict[int, str]) -> TaskRow:
+    """Return the Task that installs a manager's packages, on adoption and at each boot."""
+    row = TaskRow(
+        row=manager,
+        task_id=package_list.PREFIX + manager,
+        options=replace(package_list.new_task(manager, requirements), boot=UNSET),
+        timings=[Timing(boot=True)],
+        starts=True,
+    )
+    names = ", ".join(requirements.values())
+    row.judge("translated", Message("adopting installs {names}", names=names))
+    return row
+
+
+def _add_installer_settings(source: Source, settings: Columns) -> None:
+    """Add the panel's mirrors and proxy as Variables, unless Variables of those names exist."""
+    existing = {variable.name for variable in source.variables}
+    for name, setting in _SETTING_BY_VARIABLE.items():
+        if settings.get(setting) and name not in existing:
+            variable = _variable(row=f"env:{name}", name=name, value=str(settings[setting]))
+            source.variables.append(variable)
+
+
+def _imported_panel_modules(files: Mapping[str, str]) -> list[str]:
+    modules: set[str] = set()
     for name, path in files.items():
         if name.endswith((".js", ".mjs")) and "node_modules/" not in name:
             with open(path, "rb") as file:
-                found |= {each.decode() for each in _ASSUMED.findall(file.read())}
-    return sorted(found)
+                code = file.read()
+            modules.update(module.decode() for module in _PANEL_MODULE_IMPORT.findall(code))
+    return sorted(modules)
 
 
-def add_apps(source: Source, rows: list[Columns]) -> None:
-    for columns in rows:
-        if columns.get("name") != "system":  # The panel's own.
-            name, client_id, secret = (
-                str(columns.get(each) or "") for each in ("name", "client_id", "client_secret")
-            )
-            app = App(name, client_id, secret, scopes=[])
-            source.apps.append(row := AppRow(row=f"app:{columns['id']}", app=app))
-            listed = crons.json_list(row, str(columns.get("scopes") or ""), "scopes")
-            app.scopes = [scope for scope in SCOPES if scope in listed]
-            if managing := [scope for scope in app.scopes if scope in MANAGING_SCOPES]:
-                row.judge(
-                    "translated",
-                    f"adopting lets it change what runs, in your name, through: {', '.join(managing)}",
-                )
+def add_apps(source: Source, rows: Sequence[Columns]) -> None:
+    """Add the rows of Apps, except for `system`, which the panel made for itself."""
+    source.apps += [_app_row(columns) for columns in rows if columns.get("name") != "system"]
+
+
+def _app_row(columns: Columns) -> AppRow:
+    app = App(
+        name=str(columns.get("name") or ""),
+        client_id=str(columns.get("client_id") or ""),
+        client_secret=str(columns.get("client_secret") or ""),
+        scopes=[],
+    )
+    row = AppRow(row=f"app:{columns['id']}", app=app)
+    listed = list_column(row, columns, "scopes")
+    app.scopes = [scope for scope in SCOPES if scope in listed]
+    managing = [scope for scope in app.scopes if scope in MANAGING_SCOPES]
+    if managing:
+        reason = Message(
+            "adopting lets it change what runs, in your name, through: {scopes}",
+            scopes=", ".join(managing),
+        )
+        row.judge("translated", reason)
+    return row

@@ -1,4 +1,4 @@
-"""Reads a 2.x database into a Source. Columns are read by name, since each version added some."""
+"""Reading a 2.x database into a Source. Columns are read by name, since each version added some."""
 
 import re
 import sqlite3
@@ -6,152 +6,195 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
-from typing import Any
-
-import msgspec
 
 from ql3.model import zones
-from ql3.model.adoption import MAX_ROWS, Source, SourceRow, TaskRow, VariableRow
+from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, error_context
+from ql3.model.messages import Message
+from ql3.model.units import SECOND
 from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.qinglong.v2 import channels, crons
 from ql3.qinglong.v2.adoption import ecosystem
 from ql3.qinglong.v2.adoption.installation import Installation
+from ql3.qinglong.v2.columns import Columns, json_list, json_object
 from ql3.scripts.zone import LEGACY
 
-Columns = dict[str, Any]
+_MAX_CONCURRENCY = 4096
+_MAX_NOTE_LENGTH = 250
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def read(
     installation: Installation, timezone: str | None, now_ms: int
 ) -> tuple[Source, int | None]:
-    """The Source, and the installation's concurrency limit."""
+    """Return an installation's Source, and its concurrency limit if it has one."""
     try:
         with closing(sqlite3.connect(installation.database)) as db:
-            db.text_factory = (
-                bytes  # So text reads the same if another tool has stored it as a blob.
-            )
+            # Text then reads the same if another tool has stored it as a blob.
+            db.text_factory = bytes
             return _read(db, installation, timezone, now_ms)
     except sqlite3.DatabaseError as error:
-        raise Invalid(f"its database cannot be read: {error}") from None
-
-
-def _rows(db: sqlite3.Connection, table: str) -> Iterator[Columns]:
-    if db.execute(
-        "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [table]
-    ).fetchall():
-        if db.execute(f"SELECT count(*) FROM {table}").fetchall()[0][0] > MAX_ROWS:
-            raise Invalid(f"{table} has over {MAX_ROWS:,} rows")
-        cursor = db.execute(f"SELECT * FROM {table} ORDER BY id")
-        names = [column[0] for column in cursor.description]
-        for row in cursor:
-            values = (
-                each.decode(errors="replace") if isinstance(each, bytes) else each for each in row
-            )
-            if not isinstance((columns := dict(zip(names, values, strict=True))).get("id"), int):
-                raise Invalid(
-                    f"a row of {table} has no number as its id, so the database is not QingLong's"
-                )
-            yield columns
-    elif table == "Crontabs":
-        raise Invalid("its database has no table Crontabs, so it is not QingLong's")
+        raise Invalid("its database cannot be read: {cause}", cause=str(error)) from None
 
 
 def _read(
     db: sqlite3.Connection, installation: Installation, timezone: str | None, now_ms: int
 ) -> tuple[Source, int | None]:
-    settings = {
-        row.get("type"): _object(row.get("info"))
-        for row in _rows(db, "Auths")
-        if row.get("type") != "loginLog"
-    }
+    settings = _settings(db)
     system = settings.get("systemConfig", {})
-    if not (zone := timezone or system.get("timezone")):
-        raise Invalid(
-            "it states no time zone; give --tz. Unless you changed it, QingLong ran in Asia/Shanghai"
-        )
-    with error_context("timezone"):
-        zone = zones.canonical(str(zone))
+    zone = _zone(timezone or system.get("timezone"))
+    if not _has_table(db, "Crontabs"):
+        raise Invalid("its database has no table Crontabs, so it is not QingLong's")
+
     source = Source(name="QingLong 2.x", notes=list(installation.notes))
     for columns in _rows(db, "Crontabs"):
-        source.tasks.append(
-            row := TaskRow(row=str(columns["id"]), task_id=f"{LEGACY}{columns['id']}")
-        )
+        row = TaskRow(row=str(columns["id"]), task_id=f"{LEGACY}{columns['id']}")
+        source.tasks.append(row)
         try:
             crons.translate(row, columns, zone, installation.files, now_ms)
         except Invalid as error:
-            row.judge("broken", str(error))
+            row.judge("broken", error.message)
     source.variables = _variables(list(_rows(db, "Envs")))
-    if ignored := channels.ignored(each.name for each in source.variables):
-        source.notes.append(
-            f"Only your own notify.py or sendNotify.js can use {', '.join(ignored)}; keep those files."
-        )
-    if kind := settings.get("notification", {}).get("type"):
-        source.channel_url = channels.of_panel(settings["notification"])
-        fate = (
-            "becomes a channel"
-            if source.channel_url
-            else "has no equivalent; add one with `ql3 notify add`"
-        )
-        source.notes.append(f"The panel's notification ({kind}) {fate}.")
-    subscriptions = [
-        row | {name: _object(row.get(name)) for name in ("pull_option", "interval_schedule")}
-        for row in _rows(db, "Subscriptions")
-    ]
-    ecosystem.add_subscriptions(source, subscriptions, zone, now_ms)
+    _note_ignored_push_variables(source)
+    _add_channel(source, settings.get("notification", {}))
+    ecosystem.add_subscriptions(source, _subscriptions(db), zone, now_ms)
     ecosystem.add_packages(source, list(_rows(db, "Dependences")), system, installation.files)
     ecosystem.add_apps(source, list(_rows(db, "Apps")))
+
     limit = system.get("cronConcurrency")
-    return source, limit if isinstance(limit, int) and 1 <= limit <= 4096 else None
+    usable = isinstance(limit, int) and 1 <= limit <= _MAX_CONCURRENCY
+    return source, limit if usable else None
 
 
-def _object(text: object) -> Columns:
-    try:
-        value = msgspec.json.decode(str(text))
-    except (msgspec.DecodeError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+def _has_table(db: sqlite3.Connection, table: str) -> bool:
+    sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = :table"
+    return bool(db.execute(sql, {"table": table}).fetchall())
 
 
-def _ms(text: object) -> int:
-    try:
-        return max(0, int(datetime.fromisoformat(str(text).replace(" +", "+")).timestamp() * 1000))
-    except (ValueError, OverflowError):
-        return 0
+def _rows(db: sqlite3.Connection, table: str) -> Iterator[Columns]:
+    """Yield a table's rows in the order of their ids. An older version may lack the table."""
+    if not _has_table(db, table):
+        return
+    (count,) = db.execute(f"SELECT count(*) FROM {table}").fetchone()
+    if count > MAX_ROWS:
+        raise Invalid("{table} has over {limit:,} rows", table=table, limit=MAX_ROWS)
+    cursor = db.execute(f"SELECT * FROM {table} ORDER BY id")
+    names = [name for name, *_ in cursor.description]
+    for values in cursor:
+        columns = dict(zip(names, map(_decoded, values), strict=True))
+        if not isinstance(columns.get("id"), int):
+            raise Invalid(
+                "a row of {table} has no number as its id, so the database is not QingLong's",
+                table=table,
+            )
+        yield columns
+
+
+def _decoded(value: object) -> object:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _settings(db: sqlite3.Connection) -> dict[object, Columns]:
+    """Return the panel's settings by their type. 2.x keeps them in Auths, among its sign-ins."""
+    return {
+        columns.get("type"): json_object(columns.get("info"))
+        for columns in _rows(db, "Auths")
+        if columns.get("type") != "loginLog"
+    }
+
+
+def _zone(name: object) -> str:
+    if not name:
+        raise Invalid(
+            "it states no time zone; give --tz. "
+            "Unless you changed it, QingLong ran in Asia/Shanghai"
+        )
+    with error_context("timezone"):
+        return zones.canonical(str(name))
+
+
+def _subscriptions(db: sqlite3.Connection) -> list[Columns]:
+    """Return the rows of Subscriptions with their JSON decoded, as the API has them."""
+    return [
+        {
+            **columns,
+            "pull_option": json_object(columns.get("pull_option")),
+            "interval_schedule": json_object(columns.get("interval_schedule")),
+        }
+        for columns in _rows(db, "Subscriptions")
+    ]
+
+
+def _note_ignored_push_variables(source: Source) -> None:
+    ignored = channels.ignored(variable.name for variable in source.variables)
+    if ignored:
+        note = Message(
+            "Only your own notify.py or sendNotify.js can use {names}; keep those files.",
+            names=", ".join(ignored),
+        )
+        source.notes.append(note)
+
+
+def _add_channel(source: Source, notification: Columns) -> None:
+    """Carry the panel's notification over as a channel, and note whether that was possible."""
+    kind = notification.get("type")
+    if not kind:
+        return
+    source.channel_url = channels.of_panel(notification)
+    if source.channel_url:
+        note = Message("The panel's notification ({kind}) becomes a channel.", kind=kind)
+    else:
+        note = Message(
+            "The panel's notification ({kind}) has no equivalent; add one with `ql3 notify add`.",
+            kind=kind,
+        )
+    source.notes.append(note)
 
 
 def _variables(rows: list[Columns]) -> list[VariableRow]:
-    def order(row: Columns) -> tuple[bool, float, str]:
-        position = row.get("position")
-        return (
-            not row.get("isPinned"),
-            -position if isinstance(position, int | float) else 0,
-            str(row.get("createdAt")),
-        )
-
-    entries = defaultdict(list)
-    for row in sorted(rows, key=order):
-        note = re.sub(r"[\x00-\x1f\x7f]", " ", str(row.get("remarks") or ""))[:250]
-        entry = VariableEntry(row["id"], str(row.get("value") or ""), note, not row.get("status"))
-        entry.created_at_ms, entry.updated_at_ms = (
-            _ms(row.get("createdAt")),
-            _ms(row.get("updatedAt")),
-        )
-        entry.labels = [
-            *crons.tags(
-                crons.json_list(SourceRow(row=""), str(row.get("labels") or ""), "")
-            ).values()
-        ]
-        entry.pinned = bool(row.get("isPinned"))
-        entries[str(row.get("name"))].append(entry)
-    variables = [
-        VariableRow(row=f"env:{name}", name=name, entries=own)
-        for name, own in sorted(entries.items())
-    ]
-    for variable in variables:
-        if not ENV_NAME.fullmatch(variable.name):
-            variable.judge(
-                "translated",
-                "kept, but as in 2.x no job gets it: the name does not fit an environment variable",
+    """Return a Variable for each name in the rows of Envs."""
+    entries_by_name = defaultdict(list)
+    for columns in sorted(rows, key=_joining_order):
+        entries_by_name[str(columns.get("name"))].append(_entry(columns))
+    variables = []
+    for name, entries in sorted(entries_by_name.items()):
+        variable = VariableRow(row=f"env:{name}", name=name, entries=entries)
+        if not ENV_NAME.fullmatch(name):
+            reason = Message(
+                "kept, but as in 2.x no job gets it: the name does not fit an environment variable"
             )
+            variable.judge("translated", reason)
+        variables.append(variable)
     return variables
+
+
+def _joining_order(columns: Columns) -> tuple[bool, float, str]:
+    """Sort as 2.x joins values: pinned rows first, then the highest position, then the oldest."""
+    position = columns.get("position")
+    if not isinstance(position, int | float):
+        position = 0
+    return not columns.get("isPinned"), -position, str(columns.get("createdAt"))
+
+
+def _entry(columns: Columns) -> VariableEntry:
+    remarks = str(columns.get("remarks") or "")
+    labels = json_list(str(columns.get("labels") or "")) or []
+    return VariableEntry(
+        entry_id=columns["id"],
+        value=str(columns.get("value") or ""),
+        note=_CONTROL_CHARACTER.sub(" ", remarks)[:_MAX_NOTE_LENGTH],
+        enabled=not columns.get("status"),
+        created_at_ms=_time_ms(columns.get("createdAt")),
+        updated_at_ms=_time_ms(columns.get("updatedAt")),
+        pinned=bool(columns.get("isPinned")),
+        labels=list(crons.tags(labels).values()),
+    )
+
+
+def _time_ms(value: object) -> int:
+    """Return a time such as `2024-05-01 08:00:00.000 +00:00`, or 0 if it cannot be read."""
+    try:
+        moment = datetime.fromisoformat(str(value).replace(" +", "+"))
+        return max(0, int(moment.timestamp() * SECOND))
+    except (ValueError, OverflowError):
+        return 0

@@ -4,32 +4,51 @@ from collections.abc import Callable, Iterable
 
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call
-from ql3.operations.runs import runs as admin_runs
-from ql3.operations.tasks import changes
-from ql3.store import runs
+from ql3.operations.runs import runs
+from ql3.operations.tasks import changes, tasks
+from ql3.store import runs as run_store
+
+_MAX_AUDIT_TARGET = 1024
 
 
-def take_turn(call: Call) -> None:
-    """2.x's clients state no revision and never retry, so their changes of Tasks wait for each other."""
+def lock_tasks(call: Call) -> None:
+    """Wait for other routes that are changing the Project's Tasks.
+
+    2.x's clients send no expected revision and never retry, so a conflict would lose their change.
+    """
     call.db.lock(f"crons {call.project_id}")
 
 
-def commit_each(call: Call, task_ids: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
-    take_turn(call)
+def set_audit_target(call: Call, names: list[str]) -> None:
+    """Name everything that a route acts on in its audit row."""
+    call.event.target = ", ".join(names)[:_MAX_AUDIT_TARGET]
+
+
+def commit_each(call: Call, names: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
+    """Make a Plan for each name, and commit them as one."""
+    lock_tasks(call)
     plan = Plan()
-    for task_id in task_ids:
-        plan.include(plan_for(task_id))
+    for name in names:
+        plan.include(plan_for(name))
     changes.commit(call, plan)
 
 
+def disable(call: Call, task_ids: list[str]) -> None:
+    """Disable Tasks."""
+    commit_each(call, task_ids, lambda task_id: call.prepared(tasks.disable, task_id=task_id))
+
+
 def start(call: Call, task_ids: list[str]) -> None:
-    call.event.target = ", ".join(task_ids)[:1024]
-    for task_id in sorted(task_ids):  # The order in which heads are locked.
-        call.nested(admin_runs.start, task_id=task_id)
+    """Start a Run of each Task."""
+    set_audit_target(call, task_ids)
+    for task_id in sorted(task_ids):  # Heads are always locked in this order.
+        call.nested(runs.start, task_id=task_id)
 
 
 def stop(call: Call, task_ids: list[str]) -> None:
-    call.event.target = ", ".join(task_ids)[:1024]
-    for _, unfinished in sorted(runs.unfinished(call.db, map(call.key, task_ids)).items()):
-        for run in unfinished:
-            call.nested(admin_runs.cancel, run_id=run.run_id)
+    """Cancel every unfinished Run of these Tasks."""
+    set_audit_target(call, task_ids)
+    unfinished = run_store.unfinished(call.db, [call.key(task_id) for task_id in task_ids])
+    for key in sorted(unfinished):
+        for run in unfinished[key]:
+            call.nested(runs.cancel, run_id=run.run_id)

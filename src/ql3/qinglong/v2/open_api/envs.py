@@ -1,110 +1,119 @@
-"""`envs`. A row is one entry of a Variable. Changes take turns, so two to one Variable both hold."""
+"""The routes under `/envs`. A row is one entry of a Variable."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from typing import Annotated, NamedTuple
 from urllib.parse import quote
 
 from msgspec import Meta, field
-from msgspec.structs import replace
 
 from ql3.model.errors import Damaged, NotFound
 from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.operations.operation import Call
 from ql3.operations.variables import variables
-from ql3.qinglong.v2.open_api.route import (
-    Body,
-    Declined,
-    Duplicate,
-    Filled,
-    Id,
-    Ids,
-    Labels,
-    One,
-    Query,
-    Row,
-    Search,
-    route,
-    times,
-    timestamp,
-)
-from ql3.store import variables as stored
+from ql3.qinglong.v2.crons import MAX_LABEL_LENGTH, MAX_LABELS
+from ql3.qinglong.v2.open_api import batches
+from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, Labels, NonEmpty, Query, Search
+from ql3.qinglong.v2.open_api.dates import javascript_date, row_dates
+from ql3.qinglong.v2.open_api.route import Declined, Duplicate, Row, route
+from ql3.store import variables as variable_store
 
-Name = Annotated[str, Meta(pattern=rf"^{ENV_NAME.pattern}\Z")]
-_MANAGE = "secret.manage"
+_Name = Annotated[str, Meta(pattern=rf"^{ENV_NAME.pattern}\Z")]
+_Label = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
+
+# 2.x sorts its rows by `position`, highest first.
+_FIRST_POSITION = 4_500_000_000_000_000
+_POSITION_STEP = 10_000_000_000
 
 
 class NewEnv(Body, kw_only=True):
-    name: Name
-    value: Filled
+    """A row as a client sends it."""
+
+    name: _Name
+    value: NonEmpty
     remarks: str | None = None
-    labels: Annotated[list[Annotated[str, Meta(max_length=64)]], Meta(max_length=31)] | None = None
+    labels: Annotated[list[_Label], Meta(max_length=MAX_LABELS)] | None = None
 
 
 class EnvEdit(NewEnv, kw_only=True):
+    """A changed row. A field that is None stays as it was."""
+
     id: Id
 
 
 class Renaming(Body, kw_only=True):
+    """Rows to move to another Variable."""
+
     ids: Ids
-    name: Name
+    name: _Name
 
 
 class Move(Body, kw_only=True):
+    """A row with its new place in the list."""
+
     id: Id
     from_index: Id = field(name="fromIndex")
     to_index: Id = field(name="toIndex")
 
 
-class Exported(Query, kw_only=True):
+class ExportedEnv(Query, kw_only=True):
     """A row of the file that 2.x's page exports."""
 
-    name: Name
-    value: Filled
+    name: _Name
+    value: NonEmpty
     remarks: str | None = None
     labels: list[str] | None = None
 
 
 class Env(NamedTuple):
+    """An entry with the name of its Variable."""
+
     name: str
     entry: VariableEntry
 
 
-def reachable(call: Call) -> list[Env]:
-    """Oldest Variable first, each in the order in which it is joined. A damaged one hides no other."""
-    found = []
-    for name in stored.names(call.db, call.project_id):
-        if ENV_NAME.fullmatch(name) and call.rights.credential.reaches(name):
-            with suppress(Damaged):
-                found.append(
-                    [
-                        Env(name, each)
-                        for each in stored.get(call.db, call.keyring, *call.key(name)).entries
-                    ]
-                )
-    found.sort(key=lambda own: min((env.entry.entry_id for env in own), default=0))
-    return [env for own in found for env in own]
+def _reachable(call: Call) -> list[Env]:
+    """Return the rows that the caller may see: oldest Variable first, and its entries in order."""
+    entries_by_name = {}
+    for name in variable_store.names(call.db, call.project_id):
+        if not (ENV_NAME.fullmatch(name) and call.rights.credential.reaches(name)):
+            continue
+        try:
+            variable = variable_store.get(call.db, call.keyring, call.project_id, name)
+        except Damaged:
+            continue  # A damaged Variable must not hide the others.
+        entries_by_name[name] = variable.entries
+
+    def oldest_entry_id(name: str) -> int:
+        return min((entry.entry_id for entry in entries_by_name[name]), default=0)
+
+    names = sorted(entries_by_name, key=oldest_entry_id)
+    return [Env(name=name, entry=entry) for name in names for entry in entries_by_name[name]]
 
 
-def _by_name(envs: list[Env]) -> dict[str, list[VariableEntry]]:
-    found: dict[str, list[VariableEntry]] = {}
+def _entries_by_name(envs: list[Env]) -> dict[str, list[VariableEntry]]:
+    grouped: dict[str, list[VariableEntry]] = {}
     for name, entry in envs:
-        found.setdefault(name, []).append(entry)
-    return found
+        grouped.setdefault(name, []).append(entry)
+    return grouped
+
+
+def lock_variables(call: Call) -> None:
+    """Wait for other changes of Variables, so that two changes to one Variable both hold."""
+    call.db.lock("secrets")
 
 
 @contextmanager
-def _changing(call: Call) -> Iterator[list[Env]]:
-    """The rows, to be changed in place. Each Variable that differs afterwards gets a new version."""
-    call.db.lock("secrets")
-    before = _by_name(envs := reachable(call))
-    before = {name: [replace(entry) for entry in entries] for name, entries in before.items()}
+def _editing(call: Call) -> Iterator[list[Env]]:
+    """Yield the rows to be changed in place, then save each Variable that differs."""
+    lock_variables(call)
+    envs = _reachable(call)
+    before = _entries_by_name([Env(name=name, entry=copy(entry)) for name, entry in envs])
     yield envs
-    after = _by_name(envs)
-    changed = sorted(
-        name for name in before.keys() | after.keys() if before.get(name) != after.get(name)
-    )
-    call.event.target = ", ".join(changed)[:1024]
+    after = _entries_by_name(envs)
+    changed = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
+    batches.set_audit_target(call, changed)
     for name in changed:
         variables.open_entries(call, name)
         if name not in after:
@@ -116,171 +125,184 @@ def _changing(call: Call) -> Iterator[list[Env]]:
         variables.save(call, name, after[name], variables.VariablesSaved())
 
 
-def _rows(call: Call, envs: list[Env], wanted: Callable[[Env], bool]) -> list[Row]:
-    return [
-        {
-            "id": env.entry.entry_id,
-            "name": env.name,
-            "value": env.entry.value,
-            "remarks": env.entry.note,
-            "status": int(not env.entry.enabled),
-            "position": 4_500_000_000_000_000 - index * 10_000_000_000,
-            "isPinned": int(env.entry.pinned),
-            "labels": env.entry.labels,
-            "timestamp": timestamp(call, env.entry.updated_at_ms),
-            **times(env.entry.created_at_ms, env.entry.updated_at_ms),
-        }
-        for index, env in enumerate(envs)
-        if wanted(env)
-    ]
+def _entries(envs: list[Env], ids: list[int]) -> list[VariableEntry]:
+    return [env.entry for env in envs if env.entry.entry_id in ids]
 
 
-def _index(envs: list[Env], entry_id: int) -> int:
-    for index, env in enumerate(envs):
-        if env.entry.entry_id == entry_id:
-            return index
-    raise NotFound(f'Env {{"id":{entry_id}}} not found')
+def _index_of(envs: list[Env], entry_id: int) -> int:
+    entry_ids = [env.entry.entry_id for env in envs]
+    if entry_id not in entry_ids:
+        raise NotFound('Env {{"id":{number}}} not found', number=entry_id)
+    return entry_ids.index(entry_id)
 
 
-def _row(call: Call, envs: list[Env], entry_id: int) -> Row:
-    chosen = envs[_index(envs, entry_id)]
-    return _rows(call, envs, lambda env: env is chosen)[0]
+def _row_at(call: Call, envs: list[Env], index: int) -> Row:
+    name, entry = envs[index]
+    return {
+        "id": entry.entry_id,
+        "name": name,
+        "value": entry.value,
+        "remarks": entry.note,
+        "status": int(not entry.enabled),
+        "position": _FIRST_POSITION - index * _POSITION_STEP,
+        "isPinned": int(entry.pinned),
+        "labels": entry.labels,
+        "timestamp": javascript_date(call, entry.updated_at_ms),
+        **row_dates(created_ms=entry.created_at_ms, updated_ms=entry.updated_at_ms),
+    }
 
 
-def _refuse_twin(envs: list[Env], name: str, value: str, own_id: int = 0) -> None:
-    if any(
-        (env.name, env.entry.value) == (name, value) and env.entry.entry_id != own_id
-        for env in envs
-    ):
-        raise Duplicate(value=value, name=name)
+def _stored_row(call: Call, entry_id: int) -> Row:
+    envs = _reachable(call)
+    return _row_at(call, envs, _index_of(envs, entry_id))
 
 
-def _each(call: Call, ids: list[int], change: Callable[[VariableEntry], None]) -> None:
-    with _changing(call) as envs:
-        for env in envs:
-            if env.entry.entry_id in ids:
-                change(env.entry)
+def _refuse_duplicate(envs: list[Env], *, name: str, value: str, except_id: int = 0) -> None:
+    """Fail if another row has this name and value."""
+    for env in envs:
+        if env.name == name and env.entry.value == value and env.entry.entry_id != except_id:
+            fields = {"value": value, "name": name}
+            raise Duplicate("a row with this value and name exists", fields=fields)
 
 
-@route("GET /envs", _MANAGE)
+@route("GET /envs", "secret.manage")
 def search(call: Call, query: Search) -> list[Row]:
-    """Bots search for a Chinese account name, which a cookie holds URL-encoded."""
-    forms = {query.text.strip().lower(), quote(query.text.strip()).lower()}
+    """Return the rows with a text in their name, value or remarks."""
+    plain = query.text.strip().lower()
+    # Bots search for a Chinese account name, which a cookie holds URL-encoded.
+    encoded = quote(query.text.strip()).lower()
 
-    def holds(env: Env) -> bool:
-        return any(
-            form in text.lower()
-            for form in forms
-            for text in (env.name, env.entry.value, env.entry.note)
-        )
+    def matches(env: Env) -> bool:
+        texts = [env.name.lower(), env.entry.value.lower(), env.entry.note.lower()]
+        return any(plain in text or encoded in text for text in texts)
 
-    return _rows(call, reachable(call), holds)
-
-
-@route("GET /envs/{id:int}", _MANAGE)
-def show(call: Call, query: One) -> Row:
-    return _row(call, reachable(call), query.id)
+    envs = _reachable(call)
+    return [_row_at(call, envs, index) for index, env in enumerate(envs) if matches(env)]
 
 
-def _create(call: Call, rows: list[NewEnv] | list[Exported]) -> list[Row]:
-    if not rows:
+@route("GET /envs/{id:int}", "secret.manage")
+def show(call: Call, query: ById) -> Row:
+    """Return one row."""
+    return _stored_row(call, query.id)
+
+
+def _add(call: Call, new_rows: list[NewEnv] | list[ExportedEnv]) -> list[Row]:
+    if not new_rows:
         raise Declined("参数不正确")
-    with _changing(call) as envs:
-        old = {env.entry.entry_id for env in envs}
-        for row in rows:
-            _refuse_twin(envs, row.name, row.value)
-            envs.append(
-                Env(row.name, entry := variables.new_entry(call, row.value, row.remarks or ""))
-            )
+    with _editing(call) as envs:
+        first_new = len(envs)
+        for row in new_rows:
+            _refuse_duplicate(envs, name=row.name, value=row.value)
+            entry = variables.new_entry(call, row.value, row.remarks or "")
             entry.labels = row.labels or []
-    return _rows(call, envs, lambda env: env.entry.entry_id not in old)
+            envs.append(Env(name=row.name, entry=entry))
+    return [_row_at(call, envs, index) for index in range(first_new, len(envs))]
 
 
-@route("POST /envs", _MANAGE)
+@route("POST /envs", "secret.manage")
 def create(call: Call, body: Annotated[list[NewEnv], Meta(max_length=1000)]) -> list[Row]:
-    return _create(call, body)
+    """Add rows."""
+    return _add(call, body)
 
 
-@route("POST /envs/upload", _MANAGE)
-def upload(call: Call, body: Annotated[list[Exported], Meta(max_length=1000)]) -> list[Row]:
-    return _create(call, body)
+@route("POST /envs/upload", "secret.manage")
+def upload(call: Call, body: Annotated[list[ExportedEnv], Meta(max_length=1000)]) -> list[Row]:
+    """Add the rows of an exported file."""
+    return _add(call, body)
 
 
-@route("PUT /envs", _MANAGE)
+@route("PUT /envs", "secret.manage")
 def update(call: Call, body: EnvEdit) -> Row:
-    with _changing(call) as envs:
-        name, entry = envs[index := _index(envs, body.id)]
-        if (name, entry.value) != (body.name, body.value):
-            _refuse_twin(envs, body.name, body.value, body.id)
-        entry.value, envs[index] = body.value, Env(body.name, entry)
-        entry.note = entry.note if body.remarks is None else body.remarks
-        entry.labels = entry.labels if body.labels is None else body.labels
-    return _row(call, envs, body.id)
+    """Change a row. A new name moves its entry to that Variable."""
+    with _editing(call) as envs:
+        index = _index_of(envs, body.id)
+        name, entry = envs[index]
+        if name != body.name or entry.value != body.value:
+            _refuse_duplicate(envs, name=body.name, value=body.value, except_id=body.id)
+        entry.value = body.value
+        if body.remarks is not None:
+            entry.note = body.remarks
+        if body.labels is not None:
+            entry.labels = body.labels
+        envs[index] = Env(name=body.name, entry=entry)
+    return _row_at(call, envs, index)
 
 
-@route("DELETE /envs", _MANAGE)
+@route("DELETE /envs", "secret.manage")
 def delete(call: Call, ids: Ids) -> None:
-    with _changing(call) as envs:
+    """Delete rows. A Variable goes with its last entry."""
+    with _editing(call) as envs:
         envs[:] = [env for env in envs if env.entry.entry_id not in ids]
 
 
-@route("PUT /envs/name", _MANAGE)
+@route("PUT /envs/name", "secret.manage")
 def rename(call: Call, body: Renaming) -> None:
-    with _changing(call) as envs:
+    """Give rows another name."""
+    with _editing(call) as envs:
         for index, (_, entry) in enumerate(envs):
             if entry.entry_id in body.ids:
-                _refuse_twin(envs, body.name, entry.value, entry.entry_id)
-                envs[index] = Env(body.name, entry)
+                _refuse_duplicate(envs, name=body.name, value=entry.value, except_id=entry.entry_id)
+                envs[index] = Env(name=body.name, entry=entry)
 
 
-@route("PUT /envs/{id:int}/move", _MANAGE)
+@route("PUT /envs/{id:int}/move", "secret.manage")
 def move(call: Call, body: Move) -> Row:
-    with _changing(call) as envs:
-        envs.insert(body.to_index, envs.pop(_index(envs, body.id)))
-    return _row(call, reachable(call), body.id)
+    """Move a row. Only its place among the entries of its Variable is kept."""
+    with _editing(call) as envs:
+        moved = envs.pop(_index_of(envs, body.id))
+        envs.insert(body.to_index, moved)
+    return _stored_row(call, body.id)
 
 
-@route("PUT /envs/enable", _MANAGE)
+@route("PUT /envs/enable", "secret.manage")
 def enable(call: Call, ids: Ids) -> None:
-    _each(call, ids, lambda entry: setattr(entry, "enabled", True))
+    """Switch rows on."""
+    with _editing(call) as envs:
+        for entry in _entries(envs, ids):
+            entry.enabled = True
 
 
-@route("PUT /envs/disable", _MANAGE)
+@route("PUT /envs/disable", "secret.manage")
 def disable(call: Call, ids: Ids) -> None:
-    _each(call, ids, lambda entry: setattr(entry, "enabled", False))
+    """Switch rows off."""
+    with _editing(call) as envs:
+        for entry in _entries(envs, ids):
+            entry.enabled = False
 
 
-def _pin(call: Call, ids: list[int], pinned: bool) -> None:
-    with _changing(call) as envs:
-        names = {env.name for env in envs if env.entry.entry_id in ids}
-        for env in envs:
-            env.entry.pinned = pinned if env.entry.entry_id in ids else env.entry.pinned
-        envs.sort(key=lambda env: not (env.entry.pinned and env.name in names))
+def _set_pinned(call: Call, ids: list[int], *, pinned: bool) -> None:
+    """Mark rows, and put the marked entries first in the Variables that this touches."""
+    with _editing(call) as envs:
+        for entry in _entries(envs, ids):
+            entry.pinned = pinned
+        touched = {env.name for env in envs if env.entry.entry_id in ids}
+        envs.sort(key=lambda env: env.entry.pinned and env.name in touched, reverse=True)
 
 
-@route("PUT /envs/pin", _MANAGE)
+@route("PUT /envs/pin", "secret.manage")
 def pin(call: Call, ids: Ids) -> None:
-    _pin(call, ids, True)
+    """Put rows at the top of their Variables."""
+    _set_pinned(call, ids, pinned=True)
 
 
-@route("PUT /envs/unpin", _MANAGE)
+@route("PUT /envs/unpin", "secret.manage")
 def unpin(call: Call, ids: Ids) -> None:
-    _pin(call, ids, False)
+    """Stop keeping rows at the top of their Variables."""
+    _set_pinned(call, ids, pinned=False)
 
 
-@route("POST /envs/labels", _MANAGE)
+@route("POST /envs/labels", "secret.manage")
 def add_labels(call: Call, body: Labels) -> None:
-    _each(
-        call,
-        body.ids,
-        lambda entry: setattr(entry, "labels", [*dict.fromkeys(entry.labels + body.labels)][:31]),
-    )
+    """Add labels to rows."""
+    with _editing(call) as envs:
+        for entry in _entries(envs, body.ids):
+            distinct = list(dict.fromkeys(entry.labels + body.labels))
+            entry.labels = distinct[:MAX_LABELS]
 
 
-@route("DELETE /envs/labels", _MANAGE)
+@route("DELETE /envs/labels", "secret.manage")
 def remove_labels(call: Call, body: Labels) -> None:
-    _each(
-        call,
-        body.ids,
-        lambda entry: setattr(entry, "labels", [x for x in entry.labels if x not in body.labels]),
-    )
+    """Remove labels from rows."""
+    with _editing(call) as envs:
+        for entry in _entries(envs, body.ids):
+            entry.labels = [label for label in entry.labels if label not in body.labels]

@@ -1,4 +1,4 @@
-"""`scripts` and `configs`: the Project's scripts, and its folder of 2.x's configuration."""
+"""The routes under `/scripts` and `/configs`: a Project's scripts, and its 2.x configuration."""
 
 import posixpath
 import shlex
@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from ql3.deployment import script_files as folders
+from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG, RUNTIME
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, NotFound
@@ -16,201 +16,235 @@ from ql3.operations.operation import Call
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
 from ql3.qinglong.v2 import crons
-from ql3.qinglong.v2.open_api import batches
-from ql3.qinglong.v2.open_api.route import Filled, Query, Row, route
+from ql3.qinglong.v2.open_api import batches, rows
+from ql3.qinglong.v2.open_api.bodies import NonEmpty, Query
+from ql3.qinglong.v2.open_api.route import Route, Row, route
 from ql3.scripts import files
 
-_LEFT_OUT = (CONFIG, "projects", "node_modules", "__pycache__", ".git")
+_HIDDEN_EVERYWHERE = {"node_modules", "__pycache__", ".git"}
+_HIDDEN_AT_TOP = {CONFIG, "projects", *_HIDDEN_EVERYWHERE}
+_MAX_FOLDER_ITEMS = 100_000
+_MAX_TREE_DEPTH = 16
+_MAX_TRIAL_NAME_LENGTH = 60
 
 
-class Folder(Query, kw_only=True):
+class InFolder(Query, kw_only=True):
+    """A request about a folder of the scripts, or about something in it."""
+
     path: str | None = None
 
-    def holding(self, name: str) -> str:
-        """The configuration has a scope of its own."""
-        if (steps := folders.steps(f"{self.path or ''}/{name}"))[:1] == [CONFIG]:
-            raise Invalid(f"{CONFIG} is reached through /open/configs")
-        if steps[:1] == [RUNTIME]:
-            raise Invalid(f"{RUNTIME} holds ql3's own files; choose another folder")
+    def resolve(self, name: str) -> str:
+        """Return the path of a name in the folder.
+
+        The configuration is refused, because an app needs another scope to reach it.
+        """
+        steps = script_files.steps(f"{self.path or ''}/{name}")
+        top = steps[0] if steps else None
+        if top == CONFIG:
+            raise Invalid("{folder} is reached through /open/configs", folder=CONFIG)
+        if top == RUNTIME:
+            raise Invalid("{folder} holds ql3's own files; choose another folder", folder=RUNTIME)
         return "/".join(steps)
 
 
-class Reading(Folder, kw_only=True):
-    file: Filled
+class ScriptQuery(InFolder, kw_only=True):
+    """A script, as a GET names it."""
+
+    file: NonEmpty
 
 
-class File(Folder, kw_only=True):
-    filename: Filled
+class Script(InFolder, kw_only=True):
+    """A script, as a body names it."""
+
+    filename: NonEmpty
 
 
-class Content(File, kw_only=True):
+class ScriptContent(Script, kw_only=True):
+    """A script with its text."""
+
     content: str = ""
 
 
-class NewFile(Folder, kw_only=True):
+class NewItem(InFolder, kw_only=True):
+    """A new folder, or a new script with its text or its uploaded bytes."""
+
     filename: str = ""
     directory: str = ""
     content: str = ""
     upload: bytes | None = None
 
 
-class Renaming(File, kw_only=True):
-    new_name: Filled = field(name="newFilename")
+class Renaming(Script, kw_only=True):
+    """A script with its new name."""
+
+    new_name: NonEmpty = field(name="newFilename")
 
 
-class ConfigFile(Query, kw_only=True):
-    path: Filled
+class ConfigQuery(Query, kw_only=True):
+    """A file of the configuration."""
+
+    path: NonEmpty
 
 
 class ConfigContent(Query, kw_only=True):
+    """A file of the configuration with its text."""
+
     name: Annotated[str, Meta(pattern="[^/]")]
     content: str = ""
 
 
 def _tree(call: Call, folder: str, depth: int) -> list[Row]:
-    found = []
-    for item in folders.listing(files.root_of(call), folder, "", 100_000):
-        if item.name not in _LEFT_OUT[2 * bool(folder) :]:
-            key = posixpath.join(folder, item.name)
-            row = {
-                "title": item.name,
-                "key": key,
-                "parent": folder,
-                "createTime": item.changed_at_ms,
-            }
-            children = _tree(call, key, depth - 1) if item.folder and depth else []
-            found.append(
-                row
-                | (
-                    {"type": "directory", "children": children}
-                    if item.folder
-                    else {"type": "file", "size": item.size}
-                )
-            )
-    return sorted(found, key=lambda row: row["type"] == "file")
+    """Return a folder's subfolders and then its files, with `depth` further levels below them."""
+    hidden = _HIDDEN_EVERYWHERE if folder else _HIDDEN_AT_TOP
+    folder_rows: list[Row] = []
+    file_rows: list[Row] = []
+    for item in script_files.listing(files.root_of(call), folder, "", _MAX_FOLDER_ITEMS):
+        if item.name in hidden:
+            continue
+        path = posixpath.join(folder, item.name)
+        row = {"title": item.name, "key": path, "parent": folder, "createTime": item.changed_at_ms}
+        if item.folder:
+            children = _tree(call, path, depth - 1) if depth else []
+            folder_rows.append({**row, "type": "directory", "children": children})
+        else:
+            file_rows.append({**row, "type": "file", "size": item.size})
+    return folder_rows + file_rows
 
 
-def _text(call: Call, path: str) -> str:
-    with suppress(NotFound):
+def _read_text(call: Call, path: str) -> str:
+    """Return a file's text. A missing file reads as empty."""
+    try:
         return call.nested(files.read, path=path).content.decode(errors="replace")
-    return ""
+    except NotFound:
+        return ""
 
 
 def _save(call: Call, path: str, content: bytes, *, private: bool = False) -> None:
-    """The last writer wins, as 2.x's clients expect."""
+    """Write a file whatever it held. The last writer wins, as 2.x's clients expect."""
     call.db.lock("scripts")
-    call.event.target, digest = path, None
-    with suppress(NotFound):
+    call.event.target = path
+    try:
         digest = call.nested(files.read, path=path).digest
+    except NotFound:
+        digest = None
     call.nested(files.save, path=path, content=content, expected_digest=digest, private=private)
 
 
-def _listing(call: Call, query: Folder) -> list[Row]:
-    return _tree(call, query.holding(""), 0 if query.path else 16)
+def _list_scripts(call: Call, query: InFolder) -> list[Row]:
+    """Return one folder's items, or the whole tree if no folder is named."""
+    return _tree(call, query.resolve(""), depth=0 if query.path else _MAX_TREE_DEPTH)
 
 
-def _read(call: Call, query: Reading) -> str:
-    return _text(call, query.holding(query.file))
+def _read_script(call: Call, query: ScriptQuery) -> str:
+    return _read_text(call, query.resolve(query.file))
 
 
-listing = route("GET /scripts", "task.update")(_listing)
-old_listing = route("GET /scripts/files", "task.update")(_listing)
-detail = route("GET /scripts/detail", "task.update")(_read)
-by_name = route("GET /scripts/{file}", "task.update")(_read)
+listing = Route("GET /scripts", _list_scripts, permission="task.update", name="listing")
+old_listing = Route("GET /scripts/files", _list_scripts, permission="task.update", name="listing")
+detail = Route("GET /scripts/detail", _read_script, permission="task.update", name="read")
+by_name = Route("GET /scripts/{file}", _read_script, permission="task.update", name="read")
 
 
-@route("POST /scripts/download", "task.update", reads=True)
-def download(call: Call, body: File) -> bytes:
-    return call.nested(files.read, path=body.holding(body.filename)).content
+@route("POST /scripts/download", "task.update", read_only=True)
+def download(call: Call, body: Script) -> bytes:
+    """Return a script's bytes."""
+    return call.nested(files.read, path=body.resolve(body.filename)).content
 
 
 @route("POST /scripts", "task.update")
-def create(call: Call, body: NewFile) -> None:
+def create(call: Call, body: NewItem) -> None:
+    """Make a folder, or write a script."""
     if body.directory:
         call.rights.require("task.update", Assurance.DELEGATED)
-        owner = folders.owner_for(call.deployment.settings.job_user)
-        folders.make(files.root_of(call), body.holding(body.directory), owner)
+        owner = script_files.owner_for(call.deployment.settings.job_user)
+        script_files.make(files.root_of(call), body.resolve(body.directory), owner)
     else:
-        _save(
-            call,
-            body.holding(body.filename),
-            body.content.encode() if body.upload is None else body.upload,
-        )
+        content = body.content.encode() if body.upload is None else body.upload
+        _save(call, body.resolve(body.filename), content)
 
 
 @route("PUT /scripts", "task.update")
-def update(call: Call, body: Content) -> None:
-    _save(call, body.holding(body.filename), body.content.encode())
+def update(call: Call, body: ScriptContent) -> None:
+    """Write a script."""
+    _save(call, body.resolve(body.filename), body.content.encode())
 
 
 @route("DELETE /scripts", "task.update")
-def delete(call: Call, body: File) -> None:
-    call.event.target = path = body.holding(body.filename)
+def delete(call: Call, body: Script) -> None:
+    """Delete a script or a folder."""
+    path = body.resolve(body.filename)
+    call.event.target = path
     call.nested(files.delete, path=path)
 
 
 @route("PUT /scripts/rename", "task.update")
 def rename(call: Call, body: Renaming) -> None:
-    call.nested(
-        files.rename, path=body.holding(body.filename), new_path=body.holding(body.new_name)
-    )
+    """Rename a script or a folder."""
+    path = body.resolve(body.filename)
+    call.nested(files.rename, path=path, new_path=body.resolve(body.new_name))
 
 
-def _trial(call: Call) -> str:
-    return f"trial:{call.rights.credential.credential_id}"
+def _trial_task_id(call: Call) -> str:
+    """Return the id of the one Task in which the caller tries scripts out."""
+    return rows.TRIAL + call.rights.credential.credential_id
 
 
 @route("PUT /scripts/run", "task.update")
-def run(call: Call, body: Content) -> int:
-    """Content that is given runs from a copy beside the script. The Run's number stands for the pid."""
-    path = body.holding(body.filename)
+def run(call: Call, body: ScriptContent) -> int:
+    """Try a script out, and return the Run's id, which stands for the pid.
+
+    If the request has content, that runs instead, from a file beside the script.
+    """
+    path = body.resolve(body.filename)
     if body.content:
-        _save(call, path := "{}.swap{}".format(*posixpath.splitext(path)), body.content.encode())
-    command = f"task {shlex.quote(f'./{path}')} now"
+        stem, extension = posixpath.splitext(path)
+        path = f"{stem}.swap{extension}"
+        _save(call, path, body.content.encode())
     options = TaskOptions(
-        name=path[-60:],
-        command=command,
+        name=path[-_MAX_TRIAL_NAME_LENGTH:],
+        command=shlex.join(["task", f"./{path}", "now"]),
         timeout="10m",
         notify="never",
         overlap="replace",
         enabled=True,
     )
-    changes.commit(
-        call, call.prepared(tasks.add, task_id=_trial(call), options=options, replace=True)
-    )
-    return call.nested(runs.start, task_id=_trial(call)).run.run_id
+    task_id = _trial_task_id(call)
+    changes.commit(call, call.prepared(tasks.add, task_id=task_id, options=options, replace=True))
+    return call.nested(runs.start, task_id=task_id).run.run_id
 
 
 @route("PUT /scripts/stop", "run.stop")
 def stop(call: Call, body: Query) -> None:
-    batches.stop(call, [_trial(call)])
+    """Stop the script that the caller is trying out."""
+    batches.stop(call, [_trial_task_id(call)])
 
 
 @route("GET /configs/files", "task.update")
 def config_files(call: Call, query: Query) -> list[Row]:
+    """List the files of the configuration. config.sh is listed even if it does not exist yet."""
     names = {"config.sh"}
     with suppress(NotFound):
-        names |= {
-            item.name
-            for item in call.nested(files.list_scripts, path=CONFIG).items
-            if not item.folder
-        }
+        items = call.nested(files.list_scripts, path=CONFIG).items
+        names.update(item.name for item in items if not item.folder)
     return [{"title": name, "value": name} for name in sorted(names)]
 
 
-def _read_config(call: Call, query: ConfigFile) -> str:
-    return _text(call, f"{CONFIG}/{query.path}")
+def _read_config(call: Call, query: ConfigQuery) -> str:
+    return _read_text(call, f"{CONFIG}/{query.path}")
 
 
-config_detail = route("GET /configs/detail", "task.update")(_read_config)
-config_by_name = route("GET /configs/{path}", "task.update")(_read_config)
+config_detail = Route(
+    "GET /configs/detail", _read_config, permission="task.update", name="read_config"
+)
+config_by_name = Route(
+    "GET /configs/{path}", _read_config, permission="task.update", name="read_config"
+)
 
 
 @route("POST /configs/save", "task.update")
 def save_config(call: Call, body: ConfigContent) -> None:
-    content = (
-        crons.relocate(body.content.replace("\r\n", "\n"))
-        if body.name.endswith(".sh")
-        else body.content
-    )
+    """Write a file of the configuration. In a shell file, 2.x's folders become ql3's."""
+    content = body.content
+    if body.name.endswith(".sh"):
+        content = crons.relocate(content.replace("\r\n", "\n"))
     _save(call, f"{CONFIG}/{body.name}", content.encode(), private=True)

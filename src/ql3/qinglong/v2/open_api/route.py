@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import msgspec
-from msgspec import Meta
 
-from ql3.model import zones
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import (
     Conflict,
@@ -19,60 +16,45 @@ from ql3.model.errors import (
     Ql3Error,
     Unauthenticated,
 )
-from ql3.model.fields import MAX_INTEGER
+from ql3.model.messages import Message
 from ql3.operations.operation import Call, Operation, Request, WriteRequest, WriteResult
 from ql3.operations.service import AuthenticatedCaller, Service
 
 Row = dict[str, Any]
-Id = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
-Ids = Annotated[list[Id], Meta(max_length=10_000)]
-Filled = Annotated[str, Meta(min_length=1)]
+"""A JSON object with 2.x's keys."""
+
 Handler = Callable[[Call, Any], object]
-
-
-class Body(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """2.x refuses a field that it does not know."""
-
-
-class Query(msgspec.Struct, kw_only=True):
-    """Clients add parameters of their own, such as `t`."""
-
-
-class Search(Query, kw_only=True):
-    text: str = msgspec.field(default="", name="searchValue")
-
-
-class One(Query, kw_only=True):
-    id: Id
-
-
-class Labels(Body, kw_only=True):
-    ids: Ids
-    labels: Annotated[list[Annotated[str, Meta(min_length=1, max_length=64)]], Meta(max_length=31)]
+"""A route's function. The annotation of its second parameter is the type of the request."""
 
 
 class Reply(WriteResult, kw_only=True):
+    """A route's answer. A handler returns one when it needs more keys than `data`."""
+
     fields: Row = {}
-    """What stands beside `code`."""
+    """The keys that stand beside `code`."""
 
     def for_replay(self) -> Self:
-        """It may hold secrets, and 2.x's clients have no way to ask for a replay."""
+        """Store no fields: they may hold secrets, and 2.x's clients cannot ask for a replay."""
         return msgspec.structs.replace(self, fields={})
 
 
 class Malformed(Invalid):
+    """The field `key` of the request's body or query is not valid."""
+
     def __init__(self, message: str, key: str, source: str = "body") -> None:
         super().__init__(message)
-        self.validation = {source: {"source": source, "keys": [key], "message": message}}
+        self.validation = {source: {"source": source, "keys": [key], "message": str(self)}}
 
 
 class Declined(Invalid):
-    """What 2.x refuses with the HTTP status 200."""
+    """A refusal that 2.x sends with the HTTP status 200."""
 
 
 class Duplicate(Conflict):
-    def __init__(self, **fields: object) -> None:
-        super().__init__(f"a row with this {' and '.join(fields)} exists")
+    """Another row has the same `fields`, which 2.x's database keeps unique."""
+
+    def __init__(self, template: str, /, *, fields: Row) -> None:
+        super().__init__(template)
         self.fields = fields
 
 
@@ -85,102 +67,122 @@ class _Change(WriteRequest, kw_only=True):
 
 
 class Route:
+    """A method and a path, with the operation that answers them.
+
+    The first word of the path is the scope that an app needs. The operation is audited as
+    `open.SCOPE.NAME`, where NAME is the handler's name unless `name` is given, so renaming a
+    handler changes the audit log.
+    """
+
     def __init__(
         self,
-        method: str,
-        path: str,
+        line: str,
         handler: Handler,
+        *,
         permission: str,
         assurance: Assurance = Assurance.WEAK,
-        *,
-        reads: bool = False,
+        name: str | None = None,
+        read_only: bool = False,
     ) -> None:
-        self.method, self.path, self._handler, self._reads = (
-            method,
-            path,
-            handler,
-            reads or method == "GET",
-        )
-        self._shape = [*handler.__annotations__.values()][1]
-        scope = path.split("/")[1]
-        name, audited = (
-            f"open.{scope}.{handler.__name__.lstrip('_')}",
-            permission == "secret.manage",
-        )
+        """`line` reads like `GET /crons`. A GET is always read-only."""
+        self.method, self.path = line.split()
+        _, self.body_type, *_ = handler.__annotations__.values()
+        self._handler = handler
+        self._read_only = read_only or self.method == "GET"
+        scope = self.path.split("/")[1]
         self.operation: Operation[Any, Reply] = Operation(
-            name, permission, assurance, self._run, None, audited, scope=scope
+            name=f"open.{scope}.{name or handler.__name__}",
+            permission=permission,
+            assurance=assurance,
+            function=self._run,
+            audit_reads=permission == "secret.manage",
+            scope=scope,
         )
 
     def call(
         self, service: Service, caller: AuthenticatedCaller, project_id: str, body: object
     ) -> Row:
-        request = (_Read if self._reads else _Change)(project_id=project_id, body=body)
-        return {"code": 200, **service.call(caller, self.operation, request).fields}
+        """Run the route as an operation, and return its answer in 2.x's envelope."""
+        request_type = _Read if self._read_only else _Change
+        reply = service.call(caller, self.operation, request_type(project_id=project_id, body=body))
+        return {"code": 200, **reply.fields}
+
+    def handle(self, call: Call, body: object) -> Any:
+        """Validate a request, and return what the handler makes of it in the caller's operation."""
+        try:
+            validated = msgspec.convert(body, self.body_type, strict=False)
+        except msgspec.ValidationError as error:
+            raise self._malformed(error) from None
+        return self._handler(call, validated)
 
     def _run(self, call: Call, request: _Read | _Change) -> Reply:
         data = self.handle(call, request.body)
-        return (
-            data
-            if isinstance(data, Reply)
-            else Reply(fields={} if data is None else {"data": data})
+        if isinstance(data, Reply):
+            return data
+        return Reply(fields={} if data is None else {"data": data})
+
+    def _malformed(self, error: msgspec.ValidationError) -> Malformed:
+        """Find the field that an error is about. msgspec names it only in its text."""
+        problem, _, path = str(error).partition(" - at `$")
+        key = ".".join(re.findall(r"\w+", path) + re.findall(r"field `(.*)`", problem))
+        return Malformed(
+            Message('"{key}": {problem}', key=key or "value", problem=problem),
+            key=key,
+            source="query" if self.method == "GET" else "body",
         )
 
-    def handle(self, call: Call, given: object) -> Any:
-        try:
-            body = msgspec.convert(given, self._shape, strict=False)
-        except msgspec.ValidationError as error:
-            problem, _, path = str(error).partition(" - at `$")
-            key = ".".join(re.findall(r"\w+", path) + re.findall(r"field `(.*)`", problem))
-            raise Malformed(
-                f'"{key or "value"}": {problem}', key, "query" if self.method == "GET" else "body"
-            ) from None
-        return self._handler(call, body)
 
-
-def route(line: str, permission: str, *, reads: bool = False) -> Callable[[Handler], Route]:
-    """The first word of the path is the route's scope. The operations that it is made of check for themselves."""
-    method, path = line.split()
-    return lambda handler: Route(method, path, handler, permission, reads=reads)
+def route(line: str, permission: str, *, read_only: bool = False) -> Callable[[Handler], Route]:
+    """Make a handler into a Route. The operations that it calls check their own permissions."""
+    return lambda handler: Route(line, handler, permission=permission, read_only=read_only)
 
 
 def refusal(error: Ql3Error) -> tuple[int, Row]:
-    """The HTTP status and the body. ql3's own refusals show in both, since clients look at one or the other."""
-    message = str(error).encode(errors="replace").decode()
+    """Return the HTTP status and the body with which 2.x would refuse.
+
+    ql3's own refusals show in both, since clients look at one or the other.
+    """
     if isinstance(error, Malformed):
-        summary = {"statusCode": 400, "error": "Bad Request", "message": "Validation failed"}
-        return 400, summary | {"validation": error.validation}
+        return 400, {
+            "statusCode": 400,
+            "error": "Bad Request",
+            "message": "Validation failed",
+            "validation": error.validation,
+        }
     if isinstance(error, Duplicate):
-        errors = [
-            {
-                "message": f"{name} must be unique",
-                "type": "unique violation",
-                "path": name,
-                "value": value,
-            }
-            | {"origin": "DB", "instance": error.fields}
-            | {"validatorKey": "not_unique", "validatorName": None, "validatorArgs": []}
-            for name, value in error.fields.items()
-        ]
-        return 500, {"code": 400, "message": "Validation error", "errors": errors}
-    statuses = {Declined: 200, LockedOut: 429, Unauthenticated: 401, Forbidden: 401, NotFound: 500}
-    status = next((status for kind, status in statuses.items() if isinstance(error, kind)), None)
-    status = status or (400 if isinstance(error, Invalid | Conflict) else 500)
-    return status, {"code": 400 if status == 200 else status, "message": message}
+        violations = [_unique_violation(name, error.fields) for name in error.fields]
+        return 500, {"code": 400, "message": "Validation error", "errors": violations}
+    # The message may quote input with a lone surrogate, which JSON cannot carry.
+    message = str(error).encode(errors="replace").decode()
+    if isinstance(error, Declined):
+        return 200, {"code": 400, "message": message}
+    status = _http_status(error)
+    return status, {"code": status, "message": message}
 
 
-def local(call: Call, ms: int) -> datetime:
-    return datetime.fromtimestamp(ms / 1000, zones.zone(call.deployment.settings.timezone or "UTC"))
+def _http_status(error: Ql3Error) -> int:
+    match error:
+        case LockedOut():
+            return 429
+        case Unauthenticated() | Forbidden():
+            return 401
+        case NotFound():
+            return 500  # 2.x does not catch the failure to find a row.
+        case Invalid() | Conflict():
+            return 400
+        case _:
+            return 500
 
 
-def times(created_ms: int, updated_ms: int) -> Row:
+def _unique_violation(name: str, fields: Row) -> Row:
     return {
-        name: datetime.fromtimestamp(ms / 1000, UTC)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-        for name, ms in (("createdAt", created_ms), ("updatedAt", updated_ms))
+        "message": f"{name} must be unique",
+        "type": "unique violation",
+        "path": name,
+        "value": fields[name],
+        "origin": "DB",
+        "instance": fields,
+        "validatorKey": "not_unique",
+        "validatorName": None,
+        "validatorArgs": [],
     }
-
-
-def timestamp(call: Call, ms: int) -> str:
-    """As JavaScript prints a date."""
-    return local(call, ms).strftime("%a %b %d %Y %H:%M:%S GMT%z (%Z)")

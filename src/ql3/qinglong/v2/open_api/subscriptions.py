@@ -1,5 +1,6 @@
-"""`subscriptions`. Their secrets can be written, and never read."""
+"""The routes under `/subscriptions`. A subscription's secrets can be written, and never read."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import field, to_builtins
@@ -10,31 +11,25 @@ from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.units import SECOND, parse_duration
 from ql3.operations.operation import Call
-from ql3.operations.tasks import tasks
 from ql3.qinglong.v2 import subscription_rows
 from ql3.qinglong.v2.open_api import batches, crons, logs, rows
-from ql3.qinglong.v2.open_api.route import (
-    Body,
-    Filled,
-    Id,
-    Ids,
-    One,
-    Query,
-    Row,
-    Search,
-    route,
-    times,
-)
+from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, NonEmpty, Query, Search
+from ql3.qinglong.v2.open_api.dates import row_dates
+from ql3.qinglong.v2.open_api.route import Row, route
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand
 from ql3.store import definitions, runs
 
+_SCHEDULE_COLUMNS = ("schedule_type", "schedule", "interval_schedule")
 
-class Settings(Body, kw_only=True):
+
+class NewSubscription(Body, kw_only=True):
+    """A subscription as a client sends it."""
+
     type: Literal["public-repo", "private-repo", "file"]
-    url: Filled
-    alias: Filled
+    url: NonEmpty
+    alias: NonEmpty
     name: str | None = None
     schedule: str | None = None
     schedule_type: Literal["crontab", "interval"] | None = None
@@ -53,117 +48,136 @@ class Settings(Body, kw_only=True):
     auto_remove: bool | None = field(default=None, name="autoDelCron")
 
 
-class Edit(Settings, kw_only=True):
+class SubscriptionEdit(NewSubscription, kw_only=True):
+    """A changed subscription. A field that is None stays as it was."""
+
     id: Id
 
 
 class Removal(Query, kw_only=True):
+    """Subscriptions to remove. With `force`, their Tasks go too."""
+
     ids: Ids
     force: bool = False
 
 
-def _task_ids(call: Call, ids: list[int]) -> list[str]:
-    return [task_id for task_id, number in rows.subscription_numbers(call).items() if number in ids]
+def _task_ids(call: Call, numbers: list[int]) -> list[str]:
+    number_by_task_id = rows.subscription_numbers(call)
+    return [task_id for task_id, number in number_by_task_id.items() if number in numbers]
 
 
-def _one(call: Call, number: int) -> str:
-    for task_id in _task_ids(call, [number]):
-        return task_id
-    raise NotFound(f'Subscription {{"id":{number}}} not found')
+def _task_id(call: Call, number: int) -> str:
+    task_ids = _task_ids(call, [number])
+    if not task_ids:
+        raise NotFound('Subscription {{"id":{number}}} not found', number=number)
+    return task_ids[0]
+
+
+def _folder(task_id: str) -> str:
+    return task_id.removeprefix(SUBSCRIPTION)
 
 
 def _row(call: Call, task_id: str) -> Row:
-    view, key = (
-        call.nested(operations.show, folder=task_id.removeprefix(SUBSCRIPTION)),
-        call.key(task_id),
-    )
-    subscription, task = (
-        view.subscription or Subscription(line=PullCommand(url="")),
-        definitions.task(call.db, *key),
-    )
-    triggers, run = (
-        definitions.triggers_of(call.db, [key])[key],
-        next(iter(runs.latest(call.db, [key], 1)[key]), None),
-    )
-    line, schedule = subscription.line, rows.schedules(triggers)[0]
-    seconds = (
-        parse_duration(schedule.removeprefix("@every")) // SECOND
-        if schedule.startswith("@every")
-        else 0
-    )
-    unit, length = next(each for each in subscription_rows.SECONDS.items() if not seconds % each[1])
-    pull_type = (
-        "ssh-key"
-        if "ssh_key" in view.secrets
-        else "user-pwd"
-        if "username" in view.secrets
-        else None
-    )
+    """Return a subscription as a row of 2.x's Subscriptions table."""
+    key = call.key(task_id)
+    view = call.nested(operations.show, folder=_folder(task_id))
+    subscription = view.subscription or Subscription(line=PullCommand(url=""))
+    task = definitions.task(call.db, call.project_id, task_id)
+    triggers = definitions.triggers_of(call.db, [key])[key]
+    latest_run = next(iter(runs.latest(call.db, [key], 1)[key]), None)
+    first_schedule, *_ = rows.schedules(triggers)
     return {
         "id": rows.subscription_numbers(call, [task_id])[task_id],
         "name": view.task.name,
         "alias": view.folder,
-        "type": "file" if line.single_file else "private-repo" if pull_type else "public-repo",
-        **{
-            name: getattr(line, name) or None
-            for name in ("url", "whitelist", "blacklist", "branch", "extensions")
-        },
+        **_pull_columns(subscription.line, view.secrets),
+        "sub_before": subscription.before or None,
+        "sub_after": subscription.after or None,
+        **_schedule_columns(first_schedule),
+        "status": rows.status(latest_run),
+        "pid": latest_run.run_id if latest_run else None,
+        "is_disabled": int(rows.is_disabled(task, triggers)),
+        "log_path": rows.log_path(call, latest_run) if latest_run else None,
+        **row_dates(created_ms=task.head.created_at_ms, updated_ms=task.head.updated_at_ms),
+    }
+
+
+def _pull_columns(line: PullCommand, secret_names: Collection[str]) -> Row:
+    """Return the columns that say what is pulled, and how."""
+    pull_type = None
+    if "ssh_key" in secret_names:
+        pull_type = "ssh-key"
+    elif "username" in secret_names:
+        pull_type = "user-pwd"
+    repository_type = "private-repo" if pull_type else "public-repo"
+    return {
+        "type": "file" if line.single_file else repository_type,
+        "url": line.url or None,
+        "whitelist": line.whitelist or None,
+        "blacklist": line.blacklist or None,
+        "branch": line.branch or None,
+        "extensions": line.extensions or None,
         "dependences": line.dependencies or None,
         "proxy": line.proxy or None,
         "autoAddCron": int(line.add),
         "autoDelCron": int(line.remove),
-        "sub_before": subscription.before or None,
-        "sub_after": subscription.after or None,
-        "schedule_type": "interval" if seconds else "crontab",
-        "schedule": None if seconds else schedule,
-        "interval_schedule": {"type": unit, "value": seconds // length} if seconds else None,
         "pull_type": pull_type,
         "pull_option": {} if pull_type else None,
-        "status": rows.status(run),
-        "pid": run and run.run_id,
-        "is_disabled": int(rows.is_off(task, triggers)),
-        "log_path": rows.log_path(call, run) or None,
-        **times(task.head.created_at_ms, task.head.updated_at_ms),
     }
+
+
+def _schedule_columns(schedule: str) -> Row:
+    """Return the columns for a schedule. An interval is given in its largest whole unit."""
+    if not schedule.startswith("@every"):
+        return {"schedule_type": "crontab", "schedule": schedule, "interval_schedule": None}
+    seconds = parse_duration(schedule.removeprefix("@every")) // SECOND
+    lengths = subscription_rows.SECONDS_PER_UNIT
+    unit = next(unit for unit, length in lengths.items() if seconds % length == 0)
+    interval = {"type": unit, "value": seconds // lengths[unit]}
+    return {"schedule_type": "interval", "schedule": None, "interval_schedule": interval}
 
 
 @route("GET /subscriptions", "task.update")
 def search(call: Call, query: Search) -> list[Row]:
-    found = (_row(call, task_id) for task_id in rows.subscription_numbers(call))
-    return [row for row in found if query.text.lower() in f"{row['name']} {row['url']}".lower()]
+    """Return the subscriptions with a text in their name or URL."""
+    text = query.text.lower()
+    all_rows = [_row(call, task_id) for task_id in rows.subscription_numbers(call)]
+    return [row for row in all_rows if text in f"{row['name']} {row['url']}".lower()]
 
 
 @route("GET /subscriptions/{id:int}", "task.update")
-def show(call: Call, query: One) -> Row:
-    return _row(call, _one(call, query.id))
+def show(call: Call, query: ById) -> Row:
+    """Return one subscription."""
+    return _row(call, _task_id(call, query.id))
 
 
 @route("POST /subscriptions", "task.create")
-def create(call: Call, body: Settings) -> Row:
+def create(call: Call, body: NewSubscription) -> Row:
+    """Add a subscription."""
     subscription, secrets, timing = subscription_rows.read(to_builtins(body))
     with rows.adding(call) as adding:
         added = adding.nested(
             operations.add, subscription=subscription, secrets=secrets, timing=timing
         )
-    call.event.target = task_id = SUBSCRIPTION + added.folder
+    task_id = SUBSCRIPTION + added.folder
+    call.event.target = task_id
     return _row(call, task_id)
 
 
 @route("PUT /subscriptions", "task.update")
-def update(call: Call, body: Edit) -> Row:
-    task_id, stated = (
-        _one(call, body.id),
-        {name: value for name, value in to_builtins(body).items() if value is not None},
-    )
-    old, folder = _row(call, task_id), task_id.removeprefix(SUBSCRIPTION)
-    subscription, secrets, timing = subscription_rows.read(old | stated)
-    if was := call.nested(operations.show, folder=folder).subscription:
-        subscription = replace(subscription, variables=was.variables)
-    if all(
-        stated.get(name, old[name]) == old[name]
-        for name in ("schedule_type", "schedule", "interval_schedule")
-    ):
-        timing = Timing()
+def update(call: Call, body: SubscriptionEdit) -> Row:
+    """Change a subscription, and keep what 2.x cannot say about it."""
+    task_id = _task_id(call, body.id)
+    folder = _folder(task_id)
+    old_row = _row(call, task_id)
+    sent = {name: value for name, value in to_builtins(body).items() if value is not None}
+    new_row = old_row | sent
+    subscription, secrets, timing = subscription_rows.read(new_row)
+    current = call.nested(operations.show, folder=folder).subscription
+    if current:
+        subscription = replace(subscription, variables=current.variables)
+    if all(new_row[name] == old_row[name] for name in _SCHEDULE_COLUMNS):
+        timing = Timing()  # An empty Timing leaves the Triggers as they are.
     call.nested(
         operations.edit, folder=folder, subscription=subscription, secrets=secrets, timing=timing
     )
@@ -172,37 +186,42 @@ def update(call: Call, body: Edit) -> Row:
 
 @route("DELETE /subscriptions", "task.delete")
 def delete(call: Call, body: Removal) -> None:
-    folders = (task_id.removeprefix(SUBSCRIPTION) for task_id in _task_ids(call, body.ids))
+    """Remove subscriptions."""
+    folders = [_folder(task_id) for task_id in _task_ids(call, body.ids)]
     batches.commit_each(call, folders, lambda folder: operations.removal(call, folder, body.force))
 
 
 @route("PUT /subscriptions/enable", "task.update")
 def enable(call: Call, ids: Ids) -> None:
+    """Enable subscriptions."""
     crons.switch_on(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/disable", "task.update")
 def disable(call: Call, ids: Ids) -> None:
-    batches.commit_each(
-        call, _task_ids(call, ids), lambda task_id: call.prepared(tasks.disable, task_id=task_id)
-    )
+    """Disable subscriptions."""
+    batches.disable(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/run", "run.start")
 def run(call: Call, ids: Ids) -> None:
+    """Start a pull of each subscription."""
     batches.start(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/stop", "run.stop")
 def stop(call: Call, ids: Ids) -> None:
+    """Cancel the unfinished pulls of subscriptions."""
     batches.stop(call, _task_ids(call, ids))
 
 
 @route("GET /subscriptions/{id:int}/log", "run.read")
-def log(call: Call, query: One) -> str:
-    return str(logs.latest(call, _one(call, query.id)).fields["data"])
+def log(call: Call, query: ById) -> str:
+    """Return the log of a subscription's latest pull."""
+    return logs.latest(call, _task_id(call, query.id)).text
 
 
 @route("GET /subscriptions/{id:int}/logs", "run.read")
-def log_files(call: Call, query: One) -> list[Row]:
-    return logs.files_of(call, _one(call, query.id))
+def log_files(call: Call, query: ById) -> list[Row]:
+    """List the logs of a subscription's pulls."""
+    return logs.files_of(call, _task_id(call, query.id))

@@ -1,6 +1,5 @@
-"""`system`: notifications, and the few settings that clients read."""
+"""The routes under `/system`: notifications, and the few settings that clients read."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,7 +8,9 @@ from ql3.model.errors import Damaged
 from ql3.model.units import DAY
 from ql3.model.variables import masks
 from ql3.operations.operation import Call
-from ql3.qinglong.v2.open_api.route import Declined, Query, Reply, Row, route, times
+from ql3.qinglong.v2.open_api.bodies import Query
+from ql3.qinglong.v2.open_api.dates import row_dates
+from ql3.qinglong.v2.open_api.route import Declined, Reply, Row, route
 from ql3.runner.masking import Masker
 from ql3.scripts.zone import zone_of
 from ql3.store import notices, variables
@@ -17,40 +18,61 @@ from ql3.store import notices, variables
 VERSION = "2.21.0"
 """The release whose API this is. Clients choose their requests by it."""
 
+_MAX_SENT_TITLE = 250
+_MAX_SENT_TEXT = 16_000
 
-class Message(Query, kw_only=True):
+
+class Notification(Query, kw_only=True):
+    """A message for the Project's channels."""
+
     title: Annotated[str, Meta(max_length=10_000)]
     content: Annotated[str, Meta(max_length=1_000_000)]
 
 
 @route("PUT /system/notify", "secret.use")
-def notify(call: Call, body: Message) -> Reply:
+def notify(call: Call, body: Notification) -> Reply:
+    """Queue a message for the Project's channels, with its secrets masked."""
     if not notices.channels(call.db, call.project_id):
         raise Declined(
             "通知发送失败，请检查系统设置/通知配置: add a channel with `ql3 notify add URL`"
         )
-    secrets = []
-    for name in variables.names(
-        call.db, call.project_id
-    ):  # All: a job also holds what `--secret` gave it.
-        with suppress(Damaged):
-            secrets += [
-                each.encode()
-                for each in masks(variables.get(call.db, call.keyring, *call.key(name)).entries)
-            ]
-    title, text = (
-        Masker(secrets).feed(each.encode(), last=True).decode()
-        for each in (body.title, body.content)
-    )
-    notices.pass_on(call.db, call.project_id, [(title[:250], text[:16_000] or title[:250] or "-")])
+    secrets = _secrets(call)
+    title = _masked(body.title, secrets)[:_MAX_SENT_TITLE]
+    text = _masked(body.content, secrets)[:_MAX_SENT_TEXT]
+    notices.pass_on(call.db, call.project_id, [(title, text or title or "-")])
     return Reply(fields={"message": "通知发送成功"})
+
+
+def _secrets(call: Call) -> list[bytes]:
+    """Return the texts to mask, from every Variable of the Project.
+
+    Those that the caller can reach are not enough: a job also holds what `--secret` gave it.
+    """
+    secrets = []
+    for name in variables.names(call.db, call.project_id):
+        try:
+            entries = variables.get(call.db, call.keyring, call.project_id, name).entries
+        except Damaged:
+            continue
+        secrets += [text.encode() for text in masks(entries)]
+    return secrets
+
+
+def _masked(text: str, secrets: list[bytes]) -> str:
+    return Masker(secrets).feed(text.encode(), last=True).decode()
 
 
 @route("GET /system/config", "project.read")
 def config(call: Call, query: Query) -> Row:
-    info = {
-        "timezone": zone_of(call),
-        "lang": "zh",
-        "logRemoveFrequency": call.deployment.settings.keep_logs // DAY,
+    """Return the settings that have a counterpart in 2.x."""
+    return {
+        "id": 1,
+        "ip": None,
+        "type": "systemConfig",
+        "info": {
+            "timezone": zone_of(call),
+            "lang": "zh",
+            "logRemoveFrequency": call.deployment.settings.keep_logs // DAY,
+        },
+        **row_dates(created_ms=0, updated_ms=0),
     }
-    return {"id": 1, "ip": None, "type": "systemConfig", "info": info, **times(0, 0)}
