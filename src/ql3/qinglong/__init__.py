@@ -1,1 +1,1 @@
-"""All that exists only for people who come from QingLong 2.x."""
+"""All that exists only for people who come from QingLong."""

@@ -1,4 +1,11 @@
-"""Answers one job's calls, under that job's credential. The supervisor starts it with the job's socket as its input."""
+"""The process that answers one job's QLAPI calls, under that job's credential.
+
+The supervisor starts it as `python -m ql3.qinglong.agent PROJECT ATTEMPT`, with the job's listening
+socket as standard input, the job's key in QL3_KEY and the daemon's settings in the environment.
+
+A job that is running during an upgrade starts the new release's agent. So this module's name, its
+arguments and its environment must stay as they are.
+"""
 
 import hmac
 import os
@@ -18,32 +25,36 @@ from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.qinglong.v2 import qlapi
 from ql3.store.connect import connect
 
-_IDLE = 10
-_PATIENCE = 5
-_LONGEST_CALL = 16 << 20
+_IDLE_TIMEOUT_SECONDS = 10
+_CONNECTION_TIMEOUT_SECONDS = 5
+_MAX_KEY_BYTES = 256
+_MAX_CALL_BYTES = 16 << 20
 
 
 def serve(
     listener: socket.socket, deployment: Deployment, project_id: str, job: AuthenticatedCaller
 ) -> None:
-    listener.settimeout(_IDLE)
-    with suppress(TimeoutError):
-        while True:
-            with (
-                listener.accept()[0] as connection,
-                suppress(OSError),
-                connection.makefile("rb") as incoming,
-            ):
-                connection.settimeout(_PATIENCE)
-                # Any process on the machine can connect. Only the job has the key.
-                if hmac.compare_digest(incoming.readline(256).strip(), job.secret):
-                    answer = _answer(incoming.readline(_LONGEST_CALL), deployment, project_id, job)
-                    connection.sendall(to_json(answer))
+    """Answer calls, one for each connection, until none has come for a while."""
+    listener.settimeout(_IDLE_TIMEOUT_SECONDS)
+    while True:
+        try:
+            connection, _ = listener.accept()
+        except TimeoutError:
+            return
+        # A caller that stalls or hangs up loses only its own answer.
+        with connection, suppress(OSError), connection.makefile("rb") as incoming:
+            connection.settimeout(_CONNECTION_TIMEOUT_SECONDS)
+            # Any process on the machine can connect. Only the job has the key.
+            key = incoming.readline(_MAX_KEY_BYTES).strip()
+            if hmac.compare_digest(key, job.secret):
+                line = incoming.readline(_MAX_CALL_BYTES)
+                connection.sendall(to_json(_answer(line, deployment, project_id, job)))
 
 
 def _answer(
     line: bytes, deployment: Deployment, project_id: str, job: AuthenticatedCaller
 ) -> dict[str, Any]:
+    """Answer a line of JSON that holds a method's name and its argument."""
     try:
         name, argument = msgspec.json.decode(line, type=tuple[str, Any])
         with closing(connect(deployment)) as db:
@@ -57,6 +68,14 @@ def _answer(
         return {"code": 500, "message": str(error)}
 
 
+def main(project_id: str, attempt: str) -> None:
+    """Serve the socket on standard input for an Attempt, which is given as `RUN.NUMBER`."""
+    job = AuthenticatedCaller(
+        credential_id=JOB_PREFIX + attempt, secret=os.environ["QL3_KEY"].encode()
+    )
+    listener = socket.socket(fileno=sys.stdin.fileno())
+    serve(listener, Deployment(Settings.inherited()), project_id, job)
+
+
 if __name__ == "__main__":
-    credential = AuthenticatedCaller(JOB_PREFIX + sys.argv[2], os.environ["QL3_KEY"].encode())
-    serve(socket.socket(fileno=0), Deployment(Settings.inherited()), sys.argv[1], credential)
+    main(project_id=sys.argv[1], attempt=sys.argv[2])

@@ -1,34 +1,55 @@
-"""What a job's `ql` command runs."""
+"""What a job's `ql` command runs.
+
+The shell script `ql` starts it as `python -m ql3.qinglong.command WORD...`. It finds the scripts
+folder in `dir_scripts`, and a subscription's secrets and hooks in the variables named `sub_*`.
+
+A job that is running during an upgrade starts the new release's module. So its name, its arguments
+and its environment must stay as they are.
+"""
 
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from ql3.model.errors import Invalid, Ql3Error
 
+if TYPE_CHECKING:
+    from ql3.model.packages import Manager
+
 
 def main(words: list[str]) -> None:
-    environment, root = dict(os.environ), os.environ["dir_scripts"]  # noqa: SIM112
-    for name in environment:  # No program that a pull starts gets its secrets by accident.
+    """Carry out `ql WORD...`. Each command imports only what it needs."""
+    environment = dict(os.environ)
+    scripts_folder = environment["dir_scripts"]
+    # No program that a pull starts may get the subscription's secrets by accident.
+    for name in environment:
         if name.startswith("sub_"):
             del os.environ[name]
     match words:
         case ["repo" | "raw", *_]:
-            from ql3.qinglong.v2.runtime.lib import ql3_api
-            from ql3.scripts.subscriptions import pull
-
-            pull.run(words, root, environment, ql3_api.call)
-        case ["install", "pip" | "npm" as manager]:
-            from ql3.scripts.packages import installing, package_list
-
-            installing.run(
-                "pip" if manager == "pip" else "npm",
-                list(package_list.read(environment).values()),
-                root,
-            )
+            _pull(words, scripts_folder, environment)
+        case ["install", "pip"]:
+            _install("pip", scripts_folder, environment)
+        case ["install", "npm"]:
+            _install("npm", scripts_folder, environment)
         case ["rmlog", *_]:
             print("ql3 removes old logs by itself: see the setting keep_logs.")
         case _:
             raise Invalid("ql3 has only `ql repo` and `ql raw`")
+
+
+def _pull(words: list[str], scripts_folder: str, environment: dict[str, str]) -> None:
+    from ql3.qinglong.v2.runtime.lib import ql3_api
+    from ql3.scripts.subscriptions import pull
+
+    pull.run(words, scripts_folder, environment, ql3_api.call)
+
+
+def _install(manager: "Manager", scripts_folder: str, environment: dict[str, str]) -> None:
+    from ql3.scripts.packages import installing, package_list
+
+    requirements = list(package_list.read(environment).values())
+    installing.run(manager, requirements, scripts_folder)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from support.qinglong import SYSTEM, V2_11, adopt, build, read
 from ql3.model.errors import Invalid
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import channels
-from ql3.qinglong.v2.adoption import installation
+from ql3.qinglong.v2.adoption import archives, installation
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
 
@@ -19,19 +19,23 @@ FILES = {"scripts/a.sh": "true", "scripts/工具/b.py": "", "config/config.sh": 
 
 
 def packed(data, *members):
-    with tarfile.open(path := data.with_name("data.tgz"), "w:gz") as archive:
+    """Pack a data folder after some members, each a name and a link's target or None."""
+    path = data.with_name("data.tgz")
+    with tarfile.open(path, "w:gz") as archive:
         for name, link in members:
             member = tarfile.TarInfo(name)
             if link:
-                member.type, member.linkname = tarfile.SYMTYPE, str(link)
+                member.type = tarfile.SYMTYPE
+                member.linkname = str(link)
             archive.addfile(member, io.BytesIO())
         archive.add(data, "data")
     return path
 
 
 def snapshot(folder):
+    """Return the time of change and the content of everything in a folder."""
     return {
-        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        path: (path.stat().st_mtime_ns, path.read_bytes() if path.is_file() else None)
         for path in folder.rglob("*")
     }
 
@@ -41,18 +45,17 @@ def snapshot(folder):
 def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
     data = build(tmp_path / "data", files=FILES)
     path = {"folder": data, "database": data / "db/database.sqlite", "backup": packed(data)}[form]
-    before, script = snapshot(tmp_path), Path(world.deployment.scripts, "工具/b.py")
+    before = snapshot(tmp_path)
+    script = Path(world.deployment.scripts, "工具/b.py")
     assert adopt(world, path, publish=False).first_time
     assert not script.exists()
     report = adopt(world, path)
     assert [(line.id, line.fate) for line in report.lines] == [("legacy-cron:1", "new")]
     notes = " ".join(report.notes)
-    assert (
-        ("holds no scripts" in notes)
-        == ("holds no config.sh" in notes)
-        == (form == "database")
-        != script.exists()
-    )
+    has_files = form != "database"
+    assert ("holds no scripts" not in notes) == has_files
+    assert ("holds no config.sh" not in notes) == has_files
+    assert script.exists() == has_files
     script.unlink(missing_ok=True)
     assert adopt(world, path).status == "unchanged"
     assert not script.exists()
@@ -60,7 +63,8 @@ def test_each_form_is_adopted_once_and_only_read(world, tmp_path, form):
 
 
 def test_no_member_of_a_backup_leads_outside(tmp_path):
-    (outside := tmp_path / "outside").mkdir()
+    outside = tmp_path / "outside"
+    outside.mkdir()
     climbing = f"data/scripts/{'../' * 20}{outside}/a"
     members = [
         (climbing, None),
@@ -69,16 +73,14 @@ def test_no_member_of_a_backup_leads_outside(tmp_path):
         ("data/scripts/link/c", None),
     ]
     with installation.opened(str(packed(build(tmp_path / "data"), *members))) as found:
-        assert (list(found.files), found.notes) == (
-            ["link/c"],
-            ["Not copied: 1 links in the archive."],
-        )
+        assert list(found.files) == ["link/c"]
+        assert found.notes == ["Not copied: 1 links in the archive."]
     assert list(outside.iterdir()) == []
 
 
 @pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_UNPACKED", "MAX_SCANNED"])
 def test_a_backup_over_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(installation, limit, 2)
+    monkeypatch.setattr(archives, limit, 2)
     with pytest.raises(Invalid, match=r"the archive .* over"):
         read(packed(build(tmp_path / "data", files=FILES)))
 
@@ -109,10 +111,8 @@ def test_a_backup_that_is_cut_short_is_refused(tmp_path):
 )
 def test_schedules_are_kept_or_translated(tmp_path, schedule, verdict, expected):
     (row,) = read(build(tmp_path, [{"schedule": schedule}])).tasks
-    assert (row.verdict, [each.cron[0] if each.cron else "boot" for each in row.timings]) == (
-        verdict,
-        expected,
-    )
+    assert row.verdict == verdict
+    assert [timing.cron[0] if timing.cron else "boot" for timing in row.timings] == expected
 
 
 def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
@@ -122,27 +122,22 @@ def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
         "isPinned": 1,
         "isDisabled": 1,
         "allow_multiple_instances": 0,
-    }
-    full |= {
         "extra_schedules": [{"schedule": "0 1 * * *"}],
         "task_after": "echo",
         "work_dir": "/ql/data/scripts/b",
     }
-    first, bad, bare, ql = read(
-        build(tmp_path, [full, {"command": ""}, {"command": "a.py"}, {"command": "ql bot"}])
-    ).tasks
-    assert (first.options.name, first.options.enabled, first.options.overlap) == (
-        "签到",
-        False,
-        "replace",
-    )
-    assert (list(first.options.labels.values()), first.options.labels["pinned"]) == (
-        ["每日", "true"],
-        "true",
-    )
+    crons = [full, {"command": ""}, {"command": "a.py"}, {"command": "ql bot"}]
+    first, bad, bare, ql = read(build(tmp_path, crons)).tasks
+    assert first.options.name == "签到"
+    assert first.options.enabled is False
+    assert first.options.overlap == "replace"
+    assert list(first.options.labels.values()) == ["每日", "true"]
+    assert first.options.labels["pinned"] == "true"
     assert first.options.env == {"task_after": "echo", "work_dir": "./b", "ID": "1"}
-    assert [each.timezone for each in first.timings] == ["Asia/Shanghai"] * 2
-    assert (bad.verdict, ql.verdict, bare.options.command) == ("broken", "decision", "task a.py")
+    assert [timing.timezone for timing in first.timings] == ["Asia/Shanghai"] * 2
+    assert bad.verdict == "broken"
+    assert ql.verdict == "decision"
+    assert bare.options.command == "task a.py"
 
 
 @pytest.mark.parametrize(
@@ -156,10 +151,8 @@ def test_a_task_keeps_its_settings_and_a_bad_row_stands_alone(tmp_path):
     ],
 )
 def test_a_script_that_needs_the_old_panel_is_a_decision(tmp_path, name, code, verdict):
-    assert (
-        read(build(tmp_path, [{"command": name}], {f"scripts/{name}": code})).tasks[0].verdict
-        == verdict
-    )
+    (row,) = read(build(tmp_path, [{"command": name}], {f"scripts/{name}": code})).tasks
+    assert row.verdict == verdict
 
 
 def test_an_old_database_needs_a_zone_and_its_tasks_overlap(tmp_path):
@@ -167,32 +160,22 @@ def test_an_old_database_needs_a_zone_and_its_tasks_overlap(tmp_path):
     with pytest.raises(Invalid, match="give --tz"):
         read(tmp_path)
     source = read(tmp_path, "Europe/Berlin")
-    assert (source.tasks[0].options.overlap, source.tasks[0].timings[0].timezone) == (
-        "allow",
-        "Europe/Berlin",
-    )
+    assert source.tasks[0].options.overlap == "allow"
+    assert source.tasks[0].timings[0].timezone == "Europe/Berlin"
     assert source.variables[0].entries[0].value == "1"
 
 
 def test_variables_keep_their_ids_and_order(world, tmp_path):
-    entries = [
-        {"position": 1},
-        {"position": 9, "status": 1},
-        {"position": 0, "isPinned": 1},
-        {"position": 5},
+    envs = [
+        {"id": 10, "name": "CK", "value": "v0", "position": 1},
+        {"id": 11, "name": "CK", "value": "v1", "position": 9, "status": 1},
+        {"id": 12, "name": "CK", "value": "v2", "position": 0, "isPinned": 1},
+        {"id": 13, "name": "CK", "value": "v3", "position": 5},
     ]
-    adopt(
-        world,
-        build(
-            tmp_path,
-            Envs=[
-                {"id": 10 + n, "name": "CK", "value": f"v{n}"} | e for n, e in enumerate(entries)
-            ],
-        ),
-    )
+    adopt(world, build(tmp_path, Envs=envs))
     stored = [
-        (each.entry_id, each.value, each.enabled)
-        for each in world.call(variables.read, name="CK").entries
+        (entry.entry_id, entry.value, entry.enabled)
+        for entry in world.call(variables.read, name="CK").entries
     ]
     assert stored == [(12, "v2", True), (11, "v1", False), (13, "v3", True), (10, "v0", True)]
 
@@ -283,7 +266,6 @@ def test_push_variables_become_urls_that_apprise_reads_rightly(given, expected):
 
 
 def test_the_report_names_push_variables_that_only_the_users_own_modules_honour(tmp_path):
-    (note,) = read(
-        build(tmp_path, Envs=[{"name": name, "value": "1"} for name in ("QYWX_AM", "QYWX_KEY")])
-    ).notes
+    envs = [{"name": "QYWX_AM", "value": "1"}, {"name": "QYWX_KEY", "value": "1"}]
+    (note,) = read(build(tmp_path, Envs=envs)).notes
     assert "can use QYWX_AM;" in note

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
-# The panel's settings for each kind of channel, and the variables that scripts use for the same.
-_PANEL = {
+_VARIABLES_OF_PANEL = {
     "bark": {"barkPush": "BARK_PUSH"},
     "dingtalkBot": {"dingtalkBotToken": "DD_BOT_TOKEN", "dingtalkBotSecret": "DD_BOT_SECRET"},
     "email": {"emailUser": "SMTP_EMAIL", "emailPass": "SMTP_PASSWORD"},
@@ -26,119 +25,186 @@ _PANEL = {
         "webhookContentType": "WEBHOOK_CONTENT_TYPE",
     },
 }
-_BY_KEY = {
+"""For each kind of channel, the panel's settings and the variables that scripts use for them."""
+
+_SCHEME_BY_KEY_VARIABLE = {
     "PUSH_KEY": "schan",
     "QYWX_KEY": "wecombot",
     "FSKEY": "feishu",
     "PUSH_PLUS_TOKEN": "pushplus",
     "PUSHME_KEY": "pushme",
 }
-_IGNORED = re.compile(
-    r"QYWX_AM|TG_API_HOST|(AIBOTK|CHRONOCAT|GOBOT|IGOT|OPENILINK|QMSG|WE_PLUS_BOT|WXPUSHER)_\w+|CHAT_URL"
+"""The services that need nothing but a key."""
+
+_IGNORED_VARIABLE = re.compile(
+    r"QYWX_AM|TG_API_HOST|CHAT_URL"
+    r"|(AIBOTK|CHRONOCAT|GOBOT|IGOT|OPENILINK|QMSG|WE_PLUS_BOT|WXPUSHER)_\w+"
 )
+
+_APPRISE_FIELD_BY_PLACEHOLDER = {"$title": "title", "$content": "message"}
+
+
+class _Variables(dict[str, str]):
+    """Push variables, among which one that is not set is empty."""
+
+    def __missing__(self, name: str) -> str:
+        return ""
+
+    def quoted(self, name: str) -> str:
+        """Return a value in the form that it needs as one part of a URL."""
+        return quote(self[name], safe="")
 
 
 def ignored(names: Iterable[str]) -> list[str]:
-    """The push variables among these that 2.x honoured and we do not."""
-    return list(filter(_IGNORED.fullmatch, names))
+    """Return those of some names that 2.x honoured as push variables and ql3 does not."""
+    return [name for name in names if _IGNORED_VARIABLE.fullmatch(name)]
 
 
 def of_panel(settings: Mapping[str, object]) -> str | None:
+    """Return the URL for the panel's notification settings, if Apprise can use them."""
     from apprise import Apprise
 
-    names = _PANEL.get(str(settings.get("type")), {})
-    found = urls({variable: str(settings.get(name) or "") for name, variable in names.items()})
-    return next((url for url in found if Apprise.instantiate(url)), None)
+    names = _VARIABLES_OF_PANEL.get(str(settings.get("type")), {})
+    variables = {variable: str(settings.get(setting) or "") for setting, variable in names.items()}
+    return next((url for url in urls(variables) if Apprise.instantiate(url)), None)
 
 
 def urls(variables: Mapping[str, str]) -> Iterator[str]:
-    """One for each service whose variables are set."""
-
-    def get(name: str) -> str:
-        return variables.get(name, "").strip()
-
-    def part(name: str) -> str:
-        return quote(get(name), safe="")
-
-    for name, scheme in _BY_KEY.items():
-        if key := get(name).rpartition("/hook/")[2]:  # FSKEY may be the whole address.
+    """Yield a URL for each service whose variables are set."""
+    trimmed = _Variables({name: value.strip() for name, value in variables.items()})
+    for name, scheme in _SCHEME_BY_KEY_VARIABLE.items():
+        _, _, key = trimmed[name].rpartition("/hook/")  # FSKEY may be the whole address.
+        if key:
             yield f"{scheme}://{quote(key, safe='')}"
-    if bark := get("BARK_PUSH"):
-        yield _at("bark", bark if "://" in bark else f"https://api.day.app/{bark}")
-    if get("DEER_KEY"):
-        yield f"{_at('pushdeer', get('DEER_URL').removesuffix('/message/push') or 'https://api2.pushdeer.com')}/{part('DEER_KEY')}"
-    if get("TG_BOT_TOKEN") and get("TG_USER_ID"):
-        yield f"tgram://{get('TG_BOT_TOKEN')}/{part('TG_USER_ID')}"
-    if get("DD_BOT_TOKEN"):
-        yield f"dingtalk://{part('DD_BOT_SECRET')}{'@' * bool(get('DD_BOT_SECRET'))}{part('DD_BOT_TOKEN')}"
-    if get("GOTIFY_URL") and get("GOTIFY_TOKEN"):
-        yield f"{_at('gotify', get('GOTIFY_URL'))}/{part('GOTIFY_TOKEN')}"
-    if get("NTFY_TOPIC"):
-        query = urlencode(
-            {"mode": "private", **({"token": get("NTFY_TOKEN")} if get("NTFY_TOKEN") else {})}
-        )
-        yield f"{_at('ntfy', get('NTFY_URL') or 'https://ntfy.sh')}/{part('NTFY_TOPIC')}?{query}"
-    if "@" in get("SMTP_EMAIL") and get("SMTP_PASSWORD"):
-        host, _, port = get("SMTP_SERVER").partition(":")
-        server = (
-            {"smtp": host, "mode": "ssl" if get("SMTP_SSL") == "true" else "starttls"}
-            if host
-            else {}
-        )
-        query, domain = (
-            urlencode({"user": get("SMTP_EMAIL"), **server}),
-            get("SMTP_EMAIL").partition("@")[2],
-        )
-        yield f"mailtos://_:{part('SMTP_PASSWORD')}@{domain}{':' * bool(port)}{port}?{query}&from={part('SMTP_EMAIL')}"
-    if get("WEBHOOK_URL") and (
-        hook := _webhook(
-            *(
-                get(f"WEBHOOK_{name}")
-                for name in ("URL", "METHOD", "BODY", "HEADERS", "CONTENT_TYPE")
-            )
-        )
-    ):
-        yield hook
+    for url_of in (_bark, _pushdeer, _telegram, _dingtalk, _gotify, _ntfy, _email, _webhook):
+        url = url_of(trimmed)
+        if url:
+            yield url
 
 
-def _at(scheme: str, url: str) -> str:
-    return f"{scheme}{'s' * (not url.startswith('http://'))}://{url.split('://')[-1].rstrip('/')}"
+def _with_scheme(scheme: str, http_url: str) -> str:
+    """Return a URL under one of Apprise's schemes, which end in `s` for TLS."""
+    if not http_url.startswith("http://"):
+        scheme += "s"
+    _, _, address = http_url.rpartition("://")
+    return f"{scheme}://{address.rstrip('/')}"
 
 
-def _pairs(lines: str) -> dict[str, str]:
-    parts = (line.partition(":") for line in lines.split("\n"))
-    return {key.strip(): value.strip() for key, colon, value in parts if colon and key.strip()}
-
-
-def _webhook(url: str, method: str, body: str, headers: str, content_type: str) -> str | None:
-    """Apprise can rename its fields and add constant ones, but cannot put a title inside other text."""
-    fields = _pairs(body)
-    ours = {"$title": "title", "$content": "message"}
-    if (
-        "$" in url
-        or any("$" in value and value not in ours for value in fields.values())
-        or "$content" not in fields.values()
-    ):
+def _bark(variables: _Variables) -> str | None:
+    key_or_url = variables["BARK_PUSH"]
+    if not key_or_url:
         return None
-    query = {"method": method.upper() or "POST", ":version": "", ":type": "", ":title": ""}
-    query |= {
-        f":{ours.get(value, key)}": key if value in ours else value for key, value in fields.items()
-    }
-    query = {
-        key: value for key, value in query.items() if key != f":{value}"
-    }  # Renaming to the same name drops it.
-    query |= {
-        f"+{key}": value for key, value in _pairs(headers).items() if re.fullmatch(r"[\w-]+", key)
-    }
+    url = key_or_url if "://" in key_or_url else f"https://api.day.app/{key_or_url}"
+    return _with_scheme("bark", url)
+
+
+def _pushdeer(variables: _Variables) -> str | None:
+    if not variables["DEER_KEY"]:
+        return None
+    server = variables["DEER_URL"].removesuffix("/message/push") or "https://api2.pushdeer.com"
+    return f"{_with_scheme('pushdeer', server)}/{variables.quoted('DEER_KEY')}"
+
+
+def _telegram(variables: _Variables) -> str | None:
+    if not (variables["TG_BOT_TOKEN"] and variables["TG_USER_ID"]):
+        return None
+    return f"tgram://{variables['TG_BOT_TOKEN']}/{variables.quoted('TG_USER_ID')}"
+
+
+def _dingtalk(variables: _Variables) -> str | None:
+    token = variables.quoted("DD_BOT_TOKEN")
+    secret = variables.quoted("DD_BOT_SECRET")
+    if not token:
+        return None
+    return f"dingtalk://{secret}@{token}" if secret else f"dingtalk://{token}"
+
+
+def _gotify(variables: _Variables) -> str | None:
+    if not (variables["GOTIFY_URL"] and variables["GOTIFY_TOKEN"]):
+        return None
+    return f"{_with_scheme('gotify', variables['GOTIFY_URL'])}/{variables.quoted('GOTIFY_TOKEN')}"
+
+
+def _ntfy(variables: _Variables) -> str | None:
+    if not variables["NTFY_TOPIC"]:
+        return None
+    server = _with_scheme("ntfy", variables["NTFY_URL"] or "https://ntfy.sh")
+    query = {"mode": "private"}
+    if variables["NTFY_TOKEN"]:
+        query["token"] = variables["NTFY_TOKEN"]
+    return f"{server}/{variables.quoted('NTFY_TOPIC')}?{urlencode(query)}"
+
+
+def _email(variables: _Variables) -> str | None:
+    address = variables["SMTP_EMAIL"]
+    password = variables.quoted("SMTP_PASSWORD")
+    if "@" not in address or not password:
+        return None
+    _, _, domain = address.partition("@")
+    host, _, port = variables["SMTP_SERVER"].partition(":")
+    query = {"user": address}
+    if host:
+        query["smtp"] = host
+        query["mode"] = "ssl" if variables["SMTP_SSL"] == "true" else "starttls"
+    location = f"{domain}:{port}" if port else domain
+    sender = variables.quoted("SMTP_EMAIL")
+    return f"mailtos://_:{password}@{location}?{urlencode(query)}&from={sender}"
+
+
+def _webhook(variables: _Variables) -> str | None:
+    """Return the URL for a webhook, if Apprise can send its body.
+
+    Apprise can rename its fields and add constant ones, but cannot put a title inside other text.
+    In its query, `:` marks a field of the body, `+` a header and `-` a parameter of the request.
+    """
+    url = variables["WEBHOOK_URL"]
+    fields = _parse_pairs(variables["WEBHOOK_BODY"])
+    if not url or "$" in url or not _has_only_whole_placeholders(fields):
+        return None
     try:
-        own = urlsplit(url)
+        parts = urlsplit(url)
     except ValueError:
         return None
-    query |= {
-        f"-{key}": unquote(value)
-        for key, _, value in (pair.partition("=") for pair in own.query.split("&") if pair)
-    }
-    address = _at(
-        "json" if "json" in content_type else "form", url.partition("?")[0]
-    ) + "/" * own.path.endswith("/")
+
+    query = {"method": variables["WEBHOOK_METHOD"].upper() or "POST", **_body_query(fields)}
+    for name, value in _parse_pairs(variables["WEBHOOK_HEADERS"]).items():
+        if re.fullmatch(r"[\w-]+", name):
+            query[f"+{name}"] = value
+    for parameter in filter(None, parts.query.split("&")):
+        name, _, value = parameter.partition("=")
+        query[f"-{name}"] = unquote(value)
+
+    scheme = "json" if "json" in variables["WEBHOOK_CONTENT_TYPE"] else "form"
+    without_query, _, _ = url.partition("?")
+    address = _with_scheme(scheme, without_query)
+    if parts.path.endswith("/"):
+        address += "/"
     return f"{address}?{urlencode(query, quote_via=quote, safe=':+')}"
+
+
+def _parse_pairs(text: str) -> dict[str, str]:
+    """Return the `name: value` lines of a text."""
+    pairs = {}
+    for line in text.split("\n"):
+        name, colon, value = line.partition(":")
+        if colon and name.strip():
+            pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def _has_only_whole_placeholders(fields: dict[str, str]) -> bool:
+    """Return whether a body has `$content`, and no `$` except in a value that is a placeholder."""
+    placeholders = {value for value in fields.values() if "$" in value}
+    return "$content" in placeholders and placeholders.issubset(_APPRISE_FIELD_BY_PLACEHOLDER)
+
+
+def _body_query(fields: dict[str, str]) -> dict[str, str]:
+    """Return the parameters that turn Apprise's body into one with these fields."""
+    query = {":version": "", ":type": "", ":title": ""}  # An empty value removes a field.
+    for name, value in fields.items():
+        if value in _APPRISE_FIELD_BY_PLACEHOLDER:
+            query[f":{_APPRISE_FIELD_BY_PLACEHOLDER[value]}"] = name
+        else:
+            query[f":{name}"] = value
+    # Apprise drops a field that is renamed to its own name.
+    return {key: value for key, value in query.items() if key != f":{value}"}
