@@ -15,59 +15,75 @@ needs_node = pytest.mark.skipif(
     not shutil.which("node"), reason="Node is not installed: Debian's package is nodejs"
 )
 
+# The columns of each table beside `id`, in the oldest and the newest version that ql3 reads.
 V2_11 = {
     "Crontabs": "name, command, schedule, isSystem, isDisabled, isPinned, labels",
     "Envs": "name, value, remarks, status, position, createdAt",
     "Auths": "type, info",
 }
 V2_21 = V2_11 | {
-    "Crontabs": f"work_dir, extra_schedules, task_before, task_after, allow_multiple_instances, {V2_11['Crontabs']}",
+    "Crontabs": (
+        "work_dir, extra_schedules, task_before, task_after, allow_multiple_instances, "
+        + V2_11["Crontabs"]
+    ),
     "Envs": f"{V2_11['Envs']}, isPinned",
-    "Subscriptions": "type, url, branch, schedule_type, interval_schedule, pull_option, autoDelCron",
+    "Subscriptions": (
+        "type, url, branch, schedule_type, interval_schedule, pull_option, autoDelCron"
+    ),
     "Dependences": "name, type, status",
     "Apps": "name, scopes, client_id, client_secret",
 }
+DEFAULT_CRON = {"command": "task a.sh", "schedule": "5 4 * * *"}
+NOW_MS = 1_800_000_000_000
 SYSTEM = {"type": "systemConfig", "info": {"timezone": "Asia/Shanghai", "cronConcurrency": 7}}
 
 
 def write(folder, files):
+    """Write files, given as texts by their paths in a folder."""
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content)
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
 
 
 def build(data, crons=({},), files=None, version=V2_21, **rows):
-    """A data folder. Other tables' rows go by the table's name."""
-    write(data, {"db/database.sqlite": ""} | (files or {}))
-    rows = {
-        "Auths": [SYSTEM],
-        "Crontabs": [{"command": "task a.sh", "schedule": "5 4 * * *"} | c for c in crons],
-    } | rows
+    """Make a data folder at `data`, and return it.
+
+    Each of `crons` is laid over DEFAULT_CRON. Other tables' rows are given by the table's name.
+    """
+    write(data, {"db/database.sqlite": "", **(files or {})})
+    rows.setdefault("Auths", [SYSTEM])
+    rows.setdefault("Crontabs", [DEFAULT_CRON | cron for cron in crons])
     with closing(sqlite3.connect(data / "db/database.sqlite")) as db, db:
         for table, columns in version.items():
             db.execute(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {columns})")
             for row in rows.get(table, ()):
-                values = [
-                    json.dumps(each) if isinstance(each, list | dict) else each
-                    for each in row.values()
-                ]
-                db.execute(
-                    f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
-                    values,
-                )
+                _insert(db, table, row)
     return data
 
 
+def _insert(db, table, row):
+    """Insert a row as 2.x does, with lists and objects as JSON."""
+    values = {
+        name: json.dumps(value) if isinstance(value, list | dict) else value
+        for name, value in row.items()
+    }
+    placeholders = ", ".join(f":{name}" for name in row)
+    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({placeholders})", values)
+
+
 def read(path, timezone=None):
-    with installation.opened(str(path)) as found:
-        return tables.read(found, timezone, 1_800_000_000_000)[0]
+    """Return the Source that an installation becomes."""
+    with installation.opened(str(path)) as opened:
+        source, _ = tables.read(opened, timezone, NOW_MS)
+    return source
 
 
 def adopt(world, path, timezone=None, publish=True):
+    """Adopt an installation from the console, and return the report."""
     client = SimpleNamespace(
         call=lambda operation, request: world.service.call(None, operation, request)
     )
-    with installation.opened(str(path)) as found:
-        return moving.move(
-            client, found, tables.read(found, timezone, world.now_ms)[0], Choices(), publish=publish
-        )
+    with installation.opened(str(path)) as opened:
+        source, _ = tables.read(opened, timezone, world.now_ms)
+        return moving.move(client, opened, source, Choices(), publish=publish)

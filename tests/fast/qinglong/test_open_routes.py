@@ -16,7 +16,7 @@ from ql3.operations.variables import variables
 from ql3.qinglong.v2.open_api import ROUTES
 from ql3.qinglong.v2.open_api.route import Declined, Duplicate, Malformed
 
-BY_LINE = {f"{each.method} {each.path.replace(':int', '')}": each for each in ROUTES}
+BY_LINE = {f"{route.method} {route.path.replace(':int', '')}": route for route in ROUTES}
 TIMES = {"createdAt", "updatedAt"}
 ENV = {
     "id",
@@ -30,54 +30,57 @@ ENV = {
     "timestamp",
     *TIMES,
 }
-CRON = TIMES | {
-    *(
-        "id",
-        "name",
-        "command",
-        "schedule",
-        "timestamp",
-        "saved",
-        "status",
-        "isSystem",
-        "pid",
-        "isDisabled",
-    ),
-    *(
-        "isPinned",
-        "log_path",
-        "labels",
-        "last_running_time",
-        "last_execution_time",
-        "sub_id",
-        "extra_schedules",
-    ),
-    *("task_before", "task_after", "log_name", "allow_multiple_instances", "work_dir"),
+CRON = {
+    "id",
+    "name",
+    "command",
+    "schedule",
+    "timestamp",
+    "saved",
+    "status",
+    "isSystem",
+    "pid",
+    "isDisabled",
+    "isPinned",
+    "log_path",
+    "labels",
+    "last_running_time",
+    "last_execution_time",
+    "sub_id",
+    "extra_schedules",
+    "task_before",
+    "task_after",
+    "log_name",
+    "allow_multiple_instances",
+    "work_dir",
+    *TIMES,
 }
-SUBSCRIPTION = TIMES | {
-    *(
-        "id",
-        "name",
-        "url",
-        "schedule",
-        "interval_schedule",
-        "type",
-        "whitelist",
-        "blacklist",
-        "status",
-        "branch",
-    ),
-    *(
-        "dependences",
-        "extensions",
-        "sub_before",
-        "sub_after",
-        "pull_type",
-        "pull_option",
-        "pid",
-        "is_disabled",
-    ),
-    *("log_path", "schedule_type", "alias", "proxy", "autoAddCron", "autoDelCron"),
+SUBSCRIPTION = {
+    "id",
+    "name",
+    "url",
+    "schedule",
+    "interval_schedule",
+    "type",
+    "whitelist",
+    "blacklist",
+    "status",
+    "branch",
+    "dependences",
+    "extensions",
+    "sub_before",
+    "sub_after",
+    "pull_type",
+    "pull_option",
+    "pid",
+    "is_disabled",
+    "log_path",
+    "schedule_type",
+    "alias",
+    "proxy",
+    "autoAddCron",
+    "autoDelCron",
+    *TIMES,
 }
 HOURLY = {"name": "签到", "command": "task a.py", "schedule": "0 * * * *"}
 PRIVATE = {
@@ -91,28 +94,26 @@ PRIVATE = {
 
 
 class Bot:
+    """An app that has signed in, with the given scopes or else all. Call it with a route's line."""
+
     def __init__(self, world, *scopes, token=None, **fields):
-        self.app = world.call(
-            apps.add, token, name="-".join(scopes) or "all", scopes=list(scopes or SCOPES), **fields
-        )
-        self.token = apps.token_for(
-            world.service, self.app.client_id, self.app.client_secret, "here"
-        )[0]
+        name = "-".join(scopes) or "all"
         self.service = world.service
+        self.app = world.call(apps.add, token, name=name, scopes=list(scopes or SCOPES), **fields)
+        self.token, _ = apps.token_for(
+            self.service, self.app.client_id, self.app.client_secret, "here"
+        )
 
     def __call__(self, line, body=None, service=None, **fields):
-        caller = apps.bearer(service := service or self.service, self.token, "here")[0]
-        return (
-            BY_LINE[line]
-            .call(service, caller, "default", fields if body is None else body)
-            .get("data")
-        )
+        service = service or self.service
+        caller, _ = apps.bearer(service, self.token, "here")
+        answer = BY_LINE[line].call(service, caller, "default", fields if body is None else body)
+        return answer.get("data")
 
     def add(self, name, *values):
-        return [
-            row["id"]
-            for row in self("POST /envs", [{"name": name, "value": value} for value in values])
-        ]
+        """Add entries to a Variable, and return their ids."""
+        rows = self("POST /envs", [{"name": name, "value": value} for value in values])
+        return [row["id"] for row in rows]
 
 
 @pytest.fixture
@@ -121,17 +122,21 @@ def bot(world):
 
 
 def values(world, name):
-    return [each.value for each in world.call(variables.read, name=name).entries if each.enabled]
+    """Return the values of a Variable's enabled entries."""
+    entries = world.call(variables.read, name=name).entries
+    return [entry.value for entry in entries if entry.enabled]
 
 
 def together(world, *actions):
-    """Each with a connection of its own."""
+    """Run actions at the same time, each with a Service on a connection of its own."""
+
+    def run(action):
+        action(Service(world.connect(), world.deployment))
+
     with ThreadPoolExecutor() as pool:
-        for each in [
-            pool.submit(lambda act=act: act(Service(world.connect(), world.deployment)))
-            for act in actions
-        ]:
-            each.result()
+        futures = [pool.submit(run, action) for action in actions]
+        for future in futures:
+            future.result()
 
 
 def test_envs_are_entries_of_variables(world, bot):
@@ -174,7 +179,8 @@ def test_two_bots_that_update_one_variable_at_once_both_win(world, bot):
 
         return act
 
-    together(world, *map(refresh, bot.add("CK", "a", "b"), "ab"))
+    first, second = bot.add("CK", "a", "b")
+    together(world, refresh(first, "a"), refresh(second, "b"))
     assert values(world, "CK") == ["a14", "b14"]
 
 
@@ -182,10 +188,11 @@ def test_two_bots_that_label_one_cron_at_once_both_win(world, bot):
     ids = [bot("POST /crons", HOURLY)["id"]]
 
     def label(prefix):
-        return lambda service: [
-            bot("POST /crons/labels", service=service, ids=ids, labels=[f"{prefix}{turn}"])
-            for turn in range(6)
-        ]
+        def act(service):
+            for turn in range(6):
+                bot("POST /crons/labels", service=service, ids=ids, labels=[f"{prefix}{turn}"])
+
+        return act
 
     together(world, label("a"), label("b"))
     assert len(bot("GET /crons/{id}", id=ids[0])["labels"]) == 12
@@ -216,7 +223,7 @@ def test_an_edited_cron_keeps_firing(world, bot):
     assert len(world.runs()) == len(edits) + 1
 
 
-def test_a_schedule_is_stored_as_stated_or_refused(world, bot):
+def test_a_schedule_is_stored_as_sent_or_refused(world, bot):
     number = bot("POST /crons", HOURLY | {"name": "edited", "schedule": "@once"})["id"]
     world.add("first")
     for schedule in (
@@ -231,20 +238,27 @@ def test_a_schedule_is_stored_as_stated_or_refused(world, bot):
         made = bot("POST /crons", HOURLY | {"schedule": schedule})
         assert bot("GET /crons/{id}", id=made["id"]) == made
         bot("DELETE /crons", [made["id"]])
-        for row in (
-            made,
-            bot("PUT /crons", HOURLY | {"id": number, "name": "edited", "schedule": schedule}),
-        ):
-            assert (row["schedule"], row["extra_schedules"], row["isDisabled"]) == (
-                schedule,
-                None,
-                0,
-            )
+        edited = bot("PUT /crons", HOURLY | {"id": number, "name": "edited", "schedule": schedule})
+        for row in (made, edited):
+            assert row["schedule"] == schedule
+            assert row["extra_schedules"] is None
+            assert row["isDisabled"] == 0
     for schedule in ("nope", "@every", "@every soon", "@afternoon", " "):
         with pytest.raises(Invalid):
             bot("PUT /crons", HOURLY | {"id": number, "schedule": schedule})
     world.tick(MINUTE)
     assert len(world.runs()) == 1
+
+
+def test_a_refusal_names_the_schedule_that_is_wrong(bot):
+    body = HOURLY | {"schedule": "@weekdays", "extra_schedules": [{"schedule": "@daily"}]}
+    with pytest.raises(Malformed, match="@weekdays never fired"):
+        bot("POST /crons", body)
+
+
+def test_a_command_with_a_password_is_refused(bot):
+    with pytest.raises(Invalid, match="holds a password"):
+        bot("POST /crons", HOURLY | {"command": "ql repo https://u:p@git.invalid/o/r.git"})
 
 
 def test_crons_are_listed_searched_and_deleted(world, bot):
@@ -260,7 +274,8 @@ def test_crons_are_listed_searched_and_deleted(world, bot):
     assert bot("GET /crons", searchValue="name:a.py")["total"] == 0
     bot("PUT /crons/pin", [row["id"]])
     page = bot("GET /crons", page="2", size="1")
-    assert (page["total"], [each["command"] for each in page["data"]]) == (2, ["echo 'a b'"])
+    assert page["total"] == 2
+    assert [cron["command"] for cron in page["data"]] == ["echo 'a b'"]
     bot("DELETE /crons", [row["id"]])
     with pytest.raises(NotFound):
         bot("GET /crons/{id}", id=row["id"])
@@ -269,15 +284,8 @@ def test_crons_are_listed_searched_and_deleted(world, bot):
 
 
 def test_adopted_rows_keep_their_ids_and_stay_off_until_enabled(world, bot, tmp_path):
-    adopt(
-        world,
-        build(
-            tmp_path,
-            [{"id": 7}],
-            {"scripts/a.sh": ""},
-            Envs=[{"id": 40, "name": "CK", "value": "a"}],
-        ),
-    )
+    envs = [{"id": 40, "name": "CK", "value": "a"}]
+    adopt(world, build(tmp_path, crons=[{"id": 7}], files={"scripts/a.sh": ""}, Envs=envs))
     assert bot("GET /envs/{id}", id=40)["value"] == "a"
     assert bot("PUT /crons", HOURLY | {"id": 7, "schedule": "0 21 * * *"})["isDisabled"] == 1
     bot("PUT /crons/enable", [7])
@@ -289,15 +297,17 @@ def test_runs_are_log_files_and_instances(bot):
     number = bot("POST /crons", HOURLY)["id"]
     assert bot("GET /crons/{id}/log", id=number) == "日志不存在..."
     bot("PUT /crons/run", [number])
-    row, [file] = bot("GET /crons/{id}", id=number), bot("GET /crons/{id}/logs", id=number)
+    row = bot("GET /crons/{id}", id=number)
+    [file] = bot("GET /crons/{id}/logs", id=number)
     assert (row["status"], row["log_path"]) == (3, f"{file['directory']}/{file['filename']}")
     assert bot("GET /crons/detail", log_path=row["log_path"]) == row
     bot("POST /crons/{id}/instances/{run_id}/stop", id=number, run_id=row["pid"])
-    assert [each["status"] for each in bot("GET /crons/{id}/instances", id=number)] == [2]
-    text, [folder] = bot("GET /crons/{id}/log", id=number), bot("GET /logs")
+    assert [item["status"] for item in bot("GET /crons/{id}/instances", id=number)] == [2]
+    text = bot("GET /crons/{id}/log", id=number)
+    [folder] = bot("GET /logs")
     assert text.startswith("## 开始执行... ")
     assert "## 已停止" in text
-    assert [each["key"] for each in folder["children"]] == [row["log_path"]]
+    assert [item["key"] for item in folder["children"]] == [row["log_path"]]
     assert (
         bot("GET /logs/detail", file=file["filename"])
         == bot("GET /logs/{file}", file=file["filename"])
@@ -309,10 +319,8 @@ def test_runs_are_log_files_and_instances(bot):
 def test_subscriptions_never_return_their_secrets(bot):
     row = bot("POST /subscriptions", PRIVATE)
     assert (set(row), row["interval_schedule"]) == (SUBSCRIPTION, PRIVATE["interval_schedule"])
-    ids, edit = (
-        [row["id"]],
-        {name: row[name] for name in ("id", "type", "url", "alias", "pull_option")},
-    )
+    ids = [row["id"]]
+    edit = {name: row[name] for name in ("id", "type", "url", "alias", "pull_option")}
     row = bot(
         "PUT /subscriptions",
         edit | {"name": "新", "schedule_type": "crontab", "schedule": "1 2 * * *"},
@@ -359,7 +367,7 @@ def test_scripts_and_configs(world, bot):
         bot("POST /configs/save", name="/")
     bot("POST /configs/save", name="config.sh", content="A=1\r\n")
     [folder] = bot("GET /scripts")
-    assert [(each["key"], each["type"]) for each in folder["children"]] == [
+    assert [(item["key"], item["type"]) for item in folder["children"]] == [
         ("made/empty", "directory"),
         ("made/a.py", "file"),
     ]
@@ -369,7 +377,8 @@ def test_scripts_and_configs(world, bot):
     for content in ("3", ""):
         assert bot("PUT /scripts/run", file | {"content": content}) == world.runs()[-1].run_id
     bot("PUT /scripts/stop")
-    assert ({run.state for run in world.runs()}, bot("GET /crons")["total"]) == ({"cancelled"}, 0)
+    assert {run.state for run in world.runs()} == {"cancelled"}
+    assert bot("GET /crons")["total"] == 0
     bot("PUT /scripts/rename", file | {"newFilename": "b.py"})
     bot("DELETE /scripts", file | {"filename": "b.py"})
     assert bot("GET /scripts/{file}", path="made", file="b.py") == ""
@@ -395,10 +404,8 @@ def test_the_scope_scripts_reaches_only_scripts(world, bot, path):
 
 
 def test_dependencies(bot):
-    pip, npm = sorted(
-        bot("POST /dependencies", [{"name": "six", "type": 1}, {"name": "ms", "type": 0}]),
-        key=lambda row: -row["type"],
-    )
+    added = bot("POST /dependencies", [{"name": "six", "type": 1}, {"name": "ms", "type": 0}])
+    npm, pip = sorted(added, key=lambda row: row["type"])
     assert [row["name"] for row in bot("GET /dependencies", type="nodejs")] == ["ms"]
     bot("PUT /dependencies", id=pip["id"], name="six==1.16.0", type=1)
     assert bot("GET /dependencies/{id}", id=pip["id"])["name"] == "six==1.16.0"
@@ -419,27 +426,27 @@ def test_a_notification_hides_even_variables_beyond_the_callers_reach(world):
     world.call(channels.add, url="json://127.0.0.1:1/never-delivered")
     world.call(variables.set_variables, values={"CK": "a-long-cookie"})
     bot("PUT /system/notify", title="t", content="saw a-long-cookie")
-    queued = str(world.db.query("SELECT * FROM outbox"))
+    queued = str(world.db.rows("SELECT * FROM outbox"))
     assert "saw " in queued
     assert "a-long-cookie" not in queued
     assert set(bot("GET /system/config")["info"]) == {"timezone", "lang", "logRemoveFrequency"}
 
 
 def test_each_route_needs_its_scope(world):
-    bots = Bot(world, "envs"), Bot(world, *(scope for scope in SCOPES if scope != "envs"))
+    only_envs = Bot(world, "envs")
+    all_but_envs = Bot(world, *(scope for scope in SCOPES if scope != "envs"))
     for line in BY_LINE:
+        bot = all_but_envs if " /envs" in line else only_envs
         with pytest.raises(Forbidden, match="needs the scope"):
-            bots[" /envs" in line](line)
+            bot(line)
     with pytest.raises(Unauthenticated):
-        world.call(variables.list_variables, bots[1].token)
+        world.call(variables.list_variables, all_but_envs.token)
 
 
 def test_a_weak_app_changes_no_variable_that_loads_code(world, bot):
-    weak, [entry], [harmless] = (
-        Bot(world, "envs"),
-        bot.add("NODE_OPTIONS", "--trace-warnings"),
-        bot.add("CK", "a"),
-    )
+    weak = Bot(world, "envs")
+    [entry] = bot.add("NODE_OPTIONS", "--trace-warnings")
+    [harmless] = bot.add("CK", "a")
     for line, body in [
         ("POST /envs", [{"name": "NODE_OPTIONS", "value": "x"}]),
         ("PUT /envs", {"id": entry, "name": "CK", "value": "x"}),
@@ -449,18 +456,20 @@ def test_a_weak_app_changes_no_variable_that_loads_code(world, bot):
     ]:
         with pytest.raises(Forbidden, match="changes what runs"):
             weak(line, body)
-    assert (values(world, "NODE_OPTIONS"), values(world, "CK")) == (["--trace-warnings"], ["a"])
+    assert values(world, "NODE_OPTIONS") == ["--trace-warnings"]
+    assert values(world, "CK") == ["a"]
 
 
 def test_a_limited_app_reaches_only_its_variables(world, bot):
-    limited, [other] = Bot(world, "envs", variables=["JD_*"]), bot.add("OTHER", "a")
-    own = limited.add("JD_CK", "b")
+    limited = Bot(world, "envs", variables=["JD_*"])
+    [other] = bot.add("OTHER", "a")
+    reachable = limited.add("JD_CK", "b")
     limited("DELETE /envs", [other])
-    assert [row["id"] for row in limited("GET /envs")] == own
+    assert [row["id"] for row in limited("GET /envs")] == reachable
     with pytest.raises(NotFound):
         limited("GET /envs/{id}", id=other)
     with pytest.raises(Forbidden):
-        limited("PUT /envs/name", ids=own, name="OTHER")
+        limited("PUT /envs/name", ids=reachable, name="OTHER")
     assert values(world, "OTHER") == ["a"]
     with pytest.raises(Invalid, match="can reach every Variable"):
         Bot(world, "crons", variables=["JD_*"])
@@ -469,7 +478,8 @@ def test_a_limited_app_reaches_only_its_variables(world, bot):
 def test_an_app_ends_with_its_token_its_revocation_or_its_makers_role(world, bot):
     with pytest.raises(Forbidden):
         Bot(world, "crons", token=world.sign_in("weak", "admin", Assurance.WEAK))
-    anns, revoked = Bot(world, "envs", token=world.sign_in("ann", "admin")), Bot(world, "logs")
+    anns = Bot(world, "envs", token=world.sign_in("ann", "admin"))
+    revoked = Bot(world, "logs")
     assert anns("GET /envs") == revoked("GET /logs") == []
     world.call(people.set_role, user_id="ann", role="viewer")
     with pytest.raises(Forbidden):
@@ -496,15 +506,12 @@ def test_the_audit_log_names_the_app_and_holds_no_secret(world, bot):
     ):
         with pytest.raises((Duplicate, Malformed)):
             bot("POST /envs", [refused])
-    audited = str(
-        world.db.query(
-            "SELECT * FROM audit WHERE credential_id = ? OR operation = 'app.add'",
-            bot.app.client_id,
-        )
-    )
+    sql = """
+        SELECT *
+        FROM audit
+        WHERE credential_id = $credential_id OR operation = 'app.add'
+    """
+    audited = str(world.db.rows(sql, credential_id=bot.app.client_id))
     assert all(name in audited for name in ("open.envs.update", "open.envs.search", "denied"))
-    assert not [
-        each
-        for each in ("-cookie", "git-password", bot.app.client_secret, bot.token)
-        if each in audited
-    ]
+    for secret in ("-cookie", "git-password", bot.app.client_secret, bot.token):
+        assert secret not in audited

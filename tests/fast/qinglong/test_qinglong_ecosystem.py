@@ -33,37 +33,35 @@ APPS = [
 
 
 def stored_text(world):
-    return repr(
-        [
-            world.db.query(f"SELECT * FROM {table}")
-            for table in ("task_revisions", "audit", "credentials")
-        ]
-    )
+    """Return the contents of the tables that must hold no secret in clear."""
+    tables = ("task_revisions", "audit", "credentials")
+    return repr([world.db.rows(f"SELECT * FROM {table}") for table in tables])
+
+
+def app_outcomes(report):
+    return {line.id: line.fate for line in report.lines if line.kind == "app"}
 
 
 def test_a_subscription_comes_with_its_tasks_and_its_password_sealed(world, tmp_path):
     crons = [{"command": "task demo_jobs_main/a.js desi CK 1"}, {"command": "task mine.js"}]
     world.call(variables.set_variables, values={"EARLIER": "x"})
-    adopt(
-        world,
-        build(
-            tmp_path, crons, Subscriptions=[PRIVATE], Envs=[{"id": n, "name": "CK"} for n in (1, 2)]
-        ),
-    )
+    envs = [{"id": 1, "name": "CK"}, {"id": 2, "name": "CK"}]
+    adopt(world, build(tmp_path, crons, Subscriptions=[PRIVATE], Envs=envs))
     (view,) = world.call(subscriptions.list_subscriptions)
-    assert (view.folder, view.secrets, view.tasks) == (
-        "demo_jobs_main",
-        ["password", "username"],
-        1,
-    )
-    assert (view.subscription.line.add, view.subscription.line.remove) == (True, False)
-    assert [(each.state, each.spec.config["everyMs"]) for each in view.task.triggers] == [
-        ("disabled", 21_600_000)
-    ]
+    assert view.folder == "demo_jobs_main"
+    assert view.secrets == ["password", "username"]
+    assert view.tasks == 1
+    assert view.subscription.line.add is True
+    assert view.subscription.line.remove is False
+    (trigger,) = view.task.triggers
+    assert trigger.state == "disabled"
+    assert trigger.spec.config["everyMs"] == 21_600_000
     assert world.call(catalog.show_task, task_id="legacy-cron:2").source is None
     assert "git-password" not in stored_text(world)
     first, second = (entry.entry_id for entry in world.call(variables.read, name="CK").entries)
-    assert (first > 2, second) == (True, 2)  # Only the id that was in use has changed.
+    # Only the id that was in use has changed.
+    assert first > 2
+    assert second == 2
 
 
 def test_dependencies_keep_their_ids_and_start_installing(world, tmp_path):
@@ -77,13 +75,11 @@ def test_dependencies_keep_their_ids_and_start_installing(world, tmp_path):
         **SYSTEM,
         "info": SYSTEM["info"] | {"pythonMirror": "https://mirror.example.invalid/simple"},
     }
-    report = adopt(
-        world,
-        build(tmp_path, files={"scripts/a.js": "require('got')"}, Dependences=rows, Auths=[system]),
-    )
+    files = {"scripts/a.js": "require('got')"}
+    report = adopt(world, build(tmp_path, files=files, Dependences=rows, Auths=[system]))
     listed = [
-        (each.package_id, each.manager, each.requirement)
-        for each in world.call(packages.list_packages)
+        (package.package_id, package.manager, package.requirement)
+        for package in world.call(packages.list_packages)
     ]
     assert listed == [(3, "pip", "bs4"), (5, "npm", "axios"), (7, "npm", "got@11")]
     assert [run.task_id for run in world.runs()] == ["packages:pip", "packages:npm"]
@@ -110,11 +106,7 @@ def test_apps_keep_their_secrets_and_the_report_lists_each_delegation(world, tmp
 
 def test_a_token_cannot_adopt_a_delegation_but_the_console_can_add_it_later(world, tmp_path):
     token = world.call(credentials.add_token, name="ci", role="owner", manage=True).token
-    report = world.call(adoptions.apply, token, source=read(data := build(tmp_path, Apps=APPS)))
-    assert {line.id: line.fate for line in report.lines if line.kind == "app"} == {
-        "bot": "new",
-        "phone": "left_out",
-    }
-    assert {line.id: line.fate for line in adopt(world, data).lines if line.kind == "app"}[
-        "phone"
-    ] == "new"
+    data = build(tmp_path, Apps=APPS)
+    report = world.call(adoptions.apply, token, source=read(data))
+    assert app_outcomes(report) == {"bot": "new", "phone": "left_out"}
+    assert app_outcomes(adopt(world, data))["phone"] == "new"

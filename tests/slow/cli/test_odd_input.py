@@ -1,4 +1,7 @@
-"""Whatever a reader is given, it answers with a value or a Ql3Error. FUZZ_EXAMPLES makes the searches longer."""
+"""Whatever a reader is given, it answers with a value or a Ql3Error.
+
+The variable FUZZ_EXAMPLES makes the searches longer.
+"""
 
 import gzip
 import io
@@ -23,6 +26,7 @@ from ql3.importers import crontab, env_file, manifest
 from ql3.model import packages, units, zones
 from ql3.model.access.credentials import SCOPES
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.json_text import to_json
 from ql3.model.schedules import cron_syntax
 from ql3.model.schedules.cron_calendar import Cron
 from ql3.operations.access import apps
@@ -38,6 +42,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Appr
 search = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")))
 
 ODD = [*"\0\t\r\n \"'\\/%#=*-.,:;@[{(~²１\xa0\u2028\ufeff签", "..", "9" * 30, "9" * 5000, "x" * 300]
+HALF_CHARACTER = "\ud83d"
+ODD_IN_JSON = [*ODD, HALF_CHARACTER]
 URL = "https://git.invalid/o/r.git"
 NOTE = {"type": "webhook", "webhookUrl": "http://hook.invalid/a", "webhookBody": "text: $content"}
 ROWS = {
@@ -47,8 +53,6 @@ ROWS = {
         "schedule": "5 4 * * *",
         "labels": ["x"],
         "work_dir": "w",
-    }
-    | {
         "extra_schedules": [{"schedule": "1 1 * * *"}],
         "task_before": "cd /ql/scripts",
         "isDisabled": 0,
@@ -65,8 +69,6 @@ ROWS = {
         "url": URL,
         "branch": "main",
         "schedule_type": "interval",
-    }
-    | {
         "interval_schedule": {"type": "hours", "value": 6},
         "pull_option": {"username": "u", "password": "p"},
     },
@@ -77,15 +79,17 @@ ROWS = {
 
 @st.composite
 def mangled(draw, *samples, odd=ODD):
+    """Draw one of some texts, with up to three pieces replaced by odd ones."""
     text = draw(st.sampled_from(samples))
     for _ in range(draw(st.integers(0, 3))):
-        start, cut = draw(st.integers(0, len(text))), draw(st.integers(0, 3))
+        start = draw(st.integers(0, len(text)))
+        cut = draw(st.integers(0, 3))
         text = text[:start] + draw(st.sampled_from(["", *odd, *text.split()])) + text[start + cut :]
     return text
 
 
 def damaged(draw, value, odd=ODD):
-    """One value somewhere inside is mangled, or is of another kind."""
+    """Return a copy of a value in which one part is mangled, or is of another kind."""
     if isinstance(value, dict | list) and value and draw(st.integers(0, 5)):
         key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
         value = value.copy()
@@ -99,8 +103,11 @@ def damaged(draw, value, odd=ODD):
 
 @pytest.fixture
 def saved(tmp_path):
+    """Return a function that writes a private file and returns its path."""
+
     def save(name, text):
-        (path := tmp_path / name).write_text(text)
+        path = tmp_path / name
+        path.write_text(text)
         path.chmod(0o600)
         return str(path)
 
@@ -121,8 +128,10 @@ def test_an_expression_that_is_accepted_can_be_evaluated_and_described(text):
     with suppress(Invalid):
         cron = Cron(text, zones.zone("Europe/Berlin"))
         assert cron_syntax.parse(cron.expression.stored) == cron.expression
-        if due := cron.after(START):
-            assert due > START and cron.describe()
+        due = cron.after(START)
+        if due:
+            assert due > START
+            assert cron.describe()
 
 
 @search
@@ -143,9 +152,8 @@ def test_a_duration_a_size_or_a_time_that_is_accepted_can_be_shown(text):
     with suppress(Invalid):
         assert units.format_size(units.parse_size(text)).endswith("B")
     with suppress(Invalid):
-        assert units.format_time(
-            units.parse_time(text, START, zone := zones.zone("Asia/Shanghai")), zone
-        )[0].isdigit()
+        zone = zones.zone("Asia/Shanghai")
+        assert units.format_time(units.parse_time(text, START, zone), zone)[0].isdigit()
 
 
 @search
@@ -160,10 +168,11 @@ def test_a_duration_a_size_or_a_time_that_is_accepted_can_be_shown(text):
 def test_no_option_passes_for_a_package(text):
     for manager in packages.MANAGERS:
         with suppress(Invalid):
-            assert packages.name_of(manager, text).lstrip("@")[0].isalnum() and text.split() == [
-                text
-            ]
-    assert not (found := packages.missing(text)) or not found.requirement.startswith("-")
+            assert packages.name_of(manager, text).lstrip("@")[0].isalnum()
+            assert text.split() == [text]
+    missing = packages.missing(text)
+    if missing:
+        assert not missing.requirement.startswith("-")
 
 
 @search
@@ -175,10 +184,12 @@ def test_no_option_passes_for_a_package(text):
 )
 def test_a_line_that_is_accepted_survives_as_a_command(text):
     try:
-        (line := PullCommand.parse(text).without_secrets()[0]).check()
+        line, _ = PullCommand.parse(text).without_secrets()
+        line.check()
     except Invalid:
         return
-    assert PullCommand.of_command(line.command()) == line and "/" not in line.folder()
+    assert PullCommand.of_command(line.command()) == line
+    assert "/" not in line.folder()
 
 
 @search
@@ -190,7 +201,8 @@ def test_a_line_that_is_accepted_survives_as_a_command(text):
 )
 def test_a_header_gives_only_what_a_task_can_hold(text):
     name, cron, _ = headers.read("a.js", text.encode())
-    assert (name or "").isprintable() and (cron is None or cron_syntax.parse(cron).stored == cron)
+    assert (name or "").isprintable()
+    assert cron is None or cron_syntax.parse(cron).stored == cron
 
 
 @search
@@ -211,7 +223,8 @@ def test_an_env_file_gives_only_names(saved, text):
 @search
 @given(data=st.data())
 def test_settings_that_are_accepted_reach_a_child(saved, data):
-    name, value = data.draw(st.sampled_from(list(HELP))), damaged(data.draw, "30d")
+    name = data.draw(st.sampled_from(list(HELP)))
+    value = damaged(data.draw, "30d")
     with suppress(Invalid):
         found = read_settings(
             saved("ql3.toml", f"{name} = {json.dumps(value, ensure_ascii=False)}")
@@ -230,20 +243,17 @@ def test_a_manifest_is_planned_or_refused(world, saved, data):
         "cwd": "~root/a",
         "env": ["A=b"],
         "labels": {"a": "b"},
-    }
-    task |= {
         "retries": 1,
         "secrets": {"A_B": "c"},
         "overlap": "skip",
         "triggers": {"t": {"every": "1h", "after": "a"}},
     }
     document = {"name": "n", "timezone": "UTC", "tasks": {"a": task}}
-    as_json = json.dumps(damaged(data.draw, document, [*ODD, "\ud83d"]))
-    as_yaml = data.draw(
-        mangled(
-            "x-a: &a {command: b}\ntasks:\n  c:\n    <<: *a\n    every: [1h]\n    name: |\n      d\n"
-        )
+    as_json = json.dumps(damaged(data.draw, document, ODD_IN_JSON))
+    sample = (
+        "x-a: &a {command: b}\ntasks:\n  c:\n    <<: *a\n    every: [1h]\n    name: |\n      d\n"
     )
+    as_yaml = data.draw(mangled(sample))
     for path in (saved("m.json", as_json), saved("m.yaml", as_yaml)):
         with suppress(Invalid):
             found = manifest.read(path)
@@ -257,7 +267,7 @@ def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
     command = json.loads(
         page.split("```json")[1].split("```")[0].replace("/srv/ql3", str(tmp_path))
     )
-    path = saved("command.json", json.dumps(damaged(data.draw, command, [*ODD, "\ud83d"])))
+    path = saved("command.json", json.dumps(damaged(data.draw, command, ODD_IN_JSON)))
     with suppress(Invalid):
         assert (
             command_files._read(
@@ -271,7 +281,7 @@ def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
 @search
 @given(data=st.data())
 def test_a_2x_database_is_adopted_row_by_row(world, data):
-    table, odd = data.draw(st.sampled_from([*ROWS, "Auths"])), [*ODD, "\ud83d"]
+    table = data.draw(st.sampled_from([*ROWS, "Auths"]))
     rows = {name: [row] for name, row in ROWS.items()}
     rows["Auths"] = [
         SYSTEM | {"info": SYSTEM["info"] | {"pythonMirror": "m"}},
@@ -279,18 +289,13 @@ def test_a_2x_database_is_adopted_row_by_row(world, data):
     ]
     row = rows[table].pop(data.draw(st.integers(0, len(rows[table]) - 1)))
     column = data.draw(st.sampled_from(list(row)))
-    value = damaged(data.draw, row[column], odd)
-    rows[table].append(
-        row
-        | {
-            column: value.encode(errors="surrogatepass")
-            if isinstance(value, str) and "\ud83d" in value
-            else value
-        }
-    )
+    value = damaged(data.draw, row[column], ODD_IN_JSON)
+    if isinstance(value, str) and HALF_CHARACTER in value:
+        value = value.encode(errors="surrogatepass")  # SQLite takes such text only as a blob.
+    rows[table].append(row | {column: value})
     with tempfile.TemporaryDirectory() as folder, suppress(Invalid):
         report = qinglong.adopt(world, build(Path(folder), **rows), publish=False)
-        assert len(msgspec.json.decode(msgspec.json.encode(report))["lines"]) >= 4
+        assert len(msgspec.json.decode(to_json(report))["lines"]) >= 4
 
 
 BODY = {
@@ -310,23 +315,26 @@ BODY = {
 
 
 def body_for(shape):
+    """Return a plausible request of a type, from the values in BODY."""
     if isinstance(shape, msgspec.inspect.ListType):
         return [body_for(shape.item_type)]
     if not isinstance(shape, msgspec.inspect.StructType):
         return 1
-    known = BODY | ({"type": 1} if shape.cls.__module__.endswith("dependencies") else {})
+    known = dict(BODY)
+    if shape.cls.__module__.endswith("dependencies"):
+        known["type"] = 1
     return {
-        each.encode_name: known[each.encode_name]
-        for each in shape.fields
-        if each.encode_name in known
+        field.encode_name: known[field.encode_name]
+        for field in shape.fields
+        if field.encode_name in known
     }
 
 
 def test_the_open_api_answers_or_refuses_any_body(world):
     """No dispatcher runs here, so nothing is fetched, installed or sent."""
     app = world.call(apps.add, name="bot", scopes=list(SCOPES))
-    token = apps.token_for(world.service, app.client_id, app.client_secret, "here")[0]
-    caller = apps.bearer(world.service, token, "here")[0]
+    token, _ = apps.token_for(world.service, app.client_id, app.client_secret, "here")
+    caller, _ = apps.bearer(world.service, token, "here")
     bodies = {route: body_for(msgspec.inspect.type_info(route.body_type)) for route in ROUTES}
 
     @settings(max_examples=search.max_examples // 15)
@@ -334,19 +342,16 @@ def test_the_open_api_answers_or_refuses_any_body(world):
     def check(route, data):
         with suppress(Ql3Error):
             answer = route.call(world.service, caller, "default", damaged(data.draw, bodies[route]))
-            assert msgspec.json.decode(msgspec.json.encode(answer))["code"] == 200
+            assert msgspec.json.decode(to_json(answer))["code"] == 200
 
+    def destructive_last(route):
+        return route.method == "DELETE", route.path.endswith("disable")
+
+    collections = ("/envs", "/crons", "/subscriptions", "/dependencies")
     for route in ROUTES:
-        if route.method == "POST" and route.path in (
-            "/envs",
-            "/crons",
-            "/subscriptions",
-            "/dependencies",
-        ):
+        if route.method == "POST" and route.path in collections:
             route.call(world.service, caller, "default", bodies[route])
-    for route in sorted(
-        ROUTES, key=lambda each: (each.method == "DELETE", each.path.endswith("disable"))
-    ):
+    for route in sorted(ROUTES, key=destructive_last):
         check(route)
 
 
@@ -364,7 +369,8 @@ def test_long_words_in_a_crontab_are_read_or_refused(saved):
         f"# {'key' * 50_000} {'-' * 100_000}\n@daily {'key' * 5000}\n@daily {'KEY=a ' * 50_000}b\n"
     )
     read, refused = read_crontab(saved("my.cron", text)).tasks
-    assert read.options.command == "key" * 5000 and "shorten it to 16,384" in refused.reasons[0]
+    assert read.options.command == "key" * 5000
+    assert "shorten it to 16,384" in refused.reasons[0]
 
 
 def test_a_crontab_s_assignments_are_limited(saved, monkeypatch):
@@ -378,10 +384,9 @@ def test_a_crontab_s_assignments_are_limited(saved, monkeypatch):
 def test_long_lines_in_scripts_and_2x_settings_are_read():
     assert headers.read("a.js", b"name:" + b" " * 8_000_000 + b"=").name is None
     assert crons.relocate("/ql/scripts " * 50_000) == '"$dir_scripts" ' * 50_000
-    assert (
-        PullCommand(url=(url := f"http://{'@' * 500_000}\nx"), proxy=url).without_secrets()[0].proxy
-        == "http://\nx"
-    )
+    url = f"http://{'@' * 500_000}\nx"
+    line, _ = PullCommand(url=url, proxy=url).without_secrets()
+    assert line.proxy == "http://\nx"
     hook = {"WEBHOOK_URL": "http://hook.invalid", "WEBHOOK_BODY": f"a{' ' * 200_000}\nb: $content"}
     assert next(channels.urls(hook)).endswith(":message=b")
 
@@ -414,8 +419,9 @@ def test_a_folder_of_2x_is_replaced_in_the_quotes_that_it_stands_in(before, afte
     ids=lambda value: value[:30],
 )
 def test_an_odd_file_is_refused_with_its_cause(saved, name, text, complaint):
+    read = read_settings if name == "ql3.toml" else manifest.read
     with pytest.raises(Invalid, match=complaint):
-        (read_settings if name == "ql3.toml" else manifest.read)(saved(name, text))
+        read(saved(name, text))
 
 
 @pytest.mark.parametrize(
@@ -456,21 +462,24 @@ def test_an_odd_row_of_2x_spoils_no_other(tmp_path):
 
 @pytest.fixture
 def tar(tmp_path):
-    with tarfile.open(
-        fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT
-    ) as archive:
+    """Return the bytes of a backup without its gzip layer."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
         archive.add(build(tmp_path / "data", files={"scripts/a.sh": "echo right"}), "data")
     return packed.getvalue()
 
 
 def member(name, size=0, kind=tarfile.REGTYPE):
+    """Return the bytes of a member's header."""
     header = tarfile.TarInfo(name)
-    header.size, header.type = size, kind
+    header.size = size
+    header.type = kind
     return header.tobuf(tarfile.GNU_FORMAT)
 
 
 def test_a_backup_that_a_browser_has_decompressed_is_read(tmp_path, tar):
-    (path := tmp_path / "data.tar").write_bytes(tar)
+    path = tmp_path / "data.tar"
+    path.write_bytes(tar)
     assert [row.task_id for row in qinglong.read(path).tasks] == ["legacy-cron:1"]
 
 
@@ -492,7 +501,8 @@ def test_a_backup_that_a_browser_has_decompressed_is_read(tmp_path, tar):
     ids=["changed", "cut at a header", "header bomb", "chain of headers", "deep path", "long name"],
 )
 def test_a_spoilt_backup_is_refused(tmp_path, tar, spoil, complaint):
-    (path := tmp_path / "data.tgz").write_bytes(spoil(tar))
+    path = tmp_path / "data.tgz"
+    path.write_bytes(spoil(tar))
     with pytest.raises(Invalid, match=complaint):
         qinglong.read(path)
 
@@ -504,7 +514,8 @@ def test_a_pulled_file_may_become_a_folder_and_a_file_again(tmp_path, remove):
     def pull(path, text):
         with Copy(str(root), "o_r") as copy:
             write(Path(copy.scratch), {"held": text})
-            copy.update("commit", files := {path: f"{copy.scratch}/held"})
+            files = {path: f"{copy.scratch}/held"}
+            copy.update("commit", files)
             if remove:
                 copy.remove_others(files)
         assert (root / path).read_text() == text

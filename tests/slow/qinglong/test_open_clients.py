@@ -27,6 +27,7 @@ def no_proxy(monkeypatch):
 
 
 def token(served, client_id, client_secret):
+    """Return the response to a request for a token."""
     return served.client().get(
         "/open/auth/token", params={"client_id": client_id, "client_secret": client_secret}
     )
@@ -38,18 +39,23 @@ def http(served):
 
 
 def idle(read):
-    """2.x's clients poll the row until its status is 1."""
-    return until(lambda: (row := read())["status"] == 1 and row)
+    """Poll a row as 2.x's clients do, until its status is 1, and return it."""
+
+    def row_if_idle():
+        row = read()
+        return row if row["status"] == 1 else None
+
+    return until(row_if_idle)
 
 
 def test_qinglongsdk(served):
-    address = *served.url.removeprefix("http://").rstrip("/").split(":"), *served.app
-    envs, tasks, logs = (
-        qinglongsdk.qlenv(*address),
-        qinglongsdk.qltask(*address),
-        qinglongsdk.qllog(*address),
-    )
-    scripts, configs = qinglongsdk.qlscript(*address), qinglongsdk.qlconfig(*address)
+    host, port = served.url.removeprefix("http://").rstrip("/").split(":")
+    address = (host, port, *served.app)
+    envs = qinglongsdk.qlenv(*address)
+    tasks = qinglongsdk.qltask(*address)
+    logs = qinglongsdk.qllog(*address)
+    scripts = qinglongsdk.qlscript(*address)
+    configs = qinglongsdk.qlconfig(*address)
     entry = envs.add("SDK_CK", "old", "备注")["data"][0]["id"]
     assert envs.update("new", "SDK_CK", entry, "备注")["data"]["value"] == "new"
     assert envs.disable([entry]) == {"code": 200}
@@ -60,7 +66,7 @@ def test_qinglongsdk(served):
     assert scripts.update("sdk.sh", "", 'echo "got $SDK_NEW $WORD"') == configs.save(
         "config.sh", "WORD=too"
     )
-    assert "sdk.sh" in [each["title"] for each in scripts.get_all()["data"]]
+    assert "sdk.sh" in [script["title"] for script in scripts.get_all()["data"]]
     assert configs.value("config.sh")["data"] == "WORD=too"
     number = tasks.add("task none.sh", "0 3 1 1 *", "sdk")["data"]
     assert tasks.edit("task sdk.sh", "0 4 1 1 *", "sdk", number)["data"]["schedule"] == "0 4 1 1 *"
@@ -73,8 +79,8 @@ def test_qinglongsdk(served):
     ]
     assert tasks.delete(number) == envs.delete(entry) == {"code": 200}
     assert envs.search("SDK_") == []
-    for each in (envs, tasks, logs, scripts, configs):
-        each.s.close()
+    for sdk in (envs, tasks, logs, scripts, configs):
+        sdk.s.close()
 
 
 def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
@@ -98,11 +104,12 @@ def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
     client.crons_enable(number)
     client.crons_run(number)
     assert idle(lambda: client.crons_get_task_detail(number)) in client.crons_get_all()["data"]
-    [file], text = client.crons_get_logs(number), client.crons_get_log(number)
+    [file] = client.crons_get_logs(number)
+    text = client.crons_get_log(number)
     assert "\nnew\n" in text
     assert "## 完成" in text
     assert client.logs_get_detail(file["directory"], file["filename"]) == text
-    assert file["directory"] in [each["title"] for each in client.logs_get_all()]
+    assert file["directory"] in [folder["title"] for folder in client.logs_get_all()]
 
     client.crons_update(number, "sleep 60", "0 3 1 1 *", "app 2")
     client.crons_run(number)
@@ -116,8 +123,9 @@ def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
 
 
 def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
+    repository = tmp_path / "jobs"
     write(
-        repository := tmp_path / "jobs",
+        repository,
         {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")},
     )
     for words in (
@@ -128,9 +136,8 @@ def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
         subprocess.run(["git", *words.split()], cwd=repository, check=True)
     client = QL(served.url.rstrip("/"), *served.app)
     settings = "public-repo", f"file://{repository}", "crontab", "jobs"
-    number = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")[
-        "id"
-    ]
+    added = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")
+    number = added["id"]
     assert client.subs_update(number, *settings, name="renamed")["schedule"] == "0 3 1 1 *"
     client.subs_disable(number)
     assert [(row["name"], row["is_disabled"]) for row in client.subs_get_all()] == [("renamed", 1)]
@@ -148,11 +155,15 @@ def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
 
 def test_refusals_come_in_the_envelopes_of_2x(served, http):
     def seen(response):
+        """Return the HTTP status, the invalid fields or else the code, and the body's keys."""
         body = response.json()
-        keys = next(iter(body["validation"].values()))["keys"] if "validation" in body else None
-        return response.status_code, keys or body["code"], set(body)
+        if "validation" in body:
+            (problem,) = body["validation"].values()
+            return response.status_code, problem["keys"], set(body)
+        return response.status_code, body["code"], set(body)
 
-    plain, malformed = {"code", "message"}, {"statusCode", "error", "message", "validation"}
+    plain = {"code", "message"}
+    malformed = {"statusCode", "error", "message", "validation"}
     twin = [{"name": "TWIN", "value": "1"}] * 2
     assert seen(token(served, served.app[0], "wrong")) == (200, 400, plain)
     assert seen(token(served, "", "")) == (400, ["client_id"], malformed)
@@ -160,21 +171,12 @@ def test_refusals_come_in_the_envelopes_of_2x(served, http):
         assert seen(served.client(bearer).get("/open/envs")) == (401, 401, plain)
     assert seen(http.post("/open/envs", json=[])) == (200, 400, plain)
     assert seen(http.post("/open/envs", json=twin)) == (500, 400, {*plain, "errors"})
-    assert seen(http.post("/open/envs", json=[{"name": "1A", "value": "1"}])) == (
-        400,
-        ["0.name"],
-        malformed,
-    )
-    assert seen(http.put("/open/envs", json=twin[0] | {"id": 1, "status": 0})) == (
-        400,
-        ["status"],
-        malformed,
-    )
-    assert seen(http.post("/open/crons", json={"command": "a", "schedule": "nope"})) == (
-        400,
-        ["schedule"],
-        malformed,
-    )
+    bad_name = http.post("/open/envs", json=[{"name": "1A", "value": "1"}])
+    assert seen(bad_name) == (400, ["0.name"], malformed)
+    unknown_field = http.put("/open/envs", json=twin[0] | {"id": 1, "status": 0})
+    assert seen(unknown_field) == (400, ["status"], malformed)
+    bad_schedule = http.post("/open/crons", json={"command": "a", "schedule": "nope"})
+    assert seen(bad_schedule) == (400, ["schedule"], malformed)
     assert seen(http.get("/open/envs/99999")) == (500, 500, plain)
     for content in (b"{", b"\xff", b"[" * 900 + b"]" * 900, b'["\\u0000"]', b"[1e999]", b"null"):
         assert http.put("/open/crons/run", content=content).status_code == 400
@@ -191,17 +193,12 @@ def test_refusals_come_in_the_envelopes_of_2x(served, http):
 
 def test_the_habits_of_clients_are_tolerated(served, http):
     assert set(token(served, *served.app).json()["data"]) == {"token", "token_type", "expiration"}
-    assert set(http.get("/open/crons/?searchValue=&page=&size=&t=1").json()["data"]) == {
-        "data",
-        "total",
-    }
-    assert http.post(
-        "/open/scripts", data={"path": "up"}, files={"file": ("a.bin", b"\0\xff")}
-    ).json() == {"code": 200}
-    assert (
-        http.post("/open/scripts/download", json={"path": "up", "filename": "a.bin"}).content
-        == b"\0\xff"
-    )
+    listed = http.get("/open/crons/?searchValue=&page=&size=&t=1")
+    assert set(listed.json()["data"]) == {"data", "total"}
+    saved = http.post("/open/scripts", data={"path": "up"}, files={"file": ("a.bin", b"\0\xff")})
+    assert saved.json() == {"code": 200}
+    downloaded = http.post("/open/scripts/download", json={"path": "up", "filename": "a.bin"})
+    assert downloaded.content == b"\0\xff"
     uploaded = http.post(
         "/open/envs/upload", files={"env": ("env.json", b'[{"name": "UP", "value": "1", "id": 3}]')}
     )
@@ -224,9 +221,8 @@ def test_a_revoked_app_is_refused_at_once(served):
 def test_a_cron_that_an_app_made_can_use_qlapi(served, http):
     code = 'print("answer", QLAPI.createEnv({"envs": [{"name": "BY_JOB", "value": "1"}]})["code"])'
     http.put("/open/scripts", json={"filename": "api.py", "content": code})
-    number = http.post("/open/crons", json={"command": "task api.py", "schedule": "@once"}).json()[
-        "data"
-    ]["id"]
+    created = http.post("/open/crons", json={"command": "task api.py", "schedule": "@once"})
+    number = created.json()["data"]["id"]
     http.put("/open/crons/run", json=[number])
     idle(lambda: http.get(f"/open/crons/{number}").json()["data"])
     assert "answer 200" in http.get(f"/open/crons/{number}/log").json()["data"]

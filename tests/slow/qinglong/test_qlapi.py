@@ -25,7 +25,7 @@ answers = [
     QLAPI.createEnv({"envs": [{"name": "OTHER", "value": "x"}]}),
     QLAPI.getCrons(),
 ]
-print(json.dumps([os.getuid(), row["name"], [each["code"] for each in answers]]))
+print(json.dumps([os.getuid(), row["name"], [answer["code"] for answer in answers]]))
 """
 JAVASCRIPT = """(async () => {
   const [row] = (await QLAPI.getEnvs({ searchValue: "" })).data;
@@ -35,7 +35,7 @@ JAVASCRIPT = """(async () => {
     QLAPI.createEnv({ envs: [{ name: "OTHER", value: "x" }] }),
     QLAPI.getCrons(),
   ]);
-  console.log(JSON.stringify([process.getuid(), row.name, answers.map((each) => each.code)]));
+  console.log(JSON.stringify([process.getuid(), row.name, answers.map((answer) => answer.code)]));
 })();
 """
 CRON = {"name": "made", "command": "task a.py", "schedule": "1 2 * * *"}
@@ -43,7 +43,10 @@ CRON = {"name": "made", "command": "task a.py", "schedule": "1 2 * * *"}
 
 @pytest.fixture
 def job(world, bench, gate):
-    """Starts a Task that waits at the gate, and returns a function that calls under its credential."""
+    """Yield a function that starts a job, and returns a function that calls QLAPI as that job.
+
+    The jobs wait at the gate.
+    """
     world.call(variables.set_variables, values={"CK": "a", "OTHER": "b"})
 
     def start(token=None, **options):
@@ -64,32 +67,24 @@ def job(world, bench, gate):
 
 
 def test_a_job_reaches_its_own_variables_until_its_attempt_ends(bench, gate, job):
-    call, bare = job(variables=["CK"]), job()
+    call = job(variables=["CK"])
+    bare = job()
     [row] = call("getEnvs")["data"]
     assert set(row) == {"id", "name", "value", "remarks", "status", "position"}
-    assert call("updateEnv", env={"id": row["id"], "remarks": "r"})["data"] == row | {
-        "remarks": "r"
-    }
+    updated = call("updateEnv", env={"id": row["id"], "remarks": "r"})["data"]
+    assert updated == row | {"remarks": "r"}
     [second] = call("createEnv", envs=[{"name": "CK", "value": "c"}])["data"]
     call("moveEnv", id=second["id"], fromIndex=1, toIndex=0)
     call("disableEnvs", ids=[row["id"], second["id"]])
     call("enableEnvs", ids=[row["id"]])
-    assert [(each["value"], each["status"]) for each in call("getEnvs")["data"]] == [
-        ("c", 1),
-        ("a", 0),
-    ]
+    listed = call("getEnvs")["data"]
+    assert [(env["value"], env["status"]) for env in listed] == [("c", 1), ("a", 0)]
     assert call("deleteEnvs", ids=[second["id"]]) == {"code": 200}
-    assert (
-        call("updateEnvNames", ids=[row["id"]], name="OTHER")["code"]
-        == call("getCrons")["code"]
-        == 401
-    )
-    assert (
-        call("updateEnv")["code"]
-        == call("updateEnv", env={})["code"]
-        == call("unknown")["code"]
-        == 400
-    )
+    assert call("updateEnvNames", ids=[row["id"]], name="OTHER")["code"] == 401
+    assert call("getCrons")["code"] == 401
+    assert call("updateEnv")["code"] == 400
+    assert call("updateEnv", env={})["code"] == 400
+    assert call("unknown")["code"] == 400
     assert bare("getEnvs")["data"] == []
     gate.open()
     bench.settle()
@@ -97,14 +92,12 @@ def test_a_job_reaches_its_own_variables_until_its_attempt_ends(bench, gate, job
 
 
 def test_only_manage_lets_a_job_change_what_runs(world, job):
-    reader, manager = job(variables=["*"]), job(variables=["*"], manage=True)
+    reader = job(variables=["*"])
+    manager = job(variables=["*"], manage=True)
     made = manager("createCron", **CRON)["data"]
     ids = [made["id"]]
-    assert (
-        reader("getCrons", searchValue="made")["data"]
-        == [reader("getCronById", id=made["id"])["data"]]
-        == [made]
-    )
+    assert reader("getCrons", searchValue="made")["data"] == [made]
+    assert reader("getCronById", id=made["id"])["data"] == made
     for method, argument in [
         ("createCron", CRON | {"name": "another"}),
         ("updateCron", {"id": made["id"], "name": "renamed"}),
@@ -112,16 +105,12 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
         ("enableCrons", {"ids": ids}),
         ("createEnv", {"envs": [{"name": "NODE_OPTIONS", "value": "x"}]}),
     ]:
-        assert (reader(method, **argument)["code"], manager(method, **argument)["code"]) == (
-            401,
-            200,
-        )
+        assert reader(method, **argument)["code"] == 401
+        assert manager(method, **argument)["code"] == 200
     assert reader("getCronById", id=made["id"])["data"] == made | {"name": "renamed"}
     assert manager("pulled")["code"] == 401
-    assert (reader("deleteCrons", ids=ids)["code"], manager("deleteCrons", ids=ids)["code"]) == (
-        401,
-        200,
-    )
+    assert reader("deleteCrons", ids=ids)["code"] == 401
+    assert manager("deleteCrons", ids=ids)["code"] == 200
     world.add("plain")
     [plain] = reader("getCrons", searchValue="name:plain")["data"]
     assert reader("runCrons", ids=[plain["id"]]) == {"code": 200}
@@ -130,31 +119,32 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
 
 
 def test_a_job_has_no_more_rights_than_whoever_chose_it(world, job):
-    operators, admins = (
-        job(world.sign_in(role, role), variables=["*"]) for role in ("operator", "admin")
-    )
-    assert (operators("getEnvs")["code"], admins("getEnvs")["code"]) == (401, 200)
+    operators = job(world.sign_in("operator", "operator"), variables=["*"])
+    admins = job(world.sign_in("admin", "admin"), variables=["*"])
+    assert operators("getEnvs")["code"] == 401
+    assert admins("getEnvs")["code"] == 200
     world.call(people.set_role, user_id="admin", role="viewer")
     assert admins("getEnvs")["code"] == 401
 
 
 @pytest.fixture
 def scripts(site):
-    """A folder that job_user can reach."""
-    found = (os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "python3"))
+    """Yield a scripts folder that job_user can reach."""
+    bin_folders = [os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "python3")]
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         del site.environment["QL3_LISTEN"]
         site.environment |= {
             "QL3_PROFILE": "edge",
             "QL3_SCRIPTS": folder,
-            "QL3_JOB_PATH": ":".join(["/usr/bin:/bin", *found]),
+            "QL3_JOB_PATH": ":".join(["/usr/bin:/bin", *bin_folders]),
         }
         write(Path(folder), {"a.py": PYTHON, "a.js": JAVASCRIPT})
         yield Path(folder)
 
 
 def prepare(site, command):
+    """Add the Task `job`, which gets the Variable CK and not OTHER."""
     site.ql3("var", "set", "CK", stdin="old")
     site.ql3("var", "set", "OTHER", stdin="hidden")
     site.ql3("task", "add", "job", "--qinglong", "--var", "CK", "--", command)
@@ -169,12 +159,15 @@ def prepare(site, command):
     ],
 )
 def test_a_script_refreshes_its_cookie_where_there_is_no_port(site, scripts, script, user):
-    assert " at http" not in site.serve(*["--job-user", user] * bool(user)).log.read_text()
+    daemon = site.serve("--job-user", user) if user else site.serve()
+    assert " at http" not in daemon.log.read_text()
     prepare(site, f"task {script} && printenv QL3_KEY")
     answers, key = site.ql3("task", "run", "job", "--wait").stdout.splitlines()
     assert not re.search("[0-9a-f]{48}", key)
     uid, name, codes = json.loads(answers)
-    assert (uid == os.getuid(), name, codes) == (not user, "CK", [200, 401, 401])
+    assert (uid == os.getuid()) == (user is None)
+    assert name == "CK"
+    assert codes == [200, 401, 401]
     assert site.ql3("var", "get", "CK").stdout.strip() == "新"
 
 
