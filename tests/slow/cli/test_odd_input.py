@@ -33,7 +33,7 @@ from ql3.operations.access import apps
 from ql3.operations.tasks import manifests
 from ql3.qinglong.v2 import channels, crons
 from ql3.qinglong.v2.open_api import ROUTES
-from ql3.qinglong.v3 import command_files
+from ql3.qinglong.v3 import command_files, definition_operations
 from ql3.scripts.subscriptions import headers
 from ql3.scripts.subscriptions.copies import Copy
 from ql3.scripts.subscriptions.line import PullCommand
@@ -264,17 +264,14 @@ def test_a_manifest_is_planned_or_refused(world, saved, data):
 @given(data=st.data())
 def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
     page = (Path(__file__).parents[3] / "docs/command-files.md").read_text()
-    command = json.loads(
-        page.split("```json")[1].split("```")[0].replace("/srv/ql3", str(tmp_path))
-    )
+    _, _, from_example = page.partition("```json")
+    example, _, _ = from_example.partition("```")
+    command = json.loads(example.replace("/srv/ql3", str(tmp_path)))
     path = saved("command.json", json.dumps(damaged(data.draw, command, ODD_IN_JSON)))
+    tool = command_files.Tool("task", "TASK", (definition_operations.put_task,))
     with suppress(Invalid):
-        assert (
-            command_files._read(
-                command_files.Tool("task", "TASK", (command_files.exact.put_task,)), path
-            )[1].name
-            == "task.put"
-        )
+        _, operation, *_ = command_files._read(tool, path)
+        assert operation.name == "task.put"
 
 
 @one_database
