@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: run test test-fast lint bench
+.PHONY: run test test-fast lint translations bench
 
 run: .venv/installed
 	@echo "In another terminal: . $(CURDIR)/.venv/bin/activate && ql3 --help"
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+translations: .venv/installed-dev
+	.venv/bin/python tools/translations.py
 
 bench:
 	$(PYTHON) -m venv .venv-bench

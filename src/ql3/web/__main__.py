@@ -1,4 +1,7 @@
-"""The panel process. It inherits the socket as descriptor 3, and leaves when idle or when the daemon dies."""
+"""The panel process.
+
+It inherits the listening socket from the daemon, and leaves when it is idle or the daemon dies.
+"""
 
 import asyncio
 import math
@@ -12,12 +15,24 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
+from ql3.model.units import SECOND
 from ql3.web.app import create_app
+
+_DAEMON_PIPE_FD = 0
+"""Standard input, which ends when the daemon dies."""
+_LISTENER_FD = 3
+_NICENESS = 5
 
 
 class Protocol(H11Protocol):
+    """HTTP/1.1 that also times out a connection which never sends a request."""
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        """uvicorn times a connection out only after an answer, so a silent one would keep this process for ever."""
+        """Start the keep-alive timeout at once.
+
+        uvicorn starts it only after an answer, so a silent connection would keep this process
+        for ever.
+        """
         super().connection_made(transport)
         self.timeout_keep_alive_task = self.loop.call_later(
             self.timeout_keep_alive, self.timeout_keep_alive_handler
@@ -25,56 +40,74 @@ class Protocol(H11Protocol):
 
 
 class Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, idle_ms: float) -> None:
+    """A server that ends when it has been idle for `idle_timeout_ms`, or the daemon is gone."""
+
+    def __init__(self, config: uvicorn.Config, idle_timeout_ms: float) -> None:
         super().__init__(config)
-        self._idle, self._used_at, self._served = idle_ms / 1000, time.monotonic(), 0
+        self._idle_timeout_seconds = idle_timeout_ms / SECOND
+        self._last_used_at = time.monotonic()
+        self._requests_seen = 0
 
     async def main_loop(self) -> None:
-        asyncio.get_running_loop().add_reader(0, self._orphaned)
+        """Serve, and watch for the daemon's death."""
+        asyncio.get_running_loop().add_reader(_DAEMON_PIPE_FD, self._on_daemon_death)
         await super().main_loop()
 
-    def _orphaned(self) -> None:
-        asyncio.get_running_loop().remove_reader(0)
+    def _on_daemon_death(self) -> None:
+        asyncio.get_running_loop().remove_reader(_DAEMON_PIPE_FD)
         self.should_exit = True
 
     async def on_tick(self, counter: int) -> bool:
-        state = self.server_state
-        # A connection that was accepted but is not yet counted is still a task.
-        if (
-            not counter
-            or state.connections
-            or len(asyncio.all_tasks()) > 1
-            or state.total_requests != self._served
-        ):
-            self._used_at, self._served = time.monotonic(), state.total_requests
-        elif time.monotonic() - self._used_at > self._idle:
-            # Leaving within this turn of the loop accepts nothing more. What waits starts the next process.
+        """End the process if it has been idle for long enough."""
+        if counter == 0 or self._was_used():
+            self._last_used_at = time.monotonic()
+            self._requests_seen = self.server_state.total_requests
+        elif time.monotonic() - self._last_used_at > self._idle_timeout_seconds:
+            # Leaving within this turn of the loop accepts nothing more. A connection that waits
+            # starts the next process.
             os._exit(0)
         return await super().on_tick(counter)
 
+    def _was_used(self) -> bool:
+        """Return whether a connection is open, or a request was served since the last tick."""
+        state = self.server_state
+        # A connection that was accepted but is not yet counted is still a task.
+        is_accepting = len(asyncio.all_tasks()) > 1
+        has_served = state.total_requests != self._requests_seen
+        return bool(state.connections) or is_accepting or has_served
 
-os.nice(5)  # Browsing must not delay schedules.
-settings = Settings.inherited()
-config = uvicorn.Config(
-    create_app(Deployment(settings)),
-    loop="asyncio",
-    http=Protocol,
-    ws="none",
-    lifespan="off",
-    log_config=None,
-    log_level="error",
-    access_log=False,
-    server_header=False,
-    limit_concurrency=512,
-    timeout_graceful_shutdown=2,
-    proxy_headers=bool(settings.trusted_proxy),
-    forwarded_allow_ips=settings.trusted_proxy or None,
-    ssl_certfile=settings.tls_cert or None,
-    ssl_keyfile=settings.tls_key or None,
-    ssl_ca_certs=settings.tls_ca or None,
-    ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_ca else ssl.CERT_NONE,
-)
-# A socket object that knows its protocol, rather than `fd=`, is what makes asyncio set TCP_NODELAY.
-Server(config, math.inf if settings.profile == "cluster" else settings.panel_idle).run(
-    [socket.socket(fileno=3)]
-)
+
+def _config(settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(Deployment(settings)),
+        loop="asyncio",
+        http=Protocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        limit_concurrency=512,
+        timeout_graceful_shutdown=2,
+        proxy_headers=bool(settings.trusted_proxy),
+        forwarded_allow_ips=settings.trusted_proxy or None,
+        ssl_certfile=settings.tls_cert or None,
+        ssl_keyfile=settings.tls_key or None,
+        ssl_ca_certs=settings.tls_ca or None,
+        ssl_cert_reqs=ssl.CERT_REQUIRED if settings.tls_ca else ssl.CERT_NONE,
+    )
+
+
+def main() -> None:
+    """Serve on the inherited socket. A cluster's node never leaves for being idle."""
+    os.nice(_NICENESS)  # Browsing must not delay schedules.
+    settings = Settings.inherited()
+    idle_timeout_ms = math.inf if settings.profile == "cluster" else settings.panel_idle
+    # asyncio sets TCP_NODELAY only for a socket object that knows its protocol, not for `fd=`.
+    listener = socket.socket(fileno=_LISTENER_FD)
+    Server(_config(settings), idle_timeout_ms).run([listener])
+
+
+if __name__ == "__main__":
+    main()

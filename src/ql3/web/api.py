@@ -1,8 +1,12 @@
-"""The HTTP API: one route for each operation of the table. It takes bearer tokens only, so it needs no CSRF guard."""
+"""The HTTP API: one route for each registered operation.
 
-from collections.abc import Awaitable, Callable, Mapping
+It takes bearer tokens only, so it needs no CSRF guard.
+"""
+
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
+from uuid import UUID
 
 import msgspec
 from starlette.requests import Request
@@ -15,31 +19,52 @@ from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
 from ql3.model.json_text import to_json
+from ql3.model.units import SECOND
 from ql3.operations.access import sign_in
 from ql3.operations.health import status
 from ql3.operations.operation import Operation, WriteRequest
-from ql3.operations.operation import Request as Scope
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
-from ql3.store import nodes
 from ql3.web import metrics
-from ql3.web.backend import address, backend, http_status, read_body
+from ql3.web.backend import Endpoint, address, backend, http_status, read_body
+from ql3.web.language import encodable
 
 BODY_LIMIT = 2 << 20
-_LARGER_BODIES = {"script.save": 12 << 20} | dict.fromkeys(
-    ("manifest.apply", "manifest.preview", "adoption.apply", "adoption.survey"), 96 << 20
-)
-_ADVICE = {
+_LARGER_BODY_LIMITS = {
+    "script.save": 12 << 20,
+    "manifest.apply": 96 << 20,
+    "manifest.preview": 96 << 20,
+    "adoption.apply": 96 << 20,
+    "adoption.survey": 96 << 20,
+}
+_NESTED_FIELDS = {"options", "manifest", "source", "kinds", "task_ids"}
+"""The fields of requests that a query string cannot hold."""
+_HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": "Bearer"},
-    429: {"Retry-After": str(sign_in.WINDOW_MS // 1000)},
+    429: {"Retry-After": str(sign_in.WINDOW_MS // SECOND)},
     503: {"Retry-After": "5"},
 }
 
+Parameter = str | int | bool | None
+
+
+class Refusal(msgspec.Struct):
+    """`code` is stable. `message` says how to mend the cause, and `parameters` are its values."""
+
+    code: str
+    message: str
+    parameters: dict[str, Parameter]
+
 
 def routes() -> list[Route]:
+    """Return the routes of the operations, the hook, the OpenAPI document and monitoring."""
+    operation_routes = [
+        Route(operation.path, _endpoint(operation), methods=methods(operation))
+        for operation in OPERATIONS.values()
+    ]
     return [
-        *(Route(each.path, _endpoint(each), methods=methods(each)) for each in OPERATIONS.values()),
+        *operation_routes,
         Route("/api/v1/hook", _hook, methods=["POST"]),
         Route("/api/openapi.json", _openapi),
         Route("/healthz", _health),
@@ -48,61 +73,73 @@ def routes() -> list[Route]:
 
 
 def methods(operation: Operation[Any, Any]) -> list[str]:
-    """A read whose request is flat also takes GET, with the request as its query."""
-    nested = {"options", "manifest", "source", "kinds", "task_ids"} & {
-        *operation.request_type.__struct_fields__
-    }
-    acts = issubclass(operation.request_type, WriteRequest) or operation.name == "channel.test"
-    return ["POST"] if nested or acts else ["GET", "POST"]
+    """Return an operation's HTTP methods. A read with a flat request also takes it as a query."""
+    request_type = operation.request_type
+    is_nested = not _NESTED_FIELDS.isdisjoint(request_type.__struct_fields__)
+    has_effects = issubclass(request_type, WriteRequest) or operation.name == "channel.test"
+    return ["POST"] if is_nested or has_effects else ["GET", "POST"]
 
 
 def as_json(
     value: object, status_code: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    return Response(to_json(value), status_code, headers, "application/json")
+    """Answer with a value as JSON."""
+    return Response(to_json(value), status_code, headers, media_type="application/json")
 
 
 def refusal(_: Request, error: Ql3Error) -> Response:
-    message, status_code = str(error).encode(errors="replace").decode(), http_status(error)
-    return as_json({"code": error.code, "message": message}, status_code, _ADVICE.get(status_code))
+    """Answer with an error's code, English message and parameters."""
+    parameters = error.message.parameters
+    body = Refusal(
+        code=error.code,
+        message=encodable(error.message),
+        parameters={name: _as_parameter(value) for name, value in parameters.items()},
+    )
+    status_code = http_status(error)
+    return as_json(body, status_code, _HEADERS_BY_STATUS.get(status_code))
 
 
-async def _bearer(request: Request, operation_name: str) -> tuple[str, Credential]:
-    """Nothing of a request is read or parsed before this has passed."""
+def _as_parameter(value: object) -> Parameter:
+    """Keep a whole number, a boolean or None, and give anything else as its text."""
+    if value is None or type(value) is int or type(value) is bool:
+        return value
+    return encodable(str(value))
+
+
+async def _authenticate(request: Request, operation_name: str) -> tuple[str, Credential]:
+    """Return the bearer token and its credential. Nothing else of a request is read before."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         raise Unauthenticated(
             "send a token as `Authorization: Bearer …`; `ql3 token add` makes one"
         )
+    token = token.strip()
 
     def authenticate(service: Service) -> Credential:
         try:
-            return service.authenticate(Token.parse(token.strip()), ("token",))
+            return service.authenticate(Token.parse(token), ("token",))
         except Unauthenticated:
             sign_in.reject(service, operation_name, address(request))
             raise
 
-    return token.strip(), await backend(request).run(authenticate)
+    return token, await backend(request).run(authenticate)
 
 
-def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(operation: Operation[Any, Any]) -> Endpoint:
     async def endpoint(request: Request) -> Response:
-        token, credential = await _bearer(request, operation.name)
-        manages = (
-            credential.assurance and credential.role != "viewer" and credential.task_id is None
-        )
-        limit = _LARGER_BODIES.get(operation.name, BODY_LIMIT) if manages else BODY_LIMIT
-        body = await read_body(request, limit) if request.method == "POST" else None
+        token, credential = await _authenticate(request, operation.name)
+        body = None
+        if request.method == "POST":
+            body = await read_body(request, _body_limit(operation.name, credential))
 
         def call(service: Service) -> Response:
             fields = dict(request.query_params) if body is None else _decode(body)
             fields.setdefault("projectId", credential.project_id or DEFAULT_PROJECT)
             try:
-                asked = convert(fields, operation.request_type, strict=body is not None)
-                return as_json(service.call(token, operation, asked))
-            except (
-                RecursionError
-            ):  # The decoder lets through a little more depth than later steps have room for.
+                arguments = convert(fields, operation.request_type, strict=body is not None)
+                return as_json(service.call(token, operation, arguments))
+            except RecursionError:
+                # The decoder lets through a little more depth than later steps have room for.
                 raise Invalid("the body is nested too deeply") from None
 
         return await backend(request).run(call)
@@ -110,32 +147,51 @@ def _endpoint(operation: Operation[Any, Any]) -> Callable[[Request], Awaitable[R
     return endpoint
 
 
+def _body_limit(operation_name: str, credential: Credential) -> int:
+    """Return how much to read. Only a token that may change what runs can send a large body."""
+    manages = credential.assurance and credential.role != "viewer" and credential.task_id is None
+    return _LARGER_BODY_LIMITS.get(operation_name, BODY_LIMIT) if manages else BODY_LIMIT
+
+
 def _decode(body: bytes) -> dict[str, Any]:
     try:
         return msgspec.json.decode(body or b"{}", type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        detail = describe(error) if isinstance(error, msgspec.DecodeError) else "it cannot be read"
-        raise Invalid(f"the body must be a JSON object in UTF-8: {detail}") from None
+    except msgspec.DecodeError as error:
+        raise Invalid(
+            "the body must be a JSON object in UTF-8: {problem}", problem=describe(error)
+        ) from None
+    except (UnicodeDecodeError, RecursionError):
+        raise Invalid("the body must be a JSON object in UTF-8: it cannot be read") from None
 
 
 async def _hook(request: Request) -> Response:
-    """Start the one Task that the token is limited to. The body is ignored, so any sender's payload will do."""
-    token, credential = await _bearer(request, "run.start")
+    """Start the one Task that the token is limited to.
+
+    The body is ignored, so any sender's payload will do.
+    """
+    token, credential = await _authenticate(request, "run.start")
     if credential.task_id is None:
         raise Forbidden(
             "a hook needs a token for one Task: `ql3 token add NAME --role operator --task ID`"
         )
     fields = {"projectId": credential.project_id, "taskId": credential.task_id}
-    if key := request.headers.get("idempotency-key"):
-        # Senders choose any text, and two of them may choose the same.
-        digits = sha256(f"{credential.credential_id} {key}".encode()).hexdigest()
-        fields["mutationId"] = (
-            f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"
-        )
+    idempotency_key = request.headers.get("idempotency-key")
+    if idempotency_key:
+        fields["mutationId"] = _mutation_id(credential, idempotency_key)
     start = convert(fields, runs.StartRun)
-    return as_json(
-        await backend(request).run(lambda service: service.call(token, runs.start, start))
-    )
+    result = await backend(request).run(lambda service: service.call(token, runs.start, start))
+    return as_json(result)
+
+
+def _mutation_id(credential: Credential, idempotency_key: str) -> str:
+    """Derive a version 4 UUID from a sender's key.
+
+    Senders choose any text, and two of them may choose the same, so the credential is hashed too.
+    """
+    digits = sha256(f"{credential.credential_id} {idempotency_key}".encode()).hexdigest()
+    version = "4"
+    variant = "a"
+    return str(UUID(digits[:12] + version + digits[13:16] + variant + digits[17:32]))
 
 
 async def _openapi(request: Request) -> Response:
@@ -145,16 +201,14 @@ async def _openapi(request: Request) -> Response:
 
 
 async def _health(request: Request) -> Response:
-    serving = await backend(request).run(
-        lambda service: nodes.serving(service.db, service.deployment)
-    )
-    return PlainTextResponse("ok\n" if serving else "no daemon\n", 200 if serving else 503)
+    if await backend(request).is_daemon_serving():
+        return PlainTextResponse("ok\n")
+    return PlainTextResponse("no daemon\n", 503)
 
 
 async def _metrics(request: Request) -> Response:
-    token, credential = await _bearer(request, "figures")
-    asked = Scope(
-        project_id=request.query_params.get("projectId") or credential.project_id or DEFAULT_PROJECT
-    )
-    figures = await backend(request).run(lambda service: service.call(token, status.figures, asked))
+    token, credential = await _authenticate(request, "figures")
+    project_id = request.query_params.get("projectId") or credential.project_id or DEFAULT_PROJECT
+    scope = status.figures.request_type(project_id=project_id)
+    figures = await backend(request).run(lambda service: service.call(token, status.figures, scope))
     return PlainTextResponse(metrics.exposition(figures), media_type="text/plain; version=0.0.4")

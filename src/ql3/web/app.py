@@ -1,6 +1,7 @@
-"""All routes, and what every response carries."""
+"""The ASGI application: all routes, and the headers that every response carries."""
 
 import os
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
@@ -13,59 +14,83 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error
-from ql3.web import api, open_api, pages
+from ql3.web import api, pages, qinglong_api
 from ql3.web.backend import Backend
 
-_HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-        b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    ),
+_CONTENT_SECURITY_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    b"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_SECURITY_HEADERS = [
+    (b"content-security-policy", _CONTENT_SECURITY_POLICY),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
 ]
 
 
 def routes() -> list[BaseRoute]:
+    """Return every route that the process serves."""
     static = StaticFiles(directory=os.path.join(os.path.dirname(__file__), "static"))
-    return [*api.routes(), *pages.ROUTES, Mount("/static", static), *open_api.routes()]
+    return [*api.routes(), *pages.ROUTES, Mount("/static", static), *qinglong_api.routes()]
 
 
 def create_app(deployment: Deployment) -> ASGIApp:
-    handlers = {
+    """Return the application that serves a deployment."""
+    handlers: dict[type[Exception], Callable[..., Response]] = {
         Ql3Error: api.refusal,
-        HTTPException: _no_route,
-        ClientDisconnect: lambda *_: Response(status_code=400),
+        HTTPException: _http_error,
+        ClientDisconnect: _client_gone,
     }
-    app = Starlette(routes=routes(), exception_handlers=handlers)  # type: ignore[arg-type]
+    base = urlsplit(deployment.settings.public_url).path.rstrip("/")
+    app = Starlette(routes=routes(), exception_handlers=handlers)
     app.router.redirect_slashes = False
     app.state.backend = Backend(deployment)
-    app.state.base = base = urlsplit(deployment.settings.public_url).path.rstrip("/")
+    app.state.base = base
+    return _without_base_path(_with_headers(app), base)
 
-    async def outermost(scope: Scope, receive: Receive, send: Send) -> None:
-        # A proxy may pass its sub-path on, or strip it.
-        if base and (scope["path"] + "/").startswith(base + "/"):
-            scope["path"] = scope["path"].removeprefix(base) or "/"
+
+def _without_base_path(app: ASGIApp, base: str) -> ASGIApp:
+    """Strip the public URL's sub-path from requests. A proxy may pass it on, or strip it."""
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        if base and (path == base or path.startswith(base + "/")):
+            scope["path"] = path.removeprefix(base) or "/"
+        await app(scope, receive, send)
+
+    return middleware
+
+
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    """Add the security and caching headers to every response, that of a crash included."""
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
         caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
+        headers = [*_SECURITY_HEADERS, (b"cache-control", caching)]
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
+                message["headers"] = [*message["headers"], *headers]
             await send(message)
 
         await app(scope, receive, send_with_headers)
 
-    return outermost
+    return middleware
 
 
-def _no_route(request: Request, error: HTTPException) -> Response:
-    if error.status_code == 404 and "text/html" in request.headers.get("accept", ""):
-        return RedirectResponse(request.app.state.base + "/", 303)
-    code = {404: "NOT_FOUND", 405: "METHOD_NOT_ALLOWED"}.get(error.status_code, "INVALID")
-    message = (
-        "there is no such route; check the URL, or --server"
-        if code == "NOT_FOUND"
-        else error.detail
-    )
-    return api.as_json({"code": code, "message": message}, error.status_code, error.headers)
+def _client_gone(request: Request, error: ClientDisconnect) -> Response:
+    return Response(status_code=400)
+
+
+def _http_error(request: Request, error: HTTPException) -> Response:
+    """Answer Starlette's own errors as refusals. A browser that is lost goes to the overview."""
+    if error.status_code == 404:
+        if "text/html" in request.headers.get("accept", ""):
+            return RedirectResponse(request.app.state.base + "/", 303)
+        code = "NOT_FOUND"
+        message = "there is no such route; check the URL, or --server"
+    else:
+        code = "METHOD_NOT_ALLOWED" if error.status_code == 405 else "INVALID"
+        message = error.detail
+    body = api.Refusal(code=code, message=message, parameters={})
+    return api.as_json(body, error.status_code, error.headers)

@@ -1,55 +1,74 @@
-"""Runs the blocking side of a request on one of a few threads, each with a service and connection of its own."""
+"""What the API and the panel share: threads for blocking work, and bounded reading of a request."""
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
+from starlette.responses import Response
 
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import HTTP_STATUS, Ql3Error, TooLarge
 from ql3.model.units import format_size
 from ql3.operations.service import Service
+from ql3.store import nodes
 from ql3.store.connect import connect
 
 T = TypeVar("T")
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_THREADS = 4
+_MAX_ADDRESS = 64
 
 
 class Backend:
+    """A few threads for the blocking side of requests, each with a service and a connection."""
+
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
-        self._threads = ThreadPoolExecutor(4)
-        self._own = threading.local()
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._thread_local = threading.local()
 
     async def run(self, work: Callable[[Service], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._threads, lambda: work(self._service())
-        )
+        """Call `work` on one of the threads, with that thread's service."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, lambda: work(self._service()))
+
+    async def is_daemon_serving(self) -> bool:
+        """Return whether any daemon serves the deployment."""
+        return bool(await self.run(lambda service: nodes.serving(service.db, service.deployment)))
 
     def _service(self) -> Service:
-        if not hasattr(self._own, "service"):
-            self._own.service = Service(connect(self.deployment), self.deployment)
-        service: Service = self._own.service
+        if not hasattr(self._thread_local, "service"):
+            self._thread_local.service = Service(connect(self.deployment), self.deployment)
+        service: Service = self._thread_local.service
         return service
 
 
 def backend(request: Request) -> Backend:
-    found: Backend = request.app.state.backend
-    return found
+    """Return the application's Backend."""
+    instance: Backend = request.app.state.backend
+    return instance
 
 
 def address(request: Request) -> str:
-    return request.client.host[:64] if request.client else "unknown"
+    """Return the caller's address, by which failed sign-ins are counted."""
+    return request.client.host[:_MAX_ADDRESS] if request.client else "unknown"
 
 
 def http_status(error: Ql3Error) -> int:
-    return next((status for kind, status in HTTP_STATUS.items() if isinstance(error, kind)), 500)
+    """Return the status with which an error is answered."""
+    for error_class, status in HTTP_STATUS.items():
+        if isinstance(error, error_class):
+            return status
+    return 500
 
 
 async def read_body(request: Request, limit: int) -> bytes:
+    """Read a body of at most `limit` bytes, whether its length is announced or not."""
     body = bytearray()
     announced = int(request.headers.get("content-length", 0))
     if announced <= limit:
@@ -58,16 +77,16 @@ async def read_body(request: Request, limit: int) -> bytes:
             if len(body) > limit:
                 break
     if max(announced, len(body)) > limit:
-        raise TooLarge(f"the request is over {format_size(limit)}; split it")
+        raise TooLarge("the request is over {size}; split it", size=format_size(limit))
     return bytes(body)
 
 
 async def read_form(request: Request, limit: int) -> FormData:
+    """Read a form of at most `limit` bytes. The caller closes it."""
     body = await read_body(request, limit)
 
     async def replay() -> dict[str, object]:
         return {"type": "http.request", "body": body}
 
-    return await Request(request.scope, replay).form(
-        max_files=64, max_fields=512, max_part_size=limit
-    )
+    bounded = Request(request.scope, replay)
+    return await bounded.form(max_files=64, max_fields=512, max_part_size=limit)

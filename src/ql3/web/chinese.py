@@ -1,13 +1,13 @@
 """Durations and cron expressions in Chinese. cronsim describes expressions only in English."""
 
 import re
-from collections.abc import Callable
+from typing import NamedTuple
 
 from ql3.model.schedules.cron_syntax import FIELDS, Field
 
-_UNITS = {"d": "天", "h": "小时", "m": "分钟", "s": "秒", "ms": "毫秒"}
+_DURATION_UNITS = {"d": "天", "h": "小时", "m": "分钟", "s": "秒", "ms": "毫秒"}
 _WEEKDAYS = "日一二三四五六日"
-_STEPS = {
+_STEP_UNITS = {
     "second": "秒",
     "minute": "分钟",
     "hour": "小时",
@@ -15,70 +15,112 @@ _STEPS = {
     "month": "个月",
     "weekday": "天",
 }
-_NAMES: dict[str, Callable[[int], str]] = {
-    "second": "第 {} 秒".format,
-    "minute": "第 {} 分".format,
-    "hour": "{} 点".format,
-    "day": "{} 日".format,
-    "month": "{} 月".format,
-    "weekday": lambda number: f"周{_WEEKDAYS[number]}",
+_VALUE_FORMS = {
+    "second": "第 {} 秒",
+    "minute": "第 {} 分",
+    "hour": "{} 点",
+    "day": "{} 日",
+    "month": "{} 月",
 }
 
 
+class _Described(NamedTuple):
+    """One field of an expression: as it is written, and in words."""
+
+    text: str
+    words: str
+
+
 def duration(text: str) -> str:
-    return " ".join(
-        f"{count} {_UNITS[unit]}" for count, unit in re.findall(r"([\d.]+)([a-z]+)", text)
-    )
+    """Translate a duration such as `1h30m`."""
+    parts = re.findall(r"([\d.]+)([a-z]+)", text)
+    return " ".join(f"{count} {_DURATION_UNITS[unit]}" for count, unit in parts)
 
 
 def cron(fields: tuple[str, ...]) -> str:
-    second, minute, hour, day, month, weekday = fields
-    words = [_field(field, text) for field, text in zip(FIELDS, fields, strict=True)]
-    dates = [words[4]] * (month != "*")
-    days = [f"{'每月' * (month == '*')} {words[3]}".strip()] * (day != "*") + [words[5]] * (
-        weekday != "*"
+    """Describe the six fields of a cron expression."""
+    second, minute, hour, day, month, weekday = (
+        _describe(field, text) for field, text in zip(FIELDS, fields, strict=True)
     )
+    dates = _dates(day=day, month=month, weekday=weekday)
+    if second.text.isdigit() and minute.text.isdigit() and re.fullmatch("[0-9,]+", hour.text):
+        times = _clock_times(hours=hour.text, minute=int(minute.text), second=int(second.text))
+        return f"{dates or '每天'} {times}"
+    times = _recurring_times(hour=hour, minute=minute, second=second)
+    return f"{dates} {times}" if dates else times
+
+
+def _dates(*, day: _Described, month: _Described, weekday: _Described) -> str:
+    """Describe on which dates an expression fires. Every date needs no words."""
+    days = []
+    if day.text != "*":
+        days.append(f"每月 {day.words}" if month.text == "*" else day.words)
+    if weekday.text != "*":
+        days.append(weekday.words)
+    both_must_match = day.text.startswith("*") or weekday.text.startswith("*")
+    conjunction = "且为" if both_must_match else "或"
+
+    parts = []
+    if month.text != "*":
+        parts.append(month.words)
     if days:
-        dates.append(
-            ("且为" if day.startswith("*") or weekday.startswith("*") else "或").join(days)
-        )
-    if second.isdigit() and minute.isdigit() and re.fullmatch("[0-9,]+", hour):
-        seconds = f":{int(second):02}" * bool(int(second))
-        times = "、".join(
-            f"{each:02}:{int(minute):02}{seconds}"
-            for each in sorted(set(map(int, hour.split(","))))
-        )
-        return f"{' '.join(dates) or '每天'} {times}"
-    # From the hour down. "Every hour" goes without saying before "every 5 minutes", and so does second 0.
-    units = [(hour, words[2]), (minute, words[1]), *([] if second == "0" else [(second, words[0])])]
-    while len(units) > 1 and units[0][0] == "*" and units[1][0].startswith("*"):
+        parts.append(conjunction.join(days))
+    return " ".join(parts)
+
+
+def _clock_times(*, hours: str, minute: int, second: int) -> str:
+    """List fixed times of day, such as `09:00、18:00`."""
+    after_hour = f"{minute:02}:{second:02}" if second else f"{minute:02}"
+    distinct_hours = sorted({int(hour) for hour in hours.split(",")})
+    return "、".join(f"{hour:02}:{after_hour}" for hour in distinct_hours)
+
+
+def _recurring_times(*, hour: _Described, minute: _Described, second: _Described) -> str:
+    """Describe the times from the hour down.
+
+    "Every hour" goes without saying before "every 5 minutes", and so does second 0.
+    """
+    units = [hour, minute]
+    if second.text != "0":
+        units.append(second)
+    while len(units) > 1 and units[0].text == "*" and units[1].text.startswith("*"):
         del units[0]
-    return " ".join([*dates, "的".join(word for _, word in units)])
+    return "的".join(unit.words for unit in units)
 
 
-def _field(field: Field, text: str) -> str:
-    return "、".join(_item(field, item) for item in text.split(","))
+def _describe(field: Field, text: str) -> _Described:
+    words = "、".join(_item(field, item) for item in text.split(","))
+    return _Described(text=text, words=words)
 
 
 def _item(field: Field, item: str) -> str:
-    def name(text: str) -> str:
-        return _NAMES[field.name](field.number(text))
+    """Describe one item of a field's comma-separated list."""
+    if item == "L":
+        return "最后一天"
+    if item == "LW":
+        return "最后一个工作日"
+    if match := re.fullmatch(r"(?P<weekday>[0-9]+)L", item):
+        return f"当月最后一个{_value(field, match['weekday'])}"
+    if match := re.fullmatch(r"(?P<weekday>\w+)#(?P<week>[0-9]+)", item):
+        return f"当月第 {match['week']} 个{_value(field, match['weekday'])}"
 
-    if item in ("L", "LW"):
-        return "最后一天" if item == "L" else "最后一个工作日"
-    if special := re.fullmatch(r"([0-9]+)L|(\w+)#([0-9]+)", item):
-        return (
-            f"当月最后一个{name(special[1])}"
-            if special[1]
-            else f"当月第 {special[3]} 个{name(special[2])}"
-        )
     span, _, step = item.partition("/")
-    every = f"每 {int(step)} {_STEPS[field.name]}" if step else ""
+    unit = _STEP_UNITS[field.name]
+    every = f"每 {int(step)} {unit}" if step else ""
     if span == "*":
-        return every or f"每{_STEPS[field.name]}"
+        return every or f"每{unit}"
     first, _, last = span.partition("-")
-    return (
-        re.sub(r"至(?=[0-9])", "至 ", f"{name(first)}至{name(last)}")
-        if last
-        else name(first) + "起" * bool(step)
-    ) + every
+    start = _value(field, first)
+    if last:
+        end = _value(field, last)
+        space = " " if end[0].isdigit() else ""
+        return f"{start}至{space}{end}{every}"
+    return f"{start}起{every}" if step else start
+
+
+def _value(field: Field, text: str) -> str:
+    """Name one value of a field, given as a number or as a name such as `MON`."""
+    number = field.number(text)
+    if field.name == "weekday":
+        return f"周{_WEEKDAYS[number]}"
+    return _VALUE_FORMS[field.name].format(number)

@@ -1,15 +1,18 @@
-"""Words, times and schedules in the visitor's language and zone. English text is the key of its translation."""
+"""Words, times and schedules in the visitor's language and time zone.
 
-import json
-import os
+An English template is the key of its translation in the gettext catalogue under `ql3/locale`.
+"""
+
+import gettext
 import re
-from contextlib import suppress
 from functools import cache, lru_cache
-from string import Formatter
+from pathlib import Path
 
+import ql3
 from ql3.model import zones
 from ql3.model.errors import Ql3Error
 from ql3.model.findings import DURATION, SENTENCES, Finding
+from ql3.model.messages import Message
 from ql3.model.schedules import schedule_kinds
 from ql3.model.specs import Spec
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
@@ -17,165 +20,184 @@ from ql3.qinglong.v2.crons import TAG
 from ql3.scripts.packages import package_list
 from ql3.web import chinese
 
-LANGUAGES = {"en": "English", "zh": "简体中文"}
+LANGUAGES = {"en": "en", "zh": "zh_CN"}
+"""The locale of each language code that a visitor may choose."""
 PINNED = "pinned=true"
+"""The label of a Task that QingLong shows at the top of its list."""
 TRIAL = "trial:"
 """Starts the id of the Task through which a user tries scripts."""
-_OPENINGS = (
-    "a ",
-    "an ",
-    "the ",
-    "this ",
-    "that ",
-    "there ",
-    "no ",
-    "only ",
-    "too ",
-    "you ",
-    "changing ",
-)
+
+_ALL_UNITS = 5
+_CAPITALIZED_OPENING = re.compile("(a|an|the|this|that|there|no|only|too|you|changing) ")
 
 
 @cache
-def catalog(code: str) -> dict[str, str]:
+def _translations(code: str) -> gettext.NullTranslations:
+    """Load a language's catalogue. English has none."""
     if code == "en":
-        return {}
-    with open(os.path.join(os.path.dirname(__file__), f"{code}.json"), encoding="utf-8") as file:
-        found: dict[str, str] = json.load(file)
-    return found
+        return gettext.NullTranslations()
+    return gettext.translation("ql3", Path(ql3.__file__).with_name("locale"), [LANGUAGES[code]])
+
+
+def encodable(text: str) -> str:
+    """Replace the lone surrogates that a message can quote from bad input."""
+    return text.encode(errors="replace").decode()
 
 
 class Language:
-    def __init__(self, code: str, zone_name: str, now_ms: int) -> None:
-        self.code, self.zone_name, self.now_ms = code, zone_name, now_ms
-        self.zone, self._catalog = zones.rules(zone_name), catalog(code)
-        self.names: dict[str, str] = {}
-        """Of the Tasks that the page speaks of, by id."""
+    """One visitor's language and time zone. Pages and views know it as `say`."""
 
-    def __call__(self, text: str, /, **values: object) -> str:
-        return self._catalog.get(text, text).format(**values)
+    def __init__(self, code: str, zone_name: str, now_ms: int) -> None:
+        self.code = code
+        self.zone_name = zone_name
+        self.zone = zones.rules(zone_name)
+        self.now_ms = now_ms
+        self.names: dict[str, str] = {}
+        """The names of the Tasks that the page speaks of, by id."""
+        self._translations = _translations(code)
+
+    def __call__(self, template: str, /, **parameters: object) -> str:
+        """Translate one of the panel's own phrases, and fill in its parameters."""
+        return self._look_up(template).format_map(parameters)
+
+    def _look_up(self, text: str) -> str:
+        # To gettext, the empty text is the key of the catalogue's header.
+        return self._translations.gettext(text) if text else ""
+
+    def message(self, text: str) -> str:
+        """Translate a Message by its template, and plain text as a whole.
+
+        The parameter `task` is shown as the Task's name, except in a command between backticks,
+        which needs the id.
+        """
+        if not isinstance(text, Message):
+            return self._look_up(text)
+        template = self._look_up(text.template)
+        if not text.parameters:
+            return template
+        with_id = {name: self._parameter(value) for name, value in text.parameters.items()}
+        with_name = dict(with_id)
+        if "task" in with_id:
+            with_name["task"] = self.task(str(with_id["task"]))
+        parts = []
+        for position, part in enumerate(template.split("`")):
+            is_command = position % 2 == 1
+            parts.append(part.format_map(with_id if is_command else with_name))
+        return "`".join(parts)
+
+    def _parameter(self, value: object) -> object:
+        """Translate a parameter that is a sentence itself. Users' text stays as it is."""
+        if isinstance(value, Ql3Error):
+            value = value.message
+        return self.message(value) if isinstance(value, Message) else value
+
+    def error(self, error: Ql3Error | str) -> str:
+        """Translate an error or a warning into a sentence that can stand alone."""
+        message = error.message if isinstance(error, Ql3Error) else error
+        text = encodable(self.message(message))
+        # A message may begin with an id or a path, whose case matters.
+        if _CAPITALIZED_OPENING.match(text):
+            return text[0].upper() + text[1:]
+        return text
 
     def task(self, task_id: str, name: str | None = None) -> str:
-        if task_id.startswith(
-            TRIAL
-        ):  # Its name is the script that was tried last, which earlier Runs did not run.
-            return self("Script trial")
+        """Return what to call a Task: its name if that is given or known, or else its id."""
+        if task_id.startswith(TRIAL):
+            # Its name is the script that was tried last, which earlier Runs did not run.
+            return self.message(Message("Script trial"))
         name = name or self.names.get(task_id, task_id)
-        return self.message(name) if task_id.startswith(package_list.PREFIX) else name
+        if task_id.startswith(package_list.PREFIX):
+            manager = task_id.removeprefix(package_list.PREFIX)
+            default_name = Message("Install {manager} packages", manager=manager)
+            if name == default_name:
+                return self.message(default_name)
+        return name
 
     def label(self, text: str) -> str:
-        """QingLong's labels and its pin are stored under keys that mean nothing to people."""
+        """Return what to show for a `key=value` label.
+
+        QingLong's labels and its pin are stored under keys that mean nothing to people.
+        """
+        if text == PINNED:
+            return self.message(Message("Pinned"))
         key, _, value = text.partition("=")
-        return (
-            self("Pinned") if text == PINNED else value if key.startswith(TAG) and value else text
-        )
+        return value if key.startswith(TAG) and value else text
 
     def time(self, ms: int | None, zone_name: str | None = None) -> str:
-        return (
-            ""
-            if ms is None
-            else format_time(ms, zones.rules(zone_name) if zone_name else self.zone)
-        )
+        """Return a date and time, by default in the visitor's zone."""
+        if ms is None:
+            return ""
+        zone = zones.rules(zone_name) if zone_name else self.zone
+        return format_time(ms, zone)
 
     def clock(self, ms: int) -> str:
+        """Return the hour and minute in the visitor's zone."""
         return moment(ms, self.zone).strftime("%H:%M")
 
     def duration(self, ms: int, parts: int = 2) -> str:
-        text = f"{ms // 100 / 10:g}s" if SECOND <= ms < MINUTE else format_duration(ms, parts)
-        return (
-            chinese.duration(text) if self.code == "zh" else re.sub(r"(?<=[a-z])(?=\d)", " ", text)
-        )
+        """Return a length of time in its largest units, with tenths if it is a few seconds."""
+        if SECOND <= ms < MINUTE:
+            tenths = ms // 100
+            text = f"{tenths / 10:g}s"
+        else:
+            text = format_duration(ms, parts)
+        if self.code == "zh":
+            return chinese.duration(text)
+        return re.sub(r"(?<=[a-z])(?=\d)", " ", text)
 
     def relative(self, ms: int | None) -> str:
+        """Return how far a time lies from now, such as "in 5m"."""
         if ms is None:
             return ""
-        if (gap := abs(ms - self.now_ms)) < SECOND:
-            return self("now")
-        length = self.duration(gap - gap % (SECOND if gap < MINUTE else MINUTE))
-        return (
-            self("in {length}", length=length)
-            if ms > self.now_ms
-            else self("{length} ago", length=length)
-        )
+        gap = abs(ms - self.now_ms)
+        if gap < SECOND:
+            return self.message(Message("now"))
+        precision = SECOND if gap < MINUTE else MINUTE
+        length = self.duration(gap - gap % precision)
+        if ms > self.now_ms:
+            return self.message(Message("in {length}", length=length))
+        return self.message(Message("{length} ago", length=length))
 
     def finding(self, finding: Finding) -> str:
+        """Return a finding's sentence, with its Task called by name."""
         words = finding.words(self.zone)
-        words |= {
-            name: self.duration(int(value))
-            for name, value in finding.values.items()
-            if name == DURATION
-        }
+        if DURATION in words:
+            words[DURATION] = self.duration(int(finding.values[DURATION]))
         if "error" in words:
             words["error"] = self.message(words["error"])
         if task_id := words.get("task"):
             words["task"] = self.task(task_id)
             if "trigger" in words:
-                words["trigger"] = re.sub(
-                    f"^{re.escape(task_id)}:(?=[0-9]+$)", "#", words["trigger"]
-                )
-        return self(SENTENCES[finding.code][0], **words)
+                # The Trigger `backup:2` of the Task `backup` reads as `#2`.
+                task_prefix = f"^{re.escape(task_id)}:(?=[0-9]+$)"
+                words["trigger"] = re.sub(task_prefix, "#", words["trigger"])
+        template, _ = SENTENCES[finding.code]
+        return self(template, **words)
 
     def schedule(self, spec: Spec) -> str:
+        """Describe when a Trigger fires."""
         config = spec.config
         if spec.schema == schedule_kinds.CRON:
             return _cron_sentence(config["expression"], self.code)
         if spec.schema == schedule_kinds.INTERVAL:
-            return self("Every {length}", length=self.duration(config["everyMs"], 5))
+            length = self.duration(config["everyMs"], parts=_ALL_UNITS)
+            return self.message(Message("Every {length}", length=length))
         if spec.schema == schedule_kinds.AFTER:
-            task = self.task(config["taskId"])
-            return self(
-                "When {task} succeeds" if config["on"] == "success" else "When {task} fails",
-                task=task,
-            )
-        return self("Once each boot") if spec.schema == schedule_kinds.BOOT else spec.schema
-
-    def message(self, text: str) -> str:
-        """The service speaks English. Its commonest messages have translations, found by their shape."""
-        for pattern, translation in _shapes(self.code):
-            if found := pattern.search(text):
-                return translation.format(
-                    **{slot: self._fill(slot, each) for slot, each in found.groupdict().items()}
-                )
-        return text
-
-    def _fill(self, slot: str, text: str) -> str:
-        if slot == "task":
-            return self.task(text)
-        if slot == "error":
-            return self.message(text)
-        return self._catalog.get(text, text) if slot in ("field", "needed", "own") else text
-
-    def error(self, error: Ql3Error | str) -> str:
-        text = self.message(str(error).encode(errors="replace").decode())
-        # A message may begin with an id or a path, whose case matters.
-        return text[:1].upper() + text[1:] if text.startswith(_OPENINGS) else text
-
-
-@cache
-def _shapes(code: str) -> list[tuple[re.Pattern[str], str]]:
-    """A catalog's keys that start with `!` are parts of messages. The first that fits wins."""
-    return [
-        (_pattern(key[1:]), translation)
-        for key, translation in catalog(code).items()
-        if key.startswith("!")
-    ]
-
-
-def _pattern(shape: str) -> re.Pattern[str]:
-    """`{name}` stands for one word, and `{name:words}` for any text."""
-    parts = (
-        re.escape(text) + (f"(?P<{slot}>{'.+' if several else '[^ ;]+'})" if slot else "")
-        for text, slot, several, _ in Formatter().parse(shape)
-    )
-    # Starting only where a word does keeps a long message from being tried at each of its characters.
-    return re.compile("(?<![^ ;])" + "".join(parts))
+            if config["on"] == "success":
+                return self.message(Message("When {task} succeeds", task=config["taskId"]))
+            return self.message(Message("When {task} fails", task=config["taskId"]))
+        if spec.schema == schedule_kinds.BOOT:
+            return self.message(Message("Once each boot"))
+        return spec.schema
 
 
 @lru_cache(maxsize=1024)
 def _cron_sentence(expression: str, code: str) -> str:
+    """Describe a cron expression, or return it as it is if it cannot be read."""
     from ql3.model.schedules.cron_calendar import Cron
 
-    with suppress(Ql3Error):
+    try:
         cron = Cron(expression, zones.rules("UTC"))
         return chinese.cron(cron.expression.fields) if code == "zh" else cron.describe()
-    return expression
+    except Ql3Error:
+        return expression

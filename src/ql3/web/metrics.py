@@ -1,77 +1,115 @@
 """A Project's figures in Prometheus's text format."""
 
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
-from typing import get_args
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
-from ql3.model.runs.run import FAILURES, SkipReason
+from ql3.model.runs.run import FAILURES
+from ql3.model.units import SECOND
 from ql3.operations.health.status import Metrics
 from ql3.store.counters import LATENESS_BOUNDS_MS
 
-Samples = Iterable[tuple[str, float]]
+Samples = dict[str, float]
+"""Values by what follows the metric's name, such as `{state="queued"}` or `_sum`."""
+
+_UNFINISHED_STATES = ("queued", "retry_wait", "running")
+_FINISHED_STATES = ("succeeded", "cancelled", *FAILURES)
+_SKIP_REASONS = ("missed", "overlap", "backlog")
+
+
+class _Family(NamedTuple):
+    """One metric, with all its samples."""
+
+    name: str
+    type: Literal["counter", "gauge", "histogram"]
+    help: str
+    samples: Samples
 
 
 def exposition(figures: Metrics) -> str:
-    return "".join(
-        f"# HELP ql3_{name} {meaning}\n# TYPE ql3_{name} {kind}\n"
-        + "".join(f"ql3_{name}{suffix} {value}\n" for suffix, value in samples)
-        for name, kind, meaning, samples in _families(figures)
+    """Return the text that `/metrics` answers with."""
+    lines = []
+    for family in _families(figures):
+        lines.append(f"# HELP {family.name} {family.help}")
+        lines.append(f"# TYPE {family.name} {family.type}")
+        lines.extend(f"{family.name}{suffix} {value}" for suffix, value in family.samples.items())
+    return "\n".join(lines) + "\n"
+
+
+def _families(figures: Metrics) -> Iterator[_Family]:
+    yield _Family(
+        name="ql3_daemons",
+        type="gauge",
+        help="Daemons that are serving.",
+        samples={"": figures.serving},
+    )
+    yield _Family(
+        name="ql3_runs_unfinished",
+        type="gauge",
+        help="Runs that wait or run.",
+        samples={
+            _label("state", state): figures.unfinished.get(state, 0) for state in _UNFINISHED_STATES
+        },
+    )
+    yield _Family(
+        name="ql3_runs_total",
+        type="counter",
+        help="Runs that ended after starting.",
+        samples={
+            _label("state", state): figures.tallies.get(f"runs {state}", 0)
+            for state in _FINISHED_STATES
+        },
+    )
+    yield _Family(
+        name="ql3_skips_total",
+        type="counter",
+        help="Decisions that passed over due times.",
+        samples={
+            _label("reason", reason): figures.tallies.get(f"skips {reason}", 0)
+            for reason in _SKIP_REASONS
+        },
+    )
+    yield _Family(
+        name="ql3_triggers_stale",
+        type="gauge",
+        help="Triggers that wait for a repin.",
+        samples={"": figures.stopped.get("stale", 0)},
+    )
+    yield _Family(
+        name="ql3_triggers_damaged",
+        type="gauge",
+        help="Triggers that are parked as damaged.",
+        samples={"": figures.stopped.get("damaged", 0)},
+    )
+    yield _Family(
+        name="ql3_lateness_seconds",
+        type="histogram",
+        help="From a due time, after any random delay, to its job's start.",
+        samples=_lateness(figures.tallies),
+    )
+    yield _Family(
+        name="ql3_last_success_timestamp_seconds",
+        type="gauge",
+        help="When each enabled Task last succeeded; 0 for never.",
+        samples={
+            _label("task", task_id): ms / SECOND for task_id, ms in figures.last_success_ms.items()
+        },
     )
 
 
-def _by(label: str, values: Iterable[str], counts: dict[str, int], prefix: str = "") -> Samples:
-    return ((f'{{{label}="{value}"}}', counts.get(prefix + value, 0)) for value in values)
+def _lateness(counters: dict[str, int]) -> Samples:
+    """Return the histogram of lateness. Each of Prometheus's buckets includes those below it."""
+    samples: Samples = {}
+    count = 0
+    for bound_ms in LATENESS_BOUNDS_MS:
+        count += counters.get(f"lateness {bound_ms}", 0)
+        samples["_bucket" + _label("le", str(bound_ms / SECOND))] = count
+    count += counters.get("lateness over", 0)
+    samples["_bucket" + _label("le", "+Inf")] = count
+    samples["_sum"] = counters.get("lateness sum", 0) / SECOND
+    samples["_count"] = count
+    return samples
 
 
-def _families(figures: Metrics) -> Iterator[tuple[str, str, str, Samples]]:
-    tallies = figures.tallies
-    yield "daemons", "gauge", "Daemons that are serving.", [("", figures.serving)]
-    unfinished = _by("state", ("queued", "retry_wait", "running"), figures.unfinished)
-    yield "runs_unfinished", "gauge", "Runs that wait or run.", unfinished
-    yield (
-        "runs_total",
-        "counter",
-        "Runs that ended after starting.",
-        _by("state", ("succeeded", "cancelled", *FAILURES), tallies, "runs "),
-    )
-    skips = _by("reason", get_args(SkipReason)[:3], tallies, "skips ")
-    yield "skips_total", "counter", "Decisions that passed over due times.", skips
-    yield (
-        "triggers_stale",
-        "gauge",
-        "Triggers that wait for a repin.",
-        [("", figures.stopped.get("stale", 0))],
-    )
-    yield (
-        "triggers_damaged",
-        "gauge",
-        "Triggers that are parked as damaged.",
-        [("", figures.stopped.get("damaged", 0))],
-    )
-
-    counts = list(
-        accumulate(tallies.get(f"lateness {bound}", 0) for bound in (*LATENESS_BOUNDS_MS, "over"))
-    )
-    bounds = (*(bound / 1000 for bound in LATENESS_BOUNDS_MS), "+Inf")
-    lateness: list[tuple[str, float]] = [
-        (f'_bucket{{le="{le}"}}', n) for le, n in zip(bounds, counts, strict=True)
-    ]
-    lateness += [("_sum", tallies.get("lateness sum", 0) / 1000), ("_count", counts[-1])]
-    yield (
-        "lateness_seconds",
-        "histogram",
-        "From a due time, after any random delay, to its job's start.",
-        lateness,
-    )
-
-    escapes = {ord("\\"): r"\\", ord('"'): r"\""}
-    successes = (
-        (f'{{task="{task.translate(escapes)}"}}', ms / 1000)
-        for task, ms in figures.last_success_ms.items()
-    )
-    yield (
-        "last_success_timestamp_seconds",
-        "gauge",
-        "When each enabled Task last succeeded; 0 for never.",
-        successes,
-    )
+def _label(name: str, value: str) -> str:
+    escaped = value.replace("\\", r"\\").replace('"', r"\"")
+    return f'{{{name}="{escaped}"}}'

@@ -1,4 +1,4 @@
-"""The OpenAPI document, derived from the table of operations."""
+"""The OpenAPI document, derived from the registry of operations."""
 
 from functools import cache
 from typing import Any
@@ -7,73 +7,66 @@ import msgspec
 
 from ql3 import __version__
 from ql3.model.access.credentials import Assurance
+from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.registry import OPERATIONS
 from ql3.web import api
 
-_NEEDS = {
+Json = dict[str, Any]
+
+_ASSURANCE_NOTES = {
     Assurance.DELEGATED: " It needs a token made with `--manage`.",
     Assurance.STRONG: " No token may do this.",
 }
 
 
-class Refusal(msgspec.Struct):
-    """`code` is stable. `message` says how to mend the cause."""
+class _Schemas:
+    """The JSON Schemas of all requests and results, made together so that they share parts."""
 
-    code: str
-    message: str
+    def __init__(self) -> None:
+        types: list[object] = [api.Refusal, runs.RunResult]
+        for operation in OPERATIONS.values():
+            types += [operation.request_type, operation.result_type]
+        schemas, self.components = msgspec.json.schema_components(
+            types, ref_template="#/components/schemas/{name}"
+        )
+        self._by_type = dict(zip(types, schemas, strict=True))
 
+    def content(self, body_type: object, description: str) -> Json:
+        """Describe a JSON body."""
+        schema = self._by_type[body_type]
+        return {"description": description, "content": {"application/json": {"schema": schema}}}
 
-def _content(schema: dict[str, Any], description: str) -> dict[str, Any]:
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
+    def responses(self, result_type: object, description: str) -> Json:
+        """Describe the two answers of a route: its result, and a refusal."""
+        return {
+            "200": self.content(result_type, description),
+            "default": self.content(api.Refusal, "A refusal"),
+        }
+
+    def query_parameters(self, request_type: object) -> list[Json]:
+        """Describe the fields of a flat request as the parameters of a query."""
+        _, _, component_name = self._by_type[request_type]["$ref"].rpartition("/")
+        component = self.components[component_name]
+        required = component["required"]
+        return [
+            {"name": name, "in": "query", "required": name in required, "schema": schema}
+            for name, schema in component["properties"].items()
+        ]
 
 
 @cache
-def document(base: str) -> dict[str, Any]:
-    types = [kind for each in OPERATIONS.values() for kind in (each.request_type, each.result_type)]
-    (refusal, started, *schemas), components = msgspec.json.schema_components(
-        [Refusal, runs.RunResult, *types], ref_template="#/components/schemas/{name}"
-    )
-    refused = {"default": _content(refusal, "A refusal")}
-    paths: dict[str, Any] = {}
-    for operation, request, result in zip(
-        OPERATIONS.values(), schemas[::2], schemas[1::2], strict=True
-    ):
-        permission = operation.permission if isinstance(operation.permission, str) else None
-        shared = {
-            "tags": [operation.name.partition(".")[0]],
-            "description": operation.summary
-            + (f"\n\nPermission: `{permission}`." if permission else "")
-            + _NEEDS.get(operation.assurance, ""),
-            "responses": {"200": _content(result, "The result"), **refused},
-        }
-        body = {"required": True, **_content(request, "The request")}
-        paths[operation.path] = {
-            "post": {"operationId": operation.name, **shared, "requestBody": body}
-        }
-        if "GET" in api.methods(operation):
-            shape = components[request["$ref"].rpartition("/")[2]]
-            parameters = [
-                {
-                    "name": name,
-                    "in": "query",
-                    "required": name in shape["required"],
-                    "schema": schema,
-                }
-                for name, schema in shape["properties"].items()
-            ]
-            paths[operation.path]["get"] = {
-                "operationId": f"{operation.name}.get",
-                **shared,
-                "parameters": parameters,
-            }
-    hook = {
-        "operationId": "hook",
-        "tags": ["run"],
-        "description": "Start the one Task that the token is limited to.",
-    }
+def document(base: str) -> Json:
+    """Return the document for an API that is served under the path `base`."""
+    schemas = _Schemas()
+    paths = {operation.path: _path_item(operation, schemas) for operation in OPERATIONS.values()}
     paths["/api/v1/hook"] = {
-        "post": {**hook, "responses": {"200": _content(started, "The Run"), **refused}}
+        "post": {
+            "operationId": "hook",
+            "tags": ["run"],
+            "description": "Start the one Task that the token is limited to.",
+            "responses": schemas.responses(runs.RunResult, "The Run"),
+        }
     }
     return {
         "openapi": "3.1.0",
@@ -82,7 +75,31 @@ def document(base: str) -> dict[str, Any]:
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": components,
+            "schemas": schemas.components,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _path_item(operation: Operation[Any, Any], schemas: _Schemas) -> Json:
+    """Describe an operation's POST, and its GET if it has one."""
+    group, _, _ = operation.name.partition(".")
+    shared: Json = {
+        "tags": [group],
+        "description": _description(operation),
+        "responses": schemas.responses(operation.result_type, "The result"),
+    }
+    body = {"required": True, **schemas.content(operation.request_type, "The request")}
+    item = {"post": {"operationId": operation.name, **shared, "requestBody": body}}
+    if "GET" in api.methods(operation):
+        parameters = schemas.query_parameters(operation.request_type)
+        item["get"] = {"operationId": f"{operation.name}.get", **shared, "parameters": parameters}
+    return item
+
+
+def _description(operation: Operation[Any, Any]) -> str:
+    """Return an operation's summary, with what a caller needs for it."""
+    description = operation.summary
+    if isinstance(operation.permission, str):
+        description += f"\n\nPermission: `{operation.permission}`."
+    return description + _ASSURANCE_NOTES.get(operation.assurance, "")

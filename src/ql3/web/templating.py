@@ -1,8 +1,8 @@
-"""Draws pages. Every value is escaped, so users' text stays text."""
+"""Renders the panel's templates. Every value is escaped, so users' text stays text."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
@@ -10,17 +10,24 @@ from ql3 import __version__
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.ids import new_id
+from ql3.model.messages import Message
 from ql3.model.tasks.options import command_line
 from ql3.model.units import format_size
 
 
+def render(deployment: Deployment, template: str, context: Mapping[str, object]) -> str:
+    """Return the HTML of a template."""
+    return _environment(deployment).get_template(template).render(context)
+
+
 @cache
 def _environment(deployment: Deployment) -> Environment:
-    # The process comes and goes, and compiling a page costs more than drawing it.
-    os.makedirs(compiled := deployment.path("cache"), 0o700, exist_ok=True)
+    # The process comes and goes, and compiling a page costs more than rendering it.
+    cache_folder = deployment.path("cache")
+    os.makedirs(cache_folder, mode=0o700, exist_ok=True)
     environment = Environment(
         loader=FileSystemLoader(os.path.join(os.path.dirname(__file__), "templates")),
-        bytecode_cache=FileSystemBytecodeCache(compiled),
+        bytecode_cache=FileSystemBytecodeCache(cache_folder),
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,
@@ -29,14 +36,11 @@ def _environment(deployment: Deployment) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {
-        "new_id": new_id,
-        "version": __version__,
-        "size": format_size,
+        "command_line": command_line,
+        "Message": Message,
         "NEVER": MAX_INTEGER,
+        "new_id": new_id,
+        "size": format_size,
+        "version": __version__,
     }
-    environment.globals["command_line"] = command_line
     return environment
-
-
-def render(deployment: Deployment, template: str, **context: Any) -> str:
-    return _environment(deployment).get_template(template).render(context)

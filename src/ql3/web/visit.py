@@ -2,11 +2,10 @@
 
 import hmac
 import os
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import Literal, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 from starlette.datastructures import FormData
@@ -19,194 +18,263 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import PAGE, check_slug, convert
+from ql3.model.units import DAY, MINUTE, SECOND
 from ql3.operations.access import accounts, people, sign_in
 from ql3.operations.operation import Operation, R, Result
 from ql3.operations.service import Service
 from ql3.operations.tasks import lookups
 from ql3.registry import OPERATIONS
-from ql3.web.backend import backend, http_status, read_form
+from ql3.web.backend import Endpoint, backend, http_status, read_form
 from ql3.web.language import LANGUAGES, Language
 
-SESSION = "ql3_session"
-_VISITOR, _FLASH = "ql3_visitor", "ql3_flash"
-_FORM_LIMIT, _PUBLIC_FORM_LIMIT = 32 << 20, 16 << 10
+LANGUAGE_COOKIE = "ql3_language"
+PROJECT_COOKIE = "ql3_project"
+SESSION_COOKIE = "ql3_session"
+THEME_COOKIE = "ql3_theme"
+_FLASH_COOKIE = "ql3_flash"
+_VISITOR_COOKIE = "ql3_visitor"
+_ZONE_COOKIE = "ql3_zone"
 
+_FORM_LIMIT = 32 << 20
+_PUBLIC_FORM_LIMIT = 16 << 10
+_MAX_FLASH = 400
+
+Tone = Literal["good", "warn", "bad"]
 View = Callable[["Visit"], Response]
+ViewT = TypeVar("ViewT", bound=View)
 ROUTES: list[Route] = []
 
 
 class Visit:
+    """A request with its form and the service. Every view and every template gets one."""
+
     def __init__(self, request: Request, service: Service, form: FormData) -> None:
-        self.request, self.service, self.form = request, service, form
-        self.query, self.cookies = request.query_params, request.cookies
+        self.request = request
+        self.service = service
+        self.form = form
+        self.query = request.query_params
+        self.cookies = request.cookies
         self.base: str = request.app.state.base
         self.now_ms = service.db.now_ms()
-        self.token = self.cookies.get(SESSION, "")
-        self.visitor = self.cookies.get(_VISITOR) or os.urandom(16).hex()
-        self.project_id = DEFAULT_PROJECT
-        with suppress(Invalid):
-            check_slug("project", chosen := self.cookies.get("ql3_project", ""))
-            self.project_id = chosen
+        self.token = self.cookies.get(SESSION_COOKIE, "")
+        self.visitor = self.cookies.get(_VISITOR_COOKIE) or os.urandom(16).hex()
+        self.project_id = self._chosen_project()
+        self._account: accounts.Account | None = None
+
+    def _chosen_project(self) -> str:
+        project_id = self.cookies.get(PROJECT_COOKIE, "")
+        try:
+            check_slug("project", project_id)
+        except Invalid:
+            return DEFAULT_PROJECT
+        return project_id
 
     @cached_property
     def say(self) -> Language:
-        code = (
-            self.cookies.get("ql3_language")
-            or self.request.headers.get("accept-language", "")[:2].lower()
-        )
-        zone_name = self.service.deployment.settings.timezone or "UTC"
-        with suppress(Invalid):
-            zone_name = zones.canonical(unquote(self.cookies.get("ql3_zone", "")))
+        """The language and zone that the visitor chose, or else the browser's."""
+        browser_language = self.request.headers.get("accept-language", "")[:2].lower()
+        code = self.cookies.get(LANGUAGE_COOKIE) or browser_language
+        try:
+            zone_name = zones.canonical(unquote(self.cookies.get(_ZONE_COOKIE, "")))
+        except Invalid:
+            zone_name = self.service.deployment.settings.timezone or "UTC"
         return Language(code if code in LANGUAGES else "en", zone_name, self.now_ms)
 
     @cached_property
     def projects(self) -> list[people.ProjectRole]:
+        """The Projects in which the visitor has a role."""
         return self.call(people.list_projects).items
 
-    @cached_property
+    @property
     def me(self) -> accounts.Account:
-        if self.projects and all(each.project_id != self.project_id for each in self.projects):
-            self.project_id = self.projects[0].project_id
-        return self.call(accounts.show)
+        """The visitor's account, with its rights in the current Project."""
+        return self._account or self.load_account()
+
+    @property
+    def has_account(self) -> bool:
+        """Whether the account is loaded, so that a page can show the navigation."""
+        return self._account is not None
+
+    def load_account(self) -> accounts.Account:
+        """Load the account, moving to its first Project if it has no role in the chosen one."""
+        project_ids = [project.project_id for project in self.projects]
+        if project_ids and self.project_id not in project_ids:
+            self.project_id = project_ids[0]
+        self._account = self.call(accounts.show)
+        return self._account
 
     @property
     def csrf(self) -> str:
-        """Derived from cookies that no other site can read."""
+        """The token that every form carries, derived from cookies that no other site can read."""
         return sha256(f"csrf {self.visitor} {self.token}".encode()).hexdigest()
 
+    @property
+    def is_post(self) -> bool:
+        """Whether the visitor sent a form."""
+        return self.request.method == "POST"
+
     def can(self, name: str) -> bool:
-        """Whether to offer a control. The service decides again when it is used."""
+        """Return whether to offer an operation. The service decides again when it is used."""
         operation = OPERATIONS[name]
         permitted = operation.permission is None or operation.permission in self.me.permissions
         return permitted and self.me.credential.assurance >= operation.assurance
 
-    def call(self, operation: Operation[R, Result], **fields: Any) -> Result:
-        return self.service.call(
-            self.token, operation, operation.request_type(project_id=self.project_id, **fields)
-        )
+    def call(self, operation: Operation[R, Result], **fields: object) -> Result:
+        """Call an operation in the current Project, with typed values."""
+        request = operation.request_type(project_id=self.project_id, **fields)
+        return self.service.call(self.token, operation, request)
 
-    def submit(self, operation: Operation[R, Result], fields: dict[str, Any]) -> Result:
+    def submit(self, operation: Operation[R, Result], fields: Mapping[str, object]) -> Result:
         """Call an operation with text from a form, under its JSON keys."""
-        request = convert(
-            {**fields, "projectId": self.project_id}, operation.request_type, strict=False
-        )
+        scoped = {**fields, "projectId": self.project_id}
+        request = convert(scoped, operation.request_type, strict=False)
         return self.service.call(self.token, operation, request)
 
     def learn_names(self, task_ids: Iterable[str]) -> None:
-        """From here on `say` calls these Tasks by their names."""
-        if unknown := sorted(set(task_ids) - self.say.names.keys()):
+        """Look up these Tasks' names, so that `say` calls them by name from here on."""
+        unknown = sorted(set(task_ids) - self.say.names.keys())
+        if unknown:
             self.say.names |= self.call(lookups.names, task_ids=unknown[:PAGE])
 
     def field(self, name: str) -> str:
-        """Browsers send every line break as CRLF."""
+        """Return a text field of the form. Browsers send every line break as CRLF."""
         value = self.form.get(name)
         return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
+    def words(self, name: str) -> list[str]:
+        """Return the words of a text field, which commas or white space separate."""
+        return self.field(name).replace(",", " ").split()
+
+    @property
+    def after(self) -> str:
+        """Where the requested page of a list starts."""
+        return self.query.get("after", "")
+
     def url(self, path: str, /, **query: object) -> str:
-        stated = {name: value for name, value in query.items() if value not in (None, "")}
-        return self.base + path + (f"?{urlencode(stated)}" if stated else "")
+        """Return the address of a page. Empty values are left out of its query."""
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        if not given:
+            return self.base + path
+        return f"{self.base}{path}?{urlencode(given)}"
 
     @property
     def address(self) -> str:
         """Where other programs reach the panel."""
-        return (self.service.deployment.settings.public_url or str(self.request.base_url)).rstrip(
-            "/"
-        )
+        address = self.service.deployment.settings.public_url or str(self.request.base_url)
+        return address.rstrip("/")
 
     @property
     def here(self) -> str:
         """The page to return to. The answer to a form has no address of its own."""
-        return (
-            self.back()
-            if self.request.method == "POST"
-            else self.url(self.request.scope["path"], **self.query)
-        )
+        if self.is_post:
+            return self.back()
+        return self.url(self.request.scope["path"], **self.query)
 
     def back(self, fallback: str = "/") -> str:
-        """Where a form wants to return to, if that is a page of this panel."""
+        """Return where a form wants to return to, if that is a page of this panel."""
         wanted = self.field("back") or self.query.get("back", "")
-        ours = (
-            wanted.startswith(self.base + "/")
-            and wanted.isprintable()
-            and wanted[1:2] not in ("/", "\\")
-        )
-        return wanted if ours else self.url(fallback)
+        names_a_host = wanted.startswith(("//", "/\\"))
+        if wanted.startswith(self.base + "/") and wanted.isprintable() and not names_a_host:
+            return wanted
+        return self.url(fallback)
 
-    def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
+    def page(self, template: str, status: int = 200, /, **context: object) -> Response:
+        """Render a page, with the message that a redirect left for it unless `flash` is given."""
         from ql3.web.templating import render
 
-        # A redraw in the background must not use up a message that is meant for the next page.
-        waiting = "" if "x-redraw" in self.request.headers else self.cookies.get(_FLASH, "")
-        tone, _, text = unquote(waiting).partition(" ")
-        context.setdefault("flash", text and (tone, text))
-        response = HTMLResponse(
-            render(self.service.deployment, template, visit=self, say=self.say, **context), status
-        )
-        if text:
-            self.set_cookie(response, _FLASH, "", 0)
-        if _VISITOR not in self.cookies:
-            self.set_cookie(response, _VISITOR, self.visitor)
+        flash = self._waiting_flash()
+        context = {"visit": self, "say": self.say, "flash": flash, **context}
+        response = HTMLResponse(render(self.service.deployment, template, context), status)
+        if flash:
+            self.clear_cookie(response, _FLASH_COOKIE)
+        if _VISITOR_COOKIE not in self.cookies:
+            self.set_cookie(response, _VISITOR_COOKIE, self.visitor)
         return response
 
-    def redirect(self, url: str, message: str = "", tone: str = "good") -> Response:
+    def _waiting_flash(self) -> tuple[str, str] | None:
+        """Return the tone and the text of the message that a redirect left."""
+        # A redraw in the background must not use up a message that is meant for the next page.
+        if "x-redraw" in self.request.headers:
+            return None
+        tone, _, text = unquote(self.cookies.get(_FLASH_COOKIE, "")).partition(" ")
+        return (tone, text) if text else None
+
+    def error_flash(self, error: Ql3Error) -> tuple[Tone, str]:
+        """Return the `flash` with which a page shows an error."""
+        return "bad", self.say.error(error)
+
+    def redirect(self, url: str, message: str = "", *, tone: Tone = "good") -> Response:
+        """Redirect to a page, which shows `message` once."""
         response = RedirectResponse(url, 303)
         if message:
-            self.set_cookie(response, _FLASH, quote(f"{tone} {message[:400]}"), 60)
+            flash = quote(f"{tone} {message[:_MAX_FLASH]}")
+            self.set_cookie(response, _FLASH_COOKIE, flash, lifetime_ms=MINUTE)
         return response
 
     def set_cookie(
-        self, response: Response, name: str, value: str, seconds: int = 365 * 86_400
+        self, response: Response, name: str, value: str, *, lifetime_ms: int = 365 * DAY
     ) -> None:
-        secure = self.request.url.scheme == "https"
+        """Set a cookie that scripts cannot read, for the panel's path only."""
         response.set_cookie(
             name,
             value,
-            seconds,
+            max_age=lifetime_ms // SECOND,
             path=self.base or "/",
-            secure=secure,
+            secure=self.request.url.scheme == "https",
             httponly=True,
             samesite="lax",
         )
 
+    def clear_cookie(self, response: Response, name: str) -> None:
+        """Make the browser forget a cookie."""
+        self.set_cookie(response, name, "", lifetime_ms=0)
+
     def sign_in(self, token: Token, url: str) -> Response:
-        self.set_cookie(
-            response := self.redirect(url), SESSION, token.text(), sign_in.SESSION_MS // 1000
-        )
+        """Give the browser its session, and redirect it to `url`."""
+        response = self.redirect(url)
+        self.set_cookie(response, SESSION_COOKIE, token.text(), lifetime_ms=sign_in.SESSION_MS)
         return response
 
 
-def route(path: str, method: str = "GET", *, public: bool = False) -> Callable[[View], View]:
-    """Register a view. Unless it is public it needs a sign-in, and every POST needs the CSRF token."""
+def route(path: str, method: str = "GET", *, public: bool = False) -> Callable[[ViewT], ViewT]:
+    """Register a view. Unless it is public it needs a sign-in. Every POST needs the CSRF token."""
 
-    def register(view: View) -> View:
-        ROUTES.append(Route(path, _endpoint(view, public), methods=[method]))
+    def register(view: ViewT) -> ViewT:
+        ROUTES.append(Route(path, _endpoint(view, public=public), methods=[method]))
         return view
 
     return register
 
 
-def _endpoint(view: View, public: bool) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(view: View, *, public: bool) -> Endpoint:
+    """Wrap a view. A large form is read only from someone who is signed in."""
+
     async def endpoint(request: Request) -> Response:
-        run, form = backend(request).run, FormData()
-        if not public and not await run(lambda service: _signed_in(request, service)):
+        run = backend(request).run
+        form = FormData()
+        if not public and not await run(lambda service: _is_signed_in(request, service)):
             return await run(lambda service: _to_login(Visit(request, service, form)))
         if request.method == "POST":
             form = await read_form(request, _PUBLIC_FORM_LIMIT if public else _FORM_LIMIT)
+
+        def answer(service: Service) -> Response:
+            return _answer(view, Visit(request, service, form), public=public)
+
         try:
-            return await run(lambda service: _answer(view, Visit(request, service, form), public))
+            return await run(answer)
         finally:
             await form.close()
 
     return endpoint
 
 
-def _signed_in(request: Request, service: Service) -> bool:
+def _is_signed_in(request: Request, service: Service) -> bool:
     try:
-        return bool(
-            service.authenticate(Token.parse(request.cookies.get(SESSION, "")), ("session",))
-        )
+        token = Token.parse(request.cookies.get(SESSION_COOKIE, ""))
+        service.authenticate(token, ("session",))
     except Unauthenticated:
         return False
+    return True
 
 
 def _to_login(visit: Visit) -> Response:
@@ -214,22 +282,30 @@ def _to_login(visit: Visit) -> Response:
     return visit.redirect(visit.url("/login", back=visit.here if worth_returning else None))
 
 
-def _answer(view: View, visit: Visit, public: bool) -> Response:
-    posted = visit.request.method == "POST"
+def _answer(view: View, visit: Visit, *, public: bool) -> Response:
+    """Run a view behind the checks that every page shares, and turn an error into a page."""
     try:
-        if posted and not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
-            raise Forbidden("this form is out of date; go back, load the page again and retry")
+        if visit.is_post:
+            _check_csrf(visit)
         if not public:
-            _ = visit.me  # This settles which Project is meant.
-            if posted and visit.field("project") not in ("", visit.project_id):
+            visit.load_account()  # This settles which Project is meant.
+            if visit.is_post and visit.field("project") not in ("", visit.project_id):
                 raise Forbidden("this form belongs to another Project; load the page again")
         return view(visit)
     except Ql3Error as error:
         if isinstance(error, Unauthenticated) and not public:
             return _to_login(visit)
-        if posted and visit.field("back") and not isinstance(error, Forbidden):
-            return visit.redirect(visit.back(), visit.say.error(error), "bad")
-        known = "me" in vars(visit)
-        return visit.page(
-            "refusal.html", http_status(error), message=visit.say.error(error), known=known
-        )
+        return _refusal(visit, error)
+
+
+def _check_csrf(visit: Visit) -> None:
+    if not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+        raise Forbidden("this form is out of date; go back, load the page again and retry")
+
+
+def _refusal(visit: Visit, error: Ql3Error) -> Response:
+    """Show an error on the page that the form came from, or else on a page of its own."""
+    message = visit.say.error(error)
+    if visit.is_post and visit.field("back") and not isinstance(error, Forbidden):
+        return visit.redirect(visit.back(), message, tone="bad")
+    return visit.page("refusal.html", http_status(error), message=message)

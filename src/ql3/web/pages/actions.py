@@ -9,19 +9,31 @@ from ql3.operations.tasks.changes import ChangeResult
 from ql3.registry import OPERATIONS
 from ql3.scripts.packages.operations import Installing
 from ql3.web.language import LANGUAGES
-from ql3.web.visit import Visit, route
+from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Visit, route
 
-_OWN_FIELDS = ("csrf", "back", "project", "operation")
+_PANEL_FIELDS = ("csrf", "back", "project", "operation")
+"""The fields of a form that are for the panel, and not for the operation."""
+_BATCH_KEYS = {
+    "run.start": "taskId",
+    "task.enable": "taskId",
+    "task.disable": "taskId",
+    "task.archive": "taskId",
+    "trigger.repin": "triggerId",
+}
+"""The operations that a batch may call, with the key under which each takes a Task's id."""
+_MAX_REFUSALS_SHOWN = 2
+_MAX_PROJECT_ID = 128
+_THEMES = ("auto", "light", "dark")
 
 
 @route("/do", "POST")
 def do(visit: Visit) -> Response:
+    """Call the write operation that the form names, and go to its Run if it started one."""
     operation = OPERATIONS.get(visit.field("operation"))
     if not operation or not issubclass(operation.request_type, WriteRequest):
         raise NotFound("there is no such action")
-    result = visit.submit(
-        operation, {name: visit.field(name) for name in visit.form if name not in _OWN_FIELDS}
-    )
+    fields = {name: visit.field(name) for name in visit.form if name not in _PANEL_FIELDS}
+    result = visit.submit(operation, fields)
     if isinstance(result, RunResult):
         return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
     if isinstance(result, Installing):
@@ -30,50 +42,49 @@ def do(visit: Visit) -> Response:
 
 
 def done(visit: Visit, url: str, result: object) -> Response:
+    """Redirect to `url`, with a message that sums up the result of a write."""
     if isinstance(result, ChangeResult) and result.stale:
-        return visit.redirect(
-            url, visit.say("Saved. Its Triggers are stale, and do not fire until repinned."), "warn"
-        )
-    if warnings := getattr(result, "warnings", None):
-        return visit.redirect(url, visit.say.error(warnings[0]), "warn")
-    return visit.redirect(
-        url,
-        visit.say(
-            "Nothing to change." if getattr(result, "status", "") == "unchanged" else "Done."
-        ),
-    )
+        message = visit.say("Saved. Its Triggers are stale, and do not fire until repinned.")
+        return visit.redirect(url, message, tone="warn")
+    warnings = getattr(result, "warnings", None)
+    if warnings:
+        return visit.redirect(url, visit.say.error(warnings[0]), tone="warn")
+    if getattr(result, "status", "") == "unchanged":
+        return visit.redirect(url, visit.say("Nothing to change."))
+    return visit.redirect(url, visit.say("Done."))
 
 
 @route("/tasks/batch", "POST")
 def batch(visit: Visit) -> Response:
-    name, chosen, refusals = visit.field("operation"), visit.form.getlist("taskId"), []
-    if name not in ("run.start", "task.enable", "task.disable", "task.archive", "trigger.repin"):
+    """Call one operation for each ticked Task. One Task's refusal does not stop the others."""
+    name = visit.field("operation")
+    if name not in _BATCH_KEYS:
         raise NotFound("there is no such action")
-    visit.learn_names(map(str, chosen))
-    for task_id in chosen:
+    task_ids = visit.form.getlist("taskId")
+    visit.learn_names(map(str, task_ids))
+    refusals = []
+    for task_id in task_ids:
         try:
-            visit.submit(
-                OPERATIONS[name], {"triggerId" if name == "trigger.repin" else "taskId": task_id}
-            )
+            visit.submit(OPERATIONS[name], {_BATCH_KEYS[name]: task_id})
         except (Conflict, Invalid, NotFound) as error:
             refusals.append(visit.say.error(error))
-    message = visit.say(
-        "Done for {done} of {count} Tasks.", done=len(chosen) - len(refusals), count=len(chosen)
+    count = len(task_ids)
+    summary = visit.say(
+        "Done for {done} of {count} Tasks.", done=count - len(refusals), count=count
     )
-    return visit.redirect(
-        visit.back(), " ".join([message, *refusals[:2]]), "warn" if refusals else "good"
-    )
+    message = " ".join([summary, *refusals[:_MAX_REFUSALS_SHOWN]])
+    return visit.redirect(visit.back(), message, tone="warn" if refusals else "good")
 
 
 @route("/prefer", "POST", public=True)
 def prefer(visit: Visit) -> Response:
+    """Remember the chosen language, theme or Project in a cookie."""
     response = visit.redirect(visit.back())
     if visit.field("language") in LANGUAGES:
-        visit.set_cookie(response, "ql3_language", visit.field("language"))
-    if visit.field("theme") in ("auto", "light", "dark"):
-        visit.set_cookie(response, "ql3_theme", visit.field("theme"))
+        visit.set_cookie(response, LANGUAGE_COOKIE, visit.field("language"))
+    if visit.field("theme") in _THEMES:
+        visit.set_cookie(response, THEME_COOKIE, visit.field("theme"))
     if visit.field("choose"):
-        visit.set_cookie(
-            response, "ql3_project", visit.field("choose").encode("ascii", "ignore").decode()[:128]
-        )
+        project_id = visit.field("choose").encode("ascii", errors="ignore").decode()
+        visit.set_cookie(response, PROJECT_COOKIE, project_id[:_MAX_PROJECT_ID])
     return response

@@ -8,4 +8,5 @@ from ql3.web.visit import Visit, route
 
 @route("/scripts/packages")
 def package_list(visit: Visit) -> Response:
+    """Show the packages, with how their last install went."""
     return visit.page("packages.html", packages=visit.call(operations.list_packages))

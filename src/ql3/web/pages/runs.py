@@ -7,47 +7,61 @@ from ql3.operations.tasks import catalog
 from ql3.web.api import as_json
 from ql3.web.visit import Visit, route
 
+_MAX_CANDIDATES = 50
+_MAX_CONTINUATION_BYTES = 3
+"""How much later than asked a page of a log starts if the offset lies inside a UTF-8 character."""
+
 
 @route("/runs")
 def run_list(visit: Visit) -> Response:
+    """List Runs. If the search text fits no Task or several, list those Tasks instead."""
     filters = {name: visit.query[name] for name in ("taskId", "state") if visit.query.get(name)}
-    if text := visit.query.get("text", "").strip():
-        visit.learn_names([text])
-        found = (
-            []
-            if text in visit.say.names
-            else visit.call(catalog.search_tasks, text=text, only="all", limit=50).items
-        )
-        if text not in visit.say.names and len(found) != 1:
-            return visit.page(
-                "runs.html", page=None, filters=filters | {"text": text}, candidates=found
-            )
-        filters["taskId"] = found[0].task_id if found else text
-    page = visit.submit(runs.list_runs, {**filters, "after": visit.query.get("after", "")})
+    text = visit.query.get("text", "").strip()
+    if text and _is_task_id(visit, text):
+        filters["taskId"] = text
+    elif text:
+        found = visit.call(catalog.search_tasks, text=text, only="all", limit=_MAX_CANDIDATES).items
+        if len(found) != 1:
+            filters["text"] = text
+            return visit.page("runs.html", page=None, filters=filters, candidates=found)
+        filters["taskId"] = found[0].task_id
+    page = visit.submit(runs.list_runs, {**filters, "after": visit.after})
     visit.learn_names([filters.get("taskId", ""), *(run.task_id for run in page.items)])
     return visit.page("runs.html", page=page, filters=filters, candidates=[])
 
 
-@route("/runs/{number}")
-def run(visit: Visit) -> Response:
-    found = visit.submit(runs.show, {"runId": visit.request.path_params["number"]})
-    visit.learn_names([found.task_id])
-    return visit.page("run.html", run=found)
+def _is_task_id(visit: Visit, text: str) -> bool:
+    visit.learn_names([text])
+    return text in visit.say.names
 
 
-@route("/runs/{number}/log")
+@route("/runs/{run_id}")
+def run_page(visit: Visit) -> Response:
+    """Show one Run."""
+    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"]})
+    visit.learn_names([run.task_id])
+    return visit.page("run.html", run=run)
+
+
+@route("/runs/{run_id}/log")
 def log(visit: Visit) -> Response:
-    return as_json(
-        visit.submit(runs.read_log, {**visit.query, "runId": visit.request.path_params["number"]})
-    )
+    """Answer the live view with one page of a Run's log, as JSON."""
+    return as_json(visit.submit(runs.read_log, _log_request(visit)))
 
 
-@route("/runs/{number}/log.txt")
+@route("/runs/{run_id}/log.txt")
 def download(visit: Visit) -> Response:
-    asked, parts = {**visit.query, "runId": visit.request.path_params["number"], "offset": 0}, []
-    while (page := visit.submit(runs.read_log, asked)).text:
-        parts += ["\n[…]\n" * (page.offset > int(asked["offset"]) + 3), page.text]
-        asked["offset"] = page.next_offset
-    return Response(
-        "".join(parts), headers={"Content-Disposition": "attachment"}, media_type="text/plain"
-    )
+    """Send a Run's whole log as a file, with a mark wherever a part was not kept."""
+    parts = []
+    offset = 0
+    while (page := visit.submit(runs.read_log, {**_log_request(visit), "offset": offset})).text:
+        if page.offset > offset + _MAX_CONTINUATION_BYTES:
+            parts.append("\n[…]\n")
+        parts.append(page.text)
+        offset = page.next_offset
+    headers = {"Content-Disposition": "attachment"}
+    return Response("".join(parts), headers=headers, media_type="text/plain")
+
+
+def _log_request(visit: Visit) -> dict[str, object]:
+    return {**visit.query, "runId": visit.request.path_params["run_id"]}

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from contextlib import suppress
 from urllib.parse import quote
 
 from starlette.datastructures import UploadFile
@@ -18,106 +17,134 @@ from ql3.scripts import files
 from ql3.web.language import TRIAL
 from ql3.web.visit import Visit, route
 
-_EDITABLE = 1 << 20
+_MAX_EDITABLE_SIZE = 1 << 20
+_MAX_TASK_ID = 128
+_MAX_TRIAL_NAME = 60
 
 
 @route("/scripts")
 def browse(visit: Visit) -> Response:
-    file = visit.query.get("file")
-    return _page(visit, visit.call(files.read, path=file) if file else None)
+    """Show a folder, and the file that is open in it."""
+    path = visit.query.get("file")
+    if not path:
+        return _page(visit, script=None, text=None)
+    script = visit.call(files.read, path=path)
+    return _page(visit, script=script, text=_editable_text(script.content))
 
 
 def _page(
-    visit: Visit, script: files.Script | None, status: int = 200, **context: object
+    visit: Visit, status: int = 200, *, script: files.Script | None, **context: object
 ) -> Response:
-    folder = (posixpath.dirname(script.path) if script else visit.query.get("folder", "")).strip(
-        "/"
-    )
-    listing = visit.call(files.list_scripts, path=folder, after=visit.query.get("after", ""))
-    context["config"] = None if script or folder else _config(visit)
-    context.setdefault("text", script and _text(script.content))
+    folder = posixpath.dirname(script.path) if script else visit.query.get("folder", "")
+    folder = folder.strip("/")
     return visit.page(
-        "scripts.html", status, folder=folder, listing=listing, script=script, **context
+        "scripts.html",
+        status,
+        folder=folder,
+        listing=visit.call(files.list_scripts, path=folder, after=visit.after),
+        script=script,
+        config=None if script or folder else _config_path(visit),
+        **context,
     )
 
 
-def _config(visit: Visit) -> str | None:
-    """QingLong has a screen for config.sh, so its users do not look for it among the files."""
-    with suppress(NotFound, Conflict):
-        if any(
-            each.name == "config.sh" for each in visit.call(files.list_scripts, path=CONFIG).items
-        ):
-            return f"{CONFIG}/config.sh"
+def _config_path(visit: Visit) -> str | None:
+    """Return the path of config.sh, if there is one.
+
+    QingLong has a screen for it, so its users do not look for it among the files.
+    """
+    try:
+        listing = visit.call(files.list_scripts, path=CONFIG)
+    except (NotFound, Conflict):
+        return None
+    if any(entry.name == "config.sh" for entry in listing.items):
+        return f"{CONFIG}/config.sh"
     return None
 
 
-def _text(content: bytes) -> str | None:
+def _editable_text(content: bytes) -> str | None:
+    """Return a file's text, or None if it is too large for the editor or is not text."""
+    if len(content) > _MAX_EDITABLE_SIZE or b"\0" in content:
+        return None
     try:
-        return content.decode() if len(content) <= _EDITABLE and b"\0" not in content else None
+        return content.decode()
     except UnicodeDecodeError:
         return None
 
 
 @route("/scripts/download")
 def download(visit: Visit) -> Response:
+    """Send a script as a file."""
     script = visit.call(files.read, path=visit.query.get("file", ""))
-    disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(script.path), safe='')}"
-    return Response(
-        script.content,
-        headers={"Content-Disposition": disposition},
-        media_type="application/octet-stream",
-    )
+    name = quote(posixpath.basename(script.path), safe="")
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+    return Response(script.content, headers=headers, media_type="application/octet-stream")
 
 
 @route("/scripts/save", "POST")
 def save(visit: Visit) -> Response:
-    path, text = visit.field("path"), visit.field("text")
+    """Save the editor's text, and try it if asked. The text survives someone else's change."""
+    path = visit.field("path")
+    text = visit.field("text")
     try:
-        old = visit.call(files.read, path=path)
+        stored = visit.call(files.read, path=path)
     except NotFound:
         visit.call(files.save, path=path, content=text.encode())
         message = visit.say(
-            "Someone moved or deleted this file while you were editing. Your text is saved as a new one."
+            "Someone moved or deleted this file while you were editing. "
+            "Your text is saved as a new one."
         )
-        return visit.redirect(visit.back(), message, "warn")
-    content = (text.replace("\n", "\r\n") if b"\r\n" in old.content else text).encode()
+        return visit.redirect(visit.back(), message, tone="warn")
     try:
-        # A browser evens out line ends, which is no edit.
-        if text.encode() != re.sub(b"\r\n?", b"\n", old.content):
-            visit.call(
-                files.save, path=path, content=content, expected_digest=visit.field("digest")
-            )
+        _save_if_edited(visit, path, text, stored.content)
     except Conflict:
         message = visit.say(
-            "Someone changed this file while you were editing. Your text is below; saving again replaces theirs."
+            "Someone changed this file while you were editing. "
+            "Your text is below; saving again replaces theirs."
         )
-        return _page(visit, old, 409, text=text, flash=("warn", message))
-    if not visit.field("try"):
-        return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
-    # A trial is an ordinary Run, of one Task per user that is pointed at the script.
-    script, task_id = visit.call(files.read, path=path), (TRIAL + visit.me.user_id)[:128]
+        return _page(visit, 409, script=stored, text=text, flash=("warn", message))
+    if visit.field("try"):
+        return _start_trial(visit, path)
+    return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
+
+
+def _save_if_edited(visit: Visit, path: str, text: str, stored: bytes) -> None:
+    """Save the text with the file's line ends. A browser evens those out, which is no edit."""
+    content = text.encode()
+    if content == re.sub(b"\r\n?", b"\n", stored):
+        return
+    if b"\r\n" in stored:
+        content = content.replace(b"\n", b"\r\n")
+    visit.call(files.save, path=path, content=content, expected_digest=visit.field("digest"))
+
+
+def _start_trial(visit: Visit, path: str) -> Response:
+    """Run a script, and go to its Run.
+
+    A trial is an ordinary Run, of one Task per user that is pointed at the script.
+    """
+    script = visit.call(files.read, path=path)
+    task_id = (TRIAL + visit.me.user_id)[:_MAX_TASK_ID]
     options = TaskOptions(
-        name=script.path[-60:],
+        name=script.path[-_MAX_TRIAL_NAME:],
         command=script.command,
         cwd=script.cwd,
         timeout="10m",
         notify="never",
+        overlap="replace",
+        enabled=True,
+        variables=visit.field("variables").split(),
+        qinglong=True,
     )
-    options.overlap, options.enabled, options.variables = (
-        "replace",
-        True,
-        visit.field("variables").split(),
-    )
-    options.qinglong = True
     visit.call(tasks.add, task_id=task_id, options=options, replace=True)
+    run = visit.call(runs.start, task_id=task_id).run
     back = visit.url("/scripts", file=path, variables=visit.field("variables"))
-    return visit.redirect(
-        visit.url(f"/runs/{visit.call(runs.start, task_id=task_id).run.run_id}", back=back)
-    )
+    return visit.redirect(visit.url(f"/runs/{run.run_id}", back=back))
 
 
 @route("/scripts/new", "POST")
 def create(visit: Visit) -> Response:
+    """Create an empty file, and open it."""
     path = posixpath.join(visit.field("folder"), visit.field("name").strip())
     visit.call(files.save, path=path, content=b"")
     return visit.redirect(visit.url("/scripts", file=path))
@@ -125,29 +152,27 @@ def create(visit: Visit) -> Response:
 
 @route("/scripts/upload", "POST")
 def upload(visit: Visit) -> Response:
+    """Save uploaded files in a folder. Existing ones are replaced only if that is ticked."""
     for file in visit.form.getlist("files"):
         if isinstance(file, UploadFile) and file.filename:
-            path, digest = (
-                posixpath.join(visit.field("folder"), posixpath.basename(file.filename)),
-                None,
-            )
-            with suppress(NotFound):
-                digest = (
-                    visit.call(files.read, path=path).digest if visit.field("replace") else None
-                )
-            visit.call(
-                files.save, path=path, content=file.file.read(MAX_SIZE + 1), expected_digest=digest
-            )
+            path = posixpath.join(visit.field("folder"), posixpath.basename(file.filename))
+            digest = _stored_digest(visit, path) if visit.field("replace") else None
+            content = file.file.read(MAX_SIZE + 1)  # One byte more is enough to be refused.
+            visit.call(files.save, path=path, content=content, expected_digest=digest)
     return visit.redirect(visit.back(), visit.say("Done."))
+
+
+def _stored_digest(visit: Visit, path: str) -> str | None:
+    try:
+        return visit.call(files.read, path=path).digest
+    except NotFound:
+        return None
 
 
 @route("/scripts/rename", "POST")
 def rename(visit: Visit) -> Response:
-    path = visit.field("newPath").strip()
-    visit.call(files.rename, path=visit.field("path"), new_path=path)
-    url = (
-        visit.url("/scripts", file=path)
-        if visit.field("isFile")
-        else visit.url("/scripts", folder=path)
-    )
-    return visit.redirect(url, visit.say("Done."))
+    """Move a file or a folder, and follow it."""
+    new_path = visit.field("newPath").strip()
+    visit.call(files.rename, path=visit.field("path"), new_path=new_path)
+    query = {"file": new_path} if visit.field("isFile") else {"folder": new_path}
+    return visit.redirect(visit.url("/scripts", **query), visit.say("Done."))

@@ -1,4 +1,4 @@
-"""People, tokens, notification channels, the audit log, nodes and backups."""
+"""People, tokens, apps, notification channels, the audit log, nodes and backups."""
 
 import shutil
 import tempfile
@@ -15,109 +15,112 @@ from ql3.operations.health import channels, nodes
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
+_INVITATION_LIFETIME_MS = 3 * DAY
 
-def _roles(visit: Visit) -> tuple[str, ...]:
+
+def _grantable_roles(visit: Visit) -> tuple[str, ...]:
+    """Return the roles up to the visitor's own."""
     return ROLES[: ROLES.index(visit.me.role or "viewer") + 1]
 
 
 @route("/settings/people")
-def people_page(visit: Visit) -> Response:
-    return _people(visit, None)
-
-
-def _people(visit: Visit, link: accounts.Link | None) -> Response:
-    page = visit.call(people.list_users, after=visit.query.get("after", ""))
-    return visit.page("people.html", page=page, roles=_roles(visit), link=link)
+def people_page(visit: Visit, link: accounts.Link | None = None) -> Response:
+    """List the Project's people, under a sign-in link that was just issued."""
+    page = visit.call(people.list_users, after=visit.after)
+    return visit.page("people.html", page=page, roles=_grantable_roles(visit), link=link)
 
 
 @route("/settings/people", "POST")
-def invite(visit: Visit) -> Response:
+def set_role_or_invite(visit: Visit) -> Response:
+    """Set someone's role, issue a sign-in link for them, or do both for someone new."""
     user_id = visit.field("userId").strip()
-    if role := visit.field("role"):
-        adding = "invite" in visit.form
+    role = visit.field("role")
+    if role:
         result = visit.call(
-            people.set_role, user_id=user_id, role=None if role == "none" else role, only_new=adding
+            people.set_role,
+            user_id=user_id,
+            role=None if role == "none" else role,
+            only_new="invite" in visit.form,
         )
         if result.status != "created" or not visit.field("invite"):
             return done(visit, visit.back(), result)
-    return _people(visit, visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=3 * DAY))
+    link = visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=_INVITATION_LIFETIME_MS)
+    return people_page(visit, link)
 
 
 @route("/settings/tokens")
-def tokens_page(visit: Visit) -> Response:
-    return _tokens(visit, None)
-
-
-def _tokens(visit: Visit, issued: credentials.Issued | None) -> Response:
-    page = visit.call(credentials.list_credentials, after=visit.query.get("after", ""))
-    return visit.page("tokens.html", page=page, roles=_roles(visit), issued=issued)
+def tokens_page(visit: Visit, issued: credentials.Issued | None = None) -> Response:
+    """List the tokens, under one that was just issued."""
+    page = visit.call(credentials.list_credentials, after=visit.after)
+    return visit.page("tokens.html", page=page, roles=_grantable_roles(visit), issued=issued)
 
 
 @route("/settings/tokens", "POST")
 def add_token(visit: Visit) -> Response:
-    fields = {
+    """Issue a token, and show it this once."""
+    fields: dict[str, object] = {
         name: visit.field(name).strip() or None
         for name in ("role", "taskId", "lifetimeMs", "mutationId")
     }
-    stated = {**fields, "name": visit.field("name").strip(), "manage": bool(visit.field("manage"))}
-    if fields["taskId"]:  # A webhook has no use for a lesser role, nor for a greater one.
-        stated["role"] = LEAST_ROLE["run.start"]
-    return _tokens(visit, visit.submit(credentials.add_token, stated))
+    fields["name"] = visit.field("name").strip()
+    fields["manage"] = bool(visit.field("manage"))
+    if fields["taskId"]:
+        # A webhook has no use for a lesser role, nor for a greater one.
+        fields["role"] = LEAST_ROLE["run.start"]
+    return tokens_page(visit, visit.submit(credentials.add_token, fields))
 
 
 @route("/settings/apps")
-def apps_page(visit: Visit) -> Response:
-    return _apps(visit, None)
-
-
-def _apps(visit: Visit, added: apps.AppAdded | None) -> Response:
-    page = visit.call(
-        credentials.list_credentials, kinds=["app"], after=visit.query.get("after", "")
-    )
+def apps_page(visit: Visit, added: apps.AppAdded | None = None) -> Response:
+    """List the Open API's apps, under one that was just added."""
+    page = visit.call(credentials.list_credentials, kinds=["app"], after=visit.after)
     return visit.page("apps.html", page=page, added=added, scopes=SCOPES, managing=MANAGING_SCOPES)
 
 
 @route("/settings/apps", "POST")
 def add_app(visit: Visit) -> Response:
-    fields = {name: visit.field(name).strip() for name in ("name", "mutationId")}
-    lists = {
+    """Add an app, and show its secret this once."""
+    fields = {
+        "name": visit.field("name").strip(),
+        "mutationId": visit.field("mutationId").strip(),
         "scopes": visit.form.getlist("scopes"),
-        "variables": visit.field("variables").replace(",", " ").split(),
+        "variables": visit.words("variables"),
     }
-    return _apps(visit, visit.submit(apps.add, {**fields, **lists}))
+    return apps_page(visit, visit.submit(apps.add, fields))
 
 
 @route("/settings/channels")
 def channels_page(visit: Visit) -> Response:
+    """List the notification channels."""
     return visit.page("channels.html", channels=visit.call(channels.list_channels))
 
 
 @route("/settings/channels/test", "POST")
 def test_channel(visit: Visit) -> Response:
-    if all(each.delivered for each in visit.call(channels.test, name=visit.field("name"))):
+    """Send a test message, and say whether it was accepted."""
+    deliveries = visit.call(channels.test, name=visit.field("name"))
+    if all(delivery.delivered for delivery in deliveries):
         return visit.redirect(visit.back(), visit.say("The test message was sent."))
-    return visit.redirect(
-        visit.back(),
-        visit.say("The service did not accept the test message. Check its URL."),
-        "bad",
-    )
+    message = visit.say("The service did not accept the test message. Check its URL.")
+    return visit.redirect(visit.back(), message, tone="bad")
 
 
 @route("/settings/audit")
 def audit_page(visit: Visit) -> Response:
-    page = visit.call(
-        people.list_audit, after=visit.query.get("after", ""), refused_only="refused" in visit.query
-    )
+    """Show the audit log, or only its refusals."""
+    page = visit.call(people.list_audit, after=visit.after, refused_only="refused" in visit.query)
     return visit.page("audit.html", page=page)
 
 
 @route("/settings/nodes")
 def nodes_page(visit: Visit) -> Response:
+    """List the cluster's nodes."""
     return visit.page("nodes.html", nodes=visit.call(nodes.list_nodes))
 
 
 @route("/settings/backup")
 def backup_page(visit: Visit) -> Response:
+    """Show the form that downloads a backup."""
     if "deployment.manage" not in visit.me.permissions:
         raise Forbidden("this needs the role owner in the default Project")
     return visit.page("backup.html")
@@ -125,15 +128,15 @@ def backup_page(visit: Visit) -> Response:
 
 @route("/settings/backup", "POST")
 def backup(visit: Visit) -> Response:
+    """Write a backup to a scratch folder, send it, and then delete the folder."""
     from ql3.operations.deployment import backups
 
     scratch = tempfile.mkdtemp(prefix=".ql3-backup-", dir=visit.service.deployment.root)
+    archive = f"{scratch}/archive"
     try:
-        visit.call(backups.backup, path=f"{scratch}/archive", passphrase=visit.field("passphrase"))
+        visit.call(backups.backup, path=archive, passphrase=visit.field("passphrase"))
     except BaseException:
         shutil.rmtree(scratch)
         raise
     name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}.tar.gz"
-    return FileResponse(
-        f"{scratch}/archive", filename=name, background=BackgroundTask(shutil.rmtree, scratch)
-    )
+    return FileResponse(archive, filename=name, background=BackgroundTask(shutil.rmtree, scratch))

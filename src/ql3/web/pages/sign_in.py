@@ -5,86 +5,97 @@ from starlette.responses import Response
 from ql3.model.errors import Invalid, Unauthenticated
 from ql3.operations.access import accounts, credentials, sign_in
 from ql3.web.backend import address, http_status
-from ql3.web.visit import SESSION, Visit, route
+from ql3.web.visit import SESSION_COOKIE, Visit, route
+
+_MAX_USER_ID = 128
+_TOTP_SECRET_LENGTH = 32
+
+# A User-Agent also names what its browser descends from, so the more specific names come first.
+_BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
+_SYSTEMS = ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
 
 
 @route("/login", public=True)
 def login_form(visit: Visit) -> Response:
-    # Fetching a link does not use it up, since chat programs fetch links to preview them.
+    """Show the sign-in form.
+
+    Fetching a link does not use it up, since chat programs fetch links to preview them.
+    """
     return visit.page("login.html", link=visit.query.get("link"), user="")
 
 
 @route("/login", "POST", public=True)
 def login(visit: Visit) -> Response:
-    origin = address(visit.request), _device(visit.request.headers.get("user-agent", ""))
-    user_id = "".join(filter(str.isprintable, visit.field("user").strip()[:128]))
+    """Sign in by link or by password."""
+    origin = address(visit.request)
+    device = _device_name(visit.request.headers.get("user-agent", ""))
+    user_id = "".join(filter(str.isprintable, visit.field("user").strip()[:_MAX_USER_ID]))
+    link = visit.field("link")
     try:
-        if link := visit.field("link"):
-            return visit.sign_in(sign_in.by_link(visit.service, link, *origin), visit.url("/"))
-        token = sign_in.by_password(
-            visit.service, user_id, visit.field("password"), visit.field("code"), *origin
-        )
+        if link:
+            token = sign_in.by_link(visit.service, link, origin, device)
+        else:
+            password = visit.field("password")
+            code = visit.field("code")
+            token = sign_in.by_password(visit.service, user_id, password, code, origin, device)
     except Unauthenticated as error:
-        return visit.page(
-            "login.html",
-            http_status(error),
-            link=None,
-            user=user_id,
-            flash=("bad", visit.say.error(error)),
-        )
-    return visit.sign_in(token, visit.back())
+        flash = visit.error_flash(error)
+        return visit.page("login.html", http_status(error), link=None, user=user_id, flash=flash)
+    return visit.sign_in(token, visit.url("/") if link else visit.back())
 
 
-def _device(agent: str) -> str:
-    families = (
-        ("Edg", "Firefox", "Chrome", "Safari"),
-        ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux"),
-    )
-    names = (next((name for name in family if name in agent), None) for family in families)
-    return " · ".join(filter(None, names)).replace("Edg", "Edge") or "Browser"
+def _device_name(user_agent: str) -> str:
+    """Return a name such as "Firefox · Linux", by which a person recognizes a session."""
+    browser = next((name for mark, name in _BROWSERS.items() if mark in user_agent), None)
+    system = next((name for name in _SYSTEMS if name in user_agent), None)
+    return " · ".join(filter(None, [browser, system])) or "Browser"
 
 
 @route("/logout", "POST")
 def logout(visit: Visit) -> Response:
+    """End the session."""
     visit.call(accounts.sign_out)
-    visit.set_cookie(response := visit.redirect(visit.url("/login")), SESSION, "", 0)
+    response = visit.redirect(visit.url("/login"))
+    visit.clear_cookie(response, SESSION_COOKIE)
     return response
 
 
 @route("/account")
 def account(visit: Visit) -> Response:
-    return _account(visit)
-
-
-def _account(visit: Visit, secret: str = "", **context: object) -> Response:
-    import pyotp
-    import segno
-
-    secret = secret or pyotp.random_base32()
-    code = segno.make(
-        uri := pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3")
-    )
-    found = (
-        visit.call(credentials.list_credentials, kinds=["session"]).items if visit.me.role else []
-    )
-    qr_code = code.svg_data_uri(scale=4, border=3, light="#fff")
-    return visit.page(
-        "account.html",
-        400 if context else 200,
-        secret=secret,
-        uri=uri,
-        qr_code=qr_code,
-        sessions=found,
-        **context,
-    )
+    """Show the visitor's password, second factor and sessions."""
+    return _account_page(visit)
 
 
 @route("/account/totp", "POST")
 def set_totp(visit: Visit) -> Response:
+    """Turn on the second factor, if the code fits the secret."""
+    secret = visit.field("secret")
     try:
-        visit.submit(
-            accounts.set_totp, {"secret": visit.field("secret"), "code": visit.field("code")}
-        )
-    except Invalid as error:  # The same secret again, since the authenticator may hold it by now.
-        return _account(visit, visit.field("secret")[:32], flash=("bad", visit.say.error(error)))
+        visit.submit(accounts.set_totp, {"secret": secret, "code": visit.field("code")})
+    except Invalid as error:
+        # Offer the same secret again, since the authenticator may hold it by now.
+        flash = visit.error_flash(error)
+        return _account_page(visit, 400, secret=secret[:_TOTP_SECRET_LENGTH], flash=flash)
     return visit.redirect(visit.url("/account"), visit.say("Done."))
+
+
+def _account_page(
+    visit: Visit, status: int = 200, *, secret: str = "", **context: object
+) -> Response:
+    import pyotp
+    import segno
+
+    secret = secret or pyotp.random_base32()
+    uri = pyotp.TOTP(secret).provisioning_uri(visit.me.user_id, issuer_name="ql3")
+    sessions = []
+    if visit.me.role:
+        sessions = visit.call(credentials.list_credentials, kinds=["session"]).items
+    return visit.page(
+        "account.html",
+        status,
+        secret=secret,
+        uri=uri,
+        qr_code=segno.make(uri).svg_data_uri(scale=4, border=3, light="#fff"),
+        sessions=sessions,
+        **context,
+    )

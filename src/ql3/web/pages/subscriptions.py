@@ -15,36 +15,69 @@ from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
-_TICKS = ("single_file", "add", "remove")
-_TEXTS = ("url", "whitelist", "blacklist", "dependencies", "branch", "extensions", "proxy")
-_LOGIN = ("username", "password", "ssh_key")
-_TIMING = ("cron", "every", "timezone")
+FormValues = dict[str, object]
+
+_SECRET_FIELDS = ("username", "password", "ssh_key")
+_TIMING_FIELDS = ("cron", "every", "timezone")
 
 
 @route("/scripts/subscriptions")
 def subscription_list(visit: Visit) -> Response:
+    """List the subscriptions."""
     return visit.page("subscriptions.html", subscriptions=visit.call(operations.list_subscriptions))
 
 
-def _view(visit: Visit) -> SubscriptionView | None:
-    return visit.call(operations.show, folder=visit.query["id"]) if visit.query.get("id") else None
+@route("/scripts/subscription")
+def form(visit: Visit) -> Response:
+    """Show the form for a new subscription, or for the one that the query names."""
+    view = _existing(visit)
+    return _form_page(visit, view, _stored_values(view))
 
 
-def _stored(visit: Visit, view: SubscriptionView | None) -> dict[str, object]:
-    stated = (view and view.subscription) or Subscription(line=PullCommand(url=""))
-    timing = task_form.values(view.task, "") if view else task_form.BLANK
-    values = asdict(stated) | asdict(stated.line) | {name: timing[name] for name in _TIMING}
-    return (
-        values
-        | dict.fromkeys(_LOGIN, "")
-        | {"variables": " ".join(stated.variables), "revision": view and view.task.revision}
-    )
+@route("/scripts/subscription", "POST")
+def submit(visit: Visit) -> Response:
+    """Fill the form from a pasted line, or save it."""
+    view = _existing(visit)
+    stored = _stored_values(view)
+    posted: FormValues = {name: visit.field(name) for name in stored}
+    # Pressing Enter in a form that holds only a pasted line must fill it too.
+    only_pasted = visit.field("pasted") and not visit.field("url")
+    try:
+        if visit.field("fill") or only_pasted:
+            filled = posted | asdict(PullCommand.parse(visit.field("pasted")))
+            message = visit.say("Filled in. Check it, then subscribe below.")
+            return _form_page(visit, view, filled, flash=("good", message))
+        if view:
+            return _edit(visit, view, _posted_timing(visit, stored))
+        return _add(visit, _posted_timing(visit, stored))
+    except (Invalid, Conflict) as error:
+        return _form_page(visit, view, posted, http_status(error), flash=visit.error_flash(error))
 
 
-def _form(
+def _existing(visit: Visit) -> SubscriptionView | None:
+    folder = visit.query.get("id")
+    return visit.call(operations.show, folder=folder) if folder else None
+
+
+def _stored_values(view: SubscriptionView | None) -> FormValues:
+    """Return what the form starts with. Stored secrets are never shown."""
+    stored = view.subscription if view else None
+    subscription = stored or Subscription(line=PullCommand(url=""))
+    task_values = task_form.values(view.task, "") if view else task_form.BLANK
+    return {
+        **asdict(subscription),
+        **asdict(subscription.line),
+        **{name: task_values[name] for name in _TIMING_FIELDS},
+        **dict.fromkeys(_SECRET_FIELDS, ""),
+        "variables": " ".join(subscription.variables),
+        "revision": view.task.revision if view else None,
+    }
+
+
+def _form_page(
     visit: Visit,
     view: SubscriptionView | None,
-    values: dict[str, object],
+    values: FormValues,
     status: int = 200,
     **context: object,
 ) -> Response:
@@ -55,56 +88,69 @@ def _form(
     return visit.page("subscription.html", status, view=view, values=values, **context)
 
 
-@route("/scripts/subscription")
-def form(visit: Visit) -> Response:
-    return _form(visit, view := _view(visit), _stored(visit, view))
-
-
-@route("/scripts/subscription", "POST")
-def submit(visit: Visit) -> Response:
-    view = _view(visit)
-    stored = _stored(visit, view)
-    values: dict[str, object] = {name: visit.field(name) for name in stored}
-    try:
-        # Pressing Enter in a form that holds only a pasted line must fill it too.
-        if visit.field("fill") or (visit.field("pasted") and not visit.field("url")):
-            filled = values | asdict(PullCommand.parse(visit.field("pasted")))
-            return _form(
-                visit,
-                view,
-                filled,
-                flash=("good", visit.say("Filled in. Check it, then subscribe below.")),
-            )
-        return _save(visit, view, stored)
-    except (Invalid, Conflict) as error:
-        return _form(visit, view, values, http_status(error), flash=("bad", visit.say.error(error)))
-
-
-def _save(visit: Visit, view: SubscriptionView | None, stored: dict[str, object]) -> Response:
-    def text(name: str) -> str:
-        return visit.field(name).strip()
-
-    line = PullCommand(
-        **{name: text(name) for name in _TEXTS} | {name: bool(text(name)) for name in _TICKS},  # type: ignore[arg-type]
+def _add(visit: Visit, timing: Timing) -> Response:
+    """Subscribe, and go to the Run of the first pull."""
+    result = visit.call(
+        operations.add,
+        subscription=_posted_subscription(visit),
+        secrets=_posted_secrets(visit),
+        timing=timing,
+        pull=True,
     )
-    variables = text("variables").replace(",", " ").split()
-    subscription = Subscription(
-        line=line,
-        name=text("name"),
-        before=text("before"),
-        after=text("after"),
-        variables=variables,
+    return visit.redirect(visit.url(f"/runs/{result.run_id}"))
+
+
+def _edit(visit: Visit, view: SubscriptionView, timing: Timing) -> Response:
+    revision = _text(visit, "revision")
+    result = visit.call(
+        operations.edit,
+        folder=view.folder,
+        expected_revision=int(revision) if revision.isdecimal() else None,
+        subscription=_posted_subscription(visit),
+        secrets=_posted_secrets(visit),
+        timing=timing,
     )
-    secrets = Secrets(**{name: text(name) or ("" if text("forget") else None) for name in _LOGIN})
-    timing = Timing(timezone=text("timezone") or visit.say.zone_name)
-    if any(text(name) != stored[name] for name in ("cron", "every")):
-        timing.cron = [expand_macro(each) for each in text("cron").split("\n") if each.strip()]
-        timing.every = text("every").split()
-    stated = {"subscription": subscription, "secrets": secrets, "timing": timing}
-    if not view:
-        return visit.redirect(
-            visit.url(f"/runs/{visit.call(operations.add, pull=True, **stated).run_id}")
-        )
-    seen = int(text("revision")) if text("revision").isdecimal() else None
-    result = visit.call(operations.edit, folder=view.folder, expected_revision=seen, **stated)
     return done(visit, visit.url("/scripts/subscriptions"), result)
+
+
+def _posted_subscription(visit: Visit) -> Subscription:
+    line = PullCommand(
+        url=_text(visit, "url"),
+        single_file=bool(_text(visit, "single_file")),
+        whitelist=_text(visit, "whitelist"),
+        blacklist=_text(visit, "blacklist"),
+        dependencies=_text(visit, "dependencies"),
+        branch=_text(visit, "branch"),
+        extensions=_text(visit, "extensions"),
+        proxy=_text(visit, "proxy"),
+        add=bool(_text(visit, "add")),
+        remove=bool(_text(visit, "remove")),
+    )
+    return Subscription(
+        line=line,
+        name=_text(visit, "name"),
+        before=_text(visit, "before"),
+        after=_text(visit, "after"),
+        variables=visit.words("variables"),
+    )
+
+
+def _posted_secrets(visit: Visit) -> Secrets:
+    """Read the secrets. An empty field keeps the stored one, unless "forget" is ticked."""
+    if_empty = "" if _text(visit, "forget") else None
+    return Secrets(**{name: _text(visit, name) or if_empty for name in _SECRET_FIELDS})
+
+
+def _posted_timing(visit: Visit, stored: FormValues) -> Timing:
+    """Read the schedule. One that was not edited is left out, so that it stays as it is."""
+    timing = Timing(timezone=_text(visit, "timezone") or visit.say.zone_name)
+    cron = _text(visit, "cron")
+    every = _text(visit, "every")
+    if cron != stored["cron"] or every != stored["every"]:
+        timing.cron = [expand_macro(line) for line in cron.split("\n") if line.strip()]
+        timing.every = every.split()
+    return timing
+
+
+def _text(visit: Visit, name: str) -> str:
+    return visit.field(name).strip()

@@ -12,96 +12,118 @@ from ql3.scripts.zone import LEGACY
 from ql3.web.language import PINNED
 from ql3.web.visit import Visit, route
 
-ROWS = 50
+_TASKS_PER_PAGE = 50
+_REVISIONS_PER_PAGE = 20
+_OVERVIEW_RUNS = 8
+_CHARTED_RUNS = 40
+_SAMPLED_TASKS = 8
+_DIFF_HEADER_LINES = 2
 
 
 @route("/")
 def overview(visit: Visit) -> Response:
-    figures, day = visit.call(status.status), visit.call(timelines.day)
-    running = visit.call(runs.list_runs, state="running", limit=8).items
-    recent = [run for run in visit.call(runs.list_runs, limit=16).items if run.state != "running"][
-        :8
-    ]
-    troubled = [str(each.values["task"]) for each in figures.problems if "task" in each.values]
-    visit.learn_names(
-        [
-            *troubled,
-            *(run.task_id for run in running + recent),
-            *(lane.task_id for lane in day.lanes),
-        ]
-    )
-    dormant = figures.next_at_ms is None and _awaits_activation(visit)
+    """Show the problems, the day's timeline, and what runs or ran last."""
+    figures = visit.call(status.status)
+    day = visit.call(timelines.day)
+    running = visit.call(runs.list_runs, state="running", limit=_OVERVIEW_RUNS).items
+    latest = visit.call(runs.list_runs, limit=2 * _OVERVIEW_RUNS).items
+    recent = [run for run in latest if run.state != "running"][:_OVERVIEW_RUNS]
+
+    task_ids = {run.task_id for run in running + recent}
+    task_ids.update(lane.task_id for lane in day.lanes)
+    for problem in figures.problems:
+        if "task" in problem.values:
+            task_ids.add(str(problem.values["task"]))
+    visit.learn_names(task_ids)
+
     return visit.page(
         "overview.html",
         status=figures,
         running=running,
         recent=recent,
         day=day,
-        dormant=dormant,
+        dormant=figures.next_at_ms is None and _awaits_activation(visit),
         HOUR=HOUR,
     )
 
 
 def _awaits_activation(visit: Visit) -> bool:
-    """Whether QingLong's first Tasks are as adoption left them, with Triggers that were never on."""
-    first = visit.call(catalog.search_tasks, after=LEGACY, limit=8).items
-    triggers = [each for view in first if view.task_id.startswith(LEGACY) for each in view.triggers]
-    return bool(triggers) and all(each.revision == 1 and not each.enabled for each in triggers)
+    """Return whether QingLong's first Tasks are as adoption left them: never switched on."""
+    triggers = []
+    for view in visit.call(catalog.search_tasks, after=LEGACY, limit=_SAMPLED_TASKS).items:
+        if view.task_id.startswith(LEGACY):
+            triggers += view.triggers
+    untouched = all(trigger.revision == 1 and not trigger.enabled for trigger in triggers)
+    return bool(triggers) and untouched
 
 
 def _learn_names(visit: Visit, views: list[catalog.TaskView]) -> None:
-    """Theirs, and those of the Tasks that they run after."""
-    visit.say.names |= {view.task_id: view.name for view in views}
-    configs = (trigger.spec.config for view in views for trigger in view.triggers if trigger.spec)
-    visit.learn_names(config["taskId"] for config in configs if "taskId" in config)
+    """Learn the names of these Tasks, and of the Tasks that they run after."""
+    upstream_ids = []
+    for view in views:
+        visit.say.names[view.task_id] = view.name
+        for trigger in view.triggers:
+            if trigger.spec and "taskId" in trigger.spec.config:
+                upstream_ids.append(trigger.spec.config["taskId"])
+    visit.learn_names(upstream_ids)
 
 
 @route("/tasks")
 def task_list(visit: Visit) -> Response:
-    filters = {
-        name: visit.query[name].strip()
-        for name in ("text", "label", "only")
-        if visit.query.get(name)
-    }
-    paging = {"after": visit.query.get("after", ""), "limit": ROWS}
-    if source := visit.query.get("source"):
-        filters, page = (
-            {"source": source},
-            visit.submit(lookups.from_source, {"name": source, **paging}),
-        )
+    """List the Tasks of one source, or those that fit the search."""
+    paging = {"after": visit.after, "limit": _TASKS_PER_PAGE}
+    source = visit.query.get("source")
+    if source:
+        filters = {"source": source}
+        page = visit.submit(lookups.from_source, {"name": source, **paging})
         visit.learn_names([source])
     else:
-        pinned = {"only": "current", "label": PINNED} if filters.get("only") == "pinned" else {}
-        page = visit.submit(catalog.search_tasks, filters | pinned | paging)
+        given = [name for name in ("text", "label", "only") if visit.query.get(name)]
+        filters = {name: visit.query[name].strip() for name in given}
+        search = filters | paging
+        if filters.get("only") == "pinned":
+            search |= {"only": "current", "label": PINNED}
+        page = visit.submit(catalog.search_tasks, search)
     _learn_names(visit, page.items)
     return visit.page("tasks.html", page=page, filters=filters, LEGACY=LEGACY)
 
 
 @route("/task")
-def task(visit: Visit) -> Response:
+def task_page(visit: Visit) -> Response:
+    """Show a Task, its history, and how long its last Runs took."""
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     _learn_names(visit, [view])
-    record = visit.call(timelines.record, task_id=view.task_id, after=visit.query.get("after", ""))
-    timed = [
+    record = visit.call(timelines.record, task_id=view.task_id, after=visit.after)
+    latest = visit.call(runs.list_runs, task_id=view.task_id, limit=_CHARTED_RUNS).items
+    durations = [
         (run, run.finished_at_ms - run.started_at_ms)
-        for run in visit.call(runs.list_runs, task_id=view.task_id, limit=40).items
+        for run in reversed(latest)
         if run.finished_at_ms is not None and run.started_at_ms is not None
     ]
-    return visit.page("task.html", task=view, record=record, durations=timed[::-1])
+    return visit.page("task.html", task=view, record=record, durations=durations)
 
 
 @route("/task/revisions")
-def revisions(visit: Visit) -> Response:
+def revisions_page(visit: Visit) -> Response:
+    """Show a Task's revisions, each as its difference from the one before."""
     from ql3.importers import manifest
 
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
-    asked = {"taskId": view.task_id, "atMost": visit.query.get("from", view.revision), "limit": 21}
-    found = visit.submit(catalog.task_history, asked)
+    fields = {
+        "taskId": view.task_id,
+        "atMost": visit.query.get("from", view.revision),
+        "limit": _REVISIONS_PER_PAGE + 1,  # The last one shown needs one to be compared with.
+    }
+    revisions = visit.submit(catalog.task_history, fields)
     diffs = {
-        new.revision: manifest.diff(old, new)[2:]
-        for new, old in pairwise(found)
+        new.revision: manifest.diff(old, new)[_DIFF_HEADER_LINES:]
+        for new, old in pairwise(revisions)
         if old.spec and new.spec
     }
     return visit.page(
-        "revisions.html", task=view, revisions=found[:20], older=found[20:], diffs=diffs
+        "revisions.html",
+        task=view,
+        revisions=revisions[:_REVISIONS_PER_PAGE],
+        older=revisions[_REVISIONS_PER_PAGE:],
+        diffs=diffs,
     )

@@ -1,74 +1,144 @@
 // A Run's live log. Output only ever becomes text nodes; its colour codes become class names.
 
-const TAIL = 256 * 1024;
-const MOST_PIECES = 20000;
+const TAIL_BYTES = 256 * 1024;
+const MAX_CHARACTERS = 16 * TAIL_BYTES;
+const MAX_SPANS = 20000;
+// A page starts this much later than asked if the offset lies inside a UTF-8 character.
+const MAX_CONTINUATION_BYTES = 3;
+const NEAR_END_PIXELS = 40;
+const POLL_MS = 500;
+const HIDDEN_POLL_MS = 5000;
+
+// A control sequence, with its parameters and its command, or an operating system command.
 const ESCAPE = /\x1b(?:\[([0-9;?]*)([@-~])|\][^\x07\x1b]*(?:\x07|\x1b\\))/g;
 const UNFINISHED_ESCAPE = /\x1b(?:\[[0-9;?]{0,32})?$/;
 
-class Painter {
-  ink = "";
+// The parameters of the command "m", which sets the style of text.
+const RESET = 0;
+const BOLD = 1;
+const NORMAL_WEIGHT = 22;
+const EXTENDED_COLOUR = 38;
+const DEFAULT_COLOUR = 39;
+const EXTENDED_BACKGROUND = 48;
+const FROM_PALETTE = 5;
+const isBasicColour = (code) => (code >= 30 && code <= 37) || (code >= 90 && code <= 97);
+
+function createSpan(className, textContent) {
+  return Object.assign(document.createElement("span"), { className, textContent });
+}
+
+// Turns terminal output into spans. The style carries over from one chunk to the next.
+class AnsiRenderer {
+  colourClass = "";
   bold = false;
-  held = "";
+  unfinishedEscape = "";
 
-  paint(more) {
-    const text = this.held + more;
-    this.held = text.match(UNFINISHED_ESCAPE)?.[0] ?? "";
-    const pieces = document.createDocumentFragment();
+  render(chunk) {
+    const text = this.unfinishedEscape + chunk;
+    this.unfinishedEscape = text.match(UNFINISHED_ESCAPE)?.[0] ?? "";
+    const spans = document.createDocumentFragment();
     let position = 0;
-    for (const found of text.matchAll(ESCAPE)) {
-      pieces.append(this.span(text.slice(position, found.index)));
-      if (found[2] === "m") this.apply(found[1].split(";").map(Number));
-      position = found.index + found[0].length;
+    for (const match of text.matchAll(ESCAPE)) {
+      const [sequence, parameters, command] = match;
+      spans.append(this.styledSpan(text.slice(position, match.index)));
+      if (command === "m") this.setStyle(parameters.split(";").map(Number));
+      position = match.index + sequence.length;
     }
-    pieces.append(this.span(text.slice(position, text.length - this.held.length)));
-    return pieces;
+    spans.append(this.styledSpan(text.slice(position, text.length - this.unfinishedEscape.length)));
+    return spans;
   }
 
-  span(text) {
-    const className = `${this.ink} ${this.bold ? "bold" : ""}`;
-    return Object.assign(document.createElement("span"), { className, textContent: text.replace(/\r\n?/g, "\n") });
+  styledSpan(text) {
+    const className = `${this.colourClass} ${this.bold ? "bold" : ""}`;
+    return createSpan(className, text.replace(/\r\n?/g, "\n"));
   }
 
-  apply(codes) {
+  setStyle(codes) {
     while (codes.length) {
       const code = codes.shift();
-      if (code === 0 || code === 39) this.ink = "";
-      if (code === 0 || code === 1 || code === 22) this.bold = code === 1;
-      if ((code >= 30 && code <= 37) || (code >= 90 && code <= 97)) this.ink = `ink${code % 10}`;
-      if (code === 38 || code === 48) codes.splice(0, codes[0] === 5 ? 2 : 4);
+      if (code === RESET || code === DEFAULT_COLOUR) this.colourClass = "";
+      if (code === RESET || code === NORMAL_WEIGHT) this.bold = false;
+      if (code === BOLD) this.bold = true;
+      if (isBasicColour(code)) this.colourClass = `ink${code % 10}`;
+      if (code === EXTENDED_COLOUR || code === EXTENDED_BACKGROUND) {
+        // These are not shown. Skip the mode with its index, or with its red, green and blue.
+        codes.splice(0, codes[0] === FROM_PALETTE ? 2 : 4);
+      }
     }
   }
 }
 
-export async function followLog(view, pause) {
-  const url = new URL(view.dataset.url, location.href);
-  let [attempt, offset, painter] = [0, -TAIL, new Painter()];
+// The element that shows the end of one Attempt's log, and how far it has read.
+class LogView {
+  attempt = 0;
+  offset = -TAIL_BYTES; // A negative offset counts from the end.
+  renderer = new AnsiRenderer();
+
+  constructor(element) {
+    this.element = element;
+  }
+
+  // Returns the next page of the log, or null if it cannot be had.
+  async fetchPage() {
+    const url = new URL(this.element.dataset.url, location.href);
+    url.searchParams.set("offset", this.offset);
+    try {
+      const response = await fetch(url);
+      return response.ok ? await response.json() : null;
+    } catch {
+      return null;
+    }
+  }
+
+  switchTo(attempt) {
+    this.attempt = attempt;
+    this.renderer = new AnsiRenderer();
+    this.restartAtTail();
+  }
+
+  restartAtTail() {
+    this.element.replaceChildren();
+    this.offset = -TAIL_BYTES;
+  }
+
+  show(page) {
+    const { element } = this;
+    const pixelsBelow = element.scrollHeight - element.scrollTop - element.clientHeight;
+    if (page.text) this.append(page);
+    if (pixelsBelow < NEAR_END_PIXELS) element.scrollTop = element.scrollHeight;
+    this.attempt = page.attempt;
+    this.offset = page.nextOffset;
+    // A job that prints faster than a person reads is followed at its end.
+    const fellBehind = page.end - page.nextOffset > TAIL_BYTES;
+    if (fellBehind || element.textContent.length > MAX_CHARACTERS) this.restartAtTail();
+  }
+
+  append(page) {
+    const { element } = this;
+    if (page.offset > Math.max(0, this.offset) + MAX_CONTINUATION_BYTES) {
+      element.append(createSpan("gap", element.dataset.gap));
+    }
+    element.append(this.renderer.render(page.text));
+    for (let surplus = element.childElementCount - MAX_SPANS; surplus > 0; surplus--) {
+      element.firstChild.remove();
+    }
+  }
+}
+
+// Keeps `element` showing the log of the Run's latest Attempt, until the Run has ended.
+export async function followLog(element, pause) {
+  const view = new LogView(element);
   while (true) {
     // Read before asking: if the Run had ended by now, a complete log is the last one.
     const runEnded = !document.querySelector("[data-live]");
-    url.searchParams.set("offset", offset);
-    const page = await fetch(url).then((response) => (response.ok ? response.json() : null)).catch(() => null);
-    if (page && attempt && page.attempt !== attempt) {
-      [attempt, offset, painter] = [page.attempt, -TAIL, new Painter()];
-      view.replaceChildren();
+    const page = await view.fetchPage();
+    if (page && view.attempt && page.attempt !== view.attempt) {
+      view.switchTo(page.attempt);
       continue;
     }
-    if (page?.attempt) {
-      const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
-      if (page.text && page.offset > Math.max(0, offset) + 3) {
-        view.append(Object.assign(document.createElement("span"), { className: "gap", textContent: view.dataset.gap }));
-      }
-      if (page.text) view.append(painter.paint(page.text));
-      for (let surplus = view.childElementCount - MOST_PIECES; surplus > 0; surplus--) view.firstChild.remove();
-      if (atEnd) view.scrollTop = view.scrollHeight;
-      // A job that prints faster than a person reads is followed at its end.
-      [attempt, offset] = [page.attempt, Math.max(page.nextOffset, page.end - TAIL)];
-      if (offset > page.nextOffset || view.textContent.length > 16 * TAIL) {
-        view.replaceChildren();
-        offset = -TAIL;
-      }
-    }
-    if (page?.complete && runEnded) return view.classList.add("ended");
-    await pause(document.hidden ? 5000 : 500);
+    if (page?.attempt) view.show(page);
+    if (page?.complete && runEnded) break;
+    await pause(document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   }
+  element.classList.add("ended");
 }
