@@ -1,27 +1,32 @@
+"""A browser, and a panel for it to visit."""
+
 import shutil
 from contextlib import closing
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support.browser import ARGUMENTS, Panel
+from support.browser import CHROMIUM_ARGUMENTS, Panel
 
 
-# Playwright keeps an event loop running in this thread, so it must be gone before other tests start theirs.
+# Playwright keeps an event loop running in this thread, so it must be gone before other tests
+# start theirs.
 @pytest.fixture(scope="module")
 def chromium():
-    if not (path := shutil.which("chromium")):
+    path = shutil.which("chromium")
+    if not path:
         pytest.skip("Chromium is not installed: Debian's package is chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=ARGUMENTS)
+        browser = playwright.chromium.launch(executable_path=path, args=CHROMIUM_ARGUMENTS)
         yield browser
         browser.close()
 
 
 @pytest.fixture
 def unserved(chromium, site):
-    with closing(Panel(chromium, site)) as made:
-        yield made
-    assert made.complaints == []
+    """A Panel whose daemon has not started. Any error in a browser fails the test."""
+    with closing(Panel(chromium, site)) as panel:
+        yield panel
+    assert panel.errors == []
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+"""The reads that only the panel needs."""
+
 from ql3.operations.tasks import lookups, tasks
 
 
@@ -17,8 +19,6 @@ def test_the_tasks_of_a_source_come_in_pages_without_the_archived(world):
     world.call(tasks.archive, task_id="b")
     first = world.call(lookups.from_source, name="subscription:x", limit=2)
     second = world.call(lookups.from_source, name="subscription:x", limit=2, after=first.next)
-    assert [[view.task_id for view in page.items] for page in (first, second)] == [
-        ["a", "c"],
-        ["d"],
-    ]
+    assert [view.task_id for view in first.items] == ["a", "c"]
+    assert [view.task_id for view in second.items] == ["d"]
     assert second.next is None

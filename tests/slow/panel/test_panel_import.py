@@ -1,3 +1,5 @@
+"""Adopting a crontab in the browser."""
+
 from playwright.sync_api import expect
 from support.browser import button, field, fill, row
 
@@ -10,10 +12,9 @@ API_TOKEN=hunter2
 
 
 def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
-    def switches():
-        return [
-            trigger["enabled"] for task in site.json("task", "list") for trigger in task["triggers"]
-        ]
+    def triggers_enabled():
+        tasks = site.json("task", "list")
+        return [trigger["enabled"] for task in tasks for trigger in task["triggers"]]
 
     page.goto("settings/import")
     field(page, "kind").select_option("crontab")
@@ -27,7 +28,7 @@ def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
     button(page, "Check").click()
     expect(row(page, "late-").locator(".dim").first).to_have_text("#5")
     assert "hunter2" not in page.content()
-    assert switches() == []
+    assert triggers_enabled() == []
     row(page, "date-").get_by_label("Accept").check()
     for name, answer, enabled in (
         ("Adopt, switched off", "Adopted, with", False),
@@ -36,4 +37,4 @@ def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
     ):
         button(page, name).click()
         expect(page.locator("#report [role=status]")).to_contain_text(answer)
-        assert switches() == [enabled, enabled]
+        assert triggers_enabled() == [enabled, enabled]

@@ -1,3 +1,5 @@
+"""A cluster's nodes in the browser."""
+
 import signal
 from contextlib import closing
 
@@ -12,15 +14,14 @@ from ql3.operations.health import nodes
 
 @pytest.fixture
 def cluster(postgres_server, tmp_path_factory):
-    with closing(
-        Cluster(tmp_path_factory.mktemp("cluster"), postgres_server.new_database())
-    ) as made:
-        yield made.create()
+    folder = tmp_path_factory.mktemp("cluster")
+    with closing(Cluster(folder, postgres_server.new_database())) as cluster:
+        yield cluster.create()
 
 
 def test_a_node_is_drained_resumed_and_forgotten_and_its_late_report_is_shown(cluster, unserved):
-    _, second = cluster.start(["alpha"], ["beta", *NO_PORT])
-    page = unserved.found_at(clusters.recover(cluster.deployment).link).enter()
+    _, beta_daemon = cluster.start(["alpha"], ["beta", *NO_PORT])
+    page = unserved.connect(clusters.recover(cluster.deployment).link).enter()
     link(page, "Settings").click()
     link(page, "Nodes").click()
     beta = row(page, "beta")
@@ -28,13 +29,14 @@ def test_a_node_is_drained_resumed_and_forgotten_and_its_late_report_is_shown(cl
     expect(page.locator(".node .state")).to_have_text(["Serving", "Draining"])
     press(page, "Resume", beta)
     assert [node.draining for node in cluster.call(nodes.list_nodes)] == [False, False]
-    second.end(signal.SIGTERM)
+    beta_daemon.end(signal.SIGTERM)
     expect(beta.locator(".state")).to_have_text("Down")
     press(page, "Forget", beta)
     assert [node.name for node in cluster.call(nodes.list_nodes)] == ["alpha"]
 
     cluster.add("job", "true")
-    cluster.reaches(run_id := cluster.run("job"), "succeeded")
+    run_id = cluster.run("job")
+    cluster.reaches(run_id, "succeeded")
     cluster.rows("UPDATE attempts SET late_state = 'failed', late_exit_code = 7")
     page.goto(f"runs/{run_id}")
     expect(page.locator("#run-head .banner")).to_contain_text(

@@ -1,3 +1,5 @@
+"""What a user who comes from QingLong does in the browser."""
+
 import shutil
 
 from playwright.sync_api import expect

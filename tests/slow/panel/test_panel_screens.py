@@ -1,3 +1,5 @@
+"""What holds for every screen: escaping, phones, languages, themes and sub-paths."""
+
 import re
 import socket
 from urllib.parse import quote
@@ -10,63 +12,47 @@ MARKUP = "<img src=x onerror=alert(1)>\"'<b>&amp;"
 FILE = f"{MARKUP}.sh"
 ID = quote(MARKUP, safe="")
 NAMELESS = re.compile(r"- (?:button|link|textbox|combobox|checkbox)(?::.*)?$", re.MULTILINE)
-SCREENS = [
-    *(
-        "",
-        "tasks",
-        "tasks/new",
-        f"task?id={ID}",
-        f"task/revisions?id={ID}",
-        f"task/edit?id={ID}",
-        "runs",
-        "runs/1",
-    ),
-    *("variables", "scripts", f"scripts?file={quote(FILE)}", "account"),
-    *("scripts/subscriptions", "scripts/subscription?id=a_b", "scripts/packages", "settings/apps"),
-    *(f"settings/{name}" for name in ("people", "tokens", "channels", "audit", "backup")),
+SCREENS_WITH_MARKUP = [
+    "",
+    "tasks",
+    f"task?id={ID}",
+    f"task/revisions?id={ID}",
+    f"task/edit?id={ID}",
+    "runs",
+    "runs/1",
+    "variables",
+    "scripts",
+    f"scripts?file={quote(FILE)}",
+    "scripts/subscriptions",
+    "scripts/subscription?id=a_b",
+    "settings/apps",
+    "settings/audit",
+]
+SCREENS_WITHOUT_MARKUP = [
+    "tasks/new",
+    "account",
+    "scripts/packages",
+    "settings/people",
+    "settings/tokens",
+    "settings/channels",
+    "settings/backup",
 ]
 
 
 @pytest.fixture
-def furnished(panel, site):
-    """Markup, and words too long for a line, wherever users' text can go."""
+def hostile_panel(panel, site):
+    """A panel with markup, and words too long for a line, wherever users' text can go."""
     long = MARKUP + "W" * 60
-    details = (
-        "--name",
-        long,
-        "--description",
-        long,
-        "--env",
-        f"TEXT=</textarea>{long}",
-        "--label",
-        f"team={long}",
-    )
-    site.ql3(
-        "task",
-        "add",
-        MARKUP,
-        "--cron",
-        "0 0 1 7 *",
-        "--tz",
-        "UTC",
-        *details,
-        "--",
-        'echo "$TEXT"; exit 1',
-    )
+    options = ["--cron", "0 0 1 7 *", "--tz", "UTC"]
+    options += ["--name", long, "--description", long]
+    options += ["--env", f"TEXT=</textarea>{long}", "--label", f"team={long}"]
+    site.ql3("task", "add", MARKUP, *options, "--", 'echo "$TEXT"; exit 1')
     site.ql3("task", "run", MARKUP, "--wait", code=1)
     site.ql3("task", "edit", MARKUP, "--no-repin", "--", f"true # {long}")
     site.ql3("var", "set", "A_VERY_LONG_NAME" * 4, "--note", long, stdin="secret")
     site.ql3("user", "add", "someone-with-a-long-name" * 2, "--role", "viewer")
-    site.ql3(
-        "subscription",
-        "add",
-        f"/nowhere/{'W' * 60}/a/b",
-        "--name",
-        long,
-        "--whitelist",
-        MARKUP[:9],
-        "--no-pull",
-    )
+    url = f"/nowhere/{'W' * 60}/a/b"
+    site.ql3("subscription", "add", url, "--name", long, "--whitelist", "<img src=", "--no-pull")
     site.ql3("app", "add", long, "--scope", "envs", "--scope", "crons")
     (site.root / "scripts" / FILE).write_text(f"</textarea>{long}")
     return panel
@@ -74,10 +60,11 @@ def furnished(panel, site):
 
 @pytest.mark.parametrize(("locale", "heading"), [("en-GB", "Tasks"), ("zh-CN", "任务")])
 def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(
-    furnished, locale, heading
+    hostile_panel, locale, heading
 ):
-    page, showing = furnished.enter(viewport=PHONE, has_touch=True, locale=locale), set()
-    for screen in SCREENS:
+    page = hostile_panel.enter(viewport=PHONE, has_touch=True, locale=locale)
+    showing_markup = []
+    for screen in SCREENS_WITH_MARKUP + SCREENS_WITHOUT_MARKUP:
         page.goto(screen)
         if screen == "runs/1":
             expect(page.locator("#log")).to_contain_text(f"</textarea>{MARKUP}")
@@ -85,15 +72,9 @@ def test_every_screen_keeps_markup_as_text_fits_a_phone_and_names_its_controls(
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], screen
         assert NAMELESS.findall(page.locator("body").aria_snapshot()) == [], screen
         if MARKUP in page.locator("main").inner_text():
-            showing.add(screen)
-    plain = {
-        "tasks/new",
-        "account",
-        "scripts/packages",
-        *(f"settings/{name}" for name in ("people", "tokens", "channels", "backup")),
-    }
-    assert set(SCREENS) - showing == plain
-    furnished.expect_refusal(404)
+            showing_markup.append(screen)
+    assert showing_markup == SCREENS_WITH_MARKUP
+    hostile_panel.expect_refusal(404)
     page.goto(f"task?id={ID}2")
     expect(page.get_by_role("alert")).to_contain_text("<img")
     link(page.locator("nav.main"), heading).tap()
@@ -138,10 +119,12 @@ def test_a_browser_without_newer_css_gets_light_colours_and_the_batch_buttons(pa
 
 def test_the_panel_stays_within_the_sub_path_of_its_public_url(unserved):
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        host, port = probe.getsockname()
+    address = f"{host}:{port}"
     panel = unserved.serve("--listen", address, "--public-url", f"http://{address}/cron/")
-    page, asked = panel.enter(), []
-    page.on("request", lambda request: asked.append(request.url))
+    page = panel.enter()
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
     link(page, "New Task").click()
     fill(page, taskId="job", command="echo below", cron="0 0 1 7 *")
     expect(page.locator("#preview li")).to_have_count(5)
@@ -159,11 +142,10 @@ def test_the_panel_stays_within_the_sub_path_of_its_public_url(unserved):
         "account",
     ):
         page.goto(screen)
-        asked += page.evaluate(
+        urls += page.evaluate(
             "[...document.links].map(a => a.href).concat([...document.forms].map(f => f.action))"
         )
     press(page, "Sign out")
-    assert [
-        url for url in asked if not url.startswith((f"http://{address}/cron/", "otpauth:"))
-    ] == []
+    allowed = (f"http://{address}/cron/", "otpauth:")
+    assert [url for url in urls if not url.startswith(allowed)] == []
     assert {cookie["path"] for cookie in page.context.cookies()} == {"/cron"}

@@ -1,3 +1,5 @@
+"""Variables, scripts, people and the other settings in the browser."""
+
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -25,10 +27,12 @@ def inbox():
 
 
 def shown_once(page):
+    """Return the secret that a page shows only once."""
     return page.locator(".notice input").input_value()
 
 
 def invite(page, user, role):
+    """Invite a user, and return their sign-in link."""
     page.goto("settings/people")
     form = page.locator("form.side")
     fill(form, userId=user)
@@ -73,7 +77,7 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     link(page, "Scripts").click()
     files = {"dos.sh": b"\r\necho one\r\n", "mixed.txt": b"a\r\nb\nc\r", "blob": b"\0\xff"}
     field(page, "files").set_input_files(
-        [{"name": n, "mimeType": "text/plain", "buffer": b} for n, b in files.items()]
+        [{"name": name, "mimeType": "text/plain", "buffer": data} for name, data in files.items()]
     )
     press(page, "Upload")
     link(page, "blob").click()
@@ -124,14 +128,14 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     press(page, "Dismiss")
     assert site.json("status")["problems"] == []
     page.goto("scripts?file=tools/hello.sh")
-    fill(page, text="echo mended")
+    fill(page, text="echo fixed")
     press(page, "Save and try")
-    expect(page.locator("#log")).to_have_text("mended")
+    expect(page.locator("#log")).to_have_text("fixed")
     link(page, "Back to the script").click()
     link(page, "Make a Task").click()
     fill(page, taskId="hello")
     press(page, "Create Task")
-    assert site.ql3("task", "run", "hello", "--wait").stdout == "mended\n"
+    assert site.ql3("task", "run", "hello", "--wait").stdout == "fixed\n"
 
 
 def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, page, site):
@@ -150,12 +154,13 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     ):
         viewer.goto(path)
         expect(viewer.locator("nav.main a")).to_have_text(["Overview", "Tasks", "Runs", "Settings"])
-        assert "6 * 7" not in viewer.content() and "17 4" not in viewer.content()
+        assert "6 * 7" not in viewer.content()
+        assert "17 4" not in viewer.content()
         # A token of their own is the one thing that a viewer may make.
-        assert viewer.locator("main button").all_inner_texts() == ["Create"] * (
-            path == "settings/tokens"
-        )
-        for target in {each.get_attribute("href") for each in viewer.locator("a[href^='/']").all()}:
+        buttons = ["Create"] if path == "settings/tokens" else []
+        assert viewer.locator("main button").all_inner_texts() == buttons
+        anchors = viewer.locator("a[href^='/']").all()
+        for target in {anchor.get_attribute("href") for anchor in anchors}:
             assert viewer.request.get(target).ok, target
     for path in (
         "tasks/new",
@@ -217,7 +222,8 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
     page.goto("settings/tokens")
     fill(page, name="deploy", taskId="job")
     press(page, "Create")
-    token, url = shown_once(page), page.locator(".notice pre").inner_text().split()[-1]
+    token = shown_once(page)
+    url = page.locator(".notice pre").inner_text().split()[-1]
     caller = panel.window(extra_http_headers={"Authorization": f"Bearer {token}"}).request
     assert caller.post(url).json()["run"]["taskId"] == "job"
     link(page, "Tokens").click()
@@ -263,9 +269,9 @@ def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, pag
     page.goto("task?id=job")
     other = page.context.new_page()
     other.goto("tasks")
-    panel.expect_refusal(
-        *[404] * 100
-    )  # The first window redraws itself until the other Project has such a Task.
+    # The first window redraws itself until the other Project has such a Task.
+    redraws = [404] * 100
+    panel.expect_refusal(*redraws)
     with other.expect_navigation():
         other.get_by_label("Project").select_option("garden")
     link(other, "Create the first Task").click()

@@ -1,3 +1,5 @@
+"""Subscriptions, packages and apps in the browser."""
+
 from playwright.sync_api import expect
 from support.browser import PHONE, button, field, fill, link, message, press, row
 from support.repositories import Repository
@@ -23,7 +25,8 @@ def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_packag
     expect(page.locator("#log")).to_contain_text("Added demo_jobs/sign.py")
     assert site.json("task", "show", "demo_jobs/sign.py")["options"]["variables"] == ["SIGN_*"]
 
-    page.goto(f"runs/{site.json('task', 'run', 'demo_jobs/sign.py')['runId']}")
+    run_id = site.json("task", "run", "demo_jobs/sign.py")["runId"]
+    page.goto(f"runs/{run_id}")
     expect(page.locator("#run-facts")).to_contain_text(commit)
     press(page, "Install absent_one")
     expect(page.locator("#log")).to_contain_text("could not install absent_one")
@@ -46,11 +49,11 @@ def test_an_app_made_in_the_panel_gets_a_token_until_it_is_revoked(page, site):
     fill(page, name="bot", variables="CK")
     press(page, "Create")
     (app,) = site.json("app", "list")
-    asked = {
+    query = {
         "client_id": app["credentialId"],
         "client_secret": page.get_by_label("Client Secret").input_value(),
     }
     assert (app["scopes"], app["variables"]) == ("envs", "CK")
-    assert page.request.get("open/auth/token", params=asked).json()["code"] == 200
+    assert page.request.get("open/auth/token", params=query).json()["code"] == 200
     press(page, "Revoke")
-    assert page.request.get("open/auth/token", params=asked).json()["code"] == 400
+    assert page.request.get("open/auth/token", params=query).json()["code"] == 400

@@ -1,7 +1,11 @@
-"""schemathesis against the OpenAPI document. FUZZ_EXAMPLES, FUZZ_SEED and FUZZ_MODE make it search further."""
+"""schemathesis against the OpenAPI document.
+
+FUZZ_EXAMPLES, FUZZ_SEED and FUZZ_MODE make it search further.
+"""
 
 import json
 import os
+import re
 import subprocess
 from contextlib import closing
 
@@ -14,39 +18,47 @@ from ql3.operations.tasks import tasks
 from ql3.store.dialects.sqlite import Sqlite
 
 # These would send messages, start jobs, or take away the token that the search needs.
-LEFT_OUT = r"^(channel\.(add|test)|run\.(start|retry)|credential\.revoke|user\.(role|switch)|project\.archive)$"
+EXCLUDED_OPERATIONS = [
+    "channel.add",
+    "channel.test",
+    "run.start",
+    "run.retry",
+    "credential.revoke",
+    "user.role",
+    "user.switch",
+    "project.archive",
+]
+KNOWN_VALUES = {"taskId": "0", "triggerId": "0:1", "runId": 1, "timezone": "UTC"}
 
 
-KNOWN = {"projectId": "default", "taskId": "0", "triggerId": "0:1", "runId": 1, "timezone": "UTC"}
+def steer_field(name, schema):
+    """Return a field's schema, changed so that generated values often name what exists."""
+    if name == "projectId":
+        return {"const": "default"}
+    if name in KNOWN_VALUES:
+        return {"anyOf": [{"const": KNOWN_VALUES[name]}, schema]}
+    return schema
 
 
-def steered(document):
-    """With random ids, nearly every request would end at "no such Project"."""
+def steer_body(content, components):
+    """Replace the reference to a request's schema by a steered copy."""
+    _, _, component_name = content["schema"]["$ref"].rpartition("/")
+    schema = components[component_name]
+    properties = {name: steer_field(name, field) for name, field in schema["properties"].items()}
+    if "mutationId" not in schema["required"]:
+        # Generated ones repeat, and would end as conflicts.
+        properties.pop("mutationId", None)
+    content["schema"] = schema | {"properties": properties}
 
-    def steer(name, schema):
-        known = {"const": KNOWN.get(name)}
-        return (
-            known
-            if name == "projectId"
-            else {"anyOf": [known, schema]}
-            if name in KNOWN
-            else schema
-        )
 
+def steer(document):
+    """Steer every request. With random ids, nearly all would end at "no such Project"."""
     for methods in document["paths"].values():
         for parameter in methods.get("get", {}).get("parameters", ()):
-            parameter["schema"] = steer(parameter["name"], parameter["schema"])
-        if body := methods["post"].get("requestBody"):
-            content = body["content"]["application/json"]
-            shape = document["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
-            if (
-                "mutationId" not in shape["required"]
-            ):  # Generated ones repeat, and would end as conflicts.
-                shape["properties"].pop("mutationId", None)
-            content["schema"] = shape | {
-                "properties": {name: steer(name, s) for name, s in shape["properties"].items()}
-            }
-    return json.dumps(document)
+            parameter["schema"] = steer_field(parameter["name"], parameter["schema"])
+        body = methods["post"].get("requestBody")
+        if body:
+            steer_body(body["content"]["application/json"], document["components"]["schemas"])
 
 
 def test_no_generated_request_causes_a_server_error(site):
@@ -62,14 +74,14 @@ def test_no_generated_request_causes_a_server_error(site):
             db.execute(
                 "CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END"
             )
-        (site.folder / "openapi.json").write_text(
-            steered(served.client().get("/api/openapi.json").json())
-        )
+        document = served.client().get("/api/openapi.json").json()
+        steer(document)
+        (site.folder / "openapi.json").write_text(json.dumps(document))
         options = {
             "--url": served.url,
             "--header": f"Authorization: Bearer {served.token(manage=True)}",
             "--checks": "not_a_server_error,response_schema_conformance",
-            "--exclude-operation-id-regex": LEFT_OUT,
+            "--exclude-operation-id-regex": f"^({'|'.join(map(re.escape, EXCLUDED_OPERATIONS))})$",
             "--phases": "fuzzing",
             "--mode": os.environ.get("FUZZ_MODE", "all"),
             "--max-examples": os.environ.get("FUZZ_EXAMPLES", "3"),
@@ -79,6 +91,6 @@ def test_no_generated_request_causes_a_server_error(site):
             "--request-timeout": "60",
         }
         command = [BIN / "schemathesis", "run", "openapi.json", *map("=".join, options.items())]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
-        assert done.returncode == 0, done.stdout + done.stderr + served.daemon.log.read_text()
+        result = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
+        assert result.returncode == 0, result.stdout + result.stderr + served.daemon.log.read_text()
         assert len(served.console(runs.list_runs).items) == 1
