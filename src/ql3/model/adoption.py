@@ -1,4 +1,4 @@
-"""What a reader makes of a crontab or a QingLong 2.x installation: rows, each with a verdict and its reasons."""
+"""What an importer makes of a crontab or of QingLong 2.x: rows, each with a verdict."""
 
 from typing import Annotated, Literal, get_args
 
@@ -11,24 +11,32 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import VariableEntry
 
 MAX_ROWS = 200_000
+MAX_APPS = 1000
 
 Verdict = Literal["exact", "translated", "decision", "broken"]
+"""How faithfully a row can be adopted, from best to worst."""
+
+_BEST_TO_WORST = get_args(Verdict)
 
 
 class SourceRow(Record, kw_only=True):
+    """One item of a source, with the reasons why it cannot be adopted exactly as it is."""
+
     row: str
     """Its line or its id in the source, which is what `--accept` takes."""
     verdict: Verdict = "exact"
     reasons: list[str] = []
 
     def judge(self, verdict: Verdict, reason: str) -> None:
-        """The worst of its reasons decides."""
-        self.verdict = max(self.verdict, verdict, key=get_args(Verdict).index)
+        """Add a reason. The worst verdict among a row's reasons is the row's."""
+        self.verdict = max(self.verdict, verdict, key=_BEST_TO_WORST.index)
         if reason not in self.reasons:
             self.reasons.append(reason)
 
 
 class TaskRow(SourceRow, kw_only=True):
+    """A job that would become a Task."""
+
     task_id: str = ""
     options: TaskOptions | None = None
     timings: list[Timing] = []
@@ -40,18 +48,24 @@ class TaskRow(SourceRow, kw_only=True):
 
 
 class AppRow(SourceRow, kw_only=True):
+    """A client of QingLong 2.x's Open API that would become an app."""
+
     app: App
 
 
 class VariableRow(SourceRow, kw_only=True):
+    """A value that would become a Variable."""
+
     name: str
     entries: list[VariableEntry]
 
 
 class Source(Record, kw_only=True):
+    """All that an importer read from one crontab or installation."""
+
     name: str
     tasks: Annotated[list[TaskRow], Meta(max_length=MAX_ROWS)] = []
     variables: Annotated[list[VariableRow], Meta(max_length=MAX_ROWS)] = []
-    apps: Annotated[list[AppRow], Meta(max_length=1000)] = []
+    apps: Annotated[list[AppRow], Meta(max_length=MAX_APPS)] = []
     channel_url: str | None = None
     notes: list[str] = []

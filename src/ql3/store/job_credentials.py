@@ -1,54 +1,86 @@
-"""A job's own credential. No row holds it: it follows from a running Attempt, and ends with that."""
+"""A job's credential. No row holds it: it follows from a running Attempt, and ends with that."""
 
 from ql3.model.access.credentials import JOB_PREFIX, Assurance, Credential
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.options import TaskOptions, calls_pull
 from ql3.store import definitions
-from ql3.store.database import Database
+from ql3.store.database import Database, NamedRow
+
+_ENABLED_USER = """
+    SELECT 1
+    FROM users t
+    WHERE user_id = $user_id AND enabled
+"""
+_LOCK_ENABLED_USER = """
+    SELECT 1
+    FROM users t
+    WHERE user_id = $user_id AND enabled
+    {for_share}
+"""
 
 
 def of_job(db: Database, schemas: Schemas, credential_id: str, *, lock: bool) -> Credential | None:
-    """It acts for whoever chose what the Task runs, with no higher role than they used for that.
+    """Return a running job's credential, or None. `lock` holds its user until the commit.
 
-    Switching a Task on or off chooses nothing, so it does not change whom the job acts for.
+    It acts for whoever chose what the Task runs, with no higher role than they used for that.
     """
-    rows = db.query(
-        """SELECT r.project_id, r.task_id, r.task_revision, e.user_id, e.role, a.started_at_ms
-        FROM attempts a CROSS JOIN runs r CROSS JOIN task_revisions d CROSS JOIN audit e
-        WHERE a.run_id = ? AND a.number = ? AND a.finished_at_ms IS NULL AND r.run_id = a.run_id
-            AND d.project_id = r.project_id AND d.task_id = r.task_id AND d.revision <= r.task_revision
-            AND e.event_id = d.mutation_id AND e.operation IN ('task.create', 'task.update')
-        ORDER BY d.revision DESC LIMIT 1""",
-        *map(int, credential_id.removeprefix(JOB_PREFIX).split(".")),
-    )
-    if not rows:
+    job = _running_job(db, credential_id)
+    if job is None:
         return None
-    project_id, task_id, revision, user_id, role, started_at_ms = rows[0]
-    if not db.value(
-        "SELECT 1 FROM users t WHERE user_id = ? AND enabled " + "{for_share}" * lock, user_id
-    ):
+    if not db.value(_LOCK_ENABLED_USER if lock else _ENABLED_USER, user_id=job["user_id"]):
         return None
-    task = definitions.revision(db, Task, (project_id, task_id), revision).stored.read()
+
+    task_key = job["project_id"], job["task_id"]
+    task = definitions.revision(db, Task, task_key, job["task_revision"]).stored.read()
     options = TaskOptions.of_task(task, schemas)
-    variables, pulls = options.variables or [], calls_pull(options.command or "")
-    # Other Tasks' commands and hooks may hold secrets, so only a job that gets every Variable sees them.
-    scopes = (
-        ["envs", "system"]
-        + ["crons"] * bool(options.manage or ("*" in variables and not pulls))
-        + ["pull"] * pulls
-    )
+    variables = options.variables or []
+    pulls = calls_pull(options.command or "")
+
+    scopes = ["envs", "system"]
+    # Other Tasks' commands and hooks may hold secrets, so only a job that gets every Variable
+    # sees them, or one that may manage them.
+    if options.manage or ("*" in variables and not pulls):
+        scopes.append("crons")
+    if pulls:
+        scopes.append("pull")
+
     return Credential(
         credential_id=credential_id,
         kind="job",
-        name=task_id,
-        user_id=user_id,
+        name=task.task_id,
+        user_id=job["user_id"],
         assurance=int(Assurance.DELEGATED if options.manage or pulls else Assurance.WEAK),
-        project_id=project_id,
-        role=role,
+        project_id=task.project_id,
+        role=job["role"],
         scopes=" ".join(scopes),
         variables=" ".join(variables),
         pepper_id="",
-        created_at_ms=started_at_ms,
+        created_at_ms=job["started_at_ms"],
         expires_at_ms=MAX_INTEGER,
     )
+
+
+def _running_job(db: Database, credential_id: str) -> NamedRow | None:
+    """Return the Task of the Attempt that a credential names, and who chose what it runs.
+
+    Switching a Task on or off chooses nothing, so it does not change whom the job acts for.
+    """
+    run_id, _, number = credential_id.removeprefix(JOB_PREFIX).partition(".")
+    rows = db.rows(
+        """
+        SELECT r.project_id, r.task_id, r.task_revision, e.user_id, e.role, a.started_at_ms
+        FROM attempts a
+        {lookup: runs r ON r.run_id = a.run_id}
+        {lookup: task_revisions d ON d.project_id = r.project_id AND d.task_id = r.task_id
+            AND d.revision <= r.task_revision}
+        {lookup: audit e ON e.event_id = d.mutation_id}
+        WHERE a.run_id = $run_id AND a.number = $number AND a.finished_at_ms IS NULL
+            AND e.operation IN ('task.create', 'task.update')
+        ORDER BY d.revision DESC
+        LIMIT 1
+        """,
+        run_id=int(run_id),
+        number=int(number),
+    )
+    return rows[0] if rows else None

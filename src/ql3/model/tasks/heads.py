@@ -1,4 +1,4 @@
-"""The mutable side of a definition: which revision is current, and where a Trigger's schedule stands."""
+"""The mutable side of a definition: its current revision, and a Trigger's cursor."""
 
 from typing import Generic, Literal, TypeVar
 
@@ -9,16 +9,20 @@ from ql3.model.errors import Damaged, Ql3Error
 from ql3.model.fields import Record
 from ql3.model.runs.run import Skip, SkipReason
 from ql3.model.schedules.schedule import Calendar, Schedule
-from ql3.model.tasks.definitions import Schemas, Task, Trigger
+from ql3.model.tasks.definitions import Identity, Schemas, Task, Trigger
 
-TriggerState = Literal["active", "disabled", "paused", "stale", "damaged", "removed"]
+TriggerState = Literal["active", "disabled", "paused", "stale", "damaged", "unsupported", "removed"]
 
+PARKED: tuple[TriggerState, ...] = ("damaged", "unsupported")
+"""The states in which the daemon sets aside a Trigger, because it cannot read it or its Task."""
 
 SUBSCRIPTION = "subscription:"
 """Starts the id of a Task that pulls scripts, and the source of the Tasks that it made."""
 
 
 class TaskHead(Record):
+    """A Task's current revision, with the copies of its fields that lists and searches need."""
+
     project_id: str
     task_id: str
     revision: int
@@ -35,6 +39,8 @@ class TaskHead(Record):
 
 
 class TriggerHead(Record):
+    """A Trigger's current revision, its state, and where its schedule stands."""
+
     project_id: str
     trigger_id: str
     task_id: str
@@ -45,6 +51,7 @@ class TriggerHead(Record):
     resumes: bool
     """Paused only because its Task is disabled, so that enabling the Task asks to repin it."""
     event: str | None
+    """What it waits for, if it fires on an event rather than by a calendar."""
     next_at_ms: int | None
     """The cursor: the oldest due time that is not accounted for."""
     settled_ms: int
@@ -56,31 +63,43 @@ class TriggerHead(Record):
     updated_at_ms: int
 
     def skip(self, reason: SkipReason, first_ms: int, last_ms: int) -> Skip:
-        if self.skip_first_ms is not None and first_ms < self.skip_first_ms:
-            # An event that waited is decided after the later ones that found it waiting.
-            return Skip(self.project_id, self.trigger_id, self.task_id, first_ms, last_ms, reason)
-        if reason != self.skip_reason or self.skip_first_ms is None:
-            self.skip_reason, self.skip_first_ms = reason, first_ms
+        """Return the Skip for these due times, which extends the last one if its reason fits."""
+        # An event that waited is decided after the later ones that found it waiting.
+        out_of_order = self.skip_first_ms is not None and first_ms < self.skip_first_ms
+        if not out_of_order:
+            if reason != self.skip_reason or self.skip_first_ms is None:
+                self.skip_reason = reason
+                self.skip_first_ms = first_ms
+            first_ms = self.skip_first_ms
         return Skip(
-            self.project_id, self.trigger_id, self.task_id, self.skip_first_ms, last_ms, reason
+            project_id=self.project_id,
+            trigger_id=self.trigger_id,
+            task_id=self.task_id,
+            first_ms=first_ms,
+            last_ms=last_ms,
+            reason=reason,
         )
 
     def end_skip(self) -> None:
-        self.skip_reason = self.skip_first_ms = None
+        """Make the next skipped due time begin a new Skip."""
+        self.skip_reason = None
+        self.skip_first_ms = None
 
     def owed_ms(self, now_ms: int) -> int | None:
-        """The oldest due time that has come, and that the daemon has not reached."""
-        due = self.next_at_ms
-        return due if due is not None and (due <= now_ms or self.event) else None
+        """Return the oldest due time that has come, and that the daemon has not reached."""
+        if self.next_at_ms is not None and (self.next_at_ms <= now_ms or self.event):
+            return self.next_at_ms
+        return None
 
     def close(self, reason: SkipReason, calendar: Calendar | None, now_ms: int) -> Skip | None:
-        """Stop the cursor, and account for the due times that the daemon had not reached."""
+        """Stop the cursor, and return a Skip for the due times that the daemon had not reached."""
         skip = None
-        if (due := self.owed_ms(now_ms)) is not None:
-            last = now_ms if calendar is None else calendar.before(now_ms + 1)
-            skip = self.skip(
-                "damaged" if self.state == "damaged" else reason, due, max(due, last or due)
-            )
+        first_ms = self.owed_ms(now_ms)
+        if first_ms is not None:
+            last_ms = now_ms if calendar is None else calendar.before(now_ms + 1)
+            if self.state in PARKED:
+                reason = "damaged"
+            skip = self.skip(reason, first_ms=first_ms, last_ms=max(first_ms, last_ms or first_ms))
         if now_ms > self.settled_ms or clock_stepped_back(self.settled_ms, now_ms):
             self.settled_ms = now_ms
         self.next_at_ms = None
@@ -96,14 +115,34 @@ class Stored(msgspec.Struct, Generic[D]):
     """A stored revision. Its content is reachable only through the digest check."""
 
     kind: type[D]
-    identity: tuple[str, str, int]
+    identity: Identity
     content: bytes
     digest: str
 
+    @property
+    def project_id(self) -> str:
+        """The Project that it belongs to."""
+        project_id, _, _ = self.identity
+        return project_id
+
+    @property
+    def id(self) -> str:
+        """The id of its Task or Trigger."""
+        _, definition_id, _ = self.identity
+        return definition_id
+
+    @property
+    def revision(self) -> int:
+        """Its number."""
+        _, _, revision = self.identity
+        return revision
+
     def read(self) -> D:
-        return self.kind.from_stored(self.content, self.digest, *self.identity)
+        """Return the revision, or raise `Damaged`."""
+        return self.kind.from_stored(self.content, self.digest, self.identity)
 
     def intact(self) -> D | None:
+        """Return the revision, or None if it is damaged."""
         try:
             return self.read()
         except Damaged:
@@ -111,6 +150,8 @@ class Stored(msgspec.Struct, Generic[D]):
 
 
 class Current(msgspec.Struct, Generic[H, D]):
+    """A head, with the revision that it points to."""
+
     head: H
     stored: Stored[D]
 
@@ -120,7 +161,7 @@ CurrentTrigger = Current[TriggerHead, Trigger]
 
 
 def schedule_of(stored: Stored[Trigger], schemas: Schemas) -> Schedule | None:
-    """None if the revision is damaged, or if its schema or its zone is no longer known."""
+    """Return a Trigger's schedule, or None if it is damaged, unsupported or in an unknown zone."""
     try:
         return schemas.schedules.read(stored.read().spec)
     except Ql3Error:

@@ -1,4 +1,4 @@
-"""Turns what someone wants into a Plan. It adds a revision only where something differs."""
+"""Turns wanted Tasks and Triggers into a Plan, adding a revision only where something differs."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,19 +9,26 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, error_context
+from ql3.model.errors import Invalid, Ql3Error, error_context
+from ql3.model.messages import Message
 from ql3.model.schedules import schedule_kinds
-from ql3.model.schedules.timing import Timing
+from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Action, Plan, TaskChange, TriggerChange
 
 MAX_TRIGGERS_OF_TASK = 128
 
+_MAX_STEM_BYTES = 120
+_HASHED_STEM_LENGTH = 16
+_NUMBER = re.compile("[0-9]+")
+
 
 class Pin(NamedTuple):
+    """The Task revision that a new Trigger revision is to pin."""
+
     task_id: str
     revision: int
     digest: str
@@ -29,78 +36,69 @@ class Pin(NamedTuple):
 
     @classmethod
     def of(cls, task: CurrentTask) -> "Pin":
+        """Return the pin on a Task's current revision."""
+        head = task.head
         return cls(
-            task.head.task_id, task.head.revision, task.head.content_digest, task.head.enabled
+            task_id=head.task_id,
+            revision=head.revision,
+            digest=head.content_digest,
+            enabled=head.enabled,
         )
 
 
 def is_on(trigger: CurrentTrigger) -> bool:
-    """Whether it is meant to fire, whatever its Task's state."""
+    """Return whether a Trigger is meant to fire, whatever its Task's state."""
     return trigger.head.enabled or trigger.head.resumes
 
 
-def _stem(task_id: str) -> str:
-    return task_id if len(task_id.encode()) <= 120 else sha256(task_id.encode()).hexdigest()[:16]
+def is_removed(trigger: CurrentTrigger) -> bool:
+    """Return whether a Trigger is kept only for its history."""
+    return trigger.head.state == "removed"
 
 
 def is_numbered(trigger: CurrentTrigger) -> bool:
-    """Triggers with a numbered id, like `backup:1`, follow their Task's options. Named ones stand apart."""
+    """Return whether a Trigger has a numbered id, like `backup:1`.
+
+    Those follow their Task's options. Named Triggers stand apart.
+    """
     stem, _, number = trigger.head.trigger_id.rpartition(":")
-    return stem == _stem(trigger.head.task_id) and bool(re.fullmatch("[0-9]+", number))
+    return stem == _stem(trigger.head.task_id) and bool(_NUMBER.fullmatch(number))
 
 
 def unused_ids(task_id: str, taken: Iterable[str]) -> Iterator[str]:
+    """Yield the numbered ids that are free for a Task's Triggers, lowest first."""
     used = set(taken)
-    return (each for number in count(1) if (each := f"{_stem(task_id)}:{number}") not in used)
+    stem = _stem(task_id)
+    for number in count(1):
+        trigger_id = f"{stem}:{number}"
+        if trigger_id not in used:
+            yield trigger_id
+
+
+def _stem(task_id: str) -> str:
+    """Return how a Task's numbered Trigger ids begin. A long id is hashed to leave room."""
+    encoded = task_id.encode()
+    if len(encoded) <= _MAX_STEM_BYTES:
+        return task_id
+    return sha256(encoded).hexdigest()[:_HASHED_STEM_LENGTH]
+
+
+def _is_on_by_default(trigger: CurrentTrigger | None) -> bool:
+    """Return whether a Trigger is on once it is declared: it is, unless someone switched it off."""
+    return trigger is None or is_on(trigger) or is_removed(trigger)
 
 
 class Planner:
+    """Builds one Plan for a Project, from the stored definitions that it is given."""
+
     def __init__(self, project_id: str, schemas: Schemas, now_ms: int) -> None:
-        self.project_id, self.schemas, self.now_ms = project_id, schemas, now_ms
+        self.project_id = project_id
+        self.schemas = schemas
+        self.now_ms = now_ms
         self.plan = Plan()
-        self._trigger_ids: set[str] = set()
-
-    def task(
-        self,
-        current: CurrentTask | None,
-        wanted: Task,
-        *,
-        archive: bool = False,
-        source: str | None = None,
-    ) -> Pin:
-        """`wanted` is normalized. Returns the head as it will be."""
-        action: Action = "create"
-        fields: list[str] = []
-        if current:
-            head, old = current.head, current.stored.intact()
-            source = source or head.source
-            same = (
-                old is not None
-                and replace(wanted, revision=old.revision, enabled=old.enabled) == old
-            )
-            if same and (wanted.enabled, archive, source) == (
-                head.enabled,
-                head.archived,
-                head.source,
-            ):
-                return Pin.of(current)
-            action = "update"
-            if same and archive:
-                action = "archive"
-            elif same and wanted.enabled != head.enabled:
-                action = "enable" if wanted.enabled else "disable"
-            elif old:
-                fields = self._differences(old, wanted) + ["file"] * (source != head.source)
-            wanted = replace(wanted, revision=head.revision + 1)
-        change = TaskChange(wanted, wanted.hashed(), action, fields, archive, source)
-        self.plan.tasks.append(change)
-        return Pin(wanted.task_id, wanted.revision, change.hashed.digest, wanted.enabled)
-
-    def _differences(self, old: Task, new: Task) -> list[str]:
-        if not {old.spec.schema, new.spec.schema} <= self.schemas.commands.descriptors.keys():
-            return ["spec"]
-        before, after = (TaskOptions.of_task(each, self.schemas) for each in (old, new))
-        return before.differences(after) + ["enabled"] * (old.enabled != new.enabled)
+        self.schedule_warnings: list[str] = []
+        """Those of the Plan's warnings that concern a schedule, without the Trigger's id."""
+        self._planned_trigger_ids: set[str] = set()
 
     def declare(
         self,
@@ -110,32 +108,83 @@ class Planner:
         triggers: Sequence[CurrentTrigger],
         source: str | None = None,
     ) -> Pin:
-        """Make a Task and the Triggers that its options cover exactly so, repinning them as needed."""
-        stored_state = current is None or current.head.enabled or current.head.archived
-        enabled = stored_state if options.enabled is UNSET else options.enabled
-        pin = self.task(
-            current,
-            options.task(self.project_id, task_id, enabled).normalized(self.schemas),
-            source=source,
-        )
+        """Make a Task and the Triggers that its options cover match them, repinning as needed."""
+        if options.enabled is UNSET:
+            enabled = current is None or current.head.enabled or current.head.archived
+        else:
+            enabled = options.enabled
+        wanted = options.task(self.project_id, task_id, enabled).normalized(self.schemas)
+        pin = self.task(current, wanted, source=source)
+
         named = options.triggers or {}
-        for trigger_id, stated in named.items():
-            with error_context(f"triggers.{trigger_id}"):
-                inherited = replace(stated, timezone=stated.timezone or options.timezone)
-                old = next((each for each in triggers if each.head.trigger_id == trigger_id), None)
-                stored_on = old is None or is_on(old) or old.head.state == "removed"
-                on = stored_on if stated.enabled is UNSET else stated.enabled
-                self.trigger(old, trigger_id, pin, self.only_spec(inherited), on=on)
-        others = [each for each in triggers if each.head.trigger_id not in named]
-        taken = [*named, *(each.head.trigger_id for each in triggers)]
-        for left in self.schedule(
-            pin, options.specs(), others, list(filter(is_numbered, others)), taken
-        ):
-            if left.head.enabled and pin.enabled and left.head.task_revision != pin.revision:
+        by_id = {trigger.head.trigger_id: trigger for trigger in triggers}
+        for trigger_id, trigger_options in named.items():
+            timezone = trigger_options.timezone or options.timezone
+            inherited = replace(trigger_options, timezone=timezone)
+            self._declare_named(by_id.get(trigger_id), trigger_id, pin, inherited)
+
+        others = [trigger for trigger in triggers if trigger.head.trigger_id not in named]
+        undeclared = self.schedule(
+            pin,
+            options.specs(),
+            triggers=others,
+            replaceable=[trigger for trigger in others if is_numbered(trigger)],
+            taken=[*named, *by_id],
+        )
+        for trigger in undeclared:
+            head = trigger.head
+            if head.enabled and pin.enabled and head.task_revision != pin.revision:
                 self.plan.warnings.append(
-                    f"{left.head.trigger_id} is not declared here, so it is left stale"
+                    Message(
+                        "{trigger} is not declared here, so it is left stale",
+                        trigger=head.trigger_id,
+                    )
                 )
         return pin
+
+    def task(
+        self,
+        current: CurrentTask | None,
+        wanted: Task,
+        *,
+        archive: bool = False,
+        source: str | None = None,
+    ) -> Pin:
+        """Make a Task equal to `wanted`, which is normalized. Return the pin on its head to be."""
+        action: Action = "create"
+        fields: list[str] = []
+        if current:
+            head = current.head
+            old = current.stored.intact()
+            source = source or head.source
+            same_content = old is not None and wanted.has_content_of(old)
+            same_state = wanted.enabled == head.enabled and archive == head.archived
+            if same_content and same_state and source == head.source:
+                return Pin.of(current)
+            action = _task_action(head, wanted, archive=archive) if same_content else "update"
+            if old and action == "update":
+                fields = self._changed_options(old, wanted)
+                if source != head.source:
+                    fields.append("file")
+            wanted = replace(wanted, revision=head.revision + 1)
+
+        hashed = wanted.hashed()
+        self.plan.tasks.append(
+            TaskChange(
+                task=wanted,
+                hashed=hashed,
+                action=action,
+                fields=fields,
+                archived=archive,
+                source=source,
+            )
+        )
+        return Pin(
+            task_id=wanted.task_id,
+            revision=wanted.revision,
+            digest=hashed.digest,
+            enabled=wanted.enabled,
+        )
 
     def schedule(
         self,
@@ -147,47 +196,35 @@ class Planner:
         *,
         repin: bool = True,
     ) -> list[CurrentTrigger]:
-        """Give a Task these schedules: by equal Triggers, else by replaceable ones, else by new ones.
+        """Give a Task these schedules, and return the Triggers that were not touched.
 
-        Replaceable Triggers that are not needed are removed. Returns those that it did not touch.
+        A schedule goes to a Trigger that has it already, else to a replaceable one, else to a new
+        one whose id is not taken. Replaceable Triggers that are not needed are removed.
         """
-        wanted: list[Spec] = []
-        for spec in specs:
-            if len(wanted) == MAX_TRIGGERS_OF_TASK:
-                raise Invalid(f"a Task takes at most {MAX_TRIGGERS_OF_TASK} schedules")
-            if (normal := self.normalize(spec)) not in wanted:
-                wanted.append(normal)
-        left = []
-        for each in triggers:
-            stored = each.stored.intact()
-            if stored and stored.spec in wanted and each.head.state != "removed":
-                wanted.remove(stored.spec)
-                self.trigger(each, stored.trigger_id, pin, stored.spec, on=is_on(each), repin=repin)
+        missing = self._distinct_schedules(specs)
+        spare = []
+        untouched = []
+        for current in triggers:
+            trigger = current.stored.intact()
+            if trigger and trigger.spec in missing and not is_removed(current):
+                missing.remove(trigger.spec)
+                self.trigger(
+                    current, trigger.trigger_id, pin, trigger.spec, on=is_on(current), repin=repin
+                )
+            elif current in replaceable:
+                spare.append(current)
             else:
-                left.append(each)
-        spare = sorted(
-            (each for each in left if each in replaceable),
-            key=lambda each: each.head.state == "removed",
-        )
-        fresh = unused_ids(pin.task_id, taken)
-        for spec in wanted:
-            old = spare.pop(0) if spare else None
-            on = old is None or is_on(old) or old.head.state == "removed"
-            self.trigger(old, old.head.trigger_id if old else next(fresh), pin, spec, on=on)
-        for each in spare:
-            self.remove(each, pin)
-        return [each for each in left if each not in replaceable]
+                untouched.append(current)
 
-    def normalize(self, spec: Spec) -> Spec:
-        return self.schemas.schedules.normalize(spec, self.now_ms)
-
-    def only_spec(self, timing: Timing) -> Spec:
-        specs = timing.specs()
-        if len(specs) != 1:
-            raise Invalid(
-                "a Trigger takes exactly one of cron, every, boot, after and after-failure"
-            )
-        return self.normalize(specs[0])
+        spare.sort(key=is_removed)  # A removed Trigger comes back only when no other is spare.
+        new_ids = unused_ids(pin.task_id, taken)
+        for spec in missing:
+            reused = spare.pop(0) if spare else None
+            trigger_id = reused.head.trigger_id if reused else next(new_ids)
+            self.trigger(reused, trigger_id, pin, spec, on=_is_on_by_default(reused))
+        for current in spare:
+            self.remove(current, pin)
+        return untouched
 
     def trigger(
         self,
@@ -199,51 +236,90 @@ class Planner:
         on: bool,
         repin: bool = True,
     ) -> None:
-        """`spec` is normalized. An enabled revision needs an enabled Task, so otherwise it waits for one."""
-        action: Action = "create"
-        if current:
-            old, head = current.stored.intact(), current.head
-            if not old or old.spec != spec:
-                action = "create" if head.state == "removed" else "update"
-            elif on != is_on(current) or head.state == "removed":
-                action = "enable" if on else "disable"
-            elif (
-                on
-                and repin
-                and pin.enabled
-                and (head.task_revision != pin.revision or head.state != "active")
-            ):
-                action = "repin"
-            else:
-                return
+        """Give a Trigger this normalized spec, and switch it on or off.
+
+        An enabled revision needs an enabled Task, so otherwise the Trigger waits for one.
+        """
+        action = _trigger_action(current, pin, spec, on=on, repin=repin)
+        if action is None:
+            return
         if action in ("create", "update"):
-            self.plan.warnings += [
-                f"{trigger_id}: {text}"
-                for text in schedule_kinds.warnings(spec.schema, spec.config)
-            ]
-        self._append(current, trigger_id, pin, spec, action, on)
+            for warning in schedule_kinds.warnings(spec.schema, spec.config):
+                self.schedule_warnings.append(warning)
+                self.plan.warnings.append(
+                    Message("{subject}: {problem}", subject=trigger_id, problem=warning)
+                )
+        self._append_trigger(current, trigger_id, pin, spec, action, on=on)
 
     def repin(self, triggers: Iterable[CurrentTrigger], pin: Pin) -> None:
-        for each in triggers:
-            if is_on(each) and (stored := each.stored.intact()):
-                self.trigger(each, stored.trigger_id, pin, stored.spec, on=True)
+        """Move those of the Triggers that are on and intact to this pin."""
+        for current in filter(is_on, triggers):
+            if trigger := current.stored.intact():
+                self.trigger(current, trigger.trigger_id, pin, trigger.spec, on=True)
 
     def remove(self, current: CurrentTrigger, pin: Pin) -> None:
         """Disable a Trigger and hide it. If its schedule is damaged, a stand-in takes its place."""
-        if current.head.state != "removed":
-            stored = current.stored.intact()
-            spec = stored.spec if stored else Spec(schedule_kinds.BOOT, {})
-            self._append(current, current.head.trigger_id, pin, spec, "remove", on=False)
+        if is_removed(current):
+            return
+        trigger = current.stored.intact()
+        spec = trigger.spec if trigger else Spec(schedule_kinds.BOOT, {})
+        self._append_trigger(current, current.head.trigger_id, pin, spec, "remove", on=False)
 
-    def _append(
+    def normalize(self, spec: Spec) -> Spec:
+        """Check a schedule, and return it in the form that is hashed."""
+        return self.schemas.schedules.normalize(spec, self.now_ms)
+
+    def only_spec(self, timing: Timing) -> Spec:
+        """Return the normalized schedule of options that must hold exactly one."""
+        specs = timing.specs()
+        if len(specs) != 1:
+            raise Invalid(
+                "a Trigger takes exactly one of cron, every, boot, after and after-failure"
+            )
+        return self.normalize(specs[0])
+
+    def _declare_named(
+        self, current: CurrentTrigger | None, trigger_id: str, pin: Pin, options: TriggerOptions
+    ) -> None:
+        """Make a named Trigger match its options."""
+        on = _is_on_by_default(current) if options.enabled is UNSET else options.enabled
+        with error_context(f"triggers.{trigger_id}"):
+            self.trigger(current, trigger_id, pin, self.only_spec(options), on=on)
+
+    def _changed_options(self, old: Task, new: Task) -> list[str]:
+        """Return the names of the options that differ, or "spec" if this version cannot tell."""
+        try:
+            before = TaskOptions.of_task(old, self.schemas)
+            after = TaskOptions.of_task(new, self.schemas)
+        except Ql3Error:
+            return ["spec"]
+        names = before.differences(after)
+        if old.enabled != new.enabled:
+            names.append("enabled")
+        return names
+
+    def _distinct_schedules(self, specs: Iterable[Spec]) -> list[Spec]:
+        """Return the specs normalized and without repeats, in their order."""
+        distinct: list[Spec] = []
+        for spec in specs:
+            if len(distinct) == MAX_TRIGGERS_OF_TASK:
+                raise Invalid("a Task takes at most {limit} schedules", limit=MAX_TRIGGERS_OF_TASK)
+            normalized = self.normalize(spec)
+            if normalized not in distinct:
+                distinct.append(normalized)
+        return distinct
+
+    def _append_trigger(
         self,
         current: CurrentTrigger | None,
         trigger_id: str,
         pin: Pin,
         spec: Spec,
         action: Action,
+        *,
         on: bool,
     ) -> None:
+        """Add a Trigger's next revision to the Plan."""
         trigger = Trigger(
             project_id=self.project_id,
             trigger_id=trigger_id,
@@ -255,17 +331,52 @@ class Planner:
             enabled=on and pin.enabled,
         )
         trigger.check_identity()
-        if trigger_id in self._trigger_ids:
+        if trigger_id in self._planned_trigger_ids:
             raise Invalid(
-                f"two Tasks have a Trigger {trigger_id}; a Trigger's id is unique in its Project"
+                "two Tasks have a Trigger {trigger}; a Trigger's id is unique in its Project",
+                trigger=trigger_id,
             )
-        self._trigger_ids.add(trigger_id)
+        self._planned_trigger_ids.add(trigger_id)
+
         schedule = self.schemas.schedules.read(spec) if on else None
         keeps_cursor = current and current.head.state == "active" and action == "repin"
         if schedule and trigger.enabled and not keeps_cursor:
-            schedule.calendar.after(
-                self.now_ms
-            )  # A cron calendar remembers it, so the write lock waits for no search.
+            # A cron calendar remembers its answer, so nobody searches under the write lock.
+            schedule.calendar.after(self.now_ms)
         self.plan.triggers.append(
-            TriggerChange(trigger, trigger.hashed(), action, on and not pin.enabled, schedule)
+            TriggerChange(
+                trigger=trigger,
+                hashed=trigger.hashed(),
+                action=action,
+                resumes=on and not pin.enabled,
+                schedule=schedule,
+            )
         )
+
+
+def _task_action(head: TaskHead, wanted: Task, *, archive: bool) -> Action:
+    """Name a change that leaves a Task's content as it is."""
+    if archive:
+        return "archive"
+    if wanted.enabled != head.enabled:
+        return "enable" if wanted.enabled else "disable"
+    return "update"
+
+
+def _trigger_action(
+    current: CurrentTrigger | None, pin: Pin, spec: Spec, *, on: bool, repin: bool
+) -> Action | None:
+    """Name the change that a Trigger needs, or return None if it needs none."""
+    if current is None:
+        return "create"
+    old = current.stored.intact()
+    if old is None or old.spec != spec:
+        return "create" if is_removed(current) else "update"
+    if on != is_on(current) or is_removed(current):
+        return "enable" if on else "disable"
+    # An unsupported Trigger resumes by itself under a daemon that understands it.
+    stopped = current.head.state not in ("active", "unsupported")
+    outdated = current.head.task_revision != pin.revision
+    if on and repin and pin.enabled and (stopped or outdated):
+        return "repin"
+    return None

@@ -1,4 +1,7 @@
-"""Adopting a source: report on it, publish it switched off, and switch it on. Doing it again changes nothing."""
+"""Adopting a source: report on it, publish it switched off, and switch it on.
+
+Doing any of these again changes nothing.
+"""
 
 from collections import Counter
 from hashlib import sha256
@@ -11,9 +14,11 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.adoption import AppRow, Source, SourceRow, TaskRow, VariableRow
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.fields import PAGE, pages
+from ql3.model.messages import Message
 from ql3.model.schedules.timing import TriggerOptions, phrase
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
-from ql3.model.tasks.planner import Pin, is_numbered, unused_ids
+from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.planner import Pin, is_numbered, is_removed, unused_ids
 from ql3.model.variables import VariableEntry
 from ql3.operations.access import apps
 from ql3.operations.health import channels
@@ -25,10 +30,19 @@ from ql3.store import adoption_records, definitions, notices
 from ql3.store import variables as stored_variables
 from ql3.store.adoption_records import AdoptionRecord
 
+RowKind = Literal["task", "variable", "app"]
 RowResult = Literal["new", "adopted", "left_out"]
+"""Whether a row is adopted by this request, was adopted before, or is not adopted."""
+
+_TASK_ITEM = "task "
+"""Starts the item of a Task's record."""
+_TASKS_NAMED = 10
+_MAX_AUDIT_TARGET = 1024
 
 
 class Choices(msgspec.Struct, kw_only=True, rename="camel"):
+    """What the person who adopts has decided."""
+
     accept: list[str] = []
     """Rows that need a decision, and are to be adopted as the report describes."""
     active: bool | None = None
@@ -36,11 +50,15 @@ class Choices(msgspec.Struct, kw_only=True, rename="camel"):
 
 
 class Survey(Request, kw_only=True):
+    """A source to report on."""
+
     source: Source
     choices: Choices = msgspec.field(default_factory=Choices)
 
 
 class Adopt(WriteRequest, kw_only=True):
+    """A source to adopt."""
+
     source: Source
     choices: Choices = msgspec.field(default_factory=Choices)
     publish: bool = True
@@ -48,13 +66,17 @@ class Adopt(WriteRequest, kw_only=True):
 
 
 class ReportLine(SourceRow, kw_only=True):
-    kind: Literal["task", "variable", "app"]
+    """What becomes of one row."""
+
+    kind: RowKind
     id: str
     fate: RowResult
     schedule: str = ""
 
 
 class Report(WriteResult, kw_only=True):
+    """What becomes of a source."""
+
     lines: list[ReportLine] = []
     """A replay lists none."""
     counts: dict[str, int] = {}
@@ -63,256 +85,317 @@ class Report(WriteResult, kw_only=True):
     notes: list[str] = []
 
     def for_replay(self) -> Self:
+        """Return the part of this report that is stored, which is bounded."""
         return replace(self, lines=[])
 
 
 class Adoption:
     """All that adopting would write, worked out on a snapshot."""
 
-    def __init__(self, call: Call, source: Source, choices: Choices, publish: bool) -> None:
-        self._call, self._source, self._active, self._publish = (
-            call,
-            source,
-            choices.active,
-            publish,
-        )
+    def __init__(self, call: Call, source: Source, choices: Choices, *, publish: bool) -> None:
+        self._call = call
+        self._source = source
         self._accepted = set(choices.accept)
-        self._planner, self._ledger = (
-            changes.planner(call),
-            adoption_records.read(call.db, call.project_id),
-        )
-        self._entries: list[AdoptionRecord] = []
-        self._variables: list[VariableRow] = []
-        self._apps: list[AppRow] = []
-        self._started: list[str] = []
-        self._doubtful: set[str] = set()
-        self._report = Report(
-            first_time=f"source {source.name}" not in self._ledger, notes=list(source.notes)
-        )
-        if unknown := self._accepted - {
-            row.row for rows in (source.tasks, source.variables, source.apps) for row in rows
-        }:
-            raise Invalid(
-                f"--accept: the source has no row {min(unknown)}; the report's first column has them"
-            )
-        lines = [self._variable(row) for row in source.variables] + [
-            self._app(row) for row in source.apps
-        ]
-        for rows in pages(source.tasks, PAGE):
-            stored = definitions.tasks(call.db, {call.key(row.task_id) for row in rows})
-            triggers = definitions.triggers_of(call.db, stored)
-            self._report.lines += [
-                self._task(row, stored.get(key := call.key(row.task_id)), triggers[key])
-                for row in rows
-            ]
-            call.progress(len(rows))
-        self._report.lines += lines
-        self._report.counts = Counter(
-            word for line in self._report.lines for word in (line.verdict, line.fate)
-        )
-        self._report.notes += self._notes()
+        self._active = choices.active
+        self._publish = publish
+        self._old_records = adoption_records.read(call.db, call.project_id)
+
+        self._planner = changes.planner(call)
+        self._new_records: list[AdoptionRecord] = []
+        self._new_variables: list[VariableRow] = []
+        self._new_apps: list[AppRow] = []
+        self._tasks_to_start: list[str] = []
+        self._doubtful_variables: set[str] = set()
+        """Those that would not have the value that the source gives them."""
+        self._report = Report(first_time=f"source {source.name}" not in self._old_records)
+        self._examine_source()
 
     def report(self) -> Report:
+        """Return the report as it stands while nothing is written."""
         return replace(self._report, status="unchanged")
 
-    def _fate(self, row: SourceRow) -> RowResult:
-        refused = row.verdict == "broken" or (
-            row.verdict == "decision" and row.row not in self._accepted
-        )
-        return "left_out" if refused else "new"
-
-    def _variable(self, row: VariableRow) -> ReportLine:
-        call, adopted = self._call, f"variable {row.name}" in self._ledger
-        try:
-            variables.check(row.name, row.entries)
-            old = stored_variables.find(call.db, call.keyring, call.project_id, row.name)
-            # Comparing values tells of them, so it is only for those who may read them.
-            same = (
-                old
-                and call.rights.allows("secret.manage")
-                and [*map(_value, old.entries)] == [*map(_value, row.entries)]
-            )
-            if old and not same:
-                if adopted and call.rights.allows("secret.manage"):
-                    row.reasons.append("the stored value differs from the source's, and is kept")
-                elif not adopted:
-                    row.judge(
-                        "decision", "a Variable of this name exists; accepting replaces its entries"
-                    )
-                if adopted or self._fate(row) != "new":
-                    self._doubtful.add(row.name)
-        except Invalid as error:
-            row.judge("broken", str(error))
-            self._doubtful.add(row.name)
-        fate = "adopted" if adopted else self._fate(row)
-        if fate == "new" and self._publish:
-            self._variables.append(row)
-            self._note(f"variable {row.name}")
-        return ReportLine(
-            row=row.row,
-            verdict=row.verdict,
-            reasons=row.reasons,
-            kind="variable",
-            id=row.name,
-            fate=fate,
-        )
-
-    def _app(self, row: AppRow) -> ReportLine:
-        fate: RowResult = "adopted"
-        if (item := f"app {row.app.client_id}") not in self._ledger:
-            try:
-                apps.check(self._call, row.app)
-            except (Invalid, Conflict, Forbidden) as error:
-                row.judge("broken", str(error))
-            if (fate := self._fate(row)) == "new" and self._publish:
-                self._apps.append(row)
-                self._note(item)
-        return ReportLine(
-            row=row.row,
-            verdict=row.verdict,
-            reasons=row.reasons,
-            kind="app",
-            id=row.app.name,
-            fate=fate,
-        )
-
-    def _task(
-        self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]
-    ) -> ReportLine:
-        digest = sha256(msgspec.json.encode((row.options, row.timings))).hexdigest()
-        fate: RowResult = "adopted"
-        if (earlier := self._ledger.get(f"task {row.task_id}")) and current:
-            if earlier.digest != digest:
-                row.reasons.append(
-                    "it has changed in the source since it was adopted; that change is not taken over"
-                )
-            if self._active not in (None, earlier.active) and not current.head.archived:
-                self._switch(current, triggers, earlier)
-        else:
-            fate = self._create(row, digest, exists=current is not None)
-        schedule = (
-            "; ".join(phrase(spec) for timing in row.timings for spec in timing.specs())
-            if row.verdict != "broken"
-            else ""
-        )
-        return ReportLine(
-            row=row.row,
-            verdict=row.verdict,
-            reasons=row.reasons,
-            kind="task",
-            id=row.task_id,
-            fate=fate,
-            schedule=schedule,
-        )
-
-    def _create(self, row: TaskRow, digest: str, *, exists: bool) -> RowResult:
-        if exists:
-            row.judge(
-                "broken",
-                "a Task with this id exists, and was not adopted; adopt into another Project",
-            )
-        if row.options is None or row.verdict == "broken":
-            return "left_out"
-        for name in self._doubtful.intersection((row.options.secrets or {}).values()):
-            row.judge(
-                "decision", f"its Variable {name} would not have the value that the source gives it"
-            )
-        on = bool(self._active)
-        named = zip(unused_ids(row.task_id, ()), row.timings, strict=False)
-        options = replace(
-            row.options,
-            triggers={own_id: TriggerOptions(**asdict(each), enabled=on) for own_id, each in named},
-        )
-        # A Plan of its own, so that a row which fails halfway leaves nothing behind.
-        trial = changes.planner(self._call)
-        try:
-            trial.declare(row.task_id, options, None, (), row.source)
-        except Invalid as error:
-            row.judge("broken", str(error))
-        for warning in trial.plan.warnings:
-            row.reasons.append(warning.rpartition(": ")[2])
-        if (fate := self._fate(row)) == "new" and self._publish:
-            self._planner.plan.include(trial.plan)
-            self._started += [row.task_id] * row.starts
-            self._report.switched += on
-            self._note(f"task {row.task_id}", digest, on)
-        return fate
-
-    def _switch(
-        self, current: CurrentTask, triggers: list[CurrentTrigger], earlier: AdoptionRecord
-    ) -> None:
-        for each in filter(is_numbered, triggers):
-            if each.head.state != "removed" and (stored := each.stored.intact()):
-                self._planner.trigger(
-                    each, stored.trigger_id, Pin.of(current), stored.spec, on=bool(self._active)
-                )
-        self._report.switched += 1
-        self._note(earlier.item, earlier.digest, bool(self._active))
-
-    def _note(self, item: str, digest: str = "", active: bool = False) -> None:
-        self._entries.append(
-            AdoptionRecord(self._call.project_id, item, self._source.name, digest, active)
-        )
-
-    def _notes(self) -> list[str]:
-        call, source, notes = self._call, self._source, []
-        present = {f"task {row.task_id}" for row in source.tasks}
-        gone = [
-            item[5:]
-            for item, each in self._ledger.items()
-            if each.source == source.name and item.startswith("task ") and item not in present
-        ]
-        if gone:
-            notes.append(
-                f"Adopted earlier, no longer in the source, and left as they are: {', '.join(gone[:10])}."
-            )
-        prints = any(row.options and row.options.notify == "output" for row in source.tasks)
-        if prints and not notices.channels(call.db, call.project_id):
-            notes.append(
-                "MAILTO needs a channel, such as: ql3 notify add 'mailtos://USER:PASSWORD@example.org?to=ADDRESS'"
-            )
-        return notes
-
     def commit(self, call: Call) -> Report:
-        report = self._report
+        """Write everything. `call` is that of the write transaction."""
         call.db.lock(f"adoptions {call.project_id}")
-        if adoption_records.size(call.db, call.project_id) != len(self._ledger):
+        if adoption_records.size(call.db, call.project_id) != len(self._old_records):
             raise Conflict("another adoption ran meanwhile; run this one again")
-        if report.first_time and self._publish and (self._entries or not report.lines):
-            self._note(f"source {self._source.name}")
+
+        all_left_out = self._report.lines and not self._new_records
+        if self._report.first_time and self._publish and not all_left_out:
+            self._record(f"source {self._source.name}")
             if self._source.channel_url:
                 call.rights.require("secret.manage")
                 channels.add.function(call, channels.AddChannel(url=self._source.channel_url))
-        if not self._entries:
+        if not self._new_records:
             return self.report()
+
         changes.commit(call, self._planner.plan)
-        variables.adopt(call, {row.name: row.entries for row in self._variables})
-        for row in self._apps:
+        variables.adopt(call, {row.name: row.entries for row in self._new_variables})
+        for row in self._new_apps:
             apps.register(call, row.app, [])
-        for task_id in self._started:
+        for task_id in self._tasks_to_start:
             call.nested(runs.start, task_id=task_id)
-        adoption_records.save(call.db, self._entries)
-        call.event.operation, call.event.target = "adoption.apply", self._source.name[:1024]
-        return replace(report, status="created" if self._planner.plan.tasks else "updated")
+        adoption_records.save(call.db, self._new_records)
+        call.event.operation = "adoption.apply"
+        call.event.target = self._source.name[:_MAX_AUDIT_TARGET]
+        return replace(self._report, status="created" if self._planner.plan.tasks else "updated")
+
+    def _examine_source(self) -> None:
+        """Decide on every row, and fill in the report."""
+        source = self._source
+        rows: list[SourceRow] = [*source.tasks, *source.variables, *source.apps]
+        unknown = self._accepted - {row.row for row in rows}
+        if unknown:
+            raise Invalid(
+                "--accept: the source has no row {row}; the report's first column has them",
+                row=min(unknown),
+            )
+
+        # Variables come first, because a Task needs a decision if one that it uses is doubtful.
+        variable_lines = [self._examine_variable(row) for row in source.variables]
+        app_lines = [self._examine_app(row) for row in source.apps]
+        lines = self._examine_tasks() + variable_lines + app_lines
+
+        counts: Counter[str] = Counter(line.verdict for line in lines)
+        counts.update(line.fate for line in lines)
+        self._report.lines = lines
+        self._report.counts = counts
+        self._report.notes = source.notes + self._notes()
+
+    def _result(self, row: SourceRow) -> RowResult:
+        """Return what becomes of a row that was not adopted before, by its verdict so far."""
+        undecided = row.verdict == "decision" and row.row not in self._accepted
+        return "left_out" if undecided or row.verdict == "broken" else "new"
+
+    def _examine_variable(self, row: VariableRow) -> ReportLine:
+        item = f"variable {row.name}"
+        adopted = item in self._old_records
+        try:
+            variables.check(row.name, row.entries)
+            if self._clashes_with_stored(row):
+                self._report_clash(row, adopted=adopted)
+        except Invalid as error:
+            row.judge("broken", error.message)
+            self._doubtful_variables.add(row.name)
+
+        result = "adopted" if adopted else self._result(row)
+        if result == "new" and self._publish:
+            self._new_variables.append(row)
+            self._record(item)
+        return _line(row, kind="variable", name=row.name, result=result)
+
+    def _clashes_with_stored(self, row: VariableRow) -> bool:
+        """Return whether a Variable of this name exists, and is not known to have this value."""
+        call = self._call
+        stored = stored_variables.find(call.db, call.keyring, call.project_id, row.name)
+        if stored is None:
+            return False
+        # Comparing values tells of them, so it is only for those who may read them.
+        if not call.rights.allows("secret.manage"):
+            return True
+        return _values(stored.entries) != _values(row.entries)
+
+    def _report_clash(self, row: VariableRow, *, adopted: bool) -> None:
+        if not adopted:
+            row.judge(
+                "decision",
+                Message("a Variable of this name exists; accepting replaces its entries"),
+            )
+        elif self._call.rights.allows("secret.manage"):
+            row.reasons.append(Message("the stored value differs from the source's, and is kept"))
+        if adopted or self._result(row) != "new":
+            self._doubtful_variables.add(row.name)
+
+    def _examine_app(self, row: AppRow) -> ReportLine:
+        item = f"app {row.app.client_id}"
+        if item in self._old_records:
+            return _line(row, kind="app", name=row.app.name, result="adopted")
+        try:
+            apps.check(self._call, row.app)
+        except (Invalid, Conflict, Forbidden) as error:
+            row.judge("broken", error.message)
+
+        result = self._result(row)
+        if result == "new" and self._publish:
+            self._new_apps.append(row)
+            self._record(item)
+        return _line(row, kind="app", name=row.app.name, result=result)
+
+    def _examine_tasks(self) -> list[ReportLine]:
+        call = self._call
+        lines = []
+        for rows in pages(self._source.tasks, PAGE):
+            existing = definitions.tasks(call.db, {call.key(row.task_id) for row in rows})
+            triggers = definitions.triggers_of(call.db, existing)
+            for row in rows:
+                key = call.key(row.task_id)
+                lines.append(self._examine_task(row, existing.get(key), triggers[key]))
+            call.progress(len(rows))
+        return lines
+
+    def _examine_task(
+        self, row: TaskRow, current: CurrentTask | None, triggers: list[CurrentTrigger]
+    ) -> ReportLine:
+        digest = sha256(msgspec.json.encode((row.options, row.timings))).hexdigest()
+        record = self._old_records.get(_TASK_ITEM + row.task_id)
+        result: RowResult
+        if record and current:
+            result = "adopted"
+            if record.digest != digest:
+                row.reasons.append(
+                    Message(
+                        "it has changed in the source since it was adopted;"
+                        " that change is not taken over"
+                    )
+                )
+            if self._active not in (None, record.active) and not current.head.archived:
+                self._switch(current, triggers, record)
+        elif current:
+            result = "left_out"
+            row.judge(
+                "broken",
+                Message(
+                    "a Task with this id exists, and was not adopted; adopt into another Project"
+                ),
+            )
+        else:
+            result = self._create(row, digest)
+
+        line = _line(row, kind="task", name=row.task_id, result=result)
+        if row.verdict != "broken":
+            phrases = [phrase(spec) for timing in row.timings for spec in timing.specs()]
+            line.schedule = "; ".join(phrases)
+        return line
+
+    def _create(self, row: TaskRow, digest: str) -> RowResult:
+        """Plan a new Task, unless it turns out to be broken or to need a decision."""
+        if row.options is None or row.verdict == "broken":
+            return "left_out"
+        secrets = row.options.secrets or {}
+        for name in self._doubtful_variables.intersection(secrets.values()):
+            row.judge(
+                "decision",
+                Message(
+                    "its Variable {name} would not have the value that the source gives it",
+                    name=name,
+                ),
+            )
+
+        on = bool(self._active)
+        options = _with_triggers(row.options, row, on=on)
+        # The row gets a separate Plan, so that it leaves nothing behind if it fails halfway.
+        trial = changes.planner(self._call)
+        try:
+            trial.declare(row.task_id, options, current=None, triggers=(), source=row.source)
+        except Invalid as error:
+            row.judge("broken", error.message)
+        row.reasons += trial.schedule_warnings
+
+        result = self._result(row)
+        if result == "new" and self._publish:
+            self._planner.plan.include(trial.plan)
+            if row.starts:
+                self._tasks_to_start.append(row.task_id)
+            if on:
+                self._report.switched += 1
+            self._record(_TASK_ITEM + row.task_id, digest=digest, active=on)
+        return result
+
+    def _switch(
+        self, task: CurrentTask, triggers: list[CurrentTrigger], record: AdoptionRecord
+    ) -> None:
+        """Plan to switch an adopted Task's numbered Triggers on or off."""
+        on = bool(self._active)
+        for current in filter(is_numbered, triggers):
+            trigger = current.stored.intact()
+            if trigger and not is_removed(current):
+                self._planner.trigger(
+                    current, trigger.trigger_id, Pin.of(task), trigger.spec, on=on
+                )
+        self._report.switched += 1
+        self._record(record.item, digest=record.digest, active=on)
+
+    def _record(self, item: str, *, digest: str = "", active: bool = False) -> None:
+        """Note an item as adopted, once the adoption commits."""
+        self._new_records.append(
+            AdoptionRecord(
+                project_id=self._call.project_id,
+                item=item,
+                source=self._source.name,
+                digest=digest,
+                active=active,
+            )
+        )
+
+    def _notes(self) -> list[str]:
+        """Return the remarks that concern no row of the source."""
+        notes: list[str] = []
+        if gone := self._tasks_gone_from_source():
+            notes.append(
+                Message(
+                    "Adopted earlier, no longer in the source, and left as they are: {tasks}.",
+                    tasks=", ".join(gone[:_TASKS_NAMED]),
+                )
+            )
+        mails = any(row.options and row.options.notify == "output" for row in self._source.tasks)
+        if mails and not notices.channels(self._call.db, self._call.project_id):
+            notes.append(
+                Message(
+                    "MAILTO needs a channel, such as:"
+                    " ql3 notify add 'mailtos://USER:PASSWORD@example.org?to=ADDRESS'"
+                )
+            )
+        return notes
+
+    def _tasks_gone_from_source(self) -> list[str]:
+        present = {row.task_id for row in self._source.tasks}
+        adopted = [
+            item.removeprefix(_TASK_ITEM)
+            for item, record in self._old_records.items()
+            if record.source == self._source.name and item.startswith(_TASK_ITEM)
+        ]
+        return [task_id for task_id in adopted if task_id not in present]
 
 
-def _value(entry: VariableEntry) -> tuple[str, bool]:
-    return entry.value, entry.enabled
+def _line(row: SourceRow, *, kind: RowKind, name: str, result: RowResult) -> ReportLine:
+    return ReportLine(
+        row=row.row, verdict=row.verdict, reasons=row.reasons, kind=kind, id=name, fate=result
+    )
+
+
+def _with_triggers(options: TaskOptions, row: TaskRow, *, on: bool) -> TaskOptions:
+    """Return a Task's options with a numbered Trigger for each of its row's schedules."""
+    trigger_ids = unused_ids(row.task_id, taken=())
+    triggers = {}
+    for timing in row.timings:
+        triggers[next(trigger_ids)] = TriggerOptions(**asdict(timing), enabled=on)
+    return replace(options, triggers=triggers)
+
+
+def _values(entries: list[VariableEntry]) -> list[tuple[str, bool]]:
+    """Return what of a Variable's entries a job can notice."""
+    return [(entry.value, entry.enabled) for entry in entries]
 
 
 @operation("adoption.survey", "task.create")
 def survey(call: Call, request: Survey) -> Report:
-    """A verdict on each row of a source. It writes nothing."""
+    """Give a verdict on each row of a source, and write nothing."""
     return Adoption(call, request.source, request.choices, publish=False).report()
 
 
 def _prepare(call: Call, request: Adopt) -> Adoption:
-    """Publish a source's Tasks, Triggers, Variables, apps and channel in one transaction, or switch its Triggers."""
-    return Adoption(call, request.source, request.choices, request.publish)
+    """Publish all that a source holds in one transaction, or switch its Triggers."""
+    return Adoption(call, request.source, request.choices, publish=request.publish)
 
 
 def _commit(call: Call, adoption: Adoption) -> Report:
     return adoption.commit(call)
 
 
-apply = Operation("adoption.apply", "task.create", Assurance.DELEGATED, _commit, _prepare)
+apply = Operation(
+    name="adoption.apply",
+    permission="task.create",
+    assurance=Assurance.DELEGATED,
+    function=_commit,
+    prepare=_prepare,
+)

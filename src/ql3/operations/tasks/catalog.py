@@ -1,22 +1,27 @@
-"""Reading Tasks and Triggers for people. Only roles that may edit a definition see its content."""
+"""Reading Tasks and Triggers for people. Only roles that may edit them see their content."""
 
 from typing import Literal
 
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerState
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead, TriggerState
 from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.planner import is_removed
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import tasks, triggers
 from ql3.store import definitions, runs
-from ql3.store.definitions import TaskFilter
+from ql3.store.definitions import HistoricRevision, TaskFilter
 from ql3.store.runs import RunMark
 
 RECENT_RUNS = 10
 
+TaskState = Literal["active", "manual", "disabled", "archived", "stale", "damaged", "unsupported"]
+
 
 class TriggerView(Record):
+    """A Trigger, with its state and its next due time."""
+
     trigger_id: str
     task_id: str
     revision: int
@@ -29,12 +34,14 @@ class TriggerView(Record):
 
 
 class TaskView(Record):
+    """A Task, with its state, its Triggers and its recent Runs."""
+
     task_id: str
     name: str
     revision: int
     content_digest: str
     enabled: bool
-    state: Literal["active", "manual", "disabled", "archived", "stale", "damaged"]
+    state: TaskState
     labels: dict[str, str]
     source: str | None
     next_at_ms: int | None
@@ -45,6 +52,8 @@ class TaskView(Record):
 
 
 class _Revision(Record):
+    """What a history shows of any revision."""
+
     revision: int
     content_digest: str
     at_ms: int
@@ -55,193 +64,259 @@ class _Revision(Record):
 
 
 class TaskRevision(_Revision):
+    """A revision in a Task's history."""
+
     options: TaskOptions | None
 
 
 class TriggerRevision(_Revision):
+    """A revision in a Trigger's history."""
+
     task_revision: int | None
 
 
 class SearchTasks(PageRequest, kw_only=True):
+    """Which Tasks to list: by state, by a text in the id or name, and by label."""
+
     only: TaskFilter = "current"
     text: str = ""
     label: str = ""
 
 
 class TaskRef(Request, kw_only=True):
+    """One Task."""
+
     task_id: str
 
 
 class TriggerRef(Request, kw_only=True):
+    """One Trigger, or the Task whose only Trigger it is."""
+
     trigger_id: str
 
 
 class TaskHistory(TaskRef, kw_only=True):
+    """A page of a Task's revisions, from `atMost` downwards."""
+
     at_most: RevisionNumber = MAX_REVISION
     limit: PageSize = PAGE
 
 
 class TriggerHistory(TriggerRef, kw_only=True):
+    """A page of a Trigger's revisions, from `atMost` downwards."""
+
     at_most: RevisionNumber = MAX_REVISION
     limit: PageSize = PAGE
 
 
 class Compare(TaskRef, kw_only=True):
+    """Two revisions of a Task."""
+
     old: RevisionNumber | None = None
     new: RevisionNumber | None = None
 
 
-def _trigger_view(current: CurrentTrigger, editor: bool) -> TriggerView:
-    head, trigger = current.head, current.stored.intact()
-    state = head.state if trigger else "damaged"
-    return TriggerView(
-        *(
-            head.trigger_id,
-            head.task_id,
-            head.revision,
-            head.task_revision,
-            head.enabled,
-            state == "stale",
-            state,
-        ),
-        next_at_ms=head.next_at_ms if state == "active" else None,
-        spec=trigger.spec if trigger and editor else None,
-    )
-
-
-def _task_view(
-    current: CurrentTask, own: list[CurrentTrigger], recent: list[RunMark], editor: bool
-) -> TaskView:
-    head, task = current.head, current.stored.intact()
-    views = [_trigger_view(each, editor) for each in own if each.head.state != "removed"]
-    states = {view.state for view in views}
-    view = TaskView(
-        *(head.task_id, head.name, head.revision, head.content_digest, head.enabled),
-        state="active" if "active" in states else "manual",
-        labels=task.labels if task else {},
-        source=head.source,
-        next_at_ms=min(
-            (view.next_at_ms for view in views if view.next_at_ms is not None), default=None
-        ),
-        triggers=views,
-        recent_runs=recent,
-        description=(task and task.description) or None,
-    )
-    if not task or "damaged" in states:
-        view.state = "damaged"
-    elif not head.enabled:
-        view.state = "archived" if head.archived else "disabled"
-    elif "stale" in states:
-        view.state = "stale"
-    return view
-
-
-def _task_views(call: Call, found: list[CurrentTask]) -> list[TaskView]:
-    keys = [call.key(each.head.task_id) for each in found]
-    own, recent = definitions.triggers_of(call.db, keys), runs.marks(call.db, keys, RECENT_RUNS)
-    editor = call.rights.allows("task.update")
-    return [
-        _task_view(each, own[key], recent[key], editor)
-        for key, each in zip(keys, found, strict=True)
-    ]
-
-
-def _options(call: Call, task: Task | None) -> TaskOptions | None:
-    readable = (
-        task
-        and call.rights.allows("task.update")
-        and task.spec.schema in call.schemas.commands.descriptors
-    )
-    return TaskOptions.of_task(task, call.schemas) if task and readable else None
-
-
-def task_revision(call: Call, revision: definitions.HistoricRevision[Task]) -> TaskRevision:
-    stored, task = revision.stored, revision.stored.intact()
-    spec = task.spec if task and call.rights.allows("task.update") else None
-    facts = stored.identity[2], stored.digest, revision.effective_at_ms, revision.user_id
-    return TaskRevision(*facts, task.enabled if task else None, spec, _options(call, task))
-
-
-def trigger_revision(
-    call: Call, revision: definitions.HistoricRevision[Trigger]
-) -> TriggerRevision:
-    stored, trigger = revision.stored, revision.stored.intact()
-    facts = stored.identity[2], stored.digest, revision.effective_at_ms, revision.user_id
-    if not trigger:
-        return TriggerRevision(*facts, None, None, None)
-    spec = trigger.spec if call.rights.allows("task.update") else None
-    return TriggerRevision(*facts, trigger.enabled, spec, trigger.task_revision)
-
-
 @operation("task.search", "task.read")
 def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
-    """Tasks with their state, Triggers and recent Runs."""
-    filters = request.only, request.text, request.label
+    """List Tasks with their state, Triggers and recent Runs."""
     found = definitions.task_page(
-        call.db, call.project_id, request.after, request.limit + 1, *filters
+        call.db,
+        call.project_id,
+        after=request.after,
+        limit=request.limit + 1,
+        only=request.only,
+        text=request.text,
+        label=request.label,
     )
-    page = Page.cut(found, request.limit, lambda each: each.head.task_id)
-    return Page(_task_views(call, page.items), page.next)
+    page = Page.cut(found, request.limit, lambda task: task.head.task_id)
+    return Page(items=_task_views(call, page.items, read_specs=False), next=page.next)
 
 
 @operation("task.show", "task.read")
 def show_task(call: Call, request: TaskRef) -> TaskView:
-    """One Task, with its options."""
-    current = definitions.task(call.db, *call.key(request.task_id))
-    (view,) = _task_views(call, [current])
+    """Show one Task, with its options."""
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    (view,) = _task_views(call, [current], read_specs=True)
     view.options = _options(call, current.stored.intact())
     return view
 
 
 @operation("task.history", "task.read")
 def task_history(call: Call, request: TaskHistory) -> list[TaskRevision]:
-    """A Task's revisions, newest first."""
-    key = call.key(request.task_id)
-    definitions.task(call.db, *key)
+    """List a Task's revisions, newest first."""
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    key = call.key(current.head.task_id)
     found = definitions.revisions(call.db, Task, key, at_most=request.at_most, limit=request.limit)
-    return [task_revision(call, each) for each in found]
+    return [task_revision(call, revision) for revision in found]
 
 
 @operation("task.compare", "task.update")
 def compare(call: Call, request: Compare) -> list[TaskRevision]:
-    """Two revisions of a Task: by default, its last different content and its current one."""
-    key = call.key(request.task_id)
-    current = definitions.task(call.db, *key)
-    numbers = (
-        request.old or tasks.previous_content(call, current).revision,
-        request.new or current.head.revision,
-    )
-    found = [definitions.revision(call.db, Task, key, number) for number in numbers]
-    for each in found:
-        each.stored.read()
-    return [task_revision(call, each) for each in found]
+    """Show two revisions of a Task: by default, its last different content and its current one."""
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    old_number = request.old or tasks.previous_content(call, current).revision
+    new_number = request.new or current.head.revision
+    compared = []
+    for number in (old_number, new_number):
+        revision = definitions.revision(call.db, Task, call.key(request.task_id), number)
+        revision.stored.read()  # A damaged revision cannot be compared.
+        compared.append(task_revision(call, revision))
+    return compared
 
 
 @operation("trigger.search", "task.read")
 def search_triggers(call: Call, request: PageRequest) -> Page[TriggerView]:
-    """Triggers with their state and next due time."""
+    """List Triggers with their state and next due time."""
     found = definitions.trigger_page(
-        call.db, call.project_id, request.after, request.limit + 1, hidden=False
+        call.db, call.project_id, after=request.after, limit=request.limit + 1, hidden=False
     )
-    editor = call.rights.allows("task.update")
-    return Page.cut(found, request.limit, lambda each: each.head.trigger_id).map(
-        lambda each: _trigger_view(each, editor)
-    )
+    page = Page.cut(found, request.limit, lambda trigger: trigger.head.trigger_id)
+    return page.map(lambda trigger: _trigger_view(call, trigger, read_specs=False))
 
 
 @operation("trigger.show", "task.update")
 def show_trigger(call: Call, request: TriggerRef) -> TriggerView:
-    """A Trigger's full definition."""
+    """Show a Trigger's full definition."""
     current = triggers.only(call, request.trigger_id)
-    current.stored.read()
-    return _trigger_view(current, editor=True)
+    current.stored.read()  # A damaged Trigger has no definition to show.
+    return _trigger_view(call, current, read_specs=True)
 
 
 @operation("trigger.history", "task.read")
 def trigger_history(call: Call, request: TriggerHistory) -> list[TriggerRevision]:
-    """A Trigger's revisions, newest first."""
-    key = call.key(triggers.only(call, request.trigger_id).head.trigger_id)
+    """List a Trigger's revisions, newest first."""
+    current = triggers.only(call, request.trigger_id)
+    key = call.key(current.head.trigger_id)
     found = definitions.revisions(
         call.db, Trigger, key, at_most=request.at_most, limit=request.limit
     )
-    return [trigger_revision(call, each) for each in found]
+    return [trigger_revision(call, revision) for revision in found]
+
+
+def task_revision(call: Call, revision: HistoricRevision[Task]) -> TaskRevision:
+    """Return what the caller may see of a Task revision, even of a damaged one."""
+    task = revision.stored.intact()
+    return TaskRevision(
+        revision=revision.stored.revision,
+        content_digest=revision.stored.digest,
+        at_ms=revision.effective_at_ms,
+        user_id=revision.user_id,
+        enabled=task.enabled if task else None,
+        spec=_visible_spec(call, task),
+        options=_options(call, task),
+    )
+
+
+def trigger_revision(call: Call, revision: HistoricRevision[Trigger]) -> TriggerRevision:
+    """Return what the caller may see of a Trigger revision, even of a damaged one."""
+    trigger = revision.stored.intact()
+    return TriggerRevision(
+        revision=revision.stored.revision,
+        content_digest=revision.stored.digest,
+        at_ms=revision.effective_at_ms,
+        user_id=revision.user_id,
+        enabled=trigger.enabled if trigger else None,
+        spec=_visible_spec(call, trigger),
+        task_revision=trigger.task_revision if trigger else None,
+    )
+
+
+def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> list[TaskView]:
+    """Return the views of Tasks.
+
+    `read_specs` also finds what is unsupported before the daemon parks it. Lists spare that cost.
+    """
+    keys = [call.key(task.head.task_id) for task in found]
+    triggers_by_task = definitions.triggers_of(call.db, keys)
+    runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
+    return [
+        _task_view(call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs)
+        for key, task in zip(keys, found, strict=True)
+    ]
+
+
+def _task_view(
+    call: Call,
+    current: CurrentTask,
+    task_triggers: list[CurrentTrigger],
+    recent_runs: list[RunMark],
+    *,
+    read_specs: bool,
+) -> TaskView:
+    head = current.head
+    task = current.stored.intact()
+    views = [
+        _trigger_view(call, trigger, read_specs=read_specs)
+        for trigger in task_triggers
+        if not is_removed(trigger)
+    ]
+    states = {view.state for view in views}
+    if task is None:
+        states.add("damaged")
+    elif read_specs and not call.schemas.supports(task):
+        states.add("unsupported")
+    due_times = [view.next_at_ms for view in views if view.next_at_ms is not None]
+    return TaskView(
+        task_id=head.task_id,
+        name=head.name,
+        revision=head.revision,
+        content_digest=head.content_digest,
+        enabled=head.enabled,
+        state=_task_state(head, states),
+        labels=task.labels if task else {},
+        source=head.source,
+        next_at_ms=min(due_times, default=None),
+        triggers=views,
+        recent_runs=recent_runs,
+        description=task.description if task and task.description else None,
+    )
+
+
+def _task_state(head: TaskHead, states: set[TriggerState]) -> TaskState:
+    """Sum up a Task by what most needs attention among the states of its spec and Triggers."""
+    if "damaged" in states:
+        return "damaged"
+    if "unsupported" in states:
+        return "unsupported"
+    if not head.enabled:
+        return "archived" if head.archived else "disabled"
+    if "stale" in states:
+        return "stale"
+    return "active" if "active" in states else "manual"
+
+
+def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> TriggerView:
+    head = current.head
+    trigger = current.stored.intact()
+    state = head.state
+    if trigger is None:
+        state = "damaged"
+    elif read_specs and not is_removed(current) and not call.schemas.supports(trigger):
+        state = "unsupported"
+    return TriggerView(
+        trigger_id=head.trigger_id,
+        task_id=head.task_id,
+        revision=head.revision,
+        task_revision=head.task_revision,
+        enabled=head.enabled,
+        stale=trigger is not None and head.state == "stale",
+        state=state,
+        next_at_ms=head.next_at_ms if state == "active" else None,
+        spec=_visible_spec(call, trigger),
+    )
+
+
+def _visible_spec(call: Call, definition: Task | Trigger | None) -> Spec | None:
+    """Return a revision's spec, if it is intact and the caller may edit it."""
+    if definition and call.rights.allows("task.update"):
+        return definition.spec
+    return None
+
+
+def _options(call: Call, task: Task | None) -> TaskOptions | None:
+    """Return a Task's options, if the caller may see them and this version knows them all."""
+    if task is None or not call.rights.allows("task.update"):
+        return None
+    if task.spec.schema not in call.schemas.commands.descriptors or not call.schemas.supports(task):
+        return None
+    return TaskOptions.of_task(task, call.schemas)

@@ -1,6 +1,6 @@
-"""Operations that change definitions: each makes a Plan on a snapshot, and all commit it here."""
+"""The way in which definitions change: an operation makes a Plan, and `commit` writes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Self
 
@@ -14,8 +14,12 @@ from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
 from ql3.store import audit, definitions, plans
 
+_AUDIT_ROWS_AT_ONCE = 8 * PAGE
+
 
 class ChangeResult(WriteResult, kw_only=True):
+    """The revisions that a change appended, or would append."""
+
     changes: list[Change] = []
     """A replay lists only the first 256."""
     total: int = 0
@@ -24,64 +28,109 @@ class ChangeResult(WriteResult, kw_only=True):
     warnings: list[str] = []
 
     def for_replay(self) -> Self:
+        """Return the part of this result that is stored, which is bounded."""
         return msgspec.structs.replace(
             self, changes=self.changes[:PAGE], stale=self.stale[:PAGE], warnings=[]
         )
 
     def check_replay(self, call: Call) -> None:
+        """Fail if a revision that the first request wrote is damaged."""
         for change in self.changes:
-            read_back(call, change.subject, change.id, change.revision)
+            if change.subject == "task":
+                check_task_intact(call, change.id, change.revision)
+            else:
+                check_trigger_intact(call, change.id, change.revision)
 
 
-def read_back(call: Call, subject: str, own_id: str, revision: int) -> None:
-    if subject == "task":
-        definitions.revision(call.db, Task, call.key(own_id), revision).stored.read()
-    else:
-        trigger = definitions.revision(call.db, Trigger, call.key(own_id), revision).stored.read()
-        definitions.pinned_task(call.db, trigger)
+def check_task_intact(call: Call, task_id: str, revision: int) -> None:
+    """Raise `Damaged` unless a Task revision matches its digest."""
+    definitions.revision(call.db, Task, call.key(task_id), revision).stored.read()
+
+
+def check_trigger_intact(call: Call, trigger_id: str, revision: int) -> None:
+    """Raise `Damaged` unless a Trigger revision and the Task revision that it pins are intact."""
+    trigger = definitions.revision(call.db, Trigger, call.key(trigger_id), revision).stored.read()
+    definitions.pinned_task(call.db, trigger)
 
 
 def planner(call: Call) -> Planner:
+    """Return a Planner with an empty Plan, for the call's Project."""
     return Planner(call.project_id, call.schemas, call.now_ms)
 
 
 def preview(plan: Plan) -> ChangeResult:
+    """Return what committing a Plan would answer, except for the Triggers that go stale."""
     changes = plan.changes()
-    created = all(change.action == "create" for change in changes)
-    status: WriteStatus = "unchanged" if not changes else "created" if created else "updated"
-    return ChangeResult(status=status, changes=changes, total=len(changes), warnings=plan.warnings)
+    return ChangeResult(
+        status=_status(changes), changes=changes, total=len(changes), warnings=plan.warnings
+    )
 
 
 def commit(call: Call, plan: Plan) -> ChangeResult:
+    """Write a Plan, with an audit row for each of its changes."""
+    _check_rights(call, plan)
     result = preview(plan)
-    for change in plan.tasks:
-        if change.archived:
-            call.rights.require("task.delete")
-        # Whoever chooses the command of such a Task acts as that account.
-        if "user" in change.task.spec.config and change.action in ("create", "update"):
-            call.rights.require("project.manage")
-    own = call.event
-    ids = plan.mutation_ids(own.event_id)
-    result.stale = plans.apply(call.db, call.schemas, plan, ids, call.now_ms)
-    events = (
-        msgspec.structs.replace(
-            own,
-            event_id=event_id,
-            operation=f"{change.subject}.{change.action}",
-            target=change.id,
-            identity=None,
-        )
-        for event_id, change in zip(ids, result.changes, strict=True)
-    )
-    if len(ids) == 1:
-        only = next(events)
-        own.operation, own.target = only.operation, only.target
-    while page := list(islice(events, 8 * PAGE)):
-        audit.append(call.db, page)
+    mutation_ids = plan.mutation_ids(call.event.event_id)
+    result.stale = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
+
+    events = _audit_events(call, result.changes, mutation_ids)
+    if len(mutation_ids) == 1:
+        # A single change has the call's id, so the call's audit row stands for it.
+        (event,) = events
+        call.event.operation = event.operation
+        call.event.target = event.target
+    else:
+        while page := list(islice(events, _AUDIT_ROWS_AT_ONCE)):
+            audit.append(call.db, page)
     return result
 
 
 def change(
     name: str, permission: str
 ) -> Callable[[Callable[[Call, R], Plan]], Operation[R, ChangeResult]]:
-    return lambda make_plan: Operation(name, permission, Assurance.DELEGATED, commit, make_plan)
+    """Make an operation of a function that returns a Plan.
+
+    The function runs on a snapshot, so the write lock is held only while the Plan is committed.
+    """
+
+    def decorate(make_plan: Callable[[Call, R], Plan]) -> Operation[R, ChangeResult]:
+        return Operation(
+            name=name,
+            permission=permission,
+            assurance=Assurance.DELEGATED,
+            function=commit,
+            prepare=make_plan,
+        )
+
+    return decorate
+
+
+def _status(changes: list[Change]) -> WriteStatus:
+    if not changes:
+        return "unchanged"
+    if all(change.action == "create" for change in changes):
+        return "created"
+    return "updated"
+
+
+def _check_rights(call: Call, plan: Plan) -> None:
+    """Require the permissions that a Plan's content needs, beyond that of its operation."""
+    for change in plan.tasks:
+        if change.archived:
+            call.rights.require("task.delete")
+        # Whoever chooses the command of such a Task acts as that account.
+        if "user" in change.task.spec.config and change.action in ("create", "update"):
+            call.rights.require("project.manage")
+
+
+def _audit_events(
+    call: Call, changes: list[Change], mutation_ids: list[str]
+) -> Iterator[audit.Event]:
+    for mutation_id, change in zip(mutation_ids, changes, strict=True):
+        yield msgspec.structs.replace(
+            call.event,
+            event_id=mutation_id,
+            operation=f"{change.subject}.{change.action}",
+            target=change.id,
+            identity=None,
+        )

@@ -1,4 +1,4 @@
-"""Tasks by other keys than a search's: the names for many ids, and the Tasks of one source."""
+"""Finding Tasks without a search: the names for many ids, and the Tasks of one source."""
 
 from typing import Annotated
 
@@ -12,28 +12,31 @@ from ql3.store import definitions
 
 
 class ReadNames(Request, kw_only=True):
+    """The Tasks whose names are wanted."""
+
     task_ids: Annotated[list[str], Meta(max_length=PAGE)]
 
 
 class FromSource(PageRequest, kw_only=True):
+    """The file or subscription whose Tasks are wanted."""
+
     name: str
     """As in a Task's `source`."""
 
 
 @operation("task.names", "task.read")
 def names(call: Call, request: ReadNames) -> dict[str, str]:
-    """The current name of each of these Tasks. An unknown id is left out."""
+    """Return the current name of each of these Tasks. An unknown id is left out."""
     found = definitions.tasks(call.db, {call.key(task_id) for task_id in request.task_ids})
-    return {each.head.task_id: each.head.name for each in found.values()}
+    return {task.head.task_id: task.head.name for task in found.values()}
 
 
 @operation("task.from_source", "task.read")
 def from_source(call: Call, request: FromSource) -> Page[TaskView]:
-    """The Tasks that a file declares or a subscription looks after, except archived ones."""
-    heads = (each.head for each in definitions.tasks_from(call.db, call.project_id, request.name))
+    """List the Tasks that a file declares or a subscription looks after, except archived ones."""
+    heads = [task.head for task in definitions.tasks_from(call.db, call.project_id, request.name)]
     task_ids = [
         head.task_id for head in heads if head.task_id > request.after and not head.archived
     ]
-    return Page.cut(task_ids, request.limit, str).map(
-        lambda task_id: call.nested(catalog.show_task, task_id=task_id)
-    )
+    page = Page.cut(task_ids, request.limit, str)
+    return page.map(lambda task_id: call.nested(catalog.show_task, task_id=task_id))

@@ -5,12 +5,13 @@ from typing import Annotated
 from msgspec import UNSET, Meta
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, error_context
+from ql3.model.errors import Invalid, Unsupported, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
+from ql3.model.messages import Message
 from ql3.model.schedules.timing import TriggerOptions
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import Planner, is_numbered, is_on
+from ql3.model.tasks.planner import Planner, is_numbered, is_on, is_removed
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
 from ql3.operations.tasks import changes
@@ -18,9 +19,15 @@ from ql3.operations.tasks.changes import ChangeResult, change
 from ql3.store import definitions
 
 MAX_TASKS = 200_000
+MAX_SOURCE_BYTES = 4096
+
+_CALENDAR_KINDS = ("cron", "every")
+"""The kinds of schedule that share a Task's `timezone` and `misfire` keys."""
 
 
 class Manifest(Record, kw_only=True):
+    """The Tasks that one file declares."""
+
     name: str | None = None
     path: str | None = None
     """Stands in for a missing `name`, but takes over no Task from another file."""
@@ -28,137 +35,167 @@ class Manifest(Record, kw_only=True):
 
 
 class Preview(Request, kw_only=True):
+    """A manifest to compare with what is stored."""
+
     manifest: Manifest
     prune: bool = False
 
 
 class Apply(WriteRequest, kw_only=True):
+    """A manifest to apply. `prune` also takes away what it has stopped declaring."""
+
     manifest: Manifest
     prune: bool = False
 
 
 class Declared(Record):
+    """A stored Task, as a manifest would declare it."""
+
     task_id: str
     options: TaskOptions
 
 
-def _plan(call: Call, manifest: Manifest, prune: bool) -> Plan:
-    plans, source = changes.planner(call), manifest.name or manifest.path
-    if source:
-        check_text("name", source, 4096)
-    elif prune:
-        raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
-    plans.plan.allow_stale_triggers = True
-    for page in pages(sorted(manifest.tasks), PAGE):
-        keys = [call.key(task_id) for task_id in page]
-        stored = definitions.tasks(call.db, keys)
-        triggers = definitions.triggers_of(call.db, stored)
-        for key in keys:
-            with error_context(f"tasks.{key[1]}"):
-                owner = manifest.name if key in stored else source
-                before = len(plans.plan.tasks) + len(plans.plan.triggers)
-                _declare(
-                    plans,
-                    key[1],
-                    manifest.tasks[key[1]],
-                    old := stored.get(key),
-                    triggers[key],
-                    owner,
-                    prune,
-                )
-                if (
-                    old
-                    and old.head.source != source
-                    and len(plans.plan.tasks) + len(plans.plan.triggers) > before
-                ):
-                    origin = (
-                        f"came from {old.head.source}"
-                        if old.head.source
-                        else "was not made from a file"
-                    )
-                    plans.plan.warnings.append(
-                        f"{key[1]} {origin}; this manifest replaces its definition"
-                    )
-        call.progress(len(keys))
-    if prune and source:
-        for current in definitions.tasks_from(call.db, call.project_id, source):
-            if current.head.task_id not in manifest.tasks and not current.head.archived:
-                plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
-    return plans.plan
-
-
-def _declare(
-    plans: Planner,
-    task_id: str,
-    options: TaskOptions,
-    old: CurrentTask | None,
-    triggers: list[CurrentTrigger],
-    owner: str | None,
-    prune: bool,
-) -> None:
-    """Pruning also removes the named Triggers that the options omit."""
-    named = options.triggers or {}
-    omitted = [
-        each
-        for each in triggers
-        if prune and not is_numbered(each) and each.head.trigger_id not in named
-    ]
-    pin = plans.declare(
-        task_id, options, old, [each for each in triggers if each not in omitted], owner
-    )
-    for each in omitted:
-        plans.remove(each, pin)
-
-
 @operation("manifest.preview", "task.update")
 def preview(call: Call, request: Preview) -> ChangeResult:
-    """What applying a manifest would change."""
-    return changes.preview(_plan(call, request.manifest, request.prune))
+    """Show what applying a manifest would change."""
+    return changes.preview(_plan(call, request.manifest, prune=request.prune))
 
 
 @change("manifest.apply", "task.update")
 def apply(call: Call, request: Apply) -> Plan:
-    """Make the stored Tasks match a manifest, in one transaction. Unchanged content writes nothing."""
-    return _plan(call, request.manifest, request.prune)
+    """Make the stored Tasks match a manifest, in one transaction, writing only what differs."""
+    return _plan(call, request.manifest, prune=request.prune)
+
+
+def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
+    """Return the Plan that makes the stored Tasks match a manifest."""
+    source = manifest.name or manifest.path
+    if source:
+        check_text("name", source, MAX_SOURCE_BYTES)
+    elif prune:
+        raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
+
+    planner = changes.planner(call)
+    plan = planner.plan
+    plan.allow_stale_triggers = True
+    for task_ids in pages(sorted(manifest.tasks), PAGE):
+        keys = [call.key(task_id) for task_id in task_ids]
+        existing = definitions.tasks(call.db, keys)
+        triggers = definitions.triggers_of(call.db, existing)
+        for task_id, key in zip(task_ids, keys, strict=True):
+            current = existing.get(key)
+            size_before = plan.size()
+            with error_context(f"tasks.{task_id}"):
+                _declare(
+                    planner,
+                    task_id,
+                    manifest.tasks[task_id],
+                    current,
+                    triggers[key],
+                    source=manifest.name if current else source,
+                    prune=prune,
+                )
+            if current and current.head.source != source and plan.size() > size_before:
+                plan.warnings.append(_replacement_warning(current.head))
+        call.progress(len(task_ids))
+
+    if prune and source:
+        for current in definitions.tasks_from(call.db, call.project_id, source):
+            if current.head.task_id not in manifest.tasks and not current.head.archived:
+                planner.task(current, replace(current.stored.read(), enabled=False), archive=True)
+    return plan
+
+
+def _declare(
+    planner: Planner,
+    task_id: str,
+    options: TaskOptions,
+    current: CurrentTask | None,
+    triggers: list[CurrentTrigger],
+    *,
+    source: str | None,
+    prune: bool,
+) -> None:
+    """Plan one Task. Pruning also removes the named Triggers that its options omit."""
+    named = options.triggers or {}
+    kept = []
+    omitted = []
+    for trigger in triggers:
+        if prune and not is_numbered(trigger) and trigger.head.trigger_id not in named:
+            omitted.append(trigger)
+        else:
+            kept.append(trigger)
+    pin = planner.declare(task_id, options, current, kept, source)
+    for trigger in omitted:
+        planner.remove(trigger, pin)
+
+
+def _replacement_warning(head: TaskHead) -> Message:
+    """Return the warning that a manifest changes a Task which came from elsewhere."""
+    if head.source:
+        return Message(
+            "{task} came from {source}; this manifest replaces its definition",
+            task=head.task_id,
+            source=head.source,
+        )
+    return Message(
+        "{task} was not made from a file; this manifest replaces its definition", task=head.task_id
+    )
 
 
 @operation("manifest.export", "task.update")
 def export(call: Call, request: PageRequest) -> Page[Declared]:
-    """The Tasks that are not archived, as a manifest would declare them."""
+    """List the Tasks that are not archived, as a manifest would declare them."""
     found = definitions.task_page(
-        call.db, call.project_id, request.after, request.limit + 1, "current"
+        call.db, call.project_id, after=request.after, limit=request.limit + 1, only="current"
     )
-    page = Page.cut(found, request.limit, lambda each: each.head.task_id)
-    triggers = definitions.triggers_of(
-        call.db, (call.key(each.head.task_id) for each in page.items)
-    )
-    return page.map(lambda each: _declared(call, each, triggers[call.key(each.head.task_id)]))
+    page = Page.cut(found, request.limit, lambda task: task.head.task_id)
+    keys = [call.key(task.head.task_id) for task in page.items]
+    triggers = definitions.triggers_of(call.db, keys)
+    return page.map(lambda task: _export_task(call, task, triggers[call.key(task.head.task_id)]))
 
 
-def _declared(call: Call, current: CurrentTask, triggers: list[CurrentTrigger]) -> Declared:
-    options = TaskOptions.of_task(current.stored.read(), call.schemas)
+def _export_task(call: Call, current: CurrentTask, triggers: list[CurrentTrigger]) -> Declared:
+    """Return a Task's options with its schedules. Refuse rather than drop an unknown option."""
+    task = current.stored.read()
+    shown = [trigger for trigger in triggers if not is_removed(trigger)]
+    try:
+        options = TaskOptions.of_task(task, call.schemas)
+        for trigger in shown:
+            _export_trigger(call, trigger, options)
+    except Unsupported as error:
+        raise Unsupported(
+            "{task}: {problem}", code=error.code, task=task.task_id, problem=error.message
+        ) from None
     options.enabled = UNSET if current.head.enabled else False
-    shared = None
-    for each in triggers:
-        stated = TriggerOptions.of(each.stored.read().spec)
-        if each.head.state == "removed" or not stated.kinds():
-            continue
-        (kind,) = stated.kinds()
-        settings = stated.timezone, stated.misfire
-        # A Task's own keys carry one zone and one misfire policy. Any other Trigger is listed by its id.
-        if (
-            is_numbered(each)
-            and is_on(each)
-            and (kind not in ("cron", "every") or shared in (None, settings))
-        ):
-            if kind in ("cron", "every"):
-                options.timezone, options.misfire = shared = settings
-            setattr(
-                options,
-                kind,
-                kind == "boot" or [*(getattr(options, kind) or ()), *getattr(stated, kind)],
-            )
-        else:
-            stated.enabled = UNSET if is_on(each) else False
-            options.triggers = {**(options.triggers or {}), each.head.trigger_id: stated}
-    return Declared(current.head.task_id, options)
+    return Declared(task_id=task.task_id, options=options)
+
+
+def _export_trigger(call: Call, current: CurrentTrigger, options: TaskOptions) -> None:
+    """Add a Trigger's schedule to its Task's options.
+
+    A Task's keys carry one zone and one misfire policy. Any other Trigger is listed by its id.
+    """
+    trigger = current.stored.read()
+    call.schemas.check_supported(trigger)
+    timing = TriggerOptions.of(trigger.spec)
+    if not timing.kinds():
+        return  # No option can express an extension's schema.
+    (kind,) = timing.kinds()
+
+    has_calendar = not options.kinds().isdisjoint(_CALENDAR_KINDS)
+    same_settings = timing.timezone == options.timezone and timing.misfire == options.misfire
+    clashes = kind in _CALENDAR_KINDS and has_calendar and not same_settings
+    if clashes or not is_numbered(current) or not is_on(current):
+        timing.enabled = UNSET if is_on(current) else False
+        options.triggers = {**(options.triggers or {}), trigger.trigger_id: timing}
+        return
+
+    if kind in _CALENDAR_KINDS:
+        options.timezone = timing.timezone
+        options.misfire = timing.misfire
+    value = getattr(timing, kind)
+    if isinstance(value, list):
+        earlier = getattr(options, kind) or []
+        value = earlier + value
+    setattr(options, kind, value)

@@ -1,37 +1,50 @@
-"""Changing Tasks in everyday terms: options rather than specs, and no digest or revision to type."""
+"""Changing Tasks in everyday terms: options rather than specs, and no digest to type."""
+
+from collections.abc import Iterable
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
-from ql3.model.fields import RevisionNumber
+from ql3.model.fields import PAGE, RevisionNumber
 from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.definitions import Task
+from ql3.model.specs import Spec
+from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import Pin, Planner, is_numbered, is_on
+from ql3.model.tasks.planner import Pin, Planner, is_numbered, is_on, is_removed
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, WriteRequest
-from ql3.operations.tasks.changes import change, planner
+from ql3.operations.tasks import changes
+from ql3.operations.tasks.changes import change
+from ql3.operations.tasks.triggers import inherit_settings
 from ql3.store import definitions
 
 
 class TaskWrite(WriteRequest, kw_only=True):
+    """A change to one Task."""
+
     task_id: str
 
 
 class AddTask(TaskWrite, kw_only=True):
+    """A whole Task. `replace` lets it take the place of one that exists."""
+
     options: TaskOptions
     replace: bool = False
 
 
 class Revise(TaskWrite, kw_only=True):
+    """A change to a Task's content, which its Triggers do not follow by themselves."""
+
     repin: bool | None = None
-    """Needed when the change would stop Triggers: true keeps them firing, false leaves them stale."""
+    """Needed if the change stops Triggers: true keeps them firing, false leaves them stale."""
     expected_revision: RevisionNumber | None = None
 
 
 class EditTask(Revise, kw_only=True):
+    """The options of a Task that are to change."""
+
     options: TaskOptions
     default_timezone: str | None = None
     """For a new cron schedule, if the Task has no zone yet."""
@@ -39,150 +52,195 @@ class EditTask(Revise, kw_only=True):
 
 
 class RollBack(Revise, kw_only=True):
+    """The revision whose content a Task is to have again."""
+
     revision: RevisionNumber | None = None
     """By default, the last one that differed in more than being enabled."""
 
 
 class EnableTask(TaskWrite, kw_only=True):
+    """A Task to enable, and whether its paused Triggers fire again."""
+
     repin: bool = True
-
-
-def _load(
-    call: Call, task_id: str, expected: int | None = None
-) -> tuple[CurrentTask, list[CurrentTrigger]]:
-    key = call.key(task_id)
-    current = definitions.task(call.db, *key)
-    if expected not in (None, current.head.revision):
-        raise Conflict(
-            f"{task_id} has changed meanwhile, to revision {current.head.revision}; look again and retry"
-        )
-    return current, definitions.triggers_of(call.db, [key])[key]
 
 
 @change("task.add", "task.create")
 def add(call: Call, request: AddTask) -> Plan:
     """Create a Task with its Triggers."""
-    key, plans = call.key(request.task_id), planner(call)
+    key = call.key(request.task_id)
     current = definitions.tasks(call.db, [key]).get(key)
     if current and not (request.replace or current.head.archived):
         raise Conflict(
-            f"the Task {request.task_id} exists; change it with `ql3 task edit`, or add --replace"
+            "the Task {task} exists; change it with `ql3 task edit`, or add --replace",
+            task=request.task_id,
         )
-    plans.plan.allow_stale_triggers = True
-    plans.declare(
-        request.task_id, request.options, current, definitions.triggers_of(call.db, [key])[key]
-    )
-    return plans.plan
+    triggers = definitions.triggers_of_task(call.db, key)
+    planner = changes.planner(call)
+    planner.plan.allow_stale_triggers = True
+    planner.declare(request.task_id, request.options, current, triggers)
+    return planner.plan
 
 
 @change("task.edit", "task.update")
 def edit(call: Call, request: EditTask) -> Plan:
-    """Change the options that are stated. A kind of schedule that is stated replaces the Triggers of that kind."""
-    current, triggers = _load(call, request.task_id, request.expected_revision)
-    shown = {
-        each.head.trigger_id: each.head.revision
-        for each in triggers
-        if each.head.state != "removed"
-    }
-    if request.expected_triggers not in (None, shown):
-        raise Conflict(
-            f"the Triggers of {request.task_id} have changed meanwhile; look again and retry"
-        )
-    plans, old, stated = planner(call), current.stored.read(), request.options
-    if stated.triggers is not UNSET or stated.enabled is not UNSET:
+    """Change the given options. A kind of schedule replaces the Triggers of that kind."""
+    current = _expected_task(call, request)
+    triggers = _expected_triggers(call, request)
+    old = current.stored.read()
+    if request.options.triggers is not UNSET or request.options.enabled is not UNSET:
         raise Invalid("an edit takes neither triggers nor enabled; those have their own operations")
-    before = TaskOptions.of_task(old, call.schemas)
-    wanted = (
-        before.edited(stated).task(*call.key(request.task_id), old.enabled).normalized(call.schemas)
-    )
-    pin = plans.task(current, wanted, archive=current.head.archived)
-    untouched = _reschedule(plans, pin, request, triggers)
-    return _settle(plans, pin, untouched, request.repin)
 
-
-def _reschedule(
-    plans: Planner, pin: Pin, request: EditTask, triggers: list[CurrentTrigger]
-) -> list[CurrentTrigger]:
-    """Returns the Triggers whose schedules stay as they are."""
-    stated, timings = request.options, []
-    restated: list[CurrentTrigger] = []
-    untouched: list[CurrentTrigger] = []
-    for each in triggers:
-        stored = each.stored.intact() if each.head.state != "removed" else None
-        if stored is None:
-            (restated if stated.kinds() and is_numbered(each) else untouched).append(each)
-        elif (timing := Timing.of(stored.spec)).kinds() & stated.kinds():
-            restated.append(each)
-            timings.append(timing)
-        elif (amended := stated.amend(stored.spec)) != stored.spec and plans.normalize(
-            amended
-        ) != stored.spec:
-            plans.trigger(each, stored.trigger_id, pin, plans.normalize(amended), on=is_on(each))
-        else:
-            untouched.append(each)
-    kept = max(timings, key=lambda timing: bool(timing.timezone), default=Timing())
-    timezone = stated.timezone or kept.timezone or request.default_timezone or UNSET
-    specs = replace(stated, timezone=timezone, misfire=stated.misfire or kept.misfire).specs()
-    taken = [each.head.trigger_id for each in triggers]
-    plans.schedule(pin, specs, restated, restated, taken, repin=bool(request.repin))
-    return untouched
-
-
-def _settle(plans: Planner, pin: Pin, triggers: list[CurrentTrigger], repin: bool | None) -> Plan:
-    plans.plan.allow_stale_triggers = repin is False
-    if repin:
-        plans.repin(triggers, pin)
-    return plans.plan
+    options = TaskOptions.of_task(old, call.schemas).edited(request.options)
+    wanted = options.task(call.project_id, request.task_id, old.enabled).normalized(call.schemas)
+    planner = changes.planner(call)
+    pin = planner.task(current, wanted, archive=current.head.archived)
+    untouched = _reschedule(planner, pin, request, triggers)
+    _repin_as_asked(planner, pin, untouched, request)
+    return planner.plan
 
 
 @change("task.rollback", "task.update")
 def roll_back(call: Call, request: RollBack) -> Plan:
     """Append a revision with the content of an earlier one. The Task stays enabled or disabled."""
-    current, triggers = _load(call, request.task_id, request.expected_revision)
-    key, plans = call.key(request.task_id), planner(call)
+    key = call.key(request.task_id)
+    current = _expected_task(call, request)
     if request.revision:
         earlier = definitions.revision(call.db, Task, key, request.revision).stored.read()
     else:
         earlier = previous_content(call, current)
+    call.schemas.check_supported(earlier)
+
     wanted = replace(earlier, enabled=current.head.enabled).normalized(call.schemas)
-    return _settle(
-        plans, plans.task(current, wanted, archive=current.head.archived), triggers, request.repin
-    )
-
-
-def previous_content(call: Call, current: CurrentTask) -> Task:
-    now = current.stored.intact()
-    for revision in definitions.revisions(call.db, Task, call.key(current.head.task_id), limit=256):
-        task = revision.stored.intact()
-        if task and (not now or replace(task, revision=now.revision, enabled=now.enabled) != now):
-            return task
-    raise Invalid(f"{current.head.task_id} has no earlier content; see `ql3 task history`")
+    planner = changes.planner(call)
+    pin = planner.task(current, wanted, archive=current.head.archived)
+    _repin_as_asked(planner, pin, definitions.triggers_of_task(call.db, key), request)
+    return planner.plan
 
 
 @change("task.enable", "task.update")
 def enable(call: Call, request: EnableTask) -> Plan:
     """Enable a Task, and repin the Triggers that disabling it paused."""
-    (current, triggers), plans = _load(call, request.task_id), planner(call)
-    pin = plans.task(current, replace(current.stored.read(), enabled=True))
-    plans.plan.allow_stale_triggers = True
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    planner = changes.planner(call)
+    planner.plan.allow_stale_triggers = True
+    pin = planner.task(current, replace(current.stored.read(), enabled=True))
     if request.repin:
-        plans.repin((each for each in triggers if each.head.resumes), pin)
-    return plans.plan
+        triggers = definitions.triggers_of_task(call.db, call.key(request.task_id))
+        planner.repin([trigger for trigger in triggers if trigger.head.resumes], pin)
+    return planner.plan
 
 
 @change("task.disable", "task.update")
 def disable(call: Call, request: TaskWrite) -> Plan:
     """Disable a Task, which pauses its Triggers and cancels its waiting Runs."""
-    current, plans = definitions.task(call.db, *call.key(request.task_id)), planner(call)
-    plans.task(
-        current, replace(current.stored.read(), enabled=False), archive=current.head.archived
-    )
-    return plans.plan
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    return _plan_disabling(call, current, archive=current.head.archived)
 
 
 @change("task.archive", "task.delete")
 def archive(call: Call, request: TaskWrite) -> Plan:
     """Disable a Task and hide it from lists. Its history stays, and enabling it brings it back."""
-    current, plans = definitions.task(call.db, *call.key(request.task_id)), planner(call)
-    plans.task(current, replace(current.stored.read(), enabled=False), archive=True)
-    return plans.plan
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    return _plan_disabling(call, current, archive=True)
+
+
+def previous_content(call: Call, current: CurrentTask) -> Task:
+    """Return the newest intact revision whose content differs from a Task's current one."""
+    task_id = current.head.task_id
+    latest = current.stored.intact()
+    for revision in definitions.revisions(call.db, Task, call.key(task_id), limit=PAGE):
+        task = revision.stored.intact()
+        if task and (latest is None or not task.has_content_of(latest)):
+            return task
+    raise Invalid("{task} has no earlier content; see `ql3 task history`", task=task_id)
+
+
+def _plan_disabling(call: Call, current: CurrentTask, *, archive: bool) -> Plan:
+    """Return the Plan that disables a Task. Its spec is copied unread, so any spec will do."""
+    planner = changes.planner(call)
+    planner.task(current, replace(current.stored.read(), enabled=False), archive=archive)
+    return planner.plan
+
+
+def _expected_task(call: Call, request: Revise) -> CurrentTask:
+    """Return the Task to revise, unless it has changed since the caller saw it."""
+    current = definitions.task(call.db, call.project_id, request.task_id)
+    if request.expected_revision not in (None, current.head.revision):
+        raise Conflict(
+            "{task} has changed meanwhile, to revision {revision}; look again and retry",
+            task=request.task_id,
+            revision=current.head.revision,
+        )
+    return current
+
+
+def _expected_triggers(call: Call, request: EditTask) -> list[CurrentTrigger]:
+    """Return the edited Task's Triggers, unless they have changed since the caller saw them."""
+    triggers = definitions.triggers_of_task(call.db, call.key(request.task_id))
+    shown = [trigger.head for trigger in triggers if not is_removed(trigger)]
+    revisions = {head.trigger_id: head.revision for head in shown}
+    if request.expected_triggers not in (None, revisions):
+        raise Conflict(
+            "the Triggers of {task} have changed meanwhile; look again and retry",
+            task=request.task_id,
+        )
+    return triggers
+
+
+def _reschedule(
+    planner: Planner, pin: Pin, request: EditTask, triggers: list[CurrentTrigger]
+) -> list[CurrentTrigger]:
+    """Plan the schedules that an edit changes, and return the Triggers that keep theirs."""
+    options = request.options
+    replaced = []
+    replaced_timings = []
+    untouched = []
+    for current in triggers:
+        trigger = None if is_removed(current) else current.stored.intact()
+        if trigger is None:
+            # It has no schedule to keep, so a new one may take its numbered id.
+            if options.kinds() and is_numbered(current):
+                replaced.append(current)
+            else:
+                untouched.append(current)
+            continue
+        timing = Timing.of(trigger.spec)
+        if timing.kinds() & options.kinds():
+            planner.schemas.check_supported(trigger)
+            replaced.append(current)
+            replaced_timings.append(timing)
+        elif amended := _amended_spec(planner, trigger, options):
+            planner.trigger(current, trigger.trigger_id, pin, amended, on=is_on(current))
+        else:
+            untouched.append(current)
+
+    # The settings to keep are those of the first replaced schedule that has a zone, if any has.
+    old_timing = max(replaced_timings, key=lambda timing: bool(timing.timezone), default=Timing())
+    planner.schedule(
+        pin,
+        inherit_settings(options, old_timing, request.default_timezone).specs(),
+        triggers=replaced,
+        replaceable=replaced,
+        taken=[current.head.trigger_id for current in triggers],
+        repin=bool(request.repin),
+    )
+    return untouched
+
+
+def _amended_spec(planner: Planner, trigger: Trigger, options: Timing) -> Spec | None:
+    """Return a Trigger's spec with an edit's zone and misfire policy, or None if it is the same."""
+    amended = options.amend(trigger.spec)
+    if amended == trigger.spec:
+        return None
+    planner.schemas.check_supported(trigger)
+    normalized = planner.normalize(amended)
+    return None if normalized == trigger.spec else normalized
+
+
+def _repin_as_asked(
+    planner: Planner, pin: Pin, triggers: Iterable[CurrentTrigger], request: Revise
+) -> None:
+    """Repin Triggers or let them go stale. With no choice made, a commit that stops one fails."""
+    planner.plan.allow_stale_triggers = request.repin is False
+    if request.repin:
+        planner.repin(triggers, pin)

@@ -3,165 +3,247 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.model.errors import Conflict, Invalid, NotFound, Unsupported
+from ql3.model.fields import MAX_INTEGER
+from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.tasks.heads import SUBSCRIPTION, CurrentTrigger
-from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK, Pin, is_on, unused_ids
+from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK, Pin, is_on, is_removed, unused_ids
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, WriteRequest
-from ql3.operations.tasks.changes import change, planner
+from ql3.operations.tasks import changes
+from ql3.operations.tasks.changes import change
 from ql3.store import definitions, health
 
 
 class TriggerWrite(WriteRequest, kw_only=True):
+    """A change to one Trigger, or to those of the Task with this id."""
+
     trigger_id: str
 
 
 class AddTrigger(WriteRequest, kw_only=True):
+    """A new Trigger for a Task. Without an id, it gets a numbered one."""
+
     task_id: str
     trigger_id: str | None = None
     options: TriggerOptions
 
 
 class EditTrigger(TriggerWrite, kw_only=True):
+    """A Trigger's new schedule, or only its new zone or misfire policy."""
+
     options: Timing
     default_timezone: str | None = None
 
 
 class Repin(WriteRequest, kw_only=True):
+    """The Triggers to pin to their Tasks' current revisions."""
+
     trigger_id: str | None = None
     """Null repins every stale Trigger of the Project."""
 
 
 def named(call: Call, name: str) -> list[CurrentTrigger]:
-    """The Trigger with this id, or else the Triggers of the Task with it."""
-    key = call.key(name)
-    own = list(definitions.triggers(call.db, [key]).values())
-    found = own or [
-        each
-        for each in definitions.triggers_of(call.db, [key])[key]
-        if each.head.state != "removed"
-    ]
+    """Return the Trigger with this id, or else the Triggers of the Task with it."""
+    if trigger := find(call, name):
+        return [trigger]
+    of_task = definitions.triggers_of_task(call.db, call.key(name))
+    found = [trigger for trigger in of_task if not is_removed(trigger)]
     if not found:
         raise NotFound(
-            f"there is no Trigger {name}, nor a Task of that id with one; see `ql3 trigger list`"
+            "there is no Trigger {trigger}, nor a Task of that id with one; see `ql3 trigger list`",
+            trigger=name,
         )
     return found
 
 
 def only(call: Call, name: str) -> CurrentTrigger:
+    """Return the Trigger with this id, or else the one Trigger of the Task with it."""
     found = named(call, name)
     if len(found) > 1:
         raise Invalid(
-            f"{name} has several Triggers; name one of {', '.join(each.head.trigger_id for each in found)}"
+            "{task} has several Triggers; name one of {triggers}",
+            task=name,
+            triggers=", ".join(trigger.head.trigger_id for trigger in found),
         )
     return found[0]
 
 
-def _head(call: Call, task_id: str) -> Pin:
-    return Pin.of(definitions.task(call.db, *call.key(task_id)))
+def find(call: Call, trigger_id: str) -> CurrentTrigger | None:
+    """Return the Trigger with exactly this id, even a removed one, or None."""
+    key = call.key(trigger_id)
+    return definitions.triggers(call.db, [key]).get(key)
+
+
+def inherit_settings(new: Timing, old: Timing, default_timezone: str | None) -> Timing:
+    """Return new schedules with the old one's zone and misfire policy, unless they give theirs."""
+    timezone = new.timezone or old.timezone or default_timezone or UNSET
+    return replace(new, timezone=timezone, misfire=new.misfire or old.misfire)
 
 
 @change("trigger.add", "task.update")
 def add(call: Call, request: AddTrigger) -> Plan:
     """Give a Task another Trigger, pinned to its current revision."""
-    plans, pin, key = planner(call), _head(call, request.task_id), call.key(request.task_id)
-    siblings = [each.head for each in definitions.triggers_of(call.db, [key])[key]]
-    if sum(head.state != "removed" for head in siblings) >= MAX_TRIGGERS_OF_TASK:
-        raise Invalid(f"a Task takes at most {MAX_TRIGGERS_OF_TASK} Triggers")
-    trigger_id = request.trigger_id or next(
-        unused_ids(request.task_id, (head.trigger_id for head in siblings))
-    )
-    old = definitions.triggers(call.db, [call.key(trigger_id)]).get(call.key(trigger_id))
-    if old and old.head.state != "removed":
-        raise Conflict(f"the Trigger {trigger_id} exists; change it with `ql3 trigger edit`")
-    source = definitions.task(call.db, *key).head.source
-    if not request.trigger_id and source and not source.startswith(SUBSCRIPTION):
-        plans.plan.warnings.append(
-            f"applying {source} again removes {trigger_id}; to keep it, give it an --id"
+    task = definitions.task(call.db, call.project_id, request.task_id)
+    siblings = definitions.triggers_of_task(call.db, call.key(request.task_id))
+    if sum(not is_removed(sibling) for sibling in siblings) >= MAX_TRIGGERS_OF_TASK:
+        raise Invalid("a Task takes at most {limit} Triggers", limit=MAX_TRIGGERS_OF_TASK)
+
+    taken = [sibling.head.trigger_id for sibling in siblings]
+    trigger_id = request.trigger_id or next(unused_ids(request.task_id, taken))
+    current = find(call, trigger_id)
+    if current and not is_removed(current):
+        raise Conflict(
+            "the Trigger {trigger} exists; change it with `ql3 trigger edit`", trigger=trigger_id
         )
-    plans.trigger(
-        old,
-        trigger_id,
-        pin,
-        plans.only_spec(request.options),
-        on=request.options.enabled is not False,
-    )
-    return plans.plan
+
+    planner = changes.planner(call)
+    source = task.head.source
+    if not request.trigger_id and source and not source.startswith(SUBSCRIPTION):
+        planner.plan.warnings.append(
+            Message(
+                "applying {source} again removes {trigger}; to keep it, give it an --id",
+                source=source,
+                trigger=trigger_id,
+            )
+        )
+    spec = planner.only_spec(request.options)
+    on = request.options.enabled is not False
+    planner.trigger(current, trigger_id, Pin.of(task), spec, on=on)
+    return planner.plan
 
 
 @change("trigger.edit", "task.update")
 def edit(call: Call, request: EditTrigger) -> Plan:
     """Change a Trigger's schedule. The new revision pins the Task's current one."""
-    current, plans, stated = only(call, request.trigger_id), planner(call), request.options
-    if stated.kinds():
-        old = current.stored.intact()
-        kept = Timing.of(old.spec) if old else Timing()
-        timezone = stated.timezone or kept.timezone or request.default_timezone or UNSET
-        spec = plans.only_spec(
-            replace(stated, timezone=timezone, misfire=stated.misfire or kept.misfire)
-        )
+    current = only(call, request.trigger_id)
+    old = current.stored.intact()
+    if old:
+        call.schemas.check_supported(old)
+
+    planner = changes.planner(call)
+    if request.options.kinds():
+        old_timing = Timing.of(old.spec) if old else Timing()
+        timing = inherit_settings(request.options, old_timing, request.default_timezone)
+        spec = planner.only_spec(timing)
     else:
-        spec = plans.normalize(stated.amend(current.stored.read().spec))
-    pin = _head(call, current.head.task_id)
-    plans.trigger(current, current.head.trigger_id, pin, spec, on=is_on(current), repin=False)
-    return plans.plan
+        spec = planner.normalize(request.options.amend(current.stored.read().spec))
+    pin = _current_pin(call, current)
+    planner.trigger(current, current.head.trigger_id, pin, spec, on=is_on(current), repin=False)
+    return planner.plan
 
 
 @change("trigger.enable", "task.update")
 def enable(call: Call, request: TriggerWrite) -> Plan:
     """Enable a Trigger, pinned to its Task's current revision."""
-    plans = planner(call)
-    for each in named(call, request.trigger_id):
-        pin = _head(call, each.head.task_id)
-        plans.trigger(
-            each, each.head.trigger_id, pin, plans.normalize(each.stored.read().spec), on=True
-        )
+    planner = changes.planner(call)
+    for current in named(call, request.trigger_id):
+        pin = _current_pin(call, current)
+        trigger = current.stored.read()
+        call.schemas.check_supported(trigger)
+        planner.trigger(current, trigger.trigger_id, pin, planner.normalize(trigger.spec), on=True)
         if not pin.enabled:
-            plans.plan.warnings.append(
-                f"{each.head.trigger_id} stays paused until `ql3 task enable {pin.task_id}`"
+            planner.plan.warnings.append(
+                Message(
+                    "{trigger} stays paused until `ql3 task enable {task}`",
+                    trigger=trigger.trigger_id,
+                    task=pin.task_id,
+                )
             )
-    return plans.plan
+    return planner.plan
 
 
 @change("trigger.disable", "task.update")
 def disable(call: Call, request: TriggerWrite) -> Plan:
     """Disable a Trigger. It keeps its pin, so this works on a stale one too."""
-    plans = planner(call)
-    for each in named(call, request.trigger_id):
-        old = each.stored.read()
-        pin = Pin(old.task_id, old.task_revision, old.task_content_digest, enabled=False)
-        plans.trigger(each, old.trigger_id, pin, old.spec, on=False)
-    return plans.plan
+    planner = changes.planner(call)
+    for current in named(call, request.trigger_id):
+        trigger = current.stored.read()
+        pin = Pin(
+            task_id=trigger.task_id,
+            revision=trigger.task_revision,
+            digest=trigger.task_content_digest,
+            enabled=False,
+        )
+        planner.trigger(current, trigger.trigger_id, pin, trigger.spec, on=False)
+    return planner.plan
 
 
 @change("trigger.remove", "task.update")
 def remove(call: Call, request: TriggerWrite) -> Plan:
     """Disable a Trigger and hide it from lists. Its history stays."""
-    current, plans = only(call, request.trigger_id), planner(call)
-    plans.remove(current, _head(call, current.head.task_id))
-    return plans.plan
+    current = only(call, request.trigger_id)
+    planner = changes.planner(call)
+    planner.remove(current, _current_pin(call, current))
+    return planner.plan
 
 
 @change("trigger.repin", "task.update")
 def repin(call: Call, request: Repin) -> Plan:
     """Pin stale Triggers to their Tasks' current revisions, so that they fire again."""
     if request.trigger_id is None:
-        stopped = health.stopped_triggers(call.db, call.project_id, 2**31)
-        keys = [call.key(head.trigger_id) for head in stopped if head.state == "stale"]
-        chosen = list(definitions.triggers(call.db, keys).values())
-    else:
-        chosen = named(call, request.trigger_id)
-    plans, tasks = (
-        planner(call),
-        definitions.tasks(call.db, {call.key(each.head.task_id) for each in chosen}),
-    )
-    for each in chosen:
-        pin = Pin.of(tasks[call.key(each.head.task_id)])
+        return _repin_all(call)
+    chosen = named(call, request.trigger_id)
+    plan = _plan_repins(call, chosen)
+    if plan.warnings and not plan.triggers:
+        # All that was asked for is unsupported, and "nothing to change" would hide that.
+        raise Unsupported(plan.warnings[0])
+    return plan
+
+
+def _repin_all(call: Call) -> Plan:
+    """Plan to repin a Project's stale Triggers, and warn of the stopped ones that this leaves."""
+    heads = health.stopped_triggers(call.db, call.project_id, MAX_INTEGER)
+    stopped = definitions.triggers(call.db, [call.key(head.trigger_id) for head in heads])
+    intact = []
+    warnings: list[str] = []
+    for current in stopped.values():
+        if current.head.state != "damaged" and current.stored.intact():
+            intact.append(current)
+        else:
+            warnings.append(
+                Message(
+                    "{trigger} is damaged, so it is left alone; run `ql3 verify`",
+                    trigger=current.head.trigger_id,
+                )
+            )
+    plan = _plan_repins(call, intact)
+    plan.warnings += warnings
+    return plan
+
+
+def _plan_repins(call: Call, triggers: list[CurrentTrigger]) -> Plan:
+    """Plan to repin these Triggers. Each unsupported one is left alone, with a warning."""
+    tasks = definitions.tasks(call.db, {call.key(current.head.task_id) for current in triggers})
+    planner = changes.planner(call)
+    for current in triggers:
+        pin = Pin.of(tasks[call.key(current.head.task_id)])
         if not pin.enabled:
             raise Conflict(
-                f"{pin.task_id} is disabled; `ql3 task enable {pin.task_id}` repins its Triggers"
+                "{task} is disabled; `ql3 task enable {task}` repins its Triggers", task=pin.task_id
             )
-        each.stored.read()
-        plans.repin([each], pin)
-    return plans.plan
+        trigger = current.stored.read()
+        if current.head.state == "unsupported" or not call.schemas.supports(trigger):
+            if is_on(current):
+                planner.plan.warnings.append(_unsupported_warning(current))
+        else:
+            planner.repin([current], pin)
+    return planner.plan
+
+
+def _unsupported_warning(current: CurrentTrigger) -> Message:
+    if current.head.state == "stale":
+        return Message(
+            "{trigger} is stale and unsupported; repin it with a newer ql3",
+            trigger=current.head.trigger_id,
+        )
+    return Message(
+        "{trigger} is unsupported; it needs no repin, and waits for a newer daemon",
+        trigger=current.head.trigger_id,
+    )
+
+
+def _current_pin(call: Call, trigger: CurrentTrigger) -> Pin:
+    """Return the pin on the current revision of a Trigger's Task."""
+    return Pin.of(definitions.task(call.db, call.project_id, trigger.head.task_id))
