@@ -7,53 +7,57 @@ from support.world import START
 
 
 def new_id():
+    """Return a version 4 UUID, the only kind that command files take."""
     return str(uuid.uuid4())
 
 
 def shell(line="true"):
+    """Return the spec of a shell command."""
     return Spec("qinglong/command@v1", {"command": {"kind": "shell", "command": line}})
 
 
 def cron(expression="* * * * *", timezone="UTC", misfire="skip"):
+    """Return the spec of a cron schedule."""
     return Spec(
         "qinglong/cron@v1",
         {"expression": expression, "timezone": timezone, "misfirePolicy": misfire},
     )
 
 
-def _put(fields):
+def _put_defaults():
     return {
         "mutation_id": new_id(),
         "expected_revision": None,
         "enabled": True,
         "occurred_at_ms": START,
-    } | fields
+    }
 
 
 def task_put(task_id="job", **fields):
-    return _put(
-        {"task_id": task_id, "name": "Job", "kind": "command", "spec": shell(), "labels": {}}
-        | fields
-    )
+    """Return the fields of a request that creates a Task."""
+    task = {"task_id": task_id, "name": "Job", "kind": "command", "spec": shell(), "labels": {}}
+    return _put_defaults() | task | fields
 
 
 def trigger_put(task, trigger_id="tick", **fields):
-    """Pins the revision that the summary `task` shows."""
-    pin = {
+    """Return the fields of a request that creates a Trigger, pinned to the summary `task`."""
+    trigger = {
+        "trigger_id": trigger_id,
+        "spec": cron(),
         "task_id": task.task_id,
         "task_revision": task.revision,
         "task_content_digest": task.content_digest,
     }
-    return _put({"trigger_id": trigger_id, "spec": cron()} | pin | fields)
+    return _put_defaults() | trigger | fields
 
 
 def written(world):
-    """Every row that a change to a definition touches."""
-    tables = (
-        "tasks",
-        "task_revisions",
-        "triggers",
-        "trigger_revisions",
-        "audit WHERE outcome = 'changed'",
+    """Return every row that a change to a definition touches."""
+    statements = (
+        "SELECT * FROM tasks",
+        "SELECT * FROM task_revisions",
+        "SELECT * FROM triggers",
+        "SELECT * FROM trigger_revisions",
+        "SELECT * FROM audit WHERE outcome = 'changed'",
     )
-    return [set(world.db.query(f"SELECT * FROM {table}")) for table in tables]
+    return [{tuple(row.values()) for row in world.db.rows(sql)} for sql in statements]

@@ -22,9 +22,8 @@ def test_the_task_changes_after_the_scan_and_the_commit_fails_closed(world, chan
 
     assert world.runs() == []
     world.tick()
-    assert [run.task_revision for run in world.runs()] == (
-        [2] if change == "edit and repin" else []
-    )
+    expected = [2] if change == "edit and repin" else []
+    assert [run.task_revision for run in world.runs()] == expected
 
 
 def test_firing_resumes_only_after_an_explicit_repin(world):
@@ -39,7 +38,7 @@ def test_firing_resumes_only_after_an_explicit_repin(world):
 
     world.call(triggers.repin, trigger_id="job")
     world.tick(MINUTE)
-    assert [(run.task_revision, run.scheduled_for_ms) for run in world.runs()] == [
-        (2, world.now_ms)
-    ]
+    (run,) = world.runs()
+    assert run.task_revision == 2
+    assert run.scheduled_for_ms == world.now_ms
     assert world.skips() == []

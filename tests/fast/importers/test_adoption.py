@@ -13,11 +13,15 @@ from ql3.store import adoption_records
 PLAIN = "30 * * * * /opt/first.sh\n@hourly /opt/second.sh\n"
 MIXED = PLAIN + "30 * * * * date +%F\n61 * * * * /opt/late.sh\n"
 SECRET = "API_TOKEN=hunter2\n30 * * * * /opt/sync.sh\n"
-TABLES = ("task_revisions", "trigger_revisions", "variable_versions", "adoptions", "audit")
+REVISION_TABLES = ("task_revisions", "trigger_revisions")
+DATA_TABLES = (*REVISION_TABLES, "variable_versions", "adoptions")
+TABLES = (*DATA_TABLES, "audit")
 
 
 @pytest.fixture
 def adopt(world, tmp_path):
+    """Return a function that adopts, or only surveys, a crontab with the given text."""
+
     def call(
         text,
         operation=adoptions.apply,
@@ -28,7 +32,8 @@ def adopt(world, tmp_path):
         active=None,
         **fields,
     ):
-        (path := tmp_path / "jobs").write_text(text)
+        path = tmp_path / "jobs"
+        path.write_text(text)
         source = crontab.read(str(path), crontab.Format("UTC", system, local=False), world.now_ms)
         choices = Choices(accept=list(accept), active=active)
         return world.call(operation, token, source=source, choices=choices, **fields)
@@ -40,7 +45,7 @@ def stored(world, tables=TABLES):
     return {table: world.db.value(f"SELECT count(*) FROM {table}") for table in tables}
 
 
-def fates(report):
+def results(report):
     return [line.fate for line in report.lines]
 
 
@@ -68,9 +73,9 @@ def test_the_report_classes_each_row_and_writes_nothing(world, adopt):
 
 
 def test_a_bad_row_blocks_nothing_and_only_a_decision_can_be_accepted(world, adopt):
-    assert fates(adopt(MIXED)) == ["new", "new", "left_out", "left_out"]
-    assert fates(adopt(MIXED, accept=["3", "4"])) == ["adopted", "adopted", "new", "left_out"]
-    assert fates(adopt(MIXED)) == ["adopted", "adopted", "adopted", "left_out"]
+    assert results(adopt(MIXED)) == ["new", "new", "left_out", "left_out"]
+    assert results(adopt(MIXED, accept=["3", "4"])) == ["adopted", "adopted", "new", "left_out"]
+    assert results(adopt(MIXED)) == ["adopted", "adopted", "adopted", "left_out"]
     assert stored(world)["task_revisions"] == 3
     with pytest.raises(Invalid, match="no row 9"):
         adopt(MIXED, accept=["9"])
@@ -79,13 +84,13 @@ def test_a_bad_row_blocks_nothing_and_only_a_decision_can_be_accepted(world, ado
 def test_a_row_that_only_the_planner_refuses_leaves_nothing_behind(world, adopt):
     report = adopt(PLAIN + "HOME=relative\n@daily /opt/third.sh\n")
     assert [line.verdict for line in report.lines] == ["exact", "translated", "broken"]
-    assert list(stored(world, TABLES[:2]).values()) == [2, 2]
+    assert list(stored(world, REVISION_TABLES).values()) == [2, 2]
 
 
 def test_a_task_that_has_the_id_already_is_never_replaced(world, adopt):
     world.add(adopt(PLAIN, adoptions.survey).lines[0].id)
     report = adopt(PLAIN, accept=["1"])
-    assert fates(report) == ["left_out", "new"]
+    assert results(report) == ["left_out", "new"]
     assert "a Task with this id exists" in report.lines[0].reasons[0]
 
 
@@ -96,7 +101,7 @@ def test_a_failure_at_the_last_write_undoes_all_of_them(world, adopt, monkeypatc
     monkeypatch.setattr(adoption_records, "save", fail)
     with pytest.raises(Conflict, match="the ledger failed"):
         adopt(SECRET)
-    assert not any(stored(world, TABLES[:-1]).values())
+    assert not any(stored(world, DATA_TABLES).values())
     assert world.db.value("SELECT count(*) FROM audit WHERE operation = 'task.create'") == 0
 
 
@@ -122,11 +127,12 @@ def test_running_again_changes_nothing_and_keeps_later_edits(world, adopt):
     adopt(PLAIN + SECRET, active=True)
     world.call(triggers.disable, trigger_id=f"{second}:1")
     world.call(variables.set_variables, values={"cron.jobs.API_TOKEN": "rotated"})
-    before = stored(world, TABLES[:-1])
+    before = stored(world, DATA_TABLES)
     report = adopt("# Moved down a line.\n\n" + PLAIN + SECRET, active=True)
-    assert (report.status, set(fates(report))) == ("unchanged", {"adopted"})
+    assert report.status == "unchanged"
+    assert set(results(report)) == {"adopted"}
     assert "the stored value differs from the source's, and is kept" in report.lines[-1].reasons
-    assert stored(world, TABLES[:-1]) == before
+    assert stored(world, DATA_TABLES) == before
     assert fired_in_an_hour(world) == ["first", "sync"]
     assert {run.task_revision for run in world.runs(first)} == {2}
 
@@ -147,8 +153,8 @@ def test_changes_in_the_source_are_reported_and_not_taken_over(adopt):
 
 def test_a_variable_with_another_value_needs_a_decision_and_so_do_its_jobs(world, adopt):
     world.call(variables.set_variables, values={"cron.jobs.API_TOKEN": "mine"})
-    assert fates(adopt(SECRET)) == ["left_out", "left_out"]
-    assert fates(adopt(SECRET, accept=["1"])) == ["new", "new"]
+    assert results(adopt(SECRET)) == ["left_out", "left_out"]
+    assert results(adopt(SECRET, accept=["1"])) == ["new", "new"]
     assert world.call(variables.read, name="cron.jobs.API_TOKEN").entries[0].value == "hunter2"
 
 
@@ -163,10 +169,12 @@ def test_secrets_reach_no_revision_report_or_audit_row(world, adopt):
     report = adopt(
         SECRET
         + "# was: --token hunter2\n@daily PGPASSWORD='hunter2' pg_dump shop\n"
-        + "@daily mysqldump -phunter2 shop\nexport KEY=hunter2 a b c d e\n0 3 * * KEY=hunter2 run it\n"
+        + "@daily mysqldump -phunter2 shop\n"
+        + "export KEY=hunter2 a b c d e\n"
+        + "0 3 * * KEY=hunter2 run it\n"
     )
-    assert fates(report) == ["new", "new", "left_out", "left_out", "left_out", "new", "new"]
-    rows = [tuple(row) for table in TABLES for row in world.db.query(f"SELECT * FROM {table}")]
+    assert results(report) == ["new", "new", "left_out", "left_out", "left_out", "new", "new"]
+    rows = [world.db.rows(f"SELECT * FROM {table}") for table in TABLES]
     assert "pg_dump shop" in repr(rows)
     assert "hunter2" not in repr((rows, report)).lower()
 
@@ -188,17 +196,14 @@ def test_mailto_says_that_it_needs_a_channel(adopt):
 def test_adopting_needs_the_role_that_writing_by_hand_would(world, adopt, too_low, enough, text):
     with pytest.raises(Forbidden):
         adopt(text, token=world.sign_in("low", too_low), system="root" in text)
-    assert not any(stored(world, TABLES[:-1]).values())
-    assert (
-        adopt(text, token=world.sign_in("high", enough), system="root" in text).status == "created"
-    )
+    assert not any(stored(world, DATA_TABLES).values())
+    report = adopt(text, token=world.sign_in("high", enough), system="root" in text)
+    assert report.status == "created"
 
 
 def test_an_operator_cannot_guess_a_variable_through_the_report(world, adopt):
     adopt(SECRET)
     token = world.sign_in("guesser", "operator")
-    right, wrong = (
-        adopt(text, adoptions.survey, token=token)
-        for text in (SECRET, SECRET.replace("hunter2", "x"))
-    )
+    right = adopt(SECRET, adoptions.survey, token=token)
+    wrong = adopt(SECRET.replace("hunter2", "x"), adoptions.survey, token=token)
     assert right.lines == wrong.lines

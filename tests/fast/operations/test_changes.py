@@ -15,11 +15,15 @@ def show(world, task_id="job"):
 
 
 def states(world):
-    return {each.trigger_id: each.state for each in show(world).triggers}
+    return {trigger.trigger_id: trigger.state for trigger in show(world).triggers}
 
 
 def phrases(world):
-    return sorted(phrase(each.spec) for each in show(world).triggers)
+    return sorted(phrase(trigger.spec) for trigger in show(world).triggers)
+
+
+def pins(world):
+    return [(trigger.state, trigger.task_revision) for trigger in show(world).triggers]
 
 
 def test_enabling_a_task_resumes_only_the_triggers_that_disabling_paused(world):
@@ -51,17 +55,15 @@ def test_a_task_that_was_added_disabled_fires_once_it_is_enabled(world):
 def test_an_archived_task_is_hidden_keeps_its_history_and_can_come_back(world):
     world.add("job", "* * * * *")
     world.call(tasks.archive, task_id="job")
-    assert world.call(catalog.search_tasks).items == world.call(catalog.search_triggers).items == []
-    assert [view.state for view in world.call(catalog.search_tasks, only="archived").items] == [
-        "archived"
-    ]
+    assert world.call(catalog.search_tasks).items == []
+    assert world.call(catalog.search_triggers).items == []
+    (archived,) = world.call(catalog.search_tasks, only="archived").items
+    assert archived.state == "archived"
+
     world.call(tasks.enable, task_id="job")
     assert states(world) == {"job:1": "active"}
-    assert [each.enabled for each in world.call(catalog.task_history, task_id="job")] == [
-        True,
-        False,
-        True,
-    ]
+    history = world.call(catalog.task_history, task_id="job")
+    assert [revision.enabled for revision in history] == [True, False, True]
 
 
 def test_a_rollback_appends_the_last_different_content(world):
@@ -105,18 +107,17 @@ def test_a_stale_trigger_can_be_disabled_edited_and_removed(world):
     world.add("job", "* * * * *", timezone="Asia/Tokyo")
     world.edit("job", repin=False, command="false")
     world.call(triggers.disable, trigger_id="job")
-    assert [(each.state, each.task_revision) for each in show(world).triggers] == [("disabled", 1)]
+    assert pins(world) == [("disabled", 1)]
     world.call(
         triggers.edit, trigger_id="job", options=Timing(cron=["5 * * * *"]), default_timezone="UTC"
     )
-    assert (states(world), phrases(world)) == ({"job:1": "disabled"}, ["5 * * * * (Asia/Tokyo)"])
+    assert states(world) == {"job:1": "disabled"}
+    assert phrases(world) == ["5 * * * * (Asia/Tokyo)"]
     world.call(triggers.enable, trigger_id="job")
-    assert [(each.state, each.task_revision) for each in show(world).triggers] == [("active", 2)]
+    assert pins(world) == [("active", 2)]
     world.call(triggers.remove, trigger_id="job")
-    assert (show(world).state, len(world.call(catalog.trigger_history, trigger_id="job:1"))) == (
-        "manual",
-        5,
-    )
+    assert show(world).state == "manual"
+    assert len(world.call(catalog.trigger_history, trigger_id="job:1")) == 5
 
 
 def test_a_bad_option_is_named_and_nothing_is_half_written(world):

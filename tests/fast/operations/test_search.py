@@ -31,7 +31,8 @@ def test_each_state_filter_finds_its_tasks_from_any_cursor(mixed):
     assert found(mixed, only="stopped", after="stale-1") == ["stale-2"]
     assert found(mixed, only="disabled", after="off") == []
     counted = mixed.call(status.status)
-    assert (counted.tasks, counted.enabled_tasks) == (5, 4)
+    assert counted.tasks == 5
+    assert counted.enabled_tasks == 4
 
 
 def test_text_is_matched_literally_in_id_or_name_and_labels_exactly(mixed):
@@ -50,7 +51,7 @@ def test_text_is_matched_literally_in_id_or_name_and_labels_exactly(mixed):
 def test_a_listed_task_shows_its_ten_newest_runs_newest_first(mixed):
     started = [mixed.call(runs.start, task_id="active").run.run_id for _ in range(12)]
     marks = {view.task_id: view.recent_runs for view in mixed.call(catalog.search_tasks).items}
-    assert [(mark.run_id, mark.state) for mark in marks["active"]] == [
-        (each, "queued") for each in started[:1:-1]
-    ]
+    newest_first = sorted(started, reverse=True)
+    assert [mark.run_id for mark in marks["active"]] == newest_first[:10]
+    assert {mark.state for mark in marks["active"]} == {"queued"}
     assert marks["off"] == []

@@ -1,5 +1,6 @@
 """`ql3-task` and `ql3-trigger`, run as QingLong 3's scripts run them."""
 
+import codecs
 import json
 import os
 import shutil
@@ -24,9 +25,11 @@ TASK_KEYS = (
     "projectId taskId revision name kind schema enabled contentDigest createdAtMs updatedAtMs"
 )
 TRIGGER_KEYS = (
-    "projectId triggerId revision taskId taskRevision taskContentDigest schema enabled contentDigest"
-    " createdAtMs updatedAtMs"
+    "projectId triggerId revision taskId taskRevision taskContentDigest schema enabled"
+    " contentDigest createdAtMs updatedAtMs"
 )
+MAX_FILE_BYTES = 16_384
+NOBODY = 65_534
 TASK = {
     "taskId": "backup",
     "name": "Backup",
@@ -49,8 +52,12 @@ TRIGGER = {
 
 
 class Tools:
+    """Sends command files to a fresh deployment. A call answers with a result or an error code."""
+
     def __init__(self, site):
-        self.site, self.options, self.path = site, site.json("init"), site.root / "command.json"
+        self.site = site
+        self.options = site.json("init")
+        self.path = site.root / "command.json"
 
     def document(self, operation, options=(), **fields):
         request = {
@@ -79,33 +86,36 @@ class Tools:
     def write(self, content):
         self.path.unlink(missing_ok=True)
         self.path.touch(0o600)
-        self.path.write_bytes(
-            content if isinstance(content, bytes) else json.dumps(content).encode()
-        )
+        if not isinstance(content, bytes):
+            content = json.dumps(content).encode()
+        self.path.write_bytes(content)
         return self.path
 
     def run(self, path, noun="trigger"):
-        """The result, or the code of the failure."""
+        """Return the result, or the code of the failure."""
         done = self.site.ql3("run", "--command-file", path, program=f"ql3-{noun}", code=None)
         (line,) = (done.stdout + done.stderr).splitlines()
         answer = json.loads(line)
-        assert (done.returncode, bool(done.stdout)) == (
-            (1, False) if "code" in answer else (0, True)
-        )
-        if "code" in answer:
-            assert list(answer) == ["code", "name", "message"]
-            assert str(self.site.folder) not in line
-        return answer.get("code", answer)
+        if "code" not in answer:
+            assert done.returncode == 0
+            assert done.stdout
+            return answer
+        assert done.returncode == 1
+        assert not done.stdout
+        assert list(answer) == ["code", "name", "message"]
+        assert str(self.site.folder) not in line
+        return answer["code"]
 
     def send(self, document):
-        return self.run(self.write(document), document["operation"].partition(".")[0])
+        noun, _, _ = document["operation"].partition(".")
+        return self.run(self.write(document), noun)
 
     def __call__(self, operation, options=(), **fields):
         return self.send(self.document(operation, options, **fields))
 
-    def query(self, sql, *parameters):
+    def values(self, sql, **parameters):
         with closing(Sqlite(self.options["databasePath"], "")) as db:
-            return db.query(sql, *parameters)
+            return db.values(sql, **parameters)
 
 
 @pytest.fixture
@@ -139,7 +149,7 @@ def test_the_fresh_chain_queues_exactly_one_run_and_none_once_the_task_is_disabl
     assert tools("task.put")["task"]["contentDigest"] == DIGEST
     before = system_clock()
     assert tools("trigger.put")["status"] == "created"
-    ((due,),) = tools.query("SELECT next_at_ms FROM triggers")
+    (due,) = tools.values("SELECT next_at_ms FROM triggers")
     assert due > before
     assert tick(0) == tick(0) == [(1, due, "queued")]
     assert tools("task.put", expectedRevision=1, enabled=False)["status"] == "updated"
@@ -151,47 +161,44 @@ def test_the_fresh_chain_queues_exactly_one_run_and_none_once_the_task_is_disabl
 )
 def test_results_have_upstreams_keys_in_upstreams_order(tools, noun, keys):
     def expect(answer, verb, rest):
-        assert json.dumps(answer) == json.dumps(
-            {"schemaVersion": 1, "operation": f"{noun}.{verb}"} | rest
-        )
+        expected = {"schemaVersion": 1, "operation": f"{noun}.{verb}"} | rest
+        assert json.dumps(answer) == json.dumps(expected)
 
-    own_id = f"{noun}Id"
+    id_key = f"{noun}Id"
     if noun == "trigger":
         tools("task.put")
-    put = tools.document(f"{noun}.put", **{own_id: "a"})
-    first, second = tools.send(put)[noun], tools(f"{noun}.put", **{own_id: "龙"})[noun]
+    put = tools.document(f"{noun}.put", **{id_key: "a"})
+    first = tools.send(put)[noun]
+    second = tools(f"{noun}.put", **{id_key: "龙"})[noun]
     assert list(first) == keys.split()
     expect(tools.send(put), "put", {"status": "existing", noun: first})
 
-    inspect = tools.document(f"{noun}.inspect", **{own_id: "a"})
+    inspect = tools.document(f"{noun}.inspect", **{id_key: "a"})
     for _ in range(2):
         expect(tools.send(inspect), "inspect", {"found": True, noun: first})
     expect(
-        tools(f"{noun}.inspect", **{own_id: "b"}),
+        tools(f"{noun}.inspect", **{id_key: "b"}),
         "inspect",
-        {"found": False, "projectId": "default", own_id: "b"},
+        {"found": False, "projectId": "default", id_key: "b"},
     )
     for cursor, page, following in (
-        ({}, first, {own_id: "a"}),
-        ({"after": {own_id: "a"}}, second, None),
+        ({}, first, {id_key: "a"}),
+        ({"after": {id_key: "a"}}, second, None),
     ):
         rest = {"projectId": "default", f"{noun}s": [page], "nextCursor": following}
         expect(tools(f"{noun}.list", limit=1.0, **cursor), "list", rest)
 
 
 def test_anything_but_the_two_usages_exits_64(site):
-    assert site.ql3("-h", program="ql3-task").stdout.startswith(
-        "Usage: ql3-task run --command-file "
-    )
+    usage = site.ql3("-h", program="ql3-task").stdout
+    assert usage.startswith("Usage: ql3-task run --command-file ")
     for noun, domain, arguments in (
         ("task", "TASK_DEFINITION", []),
         ("trigger", "TRIGGER", ["run", "--command-file=/a"]),
     ):
         answer = json.loads(site.ql3(*arguments, program=f"ql3-{noun}", code=64).stderr)
-        assert (list(answer), answer["code"]) == (
-            ["code", "message"],
-            f"LOCAL_{domain}_CLI_USAGE_INVALID",
-        )
+        assert list(answer) == ["code", "message"]
+        assert answer["code"] == f"LOCAL_{domain}_CLI_USAGE_INVALID"
 
 
 def spec(schema="qinglong/cron@v1", **config):
@@ -230,18 +237,19 @@ def test_a_bad_request_gets_upstreams_code_and_failure_audit(
 ):
     document = shared.document(operation, **fields)
     assert shared.send(document) == code
-    failure = shared.query(
-        "SELECT outcome FROM audit WHERE event_id = ?", document["request"]["failureAuditEventId"]
+    outcomes = shared.values(
+        "SELECT outcome FROM audit WHERE event_id = $event_id",
+        event_id=document["request"]["failureAuditEventId"],
     )
-    assert failure == [("denied",)] * audited
-    assert shared.query(
-        "SELECT task_id FROM task_revisions UNION ALL SELECT task_id FROM triggers"
-    ) == [("backup",)]
+    assert outcomes == (["denied"] if audited else [])
+    stored = "SELECT task_id FROM task_revisions UNION ALL SELECT task_id FROM triggers"
+    assert shared.values(stored) == ["backup"]
 
 
 def test_the_file_must_be_private_plain_and_inside_the_deployment(shared):
-    content, root = json.dumps(shared.document("trigger.list", limit=1)).encode(), shared.site.root
-    path = shared.write(b"\xef\xbb\xbf" + content.ljust(16_381))
+    root = shared.site.root
+    content = json.dumps(shared.document("trigger.list", limit=1)).encode()
+    path = shared.write((codecs.BOM_UTF8 + content).ljust(MAX_FILE_BYTES))
     assert shared.run(path)["triggers"] == []
 
     outside = Path(shutil.copy(path, shared.site.folder))
@@ -252,16 +260,23 @@ def test_the_file_must_be_private_plain_and_inside_the_deployment(shared):
         outside,
         "root/command.json",
         f"{root}/./command.json",
-        *(root / "link.json", root / "pipe"),
+        root / "link.json",
+        root / "pipe",
+        root / "exit/command.json",
     )
-    assert {shared.run(each) for each in (*paths, root / "exit/command.json")} == {BAD_FILE}
+    for bad_path in paths:
+        assert shared.run(bad_path) == BAD_FILE
     path.chmod(0o400)
     assert shared.run(path) == BAD_FILE
     assert shared.run(shared.write(shared.document("task.list", limit=1))) == BAD_FILE
-    for bad in (content.ljust(16_385), content.decode().encode("utf-16"), b"[" * 16_000):
+    for bad in (
+        content.ljust(MAX_FILE_BYTES + 1),
+        content.decode().encode("utf-16"),
+        b"[" * 16_000,
+    ):
         assert shared.run(shared.write(bad)) == BAD_FILE
     if os.geteuid() == 0:
-        os.chown(shared.write(content), 65_534, -1)
+        os.chown(shared.write(content), NOBODY, -1)
         assert shared.run(path) == BAD_FILE
 
 
@@ -270,7 +285,8 @@ def test_the_tools_need_a_ready_and_private_deployment_and_never_make_one(tools)
         return tools("trigger.list", options, limit=1)
 
     other = tools.site.root / "other"
-    assert (code(databasePath=str(other)), other.exists()) == ("ENOENT", False)
+    assert code(databasePath=str(other)) == "ENOENT"
+    assert not other.exists()
     assert code(databasePath=str(tools.site.folder / "outside")) == BAD_FILE
     other.touch(0o600)
     assert code(databasePath=str(other)) == "LOCAL_SQLITE_NOT_READY"
@@ -283,16 +299,14 @@ def test_the_tools_need_a_ready_and_private_deployment_and_never_make_one(tools)
     assert code() == "LOCAL_OWNER_PEPPER_UNAVAILABLE"
     tools.site.root.chmod(0o750)
     assert code() == "AUTHENTICATED_LOCAL_COMMAND_CONFIGURATION_INVALID"
-    assert tools.query("SELECT count(*) FROM audit WHERE outcome = 'authentication_rejected'") == [
-        (3,)
-    ]
+    rejected = "SELECT count(*) FROM audit WHERE outcome = 'authentication_rejected'"
+    assert tools.values(rejected) == [3]
 
 
 def test_a_policy_refusal_uses_up_the_mutation_id(tools):
     tools.site.ql3("user", "add", "vic", "--role", "viewer")
-    options = {
-        "credentialFilePath": tools.site.json("credential", "issue", "vic")["credentialFilePath"]
-    }
+    credential = tools.site.json("credential", "issue", "vic")
+    options = {"credentialFilePath": credential["credentialFilePath"]}
     put = tools.document("task.put", options)
     assert tools.send(put) == "LOCAL_TASK_DEFINITION_ADMINISTRATION_FORBIDDEN"
     tools.site.ql3("user", "add", "vic", "--role", "operator")
