@@ -99,6 +99,8 @@ class Planner:
         self.schedule_warnings: list[str] = []
         """Those of the Plan's warnings that concern a schedule, without the Trigger's id."""
         self._planned_trigger_ids: set[str] = set()
+        self._normalized_schedules: dict[str, Spec] = {}
+        """By their text as given. The Tasks of a large manifest share few schedules."""
 
     def declare(
         self,
@@ -267,7 +269,10 @@ class Planner:
 
     def normalize(self, spec: Spec) -> Spec:
         """Check a schedule, and return it in the form that is hashed."""
-        return self.schemas.schedules.normalize(spec, self.now_ms)
+        text = repr(spec)
+        if text not in self._normalized_schedules:
+            self._normalized_schedules[text] = self.schemas.schedules.normalize(spec, self.now_ms)
+        return self._normalized_schedules[text]
 
     def only_spec(self, timing: Timing) -> Spec:
         """Return the normalized schedule of options that must hold exactly one."""
