@@ -19,7 +19,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -85,6 +85,8 @@ class Clause:
 class Database(ABC):
     """One connection, used by one thread at a time."""
 
+    DIALECT: ClassVar[str]
+    """The name of its folder of migrations."""
     MACROS: ClassVar[Mapping[str, str]]
     CLAUSES: ClassVar[Mapping[str, str | Clause]]
     BEGIN_READ: ClassVar[str]
@@ -148,10 +150,27 @@ class Database(ABC):
         """Each row holds the new values for `names`, then the values of `keys`."""
 
     @abstractmethod
-    def run_script(self, script: str) -> None: ...
+    def migration_transaction(self) -> AbstractContextManager[None]:
+        """Begin a write transaction that may migrate. Concurrent callers take turns."""
 
     @abstractmethod
-    def has_table(self, name: str) -> bool: ...
+    def altering_tables(self) -> AbstractContextManager[None]:
+        """Keep other writers out of every table, and keep foreign keys and serial numbers whole.
+
+        Use it inside `migration_transaction`.
+        """
+
+    @abstractmethod
+    def run_script(self, script: str) -> None:
+        """Run a file of statements exactly as written, inside the caller's transaction."""
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """Return, in order, the names of the tables that a migration could change."""
+
+    def has_table(self, name: str) -> bool:
+        """Tell whether a table exists."""
+        return name in self.tables()
 
     @abstractmethod
     def lock(self, name: str) -> None:

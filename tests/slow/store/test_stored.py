@@ -80,7 +80,7 @@ def test_a_cluster_opens_whole(release, postgres_server, tmp_path):
     (key_file := tmp_path / "key").write_text(facts["clusterKey"])
     key_file.chmod(0o600)
     with closing((service := stored.clustered(url, key_file, facts["nowMs"])).db):
-        with service.db.transaction():
+        with service.db.migration_transaction():
             schema.migrate(service.db)
         check_whole(service, facts["clusterToken"], facts["postgres"])
     postgres_server.drop(url)

@@ -134,7 +134,10 @@ def restore(deployment: Deployment, path: str, passphrase: str) -> None:
     os.chmod(root, 0o700)
     with tempfile.TemporaryDirectory(dir=root) as scratch:
         _unpack(path, scratch, passphrase)
-        with closing(Sqlite(f"{scratch}/{DATABASE}", deployment.wake)) as db, db.transaction():
+        with (
+            closing(Sqlite(f"{scratch}/{DATABASE}", deployment.wake)) as db,
+            db.migration_transaction(),
+        ):
             schema.migrate(db)
             restoration.settle(db, Schemas(), db.now_ms())
             audit.record(db, "deployment.restore", access.owners(db, DEFAULT_PROJECT)[0])

@@ -29,8 +29,8 @@ def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> b
         deployment.make_folders()
         private.check_file(deployment.database, "the database")
         with closing(Sqlite(deployment.database, deployment.wake)) as db:
-            if schema.version(db) < len(schema.migrations()):
-                with db.transaction():
+            if schema.pending(db):
+                with db.migration_transaction():
                     schema.migrate(db)
     return new
 
@@ -73,7 +73,7 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
 
 def initialize(db: Database, deployment: Deployment) -> None:
     """Fill an empty database: the schema, the keys, the default Project and its owner."""
-    schema.migrate(db)
+    schema.create(db)
     keyring, now_ms = Keyring(db, deployment), db.now_ms()
     keyring.rotate("pepper", now_ms)
     keyring.rotate("data", now_ms)

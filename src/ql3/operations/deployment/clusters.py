@@ -46,14 +46,14 @@ def create(deployment: Deployment) -> OwnerAccess:
 
 
 def recover(deployment: Deployment) -> OwnerAccess:
-    with closing(connect_cluster(deployment)) as db, db.transaction():
+    with closing(connect_cluster(deployment)) as db, db.migration_transaction():
         _open(db, deployment)
         return _entry(db, deployment)
 
 
 def prepare_node(deployment: Deployment) -> None:
     _check_url_private(deployment)
-    with closing(connect_cluster(deployment)) as db, db.transaction():
+    with closing(connect_cluster(deployment)) as db, db.migration_transaction():
         _open(db, deployment)
     deployment.make_folders()
     private.check_folder(deployment.spool, deployment.spool)
@@ -137,7 +137,7 @@ def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
         assert isinstance(old, Sqlite)
         old_keys, keyring = Keyring(old, source), Keyring(db, cluster)
         # The write lock keeps commands from changing the source under the copy.
-        with old.transaction(), db.transaction():
+        with old.transaction(), db.migration_transaction():
             if not (new := _found(db, cluster)):
                 _open(db, cluster)
             _verified(old, old_keys, "the deployment")

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
@@ -13,9 +14,6 @@ from ql3.store.database import Clause, Clock, Database, Result, Row, bind, encod
 
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
-_REFUSE = "CREATE TRIGGER {0}_no_%s BEFORE %s ON {0} {1} BEGIN SELECT RAISE(ABORT, '{0} is immutable'); END"
-
-
 _KEYS = """(
     SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id
     FROM json_each(${})
@@ -23,6 +21,7 @@ _KEYS = """(
 
 
 class Sqlite(Database):
+    DIALECT = "sqlite"
     MACROS: ClassVar = {
         # The planner keeps the order of a CROSS JOIN, so statements start from these keys.
         "keys": "(SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id"
@@ -35,9 +34,6 @@ class Sqlite(Database):
         "for_share": "",
         "for_update": "",
         "skip_locked": "",
-        "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
-        "keyed": "WITHOUT ROWID",
-        "immutable": ";\n".join(_REFUSE % (verb, verb) for verb in ("update", "delete")),
     }
     CLAUSES: ClassVar = {
         "in_list": Clause("IN (SELECT value FROM json_each(${}))".format),
@@ -150,13 +146,65 @@ class Sqlite(Database):
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
 
+    @contextmanager
+    def migration_transaction(self) -> Iterator[None]:
+        # With foreign keys on, dropping a table in order to rebuild it deletes the rows that refer
+        # to it. SQLite ignores this pragma inside a transaction.
+        self.execute("PRAGMA foreign_keys = OFF")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.execute("PRAGMA foreign_keys = ON")
+
+    @contextmanager
+    def altering_tables(self) -> Iterator[None]:
+        if self.value("PRAGMA foreign_keys"):
+            raise RuntimeError("tables are altered only inside migration_transaction()")
+        serials = self.rows("SELECT name, seq FROM sqlite_sequence")
+        # Damage that was there before is for `verify` to report, and must not bar every upgrade.
+        orphans_before = self._orphans()
+        yield
+        if new_orphans := self._orphans() - orphans_before:
+            raise Unavailable(
+                "the migration would break a foreign key of {table}, so nothing was changed",
+                code="MIGRATION_FAILED",
+                table=min(new_orphans),
+            )
+        for serial in serials:
+            self._keep_serial(table=serial["name"], highest=serial["seq"])
+
+    def _orphans(self) -> Counter[str]:
+        """Count, for each table, the rows that refer to a missing row."""
+        return Counter(row["table"] for row in self.rows("PRAGMA foreign_key_check"))
+
+    def _keep_serial(self, table: str, highest: int) -> None:
+        """Keep a rebuilt table from giving out the numbers of its deleted rows again."""
+        self.execute(
+            "UPDATE sqlite_sequence SET seq = $highest WHERE name = $table AND seq < $highest",
+            table=table,
+            highest=highest,
+        )
+
     def run_script(self, script: str) -> None:
         # executescript() would commit the transaction that makes a migration atomic.
-        for statement in self.expand(script).split(";\n"):
-            self.execute(statement)
+        self._connection.set_authorizer(_refuse_transaction_control)
+        try:
+            for statement in _statements(script):
+                self._connection.execute(statement).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+        finally:
+            self._connection.set_authorizer(None)
 
-    def has_table(self, name: str) -> bool:
-        return bool(self.value("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+    def tables(self) -> list[str]:
+        return self.values(
+            """
+            SELECT name FROM sqlite_master
+            WHERE type = 'table' AND name NOT GLOB 'sqlite_*'
+            ORDER BY name
+            """
+        )
 
     def lock(self, name: str) -> None:
         pass
@@ -206,6 +254,20 @@ class Sqlite(Database):
 @cache
 def _statement(sql: str) -> str:
     return sql.format_map(Sqlite.CLAUSES)
+
+
+def _statements(script: str) -> Iterator[str]:
+    """Yield a script's statements. SQLite itself says which semicolons end one."""
+    start = 0
+    for end, character in enumerate(script, start=1):
+        if character == ";" and sqlite3.complete_statement(script[start:end]):
+            yield script[start:end]
+            start = end
+    yield script[start:]
+
+
+def _refuse_transaction_control(action: int, *details: str | None) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
 
 
 def _translate(error: sqlite3.Error) -> Ql3Error:

@@ -1,10 +1,9 @@
--- Each dialect fills in the column type "serial" and the statements "immutable" and "keyed".
--- Times are milliseconds since 1970. On PostgreSQL, TEXT is collated by bytes, as on SQLite.
+-- The schema of release 0.1.0. Times are milliseconds since 1970.
 
 CREATE TABLE facts (
     name  TEXT NOT NULL PRIMARY KEY,
     value BIGINT NOT NULL
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE nodes (
     name           TEXT NOT NULL PRIMARY KEY,
@@ -16,7 +15,7 @@ CREATE TABLE nodes (
     spool          TEXT NOT NULL,
     lease_until_ms BIGINT NOT NULL,
     draining       BOOLEAN NOT NULL
-) {keyed};
+) WITHOUT ROWID;
 
 -- Access
 
@@ -25,13 +24,13 @@ CREATE TABLE projects (
     name       TEXT NOT NULL,
     archived   BOOLEAN NOT NULL,
     version    INTEGER NOT NULL CHECK (version >= 1)
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE users (
     user_id       TEXT NOT NULL PRIMARY KEY,
     enabled       BOOLEAN NOT NULL,
     created_at_ms BIGINT NOT NULL
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE bindings (
     project_id TEXT NOT NULL REFERENCES projects,
@@ -39,22 +38,24 @@ CREATE TABLE bindings (
     role       TEXT CHECK (role IN ('viewer', 'operator', 'admin', 'owner')),
     version    INTEGER NOT NULL CHECK (version >= 1),
     PRIMARY KEY (project_id, user_id)
-) {keyed};
+) WITHOUT ROWID;
 
 -- Only a cluster fills `wrapped`: the key itself, encrypted under the key that its nodes share.
 CREATE TABLE keys (
     key_id        TEXT NOT NULL PRIMARY KEY,
     purpose       TEXT NOT NULL CHECK (purpose IN ('pepper', 'data')),
-    state         TEXT NOT NULL CHECK (state IN ('active', 'retired', 'destroyed')),
+    state         TEXT NOT NULL
+        CHECK (state IN ('active', 'retired', 'destroyed')),
     fingerprint   TEXT NOT NULL,
     created_at_ms BIGINT NOT NULL,
     wrapped       TEXT
-) {keyed};
+) WITHOUT ROWID;
 CREATE UNIQUE INDEX keys_active ON keys (purpose) WHERE state = 'active';
 
 CREATE TABLE credentials (
     credential_id TEXT NOT NULL PRIMARY KEY,
-    kind          TEXT NOT NULL CHECK (kind IN ('console', 'token', 'session', 'link', 'app')),
+    kind          TEXT NOT NULL
+        CHECK (kind IN ('console', 'token', 'session', 'link', 'app')),
     name          TEXT NOT NULL,
     user_id       TEXT NOT NULL REFERENCES users,
     assurance     INTEGER NOT NULL CHECK (assurance IN (0, 1, 2)),
@@ -70,7 +71,7 @@ CREATE TABLE credentials (
     revoked_at_ms BIGINT,
     CHECK (kind NOT IN ('token', 'app') OR assurance < 2),
     CHECK ((kind = 'app') = (scopes IS NOT NULL))
-) {keyed};
+) WITHOUT ROWID;
 
 -- `sealed` is the TOTP secret, and `totp_step` the last one used, since a code works only once.
 CREATE TABLE logins (
@@ -79,17 +80,17 @@ CREATE TABLE logins (
     key_id        TEXT REFERENCES keys,
     sealed        TEXT,
     totp_step     BIGINT NOT NULL DEFAULT 0
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE lockouts (
     subject  TEXT NOT NULL PRIMARY KEY,
     tries    INTEGER NOT NULL,
     until_ms BIGINT NOT NULL
-) {keyed};
+) WITHOUT ROWID;
 
 -- The row of a change is also its replay record: `identity` stands for the request and its actor.
 CREATE TABLE audit (
-    sequence        {serial},
+    sequence        INTEGER PRIMARY KEY AUTOINCREMENT,
     event_id        TEXT NOT NULL UNIQUE,
     request_id      TEXT NOT NULL,
     at_ms           BIGINT NOT NULL,
@@ -99,7 +100,8 @@ CREATE TABLE audit (
     user_id         TEXT,
     credential_id   TEXT,
     role            TEXT,
-    outcome         TEXT NOT NULL CHECK (outcome IN ('changed', 'read', 'denied', 'authentication_rejected')),
+    outcome         TEXT NOT NULL
+        CHECK (outcome IN ('changed', 'read', 'denied', 'authentication_rejected')),
     reason          TEXT NOT NULL,
     project_version INTEGER,
     binding_version INTEGER,
@@ -108,7 +110,10 @@ CREATE TABLE audit (
     CHECK ((user_id IS NULL) = (outcome = 'authentication_rejected'))
 );
 CREATE INDEX audit_expiring ON audit (sequence) WHERE outcome <> 'changed';
-{immutable audit WHEN (OLD.outcome = 'changed')};
+CREATE TRIGGER audit_no_update BEFORE update ON audit WHEN (OLD.outcome = 'changed')
+BEGIN SELECT RAISE(ABORT, 'audit is immutable'); END;
+CREATE TRIGGER audit_no_delete BEFORE delete ON audit WHEN (OLD.outcome = 'changed')
+BEGIN SELECT RAISE(ABORT, 'audit is immutable'); END;
 
 -- Definitions. `content` is the exact text that was hashed.
 
@@ -118,12 +123,16 @@ CREATE TABLE task_revisions (
     revision        INTEGER NOT NULL CHECK (revision >= 1),
     content         TEXT NOT NULL,
     content_digest  TEXT NOT NULL CHECK (length(content_digest) = 64),
-    mutation_id     TEXT NOT NULL UNIQUE REFERENCES audit (event_id) DEFERRABLE INITIALLY DEFERRED,
+    mutation_id     TEXT NOT NULL UNIQUE
+        REFERENCES audit (event_id) DEFERRABLE INITIALLY DEFERRED,
     occurred_at_ms  BIGINT NOT NULL,
     effective_at_ms BIGINT NOT NULL,
     PRIMARY KEY (project_id, task_id, revision)
 );
-{immutable task_revisions};
+CREATE TRIGGER task_revisions_no_update BEFORE update ON task_revisions
+BEGIN SELECT RAISE(ABORT, 'task_revisions is immutable'); END;
+CREATE TRIGGER task_revisions_no_delete BEFORE delete ON task_revisions
+BEGIN SELECT RAISE(ABORT, 'task_revisions is immutable'); END;
 
 CREATE TABLE tasks (
     project_id     TEXT NOT NULL,
@@ -141,11 +150,12 @@ CREATE TABLE tasks (
     FOREIGN KEY (project_id, task_id, revision) REFERENCES task_revisions,
     CHECK (NOT (enabled AND archived)),
     CHECK (updated_at_ms >= created_at_ms)
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE INDEX tasks_by_state ON tasks (project_id, archived, enabled, task_id);
 CREATE INDEX tasks_by_source ON tasks (project_id, source, archived) WHERE source IS NOT NULL;
--- The order of QingLong 2.x's list, backwards, and what paging and searching it read. A line break starts a label.
+-- The order of QingLong 2.x's list, backwards, and what paging and searching it read.
+-- A line break starts a label.
 CREATE INDEX tasks_as_listed ON tasks (archived, project_id, (replace(labels, '
 pinned=', '') <> labels), enabled, created_at_ms, length(task_id), task_id, name, labels);
 
@@ -157,13 +167,17 @@ CREATE TABLE trigger_revisions (
     task_revision   INTEGER NOT NULL,
     content         TEXT NOT NULL,
     content_digest  TEXT NOT NULL CHECK (length(content_digest) = 64),
-    mutation_id     TEXT NOT NULL UNIQUE REFERENCES audit (event_id) DEFERRABLE INITIALLY DEFERRED,
+    mutation_id     TEXT NOT NULL UNIQUE
+        REFERENCES audit (event_id) DEFERRABLE INITIALLY DEFERRED,
     occurred_at_ms  BIGINT NOT NULL,
     effective_at_ms BIGINT NOT NULL,
     PRIMARY KEY (project_id, trigger_id, revision),
     FOREIGN KEY (project_id, task_id, task_revision) REFERENCES task_revisions
 );
-{immutable trigger_revisions};
+CREATE TRIGGER trigger_revisions_no_update BEFORE update ON trigger_revisions
+BEGIN SELECT RAISE(ABORT, 'trigger_revisions is immutable'); END;
+CREATE TRIGGER trigger_revisions_no_delete BEFORE delete ON trigger_revisions
+BEGIN SELECT RAISE(ABORT, 'trigger_revisions is immutable'); END;
 
 -- A Trigger's head and its cursor. `state` keeps idle Triggers out of the due index; the fence
 -- does not rely on it.
@@ -174,7 +188,8 @@ CREATE TABLE triggers (
     revision       INTEGER NOT NULL,
     task_revision  INTEGER NOT NULL,
     enabled        BOOLEAN NOT NULL,
-    state          TEXT NOT NULL CHECK (state IN ('active', 'disabled', 'paused', 'stale', 'damaged', 'removed')),
+    state          TEXT NOT NULL
+        CHECK (state IN ('active', 'disabled', 'paused', 'stale', 'damaged', 'removed')),
     resumes        BOOLEAN NOT NULL,
     event          TEXT,
     next_at_ms     BIGINT,
@@ -188,11 +203,12 @@ CREATE TABLE triggers (
     FOREIGN KEY (project_id, task_id) REFERENCES tasks,
     CHECK (enabled OR state NOT IN ('active', 'stale')),
     CHECK (updated_at_ms >= created_at_ms)
-) {keyed};
+) WITHOUT ROWID;
 CREATE INDEX triggers_due ON triggers (next_at_ms) WHERE state = 'active';
 CREATE INDEX triggers_of_task ON triggers (project_id, task_id);
 CREATE INDEX triggers_awaiting ON triggers (project_id, event) WHERE event IS NOT NULL;
-CREATE INDEX triggers_stopped ON triggers (project_id, state, task_id) WHERE state = 'stale' OR state = 'damaged';
+CREATE INDEX triggers_stopped ON triggers (project_id, state, task_id)
+    WHERE state = 'stale' OR state = 'damaged';
 
 -- What was adopted from a crontab or from QingLong 2.x, so that doing it again changes nothing.
 CREATE TABLE adoptions (
@@ -202,12 +218,12 @@ CREATE TABLE adoptions (
     digest     TEXT NOT NULL,
     active     BOOLEAN NOT NULL,
     PRIMARY KEY (project_id, item)
-) {keyed};
+) WITHOUT ROWID;
 
 -- Runs
 
 CREATE TABLE runs (
-    run_id                 {serial},
+    run_id                 INTEGER PRIMARY KEY AUTOINCREMENT,
     project_id             TEXT NOT NULL,
     task_id                TEXT NOT NULL,
     task_revision          INTEGER NOT NULL,
@@ -236,14 +252,16 @@ CREATE TABLE runs (
     -- SQLite builds a temporary index for an IN list on every insert, so these are spelled out.
     CHECK (CASE WHEN finished_at_ms IS NULL
         THEN state = 'queued' OR state = 'running' OR state = 'retry_wait'
-        ELSE state = 'succeeded' OR state = 'failed' OR state = 'timed_out' OR state = 'cancelled' OR state = 'lost'
+        ELSE state = 'succeeded' OR state = 'failed' OR state = 'timed_out'
+            OR state = 'cancelled' OR state = 'lost'
     END),
     CHECK ((trigger_id IS NULL) = (scheduled_for_ms IS NULL)),
     CHECK ((trigger_id IS NULL) = (started_by IS NOT NULL))
 );
 CREATE INDEX runs_of_task ON runs (project_id, task_id, run_id);
 CREATE INDEX runs_unfinished ON runs (project_id, task_id) WHERE finished_at_ms IS NULL;
-CREATE INDEX runs_waiting ON runs (not_before_ms, run_id) WHERE finished_at_ms IS NULL AND state <> 'running';
+CREATE INDEX runs_waiting ON runs (not_before_ms, run_id)
+    WHERE finished_at_ms IS NULL AND state <> 'running';
 CREATE INDEX runs_unsuccessful ON runs (state, run_id)
     WHERE state = 'failed' OR state = 'timed_out' OR state = 'cancelled' OR state = 'lost';
 CREATE INDEX runs_finished ON runs (finished_at_ms) WHERE finished_at_ms IS NOT NULL;
@@ -267,7 +285,7 @@ CREATE TABLE attempts (
     variables         TEXT NOT NULL,
     PRIMARY KEY (run_id, number),
     CHECK ((state = 'running') = (finished_at_ms IS NULL))
-) {keyed};
+) WITHOUT ROWID;
 CREATE UNIQUE INDEX attempts_running ON attempts (run_id) WHERE finished_at_ms IS NULL;
 CREATE INDEX attempts_logged ON attempts (finished_at_ms) WHERE log_bytes > 0 AND NOT log_expired;
 
@@ -281,13 +299,13 @@ CREATE TABLE log_chunks (
     FOREIGN KEY (run_id, number) REFERENCES attempts ON DELETE CASCADE
 );
 
--- The Tasks whose last verdict was a failure, so that `status` need not look at every Task.
+-- The Tasks whose last result was a failure, so that `status` need not look at every Task.
 CREATE TABLE failing (
     run_id     BIGINT NOT NULL PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
     project_id TEXT NOT NULL,
     task_id    TEXT NOT NULL,
     UNIQUE (project_id, task_id)
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE skips (
     project_id    TEXT NOT NULL,
@@ -302,7 +320,7 @@ CREATE TABLE skips (
     PRIMARY KEY (project_id, trigger_id, first_ms),
     FOREIGN KEY (project_id, trigger_id) REFERENCES triggers,
     CHECK (last_ms >= first_ms)
-) {keyed};
+) WITHOUT ROWID;
 CREATE INDEX skips_by_age ON skips (last_ms);
 
 -- Running totals that outlive retention. Each node writes only its own rows.
@@ -312,7 +330,7 @@ CREATE TABLE tallies (
     name       TEXT NOT NULL,
     value      BIGINT NOT NULL,
     PRIMARY KEY (node, project_id, name)
-) {keyed};
+) WITHOUT ROWID;
 
 -- Variables and notifications. `sealed` is encrypted under the key that `key_id` names.
 
@@ -333,7 +351,7 @@ CREATE TABLE variables (
     version    INTEGER NOT NULL,
     deleted    BOOLEAN NOT NULL,
     PRIMARY KEY (project_id, name)
-) {keyed};
+) WITHOUT ROWID;
 
 CREATE TABLE channels (
     project_id    TEXT NOT NULL REFERENCES projects,
@@ -348,7 +366,7 @@ CREATE TABLE channels (
 
 -- With a title, `notice` is the text of a job's own message.
 CREATE TABLE outbox (
-    message_id {serial},
+    message_id INTEGER PRIMARY KEY AUTOINCREMENT,
     project_id TEXT NOT NULL,
     channel    TEXT NOT NULL,
     notice     TEXT NOT NULL,
@@ -366,4 +384,4 @@ CREATE TABLE alerts (
     resolved     BOOLEAN NOT NULL,
     PRIMARY KEY (project_id, task_id, topic),
     FOREIGN KEY (project_id, task_id) REFERENCES tasks
-) {keyed};
+) WITHOUT ROWID;
