@@ -8,18 +8,23 @@ from contextlib import closing
 import click
 from msgspec.structs import replace
 
-from ql3.cli import display, serving
+from ql3.cli import display
+from ql3.cli.deployment import report_upgrade
 from ql3.cli.display import State
 from ql3.cli.session import Group, ServerCommand, Session
 from ql3.daemon.dispatcher import Dispatcher
 from ql3.daemon.loop import this_node
+from ql3.deployment import daemon_lock
 from ql3.deployment.folder import Deployment
+from ql3.deployment.settings import Settings
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.deployment import clusters
 from ql3.operations.deployment.clusters import OwnerAccess
 from ql3.operations.health import nodes
 from ql3.operations.operation import Request
 from ql3.store.connect import connect
+
+_DRAIN_POLL_SECONDS = 0.5
 
 
 @click.group(cls=Group)
@@ -34,79 +39,94 @@ def cluster() -> None:
     """
 
 
-def _cluster(session: Session) -> Deployment:
+def _as_cluster(session: Session) -> Deployment:
     return Deployment(replace(session.settings, profile="cluster"))
 
 
-def _entry_lines(entry: OwnerAccess) -> Iterator[str]:
-    yield from display.facts(("Token", entry.token), ("Sign in", entry.link))
-    yield f"\nBoth are for {entry.user_id}, and shown only now. The link works once, within the hour."
+def _access_lines(access: OwnerAccess) -> Iterator[str]:
+    yield from display.facts(("Token", access.token), ("Sign in", access.link))
+    yield (
+        f"\nBoth are for {access.user_id}, and shown only now. "
+        "The link works once, within the hour."
+    )
 
 
 @cluster.command(cls=ServerCommand)
 def init(session: Session) -> None:
     """Create the schema, the keys and the first owner. A key file that does not exist is made."""
-    entry = clusters.create(_cluster(session))
-    hint = f"Give each node a copy of {session.settings.cluster_key_file}, and run `ql3 serve --profile cluster`."
-    session.show(entry, lambda: (*_entry_lines(entry), hint))
+    access = clusters.create(_as_cluster(session))
+    key_file = session.settings.cluster_key_file
+    hint = f"Give each node a copy of {key_file}, and run `ql3 serve --profile cluster`."
+    session.show(access, lambda: [*_access_lines(access), hint])
 
 
 @cluster.command(cls=ServerCommand)
 def recover(session: Session) -> None:
-    """Print a new token and sign-in link for the oldest owner. It needs the database and the key."""
-    entry = clusters.recover(_cluster(session))
-    session.show(entry, lambda: _entry_lines(entry))
+    """Print a new token and sign-in link for the oldest owner.
+
+    It needs the database and the key.
+    """
+    access = clusters.recover(_as_cluster(session))
+    session.show(access, lambda: _access_lines(access))
 
 
 @cluster.command(cls=ServerCommand)
 @click.argument("folder", type=click.Path(file_okay=False), required=False)
 def adopt(session: Session, folder: str | None) -> None:
-    """Move a stopped deployment into an empty cluster, with its history. By default it is the one in --root.
+    """Move a stopped deployment into an empty cluster, with its history.
 
-    Its credentials, tokens and passwords stay behind. Its scripts stay where they are: share that folder.
+    By default it is the one in --root. One from an older release is upgraded first. Its
+    credentials, tokens and passwords stay behind. Its scripts stay where they are: share that
+    folder.
     """
-    from ql3.deployment.settings import Settings
-
     settings = Settings.load({"root": folder or session.settings.root}, os.environ)
     source = Deployment(replace(settings, profile="standalone"))
-    source.require()
-    serving.claim(source)
-    with closing(
-        connect(source)
-    ) as db:  # Collect the jobs that have ended since the daemon stopped.
-        Dispatcher(db, source, Schemas(), this_node(source, session.now_ms), only=0).step()
-    moved = clusters.adopt(source, _cluster(session))
-    counts = (
-        f"{count:,} {noun}{'s' * (count != 1)}"
-        for count, noun in ((moved.revisions, "revision"), (moved.runs, "Run"))
-    )
-    said = f"Moved {' and '.join(counts)}. Every node needs {source.scripts} at that path."
-    session.show(moved, lambda: (said, *(_entry_lines(moved.entry) if moved.entry else ())))
+    report_upgrade(source, clusters.prepare_source(source))
+    daemon_lock.acquire(source)
+    _collect_ended_jobs(source, session.now_ms)
+    moved = clusters.adopt(source, _as_cluster(session))
+    lines = [
+        f"Moved {_counted(moved.revisions, 'revision')} and {_counted(moved.runs, 'Run')}. "
+        f"Every node needs {source.scripts} at that path."
+    ]
+    if moved.entry:
+        lines += _access_lines(moved.entry)
+    session.show(moved, lambda: lines)
+
+
+def _collect_ended_jobs(deployment: Deployment, now_ms: int) -> None:
+    """Record the results of the jobs that have ended since the daemon stopped, and start none."""
+    with closing(connect(deployment)) as db:
+        Dispatcher(db, deployment, Schemas(), this_node(deployment, now_ms), only=0).step()
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 @cluster.command("nodes")
 def list_nodes(session: Session) -> None:
     """List the nodes."""
-    found = session.call(nodes.list_nodes, Request())
+    listed = session.call(nodes.list_nodes, Request())
+    headings = ("NODE", "STATE", "JOBS", "LABELS", "STARTED", "URL")
     rows = (
         (
-            each.name,
-            State("down" if not each.serving else "draining" if each.draining else "active"),
-            *(
-                f"{each.running}/{each.concurrency}",
-                ",".join(each.labels),
-                session.time(each.started_at_ms),
-                each.url,
-            ),
+            node.name,
+            _node_state(serving=node.serving, draining=node.draining),
+            f"{node.running}/{node.concurrency}",
+            ",".join(node.labels),
+            session.time(node.started_at_ms),
+            node.url,
         )
-        for each in found
+        for node in listed
     )
-    session.show(
-        found,
-        lambda: display.table(
-            ("NODE", "STATE", "JOBS", "LABELS", "STARTED", "URL"), rows, "No nodes."
-        ),
-    )
+    session.show(listed, lambda: display.table(headings, rows, "No nodes."))
+
+
+def _node_state(*, serving: bool, draining: bool) -> State:
+    if not serving:
+        return State("down")
+    return State("draining" if draining else "active")
 
 
 @cluster.command()
@@ -114,17 +134,22 @@ def list_nodes(session: Session) -> None:
 @click.option("--wait", is_flag=True, help="Return when its last job has ended.")
 @click.option("--undo", is_flag=True, help="Let it start jobs again.")
 def drain(session: Session, name: str, wait: bool, undo: bool) -> None:
-    """Have a node start no more jobs, so that it can be stopped. That lasts through its restarts, until --undo."""
+    """Have a node start no more jobs, so that it can be stopped.
+
+    That lasts through its restarts, until --undo.
+    """
     result = session.call(nodes.drain, nodes.Drain(name=name, draining=not undo))
-    while (
-        wait
-        and not undo
-        and any(
-            each.name == name and each.running for each in session.call(nodes.list_nodes, Request())
-        )
-    ):
-        time.sleep(0.5)
-    session.show(result, f"{name} starts jobs again." if undo else f"{name} starts no more jobs.")
+    if undo:
+        session.show(result, f"{name} starts jobs again.")
+        return
+    while wait and _has_running_jobs(session, name):
+        time.sleep(_DRAIN_POLL_SECONDS)
+    session.show(result, f"{name} starts no more jobs.")
+
+
+def _has_running_jobs(session: Session, name: str) -> bool:
+    listed = session.call(nodes.list_nodes, Request())
+    return any(node.name == name and node.running for node in listed)
 
 
 @cluster.command()

@@ -10,13 +10,19 @@ import click
 from ql3.cli import display
 from ql3.cli.session import Command, ServerCommand, Session, note
 from ql3.deployment import settings
+from ql3.deployment.folder import Deployment
 from ql3.model.errors import Invalid
 from ql3.model.units import format_size
 from ql3.operations.deployment import bootstrap
+from ql3.operations.deployment.upgrades import Upgrade
 from ql3.operations.health import status
 from ql3.operations.operation import Request
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store.connect import connect
+
+_UNSAVED_FLAGS = ("root", "project", "credential_file")
+"""These choose what one command works on, so `init` keeps them out of the settings file."""
+_MAX_PASSPHRASE_LENGTH = 4096
 
 
 @click.command(cls=ServerCommand)
@@ -26,29 +32,26 @@ from ql3.store.connect import connect
 def init(session: Session, recover: bool) -> None:
     """Create a deployment, with its keys and its owner.
 
-    The settings that you give go into its ql3.toml.
-    On an existing one it only migrates the database. With --json it prints the `options` of a command file.
+    The settings that you give go into its ql3.toml. On an existing one it only upgrades the
+    database, after saving a copy. With --json it prints the `options` of a command file.
     """
     deployment = session.deployment
     if deployment.clustered:
         raise Invalid("a cluster is created with `ql3 cluster init`")
-    given = {
-        name: value
-        for name, value in session.flags.items()
-        if name not in ("root", "project", "credential_file")
-    }
-    had_settings = os.path.exists(settings_file := deployment.path(settings.FILE))
-    said = "Created a" if bootstrap.prepare(deployment, given) else "There is already a"
+    given = {name: value for name, value in session.flags.items() if name not in _UNSAVED_FLAGS}
+    settings_file = deployment.path(settings.FILE)
+    had_settings = os.path.exists(settings_file)
+    preparation = bootstrap.prepare(deployment, given)
+    report_upgrade(deployment, preparation.upgrade)
     if given and had_settings:
         note(f"{settings_file} exists and was left as it is; put {', '.join(given)} there.")
     if recover:
-        if "credential_file" in session.flags:
-            raise Invalid(
-                "--recover writes an owner's credential; for another user, see `ql3 credential issue`"
-            )
-        with closing(connect(deployment)) as db, db.transaction():
-            bootstrap.issue_console_credential(db, deployment)
-        said = "Wrote a new console credential for the"
+        _recover_console(session)
+        summary = f"Wrote a new console credential for the deployment in {deployment.root}."
+    elif preparation.created:
+        summary = f"Created a deployment in {deployment.root}."
+    else:
+        summary = f"There is already a deployment in {deployment.root}."
     options = {
         "deploymentRoot": deployment.root,
         "databasePath": deployment.database,
@@ -56,58 +59,80 @@ def init(session: Session, recover: bool) -> None:
         "ownerPepperKeyringDirectory": deployment.keyrings["pepper"],
         "credentialFilePath": deployment.credential_file,
     }
-    session.show(options, f"{said} deployment in {deployment.root}. `ql3 serve` runs it.")
+    session.show(options, f"{summary} `ql3 serve` runs it.")
+
+
+def _recover_console(session: Session) -> None:
+    if "credential_file" in session.flags:
+        raise Invalid(
+            "--recover writes an owner's credential; for another user, see `ql3 credential issue`"
+        )
+    with closing(connect(session.deployment)) as db, db.transaction():
+        bootstrap.issue_console_credential(db, session.deployment)
+
+
+def report_upgrade(deployment: Deployment, upgrade: Upgrade | None) -> None:
+    """Say what an upgrade did, and point to its copy for as long as that is kept."""
+    if upgrade:
+        note(f"Upgraded the database from schema {upgrade.from_schema} to {upgrade.to_schema}.")
+    if os.path.exists(deployment.upgrade_copy):
+        note(
+            f"A copy from before the upgrade is in {deployment.upgrade_copy}. It holds the "
+            "secrets of that time, encrypted under the keys of that time. Delete it when all is "
+            "well, and whenever you rotate a key."
+        )
 
 
 @click.command("status", cls=Command)
 def show_status(session: Session) -> None:
     """Say whether anything needs a person, and exit 1 if so."""
-    found = session.call(status.status, ZonedRequest(timezone=session.zone_name))
+    report = session.call(status.status, ZonedRequest(timezone=session.zone_name))
 
     def lines() -> Iterator[str]:
         daemons = ", ".join(
-            f"{node.name} since {session.time(node.started_at_ms)}" for node in found.nodes
+            f"{node.name} since {session.time(node.started_at_ms)}" for node in report.nodes
         )
         yield from display.facts(
             ("Daemon", f"serving: {daemons}" if daemons else "not running"),
-            ("Tasks", f"{found.tasks:,}, of which {found.enabled_tasks:,} enabled"),
-            ("Triggers", f"{found.stale_triggers:,} stale, {found.damaged_triggers:,} damaged"),
-            ("Runs", f"{found.running:,} running, {found.waiting:,} waiting"),
-            ("Next due", session.time(found.next_at_ms)),
+            ("Tasks", f"{report.tasks:,}, of which {report.enabled_tasks:,} enabled"),
+            ("Triggers", f"{report.stale_triggers:,} stale, {report.damaged_triggers:,} damaged"),
+            ("Runs", f"{report.running:,} running, {report.waiting:,} waiting"),
+            ("Next due", session.time(report.next_at_ms)),
         )
-        yield (
-            "\nNothing needs attention."
-            if found.healthy
-            else click.style("\nNeeds attention:", fg="red", bold=True)
-        )
-        for problem in found.problems:
+        if report.healthy:
+            yield "\nNothing needs attention."
+        else:
+            yield click.style("\nNeeds attention:", fg="red", bold=True)
+        for problem in report.problems:
             yield from display.finding(problem)
 
-    session.show(found, lines)
-    sys.exit(0 if found.healthy else 1)
+    session.show(report, lines)
+    sys.exit(0 if report.healthy else 1)
 
 
 @click.command(cls=Command)
 def verify(session: Session) -> None:
     """Check every digest, pin, revision chain and audit row."""
-    verdict = session.call(status.verify, Request())
-    summary = f"Checked {verdict.checked:,} revisions: {len(verdict.problems) or 'no'} problems."
-    session.show(verdict, lambda: (*map(display.printable, verdict.problems), summary))
-    sys.exit(1 if verdict.problems else 0)
+    result = session.call(status.verify, Request())
+    summary = f"Checked {result.checked:,} revisions: {len(result.problems) or 'no'} problems."
+    session.show(result, lambda: [*map(display.printable, result.problems), summary])
+    sys.exit(1 if result.problems else 0)
 
 
 def _passphrase(*, confirm: bool) -> str:
-    if given := os.environ.get("QL3_PASSPHRASE"):
-        return given
+    """Read the passphrase from the environment, else a prompt, else standard input."""
+    passphrase = os.environ.get("QL3_PASSPHRASE")
+    if passphrase:
+        return passphrase
     if sys.stdin.isatty():
-        return str(
-            click.prompt("Passphrase", hide_input=True, confirmation_prompt=confirm, err=True)
+        typed = click.prompt("Passphrase", hide_input=True, confirmation_prompt=confirm, err=True)
+        return str(typed)
+    passphrase = sys.stdin.readline(_MAX_PASSPHRASE_LENGTH).rstrip("\r\n")
+    if not passphrase:
+        raise Invalid(
+            "a backup's keys need a passphrase; set QL3_PASSPHRASE, or give it on standard input"
         )
-    if line := sys.stdin.readline(4096).rstrip("\r\n"):
-        return line
-    raise Invalid(
-        "a backup's keys need a passphrase; set QL3_PASSPHRASE, or give it on standard input"
-    )
+    return passphrase
 
 
 @click.command(cls=Command)
@@ -115,8 +140,8 @@ def _passphrase(*, confirm: bool) -> str:
 def backup(session: Session, file: str) -> None:
     """Write one archive of a live deployment.
 
-    It holds the database, scripts, settings and keys.
-    The keys are sealed under a passphrase: from QL3_PASSPHRASE, a prompt or standard input. Logs are left out.
+    It holds the database, scripts, settings and keys. The keys are sealed under a passphrase: from
+    QL3_PASSPHRASE, a prompt or standard input. Logs are left out.
     """
     from ql3.operations.deployment import backups
 
@@ -124,11 +149,11 @@ def backup(session: Session, file: str) -> None:
         raise Invalid("back a cluster up with pg_dump, and keep a copy of its key file")
     session.deployment.require()
     path = os.path.abspath(file)
-    if not os.path.isdir(os.path.dirname(path)):
-        raise Invalid(f"there is no folder {os.path.dirname(path)}; create it first")
-    size = session.call(
-        backups.backup, backups.Backup(path=path, passphrase=_passphrase(confirm=True))
-    )
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
+        raise Invalid("there is no folder {path}; create it first", path=folder)
+    request = backups.Backup(path=path, passphrase=_passphrase(confirm=True))
+    size = session.call(backups.backup, request)
     session.show({"path": path, "bytes": size}, f"Wrote {path} ({format_size(size)}).")
 
 
@@ -142,16 +167,16 @@ def restore(session: Session, file: str) -> None:
     """
     from ql3.operations.deployment import backups
 
-    if session.deployment.clustered:
+    deployment = session.deployment
+    if deployment.clustered:
         raise Invalid(
             "a cluster is restored with pg_restore; to unpack this archive, unset database_url"
         )
     if not os.path.isfile(file):
-        raise Invalid(f"there is no file {file}")
-    backups.restore(session.deployment, file, _passphrase(confirm=False))
-    bootstrap.prepare(session.deployment)
-    root = session.settings.root
+        raise Invalid("there is no file {path}", path=file)
+    backups.restore(deployment, file, _passphrase(confirm=False))
+    bootstrap.prepare(deployment)
     session.show(
-        {"deploymentRoot": root},
-        f"Restored into {root}. Stop the old daemon before you serve this one.",
+        {"deploymentRoot": deployment.root},
+        f"Restored into {deployment.root}. Stop the old daemon before you serve this one.",
     )

@@ -1,13 +1,14 @@
 """`ql3 serve` and `ql3 login`."""
 
-import fcntl
 import os
 import sys
 from contextlib import closing
 
 import click
 
+from ql3.cli.deployment import report_upgrade
 from ql3.cli.session import Command, ServerCommand, Session
+from ql3.deployment import daemon_lock
 from ql3.deployment.folder import MOVED, Deployment
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
@@ -20,56 +21,60 @@ from ql3.store.connect import connect
 
 @click.command(cls=ServerCommand)
 def serve(session: Session) -> None:
-    """Run the daemon, creating the deployment if need be.
+    """Run the daemon, creating or upgrading the deployment if need be.
 
-    Jobs outlive it: after a restart it finds them again. Each option is also a QL3_* variable and a key of ql3.toml.
+    Jobs outlive it: after a restart it finds them again. Each option is also a QL3_* variable and
+    a key of ql3.toml.
     """
     from ql3.deployment import listening
 
-    deployment, settings = session.deployment, session.settings
+    deployment = session.deployment
+    settings = session.settings
     settings.timezone = session.zone_name
-    if deployment.clustered:
-        clusters.prepare_node(deployment)
-    elif settings.database_url:
-        raise Invalid(
-            f"database_url is set, but the profile is {settings.profile}; add --profile cluster"
-        )
-    elif os.path.exists(moved := deployment.path(MOVED)):
-        raise Conflict(
-            f"this deployment has moved to a cluster, and both would fire; to go back, delete {moved}"
-        )
-    else:
-        bootstrap.prepare(deployment)
-    held = [claim(deployment)]
+    _prepare(deployment)
+    held = [daemon_lock.acquire(deployment)]
     runtime.install(deployment)
-    if listener := listening.bind(settings):
+    listener = listening.bind(settings)
+    if listener:
         held.append(listener.detach())
-        with closing(connect(deployment)) as db, db.transaction():
-            # A cluster's link comes from `cluster init`, and a node that starts must not replace it.
-            link = (
-                None
-                if deployment.clustered or schema.fact(db, "link_used")
-                else bootstrap.owner_link(db, deployment)
-            )
-        if link:
-            click.echo(
-                f"Sign in within the hour: {listening.link(settings.public_url, link.text())}",
-                err=True,
-            )
+        # A cluster's link comes from `cluster init`, and a node that starts must not replace it.
+        if not deployment.clustered:
+            _offer_first_link(deployment)
     for descriptor in held:
         os.set_inheritable(descriptor, True)
     environment = settings.for_child() | {"QL3_HELD": " ".join(map(str, held))}
     os.execve(sys.executable, children.arguments("ql3.daemon"), environment)
 
 
-def claim(deployment: Deployment) -> int:
-    """The daemon lock, which holds for as long as the descriptor is open."""
-    lock = os.open(deployment.daemon_lock, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise Conflict(f"another daemon serves {deployment.spool} already; stop it first") from None
-    return lock
+def _prepare(deployment: Deployment) -> None:
+    """Make the database ready to be served."""
+    if deployment.clustered:
+        clusters.prepare_node(deployment)
+        return
+    if deployment.settings.database_url:
+        raise Invalid(
+            "database_url is set, but the profile is {profile}; add --profile cluster",
+            profile=deployment.settings.profile,
+        )
+    if os.path.exists(deployment.path(MOVED)):
+        raise Conflict(
+            "this deployment has moved to a cluster, and both would fire; "
+            "to go back, delete {path}",
+            path=deployment.path(MOVED),
+        )
+    report_upgrade(deployment, bootstrap.prepare(deployment).upgrade)
+
+
+def _offer_first_link(deployment: Deployment) -> None:
+    """Print a link that signs the owner in, unless somebody has used one before."""
+    from ql3.deployment import listening
+
+    with closing(connect(deployment)) as db, db.transaction():
+        if schema.fact(db, "link_used"):
+            return
+        token = bootstrap.owner_link(db, deployment)
+    link = listening.link(deployment.settings.public_url, token.text())
+    click.echo(f"Sign in within the hour: {link}", err=True)
 
 
 @click.command(cls=Command)
@@ -81,8 +86,6 @@ def login(session: Session, user_id: str | None) -> None:
     """
     from ql3.operations.access import accounts
 
-    issued = session.call(
-        accounts.issue_link,
-        accounts.IssueLink(user_id=user_id, lifetime_ms=3 * DAY if user_id else HOUR),
-    )
+    request = accounts.IssueLink(user_id=user_id, lifetime_ms=3 * DAY if user_id else HOUR)
+    issued = session.call(accounts.issue_link, request)
     session.show(issued, str(issued.url))

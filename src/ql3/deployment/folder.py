@@ -1,6 +1,7 @@
 """Where things lie in a deployment's private folder."""
 
 import os
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -13,6 +14,8 @@ from ql3.model.errors import NotFound, Unauthenticated
 from ql3.model.fields import Record, check_slug
 
 DATABASE = "ql3.sqlite"
+UPGRADE_COPY = "before-upgrade.sqlite"
+"""The database as it was before its last upgrade."""
 RUNTIME = ".ql3"
 """Among the scripts, where every job can read it: what QingLong 2.x scripts need."""
 PACKAGES = ".ql3-packages"
@@ -22,8 +25,13 @@ PULLS = ".ql3-pulls"
 CONFIG = "ql-config"
 """Among the scripts: `config.sh` and the hooks of QingLong 2.x."""
 MOVED = "moved-to-cluster"
+"""A file that marks a deployment which a cluster has adopted."""
+LOST_AND_FOUND = "lost+found"
+"""A folder that even an empty file system holds."""
 LOCAL_NODE = "local"
 """The one node of a SQLite deployment. Its name outlasts a change of host name."""
+
+_MAX_CREDENTIAL_FILE_SIZE = 1024
 
 
 class _CredentialFile(Record):
@@ -33,35 +41,49 @@ class _CredentialFile(Record):
 
 
 class Deployment:
+    """The paths of a deployment, or of one node of a cluster, as its settings give them."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.root = settings.root
         self.database = self.path(DATABASE)
+        self.upgrade_copy = self.path(UPGRADE_COPY)
         self.credential_file = self.path(settings.credential_file)
         self.keyrings = {"pepper": self.path("peppers"), "data": self.path("keys")}
         self.scripts = self.path(settings.scripts)
         self.runtime = f"{self.scripts}/{RUNTIME}"
         self.clustered = settings.profile == "cluster"
-        self.node_name = (
-            (settings.node_name or os.uname().nodename) if self.clustered else LOCAL_NODE
-        )
-        # A cluster's node keeps only what its running jobs need, apart from other nodes on this machine.
-        self.spool = self.path(f"nodes/{self.node_name}") if self.clustered else self.root
-        self.logs, self.receipts = f"{self.spool}/logs", f"{self.spool}/receipts"
-        self.wake, self.daemon_lock = f"{self.spool}/wake", f"{self.spool}/daemon.lock"
+        if self.clustered:
+            self.node_name = settings.node_name or os.uname().nodename
+            # A node keeps only what its running jobs need, apart from other nodes on this machine.
+            self.spool = self.path(f"nodes/{self.node_name}")
+        else:
+            self.node_name = LOCAL_NODE
+            self.spool = self.root
+        self.logs = f"{self.spool}/logs"
+        self.receipts = f"{self.spool}/receipts"
+        self.wake = f"{self.spool}/wake"
+        self.daemon_lock = f"{self.spool}/daemon.lock"
 
     def path(self, name: str) -> str:
+        """Return the path of a name in the root. An absolute name stays as it is."""
         return os.path.normpath(os.path.join(self.root, name))
 
     def scripts_of(self, project_id: str) -> str:
-        """A role in another Project must not reach the default Project's scripts."""
-        return (
-            self.scripts
-            if project_id == DEFAULT_PROJECT
-            else f"{self.scripts}/projects/{project_id}"
-        )
+        """Return a Project's scripts folder. No other Project's holds the default Project's."""
+        if project_id == DEFAULT_PROJECT:
+            return self.scripts
+        return f"{self.scripts}/projects/{project_id}"
+
+    def key_files(self) -> list[str]:
+        """Return the paths of the peppers and the data keys."""
+        paths = []
+        for folder in self.keyrings.values():
+            paths += [f"{folder}/{name}" for name in os.listdir(folder)]
+        return paths
 
     def exists(self) -> bool:
+        """Tell whether the root holds a database."""
         try:
             os.lstat(self.database)
         except (FileNotFoundError, NotADirectoryError):
@@ -69,24 +91,25 @@ class Deployment:
         return True
 
     def require(self) -> None:
+        """Refuse a root that holds no database."""
         if not self.exists():
             raise NotFound(
-                f"there is no deployment in {self.root}; run `ql3 init`, or name one with --root"
+                "there is no deployment in {path}; run `ql3 init`, or name one with --root",
+                path=self.root,
             )
 
     def make_folders(self) -> None:
+        """Create the folders that are missing. All but the scripts are private."""
         check_slug("node_name", self.node_name)
-        for folder in (
-            self.root,
-            self.spool,
-            self.logs,
-            self.receipts,
-            *([] if self.clustered else self.keyrings.values()),
-        ):
+        folders = [self.root, self.spool, self.logs, self.receipts]
+        if not self.clustered:
+            folders += self.keyrings.values()
+        for folder in folders:
             os.makedirs(folder, 0o700, exist_ok=True)
         os.makedirs(self.scripts, 0o755, exist_ok=True)
 
     def check_private(self) -> None:
+        """Refuse a deployment that another account could read or change."""
         private.check_folder(self.root, "the deployment's folder")
         for path, what, check in (
             (self.database, "the database", private.check_file),
@@ -97,13 +120,15 @@ class Deployment:
             check(path, what)
 
     def console_token(self) -> str:
-        """The console's credential, after the ownership checks that make it a strong one."""
+        """Return the console's credential, after the ownership checks that make it a strong one."""
         if self.clustered:
             raise Unauthenticated(
                 "a cluster takes no local credential; manage it with --server and a token"
             )
         self.check_private()
-        content = private.read(self.credential_file, "the credential file", 1024)
+        content = private.read(
+            self.credential_file, "the credential file", _MAX_CREDENTIAL_FILE_SIZE
+        )
         try:
             return msgspec.json.decode(content.decode("utf-8-sig"), type=_CredentialFile).token
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -113,6 +138,17 @@ class Deployment:
 
 
 def credential_document(token: Token) -> bytes:
-    return msgspec.json.encode(
-        _CredentialFile(1, "qinglong3-local-identity-credential-presentation", token.text())
+    """Return the content of a credential file."""
+    document = _CredentialFile(
+        schema_version=1,
+        kind="qinglong3-local-identity-credential-presentation",
+        token=token.text(),
     )
+    return msgspec.json.encode(document)
+
+
+def remove_database(path: str) -> None:
+    """Remove a SQLite file if it exists, with the files that SQLite keeps beside it."""
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        with suppress(FileNotFoundError):
+            os.unlink(path + suffix)

@@ -1,1 +1,1 @@
-"""All SQL, written once, a file per subject. `sqlite` and `postgres` are thin dialects."""
+"""All SQL, written once, a file for each subject. `dialects` holds what the databases differ in."""

@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
 
 def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
-    """Never creates or migrates. `lock_timeout_ms` is how long to wait for another writer."""
+    """Open a database that this release can use. It never creates or migrates one.
+
+    `lock_timeout_ms` is how long to wait for another writer.
+    """
+    db: Database
     if deployment.clustered:
-        db: Database = connect_cluster(deployment, lock_timeout_ms)
+        db = connect_cluster(deployment, lock_timeout_ms)
     else:
-        deployment.require()
-        db = Sqlite(deployment.database, deployment.wake, lock_timeout_ms=lock_timeout_ms)
+        db = connect_file(deployment, lock_timeout_ms)
     try:
         schema.check(db)
     except BaseException:
@@ -27,11 +30,19 @@ def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
     return db
 
 
+def connect_file(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Sqlite:
+    """Open a deployment's SQLite file, whatever its schema."""
+    deployment.require()
+    return Sqlite(deployment.database, deployment.wake, lock_timeout_ms=lock_timeout_ms)
+
+
 def connect_cluster(deployment: Deployment, lock_timeout_ms: int = 30_000) -> "Postgres":
+    """Open a cluster's database, whatever its schema."""
     settings = deployment.settings
     if not (settings.database_url and settings.cluster_key_file):
         raise Invalid(
-            "a cluster needs database_url and cluster_key_file; set QL3_DATABASE_URL and QL3_CLUSTER_KEY_FILE"
+            "a cluster needs database_url and cluster_key_file; "
+            "set QL3_DATABASE_URL and QL3_CLUSTER_KEY_FILE"
         )
     try:
         from ql3.store.dialects.postgres import Postgres

@@ -21,6 +21,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -30,32 +31,29 @@ from ql3.model.errors import Unavailable
 from ql3.model.json_text import to_json
 
 Row = tuple[Any, ...]
+"""A row's values, in the order of its columns."""
 NamedRow = dict[str, Any]
 """A row's values, by the names of its columns."""
 Key = tuple[str, str]
+"""A Project's id, and the id of something in it."""
 Clock = Callable[[], int]
 S = TypeVar("S", bound=msgspec.Struct)
 
-_PLAIN_MACROS = {
-    "join_keys": "CROSS JOIN {0} t INDEXED BY {words[1]} ON t.project_id = k.project_id AND t.{words[0]} = k.id"
-}
-
 
 def system_clock() -> int:
+    """Return this machine's time, in milliseconds since 1970."""
     return time.time_ns() // 1_000_000
 
 
 @cache
 def columns(shape: type[msgspec.Struct], alias: str = "") -> str:
-    """A struct's fields as a select list: columns and fields share their names."""
-    return ", ".join(f"{alias}.{name}".lstrip(".") for name in shape.__struct_fields__)
-
-
-def build(shape: type[S], row: Row) -> S:
-    return shape(**dict(zip(shape.__struct_fields__, row, strict=False)))
+    """Return a record's fields as a select list, since columns and fields share their names."""
+    prefix = f"{alias}." if alias else ""
+    return ", ".join(prefix + name for name in shape.__struct_fields__)
 
 
 def encode(value: object) -> str:
+    """Return a value as JSON text."""
     return to_json(value).decode()
 
 
@@ -87,41 +85,37 @@ class Database(ABC):
 
     DIALECT: ClassVar[str]
     """The name of its folder of migrations."""
-    MACROS: ClassVar[Mapping[str, str]]
     CLAUSES: ClassVar[Mapping[str, str | Clause]]
     BEGIN_READ: ClassVar[str]
     BEGIN_WRITE: ClassVar[str]
     ROW_LOCKS: ClassVar[bool]
     """Without them, a write transaction holds every row from its start."""
 
-    @abstractmethod
-    def now_ms(self) -> int: ...
-
-    @abstractmethod
-    def query(self, sql: str, *parameters: object) -> list[Row]: ...
+    # Statements
 
     @abstractmethod
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
         """Run one statement."""
 
-    @abstractmethod
-    def old_execute(self, sql: str, *parameters: object) -> int: ...
-
     def execute(self, sql: str, /, *old: object, **parameters: object) -> int:
         """Run a statement, and return the number of rows that it changed."""
+        # BEGIN OLD API
         if old or not (parameters or re.search(r"\{\w+:", sql)):
             return self.old_execute(sql, *old)
+        # END OLD API
         return self.run(sql, parameters).changed
 
     def rows(self, sql: str, /, **parameters: object) -> list[NamedRow]:
         """Return a statement's rows, each by the names of its columns."""
-        result = self.run(sql, parameters)
-        return [dict(zip(result.names, row, strict=True)) for row in result.rows]
+        names, rows, _ = self.run(sql, parameters)
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def records(self, shape: type[S], sql: str, /, **parameters: object) -> list[S]:
         """Return a statement's rows as records, whose fields are named like its columns."""
-        result = self.run(sql, parameters)
-        return [shape(**dict(zip(result.names, row, strict=True))) for row in result.rows]
+        names, rows, _ = self.run(sql, parameters)
+        if names == shape.__match_args__:  # By position is several times faster than by name.
+            return list(starmap(shape, rows))
+        return [shape(**dict(zip(names, row, strict=True))) for row in rows]
 
     def record(self, shape: type[S], sql: str, /, **parameters: object) -> S | None:
         """Return a statement's first row as a record, or None."""
@@ -132,22 +126,72 @@ class Database(ABC):
         """Return the values of a statement that selects one column."""
         return [value for (value,) in self.run(sql, parameters).rows]
 
+    def value(self, sql: str, /, *old: object, **parameters: object) -> Any:
+        """Return the first value of a statement's first row, or None."""
+        # BEGIN OLD API
+        if old or not (parameters or re.search(r"\{\w+:", sql)):
+            rows = self.query(sql, *old)
+            return rows[0][0] if rows else None
+        # END OLD API
+        rows = self.run(sql, parameters).rows
+        return rows[0][0] if rows else None
+
+    # Many rows at once
+
+    def insert(self, table: str, records: Sequence[msgspec.Struct], on_conflict: str = "") -> int:
+        """Insert records of one type, and return the number of rows written.
+
+        `on_conflict` is a whole ON CONFLICT clause.
+        """
+        if not records:
+            return 0
+        rows = list(map(msgspec.structs.astuple, records))
+        return self.insert_values(table, records[0].__struct_fields__, rows, on_conflict)
+
+    def upsert(self, table: str, keys: str, records: Sequence[msgspec.Struct]) -> None:
+        """Insert records, or overwrite the rows that match them in the columns `keys`."""
+        if records:
+            self.insert(table, records, _overwrite_clause(records[0].__struct_fields__, keys))
+
     def update(
         self, table: str, records: Sequence[object], *, columns: Sequence[str], key: Sequence[str]
     ) -> None:
         """Copy these attributes of each record into the row that its key attributes name."""
-        values_of = attrgetter(*columns, *key)
-        self.update_rows(table, ", ".join(columns), ", ".join(key), [*map(values_of, records)])
+        if records:
+            rows = list(map(attrgetter(*columns, *key), records))
+            self.update_values(table, columns, key, rows)
 
     @abstractmethod
-    def insert_rows(
-        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    def insert_values(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> int:
-        """Returns the number of rows written."""
+        """Insert rows that hold values for `columns`, and return the number written."""
 
     @abstractmethod
-    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
-        """Each row holds the new values for `names`, then the values of `keys`."""
+    def update_values(
+        self, table: str, columns: Sequence[str], key: Sequence[str], rows: Sequence[Row]
+    ) -> None:
+        """Update from rows that hold the new values for `columns`, then the values of `key`."""
+
+    # Transactions
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[None]:
+        """Commit the block's statements together, or none of them if it raises."""
+        self.execute(self.BEGIN_WRITE if write else self.BEGIN_READ)
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(Unavailable):  # The failure may have ended the transaction already.
+                self.execute("ROLLBACK")
+            raise
+
+    @abstractmethod
+    def lock(self, name: str) -> None:
+        """Exclude, until this transaction ends, all others that lock the same name."""
+
+    # Migrations
 
     @abstractmethod
     def migration_transaction(self) -> AbstractContextManager[None]:
@@ -172,83 +216,89 @@ class Database(ABC):
         """Tell whether a table exists."""
         return name in self.tables()
 
-    @abstractmethod
-    def lock(self, name: str) -> None:
-        """Exclude, until this transaction ends, all others that lock the same name."""
+    # The clock and wake-ups
 
     @abstractmethod
-    def wake_daemons(self) -> None: ...
+    def now_ms(self) -> int:
+        """Return the time that every process of the deployment goes by."""
+
+    @abstractmethod
+    def wake_daemons(self) -> None:
+        """Have every daemon look for work."""
 
     @abstractmethod
     def woken(self) -> bool:
-        """Whether a wake-up came since the last call. The first call starts listening."""
+        """Tell whether a wake-up came since the last call. The first call starts listening."""
 
     @abstractmethod
     def fileno(self) -> int:
-        """A descriptor that turns readable on the next wake-up."""
+        """Return a descriptor that turns readable on the next wake-up."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    # Upkeep
 
     def rest(self) -> None:  # noqa: B027
         """Give back the memory that a burst of work took."""
 
     def file_problems(self) -> list[str]:
-        """What the database finds wrong with its own storage."""
+        """Return what the database finds wrong with its own storage."""
         return []
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close the connection."""
+
+    # BEGIN OLD API
+    MACROS: ClassVar[Mapping[str, str]]
+
+    @abstractmethod
+    def query(self, sql: str, *parameters: object) -> list[Row]: ...
+
+    @abstractmethod
+    def old_execute(self, sql: str, *parameters: object) -> int: ...
 
     @classmethod
     @cache
     def expand(cls, sql: str) -> str:
-        macros = {**_PLAIN_MACROS, **cls.MACROS}
         return re.sub(
             r"\{(\w+) ?([\w.]*) ?(.*?)\}",
-            lambda m: macros[m[1]].format(m[2], m[3], words=m[3].split()),
+            lambda m: cls.MACROS[m[1]].format(m[2], m[3], words=m[3].split()),
             sql,
         )
 
-    @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[None]:
-        self.execute(self.BEGIN_WRITE if write else self.BEGIN_READ)
-        try:
-            yield
-            self.execute("COMMIT")
-        except BaseException:
-            with suppress(Unavailable):  # The failure may have ended the transaction already.
-                self.execute("ROLLBACK")
-            raise
-
-    def value(self, sql: str, /, *old: object, **parameters: object) -> Any:
-        """Return the first value of a statement's first row, or None."""
-        rows = (
-            self.query(sql, *old)
-            if old or not (parameters or re.search(r"\{\w+:", sql))
-            else self.run(sql, parameters).rows
-        )
-        return rows[0][0] if rows else None
-
     def select(self, shape: type[S], rest: str, *parameters: object) -> list[S]:
-        """Structs from the table with the alias t. `rest` is the statement from FROM on."""
-        return [
-            build(shape, row)
-            for row in self.query(f"SELECT {columns(shape, 't')} {rest}", *parameters)
-        ]
+        rows = self.query(f"SELECT {columns(shape, 't')} {rest}", *parameters)
+        return [build(shape, row) for row in rows]
 
     def first(self, shape: type[S], rest: str, *parameters: object) -> S | None:
         return next(iter(self.select(shape, rest, *parameters)), None)
 
-    def insert(self, table: str, records: Sequence[msgspec.Struct], on_conflict: str = "") -> int:
-        if not records:
-            return 0
-        rows = [msgspec.structs.astuple(record) for record in records]
-        return self.insert_rows(table, columns(type(records[0])), rows, on_conflict)
+    def insert_rows(
+        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    ) -> int:
+        return self.insert_values(table, names.split(", "), rows, on_conflict) if rows else 0
 
-    def upsert(self, table: str, keys: str, records: Sequence[msgspec.Struct]) -> None:
-        if records:
-            names = [name for name in records[0].__struct_fields__ if name not in keys.split(", ")]
-            changes = ", ".join(f"{name} = excluded.{name}" for name in names)
-            self.insert(table, records, f"ON CONFLICT ({keys}) DO UPDATE SET {changes}")
+    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self.update_values(table, names.split(", "), keys.split(", "), rows)
+
+    # END OLD API
+
+
+@cache
+def _overwrite_clause(fields: tuple[str, ...], keys: str) -> str:
+    """Return the ON CONFLICT clause that overwrites every column but the comma-separated `keys`."""
+    key_names = keys.split(", ")
+    changes = ", ".join(f"{name} = excluded.{name}" for name in fields if name not in key_names)
+    return f"ON CONFLICT ({keys}) DO UPDATE SET {changes}"
+
+
+# BEGIN OLD API
+def build(shape: type[S], row: Row) -> S:
+    return shape(**dict(zip(shape.__struct_fields__, row, strict=False)))
 
 
 def bind(parameters: Sequence[object]) -> list[object]:
     return [encode(value) if isinstance(value, list) else value for value in parameters]
+
+
+# END OLD API

@@ -3,106 +3,226 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from ql3.model.errors import Damaged, Unavailable
+from ql3.model.errors import Damaged, Unavailable, Unsupported
 from ql3.model.fields import PAGE
+from ql3.model.messages import Message
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import D, Stored
 from ql3.store import notices, variables
-from ql3.store.database import Database, Row
+from ql3.store.database import Database, NamedRow
 from ql3.store.keys import Keyring
 
-_REMEDIES = {
-    "Task": "if it is current, `ql3 task rollback` or `ql3 task add --replace` writes a sound one",
-    "Trigger": "if it is current, `ql3 trigger edit` with its whole schedule writes a sound one",
-}
+_TASK_REVISIONS = """
+    SELECT r.project_id, r.task_id AS id, r.revision, {bytes:r.content} AS content,
+        r.content_digest, h.content_digest AS head_digest, h.enabled AS head_enabled
+    FROM task_revisions r
+    LEFT JOIN tasks h
+        ON h.project_id = r.project_id AND h.task_id = r.task_id AND h.revision = r.revision
+    WHERE (r.project_id, r.task_id, r.revision) > ($project_id, $id, $revision)
+    ORDER BY r.project_id, r.task_id, r.revision
+    LIMIT $limit
+"""
 
-_RULES = {
-    "the revisions of {noun} {id} do not run from 1 to its head": """
-        SELECT h.{noun}_id FROM {noun}s h LEFT JOIN {noun}_revisions r USING (project_id, {noun}_id)
-        GROUP BY h.project_id, h.{noun}_id, h.revision HAVING count(r.revision) <> h.revision
-            OR max(r.revision) <> h.revision""",
-    "a revision of {noun} {id} has no audit row": """
-        SELECT r.{noun}_id FROM {noun}_revisions r LEFT JOIN audit a ON a.event_id = r.mutation_id
-        WHERE a.event_id IS NULL OR a.outcome <> 'changed' OR a.project_id <> r.project_id
-            OR a.target <> r.{noun}_id""",
-    "a Run of {noun} {id} records another digest than its revision has": """
-        SELECT DISTINCT u.{noun}_id FROM runs u CROSS JOIN {noun}_revisions r
-        WHERE r.project_id = u.project_id AND r.{noun}_id = u.{noun}_id AND r.revision = u.{noun}_revision
-            AND r.content_digest <> u.{noun}_content_digest""",
-}
+_TRIGGER_REVISIONS = """
+    SELECT r.project_id, r.trigger_id AS id, r.revision, {bytes:r.content} AS content,
+        r.content_digest, r.task_id, r.task_revision, p.content_digest AS task_digest,
+        h.task_id AS head_task_id, h.task_revision AS head_task_revision, h.enabled AS head_enabled
+    FROM trigger_revisions r
+    LEFT JOIN triggers h
+        ON h.project_id = r.project_id AND h.trigger_id = r.trigger_id AND h.revision = r.revision
+    LEFT JOIN task_revisions p
+        ON p.project_id = r.project_id AND p.task_id = r.task_id AND p.revision = r.task_revision
+    WHERE (r.project_id, r.trigger_id, r.revision) > ($project_id, $id, $revision)
+    ORDER BY r.project_id, r.trigger_id, r.revision
+    LIMIT $limit
+"""
 
 
 def check(db: Database, keyring: Keyring) -> tuple[int, list[str]]:
-    """The number of revisions, and the first 256 problems."""
-    total = db.value(
+    """Return the number of revisions, and the first page of problems."""
+    revisions = db.value(
         "SELECT (SELECT count(*) FROM task_revisions) + (SELECT count(*) FROM trigger_revisions)"
     )
     problems = chain(
-        db.file_problems(), _tasks(db), _triggers(db), _rules(db), _secrets(db, keyring)
+        db.file_problems(),
+        _task_problems(db),
+        _trigger_problems(db),
+        _broken_chains(db),
+        _unaudited_revisions(db),
+        _runs_with_other_digests(db),
+        _unreadable_secrets(db, keyring),
     )
-    return total, list(islice(problems, PAGE))
+    return revisions, list(islice(problems, PAGE))
 
 
-def _revisions(
-    db: Database, kind: type[D], extra: str, joins: str
-) -> Iterator[tuple[Stored[D], Row]]:
-    noun = kind.NOUN.lower()
-    key = f"r.project_id, r.{noun}_id, r.revision"
-    sql = f"""SELECT {key}, {{utf8 r.content}}, r.content_digest, {extra} FROM {noun}_revisions r
-        LEFT JOIN {noun}s h ON (h.project_id, h.{noun}_id, h.revision) = ({key}) {joins}
-        WHERE ({key}) > (?, ?, ?) ORDER BY {key} LIMIT ?"""
-    after: Row = ("", "", 0)
-    while rows := db.query(sql, *after, PAGE):
-        yield from ((Stored(kind, row[:3], row[3], row[4]), row[5:]) for row in rows)
-        after = rows[-1][:3]
+def _revisions(db: Database, sql: str) -> Iterator[NamedRow]:
+    """Yield every row of a statement that reads one page of revisions."""
+    last: NamedRow = {"project_id": "", "id": "", "revision": 0}
+    while rows := db.rows(
+        sql, project_id=last["project_id"], id=last["id"], revision=last["revision"], limit=PAGE
+    ):
+        yield from rows
+        last = rows[-1]
 
 
-def _mismatch(stored: Stored[D], what: str) -> str:
-    project_id, own_id, revision = stored.identity
-    noun = stored.kind.NOUN
-    return f"revision {revision} of {noun} {own_id} in {project_id} does not match {what}; {_REMEDIES[noun]}"
+def _stored(kind: type[D], row: NamedRow) -> Stored[D]:
+    return Stored(
+        kind=kind,
+        identity=(row["project_id"], row["id"], row["revision"]),
+        content=row["content"],
+        digest=row["content_digest"],
+    )
 
 
-def _tasks(db: Database) -> Iterator[str]:
-    for stored, head in _revisions(db, Task, "h.content_digest, h.enabled", ""):
-        if not (task := stored.intact()):
-            yield _mismatch(stored, "its digest")
-        elif head[0] is not None and head != (stored.digest, task.enabled):
-            yield _mismatch(stored, "its head")
+def _task_problems(db: Database) -> Iterator[str]:
+    for row in _revisions(db, _TASK_REVISIONS):
+        if mismatch := _task_mismatch(row):
+            yield Message(
+                "revision {revision} of Task {task} in {project} does not match {what}; if it is "
+                "current, `ql3 task rollback` or `ql3 task add --replace` writes a sound one",
+                revision=row["revision"],
+                task=row["id"],
+                project=row["project_id"],
+                what=mismatch,
+            )
 
 
-def _triggers(db: Database) -> Iterator[str]:
-    extra = "r.task_id, r.task_revision, p.content_digest, h.task_id, h.task_revision, h.enabled"
-    pin = """LEFT JOIN task_revisions p
-        ON (p.project_id, p.task_id, p.revision) = (r.project_id, r.task_id, r.task_revision)"""
-    for stored, row in _revisions(db, Trigger, extra, pin):
-        if not (trigger := stored.intact()):
-            yield _mismatch(stored, "its digest")
-        elif row[:3] != (trigger.task_id, trigger.task_revision, trigger.task_content_digest):
-            yield _mismatch(stored, "the Task revision that it pins")
-        elif row[3] is not None and row[3:] != (
-            trigger.task_id,
-            trigger.task_revision,
-            trigger.enabled,
-        ):
-            yield _mismatch(stored, "its head")
+def _task_mismatch(row: NamedRow) -> Message | None:
+    """Return what a Task's revision disagrees with, if anything."""
+    try:
+        task = _stored(Task, row).read()
+    except Damaged:
+        return Message("its digest")
+    except Unsupported:  # It matches its digest, and only a newer release can tell more.
+        return None
+    is_current = row["head_digest"] is not None
+    head = (row["head_digest"], row["head_enabled"])
+    if is_current and head != (row["content_digest"], task.enabled):
+        return Message("its head")
+    return None
 
 
-def _rules(db: Database) -> Iterator[str]:
-    for message, sql in _RULES.items():
-        for noun in ("Task", "Trigger"):
-            for (own_id,) in db.query(sql.format(noun=noun.lower()) + " LIMIT ?", PAGE):
-                yield message.format(noun=noun, id=own_id)
+def _trigger_problems(db: Database) -> Iterator[str]:
+    for row in _revisions(db, _TRIGGER_REVISIONS):
+        if mismatch := _trigger_mismatch(row):
+            yield Message(
+                "revision {revision} of Trigger {trigger} in {project} does not match {what}; "
+                "if it is current, `ql3 trigger edit` with its whole schedule writes a sound one",
+                revision=row["revision"],
+                trigger=row["id"],
+                project=row["project_id"],
+                what=mismatch,
+            )
 
 
-def _secrets(db: Database, keyring: Keyring) -> Iterator[str]:
-    for row in db.query("SELECT project_id, name, version FROM variable_versions"):
+def _trigger_mismatch(row: NamedRow) -> Message | None:
+    """Return what a Trigger's revision disagrees with, if anything."""
+    try:
+        trigger = _stored(Trigger, row).read()
+    except Damaged:
+        return Message("its digest")
+    except Unsupported:  # It matches its digest, and only a newer release can tell more.
+        return None
+    pin = (row["task_id"], row["task_revision"], row["task_digest"])
+    if pin != (trigger.task_id, trigger.task_revision, trigger.task_content_digest):
+        return Message("the Task revision that it pins")
+    is_current = row["head_task_id"] is not None
+    head = (row["head_task_id"], row["head_task_revision"], row["head_enabled"])
+    if is_current and head != (trigger.task_id, trigger.task_revision, trigger.enabled):
+        return Message("its head")
+    return None
+
+
+def _broken_chains(db: Database) -> Iterator[str]:
+    for task_id in db.values(
+        """
+        SELECT h.task_id FROM tasks h
+        LEFT JOIN task_revisions r USING (project_id, task_id)
+        GROUP BY h.project_id, h.task_id, h.revision
+        HAVING count(r.revision) <> h.revision OR max(r.revision) <> h.revision
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message("the revisions of Task {task} do not run from 1 to its head", task=task_id)
+    for trigger_id in db.values(
+        """
+        SELECT h.trigger_id FROM triggers h
+        LEFT JOIN trigger_revisions r USING (project_id, trigger_id)
+        GROUP BY h.project_id, h.trigger_id, h.revision
+        HAVING count(r.revision) <> h.revision OR max(r.revision) <> h.revision
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message(
+            "the revisions of Trigger {trigger} do not run from 1 to its head", trigger=trigger_id
+        )
+
+
+def _unaudited_revisions(db: Database) -> Iterator[str]:
+    for task_id in db.values(
+        """
+        SELECT r.task_id FROM task_revisions r
+        LEFT JOIN audit a ON a.event_id = r.mutation_id
+        WHERE a.event_id IS NULL OR a.outcome <> 'changed'
+            OR a.project_id <> r.project_id OR a.target <> r.task_id
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message("a revision of Task {task} has no audit row", task=task_id)
+    for trigger_id in db.values(
+        """
+        SELECT r.trigger_id FROM trigger_revisions r
+        LEFT JOIN audit a ON a.event_id = r.mutation_id
+        WHERE a.event_id IS NULL OR a.outcome <> 'changed'
+            OR a.project_id <> r.project_id OR a.target <> r.trigger_id
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message("a revision of Trigger {trigger} has no audit row", trigger=trigger_id)
+
+
+def _runs_with_other_digests(db: Database) -> Iterator[str]:
+    for task_id in db.values(
+        """
+        SELECT DISTINCT u.task_id FROM runs u
+        {lookup: task_revisions r ON r.project_id = u.project_id
+            AND r.task_id = u.task_id AND r.revision = u.task_revision}
+        WHERE r.content_digest <> u.task_content_digest
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message(
+            "a Run of Task {task} records another digest than its revision has", task=task_id
+        )
+    for trigger_id in db.values(
+        """
+        SELECT DISTINCT u.trigger_id FROM runs u
+        {lookup: trigger_revisions r ON r.project_id = u.project_id
+            AND r.trigger_id = u.trigger_id AND r.revision = u.trigger_revision}
+        WHERE r.content_digest <> u.trigger_content_digest
+        LIMIT $limit
+        """,
+        limit=PAGE,
+    ):
+        yield Message(
+            "a Run of Trigger {trigger} records another digest than its revision has",
+            trigger=trigger_id,
+        )
+
+
+def _unreadable_secrets(db: Database, keyring: Keyring) -> Iterator[str]:
+    for row in db.rows("SELECT project_id, name, version FROM variable_versions"):
         try:
-            variables.find(db, keyring, *row)
+            variables.find(db, keyring, row["project_id"], row["name"], row["version"])
         except (Damaged, Unavailable) as error:
-            yield str(error)
+            yield error.message
     for channel in notices.channels(db):
         try:
             notices.channel_url(db, keyring, channel)
         except (Damaged, Unavailable) as error:
-            yield str(error)
+            yield error.message

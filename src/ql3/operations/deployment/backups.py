@@ -19,21 +19,29 @@ from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
 from ql3.deployment import private, settings
-from ql3.deployment.folder import DATABASE, PACKAGES, RUNTIME, Deployment
+from ql3.deployment.folder import DATABASE, LOST_AND_FOUND, PACKAGES, RUNTIME, Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.access.credentials import Assurance
-from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.tasks.definitions import Schemas
+from ql3.operations.deployment import bootstrap
 from ql3.operations.operation import Call, Request, operation
-from ql3.store import access, audit, restoration, schema
+from ql3.store import audit, restoration, schema
 from ql3.store.dialects.sqlite import Sqlite
 
 _KEYS = "keys.sealed"
 _SCRIPTS = "scripts"
-# Small enough for a router's memory, and slow enough to make guessing costly.
-_ARGON2_PASSES, _ARGON2_BYTES = 4, 32 << 20
+_SCRATCH_PREFIX = ".ql3-backup-"
+_MAX_KEY_FILE_SIZE = 1024
+_MAX_SEALED_KEYS_SIZE = 1 << 20
+_READ_SIZE = 1 << 20
 _SHORTEST_PASSPHRASE = 8
+# These are small enough for a router's memory, and slow enough to make guessing costly.
+_ARGON2_PASSES = 4
+_ARGON2_BYTES = 32 << 20
+
+KeyFiles = dict[str, bytes]
+"""The content of each secret file, by its path in the deployment."""
 
 
 class Backup(Request, kw_only=True):
@@ -47,78 +55,91 @@ def backup(call: Call, request: Backup) -> int:
     deployment = call.deployment
     if not isinstance(call.db, Sqlite):
         raise Invalid("a cluster is backed up with pg_dump, its key file and its scripts volume")
-    if len(request.passphrase) < _SHORTEST_PASSPHRASE:
-        raise Invalid(f"the passphrase needs at least {_SHORTEST_PASSPHRASE} characters")
-    if os.path.lexists(request.path):
-        raise Conflict(f"{request.path} exists; choose another name")
-    if (
-        os.path.commonpath([scripts := os.path.realpath(deployment.scripts), deployment.root])
-        == scripts
-    ):
-        raise Invalid(
-            f"the scripts folder {scripts} holds the deployment, whose keys would go unsealed; move one"
-        )
-    with tempfile.TemporaryDirectory(
-        prefix=".ql3-backup-", dir=os.path.dirname(request.path)
-    ) as scratch:
+    _check_backup(deployment, request)
+    folder = os.path.dirname(request.path)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=folder) as scratch:
+        snapshot = f"{scratch}/{DATABASE}"
+        draft = f"{scratch}/archive"
         # The keys are read on both sides of the snapshot, so a rotation in between loses none.
-        keys = _key_files(deployment)
-        private.write(f"{scratch}/{DATABASE}", b"")
-        call.db.snapshot(f"{scratch}/{DATABASE}")
-        sealed = _seal(_key_files(deployment) | keys, request.passphrase)
-        with open(draft := f"{scratch}/archive", "wb") as file:
-            os.fchmod(file.fileno(), 0o600)
-            with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
-                member = tarfile.TarInfo(_KEYS)
-                member.size = len(sealed)
-                archive.addfile(member, BytesIO(sealed))
-                archive.add(f"{scratch}/{DATABASE}", DATABASE)
-                for name, path in (
-                    (settings.FILE, deployment.path(settings.FILE)),
-                    (_SCRIPTS, deployment.scripts),
-                ):
-                    if os.path.exists(path):
-                        archive.add(os.path.realpath(path), name, filter=_worth_keeping)
-            file.flush()
-            os.fsync(file.fileno())
+        keys_before = _read_keys(deployment)
+        private.write(snapshot, b"")
+        call.db.snapshot(snapshot)
+        sealed_keys = _seal(_read_keys(deployment) | keys_before, request.passphrase)
+        _write_archive(draft, deployment, snapshot=snapshot, sealed_keys=sealed_keys)
         os.rename(draft, request.path)
     return os.path.getsize(request.path)
 
 
+def _check_backup(deployment: Deployment, request: Backup) -> None:
+    if len(request.passphrase) < _SHORTEST_PASSPHRASE:
+        raise Invalid(
+            "the passphrase needs at least {count} characters", count=_SHORTEST_PASSPHRASE
+        )
+    if os.path.lexists(request.path):
+        raise Conflict("{path} exists; choose another name", path=request.path)
+    scripts = os.path.realpath(deployment.scripts)
+    if os.path.commonpath([scripts, deployment.root]) == scripts:
+        raise Invalid(
+            "the scripts folder {path} holds the deployment, whose keys would go unsealed; "
+            "move one",
+            path=scripts,
+        )
+
+
+def _write_archive(path: str, deployment: Deployment, *, snapshot: str, sealed_keys: bytes) -> None:
+    optional = {settings.FILE: deployment.path(settings.FILE), _SCRIPTS: deployment.scripts}
+    with open(path, "wb") as file:
+        os.fchmod(file.fileno(), 0o600)
+        with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
+            member = tarfile.TarInfo(_KEYS)
+            member.size = len(sealed_keys)
+            archive.addfile(member, BytesIO(sealed_keys))
+            archive.add(snapshot, DATABASE)
+            for name, source in optional.items():
+                if os.path.exists(source):
+                    archive.add(os.path.realpath(source), name, filter=_worth_keeping)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _worth_keeping(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """What ql3 installs again by itself stays out."""
+    """Leave out devices, this backup's own scratch folder, and what ql3 installs by itself."""
     installed = member.name == f"{_SCRIPTS}/{RUNTIME}" or os.path.basename(member.name) == PACKAGES
-    return None if member.isdev() or installed or ".ql3-backup-" in member.name else member
+    if member.isdev() or installed or _SCRATCH_PREFIX in member.name:
+        return None
+    return member
 
 
-def _key_files(deployment: Deployment) -> dict[str, bytes]:
-    paths = [
-        f"{folder}/{name}" for folder in deployment.keyrings.values() for name in os.listdir(folder)
-    ]
+def _read_keys(deployment: Deployment) -> KeyFiles:
+    paths = [*deployment.key_files(), deployment.path("credential.json")]
     return {
-        os.path.relpath(path, deployment.root): private.read(path, path, 1024)
-        for path in (*paths, deployment.path("credential.json"))
+        os.path.relpath(path, deployment.root): private.read(path, path, _MAX_KEY_FILE_SIZE)
+        for path in paths
         if os.path.exists(path)
     }
 
 
 def _box(passphrase: str, salt: bytes) -> SecretBox:
-    return SecretBox(
-        pwhash.argon2id.kdf(
-            SecretBox.KEY_SIZE, passphrase.encode(), salt, _ARGON2_PASSES, _ARGON2_BYTES
-        )
+    key = pwhash.argon2id.kdf(
+        SecretBox.KEY_SIZE,
+        passphrase.encode(),
+        salt,
+        opslimit=_ARGON2_PASSES,
+        memlimit=_ARGON2_BYTES,
     )
+    return SecretBox(key)
 
 
-def _seal(files: dict[str, bytes], passphrase: str) -> bytes:
+def _seal(keys: KeyFiles, passphrase: str) -> bytes:
     salt = os.urandom(pwhash.argon2id.SALTBYTES)
-    return salt + _box(passphrase, salt).encrypt(msgspec.json.encode(files))
+    return salt + _box(passphrase, salt).encrypt(msgspec.json.encode(keys))
 
 
-def _unseal(sealed: bytes, passphrase: str) -> dict[str, bytes]:
-    salt, rest = sealed[: pwhash.argon2id.SALTBYTES], sealed[pwhash.argon2id.SALTBYTES :]
+def _unseal(sealed: bytes, passphrase: str) -> KeyFiles:
+    salt = sealed[: pwhash.argon2id.SALTBYTES]
+    ciphertext = sealed[pwhash.argon2id.SALTBYTES :]
     try:
-        return msgspec.json.decode(_box(passphrase, salt).decrypt(rest), type=dict[str, bytes])
+        return msgspec.json.decode(_box(passphrase, salt).decrypt(ciphertext), type=KeyFiles)
     except CryptoError:
         raise Invalid("that is not the passphrase of this backup") from None
 
@@ -126,75 +147,89 @@ def _unseal(sealed: bytes, passphrase: str) -> dict[str, bytes]:
 def restore(deployment: Deployment, path: str, passphrase: str) -> None:
     """Unpack an archive into an empty folder. No due time before now will fire."""
     root = deployment.root
-    if os.path.isdir(root) and set(os.listdir(root)) - {"lost+found"}:
+    if os.path.isdir(root) and set(os.listdir(root)) - {LOST_AND_FOUND}:
         raise Conflict(
-            f"{root} is not empty, and a restore overwrites nothing; name a new folder with --root"
+            "{path} is not empty, and a restore overwrites nothing; name a new folder with --root",
+            path=root,
         )
     os.makedirs(root, 0o700, exist_ok=True)
     os.chmod(root, 0o700)
     with tempfile.TemporaryDirectory(dir=root) as scratch:
-        _unpack(path, scratch, passphrase)
-        with (
-            closing(Sqlite(f"{scratch}/{DATABASE}", deployment.wake)) as db,
-            db.migration_transaction(),
-        ):
-            schema.migrate(db)
-            restoration.settle(db, Schemas(), db.now_ms())
-            audit.record(db, "deployment.restore", access.owners(db, DEFAULT_PROJECT)[0])
-        scripts = deployment.path(Settings.load({"root": scratch}, os.environ).scripts)
-        if os.path.isdir(scripts) and os.listdir(scripts):
-            raise Conflict(
-                f"the scripts folder {scripts} is not empty, and a restore overwrites nothing"
-            )
-        if os.path.isdir(f"{scratch}/{_SCRIPTS}"):
-            shutil.copytree(f"{scratch}/{_SCRIPTS}", scripts, symlinks=True, dirs_exist_ok=True)
-        # The database goes last: it is what makes the folder a deployment.
-        for name in sorted(
-            set(os.listdir(scratch)) - {_SCRIPTS}, key=lambda name: name == DATABASE
-        ):
+        _unpack(path, scratch=scratch, passphrase=passphrase)
+        with closing(Sqlite(f"{scratch}/{DATABASE}", deployment.wake)) as db:
+            _bring_up_to_date(db)
+        _place_scripts(deployment, scratch)
+        for name in set(os.listdir(scratch)) - {_SCRIPTS, DATABASE}:
             os.rename(f"{scratch}/{name}", f"{root}/{name}")
+        # The database goes last: it is what makes the folder a deployment.
+        os.rename(f"{scratch}/{DATABASE}", deployment.database)
     os.sync()
 
 
-def _confined(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
-    """A link among the scripts may point anywhere, but nothing is written through one."""
-    for name in (member.name, *[member.linkname] * member.islnk()):
-        if member.isdev() or not os.path.realpath(os.path.join(folder, name)).startswith(
-            folder + "/"
-        ):
-            raise tarfile.TarError("a member leads out of the folder")
-    member.mode &= 0o777
-    return member
+def _bring_up_to_date(db: Sqlite) -> None:
+    """Migrate a restored database, and settle its past. The archive is its copy from before."""
+    with db.migration_transaction():
+        schema.migrate(db)
+    with db.transaction():
+        restoration.settle(db, Schemas(), db.now_ms())
+        audit.record(db, "deployment.restore", bootstrap.oldest_owner(db))
 
 
-def _unpack(path: str, scratch: str, passphrase: str) -> None:
+def _place_scripts(deployment: Deployment, scratch: str) -> None:
+    """Copy the unpacked scripts to the folder that the unpacked settings name."""
+    scripts = deployment.path(Settings.load({"root": scratch}, os.environ).scripts)
+    if os.path.isdir(scripts) and os.listdir(scripts):
+        raise Conflict(
+            "the scripts folder {path} is not empty, and a restore overwrites nothing", path=scripts
+        )
+    if os.path.isdir(f"{scratch}/{_SCRIPTS}"):
+        shutil.copytree(f"{scratch}/{_SCRIPTS}", scripts, symlinks=True, dirs_exist_ok=True)
+
+
+def _unpack(path: str, *, scratch: str, passphrase: str) -> None:
+    database = f"{scratch}/{DATABASE}"
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-            first = archive.next()
-            sealed = (
-                archive.extractfile(first)
-                if first and first.name == _KEYS and first.size < 1 << 20
-                else None
-            )
-            if not sealed:
-                raise tarfile.TarError("it holds no keys")
-            keys = _unseal(sealed.read(), passphrase)
-            archive.extraction_filter = lambda member, _: (
-                member
-            )  # Debian 12's Python has no filters of its own.
-            archive.extractall(
-                scratch, (_confined(each, scratch) for each in archive if each.name != _KEYS)
-            )
-            while stream.read(
-                1 << 20
-            ):  # The checksum is compared only at the end, which tar stops short of.
+            keys = _unseal(_read_sealed_keys(archive), passphrase)
+            # Debian 12's Python has no filters of its own, so `_confined` does their work.
+            archive.extraction_filter = lambda member, _: member
+            members = (_confined(member, scratch) for member in archive if member.name != _KEYS)
+            archive.extractall(scratch, members)
+            # The checksum is compared only at the end, which tar stops short of.
+            while stream.read(_READ_SIZE):
                 pass
         # Root unpacks files with the owners that they had. That suits only the scripts.
-        os.lchown(f"{scratch}/{DATABASE}", os.geteuid(), os.getegid())
-        private.check_file(f"{scratch}/{DATABASE}", "the database in the backup")
+        os.lchown(database, os.geteuid(), os.getegid())
+        private.check_file(database, "the database in the backup")
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, FileNotFoundError) as error:
-        raise Invalid(f"{path} is not a whole ql3 backup: {error}") from None
+        raise Invalid(
+            "{path} is not a whole ql3 backup: {cause}", path=path, cause=str(error)
+        ) from None
     for name, content in keys.items():
         folder = os.path.join(scratch, os.path.basename(os.path.dirname(name)))
         os.makedirs(folder, 0o700, exist_ok=True)
         private.write(os.path.join(folder, os.path.basename(name)), content)
+
+
+def _read_sealed_keys(archive: tarfile.TarFile) -> bytes:
+    """Read the archive's first member, which must be the keys."""
+    first = archive.next()
+    if first and first.name == _KEYS and first.size < _MAX_SEALED_KEYS_SIZE:
+        file = archive.extractfile(first)
+        if file:
+            return file.read()
+    raise tarfile.TarError("it holds no keys")
+
+
+def _confined(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
+    """Refuse a member that leads out of the folder.
+
+    A symbolic link among the scripts may point anywhere, but nothing is written through one.
+    """
+    names = [member.name, member.linkname] if member.islnk() else [member.name]
+    for name in names:
+        target = os.path.realpath(os.path.join(folder, name))
+        if member.isdev() or not target.startswith(f"{folder}/"):
+            raise tarfile.TarError("a member leads out of the folder")
+    member.mode &= 0o777
+    return member

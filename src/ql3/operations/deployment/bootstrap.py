@@ -1,72 +1,83 @@
-"""Creating a deployment, and getting back into one. Owning its folder is the only credential for these."""
+"""Creating a deployment, and getting back into one.
+
+Owning its folder is the only credential that these need.
+"""
 
 import fcntl
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 from ql3.deployment import private, settings
-from ql3.deployment.folder import Deployment, credential_document
+from ql3.deployment.folder import LOST_AND_FOUND, Deployment, credential_document, remove_database
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT, Project, User
 from ql3.model.access.tokens import Token
-from ql3.model.fields import MAX_INTEGER
+from ql3.model.fields import MAX_INTEGER, Record
 from ql3.model.units import HOUR
-from ql3.store import access, logins, schema
-from ql3.store.audit import record
+from ql3.operations.deployment import upgrades
+from ql3.store import access, audit, logins, schema
 from ql3.store.database import Database, encode
-from ql3.store.dialects.sqlite import Sqlite
+from ql3.store.dialects.sqlite import DEFAULT_PAGE_SIZE, Sqlite
 from ql3.store.keys import Keyring
 
 OWNER = "owner"
+_EDGE_PAGE_SIZE = 1024
+"""A commit writes whole pages, so small ones spare a router's flash."""
 
 
-def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> bool:
-    """Create the deployment with these settings in its file, or migrate the one there. Tells whether it is new."""
-    with _alone_in(deployment):
-        if new := not deployment.exists():
+class Preparation(Record, kw_only=True):
+    """What it took to make a deployment ready."""
+
+    created: bool
+    upgrade: upgrades.Upgrade | None
+
+
+def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> Preparation:
+    """Create the deployment with the settings `saved` in its file, or upgrade the one there."""
+    _make_root(deployment.root)
+    with _locked(deployment.root):
+        created = not deployment.exists()
+        if created:
             _create(deployment, {**(saved or {}), "profile": deployment.settings.profile})
         deployment.make_folders()
         private.check_file(deployment.database, "the database")
-        with closing(Sqlite(deployment.database, deployment.wake)) as db:
-            if schema.pending(db):
-                with db.migration_transaction():
-                    schema.migrate(db)
-    return new
+        return Preparation(created=created, upgrade=upgrades.upgrade(deployment))
+
+
+def _make_root(root: str) -> None:
+    os.makedirs(root, 0o700, exist_ok=True)
+    # A fresh mount point or `mkdir` is ours to make private. A folder with other things is not.
+    if set(os.listdir(root)) <= {LOST_AND_FOUND, settings.FILE}:
+        os.chmod(root, 0o700)
+    private.check_folder(root, root)
 
 
 @contextmanager
-def _alone_in(deployment: Deployment) -> Iterator[None]:
-    os.makedirs(deployment.root, 0o700, exist_ok=True)
-    # A fresh mount point or `mkdir` is ours to make private. A folder with other things in it is not.
-    if set(os.listdir(deployment.root)) <= {"lost+found", settings.FILE}:
-        os.chmod(deployment.root, 0o700)
-    private.check_folder(deployment.root, deployment.root)
-    folder = os.open(deployment.root, os.O_RDONLY)
+def _locked(folder: str) -> Iterator[None]:
+    """Wait for any other process that prepares this folder."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
-    """The database gets its name last, so a deployment either exists whole or does not exist."""
+    """Create a deployment. The database gets its name last, so it exists whole or not at all."""
     deployment.make_folders()
-    draft = deployment.database + ".new"
-    with suppress(FileNotFoundError):
-        os.unlink(draft + "-wal")
+    draft = f"{deployment.database}.new"
+    remove_database(draft)
     private.write(draft, b"")
-    # A commit writes whole pages, so small ones spare a router's flash.
-    page_size = 1024 if deployment.settings.profile == "edge" else 4096
+    page_size = _EDGE_PAGE_SIZE if deployment.settings.profile == "edge" else DEFAULT_PAGE_SIZE
     with closing(Sqlite(draft, deployment.wake, page_size=page_size)) as db, db.transaction():
         initialize(db, deployment)
         issue_console_credential(db, deployment)
-    if not os.path.exists(deployment.path(settings.FILE)):
-        private.write(
-            deployment.path(settings.FILE),
-            "".join(f"{name} = {encode(value)}\n" for name, value in saved.items()).encode(),
-        )
+    settings_file = deployment.path(settings.FILE)
+    if not os.path.exists(settings_file):
+        lines = [f"{name} = {encode(value)}\n" for name, value in saved.items()]
+        private.write(settings_file, "".join(lines).encode())
     os.rename(draft, deployment.database)
     private.sync_folder(deployment.root)
 
@@ -74,18 +85,25 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
 def initialize(db: Database, deployment: Deployment) -> None:
     """Fill an empty database: the schema, the keys, the default Project and its owner."""
     schema.create(db)
-    keyring, now_ms = Keyring(db, deployment), db.now_ms()
+    now_ms = db.now_ms()
+    keyring = Keyring(db, deployment)
     keyring.rotate("pepper", now_ms)
     keyring.rotate("data", now_ms)
-    access.save_project(db, Project(DEFAULT_PROJECT, "Default", False, 1))
-    access.save_user(db, User(OWNER, True, now_ms))
-    access.bind_role(db, DEFAULT_PROJECT, OWNER, "owner")
-    record(db, "deployment.create", OWNER)
+    project = Project(project_id=DEFAULT_PROJECT, name="Default", archived=False, version=1)
+    access.save_project(db, project)
+    access.save_user(db, User(user_id=OWNER, enabled=True, created_at_ms=now_ms))
+    access.bind_role(db, project_id=DEFAULT_PROJECT, user_id=OWNER, role="owner")
+    audit.record(db, "deployment.create", OWNER)
+
+
+def oldest_owner(db: Database) -> str:
+    """Return the user on whose behalf whoever holds the folder or the cluster's key acts."""
+    return access.owners(db, DEFAULT_PROJECT)[0]
 
 
 def issue_console_credential(db: Database, deployment: Deployment) -> None:
     """Write a new credential file for the oldest owner."""
-    owner = access.owners(db, DEFAULT_PROJECT)[0]
+    owner = oldest_owner(db)
     _, token = access.issue(
         db,
         Keyring(db, deployment),
@@ -96,12 +114,12 @@ def issue_console_credential(db: Database, deployment: Deployment) -> None:
         created_at_ms=db.now_ms(),
         expires_at_ms=MAX_INTEGER,
     )
-    record(db, "credential.issue", owner)
+    audit.record(db, "credential.issue", owner)
     private.write(deployment.credential_file, credential_document(token))
 
 
 def owner_link(db: Database, deployment: Deployment) -> Token:
-    """A one-time sign-in for the oldest owner, in place of any earlier one."""
-    owner, now_ms = access.owners(db, DEFAULT_PROJECT)[0], db.now_ms()
-    record(db, "link.issue", owner)
-    return logins.issue_link(db, Keyring(db, deployment), owner, now_ms, HOUR)
+    """Issue a one-time sign-in for the oldest owner, in place of any earlier one."""
+    owner = oldest_owner(db)
+    audit.record(db, "link.issue", owner)
+    return logins.issue_link(db, Keyring(db, deployment), owner, db.now_ms(), HOUR)

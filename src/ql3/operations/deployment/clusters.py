@@ -1,4 +1,7 @@
-"""Creating a cluster, joining it, and moving into it. The database's URL and the key are the credential for these."""
+"""Creating a cluster, joining it, and moving into it.
+
+The database's URL and the cluster's key are the credential that these need.
+"""
 
 import os
 import stat
@@ -8,17 +11,18 @@ from ql3.deployment import cluster_key, private
 from ql3.deployment.folder import MOVED, Deployment
 from ql3.deployment.settings import FILE
 from ql3.model.access.credentials import Assurance
-from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.errors import Conflict, Damaged, NotFound, Unsafe
 from ql3.model.fields import Record
-from ql3.model.units import YEAR
-from ql3.operations.deployment import bootstrap
+from ql3.model.units import MINUTE, YEAR
+from ql3.operations.deployment import bootstrap, upgrades
 from ql3.operations.variables import variables
 from ql3.store import access, audit, integrity, nodes, schema, transfer
-from ql3.store.connect import connect, connect_cluster
+from ql3.store.connect import connect_cluster, connect_file
 from ql3.store.database import Database
-from ql3.store.dialects.sqlite import Sqlite
 from ql3.store.keys import Keyring
+
+_ADOPTION_TIMEOUT_MS = 10 * MINUTE
+"""The cluster's transaction stands idle for as long as the deployment is being verified."""
 
 
 class OwnerAccess(Record):
@@ -30,6 +34,8 @@ class OwnerAccess(Record):
 
 
 class MovedDeployment(Record):
+    """What `adopt` moved."""
+
     revisions: int
     runs: int
     entry: OwnerAccess | None
@@ -37,73 +43,76 @@ class MovedDeployment(Record):
 
 
 def create(deployment: Deployment) -> OwnerAccess:
-    with closing(connect_cluster(deployment)) as db, db.transaction():
-        if not _found(db, deployment):
+    """Create a cluster in an empty database, and its key file if there is none."""
+    with closing(connect_cluster(deployment)) as db, db.migration_transaction():
+        if schema.version(db):
             raise Conflict(
-                "this database holds a cluster already; `ql3 cluster recover` prints a new token and link"
+                "this database holds a cluster already; "
+                "`ql3 cluster recover` prints a new token and link"
             )
-        return _entry(db, deployment)
+        _initialize(db, deployment)
+        return _issue_owner_access(db, deployment)
 
 
 def recover(deployment: Deployment) -> OwnerAccess:
+    """Issue a new token and link for the oldest owner."""
     with closing(connect_cluster(deployment)) as db, db.migration_transaction():
-        _open(db, deployment)
-        return _entry(db, deployment)
+        _check_and_migrate(db, deployment)
+        return _issue_owner_access(db, deployment)
 
 
 def prepare_node(deployment: Deployment) -> None:
+    """Make the database and this machine's folders ready for a node to serve."""
     _check_url_private(deployment)
     with closing(connect_cluster(deployment)) as db, db.migration_transaction():
-        _open(db, deployment)
+        _check_and_migrate(db, deployment)
     deployment.make_folders()
     private.check_folder(deployment.spool, deployment.spool)
 
 
 def _check_url_private(deployment: Deployment) -> None:
-    """A node's root need not be private, as a lone deployment's must."""
-    path, url = deployment.path(FILE), deployment.settings.database_url
-    if (
+    """Refuse a settings file that shows the URL to all, since a node's root need not be private."""
+    path = deployment.path(FILE)
+    url = deployment.settings.database_url
+    is_public = (
         os.path.exists(path)
         and os.stat(path).st_mode & stat.S_IROTH
         and os.stat(deployment.root).st_mode & stat.S_IXOTH
-    ):
-        with open(path, "rb") as file:
-            if url and url.encode() in file.read():
-                raise Unsafe(
-                    f"{path} shows database_url to every account, and so to every job; mend it with chmod 600"
-                )
+    )
+    if not (url and is_public):
+        return
+    with open(path, "rb") as file:
+        if url.encode() in file.read():
+            raise Unsafe(
+                "{path} shows database_url to every account, and so to every job; "
+                "mend it with chmod 600",
+                path=path,
+            )
 
 
-def _found(db: Database, deployment: Deployment) -> bool:
-    """False if the cluster exists."""
-    db.lock("schema")
-    if schema.version(db):
-        return False
-    if not os.path.lexists(key_file := os.path.abspath(deployment.settings.cluster_key_file)):
+def _initialize(db: Database, deployment: Deployment) -> None:
+    key_file = os.path.abspath(deployment.settings.cluster_key_file)
+    if not os.path.lexists(key_file):
         os.makedirs(os.path.dirname(key_file), 0o755, exist_ok=True)
         cluster_key.create(key_file)
     bootstrap.initialize(db, deployment)
-    return True
 
 
-def _open(db: Database, deployment: Deployment) -> None:
-    """Refuse a wrong key or a newer schema, and migrate an older one."""
-    db.lock("schema")
+def _check_and_migrate(db: Database, deployment: Deployment) -> None:
+    """Refuse a wrong key or a schema that is too new, and migrate an older one."""
     if not schema.version(db):
         raise NotFound("this database holds no cluster; run `ql3 cluster init`")
+    schema.migrate(db)
+    # A wrong key raises here, which undoes the migration too.
     keyring = Keyring(db, deployment)
     keyring.material(keyring.active("pepper"))
-    schema.migrate(db)
 
 
-def _entry(db: Database, deployment: Deployment) -> OwnerAccess:
+def _issue_owner_access(db: Database, deployment: Deployment) -> OwnerAccess:
     from ql3.deployment import listening
 
-    owner, now_ms, settings = (
-        access.owners(db, DEFAULT_PROJECT)[0],
-        db.now_ms(),
-        deployment.settings,
-    )
+    owner = bootstrap.oldest_owner(db)
+    now_ms = db.now_ms()
     _, token = access.issue(
         db,
         Keyring(db, deployment),
@@ -116,46 +125,77 @@ def _entry(db: Database, deployment: Deployment) -> OwnerAccess:
         expires_at_ms=now_ms + YEAR,
     )
     audit.record(db, "token.add", owner)
-    own = f"{'https' if settings.tls_cert else 'http'}://{settings.listen}"
-    url = settings.public_url or next(
-        (node.url for node in nodes.serving(db, deployment) if node.url), own
-    )
-    return OwnerAccess(
-        owner,
-        token.text(),
-        listening.link(url.rstrip("/"), bootstrap.owner_link(db, deployment).text()),
-    )
+    url = _panel_url(db, deployment).rstrip("/")
+    link = listening.link(url, bootstrap.owner_link(db, deployment).text())
+    return OwnerAccess(user_id=owner, token=token.text(), link=link)
+
+
+def _panel_url(db: Database, deployment: Deployment) -> str:
+    """Return the public URL, else a serving node's, else the one that this node would have."""
+    settings = deployment.settings
+    if settings.public_url:
+        return settings.public_url
+    urls = [node.url for node in nodes.serving(db, deployment) if node.url]
+    scheme = "https" if settings.tls_cert else "http"
+    return urls[0] if urls else f"{scheme}://{settings.listen}"
+
+
+def prepare_source(source: Deployment) -> upgrades.Upgrade | None:
+    """Bring a deployment that is to be adopted to exactly this release's schema."""
+    source.require()
+    source.check_private()
+    with closing(connect_file(source)) as db:
+        schema.check_not_newer(db)
+    return upgrades.upgrade(source)
 
 
 def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
-    """Copy a stopped deployment into an empty cluster, in one transaction. The caller holds its daemon lock."""
-    source.check_private()
+    """Copy a stopped deployment into an empty cluster, in one transaction.
+
+    The caller has called `prepare_source`, and holds the deployment's daemon lock.
+    """
     with (
-        closing(connect(source)) as old,
-        closing(connect_cluster(cluster, lock_timeout_ms=600_000)) as db,
+        closing(connect_file(source)) as old,
+        closing(connect_cluster(cluster, lock_timeout_ms=_ADOPTION_TIMEOUT_MS)) as db,
+        old.transaction(),  # The write lock keeps commands from changing the source meanwhile.
+        db.migration_transaction(),
     ):
-        assert isinstance(old, Sqlite)
-        old_keys, keyring = Keyring(old, source), Keyring(db, cluster)
-        # The write lock keeps commands from changing the source under the copy.
-        with old.transaction(), db.migration_transaction():
-            if not (new := _found(db, cluster)):
-                _open(db, cluster)
-            _verified(old, old_keys, "the deployment")
-            for key in old_keys.usable("data"):
-                key.state = "retired"
-                keyring.add(key, old_keys.material(key.key_id))
-            runs = transfer.copy(old, db, source)
-            variables.leave_retired_keys(db, keyring)
-            revisions = _verified(db, keyring, "the copy")
-            audit.record(db, "deployment.adopt", access.owners(db, DEFAULT_PROJECT)[0])
-            # Before the commit: a source that wrongly refuses to serve is safer than two that both fire.
-            private.write(source.path(MOVED), b"")
-            db.wake_daemons()
-            return MovedDeployment(revisions, runs, _entry(db, cluster) if new else None)
+        created = not schema.version(db)
+        if created:
+            _initialize(db, cluster)
+        else:
+            _check_and_migrate(db, cluster)
+        old_keyring = Keyring(old, source)
+        keyring = Keyring(db, cluster)
+        _verify_source(old, old_keyring)
+        # The old keys come along only until the secrets are encrypted under the cluster's.
+        for key in old_keyring.usable("data"):
+            key.state = "retired"
+            keyring.add(key, old_keyring.material(key.key_id))
+        runs = transfer.copy(old, db, source)
+        variables.leave_retired_keys(db, keyring)
+        revisions = _verify_copy(db, keyring)
+        audit.record(db, "deployment.adopt", bootstrap.oldest_owner(db))
+        # Before the commit: a source that wrongly refuses to serve is safer than two that fire.
+        private.write(source.path(MOVED), b"")
+        db.wake_daemons()
+        owner_access = _issue_owner_access(db, cluster) if created else None
+        return MovedDeployment(revisions=revisions, runs=runs, entry=owner_access)
 
 
-def _verified(db: Database, keyring: Keyring, what: str) -> int:
-    count, problems = integrity.check(db, keyring)
+def _verify_source(db: Database, keyring: Keyring) -> None:
+    _, problems = integrity.check(db, keyring)
     if problems:
-        raise Damaged(f"nothing was moved, since {what} has a problem: {problems[0]}")
-    return count
+        raise Damaged(
+            "nothing was moved, since the deployment has a problem: {problem}", problem=problems[0]
+        )
+
+
+def _verify_copy(db: Database, keyring: Keyring) -> int:
+    """Refuse a copy with a problem, and return the number of its revisions."""
+    revisions, problems = integrity.check(db, keyring)
+    if problems:
+        raise Damaged(
+            "nothing was moved, since the copy has a problem: {problem}", problem=problems[0]
+        )
+    return revisions

@@ -22,11 +22,8 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 15_000,
 }
 _SHORTEST_IDLE_MS = 3000
-_BULK = 100
+_BULK_INSERT_ROWS = 100
 _TABLE_LOCK_TRIES = 120
-# The statements are written as chains of index look-ups, and must stay so whatever the statistics say.
-_PLANNING = """SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off; SET jit = off"""
 
 _KEYS = """(
     SELECT pair ->> 0 AS project_id, pair ->> 1 AS id FROM unnest(${}::jsonb[]) pair
@@ -45,22 +42,9 @@ def _lookup(join: str) -> str:
 
 
 class Postgres(Database):
+    """A connection to a cluster's database. Between transactions it reconnects by itself."""
+
     DIALECT = "postgres"
-    MACROS: ClassVar = {
-        "keys": "(SELECT e->>0 AS project_id, e->>1 AS id FROM jsonb_array_elements(?::jsonb) e) k",
-        "texts": "(SELECT jsonb_array_elements_text(?::jsonb))",
-        "numbers": "(SELECT jsonb_array_elements_text(?::jsonb)::bigint)",
-        "utf8": "convert_to({0}, 'UTF8')",
-        "by": "",
-        # A partial index that was all but empty before a burst looks cheaper to walk whole than to search for each key.
-        # A lateral subquery leaves no such choice. Its ORDER BY keeps it one, yet lets the index's own condition in.
-        "join_keys": "CROSS JOIN LATERAL (SELECT * FROM {0} WHERE project_id = k.project_id AND {words[0]} = k.id"
-        " ORDER BY 0 + 0) t",
-        "ilike": "ILIKE",
-        "for_share": "FOR SHARE OF t",
-        "for_update": "FOR NO KEY UPDATE OF t",
-        "skip_locked": "SKIP LOCKED",
-    }
     CLAUSES: ClassVar = {
         "in_list": Clause("= ANY(${})".format),
         "keys": Clause(_KEYS.format),
@@ -85,101 +69,139 @@ class Postgres(Database):
             ) from None
         self._clock = clock
         self._lock_timeout_ms = lock_timeout_ms
-        self._listening = self._in_transaction = False
-        self._connection = self._connect()
+        self._in_transaction = False
+        self._connect()
 
-    def _connect(self) -> psycopg.Connection[Row]:
+    def _connect(self) -> None:
+        # A process that freezes inside a transaction must not keep its locks for much longer than
+        # others wait for them.
+        idle_ms = max(self._lock_timeout_ms, _SHORTEST_IDLE_MS)
         try:
             connection = psycopg.connect(
-                make_conninfo(**self._target), autocommit=True, client_encoding="UTF8"
+                make_conninfo(**self._target),
+                autocommit=True,
+                client_encoding="UTF8",
+                cursor_factory=psycopg.RawCursor,
+                prepare_threshold=None,  # A plan that was made for empty tables would outlive them.
             )
-            connection.prepare_threshold = (
-                None  # A plan that was made for empty tables would outlive them.
-            )
-            # A process that freezes inside a transaction must not keep its locks for much longer than others wait.
-            idle_ms = max(self._lock_timeout_ms, _SHORTEST_IDLE_MS)
             connection.execute(
-                f"SET lock_timeout = {self._lock_timeout_ms}; SET idle_in_transaction_session_timeout = {idle_ms};"
-                + _PLANNING
+                f"""
+                SET lock_timeout = {self._lock_timeout_ms};
+                SET idle_in_transaction_session_timeout = {idle_ms};
+                """
             )
+            # BEGIN OLD PLANNER SETTINGS
+            connection.execute(
+                """
+                SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
+                SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;
+                SET jit = off
+                """
+            )
+            # END OLD PLANNER SETTINGS
         except psycopg.Error as error:
             raise _translate(error) from error
+        self._connection = connection
         self._listening = False
-        return connection
 
-    def _run(
-        self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()
-    ) -> psycopg.Cursor[Row]:
-        """A new connection never continues an old one's transaction."""
-        between = not self._in_transaction
-        self._in_transaction = sql != "ROLLBACK" and sql != "COMMIT" and not between
-        fresh = between and self._connection.closed
-        if fresh:
-            self._connection = self._connect()
-        try:
-            if isinstance(parameters, Mapping):
-                statement, names = _numbered(sql)
-                values = [_bound(parameters[name]) for name in names]
-                cursor: psycopg.Cursor[Row] = psycopg.RawCursor(self._connection).execute(
-                    statement, values
-                )
-            else:
-                cursor = self._connection.execute(_statement(sql), bind(parameters))
-        except psycopg.Error as error:
-            if isinstance(
-                error, errors.ReadOnlySqlTransaction
-            ):  # The primary is another server now.
-                self._connection.close()
-            # The server may have restarted since this connection was last used.
-            if (
-                between
-                and not fresh
-                and self._connection.closed
-                and sql.lstrip().startswith(("SELECT", "BEGIN"))
-            ):
-                return self._run(sql, parameters)
-            raise _translate(error) from error
-        self._in_transaction |= sql.startswith("BEGIN")
-        return cursor
-
-    def now_ms(self) -> int:
-        if self._clock:
-            return self._clock()
-        return int(self.value("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"))
+    # Statements
 
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
-        cursor = self._run(sql, parameters)
-        if cursor.description is None:
+        statement, parameter_names = _numbered(sql)
+        cursor = self._send(statement, [_bound(parameters[name]) for name in parameter_names])
+        description = cursor.description
+        if description is None:
             return Result(names=(), rows=[], changed=cursor.rowcount)
-        names = tuple(column.name for column in cursor.description)
+        names = tuple([column.name for column in description])
         return Result(names=names, rows=cursor.fetchall(), changed=cursor.rowcount)
 
-    def query(self, sql: str, *parameters: object) -> list[Row]:
-        return self._run(sql, parameters).fetchall()
+    def _send(self, statement: bytes, values: Sequence[object]) -> psycopg.Cursor[Row]:
+        """Send a statement, on a new connection if need be. That never continues a transaction."""
+        may_reconnect = not self._in_transaction
+        if may_reconnect and self._connection.closed:
+            self._connect()
+            may_reconnect = False
+        try:
+            return self._connection.execute(statement, values)
+        except psycopg.Error as error:
+            if isinstance(error, errors.ReadOnlySqlTransaction):
+                self._connection.close()  # Another server has become the primary.
+            # The server may have restarted since this connection was last used.
+            if may_reconnect and self._connection.closed and _is_safe_to_repeat(statement):
+                return self._send(statement, values)
+            raise _translate(error) from error
 
-    def old_execute(self, sql: str, *parameters: object) -> int:
-        return self._run(sql, parameters).rowcount
-
-    def insert_rows(
-        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    def insert_values(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> int:
-        sql = (
-            f"INSERT INTO {table} ({names}) SELECT {names} FROM {_typed_rows(table)} {on_conflict}"
+        names = ", ".join(columns)
+        written = self.execute(
+            f"""
+            INSERT INTO {table} ({names})
+            SELECT {names} FROM json_populate_recordset(NULL::{table}, $rows::json)
+            {on_conflict}
+            """,
+            rows=_as_json(columns, rows),
         )
-        count = self.execute(sql, _as_json(names, rows)) if rows else 0
-        # Until autovacuum comes by, the planner would take a Project for a handful of rows and search by it alone.
-        if count >= _BULK and self.value(
-            "SELECT reltuples < ? FROM pg_class WHERE oid = ?::regclass", count, table
-        ):
-            self.execute(f"ANALYZE (SKIP_LOCKED) {table}")
-        return count
+        if written >= _BULK_INSERT_ROWS:
+            self._analyze_if_outgrown(table, written)
+        return written
 
-    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
-        changes = ", ".join(f"{name} = v.{name}" for name in names.split(", "))
-        matches = " AND ".join(f"t.{key} = v.{key}" for key in keys.split(", "))
-        if rows:
-            sql = f"UPDATE {table} t SET {changes} FROM {_typed_rows(table)} WHERE {matches}"
-            self.execute(sql, _as_json(f"{names}, {keys}", rows))
+    def _analyze_if_outgrown(self, table: str, written: int) -> None:
+        """Refresh a table's statistics if one insert wrote more rows than they count.
+
+        Until autovacuum comes by, the planner would take a Project for a handful of rows, and
+        search by it alone.
+        """
+        outgrown = self.value(
+            "SELECT reltuples < $written FROM pg_class WHERE oid = $table::regclass",
+            written=written,
+            table=table,
+        )
+        if outgrown:
+            self.execute(f"ANALYZE (SKIP_LOCKED) {table}")
+
+    def update_values(
+        self, table: str, columns: Sequence[str], key: Sequence[str], rows: Sequence[Row]
+    ) -> None:
+        changes = ", ".join(f"{name} = v.{name}" for name in columns)
+        matches = " AND ".join(f"t.{name} = v.{name}" for name in key)
+        self.execute(
+            f"""
+            UPDATE {table} t SET {changes}
+            FROM json_populate_recordset(NULL::{table}, $rows::json) v
+            WHERE {matches}
+            """,
+            rows=_as_json([*columns, *key], rows),
+        )
+
+    def continue_serial(self, table: str, highest: int) -> None:
+        """Have a table number its next row after `highest`, as it must after a copy into it."""
+        self.execute(
+            """
+            SELECT setval(pg_get_serial_sequence($table::text, attname), $highest)
+            FROM pg_attribute
+            WHERE attrelid = $table::text::regclass AND attidentity <> '' AND NOT attisdropped
+            """,
+            table=table,
+            highest=highest,
+        )
+
+    # Transactions
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[None]:
+        try:
+            with super().transaction(write=write):
+                self._in_transaction = True
+                yield
+        finally:
+            self._in_transaction = False
+
+    def lock(self, name: str) -> None:
+        self.execute("SELECT pg_advisory_xact_lock(hashtextextended($name, 0))", name=name)
+
+    # Migrations
 
     @contextmanager
     def migration_transaction(self) -> Iterator[None]:
@@ -219,10 +241,7 @@ class Postgres(Database):
 
     def run_script(self, script: str) -> None:
         # Given no parameters, psycopg sends the text untouched, and the server splits it.
-        try:
-            self._connection.execute(script.encode())
-        except psycopg.Error as error:
-            raise _translate(error) from error
+        self._send(script.encode(), values=())
 
     def tables(self) -> list[str]:
         return self.values(
@@ -240,8 +259,12 @@ class Postgres(Database):
         )
         return bool(found)
 
-    def lock(self, name: str) -> None:
-        self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)
+    # The clock and wake-ups
+
+    def now_ms(self) -> int:
+        if self._clock:
+            return self._clock()
+        return int(self.value("SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"))
 
     def wake_daemons(self) -> None:
         self.execute("NOTIFY ql3")
@@ -258,20 +281,37 @@ class Postgres(Database):
     def fileno(self) -> int:
         return self._connection.fileno()
 
-    def continue_serial(self, table: str, column: str) -> None:
-        """After rows were inserted with their own numbers."""
-        self.execute(
-            f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}"
-        )
-
     def close(self) -> None:
         self._connection.close()
 
+    # BEGIN OLD API
+    MACROS: ClassVar = {
+        "keys": "(SELECT e->>0 AS project_id, e->>1 AS id FROM jsonb_array_elements(?::jsonb) e) k",
+        "texts": "(SELECT jsonb_array_elements_text(?::jsonb))",
+        "numbers": "(SELECT jsonb_array_elements_text(?::jsonb)::bigint)",
+        "utf8": "convert_to({0}, 'UTF8')",
+        "by": "",
+        "join_keys": "CROSS JOIN LATERAL (SELECT * FROM {0} WHERE project_id = k.project_id"
+        " AND {words[0]} = k.id ORDER BY 0 + 0) t",
+        "ilike": "ILIKE",
+        "for_share": "FOR SHARE OF t",
+        "for_update": "FOR NO KEY UPDATE OF t",
+        "skip_locked": "SKIP LOCKED",
+    }
 
-@cache
-def _statement(sql: str) -> bytes:
-    sql = sql.replace(" IN {numbers}", " = ANY(ARRAY{numbers})")
-    return Postgres.expand(sql).replace("%", "%%").replace("?", "%s").encode()
+    @classmethod
+    @cache
+    def _old_statement(cls, sql: str) -> bytes:
+        first, *rest = cls.expand(sql.replace(" IN {numbers}", " = ANY(ARRAY{numbers})")).split("?")
+        return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        return self._send(self._old_statement(sql), bind(parameters)).fetchall()
+
+    def old_execute(self, sql: str, *parameters: object) -> int:
+        return self._send(self._old_statement(sql), bind(parameters)).rowcount
+
+    # END OLD API
 
 
 @cache
@@ -289,13 +329,13 @@ def _bound(value: Any) -> object:
     return [encode(key) for key in value] if is_keys else value
 
 
-def _typed_rows(table: str) -> str:
-    return f"json_populate_recordset(NULL::{table}, ?::json) v"
+def _is_safe_to_repeat(statement: bytes) -> bool:
+    """Tell whether a statement changes nothing, so that it may be sent again after no answer."""
+    return statement.lstrip().startswith((b"SELECT", b"BEGIN"))
 
 
-def _as_json(names: str, rows: Sequence[Row]) -> str:
-    keys = names.split(", ")
-    return encode([dict(zip(keys, row, strict=True)) for row in rows])
+def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
+    return encode([dict(zip(columns, row, strict=True)) for row in rows])
 
 
 def _translate(error: psycopg.Error) -> Ql3Error:
@@ -303,6 +343,5 @@ def _translate(error: psycopg.Error) -> Ql3Error:
         return Busy("another transaction is holding those rows; try again")
     if isinstance(error, errors.UniqueViolation):
         return Conflict("someone else made that change first; look again and retry")
-    return Unavailable(
-        f"the database failed: {error.diag.message_primary or error}".splitlines()[0]
-    )
+    cause, _, _ = (error.diag.message_primary or str(error)).partition("\n")
+    return Unavailable("the database failed: {cause}", cause=cause)

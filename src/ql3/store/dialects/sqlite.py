@@ -10,9 +10,22 @@ from typing import ClassVar
 
 from ql3.deployment import wake
 from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
+from ql3.model.messages import Message
 from ql3.store.database import Clause, Clock, Database, Result, Row, bind, encode, system_clock
 
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
+
+DEFAULT_PAGE_SIZE = 4096
+_ROWS_IN_A_BATCH = 2000
+
+_PRAGMAS = (
+    "PRAGMA journal_mode = WAL",
+    "PRAGMA synchronous = FULL",
+    "PRAGMA foreign_keys = ON",
+    "PRAGMA journal_size_limit = 8388608",
+    # An old secret must not linger in a freed cell once its version is deleted.
+    "PRAGMA secure_delete = FAST",
+)
 
 _KEYS = """(
     SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id
@@ -21,20 +34,9 @@ _KEYS = """(
 
 
 class Sqlite(Database):
+    """A connection to the database file of a deployment with one node."""
+
     DIALECT = "sqlite"
-    MACROS: ClassVar = {
-        # The planner keeps the order of a CROSS JOIN, so statements start from these keys.
-        "keys": "(SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id"
-        " FROM json_each(?)) k",
-        "texts": "(SELECT value FROM json_each(?))",
-        "numbers": "(SELECT value FROM json_each(?))",
-        "utf8": "CAST({0} AS BLOB)",
-        "by": "INDEXED BY {0}",
-        "ilike": "LIKE",
-        "for_share": "",
-        "for_update": "",
-        "skip_locked": "",
-    }
     CLAUSES: ClassVar = {
         "in_list": Clause("IN (SELECT value FROM json_each(${}))".format),
         "keys": Clause(_KEYS.format),
@@ -57,7 +59,7 @@ class Sqlite(Database):
         wake_path: str,
         clock: Clock = system_clock,
         lock_timeout_ms: int = 30_000,
-        page_size: int = 4096,
+        page_size: int = DEFAULT_PAGE_SIZE,
     ) -> None:
         """`page_size` counts only for a new database."""
         self._wake_path = wake_path
@@ -74,35 +76,14 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise _translate(error) from error
         try:
-            for pragma in (
-                f"page_size = {page_size}",
-                "journal_mode = WAL",
-                "synchronous = FULL",
-                "foreign_keys = ON",
-            ):
-                self.query(f"PRAGMA {pragma}")
-            self.query("PRAGMA journal_size_limit = 8388608")
-            # An old secret must not linger in a freed cell once its version is deleted.
-            self.query("PRAGMA secure_delete = FAST")
+            self.execute(f"PRAGMA page_size = {page_size}")
+            for pragma in _PRAGMAS:
+                self.value(pragma)
         except Ql3Error:
             self.close()
             raise
 
-    def now_ms(self) -> int:
-        return self._clock()
-
-    @contextmanager
-    def as_of(self, ms: int) -> Iterator[None]:
-        """Have the clock show no less than this."""
-        clock, self._clock = self._clock, lambda: max(ms, clock())
-        try:
-            yield
-        finally:
-            self._clock = clock
-
-    def foreign_commits(self) -> int:
-        """Changes whenever another connection has committed."""
-        return int(self.value("PRAGMA data_version"))
+    # Statements
 
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
         bound = {
@@ -110,41 +91,38 @@ class Sqlite(Database):
             for name, value in parameters.items()
         }
         try:
-            cursor = self._connection.execute(_statement(sql), bound)
+            cursor = self._connection.execute(_with_clauses(sql), bound)
             rows = cursor.fetchall()
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
-        names = tuple(column[0] for column in cursor.description or ())
-        return Result(names=names, rows=rows, changed=cursor.rowcount)
+        return Result(names=_column_names(cursor), rows=rows, changed=cursor.rowcount)
 
-    def query(self, sql: str, *parameters: object) -> list[Row]:
-        try:
-            return self._connection.execute(self.expand(sql), bind(parameters)).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise _translate(error) from error
-
-    def old_execute(self, sql: str, *parameters: object) -> int:
-        return self._execute_each(self.expand(sql), [bind(parameters)], many=False)
-
-    def insert_rows(
-        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
+    def insert_values(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> int:
-        marks = ", ".join("?" for _ in names.split(","))
-        return self._execute_each(
-            f"INSERT INTO {table} ({names}) VALUES ({marks}) {on_conflict}", rows
+        names = ", ".join(columns)
+        places = ", ".join("?" for _ in columns)
+        return self._run_many(
+            f"INSERT INTO {table} ({names}) VALUES ({places}) {on_conflict}", rows
         )
 
-    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
-        changes, matches = names.replace(",", " = ?,"), keys.replace(",", " = ? AND")
-        self._execute_each(f"UPDATE {table} SET {changes} = ? WHERE {matches} = ?", rows)
+    def update_values(
+        self, table: str, columns: Sequence[str], key: Sequence[str], rows: Sequence[Row]
+    ) -> None:
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        matches = " AND ".join(f"{name} = ?" for name in key)
+        self._run_many(f"UPDATE {table} SET {changes} WHERE {matches}", rows)
 
-    def _execute_each(self, sql: str, rows: Sequence[Sequence[object]], many: bool = True) -> int:
+    def _run_many(self, sql: str, rows: Sequence[Row]) -> int:
         try:
-            if many:
-                return self._connection.executemany(sql, rows).rowcount if rows else 0
-            return self._connection.execute(sql, rows[0]).rowcount
+            return self._connection.executemany(sql, rows).rowcount
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
+
+    def lock(self, name: str) -> None:
+        """Do nothing, since a write transaction excludes all others already."""
+
+    # Migrations
 
     @contextmanager
     def migration_transaction(self) -> Iterator[None]:
@@ -161,7 +139,7 @@ class Sqlite(Database):
     def altering_tables(self) -> Iterator[None]:
         if self.value("PRAGMA foreign_keys"):
             raise RuntimeError("tables are altered only inside migration_transaction()")
-        serials = self.rows("SELECT name, seq FROM sqlite_sequence")
+        serials = self.serials()
         # Damage that was there before is for `verify` to report, and must not bar every upgrade.
         orphans_before = self._orphans()
         yield
@@ -171,14 +149,14 @@ class Sqlite(Database):
                 code="MIGRATION_FAILED",
                 table=min(new_orphans),
             )
-        for serial in serials:
-            self._keep_serial(table=serial["name"], highest=serial["seq"])
+        for table, highest in serials.items():
+            self._continue_serial(table, highest)
 
     def _orphans(self) -> Counter[str]:
         """Count, for each table, the rows that refer to a missing row."""
         return Counter(row["table"] for row in self.rows("PRAGMA foreign_key_check"))
 
-    def _keep_serial(self, table: str, highest: int) -> None:
+    def _continue_serial(self, table: str, highest: int) -> None:
         """Keep a rebuilt table from giving out the numbers of its deleted rows again."""
         self.execute(
             "UPDATE sqlite_sequence SET seq = $highest WHERE name = $table AND seq < $highest",
@@ -206,8 +184,24 @@ class Sqlite(Database):
             """
         )
 
-    def lock(self, name: str) -> None:
-        pass
+    # The clock and wake-ups
+
+    def now_ms(self) -> int:
+        return self._clock()
+
+    @contextmanager
+    def as_of(self, ms: int) -> Iterator[None]:
+        """Have the clock show no less than this."""
+        clock = self._clock
+        self._clock = lambda: max(ms, clock())
+        try:
+            yield
+        finally:
+            self._clock = clock
+
+    def foreign_commits(self) -> int:
+        """Return a number that changes whenever another connection has committed."""
+        return int(self.value("PRAGMA data_version"))
 
     def wake_daemons(self) -> None:
         wake.ring(self._wake_path)
@@ -220,8 +214,11 @@ class Sqlite(Database):
             self._wake = wake.listen(self._wake_path)
         return self._wake
 
-    def rest(self) -> None:
-        self.execute("PRAGMA shrink_memory")
+    # Copying the whole database
+
+    def size(self) -> int:
+        """Return the bytes that a snapshot would take."""
+        return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
 
     def snapshot(self, path: str) -> None:
         """Copy one consistent state of the database, while others go on writing."""
@@ -231,18 +228,35 @@ class Sqlite(Database):
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
 
-    def pages(self, table: str, names: str = "*") -> Iterator[tuple[str, list[Row]]]:
-        """All rows of a table, with the names of their columns."""
-        cursor = self._connection.execute(f"SELECT {names} FROM {table}")
-        while rows := cursor.fetchmany(2000):
-            yield ", ".join(column[0] for column in cursor.description), rows
+    def batches(self, sql: str) -> Iterator[Result]:
+        """Yield a statement's rows a batch at a time, so that any number of them fit in memory."""
+        try:
+            cursor = self._connection.execute(sql)
+            while rows := cursor.fetchmany(_ROWS_IN_A_BATCH):
+                yield Result(names=_column_names(cursor), rows=rows, changed=0)
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    def serials(self) -> dict[str, int]:
+        """Return, for each table that numbers its rows, the highest number ever given out."""
+        rows = self.rows("SELECT name, seq FROM sqlite_sequence")
+        return {row["name"]: row["seq"] for row in rows}
+
+    def parents(self, table: str) -> set[str]:
+        """Return the other tables that a table's foreign keys refer to."""
+        names = self.values('SELECT "table" FROM pragma_foreign_key_list($table)', table=table)
+        return set(names) - {table}
+
+    # Upkeep
+
+    def rest(self) -> None:
+        self.execute("PRAGMA shrink_memory")
 
     def file_problems(self) -> list[str]:
-        found = [message for (message,) in self.query("PRAGMA quick_check(20)") if message != "ok"]
-        orphans = {row[0] for row in self.query("PRAGMA foreign_key_check")}
-        return found + [
-            f"a row of {table} refers to one that is missing" for table in sorted(orphans)
-        ]
+        problems = [line for line in self.values("PRAGMA quick_check(20)") if line != "ok"]
+        for table in sorted(self._orphans()):
+            problems.append(Message("a row of {table} refers to one that is missing", table=table))
+        return problems
 
     def close(self) -> None:
         self._connection.close()
@@ -250,10 +264,46 @@ class Sqlite(Database):
             os.close(self._wake)
             self._wake = None
 
+    # BEGIN OLD API
+    MACROS: ClassVar = {
+        # The planner keeps the order of a CROSS JOIN, so statements start from these keys.
+        "keys": "(SELECT json_extract(value, '$[0]') AS project_id,"
+        " json_extract(value, '$[1]') AS id"
+        " FROM json_each(?)) k",
+        "join_keys": "CROSS JOIN {0} t INDEXED BY {words[1]}"
+        " ON t.project_id = k.project_id AND t.{words[0]} = k.id",
+        "texts": "(SELECT value FROM json_each(?))",
+        "numbers": "(SELECT value FROM json_each(?))",
+        "utf8": "CAST({0} AS BLOB)",
+        "by": "INDEXED BY {0}",
+        "ilike": "LIKE",
+        "for_share": "",
+        "for_update": "",
+        "skip_locked": "",
+    }
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        try:
+            return self._connection.execute(self.expand(sql), bind(parameters)).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    def old_execute(self, sql: str, *parameters: object) -> int:
+        try:
+            return self._connection.execute(self.expand(sql), bind(parameters)).rowcount
+        except sqlite3.DatabaseError as error:
+            raise _translate(error) from error
+
+    # END OLD API
+
 
 @cache
-def _statement(sql: str) -> str:
+def _with_clauses(sql: str) -> str:
     return sql.format_map(Sqlite.CLAUSES)
+
+
+def _column_names(cursor: sqlite3.Cursor) -> tuple[str, ...]:
+    return tuple([column[0] for column in cursor.description or ()])
 
 
 def _statements(script: str) -> Iterator[str]:
@@ -276,4 +326,4 @@ def _translate(error: sqlite3.Error) -> Ql3Error:
         return Busy("another process is holding the database; try again")
     if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
         return Conflict("someone else made that change first; look again and retry")
-    return Unavailable(f"the database failed: {error}")
+    return Unavailable("the database failed: {cause}", cause=str(error))
