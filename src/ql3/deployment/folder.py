@@ -12,6 +12,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import NotFound, Unauthenticated
 from ql3.model.fields import Record, check_slug
+from ql3.model.messages import Message
 
 DATABASE = "ql3.sqlite"
 UPGRADE_COPY = "before-upgrade.sqlite"
@@ -110,11 +111,11 @@ class Deployment:
 
     def check_private(self) -> None:
         """Refuse a deployment that another account could read or change."""
-        private.check_folder(self.root, "the deployment's folder")
+        private.check_folder(self.root, Message("the deployment's folder"))
         for path, what, check in (
-            (self.database, "the database", private.check_file),
-            (self.keyrings["pepper"], "the pepper folder", private.check_folder),
-            (self.credential_file, "the credential file", private.check_file),
+            (self.database, Message("the database"), private.check_file),
+            (self.keyrings["pepper"], Message("the pepper folder"), private.check_folder),
+            (self.credential_file, Message("the credential file"), private.check_file),
         ):
             private.check_way(self.root, path, what)
             check(path, what)
@@ -127,7 +128,7 @@ class Deployment:
             )
         self.check_private()
         content = private.read(
-            self.credential_file, "the credential file", _MAX_CREDENTIAL_FILE_SIZE
+            self.credential_file, Message("the credential file"), _MAX_CREDENTIAL_FILE_SIZE
         )
         try:
             return msgspec.json.decode(content.decode("utf-8-sig"), type=_CredentialFile).token

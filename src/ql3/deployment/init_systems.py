@@ -4,18 +4,24 @@ import os
 import pwd
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
-_VERBS = ["daemon-reload"], ["enable", "ql3"], ["restart", "ql3"]
+from ql3.model.messages import Message
+
+_SYSTEMCTL_STEPS = (["daemon-reload"], ["enable", "ql3"], ["restart", "ql3"])
+_PROCD_SCRIPT = "/etc/init.d/ql3"
 
 
 class Step(NamedTuple):
+    """A command of an installation, and what to do if it fails."""
+
     command: list[str]
-    remedy: str = "mend what it says"
+    remedy: Message = Message("mend what it says")
 
 
 class Unit(NamedTuple):
+    """An init system's file for the daemon."""
+
     path: str
     text: str
     mode: int
@@ -26,66 +32,95 @@ class Unit(NamedTuple):
 
 
 def systemd(command: list[str], environment: Mapping[str, str], *, system: bool) -> Unit:
-    settings = "".join(
-        f"Environment={_quoted(f'{name}={value}')}\n" for name, value in environment.items()
-    )
-    order = "Wants=network-online.target\nAfter=network-online.target time-sync.target\n" * system
-    text = f"""[Unit]
-Description=ql3
-{order}
-[Service]
-ExecStart={" ".join(_quoted(word).replace("$", "$$") for word in command)}
-{settings}Restart=always
-RestartSec=2
-# Jobs outlive the daemon, and a job that runs out of memory ends only itself.
-KillMode=process
-OOMPolicy=continue
-
-[Install]
-WantedBy={"multi-user" if system else "default"}.target
-"""
+    """Return the unit of a system service, or of a service of this user."""
+    text = _systemd_text(command, environment, system=system)
     if system:
-        steps = [Step(["systemctl", *verb]) for verb in _VERBS]
-        return Unit("/etc/systemd/system/ql3.service", text, 0o644, steps, "journalctl -u ql3")
-    remedy = "mend what it says or, if you came by sudo or su, log in as this user"
-    steps = [*_lingering(), *(Step(["systemctl", "--user", *verb], remedy) for verb in _VERBS)]
-    own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return Unit(f"{own}/systemd/user/ql3.service", text, 0o644, steps, "journalctl --user -u ql3")
+        return Unit(
+            path="/etc/systemd/system/ql3.service",
+            text=text,
+            mode=0o644,
+            steps=[Step(["systemctl", *arguments]) for arguments in _SYSTEMCTL_STEPS],
+            log="journalctl -u ql3",
+        )
+    remedy = Message("mend what it says or, if you came by sudo or su, log in as this user")
+    steps = [Step(["systemctl", "--user", *arguments], remedy) for arguments in _SYSTEMCTL_STEPS]
+    # A user's services end with their last session unless the user lingers. Without polkit only
+    # root may ask for that, even a second time.
+    if not _lingers():
+        remedy = Message("run `sudo loginctl enable-linger {uid}`", uid=os.getuid())
+        steps.insert(0, Step(["loginctl", "enable-linger"], remedy))
+    config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Unit(
+        path=f"{config_home}/systemd/user/ql3.service",
+        text=text,
+        mode=0o644,
+        steps=steps,
+        log="journalctl --user -u ql3",
+    )
 
 
-def _lingering() -> list[Step]:
-    """Without it, a user's services end with their last session. Without polkit, only root may ask, even again."""
-    with suppress(KeyError):
-        if os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
-            return []
-    return [Step(["loginctl", "enable-linger"], f"run `sudo loginctl enable-linger {os.getuid()}`")]
+def _systemd_text(command: list[str], environment: Mapping[str, str], *, system: bool) -> str:
+    command_line = " ".join(_quoted(word).replace("$", "$$") for word in command)
+    lines = ["[Unit]", "Description=ql3"]
+    if system:
+        lines += ["Wants=network-online.target", "After=network-online.target time-sync.target"]
+    lines += ["", "[Service]", f"ExecStart={command_line}"]
+    lines += [f"Environment={_quoted(assignment)}" for assignment in _assignments(environment)]
+    lines += [
+        "Restart=always",
+        "RestartSec=2",
+        "# Jobs outlive the daemon, and a job that runs out of memory ends only itself.",
+        "KillMode=process",
+        "OOMPolicy=continue",
+        "",
+        "[Install]",
+        "WantedBy=multi-user.target" if system else "WantedBy=default.target",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _lingers() -> bool:
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return False
+    return os.path.exists(f"/var/lib/systemd/linger/{user}")
 
 
 def _quoted(word: str) -> str:
+    """Return a word as a systemd unit must spell it."""
     escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
     return escaped if shlex.quote(word) == word else f'"{escaped}"'
 
 
-def procd(command: list[str], environment: Mapping[str, str]) -> Unit:
-    pairs = shlex.join(f"{name}={value}" for name, value in environment.items())
-    settings = f"\tprocd_set_param env {pairs}\n" * bool(pairs)
-    text = f"""#!/bin/sh /etc/rc.common
-USE_PROCD=1
-START=99
-STOP=10
+def _assignments(environment: Mapping[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in environment.items()]
 
-start_service() {{
-\tprocd_open_instance
-\tprocd_set_param command {shlex.join(command)}
-{settings}\tprocd_set_param respawn 3600 2 0
-\tprocd_set_param stderr 1
-\tprocd_close_instance
-}}
-"""
+
+def procd(command: list[str], environment: Mapping[str, str]) -> Unit:
+    """Return the init script for OpenWrt."""
+    lines = [
+        "#!/bin/sh /etc/rc.common",
+        "USE_PROCD=1",
+        "START=99",
+        "STOP=10",
+        "",
+        "start_service() {",
+        "\tprocd_open_instance",
+        f"\tprocd_set_param command {shlex.join(command)}",
+    ]
+    if environment:
+        lines.append(f"\tprocd_set_param env {shlex.join(_assignments(environment))}")
+    lines += [
+        "\tprocd_set_param respawn 3600 2 0",
+        "\tprocd_set_param stderr 1",
+        "\tprocd_close_instance",
+        "}",
+    ]
     return Unit(
-        path := "/etc/init.d/ql3",
-        text,
-        0o755,
-        [Step([path, "enable"]), Step([path, "restart"])],
-        "logread -e ql3",
+        path=_PROCD_SCRIPT,
+        text="\n".join(lines) + "\n",
+        mode=0o755,
+        steps=[Step([_PROCD_SCRIPT, "enable"]), Step([_PROCD_SCRIPT, "restart"])],
+        log="logread -e ql3",
     )

@@ -9,61 +9,78 @@ from urllib.parse import urlsplit
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Invalid
 
-_PATIENCE = 3.0
+_BIND_TIMEOUT_SECONDS = 3.0
 """The panel process of a daemon that has just died may hold the port a moment longer."""
+_BIND_RETRY_SECONDS = 0.05
+_BACKLOG = 512
+_MAX_PORT = 65_535
 
 
 def bind(settings: Settings) -> socket.socket | None:
     """Listen, and fill in `public_url` with the real address if it is not set."""
     if settings.listen.lower() in ("", "none"):
         return None
-    host, _, port = settings.listen.rpartition(":")
-    if not (port.isascii() and port.isdigit() and int(port) < 65_536):
-        raise Invalid("listen must read like 127.0.0.1:5700, 0.0.0.0:5700 or none")
-    if settings.public_url and not (
-        settings.public_url.startswith(("http://", "https://")) and _host(settings.public_url)
-    ):
+    host, port = _parse_address(settings.listen)
+    if settings.public_url and not _is_web_url(settings.public_url):
         raise Invalid("public_url must read like https://example.org/ql3")
     _check_tls(settings)
-    listener = _listen(host := host.strip("[]") or "127.0.0.1", int(port))
-    if (
-        settings.profile == "cluster"
-        and not settings.tls_cert
-        and not ip_address(listener.getsockname()[0]).is_loopback
-    ):
+    listener = _listen(host, port)
+    bound_address, bound_port, *_ = listener.getsockname()
+    needs_tls = settings.profile == "cluster" and not ip_address(bound_address).is_loopback
+    if needs_tls and not settings.tls_cert:
         listener.close()
         raise Invalid("off loopback a cluster's node needs TLS; give --tls-cert and --tls-key")
-    shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    own = f"{'https' if settings.tls_cert else 'http'}://{shown}:{listener.getsockname()[1]}"
-    settings.public_url = settings.public_url.rstrip("/") or own
+    scheme = "https" if settings.tls_cert else "http"
+    direct_url = f"{scheme}://{_host_in_url(host)}:{bound_port}"
+    settings.public_url = settings.public_url.rstrip("/") or direct_url
     return listener
 
 
-def _host(url: str) -> str | None:
+def _parse_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) <= _MAX_PORT):
+        raise Invalid("listen must read like 127.0.0.1:5700, 0.0.0.0:5700 or none")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _is_web_url(url: str) -> bool:
     try:
-        return urlsplit(url).hostname
+        return url.startswith(("http://", "https://")) and bool(urlsplit(url).hostname)
     except ValueError:
-        return None
+        return False
+
+
+def _host_in_url(host: str) -> str:
+    if host in ("0.0.0.0", "::"):
+        return "localhost"
+    return f"[{host}]" if ":" in host else host
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    give_up_at = time.monotonic() + _PATIENCE
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    deadline = time.monotonic() + _BIND_TIMEOUT_SECONDS
     while True:
         try:
-            return socket.create_server(
-                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=512
-            )
+            return socket.create_server((host, port), family=family, backlog=_BACKLOG)
         except OSError as error:
-            if error.errno != errno.EADDRINUSE or time.monotonic() > give_up_at:
-                reason = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+            if error.errno != errno.EADDRINUSE:
                 raise Invalid(
-                    f"cannot listen on {host}:{port}: {reason}; choose another with --listen"
+                    "cannot listen on {host}:{port}: {cause}; choose another with --listen",
+                    host=host,
+                    port=port,
+                    cause=error.strerror,
                 ) from None
-            time.sleep(0.05)
+        if time.monotonic() > deadline:
+            raise Invalid(
+                "cannot listen on {host}:{port}: it is in use; choose another with --listen",
+                host=host,
+                port=port,
+            )
+        time.sleep(_BIND_RETRY_SECONDS)
 
 
 def _check_tls(settings: Settings) -> None:
-    """Now, rather than when the first browser starts the panel process."""
+    """Refuse bad TLS files at once, not when the first browser starts the panel process."""
     if (settings.tls_key or settings.tls_ca) and not settings.tls_cert:
         raise Invalid("tls_key and tls_ca need tls_cert")
     if settings.tls_cert:
@@ -76,9 +93,11 @@ def _check_tls(settings: Settings) -> None:
                 context.load_verify_locations(settings.tls_ca)
         except OSError as error:
             raise Invalid(
-                f"tls_cert, tls_key and tls_ca must be matching, unencrypted PEM files: {error}"
+                "tls_cert, tls_key and tls_ca must be matching, unencrypted PEM files: {cause}",
+                cause=str(error),
             ) from None
 
 
 def link(url: str, token: str) -> str:
+    """Return the address at which a one-time token signs its holder in."""
     return f"{url}/login?link={token}"

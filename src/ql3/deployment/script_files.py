@@ -1,4 +1,7 @@
-"""The scripts folder. Every step of a path is opened without following links, so nothing leads out of it."""
+"""The scripts folder.
+
+Every step of a path is opened without following links, so nothing leads out of it.
+"""
 
 import errno
 import os
@@ -6,6 +9,7 @@ import pwd
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from ql3.deployment.folder import RUNTIME
 from ql3.model.errors import Conflict, Invalid, NotFound, TooLarge
@@ -13,12 +17,22 @@ from ql3.model.fields import Record, check_size
 from ql3.model.units import format_size
 
 MAX_SIZE = 8 << 20
+_MAX_PATH_SIZE = 1024
 
-Owner = tuple[int, int]
-_UNCHANGED = (-1, -1)
+
+class Owner(NamedTuple):
+    """The account that new files are given to."""
+
+    uid: int
+    gid: int
+
+
+_UNCHANGED = Owner(uid=-1, gid=-1)
 
 
 class Item(Record):
+    """A file or folder in a listing."""
+
     name: str
     folder: bool
     size: int
@@ -26,35 +40,38 @@ class Item(Record):
 
 
 def steps(path: str) -> list[str]:
-    check_size("path", path, 1024, least=0)
-    found = [step for step in path.split("/") if step]
-    if {".", ".."} & set(found):
+    """Return the names along a path, and refuse one that could lead upwards."""
+    check_size("path", path, _MAX_PATH_SIZE, least=0)
+    names = [name for name in path.split("/") if name]
+    if "." in names or ".." in names:
         raise Invalid("a script's path has no . or .. in it")
-    return found
+    return names
 
 
 @contextmanager
 def _folder(
     root: str, names: list[str], path: str, *, create: bool = False, owner: Owner = _UNCHANGED
 ) -> Iterator[int]:
+    """Open the folder that `names` lead to. An OSError, the block's too, is one about `path`."""
     opened = []
     try:
         os.makedirs(root, 0o755, exist_ok=True)
-        opened.append(os.open(root, os.O_RDONLY | os.O_DIRECTORY))
+        folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+        opened.append(folder)
         for name in names:
             if create:
                 with suppress(FileExistsError):
-                    os.mkdir(name, 0o755, dir_fd=opened[-1])
-                    os.chown(name, *owner, dir_fd=opened[-1], follow_symlinks=False)
-            opened.append(
-                os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=opened[-1])
-            )
-        yield opened[-1]
+                    os.mkdir(name, 0o755, dir_fd=folder)
+                    os.chown(name, owner.uid, owner.gid, dir_fd=folder, follow_symlinks=False)
+            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            opened.append(folder)
+        yield folder
     except FileNotFoundError:
-        raise NotFound(f"there is no {path} among the scripts") from None
+        raise NotFound("there is no {path} among the scripts", path=path) from None
     except OSError as error:
-        reason = "links are not followed" if error.errno == errno.ELOOP else error.strerror
-        raise Conflict(f"{path}: {reason}") from None
+        if error.errno == errno.ELOOP:
+            raise Conflict("{path}: links are not followed", path=path) from None
+        raise Conflict("{path}: {cause}", path=path, cause=error.strerror) from None
     finally:
         for descriptor in opened:
             os.close(descriptor)
@@ -64,76 +81,98 @@ def _folder(
 def _parent(
     root: str, path: str, *, create: bool = False, owner: Owner = _UNCHANGED
 ) -> Iterator[tuple[int, str]]:
-    if not (names := steps(path)):
+    """Open the folder that holds `path`, and yield it with the path's last name."""
+    names = steps(path)
+    if not names:
         raise Invalid("path must name a file or folder")
-    with _folder(root, names[:-1], path, create=create, owner=owner) as folder:
-        yield folder, names[-1]
+    *folders, name = names
+    with _folder(root, folders, path, create=create, owner=owner) as folder:
+        yield folder, name
 
 
 def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
+    """Return a page of a folder's items by name, without those that ql3 keeps for itself."""
     with _folder(root, steps(path), path) as folder:
         names = sorted(
             name
             for name in os.listdir(folder)
             if name > after and name.isprintable() and not name.startswith(RUNTIME)
-        )[:limit]
-        found = ((name, os.lstat(name, dir_fd=folder)) for name in names)
-        return [
-            Item(name, stat.S_ISDIR(each.st_mode), each.st_size, int(each.st_mtime * 1000))
-            for name, each in found
-        ]
+        )
+        return [_item(folder, name) for name in names[:limit]]
+
+
+def _item(folder: int, name: str) -> Item:
+    status = os.lstat(name, dir_fd=folder)
+    return Item(
+        name=name,
+        folder=stat.S_ISDIR(status.st_mode),
+        size=status.st_size,
+        changed_at_ms=int(status.st_mtime * 1000),
+    )
 
 
 def read(root: str, path: str) -> bytes:
+    """Return a file's content."""
     with _parent(root, path) as (folder, name):
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
-            raise Invalid(f"{path} is not a file")
+            raise Invalid("{path} is not a file", path=path)
         with open(descriptor, "rb") as file:
-            return _within_limit(path, file.read(MAX_SIZE + 1))
+            content = file.read(MAX_SIZE + 1)
+    _check_limit(path, content)
+    return content
 
 
 def owner_for(job_user: str) -> Owner:
-    """Scripts keep their state in files beside them, so what a root daemon creates belongs to the jobs' account."""
-    with suppress(KeyError):
-        if job_user and os.geteuid() == 0:
-            return pwd.getpwnam(job_user)[2:4]
-    return _UNCHANGED
+    """Return the owner for new scripts: under a root daemon, the jobs' account.
+
+    Scripts keep their state in files beside them, so they must be able to write there.
+    """
+    if not job_user or os.geteuid() != 0:
+        return _UNCHANGED
+    try:
+        account = pwd.getpwnam(job_user)
+    except KeyError:
+        return _UNCHANGED
+    return Owner(uid=account.pw_uid, gid=account.pw_gid)
 
 
 def make(root: str, path: str, owner: Owner) -> None:
+    """Create a folder, and those above it."""
     with _folder(root, steps(path), path, create=True, owner=owner):
         pass
 
 
 def share(root: str, path: str, owner: Owner) -> None:
-    """Let the jobs' account add files to a folder of root's. The sticky bit keeps it from replacing root's own."""
+    """Let the jobs' account add files to a folder of root's.
+
+    The sticky bit keeps it from replacing root's own.
+    """
     with _folder(root, steps(path), path, create=True) as folder:
-        found = os.fstat(folder)
-        if owner != _UNCHANGED and found.st_uid == 0 and not found.st_mode & stat.S_ISVTX:
-            os.fchown(folder, -1, owner[1])
-            os.fchmod(folder, stat.S_IMODE(found.st_mode) | stat.S_ISVTX | stat.S_IRWXG)
+        status = os.fstat(folder)
+        if owner != _UNCHANGED and status.st_uid == 0 and not status.st_mode & stat.S_ISVTX:
+            os.fchown(folder, _UNCHANGED.uid, owner.gid)
+            os.fchmod(folder, stat.S_IMODE(status.st_mode) | stat.S_ISVTX | stat.S_IRWXG)
 
 
 def write(
     root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED
 ) -> None:
     """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
-    _within_limit(path, content)
+    _check_limit(path, content)
     with _parent(root, path, create=True, owner=owner) as (folder, name):
-        draft = f".ql3-{os.urandom(6).hex()}"
         with suppress(FileNotFoundError):
             mode = os.lstat(name, dir_fd=folder).st_mode & 0o777
+        draft = f".ql3-{os.urandom(6).hex()}"
         try:
-            with open(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
-            ) as file:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            with open(descriptor, "wb") as file:
                 file.write(content)
                 file.flush()
-                os.fchown(file.fileno(), *owner)
-                os.fchmod(file.fileno(), mode)
-                os.fsync(file.fileno())
+                os.fchown(descriptor, owner.uid, owner.gid)
+                os.fchmod(descriptor, mode)
+                os.fsync(descriptor)
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):
@@ -141,25 +180,35 @@ def write(
 
 
 def rename(root: str, path: str, new_path: str) -> None:
-    if (old := steps(path)) and old == steps(new_path)[:-1][: len(old)]:
-        raise Invalid(f"{path} cannot move into itself")
+    """Move a file or folder to a path that is free."""
+    if _lies_inside(steps(new_path), folder=steps(path)):
+        raise Invalid("{path} cannot move into itself", path=path)
     with _parent(root, path) as (folder, name):
-        os.lstat(name, dir_fd=folder)
+        os.lstat(name, dir_fd=folder)  # A missing source must create no folder at the target.
         with _parent(root, new_path, create=True) as (new_folder, new_name):
             if new_name in os.listdir(new_folder):
-                raise Conflict(f"{new_path} exists; choose another name")
+                raise Conflict("{path} exists; choose another name", path=new_path)
             os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
 
 
+def _lies_inside(names: list[str], *, folder: list[str]) -> bool:
+    depth = len(folder)
+    return 0 < depth < len(names) and names[:depth] == folder
+
+
 def remove(root: str, path: str) -> None:
-    """A file, or an empty folder."""
+    """Remove a file, or an empty folder."""
     with _parent(root, path) as (folder, name):
-        (os.rmdir if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode) else os.unlink)(
-            name, dir_fd=folder
-        )
+        if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            os.rmdir(name, dir_fd=folder)
+        else:
+            os.unlink(name, dir_fd=folder)
 
 
-def _within_limit(path: str, content: bytes) -> bytes:
+def _check_limit(path: str, content: bytes) -> None:
     if len(content) > MAX_SIZE:
-        raise TooLarge(f"{path} is over {format_size(MAX_SIZE)}; handle it on the machine itself")
-    return content
+        raise TooLarge(
+            "{path} is over {size}; handle it on the machine itself",
+            path=path,
+            size=format_size(MAX_SIZE),
+        )

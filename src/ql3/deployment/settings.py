@@ -21,6 +21,8 @@ _MAX_SIZE = 16 << 10  # tomllib's time and memory grow with the square of a dott
 
 
 class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """Every setting, as `HELP` describes it. Durations are milliseconds, and sizes are bytes."""
+
     root: str
     profile: Profile = "standalone"
     listen: str = "127.0.0.1:5700"
@@ -54,37 +56,25 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls, flags: Mapping[str, str | None], environ: Mapping[str, str]) -> Self:
-        data_home = environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-        root = flags.get("root") or environ.get("QL3_ROOT") or os.path.join(data_home, "ql3")
-        root = os.path.realpath(os.path.expanduser(root))
-        given = _read_file(os.path.join(root, FILE))
-        for name in HELP:
-            if (value := flags.get(name)) is not None:
-                given[name] = value, f"--{name.replace('_', '-')}"
-            elif value := environ.get(f"QL3_{name.upper()}"):
-                given[name] = value, f"QL3_{name.upper()}"
-        values: dict[str, Any] = {}
-        for name, (value, source) in given.items():
+        """Gather the settings from flags, variables, the file and the profile."""
+        root = _find_root(flags, environ)
+        path = os.path.join(root, FILE)
+        values = {}
+        for name, (value, source) in _given(path, flags, environ).items():
             with error_context(source):
-                check_size("the value", typed := str(value).strip(), _MAX_SIZE, least=0)
-                if name in _NEED_UNITS and re.fullmatch(r"[0-9.]+", typed):
-                    raise Invalid("give a unit, as in 30d or 512M")
-                if name in ("keep_logs", "keep_history") and re.fullmatch(r"[0-9.]+ *M", typed):
-                    raise Invalid("M could mean months or minutes; give days, as in 90d")
-                parsed = _PARSERS[name](typed) if name in _PARSERS else value
-                values[name] = getattr(
-                    convert({"root": root, name: parsed}, cls, strict=False), name
-                )
+                values[name] = _parse(name, value)
         if values.get("database_url"):
             values.setdefault("profile", "cluster")
-        return cls(**{**_PROFILES.get(values.get("profile", ""), {}), **values, "root": root})
+        defaults = _PROFILES.get(values.get("profile", ""), {})
+        return cls(**(defaults | values | {"root": root}))
 
     def for_child(self) -> dict[str, str]:
-        """The environment in which one of ql3's own processes finds these settings."""
+        """Return the environment in which one of ql3's own processes finds these settings."""
         return {**os.environ, _INHERITED: msgspec.json.encode(self).decode()}
 
     @classmethod
     def inherited(cls) -> Self:
+        """Return the settings from `for_child`, and take them out of the environment."""
         return msgspec.json.decode(os.environ.pop(_INHERITED), type=cls)
 
 
@@ -98,7 +88,9 @@ HELP = {
     "scripts": "The folder for scripts.",
     "job_user": "The account that jobs run as, under a root daemon.",
     "job_path": "The PATH that jobs start with.",
-    "timezone": "The zone that jobs get as TZ and that times are shown in. By default, the host's.",
+    "timezone": (
+        "The zone that jobs get as TZ and that times are shown in. By default, the host's."
+    ),
     "node_labels": "Comma-separated labels that a Task's --node may ask for.",
     "log_limit": "The most that is kept of one log.",
     "log_total": "The most that all logs may take.",
@@ -121,13 +113,8 @@ HELP = {
     "credential_file": "The local console's credential.",
 }
 
-_PARSERS = {
-    **dict.fromkeys(
-        ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease"),
-        parse_duration,
-    ),
-    **dict.fromkeys(("log_limit", "log_total"), parse_size),
-}
+_DURATIONS = ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease")
+_SIZES = ("log_limit", "log_total")
 
 # Reading a bare 30 as seconds or bytes would erase what was meant to be kept.
 _NEED_UNITS = ("keep_logs", "keep_history", "log_total")
@@ -144,16 +131,57 @@ _PROFILES: dict[str, dict[str, Any]] = {
 }
 
 
+def _find_root(flags: Mapping[str, str | None], environ: Mapping[str, str]) -> str:
+    data_home = environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    root = flags.get("root") or environ.get("QL3_ROOT") or os.path.join(data_home, "ql3")
+    return os.path.realpath(os.path.expanduser(root))
+
+
+def variable_name(name: str) -> str:
+    """Return the environment variable for a setting."""
+    return f"QL3_{name.upper()}"
+
+
+def _given(
+    path: str, flags: Mapping[str, str | None], environ: Mapping[str, str]
+) -> dict[str, tuple[object, str]]:
+    """Return each setting that the user gave: its value, and where it came from."""
+    given = {name: (value, f"{name} in {path}") for name, value in _read_file(path).items()}
+    for name in HELP:
+        variable = variable_name(name)
+        if flags.get(name) is not None:
+            given[name] = (flags[name], f"--{name.replace('_', '-')}")
+        elif environ.get(variable):
+            given[name] = (environ[variable], variable)
+    return given
+
+
+def _parse(name: str, value: object) -> Any:
+    """Return a setting's value in its own type, and refuse one that does not fit."""
+    text = str(value).strip()
+    check_size("the value", text, _MAX_SIZE, least=0)
+    if name in _NEED_UNITS and re.fullmatch(r"[0-9.]+", text):
+        raise Invalid("give a unit, as in 30d or 512M")
+    if name in ("keep_logs", "keep_history") and re.fullmatch(r"[0-9.]+ *M", text):
+        raise Invalid("M could mean months or minutes; give days, as in 90d")
+    if name in _DURATIONS:
+        value = parse_duration(text)
+    elif name in _SIZES:
+        value = parse_size(text)
+    return getattr(convert({"root": "", name: value}, Settings, strict=False), name)
+
+
 def add_to_file(root: str, name: str, value: int | str) -> bool:
-    """False if the file has that setting already."""
-    if name in _read_file(path := os.path.join(root, FILE)):
+    """Add a setting to the file unless it is there already, and tell whether it was added."""
+    path = os.path.join(root, FILE)
+    if name in _read_file(path):
         return False
     with open(path, "a", encoding="utf-8") as file:
         file.write(f"\n{name} = {msgspec.json.encode(value).decode()}\n")
     return True
 
 
-def _read_file(path: str) -> dict[str, tuple[Any, str]]:
+def _read_file(path: str) -> dict[str, object]:
     if not os.path.exists(path):
         return {}
     import tomllib
@@ -164,11 +192,18 @@ def _read_file(path: str) -> dict[str, tuple[Any, str]]:
         with open(path, encoding="utf-8-sig") as file:
             table = tomllib.loads(file.read())
     except UnicodeDecodeError:
-        raise Invalid(f"{path} is not UTF-8; save it as UTF-8") from None
+        raise Invalid("{path} is not UTF-8; save it as UTF-8", path=path) from None
     except (OSError, ValueError, RecursionError) as error:
-        raise Invalid(f'{path}: {error}; each line reads like keep_logs = "30d"') from None
+        raise Invalid(
+            '{path}: {cause}; each line reads like keep_logs = "30d"', path=path, cause=str(error)
+        ) from None
     known = [name for name in HELP if name != "root"]
-    for key in table:
-        if key not in known:
-            raise Invalid(f"{path}: {key} is not a setting; the settings are {', '.join(known)}")
-    return {key: (value, f"{key} in {path}") for key, value in table.items()}
+    for name in table:
+        if name not in known:
+            raise Invalid(
+                "{path}: {name} is not a setting; the settings are {known}",
+                path=path,
+                name=name,
+                known=", ".join(known),
+            )
+    return table

@@ -17,11 +17,8 @@ def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
 
     `lock_timeout_ms` is how long to wait for another writer.
     """
-    db: Database
-    if deployment.clustered:
-        db = connect_cluster(deployment, lock_timeout_ms)
-    else:
-        db = connect_file(deployment, lock_timeout_ms)
+    open_database = connect_cluster if deployment.clustered else connect_file
+    db = open_database(deployment, lock_timeout_ms)
     try:
         schema.check(db)
     except BaseException:

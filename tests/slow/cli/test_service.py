@@ -57,7 +57,7 @@ def test_a_user_who_may_not_turn_lingering_on_is_told_who_can(site, calls):
 def test_a_service_whose_daemon_does_not_come_up_is_no_success(site, calls, served_by_hand):
     if served_by_hand:
         site.serve()
-    impatient = "from ql3.cli import main, service; service._PATIENCE = 0; main.main()"
+    impatient = "from ql3.cli import main, service; service._START_TIMEOUT_SECONDS = 0; main.main()"
     command = [sys.executable, "-c", impatient, "service", "systemd", "--user", "--install"]
     done = subprocess.run(command, env=site.environment, capture_output=True, text=True)
     assert (done.returncode, "`journalctl --user -u ql3` says why" in done.stderr) == (1, True)
