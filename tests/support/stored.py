@@ -1,5 +1,6 @@
-"""Deployments as a release wrote them. `python -m support.stored`, in tests/, keeps the installed version's.
+"""Deployments as a release wrote them.
 
+`python -m support.stored`, in tests/, keeps the installed version's.
 A kept release is never written again: every later one must open it whole.
 """
 
@@ -9,11 +10,11 @@ import re
 import subprocess
 import tarfile
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
+import psycopg
 import pyotp
 
 from ql3 import __version__
@@ -23,6 +24,7 @@ from ql3.model.json_text import to_json
 from ql3.operations.access import accounts
 from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
+from ql3.store.database import system_clock
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
 from support import postgres
@@ -32,7 +34,9 @@ from support.site import Site, until
 
 FOLDER = Path(__file__).parent.parent / "stored"
 PASSPHRASE = "a test passphrase"
-PASSWORD, TOTP_SECRET = "a test password", "A" * 32
+PASSWORD = "a test password"
+TOTP_SECRET = "A" * 32
+_YEARLY = ("--cron", "0 3 1 7 *", "--tz", "Asia/Shanghai")
 _LISTS = (
     "task.list",
     "trigger.list",
@@ -44,12 +48,27 @@ _LISTS = (
 )
 
 
+def unpack_sqlite(release, folder):
+    """Unpack a release's SQLite deployment into a folder, and return its root."""
+    archive = release / "sqlite.tar.gz"
+    subprocess.run(["tar", "-xpf", archive, "--no-same-owner", "-C", folder], check=True)
+    return folder / "root"
+
+
+def load_postgres(release, url):
+    """Load a release's cluster into an empty database."""
+    with psycopg.connect(url) as connection:
+        connection.execute(gzip.decompress((release / "postgres.sql.gz").read_bytes()))
+
+
 def lone(root, now_ms):
+    """Return the service of a SQLite deployment, under a clock that stands still."""
     deployment = Deployment(Settings.load({"root": str(root)}, {}))
     return Service(Sqlite(deployment.database, deployment.wake, lambda: now_ms), deployment)
 
 
 def clustered(url, key_file, now_ms):
+    """Return the service of a cluster, under a clock that stands still."""
     settings = Settings(
         root=str(key_file.parent), profile="cluster", cluster_key_file=str(key_file)
     )
@@ -57,7 +76,7 @@ def clustered(url, key_file, now_ms):
 
 
 def contents(service, token):
-    """All that the operations can tell of a deployment, by the request that tells it."""
+    """Return all that the operations can tell of a deployment, by the request that tells it."""
     found = {}
 
     def ask(name, /, **fields):
@@ -86,117 +105,98 @@ def contents(service, token):
 
 
 def _without_wording(value):
-    """Sentences are not stored, so a later release may word them anew."""
+    """Leave out sentences. They are not stored, so a later release may word them anew."""
     if isinstance(value, dict):
         return {
-            key: _without_wording(each)
-            for key, each in value.items()
+            key: _without_wording(item)
+            for key, item in value.items()
             if key not in ("sentence", "mend")
         }
-    return [_without_wording(each) for each in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_without_wording(item) for item in value]
+    return value
 
 
-def _furnish(site):
-    """Something in every table. Returns the credentials that it made."""
-    ql3, yearly = site.ql3, ("--cron", "0 3 1 7 *", "--tz", "Asia/Shanghai")
-    ql3("init")
-    ql3("var", "set", "COOKIE", "--note", "账号1", stdin="pin=first-account")
-    ql3("var", "add", "COOKIE", stdin="pin=second-account")
-    ql3(
-        "task",
-        "add",
-        "签到",
-        *yearly,
-        "--var",
-        "COOKIE",
-        "--label",
-        "team=a",
-        "--",
-        'echo "你好 $COOKIE"',
-    )
-    ql3(
-        "task",
-        "add",
-        "flaky",
-        "--every",
-        "100d",
-        "--retries",
-        "1",
-        "--retry-delay",
-        "0",
-        "--",
-        "echo no; exit 3",
-    )
-    ql3(
-        "task", "add", "next", "--after", "签到", "--boot", "--env", "A=b", "--", "/bin/echo", "a b"
-    )
-    ql3("task", "add", "tick", "--cron", "* * * * * *", "--", "sleep 1.5")
-    ql3("task", "add", "stale", *yearly, "--", "true")
-    ql3("task", "edit", "stale", "--timeout", "5m", "--no-repin")
-    ql3("project", "add", "other")
-    ql3("task", "add", "elsewhere", "--project", "other", *yearly, "--", "true")
-    ql3("user", "add", "reader", "--role", "viewer")
+def _add_definitions(site):
+    def ql3(line, *arguments, **options):
+        site.ql3(*line.split(), *arguments, **options)
+
+    ql3("var set COOKIE --note 账号1", stdin="pin=first-account")
+    ql3("var add COOKIE", stdin="pin=second-account")
+    ql3("task add 签到 --var COOKIE --label team=a", *_YEARLY, "--", 'echo "你好 $COOKIE"')
+    ql3("task add flaky --every 100d --retries 1 --retry-delay 0 --", "echo no; exit 3")
+    ql3("task add next --after 签到 --boot --env A=b -- /bin/echo", "a b")
+    ql3("task add tick --cron", "* * * * * *", "--", "sleep 1.5")
+    ql3("task add stale", *_YEARLY, "--", "true")
+    ql3("task edit stale --timeout 5m --no-repin")
+    ql3("project add other")
+    ql3("task add elsewhere --project other", *_YEARLY, "--", "true")
+    ql3("user add reader --role viewer")
     (site.folder / "crontab").write_text("TOKEN=from-a-crontab\n5 4 1 7 * /bin/true\n")
-    ql3("import", "crontab", "crontab", "--tz", "UTC", "--apply")
-    Repository(site.folder / "demo/jobs").commit({"a.sh": "# cron: 1 2 3 7 *\necho pulled"})
-    ql3(
-        "subscription",
-        "add",
-        site.folder / "demo/jobs",
-        "--extensions",
-        "sh",
-        *yearly,
-        "--username",
-        "git",
-        stdin="secret",
-    )
+    ql3("import crontab crontab --tz UTC --apply")
+    repository = site.folder / "demo/jobs"
+    Repository(repository).commit({"a.sh": "# cron: 1 2 3 7 *\necho pulled"})
+    ql3("subscription add --extensions sh --username git", repository, *_YEARLY, stdin="secret")
+
+
+def _add_history(site):
     daemon = site.serve("--listen", "none")
     for task_id in ("签到", "flaky", "demo_jobs/a.sh"):
-        ql3("task", "run", task_id, "--wait", code=None)
+        site.ql3("task", "run", task_id, "--wait", code=None)
     until(lambda: rows(site, "SELECT 1 FROM skips"))
-    ql3("task", "archive", "tick")
+    site.ql3("task", "archive", "tick")
     until(lambda: not rows(site, "SELECT 1 FROM runs WHERE finished_at_ms IS NULL"))
     daemon.terminate()
     daemon.wait()
-    ql3("notify", "add", "json://hooks.example.invalid/path")
-    ql3("task", "run", "flaky", "--wait", code=3)  # With no daemon, its notice stays in the outbox.
-    ql3("task", "run", "签到")
-    with closing((service := lone(site.root, time.time_ns() // 1_000_000)).db):
+    site.ql3("notify", "add", "json://hooks.example.invalid/path")
+    # With no daemon, the failure's notice stays in the outbox, and the next Run stays queued.
+    site.ql3("task", "run", "flaky", "--wait", code=3)
+    site.ql3("task", "run", "签到")
+
+
+def _add_credentials(site):
+    """Give the owner a password and a second factor, and return a new token and app."""
+    service = lone(site.root, system_clock())
+    with closing(service.db):
         service.call(None, accounts.set_password, accounts.SetPassword(password=PASSWORD))
-        service.call(
-            None,
-            accounts.set_totp,
-            accounts.SetTotp(secret=TOTP_SECRET, code=pyotp.TOTP(TOTP_SECRET).now()),
-        )
+        totp = accounts.SetTotp(secret=TOTP_SECRET, code=pyotp.TOTP(TOTP_SECRET).now())
+        service.call(None, accounts.set_totp, totp)
     app = site.json("app", "add", "bot", "--scope", "envs")
-    return {"token": site.json("token", "add", "ci", "--role", "viewer")["token"], "app": app}
+    token = site.json("token", "add", "ci", "--role", "viewer")["token"]
+    return {"token": token, "app": app}
 
 
 def _dump(url):
-    """Plain statements, without the settings that tie a dump to one version of PostgreSQL."""
+    """Return plain statements, without the settings that tie a dump to one PostgreSQL version."""
     text = subprocess.check_output(
         [f"{postgres.binaries()}/pg_dump", "--inserts", "--no-owner", url], text=True
     )
     return re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog\.set_config).*\n", "", text)
 
 
+def _worth_keeping(member):
+    return None if member.isfifo() or "/.ql3/" in member.name else member
+
+
 def keep():
-    (folder := FOLDER / __version__).mkdir(parents=True)
+    """Store a deployment with something in every table: as a folder, a backup and a cluster."""
+    folder = FOLDER / __version__
+    folder.mkdir(parents=True)
     server = postgres.Server().create().start()
     with tempfile.TemporaryDirectory() as scratch, closing(Site(scratch)) as site:
-        facts = _furnish(site)
+        site.ql3("init")
+        _add_definitions(site)
+        _add_history(site)
+        facts = _add_credentials(site)
         site.ql3("backup", folder / "backup.tar.gz", stdin=PASSPHRASE)
         with tarfile.open(folder / "sqlite.tar.gz", "w:gz") as archive:
-            archive.add(
-                site.root,
-                "root",
-                filter=lambda each: None if each.isfifo() or "/.ql3/" in each.name else each,
-            )
-        url, key_file = server.new_database(), site.folder / "key"
+            archive.add(site.root, "root", filter=_worth_keeping)
+        url = server.new_database()
+        key_file = site.folder / "key"
         moved = site.json("cluster", "adopt", "--database-url", url, "--cluster-key-file", key_file)
         (folder / "postgres.sql.gz").write_bytes(gzip.compress(_dump(url).encode()))
         facts |= {
-            "nowMs": time.time_ns() // 1_000_000,
+            "nowMs": system_clock(),
             "clusterKey": key_file.read_text(),
             "clusterToken": moved["entry"]["token"],
         }

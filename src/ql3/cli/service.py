@@ -64,10 +64,11 @@ def service(session: Session, init_system: str | None, system: bool | None, inst
     if not install:
         environment = {settings.variable_name(name): value for name, value in missing.items()}
     command = [os.path.abspath(sys.argv[0]), "serve", "--root", session.deployment.root]
-    if procd:
-        unit = init_systems.procd(command, environment)
-    else:
-        unit = init_systems.systemd(command, environment, system=system)
+    unit = (
+        init_systems.procd(command, environment)
+        if procd
+        else init_systems.systemd(command, environment, system=system)
+    )
 
     result = {"path": unit.path, "text": unit.text}
     if install:

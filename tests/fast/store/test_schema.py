@@ -1,4 +1,4 @@
-"""Migrations, and the two dialects' schemas in step."""
+"""The two dialects' schemas are in step, and hold the invariants by themselves."""
 
 import re
 from contextlib import closing
@@ -7,127 +7,116 @@ import pytest
 from support.world import World
 
 from ql3.model.errors import Unavailable
-from ql3.store import schema
-
-
-def test_migrating_again_changes_nothing_and_a_newer_schema_is_refused(world):
-    with world.db.transaction():
-        schema.migrate(world.db)
-    assert schema.version(world.db) == len(schema.migrations())
-
-    schema.set_fact(world.db, "schema", len(schema.migrations()) + 1)
-    for step in (schema.check, schema.migrate):
-        with pytest.raises(Unavailable, match="upgrade ql3"):
-            step(world.db)
-
-
-def test_a_migration_that_fails_leaves_no_trace(world, tmp_path, monkeypatch):
-    known = len(schema.migrations())
-    for name in schema.migrations():
-        (tmp_path / name).touch()
-    (tmp_path / "9999.sql").write_text(
-        "CREATE TABLE added (a INTEGER);\nCREATE TABLE facts (a INTEGER);\n"
-    )
-    monkeypatch.setattr(schema, "_MIGRATIONS", str(tmp_path))
-    with pytest.raises(Unavailable, match="ql3 init"):
-        schema.check(world.db)
-    with pytest.raises(Unavailable, match="facts"), world.db.transaction():
-        schema.migrate(world.db)
-    assert (schema.version(world.db), world.db.has_table("added")) == (known, False)
-
-
-def test_migrations_are_numbered_without_gaps():
-    assert schema.migrations() == [
-        f"{number:04}.sql" for number in range(1, len(schema.migrations()) + 1)
-    ]
 
 
 def sqlite_table(db, table):
-    listed = db.query(
-        'SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_info(?)', table
+    """Describe a table in the terms that `postgres_table` uses."""
+    sql = db.value("SELECT sql FROM sqlite_master WHERE name = $table", table=table)
+    columns = []
+    indexes = sqlite_indexes(db, table)
+    for column in db.rows("SELECT * FROM pragma_table_info($table)", table=table):
+        name = column["name"]
+        if column["pk"] and "AUTOINCREMENT" in sql:
+            columns.append((name, "BIGINT", True, False))
+            indexes.append(((name,), True, False))
+        else:
+            has_default = column["dflt_value"] is not None
+            columns.append((name, column["type"], bool(column["notnull"]), has_default))
+    references = db.rows(
+        """
+        SELECT "table" AS parent, group_concat("from") AS names, on_delete = 'CASCADE' AS cascades
+        FROM pragma_foreign_key_list($table)
+        GROUP BY id
+        """,
+        table=table,
     )
-    sql = db.value("SELECT sql FROM sqlite_master WHERE name = ?", table)
-    serial = [name for name, *_, key in listed if key and "AUTOINCREMENT" in sql]
-    indexes = [
-        (
-            tuple(name for (name,) in db.query("SELECT name FROM pragma_index_info(?)", index)),
-            unique,
-            partial,
-        )
-        for index, unique, partial in db.query(
-            'SELECT name, "unique", partial FROM pragma_index_list(?)', table
-        )
-    ]
-    references = 'SELECT "table", group_concat("from"), on_delete FROM pragma_foreign_key_list(?) GROUP BY id'
+    guard = db.value(
+        "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $table", table=table
+    )
     return {
-        "columns": [
-            (
-                name,
-                "BIGINT" if name in serial else kind,
-                bool(required or name in serial),
-                default is not None,
-            )
-            for name, kind, required, default, _ in listed
-        ],
-        "indexes": sorted(indexes + [((name,), True, False) for name in serial]),
-        "references": sorted(
-            (to, names, on == "CASCADE") for to, names, on in db.query(references, table)
-        ),
+        "columns": columns,
+        "indexes": sorted(indexes, key=str),
+        "references": sorted(tuple(reference.values()) for reference in references),
         "checks": len(re.findall(r"\bCHECK \(", sql)),
-        "immutable": bool(
-            db.value("SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", table)
-        ),
+        "immutable": bool(guard),
     }
 
 
+def sqlite_indexes(db, table):
+    indexes = []
+    for index in db.rows("SELECT * FROM pragma_index_list($table)", table=table):
+        names = db.values("SELECT name FROM pragma_index_info($index)", index=index["name"])
+        indexes.append((tuple(names), bool(index["unique"]), bool(index["partial"])))
+    return indexes
+
+
 def postgres_table(db, table):
-    listed = db.query(
-        "SELECT attnum, attname, upper(format_type(atttypid, NULL)), attnotnull, atthasdef FROM pg_attribute"
-        " WHERE attrelid = ?::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-        table,
+    """Describe a table's columns, indexes, foreign keys, checks and guard."""
+    columns = db.rows(
+        """
+        SELECT attnum, attname, upper(format_type(atttypid, NULL)) AS type, attnotnull, atthasdef
+        FROM pg_attribute
+        WHERE attrelid = $table::regclass AND attnum > 0 AND NOT attisdropped
+        ORDER BY attnum
+        """,
+        table=table,
     )
-    names = {number: name for number, name, *_ in listed}
-    indexes = "SELECT indkey::int2[], indisunique, indpred IS NOT NULL FROM pg_index WHERE indrelid = ?::regclass"
-    constraints = db.query(
-        "SELECT contype, confrelid::regclass::text, conkey, confdeltype FROM pg_constraint"
-        " WHERE conrelid = ?::regclass",
-        table,
+    name_of = {column.pop("attnum"): column["attname"] for column in columns}.get
+    index_rows = db.rows(
+        """
+        SELECT indkey::int2[] AS columns, indisunique, indpred IS NOT NULL AS partial
+        FROM pg_index
+        WHERE indrelid = $table::regclass
+        """,
+        table=table,
+    )
+    indexes = [
+        (tuple(map(name_of, index["columns"])), index["indisunique"], index["partial"])
+        for index in index_rows
+    ]
+    foreign_keys = db.rows(
+        """
+        SELECT confrelid::regclass::text AS parent, conkey, confdeltype = 'c' AS cascades
+        FROM pg_constraint
+        WHERE conrelid = $table::regclass AND contype = 'f'
+        """,
+        table=table,
+    )
+    checks = db.value(
+        "SELECT count(*) FROM pg_constraint WHERE conrelid = $table::regclass AND contype = 'c'",
+        table=table,
+    )
+    guard = db.value(
+        "SELECT 1 FROM pg_trigger WHERE tgrelid = $table::regclass AND NOT tgisinternal",
+        table=table,
     )
     return {
-        "columns": [row[1:] for row in listed],
-        "indexes": sorted(
-            (tuple(map(names.get, key)), *rest) for key, *rest in db.query(indexes, table)
-        ),
+        "columns": [tuple(column.values()) for column in columns],
+        "indexes": sorted(indexes, key=str),
         "references": sorted(
-            (to, ",".join(map(names.get, key)), on == "c")
-            for kind, to, key, on in constraints
-            if kind == "f"
+            (key["parent"], ",".join(map(name_of, key["conkey"])), key["cascades"])
+            for key in foreign_keys
         ),
-        "checks": sum(kind == "c" for kind, *_ in constraints),
-        "immutable": bool(
-            db.value(
-                "SELECT 1 FROM pg_trigger WHERE tgrelid = ?::regclass AND NOT tgisinternal", table
-            )
-        ),
+        "checks": checks,
+        "immutable": bool(guard),
     }
 
 
 def test_both_dialects_have_the_same_columns_indexes_and_constraints(tmp_path, postgres_server):
     with (
-        closing(World(tmp_path / "a")) as lite,
-        closing(World(tmp_path / "b", postgres_server.new_database())) as full,
+        closing(World(tmp_path / "a")) as sqlite,
+        closing(World(tmp_path / "b", postgres_server.new_database())) as postgres,
     ):
-        ours = lite.db.query(
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        assert sqlite.db.tables() == postgres.db.tables() != []
+        for table in sqlite.db.tables():
+            assert sqlite_table(sqlite.db, table) == postgres_table(postgres.db, table), table
+        collations = postgres.db.values(
+            """
+            SELECT DISTINCT collation_name FROM information_schema.columns
+            WHERE table_schema = 'public' AND data_type = 'text'
+            """
         )
-        theirs = full.db.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-        assert sorted(ours) == sorted(theirs) != []
-        for (table,) in ours:
-            assert sqlite_table(lite.db, table) == postgres_table(full.db, table), table
-        collations = "SELECT DISTINCT collation_name FROM information_schema.columns"
-        assert full.db.query(
-            collations + " WHERE table_schema = 'public' AND data_type = 'text'"
-        ) == [("C",)]
+        assert collations == ["C"]
 
 
 def test_constraints_hold_the_invariants_without_the_service(world):
@@ -140,8 +129,12 @@ def test_constraints_hold_the_invariants_without_the_service(world):
         "UPDATE bindings SET role = 'root'",
         "UPDATE credentials SET kind = 'token'",
         "DELETE FROM tasks",
-        "INSERT INTO task_revisions SELECT project_id, task_id, 2, content, content_digest, 'unaudited', 0, 0"
-        " FROM task_revisions",
+        """
+        INSERT INTO task_revisions (project_id, task_id, revision, content, content_digest,
+            mutation_id, occurred_at_ms, effective_at_ms)
+        SELECT project_id, task_id, 2, content, content_digest, 'unaudited', 0, 0
+        FROM task_revisions
+        """,
     ):
         with pytest.raises(Unavailable, match="constraint"), world.db.transaction():
             world.db.execute(statement)

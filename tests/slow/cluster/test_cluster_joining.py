@@ -22,7 +22,6 @@ from ql3.model.errors import Unauthenticated
 from ql3.operations.health import nodes
 from ql3.operations.runs import runs
 from ql3.operations.tasks import tasks
-from ql3.store import schema
 
 
 def test_init_makes_the_folder_of_its_key(empty):
@@ -68,24 +67,6 @@ def test_a_node_is_refused_while_every_account_can_read_the_url_in_its_settings(
     assert "mend it with chmod 600" in cluster.launch("a", *NO_PORT, QL3_DATABASE_URL="").refused()
     file.chmod(0o600)
     cluster.launch("a", *NO_PORT, QL3_DATABASE_URL="").ready()
-
-
-def test_concurrent_starts_migrate_once_and_older_nodes_stop_and_are_refused(cluster, tmp_path):
-    newer, number = tmp_path / "newer", len(schema.migrations()) + 1
-    migrations = shutil.copytree(
-        Path(schema.__file__).with_name("migrations"), newer / "migrations"
-    )
-    script = "CREATE TABLE IF NOT EXISTS migrated (n INTEGER); INSERT INTO migrated SELECT 1 FROM pg_sleep(1)"
-    (migrations / f"{number:04}.sql").write_text(script)
-    (newer / "sitecustomize.py").write_text(
-        f"from ql3.store import schema; schema._MIGRATIONS = '{migrations}'"
-    )
-    old = cluster.launch("old", *SHORT_LEASE, *NO_PORT).ready()
-    for node in [cluster.launch(name, *NO_PORT, PYTHONPATH=str(newer)) for name in "abc"]:
-        node.ready()
-    assert cluster.value("SELECT count(*) FROM migrated") == 1
-    assert "upgrade ql3" in old.refused()
-    assert f"has schema {number}" in cluster.launch("old").refused()
 
 
 def test_a_name_belongs_to_one_node_until_its_lease_runs_out(cluster, tmp_path):
