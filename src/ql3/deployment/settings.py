@@ -66,7 +66,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         if values.get("database_url"):
             values.setdefault("profile", "cluster")
         defaults = _PROFILES.get(values.get("profile", ""), {})
-        return cls(**(defaults | values | {"root": root}))
+        values["root"] = root
+        return cls(**(defaults | values))
 
     def for_child(self) -> dict[str, str]:
         """Return the environment in which one of ql3's own processes finds these settings."""

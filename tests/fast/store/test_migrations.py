@@ -11,8 +11,8 @@ from support.world import World
 
 from ql3.deployment import daemon_lock
 from ql3.model.errors import Conflict, Unavailable
-from ql3.model.units import MINUTE
 from ql3.operations.deployment import upgrades
+from ql3.operations.runs import runs
 from ql3.store import schema
 from ql3.store.dialects.sqlite import Sqlite
 
@@ -33,9 +33,9 @@ def install(tmp_path, monkeypatch):
 
 def add_runs(world):
     """Give a World three Runs, each with an Attempt."""
-    world.add("job", "* * * * *", overlap="allow")
+    world.add("job", overlap="allow")
     for _ in range(3):
-        world.tick(MINUTE)
+        world.call(runs.start, task_id="job")
     added = world.db.execute(
         """
         INSERT INTO attempts (run_id, number, node, started_at_ms, variables)
@@ -90,7 +90,7 @@ def test_a_rebuilt_table_gives_out_no_id_a_second_time(world, install):
     world.db.execute("DELETE FROM runs WHERE run_id = $run_id", run_id=newest)
     install(rebuild_script(world.db, "runs"))
     migrate(world.db)
-    world.tick(MINUTE)
+    world.call(runs.start, task_id="job")
     assert world.db.value("SELECT max(run_id) FROM runs") > newest
 
 
