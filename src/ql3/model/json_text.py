@@ -2,6 +2,7 @@
 
 import msgspec
 
+from ql3.model.errors import Ql3Error
 from ql3.model.messages import Message
 
 
@@ -10,7 +11,29 @@ def to_json(value: object) -> bytes:
     return _ENCODER.encode(value)
 
 
+def error_to_json(error: Ql3Error) -> dict[str, object]:
+    """Return an error's `code`, `message` and `parameters`, as values that `to_json` takes."""
+    return {
+        "code": error.code,
+        "message": _json_safe(error.message),
+        "parameters": _json_safe(error.message.parameters),
+    }
+
+
+def _json_safe(value: object) -> object:
+    """Keep what JSON can hold, and turn anything else, a Message included, into its text."""
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_json_safe(item) for item in value]
+    if isinstance(value, dict):
+        return {_json_safe(str(key)): _json_safe(item) for key, item in value.items()}
+    # A file name or an argument may hold bytes that are not UTF-8.
+    return str(value).encode(errors="replace").decode()
+
+
 def _english(value: object) -> str:
+    """Return the text of a Message, the one type that the encoder does not know."""
     if isinstance(value, Message):
         return str(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")
