@@ -1,4 +1,4 @@
-"""The table of operations that the network may call. Those that touch this machine's files stay out of it."""
+"""The table of operations that the network may call."""
 
 from typing import Any
 
@@ -14,27 +14,41 @@ from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
 
 _MODULES = (
-    *(
-        tasks,
-        triggers,
-        catalog,
-        lookups,
-        definition_operations,
-        manifests,
-        adoptions,
-        runs,
-        explanations,
-        timelines,
-        status,
-        nodes,
-    ),
-    *(variables, files, channels, accounts, people, credentials, apps),
-    *(subscriptions, packages),
+    tasks,
+    triggers,
+    catalog,
+    lookups,
+    definition_operations,
+    manifests,
+    adoptions,
+    runs,
+    explanations,
+    timelines,
+    status,
+    nodes,
+    variables,
+    files,
+    channels,
+    accounts,
+    people,
+    credentials,
+    apps,
+    subscriptions,
+    packages,
 )
 
-OPERATIONS: dict[str, Operation[Any, Any]] = {
-    each.name: each
-    for module in _MODULES
-    for each in vars(module).values()
-    if isinstance(each, Operation) and each is not credentials.issue_console
-}
+_LOCAL_ONLY = {credentials.issue_console.name}
+"""The operations that touch this machine's files."""
+
+
+def _collect() -> dict[str, Operation[Any, Any]]:
+    """Return the modules' operations by name."""
+    operations = {}
+    for module in _MODULES:
+        for value in vars(module).values():
+            if isinstance(value, Operation) and value.name not in _LOCAL_ONLY:
+                operations[value.name] = value
+    return operations
+
+
+OPERATIONS = _collect()

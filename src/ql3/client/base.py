@@ -1,4 +1,4 @@
-"""Calls operations. Every command goes through a client, and none knows where the service runs."""
+"""The client that every command calls, so that none knows where the service runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,13 +12,16 @@ T = TypeVar("T")
 
 
 class Client(ABC):
+    """Calls operations in one Project."""
+
     project_id: str
 
     def call(self, operation: Operation[R, Result], request: R) -> Result:
+        """Run an operation in the client's Project, and return its result."""
         return self._send(operation, msgspec.structs.replace(request, project_id=self.project_id))
 
     def every(self, operation: Operation[Any, Page[T]], request: Any) -> Iterator[T]:
-        """The items of all pages."""
+        """Yield the items of all pages of a list."""
         while True:
             page = self.call(operation, request)
             yield from page.items
@@ -27,7 +30,9 @@ class Client(ABC):
             request = msgspec.structs.replace(request, after=page.next)
 
     @abstractmethod
-    def _send(self, operation: Operation[R, Result], request: R) -> Result: ...
+    def _send(self, operation: Operation[R, Result], request: R) -> Result:
+        """Hand a finished request to the service."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connection."""

@@ -12,12 +12,15 @@ class ServiceClient(Client):
     """Calls a service in this process. A `token` of None stands for the local console."""
 
     def __init__(self, service: Service, token: str | None, project_id: str) -> None:
-        self.service, self._token, self.project_id = service, token, project_id
+        self.service = service
+        self.project_id = project_id
+        self._token = token
 
     def _send(self, operation: Operation[R, Result], request: R) -> Result:
         return self.service.call(self._token, operation, request)
 
     def close(self) -> None:
+        """Close the service's database."""
         self.service.db.close()
 
 
@@ -27,6 +30,5 @@ class LocalClient(ServiceClient):
     def __init__(self, deployment: Deployment) -> None:
         if deployment.clustered:
             raise Invalid("a cluster is managed only through its API; give --server and a token")
-        super().__init__(
-            Service(connect(deployment), deployment), None, deployment.settings.project
-        )
+        service = Service(connect(deployment), deployment)
+        super().__init__(service, token=None, project_id=deployment.settings.project)

@@ -1,7 +1,7 @@
 """Durations, sizes and times as people type and read them."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import datetime, time, tzinfo
 
 from ql3.model.errors import Invalid
 
@@ -11,68 +11,100 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 YEAR = 365 * DAY
 
-_DURATIONS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+_DURATION_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _DURATION_PART = r"([0-9]{1,12}(?:\.[0-9]{1,6})?) *(ms|d|h|m|s) *"
+
+_KIB = 1024
+_MIB = 1024 * _KIB
+_GIB = 1024 * _MIB
+_SIZE_UNITS = {None: 1, "k": _KIB, "m": _MIB, "g": _GIB}
+_SIZE = r"(?P<count>[0-9]{1,15}) *(?:(?P<unit>[kmg])i?)?b?"
+
+_TIME_OF_DAY = r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))?"
+_FIRST_YEAR = 1970
+_LAST_YEAR = 9000
 
 
 def parse_duration(text: str) -> int:
-    """Milliseconds in `90s` or `1h30m`. A bare number is seconds, as for timeout(1)."""
+    """Return the milliseconds in `90s` or `1h30m`. A bare number is seconds, as for timeout(1)."""
     text = text.strip().lower()
-    text += "s" * bool(re.fullmatch(r"[0-9.]+", text))
+    if re.fullmatch(r"[0-9.]+", text):
+        text += "s"
     if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", text):
         raise Invalid("not a duration; write it like 45s, 10m, 1h30m or 7d")
-    return sum(
-        round(float(count) * _DURATIONS[unit]) for count, unit in re.findall(_DURATION_PART, text)
-    )
+    parts = re.findall(_DURATION_PART, text)
+    return sum(round(float(count) * _DURATION_UNITS[unit]) for count, unit in parts)
 
 
-def format_duration(ms: int, parts: int = len(_DURATIONS)) -> str:
-    """The exact duration, or its leading `parts` units."""
+def format_duration(ms: int, parts: int = len(_DURATION_UNITS)) -> str:
+    """Return a duration as text: exactly, or only in its leading `parts` units."""
     words: list[str] = []
-    for unit, length in _DURATIONS.items():
+    for unit, length in _DURATION_UNITS.items():
         count, ms = divmod(ms, length)
-        if count or words:
-            words.append(f"{count}{unit}" if count else "")
+        if count:
+            words.append(f"{count}{unit}")
+        elif words:
+            words.append("")  # An empty unit counts too, so that 1d and 5s reads "1d".
     return "".join(words[:parts]) or "0s"
 
 
 def parse_size(text: str) -> int:
-    found = re.fullmatch(r"([0-9]{1,15}) *(?:([kmg])i?)?b?", text.strip().lower())
-    if not found:
+    """Return the bytes in `512K` or `4MiB`. Every unit is a power of 1024."""
+    match = re.fullmatch(_SIZE, text.strip().lower())
+    if not match:
         raise Invalid("not a size; write it like 512K, 4M or 1G")
-    return int(found[1]) << 10 * " kmg".index(found[2] or " ")
+    return int(match["count"]) * _SIZE_UNITS[match["unit"]]
 
 
 def format_size(size: int) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size >> shift:
-            return f"{size / (1 << shift):.1f} {unit}"
+    """Return a number of bytes in the largest unit that it fills."""
+    for unit, length in (("GiB", _GIB), ("MiB", _MIB), ("KiB", _KIB)):
+        if size >= length:
+            return f"{size / length:.1f} {unit}"
     return f"{size} B"
 
 
 def parse_time(text: str, now_ms: int, zone: tzinfo) -> int:
-    """An ISO 8601 time, the last time that the clock showed `03:00`, or `2h ago`."""
+    """Read an ISO 8601 time, the last time that the clock showed `03:00`, or `2h ago`."""
     text = text.strip()
     try:
         if text.endswith("ago"):
             return max(0, now_ms - parse_duration(text.removesuffix("ago")))
-        if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
-            clock = text.zfill(5 if len(text) < 6 else 8)
-            days = (moment(now_ms - back, zone).date() for back in (0, DAY))
-            return next(
-                at for day in days if (at := parse_time(f"{day} {clock}", now_ms, zone)) <= now_ms
+        if match := re.fullmatch(_TIME_OF_DAY, text):
+            time_of_day = time(
+                hour=int(match["hour"]),
+                minute=int(match["minute"]),
+                second=int(match["second"] or 0),
             )
-        parsed = datetime.fromisoformat(text)
-        if not 1970 <= parsed.year <= 9000:
-            raise ValueError(parsed)
-        return max(0, int(parsed.replace(tzinfo=parsed.tzinfo or zone).timestamp() * SECOND))
-    except (ValueError, StopIteration, Invalid):
+            return _last_occurrence(time_of_day, now_ms, zone)
+        return _timestamp(datetime.fromisoformat(text), zone)
+    except (ValueError, Invalid):
         raise Invalid("not a time; write it like 03:00, '2027-01-31 03:00' or '2h ago'") from None
 
 
+def _last_occurrence(time_of_day: time, now_ms: int, zone: tzinfo) -> int:
+    """Return when the clock last showed this time: today, or else yesterday."""
+    for day_ms in (now_ms, now_ms - DAY):
+        day = moment(day_ms, zone).date()
+        at_ms = _timestamp(datetime.combine(day, time_of_day), zone)
+        if at_ms <= now_ms:
+            return at_ms
+    raise ValueError(time_of_day)
+
+
+def _timestamp(when: datetime, zone: tzinfo) -> int:
+    """Return a time in milliseconds. `zone` applies if the time names none."""
+    if not _FIRST_YEAR <= when.year <= _LAST_YEAR:
+        raise ValueError(when)
+    zoned = when.replace(tzinfo=when.tzinfo or zone)
+    return max(0, int(zoned.timestamp() * SECOND))
+
+
 def moment(ms: int, zone: tzinfo) -> datetime:
+    """Return what a clock in the zone shows at this time, to the second."""
     return datetime.fromtimestamp(ms // SECOND, zone)
 
 
 def format_time(ms: int, zone: tzinfo) -> str:
+    """Return a time as text, with the zone's abbreviation."""
     return moment(ms, zone).strftime("%Y-%m-%d %H:%M:%S %Z")

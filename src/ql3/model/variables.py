@@ -10,23 +10,35 @@ from msgspec import UNSET, UnsetType
 
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record, RevisionNumber, check_id
+from ql3.model.messages import Message
 
 MAX_VALUE = 1 << 20
 MAX_ENTRIES = 1000
 ENV_NAME = re.compile(r"(?!QL3_)[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 _REF_PREFIX = "qlsecret:v1:"
+_MAX_REF_LENGTH = 512
 _SHORTEST_MASKED = 6
 _SHORTEST_MASKED_PART = 8
-_LOADS_CODE = (
-    r"(?i)(LD|DYLD|BASH|GIT|NPM_CONFIG|PIP|LUA|TS_NODE|OPENSSL|XDG)_.*|(PYTHON|PERL|RUBY).*|.*JAVA_.*OPTIONS|"
-    r"NODE_(OPTIONS|PATH|EXTRA_CA_CERTS)|(BASH|SHELL)OPTS|(CD|CLASS|GCONV_|LOC|NLS)?PATH|"
-    r"ENV|HOME|IFS|PS4|SHELL|ZDOTDIR|PHPRC|PHP_INI_SCAN_DIR|PAGER|EDITOR|GLIBC_TUNABLES|"
-    r"(TASK|SUB)_(BEFORE|AFTER)|WORK_DIR|QL3_.*"
-)
+_QUOTED_LENGTH = 40
+"""How much of a bad name an error repeats."""
+
+_NAMES_THAT_LOAD_CODE = r"""
+    (LD|DYLD|BASH|GIT|NPM_CONFIG|PIP|LUA|TS_NODE|OPENSSL|XDG|QL3)_.*
+    | (PYTHON|PERL|RUBY).*
+    | .*JAVA_.*OPTIONS
+    | NODE_(OPTIONS|PATH|EXTRA_CA_CERTS)
+    | (BASH|SHELL)OPTS
+    | (CD|CLASS|GCONV_|LOC|NLS)?PATH
+    | ENV|HOME|IFS|PS4|SHELL|ZDOTDIR|PHPRC|PHP_INI_SCAN_DIR|PAGER|EDITOR|GLIBC_TUNABLES
+    | (TASK|SUB)_(BEFORE|AFTER)
+    | WORK_DIR
+"""
 
 
 class VariableEntry(Record):
+    """One of a Variable's values. Its id stays the same from version to version."""
+
     entry_id: int
     value: str
     note: str = ""
@@ -38,43 +50,60 @@ class VariableEntry(Record):
 
 
 def joined(entries: list[VariableEntry]) -> str | None:
-    """What a job receives. With every entry off it receives nothing."""
+    """Return the value that a job receives, or None if every entry is off."""
     values = [entry.value for entry in entries if entry.enabled]
     return "&".join(values) if values else None
 
 
 def masks(entries: list[VariableEntry]) -> set[str]:
-    """Each entry, and its lines and long `key=value` parts, since scripts print those, bare or in JSON."""
-    found = set()
+    """Return the texts to hide in a log: each value and its parts, bare and as JSON spells them."""
+    texts = set()
     for entry in entries:
-        found |= {entry.value, entry.value.strip(), *map(str.strip, entry.value.splitlines())}
-        for part in re.split(r"[;&\s]+", entry.value):
-            value = part.partition("=")[2]
-            if len(value) >= _SHORTEST_MASKED_PART:
-                found |= {part, value}
-    found = {text for text in found if len(text) >= _SHORTEST_MASKED}
-    return found | {
-        json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)
-    }
+        for text in _printed_parts(entry.value):
+            if len(text) >= _SHORTEST_MASKED:
+                texts.add(text)
+                texts.add(_inside_json(text, ensure_ascii=True))
+                texts.add(_inside_json(text, ensure_ascii=False))
+    return texts
+
+
+def _printed_parts(value: str) -> set[str]:
+    """Return what scripts print of a value: all of it, its lines, and long `key=value` pairs."""
+    parts = {value, value.strip()}
+    parts.update(line.strip() for line in value.splitlines())
+    for pair in re.split(r"[;&\s]+", value):
+        _, _, pair_value = pair.partition("=")
+        if len(pair_value) >= _SHORTEST_MASKED_PART:
+            parts.update((pair, pair_value))
+    return parts
+
+
+def _inside_json(text: str, *, ensure_ascii: bool) -> str:
+    """Return a text as it stands between the quotes of a JSON string."""
+    return json.dumps(text, ensure_ascii=ensure_ascii).removeprefix('"').removesuffix('"')
 
 
 def loads_code(name: str) -> bool:
-    """Whether setting this Variable can change what a job runs."""
-    return bool(re.fullmatch(_LOADS_CODE, name))
+    """Return whether setting this Variable can change what a job runs."""
+    return re.fullmatch(_NAMES_THAT_LOAD_CODE, name, re.IGNORECASE | re.VERBOSE) is not None
 
 
 def check_env_name(name: str) -> None:
+    """Refuse a name that a Task may not put into a job's environment."""
     if not ENV_NAME.fullmatch(name):
         raise Invalid(
-            f"{name[:40]!r} cannot name an environment variable: use up to 128 letters, digits and _, "
-            "not starting with a digit or QL3_"
+            "{name!r} cannot name an environment variable: use up to 128 letters, digits and _, "
+            "not starting with a digit or QL3_",
+            name=name[:_QUOTED_LENGTH],
         )
 
 
 def check_pattern(pattern: str) -> None:
+    """Refuse a text that is neither a Variable's name nor a pattern of names."""
     if not re.fullmatch(r"[A-Za-z_*?][A-Za-z0-9_*?]{0,127}", pattern):
         raise Invalid(
-            f"variables: {pattern[:40]!r} is not a name such as TOKEN or a pattern such as RESTIC_*"
+            "variables: {pattern!r} is not a name such as TOKEN or a pattern such as RESTIC_*",
+            pattern=pattern[:_QUOTED_LENGTH],
         )
 
 
@@ -90,15 +119,16 @@ class SecretRef(Record):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a reference. Only the spelling that `str` gives is accepted."""
         try:
-            ref = msgspec.json.decode(
-                urlsafe_b64decode(text.removeprefix(_REF_PREFIX) + "=="), type=cls
-            )
+            document = urlsafe_b64decode(text.removeprefix(_REF_PREFIX) + "==")
+            reference = msgspec.json.decode(document, type=cls)
         except (ValueError, msgspec.DecodeError):
-            ref = None
-        if ref is None or str(ref) != text or len(text) > 512:
+            reference = None
+        if reference is None or str(reference) != text or len(text) > _MAX_REF_LENGTH:
             raise Invalid(
-                f"secretRef must be {_REF_PREFIX} and unpadded base64url of projectId, name, version"
+                "secretRef must be {prefix} and unpadded base64url of projectId, name, version",
+                prefix=_REF_PREFIX,
             )
-        check_id("the name in secretRef", ref.name)
-        return ref
+        check_id(Message("the name in secretRef"), reference.name)
+        return reference

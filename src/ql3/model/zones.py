@@ -14,20 +14,29 @@ import tzdata
 
 from ql3.model.errors import Invalid
 
-_OFFSET = re.compile(r"([+\-\u2212])([01][0-9]|2[0-3])(?::?([0-5][0-9]))?")
+_OFFSET = re.compile(
+    r"(?P<sign>[+\-\u2212])(?P<hours>[01][0-9]|2[0-3])(?::?(?P<minutes>[0-5][0-9]))?"
+)
 
 
 @cache
 def names() -> dict[str, str]:
-    """Every accepted name in lower case, and the name that is stored for it."""
+    """Return every accepted name in lower case, with the name that is stored for it."""
+    stored_names = {}
     with open(os.path.join(os.path.dirname(__file__), "zones.txt"), encoding="ascii") as table:
-        return {name.lower(): line[0] for line in map(str.split, table) for name in line}
+        for line in table:
+            spellings = line.split()
+            for spelling in spellings:
+                stored_names[spelling.lower()] = spellings[0]
+    return stored_names
 
 
 def canonical(name: str) -> str:
-    if offset := _OFFSET.fullmatch(name):
-        amount = f"{offset[2]}:{offset[3] or '00'}"
-        return ("+" if offset[1] == "+" or amount == "00:00" else "-") + amount
+    """Return the name that is stored for a zone or an offset."""
+    if match := _OFFSET.fullmatch(name):
+        amount = f"{match['hours']}:{match['minutes'] or '00'}"
+        sign = "+" if match["sign"] == "+" or amount == "00:00" else "-"
+        return sign + amount
     if name.isascii() and name.lower() in names():
         return names()[name.lower()]
     raise Invalid(
@@ -37,10 +46,10 @@ def canonical(name: str) -> str:
 
 @cache
 def rules(name: str) -> tzinfo:
-    """The rules for a canonical name. They come from the tzdata package, so every host agrees."""
-    if offset := _OFFSET.fullmatch(name):
-        length = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
-        return timezone(length if offset[1] == "+" else -length)
+    """Return the rules for a canonical name, from the tzdata package so that every host agrees."""
+    if match := _OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"]))
+        return timezone(offset if match["sign"] == "+" else -offset)
     try:
         with open(os.path.join(tzdata.__path__[0], "zoneinfo", name), "rb") as data:
             return ZoneInfo.from_file(data, name)
@@ -49,4 +58,5 @@ def rules(name: str) -> tzinfo:
 
 
 def zone(name: str) -> tzinfo:
+    """Return the rules for any accepted name."""
     return rules(canonical(name))

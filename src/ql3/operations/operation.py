@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 
 class Call(msgspec.Struct):
-    """What an operation works with. `event` is its audit row, which it may make more exact."""
+    """What an operation works with."""
 
     db: Database
     deployment: Deployment
@@ -30,28 +30,35 @@ class Call(msgspec.Struct):
     schemas: Schemas
     rights: Rights
     event: Event
+    """The call's audit row, which the operation may make more exact."""
     now_ms: int
     progress: Callable[[int], None]
-    """Told how many more items of a long request are done."""
+    """Takes the number of further items of a long request that are done."""
     after_commit: list[Callable[[], None]] = []
 
     @property
     def project_id(self) -> str:
+        """Return the Project in which the call was authorized."""
         return self.event.project_id
 
     @property
     def user_id(self) -> str:
+        """Return the user for whom the caller acts."""
         return self.rights.credential.user_id
 
-    def key(self, own_id: str) -> Key:
-        return self.project_id, own_id
+    def key(self, item_id: str) -> Key:
+        """Return the key of the Task or Trigger with this id in the call's Project."""
+        return self.project_id, item_id
 
     def nested(self, operation: "Operation[Any, Result]", **fields: Any) -> Result:
-        """Another operation as a part of this one, under its own permission."""
+        """Run another operation as a part of this one, under that operation's permission."""
         return operation.function(self, self.prepared(operation, **fields))
 
     def prepared(self, operation: "Operation[Any, Any]", **fields: Any) -> Any:
-        """Only its first half. For a change of definitions that is a Plan, and several can commit as one."""
+        """Authorize another operation, run its `prepare` step, and return what that gives.
+
+        For a change of definitions that is a Plan, so several changes can commit as one.
+        """
         assert isinstance(operation.permission, str)
         self.rights.require(operation.permission, operation.assurance)
         request = operation.request_type(project_id=self.project_id, **fields)
@@ -59,21 +66,25 @@ class Call(msgspec.Struct):
 
 
 class Request(Record, kw_only=True):
+    """The base of every request."""
+
     project_id: str = DEFAULT_PROJECT
 
 
 class PageRequest(Request, kw_only=True):
+    """A request for one page of a list."""
+
     after: str = ""
     limit: PageSize = PAGE
 
 
 class WriteRequest(Request, kw_only=True):
-    """Sending the identical request again is safe: it answers `existing`."""
+    """A request for a change. Sending the identical one again is safe: it answers `existing`."""
 
     mutation_id: Uuid = msgspec.field(default_factory=new_id)
 
     def normalized(self, call: Call) -> Self:
-        """The form in which two requests are compared."""
+        """Return the form in which two requests are compared."""
         return self
 
 
@@ -81,10 +92,12 @@ WriteStatus = Literal["created", "updated", "unchanged", "existing"]
 
 
 class WriteResult(Record, kw_only=True):
+    """The answer to a request for a change."""
+
     status: WriteStatus = "updated"
 
     def for_replay(self) -> Self:
-        """What of this result is stored."""
+        """Return the part of this result that is stored, to answer the same request again."""
         return self
 
     def check_replay(self, call: Call) -> None:
@@ -92,52 +105,67 @@ class WriteResult(Record, kw_only=True):
 
 
 class Page(Record, Generic[T]):
+    """One page of a list."""
+
     items: list[T]
     next: str | None
     """The `after` of the next page."""
 
     @classmethod
     def cut(cls, items: list[T], limit: int, key: Callable[[T], object]) -> Self:
-        """From a query for one row more than `limit`."""
-        return cls(items[:limit], str(key(items[limit - 1])) if len(items) > limit else None)
+        """Make a page from the answer to a query for one row more than `limit`."""
+        if len(items) <= limit:
+            return cls(items=list(items), next=None)
+        shown = items[:limit]
+        return cls(items=shown, next=str(key(shown[-1])))
 
     def map(self, view: Callable[[T], U]) -> "Page[U]":
-        return Page([view(item) for item in self.items], self.next)
+        """Return the same page with `view` applied to each item."""
+        return Page(items=[view(item) for item in self.items], next=self.next)
 
 
 R = TypeVar("R", bound=Request)
 
 
 class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
+    """Something that a caller can ask of ql3, through any interface."""
+
     name: str
     permission: str | Callable[[Any], str] | None
-    """None asks only that the caller be authenticated."""
+    """It may depend on the request. None asks only that the caller be authenticated."""
     assurance: Assurance
     function: Callable[[Call, Any], Result]
     prepare: Callable[[Call, R], Any] | None = None
-    """Slow work, done on a snapshot before the write lock is taken. `function` gets what it returns."""
+    """Slow work, done on a snapshot before the write lock is taken. `function` gets its result."""
     audit_reads: bool = False
     changes_access: bool = False
+    """Such writes take turns, and are allowed in an archived Project."""
     scope: str | None = None
-    """An app or a job needs it among its own, and can call no operation without one."""
+    """An app or a job needs this scope, and can call no operation that has none."""
 
     @property
     def path(self) -> str:
+        """Return the operation's route in the HTTP API."""
         return f"/api/v1/{self.name.replace('.', '/')}"
 
     @property
     def request_type(self) -> type[R]:
-        found: type[R] = (self.prepare or self.function).__annotations__["request"]
-        return found
+        """Return the type of the `request` parameter of the operation's first step."""
+        first_step = self.prepare or self.function
+        request_type: type[R] = first_step.__annotations__["request"]
+        return request_type
 
     @property
     def result_type(self) -> type[Result]:
-        found: type[Result] = self.function.__annotations__["return"]
-        return found
+        """Return the type that the operation's function declares for its result."""
+        result_type: type[Result] = self.function.__annotations__["return"]
+        return result_type
 
     @property
     def summary(self) -> str:
-        return (self.prepare or self.function).__doc__ or ""
+        """Return the help for users, which is the docstring of the operation's first step."""
+        first_step = self.prepare or self.function
+        return first_step.__doc__ or ""
 
 
 def operation(
@@ -148,7 +176,20 @@ def operation(
     audit_reads: bool = False,
     changes_access: bool = False,
 ) -> Callable[[Callable[[Call, R], Result]], Operation[R, Result]]:
-    """An operation whose request is a `Write` runs inside the write transaction; any other on a snapshot."""
-    return lambda function: Operation(
-        name, permission, assurance, function, None, audit_reads, changes_access
-    )
+    """Turn a function into an Operation.
+
+    If its request is a `WriteRequest` it runs inside the write transaction, and otherwise on a
+    snapshot.
+    """
+
+    def decorate(function: Callable[[Call, R], Result]) -> Operation[R, Result]:
+        return Operation(
+            name=name,
+            permission=permission,
+            assurance=assurance,
+            function=function,
+            audit_reads=audit_reads,
+            changes_access=changes_access,
+        )
+
+    return decorate

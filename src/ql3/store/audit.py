@@ -5,12 +5,14 @@ from typing import Literal
 from ql3.model.access.roles import DEFAULT_PROJECT, Role
 from ql3.model.fields import Record
 from ql3.model.ids import new_id
-from ql3.store.database import Database, build, columns
+from ql3.store.database import Database, columns
 
 AuditOutcome = Literal["changed", "read", "denied", "authentication_rejected"]
 
 
 class EventFields(Record, kw_only=True):
+    """Who asked for what, with which rights, and how it ended."""
+
     event_id: str
     request_id: str
     at_ms: int
@@ -27,34 +29,66 @@ class EventFields(Record, kw_only=True):
 
 
 class Event(EventFields, kw_only=True):
+    """An audit row, with what a replay needs."""
+
     identity: str | None = None
+    """A keyed digest of the request."""
     result: str | None = None
+    """The answer, as JSON."""
 
 
 class AuditEntry(EventFields, kw_only=True):
+    """An audit row as a list shows it."""
+
     sequence: int
     credential_name: str | None = None
 
 
 def find(db: Database, event_id: str) -> Event | None:
-    return db.first(Event, "FROM audit t WHERE event_id = ?", event_id)
+    """Return the event with this id."""
+    return db.record(
+        Event,
+        f"""
+        SELECT {columns(Event)}
+        FROM audit
+        WHERE event_id = $event_id
+        """,
+        event_id=event_id,
+    )
 
 
 def append(db: Database, events: list[Event]) -> None:
+    """Add events to the log."""
     db.insert("audit", events)
 
 
 def page(
     db: Database, project_id: str, refused_only: bool, before: int, limit: int
 ) -> list[AuditEntry]:
-    rows = db.query(
-        f"SELECT {columns(EventFields, 'a')}, a.sequence, coalesce(c.name, a.credential_id)"
-        " FROM audit a LEFT JOIN credentials c USING (credential_id) WHERE a.project_id = ? AND a.sequence < ?"
-        + " AND a.outcome <> 'changed' AND a.outcome <> 'read'" * refused_only
-        + " ORDER BY a.sequence DESC LIMIT ?",
-        *(project_id, before, limit),
-    )
-    return [build(AuditEntry, row) for row in rows]
+    """Return a Project's events before a sequence number, newest first."""
+    if refused_only:
+        # The condition `<> 'changed'` stands alone, since it is that of a partial index.
+        sql = f"""
+            SELECT {columns(EventFields, "a")}, a.sequence,
+                coalesce(c.name, a.credential_id) AS credential_name
+            FROM audit a
+            LEFT JOIN credentials c USING (credential_id)
+            WHERE a.project_id = $project_id AND a.sequence < $before
+                AND a.outcome <> 'changed' AND a.outcome <> 'read'
+            ORDER BY a.sequence DESC
+            LIMIT $limit
+        """
+    else:
+        sql = f"""
+            SELECT {columns(EventFields, "a")}, a.sequence,
+                coalesce(c.name, a.credential_id) AS credential_name
+            FROM audit a
+            LEFT JOIN credentials c USING (credential_id)
+            WHERE a.project_id = $project_id AND a.sequence < $before
+            ORDER BY a.sequence DESC
+            LIMIT $limit
+        """
+    return db.records(AuditEntry, sql, project_id=project_id, before=before, limit=limit)
 
 
 def record(
@@ -64,7 +98,7 @@ def record(
     reason: str = "folder_owner",
     target: str | None = None,
 ) -> None:
-    """Audit what happens outside the table of operations. Without a user, it is a failed sign-in."""
+    """Audit what happens outside the table of operations. With no user, it is a failed sign-in."""
     event_id = new_id()
     event = Event(
         event_id=event_id,

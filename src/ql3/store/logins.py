@@ -4,95 +4,165 @@ from typing import NamedTuple
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.tokens import Token
+from ql3.model.messages import Message
 from ql3.model.units import DAY
 from ql3.store import access
 from ql3.store.database import Database
 from ql3.store.keys import Ciphertext, Keyring
 
+_KEEP_EXPIRED_SESSIONS_MS = 90 * DAY
+_TOTP_STEPS_AHEAD = 2
+"""A code is good for one step either way, so a spent step lies at most this far past a good one."""
+
 
 class Login(NamedTuple):
+    """What a user signs in with."""
+
     password_hash: str | None = None
     totp_secret: str | None = None
 
 
-def _place(user_id: str) -> str:
-    return f"the second factor of {user_id}"
+def _place(user_id: str) -> Message:
+    """Name a TOTP secret's row for encryption. The English text must never change."""
+    return Message("the second factor of {user}", user=user_id)
 
 
 def find(db: Database, keyring: Keyring, user_id: str) -> Login:
-    for password_hash, *sealed in db.query(
-        "SELECT password_hash, key_id, sealed FROM logins WHERE user_id = ?", user_id
-    ):
-        return Login(
-            password_hash,
-            sealed[0] and keyring.decrypt(Ciphertext(*sealed), _place(user_id)).decode(),
-        )
-    return Login()
+    """Return a user's login, which is empty if they have set nothing."""
+    rows = db.rows(
+        """
+        SELECT password_hash, key_id, sealed
+        FROM logins
+        WHERE user_id = $user_id
+        """,
+        user_id=user_id,
+    )
+    if not rows:
+        return Login()
+    (row,) = rows
+    totp_secret = None
+    if row["key_id"]:
+        ciphertext = Ciphertext(key_id=row["key_id"], sealed=row["sealed"])
+        totp_secret = keyring.decrypt(ciphertext, _place(user_id)).decode()
+    return Login(password_hash=row["password_hash"], totp_secret=totp_secret)
 
 
 def save(db: Database, keyring: Keyring, user_id: str, login: Login) -> None:
-    sealed = (
-        keyring.encrypt(login.totp_secret.encode(), _place(user_id))
-        if login.totp_secret
-        else (None, None)
-    )
+    """Create or replace a user's login."""
+    ciphertext = None
+    if login.totp_secret:
+        ciphertext = keyring.encrypt(login.totp_secret.encode(), _place(user_id))
     db.execute(
-        "INSERT INTO logins (user_id, password_hash, key_id, sealed) VALUES (?, ?, ?, ?) ON CONFLICT (user_id)"
-        " DO UPDATE SET password_hash = excluded.password_hash, key_id = excluded.key_id, sealed = excluded.sealed",
-        *(user_id, login.password_hash, *sealed),
+        """
+        INSERT INTO logins (user_id, password_hash, key_id, sealed)
+        VALUES ($user_id, $password_hash, $key_id, $sealed)
+        ON CONFLICT (user_id) DO UPDATE SET
+            password_hash = excluded.password_hash,
+            key_id = excluded.key_id,
+            sealed = excluded.sealed
+        """,
+        user_id=user_id,
+        password_hash=login.password_hash,
+        key_id=ciphertext.key_id if ciphertext else None,
+        sealed=ciphertext.sealed if ciphertext else None,
     )
 
 
 def encrypt_again(db: Database, keyring: Keyring) -> None:
-    for (user_id,) in db.query("SELECT user_id FROM logins WHERE sealed IS NOT NULL"):
+    """Put every TOTP secret under the active key."""
+    for user_id in db.values("SELECT user_id FROM logins WHERE sealed IS NOT NULL"):
         save(db, keyring, user_id, find(db, keyring, user_id))
 
 
 def spend_totp_step(db: Database, user_id: str, step: int) -> bool:
-    """False if this code, or a slightly later one, was used already. A step far ahead came from a wrong clock."""
-    sql = "UPDATE logins SET totp_step = ? WHERE user_id = ? AND totp_step NOT BETWEEN ? AND ?"
-    return bool(db.execute(sql, step, user_id, step, step + 2))
+    """Use up a code. Return False if it, or a slightly later one, was used already.
+
+    A stored step that lies far ahead came from a wrong clock, and locks nobody out.
+    """
+    changed = db.execute(
+        """
+        UPDATE logins
+        SET totp_step = $step
+        WHERE user_id = $user_id AND totp_step NOT BETWEEN $step AND $last_step
+        """,
+        user_id=user_id,
+        step=step,
+        last_step=step + _TOTP_STEPS_AHEAD,
+    )
+    return changed > 0
 
 
 def issue_link(
     db: Database, keyring: Keyring, user_id: str, now_ms: int, lifetime_ms: int
 ) -> Token:
-    db.execute("DELETE FROM credentials WHERE kind = 'link' AND user_id = ?", user_id)
-    times = {"created_at_ms": now_ms, "expires_at_ms": now_ms + lifetime_ms}
-    return access.issue(
+    """Return the token of a new one-time link, which replaces the user's earlier ones."""
+    db.execute(
+        "DELETE FROM credentials WHERE kind = 'link' AND user_id = $user_id", user_id=user_id
+    )
+    _, token = access.issue(
         db,
         keyring,
         kind="link",
         name="link",
         user_id=user_id,
-        assurance=int(Assurance.STRONG),
-        **times,
-    )[1]
+        assurance=Assurance.STRONG,
+        created_at_ms=now_ms,
+        expires_at_ms=now_ms + lifetime_ms,
+    )
+    return token
 
 
 def forget_old_sessions(db: Database, now_ms: int) -> None:
+    """Delete the sessions that expired long ago."""
     db.execute(
-        "DELETE FROM credentials WHERE kind = 'session' AND expires_at_ms < ?", now_ms - 90 * DAY
+        "DELETE FROM credentials WHERE kind = 'session' AND expires_at_ms < $before_ms",
+        before_ms=now_ms - _KEEP_EXPIRED_SESSIONS_MS,
     )
 
 
 def count_try(db: Database, subject: str, now_ms: int, window_ms: int) -> int:
-    """How many tries this subject has made in its window, this one included."""
+    """Count a try, and return how many the subject has made in its window, this one included."""
+    until_ms = now_ms + window_ms
     db.execute(
-        "DELETE FROM lockouts WHERE until_ms NOT BETWEEN ? AND ?", now_ms, now_ms + window_ms
+        "DELETE FROM lockouts WHERE until_ms NOT BETWEEN $now_ms AND $until_ms",
+        now_ms=now_ms,
+        until_ms=until_ms,
     )
-    sql = "INSERT INTO lockouts VALUES (?, 1, ?) ON CONFLICT (subject) DO UPDATE SET tries = lockouts.tries + 1"
-    return int(db.value(f"{sql} RETURNING tries", subject, now_ms + window_ms))
+    count: int = db.value(
+        """
+        INSERT INTO lockouts (subject, tries, until_ms)
+        VALUES ($subject, 1, $until_ms)
+        ON CONFLICT (subject) DO UPDATE SET tries = lockouts.tries + 1
+        RETURNING tries
+        """,
+        subject=subject,
+        until_ms=until_ms,
+    )
+    return count
 
 
 def tries(db: Database, subject: str, now_ms: int, window_ms: int) -> int:
-    sql = "SELECT tries FROM lockouts WHERE subject = ? AND until_ms BETWEEN ? AND ?"
-    return db.value(sql, subject, now_ms, now_ms + window_ms) or 0
+    """Return how many tries the subject has made in its window."""
+    count = db.value(
+        """
+        SELECT tries
+        FROM lockouts
+        WHERE subject = $subject AND until_ms BETWEEN $now_ms AND $until_ms
+        """,
+        subject=subject,
+        now_ms=now_ms,
+        until_ms=now_ms + window_ms,
+    )
+    return count or 0
 
 
 def take_back_try(db: Database, subjects: list[str]) -> None:
-    db.execute("UPDATE lockouts SET tries = tries - 1 WHERE subject IN {texts}", subjects)
+    """Undo the count of one try, which turned out to be good."""
+    db.execute(
+        "UPDATE lockouts SET tries = tries - 1 WHERE subject {in_list:subjects}", subjects=subjects
+    )
 
 
 def forget_tries(db: Database, subject: str) -> None:
-    db.execute("DELETE FROM lockouts WHERE subject = ?", subject)
+    """Forget all of a subject's tries."""
+    db.execute("DELETE FROM lockouts WHERE subject = $subject", subject=subject)

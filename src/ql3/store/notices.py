@@ -1,12 +1,14 @@
-"""Channels and the outbox. A notice is queued in the transaction that records its cause."""
+"""Channels, and the alerts that become notices for them.
+
+A notice is queued in the transaction that records its cause. `store.outbox` reads the queue.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
+from ql3.model.messages import Message
 from ql3.model.units import DAY, HOUR
 from ql3.store.database import Database, encode
 from ql3.store.keys import Ciphertext, Keyring
@@ -20,6 +22,8 @@ FLAP_GUARD_MS = HOUR
 
 
 class Channel(Record):
+    """Where a Project's notices go, without the URL, which is a secret."""
+
     project_id: str
     name: str
     service: str
@@ -27,161 +31,252 @@ class Channel(Record):
     not_before_ms: int
 
     @property
-    def place(self) -> str:
-        return f"the channel {self.name} of {self.project_id}"
+    def place(self) -> Message:
+        """Name the URL's row for encryption. The English text must never change."""
+        return Message("the channel {name} of {project}", name=self.name, project=self.project_id)
 
 
 class Notice(Record):
+    """What the outbox holds for a channel."""
+
     finding: Finding
     log: tuple[int, int] | None
     """The Run and Attempt whose last lines go with it."""
 
 
 class Alert(NamedTuple):
+    """Something about a Task that its Project's channels may need to hear."""
+
     project_id: str
     topic: Topic
     finding: Finding
     resolves: bool = False
+    """Whether it ends the topic's problem."""
     always: bool = False
+    """Whether it goes out even if it is no news."""
     log: tuple[int, int] | None = None
 
 
-class _Reported(Record):
+class _AlertKey(NamedTuple):
+    """What an alert is about."""
+
+    project_id: str
+    task_id: str
+    topic: str
+
+
+class _LastReport(Record):
+    """What the channels last heard on one topic of one Task."""
+
     project_id: str
     task_id: str
     topic: str
     raised_at_ms: int
     resolved: bool
 
+    @property
+    def key(self) -> _AlertKey:
+        """Return what the report was about."""
+        return _AlertKey(project_id=self.project_id, task_id=self.task_id, topic=self.topic)
+
+
+class _OutboxRow(Record):
+    """A notice, as JSON, that waits for one channel."""
+
+    project_id: str
+    channel: str
+    notice: str
+
 
 def report(db: Database, alerts: list[Alert], now_ms: int) -> None:
     """Queue the alerts that are news for each channel of their Project."""
-    listeners = db.query("SELECT project_id, name FROM channels") if alerts else []
-    alerts = [
-        alert
-        for alert in alerts
-        if any(project_id == alert.project_id for project_id, _ in listeners)
-    ]
     if not alerts:
         return
-    keys = [(alert.project_id, str(alert.finding.values["task"])) for alert in alerts]
-    rest = "FROM {keys} CROSS JOIN alerts t WHERE t.project_id = k.project_id AND t.task_id = k.id"
-    known = {
-        (each.project_id, each.task_id, each.topic): each
-        for each in db.select(_Reported, rest, list(set(keys)))
-    }
-    changed, rows = {}, []
-    for key, alert in zip(keys, alerts, strict=True):
-        last, finding = known.get((*key, alert.topic)), alert.finding
-        if alert.resolves:
-            news = last is not None and not last.resolved
-            finding = Finding("recovered", finding.values, finding.due_at_ms) if news else finding
-        else:
-            news = not last or abs(now_ms - last.raised_at_ms) >= (
-                FLAP_GUARD_MS if last.resolved else REMIND_AFTER_MS
-            )
-        if news:
-            raised = last.raised_at_ms if last and alert.resolves else now_ms
-            known[*key, alert.topic] = changed[*key, alert.topic] = _Reported(
-                *key, alert.topic, raised, alert.resolves
-            )
-        if news or alert.always:
-            notice = encode(
-                Notice(finding, alert.log if alert.always or not alert.resolves else None)
-            )
-            rows += [
-                (*listener, notice) for listener in listeners if listener[0] == alert.project_id
-            ]
-    db.upsert("alerts", "project_id, task_id, topic", list(changed.values()))
-    db.insert_rows("outbox", "project_id, channel, notice", rows)
+    channel_names = _channel_names_by_project(db)
+    alerts = [alert for alert in alerts if alert.project_id in channel_names]
+    if not alerts:
+        return
+
+    last_reports = _last_reports(db, alerts)
+    new_reports = {}
+    outbox = []
+    for alert in alerts:
+        key = _key_of(alert)
+        last = last_reports.get(key)
+        is_news = _is_news(alert, last, now_ms)
+        if is_news:
+            new_reports[key] = _new_report(alert, last, now_ms)
+            last_reports[key] = new_reports[key]
+        if is_news or alert.always:
+            notice = encode(_notice_of(alert, is_news=is_news))
+            for name in channel_names[alert.project_id]:
+                outbox.append(_OutboxRow(project_id=alert.project_id, channel=name, notice=notice))
+    db.upsert("alerts", "project_id, task_id, topic", list(new_reports.values()))
+    db.insert("outbox", outbox)
+
+
+def _channel_names_by_project(db: Database) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for row in db.rows("SELECT project_id, name FROM channels"):
+        names.setdefault(row["project_id"], []).append(row["name"])
+    return names
+
+
+def _key_of(alert: Alert) -> _AlertKey:
+    """Return what an alert is about."""
+    task_id = str(alert.finding.values["task"])
+    return _AlertKey(project_id=alert.project_id, task_id=task_id, topic=alert.topic)
+
+
+def _last_reports(db: Database, alerts: list[Alert]) -> dict[_AlertKey, _LastReport]:
+    """Return what the channels last heard about these alerts' Tasks."""
+    tasks = {(key.project_id, key.task_id) for key in map(_key_of, alerts)}
+    reports = db.records(
+        _LastReport,
+        """
+        SELECT t.project_id, t.task_id, t.topic, t.raised_at_ms, t.resolved
+        FROM {keys:tasks}
+        {lookup: alerts t ON t.project_id = k.project_id AND t.task_id = k.id}
+        """,
+        tasks=sorted(tasks),
+    )
+    return {last.key: last for last in reports}
+
+
+def _is_news(alert: Alert, last: _LastReport | None, now_ms: int) -> bool:
+    """Return whether an alert ends a reported problem, or tells of one that is due a report."""
+    if alert.resolves:
+        return last is not None and not last.resolved
+    if last is None:
+        return True
+    quiet_ms = FLAP_GUARD_MS if last.resolved else REMIND_AFTER_MS
+    return abs(now_ms - last.raised_at_ms) >= quiet_ms
+
+
+def _new_report(alert: Alert, last: _LastReport | None, now_ms: int) -> _LastReport:
+    """Return the record of reporting an alert. A recovery keeps the time of its problem."""
+    key = _key_of(alert)
+    return _LastReport(
+        project_id=key.project_id,
+        task_id=key.task_id,
+        topic=key.topic,
+        raised_at_ms=last.raised_at_ms if last and alert.resolves else now_ms,
+        resolved=alert.resolves,
+    )
+
+
+def _notice_of(alert: Alert, *, is_news: bool) -> Notice:
+    """Return the notice for an alert. A success brings its log only if the Task asks for that."""
+    finding = alert.finding
+    if alert.resolves and is_news:
+        finding = Finding(code="recovered", values=finding.values, due_at_ms=finding.due_at_ms)
+    wants_log = alert.always or not alert.resolves
+    return Notice(finding=finding, log=alert.log if wants_log else None)
 
 
 def pass_on(db: Database, project_id: str, messages: Sequence[Sequence[str]]) -> None:
-    """Queue a job's own messages. Each goes out whole and on its own."""
+    """Queue the messages that a job wrote, each a title and a text. Each goes out separately."""
     for title, text in messages:
-        sql = "INSERT INTO outbox (project_id, channel, title, notice) SELECT project_id, name, ?, ? FROM channels"
-        db.execute(f"{sql} WHERE project_id = ?", title, text, project_id)
-
-
-def messages(db: Database, channel: Channel, limit: int) -> list[tuple[int, str, str]]:
-    """The id, title and text of the oldest of those."""
-    where = "project_id = ? AND channel = ? AND title IS NOT NULL ORDER BY message_id LIMIT ?"
-    return db.query(
-        f"SELECT message_id, title, notice FROM outbox WHERE {where}",
-        channel.project_id,
-        channel.name,
-        limit,
-    )
+        db.execute(
+            """
+            INSERT INTO outbox (project_id, channel, title, notice)
+            SELECT project_id, name, $title, $text
+            FROM channels
+            WHERE project_id = $project_id
+            """,
+            project_id=project_id,
+            title=title,
+            text=text,
+        )
 
 
 def channels(db: Database, project_id: str | None = None) -> list[Channel]:
-    rest = "FROM channels t WHERE project_id = coalesce(?, project_id) ORDER BY project_id, name"
-    return db.select(Channel, rest, project_id)
+    """Return the channels of one Project, or of all."""
+    return db.records(
+        Channel,
+        """
+        SELECT project_id, name, service, failures, not_before_ms
+        FROM channels
+        WHERE project_id = coalesce($project_id, project_id)
+        ORDER BY project_id, name
+        """,
+        project_id=project_id,
+    )
+
+
+def due_channels(db: Database, now_ms: int) -> list[Channel]:
+    """Return the channels whose waiting notices may go out.
+
+    A pause that ends more than a day ahead came from a clock that was wrong, and is ignored.
+    """
+    return db.records(
+        Channel,
+        """
+        SELECT project_id, name, service, failures, not_before_ms
+        FROM channels t
+        WHERE (not_before_ms <= $now_ms OR not_before_ms > $latest_ms)
+            AND EXISTS (SELECT 1 FROM outbox WHERE project_id = t.project_id AND channel = t.name)
+        """,
+        now_ms=now_ms,
+        latest_ms=now_ms + DAY,
+    )
 
 
 def save_channel(db: Database, keyring: Keyring, channel: Channel, url: str) -> None:
+    """Create a channel, or replace its URL and forget its failures."""
+    ciphertext = keyring.encrypt(url.encode(), channel.place)
     db.execute(
-        "INSERT INTO channels (project_id, name, service, key_id, sealed) VALUES (?, ?, ?, ?, ?)"
-        " ON CONFLICT (project_id, name) DO UPDATE SET service = excluded.service,"
-        " key_id = excluded.key_id, sealed = excluded.sealed, failures = 0, not_before_ms = 0",
-        *(
-            channel.project_id,
-            channel.name,
-            channel.service,
-            *keyring.encrypt(url.encode(), channel.place),
-        ),
+        """
+        INSERT INTO channels (project_id, name, service, key_id, sealed)
+        VALUES ($project_id, $name, $service, $key_id, $sealed)
+        ON CONFLICT (project_id, name) DO UPDATE SET
+            service = excluded.service,
+            key_id = excluded.key_id,
+            sealed = excluded.sealed,
+            failures = 0,
+            not_before_ms = 0
+        """,
+        project_id=channel.project_id,
+        name=channel.name,
+        service=channel.service,
+        key_id=ciphertext.key_id,
+        sealed=ciphertext.sealed,
     )
+
+
+def channel_url(db: Database, keyring: Keyring, channel: Channel) -> str:
+    """Return a channel's URL, decrypted."""
+    (row,) = db.rows(
+        "SELECT key_id, sealed FROM channels WHERE project_id = $project_id AND name = $name",
+        project_id=channel.project_id,
+        name=channel.name,
+    )
+    ciphertext = Ciphertext(key_id=row["key_id"], sealed=row["sealed"])
+    return keyring.decrypt(ciphertext, channel.place).decode()
 
 
 def encrypt_again(db: Database, keyring: Keyring) -> None:
     """Put every URL under the active key. A channel's failures and its lease stay as they are."""
     for channel in channels(db):
-        ciphertext = keyring.encrypt(channel_url(db, keyring, channel).encode(), channel.place)
-        sql = "UPDATE channels SET key_id = ?, sealed = ? WHERE project_id = ? AND name = ?"
-        db.execute(sql, *ciphertext, channel.project_id, channel.name)
-
-
-def channel_url(db: Database, keyring: Keyring, channel: Channel) -> str:
-    sql = "SELECT key_id, sealed FROM channels WHERE project_id = ? AND name = ?"
-    (row,) = db.query(sql, channel.project_id, channel.name)
-    return keyring.decrypt(Ciphertext(*row), channel.place).decode()
+        url = channel_url(db, keyring, channel)
+        ciphertext = keyring.encrypt(url.encode(), channel.place)
+        db.execute(
+            """
+            UPDATE channels
+            SET key_id = $key_id, sealed = $sealed
+            WHERE project_id = $project_id AND name = $name
+            """,
+            key_id=ciphertext.key_id,
+            sealed=ciphertext.sealed,
+            project_id=channel.project_id,
+            name=channel.name,
+        )
 
 
 def remove_channel(db: Database, channel: Channel) -> None:
+    """Delete a channel, and with it the notices that wait for it."""
     db.execute(
-        "DELETE FROM channels WHERE project_id = ? AND name = ?", channel.project_id, channel.name
+        "DELETE FROM channels WHERE project_id = $project_id AND name = $name",
+        project_id=channel.project_id,
+        name=channel.name,
     )
-
-
-def due_channels(db: Database, now_ms: int) -> list[Channel]:
-    """Those with notices waiting. A time more than a day ahead came from a clock that was wrong."""
-    return db.select(
-        Channel,
-        "FROM channels t WHERE not_before_ms NOT BETWEEN ? AND ?"
-        " AND EXISTS (SELECT 1 FROM outbox WHERE project_id = t.project_id AND channel = t.name)",
-        *(now_ms + 1, now_ms + DAY),
-    )
-
-
-def postpone(db: Database, channel: Channel, until_ms: int, failures: int) -> bool:
-    """Move a channel's next delivery, unless another deliverer has moved it since it was read."""
-    sql = "UPDATE channels SET not_before_ms = ?, failures = ? WHERE project_id = ? AND name = ? AND not_before_ms = ?"
-    moved = db.execute(
-        sql, until_ms, failures, channel.project_id, channel.name, channel.not_before_ms
-    )
-    channel.not_before_ms = until_ms
-    return bool(moved)
-
-
-def waiting(db: Database, channel: Channel, limit: int) -> tuple[list[int], list[Notice]]:
-    """The ids of all of a channel's notices, and the oldest `limit` of them."""
-    where = "FROM outbox WHERE project_id = ? AND channel = ? AND title IS NULL ORDER BY message_id"
-    ids = db.query(f"SELECT message_id {where}", channel.project_id, channel.name)
-    rows = db.query(f"SELECT notice {where} LIMIT ?", channel.project_id, channel.name, limit)
-    return [each for (each,) in ids], [
-        msgspec.json.decode(notice, type=Notice) for (notice,) in rows
-    ]
-
-
-def delivered(db: Database, message_ids: list[int]) -> None:
-    db.execute("DELETE FROM outbox WHERE message_id IN {numbers}", message_ids)

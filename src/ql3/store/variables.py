@@ -3,7 +3,8 @@
 import msgspec
 
 from ql3.model.errors import NotFound
-from ql3.model.fields import Record
+from ql3.model.fields import UNLIMITED, Record
+from ql3.model.messages import Message
 from ql3.model.variables import VariableEntry
 from ql3.store import schema
 from ql3.store.database import Database
@@ -13,66 +14,126 @@ KEPT_VERSIONS = 20
 
 
 class Variable(Record):
+    """One version of a Variable, with its values."""
+
     name: str
     version: int
     updated_at_ms: int
     entries: list[VariableEntry]
 
 
-def _place(project_id: str, name: str, version: int) -> str:
-    return f"version {version} of the Variable {name} of {project_id}"
+def _place(project_id: str, name: str, version: int) -> Message:
+    """Name a version's row for encryption. The English text must never change."""
+    return Message(
+        "version {version} of the Variable {name} of {project}",
+        version=version,
+        name=name,
+        project=project_id,
+    )
 
 
-def names(db: Database, project_id: str, after: str = "", limit: int = 2**31) -> list[str]:
-    sql = "SELECT name FROM variables WHERE project_id = ? AND name > ? AND NOT deleted ORDER BY name LIMIT ?"
-    return [name for (name,) in db.query(sql, project_id, after, limit)]
+def names(db: Database, project_id: str, after: str = "", limit: int = UNLIMITED) -> list[str]:
+    """Return the names of a Project's Variables, in order."""
+    return db.values(
+        """
+        SELECT name
+        FROM variables
+        WHERE project_id = $project_id AND name > $after AND NOT deleted
+        ORDER BY name
+        LIMIT $limit
+        """,
+        project_id=project_id,
+        after=after,
+        limit=limit,
+    )
 
 
 def find(
     db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None
 ) -> Variable | None:
-    rows = db.query(
-        "SELECT v.version, v.created_at_ms, v.key_id, v.sealed FROM variables h CROSS JOIN variable_versions v"
-        " WHERE h.project_id = ? AND h.name = ?"
-        " AND v.project_id = h.project_id AND v.name = h.name AND v.version = coalesce(?, h.version)",
-        *(project_id, name, version),
+    """Return a version of a Variable, by default the newest, or None."""
+    rows = db.rows(
+        """
+        SELECT v.version, v.created_at_ms, v.key_id, v.sealed
+        FROM variables h
+        {lookup: variable_versions v ON v.project_id = h.project_id AND v.name = h.name
+            AND v.version = coalesce($version, h.version)}
+        WHERE h.project_id = $project_id AND h.name = $name
+        """,
+        project_id=project_id,
+        name=name,
+        version=version,
     )
-    for number, created_at_ms, *ciphertext in rows:
-        plain = keyring.decrypt(Ciphertext(*ciphertext), _place(project_id, name, number))
-        return Variable(
-            name, number, created_at_ms, msgspec.json.decode(plain, type=list[VariableEntry])
-        )
-    return None
+    if not rows:
+        return None
+    (row,) = rows
+    ciphertext = Ciphertext(key_id=row["key_id"], sealed=row["sealed"])
+    plain = keyring.decrypt(ciphertext, _place(project_id, name, row["version"]))
+    return Variable(
+        name=name,
+        version=row["version"],
+        updated_at_ms=row["created_at_ms"],
+        entries=msgspec.json.decode(plain, type=list[VariableEntry]),
+    )
 
 
 def get(
     db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None
 ) -> Variable:
-    if found := find(db, keyring, project_id, name, version):
-        return found
-    which = f"version {version} of the " if version else ""
-    raise NotFound(f"there is no {which}Variable {name}; set it with `ql3 var set {name}`")
+    """Return a version of a Variable, by default the newest, or raise `NotFound`."""
+    variable = find(db, keyring, project_id, name, version)
+    if variable is not None:
+        return variable
+    if version:
+        raise NotFound(
+            "there is no version {version} of the Variable {name}; "
+            "set it with `ql3 var set {name}`",
+            version=version,
+            name=name,
+        )
+    raise NotFound("there is no Variable {name}; set it with `ql3 var set {name}`", name=name)
 
 
 def unopened(db: Database, project_id: str, name: str) -> Variable:
-    """What is known of the newest version without its entries."""
-    sql = "SELECT version, created_at_ms FROM variable_versions WHERE project_id = ? AND name = ? ORDER BY version DESC"
-    version, created_at_ms = db.query(sql, project_id, name)[0]
-    return Variable(name, version, created_at_ms, [])
+    """Return the newest version without its entries, which need not be decrypted for this."""
+    (row,) = db.rows(
+        """
+        SELECT version, created_at_ms
+        FROM variable_versions
+        WHERE project_id = $project_id AND name = $name
+        ORDER BY version DESC
+        LIMIT 1
+        """,
+        project_id=project_id,
+        name=name,
+    )
+    return Variable(
+        name=name, version=row["version"], updated_at_ms=row["created_at_ms"], entries=[]
+    )
 
 
 def drop_newest(db: Database, project_id: str, name: str) -> None:
-    sql = "DELETE FROM variable_versions WHERE project_id = ? AND name = ? AND version = ?"
-    db.execute(sql, project_id, name, unopened(db, project_id, name).version)
+    """Delete a Variable's newest version."""
+    db.execute(
+        """
+        DELETE FROM variable_versions
+        WHERE project_id = $project_id AND name = $name AND version = $version
+        """,
+        project_id=project_id,
+        name=name,
+        version=unopened(db, project_id, name).version,
+    )
 
 
 def new_entry_id(db: Database) -> int:
-    """Never given out again. The caller holds the lock "secrets"."""
-    schema.set_fact(db, "entry_id", entry_id := schema.fact(db, "entry_id") + 1)
+    """Return an entry id that is never given out again. The caller holds the lock "secrets"."""
+    entry_id = schema.fact(db, "entry_id") + 1
+    schema.set_fact(db, "entry_id", entry_id)
     return entry_id
 
 
 def reserve_entry_ids(db: Database, highest: int) -> None:
+    """Keep `new_entry_id` from giving out any id up to `highest`."""
     if highest > schema.fact(db, "entry_id"):
         schema.set_fact(db, "entry_id", highest)
 
@@ -85,40 +146,82 @@ def save(
     entries: list[VariableEntry],
     now_ms: int,
 ) -> Variable:
+    """Store a new version of a Variable, and delete those that are too old to keep."""
     version = db.value(
-        "INSERT INTO variables VALUES (?, ?, 1, FALSE) ON CONFLICT (project_id, name)"
-        " DO UPDATE SET version = variables.version + 1, deleted = FALSE RETURNING version",
-        *(project_id, name),
+        """
+        INSERT INTO variables (project_id, name, version, deleted)
+        VALUES ($project_id, $name, 1, FALSE)
+        ON CONFLICT (project_id, name)
+        DO UPDATE SET version = variables.version + 1, deleted = FALSE
+        RETURNING version
+        """,
+        project_id=project_id,
+        name=name,
     )
     ciphertext = keyring.encrypt(msgspec.json.encode(entries), _place(project_id, name, version))
     db.execute(
-        "INSERT INTO variable_versions VALUES (?, ?, ?, ?, ?, ?)",
-        project_id,
-        name,
-        version,
-        *ciphertext,
-        now_ms,
+        """
+        INSERT INTO variable_versions (project_id, name, version, key_id, sealed, created_at_ms)
+        VALUES ($project_id, $name, $version, $key_id, $sealed, $now_ms)
+        """,
+        project_id=project_id,
+        name=name,
+        version=version,
+        key_id=ciphertext.key_id,
+        sealed=ciphertext.sealed,
+        now_ms=now_ms,
     )
-    sql = "DELETE FROM variable_versions WHERE project_id = ? AND name = ? AND version <= ?"
-    db.execute(sql, project_id, name, version - KEPT_VERSIONS)
-    return Variable(name, version, now_ms, entries)
+    db.execute(
+        """
+        DELETE FROM variable_versions
+        WHERE project_id = $project_id AND name = $name AND version <= $last_dropped
+        """,
+        project_id=project_id,
+        name=name,
+        last_dropped=version - KEPT_VERSIONS,
+    )
+    return Variable(name=name, version=version, updated_at_ms=now_ms, entries=entries)
 
 
 def delete(db: Database, project_id: str, name: str) -> bool:
+    """Delete all versions of a Variable, and return whether it had any.
+
+    Its head stays, so that a version's number never comes to mean another value.
+    """
     db.execute(
-        "UPDATE variables SET deleted = TRUE WHERE project_id = ? AND name = ?", project_id, name
+        "UPDATE variables SET deleted = TRUE WHERE project_id = $project_id AND name = $name",
+        project_id=project_id,
+        name=name,
     )
-    return bool(
-        db.execute(
-            "DELETE FROM variable_versions WHERE project_id = ? AND name = ?", project_id, name
-        )
+    deleted = db.execute(
+        "DELETE FROM variable_versions WHERE project_id = $project_id AND name = $name",
+        project_id=project_id,
+        name=name,
     )
+    return deleted > 0
 
 
 def encrypt_again(db: Database, keyring: Keyring) -> None:
-    """Put every stored version under the active key."""
-    where = "WHERE project_id = ? AND name = ? AND version = ?"
-    for row in db.query("SELECT project_id, name, version FROM variable_versions"):
-        (old,) = db.query(f"SELECT key_id, sealed FROM variable_versions {where}", *row)
-        new = keyring.encrypt(keyring.decrypt(Ciphertext(*old), _place(*row)), _place(*row))
-        db.execute(f"UPDATE variable_versions SET key_id = ?, sealed = ? {where}", *new, *row)
+    """Put every stored version under the active key, one at a time since they may be large."""
+    for key in db.rows("SELECT project_id, name, version FROM variable_versions"):
+        (row,) = db.rows(
+            """
+            SELECT key_id, sealed
+            FROM variable_versions
+            WHERE project_id = $project_id AND name = $name AND version = $version
+            """,
+            **key,
+        )
+        place = _place(**key)
+        plain = keyring.decrypt(Ciphertext(key_id=row["key_id"], sealed=row["sealed"]), place)
+        ciphertext = keyring.encrypt(plain, place)
+        db.execute(
+            """
+            UPDATE variable_versions
+            SET key_id = $key_id, sealed = $sealed
+            WHERE project_id = $project_id AND name = $name AND version = $version
+            """,
+            key_id=ciphertext.key_id,
+            sealed=ciphertext.sealed,
+            **key,
+        )

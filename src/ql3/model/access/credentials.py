@@ -8,15 +8,17 @@ from ql3.model.access.roles import Role
 from ql3.model.fields import Record
 
 CredentialKind = Literal["console", "token", "session", "link", "app", "job"]
+
 JOB_PREFIX = "run:"
-"""With a Run's and an Attempt's number, the id of that job's credential."""
+"""The id of a job's credential is this prefix, with the numbers of its Run and its Attempt."""
 
 Scope = Literal[
     "envs", "crons", "subscriptions", "scripts", "configs", "dependencies", "logs", "system"
 ]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+
 MANAGING_SCOPES = frozenset({"crons", "subscriptions", "scripts", "configs", "dependencies"})
-"""Those that change what runs."""
+"""The scopes that change what runs."""
 
 
 class Assurance(IntEnum):
@@ -30,7 +32,7 @@ class Assurance(IntEnum):
 
 
 class Credential(Record, kw_only=True):
-    """A token acts for the user who minted it, and never has more rights than that user has now."""
+    """What a caller is known by. It acts for a user, and never has more rights than that user."""
 
     credential_id: str
     kind: CredentialKind
@@ -41,21 +43,24 @@ class Credential(Record, kw_only=True):
     role: Role | None = None
     task_id: str | None = None
     scopes: str | None = None
-    """Of an app or a job, separated by spaces. It can call only the operations that belong to one."""
+    """An app's or a job's scopes, separated by spaces. It can call only their operations."""
     variables: str | None = None
-    """Likewise, the names and patterns of the only Variables that it reaches."""
+    """The names and patterns of the only Variables that it reaches, separated by spaces."""
     pepper_id: str
     created_at_ms: int
     expires_at_ms: int
     revoked_at_ms: int | None = None
 
     def reaches(self, variable: str) -> bool:
-        return self.variables is None or any(
-            fnmatchcase(variable, pattern) for pattern in self.variables.split()
-        )
+        """Return whether the credential may touch the Variable with this name."""
+        if self.variables is None:
+            return True
+        return any(fnmatchcase(variable, pattern) for pattern in self.variables.split())
 
 
 class App(Record):
+    """A program that calls QingLong 2.x's Open API."""
+
     name: str
     client_id: str
     client_secret: str

@@ -8,6 +8,7 @@ DEFAULT_PROJECT = "default"
 
 Role = Literal["viewer", "operator", "admin", "owner"]
 ROLES: tuple[Role, ...] = get_args(Role)
+"""From the weakest to the strongest. Each has the permissions of those before it."""
 
 LEAST_ROLE: dict[str, Role] = {
     "project.read": "viewer",
@@ -23,11 +24,20 @@ LEAST_ROLE: dict[str, Role] = {
     "secret.manage": "admin",
     "policy.manage": "admin",
     "project.manage": "owner",
-    "deployment.manage": "owner",  # Held in the default Project, whichever Project a request names.
+    # This one is held in the default Project, whichever Project a request names.
+    "deployment.manage": "owner",
 }
+"""The weakest role that has each permission."""
+
+
+def rank(role: Role) -> int:
+    """Return a number that is higher for a stronger role."""
+    return ROLES.index(role)
 
 
 class Project(Record):
+    """The unit of access."""
+
     project_id: str
     name: str
     archived: bool
@@ -35,14 +45,18 @@ class Project(Record):
 
 
 class User(Record):
+    """A person, who may have a role in any number of Projects."""
+
     user_id: str
     enabled: bool
     created_at_ms: int
 
 
 class Binding(Record):
+    """A user's role in a Project."""
+
     project_id: str
     user_id: str
     role: Role | None
-    """None once revoked."""
+    """None once it is revoked."""
     version: int

@@ -8,43 +8,54 @@ from typing import NamedTuple
 
 from ql3.model.errors import Unauthenticated
 
+KEY_SIZE = 32
+"""The bytes in a key, and in a token's secret."""
+KEY_TEXT_SIZE = 43
+"""The characters in such a key's text."""
+
+_KEY = rf"[A-Za-z0-9_-]{{{KEY_TEXT_SIZE}}}"
+_TOKEN = rf"ql3c_(?P<id>[A-Za-z0-9][A-Za-z0-9._:-]{{0,63}})_(?P<secret>{_KEY})"
+
 
 def encode_key(key: bytes) -> str:
+    """Return a key as unpadded base64url."""
     return urlsafe_b64encode(key).decode().rstrip("=")
 
 
 def decode_key(text: str) -> bytes | None:
-    """The 32 bytes that have exactly this spelling."""
-    if not re.fullmatch(r"[A-Za-z0-9_-]{43}", text):
+    """Return the key that has exactly this spelling, or None."""
+    if not re.fullmatch(_KEY, text):
         return None
     key = urlsafe_b64decode(text + "=")
     return key if encode_key(key) == text else None
 
 
 def fingerprint(key: bytes) -> str:
-    return sha256(
-        b"qinglong.local-owner-pepper.summary.v1\0" + encode_key(key).encode()
-    ).hexdigest()
+    """Return the digest by which the database recognizes a key."""
+    message = b"qinglong.local-owner-pepper.summary.v1\0" + encode_key(key).encode()
+    return sha256(message).hexdigest()
 
 
 class Token(NamedTuple):
-    """A credential as its holder presents it, in QingLong 3's format."""
+    """A credential as its holder presents it."""
 
     credential_id: str
     secret: bytes
 
     @classmethod
     def parse(cls, text: str) -> "Token":
-        found = re.fullmatch(r"ql3c_([A-Za-z0-9][A-Za-z0-9._:-]{0,63})_(.{43})", text)
-        if not found or not (secret := decode_key(found[2])):
-            raise Unauthenticated("that is not a ql3 token; `ql3 token add` makes one")
-        return cls(found[1], secret)
+        """Read a token from its text."""
+        if match := re.fullmatch(_TOKEN, text):
+            secret = decode_key(match["secret"])
+            if secret is not None:
+                return cls(credential_id=match["id"], secret=secret)
+        raise Unauthenticated("that is not a ql3 token; `ql3 token add` makes one")
 
     def text(self) -> str:
+        """Return the text that the holder keeps."""
         return f"ql3c_{self.credential_id}_{encode_key(self.secret)}"
 
     def verifier(self, pepper: bytes) -> str:
-        message = (
-            b"qinglong-api-credential-v1\0" + self.credential_id.encode() + b"\0" + self.secret
-        )
-        return hmac.new(pepper, message, sha256).hexdigest()
+        """Return the digest that is stored in place of the secret."""
+        parts = (b"qinglong-api-credential-v1", self.credential_id.encode(), self.secret)
+        return hmac.new(pepper, b"\0".join(parts), sha256).hexdigest()

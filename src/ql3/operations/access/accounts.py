@@ -8,7 +8,7 @@ from msgspec import Meta
 from ql3.model.access.credentials import Assurance, Credential
 from ql3.model.access.roles import DEFAULT_PROJECT, LEAST_ROLE, Role
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
-from ql3.model.fields import END, Record
+from ql3.model.fields import END, UNLIMITED, Record
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.access import sign_in
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
@@ -18,6 +18,8 @@ SHORTEST_PASSWORD = 8
 
 
 class Account(Record):
+    """Who the caller is, and what they may do."""
+
     user_id: str
     role: Role | None
     permissions: list[str]
@@ -27,55 +29,73 @@ class Account(Record):
 
 
 class SetPassword(WriteRequest, kw_only=True):
+    """A request to set the caller's password."""
+
     password: Annotated[str, Meta(max_length=1024)]
 
 
 class SetTotp(WriteRequest, kw_only=True):
+    """A request to set the caller's second factor."""
+
     secret: Annotated[str, Meta(pattern=f"^[A-Z2-7]{{32}}{END}")]
     code: str
     """Shows that an authenticator holds the secret."""
 
 
 class IssueLink(WriteRequest, kw_only=True):
+    """A request for a one-time link, by default for the caller."""
+
     user_id: str | None = None
     lifetime_ms: Annotated[int, Meta(ge=MINUTE, le=7 * DAY)] = HOUR
 
 
 class Link(WriteResult, kw_only=True):
+    """A one-time link. A replay gives null for its URL."""
+
     user_id: str
     url: str | None
     expires_at_ms: int
 
     def for_replay(self) -> Self:
+        """Return the result without its secret."""
         return msgspec.structs.replace(self, url=None)
 
 
 @operation("account.show", None)
 def show(call: Call, request: Request) -> Account:
-    """Who the caller is, and what they may do in the Project."""
-    rights, login = call.rights, logins.find(call.db, call.keyring, call.user_id)
-    home = access.rights(call.db, rights.credential, DEFAULT_PROJECT)
-    permissions = [
-        name
-        for name in LEAST_ROLE
-        if (home if name == "deployment.manage" else rights).allows(name)
-    ]
-    return Account(call.user_id, rights.role, permissions, rights.credential, *map(bool, login))
+    """Show who the caller is, and what they may do in the Project."""
+    login = logins.find(call.db, call.keyring, call.user_id)
+    return Account(
+        user_id=call.user_id,
+        role=call.rights.role,
+        permissions=_permissions(call),
+        credential=call.rights.credential,
+        has_password=bool(login.password_hash),
+        has_totp=bool(login.totp_secret),
+    )
+
+
+def _permissions(call: Call) -> list[str]:
+    """Return the caller's permissions. The deployment is managed from the default Project."""
+    default_rights = access.rights(call.db, call.rights.credential, DEFAULT_PROJECT)
+    permissions = []
+    for permission in LEAST_ROLE:
+        rights = default_rights if permission == "deployment.manage" else call.rights
+        if rights.allows(permission):
+            permissions.append(permission)
+    return permissions
 
 
 @operation("account.password", None, Assurance.STRONG, changes_access=True)
 def set_password(call: Call, request: SetPassword) -> WriteResult:
     """Set the caller's password, which ends their other sign-ins."""
     if len(request.password) < SHORTEST_PASSWORD:
-        raise Invalid(f"a password needs at least {SHORTEST_PASSWORD} characters")
+        raise Invalid("a password needs at least {least} characters", least=SHORTEST_PASSWORD)
     login = logins.find(call.db, call.keyring, call.user_id)
-    logins.save(
-        call.db,
-        call.keyring,
-        call.user_id,
-        login._replace(password_hash=sign_in.hash_password(request.password)),
-    )
-    for session in access.credentials(call.db, ["session"], call.now_ms, call.user_id, limit=2**31):
+    login = login._replace(password_hash=sign_in.hash_password(request.password))
+    logins.save(call.db, call.keyring, call.user_id, login)
+    sessions = access.credentials(call.db, ["session"], call.now_ms, call.user_id, limit=UNLIMITED)
+    for session in sessions:
         if session != call.rights.credential:
             access.revoke(call.db, session.credential_id, call.now_ms)
     return WriteResult()
@@ -84,7 +104,8 @@ def set_password(call: Call, request: SetPassword) -> WriteResult:
 @operation("account.totp", None, Assurance.STRONG, changes_access=True)
 def set_totp(call: Call, request: SetTotp) -> WriteResult:
     """Set the caller's second factor, in place of any earlier one."""
-    if (step := sign_in.totp_step(request.secret, request.code, call.now_ms)) is None:
+    step = sign_in.totp_step(secret=request.secret, code=request.code, now_ms=call.now_ms)
+    if step is None:
         raise Invalid("that code does not fit; check the clocks of your device and of this machine")
     login = logins.find(call.db, call.keyring, call.user_id)
     logins.save(call.db, call.keyring, call.user_id, login._replace(totp_secret=request.secret))
@@ -103,38 +124,49 @@ def sign_out(call: Call, request: WriteRequest) -> WriteResult:
 
 @operation("link.issue", "project.read", Assurance.STRONG, changes_access=True)
 def issue_link(call: Call, request: IssueLink) -> Link:
-    """A one-time link that signs a user in, in place of their earlier ones."""
+    """Make a one-time link that signs a user in, in place of their earlier ones."""
     from ql3.deployment import listening
 
-    user_id = call.event.target = request.user_id or call.user_id
+    user_id = request.user_id or call.user_id
+    call.event.target = user_id
     if user_id != call.user_id:
         _check_may_invite(call, user_id)
-    url = call.deployment.settings.public_url or next(
-        (node.url for node in nodes.every(call.db) if node.url), None
+    panel_url = _panel_url(call)
+    token = logins.issue_link(
+        call.db, call.keyring, user_id, now_ms=call.now_ms, lifetime_ms=request.lifetime_ms
     )
-    if not url:
-        raise Conflict(
-            "no daemon has served a panel here; start one with `ql3 serve --listen 127.0.0.1:5700`"
-        )
-    token = logins.issue_link(call.db, call.keyring, user_id, call.now_ms, request.lifetime_ms)
-    link = listening.link(url.rstrip("/"), token.text())
     return Link(
-        status="created", user_id=user_id, url=link, expires_at_ms=call.now_ms + request.lifetime_ms
+        status="created",
+        user_id=user_id,
+        url=listening.link(panel_url.rstrip("/"), token.text()),
+        expires_at_ms=call.now_ms + request.lifetime_ms,
+    )
+
+
+def _panel_url(call: Call) -> str:
+    """Return the setting `public_url`, or else the address at which a node has served the panel."""
+    if call.deployment.settings.public_url:
+        return call.deployment.settings.public_url
+    for node in nodes.every(call.db):
+        if node.url:
+            return node.url
+    raise Conflict(
+        "no daemon has served a panel here; start one with `ql3 serve --listen 127.0.0.1:5700`"
     )
 
 
 def _check_may_invite(call: Call, user_id: str) -> None:
-    """Whoever holds the link is that user, so it must give its maker no right that they lack."""
+    """Refuse a link that would give its maker a right, since whoever holds it is that user."""
     call.rights.require("project.manage")
-    theirs = {project.project_id for project, _ in access.projects_of(call.db, user_id, "", 2**31)}
+    reached = {project.project_id for project, _ in access.projects_of(call.db, user_id)}
+    if not reached:
+        raise NotFound(
+            "{user} has no role; give one with `ql3 user add {user} --role viewer`", user=user_id
+        )
     owned = {
         project.project_id
-        for project, role in access.projects_of(call.db, call.user_id, "", 2**31)
+        for project, role in access.projects_of(call.db, call.user_id)
         if role == "owner"
     }
-    if not theirs:
-        raise NotFound(
-            f"{user_id} has no role; give one with `ql3 user add {user_id} --role viewer`"
-        )
-    if not (theirs <= owned or DEFAULT_PROJECT in owned):
-        raise Forbidden(f"{user_id} also has a role in a Project that you do not own")
+    if DEFAULT_PROJECT not in owned and not reached.issubset(owned):
+        raise Forbidden("{user} also has a role in a Project that you do not own", user=user_id)

@@ -29,6 +29,8 @@ Lifetime = Annotated[int, Meta(ge=SECOND, le=100 * YEAR)]
 
 
 class AddToken(WriteRequest, kw_only=True):
+    """A request to mint a token. A null lifetime never ends."""
+
     name: str
     role: Role
     manage: bool = False
@@ -39,45 +41,52 @@ class AddToken(WriteRequest, kw_only=True):
 
 
 class IssueCredential(WriteRequest, kw_only=True):
+    """A request for a console credential, by default for the caller."""
+
     user_id: str | None = None
     lifetime_ms: Lifetime | None = None
 
 
 class Issued(WriteResult, kw_only=True):
+    """A new credential, and its token."""
+
     credential: Credential
     token: str | None
     """Shown once. A replay gives null."""
 
     def for_replay(self) -> Self:
+        """Return the result without its secret."""
         return msgspec.structs.replace(self, token=None)
 
 
 class ListCredentials(PageRequest, kw_only=True):
+    """A request for the live credentials of some kinds."""
+
     kinds: list[CredentialKind] = msgspec.field(default_factory=lambda: ["token"])
 
 
 class Named(WriteRequest, kw_only=True):
+    """A request to change the thing with this name."""
+
     name: str
 
 
 class DestroyPepper(Named, kw_only=True):
+    """A request to erase a retired pepper."""
+
     force: bool = False
 
 
 class PepperView(KeyRecord):
+    """A pepper, and the number of live credentials that it verifies."""
+
     credentials: int
 
 
 class Rotated(WriteResult, kw_only=True):
+    """The key that has become the active one."""
+
     key_id: str
-
-
-def issue(call: Call, lifetime_ms: int | None, **fields: object) -> Issued:
-    expires_at_ms = call.now_ms + lifetime_ms if lifetime_ms else MAX_INTEGER
-    credential, token = access.issue(
-        call.db, call.keyring, created_at_ms=call.now_ms, expires_at_ms=expires_at_ms, **fields
-    )
-    return Issued(status="created", credential=credential, token=token.text())
 
 
 @operation("token.add", "project.read", Assurance.DELEGATED, changes_access=True)
@@ -85,32 +94,34 @@ def add_token(call: Call, request: AddToken) -> Issued:
     """Mint a token that acts for the caller in this Project, with at most the given role."""
     check_id("name", request.name)
     call.event.target = request.name
-    people.check_within_own_role(call, request.role)
+    people.check_within_callers_role(call, request.role)
     if request.manage:
         call.rights.require("task.update", Assurance.STRONG)
     if request.task_id is not None:
-        definitions.task(call.db, *call.key(request.task_id))
-    if any(
-        each.user_id == call.user_id
-        for each in access.credentials_called(call.db, request.name, call.now_ms)
-    ):
-        raise Conflict(f"you have a token called {request.name}; revoke it, or choose another name")
-    lifetime_ms = request.lifetime_ms
-    if (
-        own := call.rights.credential
-    ).kind == "token":  # A token cannot outlive itself through another.
-        lifetime_ms = min(lifetime_ms or MAX_INTEGER, own.expires_at_ms - call.now_ms)
-    return issue(
-        call,
-        lifetime_ms,
+        definitions.task(call.db, call.project_id, request.task_id)  # The Task must exist.
+    if caller_has_one_called(call, request.name):
+        raise Conflict(
+            "you have a token called {name}; revoke it, or choose another name", name=request.name
+        )
+    expires_at_ms = _expiry(call, request.lifetime_ms)
+    minter = call.rights.credential
+    if minter.kind == "token":
+        # A token cannot outlive itself through another.
+        expires_at_ms = min(expires_at_ms, minter.expires_at_ms)
+    credential, token = access.issue(
+        call.db,
+        call.keyring,
         kind="token",
         name=request.name,
         user_id=call.user_id,
-        assurance=int(Assurance.DELEGATED if request.manage else Assurance.WEAK),
+        assurance=Assurance.DELEGATED if request.manage else Assurance.WEAK,
         project_id=call.project_id,
         role=request.role,
         task_id=request.task_id,
+        created_at_ms=call.now_ms,
+        expires_at_ms=expires_at_ms,
     )
+    return Issued(status="created", credential=credential, token=token.text())
 
 
 @operation("credential.issue", "deployment.manage", Assurance.STRONG, changes_access=True)
@@ -118,95 +129,129 @@ def issue_console(call: Call, request: IssueCredential) -> Issued:
     """Issue a console credential. It works only from a private file inside the deployment."""
     user_id = request.user_id or call.user_id
     if not access.user(call.db, user_id):
-        raise NotFound(f"there is no user {user_id}; add one with `ql3 user add`")
-    return issue(
-        call,
-        request.lifetime_ms,
+        raise NotFound("there is no user {user}; add one with `ql3 user add`", user=user_id)
+    credential, token = access.issue(
+        call.db,
+        call.keyring,
         kind="console",
         name="console",
         user_id=user_id,
-        assurance=int(Assurance.STRONG),
+        assurance=Assurance.STRONG,
+        created_at_ms=call.now_ms,
+        expires_at_ms=_expiry(call, request.lifetime_ms),
     )
-
-
-def _may_manage(call: Call, credential: Credential) -> bool:
-    """Everyone manages their own. A Project's tokens are its admins' too, and all are the deployment's owners'."""
-    if credential.user_id == call.user_id and call.rights.credential.kind != "token":
-        return True
-    if credential.project_id == call.project_id and call.rights.allows("policy.manage"):
-        return True
-    return call.project_id == DEFAULT_PROJECT and call.rights.allows("deployment.manage")
+    return Issued(status="created", credential=credential, token=token.text())
 
 
 @operation("credential.list", "project.read")
 def list_credentials(call: Call, request: ListCredentials) -> Page[Credential]:
-    """The live credentials that the caller may revoke."""
-    found = access.credentials(
-        call.db, request.kinds, call.now_ms, None, request.after, request.limit + 1
+    """List the live credentials that the caller may revoke."""
+    live = access.credentials(
+        call.db,
+        request.kinds,
+        call.now_ms,
+        user_id=None,
+        after=request.after,
+        limit=request.limit + 1,
     )
-    page = Page.cut(found, request.limit, lambda each: each.credential_id)
-    return Page([each for each in page.items if _may_manage(call, each)], page.next)
+    page = Page.cut(live, request.limit, key=lambda credential: credential.credential_id)
+    page.items = [credential for credential in page.items if _may_manage(call, credential)]
+    return page
 
 
 @operation("credential.revoke", "project.read", changes_access=True)
 def revoke(call: Call, request: Named) -> WriteResult:
     """Revoke a credential, token or sign-in, by its id or name."""
-    own = call.rights.credential
-    named = access.credentials_called(call.db, request.name, call.now_ms)
-    found = [each for each in named if each == own or _may_manage(call, each)]
-    if not found:
-        raise NotFound(f"you can revoke nothing called {request.name}; see `ql3 token list`")
-    if len(found) > 1:
-        raise Conflict(
-            f"several are called that; name one of {', '.join(each.credential_id for each in found)}"
-        )
-    if found[0] == own and own.kind == "console":
+    in_use = call.rights.credential
+    credential = _revocable_credential(call, request.name)
+    if credential == in_use and in_use.kind == "console":
         raise Forbidden(
             "that is the credential in use; `ql3 credential renew` replaces it", reason="in_use"
         )
-    if found[0] != own and found[0].assurance > own.assurance:
+    if credential.assurance > in_use.assurance:
         call.rights.require("project.read", Assurance.DELEGATED)
-    access.revoke(call.db, found[0].credential_id, call.now_ms)
-    call.event.target = f"{found[0].name} ({found[0].credential_id})"
+    access.revoke(call.db, credential.credential_id, call.now_ms)
+    call.event.target = f"{credential.name} ({credential.credential_id})"
     return WriteResult()
 
 
 @operation("pepper.list", "deployment.manage")
 def list_peppers(call: Call, request: Request) -> list[PepperView]:
-    """The peppers, and how many live credentials each one verifies."""
-    return [
-        PepperView(
-            *msgspec.structs.astuple(key),
-            access.count_under_pepper(call.db, key.key_id, call.now_ms),
-        )  # type: ignore[call-arg]
-        for key in call.keyring.usable("pepper")
-    ]
+    """List the peppers, and how many live credentials each one verifies."""
+    views = []
+    for pepper in call.keyring.usable("pepper"):
+        count = access.count_under_pepper(call.db, pepper.key_id, call.now_ms)
+        views.append(PepperView(**msgspec.structs.asdict(pepper), credentials=count))
+    return views
 
 
 @operation("pepper.rotate", "deployment.manage", Assurance.DELEGATED, changes_access=True)
 def rotate_pepper(call: Call, request: WriteRequest) -> Rotated:
-    """Make a new pepper for new credentials. The old one goes on verifying its own until it is destroyed."""
+    """Make a pepper for new credentials. The old one verifies the others until it is destroyed."""
     if len(call.keyring.usable("pepper")) >= MAX_PEPPERS:
         raise Conflict(
-            f"there are {MAX_PEPPERS} peppers; remove an old one with `ql3 pepper destroy`"
+            "there are {count} peppers; remove an old one with `ql3 pepper destroy`",
+            count=MAX_PEPPERS,
         )
-    call.event.target = key_id = call.keyring.rotate("pepper", call.now_ms)
+    key_id = call.keyring.rotate("pepper", call.now_ms)
+    call.event.target = key_id
     return Rotated(key_id=key_id)
 
 
 @operation("pepper.destroy", "deployment.manage", Assurance.DELEGATED, changes_access=True)
 def destroy_pepper(call: Call, request: DestroyPepper) -> WriteResult:
     """Erase a retired pepper, which ends every credential that it verifies."""
-    if request.name not in [key.key_id for key in call.keyring.usable("pepper")[1:]]:
-        raise NotFound(f"there is no retired pepper {request.name}; see `ql3 pepper list`")
-    if request.name == call.rights.credential.pepper_id:
+    pepper_id = request.name
+    if pepper_id not in call.keyring.retired("pepper"):
+        raise NotFound("there is no retired pepper {name}; see `ql3 pepper list`", name=pepper_id)
+    if pepper_id == call.rights.credential.pepper_id:
         raise Conflict("your own credential needs that pepper; run `ql3 credential renew` first")
-    if (
-        count := access.count_under_pepper(call.db, request.name, call.now_ms)
-    ) and not request.force:
+    count = access.count_under_pepper(call.db, pepper_id, call.now_ms)
+    if count and not request.force:
         raise Conflict(
-            f"{count} live credentials need that pepper; replace them first, or add --force"
+            "{count} live credentials need that pepper; replace them first, or add --force",
+            count=count,
         )
-    call.keyring.destroy(request.name)
+    call.keyring.destroy(pepper_id)
     call.after_commit.append(call.keyring.erase_destroyed)
     return WriteResult()
+
+
+def caller_has_one_called(call: Call, name: str) -> bool:
+    """Return whether one of the caller's live credentials has this name or id."""
+    namesakes = access.credentials_called(call.db, name, call.now_ms)
+    return any(credential.user_id == call.user_id for credential in namesakes)
+
+
+def _expiry(call: Call, lifetime_ms: int | None) -> int:
+    """Return when a new credential expires. Without a lifetime it never does."""
+    return call.now_ms + lifetime_ms if lifetime_ms else MAX_INTEGER
+
+
+def _revocable_credential(call: Call, name_or_id: str) -> Credential:
+    """Return the one credential with this name or id that the caller may revoke."""
+    candidates = [
+        credential
+        for credential in access.credentials_called(call.db, name_or_id, call.now_ms)
+        if credential == call.rights.credential or _may_manage(call, credential)
+    ]
+    if not candidates:
+        raise NotFound(
+            "you can revoke nothing called {name}; see `ql3 token list`", name=name_or_id
+        )
+    if len(candidates) > 1:
+        ids = ", ".join(credential.credential_id for credential in candidates)
+        raise Conflict("several are called that; name one of {ids}", ids=ids)
+    return candidates[0]
+
+
+def _may_manage(call: Call, credential: Credential) -> bool:
+    """Return whether the caller may see and revoke a credential.
+
+    Users manage their own, a Project's admins its tokens, and the deployment's owners all.
+    """
+    if credential.user_id == call.user_id and call.rights.credential.kind != "token":
+        return True
+    if credential.project_id == call.project_id and call.rights.allows("policy.manage"):
+        return True
+    return call.project_id == DEFAULT_PROJECT and call.rights.allows("deployment.manage")

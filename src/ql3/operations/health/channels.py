@@ -1,4 +1,4 @@
-"""Notification channels. A channel's URL is a secret: it is stored encrypted and never shown again."""
+"""Notification channels. A channel's URL is a secret: it is stored encrypted and never shown."""
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, NotFound
@@ -9,64 +9,61 @@ from ql3.store import notices
 from ql3.store.notices import Channel
 
 MAX_CHANNELS = 32
+MAX_URL_SIZE = 4096
 
 
 class AddChannel(WriteRequest, kw_only=True):
+    """A request to add a channel, or to replace its URL."""
+
     url: str
     """An Apprise URL."""
     name: str | None = None
 
 
 class RemoveChannel(WriteRequest, kw_only=True):
+    """A request to remove a channel."""
+
     name: str
 
 
 class TestChannels(Request, kw_only=True):
+    """A request to try one channel, or all."""
+
     name: str | None = None
 
 
 class ChannelAdded(WriteResult, kw_only=True):
+    """The channel that was saved."""
+
     name: str
     service: str
 
 
 class Delivery(Record):
+    """Whether a channel took the test message."""
+
     name: str
     delivered: bool
-
-
-def _chosen(call: Call, name: str | None) -> list[Channel]:
-    found = [
-        channel
-        for channel in notices.channels(call.db, call.project_id)
-        if name in (None, channel.name)
-    ]
-    if not found:
-        raise NotFound(
-            f"there is no channel{f' {name}' if name else ''}; add one with `ql3 notify add URL`"
-        )
-    return found
 
 
 @operation("channel.add", "secret.manage", Assurance.DELEGATED)
 def add(call: Call, request: AddChannel) -> ChannelAdded:
     """Add a channel, or replace the URL of the one with this name."""
-    check_size("url", request.url, 4096)
+    check_size("url", request.url, MAX_URL_SIZE)
     scheme, service = services.identify(request.url)
     call.db.lock("secrets")
     taken = {channel.name for channel in notices.channels(call.db, call.project_id)}
-    free = (
-        each
-        for each in (scheme, *(f"{scheme}-{n}" for n in range(2, MAX_CHANNELS + 2)))
-        if each not in taken
-    )
-    call.event.target = name = request.name or next(free)
+    name = request.name or _free_name(scheme, taken)
+    call.event.target = name
     check_slug("name", name)
     if len(taken | {name}) > MAX_CHANNELS:
-        raise Conflict(f"a Project takes at most {MAX_CHANNELS} channels; remove one first")
-    notices.save_channel(
-        call.db, call.keyring, Channel(call.project_id, name, service, 0, 0), request.url
+        raise Conflict(
+            "a Project takes at most {limit} channels; remove one first", limit=MAX_CHANNELS
+        )
+    channel = Channel(
+        project_id=call.project_id, name=name, service=service, failures=0, not_before_ms=0
     )
+    notices.save_channel(call.db, call.keyring, channel, request.url)
     return ChannelAdded(
         status="updated" if name in taken else "created", name=name, service=service
     )
@@ -75,13 +72,14 @@ def add(call: Call, request: AddChannel) -> ChannelAdded:
 @operation("channel.remove", "secret.manage", Assurance.DELEGATED)
 def remove(call: Call, request: RemoveChannel) -> WriteResult:
     """Remove a channel, with the notices that wait for it."""
-    notices.remove_channel(call.db, _chosen(call, request.name)[0])
+    (channel,) = _chosen_channels(call, request.name)
+    notices.remove_channel(call.db, channel)
     return WriteResult()
 
 
 @operation("channel.list", "secret.use")
 def list_channels(call: Call, request: Request) -> list[Channel]:
-    """The Project's channels, without their URLs."""
+    """List the Project's channels, without their URLs."""
     return notices.channels(call.db, call.project_id)
 
 
@@ -89,8 +87,33 @@ def list_channels(call: Call, request: Request) -> list[Channel]:
 def test(call: Call, request: TestChannels) -> list[Delivery]:
     """Send a test message now, to one channel or to all."""
     urls = {
-        each.name: notices.channel_url(call.db, call.keyring, each)
-        for each in _chosen(call, request.name)
+        channel.name: notices.channel_url(call.db, call.keyring, channel)
+        for channel in _chosen_channels(call, request.name)
     }
     body = f"Notifications of the Project {call.project_id} arrive here."
-    return [Delivery(name, services.send(url, "ql3: test", body)) for name, url in urls.items()]
+    return [
+        Delivery(name=name, delivered=services.send(url, title="ql3: test", body=body))
+        for name, url in urls.items()
+    ]
+
+
+def _free_name(scheme: str, taken: set[str]) -> str:
+    """Return the first of `scheme`, `scheme-2`, `scheme-3` and so on that is not taken."""
+    name = scheme
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{scheme}-{number}"
+    return name
+
+
+def _chosen_channels(call: Call, name: str | None) -> list[Channel]:
+    """Return the channel with this name, or all without one. There must be at least one."""
+    channels = notices.channels(call.db, call.project_id)
+    if name is not None:
+        channels = [channel for channel in channels if channel.name == name]
+    if channels:
+        return channels
+    if name:
+        raise NotFound("there is no channel {name}; add one with `ql3 notify add URL`", name=name)
+    raise NotFound("there is no channel; add one with `ql3 notify add URL`")

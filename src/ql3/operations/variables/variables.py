@@ -16,6 +16,7 @@ from ql3.model.fields import (
     check_size,
     check_text,
 )
+from ql3.model.messages import Message
 from ql3.model.variables import ENV_NAME, MAX_ENTRIES, MAX_VALUE, VariableEntry, joined, loads_code
 from ql3.operations.access.credentials import Rotated
 from ql3.operations.operation import (
@@ -33,27 +34,40 @@ from ql3.store.keys import Keyring
 from ql3.store.variables import Variable
 
 _EXEC_LIMIT = 131_071
+"""The most bytes that Linux passes to a program in one `NAME=value`."""
+_MAX_NOTE_SIZE = 1024
+_MAX_TARGET_LENGTH = 1024
 
 
 class VariableWrite(WriteRequest, kw_only=True):
+    """A request to change one Variable."""
+
     name: str
 
 
 class SetVariables(WriteRequest, kw_only=True):
+    """A request to give each of these Variables one value."""
+
     values: Annotated[dict[str, str], Meta(max_length=10_000)]
     note: str | None = None
 
 
 class AddEntry(VariableWrite, kw_only=True):
+    """A request to append an entry."""
+
     value: str
     note: str = ""
 
 
 class EntryWrite(VariableWrite, kw_only=True):
+    """A request to change one entry."""
+
     entry_id: RowId
 
 
 class EditEntry(EntryWrite, kw_only=True):
+    """A request to change the fields of an entry that are given."""
+
     value: str | UnsetType = UNSET
     note: str | UnsetType = UNSET
     enabled: bool | UnsetType = UNSET
@@ -63,142 +77,55 @@ class EditEntry(EntryWrite, kw_only=True):
 
 
 class ReadVariable(Request, kw_only=True):
+    """A request for a Variable's values, by default the newest."""
+
     name: str
     version: RevisionNumber | None = None
 
 
 class EntryView(Record):
+    """An entry without its value."""
+
     entry_id: int
     note: str
     enabled: bool
 
 
 class VariableView(Record):
+    """A Variable without its values."""
+
     name: str
     version: int
     updated_at_ms: int
     entries: list[EntryView]
     damaged: bool = False
 
-    @classmethod
-    def of(cls, variable: Variable, damaged: bool = False) -> "VariableView":
-        entries = [
-            EntryView(entry.entry_id, entry.note, entry.enabled) for entry in variable.entries
-        ]
-        return cls(variable.name, variable.version, variable.updated_at_ms, entries, damaged)
-
 
 class VariablesSaved(WriteResult, kw_only=True):
+    """The Variables that got a new version."""
+
     variables: list[VariableView] = []
     warnings: list[str] = []
-
-
-def open_entries(call: Call, name: str) -> list[VariableEntry]:
-    """A Variable's entries, for a change. Changes take turns, so two to one Variable both hold."""
-    check(name, [])
-    if loads_code(name):
-        call.rights.require("secret.manage", Assurance.DELEGATED)
-    if not call.rights.credential.reaches(name):
-        raise Forbidden(
-            f"{name} is not among the Variables that this credential was given",
-            reason="token_limited",
-        )
-    call.db.lock("secrets")
-    found = variables.find(call.db, call.keyring, call.project_id, name)
-    return found.entries if found else []
-
-
-def new_entry(call: Call, value: str, note: str = "") -> VariableEntry:
-    return VariableEntry(
-        variables.new_entry_id(call.db),
-        value,
-        note,
-        created_at_ms=call.now_ms,
-        updated_at_ms=call.now_ms,
-    )
-
-
-def check(name: str, entries: list[VariableEntry]) -> None:
-    check_id("name", name)
-    if name.startswith("QL3_"):
-        raise Invalid("names that start with QL3_ are reserved")
-    with error_context(name):
-        if len(entries) > MAX_ENTRIES:
-            raise Invalid(f"a Variable takes at most {MAX_ENTRIES} entries")
-        check_size("the value", "&".join(entry.value for entry in entries), MAX_VALUE, least=0)
-        for entry in entries:
-            check_text("the note", entry.note, 1024, least=0)
-
-
-def adopt(call: Call, adopted: dict[str, list[VariableEntry]]) -> None:
-    """Store Variables from elsewhere. An entry keeps its id unless another in the Project has it."""
-    if adopted:
-        call.rights.require("secret.manage", Assurance.DELEGATED)
-        call.db.lock("secrets")
-    others = (
-        name
-        for name in variables.names(call.db, call.project_id)
-        if adopted and name not in adopted
-    )
-    taken = {0} | {entry.entry_id for name in others for entry in _view(call, name).entries}
-    arriving = [entry for entries in adopted.values() for entry in entries]
-    variables.reserve_entry_ids(
-        call.db, min(max((entry.entry_id for entry in arriving), default=0), MAX_REVISION)
-    )
-    for entry in arriving:
-        if entry.entry_id in taken or not 0 < entry.entry_id <= MAX_REVISION:
-            entry.entry_id = variables.new_entry_id(call.db)
-        taken.add(entry.entry_id)
-    for name, entries in adopted.items():
-        variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
-
-
-def save(
-    call: Call, name: str, entries: list[VariableEntry], result: VariablesSaved
-) -> VariablesSaved:
-    check(name, entries)
-    saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
-    result.status = "created" if saved.version == 1 and result.status != "updated" else "updated"
-    result.variables.append(VariableView.of(saved))
-    if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
-        result.warnings.append(
-            f"{name} is too large for Linux to pass to a job; keep it in a file, and pass the path"
-        )
-    if not ENV_NAME.fullmatch(name):
-        result.warnings.append(
-            f"{name} cannot name an environment variable, so a Task needs --secret NAME={name}"
-        )
-    return result
-
-
-def _entry(entries: list[VariableEntry], request: EntryWrite) -> VariableEntry:
-    for entry in entries:
-        if entry.entry_id == request.entry_id:
-            return entry
-    raise NotFound(f"{request.name} has no entry {request.entry_id}; see `ql3 var list`")
 
 
 @operation("variable.set", "secret.manage")
 def set_variables(call: Call, request: SetVariables) -> VariablesSaved:
     """Give each Variable one entry with this value, in place of those it has."""
     result = VariablesSaved(status="unchanged")
-    call.event.target = ", ".join(request.values)[:1024]
+    call.event.target = ", ".join(request.values)[:_MAX_TARGET_LENGTH]
     for name, value in request.values.items():
         try:
-            old = open_entries(call, name)
+            old_entries = open_entries(call, name)
         except Damaged:
             # Left in place, it would fail every `verify` and every rotation of the key.
             variables.drop_newest(call.db, call.project_id, name)
-            old = []
-        first = old[0] if old else new_entry(call, "")
-        new = replace(
-            first,
-            value=value,
-            note=first.note if request.note is None else request.note,
-            enabled=True,
-        )
-        if [new] != old:
-            save(call, name, [replace(new, updated_at_ms=call.now_ms)], result)
+            old_entries = []
+        first = old_entries[0] if old_entries else new_entry(call, "")
+        note = first.note if request.note is None else request.note
+        entry = replace(first, value=value, note=note, enabled=True)
+        if old_entries != [entry]:
+            entry.updated_at_ms = call.now_ms
+            save(call, name, [entry], result)
     return result
 
 
@@ -206,7 +133,7 @@ def set_variables(call: Call, request: SetVariables) -> VariablesSaved:
 def add_entry(call: Call, request: AddEntry) -> VariablesSaved:
     """Append an entry. A job receives the enabled entries joined with `&`."""
     entries = open_entries(call, request.name)
-    entries.append(new_entry(call, request.value, request.note))
+    entries.append(new_entry(call, value=request.value, note=request.note))
     return save(call, request.name, entries, VariablesSaved(status="unchanged"))
 
 
@@ -214,20 +141,17 @@ def add_entry(call: Call, request: AddEntry) -> VariablesSaved:
 def edit_entry(call: Call, request: EditEntry) -> VariablesSaved:
     """Change an entry's value, note, switch or position."""
     entries = open_entries(call, request.name)
-    entry = _entry(entries, request)
+    entry = _requested_entry(entries, request)
     if request.seen_version:
-        seen = variables.find(
-            call.db, call.keyring, call.project_id, request.name, request.seen_version
-        )
-        if not seen or _entry(seen.entries, request).value != entry.value:
-            raise Conflict(
-                f"someone changed this value of {request.name} meanwhile; look again and retry"
-            )
-    for field in ("value", "note", "enabled"):
-        if (value := getattr(request, field)) is not UNSET:
-            setattr(entry, field, value)
+        _check_value_unchanged(call, request, entry)
+    if request.value is not UNSET:
+        entry.value = request.value
+    if request.note is not UNSET:
+        entry.note = request.note
+    if request.enabled is not UNSET:
+        entry.enabled = request.enabled
     entry.updated_at_ms = call.now_ms
-    if request.position:
+    if request.position is not UNSET:
         entries.remove(entry)
         entries.insert(request.position - 1, entry)
     return save(call, request.name, entries, VariablesSaved())
@@ -237,7 +161,7 @@ def edit_entry(call: Call, request: EditEntry) -> VariablesSaved:
 def remove_entry(call: Call, request: EntryWrite) -> VariablesSaved:
     """Remove one entry."""
     entries = open_entries(call, request.name)
-    entries.remove(_entry(entries, request))
+    entries.remove(_requested_entry(entries, request))
     return save(call, request.name, entries, VariablesSaved())
 
 
@@ -248,31 +172,21 @@ def delete(call: Call, request: VariableWrite) -> WriteResult:
         call.rights.require("secret.manage", Assurance.DELEGATED)
     call.db.lock("secrets")
     if not variables.delete(call.db, call.project_id, request.name):
-        raise NotFound(f"there is no Variable {request.name}; see `ql3 var list`")
+        raise NotFound("there is no Variable {name}; see `ql3 var list`", name=request.name)
     return WriteResult()
 
 
 @operation("variable.list", "secret.use")
 def list_variables(call: Call, request: PageRequest) -> Page[VariableView]:
-    """Variables and their entries, without values."""
-    names = Page.cut(
-        variables.names(call.db, call.project_id, request.after, request.limit + 1),
-        request.limit,
-        str,
-    )
-    return names.map(lambda name: _view(call, name))
-
-
-def _view(call: Call, name: str) -> VariableView:
-    try:
-        return VariableView.of(variables.get(call.db, call.keyring, call.project_id, name))
-    except Damaged:
-        return VariableView.of(variables.unopened(call.db, call.project_id, name), damaged=True)
+    """List Variables and their entries, without values."""
+    names = variables.names(call.db, call.project_id, after=request.after, limit=request.limit + 1)
+    page = Page.cut(names, request.limit, key=str)
+    return page.map(lambda name: _stored_view(call, name))
 
 
 @operation("variable.read", "secret.manage", audit_reads=True)
 def read(call: Call, request: ReadVariable) -> Variable:
-    """A Variable with its values. Each read is audited."""
+    """Show a Variable with its values. Each read is audited."""
     return variables.get(call.db, call.keyring, call.project_id, request.name, request.version)
 
 
@@ -280,14 +194,160 @@ def read(call: Call, request: ReadVariable) -> Variable:
 def rotate_key(call: Call, request: WriteRequest) -> Rotated:
     """Encrypt every Variable and channel under a new key, and erase the old one."""
     call.db.lock("secrets")
-    call.event.target = key_id = call.keyring.rotate("data", call.now_ms)
+    key_id = call.keyring.rotate("data", call.now_ms)
+    call.event.target = key_id
     leave_retired_keys(call.db, call.keyring)
     call.after_commit.append(call.keyring.erase_destroyed)
     return Rotated(key_id=key_id)
 
 
 def leave_retired_keys(db: Database, keyring: Keyring) -> None:
-    for holder in (variables, notices, logins):
-        holder.encrypt_again(db, keyring)
-    for old in keyring.usable("data")[1:]:
-        keyring.destroy(old.key_id)
+    """Put every secret under the active data key, and destroy the retired keys."""
+    variables.encrypt_again(db, keyring)
+    notices.encrypt_again(db, keyring)
+    logins.encrypt_again(db, keyring)
+    for key_id in keyring.retired("data"):
+        keyring.destroy(key_id)
+
+
+def open_entries(call: Call, name: str) -> list[VariableEntry]:
+    """Return a Variable's entries for a change. Changes take turns, so none undoes another."""
+    check(name, [])
+    if loads_code(name):
+        call.rights.require("secret.manage", Assurance.DELEGATED)
+    if not call.rights.credential.reaches(name):
+        raise Forbidden(
+            "{name} is not among the Variables that this credential was given",
+            reason="token_limited",
+            name=name,
+        )
+    call.db.lock("secrets")
+    variable = variables.find(call.db, call.keyring, call.project_id, name)
+    return variable.entries if variable else []
+
+
+def new_entry(call: Call, value: str, note: str = "") -> VariableEntry:
+    """Return an entry with a new id. Call `open_entries` first, which takes the lock."""
+    return VariableEntry(
+        entry_id=variables.new_entry_id(call.db),
+        value=value,
+        note=note,
+        created_at_ms=call.now_ms,
+        updated_at_ms=call.now_ms,
+    )
+
+
+def check(name: str, entries: list[VariableEntry]) -> None:
+    """Refuse a Variable whose name is unfit or whose entries are past a limit."""
+    check_id("name", name)
+    if name.startswith("QL3_"):
+        raise Invalid("names that start with QL3_ are reserved")
+    with error_context(name):
+        if len(entries) > MAX_ENTRIES:
+            raise Invalid("a Variable takes at most {limit} entries", limit=MAX_ENTRIES)
+        whole_value = "&".join(entry.value for entry in entries)
+        check_size(Message("the value"), whole_value, MAX_VALUE, least=0)
+        for entry in entries:
+            check_text(Message("the note"), entry.note, _MAX_NOTE_SIZE, least=0)
+
+
+def save(
+    call: Call, name: str, entries: list[VariableEntry], result: VariablesSaved
+) -> VariablesSaved:
+    """Store a new version of a Variable, add it to `result`, and return that."""
+    check(name, entries)
+    saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
+    all_are_new = saved.version == 1 and result.status != "updated"
+    result.status = "created" if all_are_new else "updated"
+    result.variables.append(_view(saved))
+    result.warnings.extend(_warnings(name, entries))
+    return result
+
+
+def adopt(call: Call, adopted: dict[str, list[VariableEntry]]) -> None:
+    """Store Variables from elsewhere. An entry keeps its id unless the Project has that id."""
+    if not adopted:
+        return
+    call.rights.require("secret.manage", Assurance.DELEGATED)
+    call.db.lock("secrets")
+    taken: set[int] = set()
+    for name in variables.names(call.db, call.project_id):
+        if name not in adopted:
+            taken.update(entry.entry_id for entry in _stored_view(call, name).entries)
+
+    arriving = [entry for entries in adopted.values() for entry in entries]
+    highest_id = max((entry.entry_id for entry in arriving), default=0)
+    variables.reserve_entry_ids(call.db, min(highest_id, MAX_REVISION))
+    for entry in arriving:
+        if entry.entry_id in taken or not 0 < entry.entry_id <= MAX_REVISION:
+            entry.entry_id = variables.new_entry_id(call.db)
+        taken.add(entry.entry_id)
+
+    for name, entries in adopted.items():
+        variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
+
+
+def _warnings(name: str, entries: list[VariableEntry]) -> list[Message]:
+    """Return what would keep a job from receiving this Variable."""
+    warnings = []
+    if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
+        warnings.append(
+            Message(
+                "{name} is too large for Linux to pass to a job; "
+                "keep it in a file, and pass the path",
+                name=name,
+            )
+        )
+    if not ENV_NAME.fullmatch(name):
+        warnings.append(
+            Message(
+                "{name} cannot name an environment variable, so a Task needs --secret NAME={name}",
+                name=name,
+            )
+        )
+    return warnings
+
+
+def _requested_entry(entries: list[VariableEntry], request: EntryWrite) -> VariableEntry:
+    """Return the entry that a request names, or raise `NotFound`."""
+    for entry in entries:
+        if entry.entry_id == request.entry_id:
+            return entry
+    raise NotFound(
+        "{name} has no entry {entry}; see `ql3 var list`", name=request.name, entry=request.entry_id
+    )
+
+
+def _check_value_unchanged(call: Call, request: EditEntry, entry: VariableEntry) -> None:
+    """Refuse an edit if the entry had another value at the version that the caller saw."""
+    seen = variables.find(
+        call.db, call.keyring, call.project_id, request.name, request.seen_version
+    )
+    if seen is None or _requested_entry(seen.entries, request).value != entry.value:
+        raise Conflict(
+            "someone changed this value of {name} meanwhile; look again and retry",
+            name=request.name,
+        )
+
+
+def _stored_view(call: Call, name: str) -> VariableView:
+    """Return the view of a Variable's newest version, even if that is damaged."""
+    try:
+        return _view(variables.get(call.db, call.keyring, call.project_id, name))
+    except Damaged:
+        return _view(variables.unopened(call.db, call.project_id, name), damaged=True)
+
+
+def _view(variable: Variable, *, damaged: bool = False) -> VariableView:
+    """Return a Variable without its values."""
+    entries = [
+        EntryView(entry_id=entry.entry_id, note=entry.note, enabled=entry.enabled)
+        for entry in variable.entries
+    ]
+    return VariableView(
+        name=variable.name,
+        version=variable.version,
+        updated_at_ms=variable.updated_at_ms,
+        entries=entries,
+        damaged=damaged,
+    )

@@ -1,0 +1,60 @@
+"""Recognizes a write that is sent again, and answers it from its audit row."""
+
+import hmac
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from ql3.model.compatibility import decode_leniently
+from ql3.model.errors import Conflict, MutationConflict
+from ql3.model.messages import Message
+from ql3.operations.operation import Call, Operation, WriteRequest, WriteResult
+from ql3.store.audit import Event
+
+
+def identity(
+    call: Call, operation: Operation[Any, Any], request: WriteRequest, secret: bytes
+) -> str:
+    """Return a digest that only the identical request under the identical rights has.
+
+    It is keyed by the caller's secret, which is stored nowhere, so the audit row reveals nothing
+    of a guessable value.
+    """
+    compared = (
+        operation.name,
+        request.normalized(call),
+        call.event.request_id,
+        call.event.project_version,
+        call.event.binding_version,
+    )
+    return hmac.new(secret, msgspec.json.encode(compared, order="sorted"), sha256).hexdigest()
+
+
+def answer(call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:
+    """Return the stored result of the event that has this call's id, if it is the same request."""
+    # QingLong 3 tells an id that another actor, fence or event has used from changed content.
+    id_in_use = Message(
+        "this mutationId belongs to another request; use a new one for a new change"
+    )
+    if not _is_same_event(earlier, call.event):
+        raise MutationConflict(id_in_use)
+    if earlier.identity != call.event.identity or earlier.result is None:
+        raise Conflict(id_in_use)
+    result: WriteResult = decode_leniently(earlier.result, operation.result_type)
+    result.check_replay(call)
+    result.status = "existing"
+    return result
+
+
+def _is_same_event(earlier: Event, event: Event) -> bool:
+    """Return whether two events have the same actor, policy fence and outcome."""
+    return (
+        earlier.request_id == event.request_id
+        and earlier.project_id == event.project_id
+        and earlier.user_id == event.user_id
+        and earlier.credential_id == event.credential_id
+        and earlier.outcome == event.outcome
+        and earlier.project_version == event.project_version
+        and earlier.binding_version == event.binding_version
+    )
