@@ -3,11 +3,11 @@
 import click
 
 from ql3.cli import display
-from ql3.cli.access import revoke
+from ql3.cli.credentials import live_credentials, revoke
 from ql3.cli.session import Group, Session
 from ql3.model.access.credentials import SCOPES, Scope
 from ql3.model.errors import Conflict
-from ql3.operations.access import apps, credentials
+from ql3.operations.access import apps
 
 
 @click.group(cls=Group, commands=[revoke])
@@ -25,39 +25,31 @@ def app() -> None:
     metavar="NAME",
     help="Limit it to this Variable, or to X_*.",
 )
-def add(session: Session, name: str, scopes: tuple[Scope], variables: tuple[str]) -> None:
+def add(session: Session, name: str, scopes: tuple[Scope, ...], variables: tuple[str, ...]) -> None:
     """Make an app, and show its secret once.
 
     \b
     ql3 app add cookie-bot --scope envs --var JD_COOKIE
     """
-    added = session.call(
-        apps.add, apps.AddApp(name=name, scopes=list(scopes), variables=list(variables))
-    )
+    request = apps.AddApp(name=name, scopes=list(scopes), variables=list(variables))
+    added = session.call(apps.add, request)
     if added.client_secret is None:
         raise Conflict(
-            f"the app was made, but its answer was lost; run `ql3 app revoke {name}`, and add it again"
+            "the app was made, but its answer was lost; "
+            "run `ql3 app revoke {name}`, and add it again",
+            name=name,
         )
-    session.show(
-        added,
-        lambda: display.facts(
-            ("Client id", added.client_id), ("Client secret", added.client_secret)
-        ),
-    )
+    facts = [("Client id", added.client_id), ("Client secret", added.client_secret)]
+    session.show(added, lambda: display.facts(*facts))
 
 
 @app.command("list")
 def list_apps(session: Session) -> None:
     """List the live apps."""
-    found = list(
-        session.client.every(
-            credentials.list_credentials, credentials.ListCredentials(kinds=["app"])
-        )
-    )
+    live = live_credentials(session, ["app"])
+    headings = ("CLIENT ID", "NAME", "USER", "SCOPES", "VARIABLES")
     rows = (
-        (each.credential_id, each.name, each.user_id, each.scopes, each.variables) for each in found
+        (client.credential_id, client.name, client.user_id, client.scopes, client.variables)
+        for client in live
     )
-    session.show(
-        found,
-        lambda: display.table(("CLIENT ID", "NAME", "USER", "SCOPES", "VARIABLES"), rows, "None."),
-    )
+    session.show(live, lambda: display.table(headings, rows, empty="None."))

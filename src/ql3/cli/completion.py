@@ -1,6 +1,6 @@
 """Shell completion."""
 
-from contextlib import suppress
+import sys
 
 import click
 
@@ -21,23 +21,35 @@ def completion(session: Session, shell: str) -> None:
     """
     from click.shell_completion import get_completion_class
 
-    kind = get_completion_class(shell)
-    assert kind
-    script = kind(
-        click.get_current_context().find_root().command, {}, "ql3", "_QL3_COMPLETE"
-    ).source()
+    completion_class = get_completion_class(shell)
+    assert completion_class
+    completer = completion_class(
+        cli=click.get_current_context().find_root().command,
+        ctx_args={},
+        prog_name="ql3",
+        complete_var="_QL3_COMPLETE",
+    )
+    script = completer.source()
     session.show(script, script)
 
 
 def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    with suppress(Ql3Error, OSError):
-        # Ids are in byte order, so those with this prefix follow the last id that sorts before it.
-        just_before = typed and typed[:-1] + chr(ord(typed[-1]) - 1) + "\U0010ffff"
-        page = context.ensure_object(Session).call(
-            definition_operations.list_tasks, PageRequest(after=just_before)
-        )
-        return [task.task_id for task in page.items if task.task_id.startswith(typed)]
-    return []
+    """Return the Task ids that start with what was typed, or none if they cannot be read."""
+    session = context.ensure_object(Session)
+    try:
+        request = PageRequest(after=_just_before(typed))
+        page = session.call(definition_operations.list_tasks, request)
+    except (Ql3Error, OSError):
+        return []
+    return [task.task_id for task in page.items if task.task_id.startswith(typed)]
+
+
+def _just_before(prefix: str) -> str:
+    """Return a text after which, in byte order, the ids with this prefix come first."""
+    if not prefix:
+        return ""
+    previous_character = chr(ord(prefix[-1]) - 1)
+    return prefix[:-1] + previous_character + chr(sys.maxunicode)
 
 
 task_argument = click.argument("task_id", metavar="ID", shell_complete=task_ids)

@@ -1,4 +1,7 @@
-"""Tables and states for a terminal. Users' text is made printable here, so it cannot steer the terminal."""
+"""Tables and states for a terminal.
+
+Users' text is made printable here, so that it cannot steer the terminal.
+"""
 
 import re
 import unicodedata
@@ -7,96 +10,122 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from ql3.model.findings import Finding
-from ql3.model.units import format_duration
+from ql3.model.units import SECOND, format_duration
 from ql3.operations.tasks.changes import ChangeResult
 
-_COLOURS = {
-    **dict.fromkeys(("active", "succeeded", "create", "exact", "installed"), "green"),
-    **dict.fromkeys(
-        ("STALE", "DAMAGED", "failed", "timed_out", "lost", "denied", "down", "broken"), "red"
+_NEED_A_PERSON = ("stale", "damaged", "unsupported")
+"""These states are shown in capitals, so that they stand out without colour too."""
+
+_STATES_BY_COLOUR = {
+    "green": ("active", "succeeded", "create", "exact", "installed"),
+    "red": (
+        "STALE",
+        "DAMAGED",
+        "UNSUPPORTED",
+        "failed",
+        "timed_out",
+        "lost",
+        "denied",
+        "down",
+        "broken",
     ),
-    **dict.fromkeys(("running", "queued", "retry_wait"), "cyan"),
-    **dict.fromkeys(("paused", "disabled", "archive", "remove", "draining", "decision"), "yellow"),
+    "cyan": ("running", "queued", "retry_wait"),
+    "yellow": ("paused", "disabled", "archive", "remove", "draining", "decision"),
 }
-_PAINTED = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_COLOURED_STATES = {
+    state: click.style(state, fg=colour)
+    for colour, states in _STATES_BY_COLOUR.items()
+    for state in states
+}
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_COLUMN_GAP = "  "
 
 
 class State(str):
-    """A cell that is coloured by its word. What needs a person is in capitals, so it stands out without colour."""
+    """A cell of a table that is coloured by its word."""
 
     def __new__(cls, word: str) -> "State":
-        return super().__new__(cls, word.upper() if word in ("stale", "damaged") else word)
+        return super().__new__(cls, word.upper() if word in _NEED_A_PERSON else word)
 
 
 def printable(value: object) -> str:
+    """Return a value as text, with its control characters escaped. None is the empty text."""
     text = "" if value is None else str(value)
-    return (
-        text if text.isprintable() else _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
-    )
-
-
-def _width(text: str) -> int:
-    return (
-        len(text)
-        if text.isascii()
-        else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
-    )
+    if text.isprintable():
+        return text
+    return _CONTROL_CHARACTER.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = ""
 ) -> Iterator[str]:
-    cells = [[cell if isinstance(cell, State) else printable(cell) for cell in row] for row in rows]
-    if not cells:
+    """Yield the lines of a table, or `empty` if it has no rows."""
+    body = [_cells(row) for row in rows]
+    if not body:
         yield empty
         return
-    widths = [
-        max(map(_width, column))
-        for column in zip(*cells, *[headings] * bool(headings), strict=True)
-    ]
+    all_rows = [headings, *body] if headings else body
+    widths = [max(map(_width, column)) for column in zip(*all_rows, strict=True)]
     if headings:
-        yield click.style("  ".join(map(str.ljust, headings, widths)).rstrip(), bold=True)
-    for row in cells:
-        padded = (
-            _coloured(cell) + " " * (width - _width(cell))
-            for cell, width in zip(row, widths, strict=True)
-        )
-        yield "  ".join(padded).rstrip()
+        yield click.style(_line(headings, widths), bold=True)
+    for cells in body:
+        yield _line(cells, widths)
 
 
-def _coloured(cell: str) -> str:
-    return _PAINTED.get(cell, cell) if isinstance(cell, State) else cell
+def _cells(row: Sequence[object]) -> Sequence[str]:
+    """Return a row's values as printable text. A State stays one, to be coloured later."""
+    return [value if isinstance(value, State) else printable(value) for value in row]
+
+
+def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    """Return a row as one line, with its cells coloured and padded to their columns."""
+    padded = []
+    for cell, width in zip(cells, widths, strict=True):
+        shown = _COLOURED_STATES.get(cell, cell) if isinstance(cell, State) else cell
+        padded.append(shown + " " * (width - _width(cell)))
+    return _COLUMN_GAP.join(padded).rstrip()
+
+
+def _width(text: str) -> int:
+    """Return the columns that a text takes on a terminal. A wide character takes two."""
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(character) in ("W", "F") for character in text)
+    return len(text) + wide
 
 
 def facts(*pairs: tuple[str, object]) -> Iterator[str]:
-    """Labelled values, without the empty ones."""
-    return table((), (pair for pair in pairs if pair[1] not in (None, "")))
+    """Return the lines for labelled values, without the empty ones."""
+    return table((), [(label, value) for label, value in pairs if value not in (None, "")])
 
 
 def relative(ms: int | None, now_ms: int) -> str:
+    """Return a time as `in 5m` or `2h3m ago`, and None as the empty text."""
     if ms is None:
         return ""
-    length = format_duration(max(1, abs(ms - now_ms) // 1000) * 1000, 2)
+    seconds = max(1, abs(ms - now_ms) // SECOND)
+    length = format_duration(seconds * SECOND, parts=2)
     return f"in {length}" if ms > now_ms else f"{length} ago"
 
 
 def finding(found: Finding, prefix: str = "") -> Iterator[str]:
+    """Yield a finding's sentence, and its remedy if it has one."""
     yield prefix + printable(found.sentence)
     if found.remedy:
         yield click.style(f"  → {printable(found.remedy)}", dim=True)
 
 
 def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
+    """Yield a table of changes to definitions: all of them, or the first `listed`."""
     rows = (
         (
-            State(each.action),
-            f"{each.subject.title()} {each.id}",
-            f"revision {each.revision}",
-            ", ".join(each.fields),
+            State(change.action),
+            f"{change.subject.title()} {change.id}",
+            f"revision {change.revision}",
+            ", ".join(change.fields),
         )
-        for each in result.changes[:listed]
+        for change in result.changes[:listed]
     )
-    yield from table((), rows, "Nothing to change.")
+    yield from table((), rows, empty="Nothing to change.")
     if listed and result.total > listed:
         yield f"And {result.total - listed:,} more."

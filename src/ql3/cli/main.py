@@ -12,9 +12,9 @@ from ql3 import __version__
 from ql3.cli import display
 from ql3.cli.session import Session, common_options
 from ql3.model.errors import Ql3Error
-from ql3.model.json_text import to_json
+from ql3.model.json_text import error_to_json, to_json
 
-_MODULES = {
+_COMMANDS_BY_MODULE = {
     "serving": ("serve", "login"),
     "service": ("service",),
     "deployment": ("init", "status", "verify", "backup", "restore"),
@@ -29,40 +29,54 @@ _MODULES = {
     "subscriptions": ("subscription",),
     "packages": ("deps",),
     "apps": ("app",),
-    "access": ("project", "user", "token", "credential", "pepper", "audit"),
+    "access": ("project", "user", "audit"),
+    "credentials": ("token", "credential", "pepper"),
     "cluster": ("cluster",),
     "completion": ("completion",),
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """The top-level commands, each imported on use."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _MODULES.values() for name in names]
+        """Return the commands' names, in the order of the help."""
+        return [name for names in _COMMANDS_BY_MODULE.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module, names in _MODULES.items():
+        """Import the module that has this command, and return the command."""
+        for module_name, names in _COMMANDS_BY_MODULE.items():
             if cmd_name in names:
-                found = vars(importlib.import_module(f"ql3.cli.{module}")).values()
-                return next(
-                    each
-                    for each in found
-                    if isinstance(each, click.Command) and each.name == cmd_name
-                )
+                return _commands_in(module_name)[cmd_name]
         return None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+        """Find the command that was typed, and suggest another if it looks like a slip."""
+        typed = args[0]
+        names = self.list_commands(ctx)
+        if typed not in names and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            for close in get_close_matches(args[0], names, 1):
-                ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
+            similar = get_close_matches(typed, names, n=1)
+            if similar:
+                ctx.fail(f"No such command {typed!r}. Did you mean {similar[0]!r}?")
         return super().resolve_command(ctx, args)
 
 
+def _commands_in(module_name: str) -> dict[str | None, click.Command]:
+    """Return a module's commands by name. Of two with one name, the first counts."""
+    module = importlib.import_module(f"ql3.cli.{module_name}")
+    commands: dict[str | None, click.Command] = {}
+    for value in vars(module).values():
+        if isinstance(value, click.Command):
+            commands.setdefault(value.name, value)
+    return commands
+
+
 @click.group(
-    cls=_Commands,
+    cls=_LazyGroup,
     params=common_options(hidden=False),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -81,7 +95,9 @@ def ql3() -> None:
 
 
 def main() -> None:
-    gc.freeze()  # Modules are no garbage. Scanning them, above all at the exit, takes a sixth of a command's time.
+    """Run the command, and report an expected failure without a traceback."""
+    # Modules are no garbage. Scanning them, above all at exit, takes a sixth of a command's time.
+    gc.freeze()
     session = Session()
     try:
         try:
@@ -90,19 +106,24 @@ def main() -> None:
             session.close()
             gc.freeze()
     except Ql3Error as error:
-        _fail(session, error.code, str(error))
+        _fail(session, error)
     except OSError as error:
-        _fail(
-            session,
-            "FAILED",
-            f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error),
-        )
+        _fail(session, _from_os_error(error))
 
 
-def _fail(session: Session, code: str, message: str) -> NoReturn:
-    message = display.printable(message.encode(errors="replace").decode())
-    text = (
-        to_json({"code": code, "message": message}).decode() if session.json else f"ql3: {message}"
-    )
-    click.echo(text, err=True)
+def _from_os_error(error: OSError) -> Ql3Error:
+    """Word a failure of the system, with the file that it concerns."""
+    if error.filename:
+        return Ql3Error("{path}: {cause}", path=os.fsdecode(error.filename), cause=error.strerror)
+    return Ql3Error("{cause}", cause=str(error))
+
+
+def _fail(session: Session, error: Ql3Error) -> NoReturn:
+    """Print an error on standard error, and exit with status 1."""
+    document = error_to_json(error)
+    message = display.printable(document["message"])
+    if session.json:
+        click.echo(to_json(document | {"message": message}).decode(), err=True)
+    else:
+        click.echo(f"ql3: {message}", err=True)
     sys.exit(1)

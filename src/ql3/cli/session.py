@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
@@ -19,11 +18,13 @@ from ql3.deployment.settings import HELP, Settings
 from ql3.model import units, zones
 from ql3.model.errors import Invalid, error_context
 from ql3.model.json_text import to_json
+from ql3.model.messages import Message
 from ql3.operations.operation import Operation, R, Result, WriteRequest
+from ql3.store.database import system_clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_EVERYWHERE = (
+_COMMON_SETTINGS = (
     "root",
     "project",
     "server",
@@ -33,21 +34,28 @@ _EVERYWHERE = (
     "tls_cert",
     "tls_key",
 )
+"""The settings that every command takes as flags."""
+_LONG_WORK = 2000
+"""The fewest items for which a progress bar is drawn."""
 
 
 class Session:
+    """One run of a command. Settings are read, and connections made, on first use."""
+
     def __init__(self) -> None:
         self.flags: dict[str, str] = {}
         self.json = False
         self.wrote = False
-        self.now_ms = time.time_ns() // 1_000_000
+        self.now_ms = system_clock()
 
     @cached_property
     def settings(self) -> Settings:
+        """Return the settings, from the flags, the environment and the deployment."""
         return Settings.load(self.flags, os.environ)
 
     @cached_property
     def deployment(self) -> Deployment:
+        """Return the deployment on this machine, which `--server` rules out."""
         if self.settings.server:
             raise Invalid(
                 "this works only on the deployment's own machine; leave out --server and QL3_SERVER"
@@ -56,6 +64,7 @@ class Session:
 
     @cached_property
     def client(self) -> Client:
+        """Return the client for the server if one is named, and otherwise the local console."""
         if self.settings.server:
             from ql3.client.remote import RemoteClient
 
@@ -64,50 +73,41 @@ class Session:
 
     @cached_property
     def zone_name(self) -> str:
-        """The setting `timezone`, else the host's."""
-        if self.settings.timezone:
-            with error_context("the setting timezone"):
-                return zones.canonical(self.settings.timezone)
-        # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
-        if not os.environ.get("TZ") and os.path.exists(
-            target := os.path.realpath("/etc/localtime")
-        ):
-            with suppress(Invalid):
-                return zones.canonical(target.partition("/zoneinfo/")[2])
-        from tzlocal import get_localzone_name
-
-        try:
-            return zones.canonical(get_localzone_name() or "UTC")
-        except (LookupError, ValueError, Invalid):
-            raise Invalid(
-                "the host's time zone has no name; set QL3_TIMEZONE, such as Europe/Berlin"
-            ) from None
+        """Return the zone of the setting `timezone`, or else the host's."""
+        if not self.settings.timezone:
+            return _host_zone_name()
+        with error_context(Message("the setting timezone")):
+            return zones.canonical(self.settings.timezone)
 
     @property
     def zone(self) -> tzinfo:
+        """Return the zone in which times are shown and read."""
         return zones.rules(self.zone_name)
 
     def time(self, ms: int | None) -> str:
+        """Return a time as text, and None as the empty text."""
         return "" if ms is None else units.format_time(ms, self.zone)
 
     def call(self, operation: Operation[R, Result], request: R) -> Result:
+        """Run an operation, and remember whether it changed anything."""
         result = self.client.call(operation, request)
-        self.wrote |= (
-            isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged"
-        )
+        if isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged":
+            self.wrote = True
         return result
 
     def show(self, value: object, text: Callable[[], Iterable[str]] | str) -> None:
-        """Print one JSON value, or the lines of `text`."""
+        """Print `value` as JSON if that was asked for, and otherwise the lines of `text`."""
         if self.json:
             sys.stdout.buffer.write(to_json(value) + b"\n")
-        elif lines := [text] if isinstance(text, str) else list(text()):
+            return
+        lines = [text] if isinstance(text, str) else list(text())
+        if lines:
             click.echo("\n".join(lines))
 
     @contextmanager
     def progress(self, total: int, label: str) -> Iterator[Callable[[int], None]]:
-        """A bar that the local service advances. It is drawn only for long work, and only on a terminal."""
-        hidden = total < 2000 or not sys.stderr.isatty()
+        """Draw a bar that the local service advances, but only for long work on a terminal."""
+        hidden = total < _LONG_WORK or not sys.stderr.isatty()
         with click.progressbar(length=total, label=label, file=sys.stderr, hidden=hidden) as bar:
             if isinstance(self.client, LocalClient):
                 self.client.service.progress = bar.update
@@ -115,29 +115,51 @@ class Session:
 
     @property
     def unserved(self) -> bool:
+        """Return whether the deployment is local and no daemon serves it."""
         return isinstance(self.client, LocalClient) and not wake.is_served(self.deployment.wake)
 
     def close(self) -> None:
-        if "client" in vars(self):
-            if self.wrote and self.unserved:
-                note(
-                    f"No daemon serves {self.settings.root}; nothing fires until `ql3 serve` runs."
-                )
-            self.client.close()
+        """Close any client, and warn if a change was made that no daemon will act on."""
+        if "client" not in vars(self):  # That is where cached_property keeps it.
+            return
+        if self.wrote and self.unserved:
+            note(f"No daemon serves {self.settings.root}; nothing fires until `ql3 serve` runs.")
+        self.client.close()
+
+
+def _host_zone_name() -> str:
+    """Return the name of this machine's time zone."""
+    # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
+    zone_file = os.path.realpath("/etc/localtime")
+    if not os.environ.get("TZ") and os.path.exists(zone_file):
+        _, _, name = zone_file.partition("/zoneinfo/")
+        with suppress(Invalid):
+            return zones.canonical(name)
+
+    from tzlocal import get_localzone_name
+
+    try:
+        return zones.canonical(get_localzone_name() or "UTC")
+    except (LookupError, ValueError, Invalid):
+        raise Invalid(
+            "the host's time zone has no name; set QL3_TIMEZONE, such as Europe/Berlin"
+        ) from None
 
 
 def note(message: str) -> None:
+    """Print a remark on standard error, where it stays out of a script's way."""
     click.secho(message, fg="yellow", err=True)
 
 
-def _setting(name: str, *, hidden: bool = False) -> click.Option:
+def _setting_option(name: str, *, hidden: bool) -> click.Option:
+    """Return the flag for a setting. Its value goes to the Session, not to the command."""
+
     def remember(context: click.Context, _: click.Parameter, value: str | None) -> None:
         if value is not None:
             context.ensure_object(Session).flags[name] = value
 
-    flag = f"--{name.replace('_', '-')}"
     return click.Option(
-        [flag],
+        [f"--{name.replace('_', '-')}"],
         expose_value=False,
         callback=remember,
         metavar="VALUE",
@@ -146,44 +168,53 @@ def _setting(name: str, *, hidden: bool = False) -> click.Option:
     )
 
 
-def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> None:
-    context.ensure_object(Session).json |= value
+def _json_option() -> click.Option:
+    """Return the flag `--json`. Its value goes to the Session, not to the command."""
+
+    def remember(context: click.Context, _: click.Parameter, value: bool) -> None:
+        if value:
+            context.ensure_object(Session).json = True
+
+    return click.Option(
+        ["--json"], is_flag=True, expose_value=False, callback=remember, help="Print JSON."
+    )
 
 
 def common_options(*, hidden: bool = True) -> list[click.Parameter]:
-    as_json = click.Option(
-        ["--json"], is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON."
-    )
-    return [as_json, *(_setting(name, hidden=hidden) for name in _EVERYWHERE)]
+    """Return the options that work on every command."""
+    settings = [_setting_option(name, hidden=hidden) for name in _COMMON_SETTINGS]
+    return [_json_option(), *settings]
 
 
 class Command(click.Command):
-    """Takes the common options after its own, and gets the Session as its first argument."""
+    """A command that takes the common options, and gets the Session as its first argument."""
 
     def __init__(self, name: str, callback: Callable[..., Any], **options: Any) -> None:
         super().__init__(name, callback=click.pass_obj(callback), **options)
         self.params += self.settings()
 
     def settings(self) -> list[click.Parameter]:
+        """Return the options that follow those that the command declares."""
         return common_options()
 
 
 class ServerCommand(Command):
-    """Takes every setting as a flag."""
+    """A command that takes every setting as a flag."""
 
     def settings(self) -> list[click.Parameter]:
-        return [
-            *common_options()[:1],
-            *(_setting(name, hidden=name in ("server", "token")) for name in HELP),
-        ]
+        """Return `--json` and a flag for each setting."""
+        settings = [_setting_option(name, hidden=name in ("server", "token")) for name in HELP]
+        return [_json_option(), *settings]
 
 
 class Group(click.Group):
+    """A group whose commands are each a `Command`."""
+
     command_class = Command
 
 
 def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
-    """Several click options as one decorator."""
+    """Combine several click options into one decorator."""
 
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):

@@ -1,6 +1,7 @@
 """`ql3 var`."""
 
 import sys
+from collections.abc import Iterator
 
 import click
 from msgspec import UNSET
@@ -11,7 +12,7 @@ from ql3.model.errors import Invalid, NotFound
 from ql3.model.variables import MAX_VALUE, joined
 from ql3.operations.operation import PageRequest, WriteRequest
 from ql3.operations.variables import variables
-from ql3.operations.variables.variables import VariablesSaved
+from ql3.operations.variables.variables import VariablesSaved, VariableView
 
 raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of standard input.")
 
@@ -20,16 +21,21 @@ raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of
 def var() -> None:
     """Keep secrets, encrypted, for the Tasks that name them.
 
-    A Task names them with --var. A value comes from a prompt or standard input, never from the command line.
+    A Task names them with --var. A value comes from a prompt or standard input, never from the
+    command line.
     """
 
 
-def _value(raw: bool) -> str:
+def _read_value(*, raw: bool) -> str:
+    """Read a value from a prompt, or from standard input without its final newline."""
     if sys.stdin.isatty():
         return str(click.prompt("Value", hide_input=True, err=True))
-    data = sys.stdin.buffer.read(MAX_VALUE + 3)
-    if len(data) > MAX_VALUE + 2:
-        raise Invalid(f"a value takes at most {MAX_VALUE:,} bytes; keep it in a file instead")
+    longest_input = MAX_VALUE + len(b"\r\n")
+    data = sys.stdin.buffer.read(longest_input + 1)
+    if len(data) > longest_input:
+        raise Invalid(
+            "a value takes at most {limit:,} bytes; keep it in a file instead", limit=MAX_VALUE
+        )
     if not data and not raw:
         raise Invalid(
             "standard input is empty; pipe the value in, or add --raw to store an empty one"
@@ -38,11 +44,14 @@ def _value(raw: bool) -> str:
         text = data.decode()
     except UnicodeDecodeError:
         raise Invalid("the value is not UTF-8 text; encode it first, such as with base64") from None
-    return text if raw or not text.endswith("\n") else text[:-1].removesuffix("\r")
+    if raw or not text.endswith("\n"):
+        return text
+    return text.removesuffix("\n").removesuffix("\r")
 
 
 def _report(session: Session, saved: VariablesSaved) -> None:
-    lines = [f"{each.name} is now at version {each.version}." for each in saved.variables]
+    """Print the new versions, and any warnings."""
+    lines = [f"{view.name} is now at version {view.version}." for view in saved.variables]
     session.show(saved, "\n".join(lines) or "Nothing to change.")
     for warning in saved.warnings:
         note(f"Warning: {warning}")
@@ -63,12 +72,8 @@ def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> 
         raise click.UsageError(
             "Give only the name. The value comes from a prompt or standard input."
         )
-    _report(
-        session,
-        session.call(
-            variables.set_variables, variables.SetVariables(values={name: _value(raw)}, note=remark)
-        ),
-    )
+    request = variables.SetVariables(values={name: _read_value(raw=raw)}, note=remark)
+    _report(session, session.call(variables.set_variables, request))
 
 
 @var.command()
@@ -77,12 +82,8 @@ def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> 
 @raw_option
 def add(session: Session, name: str, remark: str, raw: bool) -> None:
     """Append an entry. A job receives the enabled entries joined with &."""
-    _report(
-        session,
-        session.call(
-            variables.add_entry, variables.AddEntry(name=name, value=_value(raw), note=remark)
-        ),
-    )
+    request = variables.AddEntry(name=name, value=_read_value(raw=raw), note=remark)
+    _report(session, session.call(variables.add_entry, request))
 
 
 @var.command()
@@ -94,18 +95,25 @@ def add(session: Session, name: str, remark: str, raw: bool) -> None:
 @click.option("--position", type=click.IntRange(min=1), metavar="N", help="Move it; 1 is first.")
 @raw_option
 def edit(
-    session: Session, name: str, entry_id: int, new_value: bool, remark: str | None, enabled: bool | None,
-    position: int | None, raw: bool,
-) -> None:  # fmt: skip
+    session: Session,
+    name: str,
+    entry_id: int,
+    new_value: bool,
+    remark: str | None,
+    enabled: bool | None,
+    position: int | None,
+    raw: bool,
+) -> None:
     """Change one entry, by the id that `ql3 var list` shows."""
     request = variables.EditEntry(
         name=name,
         entry_id=entry_id,
-        value=_value(raw) if new_value else UNSET,
+        value=_read_value(raw=raw) if new_value else UNSET,
         note=UNSET if remark is None else remark,
         enabled=UNSET if enabled is None else enabled,
         position=position or UNSET,
     )
+    request = request
     _report(session, session.call(variables.edit_entry, request))
 
 
@@ -115,16 +123,11 @@ def edit(
 def remove(session: Session, name: str, entry_id: int | None) -> None:
     """Remove one entry, or the whole Variable with all of its versions."""
     if entry_id is None:
-        session.show(
-            session.call(variables.delete, variables.VariableWrite(name=name)), f"Removed {name}."
-        )
+        result = session.call(variables.delete, variables.VariableWrite(name=name))
+        session.show(result, f"Removed {name}.")
     else:
-        _report(
-            session,
-            session.call(
-                variables.remove_entry, variables.EntryWrite(name=name, entry_id=entry_id)
-            ),
-        )
+        request = variables.EntryWrite(name=name, entry_id=entry_id)
+        _report(session, session.call(variables.remove_entry, request))
 
 
 @var.command("import")
@@ -133,26 +136,29 @@ def import_file(session: Session, file: str) -> None:
     """Set every Variable of a .env file, in one transaction."""
     from ql3.importers import env_file
 
-    _report(
-        session,
-        session.call(variables.set_variables, variables.SetVariables(values=env_file.read(file))),
-    )
+    request = variables.SetVariables(values=env_file.read(file))
+    _report(session, session.call(variables.set_variables, request))
 
 
 @var.command("list")
 def list_variables(session: Session) -> None:
     """List Variables and their entries, without values."""
-    found = list(session.client.every(variables.list_variables, PageRequest()))
-    rows = (
-        (each.name, each.version, session.time(each.updated_at_ms), *entry)
-        for each in found
-        for entry in [(str(e.entry_id), "on" if e.enabled else "off", e.note) for e in each.entries]
-        or [("", "", "damaged; set it again" if each.damaged else "")]
-    )
-    headings = "NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "NOTE"
-    session.show(
-        found, lambda: display.table(headings, rows, "No Variables. `ql3 var set NAME` adds one.")
-    )
+    views = list(session.client.every(variables.list_variables, PageRequest()))
+    headings = ("NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "NOTE")
+    empty = "No Variables. `ql3 var set NAME` adds one."
+    session.show(views, lambda: display.table(headings, _rows(session, views), empty=empty))
+
+
+def _rows(session: Session, views: list[VariableView]) -> Iterator[tuple[object, ...]]:
+    """Yield a row for each entry, and one for each Variable that has no entry to show."""
+    for view in views:
+        changed = session.time(view.updated_at_ms)
+        for entry in view.entries:
+            switch = "on" if entry.enabled else "off"
+            yield view.name, view.version, changed, entry.entry_id, switch, entry.note
+        if not view.entries:
+            remark = "damaged; set it again" if view.damaged else ""
+            yield view.name, view.version, changed, "", "", remark
 
 
 @var.command()
@@ -160,13 +166,14 @@ def list_variables(session: Session) -> None:
 @click.option("--version", type=click.IntRange(min=1), metavar="N", help="By default, the newest.")
 def get(session: Session, name: str, version: int | None) -> None:
     """Print the value that a job would receive. The read is audited."""
-    found = session.call(variables.read, variables.ReadVariable(name=name, version=version))
+    variable = session.call(variables.read, variables.ReadVariable(name=name, version=version))
     if session.json:
-        session.show(found, "")
-    elif (value := joined(found.entries)) is None:
-        raise NotFound(f"{name} has no enabled entry; see `ql3 var list`")
-    else:
-        following.write(value + "\n")
+        session.show(variable, "")
+        return
+    value = joined(variable.entries)
+    if value is None:
+        raise NotFound("{name} has no enabled entry; see `ql3 var list`", name=name)
+    following.write(value + "\n")
 
 
 @var.command("rotate-key")
