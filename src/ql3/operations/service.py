@@ -134,8 +134,10 @@ class Service:
         """Return the audit row that the request gets if it succeeds."""
         if isinstance(request, WriteRequest):
             event_id = request.mutation_id
+        elif trace is None:
+            event_id = new_id()
         else:
-            event_id = trace.event_id if trace else new_id()
+            event_id = trace.event_id
         return Event(
             event_id=event_id,
             request_id=trace.request_id if trace else event_id,
