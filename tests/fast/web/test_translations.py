@@ -108,7 +108,7 @@ def test_a_schedule_reads_in_chinese(say, expression, sentence):
 def test_an_error_is_translated_by_its_template(say):
     with pytest.raises(Invalid) as refused:
         SCHEDULES.normalize(cron_spec("0 24 * * *"), 0)
-    assert say.error(refused.value) == "小时字段：24 超出范围，请使用 0 到 23"
+    assert say.error(refused.value) == "expression：小时字段：24 超出范围，请使用 0 到 23"
 
 
 def test_a_nested_message_is_translated_and_users_text_is_not(say):
