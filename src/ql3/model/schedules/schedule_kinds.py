@@ -99,7 +99,10 @@ def _cron(expression: str, timezone: str) -> Cron:
 
 
 def _read_cron(config: Config) -> Schedule:
-    return Schedule(_cron(config["expression"], config["timezone"]), config["misfirePolicy"])
+    parsed = convert(config, CronConfig)
+    with error_context(parsed.timezone):
+        zones.rules(parsed.timezone)
+    return Schedule(_cron(parsed.expression, parsed.timezone), parsed.misfire_policy)
 
 
 def _read_interval(config: Config) -> Schedule:
@@ -139,7 +142,7 @@ BUILT_IN = (
     Descriptor(
         BOOT,
         lambda config, _: _config(convert(config, Boot)),
-        lambda _: Schedule(Boot(), "fire_once", BOOT_EVENT),
+        lambda config: Schedule(convert(config, Boot), "fire_once", BOOT_EVENT),
     ),
     Descriptor(AFTER, _normalize_after, _read_after),
 )
