@@ -1,5 +1,6 @@
 """`ql3 next`."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 import click
@@ -35,22 +36,24 @@ def next_times(
     ql3 next '30 2 * * MON-FRI' --tz Europe/Berlin
     ql3 next '0 9 L * *' --after 2027-01-01 -n 12
     """
-    name = tz or session.zone_name
+    zone_name = tz or session.zone_name
     with error_context("timezone"):
-        zone = zones.zone(name)
+        zone = zones.zone(zone_name)
     with error_context("--after"):
         start_ms = session.now_ms if after is None else parse_time(after, session.now_ms, zone)
-    (typed,) = Timing(cron=[expand_macro(expression)], timezone=name).specs()
-    spec = schedule_kinds.SCHEDULES.normalize(typed, start_ms)
+    timing = Timing(cron=[expand_macro(expression)], timezone=zone_name)
+    spec = schedule_kinds.SCHEDULES.normalize(timing.only_spec(), start_ms)
     schedule = schedule_kinds.SCHEDULES.read(spec)
     times = {ms: moment(ms, zone) for ms in islice(schedule.times(start_ms), count)}
-    rows = (
-        (at.strftime("%a"), at.isoformat(" "), display.relative(ms, session.now_ms))
-        for ms, at in times.items()
-    )
-    heading = f"{phrase(spec)}: {schedule.calendar.describe()}"
-    session.show(
-        [at.isoformat() for at in times.values()], lambda: (heading, *display.table((), rows))
-    )
+
+    def lines() -> Iterator[str]:
+        yield f"{phrase(spec)}: {schedule.calendar.describe()}"
+        rows = (
+            (time.strftime("%a"), time.isoformat(" "), display.relative(ms, session.now_ms))
+            for ms, time in times.items()
+        )
+        yield from display.table((), rows)
+
+    session.show([time.isoformat() for time in times.values()], lines)
     for warning in schedule_kinds.warnings(spec.schema, spec.config):
         note(f"Warning: {warning}")

@@ -1,27 +1,32 @@
 """`ql3 task`."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
-from ql3.cli import display, flags
+from ql3.cli import display, flags, program_lookup
 from ql3.cli.completion import task_argument
 from ql3.cli.display import State
+from ql3.cli.flags import Values
 from ql3.cli.session import Group, Session, note
+from ql3.cli.task_display import details, report, warn_of_stale
 from ql3.model.errors import RepinUndecided
-from ql3.model.schedules.timing import phrase
-from ql3.model.tasks.options import TaskOptions, command_line
+from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
+from ql3.model.tasks.options import TaskOptions
 from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
 from ql3.operations.tasks.changes import ChangeResult
+
+__all__ = ["report", "task"]
+
+_DIGEST_CHARACTERS_SHOWN = 12
 
 
 @click.group(cls=Group)
@@ -29,65 +34,8 @@ def task() -> None:
     """Add, change and start Tasks: what to run."""
 
 
-def report(
-    session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None
-) -> None:
-    """Show what changed, the Task as it now is, and whatever stopped."""
-
-    def lines() -> Iterator[str]:
-        yield from display.changes(result, listed)
-        if task_id is not None and result.changes:
-            yield ""
-            yield from _details(
-                session, session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
-            )
-
-    session.show(result, lines)
-    for warning in result.warnings[:listed]:
-        note(f"Warning: {display.printable(warning)}")
-    if result.stale:
-        which = "--all" if task_id is None else shlex.quote(task_id)
-        note(
-            f"Stale, and not firing: {', '.join(result.stale[:10])}. `ql3 trigger repin {which}` mends that."
-        )
-
-
-def _details(session: Session, view: TaskView) -> Iterator[str]:
-    options, triggers = view.options, []
-    for each in view.triggers:
-        when = f"next {session.time(each.next_at_ms)}" if each.next_at_ms else State(each.state)
-        triggers.append(
-            (
-                "Trigger",
-                "  ".join(
-                    filter(None, (each.trigger_id, phrase(each.spec) if each.spec else "", when))
-                ),
-            )
-        )
-    stated = {name: getattr(options, name) for name in options.__struct_fields__} if options else {}
-    command = command_line(stated.pop("command", "") or "")
-    return display.facts(
-        ("Task", f"{view.task_id}, revision {view.revision}"),
-        ("State", State(view.state)),
-        ("Command", command),
-        *(
-            (name.replace("_", " ").capitalize(), _option(value))
-            for name, value in stated.items()
-            if value
-        ),
-        *triggers,
-        ("From", view.source),
-        ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in view.recent_runs[:5])),
-    )
-
-
-def _option(value: object) -> object:
-    if isinstance(value, dict):
-        return " ".join(f"{key}={each}" for key, each in value.items())
-    return " ".join(value) if isinstance(value, list) else value
-
-
-def _stated(session: Session, given: dict[str, Any]) -> dict[str, Any]:
+def _option_values(session: Session, given: Values) -> Values:
+    """Return the flags as the values of options."""
     if session.settings.server and given["cwd"] and not os.path.isabs(given["cwd"]):
         raise click.BadParameter(
             "with --server, give the folder's full path on the server", param_hint="--cwd"
@@ -114,20 +62,28 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
         raise click.UsageError(
             "Give the command after --, as in: ql3 task add tick --cron '* * * * *' -- date"
         )
-    if "" in given["cron"] + given["every"]:  # As from an unset shell variable.
-        raise click.UsageError(
-            "A schedule is empty. For a Task that only starts by hand, leave the option out."
-        )
-    stated = _stated(session, given)
-    stated["enabled"] = not disabled
-    if not (session.settings.server or flags.for_qinglong(stated)):
-        stated.setdefault("cwd", os.getcwd())
-    flags.resolve_program(session, stated)
-    flags.settle_zone(session, stated)
-    if stated.get("cwd") and not (session.settings.server or os.path.isdir(stated["cwd"])):
-        note(f"{stated['cwd']} is not a folder yet.")
-    request = tasks.AddTask(task_id=task_id, options=TaskOptions(**stated), replace=overwrite)
+    _refuse_empty_schedule(given)
+    values = _option_values(session, given)
+    if program_lookup.runs_like_caller(session, values):
+        values.setdefault("cwd", os.getcwd())
+    program_lookup.resolve_program(session, values)
+    flags.fill_in_timezone(session, values)
+    cwd = values.get("cwd")
+    if cwd and not session.settings.server and not os.path.isdir(cwd):
+        note(f"{cwd} is not a folder yet.")
+    options = TaskOptions(**values, enabled=not disabled)
+    request = tasks.AddTask(task_id=task_id, options=options, replace=overwrite)
     report(session, session.call(tasks.add, request), task_id)
+
+
+def _refuse_empty_schedule(given: Values) -> None:
+    """Refuse `--cron ''` and the like, which an unset shell variable gives."""
+    for name, kind in KIND_OF_OPTION.items():
+        # Only a kind that fires by the clock has a misfire policy.
+        if kind.has_misfire and "" in given[name]:
+            raise click.UsageError(
+                "A schedule is empty. For a Task that only starts by hand, leave the option out."
+            )
 
 
 @task.command()
@@ -142,8 +98,8 @@ def edit(
     session: Session,
     task_id: str,
     repin: bool | None,
-    unset_env: tuple[str],
-    unset_label: tuple[str],
+    unset_env: tuple[str, ...],
+    unset_label: tuple[str, ...],
     **given: Any,
 ) -> None:
     """Change the options that you give. An empty value clears a text, a duration or a list.
@@ -155,15 +111,18 @@ def edit(
     ql3 task edit backup --cron '0 4 * * *'
     ql3 task edit backup --repin -- restic backup /srv /home
     """
-    stated = _stated(session, given)
-    if "command" in stated:
-        flags.resolve_program(session, stated)
-    for name, keys in (("env", unset_env), ("secrets", unset_env), ("labels", unset_label)):
+    values = _option_values(session, given)
+    if "command" in values:
+        program_lookup.resolve_program(session, values)
+    removals = {"env": unset_env, "secrets": unset_env, "labels": unset_label}
+    for name, keys in removals.items():
         if keys:
-            stated[name] = dict.fromkeys(keys) | stated.get(name, {})
-    zone = session.zone_name if "cron" in stated and "timezone" not in stated else None
+            values[name] = dict.fromkeys(keys) | values.get(name, {})
     request = tasks.EditTask(
-        task_id=task_id, options=TaskOptions(**stated), repin=repin, default_timezone=zone
+        task_id=task_id,
+        options=TaskOptions(**values),
+        repin=repin,
+        default_timezone=flags.default_timezone(session, values),
     )
     _revise(session, tasks.edit, request)
 
@@ -171,13 +130,15 @@ def edit(
 def _revise(
     session: Session, operation: Operation[Any, ChangeResult], request: tasks.Revise
 ) -> None:
+    """Write a new revision. On a terminal, ask about repinning if the flags left that open."""
     try:
         result = session.call(operation, request)
     except RepinUndecided:
         if not sys.stdin.isatty():
             raise
         repin = click.confirm(
-            f"This change stops the Triggers of {request.task_id} unless they are repinned. Repin them?",
+            f"This change stops the Triggers of {request.task_id} unless they are repinned. "
+            "Repin them?",
             default=True,
             err=True,
         )
@@ -191,9 +152,8 @@ def _revise(
 @flags.repin
 def rollback(session: Session, task_id: str, revision: int | None, repin: bool | None) -> None:
     """Bring back an earlier revision's content, by default the one before."""
-    _revise(
-        session, tasks.roll_back, tasks.RollBack(task_id=task_id, revision=revision, repin=repin)
-    )
+    request = tasks.RollBack(task_id=task_id, revision=revision, repin=repin)
+    _revise(session, tasks.roll_back, request)
 
 
 @task.command()
@@ -232,35 +192,28 @@ def list_tasks(session: Session, text: str, label: str, archived: bool, limit: i
     request = catalog.SearchTasks(
         text=text, label=label, only="archived" if archived else "current"
     )
-    found = list(islice(session.client.every(catalog.search_tasks, request), limit))
-    rows = (
-        (
-            view.task_id,
-            State(view.state),
-            "; ".join(
-                phrase(each.spec)
-                for each in view.triggers
-                if each.spec and each.state != "disabled"
-            ),
-            display.relative(view.next_at_ms, session.now_ms),
-            State(view.recent_runs[0].state if view.recent_runs else ""),
-            view.name if view.name != view.task_id else "",
-        )
-        for view in found
-    )
-    headings = "TASK", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "NAME"
-    session.show(
-        found,
-        lambda: display.table(
-            headings, rows, "No Tasks. `ql3 task add --help` shows how to add one."
-        ),
-    )
-    warn_of_stale(session, sum(view.state == "stale" for view in found))
+    views = list(islice(session.client.every(catalog.search_tasks, request), limit))
+    headings = ("TASK", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "NAME")
+    rows = (_task_row(session, view) for view in views)
+    if_empty = "No Tasks. `ql3 task add --help` shows how to add one."
+    session.show(views, lambda: display.table(headings, rows, if_empty))
+    warn_of_stale(session, sum(view.state == "stale" for view in views))
 
 
-def warn_of_stale(session: Session, count: int) -> None:
-    if count and not session.json:
-        note(f"{count} stale, and not firing. `ql3 trigger repin ID` mends one; `--all` mends all.")
+def _task_row(session: Session, view: TaskView) -> tuple[object, ...]:
+    schedules = [
+        phrase(trigger.spec)
+        for trigger in view.triggers
+        if trigger.spec and trigger.state != "disabled"
+    ]
+    return (
+        view.task_id,
+        State(view.state),
+        "; ".join(schedules),
+        display.relative(view.next_at_ms, session.now_ms),
+        State(view.recent_runs[0].state if view.recent_runs else ""),
+        view.name if view.name != view.task_id else "",
+    )
 
 
 @task.command()
@@ -268,49 +221,44 @@ def warn_of_stale(session: Session, count: int) -> None:
 def show(session: Session, task_id: str) -> None:
     """Show a Task with its Triggers."""
     view = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
-    session.show(view, lambda: _details(session, view))
-    warn_of_stale(session, sum(each.stale for each in view.triggers))
+    session.show(view, lambda: details(session, view))
+    warn_of_stale(session, sum(trigger.stale for trigger in view.triggers))
 
 
 @task.command()
 @task_argument
 def history(session: Session, task_id: str) -> None:
     """List a Task's revisions, newest first."""
-    found = session.call(catalog.task_history, catalog.TaskHistory(task_id=task_id))
-    while found[-1].revision > 1:
-        found += session.call(
-            catalog.task_history,
-            catalog.TaskHistory(task_id=task_id, at_most=found[-1].revision - 1),
-        )
+    request = catalog.TaskHistory(task_id=task_id)
+    revisions = session.call(catalog.task_history, request)
+    while revisions[-1].revision > 1:
+        request.at_most = revisions[-1].revision - 1
+        revisions += session.call(catalog.task_history, request)
+    headings = ("REVISION", "TIME", "BY", "DIGEST", "CHANGE")
     rows = (
         (
-            each.revision,
-            session.time(each.at_ms),
-            each.user_id,
-            each.content_digest[:12],
-            _change(each, before),
+            revision.revision,
+            session.time(revision.at_ms),
+            revision.user_id,
+            revision.content_digest[:_DIGEST_CHARACTERS_SHOWN],
+            _describe_change(revision, previous),
         )
-        for each, before in zip(found, [*found[1:], None], strict=True)
+        for revision, previous in zip_longest(revisions, revisions[1:])
     )
-    session.show(found, lambda: display.table(("REVISION", "TIME", "BY", "DIGEST", "CHANGE"), rows))
+    session.show(revisions, lambda: display.table(headings, rows))
 
 
-def _change(revision: TaskRevision, before: TaskRevision | None) -> str:
+def _describe_change(revision: TaskRevision, previous: TaskRevision | None) -> str:
     if revision.enabled is None:
         return State("damaged")
-    if before is None:
+    if previous is None:
         return "created"
-    switched = ["enabled" if revision.enabled else "disabled"] * (
-        revision.enabled != before.enabled
-    )
-    return ", ".join(
-        switched
-        + (
-            revision.options.differences(before.options)
-            if revision.options and before.options
-            else []
-        )
-    )
+    changes = []
+    if revision.enabled != previous.enabled:
+        changes.append("enabled" if revision.enabled else "disabled")
+    if revision.options and previous.options:
+        changes += revision.options.differences(previous.options)
+    return ", ".join(changes)
 
 
 @task.command()
@@ -323,9 +271,13 @@ def diff(session: Session, task_id: str, old: int | None, new: int | None) -> No
 
     pair = session.call(catalog.compare, catalog.Compare(task_id=task_id, old=old, new=new))
     colours = {"-": "red", "+": "green"}
-    session.show(
-        pair, lambda: (click.style(line, fg=colours.get(line[:1])) for line in manifest.diff(*pair))
-    )
+
+    def lines() -> Iterator[str]:
+        for line in manifest.diff(*pair):
+            sign = line[:1]
+            yield click.style(line, fg=colours.get(sign))
+
+    session.show(pair, lines)
 
 
 @task.command()
@@ -335,4 +287,5 @@ def run(session: Session, task_id: str, wait: bool) -> None:
     """Start a Task now. With --wait and no daemon, this command runs it."""
     from ql3.cli import following
 
-    following.started(session, session.call(runs.start, runs.StartRun(task_id=task_id)).run, wait)
+    result = session.call(runs.start, runs.StartRun(task_id=task_id))
+    following.started(session, result.run, wait)

@@ -10,11 +10,12 @@ from ql3.cli import display, flags
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session
-from ql3.cli.tasks import report, warn_of_stale
-from ql3.model.schedules.schedule_kinds import SCHEDULES
+from ql3.cli.task_display import report, warn_of_stale
+from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import Timing, TriggerOptions, phrase
 from ql3.operations.operation import PageRequest
 from ql3.operations.tasks import catalog, triggers
+from ql3.operations.tasks.catalog import TriggerView
 
 trigger_argument = click.argument("trigger_id", metavar="ID", shell_complete=task_ids)
 
@@ -41,9 +42,9 @@ def add(
     ql3 trigger add backup --cron '0 15 * * SAT' --id weekend
     ql3 trigger add backup --boot
     """
-    stated = flags.stated(given)
-    flags.settle_zone(session, stated)
-    options = TriggerOptions(**stated, enabled=not disabled)
+    values = flags.stated(given)
+    flags.fill_in_timezone(session, values)
+    options = TriggerOptions(**values, enabled=not disabled)
     request = triggers.AddTrigger(task_id=task_id, trigger_id=trigger_id, options=options)
     report(session, session.call(triggers.add, request), task_id)
 
@@ -53,10 +54,11 @@ def add(
 @flags.timing
 def edit(session: Session, trigger_id: str, **given: Any) -> None:
     """Change a Trigger's schedule, zone or misfire policy."""
-    stated = flags.stated(given)
-    zone = session.zone_name if "cron" in stated and "timezone" not in stated else None
+    values = flags.stated(given)
     request = triggers.EditTrigger(
-        trigger_id=trigger_id, options=Timing(**stated), default_timezone=zone
+        trigger_id=trigger_id,
+        options=Timing(**values),
+        default_timezone=flags.default_timezone(session, values),
     )
     report(session, session.call(triggers.edit, request))
 
@@ -89,7 +91,8 @@ def repin(session: Session, trigger_id: str | None, everything: bool) -> None:
     """Make a stale Trigger fire again, with its Task's current revision."""
     if everything == (trigger_id is not None):
         raise click.UsageError("Give an id, or --all.")
-    gc.disable()  # As in `apply`.
+    # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
+    gc.disable()
     report(session, session.call(triggers.repin, triggers.Repin(trigger_id=trigger_id)))
 
 
@@ -98,26 +101,22 @@ def repin(session: Session, trigger_id: str | None, everything: bool) -> None:
 def list_triggers(session: Session, task_id: str | None) -> None:
     """List Triggers."""
     if task_id is None:
-        found = list(session.client.every(catalog.search_triggers, PageRequest()))
+        views = list(session.client.every(catalog.search_triggers, PageRequest()))
     else:
-        found = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id)).triggers
+        views = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id)).triggers
+    headings = ("TRIGGER", "STATE", "TASK", "SCHEDULE", "NEXT")
     rows = (
         (
-            each.trigger_id,
-            State(each.state),
-            each.task_id,
-            each.spec and phrase(each.spec),
-            session.time(each.next_at_ms),
+            view.trigger_id,
+            State(view.state),
+            view.task_id,
+            phrase(view.spec) if view.spec else None,
+            session.time(view.next_at_ms),
         )
-        for each in found
+        for view in views
     )
-    session.show(
-        found,
-        lambda: display.table(
-            ("TRIGGER", "STATE", "TASK", "SCHEDULE", "NEXT"), rows, "No Triggers."
-        ),
-    )
-    warn_of_stale(session, sum(each.stale for each in found))
+    session.show(views, lambda: display.table(headings, rows, "No Triggers."))
+    warn_of_stale(session, sum(view.stale for view in views))
 
 
 @trigger.command()
@@ -125,42 +124,45 @@ def list_triggers(session: Session, task_id: str | None) -> None:
 def show(session: Session, trigger_id: str) -> None:
     """Show a Trigger's full definition."""
     view = session.call(catalog.show_trigger, catalog.TriggerRef(trigger_id=trigger_id))
-
-    def lines() -> Iterator[str]:
-        assert view.spec
-        in_words = (
-            "expression" in view.spec.config and SCHEDULES.read(view.spec).calendar.describe()
-        )
-        return display.facts(
-            ("Trigger", f"{view.trigger_id}, revision {view.revision}"),
-            ("State", State(view.state)),
-            ("Pins", f"{view.task_id}, revision {view.task_revision}"),
-            ("Schedule", phrase(view.spec)),
-            ("In words", in_words or None),
-            ("Misfire", view.spec.config.get("misfirePolicy")),
-            ("Next", session.time(view.next_at_ms)),
-        )
-
-    session.show(view, lines)
+    session.show(view, lambda: _details(session, view))
     warn_of_stale(session, view.stale)
+
+
+def _details(session: Session, view: TriggerView) -> Iterator[str]:
+    assert view.spec
+    schedule = phrase(view.spec)
+    in_words = schedule_kinds.describe(view.spec)
+    return display.facts(
+        ("Trigger", f"{view.trigger_id}, revision {view.revision}"),
+        ("State", State(view.state)),
+        ("Pins", f"{view.task_id}, revision {view.task_revision}"),
+        ("Schedule", schedule),
+        ("In words", in_words if in_words != schedule else None),
+        ("Misfire", view.spec.config.get("misfirePolicy")),
+        ("Next", session.time(view.next_at_ms)),
+    )
 
 
 @trigger.command()
 @trigger_argument
 def history(session: Session, trigger_id: str) -> None:
     """List a Trigger's revisions, newest first."""
-    found = session.call(
-        catalog.trigger_history, request := catalog.TriggerHistory(trigger_id=trigger_id)
-    )
-    while found[-1].revision > 1:
-        request.at_most = found[-1].revision - 1
-        found += session.call(catalog.trigger_history, request)
+    request = catalog.TriggerHistory(trigger_id=trigger_id)
+    revisions = session.call(catalog.trigger_history, request)
+    while revisions[-1].revision > 1:
+        request.at_most = revisions[-1].revision - 1
+        revisions += session.call(catalog.trigger_history, request)
     states = {True: "enabled", False: "disabled", None: "damaged"}
+    headings = ("REVISION", "TIME", "BY", "STATE", "PINS", "SCHEDULE")
     rows = (
-        (each.revision, session.time(each.at_ms), each.user_id, State(states[each.enabled]), each.task_revision,
-         each.spec and phrase(each.spec))
-        for each in found
-    )  # fmt: skip
-    session.show(
-        found, lambda: display.table(("REVISION", "TIME", "BY", "STATE", "PINS", "SCHEDULE"), rows)
+        (
+            revision.revision,
+            session.time(revision.at_ms),
+            revision.user_id,
+            State(states[revision.enabled]),
+            revision.task_revision,
+            phrase(revision.spec) if revision.spec else None,
+        )
+        for revision in revisions
     )
+    session.show(revisions, lambda: display.table(headings, rows))

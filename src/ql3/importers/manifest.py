@@ -1,7 +1,10 @@
-"""The file for `ql3 apply`, read and written."""
+"""The file for `ql3 apply`, read and written.
+
+Reading is lenient: a key may be spelled in several ways, and a value as people tend to write it.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,149 +14,225 @@ import yaml
 from ql3.importers import documents, text
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size, convert, pages
-from ql3.model.tasks.options import TaskOptions
+from ql3.model.option_table import Choice, Lines, Pairs, Switch, Value, Words
+from ql3.model.tasks.commands import MAX_PATH_SIZE
+from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
 from ql3.operations.tasks.catalog import TaskRevision
 from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
 
-_KEYS = {key.lower(): key for key in (*TaskOptions.__struct_encode_fields__, "tasks")}
-_KEYS |= {"tz": "timezone", "var": "variables", "label": "labels", "secret": "secrets"}
-_LISTS = ("cron", "every", "after", "afterFailure", "variables")
-_MAPPINGS = ("env", "secrets", "labels")
-_NOTHING = (None, "", "null", "~")
-_SWITCHES = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
-    ("false", "no", "off"), False
-)
+Document = dict[str, Any]
+
+_FILE_KEYS = {"name", "timezone", "tasks"}
+_LEADING_KEYS = ("name", "description", "command")
+_NULLS = (None, "", "null", "~")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_ID_CHARACTERS_SHOWN = 128
+_KEY_CHARACTERS_SHOWN = 60
+_NO_LINE_WRAPPING = 1 << 20
 
 
 def read(path: str) -> Manifest:
-    with error_context("standard input" if path == "-" else path):
+    """Read a manifest in YAML or JSON from a file, or from standard input for `-`."""
+    is_stdin = path == "-"
+    with error_context("standard input" if is_stdin else path):
         content = text.read(path, documents.MAX_SIZE)
-        is_json = path.lower().endswith(".json") or (
-            path == "-" and content.lstrip().startswith("{")
-        )
+        is_json = content.lstrip().startswith("{") if is_stdin else path.lower().endswith(".json")
         document = documents.parse_json(content) if is_json else documents.parse_yaml(content)
-        return parse(document, None if path == "-" else os.path.abspath(path))
+        return parse(document, None if is_stdin else os.path.abspath(path))
 
 
-def parse(document: Any, path: str | None) -> Manifest:
+def parse(document: object, path: str | None) -> Manifest:
+    """Return the manifest in a parsed document. Working directories are relative to `path`."""
+    top = _top_level(document)
+    folder = os.path.dirname(path) if path else os.getcwd()
+    manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
+    for task_id, entry in top["tasks"].items():
+        with error_context(f"tasks.{task_id[:_ID_CHARACTERS_SHOWN]}"):
+            options = _task_options(entry, folder)
+            if "timezone" in top:
+                options.setdefault("timezone", top["timezone"])
+            manifest.tasks[task_id] = convert(options, TaskOptions, strict=False)
+    return manifest
+
+
+def _top_level(document: object) -> Document:
+    """Check the keys of the file itself. Those that start with `x-` only hold YAML's anchors."""
     if not isinstance(document, dict):
         raise Invalid("expected `tasks:` with a Task under each id; `ql3 export` shows the form")
-    top = _keyed({key: value for key, value in document.items() if not key.startswith("x-")})
-    if unknown := top.keys() - {"name", "timezone", "tasks"}:
+    top = _with_exact_keys(
+        {key: value for key, value in document.items() if not key.startswith("x-")}
+    )
+    misplaced = top.keys() - _FILE_KEYS
+    if misplaced:
         raise Invalid(
-            f"{min(unknown)} belongs under a Task; the file itself takes name, timezone and tasks"
+            "{key} belongs under a Task; the file itself takes name, timezone and tasks",
+            key=min(misplaced),
         )
     tasks = top.get("tasks")
     if not isinstance(tasks, dict):
         raise Invalid("tasks must map each Task's id to its options; write `tasks: {}` for none")
     if len(tasks) > MAX_TASKS:
-        raise Invalid(f"the file holds over {MAX_TASKS:,} Tasks; split it")
-    folder = os.path.dirname(path) if path else os.getcwd()
-    manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
-    for task_id, stated in tasks.items():
-        with error_context(f"tasks.{task_id[:128]}"):
-            options = _options(stated)
-            if "timezone" in top:
-                options.setdefault("timezone", top["timezone"])
-            if isinstance(cwd := options.get("cwd"), str):
-                check_size("cwd", cwd, 4096)
-                options["cwd"] = os.path.normpath(os.path.join(folder, os.path.expanduser(cwd)))
-            manifest.tasks[task_id] = convert(options, TaskOptions, strict=False)
-    return manifest
+        raise Invalid("the file holds over {limit:,} Tasks; split it", limit=MAX_TASKS)
+    return top
 
 
-@lru_cache(maxsize=256)
-def _key(typed: str) -> str:
-    plain = typed.strip().lower().replace("-", "").replace("_", "")
-    if plain not in _KEYS:
-        from difflib import get_close_matches
+def _task_options(entry: object, folder: str) -> Document:
+    options = _options(entry)
+    triggers = options.get("triggers")
+    if isinstance(triggers, dict):
+        options["triggers"] = {
+            trigger_id: _options(trigger) for trigger_id, trigger in triggers.items()
+        }
+    cwd = options.get("cwd")
+    if isinstance(cwd, str):
+        check_size("cwd", cwd, MAX_PATH_SIZE)
+        options["cwd"] = os.path.normpath(os.path.join(folder, os.path.expanduser(cwd)))
+    return options
 
-        close = get_close_matches(plain[:60], _KEYS, 1)
-        raise Invalid(
-            f"unknown key {typed[:60]}; "
-            + (f"did you mean {_KEYS[close[0]]}?" if close else "see `ql3 apply --help`")
-        )
-    return _KEYS[plain]
+
+def _options(entry: object) -> Document:
+    """Return a Task's or a Trigger's options, with the keys and values that the API takes."""
+    if not isinstance(entry, dict):
+        raise Invalid("expected options such as `command:` and `cron:`, indented below the id")
+    options = _with_exact_keys(entry)
+    for key, value in options.items():
+        if key in _READERS:
+            options[key] = _READERS[key](value)
+    return options
 
 
-def _keyed(mapping: dict[str, Any]) -> dict[str, Any]:
-    keyed = {_key(key): value for key, value in mapping.items()}
-    if len(keyed) < len(mapping):
+def _with_exact_keys(mapping: Document) -> Document:
+    """Return a mapping with each key in its exact spelling, and without those that are null."""
+    exact = {_exact_key(key): value for key, value in mapping.items()}
+    if len(exact) < len(mapping):
         raise Invalid("one option appears under two spellings; remove one")
     # To YAML a lone ~ is null, but as a directory it means what it does in a shell.
     return {
         key: value
-        for key, value in keyed.items()
-        if value not in _NOTHING or (key, value) == ("cwd", "~")
+        for key, value in exact.items()
+        if value not in _NULLS or (key == "cwd" and value == "~")
     }
 
 
-def _options(stated: Any, *, of_task: bool = True) -> dict[str, Any]:
-    if not isinstance(stated, dict):
-        raise Invalid("expected options such as `command:` and `cron:`, indented below the id")
-    options = _keyed(stated)
-    for key, value in options.items():
-        if key in _LISTS and not isinstance(value, list):
-            options[key] = [value]
-        elif key in ("enabled", "boot", "qinglong", "manage") and isinstance(value, str):
-            options[key] = _SWITCHES.get(value.lower(), value)
-        elif key in ("overlap", "misfire", "notify") and isinstance(value, str):
-            options[key] = value.lower()
-        elif (
-            key in _MAPPINGS
-            and isinstance(value, list)
-            and all(isinstance(x, str) and "=" in x for x in value)
-        ):
-            options[key] = dict(each.split("=", 1) for each in value)
-        elif key == "triggers" and of_task and isinstance(value, dict):
-            options[key] = {
-                trigger_id: _options(each, of_task=False) for trigger_id, each in value.items()
-            }
-    return options
+@lru_cache(maxsize=256)
+def _exact_key(typed: str) -> str:
+    folded = _fold(typed)
+    if folded in _KEYS:
+        return _KEYS[folded]
+
+    from difflib import get_close_matches
+
+    shown = typed[:_KEY_CHARACTERS_SHOWN]
+    similar = get_close_matches(folded[:_KEY_CHARACTERS_SHOWN], _KEYS, n=1)
+    if similar:
+        raise Invalid(
+            "unknown key {key}; did you mean {similar}?", key=shown, similar=_KEYS[similar[0]]
+        )
+    raise Invalid("unknown key {key}; see `ql3 apply --help`", key=shown)
 
 
-def document(declared: Iterable[Declared]) -> dict[str, Any]:
-    return {"tasks": {each.task_id: plain(each.options) for each in declared}}
+def _fold(key: str) -> str:
+    """Return a key without what its spellings differ in."""
+    return key.strip().lower().replace("-", "").replace("_", "")
 
 
-def plain(options: msgspec.Struct) -> dict[str, Any]:
-    """As a person would write it: the command first, and a lone schedule without its list."""
-    stated: dict[str, Any] = msgspec.to_builtins(options)
-    for each in (stated, *stated.get("triggers", {}).values()):
-        each |= {key: each[key][0] for key in _LISTS[:-1] if len(each.get(key, ())) == 1}
-    return {
-        key: stated[key] for key in ("name", "description", "command") if key in stated
-    } | stated
+# Each reader returns a value that it cannot improve as it is, for `convert` to accept or refuse.
+
+
+def _read_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _read_switch(value: object) -> object:
+    return _BOOLEANS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _read_choice(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _read_pairs(value: object) -> object:
+    if isinstance(value, list) and all(isinstance(item, str) and "=" in item for item in value):
+        return dict(item.split("=", maxsplit=1) for item in value)
+    return value
+
+
+_READER_OF_FORM: dict[type[Value], Callable[[object], object]] = {
+    Lines: _read_list,
+    Words: _read_list,
+    Switch: _read_switch,
+    Choice: _read_choice,
+    Pairs: _read_pairs,
+}
+_READERS = {
+    option.key: reader
+    for option in TASK_OPTIONS.values()
+    for form, reader in _READER_OF_FORM.items()
+    if isinstance(option.value, form)
+}
+_KEYS = {
+    "tasks": "tasks",
+    **{_fold(option.key): option.key for option in TASK_OPTIONS.values()},
+    **{_fold(option.flag_name): option.key for option in TASK_OPTIONS.values()},
+}
+"""The exact keys, by their folded spellings. A flag's name is one of those."""
+_LINES_KEYS = [option.key for option in TASK_OPTIONS.values() if isinstance(option.value, Lines)]
+
+
+def document(declared: Iterable[Declared]) -> Document:
+    """Return the manifest that declares these Tasks."""
+    return {"tasks": {task.task_id: _as_written(task.options) for task in declared}}
+
+
+def _as_written(options: TaskOptions) -> Document:
+    """Return options as a person writes them: the command first, a lone schedule without a list."""
+    entry: Document = msgspec.to_builtins(options)
+    _unwrap_lone_lines(entry)
+    for trigger in entry.get("triggers", {}).values():
+        _unwrap_lone_lines(trigger)
+    leading = {key: entry[key] for key in _LEADING_KEYS if key in entry}
+    return leading | entry
+
+
+def _unwrap_lone_lines(entry: Document) -> None:
+    for key in _LINES_KEYS:
+        if len(entry.get(key, ())) == 1:
+            (entry[key],) = entry[key]
 
 
 def diff(old: TaskRevision, new: TaskRevision) -> list[str]:
-    """A unified diff of two revisions, as this file would state them."""
+    """Return a unified diff of two revisions, each as a manifest would declare it."""
     from difflib import unified_diff
 
-    def lines(revision: TaskRevision) -> list[str]:
-        content = (
-            plain(revision.options) if revision.options else msgspec.to_builtins(revision.spec)
-        )
-        return to_yaml(content | {"enabled": revision.enabled}).splitlines()
-
-    return list(
-        unified_diff(
-            lines(old),
-            lines(new),
-            f"revision {old.revision}",
-            f"revision {new.revision}",
-            lineterm="",
-        )
+    lines = unified_diff(
+        _revision_lines(old),
+        _revision_lines(new),
+        fromfile=f"revision {old.revision}",
+        tofile=f"revision {new.revision}",
+        lineterm="",
     )
+    return list(lines)
 
 
-def yaml_pieces(whole: dict[str, Any]) -> Iterator[str]:
-    """A `document`, a page of Tasks at a time: PyYAML's tree of a Task takes several times the Task's memory."""
+def _revision_lines(revision: TaskRevision) -> list[str]:
+    options = revision.options
+    content = _as_written(options) if options else msgspec.to_builtins(revision.spec)
+    return to_yaml(content | {"enabled": revision.enabled}).splitlines()
+
+
+def yaml_pieces(whole: Document) -> Iterator[str]:
+    """Yield a `document` as YAML, a page of Tasks at a time.
+
+    PyYAML's tree of a Task takes several times the Task's memory, so it never gets them all.
+    """
     yield "tasks:" if whole["tasks"] else "tasks: {}"
     for page in pages(list(whole["tasks"].items())):
         yield to_yaml({"tasks": dict(page)}).removeprefix("tasks:\n").rstrip("\n")
 
 
 def to_yaml(value: object) -> str:
+    """Return a value as YAML, with its keys in their order."""
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=1 << 20)
+    return yaml.dump(
+        value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=_NO_LINE_WRAPPING
+    )

@@ -1,135 +1,216 @@
-"""A Task's options as the text of a form's fields, and back."""
+"""The editor's fields, made from the table of options: their layout, and their text both ways."""
 
-import shlex
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ql3.model.errors import Invalid
-from ql3.model.schedules.cron_syntax import expand_macro
-from ql3.model.schedules.timing import Timing
+from ql3.model.option_table import (
+    Choice,
+    FormField,
+    Lines,
+    Number,
+    Option,
+    Pairs,
+    Switch,
+    Words,
+    in_order,
+)
+from ql3.model.schedules.timing import KIND_OF_OPTION, Timing
+from ql3.model.tasks.options import TASK_OPTIONS, command_line
 from ql3.operations.tasks.catalog import TaskView
 from ql3.qinglong.v2.crons import tags
 
 Values = dict[str, str]
+"""The text of each field, by the option's key."""
 
-_LINES = ("cron", "every", "after", "afterFailure")
-_PAIRS = ("env", "labels")
-_TICKS = ("boot", "qinglong", "manage")
-_TEXTS = (
+_LINE_CHARACTERS_SHOWN = 40
+
+
+class Control(NamedTuple):
+    """A field of the editor, as its template draws it."""
+
+    key: str
+    option: Option
+    field: FormField
+    element: str
+    """`line`, `number`, `lines`, `choice` or `tick`."""
+    blank: str
+    """Its text while the option has its default."""
+
+
+def _control(option: Option, field: FormField) -> Control:
+    blank = ""
+    match option.value:
+        case Switch():
+            element = "tick"
+        case Choice():
+            element = "choice"
+            blank = next(iter(field.choices))
+        case Number(default=default):
+            element = "number"
+            blank = str(default)
+        case Lines() | Pairs():
+            element = "lines"
+        case _:
+            element = "lines" if field.rows > 1 else "line"
+    return Control(key=option.key, option=option, field=field, element=element, blank=blank)
+
+
+CONTROLS = {
+    option.key: _control(option, option.field) for option in TASK_OPTIONS.values() if option.field
+}
+BLANK: Values = {key: control.blank for key, control in CONTROLS.items()}
+
+# editor.html places these by name. Every other field goes into one of its two folded sections.
+_PLACED = (
     "name",
-    "description",
     "command",
     "cwd",
-    "timeout",
-    "retryDelay",
-    "delay",
-    "user",
-    "node",
+    "variables",
+    "cron",
     "timezone",
+    "overlap",
+    "misfire",
+    "timeout",
+    "notify",
 )
-BLANK: Values = {
-    **dict.fromkeys((*_LINES, *_PAIRS, *_TEXTS, "variables", *_TICKS), ""),
-    "misfire": "skip",
-    "overlap": "skip",
-    "notify": "problems",
-    "retries": "0",
-}
+_FOLDED_ORDER = (
+    "retries",
+    "retry_delay",
+    "delay",
+    "node",
+    "env",
+    "labels",
+    "user",
+    "qinglong",
+    "manage",
+)
+_FOLDED = [
+    CONTROLS[option.key]
+    for option in in_order(TASK_OPTIONS.values(), first=_FOLDED_ORDER)
+    if option.field and option.name not in _PLACED
+]
+OTHER_SCHEDULES = [control for control in _FOLDED if control.option.name in KIND_OF_OPTION]
+MORE_OPTIONS = [control for control in _FOLDED if control.option.name not in KIND_OF_OPTION]
+
+
+def is_in_use(section: list[Control], values: Values) -> bool:
+    """Return whether a folded section holds something that was chosen, and so starts open."""
+    # A command like `task x.py` implies `qinglong`, so that tick is seldom anyone's choice.
+    return any(
+        values[control.key] != control.blank for control in section if control.key != "qinglong"
+    )
 
 
 def values(view: TaskView, timezone: str) -> Values:
-    stated: dict[str, Any] = msgspec.to_builtins(view.options) or {}
+    """Return the text of every field for a stored Task. `timezone` stands in if it has none."""
+    stored: dict[str, Any] = msgspec.to_builtins(view.options) or {}
     for trigger in view.triggers:
-        timing: dict[str, Any] = (
-            msgspec.to_builtins(Timing.of(trigger.spec)) if trigger.spec else {}
-        )
-        for name, value in timing.items():
-            stated[name] = (
-                [*stated.get(name, ()), *value] if name in _LINES else stated.get(name, value)
-            )
-    return (
-        BLANK
-        | {"timezone": timezone}
-        | {name: _text(name, value) for name, value in stated.items() if name in BLANK}
-    )
+        if not trigger.spec:
+            continue
+        for key, value in msgspec.to_builtins(Timing.of(trigger.spec)).items():
+            if isinstance(value, list):
+                stored[key] = stored.get(key, []) + value
+            else:
+                stored.setdefault(key, value)
+    texts = {key: _text(CONTROLS[key], value) for key, value in stored.items() if key in CONTROLS}
+    return BLANK | {"timezone": timezone} | texts
 
 
 def unshown(view: TaskView) -> list[str]:
-    """The names in the environment whose values do not fit the field. They are left as they are."""
-    return [
-        name
-        for name, value in ((view.options and view.options.env) or {}).items()
-        if not _is_one_line(value or "")
-    ]
+    """Return the names in the environment whose values do not fit the field. An edit keeps them."""
+    if not view.options or not view.options.env:
+        return []
+    return [name for name, value in view.options.env.items() if not _is_one_line(value or "")]
 
 
 def is_mixed(view: TaskView) -> bool:
-    """Whether its Triggers differ in what the form has one field for."""
+    """Return whether a Task's Triggers differ in something that the form has one field for."""
     configs = [trigger.spec.config for trigger in view.triggers if trigger.spec]
-    return any(
-        len({each[key] for each in configs if key in each}) > 1
-        for key in ("timezone", "misfirePolicy")
-    )
+    timezones = {config["timezone"] for config in configs if "timezone" in config}
+    policies = {config["misfirePolicy"] for config in configs if "misfirePolicy" in config}
+    return len(timezones) > 1 or len(policies) > 1
 
 
 def _is_one_line(text: str) -> bool:
-    return not {"\n", "\r"} & set(text)
+    return "\n" not in text and "\r" not in text
 
 
-def _text(name: str, value: Any) -> str:
-    if name in _TICKS:
-        text = "on" if value else ""
-    elif name in _PAIRS:
-        text = "\n".join(
-            _line(name, key, each) for key, each in value.items() if _is_one_line(each)
-        )
-    elif isinstance(value, list):
-        text = (
-            shlex.join(value)
-            if name == "command"
-            else (" " if name == "variables" else "\n").join(value)
-        )
-    else:
-        text = str(value)
+def _text(control: Control, value: Any) -> str:
+    """Return an option's value as the text that a browser sends back for an untouched field."""
+    match control.option.value:
+        case Switch():
+            text = "on" if value else ""
+        case Pairs():
+            text = _pairs_text(control, value)
+        case Lines():
+            text = "\n".join(value)
+        case Words():
+            text = " ".join(value)
+        case _:
+            text = command_line(value) if control.key == "command" else str(value)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     # A browser drops line breaks from a one-line field, which must not look like an edit.
-    return text if name in (*_LINES, *_PAIRS, "command", "description") else text.replace("\n", "")
+    return text if control.element == "lines" else text.replace("\n", "")
 
 
-def _line(name: str, key: str, value: str) -> str:
-    """A label in QingLong's manner is a bare word."""
-    return (
-        value
-        if name == "labels" and "=" not in value and tags([value]) == {key: value}
-        else f"{key}={value}"
-    )
+def _pairs_text(control: Control, pairs: dict[str, str]) -> str:
+    lines = []
+    for key, value in pairs.items():
+        if not _is_one_line(value):
+            continue
+        # A label in QingLong's manner is a bare word, and its key is derived from that.
+        is_tag = control.key == "labels" and "=" not in value and tags([value]) == {key: value}
+        lines.append(value if is_tag else f"{key}={value}")
+    return "\n".join(lines)
 
 
-def options(changed: Values, start: Values) -> dict[str, Any]:
-    stated: dict[str, Any] = {}
-    for name, text in changed.items():
-        if name in _LINES:
-            stated[name] = [expand_macro(line.strip()) for line in text.split("\n") if line.strip()]
-        elif name in _PAIRS:
-            stated[name] = dict.fromkeys(_pairs(name, start.get(name, ""))) | _pairs(name, text)
-        elif name == "variables":
-            stated[name] = text.replace(",", " ").split()
-        elif name in _TICKS:
-            if name == "qinglong" and not (text or start.get(name)):
-                continue  # A command like `task x.py` implies it.
-            stated[name] = bool(text)
-        elif name == "retries":
-            stated[name] = text.strip() or 0
-        else:
-            stated[name] = text.strip()
-    return stated
-
-
-def _pairs(name: str, text: str) -> dict[str, str]:
-    lines = [line for line in text.split("\n") if line.strip()]
-    if (bare := [line for line in lines if "=" not in line]) and name != "labels":
-        raise Invalid(f"{name}: write {bare[0][:40]} as NAME=value")
-    pairs = {
-        key.strip(): value for key, value in (line.split("=", 1) for line in lines if "=" in line)
+def options(changed: Values, start: Values) -> dict[str, object]:
+    """Return the options for the changed fields of a form that began with the texts in `start`."""
+    result = {
+        key: _value(CONTROLS[key], text=text, start_text=start.get(key, ""))
+        for key, text in changed.items()
     }
-    return pairs | {key: value for line in bare for key, value in tags([line]).items()}
+    # A box that was never ticked must not overrule a command like `task x.py`, which implies it.
+    if not changed.get("qinglong") and not start.get("qinglong"):
+        result.pop("qinglong", None)
+    return result
+
+
+def _value(control: Control, *, text: str, start_text: str) -> object:
+    match control.option.value:
+        case Switch():
+            return bool(text)
+        case Number(default=default):
+            return text.strip() or default
+        case Lines() as form:
+            return [form.expand(line.strip()) for line in _filled_lines(text)]
+        case Words():
+            return text.replace(",", " ").split()
+        case Pairs():
+            removed = dict.fromkeys(_parse_pairs(control, start_text))
+            return removed | _parse_pairs(control, text)
+    return text.strip()
+
+
+def _parse_pairs(control: Control, text: str) -> dict[str, str]:
+    pairs = {}
+    bare_labels = {}
+    for line in _filled_lines(text):
+        key, equals, value = line.partition("=")
+        if equals:
+            pairs[key.strip()] = value
+        elif control.key == "labels":
+            bare_labels.update(tags([line]))
+        else:
+            raise Invalid(
+                "{option}: write {line} as NAME=value",
+                option=control.key,
+                line=line[:_LINE_CHARACTERS_SHOWN],
+            )
+    return pairs | bare_labels
+
+
+def _filled_lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]

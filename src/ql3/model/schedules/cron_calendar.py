@@ -4,7 +4,7 @@ cronsim finds matching wall times; this module turns them into instants by Debia
 A *fixed-time* job (neither minute nor hour starts with `*`) fires once just after a gap and only
 in the first pass of a fold. Any other job skips a gap and fires in both passes.
 
-Instants are compared as timestamps: within one zone, aware datetimes ignore `fold`.
+Instants are compared as timestamps, in seconds: within one zone, aware datetimes ignore `fold`.
 """
 
 from bisect import bisect_left
@@ -12,79 +12,97 @@ from datetime import MAXYEAR, datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
 
+from ql3.model.messages import Message
 from ql3.model.schedules import cron_syntax
 from ql3.model.units import SECOND
 
 HORIZON_YEARS = 50
 
+_FORWARDS = 1
+_BACKWARDS = -1
+
 
 class Cron:
+    """The calendar of an expression in a zone."""
+
     def __init__(self, expression: str, zone: tzinfo) -> None:
         self.expression = cron_syntax.parse(expression)
+        fields = self.expression.fields
         self._zone = zone
-        self._fields = " ".join(self.expression.fields)
-        self._fixed_time = not any(field.startswith("*") for field in self.expression.fields[1:3])
-        # No firing lies strictly between these two, which answers a burst of equal Triggers at once.
-        self._quiet = (0, 0)
+        self._cronsim_expression = " ".join(fields)
+        self._fixed_time = not fields.minute.startswith("*") and not fields.hour.startswith("*")
+        # No firing lies strictly between these two times, which answers a burst of equal Triggers
+        # with one search. They are one tuple, so that threads never see half of an update.
+        self._quiet_span = (0, 0)
 
     def after(self, ms: int) -> int | None:
-        """The first firing strictly later than `ms`."""
-        since, until = self._quiet
-        if since <= ms < until:
-            return until
-        found = self._search(ms // SECOND, 1)
-        self._quiet = (ms, found or 0)
-        return found
+        """Return the first firing strictly later than `ms`."""
+        since_ms, until_ms = self._quiet_span
+        if since_ms <= ms < until_ms:
+            return until_ms
+        next_ms = self._search(ms // SECOND, _FORWARDS)
+        self._quiet_span = (ms, next_ms or 0)
+        return next_ms
 
     def before(self, ms: int) -> int | None:
-        """The last firing strictly earlier than `ms`."""
-        return self._search(-(-ms // SECOND), -1)
+        """Return the last firing strictly earlier than `ms`."""
+        rounded_up = (ms + SECOND - 1) // SECOND
+        return self._search(rounded_up, _BACKWARDS)
 
-    def describe(self) -> str:
-        from cronsim.explain import explain
-
-        return explain(self._fields)
+    def describe(self) -> Message:
+        """Return the expression in words. No template fits, so each language builds its own."""
+        return Message("{expression}", expression=self.expression)
 
     def _search(self, start: int, direction: int) -> int | None:
+        """Return the firing nearest to an instant in one direction, in milliseconds."""
         wall = datetime.fromtimestamp(start, self._zone).replace(tzinfo=None, fold=0)
         if wall.year + direction * HORIZON_YEARS >= MAXYEAR - 1:
             return None
         first, second = self._passes(wall)
         # The other pass of a fold shows wall times that lie behind us and instants that lie ahead.
-        if first < second and start == (first if direction > 0 else second):
+        pass_left_first = first if direction == _FORWARDS else second
+        if first < second and start == pass_left_first:
             wall -= direction * timedelta(seconds=second - first)
         try:
-            matches = CronSim(self._fields, wall, reverse=direction < 0)
-        except CronSimError:  # The grammar has passed, so this is a day that no listed month has.
+            matches = CronSim(self._cronsim_expression, wall, reverse=direction == _BACKWARDS)
+        except CronSimError:
+            # The grammar has passed, so this is a day that no listed month has.
             return None
-        nearest: int | None = None
+        ahead: list[int] = []
         for match in matches:
             if abs(match.year - wall.year) > HORIZON_YEARS:
                 break
             distances = [(instant - start) * direction for instant in self._instants(match)]
-            for distance in distances:
-                if distance > 0 and (nearest is None or distance < nearest):
-                    nearest = distance
+            ahead += [distance for distance in distances if distance > 0]
+            # Once all instants of a match lie ahead, no later match can be nearer.
             if distances and min(distances) > 0:
                 break
-        return None if nearest is None else (start + nearest * direction) * SECOND
+        if not ahead:
+            return None
+        return (start + min(ahead) * direction) * SECOND
 
     def _passes(self, wall: datetime) -> tuple[int, int]:
+        """Return a wall time as two instants: ascending in a fold, descending in a gap."""
         aware = wall.replace(tzinfo=self._zone)
         return int(aware.timestamp()), int(aware.replace(fold=1).timestamp())
 
     def _instants(self, wall: datetime) -> tuple[int, ...]:
+        """Return the instants at which a matching wall time fires."""
         first, second = self._passes(wall)
         if first == second:
             return (first,)
         if first < second:
             return (first,) if self._fixed_time else (first, second)
-        if not self._fixed_time:
-            return ()
-        gap = range(second, first + 1)
-        return (
-            gap[bisect_left(gap, True, key=lambda at: self._offset(at) != self._offset(second))],
-        )
+        if self._fixed_time:
+            return (self._clock_change(earliest=second, latest=first),)
+        return ()
+
+    def _clock_change(self, *, earliest: int, latest: int) -> int:
+        """Return the instant between two others at which the zone's offset changes."""
+        old_offset = self._offset(earliest)
+        instants = range(earliest, latest + 1)
+        index = bisect_left(instants, True, key=lambda instant: self._offset(instant) != old_offset)
+        return instants[index]
 
     def _offset(self, instant: int) -> timedelta | None:
         return datetime.fromtimestamp(instant, self._zone).utcoffset()

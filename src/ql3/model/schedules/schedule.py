@@ -3,24 +3,50 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, Protocol
 
+from ql3.model.fields import Record
+from ql3.model.messages import Message
+
 Misfire = Literal["skip", "fire_once"]
 
 
 class Calendar(Protocol):
-    """Due times, in milliseconds. Both searches are strict."""
+    """Due times, in milliseconds."""
 
-    def after(self, ms: int) -> int | None: ...
-    def before(self, ms: int) -> int | None: ...
-    def describe(self) -> str: ...
+    def after(self, ms: int) -> int | None:
+        """Return the first due time strictly later than `ms`."""
+
+    def before(self, ms: int) -> int | None:
+        """Return the last due time strictly earlier than `ms`."""
+
+    def describe(self) -> Message:
+        """Return the schedule in words. A Task's id is always the parameter `task`."""
+
+
+class EventCalendar(Record):
+    """The base of a calendar without due times: an event sets the Trigger's cursor instead."""
+
+    def after(self, ms: int) -> None:
+        return None
+
+    def before(self, ms: int) -> None:
+        return None
 
 
 class Schedule(NamedTuple):
+    """What a Trigger's spec means."""
+
     calendar: Calendar
     misfire: Misfire
     event: str | None = None
     """What makes it due, if the calendar does not."""
 
+    @classmethod
+    def on_event(cls, calendar: Calendar, event: str) -> "Schedule":
+        """Return a schedule that fires for an event, however late the daemon finds that."""
+        return cls(calendar=calendar, misfire="fire_once", event=event)
+
     def times(self, after_ms: int) -> Iterator[int]:
-        while (due := self.calendar.after(after_ms)) is not None:
-            yield due
-            after_ms = due
+        """Yield the due times later than `after_ms`, in order."""
+        while (due_ms := self.calendar.after(after_ms)) is not None:
+            yield due_ms
+            after_ms = due_ms

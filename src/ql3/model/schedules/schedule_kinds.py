@@ -1,149 +1,44 @@
-"""When a Trigger fires: its schemas, and the one shape in which the scheduler sees them all."""
+"""The registry of the kinds of Trigger, and what can be asked of a spec of any kind."""
 
-from functools import lru_cache
-from typing import Annotated, Literal
+from ql3.model.errors import Unsupported
+from ql3.model.messages import Message
+from ql3.model.schedules.kinds import Kind, cron
+from ql3.model.schedules.kinds.after import AFTER, ENDINGS, AfterKind, awaited_task, ending_event
+from ql3.model.schedules.kinds.boot import BOOT, BOOT_EVENT, BootKind
+from ql3.model.schedules.kinds.cron import CRON, CronKind
+from ql3.model.schedules.kinds.interval import INTERVAL, IntervalKind
+from ql3.model.specs import TRIGGER_BUDGET, Config, Descriptor, Registry, Spec
 
-import msgspec
-from msgspec import Meta
+__all__ = ["AFTER", "BOOT", "BOOT_EVENT", "CRON", "ENDINGS", "INTERVAL"]
+__all__ += ["awaited_task", "ending_event"]
+_cron = cron.calendar
 
-from ql3.model import zones
-from ql3.model.errors import Invalid, error_context
-from ql3.model.fields import Record, TimestampMs, check_id, convert, whole_numbers
-from ql3.model.schedules import cron_syntax
-from ql3.model.schedules.cron_calendar import HORIZON_YEARS, Cron
-from ql3.model.schedules.schedule import Misfire, Schedule
-from ql3.model.specs import TRIGGER_BUDGET, Config, Descriptor, Registry
-from ql3.model.units import SECOND, YEAR, format_duration
+KINDS: dict[str, Kind] = {
+    kind.schema: kind for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind())
+}
+"""By schema. A Task's new Triggers are numbered in this order."""
 
-CRON = "qinglong/cron@v1"
-INTERVAL = "ql3/interval@v1"
-BOOT = "ql3/boot@v1"
-AFTER = "ql3/after@v1"
-
-BOOT_EVENT = "boot"
-Ending = Literal["success", "failure"]
-ENDINGS: tuple[Ending, ...] = ("success", "failure")
-
-
-class CronConfig(Record):
-    expression: str
-    timezone: str
-    misfire_policy: Misfire
-
-
-class Interval(Record):
-    """Due at the anchor and at each multiple of the interval from it, so it never drifts."""
-
-    every_ms: Annotated[int, Meta(ge=SECOND, le=YEAR, multiple_of=SECOND)]
-    misfire_policy: Misfire
-    anchor_ms: TimestampMs = 0
-
-    def after(self, ms: int) -> int:
-        return ms + self.every_ms - (ms - self.anchor_ms) % self.every_ms
-
-    def before(self, ms: int) -> int:
-        return self.after(ms - 1) - self.every_ms
-
-    def describe(self) -> str:
-        return f"Every {format_duration(self.every_ms)}"
-
-
-class _Event(Record):
-    """Has no calendar. Its event sets the cursor, and it fires however late the daemon finds that."""
-
-    def after(self, ms: int) -> None:
-        return None
-
-    def before(self, ms: int) -> None:
-        return None
-
-
-class Boot(_Event):
-    def describe(self) -> str:
-        return "Once each boot"
-
-
-class After(_Event):
-    task_id: str
-    on: Ending
-
-    def describe(self) -> str:
-        return f"When {self.task_id} {'succeeds' if self.on == 'success' else 'fails'}"
-
-
-def ending_event(task_id: str, on: Ending) -> str:
-    return f"{on}:{task_id}"
-
-
-def awaited_task(event: str | None) -> str | None:
-    return (event or "").partition(":")[2] or None
-
-
-def _normalize_cron(config: Config, now_ms: int) -> Config:
-    parsed = convert(config, CronConfig)
-    with error_context("timezone"):
-        parsed.timezone = zones.canonical(parsed.timezone)
-    with error_context("expression"):
-        cron = _cron(parsed.expression, parsed.timezone)
-        if not cron.expression.surely_fires and cron.after(now_ms) is None:
-            raise Invalid(
-                f"never fires in the next {HORIZON_YEARS} years; check the day, month and weekday fields"
-            )
-    parsed.expression = cron.expression.stored
-    return _config(parsed)
-
-
-@lru_cache(maxsize=256)
-def _cron(expression: str, timezone: str) -> Cron:
-    return Cron(expression, zones.rules(timezone))
-
-
-def _read_cron(config: Config) -> Schedule:
-    parsed = convert(config, CronConfig)
-    with error_context(parsed.timezone):
-        zones.rules(parsed.timezone)
-    return Schedule(_cron(parsed.expression, parsed.timezone), parsed.misfire_policy)
-
-
-def _read_interval(config: Config) -> Schedule:
-    interval = convert(config, Interval)
-    return Schedule(interval, interval.misfire_policy)
-
-
-def _normalize_after(config: Config, _: int) -> Config:
-    after = convert(config, After)
-    check_id("taskId", after.task_id)
-    return _config(after)
-
-
-def _read_after(config: Config) -> Schedule:
-    after = convert(config, After)
-    return Schedule(after, "fire_once", ending_event(after.task_id, after.on))
-
-
-def _config(record: Record) -> Config:
-    config: Config = msgspec.to_builtins(record)
-    return config
-
-
-def warnings(schema: str, config: Config) -> tuple[str, ...]:
-    """What is valid here but seldom meant."""
-    return cron_syntax.parse(config["expression"]).warnings if schema == CRON else ()
-
-
-# A Trigger schema's context is the time of the write.
-BUILT_IN = (
-    Descriptor(CRON, _normalize_cron, _read_cron),
-    Descriptor(
-        INTERVAL,
-        lambda config, _: _config(convert(whole_numbers(config), Interval)),
-        _read_interval,
-    ),
-    Descriptor(
-        BOOT,
-        lambda config, _: _config(convert(config, Boot)),
-        lambda config: Schedule(convert(config, Boot), "fire_once", BOOT_EVENT),
-    ),
-    Descriptor(AFTER, _normalize_after, _read_after),
+BUILT_IN = tuple(
+    Descriptor(schema=kind.schema, normalize=kind.normalize, read=kind.read)
+    for kind in KINDS.values()
 )
 SCHEDULES = Registry("TRIGGER", TRIGGER_BUDGET, BUILT_IN)
+"""The context in which a Trigger's spec is normalized is the time of the write."""
+
+
+def warnings(schema: str, config: Config) -> tuple[Message, ...]:
+    """Return what is valid in a normalized config, but seldom meant."""
+    return KINDS[schema].warnings(config) if schema in KINDS else ()
+
+
+def describe(spec: Spec) -> Message | None:
+    """Return a schedule in words, or None if this version does not understand it."""
+    try:
+        return SCHEDULES.read(spec).calendar.describe()
+    except Unsupported:
+        return None
+
+
+def crontab_text(spec: Spec) -> str | None:
+    """Return a cron expression or a macro such as `@every 90m`, or None for an unknown kind."""
+    return KINDS[spec.schema].crontab_text(spec.config) if spec.schema in KINDS else None

@@ -1,106 +1,172 @@
-"""Schedules as people state them, in flags, files and forms."""
+"""Schedules as people give them, in flags, files and forms, and the way between that and specs."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Self, get_args
 
 from msgspec import UNSET, UnsetType
 
 from ql3.model import zones
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import Record
-from ql3.model.schedules import schedule_kinds
+from ql3.model.messages import Message
+from ql3.model.option_table import Choice, Flag, FormField, Option, Switch, Text, option_table
+from ql3.model.schedules.kinds import Kind
 from ql3.model.schedules.schedule import Misfire
-from ql3.model.schedules.schedule_kinds import AFTER, BOOT, CRON, INTERVAL
+from ql3.model.schedules.schedule_kinds import KINDS
 from ql3.model.specs import Spec
-from ql3.model.units import SECOND, YEAR, format_duration, parse_duration
 
 
 class Timing(Record, kw_only=True):
     """Any number of schedules. A key that is left out is not stated."""
 
+    # Each of these is declared by the `options` of its kind.
     cron: list[str] | UnsetType = UNSET
     every: list[str] | UnsetType = UNSET
     boot: bool | UnsetType = UNSET
     after: list[str] | UnsetType = UNSET
     after_failure: list[str] | UnsetType = UNSET
-    timezone: str | UnsetType = UNSET
-    misfire: Misfire | UnsetType = UNSET
+
+    timezone: Annotated[
+        str | UnsetType,
+        Option(
+            value=Text(),
+            flag=Flag(
+                name="tz", metavar="ZONE", help="The zone of --cron. By default, the host's."
+            ),
+            field=FormField(label=Message("Time zone")),
+        ),
+    ] = UNSET
+    misfire: Annotated[
+        Misfire | UnsetType,
+        Option(
+            value=Choice(get_args(Misfire)),
+            flag=Flag(help="After downtime. By default, skip."),
+            field=FormField(
+                label=Message("After downtime"),
+                choices={
+                    "skip": Message("Skip the missed times"),
+                    "fire_once": Message("Catch up once"),
+                },
+            ),
+        ),
+    ] = UNSET
 
     def specs(self) -> list[Spec]:
-        misfire = self.misfire or "skip"
-        if self.cron and not self.timezone:
-            raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
-        if self.timezone and not self.cron:
+        """Return a spec for each schedule, not yet normalized."""
+        self._check_timezone()
+        specs = []
+        for name, kind in KIND_OF_OPTION.items():
+            if value := getattr(self, name):
+                lines = [""] if value is True else value
+                specs += [self._spec(kind, name, line) for line in lines]
+        return specs
+
+    def only_spec(self) -> Spec:
+        """Return the spec of a single Trigger, not yet normalized."""
+        specs = self.specs()
+        if len(specs) != 1:
+            *others, last = (TIMING_OPTIONS[name].flag_name for name in KIND_OF_OPTION)
+            raise Invalid(
+                "a Trigger takes exactly one of {options} and {last}",
+                options=", ".join(others),
+                last=last,
+            )
+        return specs[0]
+
+    def _check_timezone(self) -> None:
+        if any(getattr(self, name) for name in ZONED_OPTIONS):
+            if not self.timezone:
+                raise Invalid("timezone is missing; state one, such as Europe/Berlin or UTC")
+        elif self.timezone:
+            # No spec will hold it, so no schema would refuse a wrong one.
             with error_context("timezone"):
                 zones.canonical(self.timezone)
-        specs = []
-        for text in self.cron or ():
-            specs.append(
-                Spec(
-                    CRON, {"expression": text, "timezone": self.timezone, "misfirePolicy": misfire}
-                )
-            )
-        for text in self.every or ():
-            with error_context("every"):
-                if (ms := bounded_duration(text, SECOND, YEAR)) % SECOND:
-                    raise Invalid("use whole seconds")
-            specs.append(Spec(INTERVAL, {"everyMs": ms, "misfirePolicy": misfire}))
-        if self.boot:
-            specs.append(Spec(BOOT, {}))
-        for on, task_ids in (("success", self.after), ("failure", self.after_failure)):
-            for task_id in task_ids or ():
-                specs.append(Spec(AFTER, {"taskId": task_id, "on": on}))
-        return specs
+
+    def _spec(self, kind: Kind, option: str, text: str) -> Spec:
+        with error_context(option):
+            config = kind.to_config(option, text)
+        if kind.has_timezone:
+            config["timezone"] = self.timezone
+        if kind.has_misfire:
+            config["misfirePolicy"] = self.misfire or "skip"
+        return Spec(schema=kind.schema, config=config)
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        """Empty for an extension's schema, which no option can state."""
-        config = spec.config
-        shapes: dict[str, Callable[[], dict[str, Any]]] = {
-            CRON: lambda: {"cron": [config["expression"]], "timezone": config["timezone"]},
-            INTERVAL: lambda: {"every": [format_duration(config["everyMs"])]},
-            BOOT: lambda: {"boot": True},
-            AFTER: lambda: {
-                "after" if config["on"] == "success" else "after_failure": [config["taskId"]]
-            },
-        }
-        if spec.schema not in shapes:
-            return cls()
-        return cls(
-            **shapes[spec.schema](),
-            misfire="fire_once" if config.get("misfirePolicy") == "fire_once" else UNSET,
-        )
+        """Return the options that give a spec. They are empty for a kind that has none."""
+        timing = cls()
+        kind = KINDS.get(spec.schema)
+        if kind is None:
+            return timing
+        name, text = kind.from_config(spec.config)
+        is_switch = isinstance(TIMING_OPTIONS[name].value, Switch)
+        setattr(timing, name, True if is_switch else [text])
+        if kind.has_timezone:
+            timing.timezone = spec.config["timezone"]
+        if kind.has_misfire and spec.config["misfirePolicy"] != "skip":
+            timing.misfire = spec.config["misfirePolicy"]
+        return timing
 
     def kinds(self) -> set[str]:
-        """The kinds of schedule that it states, if only as an empty list."""
-        return {
-            kind
-            for kind in ("cron", "every", "boot", "after", "after_failure")
-            if getattr(self, kind) is not UNSET
-        }
+        """Return the names of the schedule options that are set, if only to an empty list."""
+        return {name for name in KIND_OF_OPTION if getattr(self, name) is not UNSET}
 
     def amend(self, spec: Spec) -> Spec:
-        """`spec` with this zone and misfire policy, where they are stated and it has them."""
-        stated = {"timezone": self.timezone, "misfirePolicy": self.misfire}
-        return Spec(
-            spec.schema, {key: stated.get(key) or value for key, value in spec.config.items()}
-        )
+        """Return a spec with this zone and misfire policy, where they are set and it has them."""
+        changes = {"timezone": self.timezone, "misfirePolicy": self.misfire}
+        config = {key: changes.get(key) or value for key, value in spec.config.items()}
+        return Spec(schema=spec.schema, config=config)
+
+    def merge(self, other: "Timing") -> bool:
+        """Add another's schedules to these, and return whether that was possible.
+
+        All schedules here share one zone and one misfire policy. If the other's differ, nothing
+        changes.
+        """
+        if other._uses_shared_settings():
+            agrees = self.timezone == other.timezone and self.misfire == other.misfire
+            if self._uses_shared_settings() and not agrees:
+                return False
+            self.timezone = other.timezone
+            self.misfire = other.misfire
+        for name in other.kinds():
+            value = getattr(other, name)
+            if isinstance(value, list):
+                value = (getattr(self, name) or []) + value
+            setattr(self, name, value)
+        return True
+
+    def _uses_shared_settings(self) -> bool:
+        kinds = (KIND_OF_OPTION[name] for name in self.kinds())
+        return any(kind.has_timezone or kind.has_misfire for kind in kinds)
 
 
 class TriggerOptions(Timing, kw_only=True):
+    """One schedule, and whether its Trigger is switched on."""
+
     enabled: bool | UnsetType = UNSET
 
 
-def bounded_duration(text: str, least: int, most: int) -> int:
-    """The schemas hold the same bounds, but would state them in milliseconds and under their own names."""
-    if not least <= (ms := parse_duration(text)) <= most:
-        raise Invalid(f"out of range; use {format_duration(least)} to {format_duration(most)}")
-    return ms
+def _collect_options() -> tuple[dict[str, Option], dict[str, Kind]]:
+    """Return the options of all kinds, and the kind of each, by name."""
+    options = {}
+    kind_of_option = {}
+    for kind in KINDS.values():
+        for name, option in kind.options().items():
+            options[name] = option
+            kind_of_option[name] = kind
+    return option_table(Timing, declared_elsewhere=options), kind_of_option
+
+
+TIMING_OPTIONS, KIND_OF_OPTION = _collect_options()
+ZONED_OPTIONS = [name for name, kind in KIND_OF_OPTION.items() if kind.has_timezone]
+"""The options whose schedules need a time zone."""
 
 
 def phrase(spec: Spec) -> str:
-    """A schedule in a few words, for a list."""
-    if spec.schema == CRON:
-        return f"{spec.config['expression']} ({spec.config['timezone']})"
-    known = spec.schema in schedule_kinds.SCHEDULES.descriptors
-    return schedule_kinds.SCHEDULES.read(spec).calendar.describe() if known else spec.schema
+    """Return a schedule in a few words, for a list. One that is not understood is its schema."""
+    if spec.schema not in KINDS:
+        return spec.schema
+    try:
+        return str(KINDS[spec.schema].phrase(spec.config))
+    except Invalid:
+        return spec.schema

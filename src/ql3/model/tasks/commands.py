@@ -4,12 +4,11 @@ import re
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
-import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record, check_size, check_slug, convert, whole_numbers
-from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec
+from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
 from ql3.model.units import DAY, HOUR, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
 
@@ -20,49 +19,76 @@ Overlap = Literal["skip", "queue", "replace", "allow"]
 Notify = Literal["problems", "always", "output", "never"]
 ShellPath = Literal["/bin/sh", "/bin/bash"]
 
+DEFAULT_SHELL: ShellPath = "/bin/sh"
+MAX_PATH_SIZE = 4096
+TIMEOUT_BOUNDS = Meta(ge=1, le=YEAR)
+DELAY_BOUNDS = Meta(ge=0, le=DAY)
+RETRIES_BOUNDS = Meta(ge=0, le=100)
+
+_ACCOUNT_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}"
+
 
 class Argv(Record, tag_field="kind", tag="argv"):
+    """A program and its arguments, which no shell reads."""
+
     file: str
     args: list[str]
 
     @property
     def argv(self) -> list[str]:
+        """Return the words to execute."""
         return [self.file, *self.args]
 
 
 class Shell(Record, tag_field="kind", tag="shell"):
+    """A line for a shell."""
+
     command: str
     shell: ShellPath | None = None
 
     @property
     def argv(self) -> list[str]:
-        return [self.shell or "/bin/sh", "-c", self.command]
+        """Return the words to execute."""
+        return [self.shell or DEFAULT_SHELL, "-c", self.command]
 
 
 class Public(Record, tag_field="kind", tag="public"):
+    """An environment variable whose value stands in the spec."""
+
     name: str
     value: str
 
 
 class Secret(Record, tag_field="kind", tag="secret"):
+    """An environment variable whose value is a Variable's."""
+
     name: str
     secret_ref: str
 
 
 class QingLongCommand(Record, omit_defaults=True):
+    """The config of `qinglong/command@v1`."""
+
     command: Argv | Shell
     environment: list[Public | Secret] | None = None
     working_directory: str | UnsetType = UNSET
-    timeout_ms: Annotated[int, Meta(ge=1, le=YEAR)] | UnsetType = UNSET
+    timeout_ms: Annotated[int, TIMEOUT_BOUNDS] | UnsetType = UNSET
+
+
+_QINGLONG_KEYS = frozenset(QingLongCommand.__struct_encode_fields__)
 
 
 class Command(QingLongCommand, omit_defaults=True):
-    """Each default is what `qinglong/command@v1` does, so this reads both schemas."""
+    """The config of `ql3/command@v1`.
+
+    Each default is what `qinglong/command@v1` does, so this reads both schemas. Defaults are left
+    out of the spec, so a new field changes no Task's digest.
+    """
 
     overlap: Overlap = "allow"
-    retries: Annotated[int, Meta(ge=0, le=100)] = 0
-    retry_delay_ms: Annotated[int, Meta(ge=0, le=DAY)] = 10 * SECOND
-    delay_ms: Annotated[int, Meta(ge=0, le=DAY)] = 0
+    retries: Annotated[int, RETRIES_BOUNDS] = 0
+    retry_delay_ms: Annotated[int, DELAY_BOUNDS] = 10 * SECOND
+    delay_ms: Annotated[int, DELAY_BOUNDS] = 0
     variables: list[str] = []
     user: str | None = None
     node: str | None = None
@@ -73,15 +99,16 @@ class Command(QingLongCommand, omit_defaults=True):
     """Lets the job change Tasks through `QLAPI`."""
 
     def spec(self) -> Spec:
-        """In QingLong's schema wherever that can say it."""
-        config = msgspec.to_builtins(self)
-        return Spec(
-            QINGLONG if config.keys() <= {*QingLongCommand.__struct_encode_fields__} else QL3,
-            config,
-        )
+        """Return the command as a spec, in QingLong's schema wherever that can say it."""
+        config = to_config(self)
+        schema = QINGLONG if config.keys() <= _QINGLONG_KEYS else QL3
+        return Spec(schema=schema, config=config)
 
     def backoff_ms(self, failures: int) -> int:
-        return min(self.retry_delay_ms << (failures - 1), max(HOUR, self.retry_delay_ms))
+        """Return the pause before the next try. It doubles with each failure, up to an hour."""
+        doubled_ms = self.retry_delay_ms << (failures - 1)
+        longest_ms = max(HOUR, self.retry_delay_ms)
+        return min(doubled_ms, longest_ms)
 
 
 class TaskContext(NamedTuple):
@@ -91,50 +118,60 @@ class TaskContext(NamedTuple):
     kind: str
 
 
-def _normalize(shape: type[QingLongCommand], config: Config, owner: TaskContext) -> Config:
-    if owner.kind != "command":
+def _normalize(shape: type[QingLongCommand], config: Config, task: TaskContext) -> Config:
+    if task.kind != "command":
         raise Invalid("kind must be command for this schema")
-    parsed = convert(whole_numbers(config), shape)
-    if isinstance(parsed.command, Shell):
-        check_size("command", parsed.command.command, TASK_BUDGET.string)
-        parsed.command.shell = parsed.command.shell or "/bin/sh"
+    command = convert(whole_numbers(config), shape)
+    _normalize_program(command.command)
+    if command.working_directory is not UNSET:
+        _check_path("workingDirectory", command.working_directory)
+    command.environment = _normalize_environment(command.environment or [], task.project_id)
+    if isinstance(command, Command):
+        _normalize_policy(command)
+    return to_config(command)
+
+
+def _normalize_program(program: Argv | Shell) -> None:
+    if isinstance(program, Shell):
+        check_size("command", program.command, TASK_BUDGET.string)
+        program.shell = program.shell or DEFAULT_SHELL
     else:
-        _check_path("command.file", parsed.command.file)
-    if parsed.working_directory is not UNSET:
-        _check_path("workingDirectory", parsed.working_directory)
-    parsed.environment = _environment(parsed.environment or [], owner.project_id)
-    if isinstance(parsed, Command):
-        _check_policy(parsed)
-    normal: Config = msgspec.to_builtins(parsed)
-    return normal
+        _check_path("command.file", program.file)
 
 
 def _check_path(field: str, path: str) -> None:
-    check_size(field, path, 4096)
+    check_size(field, path, MAX_PATH_SIZE)
     if not path.startswith("/"):
-        raise Invalid(f"{field} must be an absolute path")
+        raise Invalid("{field} must be an absolute path", field=field)
 
 
-def _environment(entries: list[Public | Secret], project_id: str) -> list[Public | Secret]:
+def _normalize_environment(
+    entries: list[Public | Secret], project_id: str
+) -> list[Public | Secret]:
     for entry in entries:
         check_env_name(entry.name)
         if isinstance(entry, Secret) and SecretRef.parse(entry.secret_ref).project_id != project_id:
-            raise Invalid(f"environment: {entry.name} refers to a Variable of another Project")
+            raise Invalid(
+                "environment: {name} refers to a Variable of another Project", name=entry.name
+            )
     if len({entry.name for entry in entries}) < len(entries):
         raise Invalid("environment: a name appears twice")
-    # ICU's root collation: `_` before digits before letters, and case only as a tie-break, lower first.
-    return sorted(
-        entries, key=lambda entry: (entry.name.lower().replace("_", " "), entry.name.swapcase())
-    )
+    return sorted(entries, key=_collation_key)
 
 
-def _check_policy(command: Command) -> None:
+def _collation_key(entry: Public | Secret) -> tuple[str, str]:
+    """Sort names as ICU's root collation does, since QingLong hashes them in that order.
+
+    `_` comes before digits, and digits before letters. Case only breaks ties, lower case first.
+    """
+    return entry.name.lower().replace("_", " "), entry.name.swapcase()
+
+
+def _normalize_policy(command: Command) -> None:
     for pattern in command.variables:
         check_pattern(pattern)
     command.variables = sorted(set(command.variables))
-    if command.user is not None and not re.fullmatch(
-        r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}", command.user
-    ):
+    if command.user is not None and not re.fullmatch(_ACCOUNT_NAME, command.user):
         raise Invalid("user must be the name of an account on the machine")
     if command.node is not None:
         check_slug("node", command.node)
@@ -145,7 +182,7 @@ def _read(config: Config) -> Command:
 
 
 BUILT_IN = (
-    Descriptor(QINGLONG, partial(_normalize, QingLongCommand), _read),
-    Descriptor(QL3, partial(_normalize, Command), _read),
+    Descriptor(schema=QINGLONG, normalize=partial(_normalize, QingLongCommand), read=_read),
+    Descriptor(schema=QL3, normalize=partial(_normalize, Command), read=_read),
 )
 COMMANDS = Registry("TASK", TASK_BUDGET, BUILT_IN)

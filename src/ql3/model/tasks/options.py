@@ -1,14 +1,38 @@
-"""A Task as people state it, in flags, files and forms, and the way between that and its specs."""
+"""The table of a Task's options, and the way between them and the stored Task.
+
+A new option is a field here, and the field of `Command` that its `stored_as` names. Its flag, its
+key in manifests and the API, its field in the editor and its line in `task show` follow from that.
+"""
 
 import shlex
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from ql3.model.errors import Invalid, error_context
-from ql3.model.schedules.timing import Timing, TriggerOptions, bounded_duration
+from ql3.model.messages import Message
+from ql3.model.option_table import (
+    Choice,
+    Duration,
+    Flag,
+    FormField,
+    Number,
+    Option,
+    Pairs,
+    Switch,
+    Text,
+    Value,
+    Words,
+    in_order,
+    option_table,
+)
+from ql3.model.schedules.timing import TIMING_OPTIONS, Timing, TriggerOptions
 from ql3.model.tasks.commands import (
+    DEFAULT_SHELL,
+    DELAY_BOUNDS,
+    RETRIES_BOUNDS,
+    TIMEOUT_BOUNDS,
     Argv,
     Command,
     Notify,
@@ -19,168 +43,404 @@ from ql3.model.tasks.commands import (
     ShellPath,
 )
 from ql3.model.tasks.definitions import Schemas, Task
-from ql3.model.units import DAY, YEAR, format_duration
 from ql3.model.variables import SecretRef
 
 SCRIPT_ENDINGS = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
-_SEARCH_PATH = "/usr/bin/env"
 
-# The options that Command holds under another name or in another unit.
-_DURATIONS = {"timeout": "timeout_ms", "retry_delay": "retry_delay_ms", "delay": "delay_ms"}
-_PLAIN = {
-    name: name
-    for name in ("overlap", "retries", "variables", "user", "node", "notify", "qinglong", "manage")
-}
-_PLAIN["cwd"] = "working_directory"
+_ENV_PROGRAM = "/usr/bin/env"
+"""Runs a program that is named without its folder, by searching the job's PATH."""
+_DEFAULTS = Command(command=Shell(command=""), overlap="skip")
+"""What a Task gets for an option that is left out. Unlike QingLong's, its Runs do not overlap."""
+_TASK_PAGE_ORDER = ("cwd", "timeout", "overlap", "retries", "delay", "variables", "env")
 
 
 class TaskOptions(Timing, kw_only=True):
-    """In an edit, null restores an option's default, and removes a key of `env`, `secrets` or `labels`."""
+    """A Task and its schedules.
 
-    name: str | UnsetType | None = UNSET
-    description: str | UnsetType | None = UNSET
-    command: str | list[str] | UnsetType = UNSET
-    shell: ShellPath | UnsetType | None = UNSET
-    cwd: str | UnsetType | None = UNSET
-    env: dict[str, str | None] | UnsetType = UNSET
-    variables: list[str] | UnsetType = UNSET
-    secrets: dict[str, str | None] | UnsetType = UNSET
-    timeout: str | UnsetType | None = UNSET
-    overlap: Overlap | UnsetType = UNSET
-    retries: int | UnsetType = UNSET
-    retry_delay: str | UnsetType | None = UNSET
-    delay: str | UnsetType | None = UNSET
-    user: str | UnsetType | None = UNSET
-    node: str | UnsetType | None = UNSET
-    notify: Notify | UnsetType = UNSET
-    qinglong: bool | UnsetType = UNSET
-    manage: bool | UnsetType = UNSET
-    labels: dict[str, str | None] | UnsetType = UNSET
-    enabled: bool | UnsetType = UNSET
-    triggers: dict[str, TriggerOptions] | UnsetType = UNSET
+    In an edit, null restores an option's default, and removes a key of `env`, `secrets` or
+    `labels`.
+    """
+
+    name: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Text(),
+            flag=Flag(help="A name for people. By default, the id."),
+            field=FormField(label=Message("Name"), hint=Message("Optional."), on_task_page=False),
+        ),
+    ] = UNSET
+    description: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Text(),
+            flag=Flag(),
+            field=FormField(label=Message("Description"), rows=2, wide=True, on_task_page=False),
+        ),
+    ] = UNSET
+    command: Annotated[
+        str | list[str] | UnsetType,
+        Option(
+            value=Text(),
+            field=FormField(
+                label=Message("Command"),
+                hint=Message("A shell line. Put secrets in Variables, not here."),
+                example="python3 checkin.py",
+                rows=2,
+                wide=True,
+                monospace=True,
+                required=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    shell: Annotated[
+        ShellPath | UnsetType | None,
+        Option(
+            value=Choice(get_args(ShellPath)),
+            flag=Flag(help="For a shell line. By default, /bin/sh."),
+        ),
+    ] = UNSET
+    cwd: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Text(),
+            stored_as="working_directory",
+            flag=Flag(metavar="DIR", help="The working directory."),
+            field=FormField(label=Message("Working directory")),
+        ),
+    ] = UNSET
+    env: Annotated[
+        dict[str, str | None] | UnsetType,
+        Option(
+            value=Pairs(),
+            flag=Flag(metavar="K=V", help="Set an environment variable that is no secret."),
+            field=FormField(
+                label=Message("Environment"), hint=Message("One NAME=value a line."), monospace=True
+            ),
+        ),
+    ] = UNSET
+    variables: Annotated[
+        list[str] | UnsetType,
+        Option(
+            value=Words(),
+            stored_as="variables",
+            flag=Flag(name="var", metavar="NAME", help="Pass a Variable, or all that match X_*."),
+            field=FormField(
+                label=Message("Variables"),
+                hint=Message("Names, or patterns with *."),
+                example="TOKEN RESTIC_*",
+            ),
+        ),
+    ] = UNSET
+    secrets: Annotated[
+        dict[str, str | None] | UnsetType,
+        Option(
+            value=Pairs(),
+            flag=Flag(name="secret", metavar="K=NAME", help="Pass a Variable under another name."),
+        ),
+    ] = UNSET
+    timeout: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Duration(TIMEOUT_BOUNDS),
+            stored_as="timeout_ms",
+            flag=Flag(metavar="10m", help="Stop the job after this long."),
+            field=FormField(label=Message("Timeout"), example="10m"),
+        ),
+    ] = UNSET
+    overlap: Annotated[
+        Overlap | UnsetType,
+        Option(
+            value=Choice(get_args(Overlap)),
+            stored_as="overlap",
+            flag=Flag(help="If it still runs when due. By default, skip."),
+            field=FormField(
+                label=Message("If it is still running"),
+                choices={
+                    "skip": Message("Skip the new time"),
+                    "queue": Message("Wait for it"),
+                    "replace": Message("Stop it and start again"),
+                    "allow": Message("Run both"),
+                },
+            ),
+        ),
+    ] = UNSET
+    retries: Annotated[
+        int | UnsetType,
+        Option(
+            value=Number(RETRIES_BOUNDS),
+            stored_as="retries",
+            flag=Flag(metavar="N", help="Further tries after a failure."),
+            field=FormField(label=Message("Retries")),
+        ),
+    ] = UNSET
+    retry_delay: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Duration(DELAY_BOUNDS),
+            stored_as="retry_delay_ms",
+            flag=Flag(metavar="10s", help="The first pause between tries. It doubles each time."),
+            field=FormField(
+                label=Message("First pause between tries"), example="10s", on_task_page=False
+            ),
+        ),
+    ] = UNSET
+    delay: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Duration(DELAY_BOUNDS),
+            stored_as="delay_ms",
+            flag=Flag(metavar="5m", help="Start at a random moment up to this much later."),
+            field=FormField(label=Message("Random delay"), example="5m"),
+        ),
+    ] = UNSET
+    user: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Text(),
+            stored_as="user",
+            flag=Flag(metavar="NAME", help="The account to run as, under a root daemon."),
+            field=FormField(label=Message("Run as user"), permission="project.manage"),
+        ),
+    ] = UNSET
+    node: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Text(),
+            stored_as="node",
+            flag=Flag(metavar="LABEL", help="Run only on nodes with this label."),
+            field=FormField(label=Message("Node label")),
+        ),
+    ] = UNSET
+    notify: Annotated[
+        Notify | UnsetType,
+        Option(
+            value=Choice(get_args(Notify)),
+            stored_as="notify",
+            flag=Flag(help="When to notify. By default, problems."),
+            field=FormField(
+                label=Message("Notify"),
+                choices={
+                    "problems": Message("On problems"),
+                    "always": Message("After every Run"),
+                    "output": Message("Whenever it prints"),
+                    "never": Message("Never"),
+                },
+            ),
+        ),
+    ] = UNSET
+    qinglong: Annotated[
+        bool | UnsetType,
+        Option(
+            value=Switch(),
+            stored_as="qinglong",
+            flag=Flag(help="Provide QingLong's `task`. Implied by `task x.py`."),
+            field=FormField(
+                label=Message("Give it the task command and the installed packages"),
+                wide=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    manage: Annotated[
+        bool | UnsetType,
+        Option(
+            value=Switch(),
+            stored_as="manage",
+            flag=Flag(help="Let the job change Tasks through QLAPI."),
+            field=FormField(
+                label=Message("Its script may change Tasks through QLAPI"),
+                wide=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    labels: Annotated[
+        dict[str, str | None] | UnsetType,
+        Option(
+            value=Pairs(),
+            flag=Flag(name="label", metavar="K=V"),
+            field=FormField(
+                label=Message("Labels"),
+                hint=Message("One a line: a word, or key=value."),
+                monospace=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    enabled: Annotated[bool | UnsetType, Option(value=Switch())] = UNSET
+    triggers: Annotated[dict[str, TriggerOptions] | UnsetType, Option(value=Value())] = UNSET
 
     def task(self, project_id: str, task_id: str, enabled: bool) -> Task:
-        """Not yet numbered or normalized."""
-        policy: dict[str, Any] = {"overlap": "skip"}
-        policy |= {
-            field: value for option, field in _PLAIN.items() if (value := getattr(self, option))
-        }
-        if self.qinglong is UNSET and calls_task(self.command or ""):
-            policy = {"variables": ["*"], "qinglong": True} | policy
-        elif self.qinglong is UNSET and calls_pull(self.command or ""):
-            policy["qinglong"] = True
-        for option, field in _DURATIONS.items():
-            if text := getattr(self, option):
-                with error_context(option):
-                    policy[field] = (
-                        bounded_duration(text, 1, YEAR)
-                        if option == "timeout"
-                        else bounded_duration(text, 0, DAY)
-                    )
-        environment: list[Public | Secret] = [Public(*each) for each in _present(self.env).items()]
-        for name, ref in _present(self.secrets).items():
-            environment.append(
-                Secret(
-                    name, ref if ref.startswith("qlsecret:") else str(SecretRef(project_id, ref))
-                )
-            )
+        """Return the Task that these options give, not yet numbered or normalized."""
+        policy = self._policy()
+        command = Command(
+            command=self._program(), environment=self._environment(project_id), **policy
+        )
         return Task(
             project_id=project_id,
             task_id=task_id,
             revision=1,
             name=self.name or task_id,
             description=self.description or UNSET,
-            spec=Command(self._program(), environment, **policy).spec(),
-            labels=_present(self.labels),
+            spec=command.spec(),
+            labels=_without_removed(self.labels),
             enabled=enabled,
         )
+
+    def _policy(self) -> dict[str, Any]:
+        """Return the fields of `Command` that single options set."""
+        policy: dict[str, Any] = {"overlap": _DEFAULTS.overlap}
+        for field, option in _STORED_OPTIONS.items():
+            value = getattr(self, option.name)
+            if value is not UNSET and value is not None and value != "":
+                with error_context(option.name):
+                    policy[field] = option.value.to_stored(value)
+        if self.qinglong is UNSET and self.command:
+            if calls_task(self.command):
+                policy["qinglong"] = True
+                policy["variables"] = self.variables or ["*"]
+            elif calls_pull(self.command):
+                policy["qinglong"] = True
+        return policy
 
     def _program(self) -> Argv | Shell:
         if not self.command:
             raise Invalid("command is missing; state what the Task runs")
         if isinstance(self.command, str):
-            return Shell(self.command, self.shell or None)
+            return Shell(command=self.command, shell=self.shell or None)
         if self.shell:
             raise Invalid("shell: no shell reads an argument list; give the command as one line")
-        file, *args = (
-            self.command if self.command[0].startswith("/") else [_SEARCH_PATH, *self.command]
-        )
-        return Argv(file, args)
+        program, *arguments = self.command
+        if program.startswith("/"):
+            return Argv(file=program, args=arguments)
+        return Argv(file=_ENV_PROGRAM, args=[program, *arguments])
+
+    def _environment(self, project_id: str) -> list[Public | Secret]:
+        entries: list[Public | Secret] = []
+        for name, value in _without_removed(self.env).items():
+            entries.append(Public(name=name, value=value))
+        for name, variable in _without_removed(self.secrets).items():
+            is_reference = variable.startswith("qlsecret:")
+            reference = variable if is_reference else str(SecretRef(project_id, variable))
+            entries.append(Secret(name=name, secret_ref=reference))
+        return entries
 
     @classmethod
     def of_task(cls, task: Task, schemas: Schemas) -> Self:
-        """Only what differs from the defaults."""
+        """Return the options of a stored Task. Those that have their default are left out."""
         command = schemas.commands.read(task.spec)
-        program = command.command
-        plain = Command(program, overlap="skip")
-        stated: dict[str, Any] = {}
-        for option, field in (_PLAIN | _DURATIONS).items():
-            if (value := getattr(command, field)) != getattr(plain, field):
-                stated[option] = format_duration(value) if option in _DURATIONS else value
-        if isinstance(program, Shell):
-            stated |= {
-                "command": program.command,
-                "shell": (program.shell != "/bin/sh" and program.shell) or UNSET,
-            }
-        else:
-            searched = (
-                program.file == _SEARCH_PATH
-                and program.args
-                and not program.args[0].startswith("/")
-            )
-            stated["command"] = program.args if searched else program.argv
-        for entry in command.environment or ():
-            if isinstance(entry, Public):
-                stated.setdefault("env", {})[entry.name] = entry.value
-            else:
-                ref = SecretRef.parse(entry.secret_ref)
-                stated.setdefault("secrets", {})[entry.name] = (
-                    entry.secret_ref if ref.version else ref.name
-                )
-        if not command.qinglong and (
-            calls_task(stated["command"]) or calls_pull(stated["command"])
-        ):
-            stated["qinglong"] = False
-        name = UNSET if task.name == task.task_id else task.name
-        return cls(
-            name=name, description=task.description, labels={**task.labels} or UNSET, **stated
+        env, secrets = _split_environment(command.environment or [])
+        words = _typed_command(command.command)
+        options = cls(
+            name=UNSET if task.name == task.task_id else task.name,
+            description=task.description,
+            command=words,
+            env=env or UNSET,
+            secrets=secrets or UNSET,
+            labels={**task.labels} or UNSET,
         )
+        if isinstance(command.command, Shell) and command.command.shell != DEFAULT_SHELL:
+            options.shell = command.command.shell or UNSET
+        for field, option in _STORED_OPTIONS.items():
+            stored = getattr(command, field)
+            if stored != getattr(_DEFAULTS, field):
+                setattr(options, option.name, option.value.from_stored(stored))
+        # Left out, it would be implied by the command.
+        if not command.qinglong and (calls_task(words) or calls_pull(words)):
+            options.qinglong = False
+        return options
 
     def edited(self, edit: "TaskOptions") -> "TaskOptions":
-        changes = {
-            name: value
-            for name, value in msgspec.structs.asdict(edit).items()
-            if value is not UNSET
-        }
-        for name in changes.keys() & {"env", "secrets", "labels"}:
-            changes[name] = (getattr(self, name) or {}) | changes[name]
+        """Return these options with the changes that an edit sets."""
+        changes = {}
+        for name, option in TASK_OPTIONS.items():
+            value = getattr(edit, name)
+            if value is UNSET:
+                continue
+            if isinstance(option.value, Pairs):
+                value = (getattr(self, name) or {}) | value
+            changes[name] = value
         if isinstance(edit.command, list):
             changes.setdefault("shell", None)
         return msgspec.structs.replace(self, **changes)
 
     def differences(self, other: "TaskOptions") -> list[str]:
-        names = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
-        return [key for name, key in names if getattr(self, name) != getattr(other, name)]
+        """Return the keys of the options whose values differ."""
+        return [
+            option.key
+            for name, option in TASK_OPTIONS.items()
+            if getattr(self, name) != getattr(other, name)
+        ]
+
+    def summary(self) -> list[tuple[FormField, object]]:
+        """Return the field and value of each option that is set and that a Task's page shows."""
+        facts: list[tuple[FormField, object]] = []
+        for option in in_order(TASK_OPTIONS.values(), first=_TASK_PAGE_ORDER):
+            value = getattr(self, option.name)
+            if value and option.field and option.field.on_task_page:
+                facts.append((option.field, value))
+        return facts
 
 
-def _present(mapping: dict[str, str | None] | UnsetType) -> dict[str, str]:
-    return {key: value for key, value in (mapping or {}).items() if value is not None}
+TASK_OPTIONS = option_table(TaskOptions, declared_elsewhere=TIMING_OPTIONS)
+"""Every option by name, those of the schedules included."""
+
+_STORED_OPTIONS = {option.stored_as: option for option in TASK_OPTIONS.values() if option.stored_as}
+
+
+def _without_removed(pairs: dict[str, str | None] | UnsetType) -> dict[str, str]:
+    if not pairs:
+        return {}
+    return {key: value for key, value in pairs.items() if value is not None}
+
+
+def _typed_command(program: Argv | Shell) -> str | list[str]:
+    """Return a stored program as someone would give it."""
+    if isinstance(program, Shell):
+        return program.command
+    if program.file == _ENV_PROGRAM and program.args and not program.args[0].startswith("/"):
+        return program.args
+    return program.argv
+
+
+def _split_environment(
+    entries: list[Public | Secret],
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    """Return a stored environment as the options `env` and `secrets`."""
+    env: dict[str, str | None] = {}
+    secrets: dict[str, str | None] = {}
+    for entry in entries:
+        if isinstance(entry, Public):
+            env[entry.name] = entry.value
+        else:
+            reference = SecretRef.parse(entry.secret_ref)
+            secrets[entry.name] = entry.secret_ref if reference.version else reference.name
+    return env, secrets
 
 
 def calls_task(command: str | list[str]) -> bool:
-    """Whether it reads like `task x.py`. Taskwarrior's `task sync` does not."""
-    words = command.split() if isinstance(command, str) else command
-    return words[:1] == ["task"] and any(
-        word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in words[1:5]
-    )
+    """Return whether a command reads like `task x.py`. Taskwarrior's `task sync` does not."""
+    match _words(command):
+        case ["task", *arguments]:
+            # The script may follow a few options, as in `task -m 1h -l x.py`.
+            leading = arguments[:4]
+            return any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in leading)
+    return False
 
 
 def calls_pull(command: str | list[str]) -> bool:
-    return (command.split() if isinstance(command, str) else command)[:2] in (
-        ["ql", "repo"],
-        ["ql", "raw"],
-    )
+    """Return whether a command reads like `ql repo URL` or `ql raw URL`."""
+    match _words(command):
+        case ["ql", "repo" | "raw", *_]:
+            return True
+    return False
+
+
+def _words(command: str | list[str]) -> list[str]:
+    return command.split() if isinstance(command, str) else command
 
 
 def command_line(command: str | list[str]) -> str:
+    """Return a command as one line for a shell."""
     return command if isinstance(command, str) else shlex.join(command)

@@ -1,12 +1,13 @@
-"""The Task editor. It sends only the fields that were changed, and never over someone else's change."""
+"""The Task editor. It sends only the changed fields, and never over someone else's change."""
 
-from typing import Any
+from http import HTTPStatus
 
 import msgspec
 from starlette.responses import Response
 
 from ql3.model import zones
 from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.model.schedules.timing import TIMING_OPTIONS
 from ql3.operations.runs import timelines
 from ql3.operations.tasks import catalog, tasks
 from ql3.web import task_form
@@ -15,111 +16,134 @@ from ql3.web.pages.actions import done
 from ql3.web.task_form import Values
 from ql3.web.visit import Visit, route
 
-
-def _form(
-    visit: Visit,
-    view: catalog.TaskView | None,
-    values: Values,
-    start: Values,
-    status: int = 200,
-    **context: Any,
-) -> Response:
-    if not visit.can("task.edit"):
-        raise Forbidden(
-            "changing a Task needs the role operator, and a sign-in by link or with a second factor"
-        )
-    context.setdefault("theirs", {})
-    context |= {
-        "unshown": view and task_form.unshown(view),
-        "mixed": view and task_form.is_mixed(view),
-    }
-    start_text, zone_names = (
-        msgspec.json.encode(start).decode(),
-        sorted(set(zones.names().values())),
-    )
-    return visit.page(
-        "editor.html",
-        status,
-        task_id=view and view.task_id,
-        name=view and visit.say.task(view.task_id, view.name),
-        values=values,
-        start=start_text,
-        zones=zone_names,
-        **context,
-    )
-
-
-def _posted(visit: Visit) -> Values:
-    return {name: visit.field(name) for name in task_form.BLANK}
+_PREFILLED_BY_LINKS = ("command", "cwd", "qinglong")
 
 
 @route("/tasks/new")
 def new_form(visit: Visit) -> Response:
-    known = {
+    """Show the form for a new Task."""
+    defaults = {
         "timezone": visit.say.zone_name,
         "cwd": visit.service.deployment.scripts_of(visit.project_id),
     }
-    known |= {
-        name: visit.query[name] for name in ("command", "cwd", "qinglong") if name in visit.query
-    }
-    return _form(visit, None, task_form.BLANK | known, {})
+    from_link = {key: visit.query[key] for key in _PREFILLED_BY_LINKS if key in visit.query}
+    return _form(visit, view=None, values=task_form.BLANK | defaults | from_link, start={})
 
 
 @route("/tasks/new", "POST")
 def create(visit: Visit) -> Response:
-    task_id, values = visit.field("taskId").strip(), _posted(visit)
+    """Add a Task, or show the form again with the refusal."""
+    task_id = visit.field("taskId").strip()
+    values = _posted_values(visit)
     try:
-        fields = {
+        request = {
             "taskId": task_id,
             "mutationId": visit.field("mutationId"),
-            "options": task_form.options(values, {}),
+            "options": task_form.options(values, start={}),
         }
-        return done(visit, visit.url("/task", id=task_id), visit.submit(tasks.add, fields))
+        result = visit.submit(tasks.add, request)
     except (Invalid, Conflict) as error:
-        return _form(
-            visit, None, values, {}, http_status(error), flash=("bad", visit.say.error(error))
-        )
+        return _form(visit, view=None, values=values, start={}, error=error)
+    return done(visit, visit.url("/task", id=task_id), result)
 
 
 @route("/task/edit")
 def edit_form(visit: Visit) -> Response:
-    view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
+    """Show the form for a stored Task."""
+    view = _stored_task(visit)
     values = task_form.values(view, visit.say.zone_name)
-    return _form(visit, view, values, values)
+    return _form(visit, view=view, values=values, start=values)
 
 
 @route("/task/edit", "POST")
 def edit(visit: Visit) -> Response:
-    view, values = visit.call(catalog.show_task, task_id=visit.query.get("id", "")), _posted(visit)
-    try:
-        start = task_form.BLANK | msgspec.json.decode(visit.field("start"), type=Values)
-    except msgspec.DecodeError:
-        raise Invalid("this form is out of date; go back, load the page again and retry") from None
+    """Save the changed fields, unless someone else has changed the Task since the form began."""
+    view = _stored_task(visit)
+    values = _posted_values(visit)
+    start = _start_values(visit)
     stored = task_form.values(view, start["timezone"])
-    mine = {name: value for name, value in values.items() if value != start[name]}
-    if theirs := {name: value for name, value in stored.items() if value != start[name]}:
-        return _form(visit, view, stored | mine, stored, 409, theirs=theirs)
+    our_changes = _changes(values, since=start)
+    their_changes = _changes(stored, since=start)
+    if their_changes:
+        merged = stored | our_changes
+        return _form(visit, view=view, values=merged, start=stored, their_changes=their_changes)
     try:
-        fields = {
+        request = {
             "taskId": view.task_id,
-            "options": task_form.options(mine, start),
+            "options": task_form.options(our_changes, start),
             "repin": bool(visit.field("repin")),
             "expectedRevision": view.revision,
-            "expectedTriggers": {each.trigger_id: each.revision for each in view.triggers},
+            "expectedTriggers": {trigger.trigger_id: trigger.revision for trigger in view.triggers},
             "defaultTimezone": values["timezone"],
         }
-        return done(visit, visit.url("/task", id=view.task_id), visit.submit(tasks.edit, fields))
+        result = visit.submit(tasks.edit, request)
     except (Invalid, Conflict) as error:
-        return _form(
-            visit, view, values, start, http_status(error), flash=("bad", visit.say.error(error))
-        )
+        return _form(visit, view=view, values=values, start=start, error=error)
+    return done(visit, visit.url("/task", id=view.task_id), result)
 
 
 @route("/schedule")
 def preview(visit: Visit) -> Response:
-    typed = {name: visit.query.get(name, "") for name in ("cron", "every", "timezone")}
+    """Show the schedules that are being typed, in words and with their next times."""
+    keys = [option.key for option in TIMING_OPTIONS.values()]
+    typed = {key: visit.query[key] for key in keys if key in visit.query}
     try:
-        found = visit.submit(timelines.preview, {"options": task_form.options(typed, {})})
+        previews = visit.submit(timelines.preview, {"options": task_form.options(typed, start={})})
     except Invalid as error:
         return visit.page("preview.html", previews=[], error=visit.say.error(error))
-    return visit.page("preview.html", previews=found, error=None)
+    return visit.page("preview.html", previews=previews, error=None)
+
+
+def _stored_task(visit: Visit) -> catalog.TaskView:
+    return visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
+
+
+def _posted_values(visit: Visit) -> Values:
+    return {key: visit.field(key) for key in task_form.CONTROLS}
+
+
+def _start_values(visit: Visit) -> Values:
+    """Return the texts with which the form began. It carries them in a hidden field."""
+    try:
+        return task_form.BLANK | msgspec.json.decode(visit.field("start"), type=Values)
+    except msgspec.DecodeError:
+        raise Invalid("this form is out of date; go back, load the page again and retry") from None
+
+
+def _changes(values: Values, *, since: Values) -> Values:
+    return {key: text for key, text in values.items() if text != since[key]}
+
+
+def _form(
+    visit: Visit,
+    *,
+    view: catalog.TaskView | None,
+    values: Values,
+    start: Values,
+    their_changes: Values | None = None,
+    error: Invalid | Conflict | None = None,
+) -> Response:
+    """Draw the editor for a stored Task, or for a new one if `view` is None."""
+    if not visit.can("task.edit"):
+        raise Forbidden(
+            "changing a Task needs the role operator, and a sign-in by link or with a second factor"
+        )
+    status: int = HTTPStatus.CONFLICT if their_changes else HTTPStatus.OK
+    refusal = {}
+    if error:
+        status = http_status(error)
+        refusal["flash"] = ("bad", visit.say.error(error))
+    return visit.page(
+        "editor.html",
+        status,
+        form=task_form,
+        task_id=view.task_id if view else None,
+        name=visit.say.task(view.task_id, view.name) if view else None,
+        unshown=task_form.unshown(view) if view else [],
+        mixed=task_form.is_mixed(view) if view else False,
+        values=values,
+        start=msgspec.json.encode(start).decode(),
+        their_changes=their_changes,
+        zones=sorted(set(zones.names().values())),
+        **refusal,
+    )

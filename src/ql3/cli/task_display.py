@@ -1,0 +1,86 @@
+"""How commands show a Task, and the result of a change to Tasks or Triggers."""
+
+import shlex
+from collections.abc import Iterator
+
+import msgspec
+
+from ql3.cli import display
+from ql3.cli.display import State
+from ql3.cli.session import Session, note
+from ql3.model.schedules.timing import phrase
+from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions, command_line
+from ql3.operations.tasks import catalog
+from ql3.operations.tasks.catalog import TaskView, TriggerView
+from ql3.operations.tasks.changes import ChangeResult
+
+_RECENT_RUNS_SHOWN = 5
+_STALE_TRIGGERS_SHOWN = 10
+
+
+def report(
+    session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None
+) -> None:
+    """Show what changed, the Task after the change, and whatever stopped."""
+
+    def lines() -> Iterator[str]:
+        yield from display.changes(result, listed)
+        if task_id is not None and result.changes:
+            yield ""
+            view = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
+            yield from details(session, view)
+
+    session.show(result, lines)
+    for warning in result.warnings[:listed]:
+        note(f"Warning: {display.printable(warning)}")
+    if result.stale:
+        stale = ", ".join(result.stale[:_STALE_TRIGGERS_SHOWN])
+        argument = "--all" if task_id is None else shlex.quote(task_id)
+        note(f"Stale, and not firing: {stale}. `ql3 trigger repin {argument}` mends that.")
+
+
+def warn_of_stale(session: Session, count: int) -> None:
+    """Say below a list how many of its rows are stale."""
+    if count and not session.json:
+        note(f"{count} stale, and not firing. `ql3 trigger repin ID` mends one; `--all` mends all.")
+
+
+def details(session: Session, view: TaskView) -> Iterator[str]:
+    """Return the lines of `task show`."""
+    options = view.options or TaskOptions()
+    recent_runs = view.recent_runs[:_RECENT_RUNS_SHOWN]
+    return display.facts(
+        ("Task", f"{view.task_id}, revision {view.revision}"),
+        ("State", State(view.state)),
+        ("Command", command_line(options.command or "")),
+        *_option_facts(options),
+        *(("Trigger", _trigger_line(session, trigger)) for trigger in view.triggers),
+        ("From", view.source),
+        ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in recent_runs)),
+    )
+
+
+def _option_facts(options: TaskOptions) -> Iterator[tuple[str, object]]:
+    for name in TASK_OPTIONS:
+        value = getattr(options, name)
+        if value and name != "command":
+            yield name.replace("_", " ").capitalize(), _option_text(msgspec.to_builtins(value))
+
+
+def _option_text(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={_option_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return " ".join(_option_text(item) for item in value)
+    return str(value)
+
+
+def _trigger_line(session: Session, trigger: TriggerView) -> str:
+    parts = [trigger.trigger_id]
+    if trigger.spec:
+        parts.append(phrase(trigger.spec))
+    if trigger.next_at_ms:
+        parts.append(f"next {session.time(trigger.next_at_ms)}")
+    else:
+        parts.append(State(trigger.state))
+    return "  ".join(parts)

@@ -1,0 +1,79 @@
+"""The Trigger that fires when a Run of another Task ends."""
+
+from typing import TYPE_CHECKING, Literal
+
+from ql3.model.fields import check_id, convert
+from ql3.model.messages import Message
+from ql3.model.schedules.kinds import Kind
+from ql3.model.schedules.schedule import EventCalendar, Schedule
+from ql3.model.specs import Config, to_config
+
+if TYPE_CHECKING:
+    from ql3.model.option_table import Option
+
+AFTER = "ql3/after@v1"
+
+Ending = Literal["success", "failure"]
+ENDINGS: tuple[Ending, ...] = ("success", "failure")
+
+
+class After(EventCalendar):
+    """The config of `ql3/after@v1`."""
+
+    task_id: str
+    on: Ending
+
+    def describe(self) -> Message:
+        if self.on == "success":
+            return Message("When {task} succeeds", task=self.task_id)
+        return Message("When {task} fails", task=self.task_id)
+
+
+class AfterKind(Kind):
+    """`--after TASK` and `--after-failure TASK`."""
+
+    schema = AFTER
+
+    def normalize(self, config: Config, now_ms: int) -> Config:
+        after = convert(config, After)
+        check_id("taskId", after.task_id)
+        return to_config(after)
+
+    def read(self, config: Config) -> Schedule:
+        after = convert(config, After)
+        return Schedule.on_event(after, ending_event(after.task_id, after.on))
+
+    def options(self) -> "dict[str, Option]":
+        from ql3.model.option_table import Flag, FormField, Lines, Option
+
+        hint = Message("A Task's id.")
+        return {
+            "after": Option(
+                value=Lines(),
+                flag=Flag(metavar="TASK", help="When that Task succeeds."),
+                field=FormField(label=Message("When this Task succeeds"), hint=hint),
+            ),
+            "after_failure": Option(
+                value=Lines(),
+                flag=Flag(metavar="TASK", help="When that Task fails."),
+                field=FormField(label=Message("When this Task fails"), hint=hint),
+            ),
+        }
+
+    def to_config(self, option: str, text: str) -> Config:
+        return {"taskId": text, "on": "success" if option == "after" else "failure"}
+
+    def from_config(self, config: Config) -> tuple[str, str]:
+        option = "after" if config["on"] == "success" else "after_failure"
+        return option, config["taskId"]
+
+
+def ending_event(task_id: str, on: Ending) -> str:
+    """Return the event that the followers of a Task wait for."""
+    return f"{on}:{task_id}"
+
+
+def awaited_task(event: str | None) -> str | None:
+    """Return the Task whose ending an event stands for, or None for any other event."""
+    _, _, task_id = (event or "").partition(":")
+    return task_id or None
