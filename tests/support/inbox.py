@@ -7,26 +7,39 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 
-class Handler(BaseHTTPRequestHandler):
+class Inbox(ThreadingHTTPServer):
+    """Keeps the messages that it gets, and answers with `status` while `answering` is set."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"json://127.0.0.1:{self.server_port}/private-hook?rto=60"
+        self.messages = []
+        self.status = 200
+        self.answering = threading.Event()
+        self.answering.set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    """Takes one message for an Inbox."""
+
     def do_POST(self):
         inbox = self.server
-        inbox.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        inbox.messages.append(json.loads(body))
         inbox.answering.wait()
         self.send_response(inbox.status)
         self.end_headers()
 
     def log_message(self, *arguments):
-        pass
+        """Keep the tests' output quiet."""
 
 
 @pytest.fixture(name="inbox")
 def inbox_fixture(monkeypatch):
+    """Serve an Inbox for the length of a test."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.status, server.answering = [], 200, threading.Event()
-        server.url = f"json://127.0.0.1:{server.server_port}/private-hook?rto=60"
-        server.answering.set()
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.answering.set()
-        server.shutdown()
+    with Inbox() as inbox:
+        threading.Thread(target=inbox.serve_forever, kwargs={"poll_interval": 0.01}).start()
+        yield inbox
+        inbox.answering.set()
+        inbox.shutdown()

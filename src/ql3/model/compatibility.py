@@ -73,7 +73,7 @@ def _known_fields(fields: dict[str, object], shape: "StructType") -> dict[str, o
     """Return the fields that a struct has, or all of them if their tag names another struct."""
     known: dict[str, object] = {}
     if shape.tag_field is not None:
-        if fields.get(shape.tag_field, shape.tag) != shape.tag:
+        if fields.get(shape.tag_field) != shape.tag:
             return fields
         known[shape.tag_field] = shape.tag
     for field in shape.fields:

@@ -9,57 +9,76 @@ from ql3.model.units import HOUR
 from ql3.operations.access import accounts, credentials, people, sign_in
 from ql3.operations.variables import variables
 
-PASSWORD, SECRET, STEP = "correct horse", "A" * 31 + "B", 30_000
+PASSWORD = "correct horse"
+SECRET = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAB"
+STEP = 30_000
+"""The milliseconds for which an authenticator shows one code."""
 
 
 @pytest.fixture(autouse=True)
 def panel_address(world):
+    """Give the deployment the address that links need."""
     world.deployment.settings.public_url = "https://panel.test/ql3"
 
 
 @pytest.fixture
 def ann(world):
-    """The sign-in of an admin who has a password."""
+    """Return the sign-in of an admin who has a password."""
     token = world.sign_in("ann", "admin")
     world.call(accounts.set_password, token, password=PASSWORD)
     return token
 
 
 def link(world, token=None, **fields):
-    return world.call(accounts.issue_link, token, **fields).url.removeprefix(
-        "https://panel.test/ql3/login?link="
-    )
+    """Issue a link, and return its token."""
+    url = world.call(accounts.issue_link, token, **fields).url
+    return url.removeprefix("https://panel.test/ql3/login?link=")
 
 
 def by_link(world, text, address="here"):
-    return sign_in.by_link(world.service, text, address, "Browser").text()
+    """Sign in by link, and return the session's token."""
+    return sign_in.by_link(world.service, link=text, address=address, device="Browser").text()
 
 
 def by_password(world, password=PASSWORD, code="", user_id="ann", address="here"):
-    return sign_in.by_password(world.service, user_id, password, code, address, "Browser").text()
+    """Sign in by password, and return the session's token."""
+    token = sign_in.by_password(
+        world.service,
+        user_id=user_id,
+        password=password,
+        code=code,
+        address=address,
+        device="Browser",
+    )
+    return token.text()
 
 
 def refused(world, **fields):
+    """Return the code with which a sign-in by password is refused."""
     with pytest.raises(Unauthenticated) as caught:
         by_password(world, **fields)
     return caught.value.code
 
 
 def code_at(world, offset_ms=0):
+    """Return what the authenticator shows at this distance from the present."""
     return pyotp.HOTP(SECRET).at((world.now_ms + offset_ms) // STEP)
 
 
 def set_totp(world, token):
+    """Set a second factor, and let the code that confirmed it grow old."""
     world.call(accounts.set_totp, token, secret=SECRET, code=code_at(world))
     world.now_ms += HOUR
 
 
 def assurance(world, token):
+    """Return how well the holder of a token is known."""
     return world.call(accounts.show, token).credential.assurance
 
 
 def test_a_link_gives_one_strong_sign_in_which_ends_in_time(world):
-    session = by_link(world, text := link(world))
+    text = link(world)
+    session = by_link(world, text)
     assert assurance(world, session) == Assurance.STRONG
     with pytest.raises(Unauthenticated, match="used already"):
         by_link(world, text)
@@ -69,7 +88,8 @@ def test_a_link_gives_one_strong_sign_in_which_ends_in_time(world):
 
 
 def test_a_link_ends_after_an_hour_or_with_the_next_one(world):
-    older, newer = link(world), link(world)
+    older = link(world)
+    newer = link(world)
     with pytest.raises(Unauthenticated):
         by_link(world, older)
     world.now_ms += HOUR
@@ -78,17 +98,18 @@ def test_a_link_ends_after_an_hour_or_with_the_next_one(world):
 
 
 def test_a_token_is_no_link(world):
+    token = world.call(credentials.add_token, name="ci", role="owner", manage=True).token
     with pytest.raises(Unauthenticated):
-        by_link(
-            world, world.call(credentials.add_token, name="ci", role="owner", manage=True).token
-        )
+        by_link(world, token)
 
 
 def test_guessing_links_locks_an_address_out_but_never_a_real_link(world):
-    for kind in [Unauthenticated] * 20 + [LockedOut]:
+    for _ in range(20):
         with pytest.raises(Unauthenticated) as caught:
             by_link(world, "guess")
-        assert caught.type is kind
+        assert caught.type is Unauthenticated
+    with pytest.raises(LockedOut):
+        by_link(world, "guess")
     assert assurance(world, by_link(world, link(world))) == Assurance.STRONG
 
 
@@ -102,12 +123,11 @@ def test_a_password_alone_gives_a_weak_sign_in_that_cannot_strengthen_itself(wor
 
 def test_wrong_passwords_unknown_users_and_disabled_ones_get_the_same_answer(world, ann):
     world.sign_in("bob", "viewer")
-    answers = [
-        refused(world, password="wrong"),
-        *(refused(world, user_id=who, password="") for who in ("bob", "eve")),
-    ]
+    assert refused(world, password="wrong") == "UNAUTHENTICATED"
+    assert refused(world, user_id="bob", password="") == "UNAUTHENTICATED"
+    assert refused(world, user_id="eve", password="") == "UNAUTHENTICATED"
     world.call(people.switch_user, user_id="ann", enabled=False)
-    assert {*answers, refused(world)} == {"UNAUTHENTICATED"}
+    assert refused(world) == "UNAUTHENTICATED"
 
 
 def test_a_new_password_ends_the_old_one_and_the_other_sign_ins(world, ann):
@@ -129,15 +149,10 @@ def test_a_second_factor_is_needed_once_set_and_each_code_works_once(world, ann)
     assert refused(world) == refused(world, code=code_at(world, -2 * STEP)) == "UNAUTHENTICATED"
     assert refused(world, password="wrong", code=code_at(world)) == "UNAUTHENTICATED"
     assert assurance(world, by_password(world, code=code_at(world))) == Assurance.STRONG
-    assert (
-        refused(world, code=code_at(world))
-        == refused(world, code=code_at(world, -STEP))
-        == "UNAUTHENTICATED"
-    )
-    assert (
-        assurance(world, by_password(world, code=" ".join(code_at(world, STEP))))
-        == Assurance.STRONG
-    )
+    assert refused(world, code=code_at(world)) == "UNAUTHENTICATED"
+    assert refused(world, code=code_at(world, -STEP)) == "UNAUTHENTICATED"
+    spaced_code = " ".join(code_at(world, STEP))
+    assert assurance(world, by_password(world, code=spaced_code)) == Assurance.STRONG
 
 
 def test_password_and_second_factor_survive_the_rotation_of_keys_and_peppers(world, ann):
@@ -152,17 +167,16 @@ def test_password_and_second_factor_survive_the_rotation_of_keys_and_peppers(wor
 def test_no_secret_is_stored_as_typed_even_from_the_wrong_field(world, ann):
     set_totp(world, ann)
     refused(world, user_id=PASSWORD)
-    stored = repr(
-        [world.db.query(f"SELECT * FROM {table}") for table in ("logins", "lockouts", "audit")]
-    )
-    assert PASSWORD not in stored
-    assert SECRET not in stored
+    for table in ("logins", "lockouts", "audit"):
+        stored = repr(world.db.rows(f"SELECT * FROM {table}"))
+        assert PASSWORD not in stored
+        assert SECRET not in stored
 
 
 def test_five_wrong_tries_lock_one_address_out_of_one_account_for_a_while(world, ann):
-    assert [refused(world, password="wrong") for _ in range(6)] == ["UNAUTHENTICATED"] * 5 + [
-        "LOCKED_OUT"
-    ]
+    for _ in range(5):
+        assert refused(world, password="wrong") == "UNAUTHENTICATED"
+    assert refused(world, password="wrong") == "LOCKED_OUT"
     assert refused(world) == "LOCKED_OUT"
     assert by_password(world, address="elsewhere")
     world.now_ms += sign_in.WINDOW_MS + 1
@@ -208,12 +222,11 @@ def test_an_invitation_gives_its_maker_no_right_that_they_lack(world, ann):
 
 def test_users_list_and_revoke_their_own_sign_ins_only(world, ann):
     bob = world.sign_in("bob", "viewer")
-    (own,) = world.call(credentials.list_credentials, bob, kinds=["session"]).items
+    (bobs_session,) = world.call(credentials.list_credentials, bob, kinds=["session"]).items
+    anns_session = world.call(accounts.show, ann).credential
     with pytest.raises(NotFound):
-        world.call(
-            credentials.revoke, bob, name=world.call(accounts.show, ann).credential.credential_id
-        )
-    world.call(credentials.revoke, bob, name=own.credential_id)
+        world.call(credentials.revoke, bob, name=anns_session.credential_id)
+    world.call(credentials.revoke, bob, name=bobs_session.credential_id)
     with pytest.raises(Unauthenticated):
         assurance(world, bob)
 

@@ -14,9 +14,22 @@ from support.site import BIN, until
 from ql3.cli import display
 from ql3.cli.main import ql3
 
+HEAVY_PACKAGES = {
+    "starlette",
+    "uvicorn",
+    "jinja2",
+    "apprise",
+    "requests",
+    "rich",
+    "click",
+    "yaml",
+    "psycopg",
+}
+
 
 @pytest.fixture
 def ready(site):
+    """Return a Site with a deployment."""
     site.ql3("init")
     return site
 
@@ -25,22 +38,15 @@ def test_a_daemon_runs_an_added_task_on_time_and_imports_nothing_heavy(site):
     site.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     daemon = site.serve()
     del site.environment["PYTHONPROFILEIMPORTTIME"]
-    assert (
-        "No daemon"
-        not in site.ql3(
-            "task", "add", "tick", "--cron", "* * * * * *", "--", "date", "+year %Y"
-        ).stderr
-    )
+    added = site.ql3("task", "add", "tick", "--cron", "* * * * * *", "--", "date", "+year %Y")
+    assert "No daemon" not in added.stderr
 
-    run = until(lambda: [run for run in site.json("run", "list") if run["state"] == "succeeded"])[
-        -1
-    ]
-    assert (run["taskId"], run["taskRevision"], run["triggerRevision"], run["exitCode"]) == (
-        "tick",
-        1,
-        1,
-        0,
-    )
+    def succeeded_runs():
+        return [run for run in site.json("run", "list") if run["state"] == "succeeded"]
+
+    run = until(succeeded_runs)[-1]
+    assert (run["taskId"], run["exitCode"]) == ("tick", 0)
+    assert (run["taskRevision"], run["triggerRevision"]) == (1, 1)
     assert run["scheduledForMs"] % 1000 == 0
     assert 0 <= run["createdAtMs"] - run["scheduledForMs"] < 5000
     assert re.fullmatch(r"year \d{4}\n", site.ql3("run", "logs", run["runId"]).stdout)
@@ -48,22 +54,11 @@ def test_a_daemon_runs_an_added_task_on_time_and_imports_nothing_heavy(site):
     assert "another daemon serves" in site.ql3("serve", code=1).stderr
 
     site.ql3("task", "disable", "tick")
-    # `ql3 serve` replaces itself with a fresh interpreter, whose report starts with a heading of its own.
-    imported = set(
-        re.findall(r"\| +(\w+)[\w.]*$", daemon.log.read_text().split("| imported package")[2], re.M)
-    )
+    # `ql3 serve` replaces itself with a fresh interpreter, whose report has the second heading.
+    _, _, daemon_report, *_ = daemon.log.read_text().split("| imported package")
+    imported = set(re.findall(r"\| +(\w+)[\w.]*$", daemon_report, re.MULTILINE))
     assert {"ql3", "sqlite3"} <= imported
-    assert not imported & {
-        "starlette",
-        "uvicorn",
-        "jinja2",
-        "apprise",
-        "requests",
-        "rich",
-        "click",
-        "yaml",
-        "psycopg",
-    }
+    assert not imported & HEAVY_PACKAGES
 
 
 def test_only_init_and_serve_create_a_deployment_and_it_is_private(site):
@@ -119,18 +114,14 @@ def test_a_schedule_never_stops_by_surprise(ready):
     os.close(terminal)
     assert "Repin them?" in done.stderr
     (trigger,) = ready.json("trigger", "list")
-    assert [trigger[key] for key in ("revision", "taskRevision", "enabled", "stale")] == [
-        3,
-        3,
-        True,
-        False,
-    ]
+    assert (trigger["revision"], trigger["taskRevision"]) == (3, 3)
+    assert (trigger["enabled"], trigger["stale"]) == (True, False)
     assert len(ready.ql3("task", "history", "job").stdout.splitlines()) == 4
     assert len(ready.ql3("trigger", "history", "job").stdout.splitlines()) == 4
     assert "At 03:00" in ready.ql3("trigger", "show", "job").stdout
 
 
-def test_bad_input_exits_1_with_its_mend_and_bad_usage_exits_2(ready):
+def test_bad_input_exits_1_with_its_remedy_and_bad_usage_exits_2(ready):
     for arguments, code, message in (
         (["--cron", "0 25 * * *", "--", "true"], 1, "hour field: 25 is out of range; use 0 to 23"),
         (
@@ -146,22 +137,22 @@ def test_bad_input_exits_1_with_its_mend_and_bad_usage_exits_2(ready):
         ([], 2, "after --"),
     ):
         assert message in ready.ql3("task", "add", "job", *arguments, code=code).stderr
-    assert (
-        json.loads(ready.ql3("task", "show", "job", "--json", code=1).stderr)["code"] == "NOT_FOUND"
-    )
+
+
+def test_an_error_as_json_has_a_code_a_message_and_parameters(ready):
+    error = json.loads(ready.ql3("task", "show", "job", "--json", code=1).stderr)
+    assert error["code"] == "NOT_FOUND"
+    error = json.loads(ready.ql3("var", "get", "TOKEN", "--version", 2, "--json", code=1).stderr)
+    assert error == {
+        "code": "NOT_FOUND",
+        "message": "there is no version 2 of the Variable TOKEN; set it with `ql3 var set TOKEN`",
+        "parameters": {"name": "TOKEN", "version": 2},
+    }
 
 
 def test_next_needs_no_deployment_and_shows_a_sentence_with_its_times(site):
-    arguments = (
-        "next",
-        "30 2 * * *",
-        "--tz",
-        "Europe/Berlin",
-        "--after",
-        "2027-03-27 12:00",
-        "-n",
-        2,
-    )
+    options = ["--tz", "Europe/Berlin", "--after", "2027-03-27 12:00", "-n", 2]
+    arguments = ["next", "30 2 * * *", *options]
     assert site.json(*arguments) == ["2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"]
     assert "At 02:30 every day" in site.ql3(*arguments).stdout
     assert "wider than its range" in site.ql3("next", "*/90 * * * *").stderr
@@ -171,21 +162,18 @@ def test_check_exits_1_until_a_file_is_applied_and_lists_span_all_pages(ready):
     ids = [f"job-{number:03}" for number in range(300)]
     declared = {
         "timezone": "UTC",
-        "tasks": {each: {"command": "echo 龙", "cron": "0 3 * * *"} for each in ids},
+        "tasks": {task_id: {"command": "echo 龙", "cron": "0 3 * * *"} for task_id in ids},
     }
     (ready.folder / "tasks.json").write_text(json.dumps(declared))
-    assert (
-        "Nothing was written. Changes: 600." in ready.ql3("apply", "tasks.json", "--dry-run").stderr
-    )
+    dry_run = ready.ql3("apply", "tasks.json", "--dry-run")
+    assert "Nothing was written. Changes: 600." in dry_run.stderr
     ready.ql3("apply", "tasks.json", "--check", code=1)
     ready.ql3("apply", "tasks.json")
     assert [task["taskId"] for task in ready.json("task", "list")] == ids
     assert [trigger["taskId"] for trigger in ready.json("trigger", "list")] == ids
     ready.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert (
-        "Nothing to change"
-        in ready.ql3("apply", "-", "--check", stdin=ready.ql3("export").stdout).stdout
-    )
+    exported = ready.ql3("export").stdout
+    assert "Nothing to change" in ready.ql3("apply", "-", "--check", stdin=exported).stdout
 
 
 def test_the_shell_completes_commands_and_task_ids(ready):
@@ -199,27 +187,29 @@ def test_the_shell_completes_commands_and_task_ids(ready):
             "COMP_WORDS": words,
             "COMP_CWORD": str(words.count(" ")),
         }
-        assert ready.ql3().stdout.split() == [f"plain,{each}" for each in offered]
+        assert ready.ql3().stdout.split() == [f"plain,{word}" for word in offered]
 
 
 def test_every_command_has_help_and_takes_json():
     def leaves(command):
         if not isinstance(command, click.Group):
-            return [command]
+            yield command
+            return
         context = click.Context(command)
-        return [
-            leaf
-            for name in command.list_commands(context)
-            for leaf in leaves(command.get_command(context, name))
-        ]
+        for name in command.list_commands(context):
+            yield from leaves(command.get_command(context, name))
 
-    found = leaves(ql3)
-    assert len(found) > 40
-    assert [
-        each.name
-        for each in found
-        if not each.help or ["--json"] not in [one.opts for one in each.params]
-    ] == []
+    commands = list(leaves(ql3))
+    assert len(commands) > 40
+    for command in commands:
+        assert command.help, command.name
+        assert ["--json"] in [parameter.opts for parameter in command.params], command.name
+
+
+@pytest.mark.parametrize("state", ["stale", "damaged", "unsupported"])
+def test_a_state_that_needs_a_person_is_red_and_in_capitals(state):
+    (line,) = display.table((), [[display.State(state)]])
+    assert line == click.style(state.upper(), fg="red")
 
 
 def test_a_table_lines_up_wide_characters_and_lets_no_text_steer_the_terminal():

@@ -1,16 +1,18 @@
 """The same commands with `--server`, from a machine that has no deployment."""
 
+import json
 import os
 import socket
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from support.served import Served
 from support.site import BIN, Site
 
+from ql3.model.access.tokens import KEY_SIZE, Token
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.runs import runs
 from ql3.operations.tasks import tasks
@@ -18,41 +20,53 @@ from ql3.operations.tasks import tasks
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
+    """Serve one deployment for all of these tests."""
     with closing(Site(tmp_path_factory.mktemp("remote"))) as site, closing(Served(site)) as made:
         yield made
 
 
 @pytest.fixture
 def far(served, site):
+    """Return a Site that has only the server's address and a token."""
     site.environment |= {"QL3_SERVER": served.url, "QL3_TOKEN": served.token(manage=True)}
     yield site
     assert not site.root.exists()
 
 
-@pytest.fixture
-def lossy(served, far):
-    """A proxy that passes every request on, but hangs up in place of the first answer to each operation."""
-    client, seen = served.client(far.environment["QL3_TOKEN"]), []
+@contextmanager
+def proxy(served, far, relay):
+    """Put a stand-in server between `far` and the real one.
 
-    class Proxy(BaseHTTPRequestHandler):
+    `relay` gets each request's path and fields, and a function that passes fields on to the real
+    server. It returns the status and the JSON of the answer, or None to hang up.
+    """
+    client = served.client(far.environment["QL3_TOKEN"])
+
+    class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            answer = client.post(
-                self.path, content=self.rfile.read(int(self.headers["Content-Length"]))
-            )
-            seen.append(self.path)
-            if seen.count(self.path) > 1:
-                self.send_response_only(answer.status_code)
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            answer = relay(self.path, json.loads(body), self.forward)
+            if answer is not None:
+                status, document = answer
+                self.send_response_only(status)
                 self.end_headers()
-                self.wfile.write(answer.content)
+                self.wfile.write(json.dumps(document).encode())
 
-    with HTTPServer(("127.0.0.1", 0), Proxy) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        def forward(self, fields):
+            response = client.post(self.path, json=fields)
+            return response.status_code, response.json()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}).start()
         far.environment["QL3_SERVER"] = f"http://127.0.0.1:{server.server_port}"
-        yield far
-        server.shutdown()
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 def add(served, task_id, command):
+    """Add a Task on the server's side."""
     served.console(tasks.add, task_id=task_id, options=TaskOptions(command=command))
 
 
@@ -73,10 +87,8 @@ def test_a_task_added_remotely_takes_no_path_from_the_callers_machine(served, fa
 
 
 def test_a_relative_folder_is_not_taken_silently_from_the_callers_machine(far):
-    assert (
-        "full path"
-        in far.ql3("task", "add", "relative", "--cwd", "jobs", "--", "true", code=2).stderr
-    )
+    added = far.ql3("task", "add", "relative", "--cwd", "jobs", "--", "true", code=2)
+    assert "full path" in added.stderr
     (far.folder / "tasks.yaml").write_text("tasks: {relative: {command: 'true', cwd: jobs}}")
     assert "give `cwd` in full" in far.ql3("apply", "tasks.yaml", "--dry-run").stderr
 
@@ -97,15 +109,11 @@ def test_waiting_remotely_streams_the_log_and_exits_with_the_jobs_code(served, f
 
 
 def test_following_remotely_shows_lines_before_the_job_ends(served, far):
-    os.mkfifo(gate := far.folder / "gate")
+    gate = far.folder / "gate"
+    os.mkfifo(gate)
     add(served, "followed", f"echo first; timeout 60 cat {gate}")
-    command = [
-        BIN / "ql3",
-        "run",
-        "logs",
-        str(served.console(runs.start, task_id="followed").run.run_id),
-        "-f",
-    ]
+    run = served.console(runs.start, task_id="followed").run
+    command = [BIN / "ql3", "run", "logs", str(run.run_id), "-f"]
     with subprocess.Popen(
         command, env=far.environment, stdout=subprocess.PIPE, text=True
     ) as follower:
@@ -115,18 +123,18 @@ def test_following_remotely_shows_lines_before_the_job_ends(served, far):
 
 
 def test_a_refusal_reads_as_it_does_locally(served, far):
-    remote, local = (
-        each.ql3("--json", "task", "show", "none", code=1) for each in (far, served.site)
-    )
+    remote = far.ql3("--json", "task", "show", "none", code=1)
+    local = served.site.ql3("--json", "task", "show", "none", code=1)
     assert (remote.stdout, remote.stderr) == (local.stdout, local.stderr)
 
 
-def test_each_mistake_in_reaching_the_server_names_its_mend(served, far):
+def test_each_mistake_in_reaching_the_server_names_its_remedy(served, far):
+    wrong_token = Token.parse(served.token())._replace(secret=bytes(KEY_SIZE)).text()
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for flags, expected in (
             (["--token", ""], "needs a token"),
-            (["--token", served.token()[:-43] + "A" * 43], "expired or revoked"),
+            (["--token", wrong_token], "expired or revoked"),
             (["--server", "localhost:5700"], "must read like"),
             (["--server", f"{served.url}/elsewhere"], "no such route"),
             (["--server", f"{served.url}/任务 a"], "must read like"),
@@ -136,9 +144,72 @@ def test_each_mistake_in_reaching_the_server_names_its_mend(served, far):
     assert "own machine" in far.ql3("backup", "copy", code=1).stderr
 
 
-def test_a_write_whose_answer_was_lost_takes_effect_once(served, lossy):
+def test_a_write_whose_answer_was_lost_takes_effect_once(served, far):
+    paths = []
+
+    def lose_each_first_answer(path, fields, forward):
+        answer = forward(fields)
+        paths.append(path)
+        return answer if paths.count(path) > 1 else None
+
     add(served, "once", "true")
-    run = lossy.json("task", "run", "once")
-    assert [each.run_id for each in served.console(runs.list_runs, task_id="once").items] == [
-        run["runId"]
-    ]
+    with proxy(served, far, lose_each_first_answer):
+        started = far.json("task", "run", "once")
+    stored = served.console(runs.list_runs, task_id="once").items
+    assert [run.run_id for run in stored] == [started["runId"]]
+
+
+def test_fields_that_a_newer_server_adds_are_ignored(served, far):
+    def add_fields(path, fields, forward):
+        status, task = forward(fields)
+        task["novelty"] = {"nested": [1]}
+        task["options"]["novelty"] = True
+        for trigger in task["triggers"]:
+            trigger["novelty"] = None
+        return status, task
+
+    far.ql3("task", "add", "newer", "--cron", "0 0 1 1 *", "--tz", "UTC", "--", "echo one")
+    expected = far.json("task", "show", "newer")
+    with proxy(served, far, add_fields):
+        assert far.json("task", "show", "newer") == expected
+
+
+def test_a_value_that_only_a_newer_server_knows_asks_for_an_upgrade(served, far):
+    def answer_with_a_new_status(path, fields, forward):
+        return 200, {"status": "postponed"}
+
+    with proxy(served, far, answer_with_a_new_status):
+        error = json.loads(far.ql3("--json", "user", "enable", "ann", code=1).stderr)
+    assert error["code"] == "UNSUPPORTED"
+    for part in ("accepted the request", "postponed", "upgrade"):
+        assert part in error["message"]
+
+
+def test_a_request_holds_only_what_was_asked_for_so_that_an_older_server_takes_it(served, far):
+    sent = {}
+
+    def record(path, fields, forward):
+        sent[path] = fields
+        return forward(fields)
+
+    with proxy(served, far, record):
+        far.ql3("user", "add", "ann", "--role", "viewer")
+        far.ql3("audit", "list")
+    assert sent["/api/v1/user/role"].keys() == {"projectId", "mutationId", "userId", "role"}
+    assert sent["/api/v1/audit/list"] == {"projectId": "default"}
+
+
+@pytest.mark.parametrize("extra", [{}, {"parameters": {"name": "{odd}", "count": 2}}])
+def test_a_refusal_keeps_the_parameters_that_the_server_sent(served, far, extra):
+    refusal = {"code": "CONFLICT", "message": "{odd} is there twice"} | extra
+    with proxy(served, far, lambda *_: (409, refusal)):
+        error = json.loads(far.ql3("--json", "user", "list", code=1).stderr)
+    assert error == {"parameters": {}} | refusal
+
+
+def test_the_server_refuses_a_request_with_an_unknown_key(served):
+    client = served.client(served.token(manage=True))
+    body = {"taskId": "closed", "options": {"command": "true", "novelty": 1}}
+    response = client.post(tasks.add.path, json=body)
+    assert response.status_code == 400
+    assert response.json()["message"] == "options: unknown key `novelty`"

@@ -1,4 +1,6 @@
-"""Notices go from the outbox, through Apprise, to an HTTP server of the test's own."""
+"""Notices go from the outbox, through Apprise, to an HTTP server that the test runs."""
+
+import json
 
 import pytest
 from support.inbox import inbox_fixture  # noqa: F401
@@ -15,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Appr
 
 @pytest.fixture
 def news(world, inbox):
-    """Delivers what waits, and returns the titles that arrived."""
+    """Return a function that delivers what waits, and returns the titles that arrived."""
     world.call(channels.add, url=inbox.url)
 
     def titles(after_ms=PAUSE_MS):
@@ -29,23 +31,26 @@ def news(world, inbox):
 
 def test_a_lasting_failure_is_reported_once_a_day_and_so_is_its_end(world, bench, news, tmp_path):
     world.add("job", command=f"test ! -e {tmp_path}/broken")
-    heard = []
-    for broken, wait_ms in [
-        (0, 0),
-        (1, 0),
-        (1, HOUR),
-        (1, DAY),
-        (0, 0),
-        (0, 0),
-        (1, 0),
-        (0, 0),
-        (1, HOUR),
-    ]:
-        (tmp_path / "broken").touch() if broken else (tmp_path / "broken").unlink(missing_ok=True)
-        world.now_ms += wait_ms
+
+    def run_job(*, fails, after_ms=0):
+        if fails:
+            (tmp_path / "broken").touch()
+        else:
+            (tmp_path / "broken").unlink(missing_ok=True)
+        world.now_ms += after_ms
         bench.run("job")
-        heard.append("".join(news()).removeprefix("job "))
-    assert heard == ["", "failed", "", "failed", "recovered", "", "", "", "failed"]
+        return news()
+
+    assert run_job(fails=False) == []
+    assert run_job(fails=True) == ["job failed"]
+    assert run_job(fails=True, after_ms=HOUR) == []
+    assert run_job(fails=True, after_ms=DAY) == ["job failed"]
+    assert run_job(fails=False) == ["job recovered"]
+    assert run_job(fails=False) == []
+    # A problem that comes back within the hour is not reported, and so neither is its end.
+    assert run_job(fails=True) == []
+    assert run_job(fails=False) == []
+    assert run_job(fails=True, after_ms=HOUR) == ["job failed"]
 
 
 def test_the_defaults_report_timeouts_missed_times_stale_triggers_and_repeated_overlaps(
@@ -90,8 +95,36 @@ def test_many_failures_at_once_are_one_message(world, bench, inbox, news):
         world.add(f"job{number}", command="false")
         bench.start(f"job{number}")
     bench.settle()
-    assert (news(), news()) == (["25 notices"], [])
+    assert news() == ["25 notices"]
+    assert news() == []
     assert "And 5 more" in inbox.messages[0]["message"]
+
+
+def test_notices_from_a_newer_release_go_out_and_block_nothing(world, bench, inbox, news):
+    def queue(notice):
+        world.db.execute(
+            """
+            INSERT INTO outbox (project_id, channel, notice)
+            SELECT project_id, name, $notice FROM channels
+            """,
+            notice=json.dumps(notice),
+        )
+
+    values = {"task": "job", "run": 1}
+    queue({"finding": {"code": "recovered", "values": values, "new": 1}, "log": None, "new": 1})
+    assert news() == ["job recovered"]
+    assert "working again" in inbox.messages[-1]["message"]
+
+    queue({"finding": {"code": "went_sideways", "values": values}, "log": None})
+    assert news() == ["job went sideways"]
+    assert "newer release" in inbox.messages[-1]["message"]
+
+    queue({"finding": "in another form"})
+    world.add("job", command="exit 3")
+    bench.run("job")
+    assert news() == ["2 notices"]
+    assert "exit code 3" in inbox.messages[-1]["message"]
+    assert news() == []
 
 
 def test_a_refused_notice_is_tried_again_with_back_off_until_it_arrives(world, bench, inbox, news):
@@ -108,7 +141,9 @@ def test_a_refused_notice_is_tried_again_with_back_off_until_it_arrives(world, b
     world.call(variables.rotate_key)
     assert failing()
     inbox.status = 200
-    assert (news(HOUR), news(HOUR), failing()) == (["job failed"], [], False)
+    assert news(HOUR) == ["job failed"]
+    assert news(HOUR) == []
+    assert not failing()
     assert "exit code 3" in inbox.messages[-1]["message"]
     assert inbox.messages[-1]["message"].endswith("token is ***")
 

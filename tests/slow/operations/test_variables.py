@@ -18,16 +18,18 @@ AWKWARD = " a'b\"c $(touch x) `y` \\n\t%s & 中😀\r\n\x1b[0m\n"
 
 
 def put(world, **values):
+    """Set Variables."""
     return world.call(variables.set_variables, values=values)
 
 
 def received(bench, **options):
-    """The Variables in a job's environment, by way of a file, which nothing masks."""
+    """Return the Variables in a job's environment, by way of a file, which nothing masks."""
     dump = Path(bench.world.deployment.root).parent / "environment"
     task_id = f"job{len(bench.world.runs())}"
     bench.world.add(task_id, command=["cp", "/proc/self/environ", str(dump)], **options)
     assert bench.run(task_id).state == "succeeded"
-    pairs = (each.split("=", 1) for each in dump.read_bytes().decode().split("\0")[:-1])
+    assignments = dump.read_bytes().decode().removesuffix("\0").split("\0")
+    pairs = [assignment.split("=", 1) for assignment in assignments]
     dump.unlink()
     return {name: value for name, value in pairs if name.startswith("V_")}
 
@@ -36,15 +38,8 @@ def test_a_value_reaches_the_job_byte_for_byte_and_neither_its_log_nor_any_file(
     value = f"{AWKWARD}token=very-private-part\n"
     site.serve()
     site.ql3("var", "set", "TOKEN", "--raw", stdin=value)
-    site.ql3(
-        "task",
-        "add",
-        "job",
-        "--var",
-        "TOKEN",
-        "--",
-        'printf %s "$TOKEN" | tee seen; echo "${TOKEN##*=}"',
-    )
+    command = 'printf %s "$TOKEN" | tee seen; echo "${TOKEN##*=}"'
+    site.ql3("task", "add", "job", "--var", "TOKEN", "--", command)
     assert site.ql3("task", "run", "job", "--wait").stdout == "******\n\n"
     assert (site.folder / "seen").read_bytes() == value.encode()
     assert "very-private" not in site.ql3("--json", "var", "list").stdout
@@ -55,7 +50,10 @@ def test_a_value_reaches_the_job_byte_for_byte_and_neither_its_log_nor_any_file(
 def test_a_job_gets_only_what_its_names_patterns_and_references_match(world, bench):
     put(world, V_A1="old", V_A2="", V_B="b", V_C="c", other="o")
     put(world, V_A1="new")
-    secrets = {"V_PINNED": str(SecretRef("default", "V_A1", 1)), "V_RENAMED": "other"}
+    secrets = {
+        "V_PINNED": str(SecretRef(project_id="default", name="V_A1", version=1)),
+        "V_RENAMED": "other",
+    }
     assert received(bench) == {}
     assert received(bench, variables=["V_A*", "V_B", "V_NONE_*"], secrets=secrets) == {
         "V_A1": "new",
@@ -73,11 +71,8 @@ def test_a_new_value_leaves_triggers_firing_and_each_attempt_records_its_version
         world.tick(60_000)
         bench.settle()
     assert world.call(catalog.show_task, task_id="job").state != "stale"
-    assert [bench.show(run.run_id).attempts[0].variables["V_A"] for run in world.runs()] == [
-        1,
-        1,
-        2,
-    ]
+    attempts = [bench.show(run.run_id).attempts[0] for run in world.runs()]
+    assert [attempt.variables["V_A"] for attempt in attempts] == [1, 1, 2]
 
 
 def test_enabled_entries_are_joined_in_their_order_and_keep_their_ids(world, bench):
@@ -133,22 +128,30 @@ def test_reading_a_value_needs_the_right_and_is_audited_either_way(world):
     with pytest.raises(Ql3Error):
         world.call(variables.read, operator, name="V_A")
     assert world.call(variables.read, name="V_A").entries[0].value == "private"
-    audited = world.db.query(
-        "SELECT outcome, target FROM audit WHERE operation = 'variable.read' ORDER BY sequence"
+    audited = world.db.rows(
+        """
+        SELECT outcome, target
+        FROM audit
+        WHERE operation = 'variable.read'
+        ORDER BY sequence
+        """
     )
-    assert audited == [("denied", "V_A"), ("read", "V_A")]
+    assert audited == [{"outcome": "denied", "target": "V_A"}, {"outcome": "read", "target": "V_A"}]
 
 
-def test_a_damaged_value_stops_only_itself_and_setting_it_again_mends_it(world, bench):
+def test_a_damaged_value_stops_only_itself_and_setting_it_again_repairs_it(world, bench):
     put(world, V_A="a", V_B="b")
     world.db.execute(
-        "UPDATE variable_versions SET sealed = (SELECT sealed FROM variable_versions WHERE name = 'V_B')"
+        """
+        UPDATE variable_versions
+        SET sealed = (SELECT sealed FROM variable_versions WHERE name = 'V_B')
+        """
     )
     world.add("job", variables=["V_A"])
     assert "set it again" in bench.run("job").error
     assert len(world.call(status.verify).problems) == 1
     listed = world.call(variables.list_variables).items
-    assert [(each.name, each.damaged) for each in listed] == [("V_A", True), ("V_B", False)]
+    assert [(view.name, view.damaged) for view in listed] == [("V_A", True), ("V_B", False)]
 
     put(world, V_A="again")
     world.call(variables.rotate_key)
@@ -176,9 +179,8 @@ def test_import_reads_a_windows_env_file_and_expands_nothing(site):
         "E": "a=b#${A}",
     }
     site.ql3("init")
-    assert [each["name"] for each in site.json("var", "import", ".env")["variables"]] == list(
-        "ABCDE"
-    )
+    imported = site.json("var", "import", ".env")["variables"]
+    assert [variable["name"] for variable in imported] == ["A", "B", "C", "D", "E"]
     assert site.ql3("var", "get", "B").stdout == "$A #x\n"
 
 
