@@ -96,7 +96,7 @@ class Bench:
 
     def close(self):
         for dispatcher in self._dispatchers:
-            dispatcher.supervisor.close()
+            dispatcher.runner.close()
 
 
 @pytest.fixture(name="bench")

@@ -14,70 +14,103 @@ from ql3.model.runs.run import Run
 from ql3.operations.runs import runs
 
 Pause = Callable[[float], None]
+"""Passes up to so many seconds between two looks at a log."""
+
+_SHORTEST_PAUSE = 0.01
+_LONGEST_PAUSE = 0.2
+_EXPLAIN_AFTER = 0.5
+"""How many seconds of silence pass before we say why a Run is waiting."""
+_LONGEST_PARTIAL_CHARACTER = 3
+"""A page starts up to this many bytes late, so as not to start inside a character."""
 
 
 def started(session: Session, run: Run, wait: bool) -> None:
+    """Say that a Run is queued. With `wait`, print its log instead, and exit as its job did."""
     if not wait:
         session.show(run, f"Queued Run {run.run_id}. `ql3 run logs {run.run_id} -f` follows it.")
         return
-    session.wrote = interrupted = False
-
-    def interrupt(*_: object) -> None:
-        nonlocal interrupted
-        interrupted = True
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    signal.signal(signal.SIGINT, interrupt)
-    with _runner(session, run) as work:
+    session.wrote = False
+    canceller = _Canceller(session, run.run_id)
+    with _standing_in_for_daemon(session, run.run_id) as work:
 
         def pause(seconds: float) -> None:
-            nonlocal interrupted
-            if interrupted:
-                interrupted = False
-                session.client.call(runs.cancel, runs.RunWrite(run_id=run.run_id))
-                note(f"Cancelling Run {run.run_id}. Interrupt again to stop waiting.")
+            canceller.cancel_if_interrupted()
             work(seconds)
 
         for text in pieces(session, run.run_id, pause=pause):
             write(text, err=session.json)
-    detail = session.call(runs.show, runs.ShowRun(run_id=run.run_id))
+    _report_end(session, run.run_id)
+
+
+class _Canceller:
+    """Makes the first Ctrl-C cancel the Run. The second ends the command as usual."""
+
+    def __init__(self, session: Session, run_id: int) -> None:
+        self._session = session
+        self._run_id = run_id
+        self._interrupted = False
+        signal.signal(signal.SIGINT, self._interrupt)
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def cancel_if_interrupted(self) -> None:
+        """Send the cancel. The handler cannot, since it may run in the middle of another call."""
+        if self._interrupted:
+            self._interrupted = False
+            self._session.client.call(runs.cancel, runs.RunWrite(run_id=self._run_id))
+            note(f"Cancelling Run {self._run_id}. Interrupt again to stop waiting.")
+
+
+def _report_end(session: Session, run_id: int) -> None:
+    """Say why a Run did not succeed, and exit with its job's code."""
+    detail = session.call(runs.show, runs.ShowRun(run_id=run_id))
     session.show(detail, list)
-    if detail.state != "succeeded":
-        note(display.printable(detail.finding.sentence))
-        if "package" in detail.finding.values:
-            note(f"  → {display.printable(detail.finding.remedy)}")
-        sys.exit(detail.exit_code or 1)
+    if detail.state == "succeeded":
+        return
+    note(display.printable(detail.finding.sentence))
+    if "package" in detail.finding.values:
+        note(f"  → {display.printable(detail.finding.remedy)}")
+    sys.exit(detail.exit_code or 1)
 
 
 @contextmanager
-def _runner(session: Session, run: Run) -> Iterator[Pause]:
-    """What to do between looks at the log: sleep, or stand in for the daemon whenever there is none."""
+def _standing_in_for_daemon(session: Session, run_id: int) -> Iterator[Pause]:
+    """Yield a Pause that dispatches one Run whenever no daemon serves the local deployment."""
     if not isinstance(session.client, LocalClient):
         yield time.sleep
         return
+    # Most commands that import this module never dispatch.
     from ql3.daemon.dispatcher import Dispatcher
-    from ql3.daemon.loop import this_node
+    from ql3.daemon.node import this_node
     from ql3.qinglong.v2 import runtime
 
     service = session.client.service
     runtime.install(session.deployment)
     session.settings.timezone = session.zone_name
     node = this_node(session.deployment, session.now_ms)
-    dispatcher = Dispatcher(service.db, session.deployment, service.schemas, node, only=run.run_id)
+    dispatcher = Dispatcher(service.db, session.deployment, service.schemas, node, only=run_id)
+    runner = dispatcher.runner
 
     def work(seconds: float) -> None:
-        if not (session.unserved and dispatcher.step()):
-            dispatcher.supervisor.receive()
-            select.select([*filter(None, [dispatcher.supervisor.replies])], [], [], seconds)
+        if not session.unserved:
+            # A daemon that has started meanwhile records the outcome, but only we can finish
+            # handing our job over, and empty the runner's descriptors.
+            runner.collect([])
+        elif dispatcher.step():
+            return
+        select.select(runner.readers, runner.writers, [], seconds)
 
     try:
         yield work
     finally:
-        dispatcher.supervisor.close()
+        runner.close()
 
 
 def write(text: str, *, err: bool = False) -> None:
-    stream = (sys.stderr if err else sys.stdout).buffer
+    """Print text at once and as UTF-8, whatever the locale."""
+    stream = sys.stderr.buffer if err else sys.stdout.buffer
     stream.write(text.encode())
     stream.flush()
 
@@ -89,32 +122,44 @@ def pieces(
     offset: int = 0,
     pause: Pause | None = None,
 ) -> Iterator[str]:
-    """An Attempt's log. With `pause`, also all that follows, through any retries, until the Run ends."""
-    request, quiet, told = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset), 0.0, ""
+    """Yield an Attempt's log. With `pause`, go on through any retries until the Run ends."""
+    request = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset)
+    silent_for = 0.0
+    explanation = ""
     while True:
         page = session.call(runs.read_log, request)
         if page.expired:
             note("This log is no longer kept.")
-        if 0 <= request.offset < page.offset - 3:
-            yield f"\n[ql3: {page.offset - request.offset:,} bytes dropped here, to keep the log in its limit]\n"
+        dropped = page.offset - request.offset
+        if request.offset >= 0 and dropped > _LONGEST_PARTIAL_CHARACTER:
+            yield f"\n[ql3: {dropped:,} bytes dropped here, to keep the log in its limit]\n"
         yield page.text
-        advanced = page.next_offset > request.offset
-        request.attempt, request.offset = page.attempt or None, page.next_offset
-        if advanced and page.next_offset < page.end:
+
+        more_to_read = request.offset < page.next_offset < page.end
+        request.attempt = page.attempt or None
+        request.offset = page.next_offset
+        if more_to_read:
             continue
-        if not pause or (page.complete and attempt):
+        if pause is None or (page.complete and attempt):
             return
+
         if page.complete or not page.attempt:
-            detail = session.call(
-                runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name)
-            )
+            show = runs.ShowRun(run_id=run_id, timezone=session.zone_name)
+            detail = session.call(runs.show, show)
             if page.attempt and detail.attempt > page.attempt:
-                request.attempt, request.offset = page.attempt + 1, 0
+                request.attempt = page.attempt + 1
+                request.offset = 0
                 continue
             if page.complete and detail.finished_at_ms is not None:
                 return
-            if quiet > 0.5 and detail.finding.sentence != told and detail.state != "running":
-                note(display.printable(told := detail.finding.sentence))
-        quiet = 0 if page.text else quiet
-        pause(step := min(0.2, 0.01 + quiet / 10))
-        quiet += step
+            waiting = detail.state != "running" and silent_for > _EXPLAIN_AFTER
+            if waiting and detail.finding.sentence != explanation:
+                explanation = detail.finding.sentence
+                note(display.printable(explanation))
+
+        # The longer a job has been silent, the less often we look.
+        if page.text:
+            silent_for = 0
+        seconds = min(_LONGEST_PAUSE, _SHORTEST_PAUSE + silent_for / 10)
+        pause(seconds)
+        silent_for += seconds

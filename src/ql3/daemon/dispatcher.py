@@ -1,26 +1,50 @@
-"""Moves Runs from the queue to the supervisor, and their outcomes back.
+"""Moves Runs from the queue to the runner, and their outcomes back.
 
 It remembers nothing that matters: each step starts from the Attempts that the database shows as
 running on this node. So a start after a crash is a step like any other.
 """
 
-from ql3.daemon.jobs import Jobs, Order
-from ql3.daemon.supervisor_link import AttemptKey, SupervisorLink
+import time
+from typing import Protocol
+
+from ql3.daemon.collector import Collector, TaskAttempt
+from ql3.daemon.job_specs import JobSpecs
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.fields import PAGE
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
-from ql3.runner import receipts, recovery
-from ql3.store import attempts, logs, nodes
+from ql3.runner.interface import JobSpec, Runner
+from ql3.runner.local.runner import LocalRunner
+from ql3.runner.reports import AttemptKey
+from ql3.store import attempts, nodes
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
-_PATIENCE_WITH_OTHERS_MS = 10_000
-"""Several commands may stand in for the daemon at once, and each one's supervisor takes a moment to start."""
+
+class Observer(Protocol):
+    """Hears of starts and ends, but only after the runner has its jobs, so that none waits."""
+
+    def started(self, attempts: list[TaskAttempt]) -> None:
+        """Note Attempts that have been claimed and handed over."""
+
+    def ended(self, outcomes: dict[TaskAttempt, Outcome]) -> None:
+        """Note outcomes that have been recorded."""
+
+
+class Claims:
+    """The Attempts that one transaction began."""
+
+    def __init__(self) -> None:
+        self.attempts: list[TaskAttempt] = []
+        self.specs: list[JobSpec] = []
+        self.rejected: dict[AttemptKey, Outcome] = {}
+        """The failures of those for which no spec could be built."""
 
 
 class Dispatcher:
+    """Records what has ended and fills the free slots, in one transaction so as to commit once."""
+
     def __init__(
         self,
         db: Database,
@@ -28,126 +52,133 @@ class Dispatcher:
         schemas: Schemas,
         node: Node,
         only: int | None = None,
+        *,
+        runner: Runner | None = None,
+        observer: Observer | None = None,
     ) -> None:
-        """With `only`, it starts no Run but that one."""
-        self._db, self._deployment, self._schemas, self._node, self._only = (
-            db,
-            deployment,
-            schemas,
-            node,
-            only,
-        )
-        self._jobs = Jobs(db, deployment)
-        self._stopping: set[AttemptKey] = set()
-        self.supervisor = SupervisorLink(deployment)
+        """With `only`, it starts no Run but that one. Several of those may work side by side."""
+        self._db = db
+        self._deployment = deployment
+        self._schemas = schemas
+        self._node = node
+        self._only = only
+        self._observer = observer
+        self._job_specs = JobSpecs(db, deployment)
+        self.runner: Runner = runner or LocalRunner(deployment, shared=bool(only))
+        self.collector = Collector(db, deployment, node.name, self.runner)
         self.running = 0
         self.held_up = False
-        """Whether the last step left a Run waiting, because another writer held its Task or the lease had run out."""
+        """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
 
     @property
-    def unattended(self) -> bool:
-        """Whether an earlier daemon's supervisor has jobs, whose ends nothing will announce."""
-        return self.running > len(self.supervisor.supervised)
+    def supervisor(self) -> Runner:
+        """The runner."""
+        return self.runner
+
+    @property
+    def must_poll(self) -> bool:
+        """Whether some jobs' ends will not be announced, as when an earlier daemon started them."""
+        return self.running > self.runner.watched
 
     def step(self) -> bool:
-        """Record what has ended and fill the free slots. Tells whether it changed anything."""
-        db, deployment, began_ms = self._db, self._deployment, receipts.uptime_ms()
-        outcomes, self.held_up = self._collect(), False
-        wanted = [] if outcomes else self._startable()
-        if not (outcomes or wanted):
+        """Record what has ended and fill the free slots. Tell whether that changed anything."""
+        db = self._db
+        clustered = self._deployment.clustered
+        began_at = time.clock_gettime(time.CLOCK_BOOTTIME)  # This clock counts a suspend too.
+        self.held_up = False
+        ended, self.running = self.collector.collect()
+        seen = [] if ended else self._startable()
+        if not ended and not seen:
             return False
+
         with db.transaction():
             now_ms = db.now_ms()
-            if deployment.clustered and not nodes.hold(db, self._node, now_ms):
+            if clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
                 return False
-            recorded = (
-                attempts.finish(db, self._schemas, self._node.name, outcomes, now_ms)
-                if outcomes
-                else []
-            )
-            chosen = (
-                self._startable(lock=deployment.clustered)
-                if outcomes or deployment.clustered
-                else wanted
-            )
-            claimed, orders = self._claim(chosen, now_ms) if chosen else (0, [])
-        # Only now are the Attempts durable. If we die before this line, recovery withdraws them.
-        # So it does after a stall that may have cost this node its lease, and the Attempts with it.
-        if orders and not (
-            deployment.clustered
-            and receipts.uptime_ms() - began_ms > deployment.settings.lease // 2
-        ):
-            self.supervisor.send(orders)
+            recorded = self._record(ended, now_ms)
+            chosen = self._startable(lock=clustered) if ended or clustered else seen
+            claims = self._claim(chosen, now_ms)
+
+        # Only here are the Attempts durable. If we die before the hand-over, they are withdrawn.
+        # So they are after a stall that may have cost this node its lease, and them with it.
+        elapsed_ms = (time.clock_gettime(time.CLOCK_BOOTTIME) - began_at) * 1000
+        stalled = clustered and elapsed_ms > self._deployment.settings.lease // 2
+        if not stalled:
+            self.hand_over(claims)
+        claimed = len(claims.attempts)
+        candidates = max(len(seen), len(chosen))
         self.running += claimed
-        self.held_up = bool(wanted or chosen) and not claimed
-        # The receipt of an Attempt that had been given up meanwhile stays, as a late report.
+        self.held_up = candidates > 0 and claimed == 0
+
+        if recorded and self._observer:
+            self._observer.ended(recorded)
+        if not stalled:
+            self.announce(claims)
+        # An Attempt that had been given up meanwhile stays with the runner, for a late report.
         for attempt in recorded:
-            recovery.forget(deployment, attempt)
-        if 0 < claimed < max(len(wanted), len(chosen)) or claimed == PAGE:
-            self.step()  # Slots are still free, and other Runs may wait behind those that had to be passed over.
-        return bool(outcomes or claimed)
+            self.runner.forget(attempt.key)
+        if 0 < claimed < candidates or claimed == PAGE:
+            # Slots are still free, and other Runs may wait behind those that were passed over.
+            self.step()
+        return bool(ended or claimed)
 
-    def claim(self) -> list[Order]:
-        """Fill the free slots in the caller's transaction. The orders may go out only once that has committed."""
-        claimed, orders = self._claim(self._startable(), self._db.now_ms())
-        self.running += claimed
-        return orders
+    def claim(self) -> Claims:
+        """Fill the free slots in the caller's transaction, which must commit before `hand_over`."""
+        claims = self._claim(self._startable(), self._db.now_ms())
+        self.running += len(claims.attempts)
+        return claims
 
-    def _collect(self) -> dict[AttemptKey, Outcome]:
-        self.supervisor.receive()
-        running = attempts.running(self._db, self._node.name)
-        outcomes = {}
-        patience_ms = _PATIENCE_WITH_OTHERS_MS if self._only else 0
-        for run_id, number, stop_requested, _, _ in running:
-            attempt = run_id, number
-            ours = attempt in self.supervisor.supervised
-            if not ours and (outcome := recovery.outcome(self._deployment, *attempt, patience_ms)):
-                outcomes[attempt] = self.with_log(attempt, outcome)
-            elif stop_requested and attempt not in self._stopping:
-                self.stop(attempt)
-        self._stopping -= outcomes.keys()
-        self.running = len(running) - len(outcomes)
-        return outcomes
+    def hand_over(self, claims: Claims, not_before_ms: int | None = None) -> None:
+        """Give the runner the jobs of committed claims."""
+        self.collector.reject(claims.rejected)
+        self.runner.start(claims.specs, not_before_ms)
 
-    def with_log(self, attempt: AttemptKey, outcome: Outcome) -> Outcome:
-        """In a cluster, the whole log is in the database before the Attempt is seen to end."""
-        if self._deployment.clustered and outcome.log_bytes:
-            logs.ship(self._db, self._deployment, attempt)
-            return outcome._replace(log_bytes=logs.shipped_size(self._db, attempt))
-        return outcome
+    def announce(self, claims: Claims) -> None:
+        """Tell the observer of claims that have been handed over."""
+        if claims.attempts and self._observer:
+            self._observer.started(claims.attempts)
 
-    def stop(self, attempt: AttemptKey) -> None:
-        receipts.add(receipts.path_of(self._deployment.receipts, *attempt), "stop")
-        self._stopping.add(attempt)
-        self.supervisor.nudge()
+    def _record(self, ended: dict[TaskAttempt, Outcome], now_ms: int) -> dict[TaskAttempt, Outcome]:
+        """Store outcomes, and return those whose Attempts had not been given up meanwhile."""
+        if not ended:
+            return {}
+        outcomes = {attempt.key: outcome for attempt, outcome in ended.items()}
+        recorded = set(attempts.finish(self._db, self._schemas, self._node.name, outcomes, now_ms))
+        return {attempt: outcome for attempt, outcome in ended.items() if attempt.key in recorded}
 
     def _startable(self, *, lock: bool = False) -> list[tuple[int, Key]]:
-        db, node = self._db, self._node
-        free = 0 if node.draining else min(PAGE, node.concurrency - self.running)
-        return (
-            attempts.startable(db, node.answers_to, db.now_ms(), free, self._only, lock=lock)
-            if free > 0
-            else []
+        """Return the Runs that may take the free slots, each with its Task."""
+        node = self._node
+        free_slots = min(PAGE, node.concurrency - self.running)
+        if node.draining or free_slots <= 0:
+            return []
+        now_ms = self._db.now_ms()
+        return attempts.startable(
+            self._db, node.answers_to, now_ms, free_slots, self._only, lock=lock
         )
 
-    def _claim(self, wanted: list[tuple[int, Key]], now_ms: int) -> tuple[int, list[Order]]:
-        claims, orders = [], []
-        for run, task in attempts.claimable(self._db, wanted):
-            receipts.create(
-                path := receipts.path_of(self._deployment.receipts, run.run_id, run.attempt + 1)
-            )
-            versions: dict[str, int] = {}
+    def _claim(self, startable: list[tuple[int, Key]], now_ms: int) -> Claims:
+        """Begin an Attempt for each of the Runs that may still start."""
+        claims = Claims()
+        if not startable:
+            return claims
+        begun = []
+        for run, task in attempts.claimable(self._db, startable):
+            key = (run.run_id, run.attempt + 1)
+            self.runner.reserve(key)
             try:
-                order, versions = self._jobs.order(
-                    run, self._schemas.commands.read(task.read().spec)
-                )
-                orders.append(order)
+                command = self._schemas.commands.read(task.read().spec)
+                spec, versions = self._job_specs.build(run, command)
+                claims.specs.append(spec)
             except Ql3Error as error:
                 if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":
                     raise
-                # The next step collects this like any other outcome.
-                receipts.add(path, "ended", {"state": "failed", "error": str(error)})
-            claims.append((run, versions))
-        attempts.begin(self._db, self._node.name, claims, now_ms)
-        return len(claims), orders
+                claims.rejected[key] = Outcome(state="failed", error=error.message)
+                versions = {}
+            claims.attempts.append(
+                TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)
+            )
+            begun.append((run, versions))
+        attempts.begin(self._db, self._node.name, begun, now_ms)
+        return claims

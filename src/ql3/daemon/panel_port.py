@@ -1,4 +1,4 @@
-"""The panel's socket. The daemon only holds it, and starts the panel process when someone connects."""
+"""The panel's socket. The daemon only holds it, and starts the panel when someone connects."""
 
 import os
 import time
@@ -8,60 +8,85 @@ from contextlib import suppress
 from ql3.deployment.settings import Settings
 from ql3.runner import children
 
-_UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 5\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+_UNAVAILABLE = (
+    b"HTTP/1.1 503 Service Unavailable\r\n"
+    b"Retry-After: 5\r\n"
+    b"Content-Length: 0\r\n"
+    b"Connection: close\r\n"
+    b"\r\n"
+)
+_RETRY_SPAWN_AFTER = 0.1
+_SHORTEST_BACK_OFF = 1.0
 _LONGEST_BACK_OFF = 60.0
+_REQUEST_TIMEOUT = 0.005
+_MAX_REQUEST_SIZE = 65_536
 
 
 class PanelPort:
+    """A listening socket, and the panel process that comes and goes behind it."""
+
     def __init__(self, descriptor: int, settings: Settings) -> None:
-        self._descriptor, self._settings = descriptor, settings
-        self._panel: int | None = None
-        self._started_at = self._retry_at = 0.0
-        self._back_off = 0.5
-        # Nothing is ever written to this pipe. The panel process reads its end as the daemon's death.
+        self._descriptor = descriptor
+        self._settings = settings
+        self._panel_pid: int | None = None
+        self._started_at = 0.0
+        self._retry_at = 0.0
+        self._back_off = _SHORTEST_BACK_OFF
+        # Nothing is written to this pipe. The panel process reads its end as the daemon's death.
         self._lifeline, _ = os.pipe()
         self.url = settings.public_url
 
     @property
     def unattended(self) -> int | None:
         """The descriptor to watch, while no panel process accepts from it."""
-        return None if self._panel else self._descriptor
+        return None if self._panel_pid else self._descriptor
 
     def keep_up(self) -> None:
-        """For a cluster, whose panel process does not wait for a connection."""
-        if not self._panel and time.monotonic() >= self._retry_at:
+        """Start the panel process if it is down. A cluster's does not wait for a connection."""
+        if not self._panel_pid and time.monotonic() >= self._retry_at:
             self.answer()
 
     def answer(self) -> None:
+        """Start the panel process for a caller, or turn the caller away after a recent failure."""
         with suppress(OSError):
             if time.monotonic() >= self._retry_at:
-                self._started_at, self._retry_at = time.monotonic(), time.monotonic() + 0.1
-                self._panel = children.spawn(
-                    "ql3.web", self._settings.for_child(), {0: self._lifeline, 3: self._descriptor}
-                )
+                self._start_panel()
             else:
                 self._refuse()
 
-    def reaped(self, ended: Mapping[int, int]) -> int | None:
-        """The panel process's exit code, if it is among those that ended."""
-        if self._panel not in ended:
+    def reaped(self, exit_codes: Mapping[int, int]) -> int | None:
+        """Return the panel process's exit code, if it is among these."""
+        if self._panel_pid is None or self._panel_pid not in exit_codes:
             return None
-        code, self._panel, now = ended[self._panel or 0], None, time.monotonic()
-        if not code or now - self._started_at > _LONGEST_BACK_OFF:
-            self._back_off = 0.5
-        self._back_off = min(2 * self._back_off, _LONGEST_BACK_OFF) if code else self._back_off
-        self._retry_at = now + self._back_off if code else 0
-        return code
+        exit_code = exit_codes[self._panel_pid]
+        self._panel_pid = None
+        now = time.monotonic()
+        if not exit_code or now - self._started_at > _LONGEST_BACK_OFF:
+            self._back_off = _SHORTEST_BACK_OFF
+        if exit_code:
+            self._retry_at = now + self._back_off
+            self._back_off = min(2 * self._back_off, _LONGEST_BACK_OFF)
+        else:
+            self._retry_at = 0
+        return exit_code
+
+    def _start_panel(self) -> None:
+        self._started_at = time.monotonic()
+        self._retry_at = self._started_at + _RETRY_SPAWN_AFTER
+        descriptors = {0: self._lifeline, 3: self._descriptor}
+        self._panel_pid = children.spawn("ql3.web", self._settings.for_child(), descriptors)
 
     def _refuse(self) -> None:
-        import socket
+        """Answer one connection with 503."""
+        import socket  # A daemon whose panel works saves the memory.
 
         with socket.socket(fileno=os.dup(self._descriptor)) as listener:
             listener.setblocking(False)
-            with listener.accept()[0] as connection:
-                # Closing with the request unread would reset the connection, and the answer with it.
-                connection.settimeout(0.005)
-                with suppress(TimeoutError):
-                    connection.recv(65_536)
-                if not self._settings.tls_cert:
-                    connection.send(_UNAVAILABLE)
+            connection, _ = listener.accept()
+        with connection:
+            # Closing with the request unread would reset the connection, and the answer with it.
+            connection.settimeout(_REQUEST_TIMEOUT)
+            with suppress(TimeoutError):
+                connection.recv(_MAX_REQUEST_SIZE)
+            if not self._settings.tls_cert:
+                connection.send(_UNAVAILABLE)

@@ -1,1 +1,5 @@
-"""Starts and watches jobs. It never opens the database."""
+"""Starts and watches jobs. It never opens the database.
+
+`interface` is all that the daemon knows of it. `local` implements that on this machine, through a
+`supervisor` process and a receipt for each Attempt.
+"""

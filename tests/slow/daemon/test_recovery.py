@@ -16,13 +16,13 @@ from support.site import BIN, until
 
 from ql3.model.units import MINUTE
 from ql3.operations.runs import runs
-from ql3.runner import receipts
+from ql3.runner import processes, receipts
 
 DIES_AT = """
 import os, runpy, sys
 from ql3.runner import receipts
 from ql3.deployment.settings import Settings
-from ql3.daemon.supervisor_link import SupervisorLink
+from ql3.runner.local.supervisor_link import SupervisorLink
 from ql3.store import attempts
 
 when, path = sys.argv[1].split()
@@ -80,7 +80,7 @@ def test_a_job_that_an_earlier_daemon_started_can_be_cancelled(world, bench, gat
     world.add("job", command=gate.line)
     run_id = bench.start("job")
     bench.until(lambda: gate.arrivals)
-    bench.dispatcher.supervisor.close()
+    bench.dispatcher.runner.close()
     bench.dispatcher = bench.another()
     world.call(runs.cancel, run_id=run_id)
     bench.settle()
@@ -114,13 +114,13 @@ def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(
 ):
     world.add("job")
     run_id = bench.start("job")
-    monkeypatch.setattr(bench.dispatcher.supervisor, "send", lambda orders: None)
+    monkeypatch.setattr(bench.dispatcher.runner, "start", lambda specs, not_before_ms: None)
     bench.dispatcher.step()
     receipt = Path(receipts.path_of(world.deployment.receipts, run_id, 1))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as bystander:
         text = receipt.read_text().replace(receipts.kernel_boot(), "an earlier boot")
         started = (
-            f"\nstarting null\nstarted [{bystander.pid}, {receipts.start_ticks(bystander.pid)}]"
+            f"\nstarting null\nstarted [{bystander.pid}, {processes.start_ticks(bystander.pid)}]"
         )
         receipt.write_text({"claimed": text, "started": text + started}.get(left, ""))
         if left == "nothing":

@@ -1,4 +1,4 @@
-"""The supervisor: one small process that starts jobs, supervises them and outlives the daemon.
+"""The supervisor: one small process that starts jobs, watches them and outlives the daemon.
 
-It imports only the standard library, the receipts and the logs.
+A job may wait for it to start, so it imports no library but the standard one.
 """

@@ -1,31 +1,42 @@
-"""The socket on which a QingLong job calls ql3. The supervisor only holds it, and starts an agent when the job connects."""
+"""The socket on which a QingLong job calls ql3."""
 
 import os
 import signal
 import socket
 from contextlib import suppress
-from typing import Any
+
+from ql3.runner.supervisor.protocol import Agent
+
+_BACKLOG = 128
 
 
 class AgentPort:
-    def __init__(self, order: dict[str, Any]) -> None:
-        self._order = order
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind("\0" + order["address"])
-        self._listener.listen(128)
-        self.descriptor = self._listener.fileno()
-        self.agent: int | None = None
+    """A listening socket. The supervisor only holds it, and starts an agent when the job calls."""
 
-    def answer(self) -> None:
-        argv, inherit = self._order["argv"], (os.POSIX_SPAWN_DUP2, self.descriptor, 0)
-        quiet = (os.POSIX_SPAWN_DUP2, 2, 1)  # Our own output is the pipe to the daemon.
-        self.agent = os.posix_spawn(
-            argv[0], argv, self._order["environment"], file_actions=[inherit, quiet]
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind("\0" + agent.address)
+        self._listener.listen(_BACKLOG)
+        self.descriptor = self._listener.fileno()
+        self.agent_pid: int | None = None
+
+    def start_agent(self) -> None:
+        """Start the agent, with the socket as its standard input."""
+        actions = [
+            (os.POSIX_SPAWN_DUP2, self.descriptor, 0),
+            # Our standard output is the pipe to the runner, so the agent prints to the error log.
+            (os.POSIX_SPAWN_DUP2, 2, 1),
+        ]
+        argv = self._agent.argv
+        self.agent_pid = os.posix_spawn(
+            argv[0], argv, self._agent.environment, file_actions=actions
         )
 
     def close(self) -> None:
+        """Close the socket, and kill the agent if one runs."""
         self._listener.close()
-        if self.agent:
+        if self.agent_pid:
             with suppress(ProcessLookupError):
-                os.kill(self.agent, signal.SIGKILL)
-            self.agent = None
+                os.kill(self.agent_pid, signal.SIGKILL)
+            self.agent_pid = None

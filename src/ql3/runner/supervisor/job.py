@@ -1,208 +1,198 @@
 """One job, from taking its receipt to writing its end there."""
 
-import errno
-import fcntl
 import os
-import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from resource import struct_rusage
-from typing import Any
+from typing import Self
 
-from ql3.runner import logs, receipts
-from ql3.runner.masking import Masker
+from ql3.runner import logs, processes, receipts
+from ql3.runner.receipts import Leader
+from ql3.runner.reports import Ending, EndState
+from ql3.runner.supervisor import spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
+from ql3.runner.supervisor.output import Output
+from ql3.runner.supervisor.protocol import Launch
 from ql3.runner.supervisor.side_files import SideFiles
+from ql3.runner.supervisor.termination import Termination
+from ql3.runner.supervisor.time_limits import LimitPipe
 
-_PATIENCE_AFTER_KILL = 5.0
-_LONGEST_WAIT = 0.05
-_POLLED = 0.0005
-
-
-def _wait_until(instant: float) -> None:
-    """A sleep may overrun, so the end is polled. A clock that is set back meanwhile holds nothing up."""
-    if (left := instant - time.time()) > 0:
-        until = time.monotonic() + min(left, _LONGEST_WAIT)
-        time.sleep(max(0, min(left, _LONGEST_WAIT) - _POLLED))
-        while time.monotonic() < until:
-            pass
+_KILLED_BY_SIGNAL = 128
+"""A shell adds the signal's number to this, for the exit code of a process that was killed."""
 
 
 class Job:
-    def __init__(self, order: dict[str, Any], receipt: int) -> None:
-        self._order, self._receipt = order, receipt
-        self._log = logs.Writer(order["log"], order["log_limit"])
-        self._secrets = [secret.encode() for secret in order["masks"]]
-        self._masker = Masker(self._secrets)
+    """The processes of one Attempt, whose receipt we hold locked."""
+
+    def __init__(self, launch: Launch, *, receipt: int, claimed_ms: int) -> None:
+        self._launch = launch
+        self._receipt = receipt
+        self._receipt_size = 0
+        self._claimed_ms = claimed_ms
+        self._log = logs.Writer(launch.log_path, launch.log_limit)
+        self._secrets = [secret.encode() for secret in launch.secrets]
         self._process: subprocess.Popen[bytes] | None = None
-        self._side: SideFiles | None = None
-        self._claimed_ms = self._seen = 0
-        self._stopped_as: str | None = None
-        self._killed = False
-        self._outcome: dict[str, Any] = {}
-        self.attempt = order["attempt"]
+        self._side_files: SideFiles | None = None
+        self._times_out_at: float | None = None
+        self._stopped_as: EndState | None = None
+        self._termination: Termination | None = None
+        self._ending: Ending | None = None
+        self.attempt = launch.attempt
         self.pid = 0
-        self.output: int | None = None
+        self.output: Output | None = None
         self.port: AgentPort | None = None
-        self.deadline: float | None = None
+        self.limit_pipe: LimitPipe | None = None
 
-    def start(self) -> bool:
-        """False if the Attempt is not ours to start: it was withdrawn, or its start cannot be recorded."""
-        fcntl.flock(self._receipt, fcntl.LOCK_EX)
-        receipt = receipts.read(self._receipt)
-        if receipt.keys() - {"stop"} != {"claimed"}:
-            return False
-        self._claimed_ms = receipt["claimed"][1]
-        try:
-            receipts.append(self._receipt, "starting")
-        except OSError:
-            return False
-        if due_ms := self._order.get(
-            "not_before_ms"
-        ):  # Its claim is dated then, and was made a moment earlier.
-            self._claimed_ms = receipts.uptime_ms() + round(
-                min(_LONGEST_WAIT, due_ms / 1000 - time.time()) * 1000
-            )
-        self._outcome["start_offset_ms"] = max(0, receipts.uptime_ms() - self._claimed_ms)
-        if "stop" in receipt:
-            self._outcome["state"] = "cancelled"
-            return True
-        try:
-            self._spawn()
-        except OSError as error:
-            exit_code = 127 if error.errno == errno.ENOENT else 126
-            self._outcome |= {
-                "state": "failed",
-                "exit_code": exit_code,
-                "error": self._explain(error),
-            }
-            return True
-        if timeout_ms := self._order["timeout_ms"]:
-            self.deadline = time.monotonic() + timeout_ms / 1000
-        with suppress(OSError):
-            receipts.append(self._receipt, "started", [self.pid, receipts.start_ticks(self.pid)])
-        return True
+        start_ms = receipts.uptime_ms()
+        if launch.not_before_ms:
+            # The database dates its claim at that instant, though it was made a moment earlier.
+            wait_ms = round(spawning.seconds_until(launch.not_before_ms) * 1000)
+            self._claimed_ms = start_ms + wait_ms
+        self._start_offset_ms = max(0, start_ms - self._claimed_ms)
 
-    def _spawn(self) -> None:
-        order = self._order
-        uid, gid, groups = order["account"] or (None, None, None)
-        environment = {
-            name.encode(): value.encode() for name, value in order["environment"].items()
-        }
-        if order["agent"]:
-            self._side, self.port = SideFiles(environment), AgentPort(order["agent"])
-        reader, writer = os.pipe()
-        _wait_until(order.get("not_before_ms", 0) / 1000)
-        try:
-            self._process = subprocess.Popen(
-                [word.encode() for word in order["argv"]],
-                env=environment,
-                pass_fds=self._side.descriptors if self._side else (),
-                cwd=order["folder"].encode(),
-                stdout=writer,
-                stderr=writer,
-                start_new_session=True,
-                user=uid,
-                group=gid,
-                extra_groups=groups,
-            )
-        except OSError:
-            os.close(reader)
-            raise
-        finally:
-            os.close(writer)
-        os.set_blocking(reader, False)
-        self.pid, self.output = self._process.pid, reader
+    @classmethod
+    def take(cls, launch: Launch) -> Self | None:
+        """Lock an Attempt's receipt and start its job.
 
-    def _explain(self, error: OSError) -> str:
-        if error.errno == errno.E2BIG:
-            size, name = max(
-                (len(value.encode()), name) for name, value in self._order["environment"].items()
-            )
-            return f"{name} takes {size:,} bytes, more than Linux passes to a job; keep it in a file instead"
-        path = os.fsdecode(error.filename or "")
-        what = (
-            f"the working directory {path}" if path == self._order["folder"] else path or "the job"
-        )
-        return f"{what}: {error.strerror}"[:1000]
-
-    def drain(self) -> bool:
-        """Move a pipe's worth of output to the log. False once nobody can write more."""
-        assert self.output is not None
-        try:
-            data = os.read(self.output, 65_536)
-        except BlockingIOError:
-            return True
-        self._log.write(self._masker.feed(data, last=not data))
-        return bool(data)
-
-    def close_output(self) -> None:
-        assert self.output is not None
-        os.close(self.output)
-        self._log.close()
-        self.output = None
-
-    def exited(self, status: int, usage: struct_rusage) -> None:
-        assert self._process
-        code = self._process.returncode = os.waitstatus_to_exitcode(status)
-        self._outcome |= {
-            "state": self._stopped_as or ("failed" if code else "succeeded"),
-            "exit_code": code if code >= 0 else 128 - code,
-            "cpu_ms": round((usage.ru_utime + usage.ru_stime) * 1000),
-            "peak_memory_bytes": usage.ru_maxrss * 1024,
-        }
-        if not self._stopped_as:
-            self.deadline = None
-
-    def look_for_stop(self) -> None:
-        size = os.fstat(self._receipt).st_size
-        if size != self._seen and not self._stopped_as and "state" not in self._outcome:
-            self._seen = size
-            if "stop" in receipts.read(self._receipt):
-                self._terminate("cancelled")
-
-    def pass_deadline(self) -> None:
-        """The timeout, then the end of the grace, then the end of our patience."""
-        if not self._stopped_as:
-            self._terminate("timed_out")
-        elif not self._killed:
-            self._signal(signal.SIGKILL)
-            self._killed, self.deadline = True, time.monotonic() + _PATIENCE_AFTER_KILL
+        Return None if it is not ours to start: it was withdrawn, or its start cannot be recorded.
+        """
+        file = receipts.open_existing(launch.receipt_path)
+        if file is None:
+            return None
+        receipts.lock(file)
+        receipt = receipts.read(file)
+        untouched = receipt.words <= {"claimed", "stop"}
+        if not (receipt.claim and untouched and _record_starting(file)):
+            os.close(file)
+            return None
+        job = cls(launch, receipt=file, claimed_ms=receipt.claim.uptime_ms)
+        if "stop" in receipt.words:
+            job._ending = Ending(state="cancelled")
         else:
-            self.deadline = None
+            job._start()
+        return job
 
-    def _terminate(self, state: str) -> None:
-        self._stopped_as, self.deadline = (
-            state,
-            time.monotonic() + self._order["kill_grace_ms"] / 1000,
-        )
-        self._signal(signal.SIGTERM)
-
-    def _signal(self, number: int) -> bool:
+    def _start(self) -> None:
         try:
-            os.killpg(self.pid, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
+            leader = self._spawn()
+        except OSError as error:
+            self._ending = spawning.failure(self._launch, error)
+            return
+        if self._launch.timeout_ms:
+            self._times_out_at = time.monotonic() + self._launch.timeout_ms / 1000
+        with suppress(OSError):
+            receipts.append(self._receipt, "started", leader)
+
+    def _spawn(self) -> Leader:
+        """Start the first process, with its pipes and whatever else it inherits."""
+        launch = self._launch
+        environment = {name.encode(): value.encode() for name, value in launch.environment.items()}
+        inherited: dict[bytes, int] = {}
+        with ExitStack() as writers, ExitStack() as readers_on_failure:
+            output, output_writer = os.pipe()
+            writers.callback(os.close, output_writer)
+            readers_on_failure.callback(os.close, output)
+            if launch.agent:
+                self.port = AgentPort(launch.agent)
+                self._side_files = SideFiles()
+                self._side_files.take_large_values(environment)
+                limits, limits_writer = time_limits.open_pipe()
+                writers.callback(os.close, limits_writer)
+                readers_on_failure.callback(os.close, limits)
+                inherited = self._side_files.descriptors | {b"QL3_LIMITS_FD": limits_writer}
+                environment |= {name: b"%d" % number for name, number in inherited.items()}
+            self._process = spawning.spawn(
+                launch, environment, output=output_writer, inherited=list(inherited.values())
+            )
+            readers_on_failure.pop_all()
+
+        self.pid = self._process.pid
+        leader = Leader(pid=self.pid, start_ticks=processes.start_ticks(self.pid))
+        self.output = Output(output, self._log, self._secrets)
+        if launch.agent:
+            self.limit_pipe = LimitPipe(limits, leader, launch.kill_grace_ms)
+        return leader
 
     @property
-    def over(self) -> bool:
-        """Its command has exited; and if it was stopped, so has the rest of its process group."""
-        return "state" in self._outcome and not (
-            self._stopped_as and self.deadline and self._signal(0)
+    def deadline(self) -> float | None:
+        """When `advance` next has something to do."""
+        return self._termination.deadline if self._termination else self._times_out_at
+
+    def advance(self, now: float) -> None:
+        """Stop the job if it has timed out, or go on with stopping it."""
+        if self._termination:
+            self._termination.advance(now)
+        elif self._times_out_at and now >= self._times_out_at:
+            self._stop("timed_out")
+
+    def look_for_stop(self) -> None:
+        """Stop the job if its receipt has gained the intent to kill."""
+        if self._stopped_as or self._ending:
+            return
+        size = os.fstat(self._receipt).st_size
+        if size != self._receipt_size:
+            self._receipt_size = size
+            if "stop" in receipts.read(self._receipt).words:
+                self._stop("cancelled")
+
+    def _stop(self, state: EndState) -> None:
+        self._stopped_as = state
+        send = partial(processes.signal_group, self.pid)
+        self._termination = Termination(send, self._launch.kill_grace_ms)
+
+    def exited(self, status: int, usage: struct_rusage) -> None:
+        """Note how the first process ended."""
+        assert self._process
+        code = os.waitstatus_to_exitcode(status)
+        self._process.returncode = code  # Otherwise Popen would wait for the pid again.
+        self._times_out_at = None
+        state: EndState = "failed" if code else "succeeded"
+        self._ending = Ending(
+            state=self._stopped_as or state,
+            exit_code=code if code >= 0 else _KILLED_BY_SIGNAL + abs(code),
+            cpu_ms=round((usage.ru_utime + usage.ru_stime) * 1000),
+            peak_memory_bytes=usage.ru_maxrss * 1024,
         )
 
+    def is_over(self) -> bool:
+        """Tell whether its command has exited and, if it was stopped, its process group too."""
+        if self._ending is None:
+            return False
+        return self._termination is None or self._termination.is_over()
+
     def record_end(self) -> bool:
-        """False while a full disk refuses it. The lock stays with us until then."""
-        self._outcome.setdefault("end_offset_ms", max(0, receipts.uptime_ms() - self._claimed_ms))
-        self.deadline = None
-        if self._side:
-            self._outcome["origin"] = self._side.origin()
-            self._outcome["messages"], self._side = self._side.close(self._secrets), None
+        """Write the Ending and unlock the receipt. Return False while a full disk refuses that."""
+        assert self._ending
+        if self._ending.end_offset_ms is None:
+            self._ending = self._completed(self._ending)
+            self._termination = None
         try:
-            receipts.append(self._receipt, "ended", {**self._outcome, "log_bytes": self._log.size})
+            receipts.append(self._receipt, "ended", self._ending._replace(log_bytes=self._log.size))
         except OSError:
             return False
         os.close(self._receipt)
         return True
+
+    def _completed(self, ending: Ending) -> Ending:
+        """Add the job's times, and what it left in its side files, which this closes."""
+        ending = ending._replace(
+            start_offset_ms=self._start_offset_ms,
+            end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
+        )
+        if self._side_files:
+            ending = ending._replace(
+                origin=self._side_files.origin(),
+                messages=self._side_files.messages(self._secrets),
+            )
+            self._side_files.close()
+        return ending
+
+
+def _record_starting(receipt: int) -> bool:
+    try:
+        receipts.append(receipt, "starting")
+    except OSError:
+        return False
+    return True

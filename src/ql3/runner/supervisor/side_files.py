@@ -1,44 +1,62 @@
-"""Files in memory that a QingLong job inherits: the values too large for `exec`, its messages, its script's origin."""
+"""Files in memory that a QingLong job inherits."""
 
 import os
 
 from ql3.deployment import memory_files
 from ql3.runner.masking import Masker
 
-_LARGE = 32_768
-_MOST_MESSAGES, _LONGEST_TITLE, _LONGEST_TEXT = 20, 250, 16_000
+_LARGEST_EXPORTED_VALUE = 32_768
+_MAX_MESSAGES = 20
+_MAX_MESSAGES_SIZE = 4 << 20
+_MAX_TITLE_LENGTH = 250
+_MAX_TEXT_LENGTH = 16_000
+_MAX_ORIGIN_SIZE = 200
 
 
 class SideFiles:
-    """The first two hold NUL-terminated fields: `NAME=value` in one, and a title and a text by turns in the other."""
+    """The files for the values too large for `exec`, the job's messages and its script's origin.
 
-    def __init__(self, environment: dict[bytes, bytes]) -> None:
-        self.descriptors = large, messages, origin = [
-            memory_files.create(name) for name in ("large", "messages", "origin")
-        ]
-        for name in [name for name, value in environment.items() if len(value) > _LARGE]:
-            os.write(large, b"%s=%s\0" % (name, environment.pop(name)))
-        environment |= {
-            b"QL3_LARGE_FD": b"%d" % large,
-            b"QL3_MESSAGES_FD": b"%d" % messages,
-            b"QL3_ORIGIN_FD": b"%d" % origin,
+    The first two hold NUL-terminated fields: `NAME=value` in one, and a title and a text by turns
+    in the other.
+    """
+
+    def __init__(self) -> None:
+        self._large_values = memory_files.create("large")
+        self._messages = memory_files.create("messages")
+        self._origin = memory_files.create("origin")
+        self.descriptors = {
+            b"QL3_LARGE_FD": self._large_values,
+            b"QL3_MESSAGES_FD": self._messages,
+            b"QL3_ORIGIN_FD": self._origin,
         }
+        """Each under the name of the variable that tells the job its number."""
+
+    def take_large_values(self, environment: dict[bytes, bytes]) -> None:
+        """Move the values that are too large for `exec` from an environment to their file."""
+        for name, value in list(environment.items()):
+            if len(value) > _LARGEST_EXPORTED_VALUE:
+                os.write(self._large_values, b"%s=%s\0" % (name, value))
+                del environment[name]
 
     def origin(self) -> str | None:
-        line = os.pread(self.descriptors[2], 200, 0).partition(b"\n")[0].decode(errors="replace")
-        return "".join(filter(str.isprintable, line)) or None
+        """Return the commit that the job said its script came from."""
+        line, _, _ = os.pread(self._origin, _MAX_ORIGIN_SIZE, 0).partition(b"\n")
+        return "".join(filter(str.isprintable, line.decode(errors="replace"))) or None
 
-    def close(self, secrets: list[bytes]) -> list[tuple[str, str]]:
-        """The job's messages, masked before they are cut to length."""
-        fields = os.pread(self.descriptors[1], 4 << 20, 0).split(b"\0")[:-1][: 2 * _MOST_MESSAGES]
-        for descriptor in self.descriptors:
-            os.close(descriptor)
+    def messages(self, secrets: list[bytes]) -> list[tuple[str, str]]:
+        """Return the job's messages, masked before they are cut to length."""
+        *fields, _unfinished = os.pread(self._messages, _MAX_MESSAGES_SIZE, 0).split(b"\0")
         texts = [
-            Masker(secrets).feed(field, last=True).decode(errors="replace") for field in fields
+            Masker(secrets).feed(field, last=True).decode(errors="replace")
+            for field in fields[: 2 * _MAX_MESSAGES]
         ]
-        pairs = zip(texts[::2], texts[1::2], strict=False)
         return [
-            (title[:_LONGEST_TITLE], text[:_LONGEST_TEXT] or title)
-            for title, text in pairs
+            (title[:_MAX_TITLE_LENGTH], text[:_MAX_TEXT_LENGTH] or title)
+            for title, text in zip(texts[::2], texts[1::2], strict=False)
             if title or text
         ]
+
+    def close(self) -> None:
+        """Close the files."""
+        for descriptor in self.descriptors.values():
+            os.close(descriptor)

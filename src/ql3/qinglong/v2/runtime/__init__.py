@@ -1,4 +1,7 @@
-"""The `task` and `ql` commands, and what 2.x scripts import. They are copied to where every job can read them."""
+"""The `task` and `ql` commands, and what 2.x scripts import.
+
+They are copied to where every job can read them.
+"""
 
 import os
 from contextlib import suppress
@@ -19,12 +22,21 @@ _FILES = (
 
 
 def install(deployment: Deployment) -> None:
-    """A read-only scripts folder is no reason not to serve: only Tasks that need these files fail."""
+    """Copy the files that are missing or differ to the scripts folder.
+
+    A read-only folder is no reason not to serve: only Tasks that need these files fail.
+    """
     for name in _FILES:
         with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
             content = file.read()
+        path = f"{RUNTIME}/{name}"
         with suppress(Conflict):
-            with suppress(NotFound):
-                if script_files.read(deployment.scripts, f"{RUNTIME}/{name}") == content:
-                    continue
-            script_files.write(deployment.scripts, f"{RUNTIME}/{name}", content)
+            if _installed_content(deployment, path) != content:
+                script_files.write(deployment.scripts, path, content)
+
+
+def _installed_content(deployment: Deployment, path: str) -> bytes | None:
+    try:
+        return script_files.read(deployment.scripts, path)
+    except NotFound:
+        return None

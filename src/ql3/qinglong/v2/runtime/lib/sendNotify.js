@@ -3,16 +3,48 @@
 const { spawnSync } = require("child_process");
 const fs = require("fs");
 
-async function sendNotify(title, content, overrides = {}) {
-  [title, content] = [title, content].map((text) => Buffer.from(String(text ?? "").replace(/\0/g, "")).toString());
-  if (!content || (title && process.env.SKIP_PUSH_TITLE?.split("\n").includes(title))) return;
+const LARGEST_EXPORTED_VALUE = 32768;
+
+// Returns a value as valid text without NUL, which ends a field of the messages file.
+function clean(value) {
+  const text = String(value ?? "").replace(/\0/g, "");
+  return Buffer.from(text).toString();
+}
+
+function isSkipped(title) {
+  const skippedTitles = (process.env.SKIP_PUSH_TITLE ?? "").split("\n");
+  return title !== "" && skippedTitles.includes(title);
+}
+
+function exportableEnvironment() {
+  const entries = Object.entries(process.env);
+  return Object.fromEntries(
+    entries.filter(([, value]) => String(value).length <= LARGEST_EXPORTED_VALUE),
+  );
+}
+
+// Sends a message to the services that push variables name.
+function push(title, content, overrides) {
+  const { error } = spawnSync(process.env.QL3_PYTHON, ["-I", "-m", "ql3.qinglong.push"], {
+    input: JSON.stringify([title, content, { ...overrides }]),
+    env: exportableEnvironment(),
+    stdio: ["pipe", "inherit", "inherit"],
+  });
+  if (error) {
+    console.error(`notify: push variables were not used: ${error.message}`);
+  }
+}
+
+// Sends a message to the Project's channels and the push services. `overrides` are push variables.
+async function sendNotify(rawTitle, rawContent, overrides = {}) {
+  const title = clean(rawTitle);
+  const content = clean(rawContent);
+  if (!content || isSkipped(title)) {
+    return;
+  }
   // The supervisor masks these, and the daemon sends them when the job ends.
   fs.appendFileSync(process.env.QL3_MESSAGES, `${title}\0${content}\0`);
-  const env = Object.fromEntries(Object.entries(process.env).filter(([, value]) => String(value).length <= 32768));
-  const input = JSON.stringify([title, content, { ...overrides }]);
-  const stdio = ["pipe", "inherit", "inherit"];
-  const { error } = spawnSync(process.env.QL3_PYTHON, ["-I", "-m", "ql3.qinglong.push"], { input, env, stdio });
-  if (error) console.error(`notify: push variables were not used: ${error.message}`);
+  push(title, content, overrides);
 }
 
 module.exports = { sendNotify };

@@ -1,55 +1,82 @@
-"""Runs first in a job's Python, which may be any version: large values, `QLAPI`, `requests`, then the user's hook."""
+"""Runs first in a job's Python, which may be of any version.
+
+It provides the large values, `QLAPI` and `requests`, and then runs the user's hook.
+"""
 
 from __future__ import annotations
 
 import builtins
 import os
 import sys
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-# A script's own `notify` comes before ours, wherever on the path it lies.
-_ours = os.path.dirname(os.path.abspath(__file__))
-sys.path[:] = [*(folder for folder in sys.path if folder != _ours), _ours]
-
-if "QL3_VALUES_FD" in os.environ:
-    with open(int(os.environ.pop("QL3_VALUES_FD")), "rb") as _values:
-        for _pair in _values.read().split(b"\0")[:-1]:
-            _name, _, _value = _pair.partition(b"=")
-            os.environb[_name] = _value
-            os.unsetenv(
-                _name
-            )  # Left in the real environment, it would keep any program from starting.
+_LENT_PACKAGES = ("requests", "urllib3", "certifi", "idna", "charset_normalizer")
 
 
 class _Api:
-    """Each method takes one dict, and returns one with `code`, and `data` or `message`."""
+    """`QLAPI`. Each method takes one dict, and returns one with `code`, and `data` or `message`."""
 
     def notify(self, *arguments: object, **overrides: object) -> None:
-        __import__("notify").send(*arguments, **overrides)
+        """Send a message, as `notify.send` does."""
+        import_module("notify").send(*arguments, **overrides)
 
     def __getattr__(self, name: str) -> object:
         if name not in dir(self):
             raise AttributeError(f"QLAPI has no {name}")
-        return lambda argument=None: __import__("ql3_api").call(name, argument)
+
+        def method(argument: object = None) -> object:
+            return import_module("ql3_api").call(name, argument)
+
+        return method
 
     def __dir__(self) -> list[str]:
         return ["notify", *os.environ.get("QL3_API", "").split()]
 
 
-class _Assumed:
-    """2.x comes with `requests`. A job that finds none gets ql3's own copy, and nothing else of ql3's."""
+class _LentPackageFinder:
+    """Lends ql3's `requests`, and nothing else of ql3's, to a job that has none. 2.x has it."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        lent = name in ("requests", "urllib3", "certifi", "idna", "charset_normalizer")
-        return PathFinder.find_spec(name, [os.environ.get("QL3_LIBRARIES", "")]) if lent else None
+        """Look for a lent package among ql3's libraries."""
+        if name not in _LENT_PACKAGES:
+            return None
+        return PathFinder.find_spec(name, [os.environ.get("QL3_LIBRARIES", "")])
 
 
+def _put_our_folder_last() -> None:
+    """Let a script's own `notify` come before ours, wherever on the path it lies."""
+    ours = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != ours]
+    sys.path.append(ours)
+
+
+def _read_large_values() -> None:
+    """Add the values that `task` could not export to `os.environ`."""
+    descriptor = os.environ.pop("QL3_VALUES_FD", None)
+    if descriptor is None:
+        return
+    with open(int(descriptor), "rb") as file:
+        *pairs, _ = file.read().split(b"\0")
+    for pair in pairs:
+        name, _, value = pair.partition(b"=")
+        os.environb[name] = value
+        # Left in the real environment, it would keep any program from starting.
+        os.unsetenv(name)
+
+
+def _run_hook() -> None:
+    """Run `task_before.py`, but only in the process that `task` started."""
+    hook = os.path.join(os.environ.get("dir_config", ""), "task_before.py")  # noqa: SIM112
+    if os.environ.pop("QL3_FIRST", None) and os.path.isfile(hook):
+        import runpy
+
+        runpy.run_path(hook)
+
+
+_put_our_folder_last()
+_read_large_values()
 vars(builtins)["QLAPI"] = _Api()
-sys.meta_path.append(_Assumed)
-
-_hook = os.path.join(os.environ.get("dir_config", ""), "task_before.py")  # noqa: SIM112
-if os.environ.pop("QL3_FIRST", None) and os.path.isfile(_hook):
-    import runpy
-
-    runpy.run_path(_hook)
+sys.meta_path.append(_LentPackageFinder)
+_run_hook()

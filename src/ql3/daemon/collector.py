@@ -1,0 +1,68 @@
+"""Learns from the runner how this node's Attempts ended, and passes on requests to stop them."""
+
+from typing import NamedTuple
+
+from ql3.daemon.outcomes import outcome_of
+from ql3.deployment.folder import Deployment
+from ql3.model.runs.run import Outcome
+from ql3.runner.interface import JobEvent, Runner
+from ql3.runner.reports import AttemptKey
+from ql3.store import attempts, logs
+from ql3.store.database import Database
+
+
+class TaskAttempt(NamedTuple):
+    """An Attempt, and the Task that it runs."""
+
+    key: AttemptKey
+    project_id: str
+    task_id: str
+
+
+class Collector:
+    """Compares the Attempts that the database shows as running with what the runner knows."""
+
+    def __init__(self, db: Database, deployment: Deployment, node: str, runner: Runner) -> None:
+        self._db = db
+        self._deployment = deployment
+        self._node = node
+        self._runner = runner
+        self._stopping: set[AttemptKey] = set()
+        self._rejected: dict[AttemptKey, Outcome] = {}
+
+    def collect(self) -> tuple[dict[TaskAttempt, Outcome], int]:
+        """Return the outcomes that wait to be recorded, and how many other Attempts still run."""
+        running = {attempt.key: attempt for attempt in attempts.running(self._db, self._node)}
+        self._stopping &= running.keys()
+        self._rejected = {key: self._rejected[key] for key in self._rejected if key in running}
+
+        outcomes = dict(self._rejected)
+        for event in self._runner.collect(key for key in running if key not in self._rejected):
+            outcomes[event.attempt] = self.outcome(event)
+
+        ended = {}
+        for key, attempt in running.items():
+            if key in outcomes:
+                task_attempt = TaskAttempt(
+                    key=key, project_id=attempt.project_id, task_id=attempt.task_id
+                )
+                ended[task_attempt] = outcomes[key]
+            elif attempt.stop_requested and key not in self._stopping:
+                self._runner.stop(key)
+                self._stopping.add(key)
+        return ended, len(running) - len(ended)
+
+    def reject(self, outcomes: dict[AttemptKey, Outcome]) -> None:
+        """Have `collect` return these for claimed Attempts that the runner will never be given.
+
+        If we die first, the Attempts are withdrawn, and their Runs are claimed afresh.
+        """
+        self._rejected |= outcomes
+
+    def outcome(self, event: JobEvent) -> Outcome:
+        """Return an event's Outcome. In a cluster, first copy the whole log to the database."""
+        outcome = outcome_of(event)
+        if self._deployment.clustered and outcome.log_bytes:
+            logs.ship(self._db, self._deployment, event.attempt)
+            return outcome._replace(log_bytes=logs.shipped_size(self._db, event.attempt))
+        return outcome

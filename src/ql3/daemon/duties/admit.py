@@ -1,0 +1,40 @@
+"""The duty to create Runs for the Triggers that are due."""
+
+from ql3.daemon.duties.turn import Turn
+from ql3.daemon.scheduler import Scheduler
+
+RETRY_LOCK_AFTER = 0.01
+
+
+class Admit:
+    """Steps the scheduler, and tells it how long it was held up, since that is no misfire."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._behind_since: float | None = None
+
+    def step(self, turn: Turn) -> None:
+        """Admit one page."""
+        scheduler = self._scheduler
+        admitted_before = scheduler.admitted
+        waited = 0 if self._behind_since is None else turn.started_at - self._behind_since
+        more_due = scheduler.step(int(waited * 1000))
+        if scheduler.admitted > admitted_before:
+            turn.worked = True
+        if more_due:
+            turn.hurried = True
+        if scheduler.held_up:
+            turn.wake_within(RETRY_LOCK_AFTER)
+        if more_due or scheduler.held_up:
+            self.fall_behind(turn.started_at)
+        else:
+            self.forget_wait()
+
+    def fall_behind(self, since: float) -> None:
+        """Note that a lock or a backlog keeps due Triggers waiting."""
+        if self._behind_since is None:
+            self._behind_since = since
+
+    def forget_wait(self) -> None:
+        """Stop excusing lateness: we have caught up, or an outage has begun, which is a misfire."""
+        self._behind_since = None

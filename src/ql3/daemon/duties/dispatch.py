@@ -1,0 +1,61 @@
+"""The duties to collect the jobs that have ended, and to start waiting Runs in their slots.
+
+They are one step, since they share a commit: a burst would otherwise pay for two with each job.
+"""
+
+from ql3.daemon import events, log
+from ql3.daemon.collector import TaskAttempt
+from ql3.daemon.dispatcher import Dispatcher
+from ql3.daemon.duties.turn import Turn
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.runs.run import Outcome
+from ql3.store.database import Database
+
+_POLL_EVERY = 0.2
+
+
+class CollectAndDispatch:
+    """Steps the dispatcher."""
+
+    def __init__(self, db: Database, dispatcher: Dispatcher, *, clustered: bool) -> None:
+        self._db = db
+        self._dispatcher = dispatcher
+        self._clustered = clustered
+
+    def step(self, turn: Turn) -> None:
+        """Record what has ended, and fill the free slots."""
+        if self._dispatcher.step():
+            turn.worked = True
+        if turn.worked and self._clustered:
+            # What was admitted or has ended here may be work for another node.
+            self._db.wake_daemons()
+        if self._dispatcher.must_poll or self._dispatcher.held_up:
+            turn.wake_within(_POLL_EVERY)
+
+
+class RunLog:
+    """The dispatcher's observer that logs the start and the end of each Attempt."""
+
+    def started(self, attempts: list[TaskAttempt]) -> None:
+        """Log starts."""
+        for attempt in attempts:
+            log.add(events.RUN_STARTED, **_fields(attempt))
+        log.flush()
+
+    def ended(self, outcomes: dict[TaskAttempt, Outcome]) -> None:
+        """Log ends."""
+        for attempt, outcome in outcomes.items():
+            log.add(
+                events.RUN_ENDED,
+                **_fields(attempt),
+                state=outcome.state,
+                exit_code=outcome.exit_code,
+                error=outcome.error,
+            )
+        log.flush()
+
+
+def _fields(attempt: TaskAttempt) -> dict[str, str | int | None]:
+    run_id, number = attempt.key
+    project = None if attempt.project_id == DEFAULT_PROJECT else attempt.project_id
+    return {"run": run_id, "project": project, "task": attempt.task_id, "attempt": number}

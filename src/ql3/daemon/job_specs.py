@@ -1,0 +1,87 @@
+"""Turns a claimed Run into a JobSpec. Manual and scheduled Runs both come through here."""
+
+import time
+from fnmatch import fnmatchcase
+
+from ql3.deployment.folder import Deployment
+from ql3.model.runs.run import Run
+from ql3.model.tasks.commands import Command, Public, Secret
+from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
+from ql3.runner.interface import Folder, JobSpec
+from ql3.store import variables
+from ql3.store.database import Database
+from ql3.store.keys import Keyring
+
+
+class JobSpecs:
+    """Builds JobSpecs, with the values of the Variables that each Task names."""
+
+    def __init__(self, db: Database, deployment: Deployment) -> None:
+        self._db = db
+        self._keyring = Keyring(db, deployment)
+
+    def build(self, run: Run, command: Command) -> tuple[JobSpec, dict[str, int]]:
+        """Return the spec for a Run's next Attempt, and the versions of the Variables in it."""
+        environment = _run_environment(run)
+        secrets: set[str] = set()
+        versions = {}
+        references = self._references(run.project_id, command)
+        for name, reference in references.items():
+            variable = variables.get(
+                self._db, self._keyring, run.project_id, reference.name, reference.version or None
+            )
+            value = joined(variable.entries)
+            if value is not None:
+                environment[name] = value
+            secrets |= masks(variable.entries)
+            versions[variable.name] = variable.version
+        for entry in command.environment or ():
+            if isinstance(entry, Public):
+                environment[entry.name] = entry.value
+        if command.qinglong:
+            environment["QL3_VARIABLES"] = " ".join(references)
+            if run.started_by:
+                environment["no_delay"] = "true"
+
+        default_folder = Folder.SCRIPTS if command.qinglong else Folder.HOME
+        spec = JobSpec(
+            attempt=(run.run_id, run.attempt + 1),
+            project_id=run.project_id,
+            argv=command.command.argv,
+            environment=environment,
+            secrets=list(secrets),
+            account=command.user,
+            folder=command.working_directory or default_folder,
+            timeout_ms=command.timeout_ms or None,
+            qinglong=command.qinglong,
+        )
+        return spec, versions
+
+    def _references(self, project_id: str, command: Command) -> dict[str, SecretRef]:
+        """Return the Variable behind each name of the job's environment that has one."""
+        names = self._variable_names(project_id, command.variables)
+        references = {name: SecretRef(project_id, name) for name in names}
+        for entry in command.environment or ():
+            if isinstance(entry, Secret):
+                references[entry.name] = SecretRef.parse(entry.secret_ref)
+        return references
+
+    def _variable_names(self, project_id: str, selectors: list[str]) -> list[str]:
+        """Expand the patterns among a Task's Variables. Unlike a name, one may match nothing."""
+        names = [selector for selector in selectors if ENV_NAME.fullmatch(selector)]
+        patterns = [selector for selector in selectors if selector not in names]
+        if patterns:
+            for name in variables.names(self._db, project_id):
+                matches = any(fnmatchcase(name, pattern) for pattern in patterns)
+                if matches and ENV_NAME.fullmatch(name):
+                    names.append(name)
+        return names
+
+
+def _run_environment(run: Run) -> dict[str, str]:
+    """Return the variables that tell a job which Run it is."""
+    due_ms = run.scheduled_for_ms or run.created_at_ms
+    return {
+        "QL3_RUN_ID": str(run.run_id),
+        "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(due_ms // 1000)),
+    }

@@ -1,0 +1,95 @@
+"""Runs jobs on this machine, under a supervisor process that outlives the caller."""
+
+from collections.abc import Iterable, Sequence
+
+from ql3.deployment.folder import Deployment
+from ql3.runner import logs, receipts
+from ql3.runner.interface import JobEvent, JobSpec
+from ql3.runner.local import launches, recovery
+from ql3.runner.local.accounts import UnusableAccount
+from ql3.runner.local.supervisor_link import SupervisorLink
+from ql3.runner.reports import AttemptKey, Ending
+
+_SHARED_START_TIMEOUT_MS = 10_000
+
+
+class LocalRunner:
+    """The `Runner` that keeps what it knows in receipts, so that a restart loses nothing."""
+
+    def __init__(self, deployment: Deployment, *, shared: bool = False) -> None:
+        """`shared` says that other runners may use the deployment at the same time.
+
+        Each one's supervisor takes a moment to start, so a fresh claim is then left alone.
+        """
+        self._deployment = deployment
+        self._start_timeout_ms = _SHARED_START_TIMEOUT_MS if shared else 0
+        self._supervisor = SupervisorLink(error_log=f"{deployment.spool}/supervisor.log")
+
+    def reserve(self, attempt: AttemptKey) -> None:
+        """Write the Attempt's receipt."""
+        receipts.create(self._receipt_path(attempt))
+
+    def start(self, specs: Sequence[JobSpec], not_before_ms: int | None = None) -> None:
+        """Hand the jobs to the supervisor. One that cannot be launched has failed at once."""
+        ready = []
+        for spec in specs:
+            try:
+                ready.append(launches.prepare(self._deployment, spec, not_before_ms))
+            except UnusableAccount as error:
+                ending = Ending(state="failed", error=error.problem)
+                receipts.add(self._receipt_path(spec.attempt), "ended", ending)
+        if ready:
+            self._supervisor.send(ready)
+
+    def stop(self, attempt: AttemptKey) -> None:
+        """Write the intent to kill into the receipt, where any supervisor finds it."""
+        receipts.add(self._receipt_path(attempt), "stop")
+        self._supervisor.nudge()
+
+    def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
+        """Read the receipts of the Attempts that our supervisor does not hold."""
+        self._supervisor.receive()
+        events = []
+        for attempt in attempts:
+            if attempt in self._supervisor.supervised:
+                continue
+            event = recovery.final_event(self._deployment, attempt, self._start_timeout_ms)
+            if event:
+                events.append(event)
+        return events
+
+    def forget(self, attempt: AttemptKey) -> None:
+        """Remove the receipt, and in a cluster the log too, since the database has it."""
+        if self._deployment.clustered:
+            logs.remove(logs.path_of(self._deployment.logs, *attempt))
+        receipts.remove(self._receipt_path(attempt))
+
+    def attempts(self) -> set[AttemptKey]:
+        """Return the Attempts that have a receipt."""
+        return receipts.attempts_in(self._deployment.receipts)
+
+    @property
+    def watched(self) -> int:
+        """The number of jobs that our supervisor holds."""
+        return len(self._supervisor.supervised)
+
+    @property
+    def readers(self) -> list[int]:
+        """The pipe from the supervisor, if there is one."""
+        return self._supervisor.readers
+
+    @property
+    def writers(self) -> list[int]:
+        """The pipe to the supervisor, while that has not taken all launches."""
+        return self._supervisor.writers
+
+    def warm_up(self) -> None:
+        """Start the supervisor, so that the job need not wait for Python."""
+        self._supervisor.open()
+
+    def close(self) -> None:
+        """Let the supervisor go. It sees its jobs to their end first."""
+        self._supervisor.close()
+
+    def _receipt_path(self, attempt: AttemptKey) -> str:
+        return receipts.path_of(self._deployment.receipts, *attempt)

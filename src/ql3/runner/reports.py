@@ -1,0 +1,45 @@
+"""What a runner tells of a job. The supervisor shares these, so they need no library."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+AttemptKey = tuple[int, int]
+"""A Run's id, and the number of one of its Attempts."""
+
+EndState = Literal["succeeded", "failed", "timed_out", "cancelled"]
+
+ProblemCode = Literal[
+    "account_missing",
+    "account_needs_root",
+    "folder_unusable",
+    "program_unusable",
+    "spawn_failed",
+    "value_too_large",
+    "supervisor_died",
+    "machine_restarted",
+]
+
+
+class Problem(NamedTuple):
+    """Why a job did not start, or was lost. The daemon puts it into words."""
+
+    code: ProblemCode
+    parameters: dict[str, str | int]
+
+
+class Ending(NamedTuple):
+    """How a job ended. Offsets count from its claim. The fields' names are a receipt's keys."""
+
+    state: EndState
+    exit_code: int | None = None
+    error: Problem | str | None = None
+    """Release 0.1.0 wrote a sentence here."""
+    start_offset_ms: int | None = None
+    end_offset_ms: int | None = None
+    cpu_ms: int | None = None
+    peak_memory_bytes: int | None = None
+    log_bytes: int = 0
+    messages: Sequence[Sequence[str]] = ()
+    """The title and text of each notification that the job asked for."""
+    origin: str | None = None
+    """The commit that its script came from, if a subscription pulled it."""

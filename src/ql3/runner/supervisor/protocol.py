@@ -1,0 +1,82 @@
+"""What the local runner and the supervisor say to each other, as lines of JSON on two pipes.
+
+The runner sends a Launch, as an object, or a nudge. The supervisor answers with an Attempt's key
+when it releases that Attempt. All else is in the receipt.
+"""
+
+import json
+import os
+from typing import NamedTuple
+
+from ql3.runner.reports import AttemptKey
+
+NUDGE = b""
+"""The line that has the supervisor look for intents to kill."""
+PIPE_CAPACITY = 65_536
+
+
+class Identity(NamedTuple):
+    """The ids that a job runs under."""
+
+    uid: int
+    gid: int
+    groups: list[int]
+
+
+class Agent(NamedTuple):
+    """How to start the process that answers a QingLong job's calls."""
+
+    address: str
+    """The name of the abstract socket that the job calls."""
+    argv: list[str]
+    environment: dict[str, str]
+
+
+class Launch(NamedTuple):
+    """All that the supervisor needs to start and watch one job on this machine."""
+
+    attempt: AttemptKey
+    receipt_path: str
+    log_path: str
+    log_limit: int
+    argv: list[str]
+    environment: dict[str, str]
+    secrets: list[str]
+    folder: str
+    identity: Identity | None
+    """None keeps the supervisor's own."""
+    agent: Agent | None
+    """Only a QingLong job has one."""
+    not_before_ms: int | None
+    timeout_ms: int | None
+    kill_grace_ms: int
+
+
+def decode_launch(line: bytes) -> Launch:
+    """Read a Launch from its line, in which the nested tuples are arrays."""
+    fields = json.loads(line)
+    fields["attempt"] = tuple(fields["attempt"])
+    if fields["identity"]:
+        fields["identity"] = Identity(*fields["identity"])
+    if fields["agent"]:
+        fields["agent"] = Agent(*fields["agent"])
+    return Launch(**fields)
+
+
+class LineReader:
+    """Reads whole lines from a pipe, wherever the reads cut them."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.at_end = False
+        self._unfinished = b""
+
+    def read(self) -> list[bytes]:
+        """Read once, and return the lines that this completed."""
+        try:
+            data = os.read(self.descriptor, PIPE_CAPACITY)
+        except BlockingIOError:
+            return []
+        self.at_end = not data
+        *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+        return lines

@@ -1,0 +1,72 @@
+"""Starts a job's first process at the right instant, or says why that failed."""
+
+import errno
+import os
+import subprocess
+import time
+
+from ql3.runner.reports import Ending, Problem
+from ql3.runner.supervisor.protocol import Launch
+
+_LONGEST_WAIT = 0.05
+"""A clock that is set back while a job waits for its instant holds it up no longer than this."""
+_POLLED_WAIT = 0.0005
+_MAX_PATH_LENGTH = 900
+
+# The exit codes that a shell gives in the same cases.
+_NOT_FOUND = 127
+_NOT_EXECUTABLE = 126
+
+
+def seconds_until(instant_ms: int) -> float:
+    """Return how long a job has to wait for an instant. It is negative if that has passed."""
+    return min(_LONGEST_WAIT, instant_ms / 1000 - time.time())
+
+
+def spawn(
+    launch: Launch, environment: dict[bytes, bytes], *, output: int, inherited: list[int]
+) -> subprocess.Popen[bytes]:
+    """Start the job in a session of its own, as soon as its instant has come."""
+    argv = [word.encode() for word in launch.argv]
+    identity = launch.identity
+    if launch.not_before_ms:
+        _wait(seconds_until(launch.not_before_ms))
+    return subprocess.Popen(
+        argv,
+        env=environment,
+        pass_fds=inherited,
+        cwd=launch.folder.encode(),
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+        user=identity.uid if identity else None,
+        group=identity.gid if identity else None,
+        extra_groups=identity.groups if identity else None,
+    )
+
+
+def _wait(seconds: float) -> None:
+    """Wait exactly. A sleep may overrun, so the end is polled."""
+    until = time.monotonic() + seconds
+    if seconds > _POLLED_WAIT:
+        time.sleep(seconds - _POLLED_WAIT)
+    while time.monotonic() < until:
+        pass
+
+
+def failure(launch: Launch, error: OSError) -> Ending:
+    """Return the Ending of a job that could not be started."""
+    exit_code = _NOT_FOUND if error.errno == errno.ENOENT else _NOT_EXECUTABLE
+    return Ending(state="failed", exit_code=exit_code, error=_problem(launch, error))
+
+
+def _problem(launch: Launch, error: OSError) -> Problem:
+    if error.errno == errno.E2BIG:
+        size, name = max((len(value.encode()), name) for name, value in launch.environment.items())
+        return Problem("value_too_large", {"name": name, "size": size})
+    cause = str(error.strerror)
+    if not error.filename:
+        return Problem("spawn_failed", {"cause": cause})
+    path = os.fsdecode(error.filename)
+    parameters: dict[str, str | int] = {"path": path[:_MAX_PATH_LENGTH], "cause": cause}
+    return Problem("folder_unusable" if path == launch.folder else "program_unusable", parameters)
