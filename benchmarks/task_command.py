@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,31 +12,34 @@ from ql3.qinglong.v2 import runtime
 RUNS = 200
 
 
-def main() -> None:
+def prepare(folder: Path) -> dict[str, str]:
+    """Fill a scripts folder, and return the environment of a job that uses it."""
+    (folder / "x.sh").write_text("true\n")
+    settings = [f'export SETTING_{number}=""\n' for number in range(100)]
+    (folder / "config.sh").write_text("".join(settings))
+    task = folder / "bin" / "task"
+    task.parent.mkdir()
+    shutil.copyfile(Path(runtime.__file__).parent / "bin" / "task", task)
+    task.chmod(0o755)
     variables = {f"COOKIE_{number}": "c" * 200 for number in range(50)}
-    command = ["/bin/bash", "-c", "task x.sh"]
+    return variables | {
+        "PATH": f"{task.parent}:{os.defpath}",
+        "LANG": "C.UTF-8",
+        "QL3_VARIABLES": " ".join(variables),
+        "dir_scripts": str(folder),
+        "dir_config": str(folder),
+    }
+
+
+def main() -> None:
+    """Print the mean over many runs."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "x.sh").write_text("true\n")
-        Path(folder, "config.sh").write_text(
-            "".join(f'export SETTING_{number}=""\n' for number in range(100))
-        )
-        task = Path(folder, "bin", "task")
-        task.parent.mkdir()
-        task.write_bytes(Path(runtime.__file__).with_name("bin").joinpath("task").read_bytes())
-        task.chmod(0o755)
-        own = {
-            "PATH": f"{task.parent}:{os.defpath}",
-            "LANG": "C.UTF-8",
-            "QL3_VARIABLES": " ".join(variables),
-        }
+        environment = prepare(Path(folder))
         for _ in range(RUNS):
-            subprocess.run(
-                command,
-                env=variables | own | {"dir_scripts": folder, "dir_config": folder},
-                check=True,
-            )
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{(used.ru_utime + used.ru_stime) / RUNS * 1000:.1f} ms of CPU a run, over {RUNS} runs")
+            subprocess.run(["/bin/bash", "-c", "task x.sh"], env=environment, check=True)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_ms = (usage.ru_utime + usage.ru_stime) * 1000
+    print(f"{cpu_ms / RUNS:.1f} ms of CPU a run, over {RUNS} runs")
 
 
 if __name__ == "__main__":

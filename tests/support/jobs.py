@@ -1,4 +1,4 @@
-"""Real jobs under a test's control: a gate that holds them, and a dispatcher that the test steps."""
+"""Real jobs under a test's control: a gate that holds them, and a dispatcher to step."""
 
 import os
 import sqlite3
@@ -19,43 +19,53 @@ needs_root = pytest.mark.skipif(
 
 
 def alive(pid):
+    """Tell whether a process exists and is no zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        status = Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return False
+    return "\nState:\tZ" not in status
 
 
 def rows(site, sql, *parameters):
-    """A look at a Site's database, cheap enough to repeat while waiting."""
+    """Query a Site's database, cheaply enough to repeat while waiting."""
     with closing(sqlite3.connect(site.root / "ql3.sqlite", timeout=30)) as db:
         return db.execute(sql, parameters).fetchall()
 
 
 def ended(site, count=1):
-    """The states and exit codes of a Site's finished Runs, once there are that many."""
+    """Return the states and exit codes of a Site's finished Runs, once there are that many."""
     sql = "SELECT state, exit_code FROM runs WHERE finished_at_ms IS NOT NULL ORDER BY run_id"
-    return until(lambda: len(found := rows(site, sql)) >= count and found, 60)
+    until(lambda: len(rows(site, sql)) >= count, 60)
+    return rows(site, sql)
 
 
 class Gate:
-    """A job that runs `line` signs in, and waits until the gate opens."""
+    """A job that runs `line` notes its arrival, and waits until the gate opens."""
 
     def __init__(self, folder):
-        self._shut, self._book = folder / "gate", folder / "arrivals"
-        self._shut.touch()
-        self._book.touch()
-        self.line = f"echo $$ $PPID >> {self._book}; while [ -e {self._shut} ]; do sleep 0.05; done"
+        self._barrier = folder / "gate"
+        self._arrivals = folder / "arrivals"
+        self._barrier.touch()
+        self._arrivals.touch()
+        arrive = f"echo $$ $PPID >> {self._arrivals}"
+        wait = f"while [ -e {self._barrier} ]; do sleep 0.05; done"
+        self.line = f"{arrive}; {wait}"
 
     @property
     def arrivals(self):
         """Each job's pid, and its supervisor's."""
-        return [tuple(map(int, line.split())) for line in self._book.read_text().splitlines()]
+        lines = self._arrivals.read_text().splitlines()
+        return [tuple(map(int, line.split())) for line in lines]
 
     def reached(self, count=1):
-        return until(lambda: len(self.arrivals) >= count and self.arrivals)[count - 1]
+        """Wait until so many jobs have arrived, and return the last of those arrivals."""
+        until(lambda: len(self.arrivals) >= count)
+        return self.arrivals[count - 1]
 
     def open(self):
-        self._shut.unlink(missing_ok=True)
+        """Let every job go on."""
+        self._barrier.unlink(missing_ok=True)
 
 
 class Bench:
@@ -67,51 +77,66 @@ class Bench:
         self.dispatcher = self.another()
 
     def another(self, only=None):
+        """Return a new dispatcher, as a restarted daemon or a waiting command would have."""
         world = self.world
-        self._dispatchers.append(
-            Dispatcher(world.db, world.deployment, Schemas(), world.node, only)
-        )
-        return self._dispatchers[-1]
+        dispatcher = Dispatcher(world.db, world.deployment, Schemas(), world.node, only)
+        self._dispatchers.append(dispatcher)
+        return dispatcher
 
     def start(self, task_id):
+        """Queue a Run, and return its id."""
         return self.world.call(runs.start, task_id=task_id).run.run_id
 
     def show(self, run_id):
+        """Return a Run with its Attempts."""
         return self.world.call(runs.show, run_id=run_id)
 
     def log(self, run_id):
+        """Return the text of a Run's log."""
         return self.world.call(runs.read_log, run_id=run_id).text
 
     def until(self, condition):
-        return until(lambda: (self.dispatcher.step(), condition())[1])
+        """Step until a condition gives something true, and return that."""
+
+        def step_and_check():
+            self.dispatcher.step()
+            return condition()
+
+        return until(step_and_check)
 
     def settle(self):
         """Step until nothing runs and nothing can start."""
         until(lambda: not (self.dispatcher.step() or self.dispatcher.running))
 
     def run(self, task_id):
+        """Run a Task to its end, and return the Run."""
         run_id = self.start(task_id)
         self.settle()
         return self.show(run_id)
 
     def close(self):
+        """Let every supervisor go."""
         for dispatcher in self._dispatchers:
             dispatcher.runner.close()
 
 
 @pytest.fixture(name="bench")
 def bench_fixture(world, monkeypatch):
-    supervisors, spawn = [], children.spawn
+    """Yield a Bench, and check afterwards that its supervisors left without an error."""
+    supervisors = []
+    spawn = children.spawn
     monkeypatch.setattr(children, "spawn", lambda *arguments: supervisors.append(spawn(*arguments)))
     with closing(Bench(world)) as bench:
         yield bench
     for pid in supervisors:
-        until(lambda pid=pid: os.waitpid(pid, os.WNOHANG)[0])
+        until(lambda pid=pid: not alive(pid))
+        os.waitpid(pid, 0)
     assert not supervisors or Path(world.deployment.path("supervisor.log")).read_text() == ""
 
 
 @pytest.fixture(name="gate")
 def gate_fixture(tmp_path):
+    """Yield a Gate, and see all its jobs out afterwards."""
     gate = Gate(tmp_path)
     yield gate
     gate.open()

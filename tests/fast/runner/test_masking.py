@@ -10,17 +10,17 @@ from ql3.model.variables import VariableEntry, masks
 from ql3.runner.masking import MARK, Masker
 
 
-def words(alphabet, least, most):
-    return st.text(alphabet, min_size=least, max_size=most).map(str.encode)
+def words(alphabet, min_size, max_size):
+    return st.text(alphabet, min_size=min_size, max_size=max_size).map(str.encode)
 
 
 def masked_whole(text, secrets):
-    """One mark for each stretch of occurrences that overlap."""
-    output, covered = b"", 0
+    """Mask a text the slow way, with one mark for each stretch of occurrences that overlap."""
+    output = b""
+    covered = 0
     for position in range(len(text)):
-        end = max(
-            (position + len(each) for each in secrets if text.startswith(each, position)), default=0
-        )
+        ends = [position + len(secret) for secret in secrets if text.startswith(secret, position)]
+        end = max(ends, default=0)
         if position >= covered:
             output += MARK if end else text[position : position + 1]
         covered = max(covered, end)

@@ -63,7 +63,9 @@ def test_retries_back_off_and_run_out(world, bench):
     for number, pause in enumerate([10 * SECOND, 20 * SECOND], 1):
         world.now_ms += pause - 1
         bench.settle()
-        assert [(each.state, each.attempt) for each in world.runs()] == [("retry_wait", number)]
+        assert [(stored.state, stored.attempt) for stored in world.runs()] == [
+            ("retry_wait", number)
+        ]
         world.now_ms += 1
         bench.settle()
     run = bench.show(run.run_id)
@@ -74,9 +76,10 @@ def test_retries_back_off_and_run_out(world, bench):
 def test_a_waiting_retry_ends_with_a_cancel_or_a_new_revision(world, bench, change):
     world.add("job", command="false", retries=5)
     run_id = bench.run("job").run_id
-    world.call(runs.cancel, run_id=run_id) if change == "cancel" else world.edit(
-        "job", command="true"
-    )
+    if change == "cancel":
+        world.call(runs.cancel, run_id=run_id)
+    else:
+        world.edit("job", command="true")
     world.now_ms += HOUR
     bench.settle()
     assert [(run.state, run.attempt) for run in world.runs()] == [("cancelled", 1)]
@@ -98,8 +101,13 @@ def test_a_delayed_run_holds_no_slot(world, bench):
 
 def test_two_commands_that_stand_in_for_the_daemon_leave_each_others_attempts_alone(world, bench):
     world.add("job", overlap="allow")
-    first, second = (bench.another(only=bench.start("job")) for _ in range(2))
-    first.step()
-    second.step()
-    until(lambda: (first.step(), second.step(), states(world))[2] == ["succeeded"] * 2)
+    first = bench.another(only=bench.start("job"))
+    second = bench.another(only=bench.start("job"))
+
+    def step_both():
+        first.step()
+        second.step()
+        return states(world)
+
+    until(lambda: step_both() == ["succeeded"] * 2)
     assert [run.attempt for run in world.runs()] == [1, 1]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from support.jobs import alive
 from support.served import Served, use_link
 from support.site import until
 
@@ -29,11 +30,13 @@ def serve(site):
 
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
-    """A folder of self-signed certificates, each of which is its own authority."""
+    """Return a folder of self-signed certificates, each of which is its own authority."""
     folder = tmp_path_factory.mktemp("pem")
     for name in ("server", "client", "stranger"):
-        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}"
-        command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
+        command = f"""
+            openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
+            -subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt
+        """
         subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return folder
 
@@ -43,7 +46,7 @@ def identity(pem, name):
 
 
 def held(pid):
-    """What a process has open."""
+    """Return what a process has open."""
     found = set()
     for entry in Path(f"/proc/{pid}/fd").iterdir():
         with suppress(FileNotFoundError):
@@ -52,13 +55,7 @@ def held(pid):
 
 
 def sockets(pid):
-    return {each for each in held(pid) if each.startswith("socket:")}
-
-
-def alive(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
+    return {target for target in held(pid) if target.startswith("socket:")}
 
 
 def health(served):
@@ -81,8 +78,11 @@ def test_a_new_link_is_printed_at_each_start_until_one_is_used(serve):
     def printed(served):
         return re.findall(r"http\S+link=\S+", served.daemon.log.read_text())
 
-    second = restart(first := serve())
-    (old,), (new,), browser = printed(first), printed(second), second.client()
+    first = serve()
+    second = restart(first)
+    (old,) = printed(first)
+    (new,) = printed(second)
+    browser = second.client()
     assert use_link(browser, old).status_code == 401
     assert browser.get(new).status_code == 200  # As a chat program's preview would.
     assert use_link(browser, new).status_code == 303
@@ -102,17 +102,19 @@ def test_the_panel_process_starts_on_demand_stays_while_connected_and_leaves_whe
 
 
 def test_no_request_is_lost_as_the_panel_process_comes_and_goes(serve):
-    served, seen = serve("--panel-idle", "200ms"), set()
+    served = serve("--panel-idle", "200ms")
+    seen = set()
 
     def knock(seed):
-        client, pauses, answers = served.client(), random.Random(seed), set()
+        client = served.client()
+        pauses = random.Random(seed)
+        answers = set()
         deadline = time.monotonic() + 60
         while len(seen) < 6 and time.monotonic() < deadline:
             answers.add(client.get("/healthz", headers={"Connection": "close"}).status_code)
             seen.update(served.panels())
-            time.sleep(
-                pauses.uniform(0.25, 0.7)
-            )  # The process leaves within this span, so some knocks meet it.
+            # The process leaves within this span, so some knocks meet it.
+            time.sleep(pauses.uniform(0.25, 0.7))
         return answers
 
     with ThreadPoolExecutor() as threads:
@@ -132,7 +134,8 @@ def test_the_panel_process_leaves_with_a_killed_daemon_and_frees_the_port(serve)
 def test_while_the_panel_process_keeps_crashing_the_daemon_answers_503_and_then_recovers(
     site, serve
 ):
-    (fault := site.folder / "uvicorn.py").write_text("raise SystemExit(9)")
+    fault = site.folder / "uvicorn.py"
+    fault.write_text("raise SystemExit(9)")
     site.environment["PYTHONPATH"] = str(site.folder)
     served = serve()
     response = served.client().get("/healthz")
@@ -156,8 +159,8 @@ def test_each_process_holds_only_what_it_needs(site, serve):
     )
     (panel,) = served.panels()
     assert listener in held(panel)
-    assert [each for each in held(served.daemon.pid) if each.endswith("daemon.lock")]
-    assert not [each for each in held(panel) if each.endswith("daemon.lock")]
+    assert any(target.endswith("daemon.lock") for target in held(served.daemon.pid))
+    assert not any(target.endswith("daemon.lock") for target in held(panel))
     assert sockets(served.daemon.pid) == {listener}
     assert not re.search(
         r"/(_ssl|_asyncio|_speedups)\.", Path(f"/proc/{served.daemon.pid}/maps").read_text()
@@ -192,14 +195,14 @@ def test_a_key_that_does_not_fit_its_certificate_stops_the_start(site, pem):
 
 
 def behind_proxy(serve, *arguments):
+    """Serve under a public URL, and find the real port, which the daemon then does not print."""
     served = serve("--public-url", "https://panel.test/ql3/", *arguments)
-    (inode,) = (each[8:-1] for each in sockets(served.daemon.pid))
-    (row,) = (
-        line.split()
-        for line in Path("/proc/net/tcp").read_text().splitlines()
-        if f" {inode} " in line
-    )
-    served.url = f"http://127.0.0.1:{int(row[1].partition(':')[2], 16)}"
+    (listener,) = sockets(served.daemon.pid)
+    inode = listener.removeprefix("socket:").strip("[]")
+    (row,) = [row for row in Path("/proc/net/tcp").read_text().splitlines() if f" {inode} " in row]
+    _, local_address, *_ = row.split()
+    _, hex_port = local_address.split(":")
+    served.url = f"http://127.0.0.1:{int(hex_port, 16)}"
     return served
 
 
@@ -212,7 +215,8 @@ def test_a_sub_path_works_whether_the_proxy_strips_it_or_not(site, serve):
         page = client.get(f"{prefix}/login")
         assert "Path=/ql3;" in page.headers["set-cookie"]
         targets = re.findall(r'(?:href|src|action)="(/[^"]*)"', page.text)
-        assert {target[:5] for target in targets} == {"/ql3/"}
+        assert targets
+        assert all(target.startswith("/ql3/") for target in targets)
         assets = [
             prefix + target.removeprefix("/ql3") for target in targets if "/static/" in target
         ]

@@ -1,6 +1,7 @@
 """The bookkeeping that a lone daemon does just before a due time."""
 
 import time
+from contextlib import contextmanager
 
 import pytest
 from support.jobs import bench_fixture, ended, gate_fixture, one_database  # noqa: F401
@@ -18,7 +19,7 @@ def just_before(world):
     return due_ms
 
 
-def settle(bench):
+def step_and_list_runs(bench):
     bench.dispatcher.step()
     return [(run.state, run.scheduled_for_ms, run.created_at_ms) for run in bench.world.runs()]
 
@@ -26,11 +27,9 @@ def settle(bench):
 @one_database
 def test_no_change_can_commit_between_the_fence_and_the_due_time(world, bench, monkeypatch):
     world.add("a", "* * * * *")
-    due_ms, other, refused = (
-        just_before(world),
-        Service(world.connect(lock_timeout_ms=0), world.deployment),
-        [],
-    )
+    due_ms = just_before(world)
+    other = Service(world.connect(lock_timeout_ms=0), world.deployment)
+    refused = []
 
     def change_meanwhile(_):
         with pytest.raises(Busy) as caught:
@@ -51,22 +50,19 @@ def test_a_change_that_slips_in_after_the_commit_keeps_the_job_from_starting(
     world, bench, tmp_path, monkeypatch
 ):
     world.add("a", "* * * * *", command=f"touch {tmp_path}/ran")
-    due_ms, other, execute = (
-        just_before(world),
-        Service(world.connect(), world.deployment),
-        world.db.execute,
-    )
+    due_ms = just_before(world)
+    other = Service(world.connect(), world.deployment)
+    as_of = world.db.as_of
 
-    def slip_in(sql, *parameters):
-        count = execute(sql, *parameters)
-        if sql == "COMMIT":
-            monkeypatch.undo()
-            other.call(None, tasks.disable, tasks.TaskWrite(task_id="a"))
-        return count
+    @contextmanager
+    def slip_in_afterwards(instant_ms):
+        with as_of(instant_ms):
+            yield
+        other.call(None, tasks.disable, tasks.TaskWrite(task_id="a"))
 
-    monkeypatch.setattr(world.db, "execute", slip_in)
+    monkeypatch.setattr(world.db, "as_of", slip_in_afterwards)
     punctuality.start_on_time(world.db, world.scheduler(), bench.dispatcher, due_ms)
-    assert settle(bench) == [("cancelled", due_ms, due_ms)]
+    assert step_and_list_runs(bench) == [("cancelled", due_ms, due_ms)]
     assert not (tmp_path / "ran").exists()
 
 
@@ -87,7 +83,7 @@ def test_no_job_starts_before_its_second(site):
     line = f'echo "$(date -d "$QL3_SCHEDULED_FOR" +%s) $(date +%s)" >> {stamps}'
     site.ql3("task", "add", "tick", "--cron", "* * * * * *", "--", line)
     ended(site, 3)
-    pairs = [each.split() for each in stamps.read_text().splitlines()]
+    pairs = [stamp.split() for stamp in stamps.read_text().splitlines()]
     assert len(pairs) >= 3
     assert all(int(started) >= int(due) for due, started in pairs)
     assert all(

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -19,16 +20,22 @@ from ql3.operations.runs import runs
 from ql3.runner import processes, receipts
 
 DIES_AT = """
-import os, runpy, sys
-from ql3.runner import receipts
+import os, runpy, signal, sys
 from ql3.deployment.settings import Settings
-from ql3.runner.local.supervisor_link import SupervisorLink
+from ql3.runner.local.runner import LocalRunner
 from ql3.store import attempts
 
-when, path = sys.argv[1].split()
-owner, name = globals()[path.split(".")[0]], path.split(".")[1]
+when, function = sys.argv[1].split()
+owner_name, name = function.split(".")
+owner = globals()[owner_name]
 real = getattr(owner, name)
-setattr(owner, name, lambda *arguments: (when == "after" and real(*arguments), os.kill(os.getpid(), 9)))
+
+def die(*arguments, **keywords):
+    if when == "after":
+        real(*arguments, **keywords)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+setattr(owner, name, die)
 os.environ.update(Settings.load({}, os.environ).for_child())
 runpy.run_module("ql3.daemon")
 """
@@ -43,10 +50,10 @@ def kill(daemon):
     "instant",
     [
         "after attempts.begin",
-        "before SupervisorLink.send",
-        "after SupervisorLink.send",
+        "before LocalRunner.start",
+        "after LocalRunner.start",
         "after attempts.finish",
-        "before receipts.remove",
+        "before LocalRunner.forget",
     ],
 )
 def test_a_job_runs_exactly_once_whenever_the_daemon_is_killed(site, instant):
@@ -131,18 +138,34 @@ def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(
     assert (run.state, run.error, bystander.returncode) == ("lost", "the machine restarted", 0)
 
 
+@pytest.mark.parametrize(
+    ("ending", "state", "error"),
+    [
+        ({"state": "succeeded", "exit_code": 0, "cpu_ms": 3, "origin": None}, "succeeded", None),
+        ({"state": "failed", "exit_code": 127, "error": "/{x}: gone"}, "failed", "/{x}: gone"),
+    ],
+)
+def test_a_receipt_of_release_0_1_0_is_collected(world, bench, monkeypatch, ending, state, error):
+    world.add("job")
+    run_id = bench.start("job")
+    monkeypatch.setattr(bench.dispatcher.runner, "start", lambda specs, not_before_ms: None)
+    bench.dispatcher.step()
+    with open(receipts.path_of(world.deployment.receipts, run_id, 1), "a") as receipt:
+        receipt.write(f"\nstarting null\nended {json.dumps(ending)}")
+    bench.settle()
+    run = bench.show(run_id)
+    assert (run.state, run.exit_code, run.error) == (state, ending["exit_code"], error)
+
+
 def as_pid_1(site, *arguments):
-    """Serve in a PID namespace, which ends with its wrapper. Returns the wrapper and the daemon's pid."""
+    """Serve in a PID namespace that ends with its wrapper. Return that, and the daemon's pid."""
     wrapper = site.serve(*arguments, wrapper=["unshare", "--pid", "--kill-child", "--mount-proc"])
     (daemon,) = children_of(wrapper.pid)
     return wrapper, daemon
 
 
 def children_of(pid):
-    listed = subprocess.run(
-        ["grep", "-ls", f"^PPid:\t{pid}$", *Path("/proc").glob("*/status")], capture_output=True
-    )
-    return [int(name) for path in listed.stdout.split() if (name := path.split(b"/")[2]).isdigit()]
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 @needs_root
@@ -188,7 +211,7 @@ def test_the_daemon_rides_out_a_locked_database(site, gate):
         db.execute("BEGIN IMMEDIATE")
         gate.open()
         until(lambda: "ended" in (site.root / "receipts/1.1").read_text())
-        # SQLite naps between tries, so this many naps outlast the daemon's patience several times.
+        # SQLite naps between tries, so this many naps outlast the daemon's lock timeout several times.
         before = naps(daemon.pid)
         until(lambda: naps(daemon.pid) > before + 40)
     assert ended(site) == [("failed", 3)]
@@ -196,12 +219,9 @@ def test_the_daemon_rides_out_a_locked_database(site, gate):
 
 
 def naps(pid):
-    return int(
-        Path(f"/proc/{pid}/status")
-        .read_text()
-        .partition("\nvoluntary_ctxt_switches:")[2]
-        .split()[0]
-    )
+    """Return how many times a process has gone to sleep."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
 
 
 @needs_root
@@ -252,7 +272,8 @@ def test_an_idle_daemon_writes_nothing(site):
         }
 
     until(lambda: "(sleeping)" in Path(f"/proc/{daemon.pid}/status").read_text())
-    before, woken = written(), naps(daemon.pid)
+    before = written()
+    woken = naps(daemon.pid)
     # Its next wake-up is the first sweep of old history.
     until(lambda: naps(daemon.pid) > woken)
     assert written() == before

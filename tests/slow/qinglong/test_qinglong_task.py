@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -21,56 +22,77 @@ from ql3.qinglong.v2 import runtime
 
 pytestmark = [
     one_database,
-    pytest.mark.filterwarnings("ignore:'imghdr' is deprecated"),
-]  # Apprise imports it.
+    pytest.mark.filterwarnings("ignore:'imghdr' is deprecated"),  # Apprise imports it.
+]
 
-# Each starts a child process, and then adds its folder, its arguments and CK to the file $OUT, which is not masked.
-NODE = """cp.execSync("true"); const { OUT, CK } = process.env;
-fs.appendFileSync(OUT, [process.cwd(), process.argv.slice(2).join(), CK].join("|") + "\\0");
-console.log(process.env.numParam)"""
-PROBES = {
-    "sub/p.sh": '/bin/true && IFS=, && (flock 1; printf "%s|%s|%s\\0" "$PWD" "$*" "$CK") >>"$OUT"; echo "$numParam"',
-    "sub/p.py": """import os, subprocess, sys
+# Each probe starts a child process. Then it adds its folder, its arguments and CK to the file $OUT,
+# which is not masked, and prints numParam.
+SHELL_PROBE = r"""
+/bin/true || exit
+IFS=,
+(flock 1; printf "%s|%s|%s\0" "$PWD" "$*" "$CK") >>"$OUT"
+echo "$numParam"
+"""
+PYTHON_PROBE = r"""
+import os, subprocess, sys
 subprocess.run("true", check=True)
 seen = "|".join([os.getcwd(), ",".join(sys.argv[1:]), os.getenv("CK", "")])
-open(os.environ["OUT"], "ab", 0).write(seen.encode() + b"\\0"); print(os.getenv("numParam"))""",
-    "sub/p.js": f'const fs = require("fs"), cp = require("child_process"); {NODE}',
-    "sub/p.mjs": f'import fs from "fs"; import cp from "child_process"; {NODE}',
+open(os.environ["OUT"], "ab", 0).write(seen.encode() + b"\0")
+print(os.getenv("numParam"))
+"""
+NODE_PROBE = r"""
+cp.execSync("true");
+const { OUT, CK } = process.env;
+fs.appendFileSync(OUT, [process.cwd(), process.argv.slice(2).join(), CK].join("|") + "\0");
+console.log(process.env.numParam);
+"""
+PROBES = {
+    "sub/p.sh": SHELL_PROBE,
+    "sub/p.py": PYTHON_PROBE,
+    "sub/p.js": f'const fs = require("fs"), cp = require("child_process"); {NODE_PROBE}',
+    "sub/p.mjs": f'import fs from "fs"; import cp from "child_process"; {NODE_PROBE}',
 }
 ENDINGS = ["sh", "py", pytest.param("js", marks=needs_node), pytest.param("mjs", marks=needs_node)]
 
 
 class Scripts:
+    """A scripts folder with the probes in it, and Tasks that run them."""
+
     def __init__(self, bench, out):
-        self.bench, self.world, self.out = bench, bench.world, out
-        self.folder, self.count = Path(self.world.deployment.scripts), 0
+        self.bench = bench
+        self.world = bench.world
+        self.out = out
+        self.folder = Path(self.world.deployment.scripts)
+        self.count = 0
         found = (os.path.dirname(shutil.which(name) or "/bin/") for name in ("node", "python3"))
         self.world.deployment.settings.job_path = ":".join(["/usr/bin:/bin", *found])
         runtime.install(self.world.deployment)
         write(self.folder, PROBES)
 
     def add(self, command, files=None, env=None, **values):
+        """Write the files, set the Variables, and return the id of a new Task."""
         write(self.folder, files or {})
         self.out.write_text("")
         if values:
             self.world.call(variables.set_variables, values=values)
         self.count += 1
-        stated = {} if "." in command else {"qinglong": True}  # A script name implies it.
-        self.world.add(
-            f"job{self.count}", command=command, env={"OUT": str(self.out)} | (env or {}), **stated
-        )
-        return f"job{self.count}"
+        task_id = f"job{self.count}"
+        environment = {"OUT": str(self.out)} | (env or {})
+        options = {} if "." in command else {"qinglong": True}  # A script's name implies it.
+        self.world.add(task_id, command=command, env=environment, **options)
+        return task_id
 
     def run(self, *arguments, exits=0, **options):
+        """Add and run a Task, check its exit code, and return its log."""
         run = self.bench.run(self.add(*arguments, **options))
         log = self.bench.log(self.count)
         assert run.exit_code == exits, log
         return log
 
     def seen(self):
-        return sorted(
-            each.removeprefix(f"{self.folder}/") for each in self.out.read_text().split("\0")[:-1]
-        )
+        """Return what the probes of the last Task wrote."""
+        *records, _ = self.out.read_text().split("\0")
+        return sorted(record.removeprefix(f"{self.folder}/") for record in records)
 
 
 @pytest.fixture
@@ -102,7 +124,7 @@ def test_values_arrive_as_they_are_however_long(scripts, ending):
         "conc CK": accounts,
     }.items():
         scripts.run(f"task sub/p.{ending} {words}", CK="&".join(accounts))
-        assert scripts.seen() == sorted(f"sub||{each}" for each in expected)
+        assert scripts.seen() == sorted(f"sub||{value}" for value in expected)
     assert list(scripts.folder.rglob("ran")) == []
 
 
@@ -173,10 +195,16 @@ def test_an_adopted_task_has_its_config_hooks_and_working_directory(
     ("words", "scheduled", "log"), [("", True, "slept 1\n"), ("now", True, ""), ("", False, "")]
 )
 def test_only_a_plain_scheduled_run_is_delayed(scripts, world, bench, words, scheduled, log):
-    config = "RandomDelay=1 RandomDelayFileExtensions= RandomDelayIgnoredMinutes=; sleep() { echo slept $1; }"
+    config = """
+        RandomDelay=1 RandomDelayFileExtensions= RandomDelayIgnoredMinutes=
+        sleep() { echo slept $1; }
+    """
     write(scripts.folder, {"ql-config/config.sh": config, "a.sh": ""})
     world.add("job", "* * * * *", command=f"task a.sh {words}")
-    world.tick(60_000) if scheduled else bench.start("job")
+    if scheduled:
+        world.tick(60_000)
+    else:
+        bench.start("job")
     bench.settle()
     assert bench.log(1) == log
 
@@ -186,6 +214,40 @@ def test_a_time_limit_ends_a_shell_script_and_its_children(scripts, gate, flag, 
     files = {"s.sh": f"sh -c '{gate.line}' & wait", "ql-config/config.sh": config}
     assert "stopped after 1s" in scripts.run(f"task {flag} s.sh", files, exits=124)
     assert until(lambda: not any(alive(job) for job, _ in gate.arrivals))
+
+
+def test_after_hooks_run_once_a_script_that_ignores_its_time_limit_is_killed(scripts, world, gate):
+    world.deployment.settings.kill_grace = 300
+    files = {"s.sh": f"""sh -c 'trap "" TERM; echo $$ >pid; {gate.line}' & wait"""}
+    hook = "grep -qs '^State:.[^Z]' /proc/$(cat pid)/status && echo alive || echo gone"
+    log = scripts.run("task -m 1s s.sh", files, {"task_after": hook}, exits=124)
+    assert log == "task: stopped after 1s\ngone\n"
+
+
+def test_each_task_command_of_a_job_has_its_own_time_limit(scripts, gate):
+    caller = """
+import subprocess
+slow = subprocess.Popen(["task", "-m", "500ms", "slow.sh"])
+quick = subprocess.Popen(["task", "-m", "1h", "quick.sh"])
+print(slow.wait(), quick.wait())
+"""
+    files = {"caller.py": caller, "slow.sh": gate.line, "quick.sh": "exit 3"}
+    assert scripts.run("task -m 5m caller.py", files) == "task: stopped after 500ms\n124 3\n"
+
+
+def test_a_time_limit_of_zero_is_none_and_a_malformed_one_starts_nothing(scripts):
+    files = {"s.sh": "echo ran"}
+    assert scripts.run("task -m 0 s.sh", files) == "ran\n"
+    refusal = "task: soon is not a duration such as 30, 10s or 5m\n"
+    assert scripts.run("task -m soon s.sh", files, exits=2) == refusal
+
+
+def test_a_job_cannot_set_a_time_limit_on_a_process_outside_itself(scripts):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        # The second request is answered only after the first has been read.
+        script = f'echo "{bystander.pid} 1ms" >"$QL3_LIMITS"; task -m 5m true'
+        assert scripts.run("task s.sh", {"s.sh": script}) == ""
+    assert bystander.returncode == 0
 
 
 def test_cancelling_ends_every_account(scripts, world, bench, gate):
@@ -199,11 +261,18 @@ def test_cancelling_ends_every_account(scripts, world, bench, gate):
     assert until(lambda: not any(alive(job) for job, _ in gate.arrivals))
 
 
-SENDERS = {
-    "sub/n.py": "import os; from notify import send; send('skip', 'x'); send('标题', 'is ' + os.environ['CK'])",
-    "sub/n.js": "const { sendNotify: send } = require('./sendNotify');"
-    "send('skip', 'x'); send('标题', 'is ' + process.env.CK)",
-}
+PYTHON_SENDER = """
+import os
+from notify import send
+send("skip", "x")
+send("标题", "is " + os.environ["CK"])
+"""
+NODE_SENDER = """
+const { sendNotify } = require("./sendNotify");
+sendNotify("skip", "x");
+sendNotify("标题", "is " + process.env.CK);
+"""
+SENDERS = {"sub/n.py": PYTHON_SENDER, "sub/n.js": NODE_SENDER}
 SENDING = ["py", pytest.param("js", marks=needs_node)]
 
 
@@ -231,11 +300,11 @@ def test_a_message_reaches_push_variables_and_masked_the_projects_channel(
 
 @pytest.mark.parametrize("ending", SENDING)
 def test_a_users_own_module_wins(scripts, ending):
-    own = {
+    modules = {
         "notify.py": "def send(*_): print('own')",
         "sendNotify.js": "exports.sendNotify = () => console.log('own')",
     }
-    assert scripts.run(f"task sub/n.{ending}", SENDERS | own, CK="a") == "own\nown\n"
+    assert scripts.run(f"task sub/n.{ending}", SENDERS | modules, CK="a") == "own\nown\n"
 
 
 @needs_root
@@ -245,12 +314,14 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
 ):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        world.deployment.scripts, world.deployment.runtime = folder, f"{folder}/.ql3"
+        world.deployment.scripts = folder
+        world.deployment.runtime = f"{folder}/.ql3"
         scripts = Scripts(bench, Path(folder, "out"))
         scripts.out.touch()
         scripts.out.chmod(0o666)
         world.deployment.settings.job_user = "nobody"
-        scripts.run(f"task sub/p.{ending} conc CK", CK="x" * 140_000 + "&y")
+        log = scripts.run(f"task -m 5m sub/p.{ending} conc CK", CK="x" * 140_000 + "&y")
+        assert log == "1\n2\n"
         assert scripts.seen() == ["sub||" + "x" * 140_000, "sub||y"]
         world.call(channels.add, url=inbox.url)
         monkeypatch.setattr(sys, "executable", f"{world.deployment.root}/python")
@@ -258,4 +329,4 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
             f"task sub/n.{ending}", SENDERS, CK="a"
         )
     deliver(world.db, world.deployment)
-    assert [each["title"] for each in inbox.messages] == ["skip", "标题"]
+    assert [message["title"] for message in inbox.messages] == ["skip", "标题"]

@@ -7,7 +7,15 @@ import subprocess
 import sys
 
 import pytest
-from support.jobs import alive, bench_fixture, ended, gate_fixture, needs_root, one_database, rows  # noqa: F401
+from support.jobs import (  # noqa: F401
+    alive,
+    bench_fixture,
+    ended,
+    gate_fixture,
+    needs_root,
+    one_database,
+    rows,
+)
 from support.site import BIN, until
 
 from ql3.model.units import MINUTE
@@ -143,7 +151,10 @@ def test_manual_and_scheduled_runs_both_time_out(site, gate):
 
 @pytest.mark.parametrize("served", [True, False])
 def test_waiting_streams_every_attempt_and_exits_with_the_jobs_code(site, served):
-    site.serve() if served else site.ql3("init")
+    if served:
+        site.serve()
+    else:
+        site.ql3("init")
     site.ql3(
         "task", "add", "job", "--retries", 1, "--retry-delay", "50ms", "--", "echo try; exit 7"
     )
@@ -153,7 +164,10 @@ def test_waiting_streams_every_attempt_and_exits_with_the_jobs_code(site, served
 
 @pytest.mark.parametrize("served", [True, False])
 def test_ctrl_c_while_waiting_cancels_the_run(site, gate, served):
-    site.serve() if served else site.ql3("init")
+    if served:
+        site.serve()
+    else:
+        site.ql3("init")
     site.ql3("task", "add", "job", "--", f"echo begun; {gate.line}")
     command = [BIN / "ql3", "task", "run", "job", "--wait"]
     with subprocess.Popen(

@@ -43,10 +43,12 @@ def test_following_prints_as_the_job_does_and_ends_with_the_run(site, gate):
 
 
 def read_on(world, offset, limit):
+    """Read the first Run's log from an offset to its end, in pages of `limit` bytes."""
     text = ""
     while not (page := world.call(runs.read_log, run_id=1, offset=offset, limit=limit)).complete:
         assert page.next_offset > offset
-        text, offset = text + page.text, page.next_offset
+        text += page.text
+        offset = page.next_offset
     return text + page.text
 
 
@@ -77,7 +79,8 @@ def test_half_a_character_waits_for_its_rest_and_bytes_that_are_no_text_are_mark
 ):
     world.add("job", command=rf"printf 'a\344\270'; {gate.line}; printf '\255\377\344'")
     bench.start("job")
-    page = bench.until(lambda: (page := world.call(runs.read_log, run_id=1)).end and page)
+    bench.until(lambda: world.call(runs.read_log, run_id=1).end)
+    page = world.call(runs.read_log, run_id=1)
     assert (page.text, page.next_offset, page.complete) == ("a", 1, False)
     gate.open()
     bench.settle()
