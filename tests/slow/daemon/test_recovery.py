@@ -211,7 +211,7 @@ def test_the_daemon_rides_out_a_locked_database(site, gate):
         db.execute("BEGIN IMMEDIATE")
         gate.open()
         until(lambda: "ended" in (site.root / "receipts/1.1").read_text())
-        # SQLite naps between tries, so this many naps outlast the daemon's lock timeout several times.
+        # SQLite naps between tries, so this many outlast the daemon's lock timeout many times.
         before = naps(daemon.pid)
         until(lambda: naps(daemon.pid) > before + 40)
     assert ended(site) == [("failed", 3)]

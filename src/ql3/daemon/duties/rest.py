@@ -1,5 +1,7 @@
 """The duty to be ready just before a due time, and small in between."""
 
+import math
+
 from ql3.daemon import memory
 from ql3.daemon.duties.turn import Turn
 from ql3.daemon.punctuality import LEAD_MS
@@ -25,13 +27,14 @@ class Rest:
     def __init__(self, db: Database, runner: Runner) -> None:
         self._db = db
         self._runner = runner
-        self._worked_at: float | None = None
-        """When work was last done, unless the daemon has rested since."""
+        self._worked_at = -math.inf
+        self._rested = False
 
     def step(self, turn: Turn) -> None:
         """Warm the runner up or let it go, and ask to be woken in time."""
         if turn.worked:
             self._worked_at = turn.started_at
+            self._rested = False
         if turn.hurried:
             return
         gap = turn.gap()
@@ -43,13 +46,11 @@ class Rest:
         turn.wake_within(gap - max(leads) if leads else 0)
 
     def _is_quiet(self, now: float) -> bool:
-        if self._runner.watched:
-            return False
-        return self._worked_at is None or now > self._worked_at + _QUIET_BEFORE_REST
+        return not self._runner.watched and now > self._worked_at + _QUIET_BEFORE_REST
 
     def _rest(self) -> None:
         self._runner.close()
-        if self._worked_at is not None:
+        if not self._rested:
             self._db.rest()
             memory.give_back()
-            self._worked_at = None
+            self._rested = True
