@@ -10,7 +10,9 @@ import json
 import logging
 import select
 import sys
+import time
 from collections import deque
+from functools import lru_cache
 
 from ql3.daemon import events
 from ql3.daemon.events import Event
@@ -18,6 +20,7 @@ from ql3.daemon.events import Event
 _STANDARD_ERROR = 2
 _MAX_VALUE_LENGTH = 500
 _MAX_WAITING_LINES = 2000
+_WRITE_EVERY_LINES = 100
 _BATCH_SIZE = select.PIPE_BUF
 """A pipe that can be written at all takes this many bytes without blocking."""
 _NEEDS_QUOTES = frozenset(' "=\\')
@@ -36,6 +39,11 @@ class _Handler(logging.Handler):
             self._waiting.append(self.format(record) + "\n")
         else:
             self.dropped += 1
+        if len(self._waiting) % _WRITE_EVERY_LINES == 0:
+            self.write_waiting()
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{_timestamp(int(record.created))} {record.levelname} {record.getMessage()}"
 
     def flush(self) -> None:
         self.write_waiting()
@@ -73,8 +81,10 @@ _handler = _Handler()
 
 def configure(level: int = logging.INFO) -> None:
     """Send the events of this level and above to standard error."""
-    layout = "%(asctime)s %(levelname)s %(message)s"
-    _handler.setFormatter(logging.Formatter(layout, datefmt="%Y-%m-%d %H:%M:%S"))
+    # No line shows these, and a burst would pay for them with every record.
+    logging.logThreads = False
+    logging.logProcesses = False
+    logging.logMultiprocessing = False
     _logger.addHandler(_handler)
     _logger.setLevel(level)
     _logger.propagate = False
@@ -96,7 +106,11 @@ def add(event: Event, **values: str | int | None) -> None:
     else:
         fields = [f"{name}={text}" for name, text in texts.items()]
         line = " ".join([event.key, *fields])
-    _logger.log(event.level, line)
+    # `Logger.log` would also search the stack for its caller.
+    record = logging.LogRecord(
+        _logger.name, event.level, pathname="", lineno=0, msg=line, args=None, exc_info=None
+    )
+    _logger.handle(record)
 
 
 def flush() -> None:
@@ -115,6 +129,11 @@ def _quote(text: str) -> str:
     if text and _NEEDS_QUOTES.isdisjoint(text):
         return text
     return json.dumps(text, ensure_ascii=False)
+
+
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
 
 
 def _can_write() -> bool:

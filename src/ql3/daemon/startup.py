@@ -34,10 +34,8 @@ def main() -> None:
 
 def _unbuffer_standard_error() -> None:
     """Keep no line that could not be written, since Python would fail on it again at the exit."""
-    if sys.stderr is None:  # It was closed when we started.
-        file = io.FileIO(os.devnull, "w")
-    else:
-        file = io.FileIO(sys.stderr.fileno(), "w", closefd=False)
+    was_closed = sys.stderr is None
+    file = io.FileIO(os.devnull if was_closed else sys.stderr.fileno(), "w", closefd=was_closed)
     sys.stderr = io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
 
 

@@ -17,9 +17,8 @@ class Masker:
         if not self._secrets:
             return data
         data = self._held + data
-        if last:
-            safe_end = len(data)
-        else:
+        safe_end = len(data)
+        if not last:
             safe_end = min(_start_of_unfinished(data, secret) for secret in self._secrets)
 
         spans = []

@@ -34,13 +34,15 @@ class CollectAndDispatch:
 
 
 class RunLog:
-    """The dispatcher's observer that logs the start and the end of each Attempt."""
+    """The dispatcher's observer that logs the start and the end of each Attempt.
+
+    The loop writes the lines out at the end of the turn.
+    """
 
     def started(self, attempts: list[TaskAttempt]) -> None:
         """Log starts."""
         for attempt in attempts:
             log.add(events.RUN_STARTED, **_fields(attempt))
-        log.flush()
 
     def ended(self, outcomes: dict[TaskAttempt, Outcome]) -> None:
         """Log ends."""
@@ -52,7 +54,6 @@ class RunLog:
                 exit_code=outcome.exit_code,
                 error=outcome.error,
             )
-        log.flush()
 
 
 def _fields(attempt: TaskAttempt) -> dict[str, str | int | None]:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 from contextlib import suppress
 
 from ql3.runner.supervisor.protocol import Agent
@@ -14,6 +13,8 @@ class AgentPort:
     """A listening socket. The supervisor only holds it, and starts an agent when the job calls."""
 
     def __init__(self, agent: Agent) -> None:
+        import socket  # Only QingLong jobs need it, and the others should not wait for it.
+
         self._agent = agent
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind("\0" + agent.address)
