@@ -21,36 +21,31 @@ from support.site import BIN, Site, until
 
 NOW = "(extract(epoch FROM clock_timestamp()) * 1000)"
 SHORT_LEASE = "--lease", "3s"
+_SHORT_LEASE_MS = 3000
 NO_PORT = "--listen", "none"
 
 
 def children(pid):
+    """Return the ids of a process's children."""
     with suppress(OSError):
-        return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return [
+            int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        ]
     return []
 
 
 class Node(subprocess.Popen):
-    """Its connections carry its name, and each start has its own log."""
+    """A daemon of the cluster. Its connections carry its name, and each start has its own log."""
 
     def __init__(self, cluster, name, arguments, environment):
-        self.name, self.log, self.offspring = (
-            name,
-            cluster.folder / f"{name}-{len(cluster.nodes)}.log",
-            [],
-        )
+        self.name = name
+        self.log = cluster.folder / f"{name}-{len(cluster.nodes)}.log"
+        self.offspring = []
+        command = [BIN / "ql3", "serve", "--profile", "cluster", "--node-name", name]
         url = f"{cluster.url}?application_name={name}"
         with self.log.open("wb") as output:
             super().__init__(
-                [
-                    BIN / "ql3",
-                    "serve",
-                    "--profile",
-                    "cluster",
-                    "--node-name",
-                    name,
-                    *map(str, arguments),
-                ],
+                [*command, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -77,9 +72,7 @@ class Node(subprocess.Popen):
 
     def freeze(self):
         self.send_signal(signal.SIGSTOP)
-        until(
-            lambda: Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
-        )
+        until(lambda: "State:\tT" in Path(f"/proc/{self.pid}/status").read_text())
 
     def thaw(self):
         self.send_signal(signal.SIGCONT)
@@ -96,7 +89,10 @@ class Cluster(Site):
 
     def __init__(self, folder, url):
         super().__init__(folder)
-        self.url, self.key, self.token, self.nodes = url, self.folder / "cluster.key", None, []
+        self.url = url
+        self.key = self.folder / "cluster.key"
+        self.token = None
+        self.nodes = []
         self.environment |= {"QL3_DATABASE_URL": url, "QL3_CLUSTER_KEY_FILE": str(self.key)}
         settings = Settings(
             root=str(self.root), profile="cluster", database_url=url, cluster_key_file=str(self.key)
@@ -114,8 +110,9 @@ class Cluster(Site):
         return self.nodes[-1]
 
     def start(self, *nodes):
-        """Each is a name and its arguments. They start together."""
-        return [node.ready() for node in [self.launch(*each) for each in nodes]]
+        """Start nodes together, each given as a name and its arguments."""
+        launched = [self.launch(*node) for node in nodes]
+        return [node.ready() for node in launched]
 
     def call(self, operation, via=None, token=None, **fields):
         settings = Settings(root="", server=(via or self.nodes[0]).url, token=token or self.token)
@@ -141,32 +138,31 @@ class Cluster(Site):
         return self.call(runs.show, run_id=run_id)
 
     def rows(self, sql, *parameters):
-        for last in (False, True):  # The server may have restarted since the last look.
-            self._connection = self._connection or psycopg.connect(
+        try:
+            return self._query(sql, parameters)
+        except psycopg.OperationalError:  # The server may have restarted since the last look.
+            return self._query(sql, parameters)
+
+    def _query(self, sql, parameters):
+        if self._connection is None or self._connection.closed:
+            self._connection = psycopg.connect(
                 self.url, autocommit=True, target_session_attrs="read-write"
             )
-            try:
-                cursor = self._connection.execute(sql, parameters or None)
-                return cursor.fetchall() if cursor.description else []
-            except psycopg.OperationalError:
-                self._connection.close()
-                self._connection = None
-                if last:
-                    raise
-        return None
+        cursor = self._connection.execute(sql, parameters or None)
+        return cursor.fetchall() if cursor.description else []
 
     def value(self, sql, *parameters):
-        return next((row[0] for row in self.rows(sql, *parameters)), None)
+        """Return the first value of a statement's first row, or None."""
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
 
     def now_ms(self):
         return int(self.value(f"SELECT {NOW}"))
 
     def outlast(self, node, leases):
-        """Wait until a node with the short lease has kept renewing it for that many of its lengths."""
-        sql, goal = (
-            "SELECT lease_until_ms FROM nodes WHERE name = %s",
-            self.now_ms() + 3000 * (leases + 1),
-        )
+        """Wait until a node with the short lease has renewed it for that many of its lengths."""
+        sql = "SELECT lease_until_ms FROM nodes WHERE name = %s"
+        goal = self.now_ms() + _SHORT_LEASE_MS * (leases + 1)
         until(lambda: self.value(sql, node.name) > goal, 60)
 
     def close(self):
@@ -182,14 +178,19 @@ class Cluster(Site):
 
 
 class Load:
-    """Tasks that all fall due together. Each job signs a book, which is a witness apart from the database."""
+    """Tasks that all fall due together.
+
+    Each job adds a line to a file, which is a witness apart from the database.
+    """
 
     def __init__(self, cluster, count, every, **options):
-        self.cluster, self.every_ms, self._book = cluster, every * 1000, cluster.folder / "book"
+        self.cluster = cluster
+        self.every_ms = every * 1000
+        self._witness = cluster.folder / "witness"
         self.task_ids = [f"load-{number}" for number in range(count)]
-        self._book.touch()
+        self._witness.touch()
         for task_id in self.task_ids:
-            line = f"echo $QL3_RUN_ID {task_id} $QL3_SCHEDULED_FOR >> {self._book}; sleep 0.3"
+            line = f"echo $QL3_RUN_ID {task_id} $QL3_SCHEDULED_FOR >> {self._witness}; sleep 0.3"
             cluster.add(task_id, line, f"*/{every} * * * * *", **{"overlap": "allow"} | options)
 
     def busy(self, node):
@@ -199,26 +200,24 @@ class Load:
 
     def passes(self):
         """Wait until every Trigger has dealt with a due time that is still to come."""
-        sql, now_ms = (
-            "SELECT min(settled_ms) FROM triggers WHERE next_at_ms IS NOT NULL",
-            self.cluster.now_ms(),
-        )
-        until(
-            lambda: self.cluster.value(sql) >= now_ms - now_ms % self.every_ms + self.every_ms, 60
-        )
+        sql = "SELECT min(settled_ms) FROM triggers WHERE next_at_ms IS NOT NULL"
+        due_ms = self._due_after(self.cluster.now_ms())
+        until(lambda: self.cluster.value(sql) >= due_ms, 60)
+
+    def _due_after(self, ms):
+        return ms - ms % self.every_ms + self.every_ms
 
     def succeeds(self, count):
         """Wait for that many successes. How many bursts a fault costs depends on where it falls."""
-        until(
-            lambda: (
-                self.cluster.value("SELECT count(*) FROM runs WHERE state = 'succeeded'") >= count
-            ),
-            60,
-        )
+        sql = "SELECT count(*) FROM runs WHERE state = 'succeeded'"
+        until(lambda: self.cluster.value(sql) >= count, 60)
 
     def account(self):
-        """Stop the load, check that each due time has one fate and each job one Attempt, and count the fates."""
-        cluster, fates = self.cluster, Counter()
+        """Stop the load, and count the outcomes of its due times.
+
+        Each due time must have one outcome, and each job one Attempt.
+        """
+        cluster = self.cluster
         self.passes()
         end_ms = cluster.value("SELECT min(next_at_ms) FROM triggers")
         unfinished = "SELECT 1 FROM runs WHERE finished_at_ms IS NULL AND scheduled_for_ms < %s"
@@ -226,32 +225,48 @@ class Load:
         for task_id in self.task_ids:
             cluster.call(tasks.disable, task_id=task_id)
         until(lambda: not cluster.value("SELECT 1 FROM runs WHERE finished_at_ms IS NULL"), 60)
+        outcomes = Counter()
         for task_id in self.task_ids:
-            since_ms = cluster.value(
-                "SELECT min(effective_at_ms) FROM trigger_revisions WHERE task_id = %s", task_id
-            )
-            spans = cluster.rows(
-                "SELECT scheduled_for_ms, scheduled_for_ms, state FROM runs WHERE task_id = %s"
-                " UNION ALL SELECT first_ms, last_ms, reason FROM skips WHERE task_id = %s",
-                *(task_id, task_id),
-            )
-            for due_ms in range(
-                since_ms - since_ms % self.every_ms + self.every_ms, end_ms, self.every_ms
-            ):
-                found = [fate for first_ms, last_ms, fate in spans if first_ms <= due_ms <= last_ms]
-                assert len(found) == 1, (task_id, due_ms, found)
-                fates[found[0]] += 1
-        self._check_book()
-        return fates
+            outcomes.update(self._outcomes(task_id, end_ms))
+        self._check_witness()
+        return outcomes
 
-    def _check_book(self):
-        signed = Counter(self._book.read_text().splitlines())
+    def _outcomes(self, task_id, end_ms):
+        """Yield, for each due time of a Task, its Run's state or its Skip's reason."""
+        since_ms = self.cluster.value(
+            "SELECT min(effective_at_ms) FROM trigger_revisions WHERE task_id = %s", task_id
+        )
+        spans = self.cluster.rows(
+            """
+            SELECT scheduled_for_ms, scheduled_for_ms, state FROM runs WHERE task_id = %s
+            UNION ALL
+            SELECT first_ms, last_ms, reason FROM skips WHERE task_id = %s
+            """,
+            task_id,
+            task_id,
+        )
+        for due_ms in range(self._due_after(since_ms), end_ms, self.every_ms):
+            found = [outcome for first, last, outcome in spans if first <= due_ms <= last]
+            assert len(found) == 1, (task_id, due_ms, found)
+            yield found[0]
+
+    def _check_witness(self):
+        witnessed = Counter(self._witness.read_text().splitlines())
         for line, succeeded, lost in self.cluster.rows(
-            """SELECT concat_ws(' ', run_id, task_id,
-                    to_char(to_timestamp(scheduled_for_ms / 1000) AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')),
-                count(*) FILTER (WHERE a.state = 'succeeded'), count(*) FILTER (WHERE a.state = 'lost')
-            FROM runs r JOIN attempts a USING (run_id) WHERE task_id = ANY(%s) GROUP BY run_id, 1""",
+            """
+            SELECT
+                concat_ws(' ', run_id, task_id, to_char(
+                    to_timestamp(scheduled_for_ms / 1000) AT TIME ZONE 'UTC',
+                    'YYYY-MM-DD"T"HH24:MI:SS"Z"'
+                )),
+                count(*) FILTER (WHERE a.state = 'succeeded'),
+                count(*) FILTER (WHERE a.state = 'lost')
+            FROM runs r JOIN attempts a USING (run_id)
+            WHERE task_id = ANY(%s)
+            GROUP BY run_id, 1
+            """,
             self.task_ids,
         ):
-            assert succeeded <= 1 and succeeded <= signed.pop(line, 0) <= succeeded + lost, line
-        assert not signed, "jobs ran that the database knows nothing of"
+            assert succeeded <= 1, line
+            assert succeeded <= witnessed.pop(line, 0) <= succeeded + lost, line
+        assert not witnessed, "jobs ran that the database knows nothing of"

@@ -25,15 +25,19 @@ _REPLICATION = {
 
 
 def ask(server, sql, *parameters):
+    """Return the first value of a statement's first row, or None."""
     with psycopg.connect(server.url(), autocommit=True) as connection:
         cursor = connection.execute(sql, parameters or None)
         return next((row[0] for row in cursor), None) if cursor.description else None
 
 
 class Pair:
+    """Two servers behind one URL."""
+
     def __init__(self, **settings):
         self._settings = _REPLICATION | settings
-        self.primary, self.standby = Server(), Server()
+        self.primary = Server()
+        self.standby = Server()
         self.url = (
             f"postgresql://ql3@127.0.0.1:{self.standby.port},127.0.0.1:{self.primary.port}/postgres"
         )
@@ -66,7 +70,8 @@ class Pair:
         )
 
     def kill_primary(self):
-        postmaster = int((lock := self.primary.data / "postmaster.pid").read_text().split()[0])
+        lock = self.primary.data / "postmaster.pid"
+        postmaster = int(lock.read_text().split()[0])
         os.kill(postmaster, signal.SIGSTOP)  # So that it starts no process after they are listed.
         processes = [*children(postmaster), postmaster]
         for pid in processes:
@@ -81,7 +86,7 @@ class Pair:
         ask(self.primary, "CHECKPOINT")  # pg_rewind reads the new timeline from the control file.
 
     def rejoin(self):
-        """Until then the new primary has no standby, and so confirms no commit."""
+        """Make the old primary a standby. Until then the new one confirms no commit."""
         self.standby.tool(
             "pg_rewind", "-D", self.standby.data, "--source-server", self.primary.url(), "-R", "-N"
         )
@@ -95,12 +100,17 @@ class Pair:
 def fail_over(pair, cluster, task_id):
     """Kill the primary while it holds back the answer to a write that its standby has received.
 
-    Returns the status of that answer, the answer to the same request afterwards, and the seconds without commits.
+    Returns the status of that answer, the answer to the same request afterwards, and the seconds
+    without commits.
     """
     request = {"mutationId": new_id(), "taskId": task_id, "options": {"command": "true"}}
     headers = {"Authorization": f"Bearer {cluster.token}"}
-    held = """SELECT pg_current_wal_flush_lsn()::text FROM pg_stat_activity JOIN pg_locks USING (pid)
-        WHERE wait_event = 'SyncRep' AND relation = 'task_revisions'::regclass AND mode = 'RowExclusiveLock'"""
+    held = """
+        SELECT pg_current_wal_flush_lsn()::text
+        FROM pg_stat_activity JOIN pg_locks USING (pid)
+        WHERE wait_event = 'SyncRep'
+            AND relation = 'task_revisions'::regclass AND mode = 'RowExclusiveLock'
+    """
     with (
         httpx.Client(headers=headers, timeout=120, trust_env=False) as client,
         ThreadPoolExecutor(1) as thread,

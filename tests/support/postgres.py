@@ -13,8 +13,9 @@ import psycopg
 
 
 def binaries():
-    found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
-    return found[-1] and Path(found[-1]).resolve().parent
+    """Return the folder of the newest PostgreSQL server's programs, or None."""
+    initdb = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=shutil.which("initdb"))
+    return Path(initdb).resolve().parent if initdb else None
 
 
 def free_port():
@@ -23,6 +24,8 @@ def free_port():
 
 
 class Server:
+    """A server in a temporary folder, on a port of its own."""
+
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="ql3-postgres-"))
         self.data = self.folder / "data"
@@ -66,7 +69,7 @@ class Server:
         return self
 
     def start(self, **settings):
-        """Settings last through later starts."""
+        """Start the server. Settings last through later starts."""
         self._settings |= settings
         options = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
         self.tool(

@@ -1,4 +1,7 @@
-"""`ql3 service`. Installs go into a mount namespace of their own, with stand-ins for the init system's commands."""
+"""`ql3 service`.
+
+Installs go into a mount namespace of their own, with stand-ins for the init system's commands.
+"""
 
 import os
 import pwd
@@ -17,7 +20,8 @@ LINGERING = os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).
 @pytest.fixture
 def calls(site):
     """What the stand-ins were asked to do."""
-    (folder := site.folder / "bin").mkdir()
+    folder = site.folder / "bin"
+    folder.mkdir()
     (folder / "calls").touch()
     for name in ("systemctl", "loginctl", "useradd"):
         (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> {folder}/calls\n')
@@ -49,8 +53,8 @@ def test_a_user_service_is_installed_started_and_kept_after_logout(site, calls):
 @pytest.mark.skipif(LINGERING, reason="this account lingers already")
 def test_a_user_who_may_not_turn_lingering_on_is_told_who_can(site, calls):
     (site.folder / "bin/loginctl").write_text("#!/bin/sh\nexit 1\n")
-    said = site.ql3("service", "systemd", "--user", "--install", code=1).stderr
-    assert (f"sudo loginctl enable-linger {os.getuid()}" in said, calls()) == (True, [])
+    output = site.ql3("service", "systemd", "--user", "--install", code=1).stderr
+    assert (f"sudo loginctl enable-linger {os.getuid()}" in output, calls()) == (True, [])
 
 
 @pytest.mark.parametrize("served_by_hand", [False, True])
@@ -74,7 +78,8 @@ def test_without_the_init_system_nothing_is_installed(site, calls):
 
 @needs_root
 def test_a_system_service_gives_jobs_their_own_account_and_commands_agree(site, calls):
-    (units := site.folder / "units").mkdir()
+    units = site.folder / "units"
+    units.mkdir()
     script = f"mount --bind {units} /etc/systemd && {BIN}/ql3 service systemd --system --install"
     install(site, calls, "unshare", "--mount", "sh", "-c", script)
     assert tomllib.loads((site.root / "ql3.toml").read_text()) == {
@@ -103,14 +108,19 @@ def test_systemd_accepts_a_unit_for_an_awkward_folder(site):
         "text"
     ]
     assert f'--root "{site.folder}/a b%%n$$HOME\\""\n' in text
-    (unit := site.folder / "ql3.service").write_text(text)
+    unit = site.folder / "ql3.service"
+    unit.write_text(text)
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert (checked.returncode, "ql3.service" in checked.stderr) == (0, False)
 
 
 def test_the_procd_script_hands_over_the_command_word_for_word(site):
     root = site.folder / "it's $here"
-    stand_ins = 'procd_open_instance() { :; }; procd_close_instance() { :; }; procd_set_param() { printf "%s|" "$@"; }'
+    stand_ins = """
+        procd_open_instance() { :; }
+        procd_close_instance() { :; }
+        procd_set_param() { printf "%s|" "$@"; }
+    """
     script = f"{stand_ins}\n{site.ql3('service', 'procd', '--root', root).stdout}\nstart_service"
-    said = subprocess.check_output(["sh", "-c", script], text=True)
-    assert said.startswith(f"command|{BIN}/ql3|serve|--root|{root}|env|QL3_JOB_USER=nobody|")
+    output = subprocess.check_output(["sh", "-c", script], text=True)
+    assert output.startswith(f"command|{BIN}/ql3|serve|--root|{root}|env|QL3_JOB_USER=nobody|")

@@ -1,3 +1,5 @@
+"""A PostgreSQL server and clusters on it."""
+
 from contextlib import closing
 
 import pytest
@@ -7,7 +9,7 @@ from support.cluster import Cluster
 
 @pytest.fixture(scope="session")
 def server():
-    """Apart from the other tests' server, since these stop it."""
+    """A server apart from the other tests', since these stop it."""
     if not postgres.binaries():
         pytest.skip("PostgreSQL's server is not installed: Debian's package is postgresql")
     made = postgres.Server().create().start(fsync="off", track_commit_timestamp="on")

@@ -58,7 +58,7 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
         (status.verify, {}),
     ]
     answers = [lone.call(operation, **fields) for operation, fields in questions]
-    events = {each.event_id for each in lone.call(people.list_audit, limit=256).items}
+    events = {event.event_id for event in lone.call(people.list_audit, limit=256).items}
     waiting = lone.call(runs.start, task_id="job").run.run_id
 
     moved = empty.json("cluster", "adopt", lone.root)
@@ -66,7 +66,7 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     empty.launch("a").ready()
     assert (moved["revisions"], moved["runs"]) == (4, 2)
     assert [empty.call(operation, **fields) for operation, fields in questions] == answers
-    assert events < {each.event_id for each in empty.call(people.list_audit, limit=256).items}
+    assert events < {event.event_id for event in empty.call(people.list_audit, limit=256).items}
     assert empty.reaches(waiting, "succeeded").attempts[0].node == "a"
     assert empty.run("job") == waiting + 1
     for local in (token, json.loads((lone.root / "credential.json").read_text())["token"]):
@@ -80,11 +80,10 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
     cluster, lone, server, tmp_path_factory
 ):
     def refusal(target, folder=lone.root):
-        said = target.ql3("cluster", "adopt", folder, code=1).stderr
-        assert not (lone.root / "moved-to-cluster").exists() and not cluster.value(
-            "SELECT 1 FROM runs"
-        )
-        return said
+        output = target.ql3("cluster", "adopt", folder, code=1).stderr
+        assert not (lone.root / "moved-to-cluster").exists()
+        assert not cluster.value("SELECT 1 FROM runs")
+        return output
 
     assert "there is no deployment" in refusal(cluster, lone.folder)
     daemon = lone.serve()
@@ -109,6 +108,6 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
 
     cluster.launch("a").ready()
     cluster.environment["QL3_SCRIPTS"] = "/shared/scripts"
-    said = cluster.ql3("cluster", "adopt", lone.root).stdout
-    assert said == "Moved 1 revision and 1 Run. Every node needs /shared/scripts at that path.\n"
+    output = cluster.ql3("cluster", "adopt", lone.root).stdout
+    assert output == "Moved 1 revision and 1 Run. Every node needs /shared/scripts at that path.\n"
     assert cluster.call(runs.show, run_id=1).state == "succeeded"

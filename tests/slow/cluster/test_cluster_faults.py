@@ -32,44 +32,43 @@ CREATE FUNCTION bind() RETURNS trigger LANGUAGE plpgsql
 CREATE TRIGGER witness AFTER INSERT ON runs FOR EACH ROW EXECUTE FUNCTION admit();
 CREATE TRIGGER witness AFTER INSERT OR UPDATE ON bindings FOR EACH ROW EXECUTE FUNCTION bind()
 """
-OF_REPLACED_REVISIONS = """SELECT run_id FROM admitted w JOIN runs r USING (run_id) JOIN task_revisions n
-    ON n.task_id = r.task_id AND n.revision = r.task_revision + 1
-    WHERE pg_xact_commit_timestamp(n.xmin) < pg_xact_commit_timestamp(w.xmin)"""
-BY_REVOKED_ROLES = """SELECT event_id FROM audit a JOIN bound w
-    ON w.user_id = a.user_id AND w.version = a.binding_version + 1
-    WHERE a.outcome = 'changed' AND pg_xact_commit_timestamp(w.xmin) < pg_xact_commit_timestamp(a.xmin)"""
+OF_REPLACED_REVISIONS = """
+    SELECT run_id FROM admitted w
+    JOIN runs r USING (run_id)
+    JOIN task_revisions n ON n.task_id = r.task_id AND n.revision = r.task_revision + 1
+    WHERE pg_xact_commit_timestamp(n.xmin) < pg_xact_commit_timestamp(w.xmin)
+"""
+BY_REVOKED_ROLES = """
+    SELECT event_id FROM audit a
+    JOIN bound w ON w.user_id = a.user_id AND w.version = a.binding_version + 1
+    WHERE a.outcome = 'changed'
+        AND pg_xact_commit_timestamp(w.xmin) < pg_xact_commit_timestamp(a.xmin)
+"""
 
 
 def token_of(cluster, user_id):
     cluster.call(people.set_role, user_id=user_id, role="admin")
-    facts = {
-        "role": "admin",
-        "assurance": int(Assurance.DELEGATED),
-        "created_at_ms": 0,
-        "expires_at_ms": MAX_INTEGER,
-    }
     with closing(connect(cluster.deployment)) as db:
-        keyring = Keyring(db, cluster.deployment)
-        return access.issue(db, keyring, kind="token", name="test", user_id=user_id, **facts)[
-            1
-        ].text()
+        _, token = access.issue(
+            db,
+            Keyring(db, cluster.deployment),
+            kind="token",
+            name="test",
+            user_id=user_id,
+            role="admin",
+            assurance=int(Assurance.DELEGATED),
+            created_at_ms=0,
+            expires_at_ms=MAX_INTEGER,
+        )
+    return token.text()
 
 
 def test_edits_and_revocations_under_load_break_no_fence(cluster):
     cluster.rows(WITNESSES)
-    a, b, _ = cluster.start(
-        *[
-            (name, "--concurrency", 3, *port)
-            for name, port in [("a", ()), ("b", ()), ("c", NO_PORT)]
-        ]
-    )
-    policies = dict(
-        zip(
-            (f"job-{n}" for n in range(9)),
-            itertools.cycle(["skip", "queue", "replace"]),
-            strict=False,
-        )
-    )
+    options = ("--concurrency", 3)
+    a, b, _ = cluster.start(("a", *options), ("b", *options), ("c", *options, *NO_PORT))
+    overlaps = itertools.cycle(["skip", "queue", "replace"])
+    policies = {f"job-{number}": next(overlaps) for number in range(9)}
     for task_id, overlap in policies.items():
         cluster.add(
             task_id,
@@ -77,7 +76,8 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
             "* * * * * *",
             overlap=overlap,
         )
-    token, done = token_of(cluster, "editor"), threading.Event()
+    token = token_of(cluster, "editor")
+    done = threading.Event()
 
     def repeat(action, values):
         for number, value in enumerate(itertools.cycle(values)):
@@ -99,9 +99,12 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
     def revoke(_, role):
         cluster.call(people.set_role, a, user_id="editor", role=role)
 
-    enough = """SELECT (SELECT count(*) FROM runs WHERE trigger_id IS NOT NULL) >= 50
-        AND (SELECT count(*) FROM task_revisions) >= 50 AND (SELECT count(DISTINCT node) FROM attempts) = 3
-        AND (SELECT count(*) FROM audit WHERE outcome = 'denied') >= 10"""
+    enough = """
+        SELECT (SELECT count(*) FROM runs WHERE trigger_id IS NOT NULL) >= 50
+            AND (SELECT count(*) FROM task_revisions) >= 50
+            AND (SELECT count(DISTINCT node) FROM attempts) = 3
+            AND (SELECT count(*) FROM audit WHERE outcome = 'denied') >= 10
+    """
     with ThreadPoolExecutor() as threads:
         writers = [
             threads.submit(repeat, edit, policies),
@@ -117,14 +120,20 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
     for node in cluster.nodes:
         node.end()
     # A backend reports its deadlocks when it leaves.
-    others = "SELECT 1 FROM pg_stat_activity WHERE application_name IN ('a', 'b', 'c') AND datname = current_database()"
+    others = """
+        SELECT 1 FROM pg_stat_activity
+        WHERE application_name IN ('a', 'b', 'c') AND datname = current_database()
+    """
     until(lambda: not cluster.value(others))
     assert (
         cluster.value("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()")
         == 0
     )
     assert cluster.rows(OF_REPLACED_REVISIONS) == cluster.rows(BY_REVOKED_ROLES) == []
-    doubled = "SELECT task_id FROM runs WHERE trigger_id IS NOT NULL GROUP BY 1, scheduled_for_ms HAVING count(*) > 1"
+    doubled = """
+        SELECT task_id FROM runs WHERE trigger_id IS NOT NULL
+        GROUP BY task_id, scheduled_for_ms HAVING count(*) > 1
+    """
     assert cluster.rows(doubled) == []
     assert (
         cluster.rows(
@@ -135,20 +144,36 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
 
 
 SLOW_CLAIMS = """
-CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END $$;
-CREATE TRIGGER slow AFTER INSERT ON attempts FOR EACH ROW WHEN (NEW.node = 'c') EXECUTE FUNCTION linger()
+CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN PERFORM pg_sleep(0.1); RETURN NULL; END $$;
+CREATE TRIGGER slow AFTER INSERT ON attempts
+    FOR EACH ROW WHEN (NEW.node = 'c') EXECUTE FUNCTION linger()
 """
 
 
 def freeze_inside_a_claim(cluster, node):
-    """Returns the backend that holds its Tasks."""
-    seen = "SELECT pid FROM pg_stat_activity WHERE application_name = %s AND backend_xid IS NOT NULL AND "
+    """Freeze a node inside a claim, and return the backend that holds its Tasks."""
+
+    def writer(state, wait_event=None):
+        return cluster.value(
+            """
+            SELECT pid FROM pg_stat_activity
+            WHERE application_name = %s AND backend_xid IS NOT NULL AND state = %s
+                AND coalesce(wait_event, '') LIKE %s
+            """,
+            node.name,
+            state,
+            wait_event or "%",
+        )
 
     def caught():
-        until(lambda: cluster.value(seen + "wait_event = 'PgSleep'", node.name), 60)
+        until(lambda: writer("active", wait_event="PgSleep"), 60)
         node.freeze()
-        until(lambda: not cluster.value(seen + "state = 'active'", node.name))
-        return cluster.value(seen + "state = 'idle in transaction'", node.name) or node.thaw()
+        until(lambda: not writer("active"))
+        backend = writer("idle in transaction")
+        if not backend:
+            node.thaw()
+        return backend
 
     return until(caught, 60)
 
@@ -168,25 +193,21 @@ def test_the_others_miss_nothing_while_a_node_is_killed_or_frozen(cluster):
     frozen.thaw()
     until(lambda: "working again" in frozen.said)
     load.succeeds(12)
-    fates = load.account()
-    assert fates["succeeded"] >= 12 and set(fates) <= {"succeeded", "lost"}
+    outcomes = load.account()
+    assert outcomes["succeeded"] >= 12 and set(outcomes) <= {"succeeded", "lost"}
 
 
 def test_a_database_crash_in_mid_burst_leaves_every_due_time_accounted_for(cluster, server):
-    nodes = cluster.start(
-        *[
-            (name, "--concurrency", 4, *port)
-            for name, port in [("a", ()), ("b", NO_PORT), ("c", NO_PORT)]
-        ]
-    )
+    options = ("--concurrency", 4)
+    nodes = cluster.start(("a", *options), ("b", *options, *NO_PORT), ("c", *options, *NO_PORT))
     load = Load(cluster, 16, every=2)
     for node in nodes[:2]:
         load.busy(node)
         server.stop()
         server.start()
     load.succeeds(32)
-    fates = load.account()
-    assert fates["succeeded"] >= 32 and set(fates) <= {"succeeded", "missed", "backlog"}
+    outcomes = load.account()
+    assert outcomes["succeeded"] >= 32 and set(outcomes) <= {"succeeded", "missed", "backlog"}
     assert [node.poll() for node in nodes] == [None] * 3
 
 

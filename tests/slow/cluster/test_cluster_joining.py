@@ -25,7 +25,8 @@ from ql3.operations.tasks import tasks
 
 
 def test_init_makes_the_folder_of_its_key(empty):
-    empty.ql3("cluster", "init", "--cluster-key-file", key := empty.folder / "etc/ql3/cluster.key")
+    key = empty.folder / "etc/ql3/cluster.key"
+    empty.ql3("cluster", "init", "--cluster-key-file", key)
     assert key.stat().st_mode & 0o777 == 0o600
 
 
@@ -37,8 +38,9 @@ def test_of_two_inits_one_creates_the_cluster_and_its_token_and_link_work(empty)
     assert (won.returncode, lost.returncode) == (0, 1)
     assert "holds a cluster already" in lost.stdout + lost.stderr
     assert empty.key.stat().st_mode & 0o777 == 0o600
-    entry, node = json.loads(won.stdout), empty.launch("a").ready()
-    assert [each.name for each in empty.call(nodes.list_nodes, node, entry["token"])] == ["a"]
+    entry = json.loads(won.stdout)
+    node = empty.launch("a").ready()
+    assert [listed.name for listed in empty.call(nodes.list_nodes, node, entry["token"])] == ["a"]
     with httpx.Client(base_url=node.url, timeout=60, trust_env=False) as browser:
         assert use_link(browser, entry["link"]).status_code == 303
     recovered = empty.json("cluster", "recover")
@@ -62,7 +64,8 @@ def test_a_node_with_a_wrong_missing_or_public_key_is_refused(cluster, tmp_path)
 def test_a_node_is_refused_while_every_account_can_read_the_url_in_its_settings(cluster):
     cluster.root.mkdir()
     cluster.root.chmod(0o755)
-    (file := cluster.root / "ql3.toml").write_text(f'database_url = "{cluster.url}"')
+    file = cluster.root / "ql3.toml"
+    file.write_text(f'database_url = "{cluster.url}"')
     file.chmod(0o644)
     assert "mend it with chmod 600" in cluster.launch("a", *NO_PORT, QL3_DATABASE_URL="").refused()
     file.chmod(0o600)
@@ -72,7 +75,8 @@ def test_a_node_is_refused_while_every_account_can_read_the_url_in_its_settings(
 def test_a_name_belongs_to_one_node_until_its_lease_runs_out(cluster, tmp_path):
     elsewhere = "--root", tmp_path / "elsewhere", *NO_PORT
     first = cluster.launch("a", *NO_PORT).ready()
-    here, there = cluster.launch("a", *NO_PORT), cluster.launch("a", *elsewhere)
+    here = cluster.launch("a", *NO_PORT)
+    there = cluster.launch("a", *elsewhere)
     assert "another daemon serves" in here.refused()
     assert "another node is called a" in there.refused()
     assert first.end(signal.SIGTERM) == 0
@@ -110,9 +114,8 @@ def test_a_cluster_is_managed_only_through_its_api(cluster, tmp_path):
     }
     for noun in ("task", "trigger"):
         document = {"schemaVersion": 1, "operation": f"{noun}.list", "options": options}
-        (path := cluster.root / "command.json").write_text(
-            json.dumps(document | {"request": request | {"limit": 1}})
-        )
+        path = cluster.root / "command.json"
+        path.write_text(json.dumps(document | {"request": request | {"limit": 1}}))
         path.chmod(0o600)
         done = cluster.ql3("run", "--command-file", path, program=f"ql3-{noun}", code=1)
         assert "ENOENT" in done.stdout + done.stderr
@@ -128,8 +131,10 @@ def test_a_cluster_is_managed_only_through_its_api(cluster, tmp_path):
 
 def test_off_loopback_a_node_needs_tls_and_it_can_demand_client_certificates(cluster, tmp_path):
     for name in ("server", "client", "stranger"):
-        command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}"
-        command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
+        command = f"""
+            openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
+            -subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt
+        """
         subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     cluster.launch(
         "a", "--tls-cert", "server.crt", "--tls-key", "server.key", "--tls-ca", "client.crt"
@@ -151,7 +156,8 @@ def test_off_loopback_a_node_needs_tls_and_it_can_demand_client_certificates(clu
 
 def log_of(cluster, command):
     cluster.add("job", command, cwd="/")
-    cluster.reaches(run_id := cluster.run("job"), "succeeded")
+    run_id = cluster.run("job")
+    cluster.reaches(run_id, "succeeded")
     return cluster.call(runs.read_log, run_id=run_id).text
 
 
@@ -159,11 +165,12 @@ def test_neither_a_job_nor_its_supervisor_inherits_the_url_or_the_key(cluster):
     cluster.launch("a", PGPASSWORD="hunter22").ready()
     seen = log_of(
         cluster,
-        "cat /proc/$$/environ /proc/$PPID/environ | tr '\\0' '\\n'; ls -l /proc/$$/fd /proc/$PPID/fd",
+        "cat /proc/$$/environ /proc/$PPID/environ | tr '\\0' '\\n';"
+        " ls -l /proc/$$/fd /proc/$PPID/fd",
     )
     assert "QL3_RUN_ID=1" in seen
     assert [
-        each for each in ("postgresql:", "cluster.key", "hunter22", "socket:") if each in seen
+        secret for secret in ("postgresql:", "cluster.key", "hunter22", "socket:") if secret in seen
     ] == []
 
 

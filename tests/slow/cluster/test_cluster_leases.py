@@ -32,7 +32,8 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
     _, b = two_nodes(cluster)
     cluster.add("once", f"echo so far; {cluster.gate.line}", node="work")
     cluster.add("again", cluster.gate.line, node="work", retries=1, retry_delay="100ms")
-    once, again = cluster.run("once"), cluster.run("again")
+    once = cluster.run("once")
+    again = cluster.run("again")
     cluster.gate.reached(2)
     until(lambda: cluster.call(runs.read_log, run_id=once).text)
     b.end()
@@ -42,13 +43,18 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
     until(
         lambda: (
             "node_down"
-            in [each.code for each in cluster.call(explanations.why, task_id="again").findings]
+            in [
+                finding.code for finding in cluster.call(explanations.why, task_id="again").findings
+            ]
         )
     )
     cluster.gate.open()
     cluster.launch("c", *NO_PORT, "--node-labels", "work")
     attempts = cluster.reaches(again, "succeeded").attempts
-    assert [(each.node, each.state) for each in attempts] == [("b", "lost"), ("c", "succeeded")]
+    assert [(attempt.node, attempt.state) for attempt in attempts] == [
+        ("b", "lost"),
+        ("c", "succeeded"),
+    ]
 
 
 def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_not_go_on(cluster):
@@ -65,16 +71,14 @@ def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_n
     b.thaw()
 
     def late(run_id):
-        return until(
-            lambda: (
-                (attempt := cluster.call(runs.show, run_id=run_id).attempts[0]).late_state
-                and attempt
-            )
-        )
+        """Wait until a Run's first Attempt has a late report, and return that Attempt."""
+        until(lambda: cluster.call(runs.show, run_id=run_id).attempts[0].late_state)
+        return cluster.call(runs.show, run_id=run_id).attempts[0]
 
     assert late(retried).late_state == late(cancelled).late_state == "cancelled"
     gate.open()
-    attempt, after = late(plain), cluster.call(runs.show, run_id=plain)
+    attempt = late(plain)
+    after = cluster.call(runs.show, run_id=plain)
     assert (attempt.state, attempt.late_state, attempt.late_exit_code) == ("lost", "failed", 4)
     assert (after.state, after.exit_code, after.finished_at_ms) == (
         "lost",
@@ -96,7 +100,8 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
     cluster.add("outlasts", f"{cluster.gate.line}; echo whole", node="work")
     waiting = f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.05; done"
     cluster.add("ends", f"{waiting}; echo kept; exit 5", node="work", timeout="2m")
-    outlasts, ends = cluster.run("outlasts"), cluster.run("ends")
+    outlasts = cluster.run("outlasts")
+    ends = cluster.run("ends")
     job, _ = cluster.gate.reached()
     until((tmp_path / "began").exists)
     server.stop()
@@ -117,7 +122,7 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
     assert alive(job)
     cluster.gate.open()
     assert len(cluster.reaches(outlasts, "succeeded").attempts) == 1
-    assert [cluster.call(runs.read_log, run_id=each).text for each in (ends, outlasts)] == [
+    assert [cluster.call(runs.read_log, run_id=run_id).text for run_id in (ends, outlasts)] == [
         "kept\n",
         "whole\n",
     ]
@@ -139,7 +144,8 @@ def test_nodes_whose_clocks_are_days_wrong_change_nothing(cluster, tmp_path):
     for name, days in (("ahead", 400), ("behind", -400)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "sitecustomize.py").write_text(
-            f"import time; real = time.time_ns; time.time_ns = lambda: real() + {days} * 86400 * 10**9\n"
+            "import time; real = time.time_ns\n"
+            f"time.time_ns = lambda: real() + {days} * 86400 * 10**9\n"
             "time.time = lambda: time.time_ns() / 1e9"
         )
         cluster.launch(name, *SHORT_LEASE, PYTHONPATH=str(tmp_path / name))
@@ -176,7 +182,9 @@ def member(cluster):
         with db.transaction():
             made.claim_name()
             nodes.join(db, node)
-        made.name, made.dispatcher, others = node.name, dispatcher, set(children(os.getpid()))
+        made.name = node.name
+        made.dispatcher = dispatcher
+        others = set(children(os.getpid()))
         yield made
         dispatcher.supervisor.close()
     cluster.gate.open()
@@ -225,7 +233,8 @@ def test_a_stall_that_just_spares_one_lease_is_no_reason_to_give_up_the_others(c
     a.end()
     began_ms = cluster.now_ms()
     cluster.rows("UPDATE nodes SET lease_until_ms = %s WHERE name = 'a'", began_ms + 58_000)
-    in_touch, after_the_stall = range(0, 31, 5), range(59, 89, 5)
+    in_touch = range(0, 31, 5)
+    after_the_stall = range(59, 89, 5)
     assert not any(
         member.step(began_ms + second * 1000) for second in (*in_touch, *after_the_stall)
     )

@@ -41,7 +41,8 @@ def test_overlap_and_cancel_work_across_nodes(cluster):
             assert cluster.reaches(cluster.run("probe"), "succeeded").attempts[0].node == "a"
             assert cluster.call(runs.show, run_id=second).state == "queued"
             cluster.call(runs.cancel, a, run_id=first)
-        later, earlier = cluster.reaches(second, "running"), cluster.reaches(first, "cancelled")
+        later = cluster.reaches(second, "running")
+        earlier = cluster.reaches(first, "cancelled")
         assert not alive(job)
         assert (earlier.attempts[0].node, later.attempts[0].node) == ("b", "a")
         assert earlier.finished_at_ms <= later.started_at_ms
@@ -105,10 +106,11 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
     )
     head, _, tail = cluster.remote("run", "logs", first).stdout.partition("bytes dropped here")
     assert head.startswith(page.text) and len(page.text.encode()) == 32 * 1024
-    numbers = [int(each) for each in tail.splitlines()[2:]]
+    numbers = [int(number) for number in tail.splitlines()[2:]]
     assert numbers == list(range(numbers[0], 200_001))
 
-    newest = [cluster.reaches(cluster.run("job"), "succeeded").run_id for _ in range(2)][-1]
+    cluster.reaches(cluster.run("job"), "succeeded")
+    newest = cluster.reaches(cluster.run("job"), "succeeded").run_id
     until(lambda: cluster.call(runs.read_log, run_id=first).expired)
     kept = dict(cluster.rows("SELECT run_id, sum(length(data)) FROM log_chunks GROUP BY 1"))
     assert first not in kept and newest in kept

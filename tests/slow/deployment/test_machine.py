@@ -21,9 +21,9 @@ server:/export /srv/my\\040share nfs4 rw 0 0
 
 def problems(world):
     return [
-        (each.code, each.remedy)
-        for each in world.call(status.status).problems
-        if each.code != "daemon_down"
+        (problem.code, problem.remedy)
+        for problem in world.call(status.status).problems
+        if problem.code != "daemon_down"
     ]
 
 
@@ -47,8 +47,8 @@ def test_loose_permissions_come_with_the_command_that_mends_them(world):
     os.chmod(world.deployment.scripts, 0o777)
     found = problems(world)
     assert [code for code, _ in found] == ["loose_permissions"] * 2
-    for _, mend in found:
-        subprocess.run(mend, shell=True, check=True)
+    for _, remedy in found:
+        subprocess.run(remedy, shell=True, check=True)
     assert problems(world) == []
 
 
@@ -64,10 +64,13 @@ def test_a_clock_that_is_unset_or_behind_the_record_is_doubtful(world):
 @needs_root
 def test_a_nearly_full_disk_is_a_problem(site):
     site.root.mkdir()
-    steps = f"mount -t tmpfs -o size=8m none {site.root} && ql3 init && ql3 status && fallocate -l 7M {site.root}/x"
+    script = f"""
+        mount -t tmpfs -o size=8m none {site.root} && ql3 init && ql3 status &&
+        fallocate -l 7M {site.root}/x && ql3 status
+    """
     environment = site.environment | {"PATH": f"{BIN}:{site.environment['PATH']}"}
     done = subprocess.run(
-        ["unshare", "--mount", "sh", "-c", f"{steps} && ql3 status"],
+        ["unshare", "--mount", "sh", "-c", script],
         env=environment,
         capture_output=True,
         text=True,

@@ -23,6 +23,7 @@ from ql3.deployment.folder import DATABASE, LOST_AND_FOUND, PACKAGES, RUNTIME, D
 from ql3.deployment.settings import Settings
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid
+from ql3.model.messages import Message
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.deployment import bootstrap
 from ql3.operations.operation import Call, Request, operation
@@ -200,7 +201,7 @@ def _unpack(path: str, *, scratch: str, passphrase: str) -> None:
                 pass
         # Root unpacks files with the owners that they had. That suits only the scripts.
         os.lchown(database, os.geteuid(), os.getegid())
-        private.check_file(database, "the database in the backup")
+        private.check_file(database, Message("the database in the backup"))
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, FileNotFoundError) as error:
         raise Invalid(
             "{path} is not a whole ql3 backup: {cause}", path=path, cause=str(error)

@@ -14,6 +14,7 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT, Project, User
 from ql3.model.access.tokens import Token
 from ql3.model.fields import MAX_INTEGER, Record
+from ql3.model.messages import Message
 from ql3.model.units import HOUR
 from ql3.operations.deployment import upgrades
 from ql3.store import access, audit, logins, schema
@@ -41,7 +42,7 @@ def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> P
         if created:
             _create(deployment, {**(saved or {}), "profile": deployment.settings.profile})
         deployment.make_folders()
-        private.check_file(deployment.database, "the database")
+        private.check_file(deployment.database, Message("the database"))
         return Preparation(created=created, upgrade=upgrades.upgrade(deployment))
 
 
