@@ -18,7 +18,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import convert, describe
-from ql3.model.json_text import to_json
+from ql3.model.json_text import error_to_json, to_json
 from ql3.model.units import SECOND
 from ql3.operations.access import sign_in
 from ql3.operations.health import status
@@ -28,7 +28,6 @@ from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
 from ql3.web import metrics
 from ql3.web.backend import Endpoint, address, backend, http_status, read_body
-from ql3.web.language import encodable
 
 BODY_LIMIT = 2 << 20
 _LARGER_BODY_LIMITS = {
@@ -45,16 +44,6 @@ _HEADERS_BY_STATUS = {
     429: {"Retry-After": str(sign_in.WINDOW_MS // SECOND)},
     503: {"Retry-After": "5"},
 }
-
-Parameter = str | int | bool | None
-
-
-class Refusal(msgspec.Struct):
-    """`code` is stable. `message` says how to mend the cause, and `parameters` are its values."""
-
-    code: str
-    message: str
-    parameters: dict[str, Parameter]
 
 
 def routes() -> list[Route]:
@@ -89,21 +78,8 @@ def as_json(
 
 def refusal(_: Request, error: Ql3Error) -> Response:
     """Answer with an error's code, English message and parameters."""
-    parameters = error.message.parameters
-    body = Refusal(
-        code=error.code,
-        message=encodable(error.message),
-        parameters={name: _as_parameter(value) for name, value in parameters.items()},
-    )
     status_code = http_status(error)
-    return as_json(body, status_code, _HEADERS_BY_STATUS.get(status_code))
-
-
-def _as_parameter(value: object) -> Parameter:
-    """Keep a whole number, a boolean or None, and give anything else as its text."""
-    if value is None or type(value) is int or type(value) is bool:
-        return value
-    return encodable(str(value))
+    return as_json(error_to_json(error), status_code, _HEADERS_BY_STATUS.get(status_code))
 
 
 async def _authenticate(request: Request, operation_name: str) -> tuple[str, Credential]:

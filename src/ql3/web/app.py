@@ -92,5 +92,5 @@ def _http_error(request: Request, error: HTTPException) -> Response:
     else:
         code = "METHOD_NOT_ALLOWED" if error.status_code == 405 else "INVALID"
         message = error.detail
-    body = api.Refusal(code=code, message=message, parameters={})
+    body = {"code": code, "message": message, "parameters": {}}
     return api.as_json(body, error.status_code, error.headers)

@@ -39,11 +39,6 @@ def _translations(code: str) -> gettext.NullTranslations:
     return gettext.translation("ql3", Path(ql3.__file__).with_name("locale"), [LANGUAGES[code]])
 
 
-def encodable(text: str) -> str:
-    """Replace the lone surrogates that a message can quote from bad input."""
-    return text.encode(errors="replace").decode()
-
-
 class Language:
     """One visitor's language and time zone. Pages and views know it as `say`."""
 
@@ -94,7 +89,8 @@ class Language:
     def error(self, error: Ql3Error | str) -> str:
         """Translate an error or a warning into a sentence that can stand alone."""
         message = error.message if isinstance(error, Ql3Error) else error
-        text = encodable(self.message(message))
+        # A message may quote bad input that is not UTF-8.
+        text = self.message(message).encode(errors="replace").decode()
         # A message may begin with an id or a path, whose case matters.
         if _CAPITALIZED_OPENING.match(text):
             return text[0].upper() + text[1:]

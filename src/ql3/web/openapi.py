@@ -20,11 +20,19 @@ _ASSURANCE_NOTES = {
 }
 
 
+class Refusal(msgspec.Struct):
+    """`code` is stable. `message` says how to mend the cause, and `parameters` are its values."""
+
+    code: str
+    message: str
+    parameters: dict[str, Any]
+
+
 class _Schemas:
     """The JSON Schemas of all requests and results, made together so that they share parts."""
 
     def __init__(self) -> None:
-        types: list[object] = [api.Refusal, runs.RunResult]
+        types: list[object] = [Refusal, runs.RunResult]
         for operation in OPERATIONS.values():
             types += [operation.request_type, operation.result_type]
         schemas, self.components = msgspec.json.schema_components(
@@ -41,7 +49,7 @@ class _Schemas:
         """Describe the two answers of a route: its result, and a refusal."""
         return {
             "200": self.content(result_type, description),
-            "default": self.content(api.Refusal, "A refusal"),
+            "default": self.content(Refusal, "A refusal"),
         }
 
     def query_parameters(self, request_type: object) -> list[Json]:
