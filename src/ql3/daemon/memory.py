@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import re
 import sys
 from importlib import import_module
 
@@ -9,17 +10,24 @@ _C_LIBRARY = ctypes.CDLL(None)
 
 
 def import_msgspec_alone() -> None:
-    """Import msgspec as if typing_extensions were not installed. Call this before its first use.
+    """Import msgspec without the large modules that come along with it, and are of no use here.
 
-    msgspec does not need that package, but imports it if it can, and `inspect` and `ast` with it.
+    Call this before anything else imports msgspec.
     """
-    if "typing_extensions" in sys.modules:
-        return
-    sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+    # msgspec does not need typing_extensions, but imports it if it can, with `inspect` and `ast`.
+    loaded = sys.modules.get("typing_extensions")
+    sys.modules["typing_extensions"] = loaded  # type: ignore[assignment]
     try:
         import_module("msgspec")
     finally:
-        del sys.modules["typing_extensions"]
+        if loaded is None:
+            del sys.modules["typing_extensions"]
+
+    # msgspec needs `uuid`, which uses `platform` only while it is being imported.
+    vars(import_module("uuid")).pop("platform", None)
+    sys.modules.pop("platform", None)
+    re.purge()
+    gc.collect()
 
 
 def give_back() -> None:
