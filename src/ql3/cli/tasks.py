@@ -80,7 +80,7 @@ def _refuse_empty_schedule(given: Values) -> None:
     """Refuse `--cron ''` and the like, which an unset shell variable gives."""
     for name, kind in KIND_OF_OPTION.items():
         # Only a kind that fires by the clock has a misfire policy.
-        if kind.has_misfire and "" in given[name]:
+        if kind.has_misfire and isinstance(given[name], tuple) and "" in given[name]:
             raise click.UsageError(
                 "A schedule is empty. For a Task that only starts by hand, leave the option out."
             )

@@ -17,15 +17,17 @@ from ql3.operations.tasks import tasks, triggers
 
 
 def run_first(world, state="succeeded", times=1):
-    """End Runs of `first` in one commit, a second from now, and leave the other Tasks' Runs waiting."""
+    """End Runs of `first` in one commit, a second from now. Other Tasks' Runs go on waiting."""
     world.now_ms += SECOND
     for _ in range(times):
         world.call(runs.start, task_id="first")
-    end_runs(world, state, int(state != "succeeded"))
+    exit_code = 0 if state == "succeeded" else 1
+    end_runs(world, state, exit_code)
 
 
 @pytest.fixture
 def chain(world):
+    """Return a world in which `job` follows `first`, and waits for a node that never comes."""
     world.add("first", overlap="allow")
     world.add("job", after=["first"], node="elsewhere")
     return world
@@ -53,7 +55,8 @@ def test_a_boot_trigger_fires_once_a_boot_however_late_and_not_on_a_restart(worl
         restart(world, boot)
         world.tick(HOUR)
         end_runs(world)
-    assert (fired(world), skipped(world)) == ([HOUR, 5 * HOUR], [])
+    assert fired(world) == [HOUR, 5 * HOUR]
+    assert skipped(world) == []
 
 
 def test_a_boot_trigger_fires_at_each_boot_of_a_machine_whose_clock_is_not_set(world):
@@ -67,22 +70,22 @@ def test_a_boot_trigger_fires_at_each_boot_of_a_machine_whose_clock_is_not_set(w
 
 
 @pytest.mark.parametrize(
-    ("state", "follower"),
+    ("state", "followers"),
     [
-        ("succeeded", "next"),
-        ("failed", "rescue"),
-        ("timed_out", "rescue"),
-        ("lost", "rescue"),
-        ("cancelled", None),
+        ("succeeded", ["next"]),
+        ("failed", ["rescue"]),
+        ("timed_out", ["rescue"]),
+        ("lost", ["rescue"]),
+        ("cancelled", []),
     ],
 )
-def test_an_ending_starts_the_task_that_waits_for_it(world, state, follower):
+def test_an_ending_starts_the_task_that_waits_for_it(world, state, followers):
     world.add("first")
     world.add("next", after=["first"])
     world.add("rescue", after_failure=["first"])
     run_first(world, state)
     world.tick(HOUR)
-    assert [run.task_id for run in world.runs()[1:]] == ([follower] if follower else [])
+    assert [run.task_id for run in world.runs()] == ["first", *followers]
 
 
 def test_a_failure_that_will_be_retried_starts_nothing(world):
@@ -105,8 +108,10 @@ def test_endings_that_come_faster_than_their_follower_are_each_accounted_for(cha
     spans = [(first, last) for _, first, last in skipped(chain)]
     for event in (SECOND + 1, 2 * SECOND, 2 * SECOND + 1, 3 * SECOND, 3 * SECOND + 1):
         assert sum(first <= event <= last for first, last in spans) == 1
-        # The second of two endings finds the first not yet admitted. Later ones find its Run waiting.
-        assert reasons(chain, START + event) == ["held_up" if event % SECOND else "backlog"]
+        # The second of two endings finds the first not yet admitted. Later ones find its Run
+        # waiting.
+        is_second_of_two = event % SECOND != 0
+        assert reasons(chain, START + event) == ["held_up" if is_second_of_two else "backlog"]
 
 
 def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):
@@ -116,10 +121,8 @@ def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):
     run_first(chain)
     scheduler.admit(page)
     chain.tick()
-    assert (fired(chain, "job"), skipped(chain)) == (
-        [SECOND],
-        [("backlog", 2 * SECOND, 2 * SECOND)],
-    )
+    assert fired(chain, "job") == [SECOND]
+    assert skipped(chain) == [("backlog", 2 * SECOND, 2 * SECOND)]
 
 
 @pytest.mark.parametrize(
@@ -137,8 +140,13 @@ def test_an_edit_after_the_scan_fences_every_kind(world, timing, repin):
     scheduler.admit([candidate])
     world.tick()
 
-    assert [run.task_revision for run in world.runs("job")] == [2] * repin
-    assert skipped(world) == [("superseded", SECOND, SECOND)] * (not repin)
+    revisions = [run.task_revision for run in world.runs("job")]
+    if repin:
+        assert revisions == [2]
+        assert skipped(world) == []
+    else:
+        assert revisions == []
+        assert skipped(world) == [("superseded", SECOND, SECOND)]
 
 
 def test_an_ending_while_the_follower_is_stale_is_not_made_up_for(chain):
@@ -179,4 +187,5 @@ def test_two_writers_cannot_each_add_half_of_a_cycle(world):
             pair = f"a{number}", f"b{number}"
             for task_id in pair:
                 world.add(task_id)
-            assert set(pool.map(follow, services, pair, pair[::-1])) == {"created", None}
+            statuses = pool.map(follow, services, pair, reversed(pair))
+            assert set(statuses) == {"created", None}

@@ -30,6 +30,8 @@ tasks:
 
 @pytest.fixture
 def read(tmp_path):
+    """Return a function that saves text or bytes as a file, and reads that as a manifest."""
+
     def read(content, name="tasks.yaml"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         return manifest.read(str(tmp_path / name))
@@ -41,24 +43,33 @@ def actions(result):
     return [(change.action, change.id) for change in result.changes]
 
 
-def test_applying_writes_only_what_differs_and_repins_what_the_file_declares(world, read):
-    before, preview = written(world), world.call(manifests.preview, manifest=read(HOME))
-    assert (preview.total, written(world)) == (5, before)
-    assert world.call(manifests.apply, manifest=read(HOME)).changes == preview.changes
-    before = written(world)
-    assert (world.call(manifests.apply, manifest=read(HOME)).status, written(world)) == (
-        "unchanged",
-        before,
-    )
+def trigger_states(world):
+    views = world.call(catalog.search_triggers).items
+    return {view.trigger_id: view.state for view in views}
 
-    world.call(
-        triggers.add, task_id="backup", trigger_id="extra", options=TriggerOptions(boot=True)
-    )
-    result = world.call(
-        manifests.apply, manifest=read(HOME.replace("2h", "3h").replace('"*/5 * * * *", ', ""))
-    )
+
+def export(world):
+    return manifest.document(world.call(manifests.export).items)
+
+
+def test_applying_writes_only_what_differs_and_repins_what_the_file_declares(world, read):
+    before = written(world)
+    preview = world.call(manifests.preview, manifest=read(HOME))
+    assert preview.total == 5
+    assert written(world) == before
+    assert world.call(manifests.apply, manifest=read(HOME)).changes == preview.changes
+
+    before = written(world)
+    assert world.call(manifests.apply, manifest=read(HOME)).status == "unchanged"
+    assert written(world) == before
+
+    on_boot = TriggerOptions(boot=True)
+    world.call(triggers.add, task_id="backup", trigger_id="extra", options=on_boot)
+    edited = HOME.replace("2h", "3h").replace('"*/5 * * * *", ', "")
+    result = world.call(manifests.apply, manifest=read(edited))
     assert actions(result) == [("update", "backup"), ("repin", "backup:1"), ("remove", "report:1")]
-    assert (result.changes[0].fields, result.stale) == (["timeout"], ["extra"])
+    assert result.changes[0].fields == ["timeout"]
+    assert result.stale == ["extra"]
 
 
 def test_leaving_out_enabled_keeps_the_stored_state(world, read):
@@ -67,22 +78,18 @@ def test_leaving_out_enabled_keeps_the_stored_state(world, read):
     world.call(triggers.disable, trigger_id="backup")
     assert world.call(manifests.apply, manifest=read(HOME)).status == "unchanged"
     world.call(manifests.apply, manifest=read(HOME + "    enabled: yes\n"))
-    assert [each.state for each in world.call(catalog.search_triggers).items] == [
-        "disabled",
-        "active",
-        "active",
-    ]
+    assert list(trigger_states(world).values()) == ["disabled", "active", "active"]
 
 
 def test_pruning_archives_only_tasks_from_a_file_of_the_same_name(world, read):
     world.add("typed")
     world.call(manifests.apply, manifest=read("name: work\ntasks: {mail: {command: fetchmail}}"))
     world.call(manifests.apply, manifest=read(HOME))
-    shorter = read(HOME.partition("  report:")[0], "moved.yaml")
+    without_report, _, _ = HOME.partition("  report:")
+    shorter = read(without_report, "moved.yaml")
     assert world.call(manifests.apply, manifest=shorter).status == "unchanged"
-    assert actions(world.call(manifests.apply, manifest=shorter, prune=True)) == [
-        ("archive", "report")
-    ]
+    pruned = world.call(manifests.apply, manifest=shorter, prune=True)
+    assert actions(pruned) == [("archive", "report")]
     world.call(manifests.apply, manifest=read(HOME))
     assert world.call(catalog.show_task, task_id="report").state == "active"
 
@@ -104,16 +111,13 @@ def test_one_bad_task_keeps_the_whole_file_from_being_written(world, read):
 def test_an_export_changes_nothing_here_and_rebuilds_the_same_tasks_elsewhere(
     world, new_world, read
 ):
-    def export(source):
-        return manifest.document(source.call(manifests.export).items)
-
     world.call(manifests.apply, manifest=read(HOME))
-    odd = {"A": "no", "B": "010", "C": "", "D": "null", "E": " a: #b\n", "F": "!x"}
+    yaml_pitfalls = {"A": "no", "B": "010", "C": "", "D": "null", "E": " a: #b\n", "F": "!x"}
     world.add(
         "no",
         command="! test -e x\n\tdate",
         shell="/bin/bash",
-        env=odd,
+        env=yaml_pitfalls,
         cwd="/srv",
         retries=2,
         overlap="allow",
@@ -141,10 +145,12 @@ def test_an_export_changes_nothing_here_and_rebuilds_the_same_tasks_elsewhere(
     world.call(triggers.add, task_id="no", trigger_id="named", options=options)
 
     document = export(world)
-    for declared in (read(manifest.to_yaml(document)), read(json.dumps(document), "tasks.json")):
-        assert world.call(manifests.preview, manifest=declared).changes == []
+    from_yaml = read(manifest.to_yaml(document))
+    from_json = read(json.dumps(document), "tasks.json")
+    assert world.call(manifests.preview, manifest=from_yaml).changes == []
+    assert world.call(manifests.preview, manifest=from_json).changes == []
     other = new_world()
-    other.call(manifests.apply, manifest=declared)
+    other.call(manifests.apply, manifest=from_json)
     rebuilt = export(other)
     other.close()
     assert rebuilt == document
@@ -168,11 +174,16 @@ def test_a_file_means_the_same_however_it_was_saved(read, saved):
 
 
 def test_scalars_stay_as_typed_and_directories_are_relative_to_the_file(read, tmp_path):
-    found = read("""tasks:
-      no: {command: true, env: {A: no, B: 010, C: 1.10, D: 12:30, E: null}, retries: 3, enabled: off, cwd: sub}
+    declared = read("""tasks:
+      no:
+        command: true
+        env: {A: no, B: 010, C: 1.10, D: 12:30, E: null}
+        retries: 3
+        enabled: off
+        cwd: sub
       010: {command: [sleep, 1e3], cwd: ~}""")
     env = {"A": "no", "B": "010", "C": "1.10", "D": "12:30", "E": "null"}
-    assert found.tasks == {
+    assert declared.tasks == {
         "no": TaskOptions(
             command="true", env=env, retries=3, enabled=False, cwd=str(tmp_path / "sub")
         ),
@@ -180,7 +191,15 @@ def test_scalars_stay_as_typed_and_directories_are_relative_to_the_file(read, tm
     }
 
 
-BOMB = "x-0: &a0 [x]\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12))
+def alias_bomb():
+    """Return a few lines of YAML in which each anchor holds the one before it nine times."""
+    lines = ["x-0: &a0 [x]\n"]
+    for level in range(1, 12):
+        aliases = f"*a{level - 1}, " * 9
+        lines.append(f"x-{level}: &a{level} [{aliases}]\n")
+    return "".join(lines)
+
+
 REFUSED = {
     "empty": ("", "expected `tasks:`"),
     "UTF-16": (HOME.encode("utf-16"), "save it as UTF-8"),
@@ -198,8 +217,8 @@ REFUSED = {
         "tasks.backup: unknown key timout; did you mean timeout",
     ),
     "choice": (HOME.replace("fire_once", "once"), "misfire: .*use fire_once or skip"),
-    "alias bomb": (BOMB, "aliases expanded"),
-    "own alias": ("tasks: &a {job: *a}", "line 1"),
+    "alias bomb": (alias_bomb(), "aliases expanded"),
+    "recursive alias": ("tasks: &a {job: *a}", "line 1"),
     "deep": ("[" * 10_000, "nest"),
 }
 
@@ -219,23 +238,27 @@ def test_broken_json_is_refused(read, content):
 
 
 def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
-    stated = {
-        f"t{n}": {"command": f"echo {n}\n", "cron": f"{n % 60} {n // 60 % 24} * * *"}
-        for n in range(2100)
-    }
-    declared = read(json.dumps({"timezone": "UTC", "tasks": stated}), "many.json")
-    assert world.call(manifests.apply, manifest=declared).total == 4200
-    assert world.db.value("SELECT count(*) FROM triggers WHERE next_at_ms IS NOT NULL") == 2100
-    assert (
-        world.db.value(
-            "SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')"
-        )
-        == 4200
+    count = 2100
+    entries = {}
+    for number in range(count):
+        hours, minute = divmod(number, 60)
+        cron = f"{minute} {hours % 24} * * *"
+        entries[f"t{number}"] = {"command": f"echo {number}\n", "cron": cron}
+    declared = read(json.dumps({"timezone": "UTC", "tasks": entries}), "many.json")
+    assert world.call(manifests.apply, manifest=declared).total == 2 * count
+
+    scheduled = world.db.value("SELECT count(*) FROM triggers WHERE next_at_ms IS NOT NULL")
+    assert scheduled == count
+    audited = world.db.value(
+        "SELECT count(*) FROM audit WHERE operation IN ('task.create', 'trigger.create')"
     )
-    for document in (
-        manifest.document(manifests.Declared(*each) for each in declared.tasks.items()),
-        {"tasks": {}},
-    ):
+    assert audited == 2 * count
+
+    full = manifest.document(
+        manifests.Declared(task_id=task_id, options=options)
+        for task_id, options in declared.tasks.items()
+    )
+    for document in (full, {"tasks": {}}):
         assert "\n".join(manifest.yaml_pieces(document)) + "\n" == manifest.to_yaml(document)
 
 
@@ -243,18 +266,17 @@ def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
 def test_pruning_removes_a_named_trigger_that_left_the_file_and_a_revert_brings_it_back(
     world, read, timeout
 ):
-    def states():
-        return {each.trigger_id: each.state for each in world.call(catalog.search_triggers).items}
-
-    earlier = read(
-        HOME.replace(
-            "timeout: 2h", f"timeout: {timeout}\n    triggers: {{noon: {{cron: 0 12 * * *}}}}"
-        )
-    )
+    named_trigger = "\n    triggers: {noon: {cron: 0 12 * * *}}"
+    earlier = read(HOME.replace("timeout: 2h", f"timeout: {timeout}{named_trigger}"))
     world.call(manifests.apply, manifest=earlier)
-    before, result = states(), world.call(manifests.apply, manifest=read(HOME), prune=True)
-    assert (actions(result)[-1], result.stale, result.warnings) == (("remove", "noon"), [], [])
-    assert "noon" not in states()
+    before = trigger_states(world)
+
+    result = world.call(manifests.apply, manifest=read(HOME), prune=True)
+    assert actions(result)[-1] == ("remove", "noon")
+    assert result.stale == []
+    assert result.warnings == []
+    assert "noon" not in trigger_states(world)
     assert world.call(manifests.preview, manifest=read(HOME), prune=True).changes == []
+
     world.call(manifests.apply, manifest=earlier, prune=True)
-    assert states() == before
+    assert trigger_states(world) == before

@@ -1,8 +1,8 @@
-"""The cron dialect and its DST rule, against known answers and against an oracle that shares no code with it."""
+"""The cron dialect and its DST rule, against known answers and an independent oracle."""
 
 import calendar
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from ql3.model import zones
 from ql3.model.errors import Invalid
 from ql3.model.schedules import cron_syntax
 from ql3.model.schedules.cron_calendar import Cron
+from ql3.model.schedules.kinds.cron import ever_fires
 from ql3.model.schedules.schedule_kinds import SCHEDULES
+from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 
 KNOWN = json.loads((Path(__file__).parents[2] / "data/cron.json").read_bytes())
 
@@ -27,13 +29,11 @@ def schedule(expression, timezone="UTC"):
 
 @pytest.mark.parametrize("case", KNOWN["cases"], ids=lambda case: f"{case['id']}-{case['tag']}")
 def test_known_firings_hold_forwards_and_backwards(case):
-    found, expected = (
-        schedule(case["expression"], case["timezone"]),
-        [at(each) for each in case["next"]],
-    )
-    assert list(islice(found.times(at(case["after"])), len(expected))) == expected
-    assert [found.calendar.before(each) for each in expected[1:]] == expected[:-1]
-    assert found.calendar.describe()
+    parsed = schedule(case["expression"], case["timezone"])
+    expected = [at(time) for time in case["next"]]
+    assert list(islice(parsed.times(at(case["after"])), len(expected))) == expected
+    assert [parsed.calendar.before(ms) for ms in expected[1:]] == expected[:-1]
+    assert parsed.calendar.describe()
 
 
 @pytest.mark.parametrize("case", KNOWN["invalid"], ids=lambda case: case["expression"])
@@ -44,7 +44,7 @@ def test_an_invalid_expression_is_refused_with_its_field_named(case):
 
 
 @pytest.mark.parametrize(
-    ("expression", "mend"),
+    ("expression", "remedy"),
     [
         ("0 22-2 * * *", "hour field: .* write 22-23,0-2"),
         ("0 9 * * FRI-MON", "write 5-7,1"),
@@ -55,8 +55,8 @@ def test_an_invalid_expression_is_refused_with_its_field_named(case):
     ],
     ids=lambda value: value[:20],
 )
-def test_a_refusal_says_what_to_write(expression, mend):
-    with pytest.raises(Invalid, match=mend):
+def test_a_refusal_says_what_to_write(expression, remedy):
+    with pytest.raises(Invalid, match=remedy):
         cron_syntax.parse(expression)
 
 
@@ -77,87 +77,118 @@ def test_the_search_ends_with_the_calendar():
     assert len(list(schedule("0 0 1 1 *").times(at("9900-06-01T00:00:00Z")))) < 100
 
 
+def test_an_expression_that_never_fires_is_told_from_an_invalid_one():
+    assert ever_fires("0 0 29 2 *", "utc", START)
+    assert not ever_fires("0 0 30 2 *", "utc", START)
+    with pytest.raises(Invalid, match="expression: day field"):
+        ever_fires("0 0 32 2 *", "utc", START)
+
+
+# The oracle shares no code with the evaluator: it reads the wall clock, step by step.
+
+
 def oracle_values(field, low, high):
-    found = set()
+    """Return the numbers that a field matches."""
+    values = set()
     for item in field.split(","):
         span, _, step = item.partition("/")
-        first, _, last = (f"{low}-{high}" if span == "*" else span).partition("-")
-        found.update(range(int(first), int(last or (high if step else first)) + 1, int(step or 1)))
-    return found
+        if span == "*":
+            span = f"{low}-{high}"
+        first, _, last = span.partition("-")
+        if not last:
+            last = high if step else first
+        values.update(range(int(first), int(last) + 1, int(step or 1)))
+    return values
 
 
-def oracle_day(day_field, weekday_field, date):
-    last, weekday = calendar.monthrange(date.year, date.month)[1], date.isoweekday() % 7
-
-    def is_day(item):
-        if item == "LW":
-            return date.day == max(
-                day for day in range(1, last + 1) if date.replace(day=day).weekday() < 5
-            )
-        return date.day in ({last} if item == "L" else oracle_values(item, 1, 31))
-
-    def is_weekday(item):
-        span, _, nth = item.removesuffix("L").partition("#")
-        in_week = (
-            date.day + 7 > last
-            if item.endswith("L")
-            else not nth or (date.day + 6) // 7 == int(nth)
-        )
-        return in_week and weekday in {each % 7 for each in oracle_values(span, 0, 7)}
-
-    both = day_field.startswith("*") or weekday_field.startswith("*")
-    matches = any(map(is_day, day_field.split(","))), any(map(is_weekday, weekday_field.split(",")))
-    return all(matches) if both else any(matches)
+def days_in_month(date):
+    _, days = calendar.monthrange(date.year, date.month)
+    return days
 
 
-def oracle(expression, zone, start, end, stride):
-    """Every firing in a span of UTC seconds, by reading the wall clock once a stride."""
+def matches_day(item, date):
+    last = days_in_month(date)
+    if item == "L":
+        return date.day == last
+    if item == "LW":
+        days = range(1, last + 1)
+        workdays = [day for day in days if date.replace(day=day).weekday() < calendar.SATURDAY]
+        return date.day == max(workdays)
+    return date.day in oracle_values(item, low=1, high=31)
+
+
+def matches_weekday(item, date):
+    span, _, week = item.removesuffix("L").partition("#")
+    weekdays = {value % 7 for value in oracle_values(span, low=0, high=7)}
+    if date.isoweekday() % 7 not in weekdays:
+        return False
+    if item.endswith("L"):
+        return date.day + 7 > days_in_month(date)
+    return not week or (date.day + 6) // 7 == int(week)
+
+
+def matches_date(day_field, weekday_field, date):
+    by_day = any(matches_day(item, date) for item in day_field.split(","))
+    by_weekday = any(matches_weekday(item, date) for item in weekday_field.split(","))
+    if day_field.startswith("*") or weekday_field.startswith("*"):
+        return by_day and by_weekday
+    return by_day or by_weekday
+
+
+def oracle(expression, zone, instants):
+    """Yield the firings among a range of instants, in milliseconds."""
     minute, hour, day, month, weekday = expression.split()
-    minutes, hours, months = (
-        oracle_values(minute, 0, 59),
-        oracle_values(hour, 0, 23),
-        oracle_values(month, 1, 12),
-    )
+    minutes = oracle_values(minute, low=0, high=59)
+    hours = oracle_values(hour, low=0, high=23)
+    months = oracle_values(month, low=1, high=12)
     fixed_time = not minute.startswith("*") and not hour.startswith("*")
 
-    def matches(wall):
-        time = datetime.fromtimestamp(wall, zones.zone("UTC"))
+    def matches(wall_ms):
+        time = datetime.fromtimestamp(wall_ms // SECOND, UTC)
         in_time = time.minute in minutes and time.hour in hours and time.month in months
-        return in_time and oracle_day(day, weekday, time)
+        return in_time and matches_date(day, weekday, time)
 
-    latest = None
-    for instant in range(start, end, stride):
-        wall = instant + int(datetime.fromtimestamp(instant, zone).utcoffset().total_seconds())
-        # A fixed-time job fires for each wall time that the clock reaches or jumps over for the first time.
-        walls = range(latest + stride, wall + 1, stride) if fixed_time and latest else [wall]
+    latest_wall_ms = None
+    for instant in instants:
+        offset = datetime.fromtimestamp(instant // SECOND, zone).utcoffset()
+        wall_ms = instant + int(offset.total_seconds()) * SECOND
+        walls = [wall_ms]
+        if fixed_time and latest_wall_ms:
+            # It fires for each wall time that the clock reaches or jumps over for the first time.
+            walls = range(latest_wall_ms + instants.step, wall_ms + 1, instants.step)
         if any(map(matches, walls)):
-            yield instant * 1000
-        latest = max(wall, latest or wall)
+            yield instant
+        latest_wall_ms = max(wall_ms, latest_wall_ms or wall_ms)
 
 
-def fields(low, high, *extras):
-    number, step = st.integers(low, high), st.integers(1, high + 2)
+def fields(low, high, *extra_items):
+    """Return a strategy for the text of a field."""
+    number = st.integers(low, high)
+    step = st.integers(1, high + 2)
     span = st.tuples(number, number).map(lambda pair: f"{min(pair)}-{max(pair)}")
-    single = number.map(lambda value: f"{value}-{value}")
-    base = st.one_of(st.just("*"), number.map(str), span, single)
-    item = st.one_of(base, st.builds("{}/{}".format, base, step), *extras)
+    span_of_one = number.map(lambda value: f"{value}-{value}")
+    base = st.one_of(st.just("*"), number.map(str), span, span_of_one)
+    item = st.one_of(base, st.builds("{}/{}".format, base, step), *extra_items)
     return st.one_of(st.just("*"), st.lists(item, min_size=1, max_size=3).map(",".join))
 
 
-def check_against_oracle(expression, zone, start, end, stride, probes):
-    firings, evaluator = list(oracle(expression, zone, start, end, stride)), Cron(expression, zone)
+def check_against_oracle(expression, zone, instants, probes):
+    firings = list(oracle(expression, zone, instants))
+    evaluator = Cron(expression, zone)
     for probe in probes:
-        if later := [each for each in firings if each > probe]:
+        later = [ms for ms in firings if ms > probe]
+        if later:
             assert evaluator.after(probe) == later[0]
         else:
-            assert (evaluator.after(probe) or end * 1000) >= end * 1000
-        if earlier := [each for each in firings if each < probe]:
+            assert (evaluator.after(probe) or instants.stop) >= instants.stop
+        earlier = [ms for ms in firings if ms < probe]
+        if earlier:
             assert evaluator.before(probe) == earlier[-1]
         else:
-            assert (evaluator.before(probe) or 0) < start * 1000
+            assert (evaluator.before(probe) or 0) < instants.start
 
 
-CHANGES = [
+CLOCK_CHANGES = [
     ("America/New_York", "2025-03-09T07:00Z"),
     ("America/New_York", "2025-11-02T06:00Z"),
     ("Australia/Lord_Howe", "2025-10-04T15:30Z"),
@@ -173,16 +204,19 @@ CHANGES = [
 
 @settings(max_examples=200)
 @given(
-    change=st.sampled_from(CHANGES),
+    change=st.sampled_from(CLOCK_CHANGES),
     minute=fields(0, 59),
     hour=st.one_of(fields(0, 23), st.sampled_from(["0", "1", "2", "23", "0-3", "1,2"])),
     offsets=st.lists(st.integers(-600, 600), min_size=4, max_size=4),
 )
 def test_the_evaluator_agrees_with_the_oracle_around_clock_changes(change, minute, hour, offsets):
-    zone, middle = zones.zone(change[0]), at(change[1]) // 1000
-    probes = [(middle + 15 * offset) * 1000 for offset in offsets]
+    zone_name, time = change
+    change_ms = at(time)
     check_against_oracle(
-        f"{minute} {hour} * * *", zone, middle - 6 * 3600, middle + 6 * 3600, 60, probes
+        f"{minute} {hour} * * *",
+        zones.zone(zone_name),
+        instants=range(change_ms - 6 * HOUR, change_ms + 6 * HOUR, MINUTE),
+        probes=[change_ms + offset * 15 * SECOND for offset in offsets],
     )
 
 
@@ -194,15 +228,12 @@ def test_the_evaluator_agrees_with_the_oracle_around_clock_changes(change, minut
     days=st.lists(st.integers(0, 365), min_size=3, max_size=3),
 )
 def test_the_evaluator_agrees_with_the_oracle_on_days(day, month, weekday, days):
-    start = at("2028-01-01T00:00Z") // 1000
-    probes = [(start + 86_400 * each) * 1000 for each in days]
+    start_ms = at("2028-01-01T00:00Z")
     check_against_oracle(
         f"0 0 {day} {month} {weekday}",
         zones.zone("UTC"),
-        start,
-        start + 366 * 86_400,
-        86_400,
-        probes,
+        instants=range(start_ms, start_ms + 366 * DAY, DAY),
+        probes=[start_ms + count * DAY for count in days],
     )
 
 
@@ -210,6 +241,6 @@ def test_the_evaluator_agrees_with_the_oracle_on_days(day, month, weekday, days)
     "days", ["31 * *", "L * *", "LW * ?", "*/31 * *", "? * 0#5", "* * 6L", "* * */7"]
 )
 def test_what_is_accepted_without_a_search_does_fire(days):
-    found = Cron(f"*/30 2 {days}", zones.zone("Europe/Berlin"))
-    assert found.expression.surely_fires
-    assert found.after(START) is not None
+    evaluator = Cron(f"*/30 2 {days}", zones.zone("Europe/Berlin"))
+    assert evaluator.expression.surely_fires
+    assert evaluator.after(START) is not None

@@ -20,23 +20,32 @@ DATA = Path(__file__).parents[2] / "data"
 DIGESTS = json.loads((DATA / "digests.json").read_bytes())
 ZONES = json.loads((DATA / "timezones.json").read_bytes())
 
-THING = Descriptor("example.org/thing@v2", lambda config, _: config, lambda config: config)
+THING = Descriptor(
+    schema="example.org/thing@v2",
+    normalize=lambda config, context: config,
+    read=lambda config: config,
+)
 EXTENDED = Schemas(
-    Registry("TASK", TASK_BUDGET, [], [THING]), Registry("TRIGGER", TRIGGER_BUDGET, [], [THING])
+    commands=Registry("TASK", TASK_BUDGET, built_in=[], extensions=[THING]),
+    schedules=Registry("TRIGGER", TRIGGER_BUDGET, built_in=[], extensions=[THING]),
 )
 VALID = [(case, Schemas()) for case in DIGESTS["tasks"] + DIGESTS["triggers"]]
 VALID += [(case, EXTENDED) for case in DIGESTS["envelopeOnly"]]
 
 
 def hashed(text, schemas):
+    """Return the bytes and the digest of the definition in a request."""
     try:
         fields = whole_numbers(msgspec.json.decode(text))
     except msgspec.DecodeError as error:
         raise Invalid(str(error)) from None
-    is_trigger = "triggerId" in fields
-    definition = convert(fields, PutTrigger if is_trigger else PutTask).definition()
-    definition.check()
-    return definition.normalized(schemas, *[START] * is_trigger).hashed()
+    if "triggerId" in fields:
+        trigger = convert(fields, PutTrigger).definition()
+        trigger.check()
+        return trigger.normalized(schemas, START).hashed()
+    task = convert(fields, PutTask).definition()
+    task.check()
+    return task.normalized(schemas).hashed()
 
 
 @pytest.mark.parametrize(("case", "schemas"), VALID, ids=[case["id"] for case, _ in VALID])
@@ -45,20 +54,20 @@ def test_a_definition_hashes_as_upstream_does_or_is_refused_on_purpose(case, sch
         with pytest.raises(Invalid):
             hashed(case["inputJson"], schemas)
     else:
-        assert hashed(case["inputJson"], schemas) == (
-            case["canonical"].encode(),
-            case["contentDigest"],
-        )
+        content, digest = hashed(case["inputJson"], schemas)
+        assert content == case["canonical"].encode()
+        assert digest == case["contentDigest"]
 
 
 @pytest.mark.parametrize("case", DIGESTS["invalid"], ids=lambda case: case["id"])
 def test_what_upstream_refuses_is_refused_at_the_same_step(case):
     with pytest.raises(Invalid) as refusal:
         hashed(case["inputJson"], Schemas())
-    # A request of the wrong shape never becomes a definition, so it has the plain code.
-    assert refusal.value.code in (
-        {case["code"]} if "_SPEC_" in case["code"] else {case["code"], Invalid.code}
-    )
+    if "_SPEC_" in case["code"]:
+        assert refusal.value.code == case["code"]
+    else:
+        # A request of the wrong shape never becomes a definition, so it has the plain code.
+        assert refusal.value.code in (case["code"], Invalid.code)
 
 
 @pytest.mark.parametrize("key", ["placement", "environmentBundleRef"])
@@ -91,18 +100,18 @@ def test_an_offset_is_normalized_and_anything_else_refused(typed, stored):
 @pytest.mark.parametrize("case", DIGESTS["secretRefs"], ids=lambda case: case["projectId"])
 def test_a_secret_reference_round_trips(case):
     ref = SecretRef.parse(case["ref"])
-    assert (ref.project_id, ref.name, ref.version or None) == (
-        case["projectId"],
-        case["name"],
-        case.get("version"),
-    )
+    assert ref.project_id == case["projectId"]
+    assert ref.name == case["name"]
+    assert (ref.version or None) == case.get("version")
     assert str(ref) == case["ref"]
 
 
 @pytest.mark.parametrize("case", DIGESTS["credentials"], ids=lambda case: case["credentialId"])
 def test_a_token_and_its_pepper_give_upstreams_digests(case):
-    token, pepper = Token.parse(case["token"]), decode_key(case["pepper"])
-    assert (token.credential_id, token.text()) == (case["credentialId"], case["token"])
+    token = Token.parse(case["token"])
+    pepper = decode_key(case["pepper"])
+    assert token.credential_id == case["credentialId"]
+    assert token.text() == case["token"]
     assert token.verifier(pepper) == case["secretDigest"]
     assert fingerprint(pepper) == case["pepperMaterialDigest"]
 

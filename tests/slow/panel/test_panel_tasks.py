@@ -1,3 +1,5 @@
+"""Making, editing, listing and running Tasks in the panel, through a real browser."""
+
 import json
 import time
 
@@ -5,16 +7,24 @@ import pyotp
 from playwright.sync_api import expect
 from support.browser import button, field, fill, link, message, press, row, sign_in
 
-YEARLY = "--cron", "0 0 1 7 *", "--tz", "UTC"
+YEARLY = ("--cron", "0 0 1 7 *", "--tz", "UTC")
+TOTP_STEP_SECONDS = 30
 
 
 def states(site):
     return {task["taskId"]: task["state"] for task in site.json("task", "list")}
 
 
-def test_a_newcomer_goes_from_the_first_link_to_a_rollback_without_a_shell(panel, page, site):
-    expect(page.get_by_text("No Tasks yet")).to_be_visible()
-    expect(page.locator("footer")).to_contain_text("Times are in Europe/Berlin")
+def apply_tasks(site, tasks):
+    (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": tasks}))
+    site.ql3("apply", "tasks.json")
+
+
+def trigger_specs(task):
+    return [trigger["spec"] for trigger in task["triggers"]]
+
+
+def set_up_password_and_second_factor(panel, page):
     link(page, "Set up").click()
     fill(page, password="correct horse")
     press(page, "Set password")
@@ -26,7 +36,15 @@ def test_a_newcomer_goes_from_the_first_link_to_a_rollback_without_a_shell(panel
     fill(page, code=pyotp.TOTP(key).now())
     press(page, "Confirm")
     press(page, "Sign out")
-    sign_in(page, "owner", "correct horse", pyotp.TOTP(key).at(time.time() + 30))
+    # A code works only once, so signing in takes the next one.
+    next_code = pyotp.TOTP(key).at(time.time() + TOTP_STEP_SECONDS)
+    sign_in(page, "owner", "correct horse", next_code)
+
+
+def test_a_newcomer_goes_from_the_first_link_to_a_rollback_without_a_shell(panel, page, site):
+    expect(page.get_by_text("No Tasks yet")).to_be_visible()
+    expect(page.locator("footer")).to_contain_text("Times are in Europe/Berlin")
+    set_up_password_and_second_factor(panel, page)
 
     link(page, "Create the first Task").click()
     preview = page.locator("#preview")
@@ -62,11 +80,13 @@ def test_a_newcomer_goes_from_the_first_link_to_a_rollback_without_a_shell(panel
     expect(page.locator(".diff .added")).to_have_text("+command: echo second")
     press(page, "Roll back to this")
     task = site.json("task", "show", "tick")
-    assert (task["revision"], task["state"], task["options"]["command"]) == (3, "active", command)
+    assert task["revision"] == 3
+    assert task["state"] == "active"
+    assert task["options"]["command"] == command
     assert [trigger["taskRevision"] for trigger in task["triggers"]] == [3]
 
 
-def test_one_click_mends_a_stale_task_from_its_banner_or_from_the_overview(page, site):
+def test_one_click_repins_a_stale_task_from_its_banner_or_from_the_overview(page, site):
     site.ql3("task", "add", "job", *YEARLY, "--cron", "0 0 2 7 *", "--", "true")
     page.goto("task/edit?id=job")
     fill(page, command="echo new")
@@ -96,7 +116,8 @@ def test_a_concurrent_edit_is_shown_and_kept(panel, page, site):
     assert site.json("task", "show", "job")["options"]["command"] == "echo theirs"
     press(page, "Save")
     options = site.json("task", "show", "job")["options"]
-    assert (options["command"], options["timeout"]) == ("echo mine", "7m")
+    assert options["command"] == "echo mine"
+    assert options["timeout"] == "7m"
 
 
 def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_field(page, site):
@@ -112,10 +133,7 @@ def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_f
             "east": {"cron": "0 0 3 7 *", "timezone": "Asia/Shanghai", "misfire": "fire_once"}
         },
     }
-    (site.folder / "tasks.json").write_text(
-        json.dumps({"timezone": "UTC", "tasks": {"job": awkward}})
-    )
-    site.ql3("apply", "tasks.json")
+    apply_tasks(site, {"job": awkward})
     before = site.json("task", "show", "job")
     page.goto("task/edit?id=job")
     expect(page.get_by_text("Its Triggers differ in their zones")).to_be_visible()
@@ -129,9 +147,7 @@ def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_f
     press(page, "Save")
     after = site.json("task", "show", "job")
     assert after["options"] == before["options"] | {"env": {"CERT": "one\ntwo", "OTHER": "1"}}
-    assert [each["spec"] for each in after["triggers"]] == [
-        each["spec"] for each in before["triggers"]
-    ]
+    assert trigger_specs(after) == trigger_specs(before)
 
 
 def test_a_refused_form_keeps_what_was_typed(panel, page, site):
@@ -146,12 +162,10 @@ def test_a_refused_form_keeps_what_was_typed(panel, page, site):
 
 
 def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
-    tasks = {
-        name: {"command": "true", "cron": "0 0 1 7 *", "labels": {"of": name[0]}}
-        for name in ("a1", "a2", "b1")
-    }
-    (site.folder / "tasks.json").write_text(json.dumps({"timezone": "UTC", "tasks": tasks}))
-    site.ql3("apply", "tasks.json")
+    yearly = {"command": "true", "cron": "0 0 1 7 *"}
+    group_a = yearly | {"labels": {"of": "a"}}
+    group_b = yearly | {"labels": {"of": "b"}}
+    apply_tasks(site, {"a1": group_a, "a2": group_a, "b1": group_b})
     page.goto("tasks")
     expect(button(page, "Disable")).to_be_hidden()
     link(page, "of=a").first.click()
