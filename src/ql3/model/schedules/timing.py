@@ -57,7 +57,8 @@ class Timing(Record, kw_only=True):
         for name, kind in KIND_OF_OPTION.items():
             if value := getattr(self, name):
                 lines = [""] if value is True else value
-                specs += [self._spec(kind, name, line) for line in lines]
+                for line in lines:
+                    specs.append(self._spec(kind, name, line))
         return specs
 
     def only_spec(self) -> Spec:

@@ -121,7 +121,11 @@ class TaskContext(NamedTuple):
 def _normalize(shape: type[QingLongCommand], config: Config, task: TaskContext) -> Config:
     if task.kind != "command":
         raise Invalid("kind must be command for this schema")
-    command = convert(whole_numbers(config), shape)
+    try:
+        command = convert(config, shape)
+    except Invalid:
+        # A whole number may be written like `6e4`. That is rare, and looking for it takes a copy.
+        command = convert(whole_numbers(config), shape)
     _normalize_program(command.command)
     if command.working_directory is not UNSET:
         _check_path("workingDirectory", command.working_directory)
@@ -148,6 +152,8 @@ def _check_path(field: str, path: str) -> None:
 def _normalize_environment(
     entries: list[Public | Secret], project_id: str
 ) -> list[Public | Secret]:
+    if not entries:
+        return []
     for entry in entries:
         check_env_name(entry.name)
         if isinstance(entry, Secret) and SecretRef.parse(entry.secret_ref).project_id != project_id:
