@@ -5,8 +5,8 @@ from typing import Any
 from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.health import channels, nodes, status
 from ql3.operations.operation import Operation
-from ql3.operations.runs import explanations, runs, timelines
-from ql3.operations.tasks import adoptions, catalog, lookups, manifests, tasks, triggers
+from ql3.operations.runs import explanations, history, runs, timelines
+from ql3.operations.tasks import adoptions, catalog, lookups, manifests, previews, tasks, triggers
 from ql3.operations.variables import variables
 from ql3.qinglong.v3 import definition_operations
 from ql3.scripts import files
@@ -23,7 +23,9 @@ _MODULES = (
     adoptions,
     runs,
     explanations,
+    history,
     timelines,
+    previews,
     status,
     nodes,
     variables,

@@ -7,34 +7,33 @@ from ql3.deployment import wake
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.runs import explanations
-from ql3.store import attempts, nodes
+from ql3.store import attempts, endings, nodes, queue
 from support.world import START
 
 
-def start_runs(world):
-    """Claim every Run that may start, as a dispatcher would."""
+def start_runs(world, slots=256):
+    """Claim the Runs that may start, as a dispatcher would, and return their ids."""
     db = world.db
+    capacity = world.node.capacity(running=0)._replace(free_slots=slots)
     with db.transaction():
-        wanted = attempts.startable(db, world.node.answers_to, world.now_ms, 1000, None)
-        attempts.begin(
-            db,
-            world.node.name,
-            [(run, {}) for run, _ in attempts.claimable(db, wanted)],
-            world.now_ms,
-        )
+        chosen = [run for run, _ in queue.lock_startable(db, capacity, world.now_ms)]
+        attempts.begin(db, world.node.name, [(run, {}) for run in chosen], world.now_ms)
+    return [run.run_id for run in chosen]
 
 
 def end_runs(world, state="succeeded", exit_code=0, error=None):
     """Start what may start, and end all that runs."""
     start_runs(world)
+    outcome = Outcome(state=state, exit_code=exit_code, error=error)
     with world.db.transaction():
-        running = [each.key for each in attempts.running(world.db, world.node.name)]
-        outcomes = dict.fromkeys(running, Outcome(state, exit_code, error))
-        attempts.finish(world.db, Schemas(), world.node.name, outcomes, world.now_ms)
+        outcomes = {attempt.key: outcome for attempt in attempts.running(world.db, world.node.name)}
+        endings.finish(world.db, Schemas(), world.node.name, outcomes, world.now_ms)
 
 
 def restart(world, boot=None):
-    world.node.started_at_ms, world.node.boot = world.now_ms, boot or world.node.boot
+    """Record a start of the daemon, in the same boot or in a new one."""
+    world.node.started_at_ms = world.now_ms
+    world.node.boot = boot or world.node.boot
     with world.db.transaction():
         nodes.join(world.db, world.node)
 
@@ -51,18 +50,20 @@ def served(world):
 
 
 def fired(world, task_id=None):
-    """The due times that have Runs, counted from START."""
+    """Return the due times that have Runs, counted from START."""
     return [run.scheduled_for_ms - START for run in world.runs(task_id)]
 
 
 def skipped(world):
-    """Each Skip's reason, and its first and last due time counted from START."""
+    """Return each Skip's reason, and its first and last due time counted from START."""
     return [(skip.reason, skip.first_ms - START, skip.last_ms - START) for skip in world.skips()]
 
 
 def why(world, at_ms=None, task_id="job"):
+    """Return the findings of `why`."""
     return world.call(explanations.why, task_id=task_id, at_ms=at_ms).findings
 
 
 def reasons(world, at_ms=None, task_id="job"):
+    """Return only their codes."""
     return [finding.code for finding in why(world, at_ms, task_id)]

@@ -53,7 +53,7 @@ class Site:
         return json.loads(self.ql3("--json", *arguments, **options).stdout)
 
     def serve(self, *arguments, wrapper=()):
-        """Start a daemon, and return its process once it is ready. Its output is in `process.log`."""
+        """Start a daemon, and return its process once it is ready. It writes to `process.log`."""
         log = self.folder / f"daemon-{len(self._daemons)}.log"
         with log.open("wb") as output:
             command = [*wrapper, BIN / "ql3", "serve", *map(str, arguments)]

@@ -1,4 +1,4 @@
-"""A real deployment on a real database, driven one step at a time in this process, under a clock that the test sets."""
+"""A deployment in this process, on either database, with a clock that only the test moves."""
 
 from datetime import datetime
 
@@ -102,10 +102,10 @@ class World:
         return self.call(runs.list_runs, task_id=task_id, limit=256).items[::-1]
 
     def skips(self):
-        return self.db.select(Skip, "FROM skips t ORDER BY trigger_id, first_ms")
+        return self.db.records(Skip, "SELECT * FROM skips ORDER BY trigger_id, first_ms")
 
-    def tamper(self, table, change, *parameters):
+    def tamper(self, table, change, **parameters):
         """Alter rows that refuse it, as a bad disk or a careless hand would."""
         guard = f"{table}_immutable ON {table}" if self.url else f"{table}_no_update"
         self.db.execute(f"DROP TRIGGER IF EXISTS {guard}")
-        assert self.db.execute(f"UPDATE {table} SET {change}", *parameters)
+        assert self.db.execute(f"UPDATE {table} SET {change}", **parameters)

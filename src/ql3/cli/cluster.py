@@ -13,7 +13,7 @@ from ql3.cli.deployment import report_upgrade
 from ql3.cli.display import State
 from ql3.cli.session import Group, ServerCommand, Session
 from ql3.daemon.dispatcher import Dispatcher
-from ql3.daemon.loop import this_node
+from ql3.daemon.node import this_node
 from ql3.deployment import daemon_lock
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings

@@ -14,37 +14,56 @@ from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import PAGE
+from ql3.model.findings import Finding
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.schedules.timing import phrase
 from ql3.model.tasks.options import command_line
 from ql3.model.units import format_duration, format_size, parse_time
 from ql3.operations.runs import explanations, runs
+from ql3.operations.runs.runs import RunDetail
 
-run_argument = click.argument("name", metavar="[RUN]", required=False, shell_complete=task_ids)
+_LONGEST_RUN_ID = 15
+
+optional_run = click.argument("name", metavar="[RUN]", required=False, shell_complete=task_ids)
+required_run = click.argument("name", metavar="RUN", shell_complete=task_ids)
 
 
 @click.group(cls=Group)
 def run() -> None:
     """List Runs, read their logs, cancel and retry them.
 
-    RUN is a Run's number, or a Task's id for its newest Run. Without it, the newest Run of all is meant.
+    RUN is a Run's number, or a Task's id for its newest Run. Without it, the newest Run of all is
+    meant.
     """
 
 
 def _run_id(session: Session, name: str | None) -> int:
-    if name and name.isascii() and name.isdigit() and len(name) < 16:
+    """Return the Run that RUN stands for."""
+    if name and name.isascii() and name.isdigit() and len(name) <= _LONGEST_RUN_ID:
         return int(name)
-    for newest in session.call(runs.list_runs, runs.ListRuns(task_id=name, limit=1)).items:
-        return newest.run_id
-    raise NotFound(
-        f"{name} has no Run yet; see `ql3 why {name}`" if name else "there is no Run yet"
-    )
+    newest = session.call(runs.list_runs, runs.ListRuns(task_id=name, limit=1)).items
+    if newest:
+        return newest[0].run_id
+    if name:
+        raise NotFound("{task} has no Run yet; see `ql3 why {task}`", task=name)
+    raise NotFound("there is no Run yet")
+
+
+def _detail(session: Session, run_id: int) -> RunDetail:
+    return session.call(runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name))
 
 
 def _took(record: Run | Attempt, now_ms: int) -> str:
     if record.started_at_ms is None or record.state == "retry_wait":
         return ""
-    return format_duration(max(0, (record.finished_at_ms or now_ms) - record.started_at_ms), 2)
+    until_ms = record.finished_at_ms or now_ms
+    return format_duration(max(0, until_ms - record.started_at_ms), parts=2)
+
+
+def _lateness(run: Run) -> str:
+    if run.scheduled_for_ms and run.started_at_ms and run.attempt == 1:
+        return format_duration(max(0, run.started_at_ms - run.scheduled_for_ms), parts=2)
+    return ""
 
 
 @run.command("list")
@@ -57,101 +76,95 @@ def list_runs(session: Session, task_id: str | None, state: RunState | None, lim
     """List Runs, newest first."""
     request = runs.ListRuns(task_id=task_id, state=state, limit=min(limit, PAGE))
     found = list(islice(session.client.every(runs.list_runs, request), limit))
-
-    def row(each: Run) -> tuple[object, ...]:
-        due, began = each.scheduled_for_ms, each.started_at_ms
-        late = (
-            format_duration(max(0, began - due), 2) if due and began and each.attempt == 1 else ""
-        )
-        timing = session.time(due or each.created_at_ms), late, _took(each, session.now_ms)
-        return (
-            each.run_id,
-            each.task_id,
-            State(each.state),
-            each.exit_code,
-            *timing,
-            each.trigger_id or each.started_by,
-        )
-
     headings = "RUN", "TASK", "STATE", "EXIT", "DUE", "LATE", "TOOK", "STARTED BY"
-    session.show(found, lambda: display.table(headings, map(row, found), "No Runs."))
+    rows = (
+        (
+            run.run_id,
+            run.task_id,
+            State(run.state),
+            run.exit_code,
+            session.time(run.due_at_ms),
+            _lateness(run),
+            _took(run, session.now_ms),
+            run.trigger_id or run.started_by,
+        )
+        for run in found
+    )
+    session.show(found, lambda: display.table(headings, rows, "No Runs."))
 
 
 @run.command()
-@run_argument
+@optional_run
 def show(session: Session, name: str | None) -> None:
     """Show a Run, its Attempts, and the exact revisions behind it."""
-    detail = session.call(
-        runs.show, runs.ShowRun(run_id=_run_id(session, name), timezone=session.zone_name)
-    )
-
-    def row(each: Attempt) -> tuple[object, ...]:
-        cpu = each.cpu_ms is not None and format_duration(each.cpu_ms, 2)
-        usage = (
-            _took(each, session.now_ms),
-            cpu or "",
-            each.peak_memory_bytes and format_size(each.peak_memory_bytes),
-        )
-        variables = " ".join(
-            f"{variable}@{version}" for variable, version in each.variables.items()
-        )
-        return (
-            each.number,
-            State(each.state),
-            each.exit_code,
-            session.time(each.started_at_ms),
-            *usage,
-            each.node,
-            variables,
-        )
+    detail = _detail(session, _run_id(session, name))
 
     def lines() -> Iterator[str]:
-        options, trigger = detail.task.options, detail.trigger
         yield from display.finding(detail.finding)
         yield ""
-        yield from display.facts(
-            ("Due", session.time(detail.scheduled_for_ms)),
-            ("Started by", detail.started_by),
-            ("Retry of", detail.retry_of),
-            (
-                "Task",
-                f"{detail.task_id}, revision {detail.task_revision}, digest {detail.task_content_digest}",
-            ),
-            ("Command", options and command_line(options.command or "")),
-            (
-                "Trigger",
-                trigger
-                and f"{detail.trigger_id}, revision {trigger.revision}, digest {trigger.content_digest}",
-            ),
-            ("Script from", detail.attempts[-1].origin if detail.attempts else None),
-            ("Schedule", trigger and trigger.spec and phrase(trigger.spec)),
-        )
+        yield from _run_facts(session, detail)
         if detail.attempts:
             yield ""
-            headings = (
-                "ATTEMPT",
-                "STATE",
-                "EXIT",
-                "STARTED",
-                "TOOK",
-                "CPU",
-                "MEMORY",
-                "NODE",
-                "VARIABLES",
-            )
-            yield from display.table(headings, map(row, detail.attempts))
-        for each in detail.attempts:
-            if each.late_state:
-                code = (
-                    "" if each.late_exit_code is None else f", with exit code {each.late_exit_code}"
-                )
-                yield f"After it was given up, {each.node} reported Attempt {each.number} as {each.late_state}{code}."
+            yield from _attempt_table(session, detail.attempts)
+        yield from map(_late_report, (each for each in detail.attempts if each.late_state))
 
     session.show(detail, lines)
 
 
+def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
+    def revision(name: str | None, number: int, digest: str) -> str:
+        return f"{name}, revision {number}, digest {digest}"
+
+    options = detail.task.options
+    trigger = detail.trigger
+    parameters = " ".join(f"{name}={value}" for name, value in detail.parameters.items())
+    return display.facts(
+        ("Due", session.time(detail.due_at_ms)),
+        ("Cause", detail.cause),
+        ("Started by", detail.started_by),
+        ("Retry of" if detail.cause == "retry" else "Parent Run", detail.parent_run_id),
+        ("Parameters", parameters),
+        ("Task", revision(detail.task_id, detail.task_revision, detail.task_content_digest)),
+        ("Command", command_line(options.command or "") if options else None),
+        (
+            "Trigger",
+            revision(detail.trigger_id, trigger.revision, trigger.content_digest)
+            if trigger
+            else None,
+        ),
+        ("Script from", detail.attempts[-1].origin if detail.attempts else None),
+        ("Schedule", phrase(trigger.spec) if trigger and trigger.spec else None),
+    )
+
+
+def _attempt_table(session: Session, attempts: list[Attempt]) -> Iterator[str]:
+    headings = "ATTEMPT", "STATE", "EXIT", "STARTED", "TOOK", "CPU", "MEMORY", "NODE", "VARIABLES"
+    rows = (
+        (
+            attempt.number,
+            State(attempt.state),
+            attempt.exit_code,
+            session.time(attempt.started_at_ms),
+            _took(attempt, session.now_ms),
+            "" if attempt.cpu_ms is None else format_duration(attempt.cpu_ms, parts=2),
+            format_size(attempt.peak_memory_bytes) if attempt.peak_memory_bytes else "",
+            attempt.node,
+            " ".join(f"{name}@{version}" for name, version in attempt.variables.items()),
+        )
+        for attempt in attempts
+    )
+    return display.table(headings, rows)
+
+
+def _late_report(attempt: Attempt) -> str:
+    reported = f"{attempt.node} reported Attempt {attempt.number} as {attempt.late_state}"
+    if attempt.late_exit_code is not None:
+        reported += f", with exit code {attempt.late_exit_code}"
+    return f"After it was given up, {reported}."
+
+
 @run.command()
-@run_argument
+@optional_run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the Run ends.")
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="By default, the newest.")
 @click.option(
@@ -171,41 +184,46 @@ def logs(
     ql3 run logs 42 -f
     ql3 run logs 42 --offset -2000
     """
-    run_id, printed = _run_id(session, name), False
+    run_id = _run_id(session, name)
     if follow and session.unserved:
         note(
-            "No daemon is running, so a Run that has not ended yet is not seen to end until `ql3 serve` runs."
+            "No daemon is running, so a Run that has not ended yet is not seen to end "
+            "until `ql3 serve` runs."
         )
-    pieces = following.pieces(session, run_id, attempt, offset, time.sleep if follow else None)
+    pause = time.sleep if follow else None
+    pieces = following.pieces(session, run_id, attempt=attempt, offset=offset, pause=pause)
     if session.json:
         session.show({"runId": run_id, "text": "".join(pieces)}, "")
         return
+    printed = False
     for text in filter(None, pieces):
         following.write(text)
         printed = True
     if not printed:
-        detail = session.call(runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name))
-        note(f"No output. {display.printable(detail.finding.sentence)}")
+        note(f"No output. {display.printable(_detail(session, run_id).finding.sentence)}")
 
 
 @run.command()
-@click.argument("name", metavar="RUN", shell_complete=task_ids)
+@required_run
 def cancel(session: Session, name: str) -> None:
     """Cancel a waiting Run, or stop a running one with TERM and then KILL."""
     result = session.call(runs.cancel, runs.RunWrite(run_id=_run_id(session, name)))
-    found, already = result.run, "had already" if result.status == "unchanged" else "has"
-    said = "is being stopped" if found.state == "running" else f"{already} ended as {found.state}"
-    session.show(found, f"Run {found.run_id} {said}.")
+    run = result.run
+    if run.state == "running":
+        session.show(run, f"Run {run.run_id} is being stopped.")
+    elif result.status == "unchanged":
+        session.show(run, f"Run {run.run_id} had already ended as {run.state}.")
+    else:
+        session.show(run, f"Run {run.run_id} has ended as {run.state}.")
 
 
 @run.command()
-@click.argument("name", metavar="RUN", shell_complete=task_ids)
+@required_run
 @click.option("--wait", is_flag=True, help="Stream the log, and exit with the job's code.")
 def retry(session: Session, name: str, wait: bool) -> None:
-    """Start a finished Run's Task again, at its current revision."""
-    following.started(
-        session, session.call(runs.retry, runs.RunWrite(run_id=_run_id(session, name))).run, wait
-    )
+    """Run a finished Run's Task again for the same due time, at its current revision."""
+    result = session.call(runs.retry, runs.RunWrite(run_id=_run_id(session, name)))
+    following.started(session, result.run, wait=wait)
 
 
 @click.command(cls=Command)
@@ -222,20 +240,22 @@ def why(session: Session, task_id: str, at: str | None) -> None:
     zone = session.zone
     with error_context("--at"):
         at_ms = None if at is None else parse_time(at, session.now_ms, zone)
-    answer = session.call(
-        explanations.why,
-        explanations.WhyRequest(task_id=task_id, at_ms=at_ms, timezone=session.zone_name),
-    )
+    request = explanations.WhyRequest(task_id=task_id, at_ms=at_ms, timezone=session.zone_name)
+    explanation = session.call(explanations.why, request)
 
     def lines() -> Iterator[str]:
         if at_ms is not None:  # The schedule's zone may not be the one that --at was read in.
             yield f"Up to {session.time(at_ms)}:"
-        for each, following_one in zip(answer.findings, [*answer.findings[1:], None], strict=True):
-            repeated = following_one and following_one.remedy == each.remedy
-            dated = each.due_at_ms and each.code != "upcoming"
-            yield from display.finding(
-                replace(each, remedy=None) if repeated else each,
-                f"Due {session.time(each.due_at_ms)}: " if dated else "",
-            )
+        yield from _finding_lines(session, explanation.findings)
 
-    session.show(answer, lines)
+    session.show(explanation, lines)
+
+
+def _finding_lines(session: Session, findings: list[Finding]) -> Iterator[str]:
+    """Yield each Finding with its due time. Neighbours with one remedy show it once."""
+    for finding, following_one in zip(findings, [*findings[1:], None], strict=True):
+        if following_one and following_one.remedy == finding.remedy:
+            finding = replace(finding, remedy=None)
+        is_dated = finding.due_at_ms and finding.code != "upcoming"
+        prefix = f"Due {session.time(finding.due_at_ms)}: " if is_dated else ""
+        yield from display.finding(finding, prefix)

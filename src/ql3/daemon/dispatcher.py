@@ -10,15 +10,16 @@ from typing import Protocol
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.job_specs import JobSpecs
 from ql3.deployment.folder import Deployment
-from ql3.model.errors import Ql3Error, Unavailable
+from ql3.model.errors import Ql3Error, Unavailable, Unsupported
 from ql3.model.fields import PAGE
 from ql3.model.runs.run import Outcome
+from ql3.model.runs.waiting import Capacity
 from ql3.model.tasks.definitions import Schemas
 from ql3.runner.interface import JobSpec, Runner
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, nodes
-from ql3.store.database import Database, Key
+from ql3.store import attempts, endings, nodes, queue
+from ql3.store.database import Database
 from ql3.store.nodes import Node
 
 
@@ -40,6 +41,8 @@ class Claims:
         self.specs: list[JobSpec] = []
         self.rejected: dict[AttemptKey, Outcome] = {}
         """The failures of those for which no spec could be built."""
+        self.declined = False
+        """Whether a Run was left for a node that understands its Task."""
 
 
 class Dispatcher:
@@ -71,11 +74,6 @@ class Dispatcher:
         """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
 
     @property
-    def supervisor(self) -> Runner:
-        """The runner."""
-        return self.runner
-
-    @property
     def must_poll(self) -> bool:
         """Whether some jobs' ends will not be announced, as when an earlier daemon started them."""
         return self.running > self.runner.watched
@@ -87,8 +85,7 @@ class Dispatcher:
         began_at = time.clock_gettime(time.CLOCK_BOOTTIME)  # This clock counts a suspend too.
         self.held_up = False
         ended, self.running = self.collector.collect()
-        seen = [] if ended else self._startable()
-        if not ended and not seen:
+        if not ended and not self._has_startable():
             return False
 
         with db.transaction():
@@ -97,8 +94,7 @@ class Dispatcher:
                 self.held_up = True
                 return False
             recorded = self._record(ended, now_ms)
-            chosen = self._startable(lock=clustered) if ended or clustered else seen
-            claims = self._claim(chosen, now_ms)
+            claims = self.claim(now_ms)
 
         # Only here are the Attempts durable. If we die before the hand-over, they are withdrawn.
         # So they are after a stall that may have cost this node its lease, and them with it.
@@ -106,11 +102,6 @@ class Dispatcher:
         stalled = clustered and elapsed_ms > self._deployment.settings.lease // 2
         if not stalled:
             self.hand_over(claims)
-        claimed = len(claims.attempts)
-        candidates = max(len(seen), len(chosen))
-        self.running += claimed
-        self.held_up = candidates > 0 and claimed == 0
-
         if recorded and self._observer:
             self._observer.ended(recorded)
         if not stalled:
@@ -118,15 +109,39 @@ class Dispatcher:
         # An Attempt that had been given up meanwhile stays with the runner, for a late report.
         for attempt in recorded:
             self.runner.forget(attempt.key)
-        if 0 < claimed < candidates or claimed == PAGE:
-            # Slots are still free, and other Runs may wait behind those that were passed over.
-            self.step()
-        return bool(ended or claimed)
 
-    def claim(self) -> Claims:
+        if claims.declined or len(claims.attempts) == PAGE:
+            self.step()  # Slots may still be free, and more Runs may wait for them.
+        elif db.ROW_LOCKS:
+            self.held_up = self._has_startable()  # Another writer holds their Tasks.
+        return bool(ended or claims.attempts or claims.declined)
+
+    def claim(self, now_ms: int) -> Claims:
         """Fill the free slots in the caller's transaction, which must commit before `hand_over`."""
-        claims = self._claim(self._startable(), self._db.now_ms())
-        self.running += len(claims.attempts)
+        claims = Claims()
+        begun = []
+        for run, task in queue.lock_startable(self._db, self._capacity(), now_ms, self._only):
+            key = (run.run_id, run.attempt + 1)
+            versions: dict[str, int] = {}
+            try:
+                command = self._schemas.commands.read(task.read().spec)
+                spec, versions = self._job_specs.build(run, command)
+                claims.specs.append(spec)
+            except Ql3Error as error:
+                if isinstance(error, Unsupported) and self._only is None:
+                    queue.decline(self._db, self._node.name, run.run_id)
+                    claims.declined = True
+                    continue
+                if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":
+                    raise
+                claims.rejected[key] = Outcome(state="failed", error=error.message)
+            self.runner.reserve(key)
+            claims.attempts.append(
+                TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)
+            )
+            begun.append((run, versions))
+        attempts.begin(self._db, self._node.name, begun, now_ms)
+        self.running += len(begun)
         return claims
 
     def hand_over(self, claims: Claims, not_before_ms: int | None = None) -> None:
@@ -144,41 +159,11 @@ class Dispatcher:
         if not ended:
             return {}
         outcomes = {attempt.key: outcome for attempt, outcome in ended.items()}
-        recorded = set(attempts.finish(self._db, self._schemas, self._node.name, outcomes, now_ms))
+        recorded = set(endings.finish(self._db, self._schemas, self._node.name, outcomes, now_ms))
         return {attempt: outcome for attempt, outcome in ended.items() if attempt.key in recorded}
 
-    def _startable(self, *, lock: bool = False) -> list[tuple[int, Key]]:
-        """Return the Runs that may take the free slots, each with its Task."""
-        node = self._node
-        free_slots = min(PAGE, node.concurrency - self.running)
-        if node.draining or free_slots <= 0:
-            return []
-        now_ms = self._db.now_ms()
-        return attempts.startable(
-            self._db, node.answers_to, now_ms, free_slots, self._only, lock=lock
-        )
+    def _has_startable(self) -> bool:
+        return queue.has_startable(self._db, self._capacity(), self._db.now_ms(), self._only)
 
-    def _claim(self, startable: list[tuple[int, Key]], now_ms: int) -> Claims:
-        """Begin an Attempt for each of the Runs that may still start."""
-        claims = Claims()
-        if not startable:
-            return claims
-        begun = []
-        for run, task in attempts.claimable(self._db, startable):
-            key = (run.run_id, run.attempt + 1)
-            self.runner.reserve(key)
-            try:
-                command = self._schemas.commands.read(task.read().spec)
-                spec, versions = self._job_specs.build(run, command)
-                claims.specs.append(spec)
-            except Ql3Error as error:
-                if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":
-                    raise
-                claims.rejected[key] = Outcome(state="failed", error=error.message)
-                versions = {}
-            claims.attempts.append(
-                TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)
-            )
-            begun.append((run, versions))
-        attempts.begin(self._db, self._node.name, begun, now_ms)
-        return claims
+    def _capacity(self) -> Capacity:
+        return self._node.capacity(self.running)

@@ -80,8 +80,8 @@ class JobSpecs:
 
 def _run_environment(run: Run) -> dict[str, str]:
     """Return the variables that tell a job which Run it is."""
-    due_ms = run.scheduled_for_ms or run.created_at_ms
+    due = time.gmtime(run.due_at_ms // 1000)
     return {
         "QL3_RUN_ID": str(run.run_id),
-        "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(due_ms // 1000)),
+        "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
     }

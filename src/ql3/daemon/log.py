@@ -79,14 +79,14 @@ _logger = logging.getLogger("ql3.daemon")
 _handler = _Handler()
 
 
-def configure(level: int = logging.INFO) -> None:
+def configure(level: str) -> None:
     """Send the events of this level and above to standard error."""
     # No line shows these, and a burst would pay for them with every record.
     logging.logThreads = False
     logging.logProcesses = False
     logging.logMultiprocessing = False
     _logger.addHandler(_handler)
-    _logger.setLevel(level)
+    _logger.setLevel(level.upper())
     _logger.propagate = False
 
 

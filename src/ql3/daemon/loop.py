@@ -15,7 +15,7 @@ from ql3.daemon.duties.notify import Notify
 from ql3.daemon.duties.rest import Rest
 from ql3.daemon.duties.retain import Retain
 from ql3.daemon.duties.turn import Duty, Turn
-from ql3.daemon.node import this_node as this_node
+from ql3.daemon.node import this_node
 from ql3.daemon.panel_port import PanelPort
 from ql3.daemon.punctuality import StartOnTime
 from ql3.daemon.retention import Retention
@@ -39,8 +39,8 @@ class Daemon:
     def __init__(
         self, db: Database, deployment: Deployment, schemas: Schemas, port: PanelPort | None = None
     ) -> None:
-        log.configure()
         settings = deployment.settings
+        log.configure(settings.log_level)
         self._db = db
         self._port = port
         self._stopping = False

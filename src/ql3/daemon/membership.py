@@ -17,7 +17,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY
 from ql3.runner.interface import JobEvent
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, logs, nodes, schema
+from ql3.store import attempts, endings, logs, nodes, schema
 from ql3.store.database import Database
 from ql3.store.nodes import Node
 
@@ -148,7 +148,7 @@ class ClusterMembership:
         for attempt in running:
             log_bytes = logs.shipped_size(self._db, attempt)
             outcomes[attempt] = Outcome(state="lost", error=error, log_bytes=log_bytes)
-        attempts.finish(self._db, self._schemas, self._node.name, outcomes, now_ms)
+        endings.finish(self._db, self._schemas, self._node.name, outcomes, now_ms)
         self._db.wake_daemons()
 
     def _report_late(self) -> None:

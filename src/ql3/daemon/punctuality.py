@@ -52,7 +52,7 @@ def start_on_time(db: Sqlite, scheduler: Scheduler, dispatcher: Dispatcher, due_
     with db.as_of(due_ms), db.transaction():
         if not scheduler.admit_if_idle():
             return False
-        claims = dispatcher.claim()
+        claims = dispatcher.claim(db.now_ms())
         foreign_commits = db.foreign_commits()
     with db.transaction():
         # If a writer got in between the two, the Attempts are withdrawn as after a crash, and

@@ -11,61 +11,73 @@ from ql3.store import attempts, counters, logs, retention
 from ql3.store.database import Database
 from ql3.store.retention import Log
 
+_STRAY_AFTER_SECONDS = 60
+
 
 class Retention:
-    def __init__(self, db: Database, deployment: Deployment, node: str) -> None:
-        self._db, self._deployment, self._node = db, deployment, node
-        self._anchor_ms = max(retention.newest_run_ms(db) or db.now_ms(), EARLIEST_PLAUSIBLE_MS)
-        self._anchored_at_ms = receipts.uptime_ms()
+    """The daemon's duty of removing what is too old or too much."""
 
-    def _now_ms(self) -> int:
-        """The time to measure age by. A clock that leaps years ahead must not make all history look old."""
-        return min(
-            self._db.now_ms(),
-            self._anchor_ms + DAY + 2 * (receipts.uptime_ms() - self._anchored_at_ms),
-        )
+    def __init__(self, db: Database, deployment: Deployment, node: str) -> None:
+        self._db = db
+        self._deployment = deployment
+        self._node = node
+        self._anchor_ms = max(retention.newest_run_ms(db) or db.now_ms(), EARLIEST_PLAUSIBLE_MS)
+        self._uptime_at_anchor_ms = receipts.uptime_ms()
 
     def step(self) -> bool:
-        """Remove one batch, and tell whether there was one. With nothing to remove, it writes nothing."""
-        db, settings, now_ms = self._db, self._deployment.settings, self._now_ms()
+        """Remove one batch, and tell whether there was one. With none, it writes nothing."""
+        db = self._db
+        settings = self._deployment.settings
+        now_ms = self._cautious_now_ms()
+        history_from_ms = now_ms - settings.keep_history
         with db.transaction():
             db.lock("retention")
-            if expired := self._surplus_logs(now_ms - settings.keep_logs):
-                self._remove(expired)
+            if surplus := self._surplus_logs(before_ms=now_ms - settings.keep_logs):
+                self._remove_logs(surplus)
                 return True
-            if run_ids := retention.old_runs(
-                db, now_ms - settings.keep_history, settings.keep_runs
-            ):
-                self._remove(retention.logs_of(db, run_ids))
+            if run_ids := retention.old_runs(db, history_from_ms, settings.keep_runs):
+                self._remove_logs(retention.logs_of(db, run_ids))
                 retention.delete_runs(db, run_ids)
                 return True
             if not self._deployment.clustered:  # There a stray may be a late report.
                 self._remove_stray_receipts()
-            return retention.delete_leftovers(db, now_ms - settings.keep_history)
+            return retention.delete_leftovers(db, history_from_ms)
+
+    def _cautious_now_ms(self) -> int:
+        """Return the time to measure age by.
+
+        A clock that leaps years ahead must not make all history look old. So this starts at most
+        a day after the newest Run, and catches up at twice the speed of real time.
+        """
+        elapsed_ms = receipts.uptime_ms() - self._uptime_at_anchor_ms
+        return min(self._db.now_ms(), self._anchor_ms + DAY + 2 * elapsed_ms)
 
     def _surplus_logs(self, before_ms: int) -> list[Log]:
-        excess = counters.totals(self._db)[counters.LOG_BYTES] - self._deployment.settings.log_total
-        chosen = []
+        """Return the oldest logs, for as long as they are too old or all together too large."""
+        total = counters.totals(self._db)[counters.LOG_BYTES]
+        excess = total - self._deployment.settings.log_total
+        surplus = []
         for log in retention.oldest_logs(self._db):
             if excess <= 0 and log.finished_at_ms >= before_ms:
                 break
-            chosen.append(log)
+            surplus.append(log)
             excess -= log.size
-        return chosen
+        return surplus
 
-    def _remove(self, expired: list[Log]) -> None:
-        # Files go first: a crash in between leaves a row to try again, rather than a file that nothing knows.
+    def _remove_logs(self, expired: list[Log]) -> None:
+        # Files go first: a crash in between leaves a row to try again, not a forgotten file.
         logs.remove(self._db, self._deployment, [(log.run_id, log.number) for log in expired])
         retention.expire_logs(self._db, self._node, expired)
 
     def _remove_stray_receipts(self) -> None:
-        """A crash just before or after a commit leaves one behind."""
+        """Remove receipts without a running Attempt, which a crash around a commit leaves."""
         folder = self._deployment.receipts
         needed = {
-            receipts.path_of(folder, each.run_id, each.number)
-            for each in attempts.running(self._db, self._node)
+            receipts.path_of(folder, attempt.run_id, attempt.number)
+            for attempt in attempts.running(self._db, self._node)
         }
+        stray_before = time.time() - _STRAY_AFTER_SECONDS
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.path not in needed and entry.stat().st_mtime < time.time() - 60:
+                if entry.path not in needed and entry.stat().st_mtime < stray_before:
                     receipts.remove(entry.path)

@@ -44,6 +44,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     tls_cert: str = ""
     tls_key: str = ""
     tls_ca: str = ""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     panel_idle: Annotated[int, Meta(le=YEAR)] = MINUTE
     database_url: str = ""
     cluster_key_file: str = ""
@@ -103,6 +104,7 @@ HELP = {
     "tls_cert": "A certificate chain in PEM: the server's, or with --server the client's.",
     "tls_key": "Its private key, unless that file holds it.",
     "tls_ca": "The authority that the other side's certificate must come from.",
+    "log_level": "The least that the daemon logs: debug, info, warning or error.",
     "panel_idle": "How long the panel process stays after its last connection.",
     "database_url": "A cluster's PostgreSQL. QL3_DATABASE_URL keeps it off the command line.",
     "cluster_key_file": "The file with the key that all of a cluster's nodes share.",

@@ -5,15 +5,13 @@ Whatever is not taken as written gets a reason in its row.
 
 import re
 import unicodedata
-from functools import lru_cache
 
-from ql3.model import zones
 from ql3.model.adoption import TaskRow
-from ql3.model.errors import Invalid, error_context
+from ql3.model.errors import Invalid
 from ql3.model.messages import Message
 from ql3.model.schedules import cron_syntax
-from ql3.model.schedules.cron_calendar import Cron
 from ql3.model.schedules.cron_syntax import MACROS
+from ql3.model.schedules.kinds.cron import ever_fires
 from ql3.model.schedules.timing import Timing
 
 _MAX_FIELD_LENGTH = 128
@@ -39,7 +37,7 @@ def add(row: TaskRow, text: str, zone: str, now_ms: int) -> None:
         )
     fields = MACROS.get(word, text).split()
     expression = " ".join(_compacted(row, field) for field in fields)
-    if _ever_fires(expression, zone, now_ms):
+    if ever_fires(expression, zone, now_ms):
         row.timings.append(Timing(cron=[expression], timezone=zone))
     else:
         reason = Message("{schedule} never fires, so it becomes no Trigger", schedule=text.strip())
@@ -58,20 +56,6 @@ def cleaned(text: str) -> str | None:
         return cron_syntax.parse(" ".join(fields)).stored
     except Invalid:
         return None
-
-
-@lru_cache(maxsize=256)
-def _ever_fires(expression: str, zone: str, now_ms: int) -> bool:
-    """Return whether the calendar has a firing ahead. Raise Invalid for a malformed expression.
-
-    The answer is cached, since a search is slow and many rows may share an expression.
-    """
-    with error_context("expression"):
-        if cron_syntax.parse(expression).surely_fires:
-            return True
-    with error_context("timezone"):
-        rules = zones.rules(zones.canonical(zone))
-    return Cron(expression, rules).after(now_ms) is not None
 
 
 def _compacted(row: TaskRow, field: str) -> str:

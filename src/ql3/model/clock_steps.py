@@ -10,5 +10,5 @@ EARLIEST_PLAUSIBLE_MS = 1_767_225_600_000
 
 
 def clock_stepped_back(recorded_ms: int, now_ms: int) -> bool:
-    """Whether `recorded_ms` came from a clock that ran far ahead of one that looks right."""
+    """Tell whether `recorded_ms` came from a clock that ran far ahead of one that looks right."""
     return now_ms >= EARLIEST_PLAUSIBLE_MS and recorded_ms > now_ms + CLOCK_TOLERANCE_MS

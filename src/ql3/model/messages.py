@@ -1,6 +1,5 @@
 """Sentences for people, in a form that can be translated."""
 
-from collections.abc import Callable
 from typing import Self
 
 
@@ -15,20 +14,9 @@ class Message(str):
     parameters: dict[str, object]
 
     def __new__(cls, template: str, /, **parameters: object) -> Self:
-        message = super().__new__(cls, _fill(template, parameters))
+        # A template without parameters is plain text, braces included.
+        text = template.format_map(parameters) if parameters else template
+        message = super().__new__(cls, text)
         message.template = template
         message.parameters = parameters
         return message
-
-    def translated(self, gettext: Callable[[str], str]) -> str:
-        """Return the sentence in another language, with any Message among its parameters."""
-        parameters = {
-            name: value.translated(gettext) if isinstance(value, Message) else value
-            for name, value in self.parameters.items()
-        }
-        return _fill(gettext(self.template), parameters)
-
-
-def _fill(template: str, parameters: dict[str, object]) -> str:
-    """Fill in a template. One without parameters is plain text, braces included."""
-    return template.format_map(parameters) if parameters else template

@@ -15,7 +15,6 @@ Writers take locks in one order: named locks for a mutation and for access; acce
 heads by id; then anything else. A Task's head guards its Triggers, Runs, Skips and alerts.
 """
 
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -97,12 +96,8 @@ class Database(ABC):
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
         """Run one statement."""
 
-    def execute(self, sql: str, /, *old: object, **parameters: object) -> int:
+    def execute(self, sql: str, /, **parameters: object) -> int:
         """Run a statement, and return the number of rows that it changed."""
-        # BEGIN OLD API
-        if old or not (parameters or re.search(r"\{\w+:", sql)):
-            return self.old_execute(sql, *old)
-        # END OLD API
         return self.run(sql, parameters).changed
 
     def rows(self, sql: str, /, **parameters: object) -> list[NamedRow]:
@@ -126,13 +121,8 @@ class Database(ABC):
         """Return the values of a statement that selects one column."""
         return [value for (value,) in self.run(sql, parameters).rows]
 
-    def value(self, sql: str, /, *old: object, **parameters: object) -> Any:
+    def value(self, sql: str, /, **parameters: object) -> Any:
         """Return the first value of a statement's first row, or None."""
-        # BEGIN OLD API
-        if old or not (parameters or re.search(r"\{\w+:", sql)):
-            rows = self.query(sql, *old)
-            return rows[0][0] if rows else None
-        # END OLD API
         rows = self.run(sql, parameters).rows
         return rows[0][0] if rows else None
 
@@ -247,42 +237,6 @@ class Database(ABC):
     def close(self) -> None:
         """Close the connection."""
 
-    # BEGIN OLD API
-    MACROS: ClassVar[Mapping[str, str]]
-
-    @abstractmethod
-    def query(self, sql: str, *parameters: object) -> list[Row]: ...
-
-    @abstractmethod
-    def old_execute(self, sql: str, *parameters: object) -> int: ...
-
-    @classmethod
-    @cache
-    def expand(cls, sql: str) -> str:
-        return re.sub(
-            r"\{(\w+) ?([\w.]*) ?(.*?)\}",
-            lambda m: cls.MACROS[m[1]].format(m[2], m[3], words=m[3].split()),
-            sql,
-        )
-
-    def select(self, shape: type[S], rest: str, *parameters: object) -> list[S]:
-        rows = self.query(f"SELECT {columns(shape, 't')} {rest}", *parameters)
-        return [build(shape, row) for row in rows]
-
-    def first(self, shape: type[S], rest: str, *parameters: object) -> S | None:
-        return next(iter(self.select(shape, rest, *parameters)), None)
-
-    def insert_rows(
-        self, table: str, names: str, rows: Sequence[Row], on_conflict: str = ""
-    ) -> int:
-        return self.insert_values(table, names.split(", "), rows, on_conflict) if rows else 0
-
-    def update_rows(self, table: str, names: str, keys: str, rows: Sequence[Row]) -> None:
-        if rows:
-            self.update_values(table, names.split(", "), keys.split(", "), rows)
-
-    # END OLD API
-
 
 @cache
 def _overwrite_clause(fields: tuple[str, ...], keys: str) -> str:
@@ -290,15 +244,3 @@ def _overwrite_clause(fields: tuple[str, ...], keys: str) -> str:
     key_names = keys.split(", ")
     changes = ", ".join(f"{name} = excluded.{name}" for name in fields if name not in key_names)
     return f"ON CONFLICT ({keys}) DO UPDATE SET {changes}"
-
-
-# BEGIN OLD API
-def build(shape: type[S], row: Row) -> S:
-    return shape(**dict(zip(shape.__struct_fields__, row, strict=False)))
-
-
-def bind(parameters: Sequence[object]) -> list[object]:
-    return [encode(value) if isinstance(value, list) else value for value in parameters]
-
-
-# END OLD API

@@ -1,93 +1,179 @@
-"""The counts and exceptions behind `status`."""
+"""The counts and the exceptions behind `status`."""
+
+from typing import NamedTuple
+
+import msgspec
 
 from ql3.model.runs.run import Run, Skip
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store.database import Database
-from ql3.store.definitions import STOPPED
-from ql3.store.runs import RUNNING
+from ql3.store.database import Database, from_row
+from ql3.store.runs import run_from_row
 
 
-def task_counts(db: Database, project_id: str) -> tuple[int, int]:
-    """How many Tasks are not archived, and how many are enabled."""
-    sql = "SELECT count(*) FROM tasks {by tasks_by_state} WHERE project_id = ? AND archived = FALSE AND enabled = ?"
-    enabled, disabled = (db.value(sql, project_id, each) for each in (True, False))
-    return enabled + disabled, enabled
+class TaskCounts(NamedTuple):
+    """How many Tasks of a Project are not archived, and how many of those are enabled."""
+
+    total: int
+    enabled: int
 
 
-_UNFINISHED = "FROM runs {by runs_unfinished} WHERE finished_at_ms IS NULL AND project_id = ?"
+class _Failure(msgspec.Struct, kw_only=True):
+    run_id: int
+    project_id: str
+    task_id: str
 
 
-def running_count(db: Database, project_id: str | None) -> int:
-    return int(
-        db.value(
-            f"SELECT count(*) {RUNNING} AND t.project_id = coalesce(?, t.project_id)", project_id
-        )
+def task_counts(db: Database, project_id: str) -> TaskCounts:
+    """Count a Project's Tasks."""
+    sql = """
+        SELECT count(*) FROM tasks {index:tasks_by_state}
+        WHERE project_id = $project_id AND archived = FALSE AND enabled = $enabled
+    """
+    enabled = db.value(sql, project_id=project_id, enabled=True)
+    disabled = db.value(sql, project_id=project_id, enabled=False)
+    return TaskCounts(total=enabled + disabled, enabled=enabled)
+
+
+def running_count(db: Database, project_id: str) -> int:
+    """Count a Project's running Runs."""
+    count: int = db.value(
+        """
+        SELECT count(*)
+        FROM attempts a {index:attempts_running}
+        {lookup: runs r ON r.run_id = a.run_id}
+        WHERE a.finished_at_ms IS NULL AND r.project_id || '' = $project_id
+        """,
+        project_id=project_id,
     )
+    return count
 
 
 def unfinished_count(db: Database, project_id: str) -> int:
-    """From the index alone. To tell the states apart, `unfinished_counts` has to read each Run."""
-    return int(db.value(f"SELECT count(*) {_UNFINISHED}", project_id))
+    """Count a Project's Runs that wait or run, from the index alone."""
+    count: int = db.value(
+        """
+        SELECT count(*) FROM runs {index:runs_unfinished}
+        WHERE finished_at_ms IS NULL AND project_id = $project_id
+        """,
+        project_id=project_id,
+    )
+    return count
 
 
 def unfinished_counts(db: Database, project_id: str) -> dict[str, int]:
-    sql = f"SELECT count(*) {_UNFINISHED} AND state = 'retry_wait'"
-    counts = {"running": running_count(db, project_id), "retry_wait": db.value(sql, project_id)}
-    counts["queued"] = unfinished_count(db, project_id) - sum(counts.values())
+    """Count the same Runs by state, which takes reading each of them."""
+    retrying = db.value(
+        """
+        SELECT count(*) FROM runs {index:runs_unfinished}
+        WHERE finished_at_ms IS NULL AND project_id = $project_id AND state = 'retry_wait'
+        """,
+        project_id=project_id,
+    )
+    running = running_count(db, project_id)
+    queued = unfinished_count(db, project_id) - running - retrying
+    counts = {"running": running, "retry_wait": retrying, "queued": queued}
     return {state: count for state, count in counts.items() if count}
-
-
-_STOPPED = "FROM triggers t {by triggers_stopped} WHERE project_id = ? AND "
 
 
 def stopped_counts(db: Database, project_id: str) -> dict[str, int]:
-    counts = {
-        state: db.value(f"SELECT count(*) {_STOPPED} state = '{state}'", project_id)
-        for state in STOPPED
-    }
-    return {state: count for state, count in counts.items() if count}
+    """Count a Project's Triggers that are stale, damaged or unsupported, by state."""
+    rows = db.rows(
+        """
+        SELECT count(*) AS triggers, state FROM triggers {index:triggers_stopped}
+        WHERE project_id = $project_id
+            AND (state = 'stale' OR state = 'damaged' OR state = 'unsupported')
+        GROUP BY state
+        """,
+        project_id=project_id,
+    )
+    return {row["state"]: row["triggers"] for row in rows}
 
 
 def stopped_triggers(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
-    rest = f"{_STOPPED} (state = 'stale' OR state = 'damaged') ORDER BY state LIMIT ?"
-    return db.select(TriggerHead, rest, project_id, limit)
+    """Return a Project's Triggers that are damaged, stale or unsupported, in that order."""
+    rows = db.rows(
+        """
+        SELECT * FROM triggers {index:triggers_stopped}
+        WHERE project_id = $project_id
+            AND (state = 'stale' OR state = 'damaged' OR state = 'unsupported')
+        ORDER BY state LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+    return [from_row(TriggerHead, row) for row in rows]
 
 
 def upcoming(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
-    rest = "FROM triggers t {by triggers_due} WHERE state = 'active' AND next_at_ms >= 0 AND project_id = ?"
-    return db.select(TriggerHead, f"{rest} ORDER BY next_at_ms LIMIT ?", project_id, limit)
+    """Return a Project's Triggers that are due next."""
+    rows = db.rows(
+        """
+        SELECT * FROM triggers {index:triggers_due}
+        WHERE state = 'active' AND next_at_ms >= 0 AND project_id || '' = $project_id
+        ORDER BY next_at_ms LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+    return [from_row(TriggerHead, row) for row in rows]
 
 
 def failing(db: Database, project_id: str, limit: int) -> list[Run]:
-    """The last verdict of each enabled Task for which it was a failure, newest first."""
+    """Return the last result of each enabled Task for which it was a failure, newest first."""
     # Hiding the Project from the planner makes it walk the primary key, which is already in order.
-    return db.select(
-        Run,
-        """FROM failing f CROSS JOIN tasks a CROSS JOIN runs t WHERE f.project_id || '' = ? AND t.run_id = f.run_id
-            AND a.project_id = f.project_id AND a.task_id = f.task_id AND a.enabled ORDER BY f.run_id DESC LIMIT ?""",
-        *(project_id, limit),
+    rows = db.rows(
+        """
+        SELECT r.*
+        FROM failing f
+        {lookup: tasks a ON a.project_id = f.project_id AND a.task_id = f.task_id}
+        {lookup: runs r ON r.run_id = f.run_id}
+        WHERE f.project_id || '' = $project_id AND a.enabled
+        ORDER BY f.run_id DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
     )
+    return [run_from_row(row) for row in rows]
 
 
 def missed(db: Database, project_id: str, since_ms: int, limit: int) -> list[Skip]:
-    """Missed due times of enabled Tasks that have had no Run since."""
-    return db.select(
-        Skip,
-        """FROM skips t {by skips_by_age} CROSS JOIN tasks a WHERE t.last_ms >= ? AND t.project_id = ?
-            AND t.reason = 'missed' AND a.project_id = t.project_id AND a.task_id = t.task_id AND a.enabled
-            AND t.last_ms > coalesce((SELECT created_at_ms FROM runs {by runs_of_task}
-                WHERE project_id = t.project_id AND task_id = t.task_id ORDER BY run_id DESC LIMIT 1), 0)
-        ORDER BY t.last_ms DESC LIMIT ?""",
-        *(since_ms, project_id, limit),
+    """Return the missed due times of enabled Tasks that have had no Run since, newest first."""
+    rows = db.rows(
+        """
+        SELECT s.*
+        FROM skips s {index:skips_by_age}
+        {lookup: tasks a ON a.project_id = s.project_id AND a.task_id = s.task_id}
+        WHERE s.last_ms >= $since_ms AND s.project_id || '' = $project_id AND s.reason = 'missed'
+            AND a.enabled
+            AND s.last_ms > coalesce((
+                SELECT created_at_ms FROM runs {index:runs_of_task}
+                WHERE project_id = s.project_id AND task_id = s.task_id
+                ORDER BY run_id DESC LIMIT 1), 0)
+        ORDER BY s.last_ms DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        since_ms=since_ms,
+        limit=limit,
     )
+    return [from_row(Skip, row) for row in rows]
 
 
-def record_verdicts(db: Database, judged: list[Run]) -> None:
-    last = {(run.project_id, run.task_id): run for run in judged}
-    db.execute(
-        "DELETE FROM failing WHERE run_id IN (SELECT f.run_id FROM {keys} CROSS JOIN failing f"
-        " WHERE f.project_id = k.project_id AND f.task_id = k.id)",
-        list(last),
+def record_results(db: Database, concluded: list[Run]) -> None:
+    """Keep the list of failing Tasks in step with Runs that have just succeeded or failed."""
+    newest = {run.task_key: run for run in concluded}
+    earlier_run_ids = db.values(
+        """
+        SELECT f.run_id
+        FROM {keys:tasks}
+        {lookup: failing f ON f.project_id = k.project_id AND f.task_id = k.id}
+        """,
+        tasks=list(newest),
     )
-    rows = [(run.run_id, *key) for key, run in last.items() if run.state != "succeeded"]
-    db.insert_rows("failing", "run_id, project_id, task_id", rows)
+    if earlier_run_ids:
+        db.execute("DELETE FROM failing WHERE run_id {in_list:run_ids}", run_ids=earlier_run_ids)
+    failures = [
+        _Failure(run_id=run.run_id, project_id=run.project_id, task_id=run.task_id)
+        for run in newest.values()
+        if run.state != "succeeded"
+    ]
+    db.insert("failing", failures)

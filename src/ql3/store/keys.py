@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from ql3.deployment import cluster_key, private
-from ql3.deployment.folder import Deployment
+from ql3.deployment.folder import Deployment, remove_database
 from ql3.model.access.tokens import KEY_SIZE, KEY_TEXT_SIZE, decode_key, encode_key, fingerprint
 from ql3.model.errors import Damaged, Unavailable, Unsafe
 from ql3.model.fields import Record
@@ -45,6 +45,7 @@ class Keyring:
     def __init__(self, db: Database, deployment: Deployment) -> None:
         self._db = db
         self._folders = deployment.keyrings
+        self._upgrade_copy = deployment.upgrade_copy
         self._cluster_key_file = (
             deployment.settings.cluster_key_file if deployment.clustered else None
         )
@@ -157,7 +158,11 @@ class Keyring:
         )
 
     def erase_destroyed(self) -> None:
-        """Remove the files of keys whose destruction has committed."""
+        """Remove the files of keys whose destruction has committed.
+
+        The copy that an upgrade saved goes too. It needs those keys, and a leaked one opens it.
+        """
+        remove_database(self._upgrade_copy)
         destroyed = self._db.records(
             KeyRecord,
             """

@@ -1,31 +1,47 @@
-"""Brings a restored database to the present. What happened after its backup is unknown, so none of it is repeated."""
+"""Brings a restored database to the present.
+
+What happened after its backup is unknown, so none of it is repeated.
+"""
 
 from ql3.deployment.folder import LOCAL_NODE
+from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
-from ql3.store import attempts, cursors, definitions, runs, skips
+from ql3.store import attempts, counters, cursors, definitions, endings, runs, skips
 from ql3.store.database import Database, Key
 
 
 def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
-    unfinished = db.query("SELECT run_id FROM runs WHERE finished_at_ms IS NULL")
-    runs.cancel(db, [run_id for (run_id,) in unfinished], "restored", now_ms)
-    lost = Outcome("lost", error="it was running when the backup was made")
-    running = db.query("SELECT run_id, number FROM attempts WHERE finished_at_ms IS NULL")
-    attempts.finish(db, schemas, LOCAL_NODE, dict.fromkeys(running, lost), now_ms)
-    after: Key = ("", "")
-    while page := definitions.active_triggers(db, after):
-        passed = []
-        for current in page:
-            head = current.head
-            if schedule := schedule_of(current.stored, schemas):
-                passed.append(head.close("restored", schedule.calendar, now_ms))
-                head.next_at_ms = schedule.calendar.after(head.settled_ms)
-            after = head.project_id, head.trigger_id
-        cursors.save(db, (current.head for current in page))
-        skips.save(db, filter(None, passed))
+    """End the unfinished Runs, skip the due times up to now, and forget logs and notices."""
+    _end_unfinished_runs(db, schemas, now_ms)
+    _skip_to_present(db, schemas, now_ms)
     # Logs are not part of a backup, and its notices are old news.
     db.execute("UPDATE attempts SET log_expired = TRUE WHERE log_bytes > 0")
-    db.execute("DELETE FROM tallies WHERE name = 'log_bytes'")
+    db.execute("DELETE FROM tallies WHERE name = $name", name=counters.LOG_BYTES)
     db.execute("DELETE FROM outbox")
+
+
+def _end_unfinished_runs(db: Database, schemas: Schemas, now_ms: int) -> None:
+    run_ids = db.values("SELECT run_id FROM runs WHERE finished_at_ms IS NULL")
+    runs.cancel(db, run_ids, "restored", now_ms)
+    lost = Outcome("lost", error=Message("it was running when the backup was made"))
+    outcomes = {attempt.key: lost for attempt in attempts.running(db, LOCAL_NODE)}
+    endings.finish(db, schemas, LOCAL_NODE, outcomes, now_ms)
+
+
+def _skip_to_present(db: Database, schemas: Schemas, now_ms: int) -> None:
+    after: Key = ("", "")
+    while page := definitions.active_triggers(db, after):
+        skipped = []
+        for trigger in page:
+            head = trigger.head
+            after = head.project_id, head.trigger_id
+            schedule = schedule_of(trigger.stored, schemas)
+            if schedule is None:
+                continue
+            if skip := head.close("restored", schedule.calendar, now_ms):
+                skipped.append(skip)
+            head.next_at_ms = schedule.calendar.after(head.settled_ms)
+        cursors.save(db, [trigger.head for trigger in page])
+        skips.save(db, skipped)

@@ -1,28 +1,56 @@
 """Reads that lay Runs out over time."""
 
+import msgspec
+
 from ql3.model.runs.run import RunState
 from ql3.store.database import Database, Key
 
 MEASURED_TASKS = 1000
+"""How many Tasks get a series of their own in the metrics."""
 
 
-def marks(
-    db: Database, key: Key, since_ms: int, before_ms: int, limit: int
-) -> list[tuple[int, RunState]]:
-    """The due time and state of a Trigger's latest Runs in a span, newest first."""
-    return db.query(
-        "SELECT scheduled_for_ms, state FROM runs WHERE project_id = ? AND trigger_id = ?"
-        " AND scheduled_for_ms >= ? AND scheduled_for_ms < ? ORDER BY scheduled_for_ms DESC LIMIT ?",
-        *(*key, since_ms, before_ms, limit),
+class FiredRun(msgspec.Struct):
+    """When a Trigger fired, and the state of the Run that it got."""
+
+    scheduled_for_ms: int
+    state: RunState
+
+
+def fired_runs(
+    db: Database, trigger_key: Key, *, since_ms: int, before_ms: int, limit: int
+) -> list[FiredRun]:
+    """Return a Trigger's latest Runs within a span of time, newest first."""
+    project_id, trigger_id = trigger_key
+    return db.records(
+        FiredRun,
+        """
+        SELECT scheduled_for_ms, state FROM runs
+        WHERE project_id = $project_id AND trigger_id = $trigger_id
+            AND scheduled_for_ms >= $since_ms AND scheduled_for_ms < $before_ms
+        ORDER BY scheduled_for_ms DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        trigger_id=trigger_id,
+        since_ms=since_ms,
+        before_ms=before_ms,
+        limit=limit,
     )
 
 
 def last_successes(db: Database, project_id: str) -> dict[str, int]:
-    """For the first enabled Tasks by id, when each last succeeded."""
-    rows = db.query(
-        """SELECT task_id, (SELECT finished_at_ms FROM runs {by runs_of_task} WHERE project_id = t.project_id
-            AND task_id = t.task_id AND state = 'succeeded' ORDER BY run_id DESC LIMIT 1)
-        FROM tasks t WHERE project_id = ? AND enabled ORDER BY task_id LIMIT ?""",
-        *(project_id, MEASURED_TASKS),
+    """Return when each of the first enabled Tasks by id last succeeded, or 0 for never."""
+    rows = db.rows(
+        """
+        SELECT t.task_id, (
+            SELECT finished_at_ms FROM runs {index:runs_of_task}
+            WHERE project_id = t.project_id AND task_id = t.task_id AND state = 'succeeded'
+            ORDER BY run_id DESC LIMIT 1
+        ) AS succeeded_at_ms
+        FROM tasks t
+        WHERE t.project_id = $project_id AND t.enabled
+        ORDER BY t.task_id LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=MEASURED_TASKS,
     )
-    return {task_id: at_ms or 0 for task_id, at_ms in rows}
+    return {row["task_id"]: row["succeeded_at_ms"] or 0 for row in rows}

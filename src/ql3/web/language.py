@@ -5,15 +5,18 @@ An English template is the key of its translation in the gettext catalogue under
 
 import gettext
 import re
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import ql3
 from ql3.model import zones
 from ql3.model.errors import Ql3Error
-from ql3.model.findings import DURATION, SENTENCES, Finding
+from ql3.model.findings import DURATION, Finding
 from ql3.model.messages import Message
 from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.cron_syntax import Expression
+from ql3.model.schedules.kinds.interval import Milliseconds
+from ql3.model.sentences import SENTENCES
 from ql3.model.specs import Spec
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
 from ql3.qinglong.v2.crons import TAG
@@ -167,33 +170,17 @@ class Language:
                 # The Trigger `backup:2` of the Task `backup` reads as `#2`.
                 task_prefix = f"^{re.escape(task_id)}:(?=[0-9]+$)"
                 words["trigger"] = re.sub(task_prefix, "#", words["trigger"])
-        template, _ = SENTENCES[finding.code]
-        return self(template, **words)
+        return self(SENTENCES[finding.code].sentence, **words)
 
     def schedule(self, spec: Spec) -> str:
         """Describe when a Trigger fires."""
-        config = spec.config
-        if spec.schema == schedule_kinds.CRON:
-            return _cron_sentence(config["expression"], self.code)
-        if spec.schema == schedule_kinds.INTERVAL:
-            length = self.duration(config["everyMs"], parts=_ALL_UNITS)
-            return self.message(Message("Every {length}", length=length))
-        if spec.schema == schedule_kinds.AFTER:
-            if config["on"] == "success":
-                return self.message(Message("When {task} succeeds", task=config["taskId"]))
-            return self.message(Message("When {task} fails", task=config["taskId"]))
-        if spec.schema == schedule_kinds.BOOT:
-            return self.message(Message("Once each boot"))
-        return spec.schema
-
-
-@lru_cache(maxsize=1024)
-def _cron_sentence(expression: str, code: str) -> str:
-    """Describe a cron expression, or return it as it is if it cannot be read."""
-    from ql3.model.schedules.cron_calendar import Cron
-
-    try:
-        cron = Cron(expression, zones.rules("UTC"))
-        return chinese.cron(cron.expression.fields) if code == "zh" else cron.describe()
-    except Ql3Error:
-        return expression
+        description = schedule_kinds.describe(spec)
+        if description is None:
+            return spec.schema
+        parameters = dict(description.parameters)
+        for name, value in parameters.items():
+            if isinstance(value, Milliseconds):
+                parameters[name] = self.duration(value, parts=_ALL_UNITS)
+            elif isinstance(value, Expression) and self.code == "zh":
+                parameters[name] = chinese.cron(value.fields)
+        return self.message(Message(description.template, **parameters))

@@ -9,7 +9,7 @@ from support.world import at
 
 from ql3.model import zones
 from ql3.model.errors import Invalid
-from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.kinds import cron as cron_kind
 from ql3.operations.runs import explanations
 from ql3.store import cursors
 
@@ -60,7 +60,7 @@ def bare_host_in_tokyo(monkeypatch):
         time.tzset()
         zoneinfo.reset_tzpath([])
         zones.rules.cache_clear()
-        schedule_kinds._cron.cache_clear()
+        cron_kind.calendar.cache_clear()
         yield
     time.tzset()
     zoneinfo.reset_tzpath()

@@ -6,7 +6,7 @@ from support.scheduling import fired, reasons, skipped
 from ql3.model import zones
 from ql3.model.errors import Invalid
 from ql3.model.fields import PAGE
-from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.kinds import cron as cron_kind
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import HOUR, MINUTE, YEAR
 from ql3.operations.health import status
@@ -67,7 +67,7 @@ def test_idle_triggers_leave_the_due_index(world):
     world.tick(MINUTE)
     world.now_ms += HOUR
 
-    assert world.db.query("SELECT task_id FROM triggers WHERE state = 'active'") == [("live",)]
+    assert world.db.values("SELECT task_id FROM triggers WHERE state = 'active'") == ["live"]
     assert [each.head.task_id for each in world.scheduler().scan()] == ["live"]
 
 
@@ -111,7 +111,7 @@ def lose_zone(monkeypatch):
             return known(name)
 
         monkeypatch.setattr(zones, "rules", rules)
-        schedule_kinds._cron.cache_clear()
+        cron_kind.calendar.cache_clear()
 
     return lose
 
@@ -123,8 +123,8 @@ def test_a_zone_that_no_longer_resolves_stops_only_its_own_trigger(world, lose_z
     world.tick(MINUTE)
 
     assert sorted(run.task_id for run in world.runs()) == ["a", "z"]
-    assert reasons(world) == ["damaged", "now_damaged"]
-    assert world.call(status.status).damaged_triggers == 1
+    assert reasons(world) == ["unread", "now_unsupported"]
+    assert world.call(status.status).unsupported_triggers == 1
 
 
 def test_a_zone_that_no_longer_resolves_does_not_stop_a_rewind(world, lose_zone):

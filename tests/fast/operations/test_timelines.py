@@ -5,8 +5,8 @@ from support.world import START, at
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.schedules.timing import Timing
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
-from ql3.operations.runs import runs, timelines
-from ql3.operations.tasks import tasks, triggers
+from ql3.operations.runs import history, runs, timelines
+from ql3.operations.tasks import previews, tasks, triggers
 
 _MARKS = {"quiet": ".", "due": "o", "ran": "R", "skipped": "s", "failed": "F"}
 
@@ -15,7 +15,7 @@ def record(world, limit=256):
     """Every page of the record, as each reason with its last minute counted from START."""
     found, after = [], ""
     while after is not None:
-        page = world.call(timelines.record, task_id="job", after=after, limit=limit)
+        page = world.call(history.record, task_id="job", after=after, limit=limit)
         found += [(each.finding.code, (each.last_ms - START) // MINUTE) for each in page.items]
         after = page.next
     return found
@@ -120,9 +120,9 @@ def test_the_day_holds_the_tasks_that_are_due_next(world):
 
 def test_a_preview_gives_the_stored_form_the_sentence_and_five_times(world):
     timing = Timing(cron=["30 3 * * *"], every=["90m"], timezone="europe/berlin")
-    cron, interval = world.call(timelines.preview, options=timing)
+    cron, interval = world.call(previews.preview, options=timing)
     assert (cron.spec.config["timezone"], cron.sentence) == ("Europe/Berlin", "At 03:30 every day")
     assert cron.times_ms == [at("2027-01-05T03:30+01:00") + day * DAY for day in range(5)]
     assert interval.times_ms[1] - interval.times_ms[0] == 90 * MINUTE
     with pytest.raises(Invalid, match="out of range"):
-        world.call(timelines.preview, options=Timing(cron=["0 24 * * *"], timezone="UTC"))
+        world.call(previews.preview, options=Timing(cron=["0 24 * * *"], timezone="UTC"))

@@ -12,8 +12,8 @@ from support.jobs import alive
 from support.site import until
 
 from ql3.daemon.dispatcher import Dispatcher
-from ql3.daemon.loop import this_node
 from ql3.daemon.membership import ClusterMembership
+from ql3.daemon.node import this_node
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.deployment import clusters
 from ql3.operations.health import status
@@ -186,7 +186,7 @@ def member(cluster):
         made.dispatcher = dispatcher
         others = set(children(os.getpid()))
         yield made
-        dispatcher.supervisor.close()
+        dispatcher.runner.close()
     cluster.gate.open()
     for pid in set(children(os.getpid())) - others - {node.pid for node in cluster.nodes}:
         os.waitpid(pid, 0)

@@ -23,7 +23,7 @@ DIES_AT = """
 import os, runpy, signal, sys
 from ql3.deployment.settings import Settings
 from ql3.runner.local.runner import LocalRunner
-from ql3.store import attempts
+from ql3.store import attempts, endings
 
 when, function = sys.argv[1].split()
 owner_name, name = function.split(".")
@@ -52,7 +52,7 @@ def kill(daemon):
         "after attempts.begin",
         "before LocalRunner.start",
         "after LocalRunner.start",
-        "after attempts.finish",
+        "after endings.finish",
         "before LocalRunner.forget",
     ],
 )

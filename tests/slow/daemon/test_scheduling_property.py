@@ -1,4 +1,4 @@
-"""Whatever edits, clock steps, restarts and faults come, and in whatever order, each due time has one fate."""
+"""Whatever edits, clock steps, restarts and faults come, each due time is accounted for once."""
 
 import sys
 from contextlib import closing, contextmanager, suppress
@@ -37,24 +37,24 @@ waits = st.sampled_from([MINUTE, 0, 1, 20 * SECOND, MINUTE + 1, 4 * MINUTE])
 @contextmanager
 def failing(db, fault):
     """Break the connection just before, or just after, the next write commits."""
-    execute, begun = db.execute, []
+    transaction = db.transaction
 
-    def faulty(sql, *parameters):
-        if sql in (db.BEGIN_READ, db.BEGIN_WRITE):
-            begun.append(sql)
-        if fault and sql == "COMMIT" and begun[-1] == db.BEGIN_WRITE:
-            if fault == "after":
-                execute(sql)
+    @contextmanager
+    def faulty(*, write=True):
+        with transaction(write=write):
+            yield
+            if write and fault == "before":
+                raise Unavailable("injected")
+        if write and fault == "after":
             raise Unavailable("injected")
-        return execute(sql, *parameters)
 
-    db.execute = faulty
+    db.transaction = faulty
     try:
         yield
     except Unavailable as error:
         assert str(error) == "injected"
     finally:
-        del db.execute
+        del db.transaction
 
 
 class Scheduling(RuleBasedStateMachine):
@@ -64,15 +64,20 @@ class Scheduling(RuleBasedStateMachine):
         self.scheduler, self.page = world.scheduler(self.daemon_db), []
         self.periods = dict.fromkeys(TASKS, MINUTE)
         self.due = {}
-        """The state that each Task's Trigger was in when the clock first passed each of its due times."""
+        """The state of each Task's Trigger when the clock first passed each of its due times."""
         self.latest_ms, self.relived, self.rewound = START, [], []
         self.checked_run_id = self.edits = 0
         for task_id, options in TASKS.items():
             world.add(task_id, "* * * * *", **options)
 
     def heads(self, expression):
-        sql = f"SELECT task_id, {expression} FROM triggers JOIN tasks a USING (project_id, task_id)"
-        return dict(self.world.db.query(sql))
+        rows = self.world.db.rows(
+            f"""
+            SELECT task_id, {expression} AS value
+            FROM triggers JOIN tasks a USING (project_id, task_id)
+            """
+        )
+        return {row["task_id"]: row["value"] for row in rows}
 
     def wait(self, ms):
         self.world.now_ms += ms
@@ -153,23 +158,24 @@ class Scheduling(RuleBasedStateMachine):
 
     @invariant()
     def new_runs_come_from_the_current_enabled_revisions(self):
-        rows = self.world.db.query(
+        rows = self.world.db.rows(
             """SELECT r.run_id, a.enabled AND t.enabled AND r.task_revision = a.revision
-                AND r.trigger_revision = t.revision
-            FROM runs r JOIN tasks a ON a.task_id = r.task_id JOIN triggers t ON t.trigger_id = r.trigger_id
-            WHERE r.run_id > ? ORDER BY r.run_id""",
-            self.checked_run_id,
+                AND r.trigger_revision = t.revision AS is_current
+            FROM runs r JOIN tasks a ON a.task_id = r.task_id
+                JOIN triggers t ON t.trigger_id = r.trigger_id
+            WHERE r.run_id > $checked ORDER BY r.run_id""",
+            checked=self.checked_run_id,
         )
-        for run_id, current in rows:
-            assert current, "a Run came from a replaced revision"
-            self.checked_run_id = run_id
+        for row in rows:
+            assert row["is_current"], "a Run came from a replaced revision"
+            self.checked_run_id = row["run_id"]
 
     def teardown(self):
         with closing(self.world):
             if sys.exception() is None:
-                self.check_fates()
+                self.check_accounts()
 
-    def check_fates(self):
+    def check_accounts(self):
         self.wait(self.latest_ms - self.world.now_ms)
         runs, skips, cursor = self.world.runs(), self.world.skips(), self.heads("next_at_ms")
         run_ids = {(run.task_id, run.scheduled_for_ms): run.run_id for run in runs}
@@ -177,36 +183,38 @@ class Scheduling(RuleBasedStateMachine):
         for _, due in run_ids.keys() - self.due.keys():
             assert any(due in span for span in self.relived), "a Run has no due time"
         for (task_id, due), state in self.due.items():
-            (said,) = why(self.world, due, task_id)
+            (finding,) = why(self.world, due, task_id)
             run_id = run_ids.get((task_id, due))
             if run_id:
-                assert said.values["run"] == run_id
+                assert finding.values["run"] == run_id
             # A large step back gives these times a second turn, so only their Runs are binding.
             if any(due in span for span in self.rewound):
                 continue
-            fates = ["run"] if run_id else []
-            fates += [
+            accounts = ["run"] if run_id else []
+            accounts += [
                 skip.reason
                 for skip in skips
                 if skip.task_id == task_id and skip.first_ms <= due <= skip.last_ms
             ]
-            fates += ["no_daemon"] if cursor[task_id] is not None and cursor[task_id] <= due else []
+            accounts += (
+                ["no_daemon"] if cursor[task_id] is not None and cursor[task_id] <= due else []
+            )
             if any(due in span for span in self.relived):
                 # It was passed twice, perhaps in two states or under two schedules.
-                assert len(fates) <= 1 and said.code != "unrecorded", (
+                assert len(accounts) <= 1 and finding.code != "unrecorded", (
                     task_id,
                     due - START,
-                    fates,
-                    said,
+                    accounts,
+                    finding,
                 )
                 continue
-            fates += [state] if state in STOPPED else []
-            assert said.due_at_ms == due
-            assert fates == ["run" if run_id else said.code.removesuffix("_down")], (
+            accounts += [state] if state in STOPPED else []
+            assert finding.due_at_ms == due
+            assert accounts == ["run" if run_id else finding.code.removesuffix("_down")], (
                 task_id,
                 due - START,
-                fates,
-                said,
+                accounts,
+                finding,
             )
 
 
@@ -215,13 +223,15 @@ def explore(new_world, **options):
     run_state_machine_as_test(lambda: Scheduling(new_world()), settings=chosen)
 
 
-def test_every_due_time_has_one_fate_and_no_run_is_doubled_or_outdated(new_world):
+def test_every_due_time_has_one_account_and_no_run_is_doubled_or_outdated(new_world):
     explore(new_world, max_examples=40)
 
 
 @pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
 def test_the_property_fails_without_the_second_check_of_the_fence(new_world, monkeypatch):
     monkeypatch.setattr(cursors, "still_current", lambda _, candidates: candidates)
-    monkeypatch.setattr(Scheduling, "check_fates", lambda _: None)  # It would often notice first.
+    monkeypatch.setattr(
+        Scheduling, "check_accounts", lambda _: None
+    )  # It would often notice first.
     with pytest.raises(AssertionError, match="a Run came from a replaced revision"):
         explore(new_world, max_examples=500, phases=[Phase.generate], report_multiple_bugs=False)

@@ -1,4 +1,4 @@
-"""The statements that the hot paths issue use their indexes, and do work that does not grow with the tables."""
+"""The statements of the hot paths use their indexes, and do no more work as the tables grow."""
 
 import re
 from contextlib import contextmanager, suppress
@@ -6,69 +6,83 @@ from itertools import product
 from typing import NamedTuple
 
 import pytest
+from support.scheduling import end_runs, start_runs
 
 from ql3.daemon.retention import Retention
 from ql3.model.errors import Unavailable
-from ql3.model.runs.run import Outcome
-from ql3.model.tasks.definitions import Schemas
+from ql3.model.fields import pages
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.access import people
 from ql3.operations.health import status
-from ql3.operations.runs import explanations, runs, timelines
+from ql3.operations.runs import explanations, history, runs
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.qinglong.v2.open_api.rows import NO_CRONS
-from ql3.store import attempts, cron_list, cursors, definitions, retention
-from ql3.store import runs as stored_runs
+from ql3.store import attempts, cron_list, cursors, definitions, queue, retention, run_list
 
 TASKS = 4000
 MOST_INSTRUCTIONS = 2 * TASKS
 """SQLite spends at least three on each row of a scan."""
 MOST_ROWS = TASKS // 10
 """For one step of a plan on PostgreSQL."""
-COUNTED = {"tasks_by_state", "tasks_pkey", "triggers_stopped", "runs_unfinished"}
-"""`status` counts their entries."""
+COUNTED = {"tasks_by_state", "triggers_stopped", "runs_unfinished"}
+"""`status` counts their entries, which are most of their tables here."""
 
-_PINS = """FROM triggers h CROSS JOIN tasks t WHERE t.project_id = h.project_id AND t.task_id = h.task_id"""
-_RUNS = f"""INSERT INTO runs (project_id, task_id, task_revision, task_content_digest, trigger_id, trigger_revision,
-        scheduled_for_ms, created_at_ms, not_before_ms, finished_at_ms, state, exclusive)
-    SELECT t.project_id, t.task_id, 1, t.content_digest, h.trigger_id, 1, %s, TRUE
-    {_PINS} AND t.task_id LIKE 'idle%%'"""
+_ADD_RUNS = """
+    INSERT INTO runs (
+        project_id, task_id, task_revision, task_content_digest, trigger_id, trigger_revision,
+        cause, scheduled_for_ms, due_at_ms, created_at_ms, not_before_ms, finished_at_ms,
+        state, exclusive)
+    SELECT project_id, task_id, 1, content_digest, trigger_id, 1,
+        'schedule', $due, $due, $created, $start, $finished, $state, TRUE
+    FROM triggers JOIN tasks USING (project_id, task_id)
+    WHERE task_id LIKE 'idle%'
+"""
+_ADD_ATTEMPTS = """
+    INSERT INTO attempts (
+        run_id, number, node, state, started_at_ms, finished_at_ms, log_bytes, variables)
+    SELECT run_id, 1, 'n', state, created_at_ms, $finished, 1, $variables
+    FROM runs WHERE state = 'succeeded'
+"""
+_ADD_SKIPS = """
+    INSERT INTO skips (project_id, trigger_id, task_id, first_ms, last_ms, reason, daemon_down)
+    SELECT project_id, trigger_id, task_id, $at, $at, 'missed', FALSE FROM triggers
+"""
+_MAKE_STALE = "UPDATE triggers SET state = 'stale' WHERE task_id BETWEEN 'idle-2' AND 'idle-9'"
 
 
 @pytest.fixture
 def seeded(world, monkeypatch):
-    """Half of the idle Tasks are stale. Each has an old Run, a recent one, a waiting one and a Skip."""
+    """Each idle Task has an old Run, a waiting one, a recent one and a Skip. Half are stale."""
     monkeypatch.setattr(retention, "BATCH", 16)
-    monkeypatch.setattr(stored_runs, "_RECENT", 16)
+    monkeypatch.setattr(run_list, "RECENT", 16)
     timings = {f"idle-{n:04}": {"cron": ["0 0 1 7 *"], "timezone": "UTC"} for n in range(TASKS)}
     timings |= {f"after-{n}": {"after": [f"idle-{n:04}"]} for n in range(TASKS // 8)}
     declared = {
         task_id: TaskOptions(command="true", **timing) for task_id, timing in timings.items()
     }
-    world.call(manifests.apply, manifest=manifests.Manifest(name="many", tasks=declared))
+    for number, task_ids in enumerate(pages(list(declared), TASKS // 20)):
+        tasks = {task_id: declared[task_id] for task_id in task_ids}
+        world.call(manifests.apply, manifest=manifests.Manifest(name=f"file {number}", tasks=tasks))
     world.add("busy", "* * * * *", overlap="allow")
-    db, old, recent, later = (
-        world.db,
-        world.now_ms - 1000 * DAY,
-        world.now_ms - DAY,
-        world.now_ms + DAY,
-    )
+
+    db = world.db
+    old = world.now_ms - 1000 * DAY
+    recent = world.now_ms - DAY
+    later = world.now_ms + DAY
+
+    def add_finished_runs(at):
+        db.execute(_ADD_RUNS, due=at, created=at, start=at, finished=at, state="succeeded")
+
     with db.transaction():
-        db.execute(_RUNS % f"{old}, {old}, {old}, {old}, 'succeeded'")
-        db.execute(_RUNS % f"{old + 1}, {recent}, {later}, NULL, 'queued'")
-        db.execute(_RUNS % f"{recent}, {recent}, {recent}, {recent}, 'succeeded'")
+        add_finished_runs(old)
         db.execute(
-            "INSERT INTO attempts (run_id, number, node, state, started_at_ms, finished_at_ms, log_bytes, variables)"
-            f" SELECT run_id, 1, 'n', state, created_at_ms, {recent}, 1, '{{}}' FROM runs WHERE state = 'succeeded'"
+            _ADD_RUNS, due=old + 1, created=recent, start=later, finished=None, state="queued"
         )
-        db.execute(
-            f"INSERT INTO skips SELECT h.project_id, h.trigger_id, h.task_id, {recent - 9 * DAY}, {recent - 9 * DAY},"
-            f" 'missed', NULL, FALSE {_PINS}"
-        )
-        db.execute(
-            "UPDATE triggers SET state = 'stale' WHERE task_id BETWEEN 'idle-2' AND 'idle-9'"
-        )
+        add_finished_runs(recent)
+        db.execute(_ADD_ATTEMPTS, finished=recent, variables="{}")
+        db.execute(_ADD_SKIPS, at=recent - 9 * DAY)
+        db.execute(_MAKE_STALE)
     if world.url:
         db.execute("ANALYZE")
     return world
@@ -81,18 +95,18 @@ class Plan(NamedTuple):
 
 
 def sqlite_plan(db, query, sql, parameters):
-    steps = " ".join(row[-1] for row in query(f"EXPLAIN QUERY PLAN {sql}", *parameters))
+    steps = " ".join(row[-1] for row in query(f"EXPLAIN QUERY PLAN {sql}", parameters))
     ticks = []
     db._connection.set_progress_handler(lambda: ticks.append(1), 100)
     try:
-        query(sql, *parameters)
+        query(sql, parameters)
     finally:
         db._connection.set_progress_handler(None, 0)
     return Plan(sql, set(re.findall(r"INDEX (\w+)", steps)), 100 * len(ticks) > MOST_INSTRUCTIONS)
 
 
 def postgres_plan(db, query, sql, parameters):
-    steps = [query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", *parameters)[0][0][0]["Plan"]]
+    steps = [query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", parameters)[0][0][0]["Plan"]]
     for step in steps:
         steps += step.get("Plans", [])
     rows = max(
@@ -106,25 +120,27 @@ def postgres_plan(db, query, sql, parameters):
 
 @contextmanager
 def planning(world):
-    """Collects the plan of each statement, by trying it out just before it runs."""
-    db, plans = world.db, []
-    query, execute, plan = db.query, db.execute, postgres_plan if world.url else sqlite_plan
+    """Collect the plan of each statement, by trying it out just before it runs."""
+    db = world.db
+    run = db.run
+    plan = postgres_plan if world.url else sqlite_plan
+    plans = []
 
-    def watched(run):
-        def statement(sql, *parameters):
-            if sql.startswith("SELECT"):
-                plans.append(plan(db, query, sql, parameters))
-            elif sql.startswith(("INSERT", "UPDATE", "DELETE")):
-                execute("SAVEPOINT trial")
-                plans.append(plan(db, query, sql, parameters))
-                execute("ROLLBACK TO trial")
-            return run(sql, *parameters)
+    def query(sql, parameters):
+        return run(sql, parameters).rows
 
-        return statement
+    def watched(sql, parameters):
+        statement = sql.strip()
+        if statement.startswith("SELECT"):
+            plans.append(plan(db, query, statement, parameters))
+        elif statement.startswith(("INSERT", "UPDATE", "DELETE")):
+            run("SAVEPOINT trial", {})
+            plans.append(plan(db, query, statement, parameters))
+            run("ROLLBACK TO trial", {})
+        return run(sql, parameters)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(db, "query", watched(query))
-        patch.setattr(db, "execute", watched(execute))
+        patch.setattr(db, "run", watched)
         yield plans
 
 
@@ -141,22 +157,15 @@ def admit(world):
 
 
 def claim(world):
-    db = world.db
     world.tick(MINUTE)
-    with db.transaction():
-        claimed = attempts.claimable(db, attempts.startable(db, [], world.now_ms, 16, None))
-        attempts.begin(db, "here", [(run, {}) for run, _ in claimed], world.now_ms)
-    assert attempts.next_start_ms(db, [], world.now_ms)
+    assert start_runs(world, slots=16)
+    assert queue.next_start_ms(world.db, [], world.now_ms)
 
 
 def finish(world):
     claim(world)
-    outcomes = {
-        (run_id, number): Outcome("failed", 1)
-        for run_id, number, _ in attempts.running(world.db, "here")
-    }
-    with world.db.transaction():
-        assert attempts.finish(world.db, Schemas(), "here", outcomes, world.now_ms)
+    end_runs(world, "failed", exit_code=1)
+    assert not attempts.running(world.db, world.node.name)
 
 
 def retain(world):
@@ -181,6 +190,7 @@ def call(operation, **fields):
 PATHS = {
     "scan": (scan, "triggers_due"),
     "admit": (admit, "runs_unfinished"),
+    "parked": (lambda world: cursors.parked(world.db, ("", ""), 16), "triggers_parked"),
     "claim": (claim, "runs_waiting runs_unfinished"),
     "finish": (finish, "attempts_running triggers_awaiting"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
@@ -205,7 +215,7 @@ PATHS = {
     "lost Runs": (call(runs.list_runs, state="lost"), "runs_unsuccessful"),
     "running Runs": (call(runs.list_runs, state="running"), "attempts_running"),
     "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
-    "record": (call(timelines.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
+    "record": (call(history.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "status": (
         look_at_status,
@@ -214,17 +224,16 @@ PATHS = {
 }
 
 
+def is_count(plan):
+    return plan.sql.startswith("SELECT count(*)") and any(index in plan.sql for index in COUNTED)
+
+
 def faults(world, name):
     act, wanted = PATHS[name]
     with planning(world) as plans:
         act(world)
     unused = set(wanted.split()).difference(*(plan.indexes for plan in plans))
-    excessive = [
-        plan
-        for plan in plans
-        if plan.excessive
-        and not (plan.sql.startswith("SELECT count(*)") and plan.indexes & COUNTED)
-    ]
+    excessive = [plan for plan in plans if plan.excessive and not is_count(plan)]
     return [
         *(f"{index} is unused" for index in unused),
         *(f"too much work: {plan}" for plan in excessive),
@@ -244,7 +253,7 @@ def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
     for index, name in {
         index: name for name, (_, wanted) in PATHS.items() for index in wanted.split()
     }.items():
-        definition = db.value(f"SELECT {made_by} = ?", index)
+        definition = db.value(f"SELECT {made_by} = $index", index=index)
         db.execute(f"DROP INDEX {index}")
         with suppress(Unavailable):  # SQLite refuses a statement that names a missing index.
             assert f"{index} is unused" in faults(seeded, name)
@@ -252,7 +261,7 @@ def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
 
 
 def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(world, monkeypatch):
-    monkeypatch.setattr(stored_runs, "_RECENT", 3)
+    monkeypatch.setattr(run_list, "RECENT", 3)
     for task_id in ("a", "b"):
         world.add(task_id, overlap="allow")
     for _ in range(12):

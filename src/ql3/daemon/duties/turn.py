@@ -3,7 +3,7 @@
 import math
 from typing import Protocol
 
-from ql3.store import attempts, cursors
+from ql3.store import cursors, queue
 from ql3.store.database import Database
 from ql3.store.nodes import Node
 
@@ -33,7 +33,7 @@ class Turn:
         """Return the seconds until a Trigger falls due or a waiting Run may start."""
         if self._gap is None:
             due_ms = cursors.next_due_ms(self._db)
-            start_ms = attempts.next_start_ms(self._db, self._node.answers_to, self.began_ms)
+            start_ms = queue.next_start_ms(self._db, self._node.answers_to, self.began_ms)
             next_ms = min((ms for ms in (due_ms, start_ms) if ms is not None), default=math.inf)
             self._gap = (next_ms - self._db.now_ms()) / 1000
         return self._gap

@@ -1,47 +1,68 @@
-"""The scheduler's two pure decisions: which due time to admit, and whether its Task has room."""
+"""The rule for whether a Task takes another Run, whatever the Run's cause."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ql3.model.runs.run import ActiveRun
-from ql3.model.schedules.schedule import Schedule
-from ql3.model.tasks.commands import Overlap
+import msgspec
+
+from ql3.model.runs.run import Cause, UnfinishedRun
+from ql3.model.tasks.commands import Command
+from ql3.model.tasks.definitions import Task
+
+MAX_WAITING = 16
+"""How many Runs of one Task may wait before it refuses requests for more."""
 
 
-class Decision(NamedTuple):
-    due_ms: int | None
-    passed: tuple[int, int] | None
-    """The first and last of the due times that get no Run."""
-    next_ms: int | None
+class Firing(msgspec.Struct, kw_only=True):
+    """The Trigger revision that asks for a Run, and the time at which it fired."""
+
+    trigger_id: str
+    revision: int
+    content_digest: str
+    at_ms: int
 
 
-class Obstacle(NamedTuple):
-    reason: Literal["overlap", "backlog"]
-    run_id: int | None
+class RunRequest(msgspec.Struct, kw_only=True):
+    """A Run that a Trigger or a person asks for."""
+
+    task: Task
+    """The Task's current revision, read while its head is locked."""
+    task_content_digest: str
+    command: Command
+    cause: Cause
+    due_at_ms: int
+    firing: Firing | None = None
+    started_by: str | None = None
+    parent_run_id: int | None = None
+    parameters: Mapping[str, str] | None = None
 
 
-def decide(schedule: Schedule, cursor_ms: int, now_ms: int, grace_ms: int) -> Decision:
-    """Account for every due time from the cursor to now, with at most one Run and without walking them."""
-    calendar = schedule.calendar
-    following = calendar.after(cursor_ms)
-    if following is None or following > now_ms:
-        if schedule.misfire == "fire_once" or now_ms - cursor_ms <= grace_ms:
-            return Decision(cursor_ms, None, following)
-        return Decision(None, (cursor_ms, cursor_ms), following)
-    newest = calendar.before(now_ms + 1) or following
-    upcoming = calendar.after(now_ms)
-    if schedule.misfire == "fire_once":
-        return Decision(cursor_ms, (following, newest), upcoming)
-    if now_ms - newest <= grace_ms:
-        return Decision(newest, (cursor_ms, calendar.before(newest) or cursor_ms), upcoming)
-    return Decision(None, (cursor_ms, newest), upcoming)
+class Refusal(NamedTuple):
+    """Why a request made no Run."""
+
+    reason: Literal["disabled", "overlap", "backlog"]
+    run_id: int | None = None
+    """The unfinished Run that is in the way."""
 
 
-def obstacle(overlap: Overlap, trigger_id: str, active: Sequence[ActiveRun]) -> Obstacle | None:
-    """Why a Task with these unfinished Runs takes no Run from this Trigger."""
-    # `replace` ends a Run that waits to retry, but a queued one keeps its place, or it could starve.
-    waiting = ("queued",) if overlap == "replace" else ("queued", "retry_wait")
-    for run in active:
-        if run.trigger_id == trigger_id and run.state in waiting:
-            return Obstacle("backlog", run.run_id)
-    return Obstacle("overlap", active[0].run_id) if active and overlap == "skip" else None
+def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal | None:
+    """Return why a Task with these unfinished Runs does not take this one, or None if it does.
+
+    A Trigger's request gives way at once, since the Trigger will fire again. Any other waits in
+    the queue, which is bounded.
+    """
+    if not request.task.enabled:
+        return Refusal("disabled")
+    if request.firing is None:
+        waiting = [run for run in unfinished if run.state != "running"]
+        return Refusal("backlog", waiting[0].run_id) if len(waiting) >= MAX_WAITING else None
+
+    overlap = request.command.overlap
+    # `replace` ends a Run that waits to retry. A queued one keeps its place, or it could starve.
+    blocking_states = ("queued",) if overlap == "replace" else ("queued", "retry_wait")
+    for run in unfinished:
+        if run.trigger_id == request.firing.trigger_id and run.state in blocking_states:
+            return Refusal("backlog", run.run_id)
+    if unfinished and overlap == "skip":
+        return Refusal("overlap", unfinished[0].run_id)
+    return None

@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 
 from ql3.model.fields import Record
 
+Cause = Literal["schedule", "manual", "retry", "backfill", "after", "takeover"]
+"""Why a Run exists. A Trigger admits those of `schedule` and `after`."""
+
 RunState = Literal[
     "queued", "running", "retry_wait", "succeeded", "failed", "timed_out", "cancelled", "lost"
 ]
@@ -12,33 +15,44 @@ AttemptState = Literal[
     "running", "succeeded", "failed", "timed_out", "cancelled", "lost", "withdrawn"
 ]
 """`withdrawn` is an Attempt that provably never started, so its Run returns to the queue."""
+
 StopReason = Literal["user", "replaced", "superseded", "restored"]
-SkipReason = Literal["missed", "overlap", "backlog", "superseded", "restored", "damaged"]
+SkipReason = Literal[
+    "missed", "overlap", "backlog", "superseded", "restored", "damaged", "unsupported"
+]
 
 FAILURES = ("failed", "timed_out", "lost")
+"""The states, of a Run or an Attempt, that count as a failure."""
 
 
-class NewRun(Record, kw_only=True):
+class Run(Record, kw_only=True):
+    """One execution of a Task for a due time."""
+
+    run_id: int
     project_id: str
     task_id: str
     task_revision: int
     task_content_digest: str
-    trigger_id: str | None = None
-    trigger_revision: int | None = None
-    trigger_content_digest: str | None = None
-    scheduled_for_ms: int | None = None
-    started_by: str | None = None
-    """The user who asked, if no Trigger did."""
-    retry_of: int | None = None
+    cause: Cause
+    due_at_ms: int
+    """The time that its work is for. A retry or a follower has that of its parent."""
+    parent_run_id: int | None
+    """The Run that it repeats or follows. History may no longer hold that one."""
+    parameters: dict[str, str]
+    trigger_id: str | None
+    trigger_revision: int | None
+    trigger_content_digest: str | None
+    scheduled_for_ms: int | None
+    """When its Trigger fired. No other Run of that Trigger has the same time."""
+    started_by: str | None
+    """The user who asked for it."""
+    retry_of: int | None
+    """Its parent, if its cause is `retry`."""
     created_at_ms: int
     not_before_ms: int
     exclusive: bool
     """Whether it must wait for the Task's running Runs."""
     node_label: str | None
-
-
-class Run(NewRun, kw_only=True):
-    run_id: int
     state: RunState
     attempt: int
     """The number of its newest Attempt; 0 before the first."""
@@ -49,9 +63,17 @@ class Run(NewRun, kw_only=True):
     stop_reason: StopReason | None
     error: str | None
 
+    @property
+    def task_key(self) -> tuple[str, str]:
+        """Return the Project and the id of its Task."""
+        return self.project_id, self.task_id
 
-class ActiveRun(NamedTuple):
+
+class UnfinishedRun(NamedTuple):
+    """What admission needs to know of a Run that waits or runs."""
+
     run_id: int | None
+    """None for one that this transaction is about to write."""
     trigger_id: str | None
     state: RunState
 
@@ -73,6 +95,8 @@ class Outcome(NamedTuple):
 
 
 class Attempt(Record):
+    """One try of a Run."""
+
     run_id: int
     number: int
     node: str
@@ -95,6 +119,8 @@ class Attempt(Record):
 
 
 class Skip(Record):
+    """Neighbouring due times of one Trigger that made no Run, for one reason."""
+
     project_id: str
     trigger_id: str
     task_id: str
@@ -102,14 +128,6 @@ class Skip(Record):
     last_ms: int
     reason: SkipReason
     behind_run_id: int | None = None
+    """The unfinished Run that was in the way."""
     daemon_down: bool = False
-
-
-def state_after(run: Run, ended: AttemptState, retries: int, task_unchanged: bool) -> RunState:
-    """Where a Run goes when its Attempt ends."""
-    may_go_on = task_unchanged and run.stop_reason is None
-    if ended == "withdrawn":
-        return "queued" if may_go_on else "cancelled"
-    if ended in FAILURES and may_go_on and run.failures < retries:
-        return "retry_wait"
-    return ended
+    """Whether it began before the daemon that recorded it had started."""

@@ -9,6 +9,8 @@ from ql3.store.nodes import Node
 
 
 class NodeView(Record):
+    """A node, and how busy it is."""
+
     name: str
     serving: bool
     draining: bool
@@ -20,10 +22,14 @@ class NodeView(Record):
 
 
 class NodeWrite(WriteRequest, kw_only=True):
+    """Names the node to act on."""
+
     name: str
 
 
 class Drain(NodeWrite, kw_only=True):
+    """Says whether a node is to drain."""
+
     draining: bool = True
 
 
@@ -33,32 +39,28 @@ def list_nodes(call: Call, request: Request) -> list[NodeView]:
     serving = {node.name for node in nodes.serving(call.db, call.deployment)}
     return [
         NodeView(
-            *(node.name, node.name in serving, node.draining, node.answers_to[1:]),
-            *(
-                len(attempts.running(call.db, node.name)),
-                node.concurrency,
-                node.started_at_ms,
-                node.url,
-            ),
+            name=node.name,
+            serving=node.name in serving,
+            draining=node.draining,
+            labels=node.label_list,
+            running=len(attempts.running(call.db, node.name)),
+            concurrency=node.concurrency,
+            started_at_ms=node.started_at_ms,
+            url=node.url,
         )
         for node in nodes.every(call.db)
     ]
 
 
-def _locked(call: Call, name: str) -> Node:
-    if not call.deployment.clustered:
-        raise Invalid("this deployment is no cluster")
-    if node := nodes.find(call.db, name, lock=True):
-        return node
-    raise NotFound(f"there is no node {name}; see `ql3 cluster nodes`")
-
-
 @operation("node.drain", "deployment.manage", Assurance.DELEGATED)
 def drain(call: Call, request: Drain) -> WriteResult:
-    """Have a node start no more jobs, or start them again. Its running jobs go on, and it still schedules."""
-    if _locked(call, request.name).draining == request.draining:
+    """Have a node start no more jobs, or start them again.
+
+    Its running jobs go on, and it still schedules.
+    """
+    if _lock_node(call, request.name).draining == request.draining:
         return WriteResult(status="unchanged")
-    nodes.drain(call.db, request.name, request.draining)
+    nodes.drain(call.db, request.name, draining=request.draining)
     call.event.operation = "node.drain" if request.draining else "node.resume"
     return WriteResult()
 
@@ -66,11 +68,20 @@ def drain(call: Call, request: Drain) -> WriteResult:
 @operation("node.forget", "deployment.manage", Assurance.DELEGATED)
 def forget(call: Call, request: NodeWrite) -> WriteResult:
     """Take a node that is gone for good off the list."""
-    if _locked(call, request.name).lease_until_ms > call.now_ms or attempts.running(
-        call.db, request.name
-    ):
+    node = _lock_node(call, request.name)
+    if node.lease_until_ms > call.now_ms or attempts.running(call.db, node.name):
         raise Conflict(
-            f"{request.name} still holds its lease or Runs; stop it, and wait for its lease to run out"
+            "{node} still holds its lease or Runs; stop it, and wait for its lease to run out",
+            node=node.name,
         )
-    nodes.forget(call.db, request.name)
+    nodes.forget(call.db, node.name)
     return WriteResult()
+
+
+def _lock_node(call: Call, name: str) -> Node:
+    if not call.deployment.clustered:
+        raise Invalid("this deployment is no cluster")
+    node = nodes.find(call.db, name, lock=True)
+    if node is None:
+        raise NotFound("there is no node {node}; see `ql3 cluster nodes`", node=name)
+    return node

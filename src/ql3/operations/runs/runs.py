@@ -3,47 +3,65 @@
 import codecs
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, RevisionNumber, RowId
 from ql3.model.findings import Finding
-from ql3.model.runs.run import Attempt, NewRun, Run, RunState
+from ql3.model.runs.admission import MAX_WAITING, RunRequest
+from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
-from ql3.operations.runs import explanations
+from ql3.operations.runs import run_findings
+from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
-from ql3.store import definitions, logs, runs
+from ql3.store import definitions, logs, run_list, runs
+from ql3.store.admission import Admission
 
-MAX_WAITING = 16
 LOG_PAGE = 256 * 1024
+
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_MOST_CONTINUATION_BYTES = 3
 
 
 class StartRun(WriteRequest, kw_only=True):
+    """Names the Task to run."""
+
     task_id: str
 
 
 class RunWrite(WriteRequest, kw_only=True):
+    """Names the Run to act on."""
+
     run_id: RowId
 
 
 class RunResult(WriteResult, kw_only=True):
+    """The Run as the request left it."""
+
     run: Run
 
 
 class ListRuns(Request, kw_only=True):
+    """Asks for a page of Runs."""
+
     task_id: str | None = None
     state: RunState | None = None
     after: Annotated[str, Meta(pattern=f"^[0-9]{{0,15}}{END}")] = ""
     limit: PageSize = 50
 
 
-class ShowRun(explanations.ZonedRequest, kw_only=True):
+class ShowRun(ZonedRequest, kw_only=True):
+    """Names the Run to show."""
+
     run_id: RowId
 
 
 class RunDetail(Run, kw_only=True):
+    """A Run, with what became of it, its Attempts, and the revisions that it came from."""
+
     finding: Finding
     attempts: list[Attempt]
     task: TaskRevision
@@ -51,6 +69,8 @@ class RunDetail(Run, kw_only=True):
 
 
 class ReadLog(Request, kw_only=True):
+    """Asks for a piece of a log."""
+
     run_id: RowId
     attempt: RevisionNumber | None = None
     offset: Annotated[int, Meta(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0
@@ -58,72 +78,82 @@ class ReadLog(Request, kw_only=True):
     limit: Annotated[int, Meta(ge=4, le=LOG_PAGE)] = LOG_PAGE
 
 
-class LogPage(Record):
-    attempt: int
-    text: str
-    offset: int
+class LogPage(Record, kw_only=True):
+    """A piece of a log, and where the next one starts."""
+
+    attempt: int = 0
+    text: str = ""
+    offset: int = 0
     """Where `text` starts: later than was asked, if that part was dropped."""
-    next_offset: int
-    end: int
+    next_offset: int = 0
+    end: int = 0
     complete: bool
     """Nothing more will follow in this Attempt."""
-    expired: bool
-
-
-def _start(call: Call, task_id: str, retry_of: int | None = None) -> RunResult:
-    key = call.key(task_id)
-    definitions.lock_tasks(call.db, [key])
-    current = definitions.task(call.db, *key)
-    task = current.stored.read()
-    if not task.enabled:
-        raise Conflict(f"{task_id} is disabled; enable it with `ql3 task enable {task_id}`")
-    unfinished = runs.unfinished(call.db, [key])[key]
-    if sum(run.state != "running" for run in unfinished) >= MAX_WAITING:
-        raise Conflict(f"{task_id} has {MAX_WAITING} Runs waiting already; see `ql3 why {task_id}`")
-    command = call.schemas.commands.read(task.spec)
-    if command.overlap == "replace":
-        runs.cancel(
-            call.db, [run.run_id for run in unfinished if run.run_id], "replaced", call.now_ms
-        )
-    run = NewRun(
-        project_id=call.project_id,
-        task_id=task_id,
-        task_revision=task.revision,
-        task_content_digest=current.stored.digest,
-        started_by=call.user_id,
-        retry_of=retry_of,
-        created_at_ms=call.now_ms,
-        not_before_ms=call.now_ms,
-        exclusive=command.overlap != "allow",
-        node_label=command.node,
-    )
-    return RunResult(status="created", run=runs.start(call.db, run))
+    expired: bool = False
 
 
 @operation("run.start", "run.start")
 def start(call: Call, request: StartRun) -> RunResult:
-    """Queue a Run of a Task's current revision. It has no random delay, and waits rather than being skipped."""
-    return _start(call, request.task_id)
+    """Queue a Run of a Task's current revision.
+
+    It has no random delay, and waits rather than being skipped.
+    """
+    return _admit(call, request.task_id, repeated=None)
 
 
 @operation("run.retry", "run.retry")
 def retry(call: Call, request: RunWrite) -> RunResult:
-    """Queue a new Run of a finished Run's Task, at the Task's current revision."""
+    """Queue a new Run for a finished Run's due time, at its Task's current revision."""
     run = runs.get(call.db, call.project_id, request.run_id)
     if run.finished_at_ms is None:
-        raise Conflict(f"Run {run.run_id} has not finished; wait for it, or cancel it first")
-    return _start(call, run.task_id, run.run_id)
+        raise Conflict(
+            "Run {run} has not finished; wait for it, or cancel it first", run=run.run_id
+        )
+    return _admit(call, run.task_id, repeated=run)
+
+
+def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
+    key = call.key(task_id)
+    definitions.lock_tasks(call.db, [key])
+    stored = definitions.task(call.db, call.project_id, task_id).stored
+    task = stored.read()
+    request = RunRequest(
+        task=task,
+        task_content_digest=stored.digest,
+        command=call.schemas.commands.read(task.spec),
+        cause="manual",
+        due_at_ms=call.now_ms,
+        started_by=call.user_id,
+    )
+    if repeated:
+        request.cause = "retry"
+        request.due_at_ms = repeated.due_at_ms
+        request.parent_run_id = repeated.run_id
+        request.parameters = repeated.parameters
+
+    admission = Admission(call.db, [key], call.now_ms)
+    refusal = admission.admit(request)
+    if refusal and refusal.reason == "disabled":
+        raise Conflict("{task} is disabled; enable it with `ql3 task enable {task}`", task=task_id)
+    if refusal:
+        raise Conflict(
+            "{task} has {count} Runs waiting already; see `ql3 why {task}`",
+            task=task_id,
+            count=MAX_WAITING,
+        )
+    admission.write()
+    (run,) = runs.latest(call.db, [key], count=1)[key]  # Under the Task's lock, it is ours.
+    return RunResult(status="created", run=run)
 
 
 @operation("run.cancel", "run.stop")
 def cancel(call: Call, request: RunWrite) -> RunResult:
     """Cancel a waiting Run, or have a running one stopped."""
-    definitions.lock_tasks(
-        call.db, [call.key(runs.get(call.db, call.project_id, request.run_id).task_id)]
-    )
-    before = runs.get(call.db, call.project_id, request.run_id)
-    runs.cancel(call.db, [request.run_id], "user", call.now_ms)
-    after = runs.get(call.db, call.project_id, request.run_id)
+    db = call.db
+    definitions.lock_tasks(db, [runs.get(db, call.project_id, request.run_id).task_key])
+    before = runs.get(db, call.project_id, request.run_id)
+    runs.cancel(db, [request.run_id], "user", call.now_ms)
+    after = runs.get(db, call.project_id, request.run_id)
     return RunResult(status="unchanged" if before == after else "updated", run=after)
 
 
@@ -131,10 +161,14 @@ def cancel(call: Call, request: RunWrite) -> RunResult:
 def list_runs(call: Call, request: ListRuns) -> Page[Run]:
     """Runs, newest first."""
     if request.task_id is not None:
-        definitions.task(call.db, *call.key(request.task_id))
-    before = int(request.after or MAX_INTEGER)
-    found = runs.page(
-        call.db, call.project_id, request.task_id, request.state, before, request.limit + 1
+        definitions.task(call.db, call.project_id, request.task_id)  # Refuses an unknown one.
+    found = run_list.page(
+        call.db,
+        project_id=call.project_id,
+        task_id=request.task_id,
+        state=request.state,
+        before=int(request.after or MAX_INTEGER),
+        limit=request.limit + 1,
     )
     return Page.cut(found, request.limit, lambda run: run.run_id)
 
@@ -142,19 +176,19 @@ def list_runs(call: Call, request: ListRuns) -> Page[Run]:
 @operation("run.show", "run.read")
 def show(call: Call, request: ShowRun) -> RunDetail:
     """A Run, its Attempts, and the exact revisions behind it."""
-    run, trigger = runs.get(call.db, call.project_id, request.run_id), None
-    task = definitions.revision(call.db, Task, call.key(run.task_id), run.task_revision)
+    db = call.db
+    run = runs.get(db, call.project_id, request.run_id)
+    task = definitions.revision(db, Task, run.task_key, run.task_revision)
+    trigger = None
     if run.trigger_id is not None and run.trigger_revision is not None:
-        found = definitions.revision(
-            call.db, Trigger, call.key(run.trigger_id), run.trigger_revision
-        )
-        trigger = catalog.trigger_revision(call, found)
+        trigger = definitions.revision(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
+    finding = run_findings.diagnosed(call, run_findings.of_run(call, run))
     return RunDetail(
-        **{name: getattr(run, name) for name in Run.__struct_fields__},
-        finding=explanations.diagnosed(call, explanations.of_run(call, run)).worded(request.zone()),
-        attempts=runs.attempts(call.db, run.run_id),
+        **msgspec.structs.asdict(run),
+        finding=finding.worded(request.zone()),
+        attempts=runs.attempts(db, run.run_id),
         task=catalog.task_revision(call, task),
-        trigger=trigger,
+        trigger=catalog.trigger_revision(call, trigger) if trigger else None,
     )
 
 
@@ -162,26 +196,45 @@ def show(call: Call, request: ShowRun) -> RunDetail:
 def read_log(call: Call, request: ReadLog) -> LogPage:
     """A piece of an Attempt's log, by default the newest Attempt's. No character is ever split."""
     run = runs.get(call.db, call.project_id, request.run_id)
-    number = request.attempt or run.attempt
-    attempt = next(
-        (each for each in runs.attempts(call.db, run.run_id) if each.number == number), None
-    )
-    if attempt is None:
-        if request.attempt:
-            raise NotFound(
-                f"Run {run.run_id} has no Attempt {number}; see `ql3 run show {run.run_id}`"
-            )
-        return LogPage(0, "", 0, 0, 0, run.finished_at_ms is not None, False)
-    (start, data), end = logs.read(
-        call.db, call.deployment, (run.run_id, number), request.offset, request.limit
-    )
-    stop, ended = start + len(data), attempt.finished_at_ms is not None
-    before_gap = stop < end and len(data) < request.limit
-    if start:
-        start += (cut := len(data[:3]) - len(data[:3].lstrip(bytes(range(0x80, 0xC0)))))
-        data = data[cut:]
+    attempts = {attempt.number: attempt for attempt in runs.attempts(call.db, run.run_id)}
+    if attempt := attempts.get(request.attempt or run.attempt):
+        return _log_page(call, attempt, request)
+    if request.attempt:
+        raise NotFound(
+            "Run {run} has no Attempt {attempt}; see `ql3 run show {run}`",
+            run=run.run_id,
+            attempt=request.attempt,
+        )
+    return LogPage(complete=run.finished_at_ms is not None)
+
+
+def _log_page(call: Call, attempt: Attempt, request: ReadLog) -> LogPage:
+    key = attempt.run_id, attempt.number
+    piece, end = logs.read(call.db, call.deployment, key, request.offset, request.limit)
+    next_offset = piece.offset + len(piece.data)
+    complete = attempt.finished_at_ms is not None and next_offset >= end
+    ends_at_gap = next_offset < end and len(piece.data) < request.limit
+
+    cut = _broken_start(piece.data) if piece.offset else 0
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(data, final=ended and stop >= end)
-    if not before_gap:  # There the rest of a character never comes, so its start is dropped too.
-        stop -= len(decoder.getstate()[0])
-    return LogPage(number, text, start, stop, end, ended and stop >= end, attempt.log_expired)
+    text = decoder.decode(piece.data[cut:], final=complete)
+    # A character that the piece cuts in two is read again with the next one. At a gap its rest
+    # never comes, so its start is dropped too.
+    if not ends_at_gap:
+        undecoded, _ = decoder.getstate()
+        next_offset -= len(undecoded)
+    return LogPage(
+        attempt=attempt.number,
+        text=text,
+        offset=piece.offset + cut,
+        next_offset=next_offset,
+        end=end,
+        complete=complete,
+        expired=attempt.log_expired,
+    )
+
+
+def _broken_start(data: bytes) -> int:
+    """Count the leading bytes that belong to a character which began before them."""
+    start = data[:_MOST_CONTINUATION_BYTES]
+    return len(start) - len(start.lstrip(_CONTINUATION_BYTES))

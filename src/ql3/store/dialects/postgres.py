@@ -11,7 +11,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ql3.model.errors import Busy, Conflict, Invalid, Ql3Error, Unavailable
-from ql3.store.database import Clause, Clock, Database, Result, Row, bind, encode
+from ql3.store.database import Clause, Clock, Database, Result, Row, encode
 
 _CONNECTION_DEFAULTS: dict[str, Any] = {
     "application_name": "ql3",
@@ -90,15 +90,6 @@ class Postgres(Database):
                 SET idle_in_transaction_session_timeout = {idle_ms};
                 """
             )
-            # BEGIN OLD PLANNER SETTINGS
-            connection.execute(
-                """
-                SET join_collapse_limit = 1; SET enable_seqscan = off; SET enable_bitmapscan = off;
-                SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;
-                SET jit = off
-                """
-            )
-            # END OLD PLANNER SETTINGS
         except psycopg.Error as error:
             raise _translate(error) from error
         self._connection = connection
@@ -166,12 +157,14 @@ class Postgres(Database):
     ) -> None:
         changes = ", ".join(f"{name} = v.{name}" for name in columns)
         matches = " AND ".join(f"t.{name} = v.{name}" for name in key)
+        # The LIMIT tells the planner how many rows there are. It would assume a hundred.
         self.execute(
             f"""
             UPDATE {table} t SET {changes}
-            FROM json_populate_recordset(NULL::{table}, $rows::json) v
+            FROM (SELECT * FROM json_populate_recordset(NULL::{table}, $rows::json) LIMIT $count) v
             WHERE {matches}
             """,
+            count=len(rows),
             rows=_as_json([*columns, *key], rows),
         )
 
@@ -283,35 +276,6 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._connection.close()
-
-    # BEGIN OLD API
-    MACROS: ClassVar = {
-        "keys": "(SELECT e->>0 AS project_id, e->>1 AS id FROM jsonb_array_elements(?::jsonb) e) k",
-        "texts": "(SELECT jsonb_array_elements_text(?::jsonb))",
-        "numbers": "(SELECT jsonb_array_elements_text(?::jsonb)::bigint)",
-        "utf8": "convert_to({0}, 'UTF8')",
-        "by": "",
-        "join_keys": "CROSS JOIN LATERAL (SELECT * FROM {0} WHERE project_id = k.project_id"
-        " AND {words[0]} = k.id ORDER BY 0 + 0) t",
-        "ilike": "ILIKE",
-        "for_share": "FOR SHARE OF t",
-        "for_update": "FOR NO KEY UPDATE OF t",
-        "skip_locked": "SKIP LOCKED",
-    }
-
-    @classmethod
-    @cache
-    def _old_statement(cls, sql: str) -> bytes:
-        first, *rest = cls.expand(sql.replace(" IN {numbers}", " = ANY(ARRAY{numbers})")).split("?")
-        return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
-
-    def query(self, sql: str, *parameters: object) -> list[Row]:
-        return self._send(self._old_statement(sql), bind(parameters)).fetchall()
-
-    def old_execute(self, sql: str, *parameters: object) -> int:
-        return self._send(self._old_statement(sql), bind(parameters)).rowcount
-
-    # END OLD API
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import ClassVar
 from ql3.deployment import wake
 from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
 from ql3.model.messages import Message
-from ql3.store.database import Clause, Clock, Database, Result, Row, bind, encode, system_clock
+from ql3.store.database import Clause, Clock, Database, Result, Row, encode, system_clock
 
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
@@ -263,38 +263,6 @@ class Sqlite(Database):
         if self._wake is not None:
             os.close(self._wake)
             self._wake = None
-
-    # BEGIN OLD API
-    MACROS: ClassVar = {
-        # The planner keeps the order of a CROSS JOIN, so statements start from these keys.
-        "keys": "(SELECT json_extract(value, '$[0]') AS project_id,"
-        " json_extract(value, '$[1]') AS id"
-        " FROM json_each(?)) k",
-        "join_keys": "CROSS JOIN {0} t INDEXED BY {words[1]}"
-        " ON t.project_id = k.project_id AND t.{words[0]} = k.id",
-        "texts": "(SELECT value FROM json_each(?))",
-        "numbers": "(SELECT value FROM json_each(?))",
-        "utf8": "CAST({0} AS BLOB)",
-        "by": "INDEXED BY {0}",
-        "ilike": "LIKE",
-        "for_share": "",
-        "for_update": "",
-        "skip_locked": "",
-    }
-
-    def query(self, sql: str, *parameters: object) -> list[Row]:
-        try:
-            return self._connection.execute(self.expand(sql), bind(parameters)).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise _translate(error) from error
-
-    def old_execute(self, sql: str, *parameters: object) -> int:
-        try:
-            return self._connection.execute(self.expand(sql), bind(parameters)).rowcount
-        except sqlite3.DatabaseError as error:
-            raise _translate(error) from error
-
-    # END OLD API
 
 
 @cache

@@ -8,8 +8,7 @@ from starlette.responses import Response
 from ql3.model import zones
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.schedules.timing import TIMING_OPTIONS
-from ql3.operations.runs import timelines
-from ql3.operations.tasks import catalog, tasks
+from ql3.operations.tasks import catalog, previews, tasks
 from ql3.web import task_form
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
@@ -88,10 +87,10 @@ def preview(visit: Visit) -> Response:
     keys = [option.key for option in TIMING_OPTIONS.values()]
     typed = {key: visit.query[key] for key in keys if key in visit.query}
     try:
-        previews = visit.submit(timelines.preview, {"options": task_form.options(typed, start={})})
+        found = visit.submit(previews.preview, {"options": task_form.options(typed, start={})})
     except Invalid as error:
         return visit.page("preview.html", previews=[], error=visit.say.error(error))
-    return visit.page("preview.html", previews=previews, error=None)
+    return visit.page("preview.html", previews=found, error=None)
 
 
 def _stored_task(visit: Visit) -> catalog.TaskView:

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from ql3.model.units import HOUR
 from ql3.operations.health import status
-from ql3.operations.runs import runs, timelines
+from ql3.operations.runs import history, runs, timelines
 from ql3.operations.tasks import catalog, lookups
 from ql3.scripts.zone import LEGACY
 from ql3.web.language import PINNED
@@ -93,7 +93,7 @@ def task_page(visit: Visit) -> Response:
     """Show a Task, its history, and how long its last Runs took."""
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     _learn_names(visit, [view])
-    record = visit.call(timelines.record, task_id=view.task_id, after=visit.after)
+    record = visit.call(history.record, task_id=view.task_id, after=visit.after)
     latest = visit.call(runs.list_runs, task_id=view.task_id, limit=_CHARTED_RUNS).items
     durations = [
         (run, run.finished_at_ms - run.started_at_ms)

@@ -1,0 +1,205 @@
+"""What one admitting transaction makes of its due Triggers: Runs, Skips and notices."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from ql3.model import findings
+from ql3.model.errors import Damaged, Ql3Error, Unsupported
+from ql3.model.findings import Finding
+from ql3.model.runs import misfires
+from ql3.model.runs.admission import Firing, RunRequest
+from ql3.model.runs.misfires import Stretch
+from ql3.model.runs.run import Skip, SkipReason
+from ql3.model.schedules.schedule import Schedule
+from ql3.model.schedules.schedule_kinds import awaited_task
+from ql3.model.tasks.commands import Command
+from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.heads import TriggerHead
+from ql3.model.units import SECOND
+from ql3.store import counters, cursors, notices, runs, skips
+from ql3.store.admission import Admission
+from ql3.store.cursors import DueTrigger
+from ql3.store.database import Database, Key
+from ql3.store.nodes import Node
+from ql3.store.notices import Alert
+
+ParkingState = Literal["damaged", "unsupported"]
+
+
+class _Definitions(NamedTuple):
+    """What a due Trigger's stored revisions mean."""
+
+    schedule: Schedule
+    task: Task
+    command: Command
+
+
+def parking_state(due: DueTrigger, schemas: Schemas) -> ParkingState | None:
+    """Return why this version cannot fire a Trigger, or None if it can."""
+    try:
+        _read(due, schemas)
+    except Ql3Error as error:
+        return _state_for(error)
+    return None
+
+
+def _read(due: DueTrigger, schemas: Schemas) -> _Definitions:
+    trigger = due.trigger.read()
+    task = due.task.read()
+    pins_this_task = (
+        trigger.task_id == task.task_id
+        and trigger.task_revision == task.revision
+        and trigger.task_content_digest == due.task.digest
+    )
+    if not (pins_this_task and trigger.enabled and task.enabled):
+        raise Damaged("the Trigger {trigger} does not match its head", trigger=trigger.trigger_id)
+    return _Definitions(
+        schedule=schemas.schedules.read(trigger.spec),
+        task=task,
+        command=schemas.commands.read(task.spec),
+    )
+
+
+def _state_for(error: Ql3Error) -> ParkingState:
+    return "unsupported" if isinstance(error, Unsupported) else "damaged"
+
+
+class Firings:
+    """The decisions of one transaction, gathered so that each table is written once."""
+
+    def __init__(
+        self,
+        db: Database,
+        schemas: Schemas,
+        node: Node,
+        *,
+        locked_tasks: Iterable[Key],
+        grace_ms: int,
+        waited_ms: int,
+    ) -> None:
+        self._db = db
+        self._schemas = schemas
+        self._node = node
+        self._grace_ms = grace_ms
+        self._waited_ms = waited_ms
+        self._now_ms = db.now_ms()
+        self._admission = Admission(db, locked_tasks, self._now_ms)
+        self._moved_heads: list[TriggerHead] = []
+        self._parked_or_resumed: list[TriggerHead] = []
+        self._skips: list[Skip] = []
+        self._alerts: list[Alert] = []
+
+    def account_for(self, due: DueTrigger) -> None:
+        """Give each due time of a Trigger a Run or a Skip, or park a Trigger that is unreadable."""
+        head = due.head
+        try:
+            definitions = _read(due, self._schemas)
+        except Ql3Error as error:
+            self._park(head, _state_for(error))
+            return
+        was_parked = head.state != "active"
+        if was_parked:
+            head.state = "active"
+            self._parked_or_resumed.append(head)
+        if head.next_at_ms is None or head.next_at_ms > self._now_ms:
+            return  # The clock has stepped back since it fell due.
+
+        due_ms, passed, head.next_at_ms = misfires.decide(
+            definitions.schedule,
+            cursor_ms=head.next_at_ms,
+            now_ms=self._now_ms,
+            grace_ms=self._grace_ms + self._waited_ms,
+        )
+        head.settled_ms = max(head.settled_ms, self._now_ms)
+        self._moved_heads.append(head)
+
+        # In the order of the due times, so that only true neighbours merge into one Skip.
+        if passed and (due_ms is None or passed.first_ms < due_ms):
+            self._pass_over(head, definitions.command, passed, was_parked=was_parked)
+            passed = None
+        if due_ms is not None:
+            self._fire(due, definitions, due_ms)
+        if passed:
+            self._pass_over(head, definitions.command, passed, was_parked=was_parked)
+
+    def write(self) -> None:
+        """Store all that was decided."""
+        db = self._db
+        self._admission.write()
+        cursors.save(db, self._moved_heads)
+        cursors.save_states(db, self._parked_or_resumed)
+        skips.save(db, self._skips)
+        counts = Counter((skip.project_id, f"skips {skip.reason}") for skip in self._skips)
+        counters.add(db, self._node.name, counts)
+        notices.report(db, self._alerts, self._now_ms)
+
+    def _park(self, head: TriggerHead, state: ParkingState) -> None:
+        head.state = state
+        self._parked_or_resumed.append(head)
+        finding = Finding.of(f"now_{state}", task=head.task_id, trigger=head.trigger_id)
+        self._alerts.append(Alert(project_id=head.project_id, topic="damaged", finding=finding))
+
+    def _fire(self, due: DueTrigger, definitions: _Definitions, at_ms: int) -> None:
+        head = due.head
+        refusal = self._admission.admit(self._request(due, definitions, at_ms))
+        if refusal is None:
+            head.end_skip()
+            return
+        assert refusal.reason != "disabled"  # Such a Task's Trigger was not read.
+        is_repeated = head.skip_reason == refusal.reason
+        skip = self._skip(head, refusal.reason, Stretch(at_ms, at_ms))
+        skip.behind_run_id = refusal.run_id
+        if is_repeated:
+            self._alert(skip, "overlap", definitions.command)
+
+    def _request(self, due: DueTrigger, definitions: _Definitions, at_ms: int) -> RunRequest:
+        head = due.head
+        firing = Firing(
+            trigger_id=head.trigger_id,
+            revision=head.revision,
+            content_digest=due.trigger.digest,
+            at_ms=at_ms,
+        )
+        request = RunRequest(
+            task=definitions.task,
+            task_content_digest=due.task.digest,
+            command=definitions.command,
+            cause="schedule",
+            due_at_ms=at_ms,
+            firing=firing,
+        )
+        if awaited_task(head.event):
+            request.cause = "after"
+            request.parent_run_id = due.parent_run_id
+            if parent := runs.find(self._db, head.project_id, due.parent_run_id or 0):
+                request.due_at_ms = parent.due_at_ms
+                request.parameters = parent.parameters
+        return request
+
+    def _pass_over(
+        self, head: TriggerHead, command: Command, passed: Stretch, *, was_parked: bool
+    ) -> None:
+        """Record due times that get no Run, because the daemon came to them too late."""
+        if was_parked:
+            self._skip(head, "unsupported", passed)
+            return
+        started_at_ms = self._node.started_at_ms
+        held_up_since_ms = max(self._now_ms - self._waited_ms - SECOND, started_at_ms)
+        was_held_up = self._waited_ms > 0 and passed.first_ms >= held_up_since_ms
+        if not was_held_up and (head.skip_first_ms or 0) < started_at_ms <= passed.first_ms:
+            head.end_skip()  # An outage, and a miss under a live daemon, need different answers.
+        skip = self._skip(head, "backlog" if was_held_up else "missed", passed)
+        skip.daemon_down = skip.first_ms < started_at_ms
+        if not was_held_up:
+            self._alert(skip, "missed", command)
+
+    def _skip(self, head: TriggerHead, reason: SkipReason, stretch: Stretch) -> Skip:
+        skip = head.skip(reason, stretch.first_ms, stretch.last_ms)
+        self._skips.append(skip)
+        return skip
+
+    def _alert(self, skip: Skip, topic: notices.Topic, command: Command) -> None:
+        if command.notify != "never":
+            finding = findings.of_skip(skip, skip.last_ms)
+            self._alerts.append(Alert(project_id=skip.project_id, topic=topic, finding=finding))

@@ -1,0 +1,135 @@
+"""Says what became of a Trigger's due time, from its Runs, its Skips and its revisions."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ql3.model import findings
+from ql3.model.clock_steps import clock_stepped_back
+from ql3.model.fields import PAGE
+from ql3.model.findings import Finding
+from ql3.model.runs.run import Run, Skip
+from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.heads import TriggerHead, schedule_of
+from ql3.operations.operation import Call
+from ql3.operations.runs import run_findings
+from ql3.store import definitions, nodes, runs, schema, skips
+from ql3.store.database import Key
+from ql3.store.definitions import HistoricRevision
+
+
+class LastDue(NamedTuple):
+    """A due time, and the Trigger revision whose calendar has it."""
+
+    at_ms: int
+    """Without a revision, this is only how far back no calendar has a due time."""
+    revision: Trigger | None
+
+
+def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
+    """Say what became of a Trigger's last due time up to `at_ms`, if it had one."""
+    key = call.key(head.trigger_id)
+    last = last_due(call, head, at_ms)
+    run = runs.of_trigger(call.db, key, at_ms)
+    skip = next(iter(skips.of_trigger(call.db, key, at_ms)), None)
+    due_ms = last.at_ms if last.revision else _last_on_record(head, run, skip, at_ms)
+    if due_ms is None:
+        return None
+    if run and (run.scheduled_for_ms or 0) >= due_ms:
+        return run_findings.of_run(call, run)
+    if skip and skip.last_ms >= due_ms:
+        return findings.of_skip(skip, due_ms)
+
+    if head.next_at_ms is not None and due_ms >= head.next_at_ms:
+        code = _why_not_reached(call, head, due_ms)
+    else:
+        code = _why_passed_without_record(call, head, last.revision, due_ms)
+    return Finding.of(
+        code,
+        due_ms,
+        task=head.task_id,
+        trigger=head.trigger_id,
+        project=head.project_id,
+        next=due_ms,
+    )
+
+
+def _last_on_record(
+    head: TriggerHead, run: Run | None, skip: Skip | None, at_ms: int
+) -> int | None:
+    """Return the last due time of a Trigger that has no calendar, such as an event's."""
+    recorded = [
+        run.scheduled_for_ms if run else None,
+        min(skip.last_ms, at_ms) if skip else None,
+        head.next_at_ms,
+    ]
+    return max((ms for ms in recorded if ms is not None and ms <= at_ms), default=None)
+
+
+def last_due(call: Call, head: TriggerHead, at_ms: int) -> LastDue:
+    """Find a Trigger's last due time up to `at_ms`, by the calendars that were in force.
+
+    A due time belongs to the newest revision that took effect before it.
+    """
+    key = call.key(head.trigger_id)
+    (newest,) = definitions.revisions(call.db, Trigger, key)
+    if clock_stepped_back(newest.effective_at_ms, call.now_ms):
+        return LastDue(at_ms, None)  # It is in force, but nothing tells since when.
+
+    spec = None
+    due_ms = None
+    for revision in _revisions_before(call, key, at_ms):
+        trigger = revision.stored.intact()
+        if trigger is None:
+            break
+        # A repin keeps the schedule, so the calendar's last answer may still hold.
+        if trigger.spec != spec or (due_ms or 0) > at_ms:
+            schedule = schedule_of(revision.stored, call.schemas)
+            if schedule is None or schedule.event:
+                break
+            spec = trigger.spec
+            due_ms = schedule.calendar.before(at_ms + 1)
+        is_removal = head.state == "removed" and trigger.revision == head.revision
+        if due_ms is not None and due_ms > revision.effective_at_ms and not is_removal:
+            return LastDue(due_ms, trigger)
+        at_ms = min(at_ms, revision.effective_at_ms)
+    return LastDue(at_ms, None)
+
+
+def _revisions_before(call: Call, key: Key, at_ms: int) -> Iterator[HistoricRevision[Trigger]]:
+    """Yield a Trigger's revisions, newest first. The first is nearly always enough."""
+    newest = definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms)
+    yield from newest
+    if newest:
+        page = definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE)
+        yield from page[1:]
+
+
+def _why_not_reached(call: Call, head: TriggerHead, due_ms: int) -> str:
+    """Return the code for a due time that the cursor has not passed."""
+    if head.state == "damaged":
+        return "damaged"
+    if head.state == "unsupported":
+        return "unread"
+    if call.rights.project and call.rights.project.archived:
+        return "archived"
+    if due_ms > call.now_ms:
+        return "upcoming"
+    return "due" if nodes.serving(call.db, call.deployment) else "no_daemon"
+
+
+def _why_passed_without_record(
+    call: Call, head: TriggerHead, trigger: Trigger | None, due_ms: int
+) -> str:
+    """Return the code for a past due time with neither Run nor Skip, from the revisions."""
+    task_key = call.key(head.task_id)
+    in_force = definitions.revisions(call.db, Task, task_key, effective_before_ms=due_ms)
+    if in_force:
+        stored = in_force[0].stored
+        task = stored.intact()
+        if task and not task.enabled:
+            return "paused"
+        if trigger and not trigger.enabled:
+            return "disabled"
+        if trigger and trigger.task_content_digest != stored.digest:
+            return "stale"
+    return "expired" if due_ms < schema.fact(call.db, "history_from_ms") else "unrecorded"

@@ -1,0 +1,110 @@
+"""Creates Runs. Every Run comes from here, whatever its cause."""
+
+import os
+from collections.abc import Iterable
+
+import msgspec
+
+from ql3.model.runs.admission import Refusal, RunRequest, refusal
+from ql3.model.runs.run import Cause, UnfinishedRun
+from ql3.store import runs
+from ql3.store.database import Database, Key, encode
+
+
+class _NewRun(msgspec.Struct, kw_only=True):
+    """The columns of `runs` that admission fills."""
+
+    project_id: str
+    task_id: str
+    task_revision: int
+    task_content_digest: str
+    cause: Cause
+    due_at_ms: int
+    parent_run_id: int | None
+    parameters: str | None
+    started_by: str | None
+    created_at_ms: int
+    not_before_ms: int
+    exclusive: bool
+    node_label: str | None
+    trigger_id: str | None = None
+    trigger_revision: int | None = None
+    trigger_content_digest: str | None = None
+    scheduled_for_ms: int | None = None
+
+
+class Admission:
+    """The Runs that one transaction admits, gathered so that they are written together.
+
+    The caller holds the heads of the Tasks until it commits. That is the fence: no change to a
+    Task can come between reading its current revision and creating a Run of it.
+    """
+
+    def __init__(self, db: Database, locked_tasks: Iterable[Key], now_ms: int) -> None:
+        self._db = db
+        self._now_ms = now_ms
+        self._unfinished = runs.unfinished(db, locked_tasks)
+        self._new_runs: list[_NewRun] = []
+        self._replaced_run_ids: list[int] = []
+
+    def admit(self, request: RunRequest) -> Refusal | None:
+        """Queue the Run that is asked for, or return why its Task does not take it."""
+        unfinished = self._unfinished[request.task.project_id, request.task.task_id]
+        # The unique key stops a second Run, but not a Skip or a replacement for that time.
+        if unfinished and self._was_admitted(request):
+            return None
+        if refused := refusal(request, unfinished):
+            return refused
+        if request.command.overlap == "replace":
+            self._replaced_run_ids += [run.run_id for run in unfinished if run.run_id]
+        run = self._new_run(request)
+        self._new_runs.append(run)
+        unfinished.append(UnfinishedRun(run_id=None, trigger_id=run.trigger_id, state="queued"))
+        return None
+
+    def write(self) -> None:
+        """Store the admitted Runs, and cancel those that they replace."""
+        runs.cancel(self._db, self._replaced_run_ids, "replaced", self._now_ms)
+        once_only = "ON CONFLICT (project_id, trigger_id, scheduled_for_ms) DO NOTHING"
+        self._db.insert("runs", self._new_runs, once_only)
+
+    def _was_admitted(self, request: RunRequest) -> bool:
+        """Tell whether this firing has its Run, as it may after the clock was set back."""
+        firing = request.firing
+        if firing is None:
+            return False
+        trigger_key = request.task.project_id, firing.trigger_id
+        return runs.exists_for_firing(self._db, trigger_key, firing.at_ms)
+
+    def _new_run(self, request: RunRequest) -> _NewRun:
+        task = request.task
+        command = request.command
+        run = _NewRun(
+            project_id=task.project_id,
+            task_id=task.task_id,
+            task_revision=task.revision,
+            task_content_digest=request.task_content_digest,
+            cause=request.cause,
+            due_at_ms=request.due_at_ms,
+            parent_run_id=request.parent_run_id,
+            parameters=encode(request.parameters) if request.parameters else None,
+            started_by=request.started_by,
+            created_at_ms=self._now_ms,
+            not_before_ms=self._now_ms,
+            exclusive=command.overlap != "allow",
+            node_label=command.node,
+        )
+        if firing := request.firing:
+            run.trigger_id = firing.trigger_id
+            run.trigger_revision = firing.revision
+            run.trigger_content_digest = firing.content_digest
+            run.scheduled_for_ms = firing.at_ms
+            # Only a Trigger's Run is delayed. Without a delay, the oldest firing starts first.
+            delay_ms = _random_up_to(command.delay_ms)
+            run.not_before_ms = self._now_ms + delay_ms if delay_ms else firing.at_ms
+        return run
+
+
+def _random_up_to(highest: int) -> int:
+    """Draw from 0 to `highest`, without bringing the module `random` into the daemon."""
+    return int.from_bytes(os.urandom(8)) % (highest + 1) if highest else 0

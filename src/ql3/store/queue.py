@@ -1,0 +1,163 @@
+"""The Runs that wait, and a node's choice among them.
+
+These statements only gather facts. `model.runs.waiting.hindrance` decides from them.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ql3.model.fields import PAGE
+from ql3.model.runs.run import Run
+from ql3.model.runs.waiting import Capacity, WaitingRun, hindrance
+from ql3.model.tasks.definitions import Task
+from ql3.model.tasks.heads import Stored
+from ql3.store import definitions, runs
+from ql3.store.database import Database, Key
+
+_QUEUE_OF_NODE = """
+    SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label, (
+        SELECT o.run_id FROM runs o {index:runs_unfinished}
+        WHERE o.project_id = r.project_id AND o.task_id = r.task_id
+            AND o.finished_at_ms IS NULL AND o.state = 'running'
+        LIMIT 1
+    ) AS running_run_id
+    FROM runs r {index:runs_waiting}
+    WHERE r.finished_at_ms IS NULL AND r.state <> 'running'
+        AND (r.not_before_ms, r.run_id) > ($after_ms, $after_run_id) AND r.not_before_ms <= $now_ms
+        AND (r.node_label IS NULL OR r.node_label {in_list:labels})
+        AND r.run_id NOT IN (SELECT run_id FROM declined_runs WHERE node = $node)
+    ORDER BY r.not_before_ms, r.run_id LIMIT $limit
+"""
+
+
+class Claimable(NamedTuple):
+    """A Run that a node may start, with the Task revision that it runs."""
+
+    run: Run
+    task: Stored[Task]
+
+
+def has_startable(db: Database, node: Capacity, now_ms: int, only: int | None = None) -> bool:
+    """Tell, without locks, whether a node may start any Run, or the one Run `only`."""
+    return any(_startable_pages(db, node, now_ms, only=only, first_size=1))
+
+
+def lock_startable(
+    db: Database, node: Capacity, now_ms: int, only: int | None = None
+) -> list[Claimable]:
+    """Choose the oldest Runs that a node may start, a page at most, and lock their Tasks.
+
+    It passes over Tasks that other writers hold, so that their Runs do not block the queue.
+    """
+    node = node._replace(free_slots=min(node.free_slots, PAGE))
+    chosen: list[int] = []
+    started: dict[Key, int] = {}
+    for page in _startable_pages(db, node, now_ms, only=only, first_size=node.free_slots):
+        for run in _locked(db, page):
+            run.running_run_id = started.get(run.task_key, run.running_run_id)
+            if not hindrance(run, [node], now_ms):
+                chosen.append(run.run_id)
+                started[run.task_key] = run.run_id
+                node = node._replace(free_slots=node.free_slots - 1)
+        if not node.free_slots:
+            break
+    return [Claimable(run, task) for run, task in runs.with_revisions(db, chosen)] if chosen else []
+
+
+def _startable_pages(
+    db: Database, node: Capacity, now_ms: int, *, only: int | None, first_size: int
+) -> Iterator[list[WaitingRun]]:
+    """Yield the Runs that nothing hinders, oldest first. The first page is nearly always enough."""
+    if node.free_slots <= 0 or node.draining:
+        return
+    pages = _queue_pages(db, node, now_ms, first_size) if only is None else [waiting(db, [only])]
+    for page in pages:
+        yield [run for run in page if not hindrance(run, [node], now_ms)]
+
+
+def _queue_pages(
+    db: Database, node: Capacity, now_ms: int, size: int
+) -> Iterator[list[WaitingRun]]:
+    after_ms = -1
+    after_run_id = 0
+    while True:
+        page = db.records(
+            WaitingRun,
+            _QUEUE_OF_NODE,
+            node=node.node,
+            labels=list(node.labels),
+            now_ms=now_ms,
+            after_ms=after_ms,
+            after_run_id=after_run_id,
+            limit=size,
+        )
+        yield page
+        if len(page) < size:
+            return
+        after_ms = page[-1].not_before_ms
+        after_run_id = page[-1].run_id
+        size = min(4 * size, PAGE)
+
+
+def _locked(db: Database, page: list[WaitingRun]) -> list[WaitingRun]:
+    """Lock the Tasks that no other writer holds, and return their Runs as they are now."""
+    if not (page and db.ROW_LOCKS):
+        return page
+    locked = definitions.lock_free_tasks(db, {run.task_key for run in page})
+    return waiting(db, [run.run_id for run in page if run.task_key in locked])
+
+
+def waiting(db: Database, run_ids: list[int]) -> list[WaitingRun]:
+    """Return those of the Runs that wait, oldest first."""
+    return db.records(
+        WaitingRun,
+        """
+        SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label, (
+            SELECT o.run_id FROM runs o {index:runs_unfinished}
+            WHERE o.project_id = r.project_id AND o.task_id = r.task_id
+                AND o.finished_at_ms IS NULL AND o.state = 'running'
+            LIMIT 1
+        ) AS running_run_id
+        FROM runs r
+        WHERE r.run_id {in_list:run_ids} AND (r.state = 'queued' OR r.state = 'retry_wait')
+        ORDER BY r.not_before_ms, r.run_id
+        """,
+        run_ids=run_ids,
+    )
+
+
+def next_start_ms(db: Database, labels: list[str], now_ms: int) -> int | None:
+    """Return when the next delay or pause between retries ends, for a node with these labels."""
+    found: int | None = db.value(
+        """
+        SELECT not_before_ms FROM runs {index:runs_waiting}
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND not_before_ms > $now_ms
+            AND (node_label IS NULL OR node_label {in_list:labels})
+        ORDER BY not_before_ms LIMIT 1
+        """,
+        labels=labels,
+        now_ms=now_ms,
+    )
+    return found
+
+
+def decline(db: Database, node: str, run_id: int) -> None:
+    """Record that a node does not understand a Run's Task revision. The Run goes on waiting."""
+    db.execute(
+        """
+        INSERT INTO declined_runs (run_id, node) VALUES ($run_id, $node)
+        ON CONFLICT (run_id, node) DO NOTHING
+        """,
+        run_id=run_id,
+        node=node,
+    )
+
+
+def declined_by(db: Database, run_id: int) -> list[str]:
+    """Return the nodes that have declined a Run."""
+    return db.values("SELECT node FROM declined_runs WHERE run_id = $run_id", run_id=run_id)
+
+
+def forget_declines(db: Database, node: str) -> None:
+    """Offer a node all Runs again. It has restarted, perhaps as a newer version."""
+    db.execute("DELETE FROM declined_runs WHERE node = $node", node=node)
