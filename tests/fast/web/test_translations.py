@@ -33,8 +33,13 @@ def translated(path):
     }
 
 
-def parameter_names(template):
-    return {name for _, name, _, _ in Formatter().parse(template) if name}
+def parameters(template):
+    """Return a template's parameters, each with its conversion and format spec."""
+    try:
+        parts = list(Formatter().parse(template))
+    except ValueError:  # A template without parameters is plain text, and may hold a lone brace.
+        return set()
+    return {(name, conversion, spec) for _, name, spec, conversion in parts if name}
 
 
 def cron_spec(expression):
@@ -55,12 +60,11 @@ def test_each_translation_has_the_parameters_of_its_template(path):
     mismatched = [
         template
         for template, translation in translated(path).items()
-        if parameter_names(template) != parameter_names(translation)
+        if parameters(template) != parameters(translation)
     ]
     assert mismatched == []
 
 
-@pytest.mark.xfail(reason="the catalogue is incomplete")
 @every_catalog
 def test_every_template_is_translated_and_none_is_left_over(path):
     templates = translations.templates()
@@ -78,7 +82,7 @@ def is_template(argument):
     return False
 
 
-@pytest.mark.xfail(reason="some errors are made from f-strings")
+@pytest.mark.xfail(reason="some errors pass on a Message in a form that is_template does not know")
 def test_every_error_and_message_is_made_from_a_literal_template():
     offenders = [
         f"{path}:{argument.lineno}"
