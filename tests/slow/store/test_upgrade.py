@@ -1,0 +1,89 @@
+"""A deployment that release 0.1.0 is serving is upgraded under a running job, and goes on."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+from support import stored
+from support.jobs import ended, gate_fixture, rows  # noqa: F401
+from support.site import until
+
+WHEEL = stored.FOLDER / "0.1.0/ql3-0.1.0-py3-none-any.whl"
+
+
+class OldRelease:
+    """The `ql3` command of release 0.1.0, on a Site's deployment."""
+
+    def __init__(self, site):
+        self._site = site
+        with zipfile.ZipFile(WHEEL) as wheel:
+            wheel.extractall(site.folder / "0.1.0")
+        self._environment = site.environment | {"PYTHONPATH": str(site.folder / "0.1.0")}
+
+    def start(self, *arguments, **options):
+        command = [sys.executable, "-c", "from ql3.cli.main import main; main()", *arguments]
+        return subprocess.Popen(
+            command, env=self._environment, cwd=self._site.folder, text=True, **options
+        )
+
+    def json(self, *arguments, stdin=""):
+        with self.start("--json", *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ql3:
+            output, _ = ql3.communicate(stdin)
+        assert ql3.returncode == 0
+        return json.loads(output)
+
+
+def fired_at(site):
+    found = rows(site, "SELECT scheduled_for_ms FROM runs WHERE task_id = 'tick' ORDER BY run_id")
+    return [scheduled_for_ms for (scheduled_for_ms,) in found]
+
+
+def test_an_upgrade_loses_nothing_and_goes_on_firing(site, gate):
+    old = OldRelease(site)
+    old.json("init")
+    old.json("var", "set", "TOKEN", stdin="a-secret-value")
+    held = f"echo before $TOKEN; {gate.line}; echo after $TOKEN; exit 7"
+    old.json("task", "add", "held", "--var", "TOKEN", "--", held)
+    old.json("task", "add", "follower", "--after-failure", "held", "--", "true")
+    old.json("task", "add", "endless", "--", f"{gate.line}; sleep 600")
+    old.json("task", "add", "flaky", "--retries", "1", "--retry-delay", "1h", "--", "false")
+    run_ids = {
+        task_id: old.json("task", "run", task_id)["runId"]
+        for task_id in ("held", "endless", "flaky")
+    }
+    old.json("task", "add", "tick", "--cron", "* * * * * *", "--", "true")
+
+    with old.start("serve", "--listen", "none", stderr=subprocess.DEVNULL) as daemon:
+        try:
+            gate.reached(2)
+            ended(site, 2)
+            refusal = site.ql3("init", code=1).stderr
+        finally:
+            daemon.terminate()
+    assert "stop" in refusal
+    fired_before = fired_at(site)
+    history_before = old.json("task", "history", "held")
+
+    site.serve()
+    until(lambda: len(fired_at(site)) >= len(fired_before) + 2)
+    assert site.json("run", "show", run_ids["held"])["state"] == "running"
+    site.ql3("run", "cancel", run_ids["endless"])
+    assert site.finished(run_ids["endless"])["state"] == "cancelled"
+    gate.open()
+
+    finished = site.finished(run_ids["held"])
+    assert (finished["state"], finished["exitCode"], finished["attempt"]) == ("failed", 7, 1)
+    assert site.ql3("run", "logs", run_ids["held"]).stdout == "before ***\nafter ***\n"
+    (follower,) = until(lambda: site.json("run", "list", "--task", "follower"))
+    assert (follower["cause"], follower["parentRunId"]) == ("after", run_ids["held"])
+    assert site.json("run", "show", run_ids["flaky"])["state"] == "retry_wait"
+
+    fired = fired_at(site)
+    assert fired[: len(fired_before)] == fired_before
+    assert len(set(fired)) == len(fired)
+    assert len(gate.arrivals) == 2
+    digests = [revision["contentDigest"] for revision in site.json("task", "history", "held")]
+    assert digests == [revision["contentDigest"] for revision in history_before]
+    assert (site.root / "before-upgrade.sqlite").exists()
+    site.ql3("verify")
