@@ -1,5 +1,6 @@
 """Takes over from `ql3 serve`, and runs the daemon."""
 
+import gc
 import io
 import os
 import sys
@@ -27,6 +28,7 @@ def main() -> None:
         with closing(connect(deployment, lock_timeout_ms=_LOCK_TIMEOUT_MS)) as db:
             daemon = Daemon(db, deployment, Schemas(), port)
             memory.give_back()
+            gc.freeze()  # Modules are no garbage, and a burst would scan them again and again.
             daemon.run()
     except Ql3Error as error:
         sys.exit(f"ql3: {error}")

@@ -58,7 +58,10 @@ def encode(value: object) -> str:
 
 def from_row(shape: type[S], row: NamedRow) -> S:
     """Build a record from the columns of a row that are named like its fields."""
-    return shape(**{name: row[name] for name in shape.__struct_fields__})
+    fields = shape.__struct_fields__
+    if shape.__match_args__ == fields:  # By position is several times faster than by name.
+        return shape(*map(row.__getitem__, fields))
+    return shape(**{name: row[name] for name in fields})
 
 
 class Result(NamedTuple):

@@ -351,7 +351,7 @@ def test_a_replay_ignores_the_fields_that_a_newer_release_stored(world):
 
     def store_result():
         text = to_json(stored).decode()
-        world.tamper("audit", f"result = '{text}' WHERE operation = 'token.add'")
+        world.tamper("audit", "result = $text WHERE operation = 'token.add'", text=text)
 
     store_result()
     again = world.call(credentials.add_token, **request)

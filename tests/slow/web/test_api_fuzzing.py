@@ -69,10 +69,14 @@ def test_no_generated_request_causes_a_server_error(site):
             options=TaskOptions(command="echo hi", cron=["0 0 1 1 *"], timezone="UTC"),
         )
         site.finished(served.console(runs.start, task_id="0").run.run_id)
-        # Generated commands must never start, so from here on the database drops every new Run.
+        # Generated commands must never start, so every new Run is bound to an absent node.
         with closing(Sqlite(str(site.root / "ql3.sqlite"), "")) as db:
             db.execute(
-                "CREATE TRIGGER no_runs BEFORE INSERT ON runs BEGIN SELECT RAISE(IGNORE); END"
+                """
+                CREATE TRIGGER no_starts AFTER INSERT ON runs BEGIN
+                    UPDATE runs SET node_label = 'no such node' WHERE run_id = NEW.run_id;
+                END
+                """
             )
         document = served.client().get("/api/openapi.json").json()
         steer(document)
@@ -93,4 +97,5 @@ def test_no_generated_request_causes_a_server_error(site):
         command = [BIN / "schemathesis", "run", "openapi.json", *map("=".join, options.items())]
         result = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
         assert result.returncode == 0, result.stdout + result.stderr + served.daemon.log.read_text()
-        assert len(served.console(runs.list_runs).items) == 1
+        started = [run for run in served.console(runs.list_runs, limit=256).items if run.attempt]
+        assert [run.run_id for run in started] == [1]

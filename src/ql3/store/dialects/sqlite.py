@@ -2,11 +2,11 @@
 
 import os
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ql3.deployment import wake
 from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
@@ -28,8 +28,8 @@ _PRAGMAS = (
 )
 
 _KEYS = """(
-    SELECT json_extract(value, '$[0]') AS project_id, json_extract(value, '$[1]') AS id
-    FROM json_each(${})
+    SELECT project.key AS project_id, member.value AS id
+    FROM json_each(${}) project CROSS JOIN json_each(project.value) member
 ) k"""
 
 
@@ -87,7 +87,7 @@ class Sqlite(Database):
 
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
         bound = {
-            name: encode(value) if isinstance(value, list) else value
+            name: _as_json(value) if isinstance(value, list) else value
             for name, value in parameters.items()
         }
         try:
@@ -268,6 +268,16 @@ class Sqlite(Database):
 @cache
 def _with_clauses(sql: str) -> str:
     return sql.format_map(Sqlite.CLAUSES)
+
+
+def _as_json(values: list[Any]) -> str:
+    """Encode a list. Keys are grouped by Project, which spares SQLite from parsing each pair."""
+    if not (values and isinstance(values[0], tuple)):
+        return encode(values)
+    ids_by_project = defaultdict(list)
+    for project_id, own_id in values:
+        ids_by_project[project_id].append(own_id)
+    return encode(ids_by_project)
 
 
 def _column_names(cursor: sqlite3.Cursor) -> tuple[str, ...]:
