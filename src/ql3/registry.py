@@ -6,16 +6,26 @@ from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.health import channels, nodes, status
 from ql3.operations.operation import Operation
 from ql3.operations.runs import explanations, history, runs, timelines
-from ql3.operations.tasks import adoptions, catalog, lookups, manifests, previews, tasks, triggers
+from ql3.operations.tasks import (
+    adoptions,
+    catalog,
+    favorites,
+    lookups,
+    manifests,
+    previews,
+    tasks,
+    triggers,
+)
 from ql3.operations.variables import variables
 from ql3.qinglong.v3 import definition_operations
-from ql3.scripts import files
+from ql3.scripts import files, trials
 from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
 
 _MODULES = (
     tasks,
     triggers,
+    favorites,
     catalog,
     lookups,
     definition_operations,
@@ -30,6 +40,7 @@ _MODULES = (
     nodes,
     variables,
     files,
+    trials,
     channels,
     accounts,
     people,

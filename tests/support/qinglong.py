@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ql3.operations.tasks.adoptions import Choices
+from ql3.operations.tasks.adoption_reports import Choices
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
 needs_node = pytest.mark.skipif(

@@ -12,7 +12,7 @@ from ql3.deployment import settings
 from ql3.importers import crontab as crontabs
 from ql3.importers.adopting import carry_out
 from ql3.model.errors import error_context
-from ql3.operations.tasks.adoptions import Choices, Report
+from ql3.operations.tasks.adoption_reports import Choices, Report
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
 _MAX_LISTED_ROWS = 500

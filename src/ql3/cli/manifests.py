@@ -8,7 +8,7 @@ import click
 
 from ql3.cli import display
 from ql3.cli.session import Command, Session, note
-from ql3.cli.tasks import report
+from ql3.cli.task_display import report
 from ql3.importers import manifest
 from ql3.model.errors import error_context
 from ql3.operations.operation import PageRequest

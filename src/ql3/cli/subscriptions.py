@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ql3.cli import display, flags, following
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
-from ql3.cli.tasks import report
+from ql3.cli.task_display import report
 from ql3.importers import text
 from ql3.model.errors import Invalid, error_context
 from ql3.model.schedules.timing import Timing, phrase

@@ -17,14 +17,13 @@ from ql3.cli.session import Group, Session, note
 from ql3.cli.task_display import details, report, warn_of_stale
 from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
+from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
-from ql3.operations.tasks import catalog, tasks
+from ql3.operations.tasks import catalog, favorites, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
 from ql3.operations.tasks.changes import ChangeResult
-
-__all__ = ["report", "task"]
 
 _DIGEST_CHARACTERS_SHOWN = 12
 
@@ -182,16 +181,33 @@ def archive(session: Session, task_id: str) -> None:
     report(session, session.call(tasks.archive, tasks.TaskWrite(task_id=task_id)))
 
 
+@task.command()
+@task_argument
+def pin(session: Session, task_id: str) -> None:
+    """Mark a Task as pinned in lists. Its Runs and Triggers go on as they are."""
+    result = session.call(favorites.favorite, tasks.TaskWrite(task_id=task_id))
+    session.show(result, f"{task_id} is pinned.")
+
+
+@task.command()
+@task_argument
+def unpin(session: Session, task_id: str) -> None:
+    """Take that mark away."""
+    result = session.call(favorites.unfavorite, tasks.TaskWrite(task_id=task_id))
+    session.show(result, f"{task_id} is not pinned.")
+
+
 @task.command("list")
 @click.argument("text", default="")
 @click.option("--label", default="", metavar="K[=V]")
-@click.option("--archived", is_flag=True, help="List the archived ones instead.")
+@click.option("--archived", "only", flag_value="archived", help="List the archived ones instead.")
+@click.option("--pinned", "only", flag_value="favorite", help="List only the pinned ones.")
 @click.option("--limit", "-n", type=click.IntRange(1, 10**12), metavar="N", help="By default, all.")
-def list_tasks(session: Session, text: str, label: str, archived: bool, limit: int | None) -> None:
+def list_tasks(
+    session: Session, text: str, label: str, only: TaskFilter | None, limit: int | None
+) -> None:
     """List Tasks, or those whose id or name holds TEXT."""
-    request = catalog.SearchTasks(
-        text=text, label=label, only="archived" if archived else "current"
-    )
+    request = catalog.SearchTasks(text=text, label=label, only=only or "current")
     views = list(islice(session.client.every(catalog.search_tasks, request), limit))
     headings = ("TASK", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "NAME")
     rows = (_task_row(session, view) for view in views)

@@ -12,7 +12,6 @@ from ql3.model.runs.admission import Firing, RunRequest
 from ql3.model.runs.misfires import Stretch
 from ql3.model.runs.run import Skip, SkipReason
 from ql3.model.schedules.schedule import Schedule
-from ql3.model.schedules.schedule_kinds import awaited_task
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import TriggerHead
@@ -102,6 +101,9 @@ class Firings:
         if was_parked:
             head.state = "active"
             self._parked_or_resumed.append(head)
+            if head.next_at_ms is None:  # A version that could not read it has repinned it.
+                head.next_at_ms = definitions.schedule.calendar.after(head.settled_ms)
+                self._moved_heads.append(head)
         if head.next_at_ms is None or head.next_at_ms > self._now_ms:
             return  # The clock has stepped back since it fell due.
 
@@ -169,7 +171,7 @@ class Firings:
             due_at_ms=at_ms,
             firing=firing,
         )
-        if awaited_task(head.event):
+        if head.upstream_task_id:
             request.cause = "after"
             request.parent_run_id = due.parent_run_id
             if parent := runs.find(self._db, head.project_id, due.parent_run_id or 0):

@@ -40,6 +40,7 @@ class JobSpecs:
                 environment[entry.name] = entry.value
         if command.qinglong:
             environment["QL3_VARIABLES"] = " ".join(references)
+            environment |= _ql_environment(command)
             if run.started_by:
                 environment["no_delay"] = "true"
 
@@ -85,3 +86,17 @@ def _run_environment(run: Run) -> dict[str, str]:
         "QL3_RUN_ID": str(run.run_id),
         "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
     }
+
+
+def _ql_environment(command: Command) -> dict[str, str]:
+    """Return the variables from which `ql` reads a subscription's settings or a package list."""
+    if command.subscription:
+        return {
+            "QL3_SUBSCRIPTION_FOLDER": command.subscription.folder,
+            "QL3_SUBSCRIPTION_BEFORE": command.subscription.before,
+            "QL3_SUBSCRIPTION_AFTER": command.subscription.after,
+        }
+    if command.packages:
+        requirements = [item.requirement for item in command.packages.items]
+        return {f"QL3_{command.packages.manager.upper()}_PACKAGES": "\n".join(requirements)}
+    return {}

@@ -3,7 +3,7 @@
 from ql3.client.base import Client
 from ql3.model.adoption import Source
 from ql3.operations.tasks import adoptions
-from ql3.operations.tasks.adoptions import Choices, Report
+from ql3.operations.tasks.adoption_reports import Choices, Report
 
 
 def carry_out(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:

@@ -12,6 +12,7 @@ from ql3.model.variables import VariableEntry
 
 MAX_ROWS = 200_000
 MAX_APPS = 1000
+MAX_NUMBER = 10**15 - 1
 
 Verdict = Literal["exact", "translated", "decision", "broken"]
 """How faithfully a row can be adopted, from best to worst."""
@@ -34,6 +35,13 @@ class SourceRow(Record, kw_only=True):
             self.reasons.append(reason)
 
 
+class PulledScript(Record, kw_only=True):
+    """A script, and the folder of the subscription that pulls it."""
+
+    folder: str
+    path: str
+
+
 class TaskRow(SourceRow, kw_only=True):
     """A job that would become a Task."""
 
@@ -41,8 +49,10 @@ class TaskRow(SourceRow, kw_only=True):
     options: TaskOptions | None = None
     timings: list[Timing] = []
     """One for each Trigger."""
-    source: str | None = None
-    """The subscription that goes on looking after it."""
+    source: PulledScript | None = None
+    """The script that it runs, if a subscription goes on looking after that."""
+    number: Annotated[int, Meta(ge=0, le=MAX_NUMBER)] | None = None
+    """Its id in QingLong 2.x, which the Open API goes on showing."""
     starts: bool = False
     """Whether it runs once on adoption."""
 

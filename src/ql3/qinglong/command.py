@@ -1,7 +1,8 @@
 """What a job's `ql` command runs.
 
 The shell script `ql` starts it as `python -m ql3.qinglong.command WORD...`. It finds the scripts
-folder in `dir_scripts`, and a subscription's secrets and hooks in the variables named `sub_*`.
+folder in `dir_scripts`, and a subscription's secrets in the variables named `sub_*`. A Task's
+options `subscription` and `packages` come in variables whose names start with `QL3_`.
 
 A job that is running during an upgrade starts the new release's module. So its name, its arguments
 and its environment must stay as they are.
@@ -46,10 +47,13 @@ def _pull(words: list[str], scripts_folder: str, environment: dict[str, str]) ->
 
 
 def _install(manager: "Manager", scripts_folder: str, environment: dict[str, str]) -> None:
-    from ql3.scripts.packages import installing, package_list
+    from ql3.scripts.packages import installing
 
-    requirements = list(package_list.read(environment).values())
-    installing.run(manager, requirements, scripts_folder)
+    # Without a list, everything that is installed would be taken for unwanted.
+    listed = environment.get(f"QL3_{manager.upper()}_PACKAGES")
+    if listed is None:
+        raise Invalid("this Task has no list of packages; use `ql3 deps add`")
+    installing.run(manager, listed.splitlines(), scripts_folder)
 
 
 if __name__ == "__main__":

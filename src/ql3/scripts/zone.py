@@ -4,10 +4,7 @@ QingLong 2.x has one time zone, so neither its API nor a script's header gives o
 """
 
 from ql3.operations.operation import Call
-from ql3.store import definitions
-
-LEGACY = "legacy-cron:"
-"""Starts the id of a Task that was adopted from QingLong 2.x."""
+from ql3.store import definitions, task_lists
 
 _ADOPTED_TASKS_TO_ASK = 16
 
@@ -18,7 +15,9 @@ def zone_of(call: Call, task_id: str = "") -> str:
     It is that of the Task's own schedules, else the one that the adopted installation ran in,
     else the deployment's.
     """
-    adopted = definitions.tasks_named(call.db, call.project_id, LEGACY, _ADOPTED_TASKS_TO_ASK)
+    adopted = task_lists.task_page(
+        call.db, call.project_id, after="", limit=_ADOPTED_TASKS_TO_ASK, only="from_qinglong"
+    )
     keys = [call.key(task_id)] + [call.key(task.head.task_id) for task in adopted]
     triggers = definitions.triggers_of(call.db, keys)
     for key in keys:

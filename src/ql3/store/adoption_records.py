@@ -12,7 +12,7 @@ class AdoptionRecord(Record):
     """`task ID`, `variable NAME`, `app CLIENT_ID`, or `source NAME` for what comes only once."""
     source: str
     digest: str
-    """Of a Task as its source gave it, to notice when the source changes."""
+    """Of a Task as its source gave it, to notice when the source changes. Empty if unknown."""
     active: bool
     """Whether a Task's Triggers were last switched on."""
 

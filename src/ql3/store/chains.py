@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from ql3.model.errors import Invalid
-from ql3.model.schedules.schedule_kinds import awaited_task
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store import definitions
 from ql3.store.database import Database
@@ -14,10 +13,9 @@ _TASKS_NAMED = 10
 
 def check(db: Database, written: Iterable[TriggerHead]) -> None:
     """Refuse Trigger heads, just written in one Project, that break a chain."""
-    awaited = set()
-    for head in written:
-        if upstream := awaited_task(head.event):
-            awaited.add((head.project_id, upstream))
+    awaited = {
+        (head.project_id, head.upstream_task_id) for head in written if head.upstream_task_id
+    }
     if not awaited:
         return
 
@@ -36,16 +34,15 @@ def _refuse_cycles(db: Database, project_id: str) -> None:
 
     rows = db.rows(
         """
-        SELECT task_id, event
+        SELECT task_id, upstream_task_id
         FROM triggers {index:triggers_awaiting}
-        WHERE project_id = $project_id AND event IS NOT NULL
+        WHERE project_id = $project_id AND event IS NOT NULL AND upstream_task_id IS NOT NULL
         """,
         project_id=project_id,
     )
     graph: TopologicalSorter[str] = TopologicalSorter()
     for row in rows:
-        if upstream := awaited_task(row["event"]):
-            graph.add(row["task_id"], upstream)
+        graph.add(row["task_id"], row["upstream_task_id"])
     try:
         graph.prepare()
     except CycleError as error:

@@ -32,7 +32,8 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigg
         """
         SELECT t.*,
             {bytes:r.content} AS trigger_content, r.content_digest AS trigger_digest,
-            {bytes:d.content} AS task_content, d.content_digest AS task_digest
+            {bytes:d.content} AS task_content, d.content_digest AS task_digest,
+            {bytes:d.supplement} AS task_supplement
         FROM triggers t {index:triggers_due}
         {lookup: tasks a ON a.project_id = t.project_id AND a.task_id = t.task_id}
         {lookup: projects p ON p.project_id = t.project_id}
@@ -60,7 +61,8 @@ def parked(db: Database, after: Key, limit: int) -> list[DueTrigger]:
         """
         SELECT t.*,
             {bytes:r.content} AS trigger_content, r.content_digest AS trigger_digest,
-            {bytes:d.content} AS task_content, d.content_digest AS task_digest
+            {bytes:d.content} AS task_content, d.content_digest AS task_digest,
+            {bytes:d.supplement} AS task_supplement
         FROM triggers t {index:triggers_parked}
         {lookup: trigger_revisions r
             ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
@@ -97,7 +99,9 @@ def _due_trigger(row: NamedRow) -> DueTrigger:
     return DueTrigger(
         head=head,
         trigger=Stored(Trigger, trigger_identity, row["trigger_content"], row["trigger_digest"]),
-        task=Stored(Task, task_identity, row["task_content"], row["task_digest"]),
+        task=Stored(
+            Task, task_identity, row["task_content"], row["task_digest"], row["task_supplement"]
+        ),
         parent_run_id=row["parent_run_id"],
     )
 

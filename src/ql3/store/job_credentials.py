@@ -3,8 +3,7 @@
 from ql3.model.access.credentials import JOB_PREFIX, Assurance, Credential
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.definitions import Schemas, Task
-from ql3.model.tasks.options import TaskOptions, calls_pull
-from ql3.store import definitions
+from ql3.store import revisions
 from ql3.store.database import Database, NamedRow
 
 _ENABLED_USER = """
@@ -32,17 +31,15 @@ def of_job(db: Database, schemas: Schemas, credential_id: str, *, lock: bool) ->
         return None
 
     task_key = job["project_id"], job["task_id"]
-    task = definitions.revision(db, Task, task_key, job["task_revision"]).stored.read()
-    options = TaskOptions.of_task(task, schemas)
-    variables = options.variables or []
-    pulls = calls_pull(options.command or "")
+    task = revisions.get(db, Task, task_key, job["task_revision"]).stored.read()
+    command = schemas.commands.read(task.spec)
 
     scopes = ["envs", "system"]
     # Other Tasks' commands and hooks may hold secrets, so only a job that gets every Variable
     # sees them, or one that may manage them.
-    if options.manage or ("*" in variables and not pulls):
+    if command.manage or ("*" in command.variables and not command.pull):
         scopes.append("crons")
-    if pulls:
+    if command.pull:
         scopes.append("pull")
 
     return Credential(
@@ -50,11 +47,11 @@ def of_job(db: Database, schemas: Schemas, credential_id: str, *, lock: bool) ->
         kind="job",
         name=task.task_id,
         user_id=job["user_id"],
-        assurance=int(Assurance.DELEGATED if options.manage or pulls else Assurance.WEAK),
+        assurance=int(Assurance.DELEGATED if command.manage or command.pull else Assurance.WEAK),
         project_id=task.project_id,
         role=job["role"],
         scopes=" ".join(scopes),
-        variables=" ".join(variables),
+        variables=" ".join(command.variables),
         pepper_id="",
         created_at_ms=job["started_at_ms"],
         expires_at_ms=MAX_INTEGER,

@@ -71,7 +71,7 @@ def with_revisions(db: Database, run_ids: list[int]) -> list[tuple[Run, Stored[T
     """Return those of the Runs that are unfinished, oldest first, each with its Task revision."""
     rows = db.rows(
         """
-        SELECT t.*, {bytes:d.content} AS task_content
+        SELECT t.*, {bytes:d.content} AS task_content, {bytes:d.supplement} AS task_supplement
         FROM runs t
         {lookup: task_revisions d
             ON d.project_id = t.project_id AND d.task_id = t.task_id
@@ -86,9 +86,14 @@ def with_revisions(db: Database, run_ids: list[int]) -> list[tuple[Run, Stored[T
         if row["finished_at_ms"] is None:
             run = run_from_row(row)
             identity = run.project_id, run.task_id, run.task_revision
-            found.append(
-                (run, Stored(Task, identity, row["task_content"], run.task_content_digest))
+            stored = Stored(
+                kind=Task,
+                identity=identity,
+                content=row["task_content"],
+                digest=run.task_content_digest,
+                supplement=row["task_supplement"],
             )
+            found.append((run, stored))
     return found
 
 
@@ -245,18 +250,3 @@ def release_from_future(db: Database, now_ms: int) -> None:
             run_ids=run_ids,
             now_ms=now_ms,
         )
-
-
-def page(
-    db: Database,
-    project_id: str,
-    task_id: str | None,
-    state: RunState | None,
-    before: int,
-    limit: int,
-) -> list[Run]:
-    from ql3.store import run_list
-
-    return run_list.page(
-        db, project_id=project_id, task_id=task_id, state=state, before=before, limit=limit
-    )

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.runs.run import Run, Skip
-from ql3.model.schedules.schedule_kinds import BOOT_EVENT, ENDINGS, ending_event
+from ql3.model.schedules.kinds.after import Ending
+from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, TriggerHead
 from ql3.store import cursors, definitions, runs, skips
 from ql3.store.database import Database, Key, from_row
@@ -13,43 +14,40 @@ from ql3.store.database import Database, Key, from_row
 
 def followers_of(db: Database, task_keys: Iterable[Key]) -> set[Key]:
     """Return the Tasks with an active Trigger that waits for any of these Tasks to end."""
-    awaited = [
-        (project_id, ending_event(task_id, ending))
-        for project_id, task_id in task_keys
-        for ending in ENDINGS
-    ]
-    return {(head.project_id, head.task_id) for head in _awaiting(db, awaited)}
+    return {(head.project_id, head.task_id) for head in _following(db, task_keys)}
 
 
 def fire_followers(
     db: Database, ended: list[Run], *, locked_tasks: Collection[Key], now_ms: int
 ) -> None:
     """Make the Triggers due that wait for these Runs' Tasks to succeed or to fail."""
-    runs_by_event: defaultdict[Key, list[Run]] = defaultdict(list)
+    runs_by_task: defaultdict[Key, list[Run]] = defaultdict(list)
     for run in ended:
-        event = ending_event(run.task_id, "success" if run.state == "succeeded" else "failure")
-        runs_by_event[run.project_id, event].append(run)
+        runs_by_task[run.task_key].append(run)
     firings: list[tuple[TriggerHead, Run | None]] = []
-    for head in _awaiting(db, runs_by_event):
+    for head in _following(db, runs_by_task):
         # A follower that is not locked was created after these Runs ended.
-        if (head.project_id, head.task_id) in locked_tasks:
-            firings += [(head, run) for run in runs_by_event[head.project_id, head.event or ""]]
+        if head.upstream_task_id and (head.project_id, head.task_id) in locked_tasks:
+            upstream_runs = runs_by_task[head.project_id, head.upstream_task_id]
+            firings += [(head, run) for run in upstream_runs if _ending(run) == head.event]
     _fire(db, firings, now_ms)
 
 
 def fire_boot(db: Database, node_labels: Collection[str], now_ms: int) -> None:
     """Make the boot Triggers due, except those of Tasks that are bound to other nodes."""
-    project_ids = db.values("SELECT project_id FROM projects")
-    awaited = [(project_id, BOOT_EVENT) for project_id in project_ids]
-    task_keys = {(head.project_id, head.task_id) for head in _awaiting(db, awaited)}
+    task_keys = {(head.project_id, head.task_id) for head in _awaiting_boot(db)}
     locked = definitions.lock_tasks(db, task_keys)
     ours = {
         key
         for key, task in definitions.tasks(db, locked).items()
         if _node_label(task) in (None, *node_labels)
     }
-    heads = [head for head in _awaiting(db, awaited) if (head.project_id, head.task_id) in ours]
+    heads = [head for head in _awaiting_boot(db) if (head.project_id, head.task_id) in ours]
     _fire(db, [(head, None) for head in heads], now_ms)
+
+
+def _ending(run: Run) -> Ending:
+    return "success" if run.state == "succeeded" else "failure"
 
 
 def _node_label(current: CurrentTask) -> str | None:
@@ -57,17 +55,30 @@ def _node_label(current: CurrentTask) -> str | None:
     return task.spec.config.get("node") if task else None
 
 
-def _awaiting(db: Database, events: Iterable[Key]) -> list[TriggerHead]:
-    """Return the active Triggers that wait for any of these (Project, event) pairs."""
+def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
+    """Return the active Triggers that wait for any of these Tasks to end."""
     rows = db.rows(
         """
         SELECT t.*
-        FROM {keys:events}
+        FROM {keys:tasks}
         {lookup: triggers t {index:triggers_awaiting}
-            ON t.project_id = k.project_id AND t.event = k.id}
+            ON t.project_id = k.project_id AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
         WHERE t.state = 'active'
         """,
-        events=list(set(events)),
+        tasks=list(set(task_keys)),
+    )
+    return [from_row(TriggerHead, row) for row in rows]
+
+
+def _awaiting_boot(db: Database) -> list[TriggerHead]:
+    """Return the active boot Triggers of all Projects."""
+    rows = db.rows(
+        """
+        SELECT t.*
+        FROM triggers t {index:triggers_awaiting}
+        WHERE t.event = $event AND t.state = 'active'
+        """,
+        event=BOOT_EVENT,
     )
     return [from_row(TriggerHead, row) for row in rows]
 

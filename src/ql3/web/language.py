@@ -13,22 +13,20 @@ from ql3.model import zones
 from ql3.model.errors import Ql3Error
 from ql3.model.findings import DURATION, Finding
 from ql3.model.messages import Message
+from ql3.model.packages import MANAGERS
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.cron_syntax import Expression
 from ql3.model.schedules.kinds.interval import Milliseconds
 from ql3.model.sentences import SENTENCES
 from ql3.model.specs import Spec
+from ql3.model.tasks.definitions import FAVORITE_LABEL
+from ql3.model.tasks.heads import Purpose
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
 from ql3.qinglong.v2.crons import TAG
-from ql3.scripts.packages import package_list
 from ql3.web import chinese
 
 LANGUAGES = {"en": "en", "zh": "zh_CN"}
 """The locale of each language code that a visitor may choose."""
-PINNED = "pinned=true"
-"""The label of a Task that QingLong shows at the top of its list."""
-TRIAL = "trial:"
-"""Starts the id of the Task through which a user tries scripts."""
 
 _ALL_UNITS = 5
 _CAPITALIZED_OPENING = re.compile("(a|an|the|this|that|there|no|only|too|you|changing) ")
@@ -52,6 +50,8 @@ class Language:
         self.now_ms = now_ms
         self.names: dict[str, str] = {}
         """The names of the Tasks that the page speaks of, by id."""
+        self.trials: set[str] = set()
+        """The ids of those among them in which scripts are tried out."""
         self._translations = _translations(code)
 
     def __call__(self, template: str, /, **parameters: object) -> str:
@@ -99,14 +99,22 @@ class Language:
             return text[0].upper() + text[1:]
         return text
 
-    def task(self, task_id: str, name: str | None = None) -> str:
-        """Return what to call a Task: its name if that is given or known, or else its id."""
-        if task_id.startswith(TRIAL):
+    def learn(self, task_id: str, name: str, purpose: Purpose) -> None:
+        """Note what to call a Task from here on."""
+        if purpose == "trial":
+            self.trials.add(task_id)
             # Its name is the script that was tried last, which earlier Runs did not run.
-            return self.message(Message("Script trial"))
-        name = name or self.names.get(task_id, task_id)
-        if task_id.startswith(package_list.PREFIX):
-            manager = task_id.removeprefix(package_list.PREFIX)
+            self.names[task_id] = self.message(Message("Script trial"))
+        else:
+            self.names[task_id] = self.task_name(name)
+
+    def task(self, task_id: str) -> str:
+        """Return what to call a Task: what was learnt, or else its id."""
+        return self.names.get(task_id, task_id)
+
+    def task_name(self, name: str) -> str:
+        """Return a Task's name, translated if it is one that ql3 gives."""
+        for manager in MANAGERS:
             default_name = Message("Install {manager} packages", manager=manager)
             if name == default_name:
                 return self.message(default_name)
@@ -117,7 +125,7 @@ class Language:
 
         QingLong's labels and its pin are stored under keys that mean nothing to people.
         """
-        if text == PINNED:
+        if text == FAVORITE_LABEL:
             return self.message(Message("Pinned"))
         key, _, value = text.partition("=")
         return value if key.startswith(TAG) and value else text

@@ -81,6 +81,12 @@ def _families(figures: Metrics) -> Iterator[_Family]:
         samples={"": figures.stopped.get("damaged", 0)},
     )
     yield _Family(
+        name="ql3_triggers_unsupported",
+        type="gauge",
+        help="Triggers that wait for a newer daemon.",
+        samples={"": figures.stopped.get("unsupported", 0)},
+    )
+    yield _Family(
         name="ql3_lateness_seconds",
         type="histogram",
         help="From a due time, after any random delay, to its job's start.",

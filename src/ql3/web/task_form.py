@@ -25,6 +25,8 @@ Values = dict[str, str]
 """The text of each field, by the option's key."""
 
 _LINE_CHARACTERS_SHOWN = 40
+_IMPLIED = ("qinglong", "pull")
+"""The ticks that a command like `task x.py` implies, and so are seldom anyone's choice."""
 
 
 class Control(NamedTuple):
@@ -85,6 +87,7 @@ _FOLDED_ORDER = (
     "user",
     "qinglong",
     "manage",
+    "pull",
 )
 _FOLDED = [
     CONTROLS[option.key]
@@ -97,9 +100,8 @@ MORE_OPTIONS = [control for control in _FOLDED if control.option.name not in KIN
 
 def is_in_use(section: list[Control], values: Values) -> bool:
     """Return whether a folded section holds something that was chosen, and so starts open."""
-    # A command like `task x.py` implies `qinglong`, so that tick is seldom anyone's choice.
     return any(
-        values[control.key] != control.blank for control in section if control.key != "qinglong"
+        values[control.key] != control.blank for control in section if control.key not in _IMPLIED
     )
 
 
@@ -172,9 +174,10 @@ def options(changed: Values, start: Values) -> dict[str, object]:
         key: _value(CONTROLS[key], text=text, start_text=start.get(key, ""))
         for key, text in changed.items()
     }
-    # A box that was never ticked must not overrule a command like `task x.py`, which implies it.
-    if not changed.get("qinglong") and not start.get("qinglong"):
-        result.pop("qinglong", None)
+    # A box that was never ticked must not overrule a command that implies it.
+    for key in _IMPLIED:
+        if not changed.get(key) and not start.get(key):
+            result.pop(key, None)
     return result
 
 

@@ -134,7 +134,8 @@ class Visit:
         """Look up these Tasks' names, so that `say` calls them by name from here on."""
         unknown = sorted(set(task_ids) - self.say.names.keys())
         if unknown:
-            self.say.names |= self.call(lookups.names, task_ids=unknown[:PAGE])
+            for task_id, title in self.call(lookups.titles, task_ids=unknown[:PAGE]).items():
+                self.say.learn(task_id, title.name, title.purpose)
 
     def field(self, name: str) -> str:
         """Return a text field of the form. Browsers send every line break as CRLF."""

@@ -144,4 +144,4 @@ def test_a_trigger_whose_zone_no_longer_resolves_can_be_disabled_and_rescheduled
     world.edit("job", timezone="UTC")
     world.call(triggers.enable, trigger_id="job")
     world.tick(MINUTE)
-    assert (fired(world), skipped(world)) == ([2 * MINUTE], [("damaged", MINUTE, MINUTE)])
+    assert (fired(world), skipped(world)) == ([2 * MINUTE], [("unsupported", MINUTE, MINUTE)])

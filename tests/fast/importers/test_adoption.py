@@ -6,7 +6,7 @@ from ql3.importers import crontab
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.units import HOUR
 from ql3.operations.tasks import adoptions, tasks, triggers
-from ql3.operations.tasks.adoptions import Choices
+from ql3.operations.tasks.adoption_reports import Choices
 from ql3.operations.variables import variables
 from ql3.store import adoption_records
 

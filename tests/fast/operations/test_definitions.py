@@ -259,7 +259,7 @@ def test_damage_fails_closed_stops_only_itself_and_no_replay_repairs_it(world, t
 def test_a_damaged_task_or_trigger_fires_again_once_it_is_stated_anew(world):
     for name, table in (("a", "task_revisions"), ("b", "trigger_revisions")):
         world.add(name, "* * * * *")
-        world.tamper(table, f"content = '{{}}' WHERE task_id = '{name}'")
+        world.tamper(table, "content = $content WHERE task_id = $name", content="{}", name=name)
     world.tick(MINUTE)
     for name in "ab":
         options = TaskOptions(command="true", cron=["* * * * *"], timezone="UTC")

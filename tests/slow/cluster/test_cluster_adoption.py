@@ -111,3 +111,18 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
     output = cluster.ql3("cluster", "adopt", lone.root).stdout
     assert output == "Moved 1 revision and 1 Run. Every node needs /shared/scripts at that path.\n"
     assert cluster.call(runs.show, run_id=1).state == "succeeded"
+
+
+def test_the_open_apis_ids_are_the_same_after_the_move(empty, lone):
+    for task_id in ("a", "b"):
+        lone.call(tasks.add, task_id=task_id, options=TaskOptions(command="true"))
+    with closing(sqlite3.connect(lone.root / "ql3.sqlite")) as db:
+        before = dict(db.execute("SELECT task_id, number FROM tasks"))
+
+    empty.token = empty.json("cluster", "adopt", lone.root)["entry"]["token"]
+    empty.call(tasks.add, task_id="c", options=TaskOptions(command="true"))
+    after = {
+        task_id: empty.value(f"SELECT number FROM tasks WHERE task_id = '{task_id}'")
+        for task_id in "abc"
+    }
+    assert after == before | {"c": before["b"] + 1}

@@ -17,8 +17,15 @@ from ql3.operations.access import people
 from ql3.operations.health import status
 from ql3.operations.runs import explanations, history, runs
 from ql3.operations.tasks import catalog, manifests, tasks
-from ql3.qinglong.v2.open_api.rows import NO_CRONS
-from ql3.store import attempts, cron_list, cursors, definitions, queue, retention, run_list
+from ql3.store import (
+    attempts,
+    cron_list,
+    cursors,
+    queue,
+    retention,
+    run_list,
+    task_lists,
+)
 
 TASKS = 4000
 MOST_INSTRUCTIONS = 2 * TASKS
@@ -202,11 +209,11 @@ PATHS = {
     "disabled Tasks": (call(catalog.search_tasks, only="disabled"), "tasks_by_state"),
     "stopped Tasks": (call(catalog.search_tasks, only="stopped", limit=10), "triggers_stopped"),
     "Tasks of a source": (
-        lambda world: definitions.tasks_from(world.db, "default", "other"),
+        lambda world: task_lists.tasks_from(world.db, "default", "other"),
         "tasks_by_source",
     ),
     "crons": (
-        lambda world: cron_list.page(world.db, "default", NO_CRONS, 20, 20),
+        lambda world: cron_list.page(world.db, "default", 20, 20),
         "tasks_as_listed",
     ),
     "Triggers": (call(catalog.search_triggers, after="idle-3000", limit=10), ""),

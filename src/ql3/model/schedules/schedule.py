@@ -38,12 +38,18 @@ class Schedule(NamedTuple):
     calendar: Calendar
     misfire: Misfire
     event: str | None = None
-    """What makes it due, if the calendar does not."""
+    """The kind of event that makes it due, if the calendar does not."""
+    upstream_task_id: str | None = None
+    """The Task whose ending that event is."""
 
     @classmethod
-    def on_event(cls, calendar: Calendar, event: str) -> "Schedule":
+    def on_event(
+        cls, calendar: Calendar, event: str, upstream_task_id: str | None = None
+    ) -> "Schedule":
         """Return a schedule that fires for an event, however late the daemon finds that."""
-        return cls(calendar=calendar, misfire="fire_once", event=event)
+        return cls(
+            calendar=calendar, misfire="fire_once", event=event, upstream_task_id=upstream_task_id
+        )
 
     def times(self, after_ms: int) -> Iterator[int]:
         """Yield the due times later than `after_ms`, in order."""

@@ -3,14 +3,11 @@
 from ql3.model.errors import Unsupported
 from ql3.model.messages import Message
 from ql3.model.schedules.kinds import Kind
-from ql3.model.schedules.kinds.after import AFTER, ENDINGS, AfterKind, awaited_task, ending_event
-from ql3.model.schedules.kinds.boot import BOOT, BOOT_EVENT, BootKind
-from ql3.model.schedules.kinds.cron import CRON, CronKind
-from ql3.model.schedules.kinds.interval import INTERVAL, IntervalKind
+from ql3.model.schedules.kinds.after import AfterKind
+from ql3.model.schedules.kinds.boot import BootKind
+from ql3.model.schedules.kinds.cron import CronKind
+from ql3.model.schedules.kinds.interval import IntervalKind
 from ql3.model.specs import TRIGGER_BUDGET, Config, Descriptor, Registry, Spec
-
-__all__ = ["AFTER", "BOOT", "BOOT_EVENT", "CRON", "ENDINGS", "INTERVAL"]
-__all__ += ["awaited_task", "ending_event"]
 
 KINDS: dict[str, Kind] = {
     kind.schema: kind for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind())

@@ -4,10 +4,11 @@ import re
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import UNSET, Meta, UnsetType, field
 
 from ql3.model.errors import Invalid
-from ql3.model.fields import Record, check_size, check_slug, convert, whole_numbers
+from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, convert, whole_numbers
+from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
 from ql3.model.units import DAY, HOUR, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
@@ -66,6 +67,32 @@ class Secret(Record, tag_field="kind", tag="secret"):
     secret_ref: str
 
 
+class SubscriptionSettings(Record, kw_only=True):
+    """What makes a Task the subscription of a folder. Its command says what it pulls."""
+
+    folder: str
+    before: str = ""
+    """A shell command to run before each pull."""
+    after: str = ""
+    """A shell command to run after each pull."""
+    variables: list[str] = field(default_factory=lambda: ["*"])
+    """The names and patterns of the Variables that its members get."""
+
+
+class ListedPackage(Record, kw_only=True):
+    """A requirement, with its id in QingLong 2.x's Open API."""
+
+    id: RowId
+    requirement: str
+
+
+class PackageList(Record, kw_only=True):
+    """What makes a Task the one that installs a manager's packages."""
+
+    manager: Manager
+    items: list[ListedPackage] = []
+
+
 class QingLongCommand(Record, omit_defaults=True):
     """The config of `qinglong/command@v1`."""
 
@@ -97,6 +124,10 @@ class Command(QingLongCommand, omit_defaults=True):
     """Gives the job the `task` command and the rest of what a QingLong 2.x script expects."""
     manage: bool = False
     """Lets the job change Tasks through `QLAPI`."""
+    pull: bool = False
+    """Lets the job add and withdraw the members of a folder, as `ql repo` and `ql raw` do."""
+    subscription: SubscriptionSettings | None = None
+    packages: PackageList | None = None
 
     def spec(self) -> Spec:
         """Return the command as a spec, in QingLong's schema wherever that can say it."""
@@ -143,10 +174,10 @@ def _normalize_program(program: Argv | Shell) -> None:
         _check_path("command.file", program.file)
 
 
-def _check_path(field: str, path: str) -> None:
-    check_size(field, path, MAX_PATH_SIZE)
+def _check_path(key: str, path: str) -> None:
+    check_size(key, path, MAX_PATH_SIZE)
     if not path.startswith("/"):
-        raise Invalid("{field} must be an absolute path", field=field)
+        raise Invalid("{field} must be an absolute path", field=key)
 
 
 def _normalize_environment(
@@ -181,6 +212,28 @@ def _normalize_policy(command: Command) -> None:
         raise Invalid("user must be the name of an account on the machine")
     if command.node is not None:
         check_slug("node", command.node)
+    if command.subscription and command.packages:
+        raise Invalid("a Task takes either subscription or packages")
+    if command.subscription:
+        _check_subscription(command.subscription)
+    if command.packages:
+        _normalize_packages(command.packages)
+
+
+def _check_subscription(settings: SubscriptionSettings) -> None:
+    check_id("subscription.folder", settings.folder)
+    if "/" in settings.folder or settings.folder.startswith("."):
+        raise Invalid("subscription.folder must be one name, which does not start with a dot")
+    for pattern in settings.variables:
+        check_pattern(pattern)
+
+
+def _normalize_packages(packages: PackageList) -> None:
+    for item in packages.items:
+        name_of(packages.manager, item.requirement)  # This refuses a malformed requirement.
+    if len({item.id for item in packages.items}) < len(packages.items):
+        raise Invalid("packages: an id appears twice")
+    packages.items.sort(key=lambda item: item.id)
 
 
 def _read(config: Config) -> Command:

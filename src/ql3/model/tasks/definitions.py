@@ -15,13 +15,16 @@ from ql3.model.errors import Damaged, Invalid, Ql3Error, Unsupported
 from ql3.model.fields import MAX_REVISION, Record, check_id, check_slug, check_text
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.schedules.schedule_kinds import SCHEDULES
-from ql3.model.specs import TASK_BUDGET, TRIGGER_BUDGET, Registry, Spec, canonical
-from ql3.model.tasks.commands import COMMANDS, Command, TaskContext
+from ql3.model.specs import TASK_BUDGET, TRIGGER_BUDGET, Config, Registry, Spec, canonical
+from ql3.model.tasks.commands import COMMANDS, QL3, Command, TaskContext
 
 Kind = Literal["script", "command", "workflow", "agent", "tool"]
 
 Identity = tuple[str, str, int]
 """What names a revision: its Project, the id of its Task or Trigger, and its number."""
+
+FAVORITE_LABEL = "pinned=true"
+"""A write that adds this label makes its Task a favorite, and one that removes it undoes that."""
 
 MAX_NAME_BYTES = 255
 MAX_DESCRIPTION_BYTES = 4096
@@ -82,13 +85,15 @@ class Definition(Record):
         return HashedContent(content, self._digest_of(content))
 
     @classmethod
-    def from_stored(cls, content: bytes, digest: str, identity: Identity) -> Self:
+    def from_stored(
+        cls, content: bytes, digest: str, identity: Identity, supplement: bytes | None = None
+    ) -> Self:
         """Return the revision that was stored under this identity, or raise `Damaged`."""
         if cls._digest_of(content) == digest:
             try:
                 definition = msgspec.json.decode(content, type=cls)
                 if definition.identity() == identity:
-                    return definition
+                    return definition._supplemented(supplement) if supplement else definition
             except (msgspec.DecodeError, UnicodeDecodeError):
                 pass
         _, definition_id, revision = identity
@@ -101,6 +106,10 @@ class Definition(Record):
         check_id(f"{self.NOUN.lower()}Id", definition_id)
         if revision > MAX_REVISION:
             raise Invalid("there is no revision after this one")
+
+    def _supplemented(self, supplement: bytes) -> Self:
+        """Return this revision with further config keys. Only Tasks have any."""
+        raise NotImplementedError
 
     @classmethod
     def _digest_of(cls, content: bytes) -> str:
@@ -150,6 +159,10 @@ class Task(Definition, kw_only=True):
         """Return whether two revisions differ at most in their number and in being enabled."""
         aligned = msgspec.structs.replace(self, revision=other.revision, enabled=other.enabled)
         return aligned == other
+
+    def _supplemented(self, supplement: bytes) -> Self:
+        config = self.spec.config | msgspec.json.decode(supplement, type=Config)
+        return msgspec.structs.replace(self, spec=Spec(schema=QL3, config=canonical(config)))
 
     def _check_fields(self) -> None:
         self.check_identity()

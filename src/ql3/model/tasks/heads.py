@@ -16,8 +16,12 @@ TriggerState = Literal["active", "disabled", "paused", "stale", "damaged", "unsu
 PARKED: tuple[TriggerState, ...] = ("damaged", "unsupported")
 """The states in which the daemon sets aside a Trigger, because it cannot read it or its Task."""
 
-SUBSCRIPTION = "subscription:"
-"""Starts the id of a Task that pulls scripts, and the source of the Tasks that it made."""
+TaskFilter = Literal[
+    "current", "enabled", "disabled", "archived", "stopped", "favorite", "from_qinglong", "all"
+]
+
+Purpose = Literal["ordinary", "subscription", "packages", "trial"]
+"""What a Task is for. A Project has one Task for each purpose and subject."""
 
 
 class TaskHead(Record):
@@ -33,9 +37,18 @@ class TaskHead(Record):
     enabled: bool
     archived: bool
     source: str | None
-    """The name of the file that declares it, or the subscription that made it."""
+    """The name of the file that declares it."""
     created_at_ms: int
     updated_at_ms: int
+    purpose: Purpose
+    subject: str | None
+    """A subscription's folder, a package list's manager, or whose trial it is."""
+    favorite: bool
+    """Whether people see it as pinned."""
+    number: int
+    """Its id in QingLong 2.x's Open API."""
+    from_qinglong: bool
+    """Whether it was adopted from QingLong 2.x."""
 
 
 class TriggerHead(Record):
@@ -50,8 +63,12 @@ class TriggerHead(Record):
     state: TriggerState
     resumes: bool
     """Paused only because its Task is disabled, so that enabling the Task asks to repin it."""
+    standalone: bool
+    """Whether it was given a name, and so does not follow its Task's options."""
     event: str | None
-    """What it waits for, if it fires on an event rather than by a calendar."""
+    """The kind of event that it waits for, if it does not fire by a calendar."""
+    upstream_task_id: str | None
+    """The Task whose ending that event is."""
     next_at_ms: int | None
     """The cursor: the oldest due time that is not accounted for."""
     settled_ms: int
@@ -97,8 +114,10 @@ class TriggerHead(Record):
         first_ms = self.owed_ms(now_ms)
         if first_ms is not None:
             last_ms = now_ms if calendar is None else calendar.before(now_ms + 1)
-            if self.state in PARKED:
+            if self.state == "damaged":
                 reason = "damaged"
+            elif self.state == "unsupported":
+                reason = "unsupported"
             skip = self.skip(reason, first_ms=first_ms, last_ms=max(first_ms, last_ms or first_ms))
         if now_ms > self.settled_ms or clock_stepped_back(self.settled_ms, now_ms):
             self.settled_ms = now_ms
@@ -118,6 +137,8 @@ class Stored(msgspec.Struct, Generic[D]):
     identity: Identity
     content: bytes
     digest: str
+    supplement: bytes | None = None
+    """The config keys, as JSON, that a Task revision of release 0.1.0 left implicit."""
 
     @property
     def project_id(self) -> str:
@@ -139,7 +160,7 @@ class Stored(msgspec.Struct, Generic[D]):
 
     def read(self) -> D:
         """Return the revision, or raise `Damaged`."""
-        return self.kind.from_stored(self.content, self.digest, self.identity)
+        return self.kind.from_stored(self.content, self.digest, self.identity, self.supplement)
 
     def intact(self) -> D | None:
         """Return the revision, or None if it is damaged."""
@@ -166,3 +187,13 @@ def schedule_of(stored: Stored[Trigger], schemas: Schemas) -> Schedule | None:
         return schemas.schedules.read(stored.read().spec)
     except Ql3Error:
         return None
+
+
+def is_on(trigger: CurrentTrigger) -> bool:
+    """Return whether a Trigger is meant to fire, whatever its Task's state."""
+    return trigger.head.enabled or trigger.head.resumes
+
+
+def is_removed(trigger: CurrentTrigger) -> bool:
+    """Return whether a Trigger is kept only for its history."""
+    return trigger.head.state == "removed"

@@ -37,10 +37,12 @@ from ql3.model.tasks.commands import (
     Command,
     Notify,
     Overlap,
+    PackageList,
     Public,
     Secret,
     Shell,
     ShellPath,
+    SubscriptionSettings,
 )
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.variables import SecretRef
@@ -255,6 +257,25 @@ class TaskOptions(Timing, kw_only=True):
             ),
         ),
     ] = UNSET
+    pull: Annotated[
+        bool | UnsetType,
+        Option(
+            value=Switch(),
+            stored_as="pull",
+            flag=Flag(help="Let the job pull scripts. Implied for a new `ql repo` Task."),
+            field=FormField(
+                label=Message("It may pull scripts with ql repo or ql raw"),
+                wide=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    subscription: Annotated[
+        SubscriptionSettings | UnsetType | None, Option(value=Value(), stored_as="subscription")
+    ] = UNSET
+    packages: Annotated[
+        PackageList | UnsetType | None, Option(value=Value(), stored_as="packages")
+    ] = UNSET
     labels: Annotated[
         dict[str, str | None] | UnsetType,
         Option(
@@ -302,6 +323,8 @@ class TaskOptions(Timing, kw_only=True):
                 policy["variables"] = self.variables or ["*"]
             elif calls_pull(self.command):
                 policy["qinglong"] = True
+        if self.pull is UNSET and policy.get("qinglong") and calls_pull(self.command or ""):
+            policy["pull"] = True
         return policy
 
     def _program(self) -> Argv | Shell:
@@ -346,9 +369,11 @@ class TaskOptions(Timing, kw_only=True):
             stored = getattr(command, field)
             if stored != getattr(_DEFAULTS, field):
                 setattr(options, option.name, option.value.from_stored(stored))
-        # Left out, it would be implied by the command.
+        # Left out, these would be implied by the command.
         if not command.qinglong and (calls_task(words) or calls_pull(words)):
             options.qinglong = False
+        if command.qinglong and not command.pull and calls_pull(words):
+            options.pull = False
         return options
 
     def edited(self, edit: "TaskOptions") -> "TaskOptions":
@@ -363,6 +388,8 @@ class TaskOptions(Timing, kw_only=True):
             changes[name] = value
         if isinstance(edit.command, list):
             changes.setdefault("shell", None)
+        # A new command implies no right that the Task did not have.
+        changes.setdefault("pull", bool(self.pull))
         return msgspec.structs.replace(self, **changes)
 
     def differences(self, other: "TaskOptions") -> list[str]:

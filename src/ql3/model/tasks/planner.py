@@ -1,86 +1,32 @@
 """Turns wanted Tasks and Triggers into a Plan, adding a revision only where something differs."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from hashlib import sha256
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, Ql3Error, error_context
+from ql3.model.errors import Invalid, Ql3Error, Unsupported, error_context
 from ql3.model.messages import Message
 from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.kinds.boot import BOOT
+from ql3.model.schedules.schedule import Schedule
 from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.plans import Action, Plan, TaskChange, TriggerChange
+from ql3.model.tasks.plans import (
+    Action,
+    Pin,
+    Plan,
+    TaskChange,
+    TriggerChange,
+    task_action,
+    trigger_action,
+)
+from ql3.model.tasks.trigger_ids import unused_ids
 
 MAX_TRIGGERS_OF_TASK = 128
-
-_MAX_STEM_BYTES = 120
-_HASHED_STEM_LENGTH = 16
-_NUMBER = re.compile("[0-9]+")
-
-
-class Pin(NamedTuple):
-    """The Task revision that a new Trigger revision is to pin."""
-
-    task_id: str
-    revision: int
-    digest: str
-    enabled: bool
-
-    @classmethod
-    def of(cls, task: CurrentTask) -> "Pin":
-        """Return the pin on a Task's current revision."""
-        head = task.head
-        return cls(
-            task_id=head.task_id,
-            revision=head.revision,
-            digest=head.content_digest,
-            enabled=head.enabled,
-        )
-
-
-def is_on(trigger: CurrentTrigger) -> bool:
-    """Return whether a Trigger is meant to fire, whatever its Task's state."""
-    return trigger.head.enabled or trigger.head.resumes
-
-
-def is_removed(trigger: CurrentTrigger) -> bool:
-    """Return whether a Trigger is kept only for its history."""
-    return trigger.head.state == "removed"
-
-
-def is_numbered(trigger: CurrentTrigger) -> bool:
-    """Return whether a Trigger has a numbered id, like `backup:1`.
-
-    Those follow their Task's options. Named Triggers stand apart.
-    """
-    stem, _, number = trigger.head.trigger_id.rpartition(":")
-    return stem == _stem(trigger.head.task_id) and bool(_NUMBER.fullmatch(number))
-
-
-def unused_ids(task_id: str, taken: Iterable[str]) -> Iterator[str]:
-    """Yield the numbered ids that are free for a Task's Triggers, lowest first."""
-    used = set(taken)
-    stem = _stem(task_id)
-    for number in count(1):
-        trigger_id = f"{stem}:{number}"
-        if trigger_id not in used:
-            yield trigger_id
-
-
-def _stem(task_id: str) -> str:
-    """Return how a Task's numbered Trigger ids begin. A long id is hashed to leave room."""
-    encoded = task_id.encode()
-    if len(encoded) <= _MAX_STEM_BYTES:
-        return task_id
-    return sha256(encoded).hexdigest()[:_HASHED_STEM_LENGTH]
 
 
 def _is_on_by_default(trigger: CurrentTrigger | None) -> bool:
@@ -130,7 +76,7 @@ class Planner:
             pin,
             options.specs(),
             triggers=others,
-            replaceable=[trigger for trigger in others if is_numbered(trigger)],
+            replaceable=[trigger for trigger in others if not trigger.head.standalone],
             taken=[*named, *by_id],
         )
         for trigger in undeclared:
@@ -163,7 +109,7 @@ class Planner:
             same_state = wanted.enabled == head.enabled and archive == head.archived
             if same_content and same_state and source == head.source:
                 return Pin.of(current)
-            action = _task_action(head, wanted, archive=archive) if same_content else "update"
+            action = task_action(head, wanted, archive=archive) if same_content else "update"
             if old and action == "update":
                 fields = self._changed_options(old, wanted)
                 if source != head.source:
@@ -221,9 +167,12 @@ class Planner:
         spare.sort(key=is_removed)  # A removed Trigger comes back only when no other is spare.
         new_ids = unused_ids(pin.task_id, taken)
         for spec in missing:
-            reused = spare.pop(0) if spare else None
-            trigger_id = reused.head.trigger_id if reused else next(new_ids)
-            self.trigger(reused, trigger_id, pin, spec, on=_is_on_by_default(reused))
+            if spare:
+                reused = spare.pop(0)
+                on = _is_on_by_default(reused)
+                self.trigger(reused, reused.head.trigger_id, pin, spec, on=on)
+            else:
+                self.trigger(None, next(new_ids), pin, spec, on=True, standalone=False)
         for current in spare:
             self.remove(current, pin)
         return untouched
@@ -237,12 +186,13 @@ class Planner:
         *,
         on: bool,
         repin: bool = True,
+        standalone: bool | None = None,
     ) -> None:
         """Give a Trigger this normalized spec, and switch it on or off.
 
         An enabled revision needs an enabled Task, so otherwise the Trigger waits for one.
         """
-        action = _trigger_action(current, pin, spec, on=on, repin=repin)
+        action = trigger_action(current, pin, spec, on=on, repin=repin)
         if action is None:
             return
         if action in ("create", "update"):
@@ -251,7 +201,8 @@ class Planner:
                 self.plan.warnings.append(
                     Message("{subject}: {problem}", subject=trigger_id, problem=warning)
                 )
-        self._append_trigger(current, trigger_id, pin, spec, action, on=on)
+        change = self._append_trigger(current, trigger_id, pin, spec, action, on=on)
+        change.standalone = standalone
 
     def repin(self, triggers: Iterable[CurrentTrigger], pin: Pin) -> None:
         """Move those of the Triggers that are on and intact to this pin."""
@@ -264,7 +215,7 @@ class Planner:
         if is_removed(current):
             return
         trigger = current.stored.intact()
-        spec = trigger.spec if trigger else Spec(schedule_kinds.BOOT, {})
+        spec = trigger.spec if trigger else Spec(BOOT, {})
         self._append_trigger(current, current.head.trigger_id, pin, spec, "remove", on=False)
 
     def normalize(self, spec: Spec) -> Spec:
@@ -276,12 +227,7 @@ class Planner:
 
     def only_spec(self, timing: Timing) -> Spec:
         """Return the normalized schedule of options that must hold exactly one."""
-        specs = timing.specs()
-        if len(specs) != 1:
-            raise Invalid(
-                "a Trigger takes exactly one of cron, every, boot, after and after-failure"
-            )
-        return self.normalize(specs[0])
+        return self.normalize(timing.only_spec())
 
     def _declare_named(
         self, current: CurrentTrigger | None, trigger_id: str, pin: Pin, options: TriggerOptions
@@ -323,8 +269,8 @@ class Planner:
         action: Action,
         *,
         on: bool,
-    ) -> None:
-        """Add a Trigger's next revision to the Plan."""
+    ) -> TriggerChange:
+        """Add a Trigger's next revision to the Plan, and return that change."""
         trigger = Trigger(
             project_id=self.project_id,
             trigger_id=trigger_id,
@@ -343,45 +289,26 @@ class Planner:
             )
         self._planned_trigger_ids.add(trigger_id)
 
-        schedule = self.schemas.schedules.read(spec) if on else None
+        schedule = self._read_schedule(spec, action) if on else None
         keeps_cursor = current and current.head.state == "active" and action == "repin"
         if schedule and trigger.enabled and not keeps_cursor:
             # A cron calendar remembers its answer, so nobody searches under the write lock.
             schedule.calendar.after(self.now_ms)
-        self.plan.triggers.append(
-            TriggerChange(
-                trigger=trigger,
-                hashed=trigger.hashed(),
-                action=action,
-                resumes=on and not pin.enabled,
-                schedule=schedule,
-            )
+        change = TriggerChange(
+            trigger=trigger,
+            hashed=trigger.hashed(),
+            action=action,
+            resumes=on and not pin.enabled,
+            schedule=schedule,
         )
+        self.plan.triggers.append(change)
+        return change
 
-
-def _task_action(head: TaskHead, wanted: Task, *, archive: bool) -> Action:
-    """Name a change that leaves a Task's content as it is."""
-    if archive:
-        return "archive"
-    if wanted.enabled != head.enabled:
-        return "enable" if wanted.enabled else "disable"
-    return "update"
-
-
-def _trigger_action(
-    current: CurrentTrigger | None, pin: Pin, spec: Spec, *, on: bool, repin: bool
-) -> Action | None:
-    """Name the change that a Trigger needs, or return None if it needs none."""
-    if current is None:
-        return "create"
-    old = current.stored.intact()
-    if old is None or old.spec != spec:
-        return "create" if is_removed(current) else "update"
-    if on != is_on(current) or is_removed(current):
-        return "enable" if on else "disable"
-    # An unsupported Trigger resumes by itself under a daemon that understands it.
-    stopped = current.head.state not in ("active", "unsupported")
-    outdated = current.head.task_revision != pin.revision
-    if on and repin and pin.enabled and (stopped or outdated):
-        return "repin"
-    return None
+    def _read_schedule(self, spec: Spec, action: Action) -> Schedule | None:
+        """Return what a spec means. A repin copies it unread, so it may be unsupported."""
+        try:
+            return self.schemas.schedules.read(spec)
+        except Unsupported:
+            if action == "repin":
+                return None
+            raise

@@ -1,15 +1,46 @@
 """A Plan: the revisions that would turn the stored definitions into the wanted ones."""
 
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
+from ql3.model.errors import Conflict
 from ql3.model.fields import Record
 from ql3.model.schedules.schedule import Schedule
+from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import HashedContent, Task, Trigger
+from ql3.model.tasks.heads import (
+    CurrentTask,
+    CurrentTrigger,
+    TaskHead,
+    TriggerHead,
+    is_on,
+    is_removed,
+)
+from ql3.model.tasks.members import Member
 
 Action = Literal["create", "update", "enable", "disable", "archive", "repin", "remove"]
+
+
+class Pin(NamedTuple):
+    """The Task revision that a new Trigger revision is to pin."""
+
+    task_id: str
+    revision: int
+    digest: str
+    enabled: bool
+
+    @classmethod
+    def of(cls, task: CurrentTask) -> "Pin":
+        """Return the pin on a Task's current revision."""
+        head = task.head
+        return cls(
+            task_id=head.task_id,
+            revision=head.revision,
+            digest=head.content_digest,
+            enabled=head.enabled,
+        )
 
 
 class Change(Record):
@@ -32,6 +63,15 @@ class TaskChange(msgspec.Struct):
     fields: list[str]
     archived: bool
     source: str | None
+    trial_of: str | None = None
+    """Whose trial the Task is. Any other change of its content makes it an ordinary Task."""
+    qinglong_number: int | None = None
+    """The id that a new Task had in the QingLong 2.x that it is adopted from."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The Project and the id of its Task."""
+        return self.task.project_id, self.task.task_id
 
     def summary(self) -> Change:
         """Return what a result says of this change."""
@@ -54,6 +94,13 @@ class TriggerChange(msgspec.Struct):
     """Whether it is disabled only because its Task is."""
     schedule: Schedule | None = None
     """Read while planning, and already holding its next due time if that is needed."""
+    standalone: bool | None = None
+    """None leaves a stored Trigger as it is, and makes a new one stand alone."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The Project and the id of its Trigger."""
+        return self.trigger.project_id, self.trigger.trigger_id
 
     def summary(self) -> Change:
         """Return what a result says of this change."""
@@ -70,6 +117,8 @@ class Plan(msgspec.Struct):
 
     tasks: list[TaskChange] = []
     triggers: list[TriggerChange] = []
+    members: list[Member] = []
+    """Those that are new, withdrawn or brought back."""
     allow_stale_triggers: bool = False
     """Whether whoever asked accepts that Triggers go stale."""
     occurred_at_ms: int | None = None
@@ -80,6 +129,7 @@ class Plan(msgspec.Struct):
         """Take over another Plan's changes, so that both commit as one."""
         self.tasks += other.tasks
         self.triggers += other.triggers
+        self.members += other.members
         self.allow_stale_triggers |= other.allow_stale_triggers
 
     def size(self) -> int:
@@ -90,6 +140,20 @@ class Plan(msgspec.Struct):
         """Return a summary of each change, Tasks first."""
         members: list[TaskChange | TriggerChange] = [*self.tasks, *self.triggers]
         return [member.summary() for member in members]
+
+    def time_of_revision(
+        self, definition_id: str, old_head: TaskHead | TriggerHead | None, now_ms: int
+    ) -> int:
+        """Return the time of a new revision, which never lies before that of the last one."""
+        earliest_ms = old_head.updated_at_ms if old_head else 0
+        if self.occurred_at_ms is None:
+            return max(now_ms, earliest_ms)
+        if self.occurred_at_ms < earliest_ms:
+            raise Conflict(
+                "occurredAtMs lies before the current revision of {name}; state a later time",
+                name=definition_id,
+            )
+        return self.occurred_at_ms
 
     def mutation_ids(self, plan_id: str) -> list[str]:
         """Return a UUID for each change, derived from the Plan's.
@@ -102,3 +166,31 @@ class Plan(msgspec.Struct):
         seed = sha256(plan_id.encode()).hexdigest()
         prefix = f"{seed[:8]}-{seed[8:12]}-8{seed[12:15]}-8{seed[15:18]}-{seed[18:24]}"
         return [f"{prefix}{index:06x}" for index in range(count)]
+
+
+def task_action(head: TaskHead, wanted: Task, *, archive: bool) -> Action:
+    """Name a change that leaves a Task's content as it is."""
+    if archive:
+        return "archive"
+    if wanted.enabled != head.enabled:
+        return "enable" if wanted.enabled else "disable"
+    return "update"
+
+
+def trigger_action(
+    current: CurrentTrigger | None, pin: Pin, spec: Spec, *, on: bool, repin: bool
+) -> Action | None:
+    """Name the change that a Trigger needs, or return None if it needs none."""
+    if current is None:
+        return "create"
+    old = current.stored.intact()
+    if old is None or old.spec != spec:
+        return "create" if is_removed(current) else "update"
+    if on != is_on(current) or is_removed(current):
+        return "enable" if on else "disable"
+    # An unsupported Trigger resumes by itself under a daemon that understands it.
+    stopped = current.head.state not in ("active", "unsupported")
+    outdated = current.head.task_revision != pin.revision
+    if on and repin and pin.enabled and (stopped or outdated):
+        return "repin"
+    return None

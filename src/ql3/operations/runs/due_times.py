@@ -12,9 +12,9 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.operations.operation import Call
 from ql3.operations.runs import run_findings
-from ql3.store import definitions, nodes, runs, schema, skips
+from ql3.store import nodes, revisions, runs, schema, skips
 from ql3.store.database import Key
-from ql3.store.definitions import HistoricRevision
+from ql3.store.revisions import HistoricRevision
 
 
 class LastDue(NamedTuple):
@@ -71,7 +71,7 @@ def last_due(call: Call, head: TriggerHead, at_ms: int) -> LastDue:
     A due time belongs to the newest revision that took effect before it.
     """
     key = call.key(head.trigger_id)
-    (newest,) = definitions.revisions(call.db, Trigger, key)
+    (newest,) = revisions.history(call.db, Trigger, key)
     if clock_stepped_back(newest.effective_at_ms, call.now_ms):
         return LastDue(at_ms, None)  # It is in force, but nothing tells since when.
 
@@ -97,10 +97,10 @@ def last_due(call: Call, head: TriggerHead, at_ms: int) -> LastDue:
 
 def _revisions_before(call: Call, key: Key, at_ms: int) -> Iterator[HistoricRevision[Trigger]]:
     """Yield a Trigger's revisions, newest first. The first is nearly always enough."""
-    newest = definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms)
+    newest = revisions.history(call.db, Trigger, key, effective_before_ms=at_ms)
     yield from newest
     if newest:
-        page = definitions.revisions(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE)
+        page = revisions.history(call.db, Trigger, key, effective_before_ms=at_ms, limit=PAGE)
         yield from page[1:]
 
 
@@ -122,7 +122,7 @@ def _why_passed_without_record(
 ) -> str:
     """Return the code for a past due time with neither Run nor Skip, from the revisions."""
     task_key = call.key(head.task_id)
-    in_force = definitions.revisions(call.db, Task, task_key, effective_before_ms=due_ms)
+    in_force = revisions.history(call.db, Task, task_key, effective_before_ms=due_ms)
     if in_force:
         stored = in_force[0].stored
         task = stored.intact()

@@ -8,12 +8,12 @@ from ql3.model import zones
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import Finding
-from ql3.model.schedules.schedule_kinds import BOOT_EVENT, awaited_task
+from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, schedule_of
 from ql3.model.units import YEAR
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs import due_times, run_findings
-from ql3.store import definitions, nodes, runs
+from ql3.store import definitions, nodes, runs, task_lists
 
 _FURTHEST_AHEAD_MS = 100 * YEAR
 _MOST_SUGGESTIONS = 3
@@ -81,7 +81,7 @@ def _subject(call: Call, name: str) -> tuple[str, list[CurrentTrigger]]:
         return trigger.head.task_id, [trigger]
 
     # An adopted Task's id ends in a digest, which nobody remembers.
-    similar = definitions.task_page(
+    similar = task_lists.task_page(
         call.db, call.project_id, after="", limit=_MOST_SUGGESTIONS + 1, only="current", text=name
     )
     if 0 < len(similar) <= _MOST_SUGGESTIONS:
@@ -126,8 +126,8 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
         if state != "active":
             found.append(Finding.of(f"now_{state}", task=task_id, trigger=head.trigger_id))
         elif head.next_at_ms is None:
-            event = (head.event or BOOT_EVENT).partition(":")[0]
-            other = awaited_task(head.event)
+            event = head.event or BOOT_EVENT
+            other = head.upstream_task_id
             found.append(
                 Finding.of(f"awaiting_{event}", task=task_id, trigger=head.trigger_id, other=other)
             )

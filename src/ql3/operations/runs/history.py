@@ -14,7 +14,7 @@ from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.operation import Call, Page, operation
 from ql3.operations.runs import due_times, run_findings
 from ql3.operations.runs.explanations import ZonedRequest
-from ql3.store import definitions, run_list, skips
+from ql3.store import definitions, revisions, run_list, skips
 
 _CODES_SINCE_CURSOR = ("damaged", "unread", "no_daemon")
 _CODES_WITHOUT_ROWS = ("paused", "stale", "disabled", *_CODES_SINCE_CURSOR)
@@ -165,10 +165,10 @@ def _idle_span(call: Call, head: TriggerHead, start_ms: int, end_ms: int) -> His
 
 def _times_of_revisions(call: Call, head: TriggerHead, before_ms: int) -> set[int]:
     """Return when the newest revisions of a Trigger and of its Task took effect."""
-    of_trigger = definitions.revisions(
+    of_trigger = revisions.history(
         call.db, Trigger, call.key(head.trigger_id), effective_before_ms=before_ms, limit=PAGE
     )
-    of_task = definitions.revisions(
+    of_task = revisions.history(
         call.db, Task, call.key(head.task_id), effective_before_ms=before_ms, limit=PAGE
     )
     trigger_times = {revision.effective_at_ms for revision in of_trigger}

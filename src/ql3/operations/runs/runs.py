@@ -17,7 +17,7 @@ from ql3.operations.runs import run_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
-from ql3.store import definitions, logs, run_list, runs
+from ql3.store import definitions, logs, revisions, run_list, runs
 from ql3.store.admission import Admission
 
 LOG_PAGE = 256 * 1024
@@ -178,10 +178,10 @@ def show(call: Call, request: ShowRun) -> RunDetail:
     """A Run, its Attempts, and the exact revisions behind it."""
     db = call.db
     run = runs.get(db, call.project_id, request.run_id)
-    task = definitions.revision(db, Task, run.task_key, run.task_revision)
+    task = revisions.get(db, Task, run.task_key, run.task_revision)
     trigger = None
     if run.trigger_id is not None and run.trigger_revision is not None:
-        trigger = definitions.revision(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
+        trigger = revisions.get(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
     finding = run_findings.diagnosed(call, run_findings.of_run(call, run))
     return RunDetail(
         **msgspec.structs.asdict(run),

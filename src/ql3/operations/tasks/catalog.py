@@ -5,13 +5,20 @@ from typing import Literal
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead, TriggerState
+from ql3.model.tasks.heads import (
+    CurrentTask,
+    CurrentTrigger,
+    Purpose,
+    TaskFilter,
+    TaskHead,
+    TriggerState,
+    is_removed,
+)
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import is_removed
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import tasks, triggers
-from ql3.store import definitions, runs
-from ql3.store.definitions import HistoricRevision, TaskFilter
+from ql3.store import definitions, members, revisions, runs, task_lists
+from ql3.store.revisions import HistoricRevision
 from ql3.store.runs import RunMark
 
 RECENT_RUNS = 10
@@ -48,6 +55,10 @@ class TaskView(Record):
     triggers: list[TriggerView]
     recent_runs: list[RunMark]
     description: str | None
+    purpose: Purpose = "ordinary"
+    favorite: bool = False
+    """Whether people see it as pinned."""
+    from_qinglong: bool = False
     options: TaskOptions | None = None
 
 
@@ -119,7 +130,7 @@ class Compare(TaskRef, kw_only=True):
 @operation("task.search", "task.read")
 def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
     """List Tasks with their state, Triggers and recent Runs."""
-    found = definitions.task_page(
+    found = task_lists.task_page(
         call.db,
         call.project_id,
         after=request.after,
@@ -146,7 +157,7 @@ def task_history(call: Call, request: TaskHistory) -> list[TaskRevision]:
     """List a Task's revisions, newest first."""
     current = definitions.task(call.db, call.project_id, request.task_id)
     key = call.key(current.head.task_id)
-    found = definitions.revisions(call.db, Task, key, at_most=request.at_most, limit=request.limit)
+    found = revisions.history(call.db, Task, key, at_most=request.at_most, limit=request.limit)
     return [task_revision(call, revision) for revision in found]
 
 
@@ -158,7 +169,7 @@ def compare(call: Call, request: Compare) -> list[TaskRevision]:
     new_number = request.new or current.head.revision
     compared = []
     for number in (old_number, new_number):
-        revision = definitions.revision(call.db, Task, call.key(request.task_id), number)
+        revision = revisions.get(call.db, Task, call.key(request.task_id), number)
         revision.stored.read()  # A damaged revision cannot be compared.
         compared.append(task_revision(call, revision))
     return compared
@@ -187,9 +198,7 @@ def trigger_history(call: Call, request: TriggerHistory) -> list[TriggerRevision
     """List a Trigger's revisions, newest first."""
     current = triggers.only(call, request.trigger_id)
     key = call.key(current.head.trigger_id)
-    found = definitions.revisions(
-        call.db, Trigger, key, at_most=request.at_most, limit=request.limit
-    )
+    found = revisions.history(call.db, Trigger, key, at_most=request.at_most, limit=request.limit)
     return [trigger_revision(call, revision) for revision in found]
 
 
@@ -229,10 +238,16 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
     keys = [call.key(task.head.task_id) for task in found]
     triggers_by_task = definitions.triggers_of(call.db, keys)
     runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
-    return [
-        _task_view(call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs)
-        for key, task in zip(keys, found, strict=True)
-    ]
+    members_by_task = members.of_tasks(call.db, keys)
+    views = []
+    for key, task in zip(keys, found, strict=True):
+        view = _task_view(
+            call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs
+        )
+        if member := members_by_task.get(view.task_id):
+            view.source = member.source()
+        views.append(view)
+    return views
 
 
 def _task_view(
@@ -269,6 +284,9 @@ def _task_view(
         triggers=views,
         recent_runs=recent_runs,
         description=task.description if task and task.description else None,
+        purpose=head.purpose,
+        favorite=head.favorite,
+        from_qinglong=head.from_qinglong,
     )
 
 

@@ -12,7 +12,7 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
-from ql3.store import audit, definitions, plans
+from ql3.store import audit, plans, revisions
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
 
@@ -44,13 +44,13 @@ class ChangeResult(WriteResult, kw_only=True):
 
 def check_task_intact(call: Call, task_id: str, revision: int) -> None:
     """Raise `Damaged` unless a Task revision matches its digest."""
-    definitions.revision(call.db, Task, call.key(task_id), revision).stored.read()
+    revisions.get(call.db, Task, call.key(task_id), revision).stored.read()
 
 
 def check_trigger_intact(call: Call, trigger_id: str, revision: int) -> None:
     """Raise `Damaged` unless a Trigger revision and the Task revision that it pins are intact."""
-    trigger = definitions.revision(call.db, Trigger, call.key(trigger_id), revision).stored.read()
-    definitions.pinned_task(call.db, trigger)
+    trigger = revisions.get(call.db, Trigger, call.key(trigger_id), revision).stored.read()
+    revisions.pinned_task(call.db, trigger)
 
 
 def planner(call: Call) -> Planner:

@@ -9,20 +9,17 @@ from ql3.model.errors import Invalid, Unsupported, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import TriggerOptions
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TaskHead
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import Planner, is_numbered, is_on, is_removed
+from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
 from ql3.operations.tasks import changes
 from ql3.operations.tasks.changes import ChangeResult, change
-from ql3.store import definitions
+from ql3.store import definitions, members, task_lists
 
 MAX_TASKS = 200_000
 MAX_SOURCE_BYTES = 4096
-
-_CALENDAR_KINDS = ("cron", "every")
-"""The kinds of schedule that share a Task's `timezone` and `misfire` keys."""
 
 
 class Manifest(Record, kw_only=True):
@@ -82,6 +79,7 @@ def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
         keys = [call.key(task_id) for task_id in task_ids]
         existing = definitions.tasks(call.db, keys)
         triggers = definitions.triggers_of(call.db, existing)
+        members_by_task = members.of_tasks(call.db, existing)
         for task_id, key in zip(task_ids, keys, strict=True):
             current = existing.get(key)
             size_before = plan.size()
@@ -96,11 +94,13 @@ def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
                     prune=prune,
                 )
             if current and current.head.source != source and plan.size() > size_before:
-                plan.warnings.append(_replacement_warning(current.head))
+                member = members_by_task.get(task_id)
+                old_source = member.source() if member else current.head.source
+                plan.warnings.append(_replacement_warning(task_id, old_source))
         call.progress(len(task_ids))
 
     if prune and source:
-        for current in definitions.tasks_from(call.db, call.project_id, source):
+        for current in task_lists.tasks_from(call.db, call.project_id, source):
             if current.head.task_id not in manifest.tasks and not current.head.archived:
                 planner.task(current, replace(current.stored.read(), enabled=False), archive=True)
     return plan
@@ -121,32 +121,48 @@ def _declare(
     kept = []
     omitted = []
     for trigger in triggers:
-        if prune and not is_numbered(trigger) and trigger.head.trigger_id not in named:
+        if prune and trigger.head.standalone and trigger.head.trigger_id not in named:
             omitted.append(trigger)
         else:
             kept.append(trigger)
+    if current:
+        options = _with_stored_purpose(planner, options, current)
     pin = planner.declare(task_id, options, current, kept, source)
     for trigger in omitted:
         planner.remove(trigger, pin)
 
 
-def _replacement_warning(head: TaskHead) -> Message:
+def _with_stored_purpose(
+    planner: Planner, options: TaskOptions, current: CurrentTask
+) -> TaskOptions:
+    """Return options with a Task's stored `subscription` or `packages`, if they state neither."""
+    is_stated = options.subscription is not UNSET or options.packages is not UNSET
+    if is_stated or current.head.purpose not in ("subscription", "packages"):
+        return options
+    task = current.stored.intact()
+    if task is None:
+        return options
+    stored = TaskOptions.of_task(task, planner.schemas)
+    return replace(options, subscription=stored.subscription, packages=stored.packages)
+
+
+def _replacement_warning(task_id: str, source: str | None) -> Message:
     """Return the warning that a manifest changes a Task which came from elsewhere."""
-    if head.source:
+    if source:
         return Message(
             "{task} came from {source}; this manifest replaces its definition",
-            task=head.task_id,
-            source=head.source,
+            task=task_id,
+            source=source,
         )
     return Message(
-        "{task} was not made from a file; this manifest replaces its definition", task=head.task_id
+        "{task} was not made from a file; this manifest replaces its definition", task=task_id
     )
 
 
 @operation("manifest.export", "task.update")
 def export(call: Call, request: PageRequest) -> Page[Declared]:
     """List the Tasks that are not archived, as a manifest would declare them."""
-    found = definitions.task_page(
+    found = task_lists.task_page(
         call.db, call.project_id, after=request.after, limit=request.limit + 1, only="current"
     )
     page = Page.cut(found, request.limit, lambda task: task.head.task_id)
@@ -181,21 +197,8 @@ def _export_trigger(call: Call, current: CurrentTrigger, options: TaskOptions) -
     timing = TriggerOptions.of(trigger.spec)
     if not timing.kinds():
         return  # No option can express an extension's schema.
-    (kind,) = timing.kinds()
-
-    has_calendar = not options.kinds().isdisjoint(_CALENDAR_KINDS)
-    same_settings = timing.timezone == options.timezone and timing.misfire == options.misfire
-    clashes = kind in _CALENDAR_KINDS and has_calendar and not same_settings
-    if clashes or not is_numbered(current) or not is_on(current):
-        timing.enabled = UNSET if is_on(current) else False
-        options.triggers = {**(options.triggers or {}), trigger.trigger_id: timing}
+    follows_options = not current.head.standalone and is_on(current)
+    if follows_options and options.merge(timing):
         return
-
-    if kind in _CALENDAR_KINDS:
-        options.timezone = timing.timezone
-        options.misfire = timing.misfire
-    value = getattr(timing, kind)
-    if isinstance(value, list):
-        earlier = getattr(options, kind) or []
-        value = earlier + value
-    setattr(options, kind, value)
+    timing.enabled = UNSET if is_on(current) else False
+    options.triggers = {**(options.triggers or {}), trigger.trigger_id: timing}

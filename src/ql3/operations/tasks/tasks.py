@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
@@ -10,15 +10,15 @@ from ql3.model.fields import PAGE, RevisionNumber
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import Pin, Planner, is_numbered, is_on, is_removed
-from ql3.model.tasks.plans import Plan
+from ql3.model.tasks.planner import Planner
+from ql3.model.tasks.plans import Pin, Plan
 from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks import changes
 from ql3.operations.tasks.changes import change
 from ql3.operations.tasks.triggers import inherit_settings
-from ql3.store import definitions
+from ql3.store import definitions, revisions
 
 
 class TaskWrite(WriteRequest, kw_only=True):
@@ -62,6 +62,8 @@ class EnableTask(TaskWrite, kw_only=True):
     """A Task to enable, and whether its paused Triggers fire again."""
 
     repin: bool = True
+    switch_on: bool | UnsetType = UNSET
+    """Also repin its stale Triggers, and if all of its Triggers are off, switch them on."""
 
 
 @change("task.add", "task.create")
@@ -105,7 +107,7 @@ def roll_back(call: Call, request: RollBack) -> Plan:
     key = call.key(request.task_id)
     current = _expected_task(call, request)
     if request.revision:
-        earlier = definitions.revision(call.db, Task, key, request.revision).stored.read()
+        earlier = revisions.get(call.db, Task, key, request.revision).stored.read()
     else:
         earlier = previous_content(call, current)
     call.schemas.check_supported(earlier)
@@ -124,8 +126,10 @@ def enable(call: Call, request: EnableTask) -> Plan:
     planner = changes.planner(call)
     planner.plan.allow_stale_triggers = True
     pin = planner.task(current, replace(current.stored.read(), enabled=True))
-    if request.repin:
-        triggers = definitions.triggers_of_task(call.db, call.key(request.task_id))
+    triggers = definitions.triggers_of_task(call.db, call.key(request.task_id))
+    if request.switch_on:
+        _switch_on(planner, pin, triggers)
+    elif request.repin:
         planner.repin([trigger for trigger in triggers if trigger.head.resumes], pin)
     return planner.plan
 
@@ -148,11 +152,20 @@ def previous_content(call: Call, current: CurrentTask) -> Task:
     """Return the newest intact revision whose content differs from a Task's current one."""
     task_id = current.head.task_id
     latest = current.stored.intact()
-    for revision in definitions.revisions(call.db, Task, call.key(task_id), limit=PAGE):
+    for revision in revisions.history(call.db, Task, call.key(task_id), limit=PAGE):
         task = revision.stored.intact()
         if task and (latest is None or not task.has_content_of(latest)):
             return task
     raise Invalid("{task} has no earlier content; see `ql3 task history`", task=task_id)
+
+
+def _switch_on(planner: Planner, pin: Pin, triggers: list[CurrentTrigger]) -> None:
+    """Repin the Triggers that are on. If none is, as adoption leaves them, switch them all on."""
+    remaining = [trigger for trigger in triggers if not is_removed(trigger)]
+    switched_on = [trigger for trigger in remaining if is_on(trigger)]
+    for current in switched_on or remaining:
+        trigger = current.stored.read()
+        planner.trigger(current, trigger.trigger_id, pin, trigger.spec, on=True)
 
 
 def _plan_disabling(call: Call, current: CurrentTask, *, archive: bool) -> Plan:
@@ -198,8 +211,8 @@ def _reschedule(
     for current in triggers:
         trigger = None if is_removed(current) else current.stored.intact()
         if trigger is None:
-            # It has no schedule to keep, so a new one may take its numbered id.
-            if options.kinds() and is_numbered(current):
+            # It has no schedule to keep, so a new one may take its id.
+            if options.kinds() and not current.head.standalone:
                 replaced.append(current)
             else:
                 untouched.append(current)
@@ -232,7 +245,6 @@ def _amended_spec(planner: Planner, trigger: Trigger, options: Timing) -> Spec |
     amended = options.amend(trigger.spec)
     if amended == trigger.spec:
         return None
-    planner.schemas.check_supported(trigger)
     normalized = planner.normalize(amended)
     return None if normalized == trigger.spec else normalized
 

@@ -7,9 +7,10 @@ from ql3.model.errors import Conflict, Invalid, NotFound, Unsupported
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing, TriggerOptions
-from ql3.model.tasks.heads import SUBSCRIPTION, CurrentTrigger
-from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK, Pin, is_on, is_removed, unused_ids
-from ql3.model.tasks.plans import Plan
+from ql3.model.tasks.heads import CurrentTrigger, is_on, is_removed
+from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
+from ql3.model.tasks.plans import Pin, Plan
+from ql3.model.tasks.trigger_ids import unused_ids
 from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks import changes
 from ql3.operations.tasks.changes import change
@@ -23,7 +24,7 @@ class TriggerWrite(WriteRequest, kw_only=True):
 
 
 class AddTrigger(WriteRequest, kw_only=True):
-    """A new Trigger for a Task. Without an id, it gets a numbered one."""
+    """A new Trigger for a Task. Without an id, it gets a numbered one and follows its options."""
 
     task_id: str
     trigger_id: str | None = None
@@ -100,7 +101,7 @@ def add(call: Call, request: AddTrigger) -> Plan:
 
     planner = changes.planner(call)
     source = task.head.source
-    if not request.trigger_id and source and not source.startswith(SUBSCRIPTION):
+    if not request.trigger_id and source:
         planner.plan.warnings.append(
             Message(
                 "applying {source} again removes {trigger}; to keep it, give it an --id",
@@ -110,7 +111,9 @@ def add(call: Call, request: AddTrigger) -> Plan:
         )
     spec = planner.only_spec(request.options)
     on = request.options.enabled is not False
-    planner.trigger(current, trigger_id, Pin.of(task), spec, on=on)
+    planner.trigger(
+        current, trigger_id, Pin.of(task), spec, on=on, standalone=bool(request.trigger_id)
+    )
     return planner.plan
 
 

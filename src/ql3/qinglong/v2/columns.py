@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ql3.model.adoption import SourceRow
+from ql3.model.adoption import MAX_NUMBER, SourceRow
 from ql3.model.messages import Message
 
 Columns = Mapping[str, Any]
@@ -42,3 +42,9 @@ def list_column(row: SourceRow, columns: Columns, name: str) -> list[object]:
         reason = Message("{column} cannot be read; accepting leaves it out", column=name)
         row.judge("decision", reason)
     return items or []
+
+
+def number_column(columns: Columns) -> int | None:
+    """Return a row's id, or None if the Open API could not show it."""
+    number = columns["id"]
+    return number if isinstance(number, int) and 0 <= number <= MAX_NUMBER else None

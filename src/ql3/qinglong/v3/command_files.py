@@ -17,7 +17,8 @@ from ql3.model.errors import Invalid, Ql3Error, Unsafe, error_context
 from ql3.model.fields import END, Record, check_id, check_size, check_slug, convert, whole_numbers
 from ql3.model.json_text import to_json
 from ql3.model.messages import Message
-from ql3.model.schedules.schedule_kinds import CRON, SCHEDULES
+from ql3.model.schedules.kinds.cron import CRON
+from ql3.model.schedules.schedule_kinds import SCHEDULES
 from ql3.model.specs import TRIGGER_BUDGET, Registry
 from ql3.model.tasks.definitions import Schemas
 from ql3.operations.operation import Operation, PageRequest, Request

@@ -24,7 +24,7 @@ from ql3.operations.operation import (
     operation,
 )
 from ql3.operations.tasks import changes
-from ql3.store import definitions
+from ql3.store import definitions, task_lists
 
 _MAX_TIME_AHEAD_MS = 5 * MINUTE
 
@@ -295,7 +295,7 @@ def inspect_trigger(call: Call, request: InspectTrigger) -> TriggerSummary | Non
 @operation("task.list", "task.read")
 def list_tasks(call: Call, request: PageRequest) -> Page[TaskSummary]:
     """List the summaries of all Tasks, in byte order."""
-    found = definitions.task_page(
+    found = task_lists.task_page(
         call.db, call.project_id, after=request.after, limit=request.limit + 1
     )
     page = Page.cut(found, request.limit, lambda task: task.head.task_id)

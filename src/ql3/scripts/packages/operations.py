@@ -23,7 +23,7 @@ from ql3.operations.tasks import changes, tasks
 from ql3.operations.variables import variables
 from ql3.scripts import files
 from ql3.scripts.packages import installing, package_list
-from ql3.store import definitions
+from ql3.store import purposes
 from ql3.store import runs as stored_runs
 
 MAX_PACKAGES = 250
@@ -157,9 +157,14 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
         _plan_revision(call, plan, manager, requirements)
     changes.commit(call, plan)
     return [
-        call.nested(runs.start, task_id=package_list.PREFIX + manager).run.run_id
+        call.nested(runs.start, task_id=installer_id(call, manager)).run.run_id
         for manager in changed
     ]
+
+
+def installer_id(call: Call, manager: Manager) -> str:
+    """Return the id of the Task that installs a manager's packages, or the id that it will get."""
+    return purposes.task_id_for(call.db, call.project_id, "packages", manager)
 
 
 def _plan_revision(
@@ -168,34 +173,36 @@ def _plan_revision(
     """Add the creation or the edit of a manager's Task to a Plan."""
     listed = _listed(call, manager)
     merged = {**(listed or {}), **changed}
-    remaining = [requirement for requirement in merged.values() if requirement]
+    remaining = {package_id: text for package_id, text in merged.items() if text}
     if len(remaining) > MAX_PACKAGES:
         raise Invalid(
             "{manager} takes at most {limit} packages; remove some",
             manager=manager,
             limit=MAX_PACKAGES,
         )
-    task_id = package_list.PREFIX + manager
+    task_id = installer_id(call, manager)
     if listed is None:
-        options = package_list.new_task(manager, changed)
+        options = package_list.new_task(manager, remaining)
         plan.include(call.prepared(tasks.add, task_id=task_id, options=options))
     else:
-        options = TaskOptions(env=package_list.environment(changed))
+        options = TaskOptions(
+            packages=package_list.of(manager, remaining),
+            env=dict.fromkeys(package_list.left_over_keys(listed)),
+        )
         plan.include(call.prepared(tasks.edit, task_id=task_id, options=options, repin=True))
 
 
 def _listed(call: Call, manager: Manager) -> dict[int, str] | None:
     """Return a manager's requirements by their ids, or None while it has no Task."""
-    key = call.key(package_list.PREFIX + manager)
-    task = definitions.tasks(call.db, [key]).get(key)
+    task = purposes.find(call.db, call.project_id, "packages", manager)
     if task is None or task.head.archived:
         return None
-    options = TaskOptions.of_task(task.stored.read(), call.schemas)
-    return package_list.read(options.env or {})
+    packages = call.schemas.commands.read(task.stored.read().spec).packages
+    return {item.id: item.requirement for item in packages.items} if packages else {}
 
 
 def _packages_of(call: Call, manager: Manager) -> list[Package]:
-    key = call.key(package_list.PREFIX + manager)
+    key = call.key(installer_id(call, manager))
     latest_runs = stored_runs.latest(call.db, [key], 1)[key]
     run = latest_runs[0] if latest_runs else None
     succeeded = installing.installed(files.root_of(call), manager).requirements

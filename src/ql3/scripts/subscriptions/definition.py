@@ -5,12 +5,15 @@ from typing import Self
 from msgspec import field
 
 from ql3.model.fields import Record
+from ql3.model.tasks.commands import SubscriptionSettings
 from ql3.model.tasks.options import TaskOptions, command_line
 from ql3.model.variables import check_pattern
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
 TIMEOUT = "30m"
 """How long a new subscription's pull may take."""
+LEFT_OVER_KEYS = ("sub_folder", "sub_variables", "sub_before", "sub_after")
+"""Release 0.1.0 kept a subscription's settings in these keys of its environment."""
 
 
 class Subscription(Record, kw_only=True):
@@ -37,12 +40,10 @@ class Subscription(Record, kw_only=True):
             name=self.name or folder,
             command=self.line.command(),
             qinglong=True,
-            env={
-                "sub_folder": folder,
-                "sub_variables": " ".join(self.variables),
-                "sub_before": self.before or None,
-                "sub_after": self.after or None,
-            },
+            pull=True,
+            subscription=SubscriptionSettings(
+                folder=folder, before=self.before, after=self.after, variables=self.variables
+            ),
             secrets={
                 f"sub_{name}": variable_of(folder, name) if name in secrets else None
                 for name in Secrets.__struct_fields__
@@ -50,23 +51,15 @@ class Subscription(Record, kw_only=True):
         )
 
     @classmethod
-    def from_options(cls, options: TaskOptions) -> Self:
+    def from_options(cls, options: TaskOptions, settings: SubscriptionSettings) -> Self:
         """Read the settings from a Task's options. Raise Invalid if its command is no pull."""
-        environment = options.env or {}
         return cls(
             line=PullCommand.of_command(command_line(options.command or "")),
             name=options.name or "",
-            before=environment.get("sub_before") or "",
-            after=environment.get("sub_after") or "",
-            variables=member_variables(options),
+            before=settings.before,
+            after=settings.after,
+            variables=settings.variables,
         )
-
-
-def member_variables(options: TaskOptions) -> list[str]:
-    """Return the Variables that a subscription's members get, given its own Task's options."""
-    environment = options.env or {}
-    patterns = environment.get("sub_variables", "*") or ""
-    return patterns.split()
 
 
 def variable_of(folder: str, secret: str) -> str:

@@ -1,4 +1,4 @@
-"""Adds, withdraws and restores a subscription's members: the Tasks whose source it is.
+"""Adds, withdraws and restores a subscription's members: the Tasks that run its scripts.
 
 Nothing here touches any other Task.
 """
@@ -7,6 +7,7 @@ import posixpath
 import shlex
 from collections import defaultdict
 from hashlib import sha256
+from itertools import chain
 from typing import Annotated
 
 from msgspec import UNSET, Meta
@@ -15,24 +16,14 @@ from msgspec.structs import replace
 from ql3.deployment import script_files
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record, clipped
-from ql3.model.tasks.definitions import Task
-from ql3.model.tasks.heads import SUBSCRIPTION, CurrentTask
+from ql3.model.tasks.heads import CurrentTask, TaskHead
+from ql3.model.tasks.members import Member
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.operations.operation import Call
 from ql3.operations.tasks import changes
-from ql3.scripts import task_line
-from ql3.scripts.subscriptions.definition import member_variables
 from ql3.scripts.zone import zone_of
-from ql3.store import definitions, notices
-
-_WITHDRAWN = " (withdrawn)"
-"""Ends the source of a Task that its subscription took away, and may bring back.
-
-A Task that a user archived lacks it, and so stays archived.
-"""
-_WITHDRAWN_OFF = " (off)" + _WITHDRAWN
-"""The same, for a Task that a user had switched off."""
+from ql3.store import definitions, members, notices, purposes
 
 _MAX_ID_BYTES = 120
 """The longest path that serves as a Task's id. It leaves room for a Trigger's number."""
@@ -60,28 +51,24 @@ class Pulled(Record):
     remove: bool
 
 
-def list_members(call: Call, folder: str) -> list[CurrentTask]:
-    """Return a subscription's members, including those that are withdrawn or archived."""
-    source = SUBSCRIPTION + folder
-    return definitions.tasks_from(
-        call.db, call.project_id, source, source + _WITHDRAWN, source + _WITHDRAWN_OFF
-    )
+def list_members(call: Call, folder: str) -> list[tuple[Member, CurrentTask]]:
+    """Return a folder's members with their Tasks, including withdrawn and archived ones."""
+    found = members.of_folder(call.db, call.project_id, folder)
+    tasks = definitions.tasks(call.db, [call.key(member.task_id) for member in found])
+    return [(member, tasks[call.key(member.task_id)]) for member in found]
 
 
-def withdraw(call: Call, planner: Planner, task: CurrentTask) -> bool:
+def withdraw(call: Call, planner: Planner, member: Member, task: CurrentTask) -> bool:
     """Plan to disable a member, and to archive it if the caller may. Return whether it changes."""
-    if task.head.archived or _is_withdrawn(task):
+    if task.head.archived or member.withdrawn_from:
         return False
     definition = task.stored.intact()
     if definition is None:
         return False
-    suffix = _WITHDRAWN if task.head.enabled else _WITHDRAWN_OFF
-    planner.task(
-        task,
-        replace(definition, enabled=False),
-        archive=call.rights.allows("task.delete"),
-        source=f"{task.head.source}{suffix}",
-    )
+    may_archive = call.rights.allows("task.delete")
+    planner.task(task, replace(definition, enabled=False), archive=may_archive)
+    member.withdrawn_from = "enabled" if task.head.enabled else "disabled"
+    planner.plan.members.append(member)
     return True
 
 
@@ -92,7 +79,7 @@ def limit_variables(call: Call, planner: Planner, folder: str, variables: list[s
     if sorted(old_variables) == sorted(variables):
         return
     inherited = sorted(set(old_variables))
-    for task in list_members(call, folder):
+    for _, task in list_members(call, folder):
         definition = task.stored.intact()
         if definition is None:
             continue
@@ -114,7 +101,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     The caller is the job of the pull, which prints the sentences in its log.
     """
     puller = definitions.task(call.db, call.project_id, call.rights.credential.name)
-    _check_folder(call, puller, pulled.folder)
+    _check_folder(puller.head, pulled.folder)
     call.event.target = pulled.folder
     if pulled.scripts is None:
         return []
@@ -128,19 +115,20 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     for script in pulled.scripts:
         if script_files.steps(script.path)[:1] != [pulled.folder]:
             raise Invalid("{path} lies outside the subscription's folder", path=script.path)
-        tasks = unmatched.pop(script.path, [])
-        sentences += [_restore(call, planner, task) for task in tasks if _is_withdrawn(task)]
-        if pulled.add and not tasks:
+        matched = unmatched.pop(script.path, [])
+        for member, task in matched:
+            if member.withdrawn_from:
+                sentences.append(_restore(call, planner, member, task))
+        if pulled.add and not matched:
             sentences.append(
                 _add(call, planner, script, folder=pulled.folder, variables=variables, zone=zone)
             )
     if pulled.remove:
-        for tasks in unmatched.values():
-            for task in tasks:
-                if withdraw(call, planner, task):
-                    sentences.append(f"Withdrew {task.head.task_id}: its script is gone.")
+        for member, task in chain.from_iterable(unmatched.values()):
+            if withdraw(call, planner, member, task):
+                sentences.append(f"Withdrew {member.task_id}: its script is gone.")
 
-    if planner.plan.tasks:
+    if planner.plan.members:
         changes.commit(call, planner.plan)
         title = f"ql3: {puller.head.name} changed Tasks"
         body = "\n".join(sentences[:_MAX_NOTICE_LINES])
@@ -148,48 +136,30 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     return sentences
 
 
-def _is_withdrawn(task: CurrentTask) -> bool:
-    return (task.head.source or "").endswith(_WITHDRAWN)
-
-
 def _allowed_variables(call: Call, folder: str) -> list[str]:
     """Return the Variables that the folder's Tasks get.
 
     A limit holds whichever Task pulls, and outlasts the subscription's removal.
     """
-    key = call.key(SUBSCRIPTION + folder)
-    task = definitions.tasks(call.db, [key]).get(key)
-    if task is None:
-        return ["*"]
-    return member_variables(TaskOptions.of_task(task.stored.read(), call.schemas))
+    task = purposes.find(call.db, call.project_id, "subscription", folder)
+    settings = call.schemas.commands.read(task.stored.read().spec).subscription if task else None
+    return settings.variables if settings else ["*"]
 
 
-def _check_folder(call: Call, puller: CurrentTask, folder: str) -> None:
+def _check_folder(puller: TaskHead, folder: str) -> None:
     """Refuse a nested folder, and any but its own if the pulling Task is a subscription."""
-    environment = TaskOptions.of_task(puller.stored.read(), call.schemas).env or {}
-    expected = environment.get("sub_folder") or folder
+    expected = puller.subject if puller.purpose == "subscription" else folder
     if script_files.steps(folder) != [expected]:
         raise Invalid("that is not this subscription's folder")
 
 
-def _members_by_script(call: Call, folder: str) -> dict[str, list[CurrentTask]]:
+def _members_by_script(call: Call, folder: str) -> dict[str, list[tuple[Member, CurrentTask]]]:
     """Group the members by their script's path, leaving out any whose script is unknown."""
-    members = defaultdict(list)
-    for task in list_members(call, folder):
-        if path := _original_script(call, task):
-            members[path].append(task)
-    return members
-
-
-def _original_script(call: Call, task: CurrentTask) -> str | None:
-    """Return the script that a member was made for, whatever its command has become since."""
-    first_revision = task.stored
-    if task.head.revision > 1:
-        first_revision = definitions.revision(call.db, Task, call.key(task.head.task_id), 1).stored
-    definition = first_revision.intact()
-    if definition is None:
-        return None
-    return task_line.script_of(str(TaskOptions.of_task(definition, call.schemas).command))
+    by_script = defaultdict(list)
+    for member, task in list_members(call, folder):
+        if member.script:
+            by_script[member.script].append((member, task))
+    return by_script
 
 
 def _task_id_for(path: str) -> str:
@@ -223,7 +193,10 @@ def _add(
     else:
         options.cron = UNSET
         schedule = f"no schedule, since {script.cron} {script.basis} never fires"
-    planner.declare(task_id, options, current=None, triggers=(), source=SUBSCRIPTION + folder)
+    planner.declare(task_id, options, current=None, triggers=())
+    planner.plan.members.append(
+        Member(project_id=call.project_id, task_id=task_id, folder=folder, script=script.path)
+    )
     return f"Added {task_id} ({options.name}) with {schedule}."
 
 
@@ -236,18 +209,14 @@ def _has_valid_schedule(planner: Planner, options: TaskOptions) -> bool:
     return True
 
 
-def _restore(call: Call, planner: Planner, task: CurrentTask) -> str:
+def _restore(call: Call, planner: Planner, member: Member, task: CurrentTask) -> str:
     """Plan a withdrawn member's return, and return the sentence that reports it.
 
     It comes back as it was before: one that a user had switched off stays off.
     """
-    source = task.head.source or ""
-    enabled = task.head.enabled or not source.endswith(_WITHDRAWN_OFF)
-    pin = planner.task(
-        task,
-        replace(task.stored.read(), enabled=enabled),
-        source=source.removesuffix(_WITHDRAWN_OFF).removesuffix(_WITHDRAWN),
-    )
+    enabled = task.head.enabled or member.withdrawn_from == "enabled"
+    pin = planner.task(task, replace(task.stored.read(), enabled=enabled))
+    planner.plan.members.append(replace(member, withdrawn_from=None))
     key = call.key(task.head.task_id)
     planner.repin(definitions.triggers_of(call.db, [key])[key], pin)
     return f"Brought back {task.head.task_id}."

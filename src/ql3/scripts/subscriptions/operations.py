@@ -12,7 +12,7 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Record, RevisionNumber
 from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.heads import SUBSCRIPTION
+from ql3.model.tasks.members import SOURCE_PREFIX
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.model.units import MINUTE
@@ -23,10 +23,17 @@ from ql3.operations.tasks.catalog import TaskView
 from ql3.operations.variables import variables
 from ql3.scripts.subscriptions import members
 from ql3.scripts.subscriptions.daily import daily_cron
-from ql3.scripts.subscriptions.definition import TIMEOUT, Subscription, stored_secrets, variable_of
+from ql3.scripts.subscriptions.definition import (
+    LEFT_OVER_KEYS,
+    TIMEOUT,
+    Subscription,
+    stored_secrets,
+    variable_of,
+)
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 from ql3.scripts.zone import zone_of
-from ql3.store import definitions
+from ql3.store import members as stored_members
+from ql3.store import purposes
 
 
 class SubscriptionWrite(WriteRequest, kw_only=True):
@@ -84,13 +91,14 @@ class SubscriptionView(Record):
     tasks: int
     """How many members it has."""
     task: TaskView
+    source: str = ""
+    """What its members show as their source."""
 
 
 @operation("subscription.list", "task.update")
 def list_subscriptions(call: Call, request: Request) -> list[SubscriptionView]:
     """List the Project's subscriptions, without their secrets."""
-    found = definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION)
-    return [_view(call, task.head.task_id.removeprefix(SUBSCRIPTION)) for task in found]
+    return [_view(call, folder) for folder in purposes.subscriptions(call.db, call.project_id)]
 
 
 @operation("subscription.show", "task.update")
@@ -105,17 +113,16 @@ def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
     line, _ = request.subscription.line.without_secrets()
     line.check()
     folder = line.folder()
-    task_id = SUBSCRIPTION + folder
-    key = call.key(task_id)
-    existing = definitions.tasks(call.db, [key]).get(key)
+    existing = purposes.find(call.db, call.project_id, "subscription", folder)
     if existing and not existing.head.archived:
         raise Conflict(
             "the subscription {folder} exists; change it with `ql3 subscription edit`",
             folder=folder,
         )
 
+    task_id = purposes.task_id_for(call.db, call.project_id, "subscription", folder)
     secrets = _write_secrets(call, folder, _secret_changes(request), stored=[])
-    options = _task_options(call, request, folder, secrets)
+    options = _task_options(call, request, task_id=task_id, folder=folder, secrets=secrets)
     options.timeout = TIMEOUT
     options.enabled = True
     if not options.kinds():
@@ -147,7 +154,9 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
     deletions = dict.fromkeys(_outdated_secrets(old=old_line, new=new_line), "")
     secret_changes = deletions | _secret_changes(request)
     secrets = _write_secrets(call, folder, secret_changes, stored=current.secrets)
-    options = _task_options(call, request, folder, secrets)
+    task_id = current.task.task_id
+    options = _task_options(call, request, task_id=task_id, folder=folder, secrets=secrets)
+    options.env = dict.fromkeys(LEFT_OVER_KEYS)
     if options.cron is not UNSET or options.every is not UNSET:
         # A schedule of either kind replaces those of both.
         options.cron = options.cron or []
@@ -156,7 +165,7 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
     planner = changes.planner(call)
     planner.plan = call.prepared(
         tasks.edit,
-        task_id=current.task.task_id,
+        task_id=task_id,
         expected_revision=request.expected_revision,
         options=options,
         repin=True,
@@ -182,31 +191,30 @@ def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
     planner = changes.planner(call)
     planner.plan.include(call.prepared(tasks.archive, task_id=current.task.task_id))
     if with_tasks:
-        for task in members.list_members(call, folder):
-            members.withdraw(call, planner, task)
+        for member, task in members.list_members(call, folder):
+            members.withdraw(call, planner, member, task)
     return planner.plan
 
 
 def _view(call: Call, folder: str) -> SubscriptionView:
     """Return a subscription that has not been removed, or raise NotFound."""
-    try:
-        task = call.nested(catalog.show_task, task_id=SUBSCRIPTION + folder)
-    except NotFound:
-        task = None
-    if task is None or task.state == "archived":
+    current = purposes.find(call.db, call.project_id, "subscription", folder)
+    if current is None or current.head.archived:
         raise NotFound(
             "there is no subscription {folder}; see `ql3 subscription list`", folder=folder
         )
+    task = call.nested(catalog.show_task, task_id=current.head.task_id)
     options = task.options or TaskOptions()
-    try:
-        subscription = Subscription.from_options(options)
-    except Invalid:
-        subscription = None
+    subscription = None
+    if options.subscription:
+        with suppress(Invalid):
+            subscription = Subscription.from_options(options, options.subscription)
     return SubscriptionView(
         folder=folder,
         subscription=subscription,
         secrets=stored_secrets(options),
-        tasks=definitions.count_from(call.db, call.project_id, task.task_id),
+        tasks=stored_members.count(call.db, call.project_id, folder),
+        source=SOURCE_PREFIX + folder,
         task=task,
     )
 
@@ -248,14 +256,14 @@ def _write_secrets(
 
 
 def _task_options(
-    call: Call, request: SubscriptionWrite, folder: str, secrets: list[str]
+    call: Call, request: SubscriptionWrite, *, task_id: str, folder: str, secrets: list[str]
 ) -> TaskOptions:
     """Return the options that a request gives the subscription's Task, free of any secret."""
     line, _ = request.subscription.line.without_secrets()
     subscription = replace(request.subscription, line=line)
     options = replace(subscription.options(folder, secrets), **asdict(request.timing))
     if options.cron and not options.timezone:
-        options.timezone = zone_of(call, SUBSCRIPTION + folder)
+        options.timezone = zone_of(call, task_id)
     return options
 
 

@@ -55,7 +55,7 @@ class _Selection:
 def run(words: list[str], root: str, environment: dict[str, str], call: CallApi) -> None:
     """Pull what the words after `ql` ask for into the scripts folder `root`."""
     line, secrets = _read_command(words, environment)
-    folder = environment.get("sub_folder") or line.folder()
+    folder = environment.get("QL3_SUBSCRIPTION_FOLDER") or line.folder()
     extensions = line.extensions or environment.get("RepoFileExtensions") or _DEFAULT_EXTENSIONS
     selection = _Selection(line, extensions)
     # This only asks for permission, since a pull that could not finish must not begin.
@@ -128,7 +128,7 @@ def _report(call: CallApi, line: PullCommand, folder: str, scripts: list[_Script
     answer = call("pulled", pulled)
     if answer["code"] in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise Ql3Error(
-            "{problem}. A pull works only at the start of a Task's command, and acts for whoever "
+            "{problem}. A pull works only in a Task with the option --pull, and acts for whoever "
             "last changed that Task. To take it over, change something with "
             "`ql3 subscription edit` or `ql3 task edit`",
             problem=answer["message"],

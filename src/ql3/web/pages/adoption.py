@@ -13,7 +13,7 @@ from starlette.responses import Response
 from ql3.client.local import ServiceClient
 from ql3.model.adoption import Source
 from ql3.model.errors import Conflict, Forbidden, Invalid
-from ql3.operations.tasks.adoptions import Choices, Report, ReportLine
+from ql3.operations.tasks.adoption_reports import Choices, Report, ReportLine
 from ql3.web.backend import http_status
 from ql3.web.visit import Visit, route
 

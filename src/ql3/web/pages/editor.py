@@ -137,7 +137,7 @@ def _form(
         status,
         form=task_form,
         task_id=view.task_id if view else None,
-        name=visit.say.task(view.task_id, view.name) if view else None,
+        name=visit.say.task_name(view.name) if view else None,
         unshown=task_form.unshown(view) if view else [],
         mixed=task_form.is_mixed(view) if view else False,
         values=values,

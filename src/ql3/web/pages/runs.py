@@ -23,6 +23,7 @@ def run_list(visit: Visit) -> Response:
         found = visit.call(catalog.search_tasks, text=text, only="all", limit=_MAX_CANDIDATES).items
         if len(found) != 1:
             filters["text"] = text
+            visit.learn_names(view.task_id for view in found)
             return visit.page("runs.html", page=None, filters=filters, candidates=found)
         filters["taskId"] = found[0].task_id
     page = visit.submit(runs.list_runs, {**filters, "after": visit.after})

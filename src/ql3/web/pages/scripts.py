@@ -10,16 +10,10 @@ from starlette.responses import Response
 from ql3.deployment.folder import CONFIG
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Conflict, NotFound
-from ql3.model.tasks.options import TaskOptions
-from ql3.operations.runs import runs
-from ql3.operations.tasks import tasks
-from ql3.scripts import files
-from ql3.web.language import TRIAL
+from ql3.scripts import files, trials
 from ql3.web.visit import Visit, route
 
 _MAX_EDITABLE_SIZE = 1 << 20
-_MAX_TASK_ID = 128
-_MAX_TRIAL_NAME = 60
 
 
 @route("/scripts")
@@ -119,25 +113,15 @@ def _save_if_edited(visit: Visit, path: str, text: str, stored: bytes) -> None:
 
 
 def _start_trial(visit: Visit, path: str) -> Response:
-    """Run a script, and go to its Run.
-
-    A trial is an ordinary Run, of one Task per user that is pointed at the script.
-    """
+    """Run a script, and go to its Run."""
     script = visit.call(files.read, path=path)
-    task_id = (TRIAL + visit.me.user_id)[:_MAX_TASK_ID]
-    options = TaskOptions(
-        name=script.path[-_MAX_TRIAL_NAME:],
+    run = visit.call(
+        trials.start,
+        path=script.path,
         command=script.command,
         cwd=script.cwd,
-        timeout="10m",
-        notify="never",
-        overlap="replace",
-        enabled=True,
         variables=visit.field("variables").split(),
-        qinglong=True,
-    )
-    visit.call(tasks.add, task_id=task_id, options=options, replace=True)
-    run = visit.call(runs.start, task_id=task_id).run
+    ).run
     back = visit.url("/scripts", file=path, variables=visit.field("variables"))
     return visit.redirect(visit.url(f"/runs/{run.run_id}", back=back))
 

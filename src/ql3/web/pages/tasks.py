@@ -8,8 +8,6 @@ from ql3.model.units import HOUR
 from ql3.operations.health import status
 from ql3.operations.runs import history, runs, timelines
 from ql3.operations.tasks import catalog, lookups
-from ql3.scripts.zone import LEGACY
-from ql3.web.language import PINNED
 from ql3.web.visit import Visit, route
 
 _TASKS_PER_PAGE = 50
@@ -49,10 +47,8 @@ def overview(visit: Visit) -> Response:
 
 def _awaits_activation(visit: Visit) -> bool:
     """Return whether QingLong's first Tasks are as adoption left them: never switched on."""
-    triggers = []
-    for view in visit.call(catalog.search_tasks, after=LEGACY, limit=_SAMPLED_TASKS).items:
-        if view.task_id.startswith(LEGACY):
-            triggers += view.triggers
+    views = visit.call(catalog.search_tasks, only="from_qinglong", limit=_SAMPLED_TASKS).items
+    triggers = [trigger for view in views for trigger in view.triggers]
     untouched = all(trigger.revision == 1 and not trigger.enabled for trigger in triggers)
     return bool(triggers) and untouched
 
@@ -61,7 +57,7 @@ def _learn_names(visit: Visit, views: list[catalog.TaskView]) -> None:
     """Learn the names of these Tasks, and of the Tasks that they run after."""
     upstream_ids = []
     for view in views:
-        visit.say.names[view.task_id] = view.name
+        visit.say.learn(view.task_id, view.name, view.purpose)
         for trigger in view.triggers:
             if trigger.spec and "taskId" in trigger.spec.config:
                 upstream_ids.append(trigger.spec.config["taskId"])
@@ -82,10 +78,10 @@ def task_list(visit: Visit) -> Response:
         filters = {name: visit.query[name].strip() for name in given}
         search = filters | paging
         if filters.get("only") == "pinned":
-            search |= {"only": "current", "label": PINNED}
+            search["only"] = "favorite"
         page = visit.submit(catalog.search_tasks, search)
     _learn_names(visit, page.items)
-    return visit.page("tasks.html", page=page, filters=filters, LEGACY=LEGACY)
+    return visit.page("tasks.html", page=page, filters=filters)
 
 
 @route("/task")
@@ -109,6 +105,7 @@ def revisions_page(visit: Visit) -> Response:
     from ql3.importers import manifest
 
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
+    _learn_names(visit, [view])
     fields = {
         "taskId": view.task_id,
         "atMost": visit.query.get("from", view.revision),

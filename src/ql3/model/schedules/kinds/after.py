@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 AFTER = "ql3/after@v1"
 
 Ending = Literal["success", "failure"]
-ENDINGS: tuple[Ending, ...] = ("success", "failure")
 
 
 class After(EventCalendar):
@@ -41,7 +40,7 @@ class AfterKind(Kind):
 
     def read(self, config: Config) -> Schedule:
         after = convert(config, After)
-        return Schedule.on_event(after, ending_event(after.task_id, after.on))
+        return Schedule.on_event(after, after.on, upstream_task_id=after.task_id)
 
     def options(self) -> "dict[str, Option]":
         from ql3.model.option_table import Flag, FormField, Lines, Option
@@ -66,14 +65,3 @@ class AfterKind(Kind):
     def from_config(self, config: Config) -> tuple[str, str]:
         option = "after" if config["on"] == "success" else "after_failure"
         return option, config["taskId"]
-
-
-def ending_event(task_id: str, on: Ending) -> str:
-    """Return the event that the followers of a Task wait for."""
-    return f"{on}:{task_id}"
-
-
-def awaited_task(event: str | None) -> str | None:
-    """Return the Task whose ending an event stands for, or None for any other event."""
-    _, _, task_id = (event or "").partition(":")
-    return task_id or None

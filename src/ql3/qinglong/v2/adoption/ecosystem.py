@@ -9,20 +9,20 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES, App
-from ql3.model.adoption import AppRow, Source, TaskRow, VariableRow
+from ql3.model.adoption import AppRow, PulledScript, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
 from ql3.model.packages import MIRRORS, Manager, name_of, provider
 from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.heads import SUBSCRIPTION
 from ql3.model.tasks.options import calls_pull
 from ql3.model.variables import VariableEntry
 from ql3.qinglong.v2 import cron_schedules, crons, subscription_rows
-from ql3.qinglong.v2.columns import Columns, list_column
+from ql3.qinglong.v2.columns import Columns, list_column, number_column
 from ql3.scripts import task_line
 from ql3.scripts.packages import package_list
 from ql3.scripts.subscriptions.definition import TIMEOUT, variable_of
 from ql3.scripts.subscriptions.line import PullCommand
+from ql3.store.purposes import usual_id
 
 _PANEL_MODULE_IMPORT = re.compile(rb"""(?:require\(|from )\s*['"](got|undici)['"]""")
 """An import of a module that scripts found among the panel's own, and so never declared."""
@@ -49,7 +49,7 @@ def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms
     folders_of_commands = _folders_pulled_by_commands(source.tasks)
     folders: set[str] = set()
     for columns in rows:
-        row = TaskRow(row=f"sub:{columns['id']}")
+        row = TaskRow(row=f"sub:{columns['id']}", number=number_column(columns))
         source.tasks.append(row)
         try:
             folders.add(_translate_subscription(source, row, columns, folders, zone, now_ms))
@@ -57,9 +57,9 @@ def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms
             row.judge("broken", error.message)
     pulled_folders = folders | folders_of_commands
     for task in source.tasks:
-        folder = _script_folder(task)
-        if folder is not None and folder in pulled_folders:
-            task.source = SUBSCRIPTION + folder
+        script = _script_of(task)
+        if script and script.folder in pulled_folders:
+            task.source = script
 
 
 def _folders_pulled_by_commands(tasks: list[TaskRow]) -> set[str]:
@@ -72,8 +72,8 @@ def _folders_pulled_by_commands(tasks: list[TaskRow]) -> set[str]:
     return folders
 
 
-def _script_folder(task: TaskRow) -> str | None:
-    """Return the first step of the path of the script that a Task runs, if it runs one."""
+def _script_of(task: TaskRow) -> PulledScript | None:
+    """Return the script that a Task runs, if it runs one, with the first step of its path."""
     if not task.options:
         return None
     command = str(task.options.command)
@@ -81,7 +81,7 @@ def _script_folder(task: TaskRow) -> str | None:
     if not script:
         return None
     folder, _, _ = script.partition("/")
-    return folder
+    return PulledScript(folder=folder, path=script)
 
 
 def _translate_subscription(
@@ -102,10 +102,10 @@ def _translate_subscription(
         secrets |= {name: value for name, value in asdict(given).items() if value}
 
     options = subscription.options(folder, list(secrets))
-    row.task_id = SUBSCRIPTION + folder
+    row.task_id = usual_id("subscription", folder)
     row.options = replace(
         options,
-        env={**(options.env or {}), "ID": str(columns["id"])},
+        env={"ID": str(columns["id"])},
         timeout=TIMEOUT,
         enabled=not columns.get("is_disabled"),
     )
@@ -162,7 +162,7 @@ def _installer_row(manager: Manager, requirements: dict[int, str]) -> TaskRow:
     """Return the Task that installs a manager's packages, on adoption and at each boot."""
     row = TaskRow(
         row=manager,
-        task_id=package_list.PREFIX + manager,
+        task_id=usual_id("packages", manager),
         options=replace(package_list.new_task(manager, requirements), boot=UNSET),
         timings=[Timing(boot=True)],
         starts=True,

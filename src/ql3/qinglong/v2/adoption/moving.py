@@ -9,7 +9,7 @@ from ql3.model.adoption import Source
 from ql3.model.errors import NotFound
 from ql3.model.messages import Message
 from ql3.operations.tasks import adoptions
-from ql3.operations.tasks.adoptions import Choices, Report
+from ql3.operations.tasks.adoption_reports import Choices, Report
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.adoption.installation import Installation
 from ql3.scripts import files as scripts

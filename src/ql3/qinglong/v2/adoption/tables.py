@@ -16,8 +16,7 @@ from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.qinglong.v2 import channels, crons
 from ql3.qinglong.v2.adoption import ecosystem
 from ql3.qinglong.v2.adoption.installation import Installation
-from ql3.qinglong.v2.columns import Columns, json_list, json_object
-from ql3.scripts.zone import LEGACY
+from ql3.qinglong.v2.columns import Columns, json_list, json_object, number_column
 
 _MAX_CONCURRENCY = 4096
 _MAX_NOTE_LENGTH = 250
@@ -48,7 +47,11 @@ def _read(
 
     source = Source(name="QingLong 2.x", notes=list(installation.notes))
     for columns in _rows(db, "Crontabs"):
-        row = TaskRow(row=str(columns["id"]), task_id=f"{LEGACY}{columns['id']}")
+        row = TaskRow(
+            row=str(columns["id"]),
+            task_id=f"legacy-cron:{columns['id']}",
+            number=number_column(columns),
+        )
         source.tasks.append(row)
         try:
             crons.translate(row, columns, zone, installation.files, now_ms)

@@ -1,9 +1,10 @@
 """One action on several Tasks, in the transaction of a route."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call
+from ql3.operations.operation import Call, Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
 from ql3.store import runs as run_store
@@ -33,16 +34,28 @@ def commit_each(call: Call, names: Iterable[str], plan_for: Callable[[str], Plan
     changes.commit(call, plan)
 
 
+def enable(call: Call, task_ids: list[str]) -> None:
+    """Enable Tasks so that they fire, since 2.x has one switch for a Task and its Triggers."""
+    commit_each(
+        call, task_ids, lambda task_id: call.prepared(tasks.enable, task_id=task_id, switch_on=True)
+    )
+
+
 def disable(call: Call, task_ids: list[str]) -> None:
     """Disable Tasks."""
     commit_each(call, task_ids, lambda task_id: call.prepared(tasks.disable, task_id=task_id))
 
 
+def call_each(call: Call, operation: Operation[Any, Any], task_ids: list[str]) -> None:
+    """Call an operation that takes one Task for each of these."""
+    for task_id in sorted(task_ids):  # Heads are always locked in this order.
+        call.nested(operation, task_id=task_id)
+    set_audit_target(call, task_ids)
+
+
 def start(call: Call, task_ids: list[str]) -> None:
     """Start a Run of each Task."""
-    set_audit_target(call, task_ids)
-    for task_id in sorted(task_ids):  # Heads are always locked in this order.
-        call.nested(runs.start, task_id=task_id)
+    call_each(call, runs.start, task_ids)
 
 
 def stop(call: Call, task_ids: list[str]) -> None:

@@ -10,7 +10,7 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import clipped
 from ql3.model.messages import Message
 from ql3.model.tasks.heads import CurrentTask
-from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.options import TaskOptions, calls_pull
 from ql3.operations.operation import Call
 from ql3.qinglong.v2 import cron_schedules, crons
 from ql3.qinglong.v2.open_api import rows
@@ -80,7 +80,10 @@ def for_edit(call: Call, task: CurrentTask, old_row: Row, body: CronEdit) -> Tas
         edit = _with_schedules(edit, schedules, zone_of(call, task.head.task_id), call.now_ms)
 
     if body.command != old_row["command"]:
-        edit.command = wanted.command if rows.options_of(call, task).qinglong else body.command
+        for_qinglong = bool(rows.options_of(call, task).qinglong)
+        edit.command = wanted.command if for_qinglong else body.command
+        # A client has no other way to state the option.
+        edit.pull = for_qinglong and calls_pull(body.command)
     wanted_env = wanted.env or {}
     edit.env = {
         name: wanted_env.get(name)

@@ -25,18 +25,15 @@ def matching_task_ids(call: Call, text: str, columns: list[str]) -> list[str]:
 
     A Task's revision is read only if its name does not already match.
     """
-    name_matches = _candidates(call, text, in_name=True) if "name" in columns else []
+    name_matches = []
+    if "name" in columns:
+        name_matches = cron_list.holding(call.db, call.project_id, text, in_name=True)
     if columns == ["name"]:
         return name_matches
     matches = set(name_matches)
-    candidates = _candidates(call, text, in_name=False)
+    candidates = cron_list.holding(call.db, call.project_id, text, in_name=False)
     undecided = [task_id for task_id in candidates if task_id not in matches]
     for task_id, row in rows.searchable_rows(call, undecided):
         if any(text.lower() in str(row[column]).lower() for column in columns):
             matches.add(task_id)
     return [task_id for task_id in candidates if task_id in matches]
-
-
-def _candidates(call: Call, text: str, *, in_name: bool) -> list[str]:
-    task_ids = cron_list.holding(call.db, call.project_id, text, in_name=in_name)
-    return [task_id for task_id in task_ids if rows.is_cron(task_id)]

@@ -8,16 +8,12 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
-from ql3.model.access.credentials import Assurance
 from ql3.model.errors import NotFound
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.planner import is_on
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call
-from ql3.operations.tasks import changes, tasks
+from ql3.operations.tasks import changes, favorites, tasks
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.open_api import batches, cron_options, cron_search, rows
 from ql3.qinglong.v2.open_api.bodies import ById, Id, Ids, Labels, Query, Search
@@ -66,9 +62,9 @@ def search(call: Call, query: Listing) -> Row:
         total = len(matches)
         task_ids = matches[offset : offset + limit]
     else:
-        total = cron_list.count(call.db, call.project_id, rows.NO_CRONS)
+        total = cron_list.count(call.db, call.project_id)
         offset = min(offset, total)  # A product of two ids can overflow the database's integers.
-        task_ids = cron_list.page(call.db, call.project_id, rows.NO_CRONS, offset, limit)
+        task_ids = cron_list.page(call.db, call.project_id, offset, limit)
     return {"data": list(rows.cron_rows(call, task_ids)), "total": total}
 
 
@@ -82,7 +78,7 @@ def show(call: Call, query: ById) -> Row:
 def by_log(call: Call, query: ByLog) -> Row:
     """Return the cron that wrote a log."""
     task_id = rows.run_of_log(call, query.log_path).task_id
-    if not rows.is_cron(task_id):
+    if definitions.task(call.db, call.project_id, task_id).head.purpose != "ordinary":
         raise NotFound("that log belongs to no cron")
     return _row(call, task_id)
 
@@ -112,8 +108,7 @@ def create(call: Call, body: NewCron) -> Row:
     batches.lock_tasks(call)
     _refuse_duplicate(call, body, options)
     task_id = _new_task_id(str(options.command))
-    with rows.adding(call) as adding:
-        changes.commit(adding, call.prepared(tasks.add, task_id=task_id, options=options))
+    changes.commit(call, call.prepared(tasks.add, task_id=task_id, options=options))
     return _row(call, task_id)
 
 
@@ -121,7 +116,7 @@ def _refuse_duplicate(call: Call, body: NewCron, options: TaskOptions) -> None:
     """Fail if a cron has the same name, command and first schedule."""
     schedule = options.cron[0] if options.cron else body.schedule.strip()
     same_name = cron_list.named(call.db, call.project_id, str(options.name))
-    for _, row in rows.searchable_rows(call, list(filter(rows.is_cron, same_name))):
+    for _, row in rows.searchable_rows(call, same_name):
         if row["command"] == options.command and row["schedule"] == schedule:
             raise Duplicate(
                 "a row with this name and command and schedule exists",
@@ -165,27 +160,7 @@ def delete(call: Call, ids: Ids) -> None:
 @route("PUT /crons/enable", "task.update")
 def enable(call: Call, ids: Ids) -> None:
     """Enable crons."""
-    switch_on(call, _task_ids(call, ids))
-
-
-def switch_on(call: Call, task_ids: list[str]) -> None:
-    """Enable Tasks, and repin those of their Triggers that are on.
-
-    If a Task's Triggers are all off, as adoption leaves them, they are all switched on.
-    """
-    call.rights.require("task.update", Assurance.DELEGATED)
-    batches.lock_tasks(call)
-    planner = changes.planner(call)
-    for task_id in task_ids:
-        key = call.key(task_id)
-        task = definitions.task(call.db, call.project_id, task_id)
-        triggers = rows.not_removed(definitions.triggers_of(call.db, [key])[key])
-        switched_on = [trigger for trigger in triggers if is_on(trigger)]
-        task_pin = planner.task(task, replace(task.stored.read(), enabled=True))
-        for trigger in switched_on or triggers:
-            spec = trigger.stored.read().spec
-            planner.trigger(trigger, trigger.head.trigger_id, task_pin, spec, on=True)
-    changes.commit(call, planner.plan)
+    batches.enable(call, _task_ids(call, ids))
 
 
 @route("PUT /crons/disable", "task.update")
@@ -204,13 +179,13 @@ def _edit_labels(call: Call, numbers: list[int], labels: Mapping[str, str | None
 @route("PUT /crons/pin", "task.update")
 def pin(call: Call, ids: Ids) -> None:
     """Put crons at the top of the list."""
-    _edit_labels(call, ids, {crons.PINNED: "true"})
+    batches.call_each(call, favorites.favorite, _task_ids(call, ids))
 
 
 @route("PUT /crons/unpin", "task.update")
 def unpin(call: Call, ids: Ids) -> None:
     """Return crons from the top of the list to their places."""
-    _edit_labels(call, ids, {crons.PINNED: None})
+    batches.call_each(call, favorites.unfavorite, _task_ids(call, ids))
 
 
 @route("POST /crons/labels", "task.update")

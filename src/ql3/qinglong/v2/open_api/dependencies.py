@@ -13,7 +13,7 @@ from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, NonEmpty, Searc
 from ql3.qinglong.v2.open_api.dates import javascript_date, row_dates
 from ql3.qinglong.v2.open_api.route import Route, Row, route
 from ql3.scripts.packages import operations, package_list
-from ql3.scripts.packages.operations import Package
+from ql3.scripts.packages.operations import Package, installer_id
 from ql3.store import definitions
 
 _STATUS = {"installing": 0, "installed": 1, "failed": 2, "removing": 3, "waiting": 6}
@@ -50,10 +50,6 @@ def _manager(type_number: int) -> Manager:
     return package_list.TYPES[type_number]
 
 
-def _installer_task_id(package: Package) -> str:
-    return package_list.PREFIX + package.manager
-
-
 def _find_packages(call: Call, ids: list[int]) -> list[Package]:
     packages = call.nested(operations.list_packages)
     return [package for package in packages if package.package_id in ids]
@@ -61,7 +57,7 @@ def _find_packages(call: Call, ids: list[int]) -> list[Package]:
 
 def _row(call: Call, package: Package) -> Row:
     """Return a package as a row of 2.x's Dependences table, without its log."""
-    head = definitions.task(call.db, call.project_id, _installer_task_id(package)).head
+    head = definitions.task(call.db, call.project_id, installer_id(call, package.manager)).head
     return {
         "id": package.package_id,
         "name": package.requirement,
@@ -83,7 +79,9 @@ def _row_with_log(call: Call, number: int) -> Row:
     if not packages:
         raise NotFound('Dependence {{"id":{number}}} not found', number=number)
     package = packages[0]
-    return _row(call, package) | {"log": [logs.latest(call, _installer_task_id(package)).text]}
+    return _row(call, package) | {
+        "log": [logs.latest(call, installer_id(call, package.manager)).text]
+    }
 
 
 def _revise(call: Call, packages: list[Package], *, remove: bool) -> None:
@@ -154,5 +152,5 @@ def reinstall(call: Call, ids: Ids) -> list[Row]:
 @route("PUT /dependencies/cancel", "run.stop")
 def cancel(call: Call, ids: Ids) -> None:
     """Cancel the installations that these packages are part of."""
-    task_ids = {_installer_task_id(package) for package in _find_packages(call, ids)}
+    task_ids = {installer_id(call, package.manager) for package in _find_packages(call, ids)}
     batches.stop(call, sorted(task_ids))

@@ -11,21 +11,17 @@ from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG, RUNTIME
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, NotFound
-from ql3.model.tasks.options import TaskOptions
 from ql3.operations.operation import Call
-from ql3.operations.runs import runs
-from ql3.operations.tasks import changes, tasks
 from ql3.qinglong.v2 import crons
-from ql3.qinglong.v2.open_api import batches, rows
+from ql3.qinglong.v2.open_api import batches
 from ql3.qinglong.v2.open_api.bodies import NonEmpty, Query
 from ql3.qinglong.v2.open_api.route import Route, Row, route
-from ql3.scripts import files
+from ql3.scripts import files, trials
 
 _HIDDEN_EVERYWHERE = {"node_modules", "__pycache__", ".git"}
 _HIDDEN_AT_TOP = {CONFIG, "projects", *_HIDDEN_EVERYWHERE}
 _MAX_FOLDER_ITEMS = 100_000
 _MAX_TREE_DEPTH = 16
-_MAX_TRIAL_NAME_LENGTH = 60
 
 
 class InFolder(Query, kw_only=True):
@@ -184,11 +180,6 @@ def rename(call: Call, body: Renaming) -> None:
     call.nested(files.rename, path=path, new_path=body.resolve(body.new_name))
 
 
-def _trial_task_id(call: Call) -> str:
-    """Return the id of the one Task in which the caller tries scripts out."""
-    return rows.TRIAL + call.rights.credential.credential_id
-
-
 @route("PUT /scripts/run", "task.update")
 def run(call: Call, body: ScriptContent) -> int:
     """Try a script out, and return the Run's id, which stands for the pid.
@@ -200,23 +191,15 @@ def run(call: Call, body: ScriptContent) -> int:
         stem, extension = posixpath.splitext(path)
         path = f"{stem}.swap{extension}"
         _save(call, path, body.content.encode())
-    options = TaskOptions(
-        name=path[-_MAX_TRIAL_NAME_LENGTH:],
-        command=shlex.join(["task", f"./{path}", "now"]),
-        timeout="10m",
-        notify="never",
-        overlap="replace",
-        enabled=True,
-    )
-    task_id = _trial_task_id(call)
-    changes.commit(call, call.prepared(tasks.add, task_id=task_id, options=options, replace=True))
-    return call.nested(runs.start, task_id=task_id).run.run_id
+    command = shlex.join(["task", f"./{path}", "now"])
+    return call.nested(trials.start, path=path, command=command, variables=["*"]).run.run_id
 
 
 @route("PUT /scripts/stop", "run.stop")
 def stop(call: Call, body: Query) -> None:
     """Stop the script that the caller is trying out."""
-    batches.stop(call, [_trial_task_id(call)])
+    task_id = trials.task_of_caller(call)
+    batches.stop(call, [task_id] if task_id else [])
 
 
 @route("GET /configs/files", "task.update")

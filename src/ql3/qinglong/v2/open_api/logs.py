@@ -13,6 +13,7 @@ from ql3.qinglong.v2.open_api import rows
 from ql3.qinglong.v2.open_api.bodies import ById, Id, Query
 from ql3.qinglong.v2.open_api.dates import local_time, row_dates
 from ql3.qinglong.v2.open_api.route import Reply, Route, Row, route
+from ql3.store import run_list
 from ql3.store import runs as run_store
 
 _MAX_LISTED = 1000
@@ -75,8 +76,13 @@ def files_of(call: Call, task_id: str) -> list[Row]:
 
 
 def _newest_runs(call: Call, task_id: str | None, limit: int = _MAX_LISTED) -> list[Run]:
-    return run_store.page(
-        call.db, call.project_id, task_id, state=None, before=MAX_INTEGER, limit=limit
+    return run_list.page(
+        call.db,
+        project_id=call.project_id,
+        task_id=task_id,
+        state=None,
+        before=MAX_INTEGER,
+        limit=limit,
     )
 
 

@@ -1,46 +1,34 @@
-"""Tasks as rows of 2.x's Crontabs table, and the numbers that stand for them."""
+"""Tasks as rows of 2.x's Crontabs table."""
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from copy import copy
 from enum import IntEnum
-
-from msgspec.structs import replace
 
 from ql3.model.errors import NotFound, Ql3Error
 from ql3.model.fields import PAGE, pages
-from ql3.model.ids import new_id
+from ql3.model.option_table import Lines
 from ql3.model.runs.run import Run
-from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.heads import SUBSCRIPTION, CurrentTask, CurrentTrigger
+from ql3.model.schedules import schedule_kinds
+from ql3.model.schedules.timing import KIND_OF_OPTION, TIMING_OPTIONS
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on
 from ql3.model.tasks.options import TaskOptions, command_line
-from ql3.model.tasks.planner import is_on
 from ql3.model.units import SECOND
 from ql3.operations.operation import Call
-from ql3.qinglong.v2.crons import PINNED, TAG
+from ql3.qinglong.v2.crons import TAG
 from ql3.qinglong.v2.open_api.dates import javascript_date, local_time, row_dates
 from ql3.qinglong.v2.open_api.route import Row
-from ql3.scripts.packages import package_list
-from ql3.scripts.zone import LEGACY
-from ql3.store import audit, cron_list, definitions, runs
+from ql3.store import definitions, members, purposes, runs, task_numbers
+from ql3.store.database import Key
 
-TRIAL = "trial:"
-"""The prefix of the Tasks in which clients try a script out."""
-
-NO_CRONS = (SUBSCRIPTION, package_list.PREFIX, TRIAL)
-"""The prefixes of the Tasks that are not listed as crons."""
-
-MACRO_KINDS = ("every", "after", "after_failure")
+MACRO_KINDS = [
+    name
+    for name in KIND_OF_OPTION
+    if name != "cron" and isinstance(TIMING_OPTIONS[name].value, Lines)
+]
 """The kinds of Trigger that 2.x lacks. Each is written as a macro, such as `@every 90m`."""
 
 ENV_COLUMNS = ("task_before", "task_after", "work_dir")
 """The columns that are kept in a Task's environment, where the `task` command reads them."""
-
-_SERIAL_OFFSET = 1_000_000
-"""An adopted row keeps its number. Any other Task's number is its serial plus this."""
-
-_ADOPTED_TASK_ID = re.compile(f"{LEGACY}([0-9]{{1,15}})")
 
 
 class _Status(IntEnum):
@@ -49,62 +37,13 @@ class _Status(IntEnum):
     QUEUED = 3
 
 
-def is_cron(task_id: str) -> bool:
-    """Return whether a Task is listed as a cron."""
-    return not task_id.startswith(NO_CRONS)
-
-
-def task_numbers(call: Call, task_ids: Iterable[str]) -> dict[str, int]:
-    """Return the number of each Task, in the order of the ids."""
-    matches = {task_id: _ADOPTED_TASK_ID.fullmatch(task_id) for task_id in task_ids}
-    not_adopted = [call.key(task_id) for task_id, match in matches.items() if not match]
-    serials = cron_list.of_tasks(call.db, not_adopted)
-    return {
-        task_id: int(match[1]) if match else _SERIAL_OFFSET + serials[task_id]
-        for task_id, match in matches.items()
-    }
-
-
-@contextmanager
-def adding(call: Call) -> Iterator[Call]:
-    """Yield a Call in which to add a Task whose number the answer needs.
-
-    The number comes from the Task's first audit row. A Plan of one change takes over its Call's
-    row, which is written only after the answer is made, so this Call's row is written at once.
-    """
-    inner = copy(call)
-    inner.event = replace(call.event, event_id=new_id(), identity=None)
-    yield inner
-    if inner.event.operation.startswith("task."):
-        audit.append(call.db, [inner.event])
-
-
-def subscription_numbers(call: Call, task_ids: Iterable[str] | None = None) -> dict[str, int]:
-    """Return the numbers of all subscriptions, or of those among some Tasks, by Task id."""
-    subscriptions = _subscription_tasks(call, task_ids)
-    numbers = task_numbers(call, [task.head.task_id for task in subscriptions])
-    for task in subscriptions:
-        env = options_of(call, task).env or {}
-        adopted_number = env.get("ID") or ""
-        if adopted_number.isdecimal():
-            numbers[task.head.task_id] = int(adopted_number)
-    return numbers
-
-
-def _subscription_tasks(call: Call, task_ids: Iterable[str] | None) -> list[CurrentTask]:
-    if task_ids is None:
-        return list(definitions.tasks_named(call.db, call.project_id, SUBSCRIPTION))
-    keys = {call.key(task_id) for task_id in task_ids if task_id.startswith(SUBSCRIPTION)}
-    return [task for task in definitions.tasks(call.db, keys).values() if not task.head.archived]
-
-
 def find_crons(call: Call, numbers: Iterable[int]) -> list[CurrentTask]:
     """Return the Tasks with these numbers. Unknown numbers are passed over, as in 2.x."""
-    tasks: list[CurrentTask] = []
+    tasks = []
     for number in dict.fromkeys(numbers):
-        key = call.key(_task_id(call, number))
-        tasks += definitions.tasks(call.db, [key]).values()
-    return [task for task in tasks if is_cron(task.head.task_id) and not task.head.archived]
+        if task_id := task_numbers.find(call.db, call.project_id, "ordinary", number):
+            tasks.append(definitions.task(call.db, call.project_id, task_id))
+    return [task for task in tasks if not task.head.archived]
 
 
 def get_cron(call: Call, number: int) -> CurrentTask:
@@ -113,15 +52,6 @@ def get_cron(call: Call, number: int) -> CurrentTask:
     if not tasks:
         raise NotFound('Cron {{"id":{number}}} not found', number=number)
     return tasks[0]
-
-
-def _task_id(call: Call, number: int) -> str:
-    """Return the id of the Task that a number would stand for. The Task may not exist."""
-    if number > _SERIAL_OFFSET:
-        task_id = cron_list.task_with(call.db, call.project_id, number - _SERIAL_OFFSET)
-        if task_id:
-            return task_id
-    return f"{LEGACY}{number}"
 
 
 def options_of(call: Call, task: CurrentTask) -> TaskOptions:
@@ -142,14 +72,9 @@ def schedules(triggers: list[CurrentTrigger]) -> list[str]:
     texts: list[str] = []
     for trigger in not_removed(triggers):
         revision = trigger.stored.intact()
-        if not revision:
-            continue
-        timing = Timing.of(revision.spec)
-        texts += timing.cron or ()
-        if timing.boot:
-            texts.append("@boot")
-        for kind in MACRO_KINDS:
-            texts += [f"@{kind} {value}" for value in getattr(timing, kind) or ()]
+        text = schedule_kinds.crontab_text(revision.spec) if revision else None
+        if text:
+            texts.append(text)
     return texts or ["@once"]
 
 
@@ -199,20 +124,31 @@ def cron_rows(call: Call, task_ids: list[str]) -> Iterator[Row]:
     """Yield the whole row of each Task."""
     for page in pages(task_ids, PAGE):
         keys = [call.key(task_id) for task_id in page]
-        numbers = task_numbers(call, page)
         tasks = definitions.tasks(call.db, keys)
         triggers = definitions.triggers_of(call.db, keys)
         latest_runs = runs.latest(call.db, keys, 1)
-        sources = [task.head.source for task in tasks.values() if task.head.source]
-        source_numbers = subscription_numbers(call, sources)
+        subscription_numbers = _subscription_numbers(call, keys)
         for key in keys:
             task = tasks[key]
             yield {
-                "id": numbers[task.head.task_id],
-                "sub_id": source_numbers.get(task.head.source or ""),
+                "id": task.head.number,
+                "sub_id": subscription_numbers.get(task.head.task_id),
                 **_definition_columns(call, task, triggers[key]),
                 **_run_columns(call, next(iter(latest_runs[key]), None)),
             }
+
+
+def _subscription_numbers(call: Call, task_keys: list[Key]) -> dict[str, int]:
+    """Return, by Task id, the number of the subscription that looks after each of these Tasks."""
+    members_by_task = members.of_tasks(call.db, task_keys)
+    if not members_by_task:
+        return {}
+    subscriptions = purposes.subscriptions(call.db, call.project_id)
+    return {
+        task_id: subscriptions[member.folder].number
+        for task_id, member in members_by_task.items()
+        if member.folder in subscriptions and not member.withdrawn_from
+    }
 
 
 def searchable_rows(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]]:
@@ -244,13 +180,12 @@ def _definition_columns(call: Call, task: CurrentTask, triggers: list[CurrentTri
     head = task.head
     options = options_of(call, task)
     env = options.env or {}
-    labels = options.labels or {}
     return {
         **_searched_columns(task, options, triggers),
         "saved": True,
         "isSystem": 0,
         "isDisabled": int(is_disabled(task, triggers)),
-        "isPinned": int(PINNED in labels),
+        "isPinned": int(head.favorite),
         "log_name": log_folder(head.task_id),
         "allow_multiple_instances": int(options.overlap == "allow"),
         **{name: env.get(name) for name in ENV_COLUMNS},

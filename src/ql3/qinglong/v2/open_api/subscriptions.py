@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from ql3.model.errors import NotFound
 from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.heads import SUBSCRIPTION
+from ql3.model.tasks.heads import TaskHead
 from ql3.model.units import SECOND, parse_duration
 from ql3.operations.operation import Call
 from ql3.qinglong.v2 import subscription_rows
-from ql3.qinglong.v2.open_api import batches, crons, logs, rows
+from ql3.qinglong.v2.open_api import batches, logs, rows
 from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, NonEmpty, Query, Search
 from ql3.qinglong.v2.open_api.dates import row_dates
 from ql3.qinglong.v2.open_api.route import Row, route
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand
-from ql3.store import definitions, runs
+from ql3.store import definitions, purposes, runs
 
 _SCHEDULE_COLUMNS = ("schedule_type", "schedule", "interval_schedule")
 
@@ -61,33 +61,40 @@ class Removal(Query, kw_only=True):
     force: bool = False
 
 
+def _find(call: Call, numbers: list[int]) -> dict[str, TaskHead]:
+    """Return the subscriptions with these numbers, by folder."""
+    heads = purposes.subscriptions(call.db, call.project_id)
+    return {folder: head for folder, head in heads.items() if head.number in numbers}
+
+
 def _task_ids(call: Call, numbers: list[int]) -> list[str]:
-    number_by_task_id = rows.subscription_numbers(call)
-    return [task_id for task_id, number in number_by_task_id.items() if number in numbers]
+    return [head.task_id for head in _find(call, numbers).values()]
+
+
+def _folder(call: Call, number: int) -> str:
+    """Return the folder of the subscription with a number, or fail in 2.x's words."""
+    found = _find(call, [number])
+    if not found:
+        raise NotFound('Subscription {{"id":{number}}} not found', number=number)
+    return min(found)
 
 
 def _task_id(call: Call, number: int) -> str:
-    task_ids = _task_ids(call, [number])
-    if not task_ids:
-        raise NotFound('Subscription {{"id":{number}}} not found', number=number)
-    return task_ids[0]
+    return purposes.task_id_for(call.db, call.project_id, "subscription", _folder(call, number))
 
 
-def _folder(task_id: str) -> str:
-    return task_id.removeprefix(SUBSCRIPTION)
-
-
-def _row(call: Call, task_id: str) -> Row:
+def _row(call: Call, folder: str) -> Row:
     """Return a subscription as a row of 2.x's Subscriptions table."""
+    view = call.nested(operations.show, folder=folder)
+    task_id = view.task.task_id
     key = call.key(task_id)
-    view = call.nested(operations.show, folder=_folder(task_id))
     subscription = view.subscription or Subscription(line=PullCommand(url=""))
     task = definitions.task(call.db, call.project_id, task_id)
     triggers = definitions.triggers_of(call.db, [key])[key]
     latest_run = next(iter(runs.latest(call.db, [key], 1)[key]), None)
     first_schedule, *_ = rows.schedules(triggers)
     return {
-        "id": rows.subscription_numbers(call, [task_id])[task_id],
+        "id": task.head.number,
         "name": view.task.name,
         "alias": view.folder,
         **_pull_columns(subscription.line, view.secrets),
@@ -141,35 +148,29 @@ def _schedule_columns(schedule: str) -> Row:
 def search(call: Call, query: Search) -> list[Row]:
     """Return the subscriptions with a text in their name or URL."""
     text = query.text.lower()
-    all_rows = [_row(call, task_id) for task_id in rows.subscription_numbers(call)]
+    all_rows = [_row(call, folder) for folder in purposes.subscriptions(call.db, call.project_id)]
     return [row for row in all_rows if text in f"{row['name']} {row['url']}".lower()]
 
 
 @route("GET /subscriptions/{id:int}", "task.update")
 def show(call: Call, query: ById) -> Row:
     """Return one subscription."""
-    return _row(call, _task_id(call, query.id))
+    return _row(call, _folder(call, query.id))
 
 
 @route("POST /subscriptions", "task.create")
 def create(call: Call, body: NewSubscription) -> Row:
     """Add a subscription."""
     subscription, secrets, timing = subscription_rows.read(to_builtins(body))
-    with rows.adding(call) as adding:
-        added = adding.nested(
-            operations.add, subscription=subscription, secrets=secrets, timing=timing
-        )
-    task_id = SUBSCRIPTION + added.folder
-    call.event.target = task_id
-    return _row(call, task_id)
+    added = call.nested(operations.add, subscription=subscription, secrets=secrets, timing=timing)
+    return _row(call, added.folder)
 
 
 @route("PUT /subscriptions", "task.update")
 def update(call: Call, body: SubscriptionEdit) -> Row:
     """Change a subscription, and keep what 2.x cannot say about it."""
-    task_id = _task_id(call, body.id)
-    folder = _folder(task_id)
-    old_row = _row(call, task_id)
+    folder = _folder(call, body.id)
+    old_row = _row(call, folder)
     sent = {name: value for name, value in to_builtins(body).items() if value is not None}
     new_row = old_row | sent
     subscription, secrets, timing = subscription_rows.read(new_row)
@@ -181,20 +182,20 @@ def update(call: Call, body: SubscriptionEdit) -> Row:
     call.nested(
         operations.edit, folder=folder, subscription=subscription, secrets=secrets, timing=timing
     )
-    return _row(call, task_id)
+    return _row(call, folder)
 
 
 @route("DELETE /subscriptions", "task.delete")
 def delete(call: Call, body: Removal) -> None:
     """Remove subscriptions."""
-    folders = [_folder(task_id) for task_id in _task_ids(call, body.ids)]
+    folders = list(_find(call, body.ids))
     batches.commit_each(call, folders, lambda folder: operations.removal(call, folder, body.force))
 
 
 @route("PUT /subscriptions/enable", "task.update")
 def enable(call: Call, ids: Ids) -> None:
     """Enable subscriptions."""
-    crons.switch_on(call, _task_ids(call, ids))
+    batches.enable(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/disable", "task.update")
