@@ -1,199 +1,138 @@
-"""The schedulers that are compared. Each is made for an empty folder, and has:
+"""ql3 as a contender: one of the schedulers that peers.py compares.
 
+A contender is made for an empty folder, and has:
+
+name                       its name in the results
+lead_seconds               about how long it needs to load 10,000 schedules and start
 load(count, cron, line)    store that many schedules, of six cron fields in UTC, for a shell line
-start(admit_only=False)    start it, yielding each of its processes; after the last it is ready
-admitted(due)              whether it has durably dealt with every schedule that was due at that second
-create(count)              store that many schedules through its own interface, and return the seconds that it took
-lead                       about how many seconds it needs to load 10,000 schedules and start
+start(admit_only)          start it, yielding each of its processes; after the last it is ready
+has_admitted(due)          tell whether it has durably dealt with all that was due at that second
+create(count)              store that many schedules through its own interface; return the seconds
+
+ql3 is reached only through its commands, and through SQL that works on every release's schema.
+So another installed release can be a contender too.
 """
 
-import pickle
-import sqlite3
-import subprocess
-import sys
 import time
-from datetime import UTC, datetime
-from pathlib import Path
 
-import apscheduler_peer
-from apscheduler.job import Job
-from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.schedulers.blocking import BlockingScheduler
-from apscheduler.triggers.cron import CronTrigger
-from harness import Deployment, at_rest, launch
+import postgres_server
+from harness import QL3, Commands, Deployment
 
-HERE = Path(__file__).parent
+SLOTS = 16
+"""How many jobs each contender may run at once."""
 
 
-def spread_cron(number):
-    """Each of 1,440 schedules is another."""
+def varied_cron(number):
+    """Return one of 1,440 different daily schedules."""
     return f"{number % 60} {number // 60 % 24} * * *"
 
 
-class Ql3:
-    """Checks the fence and both digests, and commits a Run with the cursor's advance. Each job gets an Attempt."""
+def read_value(connection, sql):
+    """Return the single value of a query on SQLite."""
+    [(value,)] = connection.execute(sql)
+    return value
 
-    name, lead = "ql3", 4
+
+def beside(kind, program):
+    """Return a contender that is like `kind`, but runs another installed ql3."""
+    attributes = {
+        "name": kind.name.replace("ql3", "other ql3"),
+        "program": program,
+        "__doc__": f"The one at {program}.",
+    }
+    return type(kind.__name__, (kind,), attributes)
+
+
+def _identical_tasks(count, cron, line):
+    return {f"job-{number}": {"command": line, "cron": cron} for number in range(count)}
+
+
+class Ql3:
+    """Checks the fence and both digests, and commits a Run with the cursor's advance.
+
+    Each job gets an Attempt.
+    """
+
+    name = "ql3"
+    lead_seconds = 4
+    program = QL3
 
     def __init__(self, folder):
-        self._deployment = Deployment(folder)
+        self._deployment = Deployment(folder, program=self.program)
         self._reader = self._deployment.connect()
 
     def load(self, count, cron, line):
         self._count = count
-        self._deployment.apply(
-            {f"job-{number}": {"command": line, "cron": cron} for number in range(count)}
-        )
+        self._deployment.apply(_identical_tasks(count, cron, line))
 
     def create(self, count):
-        """The whole command, from reading the file to the commit of revisions and audit rows."""
+        """Time the whole command, from reading the file to committing revisions and audit rows."""
         tasks = {
-            f"job-{number}": {"command": f"true {number}", "cron": spread_cron(number)}
+            f"job-{number}": {"command": f"true {number}", "cron": varied_cron(number)}
             for number in range(count)
         }
         started = time.perf_counter()
         self._deployment.apply(tasks)
         return time.perf_counter() - started
 
-    def start(self, admit_only=False):
-        # The daemon always runs what it admits. With a single slot, the first job holds back the others.
-        yield self._deployment.serve("--concurrency", "1" if admit_only else "16")
+    def start(self, admit_only):
+        # A daemon always runs what it admits. With one slot, the first job holds back the others.
+        slots = 1 if admit_only else SLOTS
+        yield self._deployment.serve("--concurrency", str(slots))
 
-    def admitted(self, due):
-        return self._reader.execute("SELECT max(run_id) FROM runs").fetchall()[0][0] == self._count
+    def has_admitted(self, due):
+        return read_value(self._reader, "SELECT max(run_id) FROM runs") == self._count
 
 
-class APScheduler:
-    """Commits each job's next time, one at a time. It records no run."""
+class OneNode:
+    """Admits on PostgreSQL as ql3 does on SQLite."""
 
-    name, lead = "APScheduler", 4
+    name = "ql3, 1 node"
+    lead_seconds = 8
+    program = QL3
+    nodes = 1
 
     def __init__(self, folder):
-        self._log, self._url = folder / "log", f"sqlite:///{folder}/jobs.sqlite"
-        self._create_store()
-        self._reader = sqlite3.connect(folder / "jobs.sqlite", timeout=30)
-
-    def _create_store(self):
-        self._store = apscheduler_peer.job_store(self._url)
-        self._store.jobs_t.create(self._store.engine)
+        self._database = postgres_server.Database()
+        self._commands = Commands(folder, self.program)
+        self._commands.environment["QL3_DATABASE_URL"] = self._database.url
+        self._commands.environment["QL3_CLUSTER_KEY_FILE"] = str(folder / "key")
+        self._token = self._commands.ql3("cluster", "init")["token"]
 
     def load(self, count, cron, line):
-        """The rows that add_job() would write, in one commit, since creating them is not what is measured."""
-        fields = dict(
-            zip(
-                ("second", "minute", "hour", "day", "month", "day_of_week"),
-                cron.split(),
-                strict=True,
+        """Keep the Tasks for `start`, since a cluster is changed only through a running node."""
+        self._tasks = _identical_tasks(count, cron, line)
+
+    def start(self, admit_only):
+        addresses = [postgres_server.free_address() for _ in range(self.nodes)]
+        for number, address in enumerate(addresses):
+            # A node always runs what it admits. With one slot, its first job holds back the others.
+            yield self._commands.serve(
+                "--concurrency=1", f"--node-name=node-{number}", f"--listen={address}"
             )
-        )
-        trigger = CronTrigger(timezone="UTC", **fields)
-        due = trigger.get_next_fire_time(None, datetime.now(UTC))
-        policy = {
-            "executor": "default",
-            "misfire_grace_time": 60,
-            "coalesce": True,
-            "max_instances": 1,
-        }
-        call = {"func": "apscheduler_peer:shell", "args": [line], "kwargs": {}}
-        state = Job(
-            BlockingScheduler(), trigger=trigger, next_run_time=due, **call, **policy
-        ).__getstate__()
-        state["func"] = "__main__:shell"
-        rows = [
-            {
-                "id": job_id,
-                "next_run_time": due.timestamp(),
-                "job_state": pickle.dumps(state | {"id": job_id}, -1),
-            }
-            for job_id in map("job-{}".format, range(count))
-        ]
-        with self._store.engine.begin() as connection:
-            connection.execute(self._store.jobs_t.insert(), rows)
-
-    def create(self, count):
-        """It has no way to add jobs in bulk."""
-        scheduler = BackgroundScheduler(jobstores={"default": self._store}, timezone="UTC")
-        scheduler.start(paused=True)
-        started = time.perf_counter()
-        for number in range(count):
-            trigger = CronTrigger.from_crontab(spread_cron(number), "UTC")
-            scheduler.add_job(
-                apscheduler_peer.shell, trigger, [f"true {number}"], id=f"job-{number}"
-            )
-        took = time.perf_counter() - started
-        scheduler.shutdown()
-        return took
-
-    def start(self, admit_only=False):
-        yield launch(
-            [sys.executable, apscheduler_peer.__file__, self._url, *["--admit-only"] * admit_only],
-            self._log,
+        self._commands.apply(
+            self._tasks, f"--server=http://{addresses[0]}", f"--token={self._token}"
         )
 
-    def admitted(self, due):
-        return (
-            self._reader.execute("SELECT min(next_run_time) FROM apscheduler_jobs").fetchall()[0][0]
-            > due
+    def has_admitted(self, due):
+        # The cursors are cheap to poll, and the Runs are the proof.
+        earliest_ms = self._database.value(
+            "SELECT min(next_at_ms) FROM triggers WHERE state = 'active'"
         )
+        if earliest_ms <= due * 1000:
+            return False
+        return self._database.value("SELECT count(*) FROM runs") == len(self._tasks)
 
 
-class Huey:
-    """Commits a message for each due time, and deletes it when a worker takes it. Its schedules live in code."""
+class TwoNodes(OneNode):
+    """Shares the due Triggers between two nodes."""
 
-    name, lead = "Huey", 5
-
-    def __init__(self, folder):
-        self._log, self._file = folder / "log", folder / "huey.sqlite"
-
-    def load(self, count, cron, line):
-        self._count, self._command = (
-            count,
-            [sys.executable, HERE / "huey_peer.py", self._file, str(count), cron, line],
-        )
-
-    def start(self, admit_only=False):
-        process = launch([*self._command, *["--admit-only"] * admit_only], self._log)
-        self._reader = sqlite3.connect(self._file, timeout=30)
-        yield process
-
-    def admitted(self, due):
-        return self._reader.execute("SELECT max(id) FROM task").fetchall()[0][0] == self._count
+    name = "ql3, 2 nodes"
+    nodes = 2
 
 
-class Dbos:
-    """Commits a workflow, its input and the schedule's last firing."""
+class ThreeNodes(OneNode):
+    """Shares the due Triggers among three nodes."""
 
-    name, lead = "DBOS", 12
-
-    def __init__(self, folder):
-        self._log, self._file = folder / "log", folder / "dbos.sqlite"
-        self._command = [sys.executable, HERE / "dbos_peer.py", f"sqlite:///{self._file}"]
-
-    def load(self, count, cron, line):
-        self._count = count
-        self._apply([cron] * count)
-
-    def create(self, count):
-        """Only its bulk call, without its start."""
-        return self._apply([spread_cron(number) for number in range(count)])
-
-    def _apply(self, crons):
-        done = subprocess.run(
-            [*self._command, "--create"],
-            input="\n".join(crons),
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        return float(done.stdout.split()[-1])
-
-    def start(self, admit_only=False):
-        self._reader = sqlite3.connect(self._file, timeout=30)
-        yield (process := launch(self._command, self._log))
-        at_rest(process)
-
-    def admitted(self, due):
-        return (
-            self._reader.execute("SELECT max(rowid) FROM workflow_status").fetchall()[0][0]
-            == self._count
-        )
+    name = "ql3, 3 nodes"
+    nodes = 3

@@ -1,218 +1,197 @@
-"""Measure ql3 beside its peers, as real processes. Machines vary, so only the ratios of one run count."""
+"""Measure ql3 beside its peers, or beside another installed ql3, as real processes.
+
+Machines vary, so only the ratios of one run count. The contenders take turns within each round,
+so that a drift in the machine's speed hits all alike.
+"""
 
 import argparse
-import os
+import importlib
 import tempfile
-import time
-from collections import defaultdict
 from collections.abc import Callable
-from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import chart
-import cluster_contenders
-import psutil
-from contenders import APScheduler, Dbos, Huey, Ql3
-from harness import anonymous_mib, until
-
-SETTLING_SECONDS = 6
-"""Longer than ql3's longest sleep, so that its periodic work has happened once."""
-
-
-@contextmanager
-def running(contender, **options):
-    processes = []
-    try:
-        for process in contender.start(**options):
-            processes.append(process)
-        yield processes
-    finally:
-        children = [child for process in processes for child in process.children(recursive=True)]
-        for process in processes:
-            process.terminate()
-        psutil.wait_procs(processes)
-        psutil.wait_procs(children, timeout=10)
-
-
-def daily_at(instant):
-    return time.strftime("%S %M %H * * *", time.gmtime(instant))
-
-
-def admission(kind, folder, rounds, count=10_000):
-    """From the due second until the last of the schedules is durably dealt with."""
-    rates, lead = [], kind.lead
-    while len(rates) < rounds:
-        contender = kind(Path(tempfile.mkdtemp(dir=folder)))
-        due = int(time.time()) + lead
-        contender.load(count, daily_at(due), "sleep 2")
-        with running(contender, admit_only=True):
-            if (spare := due - time.time()) < 1:  # It must be at rest when the second comes.
-                lead += int(3 - spare)
-                continue
-            time.sleep(spare)
-            until(lambda: contender.admitted(due), every=0.005)  # noqa: B023
-            rates.append(count / (time.time() - due))
-    return rates
-
-
-def lateness(kind, folder, rounds, count=1, period=1):
-    """From the due second to the first instruction of the last of the jobs, which are due every `period` seconds."""
-    contender, stamps, wanted = kind(folder), folder / "stamps", rounds * max(2, 8 // period)
-    stamps.touch()
-    contender.load(count, f"*/{period} * * * * *", f"date +%s.%N >> {stamps}")
-    with running(contender):
-        first = int(time.time() + 1) // period + 2  # Earlier firings catch up on the start.
-        time.sleep((first + wanted) * period - 0.3 - time.time())
-    firings = defaultdict(list)
-    for stamp in map(float, stamps.read_text().split()):
-        firings[stamp // period].append(1000 * (stamp % period))
-    if short := [
-        len(firings[turn]) for turn in range(first, first + wanted) if len(firings[turn]) != count
-    ]:
-        raise RuntimeError(f"{kind.name} started {short[0]} of {count} jobs within {period} s")
-    return [max(firings[turn]) for turn in range(first, first + wanted)]
-
-
-def _family_mib(process):
-    return anonymous_mib([process, *process.children(recursive=True)])
-
-
-def memory(kind, folder, rounds, count=100_000):
-    """Of all the product's processes together, with nothing due."""
-    contender, readings = kind(folder), []
-    contender.load(count, daily_at(time.time() - 3600), "true")
-    for _ in range(rounds):
-        with running(contender) as (process,):
-            time.sleep(SETTLING_SECONDS)
-            readings.append(_family_mib(process))
-    return readings
-
-
-def memory_after_burst(kind, folder, rounds, count=10_000):
-    """Once all the jobs have run, and the product has had time to come to rest."""
-    contender, due, stamps = kind(folder), int(time.time()) + 2 * kind.lead, folder / "stamps"
-    stamps.touch()
-    contender.load(count, daily_at(due), f"echo >> {stamps}")
-    with running(contender) as (process,):
-        until(lambda: stamps.stat().st_size == count, every=0.2)
-        time.sleep(2 * SETTLING_SECONDS)
-        return [_family_mib(process)]
-
-
-def start(kind, folder, rounds, count=100_000):
-    contender, samples = kind(folder), []
-    contender.load(count, daily_at(time.time() - 3600), "true")
-    for _ in range(3 * rounds):
-        started = time.perf_counter()
-        with running(contender):
-            samples.append(1000 * (time.perf_counter() - started))
-    return samples
-
-
-def creation(kind, folder, rounds, count=10_000):
-    return [count / kind(Path(tempfile.mkdtemp(dir=folder))).create(count) for _ in range(rounds)]
+import contenders
+import peer_measures
+from harness import allow_bytecode, describe_spread, parse_with_measures
 
 
 class Measure(NamedTuple):
+    """A figure to compare, and who competes for it."""
+
     title: str
-    take: Callable
+    rounds: Callable
+    """One of the generators in peer_measures.py."""
+    count: int
     goal: str
-    contenders: list
+    peers: tuple = ("APScheduler", "Huey")
+    peer_module: str = "sqlite_peers"
+    ours: tuple = (contenders.Ql3,)
+    """The forms of ql3. Peers are compared with the first."""
     more_is_better: bool = False
-    setting: Callable = nullcontext
 
 
-_RUNNING = [Ql3, APScheduler, Huey]
 MEASURES = {
     "admission": Measure(
-        "Admissions a second on SQLite, 10,000 due at once",
-        *(admission, "10x APScheduler, 3x Huey", [*_RUNNING, Dbos], True),
+        title="Admissions a second on SQLite, {count:,} due at once",
+        rounds=peer_measures.admission,
+        count=10_000,
+        goal="10x APScheduler, 3x Huey",
+        peers=("APScheduler", "Huey", "DBOS"),
+        more_is_better=True,
     ),
     "cluster": Measure(
-        "Admissions a second on PostgreSQL, 10,000 due at once",
-        *(
-            admission,
-            "4x the best",
-            cluster_contenders.CONTENDERS,
-            True,
-            cluster_contenders.postgres,
-        ),
+        title="Admissions a second on PostgreSQL, {count:,} due at once",
+        rounds=peer_measures.admission,
+        count=10_000,
+        goal="4x the best",
+        peers=("APScheduler", "DBOS", "PgQueuer"),
+        peer_module="postgres_peers",
+        ours=(contenders.OneNode, contenders.TwoNodes, contenders.ThreeNodes),
+        more_is_better=True,
     ),
-    "lateness": Measure("Lateness of one job, ms", lateness, "2x APScheduler", _RUNNING),
-    **{
-        f"lateness-{count}": Measure(
-            f"Lateness of the last of {count:,} jobs, ms",
-            *(partial(lateness, count=count, period=period), "1.5x APScheduler", _RUNNING),
-        )
-        for count, period in ((100, 2), (1000, 5))
-    },
+    "lateness": Measure(
+        title="Lateness of one job, ms",
+        rounds=partial(peer_measures.lateness, period=1, firings=8),
+        count=1,
+        goal="2x APScheduler",
+    ),
+    "lateness-100": Measure(
+        title="Lateness of the last of {count:,} jobs, ms",
+        rounds=partial(peer_measures.lateness, period=2, firings=4),
+        count=100,
+        goal="1.5x APScheduler",
+    ),
+    "lateness-1000": Measure(
+        title="Lateness of the last of {count:,} jobs, ms",
+        rounds=partial(peer_measures.lateness, period=5, firings=2),
+        count=1000,
+        goal="1.5x APScheduler",
+    ),
     "memory": Measure(
-        "Idle anonymous memory at 100,000 schedules, MiB", memory, "2x APScheduler", _RUNNING
+        title="Idle anonymous memory at {count:,} schedules, MiB",
+        rounds=peer_measures.idle_memory,
+        count=100_000,
+        goal="2x APScheduler",
     ),
     "burst": Measure(
-        "Anonymous memory after 10,000 jobs, MiB", memory_after_burst, "as when idle", _RUNNING[:2]
+        title="Anonymous memory after {count:,} jobs, MiB",
+        rounds=peer_measures.memory_after_burst,
+        count=10_000,
+        goal="as when idle",
+        peers=("APScheduler",),
     ),
     "start": Measure(
-        "Start to ready at 100,000 schedules, ms", start, "1x APScheduler", _RUNNING[:2]
+        title="Start to ready at {count:,} schedules, ms",
+        rounds=peer_measures.start,
+        count=100_000,
+        goal="1x APScheduler",
+        peers=("APScheduler",),
     ),
     "creation": Measure(
-        "Schedules created a second, 10,000 at once",
-        creation,
-        "2x DBOS",
-        [Ql3, APScheduler, Dbos],
-        True,
+        title="Schedules created a second, {count:,} at once",
+        rounds=peer_measures.creation,
+        count=10_000,
+        goal="2x DBOS",
+        peers=("APScheduler", "DBOS"),
+        more_is_better=True,
     ),
 }
 
 
-def compare(measure, rounds):
-    """Prints a line for each contender, and returns their medians."""
-    print(f"\n{measure.title} (goal: {measure.goal})", flush=True)
-    medians = {}
-    for kind in measure.contenders:
-        with tempfile.TemporaryDirectory(prefix="ql3-bench-") as folder:
-            samples = measure.take(kind, Path(folder), rounds)
-        middle = medians[kind.name] = median(samples)
-        spread = f"{min(samples):,.1f} to {max(samples):,.1f}, n={len(samples)}"
-        line = f"  {kind.name:12} median {middle:9,.1f}   {spread:30}"
-        if not kind.name.startswith("ql3"):
-            ratio = medians[ours := measure.contenders[0].name] / middle
-            line += f"{ours} is {ratio if measure.more_is_better else 1 / ratio:.2f}x as good"
+def choose_contenders(measure, options):
+    """Return each kind of contender, with the form of ql3 to compare it with, or None."""
+    baselines = {}
+    for kind in measure.ours:
+        baselines[kind] = None
+        if options.beside:
+            baselines[contenders.beside(kind, options.beside.absolute())] = kind
+    if options.no_peers:
+        return baselines
+    # Imported only here, so that ql3 can be measured where no peer is installed.
+    for kind in importlib.import_module(measure.peer_module).PEERS:
+        if kind.name in measure.peers and options.only in (None, kind.name):
+            baselines[kind] = measure.ours[0]
+    return baselines
+
+
+def take_samples(measure, kinds, *, count, rounds):
+    """Return the samples of each kind of contender, taken in turns."""
+    samples = {kind: [] for kind in kinds}
+    with tempfile.TemporaryDirectory(prefix="ql3-bench-") as scratch:
+        turns = []
+        for kind in kinds:
+            folder = Path(tempfile.mkdtemp(dir=scratch))
+            turns.append((kind, measure.rounds(kind, folder, count)))
+        for _ in range(rounds):
+            for kind, remaining_rounds in turns:
+                samples[kind] += next(remaining_rounds, [])
+            # Nobody should always go first.
+            turns.reverse()
+    return samples
+
+
+def print_comparison(measure, baselines, samples):
+    """Print a line for each contender."""
+    for kind, baseline in baselines.items():
+        middle = median(samples[kind])
+        line = f"  {kind.name:18} median {middle:9,.1f}   {describe_spread(samples[kind]):30}"
+        if baseline:
+            ratio = median(samples[baseline]) / middle
+            advantage = ratio if measure.more_is_better else 1 / ratio
+            line += f"{baseline.name} is {advantage:.2f}x as good"
         print(line.rstrip(), flush=True)
-    return medians
 
 
-def main():
+def print_legend(kinds):
+    """Print what each contender does for a due time."""
+    descriptions = [f"{kind.name}: {kind.__doc__.splitlines()[0]}" for kind in kinds]
+    for description in dict.fromkeys(descriptions):
+        print(description)
+
+
+def parse_options():
+    """Return the command line's options."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "measures",
-        nargs="*",
-        metavar="MEASURE",
-        help=f"any of {', '.join(MEASURES)}; by default all",
-    )
     parser.add_argument(
         "--rounds", type=int, default=3, help="samples of each; several times as many of short ones"
     )
-    parser.add_argument("--only", metavar="NAME", help="only ql3 and the peer with this name")
+    parser.add_argument(
+        "--beside", type=Path, metavar="PROGRAM", help="also measure this other installed ql3"
+    )
+    peers = parser.add_mutually_exclusive_group()
+    peers.add_argument("--only", metavar="NAME", help="only ql3 and the peer with this name")
+    peers.add_argument("--no-peers", action="store_true", help="only ql3; no peer is needed")
+    parser.add_argument(
+        "--at-most", type=int, metavar="COUNT", help="cap the schedules, for a quick trial"
+    )
     parser.add_argument("--chart", type=Path, help="draw the medians into this SVG file")
-    options = parser.parse_args()
-    if unknown := set(options.measures) - set(MEASURES):
-        parser.error(f"there is no measure {min(unknown)}")
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed product has its bytecode.
-    for kind in (*_RUNNING, Dbos, cluster_contenders.PgQueuer):
-        print(f"{kind.name}: {kind.__doc__.splitlines()[0]}")
+    options = parse_with_measures(parser, MEASURES)
+    if options.beside and not options.beside.is_file():
+        parser.error(f"there is no program {options.beside}")
+    return options
+
+
+def main():
+    """Take the chosen measures, and print them."""
+    options = parse_options()
+    allow_bytecode()
+    lineups = {name: choose_contenders(MEASURES[name], options) for name in options.measures}
+    print_legend([kind for lineup in lineups.values() for kind in lineup])
     results = {}
-    for measure in (MEASURES[name] for name in options.measures or MEASURES):
-        ours, *others = measure.contenders
-        chosen = measure._replace(
-            contenders=[ours, *(kind for kind in others if options.only in (None, kind.name))]
-        )
-        with measure.setting():
-            better = "more" if measure.more_is_better else "less"
-            results[f"{measure.title} ({better} is better)"] = compare(chosen, options.rounds)
+    for name, baselines in lineups.items():
+        measure = MEASURES[name]
+        count = min(measure.count, options.at_most or measure.count)
+        title = measure.title.format(count=count)
+        print(f"\n{title} (goal: {measure.goal})", flush=True)
+        samples = take_samples(measure, list(baselines), count=count, rounds=options.rounds)
+        print_comparison(measure, baselines, samples)
+        better = "more" if measure.more_is_better else "less"
+        medians = {kind.name: median(values) for kind, values in samples.items()}
+        results[f"{title} ({better} is better)"] = medians
     if options.chart:
         options.chart.write_text(chart.svg(results))
 

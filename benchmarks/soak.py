@@ -124,7 +124,7 @@ class Soak:
 
     def unaccounted(self):
         """The due times that have no explanation, or more than one."""
-        query, explained = self.deployment.query, Counter()
+        query, explained = self.deployment.rows, Counter()
         explained.update(query("SELECT trigger_id, scheduled_for_ms FROM runs"))
         for trigger_id, first, last in query("SELECT trigger_id, first_ms, last_ms FROM skips"):
             explained.update((trigger_id, ms) for ms in range(first, last + 1, 1000))
@@ -137,7 +137,7 @@ class Soak:
 
     def faults(self):
         marks = Counter(map(int, self.marks.read_text().split()))
-        runs = self.deployment.query("SELECT run_id, task_id, state, exit_code FROM runs")
+        runs = self.deployment.rows("SELECT run_id, task_id, state, exit_code FROM runs")
         ended = [run for run in runs if run[2] in ("succeeded", "failed")]
         lost = [run_id for run_id, _, state, _ in runs if state == "lost"]
         early, late = self.memory_quarters()
@@ -169,9 +169,9 @@ class Soak:
         return median(samples[quarter : 2 * quarter]), median(samples[-quarter:])
 
     def report(self):
-        states = dict(self.deployment.query("SELECT state, count(*) FROM runs GROUP BY 1"))
+        states = dict(self.deployment.rows("SELECT state, count(*) FROM runs GROUP BY 1"))
         skipped = dict(
-            self.deployment.query(
+            self.deployment.rows(
                 "SELECT reason, sum(last_ms - first_ms + 1000) / 1000 FROM skips GROUP BY 1"
             )
         )
