@@ -1,4 +1,7 @@
-"""APScheduler 3 as a process of its own, as durable as ql3: apscheduler_peer.py DATABASE_URL [--admit-only]"""
+"""APScheduler 3 as a process of its own, as durable as ql3.
+
+Usage: apscheduler_peer.py DATABASE_URL [--admit-only]
+"""
 
 import subprocess
 import sys
@@ -10,6 +13,8 @@ from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
 from apscheduler.schedulers.blocking import BlockingScheduler
 from sqlalchemy import create_engine, event
 
+SLOTS = 16
+
 
 class Discard(BaseExecutor):
     """Runs nothing, so that admission costs APScheduler no thread and no job."""
@@ -19,10 +24,12 @@ class Discard(BaseExecutor):
 
 
 def shell(line):
+    """Run a job's shell line."""
     subprocess.run(["/bin/sh", "-c", line])
 
 
 def job_store(url):
+    """Return a job store whose commits are as durable as ql3's."""
     engine = create_engine(url)
 
     @event.listens_for(engine, "connect")
@@ -33,9 +40,15 @@ def job_store(url):
     return SQLAlchemyJobStore(engine=engine)
 
 
-if __name__ == "__main__":
-    executor = Discard() if "--admit-only" in sys.argv else ThreadPoolExecutor(16)
-    stores, executors = {"default": job_store(sys.argv[1])}, {"default": executor}
-    scheduler = BlockingScheduler(jobstores=stores, executors=executors, timezone="UTC")
+def main(url, *flags):
+    """Run the scheduler until the process is ended."""
+    executor = Discard() if "--admit-only" in flags else ThreadPoolExecutor(SLOTS)
+    scheduler = BlockingScheduler(
+        jobstores={"default": job_store(url)}, executors={"default": executor}, timezone="UTC"
+    )
     scheduler.add_listener(lambda _: print("ready", flush=True), EVENT_SCHEDULER_STARTED)
     scheduler.start()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,29 +1,43 @@
-"""A bar chart of one run of peers.py, as SVG: a panel for each measure, each with a scale of its own."""
+"""A bar chart of one run of peers.py, as SVG. Each measure has a panel and a scale of its own."""
 
 from xml.sax.saxutils import escape
 
-_WIDTH, _LABELS, _BARS, _ROW = 720, 130, 480, 20
+_WIDTH = 720
+_MARGIN = 8
+_LABEL_WIDTH = 130
+_LONGEST_BAR = 480
+_ROW_HEIGHT = 20
+_PANEL_GAP = 12
+_BLUE = "#2563eb"
+_GREY = "#9ca3af"
 
 
 def svg(results):
-    """`results` maps a measure's title to each contender's median."""
-    shapes, y = [], 8
+    """Return the chart. `results` maps a measure's title to each contender's median."""
+    shapes = []
+    y = _MARGIN
     for title, medians in results.items():
-        shapes.append(
-            f'<text x="8" y="{(y := y + _ROW)}" font-weight="bold">{escape(title)}</text>'
-        )
+        y += _ROW_HEIGHT
+        shapes.append(f'<text x="{_MARGIN}" y="{y}" font-weight="bold">{escape(title)}</text>')
+        largest = max(medians.values())
         for name, value in medians.items():
-            y, length = y + _ROW, max(1, _BARS * value / max(medians.values()))
-            colour = "#2563eb" if name.startswith("ql3") else "#9ca3af"
-            figure = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-            shapes += [
-                f'<text x="{_LABELS - 8}" y="{y}" text-anchor="end">{escape(name)}</text>',
-                f'<rect x="{_LABELS}" y="{y - 12}" width="{length:.0f}" height="15" fill="{colour}"/>',
-                f'<text x="{_LABELS + length + 6:.0f}" y="{y}">{figure}</text>',
-            ]
-        y += 12
+            y += _ROW_HEIGHT
+            shapes += _bar(name, value, largest=largest, y=y)
+        y += _PANEL_GAP
     size = f'width="{_WIDTH}" height="{y + 4}"'
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
-    )
-    return "\n".join([head, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])
+    font = 'font-family="sans-serif" font-size="13"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>'
+    background = f'<rect {size} fill="#fff"/>'
+    return "\n".join([head, background, *shapes, "</svg>\n"])
+
+
+def _bar(name, value, *, largest, y):
+    """Return a contender's label, bar and figure."""
+    length = max(1, _LONGEST_BAR * value / largest)
+    colour = _BLUE if name.startswith("ql3") else _GREY
+    figure = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return [
+        f'<text x="{_LABEL_WIDTH - _MARGIN}" y="{y}" text-anchor="end">{escape(name)}</text>',
+        f'<rect x="{_LABEL_WIDTH}" y="{y - 12}" width="{length:.0f}" height="15" fill="{colour}"/>',
+        f'<text x="{_LABEL_WIDTH + length + 6:.0f}" y="{y}">{figure}</text>',
+    ]

@@ -1,6 +1,6 @@
-"""The edge profile as on a router: under a memory limit, on a small ext4 device whose writes are counted.
+"""Measure the edge profile as on a router: under a memory limit, on a small ext4 device.
 
-It needs root, for a control group below its own and for a loop device.
+It needs root, for a control group below its own and for a loop device whose writes are counted.
 """
 
 import argparse
@@ -10,118 +10,167 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-import psutil
-from harness import QL3, Deployment, launch, until
+from harness import HOUR_SECONDS, MIB, QL3, Deployment, daily_at, launch, stop, until
 
 TRIGGERS = 1000
-LIMIT = 64 << 20
+MEMORY_LIMIT = 64 * MIB
+SECTOR_BYTES = 512
+SECTORS_WRITTEN_FIELD = 6
+"""Its place in a block device's `stat` file."""
+
+
+class GroupFiles(NamedTuple):
+    """The names that differ between the versions of control groups."""
+
+    limit: str
+    events: str
+    anonymous_key: str
+
+
+VERSION_1 = GroupFiles(
+    limit="memory.limit_in_bytes", events="memory.oom_control", anonymous_key="rss"
+)
+VERSION_2 = GroupFiles(limit="memory.max", events="memory.events", anonymous_key="anon")
+
+
+class Group(NamedTuple):
+    """A control group."""
+
+    folder: Path
+    files: GroupFiles
+
+    def anonymous_bytes(self):
+        """Return the memory of its processes that no file backs."""
+        return self._counter(file="memory.stat", key=self.files.anonymous_key)
+
+    def kills(self):
+        """Return how many of its processes were killed for lack of memory."""
+        return self._counter(file=self.files.events, key="oom_kill")
+
+    def _counter(self, *, file, key):
+        lines = (self.folder / file).read_text().splitlines()
+        counters = dict(line.split() for line in lines)
+        return int(counters[key])
+
+
+def current_group():
+    """Return this process's control group for memory."""
+    paths = {}
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        paths[controllers] = path.lstrip("/")
+    if "memory" in paths:
+        return Group(folder=Path("/sys/fs/cgroup/memory", paths["memory"]), files=VERSION_1)
+    return Group(folder=Path("/sys/fs/cgroup", paths[""]), files=VERSION_2)
 
 
 @contextmanager
-def device(scratch):
-    """Yields a mount point, and a function that gives the bytes written to its device, the journal included."""
-    image, mount = scratch / "image", scratch / "mount"
-    mount.mkdir()
-    image.touch()
-    subprocess.run(
-        ["mkfs.ext4", "-q", "-b4096", "-Elazy_itable_init=0,lazy_journal_init=0", image, "256M"],
-        check=True,
-    )
-    subprocess.run(["mount", "-o", "loop,noatime", image, mount], check=True)
-    number = mount.stat().st_dev
-    counters = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}/stat")
-
-    def written():
-        subprocess.run(["sync", "--file-system", mount], check=True)
-        return 512 * int(counters.read_text().split()[6])
-
+def limited_group():
+    """Give a new control group with a router's memory."""
+    parent = current_group()
+    group = Group(folder=parent.folder / f"ql3-edge-{os.getpid()}", files=parent.files)
+    group.folder.mkdir()
     try:
-        yield mount, written
+        (group.folder / group.files.limit).write_text(str(MEMORY_LIMIT))
+        yield group
+    finally:
+        until(lambda: not (group.folder / "cgroup.procs").read_text())
+        group.folder.rmdir()
+
+
+@contextmanager
+def small_device(scratch):
+    """Give the mount point of a new file system."""
+    image = scratch / "image"
+    image.touch()
+    mount = scratch / "mount"
+    mount.mkdir()
+    eager = "-Elazy_itable_init=0,lazy_journal_init=0"
+    subprocess.run(["mkfs.ext4", "-q", "-b4096", eager, image, "256M"], check=True)
+    subprocess.run(["mount", "-o", "loop,noatime", image, mount], check=True)
+    try:
+        yield mount
     finally:
         subprocess.run(["umount", "--lazy", mount], check=True)
 
 
-@contextmanager
-def memory_limit():
-    """Yields a new control group, of version 1 or 2."""
-    own = dict(
-        line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines()
+def bytes_written(mount):
+    """Return the bytes written to a mount point's device so far, the journal included."""
+    subprocess.run(["sync", "--file-system", mount], check=True)
+    device = mount.stat().st_dev
+    counters = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
+    return SECTOR_BYTES * int(counters.read_text().split()[SECTORS_WRITTEN_FIELD])
+
+
+def count_succeeded(deployment):
+    """Return how many Runs have succeeded."""
+    return deployment.value("SELECT count(*) FROM runs WHERE state = 'succeeded'")
+
+
+def observe(deployment, group, seconds):
+    """Watch a running daemon, and return a line about its Runs, memory and writes."""
+    runs_before = count_succeeded(deployment)
+    written_before = bytes_written(deployment.folder)
+    peak = 0
+    end = time.time() + seconds
+    while time.time() < end:
+        peak = max(peak, group.anonymous_bytes())
+        time.sleep(0.02)
+    written = bytes_written(deployment.folder) - written_before
+    runs = count_succeeded(deployment) - runs_before
+    failed = deployment.value(
+        "SELECT count(*) FROM runs WHERE finished_at_ms IS NOT NULL AND state <> 'succeeded'"
     )
-    parent = f"memory{own['memory']}" if "memory" in own else f".{own['']}"
-    (group := Path("/sys/fs/cgroup", parent, f"ql3-edge-{os.getpid()}")).mkdir()
-    try:
-        (group / ("memory.limit_in_bytes" if "memory" in own else "memory.max")).write_text(
-            str(LIMIT)
-        )
-        yield group
-    finally:
-        until(lambda: not (group / "cgroup.procs").read_text())
-        group.rmdir()
+    wear = f"{written / runs / 1024:.1f} KiB a Run" if runs else f"{written} bytes in all"
+    return (
+        f"{runs:,} Runs, {failed} failed, {group.kills()} killed; "
+        f"{peak / MIB:.1f} MiB anonymous at most; {wear}"
+    )
 
 
-def _counter(group, names, key):
-    lines = next(group / name for name in names if (group / name).exists()).read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.split()[0] in key)
-
-
-def measure(title, crons, line, seconds):
+def measure(title, *, offsets, line, seconds):
+    """Serve a daily Task for each of `offsets`, which are seconds from now, and print the cost."""
     with (
         tempfile.TemporaryDirectory(prefix="ql3-bench-") as scratch,
-        device(Path(scratch)) as (mount, written),
-        memory_limit() as group,
+        small_device(Path(scratch)) as mount,
+        limited_group() as group,
     ):
         deployment = Deployment(mount, "--profile", "edge", "--listen", "none")
-        deployment.apply(
-            {
-                f"job-{n}": {"command": line, "cron": cron(time.time())}
-                for n, cron in enumerate(crons)
-            }
-        )
-        joining = [
-            "sh",
-            "-c",
-            f'echo $$ > {group}/cgroup.procs && exec "$0" serve --listen none',
-            QL3,
-        ]
-        daemon = launch(joining, Path(scratch, "log"), deployment.environment)
+        now = time.time()
+        tasks = {
+            f"job-{number}": {"command": line, "cron": daily_at(now + offset)}
+            for number, offset in enumerate(offsets)
+        }
+        deployment.apply(tasks)
+        join_and_serve = f'echo $$ > {group.folder}/cgroup.procs && exec "$0" serve --listen none'
+        log = Path(scratch, "log")
+        daemon = launch(["sh", "-c", join_and_serve, QL3], log, deployment.environment)
         try:
-            count = "SELECT count(*) FROM runs WHERE state = 'succeeded'"
-            runs, before, peak, end = deployment.value(count), written(), 0, time.time() + seconds
-            while time.time() < end:
-                peak = max(peak, _counter(group, ["memory.stat"], ("rss", "anon")))
-                time.sleep(0.02)
-            size, runs = written() - before, deployment.value(count) - runs
-            killed = _counter(group, ["memory.oom_control", "memory.events"], ("oom_kill",))
-            failed = deployment.value(
-                "SELECT count(*) FROM runs WHERE finished_at_ms AND state <> 'succeeded'"
-            )
+            print(f"{title}: {observe(deployment, group, seconds)}")
         finally:
-            family = [daemon, *daemon.children(recursive=True)]
-            daemon.terminate()
-            psutil.wait_procs(family, timeout=20)
-    wear = f"{size / runs / 1024:.1f} KiB a Run" if runs else f"{size} bytes in all"
-    print(
-        f"{title}: {runs:,} Runs, {failed} failed, {killed} killed; {peak / 2**20:.1f} MiB anonymous at most; {wear}"
-    )
-
-
-def daily(offset):
-    return lambda now: time.strftime("%S %M %H * * *", time.gmtime(now + offset))
+            stop([daemon])
 
 
 def main():
+    """Measure idleness, a steady load and a burst."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60, help="for each case")
     seconds = parser.parse_args().seconds
-    measure("Idle", [daily(-3600)] * TRIGGERS, "true", seconds)
+    measure("Idle", offsets=[-HOUR_SECONDS] * TRIGGERS, line="true", seconds=seconds)
     measure(
         "One a second, each printing a line",
-        [daily(3 + n) for n in range(TRIGGERS)],
-        "date",
-        seconds,
+        offsets=range(3, 3 + TRIGGERS),
+        line="date",
+        seconds=seconds,
     )
-    measure("All at once, each printing a line", [daily(5)] * TRIGGERS, "date", min(seconds, 20))
+    measure(
+        "All at once, each printing a line",
+        offsets=[5] * TRIGGERS,
+        line="date",
+        seconds=min(seconds, 20),
+    )
 
 
 if __name__ == "__main__":

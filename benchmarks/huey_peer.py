@@ -1,7 +1,9 @@
-"""Huey as a process of its own, as durable as ql3: huey_peer.py FILE COUNT CRON LINE [--admit-only]
+"""Huey as a process of its own, as durable as ql3.
 
-Huey looks at its schedules once a minute, counted from its start, so it is up to a minute late. Here it gets its
-best phase: it looks at exactly the seconds that CRON's first field names.
+Usage: huey_peer.py FILE COUNT CRON LINE [--admit-only]
+
+Huey looks at its schedules once a minute, counted from its start, so it is up to a minute late.
+Here it gets its best phase: it looks at exactly the seconds that CRON's first field names.
 """
 
 import subprocess
@@ -12,31 +14,59 @@ import time
 from huey import SqliteHuey, crontab
 from huey.consumer import Consumer, Scheduler
 
-file, count, cron, line = sys.argv[1:5]
-second, minute, hour = cron.split()[:3]
-seconds = range(0, 60, int(second[2:])) if "/" in second else [int(second)]
-huey = SqliteHuey(filename=file, fsync=True, results=False, timeout=60)
+SLOTS = 16
+POLL_SECONDS = 0.05
 
 
-def shell():
-    subprocess.run(["/bin/sh", "-c", line])
+def punctual_scheduler(second_field):
+    """Return a Scheduler class that looks at the seconds of a cron field, `N` or `*/N`."""
+    if second_field.startswith("*/"):
+        seconds = range(0, 60, int(second_field.removeprefix("*/")))
+    else:
+        seconds = [int(second_field)]
+
+    class Punctual(Scheduler):
+        def loop(self, now=None):
+            delay = min((second - time.time()) % 60 for second in seconds)
+            if not self.stop_flag.wait(delay):
+                self.enqueue_periodic_tasks(now)
+
+    return Punctual
 
 
-class Punctual(Scheduler):
-    def loop(self, now=None):
-        if not self.stop_flag.wait(min((each - time.time()) % 60 for each in seconds)):
-            self.enqueue_periodic_tasks(now)
+def without_leading_zeros(field):
+    """Return a cron field in the form that Huey accepts."""
+    return field.lstrip("0") or "0"
 
 
-for number in range(int(count)):
-    huey.periodic_task(
-        crontab(minute=minute.lstrip("0") or "0", hour=hour.lstrip("0") or "0"),
-        name=f"job-{number}",
-    )(shell)
-print("ready", flush=True)
-if "--admit-only" in sys.argv:
-    scheduler = Punctual(huey, threading.Event(), 1, True)
-    while True:
-        scheduler.loop()
-Consumer.scheduler_class = Punctual
-Consumer(huey, workers=16, initial_delay=0.05, max_delay=0.05, check_worker_health=False).run()
+def main(file, count, cron, line, *flags):
+    """Run the scheduler, and unless told otherwise the workers, until the process is ended."""
+    huey = SqliteHuey(filename=file, fsync=True, results=False, timeout=60)
+    second, minute, hour, *_ = cron.split()
+
+    def shell():
+        subprocess.run(["/bin/sh", "-c", line])
+
+    for number in range(int(count)):
+        schedule = crontab(minute=without_leading_zeros(minute), hour=without_leading_zeros(hour))
+        huey.periodic_task(schedule, name=f"job-{number}")(shell)
+    scheduler_class = punctual_scheduler(second)
+    print("ready", flush=True)
+
+    if "--admit-only" in flags:
+        scheduler = scheduler_class(huey, threading.Event(), interval=1, periodic=True)
+        while True:
+            scheduler.loop()
+    Consumer.scheduler_class = scheduler_class
+    consumer = Consumer(
+        huey,
+        workers=SLOTS,
+        initial_delay=POLL_SECONDS,
+        max_delay=POLL_SECONDS,
+        check_worker_health=False,
+    )
+    consumer.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

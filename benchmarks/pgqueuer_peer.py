@@ -1,4 +1,7 @@
-"""PgQueuer's scheduler as a process of its own, on asyncpg and uvloop: pgqueuer_peer.py DATABASE_URL COUNT CRON"""
+"""PgQueuer's scheduler as a process of its own, on asyncpg and uvloop.
+
+Usage: pgqueuer_peer.py DATABASE_URL COUNT CRON
+"""
 
 import asyncio
 import sys
@@ -10,18 +13,24 @@ from pgqueuer.core.sm import SchedulerManager
 
 
 async def job(schedule):
-    await asyncio.Event().wait()  # A job that ended would cost another write.
+    """Wait forever, since a job that ended would cost another write."""
+    await asyncio.Event().wait()
 
 
 async def main(url, count, cron):
-    queries = Queries(AsyncpgDriver(await asyncpg.connect(url)))
+    """Run the scheduler until the process is ended."""
+    connection = await asyncpg.connect(url)
+    queries = Queries(AsyncpgDriver(connection))
     await queries.install()
     manager = SchedulerManager(queries)
-    second, *others = cron.split()
+    # PgQueuer takes the seconds as the last field.
+    second, *other_fields = cron.split()
+    expression = " ".join([*other_fields, second])
     for number in range(int(count)):
-        manager.schedule(f"job-{number}", " ".join([*others, second]), accepts_context=False)(job)
+        manager.schedule(f"job-{number}", expression, accepts_context=False)(job)
     print("ready", flush=True)
     await manager.run()
 
 
-uvloop.run(main(*sys.argv[1:]))
+if __name__ == "__main__":
+    uvloop.run(main(*sys.argv[1:]))

@@ -1,0 +1,71 @@
+"""An HTTP client for a daemon's panel, API and Open API."""
+
+import http.client
+import json
+import re
+import time
+from http import HTTPStatus
+from urllib.parse import urlencode, urlsplit
+
+_FORM = "application/x-www-form-urlencoded"
+_APP_SCOPES = ("envs", "crons", "logs", "subscriptions")
+
+
+class Browser:
+    """One connection that holds a token, an app's token and a sign-in."""
+
+    def __init__(self, deployment):
+        link = urlsplit(deployment.ql3("login")["url"])
+        self._connection = http.client.HTTPConnection(link.netloc)
+        self._cookies = []
+        name = f"pages-{time.time_ns()}"
+        self._token = deployment.ql3("token", "add", name, "--role", "owner", "--manage")["token"]
+        self._sign_in(link)
+        # The request for the app's token is sent without one.
+        self._app_token = ""
+        self._app_token = self._add_app(deployment, f"{name}-app")
+
+    def fetch(self, path):
+        """Return the body of a page."""
+        return self._request("GET", path)
+
+    def send(self, method, path, body=None):
+        """Send a JSON request, and return the decoded answer."""
+        content = None if body is None else json.dumps(body).encode()
+        return json.loads(self._request(method, path, content=content))
+
+    def close(self):
+        """Close the connection. A later request opens another."""
+        self._connection.close()
+
+    def _sign_in(self, link):
+        page = self.fetch("/login").decode()
+        csrf = re.search(r'name="csrf" value="(\w+)"', page).group(1)
+        form = f"{link.query}&csrf={csrf}"
+        self._request("POST", "/login", content=form, media_type=_FORM, status=HTTPStatus.SEE_OTHER)
+
+    def _add_app(self, deployment, name):
+        """Add an app, and return its token."""
+        scopes = [f"--scope={scope}" for scope in _APP_SCOPES]
+        app = deployment.ql3("app", "add", name, *scopes)
+        query = urlencode({"client_id": app["clientId"], "client_secret": app["clientSecret"]})
+        return self.send("GET", f"/open/auth/token?{query}")["data"]["token"]
+
+    def _request(
+        self, method, path, *, content=None, media_type="application/json", status=HTTPStatus.OK
+    ):
+        token = self._app_token if path.startswith("/open/") else self._token
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Cookie": "; ".join(self._cookies),
+            "Content-Type": media_type,
+        }
+        self._connection.request(method, path, content, headers)
+        response = self._connection.getresponse()
+        body = response.read()
+        if response.status != status:
+            raise RuntimeError(f"{path} answered {response.status}: {body[:500]}")
+        for header in response.headers.get_all("set-cookie", []):
+            cookie, _, _ = header.partition(";")
+            self._cookies.append(cookie)
+        return body
