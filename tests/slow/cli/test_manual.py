@@ -1,7 +1,11 @@
-"""The manual's examples run as printed, but for addresses and paths, with stand-ins for other people's programs."""
+"""The manual's examples run as printed.
+
+Only addresses and paths are replaced, and other people's programs have stand-ins.
+"""
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -9,7 +13,7 @@ from pathlib import Path
 
 import click
 import pytest
-from support.qinglong import build, write
+from support import qinglong
 from support.repositories import Repository, hosting
 from support.served import Served
 from support.site import BIN
@@ -24,90 +28,150 @@ PAGES = {
     for path in sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md")])
 }
 
-# What a reader has before the first example. The pages that need a registry or other machines are only parsed.
-BACKUP = "ql3 task add backup -- restic backup"
-SCENES = {
-    "README.md": "",
-    "README.zh.md": "",
-    "docs/api.md": "ql3 task add deploy -- true; TOKEN=$OWNER",
-    "docs/cli.md": "",
-    "docs/command-files.md": "",
-    "docs/from-cron.md": "",
-    "docs/from-qinglong.md": "",
-    "docs/jobs.md": f"{BACKUP}; ql3 task run backup --wait; echo A=b > .env",
-    "docs/open-api.md": "read -r ID SECRET < <(ql3 app add own --scope envs --json | field clientId clientSecret)\n"
-    'TOKEN=$(curl "$URL/open/auth/token?client_id=$ID&client_secret=$SECRET" | cut -d\\" -f8)',
-    "docs/operations.md": "",
-    "docs/security.md": "OLD=$(ql3 pepper list | awk 'NR == 2 {print $1}')",
-    "docs/subscriptions.md": "mkdir .ssh; echo key > .ssh/deploy_key",
+# The pages that are run, with the lines that give a reader what the first example needs.
+# The other pages need a registry or other machines, so they are only parsed.
+SETUP_LINES = {
+    "README.md": [],
+    "README.zh.md": [],
+    "docs/api.md": ["ql3 task add deploy -- true", "TOKEN=$OWNER"],
+    "docs/cli.md": [],
+    "docs/command-files.md": [],
+    "docs/from-cron.md": [],
+    "docs/from-qinglong.md": [],
+    "docs/jobs.md": [
+        "ql3 task add backup -- restic backup",
+        "ql3 task run backup --wait",
+        "echo A=b > .env",
+    ],
+    "docs/open-api.md": [
+        "APP=$(ql3 app add own --scope envs --json | field clientId clientSecret)",
+        'read -r ID SECRET <<< "$APP"',
+        'ANSWER=$(curl "$URL/open/auth/token?client_id=$ID&client_secret=$SECRET")',
+        """TOKEN=$(cut -d '"' -f 8 <<< "$ANSWER")""",
+    ],
+    "docs/operations.md": [],
+    "docs/security.md": ["OLD=$(ql3 pepper list | awk 'NR == 2 {print $1}')"],
+    "docs/subscriptions.md": ["mkdir .ssh", "echo key > .ssh/deploy_key"],
 }
-AFTER = {
+
+# What a reader does between examples, by the start of the line that it follows.
+FOLLOW_UPS = {
     "ql3 task add tick": "until ql3 run list | grep succeeded; do sleep 0.2; done",
     "ql3 token add deploy-hook": "TOKEN=$(ql3 token add again --role operator --task deploy)",
 }
+
+PRINT_FIELDS = """
+import json, sys
+document = json.load(sys.stdin)
+rows = document if isinstance(document, list) else [document]
+for row in rows:
+    print(*[row.get(name) for name in sys.argv[1:]])
+"""
+CURL_OPTIONS = "--silent --show-error --fail-with-body --noproxy '*'"
 STAND_INS = {
-    **dict.fromkeys(("docker", "make", "pip", "restic", "mail", "fish"), "true"),
     "crontab": 'echo "0 3 * * * /bin/true"',
-    "curl": f'exec {subprocess.getoutput("command -v curl")} --silent --show-error --fail-with-body --noproxy "*" "$@"',
-    "field": f"exec {sys.executable} -c 'import json, sys; rows = json.load(sys.stdin)\n"
-    'for row in rows if isinstance(rows, list) else [rows]: print(*map(row.get, sys.argv[1:]))\' "$@"',
+    "curl": f'exec {shutil.which("curl")} {CURL_OPTIONS} "$@"',
+    "docker": "true",
+    "field": f'exec {sys.executable} -c {shlex.quote(PRINT_FIELDS)} "$@"',
+    "fish": "true",
+    "mail": "true",
+    "make": "true",
+    "pip": "true",
+    "restic": "true",
 }
 
 
-def blocks(page, language):
+def code_blocks(page, language):
+    """Return the contents of a page's fenced blocks in one language."""
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", SCENES)
-def test_a_page_s_commands_work_in_their_order(page, site):
-    folder, hosted = site.folder, site.folder / "hosted"
-    write(folder / "bin", {name: f"#!/bin/sh\n{line}\n" for name, line in STAND_INS.items()})
-    subprocess.run(["chmod", "-R", "+x", folder / "bin"], check=True)
-    write(folder, {"tasks.yaml": "tasks: {backup: {command: 'true'}}", ".venv/bin/activate": ""})
-    build(folder / "srv/ql/data", files={"scripts/a.sh": "true"})
-    write(hosted, {"owner/main/sign.py": "print()", "my-topic": ""})
+def install_stand_ins(site):
+    """Put the stand-ins first on the search path of the site's commands and jobs."""
+    folder = site.folder / "bin"
+    folder.mkdir(exist_ok=True)
+    for name, line in STAND_INS.items():
+        program = folder / name
+        program.write_text(f"#!/bin/sh\n{line}\n")
+        program.chmod(0o755)
+    path = f"{folder}:{BIN}:{site.environment['PATH']}"
+    site.environment["PATH"] = path
+    site.environment["QL3_JOB_PATH"] = path
+
+
+def furnish_home(site):
+    """Make the site's folder a home, with the files that the examples mention."""
+    site.environment["HOME"] = str(site.folder)
+    files = {"tasks.yaml": "tasks: {backup: {command: 'true'}}", ".venv/bin/activate": ""}
+    qinglong.write(site.folder, files)
+    qinglong.build(site.folder / "srv/ql/data", files={"scripts/a.sh": "true"})
+
+
+def write_hosted_files(folder):
+    """Write the files and repositories that the examples fetch."""
+    qinglong.write(folder, {"owner/main/sign.py": "print()", "my-topic": ""})
     for name in ("owner/scripts.git", "me/private.git", "ssh/private.git"):
-        (repository := Repository(hosted / name)).commit({"sign_a.py": "print()"})
+        repository = Repository(folder / name)
+        repository.commit({"sign_a.py": "print()"})
         repository.git("branch", "dev")
-    site.environment |= {
-        "HOME": str(folder),
-        "PATH": f"{folder}/bin:{BIN}:{site.environment['PATH']}",
+
+
+def local_replacements(site, *, ql3_url, host_url, hosted, token):
+    """Return what stands in for each address, path and placeholder of the manual."""
+    return {
+        "http://127.0.0.1:5700": ql3_url,
+        "https://example.org/ql3": ql3_url,
+        "https://example.org": host_url,
+        "ntfys://ntfy.example.org": host_url.replace("http", "json"),
+        "git@example.org:me": f"{hosted}/ssh",
+        "/srv/ql3/": f"{site.root}/",
+        '"/srv/ql3"': f'"{site.root}"',
+        "/srv/": f"{site.folder}/srv/",
+        "ql3c_…": token,
+        "logs 42": "logs 1",
+        "OLD_PEPPER": "$OLD --force",
+        "ql3 completion fish | source": "ql3 completion fish",
     }
-    site.environment["QL3_JOB_PATH"] = site.environment["PATH"]
-    with closing(Served(site)) as served, hosting(hosted) as server:
+
+
+def replace_all(text, replacements):
+    """Make the replacements in one pass. Of two that match at one place, the earlier wins."""
+    pattern = "|".join(map(re.escape, replacements))
+    return re.sub(pattern, lambda match: replacements[match.group()], text)
+
+
+def script_lines(examples):
+    """Yield the lines of shell examples, with the input and the follow-ups that a reader adds."""
+    for line in examples.splitlines():
+        if line.startswith("ql3 "):
+            yield f"echo a-typed-secret | {line}"
+        else:
+            yield line
+        for start, follow_up in FOLLOW_UPS.items():
+            if line.startswith(start):
+                yield follow_up
+
+
+@pytest.mark.parametrize("page", SETUP_LINES)
+def test_a_page_s_commands_work_in_their_order(page, site):
+    install_stand_ins(site)
+    furnish_home(site)
+    hosted = site.folder / "hosted"
+    write_hosted_files(hosted)
+    with closing(Served(site)) as served, hosting(hosted) as host:
         token = served.token(manage=True)
-        ours = {
-            "http://127.0.0.1:5700": served.url,
-            "https://example.org/ql3": served.url,
-            "https://example.org": server.url,
-            "ntfys://ntfy.example.org": server.url.replace("http", "json"),
-            "git@example.org:me": f"{hosted}/ssh",
-            "/srv/ql3/": f"{site.root}/",
-            '"/srv/ql3"': f'"{site.root}"',
-            "/srv/": f"{folder}/srv/",
-            "ql3c_…": token,
-            "logs 42": "logs 1",
-            "OLD_PEPPER": "$OLD --force",
-            "ql3 completion fish | source": "ql3 completion fish",
-        }
-
-        def localized(text):
-            return re.sub("|".join(map(re.escape, ours)), lambda found: ours[found[0]], text)
-
-        for text in blocks(page, "json"):
-            (site.root / "command.json").write_text(localized(text))
-            (site.root / "command.json").chmod(0o600)
-        script = [f"OWNER={token} URL={served.url}", SCENES[page]]
-        for line in localized("".join(blocks(page, "sh"))).splitlines():
-            script.append(
-                line.replace("ql3 ", "echo a-typed-secret | ql3 ", 1)
-                if line.startswith("ql3 ")
-                else line
-            )
-            script += [step for start, step in AFTER.items() if line.startswith(start)]
+        replacements = local_replacements(
+            site, ql3_url=served.url, host_url=host.url, hosted=hosted, token=token
+        )
+        command_file = site.root / "command.json"
+        for document in code_blocks(page, "json"):
+            command_file.write_text(replace_all(document, replacements))
+            command_file.chmod(0o600)
+        examples = replace_all("".join(code_blocks(page, "sh")), replacements)
+        lines = [f"OWNER={token} URL={served.url}", *SETUP_LINES[page], *script_lines(examples)]
         done = subprocess.run(
-            ["bash", "-exc", "\n".join(script)],
-            cwd=folder,
+            ["bash", "-exc", "\n".join(lines)],
+            cwd=site.folder,
             env=site.environment,
             capture_output=True,
             timeout=120,
@@ -116,45 +180,65 @@ def test_a_page_s_commands_work_in_their_order(page, site):
 
 
 def test_the_manifest_applies_and_then_matches(site):
-    (manifest,) = blocks("docs/manifests.md", "yaml")
+    [manifest] = code_blocks("docs/manifests.md", "yaml")
     site.ql3("init")
     assert site.json("apply", "-", stdin=manifest)["status"] == "created"
     site.ql3("apply", "-", "--check", stdin=manifest)
 
 
 def test_a_shown_session_prints_what_is_shown(site):
-    (shown,) = blocks("docs/schedules.md", "console")
-    command, _, output = shown.partition("\n")
-    assert site.ql3(*shlex.split(command)[2:]).stdout == output
+    [session] = code_blocks("docs/schedules.md", "console")
+    command, _, output = session.partition("\n")
+    arguments = shlex.split(command.removeprefix("$ ql3 "))
+    assert site.ql3(*arguments).stdout == output
+
+
+def ql3_argument_lists(page):
+    """Yield the arguments of each `ql3` command in a page's shell examples."""
+    examples = "".join(code_blocks(page, "sh"))
+    for line in examples.replace("\\\n", "").splitlines():
+        if line.startswith("ql3 "):
+            _, *arguments = shlex.split(line.removesuffix(" | source"), comments=True)
+            yield arguments
+
+
+def unparsed_arguments(arguments):
+    """Parse a command line without running it, and return what is left over."""
+    context = click.Context(ql3, obj=Session())
+    command = ql3
+    while isinstance(command, click.Group):
+        _, command, arguments = command.resolve_command(context, arguments)
+    return command.make_context(command.name, arguments, context).args
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_ql3_command_of_a_page_exists_with_its_options(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for words in (
-        shlex.split(line.removesuffix(" | source"), comments=True)
-        for line in lines
-        if line.startswith("ql3 ")
-    ):
-        command, words, context = ql3, words[1:], click.Context(ql3, obj=Session())
-        while isinstance(command, click.Group):
-            _, command, words = command.resolve_command(context, words)
-        assert command.make_context(command.name, words, context).args == []
+    for arguments in ql3_argument_lists(page):
+        assert unparsed_arguments(arguments) == []
+
+
+def anchors(path):
+    """Return the anchors of a page's headings, as GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_to_a_page_and_a_heading(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
-        path = (TOP / page).parent / target if target else TOP / page
-        headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+    source = TOP / page
+    for link in re.findall(r"\]\((?!http)([^)]*)\)", PAGES[page]):
+        target, _, anchor = link.partition("#")
+        path = source.parent / target if target else source
         assert path.exists(), target
-        assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
-        ], anchor
+        if anchor:
+            assert anchor in anchors(path), anchor
 
 
-def test_the_manual_names_every_command_and_setting():
-    assert [
-        name for name in ql3.list_commands(click.Context(ql3)) if name not in PAGES["docs/cli.md"]
-    ] == []
-    assert [name for name in HELP if f"`{name}`" not in "".join(PAGES.values())] == []
+def test_the_manual_names_every_command():
+    commands = ql3.list_commands(click.Context(ql3))
+    assert [name for name in commands if name not in PAGES["docs/cli.md"]] == []
+
+
+def test_the_manual_names_every_setting():
+    manual = "".join(PAGES.values())
+    assert [name for name in HELP if f"`{name}`" not in manual] == []
