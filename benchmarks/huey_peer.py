@@ -18,12 +18,15 @@ SLOTS = 16
 POLL_SECONDS = 0.05
 
 
-def punctual_scheduler(second_field):
-    """Return a Scheduler class that looks at the seconds of a cron field, `N` or `*/N`."""
-    if second_field.startswith("*/"):
-        seconds = range(0, 60, int(second_field.removeprefix("*/")))
-    else:
-        seconds = [int(second_field)]
+def parse_seconds(field):
+    """Return the seconds that a cron field names, as `N` or as `*/N`."""
+    if field.startswith("*/"):
+        return range(0, 60, int(field.removeprefix("*/")))
+    return [int(field)]
+
+
+def punctual_scheduler(seconds):
+    """Return a Scheduler class that looks at these seconds of each minute."""
 
     class Punctual(Scheduler):
         def loop(self, now=None):
@@ -50,7 +53,7 @@ def main(file, count, cron, line, *flags):
     for number in range(int(count)):
         schedule = crontab(minute=without_leading_zeros(minute), hour=without_leading_zeros(hour))
         huey.periodic_task(schedule, name=f"job-{number}")(shell)
-    scheduler_class = punctual_scheduler(second)
+    scheduler_class = punctual_scheduler(parse_seconds(second))
     print("ready", flush=True)
 
     if "--admit-only" in flags:
