@@ -4,11 +4,13 @@ import pytest
 from support.qinglong import SYSTEM, adopt, build, read
 
 from ql3.model.errors import Unauthenticated
+from ql3.model.tasks.commands import PackageList
 from ql3.operations.access import apps, credentials
 from ql3.operations.tasks import adoptions, catalog
 from ql3.operations.variables import variables
 from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
+from ql3.store import task_numbers
 
 PRIVATE = {
     "id": 4,
@@ -110,3 +112,20 @@ def test_a_token_cannot_adopt_a_delegation_but_the_console_can_add_it_later(worl
     report = world.call(adoptions.apply, token, source=read(data))
     assert app_outcomes(report) == {"bot": "new", "phone": "left_out"}
     assert app_outcomes(adopt(world, data))["phone"] == "new"
+
+
+def test_adopted_rows_keep_their_ids_and_later_tasks_get_higher_ones(world, tmp_path):
+    crons = [{"id": 4}, {"id": 2_000_000}]
+    adopt(world, build(tmp_path / "data", crons=crons, Subscriptions=[PRIVATE]))
+    world.add("later")
+    assert task_numbers.find(world.db, "default", "ordinary", 4) == "legacy-cron:4"
+    assert task_numbers.find(world.db, "default", "subscription", 4).startswith("subscription:")
+    assert task_numbers.find(world.db, "default", "ordinary", 2_000_001) == "later"
+
+
+def test_a_package_list_is_left_out_if_another_task_is_that_list(world, tmp_path):
+    world.add("mine", packages=PackageList(manager="pip"))
+    report = adopt(world, build(tmp_path / "data", Dependences=[{"name": "httpx", "type": 1}]))
+    (line,) = [line for line in report.lines if line.id == "packages:pip"]
+    assert line.fate == "left_out"
+    assert "the Task mine does that already" in line.reasons

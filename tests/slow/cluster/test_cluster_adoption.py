@@ -120,6 +120,7 @@ def test_the_open_apis_ids_are_the_same_after_the_move(empty, lone):
         before = dict(db.execute("SELECT task_id, number FROM tasks"))
 
     empty.token = empty.json("cluster", "adopt", lone.root)["entry"]["token"]
+    empty.launch("a").ready()
     empty.call(tasks.add, task_id="c", options=TaskOptions(command="true"))
     after = {
         task_id: empty.value(f"SELECT number FROM tasks WHERE task_id = '{task_id}'")

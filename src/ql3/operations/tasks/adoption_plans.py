@@ -4,24 +4,21 @@ from collections import Counter
 from hashlib import sha256
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ql3.model.adoption import AppRow, Source, SourceRow, TaskRow, VariableRow
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.fields import PAGE, pages
 from ql3.model.messages import Message
-from ql3.model.schedules.timing import TriggerOptions, phrase
+from ql3.model.schedules.timing import phrase
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_removed
-from ql3.model.tasks.members import Member
-from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.plans import Pin, Plan
-from ql3.model.tasks.trigger_ids import unused_ids
+from ql3.model.tasks.plans import Pin
 from ql3.model.variables import VariableEntry
 from ql3.operations.access import apps
 from ql3.operations.health import channels
 from ql3.operations.operation import Call
 from ql3.operations.runs import runs
-from ql3.operations.tasks import changes
+from ql3.operations.tasks import adopted_tasks, changes
 from ql3.operations.tasks.adoption_reports import (
     Choices,
     Report,
@@ -30,7 +27,7 @@ from ql3.operations.tasks.adoption_reports import (
     report_line,
 )
 from ql3.operations.variables import variables
-from ql3.store import adoption_records, definitions, notices, purposes
+from ql3.store import adoption_records, definitions, notices
 from ql3.store import variables as stored_variables
 from ql3.store.adoption_records import AdoptionRecord
 
@@ -233,41 +230,16 @@ class Adoption:
             )
 
         on = bool(self._active)
-        options = _with_triggers(row.options, row, on=on)
-        # The row gets a separate Plan, so that it leaves nothing behind if it fails halfway.
-        trial = changes.planner(self._call)
-        try:
-            trial.declare(row.task_id, options, current=None, triggers=())
-        except Invalid as error:
-            row.judge("broken", error.message)
-        self._check_subject_is_free(row, options)
-        row.reasons += trial.schedule_warnings
-
+        plan = adopted_tasks.plan(self._call, row, row.options, on=on)
         result = self._result(row)
         if result == "new" and self._publish:
-            _mark_as_adopted(trial.plan, row)
-            self._planner.plan.include(trial.plan)
+            self._planner.plan.include(plan)
             if row.starts:
                 self._tasks_to_start.append(row.task_id)
             if on:
                 self._report.switched += 1
             self._record(_TASK_ITEM + row.task_id, digest=digest, active=on)
         return result
-
-    def _check_subject_is_free(self, row: TaskRow, options: TaskOptions) -> None:
-        """Judge a subscription or a package list broken if another Task does its work."""
-        call = self._call
-        if options.subscription:
-            other = purposes.find(
-                call.db, call.project_id, "subscription", options.subscription.folder
-            )
-        elif options.packages:
-            other = purposes.find(call.db, call.project_id, "packages", options.packages.manager)
-        else:
-            return
-        if other:
-            reason = Message("the Task {task} does that already", task=other.head.task_id)
-            row.judge("broken", reason)
 
     def _switch(
         self, task: CurrentTask, triggers: list[CurrentTrigger], record: AdoptionRecord
@@ -323,32 +295,6 @@ class Adoption:
             if record.source == self._source.name and item.startswith(_TASK_ITEM)
         ]
         return [task_id for task_id in adopted if task_id not in present]
-
-
-def _with_triggers(options: TaskOptions, row: TaskRow, *, on: bool) -> TaskOptions:
-    """Return a Task's options with a numbered Trigger for each of its row's schedules."""
-    trigger_ids = unused_ids(row.task_id, taken=())
-    triggers = {}
-    for timing in row.timings:
-        triggers[next(trigger_ids)] = TriggerOptions(**asdict(timing), enabled=on)
-    return replace(options, triggers=triggers)
-
-
-def _mark_as_adopted(plan: Plan, row: TaskRow) -> None:
-    """Add what options cannot say to the Plan that creates a row's Task."""
-    (task_change,) = plan.tasks
-    task_change.qinglong_number = row.number
-    for trigger_change in plan.triggers:
-        trigger_change.standalone = False
-    if row.source:
-        plan.members.append(
-            Member(
-                project_id=task_change.task.project_id,
-                task_id=row.task_id,
-                folder=row.source.folder,
-                script=row.source.path,
-            )
-        )
 
 
 def _values(entries: list[VariableEntry]) -> list[tuple[str, bool]]:

@@ -1,0 +1,71 @@
+"""Plans the Task that one row of a source becomes."""
+
+from msgspec.structs import asdict, replace
+
+from ql3.model.adoption import TaskRow
+from ql3.model.errors import Invalid
+from ql3.model.messages import Message
+from ql3.model.schedules.timing import TriggerOptions
+from ql3.model.tasks.members import Member
+from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.plans import Plan
+from ql3.model.tasks.trigger_ids import unused_ids
+from ql3.operations.operation import Call
+from ql3.operations.tasks import changes
+from ql3.store import purposes
+
+
+def plan(call: Call, row: TaskRow, options: TaskOptions, *, on: bool) -> Plan:
+    """Return the Plan that creates a row's Task, and note on the row what stands against it.
+
+    Each row gets a separate Plan, so that it leaves nothing behind if it fails halfway.
+    """
+    planner = changes.planner(call)
+    try:
+        planner.declare(row.task_id, _with_triggers(options, row, on=on), current=None, triggers=())
+    except Invalid as error:
+        row.judge("broken", error.message)
+    else:
+        _check_subject_is_free(call, row, options)
+        _mark_as_adopted(planner.plan, row)
+    row.reasons += planner.schedule_warnings
+    return planner.plan
+
+
+def _check_subject_is_free(call: Call, row: TaskRow, options: TaskOptions) -> None:
+    """Judge a subscription or a package list broken if another Task does its work."""
+    if options.subscription:
+        other = purposes.find(call.db, call.project_id, "subscription", options.subscription.folder)
+    elif options.packages:
+        other = purposes.find(call.db, call.project_id, "packages", options.packages.manager)
+    else:
+        return
+    if other:
+        reason = Message("the Task {task} does that already", task=other.head.task_id)
+        row.judge("broken", reason)
+
+
+def _with_triggers(options: TaskOptions, row: TaskRow, *, on: bool) -> TaskOptions:
+    """Return a Task's options with a numbered Trigger for each of its row's schedules."""
+    trigger_ids = unused_ids(row.task_id, taken=())
+    triggers = {}
+    for timing in row.timings:
+        triggers[next(trigger_ids)] = TriggerOptions(**asdict(timing), enabled=on)
+    return replace(options, triggers=triggers)
+
+
+def _mark_as_adopted(plan: Plan, row: TaskRow) -> None:
+    """Add what options cannot say to the Plan that creates a row's Task."""
+    (task_change,) = plan.tasks
+    task_change.qinglong_number = row.number
+    for trigger_change in plan.triggers:
+        trigger_change.standalone = False
+    if row.source:
+        plan.members.append(
+            Member(
+                project_id=task_change.task.project_id,
+                task_id=row.task_id,
+                folder=row.source.folder,
+                script=row.source.path,
+            )
+        )
