@@ -1,4 +1,7 @@
-"""Exits 0 if this container's daemon serves. It asks the database, so it needs no token and does not wake the panel."""
+"""Exits 0 if this container's daemon serves.
+
+It asks the database, so it needs no token and does not wake the panel.
+"""
 
 import os
 import sys

@@ -1,1 +1,1 @@
-"""What the tests share: a deployment in this process, one of real processes, and a PostgreSQL server."""
+"""What the tests share: deployments, in this process or of real ones, and a PostgreSQL server."""

@@ -55,5 +55,5 @@ def next_times(
         yield from display.table((), rows)
 
     session.show([time.isoformat() for time in times.values()], lines)
-    for warning in schedule_kinds.warnings(spec.schema, spec.config):
+    for warning in schedule_kinds.warnings(spec, start_ms):
         note(f"Warning: {warning}")

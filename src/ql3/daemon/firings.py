@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from ql3.model import findings
 from ql3.model.errors import Damaged, Ql3Error, Unsupported
@@ -26,7 +28,7 @@ from ql3.store.notices import Alert
 ParkingState = Literal["damaged", "unsupported"]
 
 
-class _Definitions(NamedTuple):
+class _Definitions(msgspec.Struct, kw_only=True):
     """What a due Trigger's stored revisions mean."""
 
     schedule: Schedule
@@ -64,6 +66,13 @@ def _state_for(error: Ql3Error) -> ParkingState:
     return "unsupported" if isinstance(error, Unsupported) else "damaged"
 
 
+def _parked_as(head: TriggerHead) -> ParkingState | None:
+    match head.state:
+        case "damaged" | "unsupported":
+            return head.state
+    return None
+
+
 class Firings:
     """The decisions of one transaction, gathered so that each table is written once."""
 
@@ -97,8 +106,8 @@ class Firings:
         except Ql3Error as error:
             self._park(head, _state_for(error))
             return
-        was_parked = head.state != "active"
-        if was_parked:
+        parked_as = _parked_as(head)
+        if parked_as:
             head.state = "active"
             self._parked_or_resumed.append(head)
             if head.next_at_ms is None:  # A version that could not read it has repinned it.
@@ -107,23 +116,26 @@ class Firings:
         if head.next_at_ms is None or head.next_at_ms > self._now_ms:
             return  # The clock has stepped back since it fell due.
 
-        due_ms, passed, head.next_at_ms = misfires.decide(
+        decision = misfires.decide(
             definitions.schedule,
             cursor_ms=head.next_at_ms,
             now_ms=self._now_ms,
             grace_ms=self._grace_ms + self._waited_ms,
         )
+        head.next_at_ms = decision.next_ms
         head.settled_ms = max(head.settled_ms, self._now_ms)
         self._moved_heads.append(head)
 
+        due_ms = decision.due_ms
+        passed = decision.passed
         # In the order of the due times, so that only true neighbours merge into one Skip.
         if passed and (due_ms is None or passed.first_ms < due_ms):
-            self._pass_over(head, definitions.command, passed, was_parked=was_parked)
+            self._pass_over(head, definitions.command, passed, parked_as)
             passed = None
         if due_ms is not None:
             self._fire(due, definitions, due_ms)
         if passed:
-            self._pass_over(head, definitions.command, passed, was_parked=was_parked)
+            self._pass_over(head, definitions.command, passed, parked_as)
 
     def write(self) -> None:
         """Store all that was decided."""
@@ -180,11 +192,11 @@ class Firings:
         return request
 
     def _pass_over(
-        self, head: TriggerHead, command: Command, passed: Stretch, *, was_parked: bool
+        self, head: TriggerHead, command: Command, passed: Stretch, parked_as: ParkingState | None
     ) -> None:
         """Record due times that get no Run, because the daemon came to them too late."""
-        if was_parked:
-            self._skip(head, "unsupported", passed)
+        if parked_as:
+            self._skip(head, parked_as, passed)
             return
         started_at_ms = self._node.started_at_ms
         held_up_since_ms = max(self._now_ms - self._waited_ms - SECOND, started_at_ms)

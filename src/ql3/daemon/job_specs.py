@@ -3,11 +3,14 @@
 import time
 from fnmatch import fnmatchcase
 
+from msgspec import UNSET
+
 from ql3.deployment.folder import Deployment
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
 from ql3.runner.interface import Folder, JobSpec
+from ql3.runner.process_settings import ProcessSettings
 from ql3.store import variables
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
@@ -53,7 +56,7 @@ class JobSpecs:
             secrets=list(secrets),
             account=command.user,
             folder=command.working_directory or default_folder,
-            timeout_ms=command.timeout_ms or None,
+            process=_process_settings(command),
             qinglong=command.qinglong,
         )
         return spec, versions
@@ -77,6 +80,12 @@ class JobSpecs:
                 if matches and ENV_NAME.fullmatch(name):
                     names.append(name)
         return names
+
+
+def _process_settings(command: Command) -> ProcessSettings:
+    """Return those of a Task's options that the supervisor carries out."""
+    values = {name: getattr(command, name) for name in ProcessSettings._fields}
+    return ProcessSettings(**{name: value for name, value in values.items() if value is not UNSET})
 
 
 def _run_environment(run: Run) -> dict[str, str]:

@@ -43,6 +43,8 @@ def explain(problem: Problem | str) -> Message:
             return Message("the working directory {path}: {cause}", **parameters)
         case "program_unusable":
             return Message("{path}: {cause}", **parameters)
+        case "scripts_unusable":
+            return Message("the scripts folder {path} cannot be opened", **parameters)
         case "spawn_failed":
             return Message("the job: {cause}", **parameters)
         case "value_too_large":

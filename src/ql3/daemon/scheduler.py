@@ -6,10 +6,13 @@ from ql3.model.fields import PAGE
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TriggerHead, schedule_of
+from ql3.model.units import MINUTE
 from ql3.store import cursors, definitions, runs, skips
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
+
+_REREAD_PARKED_EVERY = MINUTE
 
 
 class Scheduler:
@@ -24,6 +27,7 @@ class Scheduler:
         """How many due Triggers this pass has left alone, and so must scan past."""
         self._unreadable_count = 0
         """How many Triggers were parked when this daemon last found none that it could read."""
+        self._parked_read_at_ms = 0
         self.held_up = False
         """Whether the last pass left due Triggers alone, as another writer held their Tasks."""
         self.admitted = 0
@@ -89,8 +93,14 @@ class Scheduler:
         Whoever parked them may have been an older version: before an upgrade, or on another node.
         """
         count = cursors.parked_count(self._db)
-        if count == self._unreadable_count:
+        if count == 0:
             return
+        now_ms = self._db.now_ms()
+        # The same count does not prove that they are the same Triggers.
+        was_read_lately = 0 <= now_ms - self._parked_read_at_ms < _REREAD_PARKED_EVERY
+        if count == self._unreadable_count and was_read_lately:
+            return
+        self._parked_read_at_ms = now_ms
         before = self.admitted, self._held_by_others
         after: Key = ("", "")
         while page := cursors.parked(self._db, after, PAGE):

@@ -59,7 +59,8 @@ def convert(value: object, kind: type[T], *, strict: bool = True) -> T:
     try:
         return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:
-        raise Invalid(_describe_with_choices(error, kind)) from None
+        message = _describe_with_choices(error, kind)
+        raise Invalid(message) from None
 
 
 def describe(error: msgspec.MsgspecError) -> Message:

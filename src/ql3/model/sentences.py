@@ -176,6 +176,7 @@ SENTENCES = {
     "awaiting_boot": Wording(Message("{task} runs at the next boot.")),
     "awaiting_success": Wording(Message("{task} runs when {other} next succeeds.")),
     "awaiting_failure": Wording(Message("{task} runs when {other} next fails.")),
+    "exhausted": Wording(Message("The Trigger {trigger} has no more due times.")),
     "unscheduled": Wording(Message("{task} has no Trigger, so it runs only when started.")),
     # What needs a person now
     "daemon_down": Wording(Message("No daemon is running, so nothing fires."), remedy="ql3 serve"),

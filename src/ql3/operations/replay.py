@@ -34,13 +34,11 @@ def identity(
 def answer(call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:
     """Return the stored result of the event that has this call's id, if it is the same request."""
     # QingLong 3 tells an id that another actor, fence or event has used from changed content.
-    id_in_use = Message(
-        "this mutationId belongs to another request; use a new one for a new change"
-    )
+    message = Message("this mutationId belongs to another request; use a new one for a new change")
     if not _is_same_event(earlier, call.event):
-        raise MutationConflict(id_in_use)
+        raise MutationConflict(message)
     if earlier.identity != call.event.identity or earlier.result is None:
-        raise Conflict(id_in_use)
+        raise Conflict(message)
     result: WriteResult = decode_leniently(earlier.result, operation.result_type)
     result.check_replay(call)
     result.status = "existing"

@@ -279,7 +279,8 @@ def _validated(request: R) -> R:
     except UnicodeEncodeError:
         raise Invalid("the request holds text that is not valid UTF-8") from None
     except msgspec.ValidationError as error:
-        raise Invalid(describe(error)) from None
+        message = describe(error)
+        raise Invalid(message) from None
     # The plain search comes first, since it is much faster on a large request.
     if b"\\u0000" in payload and _ESCAPED_NUL.search(payload):
         raise Invalid("the request holds a NUL character; remove it")

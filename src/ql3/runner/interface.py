@@ -10,6 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from ql3.runner.process_settings import ProcessSettings
 from ql3.runner.reports import AttemptKey, Ending, Problem
 
 
@@ -35,7 +36,7 @@ class JobSpec(Struct, kw_only=True):
     account: str | None
     """The name of the account to run as, or None for the runner's default."""
     folder: str | Folder
-    timeout_ms: int | None
+    process: ProcessSettings
     qinglong: bool
     """Whether the job gets the `task` command and the rest of what a QingLong script expects."""
 

@@ -13,6 +13,7 @@ ProblemCode = Literal[
     "account_needs_root",
     "folder_unusable",
     "program_unusable",
+    "scripts_unusable",
     "spawn_failed",
     "value_too_large",
     "supervisor_died",
@@ -25,6 +26,13 @@ class Problem(NamedTuple):
 
     code: ProblemCode
     parameters: dict[str, str | int]
+
+
+class CannotLaunch(Exception):
+    """The runner cannot even try to start a job."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
 
 
 class Ending(NamedTuple):

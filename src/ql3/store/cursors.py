@@ -1,14 +1,15 @@
 """Trigger cursors: finding what is due, and moving on from it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+import msgspec
 
 from ql3.model.tasks.definitions import Task, Trigger
-from ql3.model.tasks.heads import Stored, TriggerHead
-from ql3.store.database import Database, Key, NamedRow, from_row
+from ql3.model.tasks.heads import Stored, TriggerHead, TriggerState
+from ql3.store.database import Database, Key, columns
 
 
-class DueTrigger(NamedTuple):
+class DueTrigger(msgspec.Struct, kw_only=True):
     """A Trigger as a scan found it, with its revision and the Task revision that it pins."""
 
     head: TriggerHead
@@ -23,26 +24,49 @@ class DueTrigger(NamedTuple):
         return self.head.project_id, self.head.task_id
 
 
+class _ScannedHead(TriggerHead):
+    """A row of the scan: a Trigger's head, and after it the two revisions that it points to."""
+
+    parent_run_id: int | None
+    trigger_content: bytes
+    trigger_digest: str
+    task_content: bytes
+    task_digest: str
+    task_supplement: bytes | None
+
+
+class _Position(msgspec.Struct, frozen=True):
+    """What must not have changed since the scan, for a Trigger to be admitted."""
+
+    project_id: str
+    trigger_id: str
+    revision: int
+    state: TriggerState
+    next_at_ms: int | None
+    settled_ms: int
+
+
 def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigger]:
     """Return the Triggers that are due, oldest first.
 
     This is the first check of the fence: each pins its Task's current, enabled head.
     """
-    rows = db.rows(
-        """
-        SELECT t.*,
-            {bytes:r.content} AS trigger_content, r.content_digest AS trigger_digest,
-            {bytes:d.content} AS task_content, d.content_digest AS task_digest,
-            {bytes:d.supplement} AS task_supplement
-        FROM triggers t {index:triggers_due}
-        {lookup: tasks a ON a.project_id = t.project_id AND a.task_id = t.task_id}
-        {lookup: projects p ON p.project_id = t.project_id}
-        {lookup: trigger_revisions r
+    rows = db.records(
+        _ScannedHead,
+        f"""
+        SELECT {columns(TriggerHead, "t")}, t.parent_run_id,
+            {{bytes:r.content}} AS trigger_content, r.content_digest AS trigger_digest,
+            {{bytes:d.content}} AS task_content, d.content_digest AS task_digest,
+            {{bytes:d.supplement}} AS task_supplement
+        FROM triggers t {{index:triggers_due}}
+        {{lookup: tasks a ON a.project_id = t.project_id AND a.task_id = t.task_id}}
+        {{lookup: projects p ON p.project_id = t.project_id}}
+        {{lookup: trigger_revisions r
             ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
-                AND r.revision = t.revision}
-        {lookup: task_revisions d
+                AND r.revision = t.revision}}
+        {{lookup: task_revisions d
             ON d.project_id = t.project_id AND d.task_id = t.task_id
-                AND d.revision = t.task_revision}
+                AND d.revision = t.task_revision}}
         WHERE t.state = 'active' AND t.next_at_ms <= $now_ms
             AND a.revision = t.task_revision AND a.enabled AND NOT p.archived
         ORDER BY t.next_at_ms LIMIT $limit OFFSET $offset
@@ -57,19 +81,20 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigg
 def parked(db: Database, after: Key, limit: int) -> list[DueTrigger]:
     """Return a page of the Triggers that some daemon could not read when they fell due."""
     after_project_id, after_trigger_id = after
-    rows = db.rows(
-        """
-        SELECT t.*,
-            {bytes:r.content} AS trigger_content, r.content_digest AS trigger_digest,
-            {bytes:d.content} AS task_content, d.content_digest AS task_digest,
-            {bytes:d.supplement} AS task_supplement
-        FROM triggers t {index:triggers_parked}
-        {lookup: trigger_revisions r
+    rows = db.records(
+        _ScannedHead,
+        f"""
+        SELECT {columns(TriggerHead, "t")}, t.parent_run_id,
+            {{bytes:r.content}} AS trigger_content, r.content_digest AS trigger_digest,
+            {{bytes:d.content}} AS task_content, d.content_digest AS task_digest,
+            {{bytes:d.supplement}} AS task_supplement
+        FROM triggers t {{index:triggers_parked}}
+        {{lookup: trigger_revisions r
             ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
-                AND r.revision = t.revision}
-        {lookup: task_revisions d
+                AND r.revision = t.revision}}
+        {{lookup: task_revisions d
             ON d.project_id = t.project_id AND d.task_id = t.task_id
-                AND d.revision = t.task_revision}
+                AND d.revision = t.task_revision}}
         WHERE (t.state = 'damaged' OR t.state = 'unsupported')
             AND (t.project_id, t.trigger_id) > ($after_project_id, $after_trigger_id)
         ORDER BY t.project_id, t.trigger_id LIMIT $limit
@@ -92,17 +117,14 @@ def parked_count(db: Database) -> int:
     return count
 
 
-def _due_trigger(row: NamedRow) -> DueTrigger:
-    head = from_row(TriggerHead, row)
-    trigger_identity = head.project_id, head.trigger_id, head.revision
-    task_identity = head.project_id, head.task_id, head.task_revision
+def _due_trigger(row: _ScannedHead) -> DueTrigger:
+    trigger_identity = row.project_id, row.trigger_id, row.revision
+    task_identity = row.project_id, row.task_id, row.task_revision
     return DueTrigger(
-        head=head,
-        trigger=Stored(Trigger, trigger_identity, row["trigger_content"], row["trigger_digest"]),
-        task=Stored(
-            Task, task_identity, row["task_content"], row["task_digest"], row["task_supplement"]
-        ),
-        parent_run_id=row["parent_run_id"],
+        head=row,
+        trigger=Stored(Trigger, trigger_identity, row.trigger_content, row.trigger_digest),
+        task=Stored(Task, task_identity, row.task_content, row.task_digest, row.task_supplement),
+        parent_run_id=row.parent_run_id,
     )
 
 
@@ -112,7 +134,8 @@ def still_current(db: Database, scanned: list[DueTrigger]) -> list[DueTrigger]:
     This is the second check of the fence. Call it in the admitting transaction, with the Tasks'
     heads locked.
     """
-    rows = db.rows(
+    positions = db.records(
+        _Position,
         """
         SELECT t.project_id, t.trigger_id, t.revision, t.state, t.next_at_ms, t.settled_ms
         FROM {keys:triggers}
@@ -123,21 +146,18 @@ def still_current(db: Database, scanned: list[DueTrigger]) -> list[DueTrigger]:
         """,
         triggers=[(found.head.project_id, found.head.trigger_id) for found in scanned],
     )
-    current = {(row["project_id"], row["trigger_id"]): row for row in rows}
-    return [
-        found
-        for found in scanned
-        if _is_unchanged(found.head, current.get((found.head.project_id, found.head.trigger_id)))
-    ]
+    current = set(positions)
+    return [found for found in scanned if _position_of(found.head) in current]
 
 
-def _is_unchanged(head: TriggerHead, row: NamedRow | None) -> bool:
-    return (
-        row is not None
-        and row["revision"] == head.revision
-        and row["state"] == head.state
-        and row["next_at_ms"] == head.next_at_ms
-        and row["settled_ms"] == head.settled_ms
+def _position_of(head: TriggerHead) -> _Position:
+    return _Position(
+        project_id=head.project_id,
+        trigger_id=head.trigger_id,
+        revision=head.revision,
+        state=head.state,
+        next_at_ms=head.next_at_ms,
+        settled_ms=head.settled_ms,
     )
 
 

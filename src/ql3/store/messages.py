@@ -34,4 +34,5 @@ def _message(parts: dict[str, Any]) -> Message:
         name: _message(value) if isinstance(value, dict) else value
         for name, value in parts["parameters"].items()
     }
-    return Message(parts["template"], **parameters)
+    template = parts["template"]
+    return Message(template, **parameters)

@@ -1,6 +1,7 @@
 """The Runs that wait, and a node's choice among them.
 
-These statements only gather facts. `model.runs.waiting.hindrance` decides from them.
+These statements gather facts, and `model.runs.waiting.hindrance` decides from them. The scan of
+the queue leaves out Runs that are plainly hindered, but only so that a long queue costs little.
 """
 
 from collections.abc import Iterator
@@ -15,17 +16,19 @@ from ql3.store import definitions, runs
 from ql3.store.database import Database, Key
 
 _QUEUE_OF_NODE = """
-    SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label, (
-        SELECT o.run_id FROM runs o {index:runs_unfinished}
-        WHERE o.project_id = r.project_id AND o.task_id = r.task_id
-            AND o.finished_at_ms IS NULL AND o.state = 'running'
-        LIMIT 1
-    ) AS running_run_id
+    SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label,
+        NULL AS running_run_id
     FROM runs r {index:runs_waiting}
     WHERE r.finished_at_ms IS NULL AND r.state <> 'running'
         AND (r.not_before_ms, r.run_id) > ($after_ms, $after_run_id) AND r.not_before_ms <= $now_ms
         AND (r.node_label IS NULL OR r.node_label {in_list:labels})
         AND r.run_id NOT IN (SELECT run_id FROM declined_runs WHERE node = $node)
+        AND (NOT r.exclusive OR (
+            SELECT o.run_id FROM runs o {index:runs_unfinished}
+            WHERE o.project_id = r.project_id AND o.task_id = r.task_id
+                AND o.finished_at_ms IS NULL AND o.state = 'running'
+            LIMIT 1
+        ) IS NULL)
     ORDER BY r.not_before_ms, r.run_id LIMIT $limit
 """
 

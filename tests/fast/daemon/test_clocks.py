@@ -8,8 +8,10 @@ from support.scheduling import end_runs, fired, reasons, skipped, start_runs, wh
 from support.world import START, at
 
 from ql3.daemon import loop
+from ql3.daemon.duties.admit import RETRY_LOCK_AFTER
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
+from ql3.store import definitions
 
 FIVE_YEARS = 5 * 365 * DAY
 
@@ -189,3 +191,13 @@ def test_an_edit_after_the_clock_was_corrected_takes_back_the_skips_of_the_futur
     world.now_ms -= 999 * HOUR
     world.edit("job", cron=["0 0 * * *"])
     assert skipped(world) == [("missed", HOUR, HOUR)]
+
+
+def test_a_daemon_pauses_rather_than_spins_while_a_writer_holds_a_due_task(world, machine):
+    if not world.db.ROW_LOCKS:
+        pytest.skip("here a writer holds the whole database, and the daemon waits for that")
+    world.add("job", "* * * * *")
+    machine.start()
+    with world.db.transaction():
+        definitions.lock_tasks(world.db, [("default", "job")])
+        assert machine.wait(MINUTE) == RETRY_LOCK_AFTER

@@ -73,6 +73,27 @@ def test_an_intact_trigger_that_release_0_1_0_called_damaged_fires_again(world):
     assert (state(world), fired(world)) == ("active", [MINUTE])
 
 
+def test_the_times_that_a_damaged_trigger_passed_are_put_down_to_the_damage(world):
+    world.add("job", "* * * * *")
+    world.db.execute("UPDATE triggers SET state = 'damaged'")
+    world.tick(5 * MINUTE)
+    assert skipped(world) == [("damaged", MINUTE, 4 * MINUTE)]
+
+
+def test_a_trigger_that_is_parked_as_another_is_resumed_is_taken_up_too(world):
+    world.add("job", "* * * * *")
+    world.add("plain", "* * * * *", overlap="allow")
+    older = world.scheduler(schemas=OLDER)
+    world.now_ms += MINUTE
+    older.step()
+    world.db.execute("UPDATE triggers SET state = 'damaged' WHERE task_id = 'plain'")
+    world.call(triggers.disable, trigger_id="job")
+
+    world.now_ms += MINUTE
+    older.step()
+    assert world.call(catalog.show_task, task_id="plain").state == "active"
+
+
 def test_a_run_that_an_older_daemon_does_not_understand_waits_and_blocks_no_other(world):
     world.add("job")
     world.call(runs.start, task_id="job")

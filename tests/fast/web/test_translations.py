@@ -75,14 +75,15 @@ def test_every_template_is_translated_and_none_is_left_over(path):
 def is_template(argument):
     """Return whether an argument is a literal, or passes on a Message that was made elsewhere."""
     match argument:
-        case ast.Constant() | ast.Attribute(attr="message") | ast.Name(id="message" | "template"):
+        case ast.Constant():
+            return True
+        case ast.Attribute(attr="message" | "template") | ast.Name(id="message" | "template"):
             return True
         case ast.Call(func=ast.Name(id="Message")):
             return True
     return False
 
 
-@pytest.mark.xfail(reason="some errors pass on a Message in a form that is_template does not know")
 def test_every_error_and_message_is_made_from_a_literal_template():
     offenders = [
         f"{path}:{argument.lineno}"

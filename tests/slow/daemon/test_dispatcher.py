@@ -111,3 +111,14 @@ def test_two_commands_that_stand_in_for_the_daemon_leave_each_others_attempts_al
 
     until(lambda: step_both() == ["succeeded"] * 2)
     assert [run.attempt for run in world.runs()] == [1, 1]
+
+
+def test_a_scripts_folder_that_is_gone_fails_the_run_and_not_the_daemon(world, bench, tmp_path):
+    world.add("job", qinglong=True)
+    (tmp_path / "disk").symlink_to(tmp_path / "unplugged")
+    world.deployment.scripts = str(tmp_path / "disk" / "scripts")
+    run_id = bench.start("job")
+    bench.settle()
+    (attempt,) = bench.show(run_id).attempts
+    assert attempt.state == "failed"
+    assert attempt.error == f"the scripts folder {world.deployment.scripts} cannot be opened"

@@ -24,6 +24,7 @@ class Admit:
         if more_due:
             turn.hurried = True
         if scheduler.held_up:
+            turn.held_up = True
             turn.wake_within(RETRY_LOCK_AFTER)
         if more_due or scheduler.held_up:
             self.fall_behind(turn.started_at)

@@ -35,7 +35,7 @@ class Rest:
         if turn.worked:
             self._worked_at = turn.started_at
             self._rested = False
-        if turn.hurried:
+        if turn.hurried or turn.held_up:
             return
         gap = turn.gap()
         if gap <= _WARM_UP:

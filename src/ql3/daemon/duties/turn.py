@@ -23,6 +23,8 @@ class Turn:
         """Whether a Run was admitted, started or ended."""
         self.hurried = False
         """Whether the next turn must follow at once. Duties that can wait then do."""
+        self.held_up = False
+        """Whether due Triggers were left alone, because another writer holds their Tasks."""
         self.longest_sleep = math.inf
 
     def wake_within(self, seconds: float) -> None:

@@ -48,8 +48,9 @@ class Rights(NamedTuple):
     def require_assurance(self, assurance: Assurance) -> None:
         """Refuse a caller who is not known well enough."""
         if self.credential.assurance < assurance:
+            message = self._how_to_reach(assurance)
             raise Forbidden(
-                self._how_to_reach(assurance),
+                message,
                 code="STRONG_AUTHENTICATION_REQUIRED",
                 reason="strong_authentication_required",
             )

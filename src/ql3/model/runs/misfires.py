@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from ql3.model.schedules.schedule import Schedule
 
 
@@ -12,7 +14,7 @@ class Stretch(NamedTuple):
     last_ms: int
 
 
-class Decision(NamedTuple):
+class Decision(msgspec.Struct, kw_only=True):
     """What becomes of the due times from a cursor up to now."""
 
     due_ms: int | None

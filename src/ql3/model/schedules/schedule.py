@@ -1,7 +1,9 @@
 """The one shape in which the scheduler sees every kind of Trigger."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
+
+import msgspec
 
 from ql3.model.fields import Record
 from ql3.model.messages import Message
@@ -32,7 +34,7 @@ class EventCalendar(Record):
         return None
 
 
-class Schedule(NamedTuple):
+class Schedule(msgspec.Struct, frozen=True):
     """What a Trigger's spec means."""
 
     calendar: Calendar

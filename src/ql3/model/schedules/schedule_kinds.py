@@ -7,7 +7,7 @@ from ql3.model.schedules.kinds.after import AfterKind
 from ql3.model.schedules.kinds.boot import BootKind
 from ql3.model.schedules.kinds.cron import CronKind
 from ql3.model.schedules.kinds.interval import IntervalKind
-from ql3.model.specs import TRIGGER_BUDGET, Config, Descriptor, Registry, Spec
+from ql3.model.specs import TRIGGER_BUDGET, Descriptor, Registry, Spec
 
 KINDS: dict[str, Kind] = {
     kind.schema: kind for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind())
@@ -22,9 +22,9 @@ SCHEDULES = Registry("TRIGGER", TRIGGER_BUDGET, BUILT_IN)
 """The context in which a Trigger's spec is normalized is the time of the write."""
 
 
-def warnings(schema: str, config: Config) -> tuple[Message, ...]:
-    """Return what is valid in a normalized config, but seldom meant."""
-    return KINDS[schema].warnings(config) if schema in KINDS else ()
+def warnings(spec: Spec, now_ms: int) -> tuple[Message, ...]:
+    """Return what is valid in a normalized spec, but seldom meant."""
+    return KINDS[spec.schema].warnings(spec.config, now_ms) if spec.schema in KINDS else ()
 
 
 def describe(spec: Spec) -> Message | None:

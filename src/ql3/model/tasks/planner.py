@@ -196,7 +196,7 @@ class Planner:
         if action is None:
             return
         if action in ("create", "update"):
-            for warning in schedule_kinds.warnings(spec.schema, spec.config):
+            for warning in schedule_kinds.warnings(spec, self.now_ms):
                 self.schedule_warnings.append(warning)
                 self.plan.warnings.append(
                     Message("{subject}: {problem}", subject=trigger_id, problem=warning)

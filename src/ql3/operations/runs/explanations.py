@@ -8,7 +8,6 @@ from ql3.model import zones
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import Finding
-from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, schedule_of
 from ql3.model.units import YEAR
 from ql3.operations.operation import Call, Request, operation
@@ -126,11 +125,9 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
         if state != "active":
             found.append(Finding.of(f"now_{state}", task=task_id, trigger=head.trigger_id))
         elif head.next_at_ms is None:
-            event = head.event or BOOT_EVENT
+            code = f"awaiting_{head.event}" if head.event else "exhausted"
             other = head.upstream_task_id
-            found.append(
-                Finding.of(f"awaiting_{event}", task=task_id, trigger=head.trigger_id, other=other)
-            )
+            found.append(Finding.of(code, task=task_id, trigger=head.trigger_id, other=other))
         elif head.next_at_ms > call.now_ms:
             upcoming_ms.append(head.next_at_ms)
     if upcoming_ms:

@@ -40,5 +40,5 @@ def _preview(call: Call, typed: Spec) -> SchedulePreview:
         spec=spec,
         sentence=schedule.calendar.describe(),
         times_ms=list(islice(schedule.times(call.now_ms), _PREVIEWED_TIMES)),
-        warnings=list(schedule_kinds.warnings(spec.schema, spec.config)),
+        warnings=list(schedule_kinds.warnings(spec, call.now_ms)),
     )

@@ -191,7 +191,8 @@ def repin(call: Call, request: Repin) -> Plan:
     plan = _plan_repins(call, chosen)
     if plan.warnings and not plan.triggers:
         # All that was asked for is unsupported, and "nothing to change" would hide that.
-        raise Unsupported(plan.warnings[0])
+        message = plan.warnings[0]
+        raise Unsupported(message)
     return plan
 
 

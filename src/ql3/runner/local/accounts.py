@@ -6,7 +6,7 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
-from ql3.runner.reports import Problem
+from ql3.runner.reports import CannotLaunch, Problem
 from ql3.runner.supervisor.protocol import Identity
 
 
@@ -19,13 +19,6 @@ class Account(NamedTuple):
     """Its home, or the root folder if that does not exist."""
     identity: Identity | None
     """The ids to switch to, unless they are ours."""
-
-
-class UnusableAccount(Exception):
-    """No job can run as the account."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
 
 
 def find(name: str) -> Account:
@@ -41,7 +34,7 @@ def _find_cached(name: str, second: int) -> Account:
         entry = pwd.getpwnam(name) if name else pwd.getpwuid(our_uid)
     except KeyError:
         if name:
-            raise UnusableAccount(Problem("account_missing", {"user": name})) from None
+            raise CannotLaunch(Problem("account_missing", {"user": name})) from None
         # A container may run under a uid that has no entry.
         return Account(name=str(our_uid), home="/", start_folder="/", identity=None)
 
@@ -51,7 +44,7 @@ def _find_cached(name: str, second: int) -> Account:
         groups = os.getgrouplist(entry.pw_name, entry.pw_gid)
         identity = Identity(uid=entry.pw_uid, gid=entry.pw_gid, groups=groups)
     else:
-        raise UnusableAccount(Problem("account_needs_root", {"user": name}))
+        raise CannotLaunch(Problem("account_needs_root", {"user": name}))
     return Account(
         name=entry.pw_name,
         home=entry.pw_dir,

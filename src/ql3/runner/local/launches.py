@@ -9,11 +9,12 @@ import msgspec
 from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
 from ql3.deployment.settings import Settings
-from ql3.model.errors import Conflict
+from ql3.model.errors import Conflict, Ql3Error
 from ql3.runner import children, logs, receipts
 from ql3.runner.interface import Folder, JobSpec
 from ql3.runner.local import accounts
 from ql3.runner.local.accounts import Account
+from ql3.runner.reports import CannotLaunch, Problem
 from ql3.runner.supervisor.protocol import Agent, Launch
 
 _ADDRESS_LENGTH = 107
@@ -22,7 +23,7 @@ _KEY_BYTES = 24
 
 
 def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) -> Launch:
-    """Return all that the supervisor needs to start a job, or raise UnusableAccount."""
+    """Return all that the supervisor needs to start a job, or raise `CannotLaunch`."""
     settings = deployment.settings
     account = accounts.find(spec.account or settings.job_user)
     environment = _login_environment(settings, account) | spec.environment
@@ -48,7 +49,7 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
         identity=account.identity,
         agent=agent,
         not_before_ms=not_before_ms,
-        timeout_ms=spec.timeout_ms,
+        process=spec.process,
         kill_grace_ms=settings.kill_grace,
     )
 
@@ -75,9 +76,12 @@ def _working_directory(deployment: Deployment, spec: JobSpec, account: Account) 
 
 def _share_scripts(deployment: Deployment, scripts: str) -> None:
     """Let the jobs' account keep files beside a Project's scripts."""
-    owner = script_files.owner_for(deployment.settings.job_user)
-    with suppress(Conflict):  # A read-only folder fails only the jobs that write to it.
-        script_files.share(deployment.scripts, scripts.removeprefix(deployment.scripts), owner)
+    try:
+        owner = script_files.owner_for(deployment.settings.job_user)
+        with suppress(Conflict):  # A read-only folder fails only the jobs that write to it.
+            script_files.share(deployment.scripts, scripts.removeprefix(deployment.scripts), owner)
+    except (Ql3Error, OSError):
+        raise CannotLaunch(Problem("scripts_unusable", {"path": scripts})) from None
 
 
 def _qinglong_environment(

@@ -6,9 +6,8 @@ from ql3.deployment.folder import Deployment
 from ql3.runner import logs, receipts
 from ql3.runner.interface import JobEvent, JobSpec
 from ql3.runner.local import launches, recovery
-from ql3.runner.local.accounts import UnusableAccount
 from ql3.runner.local.supervisor_link import SupervisorLink
-from ql3.runner.reports import AttemptKey, Ending
+from ql3.runner.reports import AttemptKey, CannotLaunch, Ending
 
 _SHARED_START_TIMEOUT_MS = 10_000
 
@@ -35,7 +34,7 @@ class LocalRunner:
         for spec in specs:
             try:
                 ready.append(launches.prepare(self._deployment, spec, not_before_ms))
-            except UnusableAccount as error:
+            except CannotLaunch as error:
                 ending = Ending(state="failed", error=error.problem)
                 receipts.add(self._receipt_path(spec.attempt), "ended", ending)
         if ready:

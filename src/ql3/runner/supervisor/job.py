@@ -80,8 +80,8 @@ class Job:
         except OSError as error:
             self._ending = spawning.failure(self._launch, error)
             return
-        if self._launch.timeout_ms:
-            self._times_out_at = time.monotonic() + self._launch.timeout_ms / 1000
+        if self._launch.process.timeout_ms:
+            self._times_out_at = time.monotonic() + self._launch.process.timeout_ms / 1000
         with suppress(OSError):
             receipts.append(self._receipt, "started", leader)
 

@@ -8,6 +8,7 @@ import json
 import os
 from typing import NamedTuple
 
+from ql3.runner.process_settings import ProcessSettings
 from ql3.runner.reports import AttemptKey
 
 NUDGE = b""
@@ -48,7 +49,7 @@ class Launch(NamedTuple):
     agent: Agent | None
     """Only a QingLong job has one."""
     not_before_ms: int | None
-    timeout_ms: int | None
+    process: ProcessSettings
     kill_grace_ms: int
 
 
@@ -56,6 +57,7 @@ def decode_launch(line: bytes) -> Launch:
     """Read a Launch from its line, in which the nested tuples are arrays."""
     fields = json.loads(line)
     fields["attempt"] = tuple(fields["attempt"])
+    fields["process"] = ProcessSettings(*fields["process"])
     if fields["identity"]:
         fields["identity"] = Identity(*fields["identity"])
     if fields["agent"]:

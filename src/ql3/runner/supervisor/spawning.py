@@ -38,10 +38,10 @@ def spawn(
         cwd=launch.folder.encode(),
         stdout=output,
         stderr=output,
-        start_new_session=True,
         user=identity.uid if identity else None,
         group=identity.gid if identity else None,
         extra_groups=identity.groups if identity else None,
+        **launch.process.popen_options(),
     )
 
 

@@ -24,13 +24,16 @@ class Kind(ABC):
 
     @abstractmethod
     def normalize(self, config: Config, now_ms: int) -> Config:
-        """Check a config and fill in its defaults. The result is hashed, so it may never change."""
+        """Check a config and fill in its defaults. The result is hashed, so it may never change.
+
+        Every `apply` normalizes again, so never refuse a time for having passed: warn of it.
+        """
 
     @abstractmethod
     def read(self, config: Config) -> Schedule:
         """Return what a stored config means. Raise `Invalid` for a key or value that is unknown."""
 
-    def warnings(self, config: Config) -> tuple[Message, ...]:
+    def warnings(self, config: Config, now_ms: int) -> tuple[Message, ...]:
         """Return what is valid in a normalized config, but seldom meant."""
         return ()
 

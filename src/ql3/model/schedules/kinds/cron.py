@@ -55,7 +55,7 @@ class CronKind(Kind):
             calendar=calendar(parsed.expression, parsed.timezone), misfire=parsed.misfire_policy
         )
 
-    def warnings(self, config: Config) -> tuple[Message, ...]:
+    def warnings(self, config: Config, now_ms: int) -> tuple[Message, ...]:
         return cron_syntax.parse(config["expression"]).warnings
 
     def phrase(self, config: Config) -> str:

@@ -1,0 +1,13 @@
+"""The options of a Task that the supervisor carries out. The daemon and the runner pass them on."""
+
+from typing import Any, NamedTuple
+
+
+class ProcessSettings(NamedTuple):
+    """Each field takes the value of the `Command` field of the same name, if the Task sets it."""
+
+    timeout_ms: int | None = None
+
+    def popen_options(self) -> dict[str, Any]:
+        """Return the arguments of `subprocess.Popen` that set up the job's first process."""
+        return {"start_new_session": True}
