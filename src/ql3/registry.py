@@ -3,7 +3,7 @@
 from typing import Any
 
 from ql3.operations.access import accounts, apps, credentials, people
-from ql3.operations.health import channels, nodes, status
+from ql3.operations.health import channels, dismissals, nodes, status
 from ql3.operations.operation import Operation
 from ql3.operations.runs import explanations, history, runs, timelines
 from ql3.operations.tasks import (
@@ -37,6 +37,7 @@ _MODULES = (
     timelines,
     previews,
     status,
+    dismissals,
     nodes,
     variables,
     files,

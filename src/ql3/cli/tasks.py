@@ -19,6 +19,7 @@ from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
 from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
+from ql3.operations.health import dismissals
 from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, favorites, tasks
@@ -195,6 +196,17 @@ def unpin(session: Session, task_id: str) -> None:
     """Take that mark away."""
     result = session.call(favorites.unfavorite, tasks.TaskWrite(task_id=task_id))
     session.show(result, f"{task_id} is not pinned.")
+
+
+@task.command()
+@task_argument
+def dismiss(session: Session, task_id: str) -> None:
+    """Take a Task's last failure and missed time out of `status`. History keeps both."""
+    result = session.call(dismissals.dismiss, dismissals.Dismissal(task_id=task_id))
+    if result.status == "unchanged":
+        session.show(result, f"{task_id} has no failure or missed time to dismiss.")
+    else:
+        session.show(result, f"Dismissed. `status` shows {task_id} again if it fails again.")
 
 
 @task.command("list")

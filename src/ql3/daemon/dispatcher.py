@@ -15,7 +15,8 @@ from ql3.model.fields import PAGE
 from ql3.model.runs.run import Outcome
 from ql3.model.runs.waiting import Capacity
 from ql3.model.tasks.definitions import Schemas
-from ql3.runner.interface import JobSpec, Runner
+from ql3.runner.interface import Runner
+from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
 from ql3.store import attempts, endings, nodes, queue

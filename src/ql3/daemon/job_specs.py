@@ -9,7 +9,7 @@ from ql3.deployment.folder import Deployment
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
-from ql3.runner.interface import Folder, JobSpec
+from ql3.runner.job_spec import Folder, JobSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import variables
 from ql3.store.database import Database

@@ -7,7 +7,6 @@ import msgspec
 
 from ql3.model.fields import Record
 from ql3.model.runs.run import Run, Skip, StopReason
-from ql3.model.sentences import SENTENCES
 from ql3.model.units import format_duration, format_time
 
 DURATION = "took"
@@ -48,6 +47,9 @@ class Finding(Record):
 
     def worded(self, zone: tzinfo) -> "Finding":
         """Return a copy with its English sentence and its remedy filled in."""
+        # The daemon makes Findings and never words them, so it is spared the table.
+        from ql3.model.sentences import SENTENCES
+
         wording = SENTENCES[self.code]
         words = self.words(zone)
         quoted = {name: shlex.quote(word) for name, word in words.items()}

@@ -1,44 +1,15 @@
 """The seam between the daemon and whatever runs its jobs: specs go in, and events come back.
 
-Nothing here names a uid or a path of the host, other than what a Task itself states. So a runner
-may just as well work on another machine.
+Neither names a path of the host that its Task does not, so a runner may work on another machine.
 """
 
 from collections.abc import Iterable, Sequence
-from enum import Enum
 from typing import Protocol
 
 from msgspec import Struct
 
-from ql3.runner.process_settings import ProcessSettings
+from ql3.runner.job_spec import JobSpec
 from ql3.runner.reports import AttemptKey, Ending, Problem
-
-
-class Folder(Enum):
-    """A working directory whose path only the runner knows."""
-
-    HOME = "home"
-    """The home of the job's account."""
-    SCRIPTS = "scripts"
-    """The scripts of the job's Project."""
-
-
-class JobSpec(Struct, kw_only=True):
-    """What to run for one Attempt."""
-
-    attempt: AttemptKey
-    project_id: str
-    argv: list[str]
-    environment: dict[str, str]
-    """It goes on top of what the runner gives every job, such as PATH and HOME."""
-    secrets: list[str]
-    """The texts to mask in all that the job prints or sends."""
-    account: str | None
-    """The name of the account to run as, or None for the runner's default."""
-    folder: str | Folder
-    process: ProcessSettings
-    qinglong: bool
-    """Whether the job gets the `task` command and the rest of what a QingLong script expects."""
 
 
 class JobEnded(Struct, kw_only=True):

@@ -12,7 +12,7 @@ from ql3.model.runs.run import FAILURES, AttemptState, Outcome, Run, RunState
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import Stored
-from ql3.store import counters, definitions, health, messages, notices, runs, trigger_events
+from ql3.store import counters, definitions, failures, messages, notices, runs, trigger_events
 from ql3.store.attempts import AttemptKey
 from ql3.store.database import Database, Key
 
@@ -78,7 +78,7 @@ def finish(
     # A cancelled Run says nothing about its Task, and neither does one that will try again.
     conclusive = [ending for ending in endings if ending.run.state in ("succeeded", *FAILURES)]
     concluded_runs = [ending.run for ending in conclusive]
-    health.record_results(db, concluded_runs)
+    failures.record_results(db, concluded_runs)
     if followers:
         trigger_events.fire_followers(db, concluded_runs, locked_tasks=heads.keys(), now_ms=now_ms)
     notices.report(db, [alert for alert in map(_alert, conclusive) if alert], now_ms)

@@ -3,7 +3,7 @@
 from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import Record
-from ql3.model.runs.waiting import Capacity
+from ql3.model.runs.waiting import Capacity, reserved_slots
 from ql3.store import queue, trigger_events
 from ql3.store.database import Database, from_row
 
@@ -43,6 +43,7 @@ class Node(Record):
             labels=self.answers_to,
             draining=self.draining,
             free_slots=self.concurrency - running,
+            reserved_slots=reserved_slots(self.concurrency),
         )
 
 

@@ -13,7 +13,7 @@ from ql3.model.units import DAY, HOUR
 from ql3.store.database import Database, encode
 from ql3.store.keys import Ciphertext, Keyring
 
-Topic = Literal["failure", "missed", "overlap", "stale", "damaged"]
+Topic = Literal["failure", "missed", "overlap", "stale", "damaged", "waiting"]
 
 REMIND_AFTER_MS = DAY - HOUR
 """A problem that lasts is reported again this much later: each day, for a daily job."""

@@ -16,20 +16,22 @@ from ql3.store import definitions, runs
 from ql3.store.database import Database, Key
 
 _QUEUE_OF_NODE = """
-    SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label,
-        NULL AS running_run_id
-    FROM runs r {index:runs_waiting}
-    WHERE r.finished_at_ms IS NULL AND r.state <> 'running'
-        AND (r.not_before_ms, r.run_id) > ($after_ms, $after_run_id) AND r.not_before_ms <= $now_ms
-        AND (r.node_label IS NULL OR r.node_label {in_list:labels})
-        AND r.run_id NOT IN (SELECT run_id FROM declined_runs WHERE node = $node)
-        AND (NOT r.exclusive OR (
+    SELECT * FROM (
+        SELECT r.run_id, r.project_id, r.task_id, r.not_before_ms, r.exclusive, r.node_label, (
             SELECT o.run_id FROM runs o {index:runs_unfinished}
             WHERE o.project_id = r.project_id AND o.task_id = r.task_id
                 AND o.finished_at_ms IS NULL AND o.state = 'running'
             LIMIT 1
-        ) IS NULL)
-    ORDER BY r.not_before_ms, r.run_id LIMIT $limit
+        ) AS running_run_id
+        FROM runs r {index:runs_waiting}
+        WHERE r.finished_at_ms IS NULL AND r.state <> 'running'
+            AND (r.not_before_ms, r.run_id) > ($after_ms, $after_run_id)
+            AND r.not_before_ms <= $now_ms
+            AND (r.node_label IS NULL OR r.node_label {in_list:labels})
+            AND r.run_id NOT IN (SELECT run_id FROM declined_runs WHERE node = $node)
+    ) w
+    WHERE ($has_spare_slot AND NOT w.exclusive) OR w.running_run_id IS NULL
+    ORDER BY w.not_before_ms, w.run_id LIMIT $limit
 """
 
 
@@ -88,6 +90,7 @@ def _queue_pages(
             WaitingRun,
             _QUEUE_OF_NODE,
             node=node.node,
+            has_spare_slot=node.has_spare_slot,
             labels=list(node.labels),
             now_ms=now_ms,
             after_ms=after_ms,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ql3.model.runs.run import Skip
+from ql3.store import failures
 from ql3.store.database import Database, Key, from_row
 
 
@@ -10,6 +11,7 @@ def save(db: Database, skips: Iterable[Skip]) -> None:
     """Store Skips. One that starts where a stored one does extends it."""
     latest = {(skip.project_id, skip.trigger_id, skip.first_ms): skip for skip in skips}
     db.upsert("skips", "project_id, trigger_id, first_ms", list(latest.values()))
+    failures.record_misses(db, latest.values())
 
 
 def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Skip]:
@@ -31,6 +33,7 @@ def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Sk
 
 def forget_future(db: Database, key: Key, now_ms: int, last_due_ms: int) -> None:
     """Take back what a clock that ran ahead recorded about due times that are still to come."""
+    failures.forget_future_miss(db, key, now_ms)
     project_id, trigger_id = key
     db.execute(
         """

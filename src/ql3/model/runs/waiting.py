@@ -13,6 +13,7 @@ Hindrance = Literal[
     "draining",
     "task_running",
     "no_free_slot",
+    "reserved_slots",
 ]
 
 
@@ -24,6 +25,18 @@ class Capacity(NamedTuple):
     """Its name and its labels, any of which a Task may ask for."""
     draining: bool
     free_slots: int
+    reserved_slots: int
+    """The last free slots go only to Tasks with no running Run, so one Task cannot take all."""
+
+    @property
+    def has_spare_slot(self) -> bool:
+        """Whether it has room for a further Run of a Task that is running."""
+        return self.free_slots > self.reserved_slots
+
+
+def reserved_slots(concurrency: int) -> int:
+    """Return how many of a node's slots are reserved: a quarter, and at least one of several."""
+    return max(1, concurrency // 4) if concurrency > 1 else 0
 
 
 class WaitingRun(msgspec.Struct, kw_only=True):
@@ -65,6 +78,8 @@ def hindrance(run: WaitingRun, nodes: Sequence[Capacity], now_ms: int) -> Hindra
         return "task_running"
     if all(node.free_slots <= 0 for node in nodes):
         return "no_free_slot"
+    if run.running_run_id is not None and not any(node.has_spare_slot for node in nodes):
+        return "reserved_slots"
     return None
 
 

@@ -17,6 +17,7 @@ _CODE_OF_HINDRANCE: dict[Hindrance | None, str] = {
     "draining": "draining",
     "task_running": "behind_run",
     "no_free_slot": "behind_slots",
+    "reserved_slots": "behind_share",
     None: "starting",
 }
 

@@ -11,7 +11,7 @@ from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
 from ql3.runner import children, logs, receipts
-from ql3.runner.interface import Folder, JobSpec
+from ql3.runner.job_spec import Folder, JobSpec
 from ql3.runner.local import accounts
 from ql3.runner.local.accounts import Account
 from ql3.runner.reports import CannotLaunch, Problem

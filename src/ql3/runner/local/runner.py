@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from ql3.deployment.folder import Deployment
 from ql3.runner import logs, receipts
-from ql3.runner.interface import JobEvent, JobSpec
+from ql3.runner.interface import JobEvent
+from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import launches, recovery
 from ql3.runner.local.supervisor_link import SupervisorLink
 from ql3.runner.reports import AttemptKey, CannotLaunch, Ending

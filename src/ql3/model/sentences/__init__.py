@@ -1,0 +1,16 @@
+"""Every sentence that ql3 says about a due time or a problem, with the command that mends it.
+
+`why`, `status`, notifications and the panel all speak through this table.
+"""
+
+from ql3.model.sentences import daemon, due_times, endings, machine, nodes, outlook, unfinished
+
+SENTENCES = {
+    **endings.SENTENCES,
+    **unfinished.SENTENCES,
+    **due_times.SENTENCES,
+    **outlook.SENTENCES,
+    **daemon.SENTENCES,
+    **nodes.SENTENCES,
+    **machine.SENTENCES,
+}

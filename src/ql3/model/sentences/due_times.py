@@ -1,0 +1,80 @@
+"""A due time without a Run."""
+
+from ql3.model.messages import Message
+from ql3.model.sentences.wording import Wording
+
+SENTENCES = {
+    "missed_down": Wording(
+        Message("{task} was skipped, because no daemon was running."), remedy="ql3 task run {task}"
+    ),
+    "missed": Wording(
+        Message(
+            "{task} was skipped, because the daemon reached it too late: the machine slept or "
+            "stalled, or its clock jumped."
+        ),
+        remedy="ql3 task run {task}",
+    ),
+    "overlap": Wording(
+        Message("{task} was skipped, because its previous Run had not finished."),
+        remedy="ql3 run list --task {task}",
+    ),
+    "backlog": Wording(
+        Message("{task} was skipped, because an earlier due time was still waiting."),
+        remedy="ql3 run list --task {task}",
+    ),
+    "held_up": Wording(
+        Message(
+            "{task} was skipped, because the daemon had not yet dealt with the time before, as "
+            "during a large write."
+        )
+    ),
+    "superseded": Wording(
+        Message("{task} was skipped, because it was changed before the daemon reached that time.")
+    ),
+    "restored": Wording(
+        Message("{task} was not run for that time, which lies between a backup and its restore.")
+    ),
+    "damaged": Wording(
+        Message("{task} could not fire, because a stored definition is damaged."),
+        remedy="ql3 verify",
+    ),
+    "disabled": Wording(
+        Message("{task} could not fire, because its Trigger {trigger} was disabled."),
+        remedy="ql3 trigger enable {trigger}",
+    ),
+    "paused": Wording(
+        Message("{task} could not fire, because the Task was disabled."),
+        remedy="ql3 task enable {task}",
+    ),
+    "stale": Wording(
+        Message(
+            "{task} could not fire, because the Task changed and its Trigger {trigger} was not "
+            "repinned."
+        ),
+        remedy="ql3 trigger repin {task}",
+    ),
+    "archived": Wording(
+        Message("{task} has not fired, because its Project is archived."),
+        remedy="ql3 project restore {project}",
+    ),
+    "no_daemon": Wording(
+        Message("{task} has not fired, because no daemon is running."), remedy="ql3 serve"
+    ),
+    "due": Wording(Message("{task} is due, and the daemon is about to admit it.")),
+    "unsupported": Wording(
+        Message(
+            "{task} was skipped, because the daemon of that time could not read its definition."
+        )
+    ),
+    "unread": Wording(
+        Message("{task} has not fired, because no daemon has understood its definition yet.")
+    ),
+    "expired": Wording(Message("The history of {task} no longer reaches back that far.")),
+    "unrecorded": Wording(
+        Message("{task} has no record of that time, which the clock jumped over.")
+    ),
+    "now_missed": Wording(
+        Message("{task} missed its due time {last}, and has not run since."),
+        remedy="ql3 task run {task}",
+    ),
+}

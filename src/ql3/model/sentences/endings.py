@@ -1,0 +1,46 @@
+"""How a Run ended."""
+
+from ql3.model.messages import Message
+from ql3.model.sentences.wording import Wording
+
+SENTENCES = {
+    "succeeded": Wording(Message("{task} ran as Run {run} and succeeded after {took}.")),
+    "failed": Wording(
+        Message("{task} ran as Run {run} and failed with exit code {code} after {took}."),
+        remedy="ql3 run logs {run}",
+    ),
+    "missing_package": Wording(
+        Message(
+            "{task} ran as Run {run} and failed for want of the module {module}. The {manager} "
+            "package {package} should provide it."
+        ),
+        remedy="ql3 deps add {manager} {package}",
+    ),
+    "missing_module": Wording(
+        Message(
+            "{task} ran as Run {run} and failed for want of the module {module}. Install the "
+            "{manager} package {package} where its command looks for it."
+        ),
+        remedy="{manager} install {package}",
+    ),
+    "unstartable": Wording(
+        Message("{task} could not start as Run {run}: {error}."), remedy="ql3 task show {task}"
+    ),
+    "timed_out": Wording(
+        Message("{task} ran as Run {run} and was stopped by its timeout after {took}."),
+        remedy="ql3 run logs {run}",
+    ),
+    "lost": Wording(
+        Message("Run {run} of {task} was lost, so its result is unknown: {error}."),
+        remedy="ql3 run retry {run}",
+    ),
+    "cancelled": Wording(Message("Run {run} of {task} was cancelled on request.")),
+    "replaced": Wording(Message("Run {run} of {task} was cancelled to make way for a newer one.")),
+    "outdated": Wording(
+        Message("Run {run} of {task} was cancelled while it waited, because the Task changed.")
+    ),
+    "discarded": Wording(
+        Message("Run {run} of {task} was still waiting in the backup that was restored.")
+    ),
+    "recovered": Wording(Message("{task} is working again: Run {run} succeeded.")),
+}

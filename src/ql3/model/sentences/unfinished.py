@@ -1,0 +1,57 @@
+"""A Run that runs or waits."""
+
+from ql3.model.messages import Message
+from ql3.model.sentences.wording import Wording
+
+SENTENCES = {
+    "running": Wording(
+        Message("{task} has been running as Run {run} since {since}."),
+        remedy="ql3 run logs {run} -f",
+    ),
+    "unobserved": Wording(
+        Message("Run {run} of {task} started at {since}. No daemon is running to record its end."),
+        remedy="ql3 serve",
+    ),
+    "retry_wait": Wording(
+        Message("Run {run} of {task} failed, and tries again at {until}."),
+        remedy="ql3 run logs {run}",
+    ),
+    "delayed": Wording(
+        Message("Run {run} of {task} is waiting out its random delay, until {until}.")
+    ),
+    "behind_run": Wording(
+        Message("Run {run} of {task} is waiting for Run {other} to finish."),
+        remedy="ql3 run cancel {other}",
+    ),
+    "behind_slots": Wording(
+        Message("Run {run} of {task} is waiting for a free slot: all {slots} are taken."),
+        remedy="ql3 run list --state running",
+    ),
+    "behind_share": Wording(
+        Message(
+            "Run {run} of {task} is waiting, because the Task is running already, and the last "
+            "free slots are kept for other Tasks."
+        ),
+        remedy="ql3 run list --task {task} --state running",
+    ),
+    "no_node": Wording(
+        Message("Run {run} of {task} is waiting, because no node has the label {label}."),
+        remedy="ql3 task edit {task} --node '' --repin",
+    ),
+    "draining": Wording(
+        Message(
+            "Run {run} of {task} is waiting, because every node that could run it is draining."
+        ),
+        remedy="ql3 cluster nodes",
+    ),
+    "unserved": Wording(
+        Message("Run {run} of {task} is waiting, because no daemon is running."), remedy="ql3 serve"
+    ),
+    "starting": Wording(Message("Run {run} of {task} is about to start.")),
+    "declined": Wording(
+        Message(
+            "Run {run} of {task} is waiting for a newer daemon, which understands its Task. "
+            "Upgrade ql3 and restart the daemon."
+        )
+    ),
+}

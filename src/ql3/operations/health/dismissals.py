@@ -1,0 +1,25 @@
+"""Dismissing a failure: a person has seen it, and `status` need not show it any longer."""
+
+from ql3.model.fields import RowId
+from ql3.operations.operation import Call, WriteRequest, WriteResult, operation
+from ql3.store import definitions, failures
+
+
+class Dismissal(WriteRequest, kw_only=True):
+    """Names the Task whose failure has been seen."""
+
+    task_id: str
+    run_id: RowId | None = None
+    """The failed Run that was seen. If the Task has failed again since, that failure stays."""
+
+
+@operation("task.dismiss", "run.stop")
+def dismiss(call: Call, request: Dismissal) -> WriteResult:
+    """Take a Task's last failure and missed time out of `status`. History keeps both."""
+    key = call.key(request.task_id)
+    definitions.lock_tasks(call.db, [key])
+    definitions.task(call.db, call.project_id, request.task_id)
+    if not failures.dismiss(call.db, key, request.run_id):
+        return WriteResult(status="unchanged")
+    call.event.target = request.task_id
+    return WriteResult()

@@ -1,0 +1,38 @@
+"""What the daemon asks a runner to run.
+
+Nothing here names a uid or a path of the host, other than what a Task itself states.
+"""
+
+from enum import Enum
+
+from msgspec import Struct
+
+from ql3.runner.process_settings import ProcessSettings
+from ql3.runner.reports import AttemptKey
+
+
+class Folder(Enum):
+    """A working directory whose path only the runner knows."""
+
+    HOME = "home"
+    """The home of the job's account."""
+    SCRIPTS = "scripts"
+    """The scripts of the job's Project."""
+
+
+class JobSpec(Struct, kw_only=True):
+    """What to run for one Attempt."""
+
+    attempt: AttemptKey
+    project_id: str
+    argv: list[str]
+    environment: dict[str, str]
+    """It goes on top of what the runner gives every job, such as PATH and HOME."""
+    secrets: list[str]
+    """The texts to mask in all that the job prints or sends."""
+    account: str | None
+    """The name of the account to run as, or None for the runner's default."""
+    folder: str | Folder
+    process: ProcessSettings
+    qinglong: bool
+    """Whether the job gets the `task` command and the rest of what a QingLong script expects."""

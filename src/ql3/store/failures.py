@@ -1,0 +1,149 @@
+"""The failures and missed times that stand against Tasks, until a later Run or a dismissal."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from ql3.model.runs.run import Run, Skip
+from ql3.store.database import Database, Key
+from ql3.store.runs import run_from_row
+
+
+class _Failure(msgspec.Struct, kw_only=True):
+    run_id: int
+    project_id: str
+    task_id: str
+
+
+class Miss(msgspec.Struct, kw_only=True):
+    """The last due time that a Task missed."""
+
+    project_id: str
+    task_id: str
+    last_ms: int
+
+
+def failing(db: Database, project_id: str, limit: int) -> list[Run]:
+    """Return the failures that stand, newest first. Those of archived Tasks are left out."""
+    # Hiding the Project from the planner makes it walk the primary key, which is already in order.
+    rows = db.rows(
+        """
+        SELECT r.*
+        FROM failing f
+        {lookup: tasks a ON a.project_id = f.project_id AND a.task_id = f.task_id}
+        {lookup: runs r ON r.run_id = f.run_id}
+        WHERE f.project_id || '' = $project_id AND NOT a.archived
+        ORDER BY f.run_id DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+    return [run_from_row(row) for row in rows]
+
+
+def missed(db: Database, project_id: str, limit: int) -> list[Miss]:
+    """Return the missed times that stand, newest first, except where a later Run is under way."""
+    return db.records(
+        Miss,
+        """
+        SELECT m.project_id, m.task_id, m.last_ms
+        FROM missed m {index:missed_by_age}
+        {lookup: tasks a ON a.project_id = m.project_id AND a.task_id = m.task_id}
+        WHERE m.project_id = $project_id AND NOT a.archived
+            AND m.last_ms > coalesce((
+                SELECT max(created_at_ms) FROM runs {index:runs_unfinished}
+                WHERE project_id = m.project_id AND task_id = m.task_id AND finished_at_ms IS NULL
+            ), 0)
+        ORDER BY m.last_ms DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+
+
+def record_misses(db: Database, skips: Iterable[Skip]) -> None:
+    """Note the Tasks for which these Skips are missed times."""
+    newest = {
+        (skip.project_id, skip.task_id): skip.last_ms
+        for skip in sorted(skips, key=lambda skip: skip.last_ms)
+        if skip.reason == "missed"
+    }
+    misses = [
+        Miss(project_id=project_id, task_id=task_id, last_ms=last_ms)
+        for (project_id, task_id), last_ms in newest.items()
+    ]
+    db.upsert("missed", "project_id, task_id", misses)
+
+
+def forget_future_miss(db: Database, trigger_key: Key, now_ms: int) -> None:
+    """Take back a miss that a clock which ran ahead recorded for a Trigger's Task."""
+    project_id, trigger_id = trigger_key
+    db.execute(
+        """
+        DELETE FROM missed
+        WHERE project_id = $project_id AND last_ms > $now_ms AND task_id = (
+            SELECT task_id FROM triggers WHERE project_id = $project_id AND trigger_id = $trigger_id
+        )
+        """,
+        project_id=project_id,
+        trigger_id=trigger_id,
+        now_ms=now_ms,
+    )
+
+
+def record_results(db: Database, concluded: list[Run]) -> None:
+    """Let Runs that have just succeeded or failed replace what stood against their Tasks."""
+    newest = {run.task_key: run for run in concluded}
+    if not newest:
+        return
+    standing = db.rows(
+        """
+        SELECT k.project_id, k.id AS task_id,
+            (SELECT run_id FROM failing WHERE project_id = k.project_id AND task_id = k.id)
+                AS failed_run_id,
+            (SELECT last_ms FROM missed WHERE project_id = k.project_id AND task_id = k.id)
+                AS missed_ms
+        FROM {keys:tasks}
+        """,
+        tasks=list(newest),
+    )
+    for row in standing:
+        key = row["project_id"], row["task_id"]
+        if row["missed_ms"] is not None and row["missed_ms"] <= newest[key].created_at_ms:
+            _forget_miss(db, key)
+    if failed_run_ids := [row["failed_run_id"] for row in standing if row["failed_run_id"]]:
+        db.execute("DELETE FROM failing WHERE run_id {in_list:run_ids}", run_ids=failed_run_ids)
+    failures = [
+        _Failure(run_id=run.run_id, project_id=run.project_id, task_id=run.task_id)
+        for run in newest.values()
+        if run.state != "succeeded"
+    ]
+    db.insert("failing", failures)
+
+
+def dismiss(db: Database, key: Key, up_to_run_id: int | None = None) -> bool:
+    """Forget what stands against a Task, and tell whether there was anything.
+
+    A failure that is newer than `up_to_run_id` stays, since nobody has seen it yet.
+    """
+    project_id, task_id = key
+    failures = db.execute(
+        """
+        DELETE FROM failing
+        WHERE project_id = $project_id AND task_id = $task_id
+            AND run_id <= coalesce($up_to_run_id, run_id)
+        """,
+        project_id=project_id,
+        task_id=task_id,
+        up_to_run_id=up_to_run_id,
+    )
+    return failures + _forget_miss(db, key) > 0
+
+
+def _forget_miss(db: Database, key: Key) -> int:
+    project_id, task_id = key
+    return db.execute(
+        "DELETE FROM missed WHERE project_id = $project_id AND task_id = $task_id",
+        project_id=project_id,
+        task_id=task_id,
+    )

@@ -1,0 +1,20 @@
+-- The last missed due time of each Task that has not run since, until a person dismisses it.
+CREATE TABLE missed (
+    project_id TEXT NOT NULL,
+    task_id    TEXT NOT NULL,
+    last_ms    BIGINT NOT NULL,
+    PRIMARY KEY (project_id, task_id),
+    FOREIGN KEY (project_id, task_id) REFERENCES tasks
+) WITHOUT ROWID;
+CREATE INDEX missed_by_age ON missed (project_id, last_ms);
+
+INSERT INTO missed (project_id, task_id, last_ms)
+SELECT s.project_id, s.task_id, max(s.last_ms)
+FROM skips s
+WHERE s.reason = 'missed'
+    AND NOT EXISTS (
+        SELECT 1 FROM runs r
+        WHERE r.project_id = s.project_id AND r.task_id = s.task_id
+            AND r.created_at_ms >= s.last_ms AND r.finished_at_ms IS NOT NULL
+    )
+GROUP BY s.project_id, s.task_id;
