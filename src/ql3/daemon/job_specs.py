@@ -22,6 +22,7 @@ class JobSpecs:
     def __init__(self, db: Database, deployment: Deployment) -> None:
         self._db = db
         self._keyring = Keyring(db, deployment)
+        self._clustered = deployment.clustered
 
     def build(self, run: Run, command: Command) -> tuple[JobSpec, dict[str, int]]:
         """Return the spec for a Run's next Attempt, and the versions of the Variables in it."""
@@ -58,6 +59,7 @@ class JobSpecs:
             folder=command.working_directory or default_folder,
             process=_process_settings(command),
             qinglong=command.qinglong,
+            fenced=self._clustered and run.exclusive,
         )
         return spec, versions
 

@@ -36,3 +36,5 @@ class JobSpec(Struct, kw_only=True):
     process: ProcessSettings
     qinglong: bool
     """Whether the job gets the `task` command and the rest of what a QingLong script expects."""
+    fenced: bool = False
+    """Whether the job is stopped once its node has had no lease for `fence_after`."""
