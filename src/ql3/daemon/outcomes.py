@@ -57,5 +57,7 @@ def explain(problem: Problem | str) -> Message:
             return Message("the process that supervised it died")
         case "machine_restarted":
             return Message("the machine restarted")
+        case "fenced":
+            return Message("it was stopped because its node could not renew its lease")
         case unknown:
             assert_never(unknown)

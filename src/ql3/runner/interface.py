@@ -52,6 +52,13 @@ class Runner(Protocol):
     def stop(self, attempt: AttemptKey) -> None:
         """Ask for a job to be ended, whoever started it."""
 
+    def extend_fence(self, seconds: float) -> None:
+        """Let the fenced jobs, whoever started them, live for this long from now and no longer.
+
+        They are stopped even if the caller has died, and end as lost. No job is fenced that
+        starts before the first call.
+        """
+
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
         """Return an event for each of the Attempts that is over. It repeats until `forget`."""
 

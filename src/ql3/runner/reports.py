@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 AttemptKey = tuple[int, int]
 """A Run's id, and the number of one of its Attempts."""
 
-EndState = Literal["succeeded", "failed", "timed_out", "cancelled"]
+EndState = Literal["succeeded", "failed", "timed_out", "cancelled", "lost"]
 
 ProblemCode = Literal[
     "account_missing",
@@ -18,6 +18,7 @@ ProblemCode = Literal[
     "value_too_large",
     "supervisor_died",
     "machine_restarted",
+    "fenced",
 ]
 
 
@@ -51,3 +52,5 @@ class Ending(NamedTuple):
     """The title and text of each notification that the job asked for."""
     origin: str | None = None
     """The commit that its script came from, if a subscription pulled it."""
+    dropped_bytes: int = 0
+    """How much of its output the disk had no room for, or refused."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from ql3.deployment.folder import Deployment
-from ql3.runner import logs, receipts
+from ql3.runner import fence, logs, receipts
+from ql3.runner.fence import Fence
 from ql3.runner.interface import JobEvent
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import launches, recovery
@@ -11,6 +12,8 @@ from ql3.runner.local.supervisor_link import SupervisorLink
 from ql3.runner.reports import AttemptKey, CannotLaunch, Ending
 
 _SHARED_START_TIMEOUT_MS = 10_000
+_LONGEST_GRACE = 0.25
+"""The share of the time until the fence that a job may be given between TERM and KILL."""
 
 
 class LocalRunner:
@@ -24,6 +27,7 @@ class LocalRunner:
         self._deployment = deployment
         self._start_timeout_ms = _SHARED_START_TIMEOUT_MS if shared else 0
         self._supervisor = SupervisorLink(error_log=f"{deployment.spool}/supervisor.log")
+        self._fence: Fence | None = None
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""
@@ -34,10 +38,12 @@ class LocalRunner:
         ready = []
         for spec in specs:
             try:
-                ready.append(launches.prepare(self._deployment, spec, not_before_ms))
+                launch = launches.prepare(self._deployment, spec, not_before_ms)
             except CannotLaunch as error:
                 ending = Ending(state="failed", error=error.problem)
                 receipts.add(self._receipt_path(spec.attempt), "ended", ending)
+            else:
+                ready.append(launch._replace(fence=self._fence if spec.fenced else None))
         if ready:
             self._supervisor.send(ready)
 
@@ -45,6 +51,16 @@ class LocalRunner:
         """Write the intent to kill into the receipt, where any supervisor finds it."""
         receipts.add(self._receipt_path(attempt), "stop")
         self._supervisor.nudge()
+
+    def extend_fence(self, seconds: float) -> None:
+        """Publish a new deadline, where every supervisor of this node finds it."""
+        span_ms = max(0, round(seconds * 1000))
+        self._fence = Fence(
+            path=f"{self._deployment.spool}/fence",
+            deadline_ms=receipts.uptime_ms() + span_ms,
+            grace_ms=min(self._deployment.settings.kill_grace, round(span_ms * _LONGEST_GRACE)),
+        )
+        fence.publish(self._fence)
 
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
         """Read the receipts of the Attempts that our supervisor does not hold."""

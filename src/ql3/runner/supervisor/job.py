@@ -10,9 +10,10 @@ from typing import Self
 
 from ql3.runner import logs, processes, receipts
 from ql3.runner.receipts import Leader
-from ql3.runner.reports import Ending, EndState
+from ql3.runner.reports import Ending, EndState, Problem
 from ql3.runner.supervisor import spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
+from ql3.runner.supervisor.fence_watch import FenceWatch
 from ql3.runner.supervisor.output import Output
 from ql3.runner.supervisor.protocol import Launch
 from ql3.runner.supervisor.side_files import SideFiles
@@ -36,6 +37,7 @@ class Job:
         self._process: subprocess.Popen[bytes] | None = None
         self._side_files: SideFiles | None = None
         self._times_out_at: float | None = None
+        self._fence = FenceWatch(launch.fence) if launch.fence else None
         self._stopped_as: EndState | None = None
         self._termination: Termination | None = None
         self._ending: Ending | None = None
@@ -118,17 +120,38 @@ class Job:
     @property
     def deadline(self) -> float | None:
         """When `advance` next has something to do."""
-        return self._termination.deadline if self._termination else self._times_out_at
+        if self._termination:
+            return self._termination.deadline
+        if self._fence and not self._ending:
+            fenced_at = time.monotonic() + self._fence.seconds_until_term()
+            return min(fenced_at, self._times_out_at or fenced_at)
+        return self._times_out_at
 
     def advance(self, now: float) -> None:
-        """Stop the job if it has timed out, or go on with stopping it."""
+        """Stop the job if it has timed out or reached its fence, or go on with stopping it."""
+        if not self._stopped_as and self._times_out_at and now >= self._times_out_at:
+            self._stop("timed_out")
+        if self._fence:
+            self._keep_fence(self._fence, now)
         if self._termination:
             self._termination.advance(now)
-        elif self._times_out_at and now >= self._times_out_at:
-            self._stop("timed_out")
+
+    def _keep_fence(self, fence: FenceWatch, now: float) -> None:
+        """See that the job is gone by the fence, even if it is being stopped for another reason."""
+        if fence.seconds_until_term() > 0:
+            return
+        fence.refresh()
+        if fence.seconds_until_term() > 0:
+            return
+        if not self._stopped_as and not self._ending:
+            self._stop("lost")
+        if self._termination:
+            self._termination.kill_by(now + fence.seconds_until_kill())
 
     def look_for_stop(self) -> None:
-        """Stop the job if its receipt has gained the intent to kill."""
+        """Stop the job if its receipt has gained the intent to kill. Follow its fence too."""
+        if self._fence:
+            self._fence.refresh()
         if self._stopped_as or self._ending:
             return
         size = os.fstat(self._receipt).st_size
@@ -152,6 +175,7 @@ class Job:
         self._ending = Ending(
             state=self._stopped_as or state,
             exit_code=code if code >= 0 else _KILLED_BY_SIGNAL + abs(code),
+            error=Problem("fenced", {}) if self._stopped_as == "lost" else None,
             cpu_ms=round((usage.ru_utime + usage.ru_stime) * 1000),
             peak_memory_bytes=usage.ru_maxrss * 1024,
         )

@@ -8,6 +8,7 @@ import json
 import os
 from typing import NamedTuple
 
+from ql3.runner.fence import Fence
 from ql3.runner.process_settings import ProcessSettings
 from ql3.runner.reports import AttemptKey
 
@@ -51,6 +52,7 @@ class Launch(NamedTuple):
     not_before_ms: int | None
     process: ProcessSettings
     kill_grace_ms: int
+    fence: Fence | None = None
 
 
 def decode_launch(line: bytes) -> Launch:
@@ -62,6 +64,8 @@ def decode_launch(line: bytes) -> Launch:
         fields["identity"] = Identity(*fields["identity"])
     if fields["agent"]:
         fields["agent"] = Agent(*fields["agent"])
+    if fields["fence"]:
+        fields["fence"] = Fence(*fields["fence"])
     return Launch(**fields)
 
 

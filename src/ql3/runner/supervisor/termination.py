@@ -30,6 +30,11 @@ class Termination:
             self._killed = True
             self.deadline = now + _WAIT_AFTER_KILL
 
+    def kill_by(self, instant: float) -> None:
+        """Cut the grace short, if it would last beyond an instant."""
+        if self.deadline is not None and not self._killed:
+            self.deadline = min(self.deadline, instant)
+
     def is_over(self) -> bool:
         """Tell whether the processes are gone, or have outlasted the wait after KILL."""
         return self.deadline is None or not self._send(_PROBE)
