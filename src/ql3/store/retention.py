@@ -100,6 +100,21 @@ def delete_runs(db: Database, run_ids: list[int]) -> None:
     db.execute("DELETE FROM runs WHERE run_id {in_list:run_ids}", run_ids=run_ids)
 
 
+def history_from_ms(db: Database, task_key: Key) -> int:
+    """Return the time from which a Task's history is whole. Only some older Runs are kept."""
+    project_id, task_id = task_key
+    of_task = db.value(
+        """
+        SELECT history_from_ms FROM task_usage
+        WHERE project_id = $project_id AND task_id = $task_id
+        """,
+        project_id=project_id,
+        task_id=task_id,
+    )
+    # Release 0.1.0 cut the history of all Tasks at one time.
+    return max(of_task or 0, schema.fact(db, "history_from_ms"))
+
+
 def newest_run_ms(db: Database) -> int | None:
     """Return when the newest Run was admitted."""
     found: int | None = db.value("SELECT created_at_ms FROM runs ORDER BY run_id DESC LIMIT 1")

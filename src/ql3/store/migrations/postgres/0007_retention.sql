@@ -1,1 +1,35 @@
--- No change to the schema.
+-- Retention is fair between Tasks, and a log that is not whole says why.
+
+-- `retention` is 'protected' or 'spare', or NULL until retention has reviewed the finished Run.
+-- `log_space` is what the logs of all its Attempts took then, in whole disk blocks.
+ALTER TABLE runs ADD COLUMN retention TEXT COLLATE "C";
+ALTER TABLE runs ADD COLUMN log_space BIGINT NOT NULL DEFAULT 0;
+
+-- Why a log was removed. It is NULL for those that release 0.1.0 removed.
+ALTER TABLE attempts ADD COLUMN log_removal TEXT COLLATE "C";
+-- How much of the job's output could not be written.
+ALTER TABLE attempts ADD COLUMN log_dropped_bytes BIGINT NOT NULL DEFAULT 0;
+
+-- Set on a Skip that outlived its age as its Trigger's newest.
+ALTER TABLE skips ADD COLUMN protected BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- What each Task's reviewed Runs take. Before `history_from_ms`, its history has gaps.
+CREATE TABLE task_usage (
+    project_id      TEXT COLLATE "C" NOT NULL,
+    task_id         TEXT COLLATE "C" NOT NULL,
+    spare_runs      BIGINT NOT NULL DEFAULT 0,
+    log_space       BIGINT NOT NULL DEFAULT 0,
+    spare_log_space BIGINT NOT NULL DEFAULT 0,
+    history_from_ms BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (project_id, task_id),
+    FOREIGN KEY (project_id, task_id) REFERENCES tasks
+);
+CREATE INDEX usage_by_spare_runs ON task_usage (spare_runs) WHERE spare_runs > 0;
+CREATE INDEX usage_by_log_space ON task_usage (log_space) WHERE log_space > 0;
+CREATE INDEX usage_by_spare_log_space ON task_usage (spare_log_space) WHERE spare_log_space > 0;
+
+-- The sums over all Tasks.
+CREATE TABLE total_usage (
+    name  TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    value BIGINT NOT NULL
+);
