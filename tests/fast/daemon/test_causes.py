@@ -78,7 +78,7 @@ def test_starts_and_retries_share_one_bounded_queue(world):
 
 
 def test_why_calls_a_run_starting_exactly_when_the_dispatcher_would_start_it(world):
-    world.node.concurrency = 3
+    world.node.concurrency = 4
     world.add("elsewhere", node="gpu")
     world.add("job")
     world.add("parallel", overlap="allow")
@@ -90,9 +90,15 @@ def test_why_calls_a_run_starting_exactly_when_the_dispatcher_would_start_it(wor
 
     with served(world):
         assert codes() == ["no_node", *["starting"] * 5]
-        assert start_runs(world, slots=3) == [2, 4, 5]
-        assert codes() == ["no_node", "running", "behind_run", "running", "running", "behind_slots"]
+        assert start_runs(world, slots=4) == [2, 4, 5]
+        assert codes() == ["no_node", "running", "behind_run", "running", "running", "behind_share"]
         assert reasons(world)[0] == "behind_run"
+
+        for task_id in ("seventh", "eighth"):
+            world.add(task_id)
+            world.call(runs.start, task_id=task_id)
+        assert start_runs(world, slots=1) == [7]
+        assert codes()[5:] == ["behind_slots", "running", "behind_slots"]
 
 
 def test_runs_that_must_wait_do_not_hide_one_that_may_start(world):

@@ -3,8 +3,8 @@
 import pytest
 from support.scheduling import end_runs, served
 
-from ql3.model.units import HOUR, MINUTE
-from ql3.operations.health import status
+from ql3.model.units import HOUR, MINUTE, YEAR
+from ql3.operations.health import dismissals, status
 from ql3.operations.runs import runs
 from ql3.operations.tasks import tasks, triggers
 from ql3.store import notices
@@ -66,12 +66,16 @@ def test_a_bad_ending_is_a_problem_until_a_run_succeeds(hourly, ending):
     assert problems(hourly) == []
 
 
-def test_disabling_a_task_ends_its_problems(hourly):
+@pytest.mark.parametrize("end", [dismissals.dismiss, tasks.archive], ids=["dismiss", "archive"])
+def test_dismissing_or_archiving_a_task_ends_its_problems_and_disabling_does_not(hourly, end):
     hourly.tick(HOUR)
     end_runs(hourly, "failed", 1)
     hourly.tick(HOUR + 30 * MINUTE)
     assert problems(hourly) == ["failed", "now_missed"]
     hourly.call(tasks.disable, task_id="job")
+    hourly.now_ms += YEAR
+    assert problems(hourly) == ["failed", "now_missed"]
+    hourly.call(end, task_id="job")
     assert problems(hourly) == []
 
 

@@ -14,9 +14,9 @@ def states(world):
 
 def test_no_more_jobs_run_than_there_are_slots(world, bench, gate):
     world.node.concurrency = 2
-    world.add("job", command=gate.line, overlap="allow")
-    for _ in range(3):
-        bench.start("job")
+    for task_id in ("a", "b", "c"):
+        world.add(task_id, command=gate.line)
+        bench.start(task_id)
     bench.until(lambda: len(gate.arrivals) == 2)
     assert states(world) == ["running", "running", "queued"]
     gate.open()

@@ -34,6 +34,7 @@ SENTENCES = {
         ),
         remedy="ql3 run list --task {task} --state running",
     ),
+    "more": Wording(Message("Problems of that kind that are not listed: {count}.")),
     "no_node": Wording(
         Message("Run {run} of {task} is waiting, because no node has the label {label}."),
         remedy="ql3 task edit {task} --node '' --repin",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from string import Template
+from string import Formatter, Template
 from typing import Any, ClassVar
 
 import psycopg
@@ -26,7 +26,7 @@ _BULK_INSERT_ROWS = 100
 _TABLE_LOCK_TRIES = 120
 
 _KEYS = """(
-    SELECT pair ->> 0 AS project_id, pair ->> 1 AS id FROM unnest(${}::jsonb[]) pair
+    SELECT pair ->> 0 AS project_id, pair ->> 1 AS id FROM jsonb_array_elements(${}::jsonb) pair
 ) k"""
 
 
@@ -84,8 +84,10 @@ class Postgres(Database):
                 cursor_factory=psycopg.RawCursor,
                 prepare_threshold=None,  # A plan that was made for empty tables would outlive them.
             )
+            # JIT changes no plan. It spends 20 ms compiling a statement that then takes 2.
             connection.execute(
                 f"""
+                SET jit = off;
                 SET lock_timeout = {self._lock_timeout_ms};
                 SET idle_in_transaction_session_timeout = {idle_ms};
                 """
@@ -99,7 +101,12 @@ class Postgres(Database):
 
     def run(self, sql: str, parameters: Mapping[str, object]) -> Result:
         statement, parameter_names = _numbered(sql)
-        cursor = self._send(statement, [_bound(parameters[name]) for name in parameter_names])
+        key_lists = _key_lists(sql)
+        values = [
+            encode(parameters[name]) if name in key_lists else parameters[name]
+            for name in parameter_names
+        ]
+        cursor = self._send(statement, values)
         description = cursor.description
         if description is None:
             return Result(names=(), rows=[], changed=cursor.rowcount)
@@ -156,15 +163,14 @@ class Postgres(Database):
         self, table: str, columns: Sequence[str], key: Sequence[str], rows: Sequence[Row]
     ) -> None:
         changes = ", ".join(f"{name} = v.{name}" for name in columns)
-        matches = " AND ".join(f"t.{name} = v.{name}" for name in key)
-        # The LIMIT tells the planner how many rows there are. It would assume a hundred.
+        # Given a plain `=`, the planner may hash the rows and read the whole table against them.
+        matches = " AND ".join(f"t.{name} = ANY(ARRAY[v.{name}])" for name in key)
         self.execute(
             f"""
             UPDATE {table} t SET {changes}
-            FROM (SELECT * FROM json_populate_recordset(NULL::{table}, $rows::json) LIMIT $count) v
+            FROM json_populate_recordset(NULL::{table}, $rows::json) v
             WHERE {matches}
             """,
-            count=len(rows),
             rows=_as_json([*columns, *key], rows),
         )
 
@@ -287,10 +293,10 @@ def _numbered(sql: str) -> tuple[bytes, list[str]]:
     return template.substitute(numbers).encode(), names
 
 
-def _bound(value: Any) -> object:
-    """Turn a list of keys into a list of JSON pairs, since an array holds no tuples."""
-    is_keys = isinstance(value, list) and value and isinstance(value[0], tuple)
-    return [encode(key) for key in value] if is_keys else value
+@cache
+def _key_lists(sql: str) -> set[str | None]:
+    """Return the names of the parameters that are lists of keys. They are sent as JSON."""
+    return {name for _, clause, name, _ in Formatter().parse(sql) if clause == "keys"}
 
 
 def _is_safe_to_repeat(statement: bytes) -> bool:
