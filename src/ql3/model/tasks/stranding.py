@@ -1,0 +1,119 @@
+"""Which followers wait in vain, because a Task further up their chain cannot fire.
+
+This is worked out from the Tasks whenever it is asked, so it ends as soon as the Task is back.
+A Task that only people start strands nobody, and neither does one with a Trigger that still fires.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from ql3.model.findings import Finding
+from ql3.model.tasks.heads import TriggerHead, TriggerState
+
+Cause = Literal["archived", "disabled", "stale", "damaged", "unsupported", "missing"]
+
+_STOPPED: tuple[Literal["damaged", "unsupported", "stale"], ...] = (
+    "damaged",
+    "unsupported",
+    "stale",
+)
+
+
+class Link(NamedTuple):
+    """What a chain needs to know of a Trigger."""
+
+    trigger_id: str
+    task_id: str
+    state: TriggerState
+    upstream_task_id: str | None
+
+    @classmethod
+    def of(cls, head: TriggerHead) -> "Link":
+        """Return the link that a Trigger's head describes."""
+        return cls(
+            trigger_id=head.trigger_id,
+            task_id=head.task_id,
+            state=head.state,
+            upstream_task_id=head.upstream_task_id,
+        )
+
+    @property
+    def awaited_task_id(self) -> str | None:
+        """The Task that it follows, if it is active."""
+        return self.upstream_task_id if self.state == "active" else None
+
+
+class Upstream(NamedTuple):
+    """What a chain needs to know of a Task that is followed."""
+
+    cause: Cause | None
+    """What keeps it from running at all, even by hand."""
+    triggers: list[Link]
+
+
+class Break(NamedTuple):
+    """The Task at which a chain stops, and why."""
+
+    task_id: str
+    cause: Cause
+
+
+class Stranding(NamedTuple):
+    """An active Trigger that waits for a Task which cannot fire."""
+
+    follower: Link
+    at: Break
+
+    def finding(self) -> Finding:
+        """Say which Task the follower depends on, and what is wrong with that one."""
+        return Finding.of(
+            f"stranded_{self.at.cause}",
+            task=self.follower.task_id,
+            trigger=self.follower.trigger_id,
+            upstream=self.at.task_id,
+        )
+
+
+def strandings(followers: Iterable[Link], upstreams: Mapping[str, Upstream]) -> list[Stranding]:
+    """Return the stranded ones among these Triggers. A Task outside `upstreams` is sound."""
+    breaks = _breaks(upstreams)
+    return [
+        Stranding(follower=follower, at=breaks[follower.awaited_task_id])
+        for follower in followers
+        if follower.awaited_task_id in breaks
+    ]
+
+
+def _breaks(upstreams: Mapping[str, Upstream]) -> dict[str, Break]:
+    """Return the break behind each Task that cannot fire, passing each one down its chains."""
+    breaks = {}
+    live_triggers = {}
+    followers = defaultdict(list)
+    for task_id, upstream in sorted(upstreams.items()):
+        active = [trigger for trigger in upstream.triggers if trigger.state == "active"]
+        cause = upstream.cause
+        if not (cause or active):
+            cause = _worst_state(upstream.triggers)
+        if cause:
+            breaks[task_id] = Break(task_id=task_id, cause=cause)
+            continue
+        live_triggers[task_id] = len(active)
+        for trigger in active:
+            followers[trigger.upstream_task_id].append(task_id)
+
+    pending = list(breaks)
+    while pending:
+        broken_id = pending.pop()
+        for task_id in followers[broken_id]:
+            live_triggers[task_id] -= 1
+            if live_triggers[task_id] == 0:
+                breaks[task_id] = breaks[broken_id]
+                pending.append(task_id)
+    return breaks
+
+
+def _worst_state(triggers: list[Link]) -> Cause | None:
+    """Return the gravest state among Triggers that are meant to fire, and do not."""
+    states = {trigger.state for trigger in triggers}
+    return next((state for state in _STOPPED if state in states), None)
