@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 from ql3.model.errors import Damaged, Unavailable, Unsupported
 from ql3.model.fields import PAGE
 from ql3.model.messages import Message
-from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.definitions import Identity, Task, Trigger
 from ql3.model.tasks.heads import D, Stored
 from ql3.store import notices, variables
 from ql3.store.database import Database, NamedRow
@@ -26,7 +27,8 @@ _TASK_REVISIONS = """
 _TRIGGER_REVISIONS = """
     SELECT r.project_id, r.trigger_id AS id, r.revision, {bytes:r.content} AS content,
         r.content_digest, r.task_id, r.task_revision, p.content_digest AS task_digest,
-        h.task_id AS head_task_id, h.task_revision AS head_task_revision, h.enabled AS head_enabled
+        h.task_id AS head_task_id, h.task_revision AS head_task_revision,
+        h.enabled AS head_enabled, h.state AS head_state
     FROM trigger_revisions r
     LEFT JOIN triggers h
         ON h.project_id = r.project_id AND h.trigger_id = r.trigger_id AND h.revision = r.revision
@@ -38,21 +40,79 @@ _TRIGGER_REVISIONS = """
 """
 
 
+class Report(NamedTuple):
+    """What the checks found. A list that is cut ends with a sentence that says so."""
+
+    revisions: int
+    problems: list[str]
+    damaged_history: list[str]
+    """The damaged revisions that were replaced, and that nothing uses. They are no problem."""
+
+
+class _History:
+    """The damaged revisions that nothing uses, gathered while the problems are."""
+
+    def __init__(self) -> None:
+        self.tasks: set[Identity] = set()
+        self.triggers: set[Identity] = set()
+
+    def sentences(self) -> Iterator[str]:
+        """Yield a sentence for each."""
+        for project_id, task_id, revision in sorted(self.tasks):
+            yield Message(
+                "revision {revision} of Task {task} in {project} is damaged, but nothing uses it",
+                revision=revision,
+                task=task_id,
+                project=project_id,
+            )
+        for project_id, trigger_id, revision in sorted(self.triggers):
+            yield Message(
+                "revision {revision} of Trigger {trigger} in {project} is damaged, but nothing "
+                "uses it",
+                revision=revision,
+                trigger=trigger_id,
+                project=project_id,
+            )
+
+
 def check(db: Database, keyring: Keyring) -> tuple[int, list[str]]:
     """Return the number of revisions, and the first page of problems."""
+    found = report(db, keyring)
+    return found.revisions, found.problems
+
+
+def report(db: Database, keyring: Keyring) -> Report:
+    """Run all checks."""
     revisions = db.value(
         "SELECT (SELECT count(*) FROM task_revisions) + (SELECT count(*) FROM trigger_revisions)"
     )
-    problems = chain(
-        db.file_problems(),
-        _task_problems(db),
-        _trigger_problems(db),
-        _broken_chains(db),
-        _unaudited_revisions(db),
-        _runs_with_other_digests(db),
-        _unreadable_secrets(db, keyring),
+    history = _History()
+    # The order matters: later checks pass over what earlier ones have put down as history.
+    problems = _first_page(
+        chain(
+            db.file_problems(),
+            _task_problems(db, history),
+            _trigger_problems(db, history),
+            _broken_chains(db),
+            _unaudited_revisions(db),
+            _runs_with_other_digests(db, history),
+            _unreadable_secrets(db, keyring),
+        )
     )
-    return revisions, list(islice(problems, PAGE))
+    return Report(
+        revisions=revisions, problems=problems, damaged_history=_first_page(history.sentences())
+    )
+
+
+def _first_page(sentences: Iterator[str]) -> list[str]:
+    page = list(islice(sentences, PAGE))
+    if next(sentences, None):
+        page.append(Message("there are more than these {count}", count=PAGE))
+    return page
+
+
+def _identity(row: NamedRow) -> Identity:
+    return row["project_id"], row["id"], row["revision"]
 
 
 def _revisions(db: Database, sql: str) -> Iterator[NamedRow]:
@@ -68,23 +128,61 @@ def _revisions(db: Database, sql: str) -> Iterator[NamedRow]:
 def _stored(kind: type[D], row: NamedRow) -> Stored[D]:
     return Stored(
         kind=kind,
-        identity=(row["project_id"], row["id"], row["revision"]),
+        identity=_identity(row),
         content=row["content"],
         digest=row["content_digest"],
     )
 
 
-def _task_problems(db: Database) -> Iterator[str]:
+def _task_problems(db: Database, history: _History) -> Iterator[str]:
     for row in _revisions(db, _TASK_REVISIONS):
-        if mismatch := _task_mismatch(row):
+        mismatch = _task_mismatch(row)
+        if mismatch is None:
+            continue
+        if row["head_digest"] is not None:
             yield Message(
-                "revision {revision} of Task {task} in {project} does not match {what}; if it is "
-                "current, `ql3 task rollback` or `ql3 task add --replace` writes a sound one",
+                "revision {revision} of Task {task} in {project} does not match {what}; "
+                "`ql3 task rollback {task} --repin --project {project}` brings back an earlier "
+                "one, and `ql3 task add --replace` or `ql3 apply` states it anew",
                 revision=row["revision"],
                 task=row["id"],
                 project=row["project_id"],
                 what=mismatch,
             )
+        elif _is_in_use(db, row):
+            yield Message(
+                "revision {revision} of Task {task} in {project} does not match {what}, and a "
+                "Trigger or an unfinished Run still uses it; see "
+                "`ql3 why {task} --project {project}`",
+                revision=row["revision"],
+                task=row["id"],
+                project=row["project_id"],
+                what=mismatch,
+            )
+        else:
+            history.tasks.add(_identity(row))
+
+
+def _is_in_use(db: Database, row: NamedRow) -> bool:
+    """Tell whether a Trigger that is meant to fire, or an unfinished Run, has a Task revision."""
+    return bool(
+        db.value(
+            """
+            SELECT EXISTS (
+                SELECT 1 FROM triggers {index:triggers_of_task}
+                WHERE project_id = $project_id AND task_id = $task_id AND task_revision = $revision
+                    AND enabled AND state <> 'paused'
+            ) OR EXISTS (
+                SELECT 1 FROM runs {index:runs_unfinished}
+                WHERE project_id = $project_id AND task_id = $task_id AND task_revision = $revision
+                    AND finished_at_ms IS NULL
+            )
+            """,
+            project_id=row["project_id"],
+            task_id=row["id"],
+            revision=row["revision"],
+        )
+    )
 
 
 def _task_mismatch(row: NamedRow) -> Message | None:
@@ -102,12 +200,18 @@ def _task_mismatch(row: NamedRow) -> Message | None:
     return None
 
 
-def _trigger_problems(db: Database) -> Iterator[str]:
+def _trigger_problems(db: Database, history: _History) -> Iterator[str]:
     for row in _revisions(db, _TRIGGER_REVISIONS):
-        if mismatch := _trigger_mismatch(row):
+        mismatch = _trigger_mismatch(row, history)
+        if mismatch is None:
+            continue
+        if row["head_state"] in (None, "removed"):
+            history.triggers.add(_identity(row))
+        else:
             yield Message(
                 "revision {revision} of Trigger {trigger} in {project} does not match {what}; "
-                "if it is current, `ql3 trigger edit` with its whole schedule writes a sound one",
+                "`ql3 trigger edit {trigger} --project {project}` with its whole schedule writes "
+                "a sound one",
                 revision=row["revision"],
                 trigger=row["id"],
                 project=row["project_id"],
@@ -115,7 +219,7 @@ def _trigger_problems(db: Database) -> Iterator[str]:
             )
 
 
-def _trigger_mismatch(row: NamedRow) -> Message | None:
+def _trigger_mismatch(row: NamedRow, history: _History) -> Message | None:
     """Return what a Trigger's revision disagrees with, if anything."""
     try:
         trigger = _stored(Trigger, row).read()
@@ -123,7 +227,10 @@ def _trigger_mismatch(row: NamedRow) -> Message | None:
         return Message("its digest")
     except Unsupported:  # It matches its digest, and only a newer release can tell more.
         return None
-    pin = (row["task_id"], row["task_revision"], row["task_digest"])
+    task_digest = row["task_digest"]
+    if (row["project_id"], row["task_id"], row["task_revision"]) in history.tasks:
+        task_digest = trigger.task_content_digest  # The stored one may be the damaged part.
+    pin = (row["task_id"], row["task_revision"], task_digest)
     if pin != (trigger.task_id, trigger.task_revision, trigger.task_content_digest):
         return Message("the Task revision that it pins")
     is_current = row["head_task_id"] is not None
@@ -185,34 +292,32 @@ def _unaudited_revisions(db: Database) -> Iterator[str]:
         yield Message("a revision of Trigger {trigger} has no audit row", trigger=trigger_id)
 
 
-def _runs_with_other_digests(db: Database) -> Iterator[str]:
-    for task_id in db.values(
+def _runs_with_other_digests(db: Database, history: _History) -> Iterator[str]:
+    for row in db.rows(
         """
-        SELECT DISTINCT u.task_id FROM runs u
+        SELECT DISTINCT r.project_id, r.task_id AS id, r.revision FROM runs u
         {lookup: task_revisions r ON r.project_id = u.project_id
             AND r.task_id = u.task_id AND r.revision = u.task_revision}
         WHERE r.content_digest <> u.task_content_digest
-        LIMIT $limit
-        """,
-        limit=PAGE,
-    ):
-        yield Message(
-            "a Run of Task {task} records another digest than its revision has", task=task_id
-        )
-    for trigger_id in db.values(
         """
-        SELECT DISTINCT u.trigger_id FROM runs u
+    ):
+        if _identity(row) not in history.tasks:
+            yield Message(
+                "a Run of Task {task} records another digest than its revision has", task=row["id"]
+            )
+    for row in db.rows(
+        """
+        SELECT DISTINCT r.project_id, r.trigger_id AS id, r.revision FROM runs u
         {lookup: trigger_revisions r ON r.project_id = u.project_id
             AND r.trigger_id = u.trigger_id AND r.revision = u.trigger_revision}
         WHERE r.content_digest <> u.trigger_content_digest
-        LIMIT $limit
-        """,
-        limit=PAGE,
+        """
     ):
-        yield Message(
-            "a Run of Trigger {trigger} records another digest than its revision has",
-            trigger=trigger_id,
-        )
+        if _identity(row) not in history.triggers:
+            yield Message(
+                "a Run of Trigger {trigger} records another digest than its revision has",
+                trigger=row["id"],
+            )
 
 
 def _unreadable_secrets(db: Database, keyring: Keyring) -> Iterator[str]:
