@@ -3,14 +3,17 @@
 import gc
 import os
 import sys
+from collections.abc import Iterator
 
 import click
+import msgspec
 
 from ql3.cli import display
 from ql3.cli.session import Command, Session, note
 from ql3.cli.task_display import report
 from ql3.importers import manifest
 from ql3.model.errors import error_context
+from ql3.model.json_text import to_json
 from ql3.operations.operation import PageRequest
 from ql3.operations.tasks import manifests
 
@@ -65,9 +68,36 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
 
 @click.command(cls=Command)
 def export(session: Session) -> None:
-    """Print the Tasks as a file for `ql3 apply`. It holds no Variable's value."""
-    document = manifest.document(session.client.every(manifests.export, PageRequest()))
-    session.show(document, lambda: manifest.yaml_pieces(document))
+    """Print the Tasks as a file for `ql3 apply`. It holds no Variable's value.
+
+    What is damaged or unsupported is named under `leftOut`, and the exit code is then 1.
+    Applying the file leaves those Tasks and Triggers alone, even with --prune.
+    """
+    left_out = manifests.LeftOut()
+    document = manifest.document(_exported_tasks(session, left_out))
+    if not (left_out.tasks or left_out.triggers):
+        session.show(document, lambda: manifest.yaml_pieces(document))
+        return
+
+    reasons = {"leftOut": msgspec.json.decode(to_json(left_out))}
+    heading = manifest.to_yaml(reasons).rstrip("\n")
+    session.show(reasons | document, lambda: [heading, *manifest.yaml_pieces(document)])
+    for task_id, reason in left_out.tasks.items():
+        note(display.printable(f"Left out the Task {task_id}: {reason}"))
+    for trigger_id, reason in left_out.triggers.items():
+        note(display.printable(f"Left out the Trigger {trigger_id}: {reason}"))
+    sys.exit(1)
+
+
+def _exported_tasks(session: Session, left_out: manifests.LeftOut) -> Iterator[manifests.Declared]:
+    """Yield the Tasks of every page, and add to `left_out` what the pages lack."""
+    after: str | None = ""
+    while after is not None:
+        page = session.call(manifests.export, PageRequest(after=after))
+        left_out.tasks.update(page.left_out.tasks)
+        left_out.triggers.update(page.left_out.triggers)
+        yield from page.items
+        after = page.next
 
 
 def _warn_of_local_folders(declared: manifests.Manifest, manifest_folder: str) -> None:

@@ -65,8 +65,9 @@ def test_a_task_is_shown_and_can_be_stopped_but_not_edited_or_exported(world, ne
     before = written(world)
     with pytest.raises(Unsupported):
         world.edit("job", name="Renamed")
-    with pytest.raises(Unsupported, match=r"^job: "):
-        world.call(manifests.export)
+    exported = world.call(manifests.export)
+    assert exported.items == []
+    assert list(exported.left_out.tasks) == ["job"]
     assert written(world) == before
 
     world.call(tasks.disable, task_id="job")
@@ -83,8 +84,7 @@ def test_a_trigger_is_shown_and_can_be_stopped_but_not_edited_or_exported(world,
         world.call(triggers.edit, trigger_id="job", options=Timing(every=["2h"]))
     with pytest.raises(Unsupported):
         world.edit("job", every=["2h"])
-    with pytest.raises(Unsupported):
-        world.call(manifests.export)
+    assert list(world.call(manifests.export).left_out.triggers) == ["job:1"]
 
     world.call(triggers.disable, trigger_id="job")
     history = world.call(catalog.trigger_history, trigger_id="job")

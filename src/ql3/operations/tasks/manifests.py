@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, field
 from msgspec.structs import replace
 
-from ql3.model.errors import Invalid, Unsupported, error_context
+from ql3.model.errors import Invalid, Ql3Error, Unsupported, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import TriggerOptions
@@ -14,12 +14,19 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
-from ql3.operations.tasks import changes
+from ql3.operations.tasks import changes, followers
 from ql3.operations.tasks.changes import ChangeResult, change
 from ql3.store import definitions, members, task_lists
 
 MAX_TASKS = 200_000
 MAX_SOURCE_BYTES = 4096
+
+
+class LeftOut(Record, kw_only=True):
+    """What an export could not write, each with the reason. Applying it leaves those alone."""
+
+    tasks: dict[str, str] = {}
+    triggers: dict[str, str] = {}
 
 
 class Manifest(Record, kw_only=True):
@@ -29,6 +36,7 @@ class Manifest(Record, kw_only=True):
     path: str | None = None
     """Stands in for a missing `name`, but takes over no Task from another file."""
     tasks: Annotated[dict[str, TaskOptions], Meta(max_length=MAX_TASKS)]
+    left_out: LeftOut = field(default_factory=LeftOut)
 
 
 class Preview(Request, kw_only=True):
@@ -52,10 +60,18 @@ class Declared(Record):
     options: TaskOptions
 
 
+class Export(Page[Declared]):
+    """A page of stored Tasks, and what is missing from it."""
+
+    left_out: LeftOut = field(default_factory=LeftOut)
+
+
 @operation("manifest.preview", "task.update")
 def preview(call: Call, request: Preview) -> ChangeResult:
     """Show what applying a manifest would change."""
-    return changes.preview(_plan(call, request.manifest, prune=request.prune))
+    plan = _plan(call, request.manifest, prune=request.prune)
+    plan.warnings += followers.warnings(call, plan)
+    return changes.preview(plan)
 
 
 @change("manifest.apply", "task.update")
@@ -92,6 +108,7 @@ def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
                     triggers[key],
                     source=manifest.name if current else source,
                     prune=prune,
+                    left_out=manifest.left_out,
                 )
             if current and current.head.source != source and plan.size() > size_before:
                 member = members_by_task.get(task_id)
@@ -102,8 +119,24 @@ def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
     if prune and source:
         for current in task_lists.tasks_from(call.db, call.project_id, source):
             if current.head.task_id not in manifest.tasks and not current.head.archived:
-                planner.task(current, replace(current.stored.read(), enabled=False), archive=True)
+                _prune(planner, current, manifest.left_out)
     return plan
+
+
+def _prune(planner: Planner, current: CurrentTask, left_out: LeftOut) -> None:
+    """Plan to archive a Task that its manifest lacks, unless it is damaged or was left out."""
+    task_id = current.head.task_id
+    task = current.stored.intact()
+    if task_id in left_out.tasks:
+        planner.plan.warnings.append(
+            Message("{task} is listed under leftOut, so it is not archived", task=task_id)
+        )
+    elif task is None:
+        planner.plan.warnings.append(
+            Message("{task} is damaged, so it is not archived; run `ql3 verify`", task=task_id)
+        )
+    else:
+        planner.task(current, replace(task, enabled=False), archive=True)
 
 
 def _declare(
@@ -115,13 +148,23 @@ def _declare(
     *,
     source: str | None,
     prune: bool,
+    left_out: LeftOut,
 ) -> None:
     """Plan one Task. Pruning also removes the named Triggers that its options omit."""
     named = options.triggers or {}
     kept = []
     omitted = []
     for trigger in triggers:
-        if prune and trigger.head.standalone and trigger.head.trigger_id not in named:
+        trigger_id = trigger.head.trigger_id
+        if trigger_id in named:
+            kept.append(trigger)
+        elif trigger_id in left_out.triggers and not is_removed(trigger):
+            # The Task's options neither replace nor remove a Trigger that stands alone.
+            kept.append(replace(trigger, head=replace(trigger.head, standalone=True)))
+            planner.plan.warnings.append(
+                Message("{trigger} is listed under leftOut, so it is kept", trigger=trigger_id)
+            )
+        elif prune and trigger.head.standalone:
             omitted.append(trigger)
         else:
             kept.append(trigger)
@@ -160,31 +203,42 @@ def _replacement_warning(task_id: str, source: str | None) -> Message:
 
 
 @operation("manifest.export", "task.update")
-def export(call: Call, request: PageRequest) -> Page[Declared]:
-    """List the Tasks that are not archived, as a manifest would declare them."""
+def export(call: Call, request: PageRequest) -> Export:
+    """List the Tasks that are not archived, as a manifest would declare them.
+
+    A damaged or unsupported Task or Trigger is named in `leftOut` instead.
+    """
     found = task_lists.task_page(
         call.db, call.project_id, after=request.after, limit=request.limit + 1, only="current"
     )
     page = Page.cut(found, request.limit, lambda task: task.head.task_id)
     keys = [call.key(task.head.task_id) for task in page.items]
     triggers = definitions.triggers_of(call.db, keys)
-    return page.map(lambda task: _export_task(call, task, triggers[call.key(task.head.task_id)]))
+    exported = Export(items=[], next=page.next)
+    for key, task in zip(keys, page.items, strict=True):
+        _export_task(call, task, triggers[key], exported)
+    return exported
 
 
-def _export_task(call: Call, current: CurrentTask, triggers: list[CurrentTrigger]) -> Declared:
-    """Return a Task's options with its schedules. Refuse rather than drop an unknown option."""
-    task = current.stored.read()
-    shown = [trigger for trigger in triggers if not is_removed(trigger)]
+def _export_task(
+    call: Call, current: CurrentTask, triggers: list[CurrentTrigger], exported: Export
+) -> None:
+    """Add a Task with its schedules to an export. No definition is written in part."""
+    task_id = current.head.task_id
     try:
-        options = TaskOptions.of_task(task, call.schemas)
-        for trigger in shown:
+        options = TaskOptions.of_task(current.stored.read(), call.schemas)
+    except Ql3Error as error:
+        exported.left_out.tasks[task_id] = error.message
+        return
+    for trigger in triggers:
+        if is_removed(trigger):
+            continue
+        try:
             _export_trigger(call, trigger, options)
-    except Unsupported as error:
-        raise Unsupported(
-            "{task}: {problem}", code=error.code, task=task.task_id, problem=error.message
-        ) from None
+        except Ql3Error as error:
+            exported.left_out.triggers[trigger.head.trigger_id] = error.message
     options.enabled = UNSET if current.head.enabled else False
-    return Declared(task_id=task.task_id, options=options)
+    exported.items.append(Declared(task_id=task_id, options=options))
 
 
 def _export_trigger(call: Call, current: CurrentTrigger, options: TaskOptions) -> None:
@@ -196,7 +250,7 @@ def _export_trigger(call: Call, current: CurrentTrigger, options: TaskOptions) -
     call.schemas.check_supported(trigger)
     timing = TriggerOptions.of(trigger.spec)
     if not timing.kinds():
-        return  # No option can express an extension's schema.
+        raise Unsupported("no option expresses the schema {schema}", schema=trigger.spec.schema)
     follows_options = not current.head.standalone and is_on(current)
     if follows_options and options.merge(timing):
         return
