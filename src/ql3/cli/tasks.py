@@ -171,7 +171,7 @@ def enable(session: Session, task_id: str, repin: bool) -> None:
 @task.command()
 @task_argument
 def disable(session: Session, task_id: str) -> None:
-    """Switch a Task off. Its waiting Runs are cancelled; running ones go on."""
+    """Switch a Task off. Its waiting Runs end, with any failure so far; running ones go on."""
     report(session, session.call(tasks.disable, tasks.TaskWrite(task_id=task_id)))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from ql3.model.runs.admission import Refusal, RunRequest, refusal
-from ql3.model.runs.run import Cause, UnfinishedRun
-from ql3.store import runs
+from ql3.model.runs.admission import Refusal, RunRequest, Takeover, refusal
+from ql3.model.runs.run import Cause, RunState, UnfinishedRun
+from ql3.store import cancellations, definitions, runs, trigger_events
 from ql3.store.database import Database, Key, encode
 
 
@@ -33,6 +33,15 @@ class _NewRun(msgspec.Struct, kw_only=True):
     scheduled_for_ms: int | None = None
 
 
+class _NewTakeover(_NewRun, kw_only=True):
+    """The further columns that a takeover fills. Other Runs are spared them."""
+
+    state: RunState
+    failures: int
+    failed_run_id: int | None
+    inherited_trigger_id: str | None
+
+
 class Admission:
     """The Runs that one transaction admits, gathered so that they are written together.
 
@@ -45,6 +54,7 @@ class Admission:
         self._now_ms = now_ms
         self._unfinished = runs.unfinished(db, locked_tasks)
         self._new_runs: list[_NewRun] = []
+        self._new_takeovers: list[_NewTakeover] = []
         self._replaced_run_ids: list[int] = []
 
     def admit(self, request: RunRequest) -> Refusal | None:
@@ -55,7 +65,16 @@ class Admission:
             return None
         if refused := refusal(request, unfinished):
             return refused
+        if request.takeover:
+            takeover = _as_takeover(self._new_run(request), request.takeover)
+            self._new_takeovers.append(takeover)
+            trigger_id = takeover.inherited_trigger_id
+            unfinished.append(UnfinishedRun(None, trigger_id=trigger_id, state=takeover.state))
+            return None
         if request.command.overlap == "replace":
+            retrying = [run for run in unfinished if run.state == "retry_wait"]
+            if retrying and request.firing and not self._lock_followers(request):
+                return Refusal("backlog", retrying[0].run_id)
             self._replaced_run_ids += [run.run_id for run in unfinished if run.run_id]
         run = self._new_run(request)
         self._new_runs.append(run)
@@ -64,9 +83,19 @@ class Admission:
 
     def write(self) -> None:
         """Store the admitted Runs, and cancel those that they replace."""
-        runs.cancel(self._db, self._replaced_run_ids, "replaced", self._now_ms)
+        cancellations.cancel(self._db, self._replaced_run_ids, "replaced", self._now_ms)
         once_only = "ON CONFLICT (project_id, trigger_id, scheduled_for_ms) DO NOTHING"
         self._db.insert("runs", self._new_runs, once_only)
+        self._db.insert("runs", self._new_takeovers)
+
+    def _lock_followers(self, request: RunRequest) -> bool:
+        """Lock the Tasks that a replaced Run's failure would fire, and tell whether all were free.
+
+        The daemon holds other heads already, so waiting for these would break the lock order.
+        """
+        task_key = request.task.project_id, request.task.task_id
+        followers = trigger_events.followers_of(self._db, [task_key])
+        return definitions.lock_free_tasks(self._db, followers) == followers
 
     def _was_admitted(self, request: RunRequest) -> bool:
         """Tell whether this firing has its Run, as it may after the clock was set back."""
@@ -103,6 +132,18 @@ class Admission:
             delay_ms = _random_up_to(command.delay_ms)
             run.not_before_ms = self._now_ms + delay_ms if delay_ms else firing.at_ms
         return run
+
+
+def _as_takeover(run: _NewRun, takeover: Takeover) -> _NewTakeover:
+    """Return a new Run that waits just as the one did that it takes over from."""
+    run.not_before_ms = takeover.not_before_ms
+    return _NewTakeover(
+        **msgspec.structs.asdict(run),
+        state="retry_wait" if takeover.failures else "queued",
+        failures=takeover.failures,
+        failed_run_id=takeover.failed_run_id,
+        inherited_trigger_id=takeover.trigger_id,
+    )
 
 
 def _random_up_to(highest: int) -> int:

@@ -5,15 +5,25 @@ from typing import NamedTuple
 
 import msgspec
 
-from ql3.model import findings
 from ql3.model.errors import Ql3Error
-from ql3.model.runs.endings import advance, times_of
-from ql3.model.runs.run import FAILURES, AttemptState, Outcome, Run, RunState
+from ql3.model.runs.endings import DEFAULT_NOTIFY, advance, times_of
+from ql3.model.runs.run import FAILURES, AttemptState, Outcome, Run
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import Stored
-from ql3.store import counters, definitions, failures, messages, notices, runs, trigger_events
+from ql3.store import (
+    cancellations,
+    conclusions,
+    counters,
+    definitions,
+    messages,
+    notices,
+    runs,
+    takeovers,
+    trigger_events,
+)
 from ql3.store.attempts import AttemptKey
+from ql3.store.conclusions import Conclusion
 from ql3.store.database import Database, Key
 
 
@@ -36,19 +46,8 @@ class _EndedAttempt(msgspec.Struct, kw_only=True):
     cpu_ms: int | None
     peak_memory_bytes: int | None
     log_bytes: int
+    log_dropped_bytes: int
     origin: str | None
-
-
-class _AdvancedRun(msgspec.Struct, kw_only=True):
-    run_id: int
-    state: RunState
-    failures: int
-    not_before_ms: int
-    started_at_ms: int | None
-    finished_at_ms: int | None
-    exit_code: int | None
-    error: str | None
-    error_parts: str | None
 
 
 def finish(
@@ -67,24 +66,33 @@ def finish(
             endings.append(_Ending(run, outcome, _command(schemas, task)))
     _save_attempts(db, endings, now_ms)
 
-    counts: Counter[Key] = Counter()
     for run, outcome, command in endings:
-        task_unchanged = heads[run.task_key].revision == run.task_revision
-        advance(run, outcome, command=command, task_unchanged=task_unchanged, now_ms=now_ms)
-        counts.update(counters.of_attempt(run, outcome))
-    _save_runs(db, [ending.run for ending in endings])
-    counters.add(db, node, counts)
+        advance(run, outcome, command=command, now_ms=now_ms)
+    advanced = [ending.run for ending in endings]
+    runs.save_progress(db, advanced)
 
-    # A cancelled Run says nothing about its Task, and neither does one that will try again.
+    # A Run that will try again says nothing about its Task, and a cancelled one says only what
+    # its earlier Attempts did.
     conclusive = [ending for ending in endings if ending.run.state in ("succeeded", *FAILURES)]
-    concluded_runs = [ending.run for ending in conclusive]
-    failures.record_results(db, concluded_runs)
-    if followers:
-        trigger_events.fire_followers(db, concluded_runs, locked_tasks=heads.keys(), now_ms=now_ms)
-    notices.report(db, [alert for alert in map(_alert, conclusive) if alert], now_ms)
+    cancelled = [run for run in advanced if run.state == "cancelled"]
+    concluded = cancellations.restore_failures(db, cancelled)
+    concluded += map(_conclusion, conclusive)
+    conclusions.record(db, concluded, followers=followers, now_ms=now_ms)
+    _count(db, node, endings)
+
+    waiting = [run for run in advanced if run.finished_at_ms is None]
+    outdated = [run for run in waiting if run.task_revision != heads[run.task_key].revision]
+    takeovers.supersede(db, schemas, outdated, now_ms)
     for run, outcome, _ in endings:
         notices.pass_on(db, run.project_id, outcome.messages)
     return [(ending.run.run_id, ending.run.attempt) for ending in endings]
+
+
+def _count(db: Database, node: str, endings: list[_Ending]) -> None:
+    counts: Counter[Key] = Counter()
+    for run, outcome, _ in endings:
+        counts.update(counters.of_attempt(run, outcome))
+    counters.add(db, node, counts)
 
 
 def _tasks_of(db: Database, run_ids: list[int]) -> set[Key]:
@@ -118,6 +126,7 @@ def _save_attempts(db: Database, endings: list[_Ending], now_ms: int) -> None:
             cpu_ms=outcome.cpu_ms,
             peak_memory_bytes=outcome.peak_memory_bytes,
             log_bytes=outcome.log_bytes,
+            log_dropped_bytes=outcome.log_dropped_bytes,
             origin=outcome.origin,
         )
         ended.append(attempt)
@@ -126,37 +135,11 @@ def _save_attempts(db: Database, endings: list[_Ending], now_ms: int) -> None:
     db.update("attempts", ended, columns=columns, key=key)
 
 
-def _save_runs(db: Database, advanced_runs: list[Run]) -> None:
-    rows = [
-        _AdvancedRun(
-            run_id=run.run_id,
-            state=run.state,
-            failures=run.failures,
-            not_before_ms=run.not_before_ms,
-            started_at_ms=run.started_at_ms,
-            finished_at_ms=run.finished_at_ms,
-            exit_code=run.exit_code,
-            error=run.error,
-            error_parts=messages.to_column(run.error),
-        )
-        for run in advanced_runs
-    ]
-    columns = [name for name in _AdvancedRun.__struct_fields__ if name != "run_id"]
-    db.update("runs", rows, columns=columns, key=("run_id",))
-
-
-def _alert(ending: _Ending) -> notices.Alert | None:
-    """Return what the Project's channels may hear of a Run's end, by its Task's `notify`."""
+def _conclusion(ending: _Ending) -> Conclusion:
     run, outcome, command = ending
-    notify = command.notify if command else "problems"
-    if notify == "never":
-        return None
-    printed = outcome.log_bytes > 0
-    return notices.Alert(
-        project_id=run.project_id,
-        topic="failure",
-        finding=findings.of_finished(run),
-        resolves=run.state == "succeeded",
-        always=notify == "always" or (notify == "output" and printed),
+    printed = outcome.log_bytes > 0 or outcome.log_dropped_bytes > 0
+    return Conclusion(
+        run=run,
+        notify=command.notify if command else DEFAULT_NOTIFY,
         log=(run.run_id, run.attempt) if printed else None,
     )

@@ -1,17 +1,27 @@
 """Applies a Plan. Every change to a Task or a Trigger goes through here, inside one transaction."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from ql3.model.errors import Conflict
 from ql3.model.fields import pages
+from ql3.model.runs.takeovers import SupersededRun
 from ql3.model.tasks.commands import QL3
 from ql3.model.tasks.definitions import FAVORITE_LABEL, Schemas, Task
 from ql3.model.tasks.heads import Purpose, TaskHead
 from ql3.model.tasks.plans import Plan, TaskChange
-from ql3.store import definitions, members, purposes, runs, task_numbers
+from ql3.store import conclusions, members, purposes, runs, takeovers, task_numbers
 from ql3.store.database import Database, Key
 from ql3.store.task_lists import has_label, labels_column
 from ql3.store.trigger_writes import TriggerWriter
+
+
+class Effects(NamedTuple):
+    """What a Plan did besides its own changes."""
+
+    stale_trigger_ids: list[str]
+    superseded_runs: list[SupersededRun]
 
 
 class _TaskRevisionRow(msgspec.Struct, kw_only=True):
@@ -29,20 +39,22 @@ class _TaskRevisionRow(msgspec.Struct, kw_only=True):
 
 def apply(
     db: Database, schemas: Schemas, plan: Plan, mutation_ids: list[str], now_ms: int
-) -> list[str]:
-    """Write a Plan, and return the ids of the Triggers that it left stale.
+) -> Effects:
+    """Write a Plan, and return what that did to other Triggers and to waiting Runs.
 
     `mutation_ids` has one id for each change, in the order of `plan.changes()`.
     """
     task_count = len(plan.tasks)
-    old_heads = definitions.lock_tasks(db, _tasks_to_lock(plan))
+    old_heads = conclusions.lock_with_followers(db, plan.edited_tasks(), also=_tasks_to_lock(plan))
     new_heads = _write_tasks(db, plan, old_heads, mutation_ids[:task_count], now_ms)
     _write_members(db, plan, old_heads)
 
     edited_tasks = [key for key in new_heads if key in old_heads]
-    runs.cancel_waiting(db, edited_tasks, "superseded", now_ms)
     writer = TriggerWriter(db, schemas, plan, old_heads | new_heads, now_ms)
-    return writer.write(mutation_ids[task_count:], edited_tasks)
+    stale = writer.write(mutation_ids[task_count:], edited_tasks)
+    # This comes last, since it depends on the Triggers, and may fire those of followers.
+    superseded = takeovers.supersede(db, schemas, runs.waiting(db, edited_tasks), now_ms)
+    return Effects(stale_trigger_ids=stale, superseded_runs=superseded)
 
 
 def _tasks_to_lock(plan: Plan) -> set[Key]:

@@ -1,4 +1,4 @@
-"""Reads and cancels Runs. A caller that writes holds the Task's head."""
+"""Reads Runs, and stores their progress. A caller that writes holds the Task's head."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.runs.run import Attempt, Run, RunState, StopReason, UnfinishedRun
+from ql3.model.runs.run import FAILURES, Attempt, Run, RunState, StopReason, UnfinishedRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import Stored
 from ql3.store import messages
@@ -20,6 +20,20 @@ class RunMark(Record):
     run_id: int
     state: RunState
     created_at_ms: int
+
+
+class _Progress(msgspec.Struct, kw_only=True):
+    """The columns of `runs` that change when an Attempt or the Run ends."""
+
+    run_id: int
+    state: RunState
+    failures: int
+    not_before_ms: int
+    started_at_ms: int | None
+    finished_at_ms: int | None
+    exit_code: int | None
+    error: str | None
+    error_parts: str | None
 
 
 def run_from_row(row: NamedRow) -> Run:
@@ -48,11 +62,50 @@ def get(db: Database, project_id: str, run_id: int) -> Run:
     return run
 
 
+def by_ids(db: Database, run_ids: list[int]) -> list[Run]:
+    """Return those of the Runs that history holds, oldest first."""
+    rows = db.rows(
+        "SELECT * FROM runs WHERE run_id {in_list:run_ids} ORDER BY run_id", run_ids=run_ids
+    )
+    return [run_from_row(row) for row in rows]
+
+
+def after_takeovers(db: Database, run_id: int) -> int:
+    """Return the id of the Run that has this one's work: itself, or the last to take it over."""
+    while successor_id := db.value(
+        """
+        SELECT s.run_id
+        FROM runs t
+        {lookup: runs s ON s.run_id = t.taken_over_by}
+        WHERE t.run_id = $run_id
+        """,
+        run_id=run_id,
+    ):
+        run_id = successor_id
+    return run_id
+
+
+def waiting(db: Database, task_keys: Iterable[Key]) -> list[Run]:
+    """Return the Runs of these Tasks that are queued or between retries, oldest first."""
+    rows = db.rows(
+        """
+        SELECT t.*
+        FROM {keys:tasks}
+        {lookup: runs t {index:runs_unfinished}
+            ON t.project_id = k.project_id AND t.task_id = k.id AND t.finished_at_ms IS NULL}
+        ORDER BY t.run_id
+        """,
+        tasks=list(task_keys),
+    )
+    return [run_from_row(row) for row in rows if row["state"] != "running"]
+
+
 def unfinished(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list[UnfinishedRun]]:
     """Return the Runs of each Task that wait or run, oldest first."""
     rows = db.rows(
         """
-        SELECT t.project_id, t.task_id, t.run_id, t.trigger_id, t.state
+        SELECT t.project_id, t.task_id, t.run_id, t.state,
+            coalesce(t.trigger_id, t.inherited_trigger_id) AS trigger_id
         FROM {keys:tasks}
         {lookup: runs t {index:runs_unfinished}
             ON t.project_id = k.project_id AND t.task_id = k.id AND t.finished_at_ms IS NULL}
@@ -148,7 +201,10 @@ def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key
 
 
 def of_trigger(db: Database, key: Key, until_ms: int) -> Run | None:
-    """Return the Run of a Trigger's last firing up to `until_ms`."""
+    """Return the Run of a Trigger's last firing up to `until_ms`.
+
+    If that was taken over, this is the Run that has its work, with the time of the firing.
+    """
     project_id, trigger_id = key
     rows = db.rows(
         """
@@ -161,7 +217,14 @@ def of_trigger(db: Database, key: Key, until_ms: int) -> Run | None:
         trigger_id=trigger_id,
         until_ms=until_ms,
     )
-    return run_from_row(rows[0]) if rows else None
+    if not rows:
+        return None
+    fired = run_from_row(rows[0])
+    if fired.taken_over_by is None:
+        return fired
+    run = get(db, project_id, after_takeovers(db, fired.run_id))
+    run.scheduled_for_ms = fired.scheduled_for_ms
+    return run
 
 
 def exists_for_firing(db: Database, trigger_key: Key, at_ms: int) -> bool:
@@ -182,10 +245,21 @@ def exists_for_firing(db: Database, trigger_key: Key, at_ms: int) -> bool:
 def attempts(db: Database, run_id: int) -> list[Attempt]:
     """Return a Run's Attempts, oldest first."""
     rows = db.rows("SELECT * FROM attempts WHERE run_id = $run_id ORDER BY number", run_id=run_id)
-    for row in rows:
-        row["variables"] = msgspec.json.decode(row["variables"])
-        row["error"] = messages.from_columns(row["error"], row["error_parts"])
-    return [from_row(Attempt, row) for row in rows]
+    return [_attempt_from_row(row) for row in rows]
+
+
+def last_failures(db: Database, run_ids: list[int]) -> dict[int, Attempt]:
+    """Return the newest failed Attempt of each of these Runs that has one."""
+    rows = db.rows(
+        "SELECT * FROM attempts WHERE run_id {in_list:run_ids} ORDER BY number", run_ids=run_ids
+    )
+    return {row["run_id"]: _attempt_from_row(row) for row in rows if row["state"] in FAILURES}
+
+
+def _attempt_from_row(row: NamedRow) -> Attempt:
+    row["variables"] = msgspec.json.decode(row["variables"])
+    row["error"] = messages.from_columns(row["error"], row["error_parts"])
+    return from_row(Attempt, row)
 
 
 def log_sizes(db: Database, run_ids: list[int]) -> dict[int, int]:
@@ -219,15 +293,29 @@ def cancel(db: Database, run_ids: list[int], reason: StopReason, now_ms: int) ->
     )
 
 
-def cancel_waiting(db: Database, task_keys: Iterable[Key], reason: StopReason, now_ms: int) -> None:
-    """End the Runs of these Tasks that are queued or between retries."""
-    run_ids = [
-        run.run_id
-        for of_task in unfinished(db, task_keys).values()
-        for run in of_task
-        if run.run_id and run.state != "running"
+def save_progress(db: Database, advanced_runs: list[Run]) -> None:
+    """Store the states of Runs, with their times and results."""
+    rows = [
+        _Progress(
+            run_id=run.run_id,
+            state=run.state,
+            failures=run.failures,
+            not_before_ms=run.not_before_ms,
+            started_at_ms=run.started_at_ms,
+            finished_at_ms=run.finished_at_ms,
+            exit_code=run.exit_code,
+            error=run.error,
+            error_parts=messages.to_column(run.error),
+        )
+        for run in advanced_runs
     ]
-    cancel(db, run_ids, reason, now_ms)
+    columns = [name for name in _Progress.__struct_fields__ if name != "run_id"]
+    db.update("runs", rows, columns=columns, key=("run_id",))
+
+
+def save_takeovers(db: Database, ended_runs: list[Run]) -> None:
+    """Store why Runs were stopped, and which Runs carry on their work."""
+    db.update("runs", ended_runs, columns=("stop_reason", "taken_over_by"), key=("run_id",))
 
 
 def release_from_future(db: Database, now_ms: int) -> None:

@@ -72,7 +72,7 @@ def test_two_triggers_of_one_task_that_fall_due_together_overlap(world):
 
 @pytest.mark.parametrize(
     ("overlap", "states"),
-    [("queue", ["retry_wait"]), ("allow", ["retry_wait"]), ("replace", ["cancelled", "queued"])],
+    [("queue", ["retry_wait"]), ("allow", ["retry_wait"]), ("replace", ["failed", "queued"])],
 )
 def test_a_run_that_waits_to_retry_is_the_one_waiting_run(world, overlap, states):
     world.add("job", "* * * * *", overlap=overlap, retries=1, retry_delay="1h")

@@ -22,8 +22,17 @@ class Firing(msgspec.Struct, kw_only=True):
     at_ms: int
 
 
+class Takeover(msgspec.Struct, kw_only=True):
+    """What a Run inherits, besides its due time and parameters, from the one that it takes over."""
+
+    trigger_id: str | None
+    not_before_ms: int
+    failures: int
+    failed_run_id: int | None
+
+
 class RunRequest(msgspec.Struct, kw_only=True):
-    """A Run that a Trigger or a person asks for."""
+    """A Run that a Trigger, a person or a change to its Task asks for."""
 
     task: Task
     """The Task's current revision, read while its head is locked."""
@@ -32,6 +41,7 @@ class RunRequest(msgspec.Struct, kw_only=True):
     cause: Cause
     due_at_ms: int
     firing: Firing | None = None
+    takeover: Takeover | None = None
     started_by: str | None = None
     parent_run_id: int | None = None
     parameters: Mapping[str, str] | None = None
@@ -49,10 +59,12 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
     """Return why a Task with these unfinished Runs does not take this one, or None if it does.
 
     A Trigger's request gives way at once, since the Trigger will fire again. Any other waits in
-    the queue, which is bounded.
+    the queue, which is bounded. A takeover has the place of the Run before it.
     """
     if not request.task.enabled:
         return Refusal("disabled")
+    if request.takeover:
+        return None
     if request.firing is None:
         waiting = [run for run in unfinished if run.state != "running"]
         return Refusal("backlog", waiting[0].run_id) if len(waiting) >= MAX_WAITING else None

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from ql3.model.runs.run import FAILURES, Outcome, Run, RunState
+from ql3.model.runs.run import FAILURES, Attempt, Outcome, Run, RunState
 from ql3.model.tasks.commands import Command
 from ql3.model.units import SECOND
+
+DEFAULT_NOTIFY = "problems"
+"""What the channels hear of a Run whose Task revision does not say, or cannot be read."""
 
 
 class Times(NamedTuple):
@@ -23,16 +26,14 @@ def times_of(run: Run, outcome: Outcome, now_ms: int) -> Times:
     return Times(started_at_ms, claimed_at_ms + outcome.end_offset_ms)
 
 
-def advance(
-    run: Run, outcome: Outcome, *, command: Command | None, task_unchanged: bool, now_ms: int
-) -> None:
+def advance(run: Run, outcome: Outcome, *, command: Command | None, now_ms: int) -> None:
     """Move a running Run on: to its end, to a retry, or back into the queue.
 
     `command` is None if the Run's Task revision cannot be read, and then there is no retry.
     """
     times = times_of(run, outcome, now_ms)
     retries = command.retries if command else 0
-    run.state = _next_state(run, outcome, retries=retries, task_unchanged=task_unchanged)
+    run.state = _next_state(run, outcome, retries=retries)
     run.exit_code = outcome.exit_code
     run.error = outcome.error
     run.started_at_ms = None if outcome.state == "withdrawn" else times.started_at_ms
@@ -48,8 +49,18 @@ def advance(
         run.not_before_ms = now_ms + run.attempt * SECOND
 
 
-def _next_state(run: Run, outcome: Outcome, *, retries: int, task_unchanged: bool) -> RunState:
-    may_go_on = task_unchanged and run.stop_reason is None
+def end_as(run: Run, attempt: Attempt) -> None:
+    """End a Run with the result and the times of one of its Attempts, which has failed."""
+    assert attempt.state != "withdrawn"
+    run.state = attempt.state
+    run.started_at_ms = attempt.started_at_ms
+    run.finished_at_ms = attempt.finished_at_ms
+    run.exit_code = attempt.exit_code
+    run.error = attempt.error
+
+
+def _next_state(run: Run, outcome: Outcome, *, retries: int) -> RunState:
+    may_go_on = run.stop_reason is None
     if outcome.state == "withdrawn":
         return "queued" if may_go_on else "cancelled"
     if outcome.state in FAILURES and may_go_on and run.failures < retries:

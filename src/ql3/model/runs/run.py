@@ -35,9 +35,9 @@ class Run(Record, kw_only=True):
     task_content_digest: str
     cause: Cause
     due_at_ms: int
-    """The time that its work is for. A retry or a follower has that of its parent."""
+    """The time that its work is for. A retry, a takeover or a follower has that of its parent."""
     parent_run_id: int | None
-    """The Run that it repeats or follows. History may no longer hold that one."""
+    """The Run that it repeats, follows or takes over from. History may no longer hold that one."""
     parameters: dict[str, str]
     trigger_id: str | None
     trigger_revision: int | None
@@ -57,11 +57,23 @@ class Run(Record, kw_only=True):
     attempt: int
     """The number of its newest Attempt; 0 before the first."""
     failures: int
+    """How many Attempts have failed, with those of the Runs that it took over from."""
     started_at_ms: int | None
     finished_at_ms: int | None
     exit_code: int | None
     stop_reason: StopReason | None
     error: str | None
+    taken_over_by: int | None = None
+    """The Run of a newer Task revision that carries on its work."""
+    inherited_trigger_id: str | None = None
+    """For a takeover, the Trigger that asked for the work."""
+    failed_run_id: int | None = None
+    """For a takeover, the Run that has the last failed Attempt before it."""
+
+    @property
+    def asking_trigger_id(self) -> str | None:
+        """Return the Trigger that asked for its work, of this Run or of one that it took over."""
+        return self.trigger_id or self.inherited_trigger_id
 
     @property
     def task_key(self) -> tuple[str, str]:
@@ -75,6 +87,7 @@ class UnfinishedRun(NamedTuple):
     run_id: int | None
     """None for one that this transaction is about to write."""
     trigger_id: str | None
+    """The Trigger that asked for its work, even if it is a takeover."""
     state: RunState
 
 
@@ -92,6 +105,8 @@ class Outcome(NamedTuple):
     messages: Sequence[Sequence[str]] = ()
     """The title and text of each notification that the job asked for."""
     origin: str | None = None
+    log_dropped_bytes: int = 0
+    """How much of the job's output could not be written."""
 
 
 class Attempt(Record):

@@ -9,6 +9,13 @@ SENTENCES = {
         Message("{task} ran as Run {run} and failed with exit code {code} after {took}."),
         remedy="ql3 run logs {run}",
     ),
+    "signal_exit": Wording(
+        Message(
+            "{task} ran as Run {run} and failed with exit code {code} after {took}. That code "
+            "usually means that the signal {signal} ended a program."
+        ),
+        remedy="ql3 run logs {run}",
+    ),
     "missing_package": Wording(
         Message(
             "{task} ran as Run {run} and failed for want of the module {module}. The {manager} "
@@ -38,6 +45,21 @@ SENTENCES = {
     "replaced": Wording(Message("Run {run} of {task} was cancelled to make way for a newer one.")),
     "outdated": Wording(
         Message("Run {run} of {task} was cancelled while it waited, because the Task changed.")
+    ),
+    "taken_over": Wording(
+        Message("Run {run} of {task} was waiting when the Task changed, so Run {other} took over."),
+        remedy="ql3 run show {other}",
+    ),
+    "retry_taken_over": Wording(
+        Message(
+            "Run {run} of {task} did not succeed, and the Task changed before it could try again, "
+            "so Run {other} took over."
+        ),
+        remedy="ql3 run show {other}",
+    ),
+    "inherited_retry": Wording(
+        Message("Run {other} of {task} failed. Run {run} took over, and tries again at {until}."),
+        remedy="ql3 run logs {other}",
     ),
     "discarded": Wording(
         Message("Run {run} of {task} was still waiting in the backup that was restored.")

@@ -136,6 +136,10 @@ class Plan(msgspec.Struct):
         """Return the number of changes."""
         return len(self.tasks) + len(self.triggers)
 
+    def edited_tasks(self) -> set[tuple[str, str]]:
+        """Return the keys of the Tasks that it changes, without those that it creates."""
+        return {change.key for change in self.tasks if change.action != "create"}
+
     def changes(self) -> list[Change]:
         """Return a summary of each change, Tasks first."""
         members: list[TaskChange | TriggerChange] = [*self.tasks, *self.triggers]

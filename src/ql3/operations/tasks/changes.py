@@ -8,11 +8,12 @@ import msgspec
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.fields import PAGE
+from ql3.model.runs.takeovers import SupersededRun
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
-from ql3.store import audit, plans, revisions
+from ql3.store import audit, plans, revisions, takeovers
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
 
@@ -25,12 +26,18 @@ class ChangeResult(WriteResult, kw_only=True):
     total: int = 0
     stale: list[str] = []
     """The Triggers that no longer fire because of it."""
+    runs: list[SupersededRun] = []
+    """The Runs that waited at a replaced revision, and what becomes of each."""
     warnings: list[str] = []
 
     def for_replay(self) -> Self:
         """Return the part of this result that is stored, which is bounded."""
         return msgspec.structs.replace(
-            self, changes=self.changes[:PAGE], stale=self.stale[:PAGE], warnings=[]
+            self,
+            changes=self.changes[:PAGE],
+            stale=self.stale[:PAGE],
+            runs=self.runs[:PAGE],
+            warnings=[],
         )
 
     def check_replay(self, call: Call) -> None:
@@ -58,8 +65,15 @@ def planner(call: Call) -> Planner:
     return Planner(call.project_id, call.schemas, call.now_ms)
 
 
-def preview(plan: Plan) -> ChangeResult:
+def dry_run(call: Call, plan: Plan) -> ChangeResult:
     """Return what committing a Plan would answer, except for the Triggers that go stale."""
+    result = preview(plan)
+    result.runs = takeovers.preview(call.db, call.schemas, plan)
+    return result
+
+
+def preview(plan: Plan) -> ChangeResult:
+    """Return what committing a Plan would answer about the Plan's own changes."""
     changes = plan.changes()
     return ChangeResult(
         status=_status(changes), changes=changes, total=len(changes), warnings=plan.warnings
@@ -71,7 +85,9 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     _check_rights(call, plan)
     result = preview(plan)
     mutation_ids = plan.mutation_ids(call.event.event_id)
-    result.stale = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
+    effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
+    result.stale = effects.stale_trigger_ids
+    result.runs = effects.superseded_runs
 
     events = _audit_events(call, result.changes, mutation_ids)
     if len(mutation_ids) == 1:

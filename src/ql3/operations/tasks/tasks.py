@@ -136,7 +136,7 @@ def enable(call: Call, request: EnableTask) -> Plan:
 
 @change("task.disable", "task.update")
 def disable(call: Call, request: TaskWrite) -> Plan:
-    """Disable a Task, which pauses its Triggers and cancels its waiting Runs."""
+    """Disable a Task, which pauses its Triggers and ends its waiting Runs."""
     current = definitions.task(call.db, call.project_id, request.task_id)
     return _plan_disabling(call, current, archive=current.head.archived)
 
