@@ -17,6 +17,7 @@ from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.operations.tasks import tasks
 from ql3.store import access, nodes
+from ql3.store.database import columns
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
 
@@ -102,7 +103,9 @@ class World:
         return self.call(runs.list_runs, task_id=task_id, limit=256).items[::-1]
 
     def skips(self):
-        return self.db.records(Skip, "SELECT * FROM skips ORDER BY trigger_id, first_ms")
+        return self.db.records(
+            Skip, f"SELECT {columns(Skip)} FROM skips ORDER BY trigger_id, first_ms"
+        )
 
     def tamper(self, table, change, **parameters):
         """Alter rows that refuse it, as a bad disk or a careless hand would."""
