@@ -11,6 +11,7 @@ from ql3.deployment.folder import Deployment
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.ids import new_id
 from ql3.model.messages import Message
+from ql3.model.runs.exit_codes import format_exit_code
 from ql3.model.tasks.options import command_line
 from ql3.model.units import format_size
 
@@ -37,6 +38,7 @@ def _environment(deployment: Deployment) -> Environment:
     )
     environment.globals |= {
         "command_line": command_line,
+        "exit_code": format_exit_code,
         "Message": Message,
         "NEVER": MAX_INTEGER,
         "new_id": new_id,

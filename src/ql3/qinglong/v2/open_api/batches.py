@@ -7,6 +7,7 @@ from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
+from ql3.store import conclusions
 from ql3.store import runs as run_store
 
 _MAX_AUDIT_TARGET = 1024
@@ -55,13 +56,16 @@ def call_each(call: Call, operation: Operation[Any, Any], task_ids: list[str]) -
 
 def start(call: Call, task_ids: list[str]) -> None:
     """Start a Run of each Task."""
+    conclusions.lock_with_followers(call.db, [call.key(task_id) for task_id in task_ids])
     call_each(call, runs.start, task_ids)
 
 
 def stop(call: Call, task_ids: list[str]) -> None:
     """Cancel every unfinished Run of these Tasks."""
     set_audit_target(call, task_ids)
-    unfinished = run_store.unfinished(call.db, [call.key(task_id) for task_id in task_ids])
+    keys = [call.key(task_id) for task_id in task_ids]
+    conclusions.lock_with_followers(call.db, keys)
+    unfinished = run_store.unfinished(call.db, keys)
     for key in sorted(unfinished):
         for run in unfinished[key]:
             call.nested(runs.cancel, run_id=run.run_id)
