@@ -155,5 +155,8 @@ def _has_running_jobs(session: Session, name: str) -> bool:
 @cluster.command()
 @click.argument("name", metavar="NODE")
 def forget(session: Session, name: str) -> None:
-    """Take a node that is gone for good off the list."""
+    """Take a node that is gone for good off the list, and give up its Runs as lost.
+
+    Their Tasks may start again at once, so make sure that its jobs are gone.
+    """
     session.show(session.call(nodes.forget, nodes.NodeWrite(name=name)), f"Forgot {name}.")

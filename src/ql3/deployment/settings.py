@@ -50,6 +50,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     cluster_key_file: str = ""
     node_name: str = ""
     lease: Annotated[int, Meta(ge=3000, le=DAY)] = 30_000
+    fence_after: Annotated[int, Meta(le=DAY)] = 5 * MINUTE
     server: str = ""
     token: str = ""
     project: str = "default"
@@ -109,14 +110,15 @@ HELP = {
     "database_url": "A cluster's PostgreSQL. QL3_DATABASE_URL keeps it off the command line.",
     "cluster_key_file": "The file with the key that all of a cluster's nodes share.",
     "node_name": "This node's name in the cluster. By default, the host's.",
-    "lease": "How long a node may be silent before its Runs count as lost.",
+    "lease": "How long a node may be silent before it counts as down.",
+    "fence_after": "How long jobs that must not overlap go on once their node has no lease.",
     "server": "The URL of a ql3 to manage, in place of a local deployment.",
     "token": "The token for --server. QL3_TOKEN keeps it off the command line.",
     "project": "The Project to work in.",
     "credential_file": "The local console's credential.",
 }
 
-_DURATIONS = ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease")
+_DURATIONS = ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease", "fence_after")
 _SIZES = ("log_limit", "log_total")
 
 # Reading a bare 30 as seconds or bytes would erase what was meant to be kept.

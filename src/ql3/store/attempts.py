@@ -65,6 +65,17 @@ def running(db: Database, node: str) -> list[Running]:
     ]
 
 
+def ignoring_fence(db: Database, node: str) -> list[int]:
+    """Return the ids of a node's running Runs whose supervisor is of release 0.1.0."""
+    return db.values(
+        """
+        SELECT run_id FROM attempts {index:attempts_running}
+        WHERE finished_at_ms IS NULL AND node = $node AND ignores_fence
+        """,
+        node=node,
+    )
+
+
 def begin(db: Database, node: str, claims: list[tuple[Run, dict[str, int]]], now_ms: int) -> None:
     """Give each Run its next Attempt, with the versions of the Variables that it receives."""
     new_attempts = [
@@ -137,15 +148,16 @@ def report_late(db: Database, node: str, attempt: AttemptKey, outcome: Outcome) 
 def must_yield(db: Database, run_id: int) -> bool:
     """Tell whether the job of a Run that was given up as lost should be stopped.
 
-    It should if someone asked for that, or if its Task forbids overlap and has another Run.
+    It should if someone asked for that, if it must not overlap, since its Task may start again at
+    any moment, or if its Task has since got a Run that must not.
     """
     found = db.value(
         """
         SELECT 1 FROM runs t
-        WHERE t.run_id = $run_id AND (t.stop_reason IS NOT NULL OR t.exclusive AND EXISTS (
+        WHERE t.run_id = $run_id AND (t.stop_reason IS NOT NULL OR t.exclusive OR EXISTS (
             SELECT 1 FROM runs o {index:runs_unfinished}
             WHERE o.project_id = t.project_id AND o.task_id = t.task_id
-                AND o.finished_at_ms IS NULL))
+                AND o.finished_at_ms IS NULL AND o.exclusive))
         """,
         run_id=run_id,
     )

@@ -1,5 +1,7 @@
 """The machines that schedule and run jobs."""
 
+from msgspec.structs import replace
+
 from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import Record
@@ -24,6 +26,10 @@ class Node(Record):
     """Names the folder that holds its receipts, which tells two machines of one name apart."""
     lease_until_ms: int = 0
     draining: bool = False
+    fence_until_ms: int = 0
+    """When its jobs that must not overlap are gone, unless it renews its lease."""
+    overrun_ms: int = 0
+    """How long a job may outlive its claim plus its timeout: a late start, and the kill grace."""
 
     @property
     def label_list(self) -> list[str]:
@@ -72,21 +78,34 @@ def find(db: Database, name: str, *, lock: bool = False) -> Node | None:
 def hold(db: Database, node: Node, now_ms: int) -> bool:
     """Tell whether the name and the lease are still this node's, and learn whether it drains.
 
-    Nobody drains it or gives it up until the commit.
+    Nobody drains it or gives it up until the commit. A lease counts only once the runner has
+    been given its fence, which `node.fence_until_ms` shows.
     """
     stored = find(db, node.name, lock=True)
     node.draining = stored is not None and stored.draining
-    return stored is not None and stored.spool == node.spool and stored.lease_until_ms > now_ms
+    if stored is None or stored.spool != node.spool:
+        return False
+    return stored.lease_until_ms > now_ms and node.fence_until_ms > now_ms
 
 
-def renew(db: Database, node: Node) -> None:
-    """Store a node's lease, unless another machine has taken its name."""
-    db.execute(
-        "UPDATE nodes SET lease_until_ms = $until_ms WHERE name = $name AND spool = $spool",
-        until_ms=node.lease_until_ms,
+def renew(db: Database, node: Node, *, fence_until_ms: int) -> bool:
+    """Store a node's lease and its fence, and tell whether the name is still its own.
+
+    The fence never moves back, since a supervisor may not yet have heard of an earlier one.
+    """
+    changed = db.execute(
+        """
+        UPDATE nodes
+        SET lease_until_ms = $lease_until_ms, fence_until_ms = CASE
+            WHEN fence_until_ms > $fence_until_ms THEN fence_until_ms ELSE $fence_until_ms END
+        WHERE name = $name AND spool = $spool
+        """,
+        lease_until_ms=node.lease_until_ms,
+        fence_until_ms=fence_until_ms,
         name=node.name,
         spool=node.spool,
     )
+    return changed > 0
 
 
 def drain(db: Database, name: str, draining: bool) -> None:
@@ -120,7 +139,9 @@ def join(db: Database, node: Node) -> None:
     """Record a daemon's start. The first of a boot makes the boot Triggers due, in one commit."""
     earlier = find(db, node.name, lock=True)
     node.draining = earlier is not None and earlier.draining
-    db.upsert("nodes", "name", [node])
+    # An earlier daemon's jobs may still be running, under the fence that it set.
+    fence_until_ms = earlier.fence_until_ms if earlier else 0
+    db.upsert("nodes", "name", [replace(node, fence_until_ms=fence_until_ms)])
     if earlier is None or earlier.boot != node.boot:
         trigger_events.fire_boot(db, node.answers_to, node.started_at_ms)
     queue.forget_declines(db, node.name)

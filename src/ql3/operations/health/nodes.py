@@ -3,8 +3,9 @@
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Record
+from ql3.model.messages import Message
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
-from ql3.store import attempts, nodes
+from ql3.store import attempts, nodes, silent_nodes
 from ql3.store.nodes import Node
 
 
@@ -67,12 +68,25 @@ def drain(call: Call, request: Drain) -> WriteResult:
 
 @operation("node.forget", "deployment.manage", Assurance.DELEGATED)
 def forget(call: Call, request: NodeWrite) -> WriteResult:
-    """Take a node that is gone for good off the list."""
+    """Take a node that is gone for good off the list, and give up its Runs as lost.
+
+    Their Tasks may start again at once, so make sure that its jobs are gone.
+    """
     node = _lock_node(call, request.name)
-    if node.lease_until_ms > call.now_ms or attempts.running(call.db, node.name):
+    if node.lease_until_ms > call.now_ms:
         raise Conflict(
-            "{node} still holds its lease or Runs; stop it, and wait for its lease to run out",
+            "{node} still holds its lease; stop it, and wait for its lease to run out",
             node=node.name,
+        )
+    awaited = silent_nodes.awaited_runs(call.db, call.schemas, node)
+    if awaited:
+        silent_nodes.give_up(
+            call.db,
+            call.schemas,
+            [waited.run for waited in awaited],
+            recorder=node.name,
+            error=Message("its node {node} stopped answering, and was forgotten", node=node.name),
+            now_ms=call.now_ms,
         )
     nodes.forget(call.db, node.name)
     return WriteResult()

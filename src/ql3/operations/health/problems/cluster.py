@@ -3,13 +3,12 @@
 from ql3.model.findings import Finding
 from ql3.operations.health.problems import SHOWN
 from ql3.operations.operation import Call
-from ql3.store import (
-    nodes,
-)
+from ql3.operations.runs import silent_runs
+from ql3.store import nodes
 
 
 def find(call: Call) -> list[Finding]:
-    """Report the nodes whose leases have run out, unless they were drained."""
+    """Report the nodes whose leases have run out, unless drained, and the Runs on any of them."""
     if not call.deployment.clustered:
         return []
     silent = [
@@ -17,4 +16,4 @@ def find(call: Call) -> list[Finding]:
         for node in nodes.every(call.db)
         if node.lease_until_ms <= call.now_ms and not node.draining
     ]
-    return silent[:SHOWN]
+    return silent[:SHOWN] + silent_runs.findings(call)[:SHOWN]
