@@ -22,6 +22,7 @@ from support.site import BIN, Site, until
 NOW = "(extract(epoch FROM clock_timestamp()) * 1000)"
 SHORT_LEASE = "--lease", "3s"
 _SHORT_LEASE_MS = 3000
+SHORT_FENCE = "--fence-after", "500ms", "--kill-grace", "500ms"
 NO_PORT = "--listen", "none"
 
 

@@ -154,7 +154,8 @@ class ClusterMembership:
         if not nodes.renew(self._db, self._node, fence_until_ms=fence_until_ms):
             self._lose_name()
         fence_at = began_at + fence_ms / 1000 * (1 - _CLOCK_TOLERANCE)
-        self._dispatcher.runner.extend_fence(fence_at - time.clock_gettime(time.CLOCK_BOOTTIME))
+        seconds_left = fence_at - time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._dispatcher.runner.extend_fence(max(0, seconds_left))
         self._node.fence_until_ms = fence_until_ms
         self._renewed_until_ms = self._node.lease_until_ms
 

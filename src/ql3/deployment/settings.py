@@ -118,7 +118,15 @@ HELP = {
     "credential_file": "The local console's credential.",
 }
 
-_DURATIONS = ("misfire_grace", "kill_grace", "keep_logs", "keep_history", "panel_idle", "lease", "fence_after")
+_DURATIONS = (
+    "misfire_grace",
+    "kill_grace",
+    "keep_logs",
+    "keep_history",
+    "panel_idle",
+    "lease",
+    "fence_after",
+)
 _SIZES = ("log_limit", "log_total")
 
 # Reading a bare 30 as seconds or bytes would erase what was meant to be kept.

@@ -229,6 +229,9 @@ class Database(ABC):
 
     # Upkeep
 
+    def stop_waiting(self) -> None:  # noqa: B027
+        """Wait no longer for a server that is silent. A signal handler may call this."""
+
     def rest(self) -> None:  # noqa: B027
         """Give back the memory that a burst of work took."""
 

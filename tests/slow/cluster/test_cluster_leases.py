@@ -7,29 +7,34 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from support.cluster import NO_PORT, SHORT_LEASE, children
+from support.cluster import NO_PORT, SHORT_FENCE, SHORT_LEASE, children
 from support.jobs import alive
+from support.relay import Relay
 from support.site import until
 
 from ql3.daemon.dispatcher import Dispatcher
 from ql3.daemon.membership import ClusterMembership
 from ql3.daemon.node import this_node
+from ql3.model.errors import Conflict
 from ql3.model.tasks.definitions import Schemas
+from ql3.model.tasks.options import TaskOptions
 from ql3.operations.deployment import clusters
+from ql3.operations.health import nodes as node_operations
 from ql3.operations.health import status
 from ql3.operations.runs import explanations, runs
+from ql3.operations.tasks import tasks
 from ql3.store import nodes
 from ql3.store.connect import connect
 
 
-def two_nodes(cluster):
+def two_nodes(cluster, *options):
     return cluster.start(
-        ("a", *SHORT_LEASE), ("b", *SHORT_LEASE, *NO_PORT, "--node-labels", "work")
+        ("a", *SHORT_LEASE), ("b", *SHORT_LEASE, *NO_PORT, "--node-labels", "work", *options)
     )
 
 
 def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
-    _, b = two_nodes(cluster)
+    _, b = two_nodes(cluster, *SHORT_FENCE)
     cluster.add("once", f"echo so far; {cluster.gate.line}", node="work")
     cluster.add("again", cluster.gate.line, node="work", retries=1, retry_delay="100ms")
     once = cluster.run("once")
@@ -60,14 +65,21 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
 def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_not_go_on(cluster):
     _, b = two_nodes(cluster)
     gate = cluster.gate
-    cluster.add("plain", f"echo before; {gate.line}; echo after; exit 4", node="work")
-    cluster.add("retried", gate.line, node="work", retries=1, retry_delay="1h")
-    cluster.add("cancelled", gate.line, node="work")
+    cluster.add(
+        "plain", f"echo before; {gate.line}; echo after; exit 4", node="work", overlap="allow"
+    )
+    cluster.add("retried", gate.line, node="work", retries=1, retry_delay="1h", overlap="allow")
+    cluster.add("cancelled", gate.line, node="work", overlap="allow")
+    cluster.add("exclusive", gate.line, node="work")
     plain, retried, cancelled = map(cluster.run, ("plain", "retried", "cancelled"))
-    gate.reached(3)
+    exclusive = cluster.run("exclusive")
+    gate.reached(4)
     b.freeze()
     cluster.call(runs.cancel, run_id=cancelled)
     before = cluster.reaches(plain, "lost")
+    cluster.call(tasks.edit, task_id="retried", options=TaskOptions(overlap="skip"))
+    cluster.call(node_operations.drain, name="b")
+    cluster.run("retried")
     b.thaw()
 
     def late(run_id):
@@ -85,6 +97,7 @@ def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_n
         None,
         before.finished_at_ms,
     )
+    assert len(cluster.reaches(exclusive, "succeeded").attempts) == 1
     assert cluster.call(runs.read_log, run_id=plain).text == "before\nafter\n"
     assert (
         "b reported Attempt 1 as failed, with exit code 4"
@@ -126,6 +139,36 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
         "kept\n",
         "whole\n",
     ]
+
+
+def test_a_job_of_a_cut_off_node_is_gone_before_its_task_starts_elsewhere(cluster, server):
+    options = (*SHORT_LEASE, *SHORT_FENCE, "--node-labels", "work")
+    with closing(Relay(server.port)) as relay:
+        url = cluster.url.replace(f":{server.port}/", f":{relay.port}/")
+        b = cluster.launch("b", *options, *NO_PORT, QL3_DATABASE_URL=url)
+        a = cluster.launch("a", *options).ready()
+        b.ready()
+        cluster.nodes.reverse()  # Calls go to the first.
+        cluster.call(node_operations.drain, name="a")
+        # The lock is a witness apart from ql3, and only KILL frees it.
+        hold_lock = f"trap '' TERM; exec 9> {cluster.folder}/lock; flock -n 9 || exit 99"
+        cluster.add("job", f"{hold_lock}; {cluster.gate.line}", retries=1, retry_delay="1ms")
+        run_id = cluster.run("job")
+        first_job, _ = cluster.gate.reached()
+        cluster.call(node_operations.drain, name="a", draining=False)
+
+        relay.cut.set()
+        cluster.gate.reached(2)
+        assert not alive(first_job)
+        assert "Runs that must not overlap are waited for" in a.said
+        relay.cut.clear()
+        cluster.gate.open()
+        attempts = cluster.reaches(run_id, "succeeded").attempts
+        assert [(attempt.node, attempt.state) for attempt in attempts] == [
+            ("b", "lost"),
+            ("a", "succeeded"),
+        ]
+        until(lambda: cluster.call(runs.show, run_id=run_id).attempts[0].late_state == "lost")
 
 
 def test_a_node_that_restarts_within_its_lease_keeps_its_jobs(cluster):
@@ -198,6 +241,8 @@ def test_a_node_claims_nothing_once_it_is_drained_lapsed_or_replaced_even_in_mid
     cluster.launch("a").ready()
     cluster.add("job", "true", node="work")
     cluster.run("job")
+    assert not member.dispatcher.step(), "its runner has no fence yet"
+    member.step(cluster.now_ms())
     for change in ("lease_until_ms = 0", "spool = 'another'", "draining = TRUE"):
         kept = cluster.rows(
             "SELECT lease_until_ms, spool, name FROM nodes WHERE name = %s", member.name
@@ -228,7 +273,7 @@ def test_a_task_that_a_frozen_process_holds_does_not_block_the_runs_behind_it(cl
 
 def test_a_stall_that_just_spares_one_lease_is_no_reason_to_give_up_the_others(cluster, member):
     a = cluster.launch("a").ready()
-    cluster.add("job", cluster.gate.line, node="a")
+    cluster.add("job", cluster.gate.line, node="a", overlap="allow")
     cluster.reaches(cluster.run("job"), "running")
     a.end()
     began_ms = cluster.now_ms()
@@ -239,3 +284,40 @@ def test_a_stall_that_just_spares_one_lease_is_no_reason_to_give_up_the_others(c
         member.step(began_ms + second * 1000) for second in (*in_touch, *after_the_stall)
     )
     assert member.step(began_ms + 89_000) == ["a"]
+
+
+def test_a_silent_nodes_run_is_explained_and_keeps_its_name_until_an_owner_forgets_it(
+    cluster, member
+):
+    cluster.launch("a").ready()
+    cluster.add("job", cluster.gate.line, node="work", overlap="replace")
+    first = cluster.run("job")
+    member.step(cluster.now_ms())
+    member.dispatcher.step()
+    job, _ = cluster.gate.reached()
+    cluster.rows(
+        "UPDATE nodes SET lease_until_ms = %s, draining = TRUE WHERE name = %s",
+        cluster.now_ms(),
+        member.name,
+    )
+    cluster.call(tasks.edit, task_id="job", options=TaskOptions(node="a"))
+    second = cluster.run("job")
+
+    (problem,) = [
+        problem
+        for problem in cluster.call(status.status).problems
+        if problem.values.get("run") == first
+    ]
+    fence_until_ms = cluster.value("SELECT fence_until_ms FROM nodes WHERE name = %s", member.name)
+    assert (problem.code, problem.values["until"]) == ("silent_fenced", fence_until_ms)
+    assert problem.remedy == f"ql3 cluster forget {member.name}"
+    namesake = cluster.launch(member.name, *NO_PORT, QL3_ROOT=str(cluster.folder / "other"))
+    assert "may still be running jobs" in namesake.refused()
+    assert cluster.call(runs.show, run_id=second).state == "queued"
+
+    cluster.call(node_operations.forget, name=member.name)
+    assert "was forgotten" in cluster.reaches(first, "lost").error
+    cluster.reaches(second, "running")
+    with pytest.raises(Conflict, match="was given up"):
+        member.step(cluster.now_ms())
+    until(lambda: not alive(job))
