@@ -3,6 +3,7 @@
 import msgspec
 
 from ql3.model.runs.run import RunState
+from ql3.store import runs
 from ql3.store.database import Database, Key
 
 MEASURED_TASKS = 1000
@@ -10,10 +11,12 @@ MEASURED_TASKS = 1000
 
 
 class FiredRun(msgspec.Struct):
-    """When a Trigger fired, and the state of the Run that it got."""
+    """When a Trigger fired, and the state of the Run that has its work, after any takeovers."""
 
     scheduled_for_ms: int
     state: RunState
+    attempts: int
+    taken_over_by: int | None
 
 
 def fired_runs(
@@ -21,10 +24,11 @@ def fired_runs(
 ) -> list[FiredRun]:
     """Return a Trigger's latest Runs within a span of time, newest first."""
     project_id, trigger_id = trigger_key
-    return db.records(
+    fired = db.records(
         FiredRun,
         """
-        SELECT scheduled_for_ms, state FROM runs
+        SELECT scheduled_for_ms, state, attempt AS attempts, taken_over_by
+        FROM runs
         WHERE project_id = $project_id AND trigger_id = $trigger_id
             AND scheduled_for_ms >= $since_ms AND scheduled_for_ms < $before_ms
         ORDER BY scheduled_for_ms DESC LIMIT $limit
@@ -35,6 +39,12 @@ def fired_runs(
         before_ms=before_ms,
         limit=limit,
     )
+    for run in fired:
+        if run.taken_over_by:
+            for takeover in runs.by_ids(db, [runs.after_takeovers(db, run.taken_over_by)]):
+                run.state = takeover.state
+                run.attempts += takeover.attempt
+    return fired
 
 
 def last_successes(db: Database, project_id: str) -> dict[str, int]:

@@ -160,15 +160,27 @@ class Scheduling(RuleBasedStateMachine):
     def new_runs_come_from_the_current_enabled_revisions(self):
         rows = self.world.db.rows(
             """SELECT r.run_id, a.enabled AND t.enabled AND r.task_revision = a.revision
-                AND r.trigger_revision = t.revision AS is_current
+                AND coalesce(r.trigger_revision, t.revision) = t.revision AS is_current
             FROM runs r JOIN tasks a ON a.task_id = r.task_id
-                JOIN triggers t ON t.trigger_id = r.trigger_id
+                JOIN triggers t ON t.trigger_id = coalesce(r.trigger_id, r.inherited_trigger_id)
             WHERE r.run_id > $checked ORDER BY r.run_id""",
             checked=self.checked_run_id,
         )
         for row in rows:
             assert row["is_current"], "a Run came from a replaced revision"
             self.checked_run_id = row["run_id"]
+
+    @invariant()
+    def a_trigger_has_at_most_one_waiting_run_and_that_is_current(self):
+        rows = self.world.db.rows(
+            """
+            SELECT r.task_id, r.task_revision = a.revision AS is_current
+            FROM runs r JOIN tasks a ON a.task_id = r.task_id
+            WHERE r.finished_at_ms IS NULL AND r.state <> 'running'
+            """
+        )
+        assert all(row["is_current"] for row in rows), "a Run waits at a replaced revision"
+        assert len({row["task_id"] for row in rows}) == len(rows), "two Runs of a Trigger wait"
 
     def teardown(self):
         with closing(self.world):
@@ -178,8 +190,14 @@ class Scheduling(RuleBasedStateMachine):
     def check_accounts(self):
         self.wait(self.latest_ms - self.world.now_ms)
         runs, skips, cursor = self.world.runs(), self.world.skips(), self.heads("next_at_ms")
-        run_ids = {(run.task_id, run.scheduled_for_ms): run.run_id for run in runs}
-        assert len(run_ids) == len(runs), "a due time has two Runs"
+        fired = [run for run in runs if run.cause != "takeover"]
+        run_ids = {(run.task_id, run.scheduled_for_ms): run.run_id for run in fired}
+        assert len(run_ids) == len(fired), "a due time has two Runs"
+        for run in runs:
+            if run.cause == "takeover":
+                work = run.task_id, run.due_at_ms
+                assert run_ids[work] == run.parent_run_id, "a due time was taken over twice"
+                run_ids[work] = run.run_id
         for _, due in run_ids.keys() - self.due.keys():
             assert any(due in span for span in self.relived), "a Run has no due time"
         for (task_id, due), state in self.due.items():

@@ -8,14 +8,14 @@ from ql3.model.runs.run import FAILURES
 from ql3.model.tasks.heads import CurrentTrigger, schedule_of
 from ql3.model.units import DAY, HOUR
 from ql3.operations.operation import Call, Request, operation
-from ql3.store import definitions, health, skips, timelines
+from ql3.store import definitions, health, retention, skips, timelines
 
 LANES = 8
 _HOURS = 49
 """The past 24, the present one, and the next 24."""
 _SAMPLED_PER_HOUR = 60
 
-HourState = Literal["quiet", "due", "ran", "skipped", "failed"]
+HourState = Literal["quiet", "expired", "due", "ran", "skipped", "failed"]
 """What happened in an hour. Of several, the last in this list is shown."""
 
 
@@ -49,6 +49,7 @@ def day(call: Call, request: Request) -> Day:
         task_id = trigger.head.task_id
         hours = lanes.setdefault(task_id, Lane(task_id=task_id, hours=["quiet"] * _HOURS)).hours
         marks = [
+            *_expired_marks(call, trigger, first_ms),
             *_run_marks(call, trigger, first_ms),
             *_skip_marks(call, trigger, first_ms),
             *_future_marks(call, trigger, end_ms),
@@ -64,6 +65,15 @@ def _start_of_hour(ms: int) -> int:
     return ms - ms % HOUR
 
 
+def _expired_marks(call: Call, trigger: CurrentTrigger, first_ms: int) -> Iterator[_Mark]:
+    """Yield marks for the hours whose Runs may be gone, so that they do not read as quiet."""
+    since_ms = max(first_ms, trigger.head.created_at_ms)
+    history_from_ms = retention.history_from_ms(call.db, call.key(trigger.head.task_id))
+    if since_ms < history_from_ms:
+        hours = range(_start_of_hour(since_ms), min(history_from_ms, call.now_ms), HOUR)
+        yield from (_Mark(at_ms, "expired") for at_ms in hours)
+
+
 def _run_marks(call: Call, trigger: CurrentTrigger, first_ms: int) -> Iterator[_Mark]:
     """Yield marks for a Trigger's Runs. One that fires every second is judged by a sample."""
     key = call.key(trigger.head.trigger_id)
@@ -73,12 +83,21 @@ def _run_marks(call: Call, trigger: CurrentTrigger, first_ms: int) -> Iterator[_
             call.db, key, since_ms=first_ms, before_ms=before_ms, limit=_SAMPLED_PER_HOUR
         )
         for run in runs:
-            yield _Mark(run.scheduled_for_ms, "failed" if run.state in FAILURES else "ran")
+            yield _Mark(run.scheduled_for_ms, _hour_state(run))
         if len(runs) < _SAMPLED_PER_HOUR:
             return
         before_ms = runs[-1].scheduled_for_ms
         if _start_of_hour(runs[0].scheduled_for_ms) == _start_of_hour(before_ms):
             before_ms = _start_of_hour(before_ms)
+
+
+def _hour_state(run: timelines.FiredRun) -> HourState:
+    """Return what a Run makes of its hour. Only one that had an Attempt has run."""
+    if run.state in FAILURES:
+        return "failed"
+    if run.attempts:
+        return "ran"
+    return "skipped" if run.state == "cancelled" else "due"
 
 
 def _skip_marks(call: Call, trigger: CurrentTrigger, first_ms: int) -> Iterator[_Mark]:

@@ -13,6 +13,7 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
+from ql3.operations.tasks import followers
 from ql3.store import audit, plans, revisions, takeovers
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
@@ -85,6 +86,7 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     _check_rights(call, plan)
     result = preview(plan)
     mutation_ids = plan.mutation_ids(call.event.event_id)
+    result.warnings = [*followers.announce(call, plan), *result.warnings]
     effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
     result.stale = effects.stale_trigger_ids
     result.runs = effects.superseded_runs
