@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ql3.model.errors import Busy, Conflict, Invalid, Ql3Error, Unavailable
 from ql3.store.database import Clause, Clock, Database, Result, Row, encode
+from ql3.store.dialects.postgres_connection import Stalled, Tolerance, WatchedConnection
 
 _CONNECTION_DEFAULTS: dict[str, Any] = {
     "application_name": "ql3",
@@ -22,6 +23,9 @@ _CONNECTION_DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 15_000,
 }
 _SHORTEST_IDLE_MS = 3000
+_SHORTEST_TOLERANCE = 15.0
+_LOCK_WAITS_TOLERATED = 20
+"""A statement may take as long as this many waits for a lock, which is ten minutes in a command."""
 _BULK_INSERT_ROWS = 100
 _TABLE_LOCK_TRIES = 120
 
@@ -70,6 +74,8 @@ class Postgres(Database):
         self._clock = clock
         self._lock_timeout_ms = lock_timeout_ms
         self._in_transaction = False
+        tolerated = _LOCK_WAITS_TOLERATED * lock_timeout_ms / 1000
+        self._tolerance = Tolerance(max(_SHORTEST_TOLERANCE, tolerated))
         self._connect()
 
     def _connect(self) -> None:
@@ -77,13 +83,15 @@ class Postgres(Database):
         # others wait for them.
         idle_ms = max(self._lock_timeout_ms, _SHORTEST_IDLE_MS)
         try:
-            connection = psycopg.connect(
+            connection = WatchedConnection.connect(
                 make_conninfo(**self._target),
                 autocommit=True,
                 client_encoding="UTF8",
                 cursor_factory=psycopg.RawCursor,
                 prepare_threshold=None,  # A plan that was made for empty tables would outlive them.
             )
+            _check_encoding(connection)
+            connection.watch(self._target, self._tolerance)
             # JIT changes no plan. It spends 20 ms compiling a statement that then takes 2.
             connection.execute(
                 f"""
@@ -115,7 +123,7 @@ class Postgres(Database):
 
     def _send(self, statement: bytes, values: Sequence[object]) -> psycopg.Cursor[Row]:
         """Send a statement, on a new connection if need be. That never continues a transaction."""
-        may_reconnect = not self._in_transaction
+        may_reconnect = not (self._in_transaction or self._tolerance.leaving)
         if may_reconnect and self._connection.closed:
             self._connect()
             may_reconnect = False
@@ -125,7 +133,8 @@ class Postgres(Database):
             if isinstance(error, errors.ReadOnlySqlTransaction):
                 self._connection.close()  # Another server has become the primary.
             # The server may have restarted since this connection was last used.
-            if may_reconnect and self._connection.closed and _is_safe_to_repeat(statement):
+            was_dropped = self._connection.closed and not isinstance(error, Stalled)
+            if may_reconnect and was_dropped and _is_safe_to_repeat(statement):
                 return self._send(statement, values)
             raise _translate(error) from error
 
@@ -204,8 +213,8 @@ class Postgres(Database):
 
     @contextmanager
     def migration_transaction(self) -> Iterator[None]:
-        with self.transaction():
-            # A migration takes as long as it takes, and so does the wait for another node's.
+        # A migration takes as long as it takes, and so does the wait for another node's.
+        with self.transaction(), self._tolerance.unlimited():
             self.execute(
                 """
                 SELECT set_config(name, '0', TRUE) FROM pg_settings
@@ -280,8 +289,27 @@ class Postgres(Database):
     def fileno(self) -> int:
         return self._connection.fileno()
 
+    def stop_waiting(self) -> None:
+        self._tolerance.leaving = True
+
     def close(self) -> None:
         self._connection.close()
+
+
+def _check_encoding(connection: WatchedConnection) -> None:
+    """Refuse a database that could not store, or would miscount, some of what jobs print."""
+    encoding = connection.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
+        name = connection.info.dbname
+        connection.close()
+        raise Invalid(
+            "the database {name} has the encoding {encoding}, and ql3 needs UTF8; make one with "
+            "`createdb -E UTF8 -T template0 --locale=C NEW`, copy any cluster into it with "
+            "`pg_dump -E UTF8 {name} | psql NEW` while its nodes are stopped, and name it in "
+            "database_url",
+            name=name,
+            encoding=encoding,
+        )
 
 
 @cache
@@ -309,6 +337,8 @@ def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
 
 
 def _translate(error: psycopg.Error) -> Ql3Error:
+    if isinstance(error, Stalled):
+        return Unavailable("the database stopped answering")
     if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
         return Busy("another transaction is holding those rows; try again")
     if isinstance(error, errors.UniqueViolation):
