@@ -13,13 +13,14 @@ from ql3.model.findings import Finding
 from ql3.model.units import SECOND, format_duration
 from ql3.operations.tasks.changes import ChangeResult
 
-_NEED_A_PERSON = ("stale", "damaged", "unsupported")
+_NEED_A_PERSON = ("stale", "stranded", "damaged", "unsupported")
 """These states are shown in capitals, so that they stand out without colour too."""
 
 _STATES_BY_COLOUR = {
     "green": ("active", "succeeded", "create", "exact", "installed"),
     "red": (
         "STALE",
+        "STRANDED",
         "DAMAGED",
         "UNSUPPORTED",
         "failed",

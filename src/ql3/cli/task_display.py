@@ -15,7 +15,7 @@ from ql3.operations.tasks.catalog import TaskView, TriggerView
 from ql3.operations.tasks.changes import ChangeResult
 
 _RECENT_RUNS_SHOWN = 5
-_STALE_TRIGGERS_SHOWN = 10
+_STOPPED_TRIGGERS_SHOWN = 10
 
 
 def report(
@@ -33,8 +33,12 @@ def report(
     session.show(result, lines)
     for warning in result.warnings[:listed]:
         note(f"Warning: {display.printable(warning)}")
+    if listed and len(result.warnings) > listed:
+        note(f"And {len(result.warnings) - listed:,} more warnings.")
     if result.stale:
-        stale = ", ".join(result.stale[:_STALE_TRIGGERS_SHOWN])
+        stale = ", ".join(result.stale[:_STOPPED_TRIGGERS_SHOWN])
+        if len(result.stale) > _STOPPED_TRIGGERS_SHOWN:
+            stale += f" and {len(result.stale) - _STOPPED_TRIGGERS_SHOWN:,} more"
         argument = "--all" if task_id is None else shlex.quote(task_id)
         note(f"Stale, and not firing: {stale}. `ql3 trigger repin {argument}` mends that.")
 
@@ -43,6 +47,17 @@ def warn_of_stale(session: Session, count: int) -> None:
     """Say below a list how many of its rows are stale."""
     if count and not session.json:
         note(f"{count} stale, and not firing. `ql3 trigger repin ID` mends one; `--all` mends all.")
+
+
+def warn_of_stranded(session: Session, triggers: list[TriggerView]) -> None:
+    """Say below a list what its stranded Triggers wait for."""
+    if session.json:
+        return
+    found = [trigger.stranding for trigger in triggers if trigger.stranding]
+    for finding in found[:_STOPPED_TRIGGERS_SHOWN]:
+        note("\n".join(display.finding(finding)))
+    if len(found) > _STOPPED_TRIGGERS_SHOWN:
+        note(f"And {len(found) - _STOPPED_TRIGGERS_SHOWN:,} more are stranded.")
 
 
 def details(session: Session, view: TaskView) -> Iterator[str]:

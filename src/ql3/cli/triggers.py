@@ -10,7 +10,7 @@ from ql3.cli import display, flags
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session
-from ql3.cli.task_display import report, warn_of_stale
+from ql3.cli.task_display import report, warn_of_stale, warn_of_stranded
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import Timing, TriggerOptions, phrase
 from ql3.operations.operation import PageRequest
@@ -117,6 +117,7 @@ def list_triggers(session: Session, task_id: str | None) -> None:
     )
     session.show(views, lambda: display.table(headings, rows, "No Triggers."))
     warn_of_stale(session, sum(view.stale for view in views))
+    warn_of_stranded(session, views)
 
 
 @trigger.command()
@@ -126,6 +127,7 @@ def show(session: Session, trigger_id: str) -> None:
     view = session.call(catalog.show_trigger, catalog.TriggerRef(trigger_id=trigger_id))
     session.show(view, lambda: _details(session, view))
     warn_of_stale(session, view.stale)
+    warn_of_stranded(session, [view])
 
 
 def _details(session: Session, view: TriggerView) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Finding Tasks: by state, by text, by label and by source."""
 
+from collections.abc import Collection
+
 from ql3.model.tasks.heads import CurrentTask, TaskFilter
 from ql3.store.database import Database
 from ql3.store.definitions import tasks_in_order
@@ -41,6 +43,16 @@ _TASK_PAGE_FROM_QINGLONG = r"""
     ORDER BY t.task_id
     LIMIT $limit
 """
+_TASK_PAGE_AMONG = r"""
+    SELECT t.task_id
+    FROM tasks t
+    WHERE t.project_id = $project_id AND t.task_id {in_list:task_ids} AND t.task_id > $after
+        AND ($pattern = '' OR t.task_id {ilike} $pattern ESCAPE '\'
+            OR t.name <> t.task_id AND t.name {ilike} $pattern ESCAPE '\')
+        AND ($label = '' OR replace(t.labels, $label, '') <> t.labels)
+    ORDER BY t.task_id
+    LIMIT $limit
+"""
 # It repeats the condition of the partial index, which a parameter alone does not imply.
 _TASK_PAGE_BY_TRIGGER_STATE = r"""
     SELECT DISTINCT s.task_id
@@ -64,10 +76,12 @@ def task_page(
     only: TaskFilter = "all",
     text: str = "",
     label: str = "",
+    stranded: Collection[str] = (),
 ) -> list[CurrentTask]:
     """Return a page of Tasks in id order.
 
     `text` is sought in ids and names. `label` is a key, or `key=value`.
+    The Tasks in `stranded` count as stopped, though no stored state says so.
     """
     search = {
         "project_id": project_id,
@@ -84,7 +98,7 @@ def task_page(
         task_ids = db.values(_TASK_PAGE_FROM_QINGLONG, **search)
     elif only == "stopped":
         # The index holds the Tasks of each state in order, so each state is paged by itself.
-        stopped = set()
+        stopped = set(db.values(_TASK_PAGE_AMONG, task_ids=list(stranded), **search))
         for state in STOPPED:
             stopped.update(db.values(_TASK_PAGE_BY_TRIGGER_STATE, state=state, **search))
         task_ids = sorted(stopped)[:limit]

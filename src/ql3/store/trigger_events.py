@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
-from ql3.model.runs.run import Run, Skip
+from ql3.model.runs.run import Run, Skip, SkipReason
 from ql3.model.schedules.kinds.after import Ending
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, TriggerHead
@@ -13,7 +13,7 @@ from ql3.store.database import Database, Key, from_row
 
 
 def followers_of(db: Database, task_keys: Iterable[Key]) -> set[Key]:
-    """Return the Tasks with an active Trigger that waits for any of these Tasks to end."""
+    """Return the Tasks with a Trigger that waits for any of these Tasks to end."""
     return {(head.project_id, head.task_id) for head in _following(db, task_keys)}
 
 
@@ -56,14 +56,17 @@ def _node_label(current: CurrentTask) -> str | None:
 
 
 def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
-    """Return the active Triggers that wait for any of these Tasks to end."""
+    """Return the Triggers that wait for any of these Tasks to end.
+
+    Parked ones count, so that an end is on record when a daemon takes them up again.
+    """
     rows = db.rows(
         """
         SELECT t.*
         FROM {keys:tasks}
         {lookup: triggers t {index:triggers_awaiting}
             ON t.project_id = k.project_id AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
-        WHERE t.state = 'active'
+        WHERE t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported'
         """,
         tasks=list(set(task_keys)),
     )
@@ -98,9 +101,17 @@ def _fire(db: Database, firings: list[tuple[TriggerHead, Run | None]], now_ms: i
             continue
         if (head.skip_first_ms or 0) < head.next_at_ms:
             head.end_skip()  # The event that waits lies between that Skip and this one.
-        backlog.append(head.skip("backlog", fired_at_ms, fired_at_ms))
+        backlog.append(head.skip(_reason_to_skip(head), fired_at_ms, fired_at_ms))
     cursors.save(db, {id(head): head for head, _ in firings}.values())
     skips.save(db, backlog)
+
+
+def _reason_to_skip(head: TriggerHead) -> SkipReason:
+    """Return why the event before this one still waits."""
+    match head.state:
+        case "damaged" | "unsupported":
+            return head.state
+    return "backlog"
 
 
 def _remember_parent(db: Database, head: TriggerHead, parent: Run | None) -> None:

@@ -75,6 +75,12 @@ def _families(figures: Metrics) -> Iterator[_Family]:
         samples={"": figures.stopped.get("stale", 0)},
     )
     yield _Family(
+        name="ql3_triggers_stranded",
+        type="gauge",
+        help="Triggers that follow a Task which cannot fire.",
+        samples={"": figures.stopped.get("stranded", 0)},
+    )
+    yield _Family(
         name="ql3_triggers_damaged",
         type="gauge",
         help="Triggers that are parked as damaged.",

@@ -8,11 +8,14 @@ from ql3.model import zones
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import Finding
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, schedule_of
+from ql3.model.schedules.kinds.boot import BOOT_EVENT
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
+from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
 from ql3.operations.operation import Call, Request, operation
-from ql3.operations.runs import due_times, run_findings
-from ql3.store import definitions, nodes, runs, task_lists
+from ql3.operations.runs import due_times, run_findings, upstreams
+from ql3.operations.tasks import followers
+from ql3.store import boots, definitions, nodes, runs, task_lists
 
 _FURTHEST_AHEAD_MS = 100 * YEAR
 _MOST_SUGGESTIONS = 3
@@ -57,15 +60,14 @@ def why(call: Call, request: WhyRequest) -> Explanation:
         found = _explain_present(call, task_id, current)
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
-        found = _explain_each(call, triggers, at_ms)
-        found.sort(key=lambda finding: finding.due_at_ms or 0, reverse=True)
+        found = _explain_past(call, triggers, at_ms)
     found += _silent_nodes(call, found)
 
     zone = request.zone()
     worded = []
     for finding in found or [Finding.of("not_due", task=task_id)]:
         finding = run_findings.diagnosed(call, finding).worded(zone)
-        if _is_mended(call, finding, triggers):
+        if _is_mended(call, finding):
             finding = replace(finding, remedy=None)
         worded.append(finding)
     return Explanation(task_id=task_id, findings=worded)
@@ -97,6 +99,28 @@ def _explain_each(call: Call, triggers: list[CurrentTrigger], at_ms: int) -> lis
     return [finding for finding in explained if finding]
 
 
+def _explain_past(call: Call, triggers: list[CurrentTrigger], at_ms: int) -> list[Finding]:
+    """Say what last happened up to a time, newest first. A follower's upstream tells that best."""
+    found = []
+    others = []
+    for trigger in triggers:
+        if account := upstreams.explain(call, trigger.head, at_ms):
+            found += _with_lineage(call, account[:1]) + account[1:]
+        else:
+            others.append(trigger)
+    by_due_time = _explain_each(call, others, at_ms)
+    by_due_time.sort(key=lambda finding: finding.due_at_ms or 0, reverse=True)
+    return found + _with_lineage(call, by_due_time)
+
+
+def _with_lineage(call: Call, found: list[Finding]) -> list[Finding]:
+    """Add, after each finding about a Run that followed another, which one that was."""
+    extended = []
+    for finding in found:
+        extended += [finding, *upstreams.lineage(call, finding)]
+    return extended
+
+
 def _explain_present(call: Call, task_id: str, triggers: list[CurrentTrigger]) -> list[Finding]:
     """Say what last happened, oldest first, and then what comes next."""
     key = call.key(task_id)
@@ -106,6 +130,13 @@ def _explain_present(call: Call, task_id: str, triggers: list[CurrentTrigger]) -
         if run.run_id not in explained_runs:
             found.append(run_findings.of_run(call, run))
     found.sort(key=lambda finding: finding.due_at_ms or call.now_ms)
+    found = _with_lineage(call, found)
+    for trigger in triggers:
+        account = upstreams.explain(call, trigger.head, at_ms=None)
+        # The account may repeat what was said of the Trigger, and its order reads better.
+        if account and account[0] not in found:
+            repeated = [(finding.code, finding.values) for finding in account]
+            found = [old for old in found if (old.code, old.values) not in repeated] + account
     return found + _outlook(call, definitions.task(call.db, call.project_id, task_id), triggers)
 
 
@@ -125,15 +156,33 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
         if state != "active":
             found.append(Finding.of(f"now_{state}", task=task_id, trigger=head.trigger_id))
         elif head.next_at_ms is None:
-            code = f"awaiting_{head.event}" if head.event else "exhausted"
-            other = head.upstream_task_id
-            found.append(Finding.of(code, task=task_id, trigger=head.trigger_id, other=other))
+            found += _awaited(call, head)
         elif head.next_at_ms > call.now_ms:
             upcoming_ms.append(head.next_at_ms)
     if upcoming_ms:
         found.append(Finding.of("upcoming", task=task_id, next=min(upcoming_ms)))
         if not nodes.serving(call.db, call.deployment):
             found.append(Finding.of("daemon_down"))
+    return found
+
+
+def _awaited(call: Call, head: TriggerHead) -> list[Finding]:
+    """Say what an active Trigger without a due time waits for, and whether that can happen."""
+    task_id = head.task_id
+    upstream_id = head.upstream_task_id
+    if stranded := followers.chains(call).stranded([Link.of(head)]):
+        return [stranding.finding() for stranding in stranded]
+    if head.event == BOOT_EVENT:
+        label = boots.unknown_labels(call.db, call.project_id, task_id).get(task_id)
+        if label:
+            return [Finding.of("boot_no_node", task=task_id, label=label)]
+
+    code = f"awaiting_{head.event}" if head.event else "exhausted"
+    found = [Finding.of(code, task=task_id, trigger=head.trigger_id, other=upstream_id)]
+    if upstream_id:
+        upstream_triggers = definitions.triggers_of_task(call.db, call.key(upstream_id))
+        if all(trigger.head.state != "active" for trigger in upstream_triggers):
+            found.append(Finding.of("upstream_by_hand", task=task_id, upstream=upstream_id))
     return found
 
 
@@ -161,7 +210,7 @@ def _silent_nodes(call: Call, found: list[Finding]) -> list[Finding]:
     ]
 
 
-def _is_mended(call: Call, finding: Finding, triggers: list[CurrentTrigger]) -> bool:
+def _is_mended(call: Call, finding: Finding) -> bool:
     """Tell whether the remedy for a past due time has been overtaken.
 
     Following it could run the job once too often.
@@ -171,6 +220,6 @@ def _is_mended(call: Call, finding: Finding, triggers: list[CurrentTrigger]) -> 
         newest = runs.latest(call.db, [key], count=1)[key]
         return any(run.created_at_ms > (finding.due_at_ms or 0) for run in newest)
     if finding.code in ("stale", "paused", "disabled"):
-        active = {trigger.head.trigger_id for trigger in triggers if trigger.head.state == "active"}
-        return finding.values["trigger"] in active
+        key = call.key(str(finding.values["trigger"]))
+        return definitions.triggers(call.db, [key])[key].head.state == "active"
     return False

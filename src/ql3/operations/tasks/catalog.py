@@ -1,8 +1,12 @@
 """Reading Tasks and Triggers for people. Only roles that may edit them see their content."""
 
+from collections import defaultdict
+from datetime import UTC
+from itertools import chain
 from typing import Literal
 
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
+from ql3.model.findings import Finding
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import (
@@ -15,15 +19,20 @@ from ql3.model.tasks.heads import (
     is_removed,
 )
 from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.stranding import Link
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import tasks, triggers
+from ql3.operations.tasks import followers, tasks, triggers
 from ql3.store import definitions, members, revisions, runs, task_lists
 from ql3.store.revisions import HistoricRevision
 from ql3.store.runs import RunMark
 
 RECENT_RUNS = 10
 
-TaskState = Literal["active", "manual", "disabled", "archived", "stale", "damaged", "unsupported"]
+TaskState = Literal[
+    "active", "manual", "disabled", "archived", "stale", "stranded", "damaged", "unsupported"
+]
+ShownTriggerState = Literal[TriggerState, "stranded"]
+"""A Trigger is stranded while it is active, and the Task that it follows cannot fire."""
 
 
 class TriggerView(Record):
@@ -35,9 +44,11 @@ class TriggerView(Record):
     task_revision: int
     enabled: bool
     stale: bool
-    state: TriggerState
+    state: ShownTriggerState
     next_at_ms: int | None
     spec: Spec | None
+    stranding: Finding | None = None
+    """Why it is stranded, if it is."""
 
 
 class TaskView(Record):
@@ -130,6 +141,7 @@ class Compare(TaskRef, kw_only=True):
 @operation("task.search", "task.read")
 def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
     """List Tasks with their state, Triggers and recent Runs."""
+    stranded = followers.chains(call).all_stranded() if request.only == "stopped" else []
     found = task_lists.task_page(
         call.db,
         call.project_id,
@@ -138,6 +150,7 @@ def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
         only=request.only,
         text=request.text,
         label=request.label,
+        stranded={stranding.follower.task_id for stranding in stranded},
     )
     page = Page.cut(found, request.limit, lambda task: task.head.task_id)
     return Page(items=_task_views(call, page.items, read_specs=False), next=page.next)
@@ -182,7 +195,7 @@ def search_triggers(call: Call, request: PageRequest) -> Page[TriggerView]:
         call.db, call.project_id, after=request.after, limit=request.limit + 1, hidden=False
     )
     page = Page.cut(found, request.limit, lambda trigger: trigger.head.trigger_id)
-    return page.map(lambda trigger: _trigger_view(call, trigger, read_specs=False))
+    return Page(items=_trigger_views(call, page.items, read_specs=False), next=page.next)
 
 
 @operation("trigger.show", "task.update")
@@ -190,7 +203,8 @@ def show_trigger(call: Call, request: TriggerRef) -> TriggerView:
     """Show a Trigger's full definition."""
     current = triggers.only(call, request.trigger_id)
     current.stored.read()  # A damaged Trigger has no definition to show.
-    return _trigger_view(call, current, read_specs=True)
+    (view,) = _trigger_views(call, [current], read_specs=True)
+    return view
 
 
 @operation("trigger.history", "task.read")
@@ -236,7 +250,11 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
     `read_specs` also finds what is unsupported before the daemon parks it. Lists spare that cost.
     """
     keys = [call.key(task.head.task_id) for task in found]
-    triggers_by_task = definitions.triggers_of(call.db, keys)
+    stored_triggers = chain.from_iterable(definitions.triggers_of(call.db, keys).values())
+    shown_triggers = [trigger for trigger in stored_triggers if not is_removed(trigger)]
+    triggers_by_task = defaultdict(list)
+    for trigger_view in _trigger_views(call, shown_triggers, read_specs=read_specs):
+        triggers_by_task[call.key(trigger_view.task_id)].append(trigger_view)
     runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
     members_by_task = members.of_tasks(call.db, keys)
     views = []
@@ -253,18 +271,13 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
 def _task_view(
     call: Call,
     current: CurrentTask,
-    task_triggers: list[CurrentTrigger],
+    views: list[TriggerView],
     recent_runs: list[RunMark],
     *,
     read_specs: bool,
 ) -> TaskView:
     head = current.head
     task = current.stored.intact()
-    views = [
-        _trigger_view(call, trigger, read_specs=read_specs)
-        for trigger in task_triggers
-        if not is_removed(trigger)
-    ]
     states = {view.state for view in views}
     if task is None:
         states.add("damaged")
@@ -290,7 +303,7 @@ def _task_view(
     )
 
 
-def _task_state(head: TaskHead, states: set[TriggerState]) -> TaskState:
+def _task_state(head: TaskHead, states: set[ShownTriggerState]) -> TaskState:
     """Sum up a Task by what most needs attention among the states of its spec and Triggers."""
     if "damaged" in states:
         return "damaged"
@@ -300,7 +313,26 @@ def _task_state(head: TaskHead, states: set[TriggerState]) -> TaskState:
         return "archived" if head.archived else "disabled"
     if "stale" in states:
         return "stale"
+    if "stranded" in states:
+        return "stranded"
     return "active" if "active" in states else "manual"
+
+
+def _trigger_views(
+    call: Call, found: list[CurrentTrigger], *, read_specs: bool
+) -> list[TriggerView]:
+    """Return the views of Triggers, with the stranded ones marked."""
+    views = {
+        trigger.head.trigger_id: _trigger_view(call, trigger, read_specs=read_specs)
+        for trigger in found
+    }
+    links = [Link.of(trigger.head) for trigger in found if trigger.head.upstream_task_id]
+    for stranding in followers.chains(call).stranded(links):
+        view = views[stranding.follower.trigger_id]
+        if view.state == "active":
+            view.state = "stranded"
+            view.stranding = stranding.finding().worded(UTC)
+    return list(views.values())
 
 
 def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> TriggerView:

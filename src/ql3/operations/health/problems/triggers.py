@@ -1,27 +1,51 @@
-"""Triggers that have stopped firing."""
+"""Triggers that have stopped firing, or wait for what cannot happen."""
 
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.findings import Finding
-from ql3.operations.health.problems import SHOWN
+from ql3.model.tasks.heads import TriggerHead
+from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
-from ql3.store import (
-    cursors,
-    health,
-)
+from ql3.operations.tasks import followers
+from ql3.store import boots, cursors, health
 
 _LOOK_AHEAD = 64
 
 
 def find(call: Call) -> list[Finding]:
-    """Report the Triggers that are stale, damaged or unsupported."""
-    heads = health.stopped_triggers(call.db, call.project_id, SHOWN)
-    # The daemon parks a damaged Trigger only when it falls due, so look ahead of it.
+    """Report the Triggers that are stale, damaged, unsupported or stranded, or have no node."""
+    return _stopped(call) + _stranded(call) + _without_node(call)
+
+
+def _stopped(call: Call) -> list[Finding]:
+    unparked = _damaged_ahead(call)
+    heads = unparked + health.stopped_triggers(call.db, call.project_id, SHOWN)
+    shown = [
+        Finding.of(f"now_{head.state}", task=head.task_id, trigger=head.trigger_id)
+        for head in heads[:SHOWN]
+    ]
+    total = len(unparked) + sum(health.stopped_counts(call.db, call.project_id).values())
+    return with_remainder(shown, total)
+
+
+def _damaged_ahead(call: Call) -> list[TriggerHead]:
+    """Look for damage among the next Triggers. The daemon parks one only when it falls due."""
+    heads = []
     for due in cursors.due(call.db, MAX_INTEGER, _LOOK_AHEAD):
         is_ours = due.head.project_id == call.project_id
         if is_ours and not (due.trigger.intact() and due.task.intact()):
             due.head.state = "damaged"
             heads.append(due.head)
-    return [
-        Finding.of(f"now_{head.state}", task=head.task_id, trigger=head.trigger_id)
-        for head in heads
+    return heads
+
+
+def _stranded(call: Call) -> list[Finding]:
+    found = followers.chains(call).all_stranded()
+    return with_remainder([stranding.finding() for stranding in found[:SHOWN]], len(found))
+
+
+def _without_node(call: Call) -> list[Finding]:
+    found = [
+        Finding.of("boot_no_node", task=task_id, label=label)
+        for task_id, label in boots.unknown_labels(call.db, call.project_id).items()
     ]
+    return with_remainder(found[:SHOWN], len(found))

@@ -1,0 +1,174 @@
+"""Says what came of the Task that a follower waits for, and so why the follower ran or did not."""
+
+from typing import NamedTuple
+
+from ql3.model import findings
+from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
+from ql3.model.fields import PAGE
+from ql3.model.findings import Finding
+from ql3.model.runs.run import Run
+from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.heads import TriggerHead, schedule_of
+from ql3.operations.operation import Call
+from ql3.operations.runs import due_times, run_findings
+from ql3.store import definitions, followed_runs, revisions, runs, skips
+
+_MAX_TASKS_EXPLAINED = 16
+
+
+class Account(NamedTuple):
+    """The findings about one occasion on which a Task might have run, the effect first."""
+
+    at_ms: int
+    findings: list[Finding]
+
+
+def lineage(call: Call, finding: Finding) -> list[Finding]:
+    """Say which Run the Run in a finding followed, if it did."""
+    run_id = finding.values.get("run")
+    run = runs.find(call.db, call.project_id, int(run_id)) if run_id else None
+    if run is None or run.cause != "after" or run.parent_run_id is None:
+        return []
+    parent = runs.find(call.db, call.project_id, run.parent_run_id)
+    followed = Finding.of(
+        "followed" if parent else "followed_expired",
+        task=run.task_id,
+        run=run.run_id,
+        parent=run.parent_run_id,
+        upstream=parent.task_id if parent else None,
+    )
+    return [followed]
+
+
+def explain(call: Call, head: TriggerHead, at_ms: int | None) -> list[Finding]:
+    """Say what a follower made of its upstream's last occasion: up to `at_ms`, or of all."""
+    account = _of_follower(call, head, at_ms, explained=set())
+    return account.findings if account else []
+
+
+def _of_follower(
+    call: Call, head: TriggerHead, at_ms: int | None, explained: set[str]
+) -> Account | None:
+    """Account for a follower. `explained` gathers the Tasks that were visited on the way up."""
+    upstream_id = _upstream_id(call, head)
+    if upstream_id is None or upstream_id in explained or len(explained) >= _MAX_TASKS_EXPLAINED:
+        return None
+    explained.add(upstream_id)
+
+    key = call.key(upstream_id)
+    if at_ms is None:
+        parent = next(iter(runs.latest(call.db, [key], count=1)[key]), None)
+    else:
+        parent = followed_runs.last_up_to(call.db, key, at_ms)
+    omission = _last_omission(call, upstream_id, at_ms, explained)
+    # What was skipped while a Run went on matters less than what came of that Run.
+    if omission and (parent is None or omission.at_ms > _ended_at_ms(call, parent)):
+        if omission.at_ms < head.created_at_ms:
+            return None
+        effect = Finding.of("upstream_not_run", task=head.task_id, upstream=upstream_id)
+        return Account(omission.at_ms, [effect, *omission.findings])
+    if parent is None or _ended_at_ms(call, parent) < head.created_at_ms:
+        return None
+    found = _after_run(call, head, parent)
+    return Account(_ended_at_ms(call, parent), found) if found else None
+
+
+def _upstream_id(call: Call, head: TriggerHead) -> str | None:
+    """Return the Task that a Trigger follows. The head of a disabled one does not hold it."""
+    if head.state != "disabled":
+        return head.upstream_task_id
+    (revision,) = revisions.history(call.db, Trigger, call.key(head.trigger_id))
+    schedule = schedule_of(revision.stored, call.schemas)
+    return schedule.upstream_task_id if schedule else None
+
+
+def _ended_at_ms(call: Call, run: Run) -> int:
+    return call.now_ms if run.finished_at_ms is None else run.finished_at_ms
+
+
+def _last_omission(
+    call: Call, task_id: str, at_ms: int | None, explained: set[str]
+) -> Account | None:
+    """Return the latest occasion on which one of a Task's Triggers made no Run."""
+    until_ms = call.now_ms if at_ms is None else min(at_ms, call.now_ms)
+    omissions = []
+    for trigger in definitions.triggers_of_task(call.db, call.key(task_id)):
+        account = _of_follower(call, trigger.head, at_ms, explained)
+        if account is None:
+            finding = due_times.explain(call, trigger.head, until_ms)
+            account = Account(finding.due_at_ms or 0, [finding]) if finding else None
+        if account and "run" not in account.findings[0].values:
+            omissions.append(account)
+    return max(omissions, key=lambda account: account.at_ms, default=None)
+
+
+def _after_run(call: Call, head: TriggerHead, parent: Run) -> list[Finding]:
+    """Say what a follower made of one Run of its upstream."""
+    if child := followed_runs.follower_of(call.db, head, parent.run_id):
+        return [run_findings.of_run(call, child)]
+
+    ended_at_ms = _ended_at_ms(call, parent)
+    trigger = _trigger_in_force(call, head, ended_at_ms)
+    schedule = call.schemas.schedules.read(trigger.spec) if trigger else None
+    if schedule and schedule.upstream_task_id != parent.task_id:
+        return []  # It waited for something else then.
+    code = _why_not_awaited(parent, awaited=schedule.event if schedule else head.event)
+    if code:
+        return [_about(head, parent, code), run_findings.of_run(call, parent)]
+    if reason := _why_not_followed(call, head, trigger, ended_at_ms):
+        return [_about(head, parent, "upstream_unfollowed", last=ended_at_ms), reason]
+    return [_about(head, parent, "upstream_unrecorded")]
+
+
+def _about(head: TriggerHead, parent: Run, code: str, **values: int) -> Finding:
+    return Finding.of(
+        code, task=head.task_id, upstream=parent.task_id, parent=parent.run_id, **values
+    )
+
+
+def _trigger_in_force(call: Call, head: TriggerHead, at_ms: int) -> Trigger | None:
+    """Return a Trigger's revision at a time, if this version can read it."""
+    key = call.key(head.trigger_id)
+    found = revisions.history(call.db, Trigger, key, effective_before_ms=at_ms + 1)
+    if found and schedule_of(found[0].stored, call.schemas):
+        return found[0].stored.read()
+    return None
+
+
+def _why_not_awaited(parent: Run, awaited: str | None) -> str | None:
+    """Return the code for a Run that has not ended in the way that a follower waits for."""
+    if parent.finished_at_ms is None:
+        return "upstream_unfinished"
+    if parent.state == "cancelled":
+        return "upstream_cancelled"
+    if parent.state == "succeeded":
+        return "upstream_succeeded" if awaited == "failure" else None
+    return "upstream_failed" if awaited == "success" else None
+
+
+def _why_not_followed(
+    call: Call, head: TriggerHead, trigger: Trigger | None, ended_at_ms: int
+) -> Finding | None:
+    """Return the recorded reason why an end that a follower waits for gave it no Run."""
+    if code := _why_stopped(call, head, trigger, ended_at_ms):
+        return Finding.of(code, task=head.task_id, trigger=head.trigger_id)
+    recent = skips.of_trigger(call.db, call.key(head.trigger_id), call.now_ms, limit=PAGE)
+    for skip in recent:
+        if skip.first_ms - CLOCK_TOLERANCE_MS <= ended_at_ms <= skip.last_ms:
+            return findings.of_skip(skip, max(skip.first_ms, ended_at_ms))
+    if head.next_at_ms is not None and head.next_at_ms >= ended_at_ms:
+        return due_times.explain(call, head, head.next_at_ms)
+    return None
+
+
+def _why_stopped(call: Call, head: TriggerHead, trigger: Trigger | None, at_ms: int) -> str | None:
+    """Return the code for a follower that was paused, disabled or stale at a time."""
+    found = revisions.history(call.db, Task, call.key(head.task_id), effective_before_ms=at_ms + 1)
+    task = found[0].stored.intact() if found else None
+    if task is None or trigger is None:
+        return None
+    if not task.enabled:
+        return "paused"
+    if not trigger.enabled:
+        return "disabled"
+    return "stale" if trigger.task_revision != task.revision else None
