@@ -130,3 +130,7 @@ def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
     yield from table((), rows, empty="Nothing to change.")
     if listed and result.total > listed:
         yield f"And {result.total - listed:,} more."
+    for run in result.runs[:listed]:
+        yield printable(run.sentence())
+    if listed and len(result.runs) > listed:
+        yield f"And {len(result.runs) - listed:,} more waiting Runs."

@@ -61,8 +61,7 @@ def _of_follower(
     else:
         parent = followed_runs.last_up_to(call.db, key, at_ms)
     omission = _last_omission(call, upstream_id, at_ms, explained)
-    # What was skipped while a Run went on matters less than what came of that Run.
-    if omission and (parent is None or omission.at_ms > _ended_at_ms(call, parent)):
+    if omission and (parent is None or omission.at_ms > _last_word_ms(call, parent, at_ms)):
         if omission.at_ms < head.created_at_ms:
             return None
         effect = Finding.of("upstream_not_run", task=head.task_id, upstream=upstream_id)
@@ -80,6 +79,16 @@ def _upstream_id(call: Call, head: TriggerHead) -> str | None:
     (revision,) = revisions.history(call.db, Trigger, call.key(head.trigger_id))
     schedule = schedule_of(revision.stored, call.schemas)
     return schedule.upstream_task_id if schedule else None
+
+
+def _last_word_ms(call: Call, run: Run, at_ms: int | None) -> int:
+    """Return the time after which a due time without a Run says more than this Run does.
+
+    What was skipped while the Run went on matters only to whoever asks about that time.
+    """
+    if at_ms is None:
+        return _ended_at_ms(call, run)
+    return run.scheduled_for_ms or run.created_at_ms
 
 
 def _ended_at_ms(call: Call, run: Run) -> int:

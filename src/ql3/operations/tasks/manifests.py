@@ -71,7 +71,7 @@ def preview(call: Call, request: Preview) -> ChangeResult:
     """Show what applying a manifest would change."""
     plan = _plan(call, request.manifest, prune=request.prune)
     plan.warnings += followers.warnings(call, plan)
-    return changes.preview(plan)
+    return changes.dry_run(call, plan)
 
 
 @change("manifest.apply", "task.update")

@@ -200,10 +200,12 @@ def _repin_all(call: Call) -> Plan:
     """Plan to repin a Project's stale Triggers, and warn of the stopped ones that this leaves."""
     heads = health.stopped_triggers(call.db, call.project_id, MAX_INTEGER)
     stopped = definitions.triggers(call.db, [call.key(head.trigger_id) for head in heads])
+    tasks = definitions.tasks(call.db, {call.key(head.task_id) for head in heads})
     intact = []
     warnings: list[str] = []
     for current in stopped.values():
-        if current.head.state != "damaged" and current.stored.intact():
+        task = tasks[call.key(current.head.task_id)]
+        if current.head.state != "damaged" and current.stored.intact() and task.stored.intact():
             intact.append(current)
         else:
             warnings.append(

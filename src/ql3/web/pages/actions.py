@@ -2,13 +2,15 @@
 
 from starlette.responses import Response
 
-from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, Unsupported
+from ql3.operations.health import status
 from ql3.operations.operation import WriteRequest
 from ql3.operations.runs.runs import RunResult
 from ql3.operations.tasks.changes import ChangeResult
 from ql3.registry import OPERATIONS
 from ql3.scripts.packages.operations import Installing
 from ql3.web.language import LANGUAGES
+from ql3.web.pages import superseded_runs
 from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Visit, route
 
 _PANEL_FIELDS = ("csrf", "back", "project", "operation")
@@ -43,15 +45,16 @@ def do(visit: Visit) -> Response:
 
 def done(visit: Visit, url: str, result: object) -> Response:
     """Redirect to `url`, with a message that sums up the result of a write."""
+    warnings = [visit.say.error(warning) for warning in getattr(result, "warnings", [])[:1]]
     if isinstance(result, ChangeResult) and result.stale:
-        message = visit.say("Saved. Its Triggers are stale, and do not fire until repinned.")
-        return visit.redirect(url, message, tone="warn")
-    warnings = getattr(result, "warnings", None)
+        stale = visit.say("Saved. Its Triggers are stale, and do not fire until repinned.")
+        warnings.insert(0, stale)
+    of_runs = superseded_runs.sentences(visit, [result])
     if warnings:
-        return visit.redirect(url, visit.say.error(warnings[0]), tone="warn")
+        return visit.redirect(url, " ".join([*warnings, *of_runs]), tone="warn")
     if getattr(result, "status", "") == "unchanged":
         return visit.redirect(url, visit.say("Nothing to change."))
-    return visit.redirect(url, visit.say("Done."))
+    return visit.redirect(url, " ".join([visit.say("Done."), *of_runs]))
 
 
 @route("/tasks/batch", "POST")
@@ -62,18 +65,30 @@ def batch(visit: Visit) -> Response:
         raise NotFound("there is no such action")
     task_ids = visit.form.getlist("taskId")
     visit.learn_names(map(str, task_ids))
+    results = []
     refusals = []
     for task_id in task_ids:
         try:
-            visit.submit(OPERATIONS[name], {_BATCH_KEYS[name]: task_id})
-        except (Conflict, Invalid, NotFound) as error:
+            results.append(visit.submit(OPERATIONS[name], {_BATCH_KEYS[name]: task_id}))
+        except (Conflict, Damaged, Invalid, NotFound, Unsupported) as error:
             refusals.append(visit.say.error(error))
     count = len(task_ids)
     summary = visit.say(
         "Done for {done} of {count} Tasks.", done=count - len(refusals), count=count
     )
-    message = " ".join([summary, *refusals[:_MAX_REFUSALS_SHOWN]])
-    return visit.redirect(visit.back(), message, tone="warn" if refusals else "good")
+    warnings = refusals[:_MAX_REFUSALS_SHOWN]
+    if any(isinstance(result, ChangeResult) and result.warnings for result in results):
+        warnings += _stranded_followers(visit)
+    message = " ".join([summary, *warnings, *superseded_runs.sentences(visit, results)])
+    return visit.redirect(visit.back(), message, tone="warn" if warnings else "good")
+
+
+def _stranded_followers(visit: Visit) -> list[str]:
+    """Name a follower that is stranded after a whole batch, as a later step may undo a warning."""
+    for problem in visit.call(status.status).problems:
+        if problem.code.startswith("stranded_"):
+            return [visit.say.finding(problem)]
+    return []
 
 
 @route("/prefer", "POST", public=True)

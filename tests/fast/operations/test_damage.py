@@ -1,0 +1,79 @@
+"""A damaged definition stops only itself, and can be replaced as `verify` advises."""
+
+import msgspec
+import pytest
+from support.scheduling import end_runs
+
+from ql3.importers import manifest
+from ql3.model.schedules.timing import Timing, TriggerOptions
+from ql3.model.units import HOUR
+from ql3.operations.health import status
+from ql3.operations.tasks import catalog, manifests, tasks, triggers
+
+DAMAGES = ["content = '[]'", f"content_digest = '{'0' * 64}'"]
+
+
+def assert_fires_and_verifies(world):
+    world.tick(HOUR)
+    assert len(world.runs()) == 2
+    result = world.call(status.verify)
+    assert result.problems == []
+    assert len(result.damaged_history) == 1
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_verify_passes_once_a_damaged_task_is_rolled_back_and_repinned(world, damage):
+    world.add("job", every=["1h"])
+    world.edit("job", repin=True, name="Renamed")
+    world.tick(HOUR)
+    end_runs(world)
+    world.tamper("task_revisions", f"{damage} WHERE revision = 2")
+    assert "ql3 task rollback job --repin" in world.call(status.verify).problems[0]
+
+    world.call(tasks.roll_back, task_id="job", repin=False)
+    assert "still uses it" in world.call(status.verify).problems[0]
+    world.call(triggers.repin, trigger_id="job")
+    assert_fires_and_verifies(world)
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_verify_passes_once_a_damaged_trigger_is_edited(world, damage):
+    world.add("job", every=["1h"])
+    world.tick(HOUR)
+    end_runs(world)
+    world.tamper("trigger_revisions", damage)
+    assert "ql3 trigger edit job:1" in world.call(status.verify).problems[0]
+
+    world.call(triggers.edit, trigger_id="job:1", options=Timing(every=["1h"]))
+    assert_fires_and_verifies(world)
+
+
+def test_repinning_all_passes_over_the_trigger_of_a_damaged_task(world):
+    for task_id in ("damaged", "sound"):
+        world.add(task_id, every=["1h"])
+        world.edit(task_id, repin=False, name="Renamed")
+    world.tamper("task_revisions", "content = '[]' WHERE task_id = 'damaged' AND revision = 2")
+    result = world.call(triggers.repin)
+    assert [change.id for change in result.changes] == ["sound:1"]
+    assert len(result.warnings) == 1
+
+
+def test_an_export_names_what_it_leaves_out_and_applying_it_leaves_that_alone(world):
+    options = {"command": "true", "every": "1h"}
+    document = {"name": "home", "tasks": {"damaged": options, "job": options, "sound": options}}
+    world.call(manifests.apply, manifest=manifest.parse(document, None))
+    world.call(triggers.add, task_id="job", trigger_id="named", options=TriggerOptions(boot=True))
+    world.tamper("task_revisions", "content = '[]' WHERE task_id = 'damaged'")
+    world.tamper("trigger_revisions", "content = '[]' WHERE task_id = 'job'")
+
+    exported = world.call(manifests.export)
+    assert [declared.task_id for declared in exported.items] == ["job", "sound"]
+    assert list(exported.left_out.tasks) == ["damaged"]
+    assert list(exported.left_out.triggers) == ["job:1", "named"]
+
+    left_out = msgspec.to_builtins(exported.left_out, enc_hook=str)
+    document = {"name": "home", "leftOut": left_out} | manifest.document(exported.items)
+    result = world.call(manifests.apply, manifest=manifest.parse(document, None), prune=True)
+    assert result.changes == []
+    assert len(result.warnings) == 3
+    assert len(world.call(catalog.search_triggers).items) == 4
