@@ -109,6 +109,14 @@ def main() -> None:
         _fail(session, error)
     except OSError as error:
         _fail(session, _from_os_error(error))
+    except MemoryError as error:
+        error.__traceback__ = None  # Its frames hold all that was read, and printing needs room.
+        error.__context__ = None
+        shortage = Ql3Error(
+            "there is not enough memory for this; split the input, or give ql3 more memory",
+            code="OUT_OF_MEMORY",
+        )
+        _fail(session, shortage)
 
 
 def _from_os_error(error: OSError) -> Ql3Error:

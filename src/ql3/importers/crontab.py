@@ -26,6 +26,9 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import ENV_NAME, VariableEntry
 
 MAX_SIZE = 64 << 20
+MAX_LINES = 1_000_000
+MAX_INHERITED = 4_000_000
+"""Each job gets a copy of the assignments above it. This many copies fit in a file."""
 
 _CRON_SETTINGS = (
     "CRON_TZ",
@@ -153,9 +156,12 @@ class _Reader:
         self._environment = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
         # The Variable behind each name whose value may be a secret.
         self._secrets: dict[str, str] = {}
+        self._inherited = 0
 
     def read(self, content: str) -> None:
         """Add a row for each job, and for each assignment that becomes a Variable."""
+        if content.count("\n") > MAX_LINES:
+            raise Invalid("the file has over {limit:,} lines; split it", limit=MAX_LINES)
         comment: list[str] = []
         for number, raw_line in enumerate(content.split("\n"), start=1):
             line = raw_line.strip()
@@ -166,6 +172,11 @@ class _Reader:
                 self._read_line(f"{self._row_prefix}{number}", line, comment)
             if len(self._source.tasks) > MAX_ROWS or len(self._source.variables) > MAX_ROWS:
                 raise Invalid("over {limit:,} jobs or assignments; split the file", limit=MAX_ROWS)
+            if self._inherited > MAX_INHERITED:
+                raise Invalid(
+                    "its jobs inherit over {limit:,} assignments in all; split the file",
+                    limit=MAX_INHERITED,
+                )
             comment = []
 
     def _read_line(self, row_id: str, line: str, comment: list[str]) -> None:
@@ -219,6 +230,7 @@ class _Reader:
             )
         job = crontab_lines.parse_job(line, has_user=self._form.system)
 
+        self._inherited += len(self._environment) + len(self._secrets)
         secrets = dict(self._secrets)
         leading_secrets, command = crontab_secrets.split_leading(job.command)
         for assignment in leading_secrets:

@@ -5,16 +5,22 @@ Scalars stay as they were typed, so `no` and `010` mean just that.
 
 import json
 import re
+import sys
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 import yaml
 
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, TooLarge
 
 MAX_SIZE = 64 << 20
 """In characters, with each alias counted as all that it stands for."""
+MAX_VALUES = 4_000_000
+"""Texts, lists and mappings, with aliases expanded. Each takes far more memory than characters."""
+MAX_COLLECTIONS = 1_000_000
+"""Lists and mappings, which take the most. An anchor takes as much, and counts as one."""
 
 _MAX_DEPTH = 16
 _MAX_QUOTED_KEY_LENGTH = 128
@@ -33,10 +39,13 @@ _PLAIN_TAGS = {
 _MERGE_KEY = "<<"
 _FALSE_SPACE = re.compile(r"(?:^ *|:)(?P<character>[\xa0\u3000])", re.MULTILINE)
 """A no-break or full-width space in an indentation, or after a colon."""
+_JSON_TEXT_OR_MARK = re.compile(r'"[^"]*"?|(?P<opening>[\[{])|(?P<comma>,)')
+_LINE = re.compile(r"^.*", re.MULTILINE)
 
 
 def parse_json(text: str) -> Any:
     """Return a JSON document's value, with its numbers as text."""
+    _check_json_counts(text)
     try:
         value = json.loads(
             text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str
@@ -58,6 +67,35 @@ def parse_json(text: str) -> Any:
         raise Invalid("the file is nested too deeply") from None
 
 
+def _check_json_counts(text: str) -> None:
+    """Refuse JSON that holds too many values, before any of them is built."""
+    openings = text.count("[") + text.count("{")
+    if openings <= MAX_COLLECTIONS and openings + text.count(",") <= MAX_VALUES:
+        return
+    # Those counts include what stands inside quotes. Without escapes, each quote opens or closes.
+    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    values = 0
+    collections = 0
+    for match in _JSON_TEXT_OR_MARK.finditer(unescaped):
+        if match.lastgroup == "opening":
+            collections += 1
+        if match.lastgroup:
+            values += 1
+            _check_counts(values=values, collections=collections)
+
+
+def _check_counts(*, values: int, collections: int) -> None:
+    if values > MAX_VALUES:
+        raise TooLarge(
+            "the file holds over {limit:,} values, with any aliases expanded; split it",
+            limit=MAX_VALUES,
+        )
+    if collections > MAX_COLLECTIONS:
+        raise TooLarge(
+            "the file holds over {limit:,} lists and mappings; split it", limit=MAX_COLLECTIONS
+        )
+
+
 def parse_yaml(text: str) -> Any:
     """Return the value of a file's one YAML document, or None if it has none."""
     try:
@@ -77,9 +115,9 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> Invalid:
             code_point=ord(match["character"]),
         )
     mark = error.problem_mark
-    lines = text.split("\n")
-    content = lines[mark.line] if mark and mark.line < len(lines) else ""
     line = mark.line + 1 if mark else 1
+    found = next(islice(_LINE.finditer(text), line - 1, None), None)
+    content = found.group() if mark and found else ""
     problem = error.problem
     if "\t" in content:
         return Invalid("line {line}: {problem}; indent with spaces", line=line, problem=problem)
@@ -108,7 +146,7 @@ def _mapping(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
         if key == _MERGE_KEY and all(isinstance(base, dict) for base in values):
             bases += values
         else:
-            entries[key] = value
+            entries[sys.intern(key)] = value  # Every Task repeats the same few keys.
     if not bases:
         return entries
     merged: dict[str, object] = {}
@@ -118,10 +156,11 @@ def _mapping(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
 
 
 class _Anchored(NamedTuple):
-    """A value that aliases may refer to, and what each of them counts toward the size."""
+    """A value that aliases may refer to, and what each of them counts toward the limits."""
 
     value: object
     size: int
+    values: int
 
 
 class _Composer:
@@ -135,6 +174,8 @@ class _Composer:
         self._events = yaml.parse(text, loader)
         self._anchors: dict[str, _Anchored] = {}
         self._size = 0
+        self._values = 0
+        self._collections = 0
 
     def document(self) -> object:
         """Return the value of the one document that is not empty."""
@@ -144,8 +185,8 @@ class _Composer:
                 value = self._node(next(self._events), depth=0)
                 if value != "":
                     documents.append(value)
-        if len(documents) > 1:
-            raise Invalid("the file holds several YAML documents; join them under one `tasks`")
+            if len(documents) > 1:
+                raise Invalid("the file holds several YAML documents; join them under one `tasks`")
         return documents[0] if documents else None
 
     def _node(self, event: yaml.Event, depth: int) -> object:
@@ -156,6 +197,7 @@ class _Composer:
                 "line {line}: put a value that starts with ! in quotes", line=_line_of(event)
             )
         size_before = self._size
+        values_before = self._values
         value: object
         if isinstance(event, yaml.ScalarEvent):
             value = event.value
@@ -171,7 +213,11 @@ class _Composer:
                 size=MAX_SIZE >> 20,
             )
         if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self._anchors[event.anchor] = _Anchored(value=value, size=self._size - size_before)
+            self._collections += 1
+            self._anchors[event.anchor] = _Anchored(
+                value=value, size=self._size - size_before, values=self._values - values_before
+            )
+        _check_counts(values=self._values, collections=self._collections)
         return value
 
     def _alias(self, event: yaml.AliasEvent) -> object:
@@ -181,6 +227,7 @@ class _Composer:
                 "line {line}: put a value that starts with * in quotes", line=_line_of(event)
             )
         self._size += anchored.size
+        self._values += anchored.values
         return anchored.value
 
     def _collection(self, event: yaml.NodeEvent, depth: int) -> object:
@@ -188,10 +235,15 @@ class _Composer:
             raise Invalid(
                 "line {line}: nested more than {limit} deep", line=_line_of(event), limit=_MAX_DEPTH
             )
-        children = []
+        self._collections += 1
+        is_mapping = isinstance(event, yaml.MappingStartEvent)
+        children: list[object] = []
         while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
+            is_key = is_mapping and len(children) % 2 == 0
+            if not is_key:
+                self._values += 1
             children.append(self._node(child, depth + 1))
-        if isinstance(event, yaml.MappingStartEvent):
+        if is_mapping:
             # A mapping's children are its keys and values in turn.
             return _mapping(zip(children[::2], children[1::2], strict=True))
         return children

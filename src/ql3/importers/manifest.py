@@ -22,7 +22,7 @@ from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
 
 Document = dict[str, Any]
 
-_FILE_KEYS = {"name", "timezone", "tasks"}
+_FILE_KEYS = {"name", "timezone", "tasks", "leftOut"}
 _LEADING_KEYS = ("name", "description", "command")
 _NULLS = (None, "", "null", "~")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -35,17 +35,22 @@ def read(path: str) -> Manifest:
     """Read a manifest in YAML or JSON from a file, or from standard input for `-`."""
     is_stdin = path == "-"
     with error_context("standard input" if is_stdin else path):
-        content = text.read(path, documents.MAX_SIZE)
-        is_json = content.lstrip().startswith("{") if is_stdin else path.lower().endswith(".json")
-        document = documents.parse_json(content) if is_json else documents.parse_yaml(content)
-        return parse(document, None if is_stdin else os.path.abspath(path))
+        return parse(_read_document(path), None if is_stdin else os.path.abspath(path))
+
+
+def _read_document(path: str) -> object:
+    """Parse a file. Its text is freed on return, before the Tasks take their own memory."""
+    content = text.read(path, documents.MAX_SIZE)
+    is_json = content.lstrip().startswith("{") if path == "-" else path.lower().endswith(".json")
+    return documents.parse_json(content) if is_json else documents.parse_yaml(content)
 
 
 def parse(document: object, path: str | None) -> Manifest:
     """Return the manifest in a parsed document. Working directories are relative to `path`."""
     top = _top_level(document)
     folder = os.path.dirname(path) if path else os.getcwd()
-    manifest = convert({"name": top.get("name"), "path": path, "tasks": {}}, Manifest)
+    header = {"name": top.get("name"), "path": path, "tasks": {}, "leftOut": top.get("leftOut", {})}
+    manifest = convert(header, Manifest)
     for task_id, entry in top["tasks"].items():
         with error_context(f"tasks.{task_id[:_ID_CHARACTERS_SHOWN]}"):
             options = _task_options(entry, folder)
@@ -172,6 +177,7 @@ _READERS = {
 }
 _KEYS = {
     "tasks": "tasks",
+    "leftout": "leftOut",
     **{_fold(option.key): option.key for option in TASK_OPTIONS.values()},
     **{_fold(option.flag_name): option.key for option in TASK_OPTIONS.values()},
 }
