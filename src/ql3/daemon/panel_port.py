@@ -1,10 +1,15 @@
 """The panel's socket. The daemon only holds it, and starts the panel when someone connects."""
 
 import os
+import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from logging import ERROR
 
+from ql3.daemon import log
+from ql3.daemon.events import Event
+from ql3.deployment import wake
 from ql3.deployment.settings import Settings
 from ql3.runner import children
 
@@ -20,6 +25,13 @@ _SHORTEST_BACK_OFF = 1.0
 _LONGEST_BACK_OFF = 60.0
 _REQUEST_TIMEOUT = 0.005
 _MAX_REQUEST_SIZE = 65_536
+_HEARTBEAT_FD = 4
+STALLED_AFTER = 60
+"""The seconds without a heartbeat. They cover the start of the process on a busy router."""
+
+_STALLED = Event(
+    "panel.stalled", ERROR, "the panel process did not respond for {seconds} s, and was ended"
+)
 
 
 class PanelPort:
@@ -34,6 +46,8 @@ class PanelPort:
         self._back_off = _SHORTEST_BACK_OFF
         # Nothing is written to this pipe. The panel process reads its end as the daemon's death.
         self._lifeline, _ = os.pipe()
+        self._heartbeats, self._heartbeat_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._heard_at = 0.0
         self.url = settings.public_url
 
     @property
@@ -54,6 +68,19 @@ class PanelPort:
             else:
                 self._refuse()
 
+    def end_if_stalled(self) -> None:
+        """Kill a panel process whose heartbeat has stopped. The next caller starts another."""
+        if self._panel_pid is None:
+            return
+        now = time.monotonic()
+        if wake.drain(self._heartbeats):
+            self._heard_at = now
+        elif now - self._heard_at > STALLED_AFTER:
+            os.kill(self._panel_pid, signal.SIGKILL)
+            log.write(_STALLED, seconds=STALLED_AFTER)
+            # Its exit is not awaited, since a process that hangs in the kernel may never exit.
+            self._panel_pid = None
+
     def reaped(self, exit_codes: Mapping[int, int]) -> int | None:
         """Return the panel process's exit code, if it is among these."""
         if self._panel_pid is None or self._panel_pid not in exit_codes:
@@ -73,8 +100,14 @@ class PanelPort:
     def _start_panel(self) -> None:
         self._started_at = time.monotonic()
         self._retry_at = self._started_at + _RETRY_SPAWN_AFTER
-        descriptors = {0: self._lifeline, 3: self._descriptor}
-        self._panel_pid = children.spawn("ql3.web", self._settings.for_child(), descriptors)
+        self._heard_at = self._started_at
+        descriptors = {
+            0: self._lifeline,
+            3: self._descriptor,
+            _HEARTBEAT_FD: self._heartbeat_writer,
+        }
+        environment = self._settings.for_child() | {"QL3_HEARTBEAT_FD": str(_HEARTBEAT_FD)}
+        self._panel_pid = children.spawn("ql3.web", environment, descriptors)
 
     def _refuse(self) -> None:
         """Answer one connection with 503."""

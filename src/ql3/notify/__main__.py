@@ -1,10 +1,12 @@
 """The daemon's short-lived child, which delivers the outbox."""
 
 import signal
+import sys
 from contextlib import closing
 
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
+from ql3.model.errors import Ql3Error
 from ql3.notify.delivery import deliver
 from ql3.store.connect import connect
 
@@ -13,11 +15,14 @@ _TIME_LIMIT_SECONDS = 600
 
 def main() -> None:
     """Deliver what is due, and leave."""
-    # A service that never answers must not keep this process, and so the outbox, for ever.
+    # The daemon ends a notifier that stalls. This ends one that has outlived its daemon.
     signal.alarm(_TIME_LIMIT_SECONDS)
-    deployment = Deployment(Settings.inherited())
-    with closing(connect(deployment)) as db:
-        deliver(db, deployment)
+    try:
+        deployment = Deployment(Settings.inherited())
+        with closing(connect(deployment)) as db:
+            deliver(db, deployment)
+    except (Ql3Error, OSError) as error:
+        sys.exit(f"ql3: notices cannot be delivered: {error}")
 
 
 if __name__ == "__main__":

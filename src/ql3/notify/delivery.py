@@ -3,6 +3,7 @@
 All the notices that wait for a channel go as one message, and leave the outbox once it is sent.
 """
 
+import time
 from datetime import tzinfo
 
 from ql3.deployment.folder import Deployment
@@ -21,6 +22,8 @@ PAUSE_MS = 10 * SECOND
 _LONGEST_PAUSE_MS = HOUR
 _MAX_DOUBLINGS = 10
 _LEASE_MS = 2 * MINUTE
+_WORKING_SECONDS = 30
+"""After this long nothing more is begun. So a notifier that works is never taken for stalled."""
 
 _MAX_LISTED_NOTICES = 20
 _MAX_JOB_MESSAGES = 10
@@ -30,6 +33,7 @@ _LOG_BUDGET = 2000
 _GOOD_NEWS = ("succeeded", "recovered")
 _HEADLINES = {
     "unstartable": "could not start",
+    "signal_exit": "failed",
     "missed_down": "missed",
     "overlap": "is being skipped",
     "backlog": "is being skipped",
@@ -39,10 +43,13 @@ _HEADLINES = {
 
 
 def deliver(db: Database, deployment: Deployment) -> None:
-    """Send what waits for each channel that is due."""
+    """Send what waits for each channel that is due. The next notifier does what is left."""
     deliverer = _Deliverer(db, deployment)
-    for channel in notices.due_channels(db, db.now_ms()):
-        deliverer.serve(channel)
+    channels = notices.due_channels(db, db.now_ms())
+    # The longest wait goes first, so that slow services cannot take every notifier's time.
+    for channel in sorted(channels, key=lambda channel: channel.not_before_ms):
+        if deliverer.has_time():
+            deliverer.serve(channel)
 
 
 class _Deliverer:
@@ -53,6 +60,11 @@ class _Deliverer:
         self._deployment = deployment
         self._keyring = Keyring(db, deployment)
         self._zone = zones.zone(deployment.settings.timezone or "UTC")
+        self._deadline = time.monotonic() + _WORKING_SECONDS
+
+    def has_time(self) -> bool:
+        """Tell whether another message may be begun."""
+        return time.monotonic() < self._deadline
 
     def serve(self, channel: Channel) -> None:
         """Deliver to one channel, and set the time of its next delivery."""
@@ -90,6 +102,8 @@ class _Deliverer:
     def _send_job_messages(self, channel: Channel) -> bool:
         """Send the oldest of the jobs' messages, one by one. Return False at the first failure."""
         for message in outbox.job_messages(self._db, channel, _MAX_JOB_MESSAGES):
+            if not self.has_time():
+                break
             if not self._send(channel, title=message.title, body=message.text, trouble=False):
                 return False
             outbox.remove(self._db, [message.message_id])

@@ -1,6 +1,11 @@
 """The services that notices go to. Apprise is imported on use, since it takes over 25 MiB."""
 
+import threading
+
 from ql3.model.errors import Invalid
+
+SEND_TIMEOUT = 40.0
+"""In seconds, for a whole message. Apprise limits only each single wait, and not every kind."""
 
 
 def identify(url: str) -> tuple[str, str]:
@@ -18,14 +23,24 @@ def identify(url: str) -> tuple[str, str]:
 
 
 def send(url: str, title: str, body: str, *, trouble: bool = False) -> bool:
-    """Send a message, and return whether the service took it."""
+    """Send a message, and return whether the service took it in time."""
     from apprise import Apprise, NotifyFormat, NotifyType
 
-    delivered = Apprise(url).notify(
-        body=body,
-        title=title,
-        notify_type=NotifyType.FAILURE if trouble else NotifyType.INFO,
-        # Declaring the body as text has Apprise escape it for services that read HTML or Markdown.
-        body_format=NotifyFormat.TEXT,
-    )
-    return bool(delivered)
+    taken = threading.Event()
+
+    def notify() -> None:
+        delivered = Apprise(url).notify(
+            body=body,
+            title=title,
+            notify_type=NotifyType.FAILURE if trouble else NotifyType.INFO,
+            # Apprise escapes a body declared as text for services that read HTML or Markdown.
+            body_format=NotifyFormat.TEXT,
+        )
+        if delivered:
+            taken.set()
+
+    # A call that hangs cannot be interrupted, but its thread can be left behind.
+    sender = threading.Thread(target=notify, daemon=True)
+    sender.start()
+    sender.join(SEND_TIMEOUT)
+    return taken.is_set()

@@ -9,6 +9,7 @@ arguments and its environment must stay as they are.
 
 import hmac
 import os
+import signal
 import socket
 import sys
 from contextlib import closing, suppress
@@ -27,6 +28,7 @@ from ql3.store.connect import connect
 
 _IDLE_TIMEOUT_SECONDS = 10
 _CONNECTION_TIMEOUT_SECONDS = 5
+_STALLED_AFTER_SECONDS = 120
 _MAX_KEY_BYTES = 256
 _MAX_CALL_BYTES = 16 << 20
 
@@ -37,6 +39,8 @@ def serve(
     """Answer calls, one for each connection, until none has come for a while."""
     listener.settimeout(_IDLE_TIMEOUT_SECONDS)
     while True:
+        # The alarm ends an agent that hangs. That fails one call, and frees the job that made it.
+        signal.alarm(_STALLED_AFTER_SECONDS)
         try:
             connection, _ = listener.accept()
         except TimeoutError:

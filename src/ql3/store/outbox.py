@@ -34,6 +34,19 @@ def postpone(db: Database, channel: Channel, *, until_ms: int, failures: int) ->
     return changed > 0
 
 
+def mark_waiting_as_failing(db: Database) -> None:
+    """Count a failure for each channel that has something waiting, and had no failure yet."""
+    db.execute(
+        """
+        UPDATE channels
+        SET failures = 1
+        WHERE failures = 0 AND EXISTS (
+            SELECT 1 FROM outbox WHERE project_id = channels.project_id AND channel = channels.name
+        )
+        """
+    )
+
+
 def notice_ids(db: Database, channel: Channel) -> list[int]:
     """Return the ids of all the notices that wait for a channel, oldest first."""
     return db.values(

@@ -6,44 +6,37 @@ It inherits the listening socket from the daemon, and leaves when it is idle or 
 import asyncio
 import math
 import os
+import signal
 import socket
 import ssl
+import sys
 import time
+from contextlib import suppress
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.units import SECOND
 from ql3.web.app import create_app
+from ql3.web.backend import Backend
+from ql3.web.connections import Protocol
 
 _DAEMON_PIPE_FD = 0
 """Standard input, which ends when the daemon dies."""
 _LISTENER_FD = 3
 _NICENESS = 5
-
-
-class Protocol(H11Protocol):
-    """HTTP/1.1 that also times out a connection which never sends a request."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        """Start the keep-alive timeout at once.
-
-        uvicorn starts it only after an answer, so a silent connection would keep this process
-        for ever.
-        """
-        super().connection_made(transport)
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+_TICKS_BETWEEN_HEARTBEATS = 10
 
 
 class Server(uvicorn.Server):
     """A server that ends when it has been idle for `idle_timeout_ms`, or the daemon is gone."""
 
-    def __init__(self, config: uvicorn.Config, idle_timeout_ms: float) -> None:
+    def __init__(self, config: uvicorn.Config, backend: Backend, idle_timeout_ms: float) -> None:
         super().__init__(config)
+        self._backend = backend
+        # A daemon of an older release, which may still be running, takes no heartbeats.
+        self._heartbeat_fd = os.environ.get("QL3_HEARTBEAT_FD")
         self._idle_timeout_seconds = idle_timeout_ms / SECOND
         self._last_used_at = time.monotonic()
         self._requests_seen = 0
@@ -58,7 +51,9 @@ class Server(uvicorn.Server):
         self.should_exit = True
 
     async def on_tick(self, counter: int) -> bool:
-        """End the process if it has been idle for long enough."""
+        """Send a heartbeat, and end the process if it has been idle for long enough."""
+        if counter % _TICKS_BETWEEN_HEARTBEATS == 0:
+            self._send_heartbeat()
         if counter == 0 or self._was_used():
             self._last_used_at = time.monotonic()
             self._requests_seen = self.server_state.total_requests
@@ -67,6 +62,12 @@ class Server(uvicorn.Server):
             # starts the next process.
             os._exit(0)
         return await super().on_tick(counter)
+
+    def _send_heartbeat(self) -> None:
+        """Tell the daemon that requests are being served. Without that, it ends this process."""
+        if self._heartbeat_fd and not self._backend.is_stalled():
+            with suppress(OSError):
+                os.write(int(self._heartbeat_fd), b".")
 
     def _was_used(self) -> bool:
         """Return whether a connection is open, or a request was served since the last tick."""
@@ -77,9 +78,9 @@ class Server(uvicorn.Server):
         return bool(state.connections) or is_accepting or has_served
 
 
-def _config(settings: Settings) -> uvicorn.Config:
+def _config(settings: Settings, backend: Backend) -> uvicorn.Config:
     return uvicorn.Config(
-        create_app(Deployment(settings)),
+        create_app(backend),
         loop="asyncio",
         http=Protocol,
         ws="none",
@@ -99,6 +100,11 @@ def _config(settings: Settings) -> uvicorn.Config:
     )
 
 
+def _exit_in_order(number: int, _: object) -> None:
+    """Exit once the threads have finished, so that a backup under way leaves nothing behind."""
+    sys.exit(128 + number)
+
+
 def main() -> None:
     """Serve on the inherited socket. A cluster's node never leaves for being idle."""
     os.nice(_NICENESS)  # Browsing must not delay schedules.
@@ -106,7 +112,13 @@ def main() -> None:
     idle_timeout_ms = math.inf if settings.profile == "cluster" else settings.panel_idle
     # asyncio sets TCP_NODELAY only for a socket object that knows its protocol, not for `fd=`.
     listener = socket.socket(fileno=_LISTENER_FD)
-    Server(_config(settings), idle_timeout_ms).run([listener])
+    # uvicorn takes TERM and INT while it serves, and raises them again when it has shut down.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _exit_in_order)
+    backend = Backend(Deployment(settings))
+    server = Server(_config(settings, backend), backend, idle_timeout_ms)
+    signal.signal(signal.SIGHUP, server.handle_exit)
+    server.run([listener])
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ql3.deployment.folder import Deployment
-from ql3.model.errors import Ql3Error
+from ql3.model.errors import Ql3Error, Unavailable
 from ql3.web import api, pages, qinglong_api
 from ql3.web.backend import Backend
 
@@ -34,17 +33,18 @@ def routes() -> list[BaseRoute]:
     return [*api.routes(), *pages.ROUTES, Mount("/static", static), *qinglong_api.routes()]
 
 
-def create_app(deployment: Deployment) -> ASGIApp:
-    """Return the application that serves a deployment."""
+def create_app(backend: Backend) -> ASGIApp:
+    """Return the application that serves a backend's deployment."""
     handlers: dict[type[Exception], Callable[..., Response]] = {
         Ql3Error: api.refusal,
         HTTPException: _http_error,
         ClientDisconnect: _client_gone,
+        MemoryError: _out_of_memory,
     }
-    base = urlsplit(deployment.settings.public_url).path.rstrip("/")
+    base = urlsplit(backend.deployment.settings.public_url).path.rstrip("/")
     app = Starlette(routes=routes(), exception_handlers=handlers)
     app.router.redirect_slashes = False
-    app.state.backend = Backend(deployment)
+    app.state.backend = backend
     app.state.base = base
     return _without_base_path(_with_headers(app), base)
 
@@ -80,6 +80,14 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
 
 def _client_gone(request: Request, error: ClientDisconnect) -> Response:
     return Response(status_code=400)
+
+
+def _out_of_memory(request: Request, error: MemoryError) -> Response:
+    refusal = Unavailable(
+        "there is not enough memory for this; split the input, or give ql3 more memory",
+        code="OUT_OF_MEMORY",
+    )
+    return api.refusal(request, refusal)
 
 
 def _http_error(request: Request, error: HTTPException) -> Response:

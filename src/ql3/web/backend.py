@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -21,6 +22,7 @@ T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _THREADS = 4
+_STALLED_AFTER_SECONDS = 300
 _MAX_ADDRESS = 64
 
 
@@ -31,11 +33,26 @@ class Backend:
         self.deployment = deployment
         self._threads = ThreadPoolExecutor(_THREADS)
         self._thread_local = threading.local()
+        self._working_since: dict[int, float] = {}
+        """When each busy thread began its work, by the thread's id."""
 
     async def run(self, work: Callable[[Service], T]) -> T:
         """Call `work` on one of the threads, with that thread's service."""
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, lambda: work(self._service()))
+        return await loop.run_in_executor(self._threads, self._do, work)
+
+    def _do(self, work: Callable[[Service], T]) -> T:
+        thread_id = threading.get_ident()
+        self._working_since[thread_id] = time.monotonic()
+        try:
+            return work(self._service())
+        finally:
+            del self._working_since[thread_id]
+
+    def is_stalled(self) -> bool:
+        """Tell whether every thread has been at one piece of work for minutes."""
+        starts = self._working_since.copy().values()
+        return len(starts) == _THREADS and time.monotonic() - max(starts) > _STALLED_AFTER_SECONDS
 
     async def is_daemon_serving(self) -> bool:
         """Return whether any daemon serves the deployment."""
