@@ -141,7 +141,8 @@ def backup(session: Session, file: str) -> None:
     """Write one archive of a live deployment.
 
     It holds the database, scripts, settings and keys. The keys are sealed under a passphrase: from
-    QL3_PASSPHRASE, a prompt or standard input. Logs are left out.
+    QL3_PASSPHRASE, a prompt or standard input. Logs are left out. So is a file that vanishes or
+    cannot be read, which is named.
     """
     from ql3.operations.deployment import backups
 
@@ -153,8 +154,13 @@ def backup(session: Session, file: str) -> None:
     if not os.path.isdir(folder):
         raise Invalid("there is no folder {path}; create it first", path=folder)
     request = backups.Backup(path=path, passphrase=_passphrase(confirm=True))
-    size = session.call(backups.backup, request)
-    session.show({"path": path, "bytes": size}, f"Wrote {path} ({format_size(size)}).")
+    written = session.call(backups.backup, request)
+    for warning in written.warnings:
+        note(display.printable(warning))
+    summary = f"Wrote {path} ({format_size(written.size)})."
+    if written.warnings:
+        summary += f" Files left out or in doubt: {len(written.warnings):,}."
+    session.show({"path": path, "bytes": written.size, "warnings": written.warnings}, summary)
 
 
 @click.command(cls=Command)
@@ -174,9 +180,11 @@ def restore(session: Session, file: str) -> None:
         )
     if not os.path.isfile(file):
         raise Invalid("there is no file {path}", path=file)
-    backups.restore(deployment, file, _passphrase(confirm=False))
+    warnings = backups.restore(deployment, file, _passphrase(confirm=False))
+    for warning in warnings:
+        note(f"When the backup was made: {display.printable(warning)}")
     bootstrap.prepare(deployment)
     session.show(
-        {"deploymentRoot": deployment.root},
+        {"deploymentRoot": deployment.root, "warnings": warnings},
         f"Restored into {deployment.root}. Stop the old daemon before you serve this one.",
     )

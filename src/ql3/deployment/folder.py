@@ -10,7 +10,7 @@ from ql3.deployment import private
 from ql3.deployment.settings import Settings
 from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
-from ql3.model.errors import NotFound, Unauthenticated
+from ql3.model.errors import NotFound, Unauthenticated, Unavailable, Unsafe
 from ql3.model.fields import Record, check_slug
 from ql3.model.messages import Message
 
@@ -48,6 +48,7 @@ class Deployment:
         self.settings = settings
         self.root = settings.root
         self.database = self.path(DATABASE)
+        self.database_draft = f"{self.database}.new"
         self.upgrade_copy = self.path(UPGRADE_COPY)
         self.credential_file = self.path(settings.credential_file)
         self.keyrings = {"pepper": self.path("peppers"), "data": self.path("keys")}
@@ -80,7 +81,8 @@ class Deployment:
         """Return the paths of the peppers and the data keys."""
         paths = []
         for folder in self.keyrings.values():
-            paths += [f"{folder}/{name}" for name in os.listdir(folder)]
+            with suppress(FileNotFoundError, NotADirectoryError):
+                paths += [f"{folder}/{name}" for name in os.listdir(folder)]
         return paths
 
     def exists(self) -> bool:
@@ -94,9 +96,22 @@ class Deployment:
     def require(self) -> None:
         """Refuse a root that holds no database."""
         if not self.exists():
+            self.check_unused()
             raise NotFound(
                 "there is no deployment in {path}; run `ql3 init`, or name one with --root",
                 path=self.root,
+            )
+
+    def check_unused(self) -> None:
+        """Refuse a root without a database if its keys show that it once had one.
+
+        Keys beside a draft are only those of a creation that was cut short.
+        """
+        if self.key_files() and not os.path.exists(self.database_draft):
+            raise unusable_database(
+                Message(
+                    "the database {path} is missing, but its keys are there", path=self.database
+                )
             )
 
     def make_folders(self) -> None:
@@ -112,6 +127,16 @@ class Deployment:
     def check_private(self) -> None:
         """Refuse a deployment that another account could read or change."""
         private.check_folder(self.root, Message("the deployment's folder"))
+        if not os.path.lexists(self.keyrings["pepper"]):
+            raise Unsafe(
+                "{problem}; put it back, or restore a backup with "
+                "`ql3 restore ARCHIVE --root NEW_FOLDER`",
+                problem=Message("the pepper folder is missing"),
+            )
+        if not os.path.lexists(self.credential_file):
+            raise Unsafe(
+                "the credential file is missing; `ql3 init --recover` replaces the owner's"
+            )
         for path, what, check in (
             (self.database, Message("the database"), private.check_file),
             (self.keyrings["pepper"], Message("the pepper folder"), private.check_folder),
@@ -136,6 +161,17 @@ class Deployment:
             raise Unauthenticated(
                 "the credential file is malformed; `ql3 init --recover` replaces it"
             ) from None
+
+
+def unusable_database(problem: Message) -> Unavailable:
+    """Return the error for a database that is lost, with the ways to go on."""
+    return Unavailable(
+        "{problem}, and nothing was changed; put the right file back, restore a backup with "
+        "`ql3 restore ARCHIVE --root NEW_FOLDER`, or start afresh with "
+        "`ql3 init --root NEW_FOLDER`",
+        code="DATABASE_DAMAGED",
+        problem=problem,
+    )
 
 
 def credential_document(token: Token) -> bytes:

@@ -5,6 +5,7 @@ In each function, `what` is how an error names the file.
 
 import os
 import stat
+from contextlib import suppress
 from operator import attrgetter
 
 from ql3.model.errors import Unsafe
@@ -60,11 +61,16 @@ def write(path: str, content: bytes) -> None:
     """Create or replace a private file, durably and in one step."""
     draft = f"{path}.{os.getpid()}.new"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, _FILE_MODE)
-    with open(descriptor, "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(descriptor)
-    os.rename(draft, path)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        os.rename(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
     sync_folder(os.path.dirname(path))
 
 

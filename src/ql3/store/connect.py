@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Invalid
-from ql3.store import schema
+from ql3.store import database_file, schema
 from ql3.store.database import Database
 from ql3.store.dialects.sqlite import Sqlite
 
@@ -28,8 +28,9 @@ def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
 
 
 def connect_file(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Sqlite:
-    """Open a deployment's SQLite file, whatever its schema."""
+    """Open a deployment's SQLite file, whatever its schema. Refuse a file that is not one."""
     deployment.require()
+    database_file.check(deployment.database, lock_timeout_ms)
     return Sqlite(deployment.database, deployment.wake, lock_timeout_ms=lock_timeout_ms)
 
 

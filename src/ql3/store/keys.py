@@ -44,6 +44,7 @@ class Keyring:
 
     def __init__(self, db: Database, deployment: Deployment) -> None:
         self._db = db
+        self._root = deployment.root
         self._folders = deployment.keyrings
         self._upgrade_copy = deployment.upgrade_copy
         self._cluster_key_file = (
@@ -107,7 +108,18 @@ class Keyring:
     def _read_file(self, record: KeyRecord) -> bytes | None:
         """Return the key in a key's file, or None if the file holds something else."""
         description = Message("the key {key}", key=record.key_id)
-        text = private.read(self._path(record), description, KEY_TEXT_SIZE)
+        path = self._path(record)
+        if not os.path.lexists(path):
+            raise Unsafe(
+                "{problem}; put it back, or restore a backup with "
+                "`ql3 restore ARCHIVE --root NEW_FOLDER`",
+                problem=Message(
+                    "the file {name} of the key {key} is missing",
+                    name=os.path.relpath(path, self._root),
+                    key=record.key_id,
+                ),
+            )
+        text = private.read(path, description, KEY_TEXT_SIZE)
         return decode_key(text.decode("latin-1"))
 
     def _unwrap(self, key_id: str, wrapping_key: bytes) -> bytes:

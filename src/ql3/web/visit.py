@@ -208,9 +208,13 @@ class Visit:
         """Redirect to a page, which shows `message` once."""
         response = RedirectResponse(url, 303)
         if message:
-            flash = quote(f"{tone} {message[:_MAX_FLASH]}")
-            self.set_cookie(response, _FLASH_COOKIE, flash, lifetime_ms=MINUTE)
+            self.show_next(response, message, tone=tone)
         return response
+
+    def show_next(self, response: Response, message: str, *, tone: Tone) -> None:
+        """Have the page that is loaded after this response show a message once."""
+        flash = quote(f"{tone} {message[:_MAX_FLASH]}")
+        self.set_cookie(response, _FLASH_COOKIE, flash, lifetime_ms=MINUTE)
 
     def set_cookie(
         self, response: Response, name: str, value: str, *, lifetime_ms: int = 365 * DAY

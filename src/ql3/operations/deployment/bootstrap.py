@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from ql3.deployment import private, settings
+from ql3.deployment import private, scratch, settings
 from ql3.deployment.folder import LOST_AND_FOUND, Deployment, credential_document, remove_database
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT, Project, User
@@ -18,6 +18,7 @@ from ql3.model.messages import Message
 from ql3.model.units import HOUR
 from ql3.operations.deployment import upgrades
 from ql3.store import access, audit, logins, schema
+from ql3.store.connect import connect_file
 from ql3.store.database import Database, encode
 from ql3.store.dialects.sqlite import DEFAULT_PAGE_SIZE, Sqlite
 from ql3.store.keys import Keyring
@@ -36,14 +37,26 @@ class Preparation(Record, kw_only=True):
 
 def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> Preparation:
     """Create the deployment with the settings `saved` in its file, or upgrade the one there."""
+    scratch.sweep(deployment.root)
     _make_root(deployment.root)
     with _locked(deployment.root):
         created = not deployment.exists()
         if created:
+            deployment.check_unused()
             _create(deployment, {**(saved or {}), "profile": deployment.settings.profile})
+        _check_database_and_keys(deployment)
         deployment.make_folders()
-        private.check_file(deployment.database, Message("the database"))
         return Preparation(created=created, upgrade=upgrades.upgrade(deployment))
+
+
+def _check_database_and_keys(deployment: Deployment) -> None:
+    """Refuse a deployment that has lost its database or an active key, before any change to it."""
+    with closing(connect_file(deployment)) as db:
+        private.check_file(deployment.database, Message("the database"))
+        schema.pending(db)  # A schema that is too new may keep its keys in another way.
+        keyring = Keyring(db, deployment)
+        keyring.material(keyring.active("pepper"))
+        keyring.material(keyring.active("data"))
 
 
 def _make_root(root: str) -> None:
@@ -68,7 +81,7 @@ def _locked(folder: str) -> Iterator[None]:
 def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
     """Create a deployment. The database gets its name last, so it exists whole or not at all."""
     deployment.make_folders()
-    draft = f"{deployment.database}.new"
+    draft = deployment.database_draft
     remove_database(draft)
     private.write(draft, b"")
     page_size = _EDGE_PAGE_SIZE if deployment.settings.profile == "edge" else DEFAULT_PAGE_SIZE

@@ -4,7 +4,7 @@ import os
 import shutil
 from contextlib import closing
 
-from ql3.deployment import daemon_lock, private
+from ql3.deployment import daemon_lock, private, scratch
 from ql3.deployment.folder import Deployment, remove_database
 from ql3.model.errors import Conflict, Unavailable
 from ql3.model.fields import Record
@@ -57,7 +57,7 @@ def _save_copy(deployment: Deployment) -> None:
     draft = f"{deployment.upgrade_copy}.new"
     remove_database(draft)  # An upgrade that was killed may have left it.
     # SQLite copies nothing through a connection that is in a write transaction.
-    with closing(connect_file(deployment)) as reader:
+    with scratch.unwinding_on_signals(), closing(connect_file(deployment)) as reader:
         _check_room(deployment, needed=_ROOM_IN_DATABASES * reader.size())
         remove_database(deployment.upgrade_copy)
         try:

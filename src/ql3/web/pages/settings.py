@@ -1,11 +1,11 @@
 """People, tokens, apps, notification channels, the audit log, nodes and backups."""
 
-import shutil
-import tempfile
+from collections.abc import Iterator
+from typing import BinaryIO
 
-from starlette.background import BackgroundTask
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response, StreamingResponse
 
+from ql3.deployment import scratch
 from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES
 from ql3.model.access.roles import LEAST_ROLE, ROLES
 from ql3.model.errors import Forbidden
@@ -16,6 +16,7 @@ from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
 _INVITATION_LIFETIME_MS = 3 * DAY
+_DOWNLOAD_PIECE_SIZE = 64 << 10
 
 
 def _grantable_roles(visit: Visit) -> tuple[str, ...]:
@@ -128,15 +129,29 @@ def backup_page(visit: Visit) -> Response:
 
 @route("/settings/backup", "POST")
 def backup(visit: Visit) -> Response:
-    """Write a backup to a scratch folder, send it, and then delete the folder."""
+    """Write a backup and send it. Its file is deleted first, so a broken download leaves none."""
     from ql3.operations.deployment import backups
 
-    scratch = tempfile.mkdtemp(prefix=".ql3-backup-", dir=visit.service.deployment.root)
-    archive = f"{scratch}/archive"
-    try:
-        visit.call(backups.backup, path=archive, passphrase=visit.field("passphrase"))
-    except BaseException:
-        shutil.rmtree(scratch)
-        raise
-    name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}.tar.gz"
-    return FileResponse(archive, filename=name, background=BackgroundTask(shutil.rmtree, scratch))
+    with scratch.folder(visit.service.deployment.root) as folder:
+        path = f"{folder}/archive"
+        written = visit.call(backups.backup, path=path, passphrase=visit.field("passphrase"))
+        archive = open(path, "rb")  # noqa: SIM115  The response closes it.
+    suffix = "-incomplete" if written.warnings else ""
+    name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}{suffix}.tar.gz"
+    headers = {
+        "content-disposition": f'attachment; filename="{name}"',
+        "content-length": str(written.size),
+    }
+    response = StreamingResponse(_pieces(archive), headers=headers, media_type="application/gzip")
+    if written.warnings:
+        summary = visit.say("The backup is incomplete. Its file left-out.txt names all it lacks.")
+        sentences = [summary, *map(visit.say.message, written.warnings)]
+        visit.show_next(response, " ".join(sentences), tone="bad")
+    return response
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    """Yield a file's content, and close it."""
+    with file:
+        while piece := file.read(_DOWNLOAD_PIECE_SIZE):
+            yield piece

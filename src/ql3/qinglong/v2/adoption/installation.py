@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ql3.deployment.folder import CONFIG
+from ql3.deployment.scratch import folder as scratch_folder
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
@@ -36,7 +37,7 @@ class Installation(NamedTuple):
 @contextmanager
 def opened(path: str) -> Iterator[Installation]:
     """Yield the installation at a path. Its copies and unpacked files last as long as the block."""
-    with tempfile.TemporaryDirectory(prefix="ql3-import-") as scratch:
+    with scratch_folder(tempfile.gettempdir()) as scratch:
         notes: list[str] = []
         data_folder = None
         if os.path.isdir(path):
