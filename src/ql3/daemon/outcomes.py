@@ -7,11 +7,14 @@ from ql3.model.runs.run import Outcome
 from ql3.runner.interface import JobEvent, JobLost, JobWithdrawn
 from ql3.runner.reports import Problem
 
+_MAX_FRUITLESS_ATTEMPTS = 20
+"""From this Attempt on, a job that cannot be started has failed, so that its Run ends."""
+
 
 def outcome_of(event: JobEvent) -> Outcome:
     """Return what to record for an Attempt that is over."""
     if isinstance(event, JobWithdrawn):
-        return Outcome(state="withdrawn")
+        return _outcome_of_withdrawal(event)
     if isinstance(event, JobLost):
         return Outcome(state="lost", error=explain(event.problem), log_bytes=event.log_bytes)
     ending = event.ending
@@ -24,9 +27,19 @@ def outcome_of(event: JobEvent) -> Outcome:
         cpu_ms=ending.cpu_ms,
         peak_memory_bytes=ending.peak_memory_bytes,
         log_bytes=ending.log_bytes,
+        log_dropped_bytes=ending.dropped_bytes,
         messages=ending.messages,
         origin=ending.origin,
     )
+
+
+def _outcome_of_withdrawal(event: JobWithdrawn) -> Outcome:
+    if event.problem is None:
+        return Outcome(state="withdrawn")
+    _, number = event.attempt
+    if number >= _MAX_FRUITLESS_ATTEMPTS:
+        return Outcome(state="failed", error=explain(event.problem))
+    return Outcome(state="withdrawn", error=explain(event.problem))
 
 
 def explain(problem: Problem | str) -> Message:
@@ -59,5 +72,24 @@ def explain(problem: Problem | str) -> Message:
             return Message("the machine restarted")
         case "fenced":
             return Message("it was stopped because its node could not renew its lease")
+        case "receipt_damaged":
+            return Message("how it ended is not known: its receipt {path} is damaged", **parameters)
+        case "receipt_unreadable":
+            return Message(
+                "how it ended is not known: its receipt {path} cannot be read ({cause})",
+                **parameters,
+            )
+        case "supervision_failed":
+            return Message("it was killed after an error in its supervisor: {cause}", **parameters)
+        case "supervisor_failed":
+            return Message("the supervisor could not start it: {cause}", **parameters)
+        case "supervisor_full":
+            return Message(
+                "the supervisor had reached its limit of {limit} open files", **parameters
+            )
+        case "supervisor_stalled":
+            return Message("the supervisor stopped answering before it started the job")
+        case "supervisor_vanished":
+            return Message("the supervisor died before it started the job, and left no message")
         case unknown:
             assert_never(unknown)

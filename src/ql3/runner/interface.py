@@ -31,6 +31,8 @@ class JobWithdrawn(Struct, kw_only=True):
     """The job never started, and never will."""
 
     attempt: AttemptKey
+    problem: Problem | None = None
+    """What kept it from starting, unless it was merely never handed over."""
 
 
 JobEvent = JobEnded | JobLost | JobWithdrawn
@@ -82,6 +84,9 @@ class Runner(Protocol):
 
     def warm_up(self) -> None:
         """Get ready for a job that is about to be due."""
+
+    def rest(self) -> None:
+        """Save memory until the next job, where that is possible."""
 
     def close(self) -> None:
         """Give up what is held for starting jobs, until the next one. Running jobs go on."""

@@ -1,20 +1,27 @@
 """An Attempt's log: a head that stays, and two tail files that take turns.
 
-Offsets count bytes of everything that the job printed, so they stay valid while the middle is
-dropped. Each file starts with the offset of its first byte, as a line of its own.
+Offsets count every byte that was written, so they stay valid while the middle is dropped. Each file
+starts with the offset of its first byte, as a line of its own.
 """
 
+import errno
 import os
+import stat
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
+
+from ql3.runner.disk import disk_reserve
 
 _HEAD = ""
 _TAIL_A = ".a"
 _TAIL_B = ".b"
-_SUFFIXES = (_HEAD, _TAIL_A, _TAIL_B)
+SUFFIXES = (_HEAD, _TAIL_A, _TAIL_B)
+_NEXT_SUFFIX = {_HEAD: _TAIL_A, _TAIL_A: _TAIL_B, _TAIL_B: _TAIL_A}
 _HEADER_FORMAT = b"%015d\n"
 _HEADER_SIZE = len(_HEADER_FORMAT % 0)
 _RUNS_PER_FOLDER = 1000
+_CHECK_DISK_EVERY = 65_536
+"""How many bytes may be written on one look at the free space."""
 
 
 class Piece(NamedTuple):
@@ -38,63 +45,107 @@ def path_of(folder: str, run_id: int, number: int) -> str:
 
 
 class Writer:
-    """Writes a log. It creates nothing for a silent job, and drops what a full disk refuses."""
+    """Writes a log. It creates nothing for a silent job.
+
+    It drops what the disk refuses or has no room for, and says so in the log as soon as it can.
+    """
 
     def __init__(self, path: str, limit: int) -> None:
         self._path = path
         self._limit = limit
         self._file: int | None = None
-        self._suffix = _HEAD
+        self._suffix: str | None = None
         self._room = 0
         self._offset = 0
         self._sizes: dict[str, int] = {}
+        self._check_disk_at = 0
+        self._unmarked_bytes = 0
+        self._cause = ""
+        self.dropped_bytes = 0
 
     @property
     def size(self) -> int:
-        """The number of the job's bytes that are kept."""
+        """The number of bytes that are kept."""
         return sum(self._sizes.values())
 
     def write(self, data: bytes) -> None:
         """Add the job's next bytes."""
-        while data:
-            try:
-                consumed = self._write_some(data)
-            except OSError:
-                # A file has no gaps, so what follows the dropped bytes goes to the next one.
-                consumed = len(data)
-                self._room = 0
-            self._offset += consumed
-            data = data[consumed:]
+        try:
+            while data:
+                self._check_disk()
+                self._write_mark()
+                data = data[self._write_some(data) :]
+        except OSError as error:
+            self.dropped_bytes += len(data)
+            self._unmarked_bytes += len(data)
+            self._cause = str(error.strerror)
+
+    def mark_dropped(self) -> None:
+        """Say what has been dropped, if that can be written. Only a new file needs free space."""
+        if self._unmarked_bytes:
+            with suppress(OSError):
+                if self._file is None:
+                    self._check_disk()
+                self._write_mark()
 
     def close(self) -> None:
         """Close the file that is being written."""
         if self._file is not None:
-            os.close(self._file)
+            with suppress(OSError):  # A network file system may report an earlier error here.
+                os.close(self._file)
             self._file = None
+
+    def _check_disk(self) -> None:
+        """Raise `OSError` if the disk is down to the reserve that the database needs."""
+        if self._offset < self._check_disk_at:
+            return
+        logs_folder = os.path.dirname(os.path.dirname(self._path))
+        with suppress(FileNotFoundError):  # The first write makes the folder again.
+            disk = os.statvfs(logs_folder)
+            if disk.f_bavail * disk.f_frsize < disk_reserve(disk.f_blocks * disk.f_frsize):
+                raise OSError(errno.ENOSPC, "the disk was nearly full")
+        self._check_disk_at = self._offset + _CHECK_DISK_EVERY
+
+    def _write_mark(self) -> None:
+        if not self._unmarked_bytes:
+            return
+        text = f"[ql3: {self._unmarked_bytes:,} bytes of output were dropped: {self._cause}]\n"
+        mark = (f"\n{text}" if self._offset else text).encode()
+        while mark:
+            mark = mark[self._write_some(mark) :]
+        self._unmarked_bytes = 0
 
     def _write_some(self, data: bytes) -> int:
         """Write as much as one file has room for, and return how much that was."""
         if not self._room:
             self._open_next_file()
-        assert self._file is not None
+        assert self._file is not None and self._suffix is not None
         written = os.write(self._file, data[: self._room])
         self._room -= written
+        self._offset += written
         self._sizes[self._suffix] += written
         return written
 
     def _open_next_file(self) -> None:
+        """Begin the next file. If that fails, the next try is at the same one."""
         self.close()
-        if self._offset:
-            self._suffix = _TAIL_B if self._suffix == _TAIL_A else _TAIL_A
-        path = self._path + self._suffix
+        suffix = _HEAD if self._suffix is None else _NEXT_SUFFIX[self._suffix]
+        path = self._path + suffix
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         # A new file rather than a truncated one, so that a reader never sees two turns mixed.
         with suppress(FileNotFoundError):
             os.unlink(path)
-        self._sizes[self._suffix] = 0
+        self._sizes[suffix] = 0
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        os.write(self._file, _HEADER_FORMAT % self._offset)
-        self._room = self._limit // 2 if self._suffix == _HEAD else self._limit // 4
+        try:
+            if os.write(self._file, _HEADER_FORMAT % self._offset) < _HEADER_SIZE:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError:
+            self.close()
+            os.unlink(path)
+            raise
+        self._suffix = suffix
+        self._room = self._limit // 2 if suffix == _HEAD else self._limit // 4
 
 
 def read(path: str, offset: int, limit: int) -> tuple[Piece, int]:
@@ -112,12 +163,14 @@ def read(path: str, offset: int, limit: int) -> tuple[Piece, int]:
 def _open_spans(path: str, files: ExitStack) -> list[_Span]:
     """Open the files of a log that have a whole header, in the order of their offsets."""
     spans = []
-    for suffix in _SUFFIXES:
+    for suffix in SUFFIXES:
         try:
-            file = os.open(path + suffix, os.O_RDONLY)
-        except FileNotFoundError:
+            file = os.open(path + suffix, os.O_RDONLY | os.O_NONBLOCK)
+        except (FileNotFoundError, NotADirectoryError):
             continue
         files.callback(os.close, file)
+        if not stat.S_ISREG(os.fstat(file).st_mode):
+            continue
         header = os.pread(file, _HEADER_SIZE, 0)
         if len(header) == _HEADER_SIZE and header[:-1].isdigit():
             start = int(header)
@@ -142,16 +195,18 @@ def _read_spans(spans: list[_Span], *, start: int, limit: int) -> Piece:
 def size(path: str) -> int:
     """Return the number of the job's bytes that a log keeps."""
     total = 0
-    for suffix in _SUFFIXES:
-        with suppress(OSError):
-            total += max(0, os.path.getsize(path + suffix) - _HEADER_SIZE)
+    for suffix in SUFFIXES:
+        if os.path.isfile(path + suffix):
+            with suppress(OSError):
+                total += max(0, os.path.getsize(path + suffix) - _HEADER_SIZE)
     return total
 
 
 def remove(path: str) -> None:
     """Delete a log, and its folder if that leaves it empty."""
-    for suffix in _SUFFIXES:
-        with suppress(FileNotFoundError):
-            os.unlink(path + suffix)
+    for suffix in SUFFIXES:
+        if os.path.isfile(path + suffix):
+            with suppress(FileNotFoundError):
+                os.unlink(path + suffix)
     with suppress(OSError):
         os.rmdir(os.path.dirname(path))

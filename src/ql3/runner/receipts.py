@@ -10,22 +10,31 @@ job, so "is it alive?" never rests on a bare pid.
     ended      the supervisor, or the runner if it cannot launch the job: the Ending
     withdrawn  the runner, under the lock: no supervisor took it, and none can any more
 
+A supervisor writes a receipt again that is deleted or damaged while it watches the job. Meanwhile
+its hold (see `holds`) shows that the job is alive.
+
 Nothing is synced. After a power cut the boot differs, and whatever did not end is lost.
 
 Jobs go on during an upgrade, so one release must read what the supervisor of the last one writes.
 """
 
+import errno
 import fcntl
 import json
 import os
+import stat
 import time
 from contextlib import suppress
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from ql3.runner.reports import AttemptKey, Ending, Problem
+from ql3.runner.reports import AttemptKey, Ending, EndState, Problem, ProblemCode
 
 Word = Literal["claimed", "starting", "started", "stop", "ended", "withdrawn"]
+
+_END_STATES = get_args(EndState)
+_OPENING = b"\nclaimed "
+_MAX_SIZE = 16 << 20
 
 
 class Claim(NamedTuple):
@@ -49,6 +58,8 @@ class Receipt(NamedTuple):
     claim: Claim | None = None
     leader: Leader | None = None
     ending: Ending | None = None
+    garbled: bool = False
+    """Whether it has a line that cannot be understood."""
 
 
 def path_of(folder: str, run_id: int, number: int) -> str:
@@ -57,13 +68,25 @@ def path_of(folder: str, run_id: int, number: int) -> str:
 
 
 def attempts_in(folder: str) -> set[AttemptKey]:
-    """Return the Attempts that have a receipt in a folder."""
+    """Return the Attempts that have a receipt in a folder. Whatever else lies there is not ours."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
     attempts = set()
-    for name in os.listdir(folder):
+    for name in names:
         run_id, _, number = name.partition(".")
         if run_id.isdecimal() and number.isdecimal():
-            attempts.add((int(run_id), int(number)))
+            attempt = (int(run_id), int(number))
+            if _is_receipt(path_of(folder, *attempt)):
+                attempts.add(attempt)
     return attempts
+
+
+def _is_receipt(path: str) -> bool:
+    with suppress(OSError), open(open_to_read(path), "rb", buffering=0) as file:
+        return file.read(len(_OPENING)) == _OPENING
+    return False
 
 
 def uptime_ms() -> int:
@@ -80,19 +103,54 @@ def kernel_boot() -> str:
 
 def create(path: str) -> None:
     """Write a new receipt, which says that its Attempt was claimed at this moment."""
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    file = open_new(path)
     try:
         append(file, "claimed", Claim(boot=kernel_boot(), uptime_ms=uptime_ms()))
+    except OSError:
+        remove(path)
+        raise
     finally:
         os.close(file)
 
 
-def open_existing(path: str) -> int | None:
-    """Open a receipt for reading and appending, or return None if there is none."""
+def open_new(path: str) -> int:
+    """Create an empty receipt, even if its folder is missing or its name is taken."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL
     try:
-        return os.open(path, os.O_RDWR | os.O_APPEND)
+        return os.open(path, flags, 0o600)
     except FileNotFoundError:
-        return None
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(path), 0o700)
+    except FileExistsError:
+        if _is_receipt(path):
+            os.unlink(path)  # It is of a claim that never committed.
+        else:
+            set_aside(path)
+    return os.open(path, flags, 0o600)
+
+
+def set_aside(path: str) -> None:
+    """Rename something foreign that has a receipt's name."""
+    os.rename(path, f"{path}.foreign-{os.urandom(4).hex()}")
+
+
+def open_to_read(path: str) -> int:
+    """Open a receipt for reading, or raise `OSError`."""
+    return _open_file(path, os.O_RDONLY)
+
+
+def open_to_append(path: str) -> int:
+    """Open a receipt for reading and appending, or raise `OSError`."""
+    return _open_file(path, os.O_RDWR | os.O_APPEND)
+
+
+def _open_file(path: str, flags: int) -> int:
+    """Open a regular file. A link is not followed, and a named pipe is not waited for."""
+    file = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(file).st_mode):
+        os.close(file)
+        raise OSError(errno.EINVAL, "Not a regular file", path)
+    return file
 
 
 def lock(file: int) -> None:
@@ -119,40 +177,85 @@ def append(file: int, word: Word, value: Claim | Leader | Ending | None = None) 
 
 
 def add(path: str, word: Word, value: Ending | None = None) -> None:
-    """Add a line to a receipt, if that exists."""
-    file = open_existing(path)
-    if file is None:
-        return
+    """Add a line to a receipt, or raise `OSError`."""
+    file = open_to_append(path)
     try:
         append(file, word, value)
     finally:
         os.close(file)
 
 
+def read_path(path: str) -> Receipt:
+    """Read a receipt without its lock. One that cannot be opened says nothing."""
+    try:
+        file = open_to_read(path)
+    except OSError:
+        return Receipt()
+    try:
+        return read(file)
+    finally:
+        os.close(file)
+
+
 def read(file: int) -> Receipt:
-    """Read an open receipt, passing over any line that was cut short."""
-    text = os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
+    """Read an open receipt, passing over any line that was cut short or makes no sense."""
+    try:
+        content = os.pread(file, min(os.fstat(file).st_size, _MAX_SIZE), 0)
+    except OSError:
+        return Receipt(garbled=True)
     values = {}
-    for line in text.splitlines():
-        word, _, value = line.partition(" ")
-        if value:
-            with suppress(ValueError):
-                values[word] = json.loads(value)
+    garbled = False
+    for line in filter(None, content.decode(errors="replace").splitlines()):
+        word, _, text = line.partition(" ")
+        try:
+            values[word] = _decode(word, json.loads(text))
+        except (ValueError, TypeError, RecursionError):
+            garbled = True
     return Receipt(
         words=frozenset(values),
-        claim=Claim(*values["claimed"]) if "claimed" in values else None,
-        leader=Leader(*values["started"]) if "started" in values else None,
-        ending=_ending(values["ended"]) if "ended" in values else None,
+        claim=values.get("claimed"),
+        leader=values.get("started"),
+        ending=values.get("ended"),
+        garbled=garbled,
     )
 
 
+def _decode(word: str, value: Any) -> Any:
+    """Return what a line says, or raise `ValueError` or `TypeError`."""
+    match word, value:
+        case "claimed", [str(boot), int(uptime)]:
+            return Claim(boot=boot, uptime_ms=uptime)
+        case "started", [int(pid), int() | None as start_ticks]:
+            return Leader(pid=pid, start_ticks=start_ticks)
+        case "ended", dict():
+            return _ending(value)
+        case "starting" | "stop" | "withdrawn", _:
+            return None
+    raise ValueError(word)
+
+
 def _ending(fields: dict[str, Any]) -> Ending:
-    if isinstance(fields.get("error"), list):
-        fields["error"] = Problem(*fields["error"])
-    return Ending(**fields)
+    """Return an Ending, without the fields that a later release may have added."""
+    ending = Ending(**{name: fields[name] for name in Ending._fields if name in fields})
+    if isinstance(ending.error, list):
+        ending = ending._replace(error=Problem(*ending.error))
+    numbers = [
+        ending.exit_code,
+        ending.start_offset_ms,
+        ending.end_offset_ms,
+        ending.cpu_ms,
+        ending.peak_memory_bytes,
+        ending.log_bytes,
+        ending.dropped_bytes,
+    ]
+    if ending.state not in _END_STATES or not all(isinstance(n, int | None) for n in numbers):
+        raise ValueError(fields)
+    if isinstance(ending.error, Problem) and ending.error.code not in get_args(ProblemCode):
+        return ending._replace(error=str(ending.error.code))
+    return ending
 
 
 def remove(path: str) -> None:
-    """Delete a receipt, if it exists."""
-    with suppress(FileNotFoundError):
+    """Delete a receipt, if that can be done. One that stays behind does no harm."""
+    with suppress(OSError):
         os.unlink(path)

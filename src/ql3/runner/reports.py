@@ -19,6 +19,13 @@ ProblemCode = Literal[
     "supervisor_died",
     "machine_restarted",
     "fenced",
+    "receipt_damaged",
+    "receipt_unreadable",
+    "supervision_failed",
+    "supervisor_failed",
+    "supervisor_full",
+    "supervisor_stalled",
+    "supervisor_vanished",
 ]
 
 
@@ -27,6 +34,15 @@ class Problem(NamedTuple):
 
     code: ProblemCode
     parameters: dict[str, str | int]
+
+
+def cause_of(error: Exception) -> str:
+    """Return an error as the `cause` of a Problem."""
+    if not isinstance(error, OSError):
+        return f"{type(error).__name__}: {error}"
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return error.strerror or str(error)
 
 
 class CannotLaunch(Exception):

@@ -115,9 +115,20 @@ def test_when_the_supervisor_dies_its_job_is_ended_as_lost_and_repeated_only_by_
     assert [attempt.state for attempt in bench.show(run_id).attempts] == states
 
 
-@pytest.mark.parametrize("left", ["claimed", "started", "empty", "nothing"])
+@pytest.mark.parametrize(
+    ("left", "error"),
+    [
+        ("claimed", "the machine restarted"),
+        ("started", "the machine restarted"),
+        ("empty", "how it ended is not known: its receipt {} is damaged"),
+        (
+            "nothing",
+            "how it ended is not known: its receipt {} cannot be read (No such file or directory)",
+        ),
+    ],
+)
 def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(
-    world, bench, monkeypatch, left
+    world, bench, monkeypatch, left, error
 ):
     world.add("job")
     run_id = bench.start("job")
@@ -135,7 +146,7 @@ def test_after_a_reboot_a_run_is_lost_and_its_old_pid_is_left_alone(
         bench.dispatcher = bench.another()
         bench.settle()
     run = bench.show(run_id)
-    assert (run.state, run.error, bystander.returncode) == ("lost", "the machine restarted", 0)
+    assert (run.state, run.error, bystander.returncode) == ("lost", error.format(receipt), 0)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """Runs jobs on this machine, under a supervisor process that outlives the caller."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from ql3.deployment.folder import Deployment
 from ql3.runner import fence, logs, receipts
 from ql3.runner.fence import Fence
-from ql3.runner.interface import JobEvent
+from ql3.runner.interface import JobEnded, JobEvent, JobWithdrawn
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import launches, recovery
 from ql3.runner.local.supervisor_link import SupervisorLink
@@ -26,8 +27,10 @@ class LocalRunner:
         """
         self._deployment = deployment
         self._start_timeout_ms = _SHARED_START_TIMEOUT_MS if shared else 0
-        self._supervisor = SupervisorLink(error_log=f"{deployment.spool}/supervisor.log")
+        self._supervisor = SupervisorLink(deployment.spool)
         self._fence: Fence | None = None
+        self._stopping: set[AttemptKey] = set()
+        self._unlaunchable: dict[AttemptKey, Ending] = {}
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""
@@ -41,7 +44,9 @@ class LocalRunner:
                 launch = launches.prepare(self._deployment, spec, not_before_ms)
             except CannotLaunch as error:
                 ending = Ending(state="failed", error=error.problem)
-                receipts.add(self._receipt_path(spec.attempt), "ended", ending)
+                self._unlaunchable[spec.attempt] = ending
+                with suppress(OSError):  # Only our successor needs it there.
+                    receipts.add(self._receipt_path(spec.attempt), "ended", ending)
             else:
                 ready.append(launch._replace(fence=self._fence if spec.fenced else None))
         if ready:
@@ -49,8 +54,9 @@ class LocalRunner:
 
     def stop(self, attempt: AttemptKey) -> None:
         """Write the intent to kill into the receipt, where any supervisor finds it."""
-        receipts.add(self._receipt_path(attempt), "stop")
-        self._supervisor.nudge()
+        self._stopping.add(attempt)
+        self._record_stop(attempt)
+        self._supervisor.stop(attempt)
 
     def extend_fence(self, seconds: float) -> None:
         """Publish a new deadline, where every supervisor of this node finds it."""
@@ -69,9 +75,11 @@ class LocalRunner:
         for attempt in attempts:
             if attempt in self._supervisor.supervised:
                 continue
-            event = recovery.final_event(self._deployment, attempt, self._start_timeout_ms)
+            event = self._final_event(attempt)
             if event:
                 events.append(event)
+            elif attempt in self._stopping:
+                self._record_stop(attempt)  # A receipt that was written anew has lost it.
         return events
 
     def forget(self, attempt: AttemptKey) -> None:
@@ -79,6 +87,10 @@ class LocalRunner:
         if self._deployment.clustered:
             logs.remove(logs.path_of(self._deployment.logs, *attempt))
         receipts.remove(self._receipt_path(attempt))
+        self._stopping.discard(attempt)
+        self._unlaunchable.pop(attempt, None)
+        self._supervisor.refused.pop(attempt, None)
+        self._supervisor.stranded.pop(attempt, None)
 
     def attempts(self) -> set[AttemptKey]:
         """Return the Attempts that have a receipt."""
@@ -101,11 +113,38 @@ class LocalRunner:
 
     def warm_up(self) -> None:
         """Start the supervisor, so that the job need not wait for Python."""
-        self._supervisor.open()
+        self._supervisor.warm_up()
+
+    def rest(self) -> None:
+        """Let the supervisor go, unless it would have to stay for a background process.
+
+        The next job would then need another, and each Run could leave one behind.
+        """
+        if not self._supervisor.draining:
+            self._supervisor.close()
 
     def close(self) -> None:
         """Let the supervisor go. It sees its jobs to their end first."""
         self._supervisor.close()
+
+    def _final_event(self, attempt: AttemptKey) -> JobEvent | None:
+        """Return what became of an Attempt, from what we saw ourselves and from its receipt."""
+        if attempt in self._unlaunchable:
+            return JobEnded(attempt=attempt, ending=self._unlaunchable[attempt])
+        if attempt in self._supervisor.refused:
+            return JobWithdrawn(attempt=attempt, problem=self._supervisor.refused[attempt])
+        problem = self._supervisor.stranded.get(attempt)
+        start_timeout_ms = 0 if problem else self._start_timeout_ms
+        event = recovery.final_event(self._deployment, attempt, start_timeout_ms)
+        if isinstance(event, JobWithdrawn):
+            event.problem = problem
+        return event
+
+    def _record_stop(self, attempt: AttemptKey) -> None:
+        path = self._receipt_path(attempt)
+        if "stop" not in receipts.read_path(path).words:
+            with suppress(OSError):  # `collect` tries again.
+                receipts.add(path, "stop")
 
     def _receipt_path(self, attempt: AttemptKey) -> str:
         return receipts.path_of(self._deployment.receipts, *attempt)

@@ -1,28 +1,46 @@
 """The runner's end of its two pipes to the supervisor. `supervisor.protocol` says what passes."""
 
 import os
-from contextlib import suppress
+import signal
+import time
+from contextlib import ExitStack, suppress
 
 import msgspec
 
-from ql3.runner import children
-from ql3.runner.reports import AttemptKey
-from ql3.runner.supervisor.protocol import NUDGE, Launch, LineReader
+from ql3.runner import children, holds, processes
+from ql3.runner.processes import Process
+from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.supervisor.protocol import PING, Launch, LineReader, Reply, decode_reply
 
 _PRIVATE_PREFIXES = ("QL3_", "PG")
 """Variables with these names hold settings and passwords, which the supervisor has no use for."""
+_PING_AFTER = 2.0
+_STALLED_AFTER = 10.0
+_MAX_CAUSE_SIZE = 500
 
 
 class SupervisorLink:
     """Starts a supervisor when one is needed, and talks to it without ever blocking."""
 
-    def __init__(self, error_log: str) -> None:
-        self._error_log = error_log
+    def __init__(self, spool: str) -> None:
+        self._spool = spool
+        self._error_log = f"{spool}/supervisor.log"
+        self._error_log_start = 0
+        self._process: Process | None = None
         self._requests: int | None = None
         self._replies: LineReader | None = None
         self._unsent = bytearray()
+        self._heard_at = 0.0
+        self._pinged_at: float | None = None
+        self._last_one_failed = False
         self.supervised: set[AttemptKey] = set()
         """The Attempts that the supervisor was sent, and has not released."""
+        self.refused: dict[AttemptKey, Problem] = {}
+        """The Attempts that certainly never started, each with the reason."""
+        self.stranded: dict[AttemptKey, Problem] = {}
+        """The Attempts of a supervisor that died or stalled. Receipts tell which had started."""
+        self.draining = False
+        """Whether the supervisor logs the output of processes that outlived their jobs."""
 
     @property
     def readers(self) -> list[int]:
@@ -34,52 +52,45 @@ class SupervisorLink:
         """The descriptor to wait on, while the supervisor has not taken all requests."""
         return [self._requests] if self._unsent and self._requests is not None else []
 
-    def open(self) -> None:
-        """Start the supervisor, unless it runs."""
-        if self._requests is not None:
-            return
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(_PRIVATE_PREFIXES)
-        }
-        # Not our standard error: the supervisor outlives us, and would hold an init system's pipe.
-        errors = os.open(self._error_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        their_input, self._requests = os.pipe()
-        replies, their_output = os.pipe()
-        self._replies = LineReader(replies)
-        os.set_blocking(self._requests, False)
-        os.set_blocking(replies, False)
-        theirs = {0: their_input, 1: their_output, 2: errors}
-        try:
-            children.spawn("ql3.runner.supervisor", environment, theirs)
-        finally:
-            for descriptor in theirs.values():
-                os.close(descriptor)
+    def warm_up(self) -> None:
+        """Start the supervisor, unless the last one failed: each failure would prompt the next."""
+        if not self._last_one_failed:
+            with suppress(OSError):
+                self._open()
 
     def send(self, launches: list[Launch]) -> None:
         """Have the supervisor start jobs."""
-        self.open()
+        try:
+            self._open()
+        except OSError as error:
+            problem = Problem("supervisor_failed", {"cause": cause_of(error)})
+            self.refused |= {launch.attempt: problem for launch in launches}
+            return
+        if not self.supervised:
+            self._note_life()
         for launch in launches:
             self.supervised.add(launch.attempt)
             self._unsent += msgspec.json.encode(launch._asdict()) + b"\n"
         self._flush()
 
-    def nudge(self) -> None:
-        """Have the supervisor look for intents to kill at once, rather than within the second."""
-        if self._requests is not None:
-            self._unsent += NUDGE + b"\n"
+    def stop(self, attempt: AttemptKey) -> None:
+        """Have the supervisor stop a job at once, if it is one of its own."""
+        if attempt in self.supervised:
+            self._unsent += msgspec.json.encode(attempt) + b"\n"
             self._flush()
 
     def receive(self) -> None:
-        """Bring `supervised` up to date. If the supervisor has died, it supervises nothing."""
+        """Bring the sets of Attempts up to date, and give up a supervisor that died or stalled."""
         self._flush()
         if self._replies is None:
             return
-        for line in self._replies.read():
-            self.supervised.discard(msgspec.json.decode(line, type=AttemptKey))
+        lines = self._replies.read()
         if self._replies.at_end:
-            self.close()
+            self._give_up(self._cause_of_death())
+        elif lines:
+            self._take_replies([decode_reply(line) for line in lines])
+        elif self.supervised:
+            self._watch_silence()
 
     def close(self) -> None:
         """Let the supervisor go. It sees its jobs to their end first."""
@@ -91,6 +102,90 @@ class SupervisorLink:
         self._replies = None
         self._unsent.clear()
         self.supervised.clear()
+        self.draining = False
+
+    def _open(self) -> None:
+        """Start the supervisor, unless it runs."""
+        if self._requests is not None:
+            return
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(_PRIVATE_PREFIXES)
+        }
+        with ExitStack() as theirs, ExitStack() as ours_on_failure:
+            errors = self._open_error_log()
+            theirs.callback(os.close, errors)
+            their_input, requests = os.pipe()
+            theirs.callback(os.close, their_input)
+            ours_on_failure.callback(os.close, requests)
+            replies, their_output = os.pipe()
+            theirs.callback(os.close, their_output)
+            ours_on_failure.callback(os.close, replies)
+            self._error_log_start = os.fstat(errors).st_size
+            descriptors = {0: their_input, 1: their_output, 2: errors}
+            pid = children.spawn("ql3.runner.supervisor", environment, descriptors)
+            ours_on_failure.pop_all()
+        os.set_blocking(requests, False)
+        os.set_blocking(replies, False)
+        self._process = processes.find(pid)
+        self._requests = requests
+        self._replies = LineReader(replies)
+
+    def _open_error_log(self) -> int:
+        """Open the supervisor's standard error. Jobs must start even if that cannot be kept.
+
+        It is not ours: the supervisor outlives us, and would hold an init system's pipe.
+        """
+        try:
+            return os.open(self._error_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError:
+            return os.open(os.devnull, os.O_WRONLY)
+
+    def _take_replies(self, replies: list[Reply]) -> None:
+        self._note_life()
+        self._last_one_failed = False
+        for reply in replies:
+            self.supervised.difference_update(reply.released)
+            self.refused.update(reply.refused)
+            self.draining = reply.draining
+        if any(reply.full for reply in replies):
+            self.close()  # The next job gets a new supervisor.
+
+    def _note_life(self) -> None:
+        self._heard_at = time.monotonic()
+        self._pinged_at = None
+
+    def _watch_silence(self) -> None:
+        """Ping a supervisor that has been silent for a while, and replace one that stays so."""
+        now = time.monotonic()
+        if self._pinged_at is None:
+            if now - self._heard_at >= _PING_AFTER:
+                self._pinged_at = now
+                self._unsent += PING + b"\n"
+                self._flush()
+        elif now - self._pinged_at >= _STALLED_AFTER:
+            if self._process:
+                # One that has jobs is spared, since it alone can learn how they end.
+                has_jobs = any(holds.is_held(self._spool, attempt) for attempt in self.supervised)
+                self._process.send(signal.SIGCONT if has_jobs else signal.SIGKILL)
+            self._give_up(Problem("supervisor_stalled", {}))
+
+    def _give_up(self, problem: Problem) -> None:
+        self.stranded |= dict.fromkeys(self.supervised, problem)
+        self._last_one_failed = True
+        self.close()
+
+    def _cause_of_death(self) -> Problem:
+        """Return why the supervisor ended, from the last line that it printed."""
+        lines = []
+        with suppress(OSError), open(self._error_log, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(self._error_log_start, size - _MAX_CAUSE_SIZE))
+            lines = file.read().decode(errors="replace").strip().splitlines()
+        if not lines:
+            return Problem("supervisor_vanished", {})
+        return Problem("supervisor_failed", {"cause": lines[-1]})
 
     def _flush(self) -> None:
         """Write as much of what is unsent as the pipe takes."""

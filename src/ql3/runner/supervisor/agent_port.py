@@ -7,6 +7,7 @@ from contextlib import suppress
 from ql3.runner.supervisor.protocol import Agent
 
 _BACKLOG = 128
+_MAX_KILLED_AGENTS = 3
 
 
 class AgentPort:
@@ -21,6 +22,7 @@ class AgentPort:
         self._listener.listen(_BACKLOG)
         self.descriptor = self._listener.fileno()
         self.agent_pid: int | None = None
+        self._killed_agents = 0
 
     def start_agent(self) -> None:
         """Start the agent, with the socket as its standard input."""
@@ -33,6 +35,18 @@ class AgentPort:
         self.agent_pid = os.posix_spawn(
             argv[0], argv, self._agent.environment, file_actions=actions
         )
+
+    def agent_exited(self, status: int) -> bool:
+        """Note the agent's end, and tell whether the job's next call should start another.
+
+        One that stalled was killed, and is replaced. But starting a failing agent again and again
+        would hold the job's call for ever.
+        """
+        self.agent_pid = None
+        if os.WIFSIGNALED(status):
+            self._killed_agents += 1
+            return self._killed_agents <= _MAX_KILLED_AGENTS
+        return status == 0
 
     def close(self) -> None:
         """Close the socket, and kill the agent if one runs."""

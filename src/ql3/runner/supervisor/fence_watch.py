@@ -30,6 +30,12 @@ class FenceWatch:
         self._suspended_ms = suspended_ms
         self._deadline_ms = read_deadline_ms(self._fence.path) or self._deadline_ms
 
+    def is_reached(self) -> bool:
+        """Tell whether the job must be stopped, even by the latest renewal."""
+        if self.seconds_until_term() <= 0:
+            self.refresh()
+        return self.seconds_until_term() <= 0
+
     def seconds_until_term(self) -> float:
         """Return how long the job may go on undisturbed."""
         return self.seconds_until_kill() - self._fence.grace_ms / 1000

@@ -1,19 +1,21 @@
 """One job, from taking its receipt to writing its end there."""
 
 import os
+import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from resource import struct_rusage
-from typing import Self
 
 from ql3.runner import logs, processes, receipts
 from ql3.runner.receipts import Leader
-from ql3.runner.reports import Ending, EndState, Problem
-from ql3.runner.supervisor import spawning, time_limits
+from ql3.runner.reports import Ending, EndState, Problem, cause_of
+from ql3.runner.supervisor import peak_memory, spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
+from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.fence_watch import FenceWatch
+from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.output import Output
 from ql3.runner.supervisor.protocol import Launch
 from ql3.runner.supervisor.side_files import SideFiles
@@ -27,11 +29,10 @@ _KILLED_BY_SIGNAL = 128
 class Job:
     """The processes of one Attempt, whose receipt we hold locked."""
 
-    def __init__(self, launch: Launch, *, receipt: int, claimed_ms: int) -> None:
+    def __init__(self, launch: Launch, receipt: HeldReceipt) -> None:
         self._launch = launch
         self._receipt = receipt
-        self._receipt_size = 0
-        self._claimed_ms = claimed_ms
+        self._claimed_ms = receipt.claim.uptime_ms
         self._log = logs.Writer(launch.log_path, launch.log_limit)
         self._secrets = [secret.encode() for secret in launch.secrets]
         self._process: subprocess.Popen[bytes] | None = None
@@ -54,40 +55,24 @@ class Job:
             self._claimed_ms = start_ms + wait_ms
         self._start_offset_ms = max(0, start_ms - self._claimed_ms)
 
-    @classmethod
-    def take(cls, launch: Launch) -> Self | None:
-        """Lock an Attempt's receipt and start its job.
-
-        Return None if it is not ours to start: it was withdrawn, or its start cannot be recorded.
-        """
-        file = receipts.open_existing(launch.receipt_path)
-        if file is None:
-            return None
-        receipts.lock(file)
-        receipt = receipts.read(file)
-        untouched = receipt.words <= {"claimed", "stop"}
-        if not (receipt.claim and untouched and _record_starting(file)):
-            os.close(file)
-            return None
-        job = cls(launch, receipt=file, claimed_ms=receipt.claim.uptime_ms)
-        if "stop" in receipt.words:
-            job._ending = Ending(state="cancelled")
-        else:
-            job._start()
-        return job
-
-    def _start(self) -> None:
+    def start(self, limit: DescriptorLimit) -> None:
+        """Start the job, unless it has been cancelled or its fence has passed."""
+        if self._receipt.stop_requested:
+            self._ending = Ending(state="cancelled")
+            return
+        if self._fence and self._fence.is_reached():
+            self._ending = Ending(state="lost", error=Problem("fenced", {}))
+            return
         try:
-            leader = self._spawn()
-        except OSError as error:
+            leader = self._spawn(limit)
+        except (OSError, ValueError) as error:
             self._ending = spawning.failure(self._launch, error)
             return
         if self._launch.process.timeout_ms:
             self._times_out_at = time.monotonic() + self._launch.process.timeout_ms / 1000
-        with suppress(OSError):
-            receipts.append(self._receipt, "started", leader)
+        self._receipt.record_start(leader)
 
-    def _spawn(self) -> Leader:
+    def _spawn(self, limit: DescriptorLimit) -> Leader:
         """Start the first process, with its pipes and whatever else it inherits."""
         launch = self._launch
         environment = {name.encode(): value.encode() for name, value in launch.environment.items()}
@@ -105,9 +90,10 @@ class Job:
                 readers_on_failure.callback(os.close, limits)
                 inherited = self._side_files.descriptors | {b"QL3_LIMITS_FD": limits_writer}
                 environment |= {name: b"%d" % number for name, number in inherited.items()}
-            self._process = spawning.spawn(
-                launch, environment, output=output_writer, inherited=list(inherited.values())
-            )
+            with limit.usual():
+                self._process = spawning.spawn(
+                    launch, environment, output=output_writer, inherited=list(inherited.values())
+                )
             readers_on_failure.pop_all()
 
         self.pid = self._process.pid
@@ -138,27 +124,25 @@ class Job:
 
     def _keep_fence(self, fence: FenceWatch, now: float) -> None:
         """See that the job is gone by the fence, even if it is being stopped for another reason."""
-        if fence.seconds_until_term() > 0:
-            return
-        fence.refresh()
-        if fence.seconds_until_term() > 0:
+        if not fence.is_reached():
             return
         if not self._stopped_as and not self._ending:
             self._stop("lost")
         if self._termination:
             self._termination.kill_by(now + fence.seconds_until_kill())
 
-    def look_for_stop(self) -> None:
-        """Stop the job if its receipt has gained the intent to kill. Follow its fence too."""
+    def check_files(self) -> None:
+        """Follow the fence, keep the receipt whole, and heed an intent to kill in it."""
         if self._fence:
             self._fence.refresh()
-        if self._stopped_as or self._ending:
-            return
-        size = os.fstat(self._receipt).st_size
-        if size != self._receipt_size:
-            self._receipt_size = size
-            if "stop" in receipts.read(self._receipt).words:
-                self._stop("cancelled")
+        self._receipt.check()
+        if self._receipt.stop_requested:
+            self.cancel()
+
+    def cancel(self) -> None:
+        """Stop the job, unless it has ended or is being stopped."""
+        if not self._stopped_as and not self._ending:
+            self._stop("cancelled")
 
     def _stop(self, state: EndState) -> None:
         self._stopped_as = state
@@ -177,7 +161,7 @@ class Job:
             exit_code=code if code >= 0 else _KILLED_BY_SIGNAL + abs(code),
             error=Problem("fenced", {}) if self._stopped_as == "lost" else None,
             cpu_ms=round((usage.ru_utime + usage.ru_stime) * 1000),
-            peak_memory_bytes=usage.ru_maxrss * 1024,
+            peak_memory_bytes=peak_memory.of_job(usage),
         )
 
     def is_over(self) -> bool:
@@ -192,15 +176,30 @@ class Job:
         if self._ending.end_offset_ms is None:
             self._ending = self._completed(self._ending)
             self._termination = None
-        try:
-            receipts.append(self._receipt, "ended", self._ending._replace(log_bytes=self._log.size))
-        except OSError:
+        if not self._receipt.record_end(self._ending):
             return False
-        os.close(self._receipt)
+        self._receipt.release()
         return True
 
+    def abandon(self, error: Exception) -> None:
+        """Kill a job that we have failed to watch, record what can be, and unlock its receipt."""
+        if self._process and not self.is_over():
+            processes.signal_group(self._process.pid, signal.SIGKILL)
+        problem = Problem("supervision_failed", {"cause": cause_of(error)})
+        ending = self._ending or Ending(state="lost", error=problem)
+        with suppress(Exception):
+            self._receipt.record_end(self._with_log_sizes(ending))
+        self._receipt.release()
+        if self._side_files:
+            self._side_files.close()
+
+    def _with_log_sizes(self, ending: Ending) -> Ending:
+        if self.output:  # Otherwise closing it has left the mark.
+            self._log.mark_dropped()
+        return ending._replace(log_bytes=self._log.size, dropped_bytes=self._log.dropped_bytes)
+
     def _completed(self, ending: Ending) -> Ending:
-        """Add the job's times, and what it left in its side files, which this closes."""
+        """Add the job's times, its log's sizes, and what it left in its side files."""
         ending = ending._replace(
             start_offset_ms=self._start_offset_ms,
             end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
@@ -211,12 +210,5 @@ class Job:
                 messages=self._side_files.messages(self._secrets),
             )
             self._side_files.close()
-        return ending
-
-
-def _record_starting(receipt: int) -> bool:
-    try:
-        receipts.append(receipt, "starting")
-    except OSError:
-        return False
-    return True
+            self._side_files = None
+        return self._with_log_sizes(ending)

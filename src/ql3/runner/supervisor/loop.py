@@ -2,43 +2,52 @@
 
 import json
 import os
-import resource
 import select
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from ql3.runner.reports import AttemptKey
+from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.supervisor.descriptors import DescriptorLimit
+from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job import Job
 from ql3.runner.supervisor.protocol import (
-    NUDGE,
+    PING,
     PIPE_CAPACITY,
     Launch,
     LineReader,
-    decode_launch,
+    Reply,
+    decode_request,
 )
-from ql3.runner.supervisor.time_limits import LimitPipe, TimeLimit
+from ql3.runner.supervisor.time_limits import TimeLimit
 
-_LOOK_FOR_STOPS_EVERY = 0.5
-_DESCRIPTORS_PER_JOB = 9
-_DESCRIPTORS_PER_OUTPUT = 3
-_SPARE_DESCRIPTORS = 64
+_CHECK_FILES_EVERY = 0.5
+_DESCRIPTORS_PER_JOB = 4
+"""Its receipt and its side files."""
+_DESCRIPTORS_PER_PIPE = 2
+"""A pipe or socket that we wait on, and the log that it may feed."""
+_SPARE_DESCRIPTORS = 20
+"""Our own, and those that one more job takes while it starts."""
 
 
 class Supervisor:
-    """Watches any number of jobs from one thread."""
+    """Watches any number of jobs from one thread. An error about one job ends only that job."""
 
     def __init__(self, *, requests: int, replies: int) -> None:
         self._requests = LineReader(requests)
         self._replies = replies
-        self._jobs: list[Job] = []
-        self._open_outputs = 0
-        """A process that a job left in the background may hold its output after the job's end."""
+        self._descriptor_limit = DescriptorLimit()
+        self._jobs: dict[AttemptKey, Job] = {}
+        self._background: set[Job] = set()
+        """The jobs that have ended, and left a process that still holds their output."""
         self._time_limits: dict[int, TimeLimit] = {}
         """Each under the pid of the shell that asked for it."""
-        self._look_for_stops_at = 0.0
+        self._news = Reply(released=[], refused=[], draining=False)
+        self._pinged = False
+        self._check_files_at = 0.0
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
 
@@ -46,19 +55,22 @@ class Supervisor:
         """Serve until the runner has closed its pipe and nothing is left to watch."""
         self._wake_on_signals()
         self._watch(self._requests.descriptor, self._take_requests)
-        while not self._requests.at_end or self._jobs or self._open_outputs or self._time_limits:
+        while not self._requests.at_end or self._jobs or self._background or self._time_limits:
             for descriptor, _ in self._poll.poll(self._pause_ms()):
-                self._handlers[descriptor]()
+                if descriptor in self._handlers:  # An earlier handler may have closed it.
+                    self._handlers[descriptor]()
             self._reap()
             self._tend_time_limits()
             self._tend_jobs()
+            self._reply()
 
     def _wake_on_signals(self) -> None:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._watch(reader, partial(os.read, reader, PIPE_CAPACITY))
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         # At a shutdown everyone gets TERM. Staying until the jobs have ended records how they did.
-        for number in (signal.SIGCHLD, signal.SIGTERM):
+        # HUP comes if the daemon ends while we are stopped.
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
 
     def _watch(self, descriptor: int, handler: Callable[[], object]) -> None:
@@ -73,63 +85,111 @@ class Supervisor:
         """Return how long to wait for a descriptor, or None to wait for good."""
         if not self._jobs and not self._time_limits:
             return None
-        deadlines = [self._look_for_stops_at]
-        deadlines += [job.deadline for job in self._jobs if job.deadline]
+        deadlines = [self._check_files_at]
+        deadlines += filter(None, (job.deadline for job in self._jobs.values()))
         deadlines += [limit.deadline for limit in self._time_limits.values()]
         return max(0, min(deadlines) - time.monotonic()) * 1000
 
+    def _guard(self, step: Callable[[Job], object], job: Job) -> None:
+        """Take a step for one job. If that fails, give up the job rather than all of them."""
+        try:
+            step(job)
+        except Exception as error:
+            _print_error(error)
+            if self._jobs.pop(job.attempt, None):
+                self._news.released.append(job.attempt)
+                job.abandon(error)
+            self._close_port(job)
+            self._close_output(job)
+            self._close_limit_pipe(job)
+
     def _take_requests(self) -> None:
-        for line in self._requests.read():
-            if line == NUDGE:
-                self._look_for_stops_at = 0
-            else:
-                self._start(decode_launch(line))
+        try:
+            for line in self._requests.read():
+                self._take_request(line)
+        except Exception as error:
+            # The runner may be of another release. Hanging up has it report what we printed.
+            _print_error(error)
+            self._requests.at_end = True
+            os.dup2(sys.stdin.fileno(), self._replies)
         if self._requests.at_end:
             self._unwatch(self._requests.descriptor)
 
-    def _start(self, launch: Launch) -> None:
-        self._allow_descriptors()
-        job = Job.take(launch)
-        if job is None:
-            self._release([launch.attempt])
+    def _take_request(self, line: bytes) -> None:
+        if line == PING:
+            self._pinged = True
             return
-        self._jobs.append(job)
-        self._watch_port(job)
-        if job.output:
-            self._open_outputs += 1
-            self._watch(job.output.descriptor, partial(self._drain, job))
-        if job.limit_pipe:
-            self._watch(job.limit_pipe.descriptor, partial(self._take_limits, job.limit_pipe))
+        request = decode_request(line)
+        if isinstance(request, Launch):
+            self._take_job(request)
+        elif request in self._jobs:
+            self._guard(Job.cancel, self._jobs[request])
 
-    def _allow_descriptors(self) -> None:
-        """Raise the limit on open files, but only when needed, since jobs inherit it."""
+    def _take_job(self, launch: Launch) -> None:
+        if not self._has_descriptors():
+            self._refuse(launch, Problem("supervisor_full", {"limit": self._descriptor_limit.hard}))
+            return
+        try:
+            receipt = HeldReceipt.take(launch.attempt, launch.receipt_path)
+        except OSError as error:
+            self._refuse(launch, Problem("supervisor_failed", {"cause": cause_of(error)}))
+            return
+        if receipt is None:
+            self._news.released.append(launch.attempt)
+            return
+        job = Job(launch, receipt)
+        self._jobs[job.attempt] = job
+        self._guard(self._start, job)
+
+    def _has_descriptors(self) -> bool:
+        """Tell whether one more job would leave the others all the files that they may need."""
         needed = (
             _DESCRIPTORS_PER_JOB * len(self._jobs)
-            + _DESCRIPTORS_PER_OUTPUT * self._open_outputs
+            + _DESCRIPTORS_PER_PIPE * len(self._handlers)
             + _SPARE_DESCRIPTORS
         )
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if needed > soft:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * needed), hard))
+        return needed <= self._descriptor_limit.hard
+
+    def _refuse(self, launch: Launch, problem: Problem) -> None:
+        self._news.released.append(launch.attempt)
+        self._news.refused.append((launch.attempt, problem))
+
+    def _start(self, job: Job) -> None:
+        job.start(self._descriptor_limit)
+        self._watch_port(job)
+        if job.output:
+            self._watch(job.output.descriptor, partial(self._guard, self._drain, job))
+        if job.limit_pipe:
+            self._watch(job.limit_pipe.descriptor, partial(self._guard, self._take_limits, job))
 
     def _drain(self, job: Job) -> None:
         """Move some of a job's output to its log, and close that once nobody can write more."""
         if job.output and not job.output.drain():
+            self._close_output(job)
+
+    def _close_output(self, job: Job) -> None:
+        if job.output:
             self._unwatch(job.output.descriptor)
             job.output.close()
             job.output = None
-            self._open_outputs -= 1
+            self._background.discard(job)
 
-    def _take_limits(self, pipe: LimitPipe) -> None:
-        for limit in pipe.read():
+    def _take_limits(self, job: Job) -> None:
+        assert job.limit_pipe
+        for limit in job.limit_pipe.read():
             self._time_limits[limit.shell.pid] = limit
-        if pipe.at_end:
-            self._unwatch(pipe.descriptor)
-            os.close(pipe.descriptor)
+        if job.limit_pipe.at_end:
+            self._close_limit_pipe(job)
+
+    def _close_limit_pipe(self, job: Job) -> None:
+        if job.limit_pipe:
+            self._unwatch(job.limit_pipe.descriptor)
+            os.close(job.limit_pipe.descriptor)
+            job.limit_pipe = None
 
     def _watch_port(self, job: Job) -> None:
         if job.port:
-            self._watch(job.port.descriptor, partial(self._start_agent, job))
+            self._watch(job.port.descriptor, partial(self._guard, self._start_agent, job))
 
     def _start_agent(self, job: Job) -> None:
         assert job.port
@@ -141,11 +201,10 @@ class Supervisor:
 
     def _agent_exited(self, job: Job, status: int) -> None:
         assert job.port
-        job.port.agent_pid = None
-        if status:  # Starting it again and again would hold the job's call for ever.
-            self._close_port(job)
-        else:
+        if job.port.agent_exited(status):
             self._watch_port(job)
+        else:
+            self._close_port(job)
 
     def _close_port(self, job: Job) -> None:
         if job.port:
@@ -155,49 +214,69 @@ class Supervisor:
 
     def _reap(self) -> None:
         """Pass on the exits of jobs and agents. Other children are orphans of jobs."""
-        by_pid = {job.pid: job for job in self._jobs}
-        by_agent_pid = {job.port.agent_pid: job for job in self._jobs if job.port}
+        by_pid = {job.pid: job for job in self._jobs.values()}
+        by_agent_pid = {job.port.agent_pid: job for job in self._jobs.values() if job.port}
         with suppress(ChildProcessError):
             while True:
-                pid, status, usage = os.wait4(-1, os.WNOHANG)
+                pid, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED)
                 if not pid:
                     break
-                if pid in by_pid:
-                    by_pid[pid].exited(status, usage)
+                if os.WIFSTOPPED(status):
+                    if pid in by_agent_pid:  # It would never answer its job's call.
+                        os.kill(pid, signal.SIGKILL)
+                elif pid in by_pid:
+                    self._guard(partial(Job.exited, status=status, usage=usage), by_pid[pid])
                 elif pid in by_agent_pid:
-                    self._agent_exited(by_agent_pid[pid], status)
+                    self._guard(partial(self._agent_exited, status=status), by_agent_pid[pid])
 
     def _tend_time_limits(self) -> None:
         now = time.monotonic()
         for pid, limit in list(self._time_limits.items()):
-            if limit.deadline <= now and not limit.advance(now):
+            try:
+                if limit.deadline <= now and not limit.advance(now):
+                    del self._time_limits[pid]
+            except Exception as error:
+                _print_error(error)
+                limit.shell.send(signal.SIGCONT)  # It may have been held.
                 del self._time_limits[pid]
 
     def _tend_jobs(self) -> None:
         """Stop the jobs that must stop, and release those that are over."""
         now = time.monotonic()
-        if now >= self._look_for_stops_at:
-            self._look_for_stops_at = now + _LOOK_FOR_STOPS_EVERY
-            for job in self._jobs:
-                job.look_for_stop()
-        released = []
-        for job in list(self._jobs):
-            job.advance(now)
-            if job.is_over() and self._finish(job):
-                self._jobs.remove(job)
-                released.append(job.attempt)
-        if released:
-            self._release(released)
+        if now >= self._check_files_at:
+            self._check_files_at = now + _CHECK_FILES_EVERY
+            for job in list(self._jobs.values()):
+                self._guard(Job.check_files, job)
+        tend = partial(self._tend, now)
+        for job in list(self._jobs.values()):
+            self._guard(tend, job)
 
-    def _finish(self, job: Job) -> bool:
-        """Record a job's end, and tell whether that worked."""
+    def _tend(self, now: float, job: Job) -> None:
+        job.advance(now)
+        if not job.is_over():
+            return
         self._close_port(job)
         self._drain(job)  # What is left in the pipe,
         self._drain(job)  # and then its end.
-        return job.record_end()
+        if job.record_end():
+            del self._jobs[job.attempt]
+            self._news.released.append(job.attempt)
+            if job.output:
+                self._background.add(job)
 
-    def _release(self, attempts: list[AttemptKey]) -> None:
-        """Tell the runner, if it is still there, that we no longer hold these receipts."""
-        lines = "".join(f"{json.dumps(attempt)}\n" for attempt in attempts)
-        with suppress(BrokenPipeError):
-            os.write(self._replies, lines.encode())
+    def _reply(self) -> None:
+        """Tell the runner, if it is still there, what has changed."""
+        draining = bool(self._background)
+        if not (self._news.released or self._pinged or draining != self._news.draining):
+            return
+        line = json.dumps(self._news._replace(draining=draining)) + "\n"
+        self._news = Reply(released=[], refused=[], draining=draining)
+        self._pinged = False
+        with suppress(OSError):
+            os.write(self._replies, line.encode())
+
+
+def _print_error(error: Exception) -> None:
+    """Write a traceback to the supervisor's log, unless the disk is full."""
+    with suppress(OSError):
+        sys.excepthook(type(error), error, error.__traceback__)

@@ -28,4 +28,5 @@ class Output:
     def close(self) -> None:
         """Close the pipe and the log."""
         os.close(self.descriptor)
+        self._log.mark_dropped()
         self._log.close()

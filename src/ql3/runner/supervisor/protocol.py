@@ -1,7 +1,7 @@
 """What the local runner and the supervisor say to each other, as lines of JSON on two pipes.
 
-The runner sends a Launch, as an object, or a nudge. The supervisor answers with an Attempt's key
-when it releases that Attempt. All else is in the receipt.
+The runner sends a Launch, as an object; the key of an Attempt to stop, as an array; or a ping. The
+supervisor sends a Reply when it has news, and for each ping. All else is in the receipt.
 """
 
 import json
@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from ql3.runner.fence import Fence
 from ql3.runner.process_settings import ProcessSettings
-from ql3.runner.reports import AttemptKey
+from ql3.runner.reports import AttemptKey, Problem
 
-NUDGE = b""
-"""The line that has the supervisor look for intents to kill."""
+PING = b""
 PIPE_CAPACITY = 65_536
 
 
@@ -55,9 +54,38 @@ class Launch(NamedTuple):
     fence: Fence | None = None
 
 
-def decode_launch(line: bytes) -> Launch:
-    """Read a Launch from its line, in which the nested tuples are arrays."""
+class Reply(NamedTuple):
+    """The supervisor's news."""
+
+    released: list[AttemptKey]
+    """The Attempts that it was sent, and no longer holds."""
+    refused: list[tuple[AttemptKey, Problem]]
+    """Those of them that it could not try to start."""
+    draining: bool
+    """Whether it logs the output of processes that outlived their jobs."""
+
+    @property
+    def full(self) -> bool:
+        """Whether it has turned a job away for want of descriptors."""
+        return any(problem.code == "supervisor_full" for _, problem in self.refused)
+
+
+def decode_reply(line: bytes) -> Reply:
+    """Read a Reply from its line, in which all tuples are arrays."""
+    released, refused, draining = json.loads(line)
+    return Reply(
+        released=[tuple(attempt) for attempt in released],
+        refused=[(tuple(attempt), Problem(*problem)) for attempt, problem in refused],
+        draining=draining,
+    )
+
+
+def decode_request(line: bytes) -> Launch | AttemptKey:
+    """Read a job to start or an Attempt to stop from its line, in which tuples are arrays."""
     fields = json.loads(line)
+    if isinstance(fields, list):
+        run_id, number = fields
+        return run_id, number
     fields["attempt"] = tuple(fields["attempt"])
     fields["process"] = ProcessSettings(*fields["process"])
     if fields["identity"]:

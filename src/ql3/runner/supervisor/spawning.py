@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 
-from ql3.runner.reports import Ending, Problem
+from ql3.runner.reports import Ending, Problem, cause_of
 from ql3.runner.supervisor.protocol import Launch
 
 _LONGEST_WAIT = 0.05
@@ -54,8 +54,11 @@ def _wait(seconds: float) -> None:
         pass
 
 
-def failure(launch: Launch, error: OSError) -> Ending:
+def failure(launch: Launch, error: OSError | ValueError) -> Ending:
     """Return the Ending of a job that could not be started."""
+    if isinstance(error, ValueError):  # Its command or environment cannot be passed to `exec`.
+        problem = Problem("spawn_failed", {"cause": cause_of(error)})
+        return Ending(state="failed", exit_code=_NOT_EXECUTABLE, error=problem)
     exit_code = _NOT_FOUND if error.errno == errno.ENOENT else _NOT_EXECUTABLE
     return Ending(state="failed", exit_code=exit_code, error=_problem(launch, error))
 

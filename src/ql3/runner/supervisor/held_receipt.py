@@ -1,0 +1,126 @@
+"""The receipt of a job that we watch. It is written again if someone deletes or damages it."""
+
+import os
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from ql3.runner import holds, receipts
+from ql3.runner.receipts import Claim, Leader
+from ql3.runner.reports import AttemptKey, Ending
+
+
+class HeldReceipt:
+    """A locked receipt, and all that it must say."""
+
+    def __init__(self, attempt: AttemptKey, path: str, file: int, claim: Claim) -> None:
+        self._attempt = attempt
+        self._path = path
+        self._spool = os.path.dirname(os.path.dirname(path))
+        self._file = file
+        self._leader: Leader | None = None
+        self._ending: Ending | None = None
+        self._checked_version: tuple[int, int, int] | None = None
+        self.claim = claim
+        self.stop_requested = False
+
+    @classmethod
+    def take(cls, attempt: AttemptKey, path: str) -> Self | None:
+        """Lock a receipt and record that its job is starting, or raise `OSError`.
+
+        Return None if the job is not ours to start, as when it was withdrawn.
+        """
+        with ExitStack() as on_refusal:
+            file = receipts.open_to_append(path)
+            on_refusal.callback(os.close, file)
+            receipts.lock(file)
+            receipt = receipts.read(file)
+            if not receipt.words <= {"claimed", "stop"}:
+                return None
+            if receipt.claim is None:
+                raise OSError(f"{path} is damaged")
+            receipts.append(file, "starting")
+            on_refusal.pop_all()
+        held = cls(attempt, path, file, receipt.claim)
+        held.stop_requested = "stop" in receipt.words
+        holds.take(held._spool, attempt)
+        return held
+
+    def record_start(self, leader: Leader) -> None:
+        """Note the job's first process. If that cannot be written, `check` tries again."""
+        self._leader = leader
+        with suppress(OSError):
+            receipts.append(self._file, "started", leader)
+
+    def check(self) -> None:
+        """If the receipt has changed, look for the intent to kill, and repair any damage."""
+        version = self._version()
+        if version is None or version != self._checked_version:
+            with suppress(OSError):
+                self._repair()
+                self._checked_version = version
+
+    def record_end(self, ending: Ending) -> bool:
+        """Write the Ending. Return False while the disk refuses that."""
+        if self._ending is None:
+            self._ending = ending
+            with suppress(OSError):
+                receipts.append(self._file, "ended", ending)
+        try:
+            self._repair()
+        except OSError:
+            # Nobody is left to tell if the whole deployment has been deleted.
+            return not os.path.isdir(self._spool)
+        return True
+
+    def release(self) -> None:
+        """Unlock the receipt."""
+        holds.release(self._spool, self._attempt)
+        os.close(self._file)
+
+    def _version(self) -> tuple[int, int, int] | None:
+        """Return what differs after any change to the file, or None if that is gone."""
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_ctime_ns
+
+    def _repair(self) -> None:
+        """Make the file at the receipt's path say all that we know."""
+        found = receipts.read_path(self._path)
+        if found.claim and found.claim != self.claim and not self._is_our_file():
+            return  # A restored database has given our Run's id to another.
+        if "stop" in found.words:
+            self.stop_requested = True
+        is_whole = (
+            found.claim == self.claim
+            and "starting" in found.words
+            and found.leader == self._leader
+            and (found.ending is None) == (self._ending is None)
+        )
+        if not is_whole:
+            self._rewrite()
+
+    def _is_our_file(self) -> bool:
+        return os.path.samestat(os.fstat(self._file), os.stat(self._path))
+
+    def _rewrite(self) -> None:
+        """Put a new receipt in place, whole and locked from its first moment."""
+        draft = f"{self._path}.draft"
+        with ExitStack() as on_failure:
+            file = receipts.open_new(draft)
+            on_failure.callback(os.close, file)
+            on_failure.callback(receipts.remove, draft)
+            receipts.lock(file)
+            receipts.append(file, "claimed", self.claim)
+            receipts.append(file, "starting")
+            if self._leader:
+                receipts.append(file, "started", self._leader)
+            if self._ending:
+                receipts.append(file, "ended", self._ending)
+            if os.path.isdir(self._path):
+                receipts.set_aside(self._path)
+            os.replace(draft, self._path)
+            on_failure.pop_all()
+        os.close(self._file)
+        self._file = file
