@@ -41,6 +41,20 @@ def failing(db: Database, project_id: str, limit: int) -> list[Run]:
     return [run_from_row(row) for row in rows]
 
 
+def failing_count(db: Database, project_id: str) -> int:
+    """Count the failures that stand."""
+    count: int = db.value(
+        """
+        SELECT count(*)
+        FROM failing f
+        {lookup: tasks a ON a.project_id = f.project_id AND a.task_id = f.task_id}
+        WHERE f.project_id = $project_id AND NOT a.archived
+        """,
+        project_id=project_id,
+    )
+    return count
+
+
 def missed(db: Database, project_id: str, limit: int) -> list[Miss]:
     """Return the missed times that stand, newest first, except where a later Run is under way."""
     return db.records(
@@ -59,6 +73,20 @@ def missed(db: Database, project_id: str, limit: int) -> list[Miss]:
         project_id=project_id,
         limit=limit,
     )
+
+
+def missed_count(db: Database, project_id: str) -> int:
+    """Count the Tasks that have missed a due time, and have not finished a Run since."""
+    count: int = db.value(
+        """
+        SELECT count(*)
+        FROM missed m
+        {lookup: tasks a ON a.project_id = m.project_id AND a.task_id = m.task_id}
+        WHERE m.project_id = $project_id AND NOT a.archived
+        """,
+        project_id=project_id,
+    )
+    return count
 
 
 def record_misses(db: Database, skips: Iterable[Skip]) -> None:
@@ -119,6 +147,28 @@ def record_results(db: Database, concluded: list[Run]) -> None:
         if run.state != "succeeded"
     ]
     db.insert("failing", failures)
+
+
+def dismiss_all(db: Database, project_id: str) -> bool:
+    """Forget all that stands against a Project's Tasks, and tell whether there was anything."""
+    # A row that another transaction holds is being replaced by news, which is not dismissed.
+    failures = db.execute(
+        """
+        DELETE FROM failing WHERE run_id IN (
+            SELECT run_id FROM failing t WHERE project_id = $project_id {for_update} {skip_locked}
+        )
+        """,
+        project_id=project_id,
+    )
+    misses = db.execute(
+        """
+        DELETE FROM missed WHERE project_id = $project_id AND task_id IN (
+            SELECT task_id FROM missed t WHERE project_id = $project_id {for_update} {skip_locked}
+        )
+        """,
+        project_id=project_id,
+    )
+    return failures + misses > 0
 
 
 def dismiss(db: Database, key: Key, up_to_run_id: int | None = None) -> bool:

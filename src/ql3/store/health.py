@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store.database import Database, from_row
 
@@ -11,6 +13,14 @@ class TaskCounts(NamedTuple):
 
     total: int
     enabled: int
+
+
+class Block(msgspec.Struct):
+    """An unfinished Run, and since when its Task's due times have been skipped."""
+
+    run_id: int
+    task_id: str
+    since_ms: int
 
 
 def task_counts(db: Database, project_id: str) -> TaskCounts:
@@ -24,18 +34,41 @@ def task_counts(db: Database, project_id: str) -> TaskCounts:
     return TaskCounts(total=enabled + disabled, enabled=enabled)
 
 
-def running_count(db: Database, project_id: str) -> int:
-    """Count a Project's running Runs."""
-    count: int = db.value(
+def running_run_ids(db: Database, project_id: str) -> list[int]:
+    """Return the ids of a Project's running Runs."""
+    return db.values(
         """
-        SELECT count(*)
+        SELECT r.run_id
         FROM attempts a {index:attempts_running}
         {lookup: runs r ON r.run_id = a.run_id}
         WHERE a.finished_at_ms IS NULL AND r.project_id || '' = $project_id
         """,
         project_id=project_id,
     )
-    return count
+
+
+def running_count(db: Database, project_id: str) -> int:
+    """Count a Project's running Runs."""
+    return len(running_run_ids(db, project_id))
+
+
+def blocking(db: Database, run_ids: list[int]) -> list[Block]:
+    """Return those of these unfinished Runs for which their Task's latest due time was skipped."""
+    return db.records(
+        Block,
+        """
+        SELECT r.run_id, r.task_id, min(s.first_ms) AS since_ms
+        FROM runs r
+        {lookup: triggers t {index:triggers_of_task}
+            ON t.project_id = r.project_id AND t.task_id = r.task_id}
+        {lookup: skips s ON s.project_id = t.project_id AND s.trigger_id = t.trigger_id
+            AND s.first_ms = t.skip_first_ms}
+        WHERE r.run_id {in_list:run_ids} AND s.behind_run_id = r.run_id
+        GROUP BY r.run_id, r.task_id
+        ORDER BY r.run_id
+        """,
+        run_ids=run_ids,
+    )
 
 
 def unfinished_count(db: Database, project_id: str) -> int:

@@ -4,7 +4,7 @@ These statements gather facts, and `model.runs.waiting.hindrance` decides from t
 the queue leaves out Runs that are plainly hindered, but only so that a long queue costs little.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ql3.model.fields import PAGE
@@ -75,7 +75,11 @@ def _startable_pages(
     """Yield the Runs that nothing hinders, oldest first. The first page is nearly always enough."""
     if node.free_slots <= 0 or node.draining:
         return
-    pages = _queue_pages(db, node, now_ms, first_size) if only is None else [waiting(db, [only])]
+    pages: Iterable[list[WaitingRun]]
+    if only is None:
+        pages = _queue_pages(db, node, now_ms, first_size)
+    else:
+        pages = [waiting(db, [runs.after_takeovers(db, only)])]
     for page in pages:
         yield [run for run in page if not hindrance(run, [node], now_ms)]
 
@@ -130,6 +134,35 @@ def waiting(db: Database, run_ids: list[int]) -> list[WaitingRun]:
         """,
         run_ids=run_ids,
     )
+
+
+def front(db: Database, *, project_id: str | None, limit: int) -> list[Run]:
+    """Return the waiting Runs of one Project or of all, by the time from which they may start."""
+    rows = db.rows(
+        """
+        SELECT * FROM runs {index:runs_waiting}
+        WHERE finished_at_ms IS NULL AND state <> 'running'
+            AND project_id = coalesce($project_id, project_id)
+        ORDER BY not_before_ms, run_id LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+    return [runs.run_from_row(row) for row in rows]
+
+
+def count_waiting_since(db: Database, project_id: str, since_ms: int) -> int:
+    """Count a Project's Runs that have been waiting past their time since before `since_ms`."""
+    count: int = db.value(
+        """
+        SELECT count(*) FROM runs {index:runs_waiting}
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND not_before_ms < $since_ms
+            AND (created_at_ms < $since_ms OR cause = 'takeover') AND project_id = $project_id
+        """,
+        project_id=project_id,
+        since_ms=since_ms,
+    )
+    return count
 
 
 def next_start_ms(db: Database, labels: list[str], now_ms: int) -> int | None:

@@ -5,6 +5,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from ql3.model.runs.run import Run
+from ql3.model.units import MINUTE
+
+OVERDUE_AFTER_MS = MINUTE
+"""Due work that has not started for this long is a problem, whatever the reason."""
+
 Hindrance = Literal[
     "too_early",
     "no_daemon",
@@ -86,3 +92,19 @@ def hindrance(run: WaitingRun, nodes: Sequence[Capacity], now_ms: int) -> Hindra
 def has_label(node: Capacity, label: str | None) -> bool:
     """Tell whether a node is one of those that a Task asks for."""
     return label is None or label in node.labels
+
+
+def is_overdue(run: Run, now_ms: int) -> bool:
+    """Tell whether a waiting Run should have started a while ago."""
+    if was_withdrawn(run):  # Each start that comes to nothing puts `not_before_ms` off again.
+        waits_since_ms = run.created_at_ms
+    elif run.cause == "takeover":
+        waits_since_ms = run.not_before_ms
+    else:
+        waits_since_ms = max(run.created_at_ms, run.not_before_ms)
+    return now_ms - waits_since_ms > OVERDUE_AFTER_MS
+
+
+def was_withdrawn(run: Run) -> bool:
+    """Tell whether a Run is back in the queue, because its last Attempt never started."""
+    return run.state == "queued" and run.attempt > 0

@@ -35,6 +35,27 @@ SENTENCES = {
         remedy="ql3 run list --task {task} --state running",
     ),
     "more": Wording(Message("Problems of that kind that are not listed: {count}.")),
+    "start_fails": Wording(
+        Message("Run {run} of {task} has not started, and is being tried again: {error}."),
+        remedy="ql3 run show {run}",
+    ),
+    "start_failed": Wording(
+        Message(
+            "Run {run} of {task} did not start, for a reason that is not known. The next try is "
+            "at {until}."
+        ),
+        remedy="ql3 run show {run}",
+    ),
+    "not_started": Wording(
+        Message(
+            "Run {run} of {task} has waited since {since}. Nothing holds it back now, but the "
+            "daemon has not started it."
+        )
+    ),
+    "blocking": Wording(
+        Message("{task} has been skipped since {since}, because Run {run} has not finished."),
+        remedy="ql3 run show {run}",
+    ),
     "no_node": Wording(
         Message("Run {run} of {task} is waiting, because no node has the label {label}."),
         remedy="ql3 task edit {task} --node '' --repin",

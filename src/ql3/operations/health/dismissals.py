@@ -23,3 +23,11 @@ def dismiss(call: Call, request: Dismissal) -> WriteResult:
         return WriteResult(status="unchanged")
     call.event.target = request.task_id
     return WriteResult()
+
+
+@operation("status.dismiss", "run.stop")
+def dismiss_all(call: Call, request: WriteRequest) -> WriteResult:
+    """Take all of a Project's failures and missed times out of `status`. History keeps them."""
+    if not failures.dismiss_all(call.db, call.project_id):
+        return WriteResult(status="unchanged")
+    return WriteResult()

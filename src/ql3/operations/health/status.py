@@ -2,11 +2,13 @@
 
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
-from ql3.operations.health.problems import cluster, daemon, host, runs, triggers
+from ql3.operations.health.problems import SHOWN, cluster, daemon, host, runs, triggers
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.tasks import followers
 from ql3.store import (
     counters,
+    failures,
     health,
     integrity,
     nodes,
@@ -32,7 +34,9 @@ class Status(Record):
     waiting: int
     next_at_ms: int | None
     problems: list[Finding]
-    """At most ten of each kind."""
+    """At most ten of each kind, and then one with the code `more`."""
+    failed_run_ids: list[int] = []
+    """The Runs among the problems whose failures can be dismissed."""
 
 
 class VerifyResult(Record):
@@ -40,6 +44,8 @@ class VerifyResult(Record):
 
     checked: int
     problems: list[str]
+    damaged_history: list[str] = []
+    """Damaged revisions that were replaced, and that nothing uses. They are no problem."""
 
 
 class Metrics(Record):
@@ -80,24 +86,28 @@ def status(call: Call, request: ZonedRequest) -> Status:
         waiting=unfinished - running,
         next_at_ms=next_at_ms,
         problems=[problem.worded(zone) for problem in problems],
+        failed_run_ids=[run.run_id for run in failures.failing(db, call.project_id, SHOWN)],
     )
 
 
 @operation("verify", "deployment.manage")
 def verify(call: Call, request: Request) -> VerifyResult:
     """Recompute every digest, and check pins, revision chains, audit rows and encrypted values."""
-    checked, problems = integrity.check(call.db, call.keyring)
-    return VerifyResult(checked=checked, problems=problems)
+    found = integrity.report(call.db, call.keyring)
+    return VerifyResult(
+        checked=found.revisions, problems=found.problems, damaged_history=found.damaged_history
+    )
 
 
 @operation("figures", "run.read")
 def figures(call: Call, request: Request) -> Metrics:
     """The numbers behind `/metrics`."""
     db = call.db
+    stranded = followers.chains(call).all_stranded()
     return Metrics(
         serving=len(nodes.serving(db, call.deployment)),
         tallies=dict(counters.totals(db, call.project_id)),
         unfinished=health.unfinished_counts(db, call.project_id),
-        stopped=health.stopped_counts(db, call.project_id),
+        stopped=health.stopped_counts(db, call.project_id) | {"stranded": len(stranded)},
         last_success_ms=timelines.last_successes(db, call.project_id),
     )

@@ -1,47 +1,66 @@
-"""Work that failed, was missed, or waits in vain."""
+"""Work that failed, was missed, or does not get started."""
 
-from ql3.model import findings
-from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.findings import Finding
-from ql3.model.runs.run import RunState
-from ql3.operations.health.problems import SHOWN
+from ql3.model.runs.ending_findings import of_finished
+from ql3.model.runs.run import Run
+from ql3.model.runs.waiting import OVERDUE_AFTER_MS, is_overdue
+from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
-from ql3.operations.runs import run_findings
-from ql3.store import (
-    failures,
-    health,
-    run_list,
-)
+from ql3.store import failures, health, queue
+from ql3.store.hindrances import Hindrances
+
+_LOOKED_AT = 3 * SHOWN
+_HOPELESS = ("no_node", "draining", "declined", "start_fails")
+"""Waiting does not cure these, so they are reported before the Run is overdue."""
 
 
 def find(call: Call) -> list[Finding]:
-    """Report failures, missed times and stranded Runs."""
-    unfinished = health.unfinished_count(call.db, call.project_id)
-    return _failed_and_missed(call) + _stranded_runs(call, unfinished)
+    """Report failures, missed times, Runs that wait too long, and Runs that others wait for."""
+    front = queue.front(call.db, project_id=call.project_id, limit=_LOOKED_AT)
+    return [*_failed(call), *_missed(call), *_stuck(call, front), *_blocking(call, front)]
 
 
-def _failed_and_missed(call: Call) -> list[Finding]:
+def _failed(call: Call) -> list[Finding]:
     failed = failures.failing(call.db, call.project_id, SHOWN)
+    total = failures.failing_count(call.db, call.project_id) if len(failed) == SHOWN else 0
+    return with_remainder([of_finished(run) for run in failed], total)
+
+
+def _missed(call: Call) -> list[Finding]:
     missed = failures.missed(call.db, call.project_id, SHOWN)
-    return [
-        *(findings.of_finished(run) for run in failed),
-        *(Finding.of("now_missed", task=skip.task_id, last=skip.last_ms) for skip in missed),
-    ]
+    total = failures.missed_count(call.db, call.project_id) if len(missed) == SHOWN else 0
+    shown = [Finding.of("now_missed", task=miss.task_id, last=miss.last_ms) for miss in missed]
+    return with_remainder(shown, total)
 
 
-def _stranded_runs(call: Call, unfinished: int) -> list[Finding]:
-    """Report the waiting Runs that no serving node will take."""
-    # No index tells retries from queued Runs, so in a long queue they are not searched for.
-    states: list[RunState] = ["queued", "retry_wait"] if unfinished <= PAGE else ["queued"]
+def _stuck(call: Call, front: list[Run]) -> list[Finding]:
+    """Report the first Run of each Task that is overdue, or that nothing will start."""
+    if not front:
+        return []
+    hindrances = Hindrances(call.db, call.deployment, call.now_ms)
     found = []
-    for state in states:
-        waiting = run_list.page(
-            call.db,
-            project_id=call.project_id,
-            task_id=None,
-            state=state,
-            before=MAX_INTEGER,
-            limit=SHOWN,
-        )
-        found += [run_findings.of_run(call, run) for run in waiting]
-    return [finding for finding in found if finding.code in ("no_node", "draining", "declined")]
+    for run in front:
+        finding = hindrances.explain(run)
+        if finding.code == "unserved":
+            return []  # That no daemon runs is reported once.
+        if finding.code in _HOPELESS or is_overdue(run, call.now_ms):
+            found.append(finding)
+    total = len(found)
+    if total == _LOOKED_AT:
+        since_ms = call.now_ms - OVERDUE_AFTER_MS
+        total = max(total, queue.count_waiting_since(call.db, call.project_id, since_ms))
+    first_of_task = {finding.values["task"]: finding for finding in reversed(found)}
+    shown = [finding for finding in found if first_of_task[finding.values["task"]] is finding]
+    return with_remainder(shown[:SHOWN], total)
+
+
+def _blocking(call: Call, front: list[Run]) -> list[Finding]:
+    """Report the Runs, running or between retries, for whose sake due times are being skipped."""
+    retrying = [run.run_id for run in front if run.not_before_ms > call.now_ms]
+    run_ids = health.running_run_ids(call.db, call.project_id) + retrying
+    found = [
+        Finding.of("blocking", task=block.task_id, run=block.run_id, since=block.since_ms)
+        for block in health.blocking(call.db, run_ids)
+        if block.since_ms < call.now_ms - OVERDUE_AFTER_MS
+    ]
+    return with_remainder(found[:SHOWN], len(found))
