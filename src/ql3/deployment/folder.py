@@ -109,9 +109,7 @@ class Deployment:
         """
         if self.key_files() and not os.path.exists(self.database_draft):
             raise unusable_database(
-                Message(
-                    "the database {path} is missing, but its keys are there", path=self.database
-                )
+                Message("the database {path} is missing, but its keys are there", path=DATABASE)
             )
 
     def make_folders(self) -> None:

@@ -16,7 +16,10 @@ _URI_ESCAPES = str.maketrans({"%": "%25", "?": "%3f", "#": "%23"})
 
 
 def check(path: str, lock_timeout_ms: int) -> None:
-    """Raise DATABASE_DAMAGED unless the file is a database that ql3 has set up."""
+    """Raise DATABASE_DAMAGED unless the file is a database that ql3 has set up.
+
+    The error names the file without its folder, since callers over the network see it too.
+    """
     problem = _problem(path, lock_timeout_ms)
     if problem:
         raise unusable_database(problem)
@@ -25,9 +28,9 @@ def check(path: str, lock_timeout_ms: int) -> None:
 def _problem(path: str, lock_timeout_ms: int) -> Message | None:
     status = os.stat(path) if os.path.exists(path) else None
     if status is None or not stat.S_ISREG(status.st_mode):
-        return Message("the database {path} is not a plain file", path=path)
+        return Message("the database {path} is not a plain file", path=os.path.basename(path))
     if status.st_size == 0:
-        return Message("the database {path} is empty", path=path)
+        return Message("the database {path} is empty", path=os.path.basename(path))
     try:
         return _content_problem(path, lock_timeout_ms)
     except sqlite3.Error as error:
@@ -35,7 +38,7 @@ def _problem(path: str, lock_timeout_ms: int) -> Message | None:
         if name.startswith("SQLITE_BUSY"):
             raise Busy("another process is holding the database; try again") from None
         if name == "SQLITE_NOTADB":
-            return Message("{path} is not a SQLite database", path=path)
+            return Message("{path} is not a SQLite database", path=os.path.basename(path))
         if name.startswith("SQLITE_CORRUPT"):
             return _cut_or_damaged(path)
         if name == "SQLITE_ERROR":  # It lacks a table or a column.
@@ -68,8 +71,8 @@ def _has_write_ahead_log(path: str) -> bool:
 
 
 def _cut_or_damaged(path: str) -> Message:
-    return Message("the database {path} is cut short or damaged", path=path)
+    return Message("the database {path} is cut short or damaged", path=os.path.basename(path))
 
 
 def _not_ours(path: str) -> Message:
-    return Message("the database {path} holds no ql3 deployment", path=path)
+    return Message("the database {path} holds no ql3 deployment", path=os.path.basename(path))
