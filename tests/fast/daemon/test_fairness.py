@@ -5,14 +5,15 @@ import json
 import pytest
 from support.scheduling import end_runs, served, start_runs
 
+from ql3.daemon import log
 from ql3.daemon.duties.turn import Turn
 from ql3.daemon.duties.watch_queue import WatchQueue
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE, SECOND
-from ql3.operations.health import channels, dismissals, status
+from ql3.operations.health import dismissals, status
 from ql3.operations.runs import runs
-from ql3.store import attempts, endings
+from ql3.store import attempts, endings, notices
 
 
 @pytest.fixture
@@ -124,8 +125,10 @@ def test_a_start_that_came_to_nothing_is_not_called_a_random_delay(node, error, 
     assert node.call(runs.show, run_id=1).finding.code == code
 
 
-def test_the_log_and_the_channels_hear_once_of_many_runs_that_wait(node, caplog):
-    node.call(channels.add, url="json://127.0.0.1:1")
+def test_the_log_and_the_channels_hear_once_of_many_runs_that_wait(node, capfd):
+    channel = notices.Channel("default", "ops", "JSON", failures=0, not_before_ms=0)
+    notices.save_channel(node.db, node.service.keyring, channel, "unused")
+    log.configure("info")
     add_and_start(node, 20)
     fill_slots(node)
     watch = WatchQueue(node.db, node.deployment)
@@ -139,3 +142,5 @@ def test_the_log_and_the_channels_hear_once_of_many_runs_that_wait(node, caplog)
     assert notices_after(1) == []
     assert notices_after(1) == ["behind_slots"]
     assert notices_after(10) == ["behind_slots"]
+    (line,) = capfd.readouterr().err.splitlines()
+    assert line.endswith("run.overdue run=5 project=default task=job4 cause=behind_slots")
