@@ -139,7 +139,17 @@ def _task_problems(db: Database, history: _History) -> Iterator[str]:
         mismatch = _task_mismatch(row)
         if mismatch is None:
             continue
-        if row["head_digest"] is not None:
+        is_current = row["head_digest"] is not None
+        if is_current and row["revision"] == 1:
+            yield Message(
+                "the only revision of Task {task} in {project} does not match {what}; state it "
+                "anew with `ql3 task add {task} --replace --project {project}` and all its "
+                "options, or with `ql3 apply`",
+                task=row["id"],
+                project=row["project_id"],
+                what=mismatch,
+            )
+        elif is_current:
             yield Message(
                 "revision {revision} of Task {task} in {project} does not match {what}; "
                 "`ql3 task rollback {task} --repin --project {project}` brings back an earlier "

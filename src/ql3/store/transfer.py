@@ -3,6 +3,7 @@
 Every table is copied unless it is named here, so that a new table cannot be forgotten.
 """
 
+from collections.abc import Iterator
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from ql3.deployment.folder import Deployment
 from ql3.model.errors import Conflict
 from ql3.store import logs
 from ql3.store.audit import Event
-from ql3.store.database import columns
+from ql3.store.database import Result, columns
 from ql3.store.dialects.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _LEFT_BEHIND = {"credentials", "logins", "lockouts", "keys", "nodes"}
 _COPIED_IN_PART = {"audit", "facts", "log_chunks"}
+_REVISIONS = {"task_revisions", "trigger_revisions"}
 _MERGED = {"projects", "users", "bindings"}
 """Even an empty cluster has rows in these, and keeps them."""
 
@@ -32,13 +34,33 @@ def copy(old: Sqlite, db: "Postgres", source: Deployment) -> int:
     serials = old.serials()
     for table in _tables_to_copy(old):
         on_conflict = "ON CONFLICT DO NOTHING" if table in _MERGED else ""
-        for batch in old.batches(f"SELECT * FROM {table}"):
+        for batch in _batches(old, table):
             db.insert_values(table, batch.names, batch.rows, on_conflict)
         if serials.get(table):
             db.continue_serial(table, serials[table])
     _copy_facts(old, db)
     _copy_logs(old, db, source)
     return int(old.value("SELECT count(*) FROM runs"))
+
+
+def _batches(old: Sqlite, table: str) -> Iterator[Result]:
+    """Yield a table's rows, in a form that PostgreSQL takes.
+
+    Damaged history may hold any bytes. What is no text is replaced, and it stays damaged.
+    """
+    if table not in _REVISIONS:
+        yield from old.batches(f"SELECT * FROM {table}")
+        return
+    names = old.values(
+        "SELECT name FROM pragma_table_info($table) WHERE name <> 'content'", table=table
+    )
+    sql = f"SELECT CAST(content AS BLOB) AS content, {', '.join(names)} FROM {table}"
+    for batch in old.batches(sql):
+        yield batch._replace(rows=[(_as_text(content), *others) for content, *others in batch.rows])
+
+
+def _as_text(content: bytes) -> str:
+    return content.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def _lock_empty_cluster(db: "Postgres") -> None:

@@ -7,7 +7,7 @@ from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.runs.run import Run, Skip, SkipReason
 from ql3.model.schedules.kinds.after import Ending
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
-from ql3.model.tasks.heads import CurrentTask, TriggerHead
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead
 from ql3.store import cursors, definitions, runs, skips
 from ql3.store.database import Database, Key, from_row
 
@@ -44,6 +44,21 @@ def fire_boot(db: Database, node_labels: Collection[str], now_ms: int) -> None:
     }
     heads = [head for head in _awaiting_boot(db) if (head.project_id, head.task_id) in ours]
     _fire(db, [(head, None) for head in heads], now_ms)
+
+
+def awaiting(db: Database, project_id: str, limit: int) -> list[CurrentTrigger]:
+    """Return the active ones among a Project's first Triggers that wait for an event."""
+    trigger_ids = db.values(
+        """
+        SELECT trigger_id FROM triggers {index:triggers_awaiting}
+        WHERE project_id = $project_id AND event IS NOT NULL
+        LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
+    found = definitions.triggers(db, [(project_id, trigger_id) for trigger_id in trigger_ids])
+    return [trigger for trigger in found.values() if trigger.head.state == "active"]
 
 
 def _ending(run: Run) -> Ending:

@@ -83,6 +83,11 @@ def test_damage_strands_before_the_daemon_meets_it(chain):
     assert states(chain)["last"] == "stranded"
 
 
+def test_a_damaged_follower_is_a_problem_before_its_event_comes(chain):
+    chain.tamper("task_revisions", "content = '[]' WHERE task_id = 'last'")
+    assert problems(chain) == [("now_damaged", "last")]
+
+
 def test_a_follower_that_is_disabled_too_is_quiet_until_it_is_enabled_alone(chain):
     for task_id in ("last", "job", "first"):
         assert chain.call(tasks.disable, task_id=task_id).warnings == []

@@ -116,7 +116,16 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
 def test_the_open_apis_ids_are_the_same_after_the_move(empty, lone):
     for task_id in ("a", "b"):
         lone.call(tasks.add, task_id=task_id, options=TaskOptions(command="true"))
-    with closing(sqlite3.connect(lone.root / "ql3.sqlite")) as db:
+    lone.call(tasks.edit, task_id="a", options=TaskOptions(name="Renamed"))
+    with closing(sqlite3.connect(lone.root / "ql3.sqlite", isolation_level=None)) as db:
+        # Damaged history, even what is no text, does not stand in the way.
+        db.execute("DROP TRIGGER task_revisions_no_update")
+        db.execute(
+            """
+            UPDATE task_revisions SET content = CAST(x'ff00' AS TEXT)
+            WHERE task_id = 'a' AND revision = 1
+            """
+        )
         before = dict(db.execute("SELECT task_id, number FROM tasks"))
 
     empty.token = empty.json("cluster", "adopt", lone.root)["entry"]["token"]

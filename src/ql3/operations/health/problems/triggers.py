@@ -6,7 +6,7 @@ from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
 from ql3.operations.tasks import followers
-from ql3.store import boots, cursors, health
+from ql3.store import boots, cursors, definitions, health, trigger_events
 
 _LOOK_AHEAD = 64
 
@@ -28,14 +28,25 @@ def _stopped(call: Call) -> list[Finding]:
 
 
 def _damaged_ahead(call: Call) -> list[TriggerHead]:
-    """Look for damage among the next Triggers. The daemon parks one only when it falls due."""
-    heads = []
+    """Look for damage among the next Triggers, and some that wait for an event.
+
+    The daemon parks one only when it falls due.
+    """
+    heads = {}
     for due in cursors.due(call.db, MAX_INTEGER, _LOOK_AHEAD):
         is_ours = due.head.project_id == call.project_id
         if is_ours and not (due.trigger.intact() and due.task.intact()):
             due.head.state = "damaged"
-            heads.append(due.head)
-    return heads
+            heads[due.head.trigger_id] = due.head
+
+    awaiting = trigger_events.awaiting(call.db, call.project_id, _LOOK_AHEAD)
+    tasks = definitions.tasks(call.db, {call.key(trigger.head.task_id) for trigger in awaiting})
+    for trigger in awaiting:
+        task = tasks[call.key(trigger.head.task_id)]
+        if not (trigger.stored.intact() and task.stored.intact()):
+            trigger.head.state = "damaged"
+            heads[trigger.head.trigger_id] = trigger.head
+    return list(heads.values())
 
 
 def _stranded(call: Call) -> list[Finding]:
