@@ -14,7 +14,7 @@ from ql3.cli.completion import task_argument
 from ql3.cli.display import State
 from ql3.cli.flags import Values
 from ql3.cli.session import Group, Session, note
-from ql3.cli.task_display import details, report, warn_of_stale
+from ql3.cli.task_display import details, report, warn_of_stale, warn_of_stranded
 from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
 from ql3.model.tasks.heads import TaskFilter
@@ -226,6 +226,7 @@ def list_tasks(
     if_empty = "No Tasks. `ql3 task add --help` shows how to add one."
     session.show(views, lambda: display.table(headings, rows, if_empty))
     warn_of_stale(session, sum(view.state == "stale" for view in views))
+    warn_of_stranded(session, [trigger for view in views for trigger in view.triggers])
 
 
 def _task_row(session: Session, view: TaskView) -> tuple[object, ...]:
@@ -251,6 +252,7 @@ def show(session: Session, task_id: str) -> None:
     view = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
     session.show(view, lambda: details(session, view))
     warn_of_stale(session, sum(trigger.stale for trigger in view.triggers))
+    warn_of_stranded(session, view.triggers)
 
 
 @task.command()
