@@ -102,15 +102,22 @@ def _explain_each(call: Call, triggers: list[CurrentTrigger], at_ms: int) -> lis
 def _explain_past(call: Call, triggers: list[CurrentTrigger], at_ms: int) -> list[Finding]:
     """Say what last happened up to a time, newest first. A follower's upstream tells that best."""
     found = []
-    others = []
+    by_due_time = []
     for trigger in triggers:
-        if account := upstreams.explain(call, trigger.head, at_ms):
-            found += _with_lineage(call, account[:1]) + account[1:]
+        recorded = due_times.explain(call, trigger.head, at_ms)
+        account = upstreams.explain(call, trigger.head, at_ms)
+        if recorded and (not account or _is_more_exact(recorded, account, at_ms)):
+            by_due_time.append(recorded)
         else:
-            others.append(trigger)
-    by_due_time = _explain_each(call, others, at_ms)
+            found += _with_lineage(call, account[:1]) + account[1:]
     by_due_time.sort(key=lambda finding: finding.due_at_ms or 0, reverse=True)
     return found + _with_lineage(call, by_due_time)
+
+
+def _is_more_exact(recorded: Finding, account: list[Finding], at_ms: int) -> bool:
+    """Tell whether a follower has its own record of this very time, for an end without a Run."""
+    is_unfollowed = account[0].code in ("upstream_unfollowed", "upstream_unrecorded")
+    return is_unfollowed and recorded.due_at_ms == at_ms
 
 
 def _with_lineage(call: Call, found: list[Finding]) -> list[Finding]:

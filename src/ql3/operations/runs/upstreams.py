@@ -162,7 +162,7 @@ def _why_not_followed(
     if code := _why_stopped(call, head, trigger, ended_at_ms):
         return Finding.of(code, task=head.task_id, trigger=head.trigger_id)
     recent = skips.of_trigger(call.db, call.key(head.trigger_id), call.now_ms, limit=PAGE)
-    for skip in recent:
+    for skip in reversed(recent):
         if skip.first_ms - CLOCK_TOLERANCE_MS <= ended_at_ms <= skip.last_ms:
             return findings.of_skip(skip, max(skip.first_ms, ended_at_ms))
     if head.next_at_ms is not None and head.next_at_ms >= ended_at_ms:
