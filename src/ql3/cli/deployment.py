@@ -115,7 +115,8 @@ def verify(session: Session) -> None:
     """Check every digest, pin, revision chain and audit row."""
     result = session.call(status.verify, Request())
     summary = f"Checked {result.checked:,} revisions: {len(result.problems) or 'no'} problems."
-    session.show(result, lambda: [*map(display.printable, result.problems), summary])
+    history = [f"History: {sentence}" for sentence in result.damaged_history]
+    session.show(result, lambda: [*map(display.printable, [*result.problems, *history]), summary])
     sys.exit(1 if result.problems else 0)
 
 
