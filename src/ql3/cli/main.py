@@ -123,7 +123,7 @@ def _from_os_error(error: OSError) -> Ql3Error:
     """Word a failure of the system, with the file that it concerns."""
     if error.filename:
         return Ql3Error("{path}: {cause}", path=os.fsdecode(error.filename), cause=error.strerror)
-    return Ql3Error("{cause}", cause=str(error))
+    return Ql3Error("{cause}", cause=error.strerror or str(error))
 
 
 def _fail(session: Session, error: Ql3Error) -> NoReturn:

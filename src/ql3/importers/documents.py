@@ -4,6 +4,7 @@ Scalars stay as they were typed, so `no` and `010` mean just that.
 """
 
 import json
+import mmap
 import re
 import sys
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ MAX_COLLECTIONS = 1_000_000
 """Lists and mappings, which take the most. An anchor takes as much, and counts as one."""
 
 _MAX_DEPTH = 16
+_SPARE_MEMORY = 16 << 20
+_VALUES_BETWEEN_MEMORY_CHECKS = 10_000
 _MAX_QUOTED_KEY_LENGTH = 128
 _NODE_SIZE = 4
 """What each node counts toward the size, so that empty ones are bounded too."""
@@ -40,7 +43,17 @@ _MERGE_KEY = "<<"
 _FALSE_SPACE = re.compile(r"(?:^ *|:)(?P<character>[\xa0\u3000])", re.MULTILINE)
 """A no-break or full-width space in an indentation, or after a colon."""
 _JSON_TEXT_OR_MARK = re.compile(r'"[^"]*"?|(?P<opening>[\[{])|(?P<comma>,)')
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _LINE = re.compile(r"^.*", re.MULTILINE)
+
+
+def check_spare_memory(needed: int = 0) -> None:
+    """Raise MemoryError while some memory is left. With none, code written in C may crash."""
+    try:
+        # No page of it is touched, so it costs nothing.
+        mmap.mmap(-1, _SPARE_MEMORY + needed, flags=mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError from None
 
 
 def parse_json(text: str) -> Any:
@@ -50,8 +63,10 @@ def parse_json(text: str) -> Any:
         value = json.loads(
             text, object_pairs_hook=_mapping, parse_int=str, parse_float=str, parse_constant=str
         )
-        # json lets half a surrogate pair through, and encoding finds it.
-        msgspec.json.encode(value)
+        check_spare_memory()
+        if _SURROGATE_ESCAPE.search(text):
+            # json lets half a surrogate pair through, and encoding finds it.
+            msgspec.json.encode(value)
         return value
     except UnicodeEncodeError as error:
         raise Invalid(
@@ -175,6 +190,7 @@ class _Composer:
         self._anchors: dict[str, _Anchored] = {}
         self._size = 0
         self._values = 0
+        self._values_built = 0
         self._collections = 0
 
     def document(self) -> object:
@@ -220,6 +236,12 @@ class _Composer:
         _check_counts(values=self._values, collections=self._collections)
         return value
 
+    def _count_value(self) -> None:
+        self._values += 1
+        self._values_built += 1
+        if self._values_built % _VALUES_BETWEEN_MEMORY_CHECKS == 0:
+            check_spare_memory()
+
     def _alias(self, event: yaml.AliasEvent) -> object:
         anchored = self._anchors.get(event.anchor or "")
         if anchored is None:
@@ -241,7 +263,7 @@ class _Composer:
         while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
             is_key = is_mapping and len(children) % 2 == 0
             if not is_key:
-                self._values += 1
+                self._count_value()
             children.append(self._node(child, depth + 1))
         if is_mapping:
             # A mapping's children are its keys and values in turn.

@@ -28,6 +28,9 @@ _NULLS = (None, "", "null", "~")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _ID_CHARACTERS_SHOWN = 128
 _KEY_CHARACTERS_SHOWN = 60
+_TASKS_BETWEEN_MEMORY_CHECKS = 1000
+_REQUEST_BYTES_FOR_A_TASK = 512
+"""The manifest is encoded next, and msgspec crashes if it runs out of memory while it encodes."""
 _NO_LINE_WRAPPING = 1 << 20
 
 
@@ -35,7 +38,9 @@ def read(path: str) -> Manifest:
     """Read a manifest in YAML or JSON from a file, or from standard input for `-`."""
     is_stdin = path == "-"
     with error_context("standard input" if is_stdin else path):
-        return parse(_read_document(path), None if is_stdin else os.path.abspath(path))
+        manifest = parse(_read_document(path), None if is_stdin else os.path.abspath(path))
+    documents.check_spare_memory(needed=len(manifest.tasks) * _REQUEST_BYTES_FOR_A_TASK)
+    return manifest
 
 
 def _read_document(path: str) -> object:
@@ -51,7 +56,9 @@ def parse(document: object, path: str | None) -> Manifest:
     folder = os.path.dirname(path) if path else os.getcwd()
     header = {"name": top.get("name"), "path": path, "tasks": {}, "leftOut": top.get("leftOut", {})}
     manifest = convert(header, Manifest)
-    for task_id, entry in top["tasks"].items():
+    for number, (task_id, entry) in enumerate(top["tasks"].items(), start=1):
+        if number % _TASKS_BETWEEN_MEMORY_CHECKS == 0:
+            documents.check_spare_memory()
         with error_context(f"tasks.{task_id[:_ID_CHARACTERS_SHOWN]}"):
             options = _task_options(entry, folder)
             if "timezone" in top:

@@ -1,7 +1,9 @@
 """The ASGI application: all routes, and the headers that every response carries."""
 
+import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
@@ -46,7 +48,7 @@ def create_app(backend: Backend) -> ASGIApp:
     app.router.redirect_slashes = False
     app.state.backend = backend
     app.state.base = base
-    return _without_base_path(_with_headers(app), base)
+    return _without_base_path(_with_headers(_quiet_at_shutdown(app)), base)
 
 
 def _without_base_path(app: ASGIApp, base: str) -> ASGIApp:
@@ -57,6 +59,16 @@ def _without_base_path(app: ASGIApp, base: str) -> ASGIApp:
         if base and (path == base or path.startswith(base + "/")):
             scope["path"] = path.removeprefix(base) or "/"
         await app(scope, receive, send)
+
+    return middleware
+
+
+def _quiet_at_shutdown(app: ASGIApp) -> ASGIApp:
+    """Keep a traceback out of the daemon's log when a shutdown cancels a long request."""
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
 
     return middleware
 

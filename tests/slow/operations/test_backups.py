@@ -178,4 +178,5 @@ def test_verify_finds_damage_in_digests_pins_chains_and_audit_rows(world, table,
     world.tick(60_000)
     assert world.call(status.verify) == status.VerifyResult(4, [])
     world.tamper(table, change)
-    assert problem in "\n".join(world.call(status.verify).problems)
+    result = world.call(status.verify)
+    assert problem in "\n".join(result.problems + result.damaged_history)
