@@ -34,7 +34,7 @@ class Rig:
         self.runner.reserve(attempt)
         return attempt
 
-    def start(self, line, *, fenced=False, timeout_ms=None):
+    def start(self, line, *, fenced=False, qinglong=False):
         """Start a job, and return its Attempt's key."""
         spec = JobSpec(
             attempt=self.reserve(),
@@ -44,8 +44,8 @@ class Rig:
             secrets=[],
             account=None,
             folder=str(self.folder),
-            process=ProcessSettings(timeout_ms=timeout_ms),
-            qinglong=False,
+            process=ProcessSettings(),
+            qinglong=qinglong,
             fenced=fenced,
         )
         self.runner.start([spec])

@@ -167,13 +167,14 @@ def try_lock(file: int) -> bool:
     return True
 
 
-def append(file: int, word: Word, value: Claim | Leader | Ending | None = None) -> None:
-    """Add a line to an open receipt."""
+def append(file: int, word: Word, value: Claim | Leader | Ending | None = None) -> bytes:
+    """Add a line to an open receipt, and return it."""
     text = json.dumps(value._asdict() if isinstance(value, Ending) else value)
     # Starting with the newline keeps a line that a full disk cut short from spoiling the next.
     line = f"\n{word} {text}".encode()
     if os.write(file, line) < len(line):
         raise OSError("the disk is full")
+    return line
 
 
 def add(path: str, word: Word, value: Ending | None = None) -> None:

@@ -119,6 +119,30 @@ def test_an_error_about_one_job_ends_only_that_job(rig, gate, monkeypatch):
     assert rig.event(silent).ending.state == "succeeded"
 
 
+AGENT_THAT_STOPS_ONCE = """
+import os, signal, socket, sys
+if not os.path.exists(sys.argv[1]):
+    os.mkdir(sys.argv[1])
+    os.kill(os.getpid(), signal.SIGSTOP)
+socket.socket(fileno=0).accept()[0].send(b"answered")
+"""
+CALLER = """
+import os, socket
+call = socket.socket(socket.AF_UNIX)
+call.connect(chr(0) + os.environ["QL3_SOCKET"])
+print(call.recv(100).decode())
+"""
+
+
+def test_a_stopped_agent_is_replaced(rig, monkeypatch):
+    rig.deployment.settings.job_user = ""
+    rig.runner.warm_up()
+    agent = [sys.executable, "-c", AGENT_THAT_STOPS_ONCE, str(rig.folder / "stopped")]
+    monkeypatch.setattr(children, "arguments", lambda module: agent)
+    attempt = rig.start(f"{sys.executable} -c '{CALLER}'", qinglong=True)
+    assert (rig.event(attempt).ending.state, rig.log(attempt)) == ("succeeded", "answered\n")
+
+
 def test_background_processes_share_one_supervisor_which_leaves_after_them(rig, gate):
     for _ in range(3):
         rig.event(rig.start(f"sh -c '{gate.line}' &"))

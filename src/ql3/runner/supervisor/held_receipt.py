@@ -5,8 +5,10 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from ql3.runner import holds, receipts
-from ql3.runner.receipts import Claim, Leader
+from ql3.runner.receipts import Claim, Leader, Word
 from ql3.runner.reports import AttemptKey, Ending
+
+_MAX_CLAIM_SIZE = 256
 
 
 class HeldReceipt:
@@ -17,6 +19,8 @@ class HeldReceipt:
         self._path = path
         self._spool = os.path.dirname(os.path.dirname(path))
         self._file = file
+        self._content = os.pread(file, _MAX_CLAIM_SIZE, 0)
+        """What the file holds, unless another has written to it."""
         self._leader: Leader | None = None
         self._ending: Ending | None = None
         self._checked_version: tuple[int, int, int] | None = None
@@ -38,9 +42,9 @@ class HeldReceipt:
                 return None
             if receipt.claim is None:
                 raise OSError(f"{path} is damaged")
-            receipts.append(file, "starting")
+            held = cls(attempt, path, file, receipt.claim)
+            held._append("starting")
             on_refusal.pop_all()
-        held = cls(attempt, path, file, receipt.claim)
         held.stop_requested = "stop" in receipt.words
         holds.take(held._spool, attempt)
         return held
@@ -49,7 +53,7 @@ class HeldReceipt:
         """Note the job's first process. If that cannot be written, `check` tries again."""
         self._leader = leader
         with suppress(OSError):
-            receipts.append(self._file, "started", leader)
+            self._append("started", leader)
 
     def check(self) -> None:
         """If the receipt has changed, look for the intent to kill, and repair any damage."""
@@ -64,7 +68,9 @@ class HeldReceipt:
         if self._ending is None:
             self._ending = ending
             with suppress(OSError):
-                receipts.append(self._file, "ended", ending)
+                self._append("ended", ending)
+                if self._is_untouched():
+                    return True
         try:
             self._repair()
         except OSError:
@@ -76,6 +82,14 @@ class HeldReceipt:
         """Unlock the receipt."""
         holds.release(self._spool, self._attempt)
         os.close(self._file)
+
+    def _append(self, word: Word, value: Leader | Ending | None = None) -> None:
+        self._content += receipts.append(self._file, word, value)
+
+    def _is_untouched(self) -> bool:
+        """Tell whether the receipt is just as we wrote it, which is quicker than to parse it."""
+        content = os.pread(self._file, len(self._content) + 1, 0)
+        return content == self._content and self._is_our_file()
 
     def _version(self) -> tuple[int, int, int] | None:
         """Return what differs after any change to the file, or None if that is gone."""

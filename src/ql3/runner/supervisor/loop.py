@@ -148,7 +148,7 @@ class Supervisor:
             + _DESCRIPTORS_PER_PIPE * len(self._handlers)
             + _SPARE_DESCRIPTORS
         )
-        return needed <= self._descriptor_limit.hard
+        return self._descriptor_limit.allow(needed)
 
     def _refuse(self, launch: Launch, problem: Problem) -> None:
         self._news.released.append(launch.attempt)
