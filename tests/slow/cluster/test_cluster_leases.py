@@ -311,6 +311,9 @@ def test_a_silent_nodes_run_is_explained_and_keeps_its_name_until_an_owner_forge
     fence_until_ms = cluster.value("SELECT fence_until_ms FROM nodes WHERE name = %s", member.name)
     assert (problem.code, problem.values["until"]) == ("silent_fenced", fence_until_ms)
     assert problem.remedy == f"ql3 cluster forget {member.name}"
+    waiting, _ = cluster.call(explanations.why, task_id="job").findings
+    assert (waiting.code, waiting.values["other"]) == ("behind_silent_fenced", first)
+    assert "has been silent since" in cluster.remote("run", "show", first).stdout
     namesake = cluster.launch(member.name, *NO_PORT, QL3_ROOT=str(cluster.folder / "other"))
     assert "may still be running jobs" in namesake.refused()
     assert cluster.call(runs.show, run_id=second).state == "queued"
