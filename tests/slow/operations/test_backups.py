@@ -164,7 +164,7 @@ def test_root_can_restore_what_another_user_backed_up(source, monkeypatch):
         ),
         (
             "trigger_revisions",
-            "task_revision = 2 WHERE revision = 1",
+            "task_revision = 1 WHERE revision = 2",
             "the Task revision that it pins",
         ),
         ("tasks", "revision = 1", "do not run from 1 to its head"),
