@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from ql3.model.fields import PAGE
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.tasks.plans import Plan, TriggerChange
@@ -13,6 +12,7 @@ from ql3.store.database import Database
 
 _MAX_DEPTH = 64
 """How many links of a chain are walked. The followers nearer to a break report it anyway."""
+_UPSTREAMS_SAMPLED = 64
 
 
 class Chains:
@@ -40,8 +40,8 @@ class Chains:
     def all_stranded(self) -> list[Stranding]:
         """Return all the stranded Triggers of the Project, those nearest to a break first."""
         suspects = self._halted_upstream_ids()
-        # Damage shows in no head until the daemon meets it, so a page of upstreams is read too.
-        sample = self._upstreams(self._some_upstream_ids())
+        # Damage shows in no head until the daemon meets it, so some upstreams are read too.
+        sample = self._upstreams(self._some_upstream_ids(_UPSTREAMS_SAMPLED))
         for task_id, upstream in sample.items():
             if upstream.cause or any(link.state != "active" for link in upstream.triggers):
                 suspects.add(task_id)
@@ -87,17 +87,17 @@ class Chains:
                 SELECT 1 FROM tasks u {index:tasks_by_state}
                 WHERE u.project_id = $project_id AND u.task_id = f.upstream_task_id
                     AND u.archived = FALSE AND u.enabled = TRUE
-            ) OR f.upstream_task_id IN (
-                SELECT task_id FROM triggers {index:triggers_stopped}
-                WHERE project_id = $project_id
-                    AND (state = 'stale' OR state = 'damaged' OR state = 'unsupported')
+            ) OR EXISTS (
+                SELECT 1 FROM triggers s {index:triggers_of_task}
+                WHERE s.project_id = $project_id AND s.task_id = f.upstream_task_id
+                    AND s.state IN ('stale', 'damaged', 'unsupported')
             )
             """,
             project_id=self._project_id,
         )
         return set(task_ids)
 
-    def _some_upstream_ids(self, limit: int = PAGE) -> list[str]:
+    def _some_upstream_ids(self, limit: int) -> list[str]:
         return self._db.values(
             """
             SELECT DISTINCT upstream_task_id FROM triggers {index:triggers_awaiting}

@@ -45,8 +45,9 @@ _TASK_PAGE_FROM_QINGLONG = r"""
 """
 _TASK_PAGE_AMONG = r"""
     SELECT t.task_id
-    FROM tasks t
-    WHERE t.project_id = $project_id AND t.task_id {in_list:task_ids} AND t.task_id > $after
+    FROM {keys:tasks}
+    {lookup: tasks t ON t.project_id = k.project_id AND t.task_id = k.id}
+    WHERE k.project_id = $project_id AND k.id > $after
         AND ($pattern = '' OR t.task_id {ilike} $pattern ESCAPE '\'
             OR t.name <> t.task_id AND t.name {ilike} $pattern ESCAPE '\')
         AND ($label = '' OR replace(t.labels, $label, '') <> t.labels)
@@ -98,7 +99,8 @@ def task_page(
         task_ids = db.values(_TASK_PAGE_FROM_QINGLONG, **search)
     elif only == "stopped":
         # The index holds the Tasks of each state in order, so each state is paged by itself.
-        stopped = set(db.values(_TASK_PAGE_AMONG, task_ids=list(stranded), **search))
+        keys = [(project_id, task_id) for task_id in stranded]
+        stopped = set(db.values(_TASK_PAGE_AMONG, tasks=keys, **search))
         for state in STOPPED:
             stopped.update(db.values(_TASK_PAGE_BY_TRIGGER_STATE, state=state, **search))
         task_ids = sorted(stopped)[:limit]
