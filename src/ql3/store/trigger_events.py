@@ -52,6 +52,7 @@ def awaiting(db: Database, project_id: str, limit: int) -> list[CurrentTrigger]:
         """
         SELECT trigger_id FROM triggers {index:triggers_awaiting}
         WHERE project_id = $project_id AND event IS NOT NULL
+        ORDER BY upstream_task_id
         LIMIT $limit
         """,
         project_id=project_id,
