@@ -21,6 +21,7 @@ from ql3.model.option_table import (
 )
 from ql3.model.schedules.timing import TIMING_OPTIONS, ZONED_OPTIONS
 from ql3.model.tasks.options import TASK_OPTIONS
+from ql3.model.tasks.working_directory import scripts_folder_of
 
 Values = dict[str, Any]
 """The values of flags or of options, by name."""
@@ -91,7 +92,7 @@ def stated(flags: Values) -> Values:
         _check_cron(values)
     if values.get("timezone") == "":
         raise Invalid("--tz is empty; name a zone such as Europe/Berlin")
-    if values.get("cwd"):
+    if values.get("cwd") and not scripts_folder_of(values["cwd"]):
         values["cwd"] = os.path.abspath(os.path.expanduser(values["cwd"]))
     return values
 

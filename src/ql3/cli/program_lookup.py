@@ -9,6 +9,7 @@ from ql3.cli.flags import Values
 from ql3.cli.session import Session, note
 from ql3.model.errors import Invalid
 from ql3.model.tasks.options import calls_pull, calls_task
+from ql3.model.tasks.working_directory import scripts_folder_of
 
 _SEPARATORS = (";", "&&", "||", "|", "&", "(")
 _KEYWORDS = ("exec", "then", "do", "else")
@@ -38,6 +39,8 @@ def resolve_program(session: Session, values: Values) -> None:
 
 def _full_path(program: str, *, cwd: str) -> str:
     if "/" in program:
+        if scripts_folder_of(cwd):
+            return program  # The job finds it from its working directory, wherever that is.
         path: str | None = os.path.join(cwd, program)
     else:
         path = shutil.which(program)

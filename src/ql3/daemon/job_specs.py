@@ -8,8 +8,9 @@ from msgspec import UNSET
 from ql3.deployment.folder import Deployment
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
+from ql3.model.tasks.working_directory import TOP
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
-from ql3.runner.job_spec import Folder, JobSpec
+from ql3.runner.job_spec import AmongScripts, JobSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import variables
 from ql3.store.database import Database
@@ -48,7 +49,6 @@ class JobSpecs:
             if run.started_by:
                 environment["no_delay"] = "true"
 
-        default_folder = Folder.SCRIPTS if command.qinglong else Folder.HOME
         spec = JobSpec(
             attempt=(run.run_id, run.attempt + 1),
             project_id=run.project_id,
@@ -56,7 +56,7 @@ class JobSpecs:
             environment=environment,
             secrets=list(secrets),
             account=command.user,
-            folder=command.working_directory or default_folder,
+            folder=_folder(command),
             process=_process_settings(command),
             qinglong=command.qinglong,
             fenced=self._clustered and run.exclusive,
@@ -82,6 +82,15 @@ class JobSpecs:
                 if matches and ENV_NAME.fullmatch(name):
                     names.append(name)
         return names
+
+
+def _folder(command: Command) -> str | AmongScripts | None:
+    """Return where a job starts. By default, a QingLong script starts among the scripts."""
+    if command.working_directory:
+        return command.working_directory
+    if command.scripts_folder or command.qinglong:
+        return AmongScripts(command.scripts_folder or TOP)
+    return None
 
 
 def _process_settings(command: Command) -> ProcessSettings:

@@ -3,21 +3,16 @@
 Nothing here names a uid or a path of the host, other than what a Task itself states.
 """
 
-from enum import Enum
-
 from msgspec import Struct
 
 from ql3.runner.process_settings import ProcessSettings
 from ql3.runner.reports import AttemptKey
 
 
-class Folder(Enum):
-    """A working directory whose path only the runner knows."""
+class AmongScripts(Struct, frozen=True):
+    """A folder among the scripts of the job's Project. Only the runner knows where those are."""
 
-    HOME = "home"
-    """The home of the job's account."""
-    SCRIPTS = "scripts"
-    """The scripts of the job's Project."""
+    path: str
 
 
 class JobSpec(Struct, kw_only=True):
@@ -32,7 +27,8 @@ class JobSpec(Struct, kw_only=True):
     """The texts to mask in all that the job prints or sends."""
     account: str | None
     """The name of the account to run as, or None for the runner's default."""
-    folder: str | Folder
+    folder: str | AmongScripts | None
+    """The working directory, or None for the home of the job's account."""
     process: ProcessSettings
     qinglong: bool
     """Whether the job gets the `task` command and the rest of what a QingLong script expects."""

@@ -10,6 +10,7 @@ from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Digest, Record
+from ql3.model.tasks.working_directory import cwd_of
 from ql3.operations.operation import (
     Call,
     Page,
@@ -72,6 +73,9 @@ class Script(Record):
     digest: str
     command: str
     cwd: str
+    """The full path of its folder."""
+    task_cwd: str = ""
+    """Its folder as a Task's `cwd`, which holds wherever the scripts are."""
 
 
 def root_of(call: Call) -> str:
@@ -110,6 +114,7 @@ def read(call: Call, request: ReadScript) -> Script:
         digest=sha256(content).hexdigest(),
         command=_command(path, content),
         cwd=os.path.join(root, *folders),
+        task_cwd=cwd_of("/".join(folders)),
     )
 
 

@@ -26,7 +26,8 @@ SCHEDULE_EXAMPLES = [
 
 def test_every_field_of_a_command_belongs_to_one_option():
     stored = [option.stored_as for option in TASK_OPTIONS.values() if option.stored_as]
-    assert sorted([*stored, "command", "environment"]) == sorted(Command.__struct_fields__)
+    converted = ["command", "environment", "scripts_folder"]
+    assert sorted([*stored, *converted]) == sorted(Command.__struct_fields__)
 
 
 def test_every_word_of_a_choice_in_the_editor_has_a_label():

@@ -1,5 +1,6 @@
 """What a Task runs: `qinglong/command@v1`, and `ql3/command@v1`, which adds an execution policy."""
 
+import posixpath
 import re
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -21,6 +22,8 @@ Notify = Literal["problems", "always", "output", "never"]
 ShellPath = Literal["/bin/sh", "/bin/bash"]
 
 DEFAULT_SHELL: ShellPath = "/bin/sh"
+ENV_PROGRAM = "/usr/bin/env"
+"""Runs a program that is named without its full path, as a shell would find it."""
 MAX_PATH_SIZE = 4096
 TIMEOUT_BOUNDS = Meta(ge=1, le=YEAR)
 DELAY_BOUNDS = Meta(ge=0, le=DAY)
@@ -128,6 +131,8 @@ class Command(QingLongCommand, omit_defaults=True):
     """Lets the job add and withdraw the members of a folder, as `ql repo` and `ql raw` do."""
     subscription: SubscriptionSettings | None = None
     packages: PackageList | None = None
+    scripts_folder: str | None = None
+    """The working directory, as a path from the Project's scripts, wherever those are."""
 
     def spec(self) -> Spec:
         """Return the command as a spec, in QingLong's schema wherever that can say it."""
@@ -218,6 +223,17 @@ def _normalize_policy(command: Command) -> None:
         _check_subscription(command.subscription)
     if command.packages:
         _normalize_packages(command.packages)
+    if command.scripts_folder is not None:
+        if command.working_directory is not UNSET:
+            raise Invalid("a Task takes either workingDirectory or scriptsFolder")
+        command.scripts_folder = _normalized_scripts_folder(command.scripts_folder)
+
+
+def _normalized_scripts_folder(folder: str) -> str:
+    check_size("scriptsFolder", folder, MAX_PATH_SIZE)
+    if folder.startswith("/") or ".." in folder.split("/"):
+        raise Invalid("{folder} is no folder among the scripts, since it leads out", folder=folder)
+    return posixpath.normpath(folder)
 
 
 def _check_subscription(settings: SubscriptionSettings) -> None:

@@ -160,9 +160,14 @@ class Task(Definition, kw_only=True):
         aligned = msgspec.structs.replace(self, revision=other.revision, enabled=other.enabled)
         return aligned == other
 
-    def _supplemented(self, supplement: bytes) -> Self:
-        config = self.spec.config | msgspec.json.decode(supplement, type=Config)
+    def with_config(self, changes: Config) -> Self:
+        """Return this revision in ql3's schema, with config keys changed. Null removes a key."""
+        merged = self.spec.config | changes
+        config = {key: value for key, value in merged.items() if value is not None}
         return msgspec.structs.replace(self, spec=Spec(schema=QL3, config=canonical(config)))
+
+    def _supplemented(self, supplement: bytes) -> Self:
+        return self.with_config(msgspec.json.decode(supplement, type=Config))
 
     def _check_fields(self) -> None:
         self.check_identity()

@@ -31,6 +31,7 @@ from ql3.model.schedules.timing import TIMING_OPTIONS, Timing, TriggerOptions
 from ql3.model.tasks.commands import (
     DEFAULT_SHELL,
     DELAY_BOUNDS,
+    ENV_PROGRAM,
     RETRIES_BOUNDS,
     TIMEOUT_BOUNDS,
     Argv,
@@ -45,12 +46,11 @@ from ql3.model.tasks.commands import (
     SubscriptionSettings,
 )
 from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.working_directory import cwd_of, scripts_folder_of
 from ql3.model.variables import SecretRef
 
 SCRIPT_ENDINGS = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
 
-_ENV_PROGRAM = "/usr/bin/env"
-"""Runs a program that is named without its folder, by searching the job's PATH."""
 _DEFAULTS = Command(command=Shell(command=""), overlap="skip")
 """What a Task gets for an option that is left out. Unlike QingLong's, its Runs do not overlap."""
 _TASK_PAGE_ORDER = ("cwd", "timeout", "overlap", "retries", "delay", "variables", "env")
@@ -107,8 +107,13 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Text(),
             stored_as="working_directory",
-            flag=Flag(metavar="DIR", help="The working directory."),
-            field=FormField(label=Message("Working directory")),
+            flag=Flag(
+                metavar="DIR", help="The working directory. scripts:/DIR is among the scripts."
+            ),
+            field=FormField(
+                label=Message("Working directory"),
+                hint=Message("A full path, or scripts:/ and a folder among the scripts."),
+            ),
         ),
     ] = UNSET
     env: Annotated[
@@ -317,6 +322,9 @@ class TaskOptions(Timing, kw_only=True):
             if value is not UNSET and value is not None and value != "":
                 with error_context(option.name):
                     policy[field] = option.value.to_stored(value)
+        if self.cwd and (scripts_folder := scripts_folder_of(self.cwd)):
+            del policy["working_directory"]
+            policy["scripts_folder"] = scripts_folder
         if self.qinglong is UNSET and self.command:
             if calls_task(self.command):
                 policy["qinglong"] = True
@@ -337,7 +345,7 @@ class TaskOptions(Timing, kw_only=True):
         program, *arguments = self.command
         if program.startswith("/"):
             return Argv(file=program, args=arguments)
-        return Argv(file=_ENV_PROGRAM, args=[program, *arguments])
+        return Argv(file=ENV_PROGRAM, args=[program, *arguments])
 
     def _environment(self, project_id: str) -> list[Public | Secret]:
         entries: list[Public | Secret] = []
@@ -369,6 +377,8 @@ class TaskOptions(Timing, kw_only=True):
             stored = getattr(command, field)
             if stored != getattr(_DEFAULTS, field):
                 setattr(options, option.name, option.value.from_stored(stored))
+        if command.scripts_folder:
+            options.cwd = cwd_of(command.scripts_folder)
         # Left out, these would be implied by the command.
         if not command.qinglong and (calls_task(words) or calls_pull(words)):
             options.qinglong = False
@@ -426,7 +436,7 @@ def _typed_command(program: Argv | Shell) -> str | list[str]:
     """Return a stored program as someone would give it."""
     if isinstance(program, Shell):
         return program.command
-    if program.file == _ENV_PROGRAM and program.args and not program.args[0].startswith("/"):
+    if program.file == ENV_PROGRAM and program.args and not program.args[0].startswith("/"):
         return program.args
     return program.argv
 

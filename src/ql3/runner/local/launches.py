@@ -11,7 +11,7 @@ from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
 from ql3.runner import children, logs, receipts
-from ql3.runner.job_spec import Folder, JobSpec
+from ql3.runner.job_spec import AmongScripts, JobSpec
 from ql3.runner.local import accounts
 from ql3.runner.local.accounts import Account
 from ql3.runner.reports import CannotLaunch, Problem
@@ -67,10 +67,13 @@ def _login_environment(settings: Settings, account: Account) -> dict[str, str]:
 
 
 def _working_directory(deployment: Deployment, spec: JobSpec, account: Account) -> str:
-    if spec.folder is Folder.HOME:
+    if spec.folder is None:
         return account.start_folder
-    if spec.folder is Folder.SCRIPTS:
-        return deployment.scripts_of(spec.project_id)
+    if isinstance(spec.folder, AmongScripts):
+        scripts = deployment.scripts_of(spec.project_id)
+        if not os.path.isdir(scripts):  # A Project has no folder until something needs one.
+            _share_scripts(deployment, scripts)
+        return os.path.normpath(f"{scripts}/{spec.folder.path}")
     return spec.folder
 
 

@@ -13,7 +13,7 @@ from typing import Protocol
 
 import msgspec
 
-from ql3.deployment import script_files
+from ql3.deployment import pip_programs, script_files
 from ql3.deployment.folder import PACKAGES
 from ql3.model.errors import Invalid, NotFound, Ql3Error
 from ql3.model.fields import Record
@@ -80,6 +80,8 @@ def run(manager: Manager, requirements: list[str], root: str) -> None:
 
         needed = [wanted for wanted in requirements if not before.requirements.get(wanted)]
         failed = _install(installer, needed)
+        if manager == "pip":
+            pip_programs.make_movable(root)
         after = Installed(
             runtime=installer.runtime,
             requirements={requirement: requirement not in failed for requirement in requirements},

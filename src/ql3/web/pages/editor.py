@@ -8,6 +8,7 @@ from starlette.responses import Response
 from ql3.model import zones
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.schedules.timing import TIMING_OPTIONS
+from ql3.model.tasks.working_directory import TOP, cwd_of
 from ql3.operations.tasks import catalog, previews, tasks
 from ql3.web import task_form
 from ql3.web.backend import http_status
@@ -23,7 +24,7 @@ def new_form(visit: Visit) -> Response:
     """Show the form for a new Task."""
     defaults = {
         "timezone": visit.say.zone_name,
-        "cwd": visit.service.deployment.scripts_of(visit.project_id),
+        "cwd": cwd_of(TOP),
     }
     from_link = {key: visit.query[key] for key in _PREFILLED_BY_LINKS if key in visit.query}
     return _form(visit, view=None, values=task_form.BLANK | defaults | from_link, start={})

@@ -119,7 +119,7 @@ def _start_trial(visit: Visit, path: str) -> Response:
         trials.start,
         path=script.path,
         command=script.command,
-        cwd=script.cwd,
+        cwd=script.task_cwd,
         variables=visit.field("variables").split(),
     ).run
     back = visit.url("/scripts", file=path, variables=visit.field("variables"))

@@ -1,0 +1,110 @@
+"""The paths that a deployment has had, and the Task revisions of release 0.1.0 that hold one."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from ql3.model.fields import PAGE
+from ql3.model.specs import Config
+from ql3.model.tasks.definitions import Task
+from ql3.store.database import Database, encode
+from ql3.store.definitions import stored_from_row
+
+_ALLOW_UPDATES = {
+    "sqlite": "DROP TRIGGER IF EXISTS task_revisions_no_update;",
+    "postgres": "ALTER TABLE task_revisions DISABLE TRIGGER USER;",
+}
+_FORBID_UPDATES = {
+    "sqlite": (
+        "CREATE TRIGGER task_revisions_no_update BEFORE update ON task_revisions\n"
+        "BEGIN SELECT RAISE(ABORT, 'task_revisions is immutable'); END;"
+    ),
+    "postgres": "ALTER TABLE task_revisions ENABLE TRIGGER USER;",
+}
+
+
+class OldRevision(NamedTuple):
+    """An intact Task revision that has a working directory, with where it came from."""
+
+    task: Task
+    supplement: Config
+    from_panel: bool
+    is_trial: bool
+
+
+def known(db: Database) -> list[str]:
+    """Return the paths that the deployment's folder or its scripts are known to have had."""
+    return db.values("SELECT path FROM deployment_paths ORDER BY path")
+
+
+def remember(db: Database, paths: Iterable[str]) -> None:
+    """Add paths to the known ones."""
+    rows = [(path,) for path in paths]
+    db.insert_values("deployment_paths", ["path"], rows, "ON CONFLICT DO NOTHING")
+
+
+def project_ids(db: Database) -> list[str]:
+    """Return the ids of all Projects, since a move concerns them all."""
+    return db.values("SELECT project_id FROM projects ORDER BY project_id")
+
+
+def is_pending(db: Database) -> bool:
+    """Return whether the revisions of release 0.1.0 still await `supplement`."""
+    return bool(db.value("SELECT value FROM facts WHERE name = 'scripts_paths_pending'"))
+
+
+def old_revisions(db: Database) -> Iterator[OldRevision]:
+    """Yield every intact Task revision that has a working directory."""
+    after = {"project_id": "", "task_id": "", "revision": 0}
+    # The panel's sessions are deleted some time after they expire. Tokens are kept.
+    while rows := db.rows(
+        """
+        SELECT r.project_id, r.task_id, r.revision, r.content_digest AS digest,
+            {bytes:r.content} AS content, {bytes:r.supplement} AS supplement, t.purpose,
+            (
+                SELECT a.credential_id IS NOT NULL AND coalesce(c.kind, 'session') = 'session'
+                FROM audit a
+                LEFT JOIN credentials c ON c.credential_id = a.credential_id
+                WHERE a.event_id = r.mutation_id
+            ) AS from_panel
+        FROM task_revisions r
+        {lookup: tasks t ON t.project_id = r.project_id AND t.task_id = r.task_id}
+        WHERE (r.project_id, r.task_id, r.revision) > ($project_id, $task_id, $revision)
+        ORDER BY r.project_id, r.task_id, r.revision
+        LIMIT $limit
+        """,
+        limit=PAGE,
+        **after,
+    ):
+        for row in rows:
+            task = stored_from_row(Task, row).intact()
+            if task and isinstance(task.spec.config.get("workingDirectory"), str):
+                yield OldRevision(
+                    task=task,
+                    supplement=msgspec.json.decode(row["supplement"] or b"{}", type=Config),
+                    from_panel=bool(row["from_panel"]),
+                    is_trial=row["purpose"] == "trial",
+                )
+        after = {column: rows[-1][column] for column in after}
+
+
+def supplement(db: Database, changes: Iterable[tuple[OldRevision, Config]]) -> None:
+    """Add config keys to the supplements of revisions, once and for all.
+
+    No content or digest changes, so every pin holds. Use it inside `migration_transaction`.
+    """
+    db.run_script(_ALLOW_UPDATES[db.DIALECT])
+    for old, keys in changes:
+        db.execute(
+            """
+            UPDATE task_revisions SET supplement = $supplement
+            WHERE project_id = $project_id AND task_id = $task_id AND revision = $revision
+            """,
+            supplement=encode(old.supplement | keys),
+            project_id=old.task.project_id,
+            task_id=old.task.task_id,
+            revision=old.task.revision,
+        )
+    db.run_script(_FORBID_UPDATES[db.DIALECT])
+    db.execute("DELETE FROM facts WHERE name = 'scripts_paths_pending'")
