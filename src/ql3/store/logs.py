@@ -1,13 +1,21 @@
 """Logs, wherever the deployment keeps them: in files, or in chunks that a cluster's nodes share."""
 
+import os
+import stat
+from contextlib import suppress
+
 from ql3.deployment.folder import Deployment
 from ql3.model.fields import UNLIMITED
+from ql3.model.runs.retention import KeptRun
 from ql3.runner import logs as files
 from ql3.runner.logs import Piece
 from ql3.store.database import Database
 
 CHUNK = 256 * 1024
 """The most bytes in a chunk."""
+
+_STAT_BLOCK = 512
+"""The unit of `st_blocks`, on every file system."""
 
 AttemptKey = tuple[int, int]
 """A Run's id and an Attempt's number."""
@@ -144,17 +152,51 @@ def shipped_size(db: Database, attempt: AttemptKey) -> int:
     return size or 0
 
 
-def remove(db: Database, deployment: Deployment, attempts: list[AttemptKey]) -> None:
-    """Delete the logs of these Attempts."""
-    for run_id, number in attempts:
-        if deployment.clustered:
-            db.execute(
-                "DELETE FROM log_chunks WHERE run_id = $run_id AND number = $number",
-                run_id=run_id,
-                number=number,
-            )
-        else:
-            files.remove(files.path_of(deployment.logs, run_id, number))
+def space(db: Database, deployment: Deployment, run: KeptRun) -> int:
+    """Return what the logs of a Run take: their files' disk blocks, or their chunks' bytes."""
+    if deployment.clustered:
+        return sum(shipped_size(db, attempt) for attempt in _attempts_of(run))
+    return sum(_file_space(path) for path in _files_of(deployment, run))
+
+
+def _file_space(path: str) -> int:
+    """Return what a log's file takes, or 0 if there is none, or something else has its name."""
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    if not stat.S_ISREG(status.st_mode):
+        return 0
+    # Some file systems report no blocks for a small file, or for one that is not flushed yet.
+    return max(status.st_blocks * _STAT_BLOCK, status.st_size)
+
+
+def remove(db: Database, deployment: Deployment, runs: list[KeptRun]) -> None:
+    """Delete the logs of these Runs, even one that is recorded as empty.
+
+    A process that a job left behind may have written after the size was recorded.
+    """
+    if deployment.clustered:
+        run_ids = [run.run_id for run in runs]
+        db.execute("DELETE FROM log_chunks WHERE run_id {in_list:run_ids}", run_ids=run_ids)
+        return
+    paths = [path for run in runs for path in _files_of(deployment, run)]
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            os.unlink(path)
+    for folder in set(map(os.path.dirname, paths)):
+        with suppress(OSError):  # It goes only if it is empty.
+            os.rmdir(folder)
+
+
+def _attempts_of(run: KeptRun) -> list[AttemptKey]:
+    return [(run.run_id, number) for number in range(1, run.attempt + 1)]
+
+
+def _files_of(deployment: Deployment, run: KeptRun) -> list[str]:
+    """Return the paths that the files of a Run's logs may have."""
+    heads = [_path(deployment, attempt) for attempt in _attempts_of(run)]
+    return [head + suffix for head in heads for suffix in files.SUFFIXES]
 
 
 def _path(deployment: Deployment, attempt: AttemptKey) -> str:

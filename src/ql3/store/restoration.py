@@ -8,18 +8,28 @@ from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
-from ql3.store import attempts, counters, cursors, definitions, endings, runs, skips
+from ql3.store import attempts, counters, cursors, definitions, endings, runs, skips, usage
 from ql3.store.database import Database, Key
 
 
 def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     """End the unfinished Runs, skip the due times up to now, and forget logs and notices."""
+    _forget_logs(db)
     _end_unfinished_runs(db, schemas, now_ms)
     _skip_to_present(db, schemas, now_ms)
-    # Logs are not part of a backup, and its notices are old news.
-    db.execute("UPDATE attempts SET log_expired = TRUE WHERE log_bytes > 0")
+    db.execute("DELETE FROM outbox")  # A backup's notices are old news.
+
+
+def _forget_logs(db: Database) -> None:
+    """Record that logs are not part of a backup. A job that was running may have printed too."""
+    db.execute(
+        """
+        UPDATE attempts SET log_expired = TRUE, log_removal = 'backup'
+        WHERE NOT log_expired AND (log_bytes > 0 OR finished_at_ms IS NULL)
+        """
+    )
     db.execute("DELETE FROM tallies WHERE name = $name", name=counters.LOG_BYTES)
-    db.execute("DELETE FROM outbox")
+    usage.forget_logs(db)
 
 
 def _end_unfinished_runs(db: Database, schemas: Schemas, now_ms: int) -> None:

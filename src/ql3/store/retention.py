@@ -1,10 +1,12 @@
-"""Removes old history, a bounded batch at a time."""
+"""Removes old history, a bounded batch at a time, and records where it has gaps."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
-from ql3.store import counters, schema
+from ql3.model.runs.retention import LogRemoval
+from ql3.store import counters, kept_runs, schema, usage
 from ql3.store.database import Database, Key
 
 BATCH = 128
@@ -12,92 +14,80 @@ KEPT_REFUSALS = 10_000
 KEPT_NOTICES = 10_000
 
 
-class Log(msgspec.Struct):
-    """An Attempt's log, with the size that is counted for it."""
-
-    run_id: int
-    number: int
+class _HistoryStart(msgspec.Struct, kw_only=True):
     project_id: str
-    size: int
-    finished_at_ms: int
-    log_expired: bool = False
+    task_id: str
+    history_from_ms: int
 
 
-def oldest_logs(db: Database) -> list[Log]:
-    """Return a batch of the logs that are still kept, oldest first."""
-    return db.records(
-        Log,
+class _OldSkip(msgspec.Struct, kw_only=True):
+    project_id: str
+    trigger_id: str
+    task_id: str
+    first_ms: int
+    last_ms: int
+    protected: bool = False
+
+
+def expire_logs(db: Database, node: str, run_ids: list[int], removal: LogRemoval) -> None:
+    """Record why the logs of these Runs are gone, and take them off the totals."""
+    rows = db.rows(
         """
-        SELECT a.run_id, a.number, r.project_id, a.log_bytes AS size, a.finished_at_ms
-        FROM attempts a {index:attempts_logged}
-        {lookup: runs r ON r.run_id = a.run_id}
-        WHERE a.log_bytes > 0 AND NOT a.log_expired
-        ORDER BY a.finished_at_ms LIMIT $limit
-        """,
-        limit=BATCH,
-    )
-
-
-def logs_of(db: Database, run_ids: list[int]) -> list[Log]:
-    """Return the log of every Attempt of these Runs, even of one that is recorded as empty.
-
-    A process that a job left behind may have written after the size was recorded.
-    """
-    return db.records(
-        Log,
-        """
-        SELECT a.run_id, a.number, r.project_id, a.finished_at_ms,
-            CASE WHEN a.log_expired THEN 0 ELSE a.log_bytes END AS size
+        SELECT r.project_id, a.log_bytes
         FROM attempts a
         {lookup: runs r ON r.run_id = a.run_id}
-        WHERE a.run_id {in_list:run_ids}
+        WHERE a.run_id {in_list:run_ids} AND NOT a.log_expired
         """,
         run_ids=run_ids,
     )
-
-
-def expire_logs(db: Database, node: str, logs: list[Log]) -> None:
-    """Record that these logs are gone, and take their sizes off the total."""
     freed: Counter[Key] = Counter()
-    for log in logs:
-        log.log_expired = True
-        freed[log.project_id, counters.LOG_BYTES] -= log.size
-    db.update("attempts", logs, columns=("log_expired",), key=("run_id", "number"))
+    for row in rows:
+        freed[row["project_id"], counters.LOG_BYTES] -= row["log_bytes"]
     counters.add(db, node, freed)
-
-
-def old_runs(db: Database, before_ms: int, keep: int) -> list[int]:
-    """Return a batch of finished Runs that are too old, or else of those beyond the newest."""
-    aged = db.values(
+    # If the Run's logs were all recorded as empty, a process that it left behind printed later.
+    db.execute(
         """
-        SELECT run_id FROM runs {index:runs_finished}
-        WHERE finished_at_ms < $before_ms
-        ORDER BY finished_at_ms LIMIT $limit
+        UPDATE attempts SET log_expired = TRUE, log_removal = $removal
+        WHERE run_id {in_list:run_ids} AND NOT log_expired AND (log_bytes > 0 OR NOT EXISTS (
+            SELECT 1 FROM attempts other
+            WHERE other.run_id = attempts.run_id AND other.log_bytes > 0))
         """,
-        before_ms=before_ms,
-        limit=BATCH,
+        run_ids=run_ids,
+        removal=removal,
     )
-    if aged:
-        return aged
-    # `+ 0` keeps the planner on the primary key, which is already in order.
-    return db.values(
-        """
-        SELECT run_id FROM runs
-        WHERE run_id <= (SELECT max(run_id) FROM runs) - $keep AND finished_at_ms + 0 IS NOT NULL
-        ORDER BY run_id LIMIT $limit
-        """,
-        keep=keep,
-        limit=BATCH,
-    )
+    before = kept_runs.by_id(db, run_ids)
+    after = [msgspec.structs.replace(run, log_space=0) for run in before]
+    usage.save_runs(db, before=before, after=after)
 
 
 def delete_runs(db: Database, run_ids: list[int]) -> None:
-    """Delete Runs with their Attempts."""
-    newest_ms = db.value(
-        "SELECT max(created_at_ms) FROM runs WHERE run_id {in_list:run_ids}", run_ids=run_ids
-    )
-    _move_start_of_history(db, newest_ms)
+    """Delete Runs with their Attempts, and a batch of the Skips from before them."""
+    runs = kept_runs.by_id(db, run_ids)
+    usage.count(db, removed=runs)
+    _move_starts_of_history(db, ((run.task_key, run.created_at_ms) for run in runs))
     db.execute("DELETE FROM runs WHERE run_id {in_list:run_ids}", run_ids=run_ids)
+    _delete_skips_before_history(db, sorted({run.task_key for run in runs}))
+
+
+def _delete_skips_before_history(db: Database, task_keys: list[Key]) -> None:
+    """Have a Task's Skips go back only as far as its Runs do, which bounds their number too."""
+    # Skips for different reasons may lie between two Runs, so more of them go in a batch.
+    skips = db.records(
+        _OldSkip,
+        """
+        SELECT s.project_id, s.trigger_id, s.task_id, s.first_ms, s.last_ms
+        FROM {keys:tasks}
+        {lookup: task_usage u ON u.project_id = k.project_id AND u.task_id = k.id}
+        {lookup: triggers t ON t.project_id = k.project_id AND t.task_id = k.id}
+        {lookup: skips s ON s.project_id = t.project_id AND s.trigger_id = t.trigger_id
+            AND s.first_ms < u.history_from_ms AND s.last_ms < u.history_from_ms}
+        LIMIT $limit
+        """,
+        tasks=task_keys,
+        limit=4 * BATCH,
+    )
+    for skip in skips:
+        _delete_skip(db, skip)
 
 
 def history_from_ms(db: Database, task_key: Key) -> int:
@@ -123,28 +113,64 @@ def newest_run_ms(db: Database) -> int | None:
 
 def delete_leftovers(db: Database, before_ms: int) -> bool:
     """Delete a batch each of old Skips, refusals and undelivered notices. Tell whether any went."""
-    deleted = _delete_skips(db, before_ms) + _delete_refusals(db, before_ms) + _delete_notices(db)
+    deleted = _retire_skips(db, before_ms)
+    deleted += _delete_refusals(db, before_ms)
+    deleted += _delete_notices(db)
     return deleted > 0
 
 
-def _delete_skips(db: Database, before_ms: int) -> int:
-    # Skips go back as far as Runs do, which bounds their number too.
-    before_ms = max(before_ms, schema.fact(db, "history_from_ms"))
-    newest_ms = db.value(
-        "SELECT max(last_ms) FROM skips WHERE last_ms < $before_ms", before_ms=before_ms
-    )
-    if newest_ms is None:
-        return 0
-    _move_start_of_history(db, newest_ms)
-    return db.execute(
+def _retire_skips(db: Database, before_ms: int) -> int:
+    """Protect each Skip that has grown old, in place of the one before it, which is deleted.
+
+    So a Trigger keeps its last old Skip, and the search by age does not meet that one again.
+    """
+    old = db.records(
+        _OldSkip,
         """
-        DELETE FROM skips WHERE (project_id, trigger_id, first_ms) IN (
-            SELECT project_id, trigger_id, first_ms FROM skips
-            WHERE last_ms < $before_ms
-            ORDER BY last_ms LIMIT $limit)
+        SELECT project_id, trigger_id, task_id, first_ms, last_ms FROM skips {index:skips_by_age}
+        WHERE NOT protected AND last_ms < $before_ms
+        ORDER BY last_ms LIMIT $limit
         """,
         before_ms=before_ms,
         limit=BATCH,
+    )
+    removed = []
+    for skip in old:
+        removed += _skips_replaced_by(db, skip)
+        skip.protected = True
+    db.update("skips", old, columns=("protected",), key=("project_id", "trigger_id", "first_ms"))
+    for skip in removed:
+        _delete_skip(db, skip)
+    _move_starts_of_history(
+        db, (((skip.project_id, skip.task_id), skip.last_ms) for skip in removed)
+    )
+    return len(old)
+
+
+def _skips_replaced_by(db: Database, skip: _OldSkip) -> list[_OldSkip]:
+    """Return the Skip of the same Trigger that comes just before this one, if there is one."""
+    return db.records(
+        _OldSkip,
+        """
+        SELECT project_id, trigger_id, task_id, first_ms, last_ms FROM skips
+        WHERE project_id = $project_id AND trigger_id = $trigger_id AND first_ms < $first_ms
+        ORDER BY first_ms DESC LIMIT 1
+        """,
+        project_id=skip.project_id,
+        trigger_id=skip.trigger_id,
+        first_ms=skip.first_ms,
+    )
+
+
+def _delete_skip(db: Database, skip: _OldSkip) -> None:
+    db.execute(
+        """
+        DELETE FROM skips
+        WHERE project_id = $project_id AND trigger_id = $trigger_id AND first_ms = $first_ms
+        """,
+        project_id=skip.project_id,
+        trigger_id=skip.trigger_id,
+        first_ms=skip.first_ms,
     )
 
 
@@ -182,7 +208,18 @@ def _delete_notices(db: Database) -> int:
     )
 
 
-def _move_start_of_history(db: Database, removed_ms: int | None) -> None:
-    """Record how far back history is whole, so that `why` does not misread what is missing."""
-    if removed_ms is not None and removed_ms >= schema.fact(db, "history_from_ms"):
-        schema.set_fact(db, "history_from_ms", removed_ms + 1)
+def _move_starts_of_history(db: Database, removed: Iterable[tuple[Key, int]]) -> None:
+    """Note the times of what Tasks have lost, so that `why` does not misread what is missing."""
+    newest = dict(sorted(removed))
+    starts = [
+        _HistoryStart(project_id=project_id, task_id=task_id, history_from_ms=removed_ms + 1)
+        for (project_id, task_id), removed_ms in newest.items()
+    ]
+    db.insert(
+        "task_usage",
+        starts,
+        """
+        ON CONFLICT (project_id, task_id) DO UPDATE SET history_from_ms = excluded.history_from_ms
+        WHERE task_usage.history_from_ms < excluded.history_from_ms
+        """,
+    )

@@ -8,6 +8,10 @@ _SWEEP_AFTER_WORK = 5.0
 _SMALLEST_GAP = 0.2
 _BETWEEN_BATCHES = 0.05
 """Writers that wait for the lock poll for it, so a long sweep leaves room between its batches."""
+_LONGEST_DELAY = 60.0
+_LONGEST_DELAY_BETWEEN_BATCHES = 0.2
+"""A daemon that never has a gap must still remove Runs as fast as it makes them."""
+_CHECK_DISK_EVERY = 0.5
 
 
 class Retain:
@@ -16,18 +20,34 @@ class Retain:
     def __init__(self, retention: Retention, started_at: float) -> None:
         self._retention = retention
         self._sweep_at = started_at + _SWEEP_AFTER_WORK
+        self._longest_delay = _LONGEST_DELAY
+        self._check_disk_at = started_at
 
     def step(self, turn: Turn) -> None:
-        """Remove one batch, if a sweep is due and there is time for it."""
+        """Make room on the disk at once, and remove one batch if a sweep is due and has time."""
         now = turn.started_at
+        self._check_disk(turn)
         if turn.worked:
             self._sweep_at = min(self._sweep_at, now + _SWEEP_AFTER_WORK)
-        if turn.hurried:
-            return
-        overdue = now >= self._sweep_at + _SWEEP_EVERY
-        if now >= self._sweep_at and (overdue or turn.gap() > _SMALLEST_GAP):
+        if now >= self._sweep_at and self._has_time(turn):
             more = self._retention.step()
             self._sweep_at = now + (_BETWEEN_BATCHES if more else _SWEEP_EVERY)
+            self._longest_delay = _LONGEST_DELAY_BETWEEN_BATCHES if more else _LONGEST_DELAY
             turn.forget_gap()
         if self._sweep_at > now:
             turn.wake_within(self._sweep_at - now)
+
+    def _has_time(self, turn: Turn) -> bool:
+        if turn.started_at >= self._sweep_at + self._longest_delay:
+            return True
+        return not turn.hurried and turn.gap() > _SMALLEST_GAP
+
+    def _check_disk(self, turn: Turn) -> None:
+        """Look at the disk in turns that happen anyway. Only a lack of room asks for another."""
+        if turn.started_at < self._check_disk_at:
+            return
+        self._check_disk_at = turn.started_at + _CHECK_DISK_EVERY
+        if self._retention.make_room():
+            self._check_disk_at = turn.started_at
+            turn.wake_within(_BETWEEN_BATCHES)
+            turn.forget_gap()
