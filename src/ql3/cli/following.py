@@ -115,6 +115,13 @@ def write(text: str, *, err: bool = False) -> None:
     stream.flush()
 
 
+def _gap_mark(page: runs.LogPage, size: int) -> str:
+    """Return the line for a gap before a page. It names the limit only if no loss is known."""
+    if page.loss:
+        return f"\n[ql3: {size:,} bytes are missing here]\n"
+    return f"\n[ql3: {size:,} bytes dropped here, to keep the log in its limit]\n"
+
+
 def pieces(
     session: Session,
     run_id: int,
@@ -126,14 +133,16 @@ def pieces(
     request = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset)
     silent_for = 0.0
     explanation = ""
+    explained_attempt = 0
     while True:
         page = session.call(runs.read_log, request)
-        if page.expired:
-            note("This log is no longer kept.")
         dropped = page.offset - request.offset
         if request.offset >= 0 and dropped > _LONGEST_PARTIAL_CHARACTER:
-            yield f"\n[ql3: {dropped:,} bytes dropped here, to keep the log in its limit]\n"
+            yield _gap_mark(page, dropped)
         yield page.text
+        if page.loss and page.complete and page.attempt != explained_attempt:
+            explained_attempt = page.attempt
+            note(display.printable(page.loss.sentence))
 
         more_to_read = request.offset < page.next_offset < page.end
         request.attempt = page.attempt or None

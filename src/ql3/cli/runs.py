@@ -107,6 +107,8 @@ def show(session: Session, name: str | None) -> None:
             yield ""
             yield from _attempt_table(session, detail.attempts)
         yield from map(_late_report, (each for each in detail.attempts if each.late_state))
+        for loss in detail.log_losses:
+            yield f"Log of Attempt {loss.attempt}: {display.printable(loss.sentence)}"
 
     session.show(detail, lines)
 
@@ -193,14 +195,34 @@ def logs(
     pause = time.sleep if follow else None
     pieces = following.pieces(session, run_id, attempt=attempt, offset=offset, pause=pause)
     if session.json:
-        session.show({"runId": run_id, "text": "".join(pieces)}, "")
+        text = "".join(pieces)
+        loss = _end_of_log(session, run_id, attempt).loss
+        session.show({"runId": run_id, "text": text, "loss": loss}, "")
         return
     printed = False
     for text in filter(None, pieces):
         following.write(text)
         printed = True
     if not printed:
-        note(f"No output. {display.printable(_detail(session, run_id).finding.sentence)}")
+        _explain_empty_log(session, run_id, attempt)
+
+
+def _end_of_log(session: Session, run_id: int, attempt: int | None) -> runs.LogPage:
+    return session.call(runs.read_log, runs.ReadLog(run_id=run_id, attempt=attempt, offset=-1))
+
+
+def _explain_empty_log(session: Session, run_id: int, attempt: int | None) -> None:
+    """Say why nothing was printed, and how the Run stands. A loss has been named already."""
+    page = _end_of_log(session, run_id, attempt)
+    finding = display.printable(_detail(session, run_id).finding.sentence)
+    if page.loss:
+        note(finding)
+    elif page.end:
+        note(f"The log ends at byte {page.end:,}. {finding}")
+    elif page.attempt and not page.complete:
+        note(f"Nothing is in the log yet. {finding}")
+    else:
+        note(f"No output. {finding}")
 
 
 @run.command()

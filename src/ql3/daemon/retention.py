@@ -52,7 +52,10 @@ class Retention:
             return self._review()
 
     def step(self) -> bool:
-        """Do one batch of work, and tell whether more may be left. With none, it writes nothing."""
+        """Do one batch of work, and tell whether more may be left. With none, it writes nothing.
+
+        Files go before their rows: a crash in between leaves a row to try again, not a stray file.
+        """
         db = self._db
         now_ms = self._cautious_now_ms()
         with db.transaction():
@@ -111,8 +114,10 @@ class Retention:
         before_ms = now_ms - self._deployment.settings.keep_history
         runs = kept_runs.spare_before(self._db, before_ms, retention.BATCH) or self._surplus_runs()
         if runs:
-            self._expire_logs(runs, "keep_history")
-            retention.delete_runs(self._db, [run.run_id for run in runs])
+            logs.remove(self._db, self._deployment, runs)
+            run_ids = [run.run_id for run in runs]
+            retention.uncount_log_bytes(self._db, self._node, run_ids)
+            retention.delete_runs(self._db, run_ids)
         return bool(runs)
 
     def _surplus_runs(self) -> list[KeptRun]:
@@ -156,7 +161,6 @@ class Retention:
         return take_from_largest(shares, amount=amount, size=size, most=retention.BATCH)
 
     def _expire_logs(self, runs: list[KeptRun], removal: LogRemoval) -> None:
-        # Files go first: a crash in between leaves a row to try again, not a forgotten file.
         logs.remove(self._db, self._deployment, runs)
         retention.expire_logs(self._db, self._node, [run.run_id for run in runs], removal)
 

@@ -152,6 +152,13 @@ def shipped_size(db: Database, attempt: AttemptKey) -> int:
     return size or 0
 
 
+def size(db: Database, deployment: Deployment, attempt: AttemptKey) -> int:
+    """Return how many of a job's bytes can be read."""
+    if deployment.clustered:
+        return shipped_size(db, attempt)
+    return files.size(_path(deployment, attempt))
+
+
 def space(db: Database, deployment: Deployment, run: KeptRun) -> int:
     """Return what the logs of a Run take: their files' disk blocks, or their chunks' bytes."""
     if deployment.clustered:

@@ -29,8 +29,8 @@ class _OldSkip(msgspec.Struct, kw_only=True):
     protected: bool = False
 
 
-def expire_logs(db: Database, node: str, run_ids: list[int], removal: LogRemoval) -> None:
-    """Record why the logs of these Runs are gone, and take them off the totals."""
+def uncount_log_bytes(db: Database, node: str, run_ids: list[int]) -> None:
+    """Take the logs of these Runs off the bytes that the metrics show."""
     rows = db.rows(
         """
         SELECT r.project_id, a.log_bytes
@@ -44,6 +44,11 @@ def expire_logs(db: Database, node: str, run_ids: list[int], removal: LogRemoval
     for row in rows:
         freed[row["project_id"], counters.LOG_BYTES] -= row["log_bytes"]
     counters.add(db, node, freed)
+
+
+def expire_logs(db: Database, node: str, run_ids: list[int], removal: LogRemoval) -> None:
+    """Record why the logs of these Runs are gone, and take them off the totals."""
+    uncount_log_bytes(db, node, run_ids)
     # If the Run's logs were all recorded as empty, a process that it left behind printed later.
     db.execute(
         """

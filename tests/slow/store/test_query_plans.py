@@ -113,7 +113,9 @@ def sqlite_plan(db, query, sql, parameters):
 
 
 def postgres_plan(db, query, sql, parameters):
-    steps = [query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", parameters)[0][0][0]["Plan"]]
+    (((explanation,),),) = query(f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}", parameters)
+    assert "JIT" not in explanation, sql
+    steps = [explanation["Plan"]]
     for step in steps:
         steps += step.get("Plans", [])
     rows = max(
@@ -226,7 +228,7 @@ PATHS = {
     "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "status": (
         look_at_status,
-        "tasks_by_state triggers_stopped triggers_due attempts_running skips_by_age",
+        "tasks_by_state triggers_stopped triggers_due attempts_running missed_by_age",
     ),
 }
 

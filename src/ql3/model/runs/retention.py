@@ -15,7 +15,7 @@ from ql3.model.runs.run import FAILURES, RunState
 RECENT_RUNS = 3
 """How many of a Task's newest Runs are protected."""
 
-LogRemoval = Literal["keep_logs", "keep_history", "log_total", "disk_space", "backup"]
+LogRemoval = Literal["keep_logs", "log_total", "disk_space", "backup"]
 """Why a log is gone: the limit that it passed, a disk that ran short, or a restore."""
 
 

@@ -14,7 +14,7 @@ from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.operation import Call, Page, operation
 from ql3.operations.runs import due_times, run_findings
 from ql3.operations.runs.explanations import ZonedRequest
-from ql3.store import definitions, revisions, run_list, skips
+from ql3.store import definitions, retention, revisions, run_list, skips
 
 _CODES_SINCE_CURSOR = ("damaged", "unread", "no_daemon")
 _CODES_WITHOUT_ROWS = ("paused", "stale", "disabled", *_CODES_SINCE_CURSOR)
@@ -112,7 +112,7 @@ def _span_entries(
 ) -> list[HistoryEntry]:
     """Return the spans of due times without a Run, of all of a Task's Triggers, newest first."""
     key = call.key(task_id)
-    spans = []
+    spans = _expired_spans(call, task_id)
     for trigger in definitions.triggers_of(call.db, [key])[key]:
         trigger_key = call.key(trigger.head.trigger_id)
         for skip in skips.of_trigger(call.db, trigger_key, until_ms, limit + 1):
@@ -124,6 +124,19 @@ def _span_entries(
     spans = [span for span in spans if span.last_ms <= until_ms]
     spans.sort(key=lambda span: span.last_ms)
     return spans[::-1]
+
+
+def _expired_spans(call: Call, task_id: str) -> list[HistoryEntry]:
+    """Return the span from which Runs and Skips are gone, if there is one.
+
+    The Task's last failure or success may lie in it, and must not seem to follow on from the rest.
+    """
+    created_at_ms = definitions.task(call.db, call.project_id, task_id).head.created_at_ms
+    last_ms = retention.history_from_ms(call.db, call.key(task_id)) - 1
+    if last_ms < created_at_ms:
+        return []
+    finding = Finding.of("expired", task=task_id)
+    return [HistoryEntry(first_ms=created_at_ms, last_ms=last_ms, finding=finding)]
 
 
 def _idle_spans(

@@ -17,8 +17,9 @@ from ql3.operations.runs import run_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
-from ql3.store import definitions, logs, revisions, run_list, runs
+from ql3.store import definitions, log_losses, logs, revisions, run_list, runs
 from ql3.store.admission import Admission
+from ql3.store.log_losses import LogLoss
 
 LOG_PAGE = 256 * 1024
 
@@ -66,6 +67,7 @@ class RunDetail(Run, kw_only=True):
     attempts: list[Attempt]
     task: TaskRevision
     trigger: TriggerRevision | None
+    log_losses: list[LogLoss] = []
 
 
 class ReadLog(Request, kw_only=True):
@@ -90,6 +92,8 @@ class LogPage(Record, kw_only=True):
     complete: bool
     """Nothing more will follow in this Attempt."""
     expired: bool = False
+    loss: LogLoss | None = None
+    """Why output is missing. Without one, a complete log that is empty had no output."""
 
 
 @operation("run.start", "run.start")
@@ -183,12 +187,17 @@ def show(call: Call, request: ShowRun) -> RunDetail:
     if run.trigger_id is not None and run.trigger_revision is not None:
         trigger = revisions.get(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
     finding = run_findings.diagnosed(call, run_findings.of_run(call, run))
+    attempts = runs.attempts(db, run.run_id)
+    losses = [
+        log_losses.find(db, call.deployment, (run.run_id, attempt.number)) for attempt in attempts
+    ]
     return RunDetail(
         **msgspec.structs.asdict(run),
         finding=finding.worded(request.zone()),
-        attempts=runs.attempts(db, run.run_id),
+        attempts=attempts,
         task=catalog.task_revision(call, task),
         trigger=catalog.trigger_revision(call, trigger) if trigger else None,
+        log_losses=[loss for loss in losses if loss],
     )
 
 
@@ -231,6 +240,7 @@ def _log_page(call: Call, attempt: Attempt, request: ReadLog) -> LogPage:
         end=end,
         complete=complete,
         expired=attempt.log_expired,
+        loss=log_losses.find(call.db, call.deployment, key),
     )
 
 

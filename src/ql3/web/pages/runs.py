@@ -47,7 +47,10 @@ def run_page(visit: Visit) -> Response:
 @route("/runs/{run_id}/log")
 def log(visit: Visit) -> Response:
     """Answer the live view with one page of a Run's log, as JSON."""
-    return as_json(visit.submit(runs.read_log, _log_request(visit)))
+    page = visit.submit(runs.read_log, _log_request(visit))
+    if page.loss:
+        page.loss.sentence = visit.say.message(page.loss.sentence)
+    return as_json(page)
 
 
 @route("/runs/{run_id}/log.txt")
@@ -60,6 +63,8 @@ def download(visit: Visit) -> Response:
             parts.append("\n[…]\n")
         parts.append(page.text)
         offset = page.next_offset
+    if page.loss:
+        parts.append(f"\n[ql3: {visit.say.message(page.loss.sentence)}]\n")
     headers = {"Content-Disposition": "attachment"}
     return Response("".join(parts), headers=headers, media_type="text/plain")
 

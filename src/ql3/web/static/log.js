@@ -113,6 +113,12 @@ class LogView {
     if (fellBehind || element.textContent.length > MAX_CHARACTERS) this.restartAtTail();
   }
 
+  // Ends the log with the reason why output is missing from it.
+  showLoss(loss) {
+    this.element.append(createSpan("gap", loss.sentence));
+    this.element.scrollTop = this.element.scrollHeight;
+  }
+
   append(page) {
     const { element } = this;
     if (page.offset > Math.max(0, this.offset) + MAX_CONTINUATION_BYTES) {
@@ -137,7 +143,10 @@ export async function followLog(element, pause) {
       continue;
     }
     if (page?.attempt) view.show(page);
-    if (page?.complete && runEnded) break;
+    if (page?.complete && runEnded) {
+      if (page.loss) view.showLoss(page.loss);
+      break;
+    }
     await pause(document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   }
   element.classList.add("ended");

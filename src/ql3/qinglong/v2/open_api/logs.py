@@ -99,6 +99,8 @@ def _log_text(call: Call, run: Run) -> str:
             parts.append("\n[…]\n")
         parts.append(page.text)
         offset = page.next_offset
+    if page.loss:
+        parts.append(f"\n[ql3: {page.loss.sentence}]\n")
     if run.finished_at_ms is not None:
         finished = f"{local_time(call, run.finished_at_ms):%Y-%m-%d %H:%M:%S}"
         seconds = max(1, (run.finished_at_ms - _started_ms(run)) // SECOND)
