@@ -66,6 +66,8 @@ class _Canceller:
 def _report_end(session: Session, run_id: int) -> None:
     """Say why a Run did not succeed, and exit with its job's code."""
     detail = session.call(runs.show, runs.ShowRun(run_id=run_id))
+    while detail.taken_over_by:
+        detail = session.call(runs.show, runs.ShowRun(run_id=detail.taken_over_by))
     session.show(detail, list)
     if detail.state == "succeeded":
         return
@@ -158,6 +160,12 @@ def pieces(
             if page.attempt and detail.attempt > page.attempt:
                 request.attempt = page.attempt + 1
                 request.offset = 0
+                continue
+            if page.complete and detail.taken_over_by:
+                note(display.printable(detail.finding.sentence))
+                run_id = detail.taken_over_by
+                request = runs.ReadLog(run_id=run_id)
+                explained_attempt = 0
                 continue
             if page.complete and detail.finished_at_ms is not None:
                 return

@@ -15,6 +15,7 @@ from ql3.cli.session import Command, Group, Session, note
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
+from ql3.model.runs.exit_codes import format_exit_code
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.schedules.timing import phrase
 from ql3.model.tasks.options import command_line
@@ -82,11 +83,11 @@ def list_runs(session: Session, task_id: str | None, state: RunState | None, lim
             run.run_id,
             run.task_id,
             State(run.state),
-            run.exit_code,
+            format_exit_code(run.exit_code),
             session.time(run.due_at_ms),
             _lateness(run),
             _took(run, session.now_ms),
-            run.trigger_id or run.started_by,
+            run.asking_trigger_id or run.started_by,
         )
         for run in found
     )
@@ -125,6 +126,7 @@ def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
         ("Cause", detail.cause),
         ("Started by", detail.started_by),
         ("Retry of" if detail.cause == "retry" else "Parent Run", detail.parent_run_id),
+        ("Taken over by", detail.taken_over_by),
         ("Parameters", parameters),
         ("Task", revision(detail.task_id, detail.task_revision, detail.task_content_digest)),
         ("Command", command_line(options.command or "") if options else None),
@@ -145,7 +147,7 @@ def _attempt_table(session: Session, attempts: list[Attempt]) -> Iterator[str]:
         (
             attempt.number,
             State(attempt.state),
-            attempt.exit_code,
+            format_exit_code(attempt.exit_code),
             session.time(attempt.started_at_ms),
             _took(attempt, session.now_ms),
             "" if attempt.cpu_ms is None else format_duration(attempt.cpu_ms, parts=2),
@@ -161,7 +163,7 @@ def _attempt_table(session: Session, attempts: list[Attempt]) -> Iterator[str]:
 def _late_report(attempt: Attempt) -> str:
     reported = f"{attempt.node} reported Attempt {attempt.number} as {attempt.late_state}"
     if attempt.late_exit_code is not None:
-        reported += f", with exit code {attempt.late_exit_code}"
+        reported += f", with exit code {format_exit_code(attempt.late_exit_code)}"
     return f"After it was given up, {reported}."
 
 

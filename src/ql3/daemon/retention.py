@@ -87,8 +87,11 @@ class Retention:
         finished = kept_runs.unreviewed(db, retention.BATCH)
         if not finished:
             return False
-        candidates = finished + kept_runs.protected(db, sorted({run.task_key for run in finished}))
-        standing_failures = kept_runs.standing_failures(db, candidates)
+        task_keys = sorted({run.task_key for run in finished})
+        candidates = finished + kept_runs.protected(db, task_keys)
+        # In this order, a failure that is handed back meanwhile is in one of the two.
+        standing_failures = kept_runs.inherited_failures(db, task_keys)
+        standing_failures |= kept_runs.standing_failures(db, candidates)
         by_task: defaultdict[Key, list[KeptRun]] = defaultdict(list)
         for run in candidates:
             by_task[run.task_key].append(run)

@@ -53,6 +53,21 @@ def standing_failures(db: Database, runs: list[KeptRun]) -> set[int]:
     )
 
 
+def inherited_failures(db: Database, task_keys: list[Key]) -> set[int]:
+    """Return the ids of the Runs whose failure an unfinished takeover may yet hand back."""
+    run_ids = db.values(
+        """
+        SELECT r.failed_run_id
+        FROM {keys:tasks}
+        {lookup: runs r ON r.project_id = k.project_id AND r.task_id = k.id
+            AND r.finished_at_ms IS NULL}
+        WHERE r.failed_run_id IS NOT NULL
+        """,
+        tasks=task_keys,
+    )
+    return set(run_ids)
+
+
 def spare_before(db: Database, before_ms: int, limit: int) -> list[KeptRun]:
     """Return the oldest spare Runs that finished before a time."""
     return db.records(

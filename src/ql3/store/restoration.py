@@ -8,7 +8,7 @@ from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
-from ql3.store import attempts, counters, cursors, definitions, endings, runs, skips, usage
+from ql3.store import attempts, cancellations, counters, cursors, definitions, endings, skips, usage
 from ql3.store.database import Database, Key
 
 
@@ -34,7 +34,7 @@ def _forget_logs(db: Database) -> None:
 
 def _end_unfinished_runs(db: Database, schemas: Schemas, now_ms: int) -> None:
     run_ids = db.values("SELECT run_id FROM runs WHERE finished_at_ms IS NULL")
-    runs.cancel(db, run_ids, "restored", now_ms)
+    cancellations.cancel(db, run_ids, "restored", now_ms)
     lost = Outcome("lost", error=Message("it was running when the backup was made"))
     outcomes = {attempt.key: lost for attempt in attempts.running(db, LOCAL_NODE)}
     endings.finish(db, schemas, LOCAL_NODE, outcomes, now_ms)

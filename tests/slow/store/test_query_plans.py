@@ -21,10 +21,12 @@ from ql3.store import (
     attempts,
     cron_list,
     cursors,
+    kept_runs,
     queue,
     retention,
     run_list,
     task_lists,
+    usage,
 )
 
 TASKS = 4000
@@ -83,6 +85,8 @@ def seeded(world, monkeypatch):
 
     with db.transaction():
         add_finished_runs(old)
+        db.execute("UPDATE runs SET retention = 'spare', log_space = 1")
+        usage.count(db, removed=[], added=kept_runs.spare_before(db, recent, TASKS))
         db.execute(
             _ADD_RUNS, due=old + 1, created=recent, start=later, finished=None, state="queued"
         )
@@ -178,9 +182,19 @@ def finish(world):
 
 
 def retain(world):
-    assert Retention(world.db, world.deployment, "here").step()
+    """With each limit passed in turn."""
+    db = world.db
+    settings = world.deployment.settings
+    cleaner = Retention(db, world.deployment, "here")
+    assert cleaner.step()
+    settings.keep_history = settings.keep_logs = 2000 * DAY
+    settings.log_total = 1
+    assert cleaner.step()
+    settings.keep_runs = 1
+    assert cleaner.step()
+    assert usage.most_log_space(db, retention.BATCH)
     with world.db.transaction():
-        retention.delete_leftovers(world.db, world.now_ms - 2000 * DAY)
+        retention.delete_leftovers(world.db, world.now_ms)
 
 
 def look_at_status(world):
@@ -203,7 +217,11 @@ PATHS = {
     "claim": (claim, "runs_waiting runs_unfinished"),
     "finish": (finish, "attempts_running triggers_awaiting"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
-    "retention": (retain, "attempts_logged runs_finished skips_by_age audit_expiring"),
+    "retention": (
+        retain,
+        "runs_unreviewed runs_spare runs_spare_logged usage_by_spare_runs usage_by_spare_log_space "
+        "skips_by_age audit_expiring",
+    ),
     "Tasks": (
         call(catalog.search_tasks, after="idle-3000", limit=10),
         "triggers_of_task runs_of_task",

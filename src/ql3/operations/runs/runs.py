@@ -17,7 +17,16 @@ from ql3.operations.runs import run_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
-from ql3.store import definitions, log_losses, logs, revisions, run_list, runs
+from ql3.store import (
+    cancellations,
+    conclusions,
+    definitions,
+    log_losses,
+    logs,
+    revisions,
+    run_list,
+    runs,
+)
 from ql3.store.admission import Admission
 from ql3.store.log_losses import LogLoss
 
@@ -118,7 +127,7 @@ def retry(call: Call, request: RunWrite) -> RunResult:
 
 def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
     key = call.key(task_id)
-    definitions.lock_tasks(call.db, [key])
+    conclusions.lock_with_followers(call.db, [key])
     stored = definitions.task(call.db, call.project_id, task_id).stored
     task = stored.read()
     request = RunRequest(
@@ -154,10 +163,11 @@ def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
 def cancel(call: Call, request: RunWrite) -> RunResult:
     """Cancel a waiting Run, or have a running one stopped."""
     db = call.db
-    definitions.lock_tasks(db, [runs.get(db, call.project_id, request.run_id).task_key])
-    before = runs.get(db, call.project_id, request.run_id)
-    runs.cancel(db, [request.run_id], "user", call.now_ms)
-    after = runs.get(db, call.project_id, request.run_id)
+    conclusions.lock_with_followers(db, [runs.get(db, call.project_id, request.run_id).task_key])
+    run_id = runs.after_takeovers(db, request.run_id)
+    before = runs.get(db, call.project_id, run_id)
+    cancellations.cancel(db, [run_id], "user", call.now_ms)
+    after = runs.get(db, call.project_id, run_id)
     return RunResult(status="unchanged" if before == after else "updated", run=after)
 
 
