@@ -21,7 +21,8 @@ def end_run(world, run_id, state="succeeded", printed=0, **outcome):
         path = log_path(world, run_id)
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(b"%015d\n" % 0 + b"x" * printed)
-    ended = Outcome(state=state, log_bytes=printed, **outcome)
+    exit_code = {"succeeded": 0, "failed": 1}.get(state)
+    ended = Outcome(state=state, exit_code=exit_code, log_bytes=printed, **outcome)
     with world.db.transaction():
         endings.finish(world.db, Schemas(), world.node.name, {(run_id, 1): ended}, world.now_ms)
 

@@ -154,7 +154,7 @@ def test_only_a_job_that_printed_nothing_has_an_empty_log_without_a_reason(world
     (aged,) = make_runs(world, "job", printed=9)
     (silent,) = make_runs(world, "job")
     (unwritten,) = make_runs(world, "job", log_dropped_bytes=9)
-    (lost,) = make_runs(world, "job", state="lost")
+    (lost,) = make_runs(world, "job", state="lost", error="the machine restarted")
     deleted, cut, whole = make_runs(world, "job", 3, printed=9)
     log_path(world, deleted).unlink()
     os.truncate(log_path(world, cut), 20)
