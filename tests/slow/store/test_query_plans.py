@@ -255,12 +255,18 @@ def is_count(plan):
     return plan.sql.startswith("SELECT count(*)") and any(index in plan.sql for index in COUNTED)
 
 
+def is_search_for_breaks(plan):
+    """Tell whether a plan looks at each followed Task, as the search for stranded ones must."""
+    return plan.sql.startswith("SELECT f.upstream_task_id")
+
+
 def faults(world, name):
     act, wanted = PATHS[name]
     with planning(world) as plans:
         act(world)
     unused = set(wanted.split()).difference(*(plan.indexes for plan in plans))
-    excessive = [plan for plan in plans if plan.excessive and not is_count(plan)]
+    bounded = [plan for plan in plans if not (is_count(plan) or is_search_for_breaks(plan))]
+    excessive = [plan for plan in bounded if plan.excessive]
     return [
         *(f"{index} is unused" for index in unused),
         *(f"too much work: {plan}" for plan in excessive),
