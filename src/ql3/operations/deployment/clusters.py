@@ -14,7 +14,7 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Damaged, NotFound, Unsafe
 from ql3.model.fields import Record
 from ql3.model.units import MINUTE, YEAR
-from ql3.operations.deployment import bootstrap, upgrades
+from ql3.operations.deployment import bootstrap, moves, upgrades
 from ql3.operations.variables import variables
 from ql3.store import access, audit, integrity, nodes, schema, transfer
 from ql3.store.connect import connect_cluster, connect_file
@@ -68,6 +68,7 @@ def prepare_node(deployment: Deployment) -> None:
         _check_and_migrate(db, deployment)
     deployment.make_folders()
     private.check_folder(deployment.spool, deployment.spool)
+    moves.settle(deployment)
 
 
 def _check_url_private(deployment: Deployment) -> None:
@@ -146,7 +147,9 @@ def prepare_source(source: Deployment) -> upgrades.Upgrade | None:
     source.check_private()
     with closing(connect_file(source)) as db:
         schema.check_not_newer(db)
-    return upgrades.upgrade(source)
+    upgrade = upgrades.upgrade(source)
+    moves.settle(source)
+    return upgrade
 
 
 def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:

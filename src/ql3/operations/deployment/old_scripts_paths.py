@@ -16,7 +16,6 @@ from ql3.model.tasks.scripts_folder import config_changes, path_within
 from ql3.store import deployment_paths
 from ql3.store.database import Database
 from ql3.store.deployment_paths import OldRevision
-from ql3.store.keys import Keyring
 
 
 def replace_with_names(db: Database, deployment: Deployment) -> None:
@@ -24,7 +23,7 @@ def replace_with_names(db: Database, deployment: Deployment) -> None:
     revisions = list(deployment_paths.old_revisions(db))
     former = []
     if not deployment.clustered:  # A node cannot tell what another node has at a path.
-        former = sorted(_Evidence(db, deployment, revisions).former_paths())
+        former = sorted(_Evidence(deployment, revisions).former_paths())
         deployment_paths.remember(db, former)
     changes = []
     for old in revisions:
@@ -42,10 +41,9 @@ def replace_with_names(db: Database, deployment: Deployment) -> None:
 class _Evidence:
     """What the revisions, the settings and this machine tell of where the scripts were."""
 
-    def __init__(self, db: Database, deployment: Deployment, revisions: list[OldRevision]) -> None:
+    def __init__(self, deployment: Deployment, revisions: list[OldRevision]) -> None:
         self._deployment = deployment
         self._revisions = revisions
-        self._key_ids = [key.key_id for key in Keyring(db, deployment).usable("data")]
         self._setting = os.path.normpath(Settings.load({"root": deployment.root}, {}).scripts)
         is_relative = not os.path.isabs(self._setting)
         self._ending = f"/{self._setting if is_relative else Settings(root='').scripts}"
@@ -73,9 +71,12 @@ class _Evidence:
 
     def _lies_beside_our_keys(self, path: str) -> bool:
         """Return whether the folder around a path is another copy of this deployment."""
-        other = Deployment(Settings(root=path.removesuffix(self._ending) or "/"))
-        keys = other.keyrings["data"]
-        return any(os.path.exists(f"{keys}/{key_id}.key") for key_id in self._key_ids)
+        other_root = path.removesuffix(self._ending)
+        # A key's file is named after its id, which is random.
+        return any(
+            os.path.exists(other_root + key_file.removeprefix(self._deployment.root))
+            for key_file in self._deployment.key_files()
+        )
 
     def _paths_of_trials(self) -> Iterator[str]:
         """Yield the paths that the panel wrote into trials, which are named after their script."""
