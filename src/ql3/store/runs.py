@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.runs.run import FAILURES, Attempt, Run, RunState, StopReason, UnfinishedRun
+from ql3.model.runs.run import FAILURES, Attempt, Run, RunState, UnfinishedRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import Stored
 from ql3.store import messages
@@ -269,28 +269,6 @@ def log_sizes(db: Database, run_ids: list[int]) -> dict[int, int]:
         run_ids=run_ids,
     )
     return {row["run_id"]: row["log_bytes"] for row in rows}
-
-
-def cancel(db: Database, run_ids: list[int], reason: StopReason, now_ms: int) -> None:
-    """End the Runs that wait, and ask the nodes of the running ones to stop them."""
-    if not run_ids:
-        return
-    db.execute(
-        """
-        UPDATE runs SET stop_reason = $reason
-        WHERE run_id {in_list:run_ids} AND finished_at_ms IS NULL AND stop_reason IS NULL
-        """,
-        run_ids=run_ids,
-        reason=reason,
-    )
-    db.execute(
-        """
-        UPDATE runs SET state = 'cancelled', finished_at_ms = $now_ms
-        WHERE run_id {in_list:run_ids} AND finished_at_ms IS NULL AND state <> 'running'
-        """,
-        run_ids=run_ids,
-        now_ms=now_ms,
-    )
 
 
 def save_progress(db: Database, advanced_runs: list[Run]) -> None:
