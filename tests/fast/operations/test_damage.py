@@ -9,6 +9,7 @@ from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.units import HOUR
 from ql3.operations.health import status
 from ql3.operations.tasks import catalog, manifests, tasks, triggers
+from ql3.scripts.packages import operations as packages
 
 DAMAGES = ["content = '[]'", f"content_digest = '{'0' * 64}'"]
 
@@ -77,3 +78,14 @@ def test_an_export_names_what_it_leaves_out_and_applying_it_leaves_that_alone(wo
     assert result.changes == []
     assert len(result.warnings) == 3
     assert len(world.call(catalog.search_triggers).items) == 4
+
+
+def test_a_damaged_package_list_is_named_beside_the_other(world):
+    world.call(packages.add, manager="pip", packages="httpx")
+    world.call(packages.add, manager="npm", packages="got")
+    world.tamper("task_revisions", "content = '[]' WHERE content LIKE $name", name="%httpx%")
+    listed = world.call(packages.list_packages)
+    assert {package.manager: package.state for package in listed} == {
+        "pip": "damaged",
+        "npm": "waiting",
+    }

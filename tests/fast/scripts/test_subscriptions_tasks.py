@@ -206,3 +206,14 @@ def test_credentials_are_variables_that_stay_with_their_address(world):
     assert stored() == ["password"]
     world.call(operations.remove, folder=folder)
     assert stored() == []
+
+
+def test_a_damaged_task_whose_script_returns_stops_no_pull(world):
+    subscribe(world)
+    puller = job(world)
+    pull(world.service, puller, "old.js")
+    pull(world.service, puller)
+    world.tamper("task_revisions", "content = '[]' WHERE task_id = 'o_r/old.js'")
+    sentences = pull(world.service, puller, "old.js", "new.js")
+    assert "Left o_r/old.js alone: it is damaged." in sentences
+    assert states(world, "new.js") == ["active"]

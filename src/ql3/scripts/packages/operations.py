@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Invalid, NotFound
+from ql3.model.errors import Damaged, Invalid, NotFound, Unsupported
 from ql3.model.fields import Record
 from ql3.model.packages import MANAGERS, MIRRORS, Manager, name_of
 from ql3.model.runs.run import Run
@@ -28,7 +28,7 @@ from ql3.store import runs as stored_runs
 
 MAX_PACKAGES = 250
 
-PackageState = Literal["installed", "failed", "installing", "waiting"]
+PackageState = Literal["installed", "failed", "installing", "waiting", "damaged", "unsupported"]
 
 _SEPARATOR = re.compile(
     r"""
@@ -75,8 +75,19 @@ class Installing(WriteResult, kw_only=True):
 
 @operation("package.list", "task.update")
 def list_packages(call: Call, request: Request) -> list[Package]:
-    """List the packages, and whether each is installed."""
-    return [package for manager in MANAGERS for package in _packages_of(call, manager)]
+    """List the packages, and whether each is installed.
+
+    A manager whose list is damaged or unsupported has one entry, which names the list's Task.
+    """
+    packages = []
+    for manager in MANAGERS:
+        try:
+            packages += _packages_of(call, manager)
+        except Damaged:
+            packages.append(_unreadable_list(call, manager, "damaged"))
+        except Unsupported:
+            packages.append(_unreadable_list(call, manager, "unsupported"))
+    return packages
 
 
 @operation("package.add", "task.update", Assurance.DELEGATED)
@@ -217,6 +228,12 @@ def _packages_of(call: Call, manager: Manager) -> list[Package]:
         )
         for package_id, requirement in listed.items()
     ]
+
+
+def _unreadable_list(call: Call, manager: Manager, state: PackageState) -> Package:
+    """Return the entry that stands for a manager's whole list. No package has its id."""
+    task_id = installer_id(call, manager)
+    return Package(package_id=0, manager=manager, requirement=task_id, state=state, run_id=None)
 
 
 def _uninstalled_state(run: Run | None) -> PackageState:

@@ -214,8 +214,11 @@ def _restore(call: Call, planner: Planner, member: Member, task: CurrentTask) ->
 
     It comes back as it was before: one that a user had switched off stays off.
     """
+    definition = task.stored.intact()
+    if definition is None:
+        return f"Left {task.head.task_id} alone: it is damaged."
     enabled = task.head.enabled or member.withdrawn_from == "enabled"
-    pin = planner.task(task, replace(task.stored.read(), enabled=enabled))
+    pin = planner.task(task, replace(definition, enabled=enabled))
     planner.plan.members.append(replace(member, withdrawn_from=None))
     key = call.key(task.head.task_id)
     planner.repin(definitions.triggers_of(call.db, [key])[key], pin)

@@ -16,7 +16,15 @@ from ql3.scripts.packages import operations, package_list
 from ql3.scripts.packages.operations import Package, installer_id
 from ql3.store import definitions
 
-_STATUS = {"installing": 0, "installed": 1, "failed": 2, "removing": 3, "waiting": 6}
+_STATUS = {
+    "installing": 0,
+    "installed": 1,
+    "failed": 2,
+    "removing": 3,
+    "waiting": 6,
+    "damaged": 2,
+    "unsupported": 2,
+}
 _TYPE_BY_MANAGER = {manager: number for number, manager in package_list.TYPES.items()}
 _MANAGER_BY_FILTER = {"nodejs": "npm", "0": "npm", "python3": "pip", "1": "pip"}
 
