@@ -19,6 +19,7 @@ from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
 from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
+from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.health import dismissals
 from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
@@ -36,7 +37,8 @@ def task() -> None:
 
 def _option_values(session: Session, given: Values) -> Values:
     """Return the flags as the values of options."""
-    if session.settings.server and given["cwd"] and not os.path.isabs(given["cwd"]):
+    cwd = given["cwd"]
+    if session.settings.server and cwd and not (os.path.isabs(cwd) or scripts_folder_of(cwd)):
         raise click.BadParameter(
             "with --server, give the folder's full path on the server", param_hint="--cwd"
         )
@@ -69,7 +71,7 @@ def add(session: Session, task_id: str, disabled: bool, overwrite: bool, **given
     program_lookup.resolve_program(session, values)
     flags.fill_in_timezone(session, values)
     cwd = values.get("cwd")
-    if cwd and not session.settings.server and not os.path.isdir(cwd):
+    if cwd and not session.settings.server and not (scripts_folder_of(cwd) or os.path.isdir(cwd)):
         note(f"{cwd} is not a folder yet.")
     options = TaskOptions(**values, enabled=not disabled)
     request = tasks.AddTask(task_id=task_id, options=options, replace=overwrite)

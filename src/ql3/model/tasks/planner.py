@@ -24,6 +24,7 @@ from ql3.model.tasks.plans import (
     task_action,
     trigger_action,
 )
+from ql3.model.tasks.scripts_folder import naming_scripts
 from ql3.model.tasks.trigger_ids import unused_ids
 
 MAX_TRIGGERS_OF_TASK = 128
@@ -37,8 +38,11 @@ def _is_on_by_default(trigger: CurrentTrigger | None) -> bool:
 class Planner:
     """Builds one Plan for a Project, from the stored definitions that it is given."""
 
-    def __init__(self, project_id: str, schemas: Schemas, now_ms: int) -> None:
+    def __init__(
+        self, project_id: str, schemas: Schemas, now_ms: int, scripts_paths: Sequence[str] = ()
+    ) -> None:
         self.project_id = project_id
+        self.scripts_paths = scripts_paths
         self.schemas = schemas
         self.now_ms = now_ms
         self.plan = Plan()
@@ -62,6 +66,7 @@ class Planner:
         else:
             enabled = options.enabled
         wanted = options.task(self.project_id, task_id, enabled).normalized(self.schemas)
+        wanted = naming_scripts(wanted, self.scripts_paths)
         pin = self.task(current, wanted, source=source)
 
         named = options.triggers or {}

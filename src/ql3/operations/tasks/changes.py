@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from ql3.deployment import locations
 from ql3.model.access.credentials import Assurance
 from ql3.model.fields import PAGE
 from ql3.model.runs.takeovers import SupersededRun
@@ -63,7 +64,8 @@ def check_trigger_intact(call: Call, trigger_id: str, revision: int) -> None:
 
 def planner(call: Call) -> Planner:
     """Return a Planner with an empty Plan, for the call's Project."""
-    return Planner(call.project_id, call.schemas, call.now_ms)
+    scripts_paths = locations.of_scripts(call.deployment, call.project_id)
+    return Planner(call.project_id, call.schemas, call.now_ms, scripts_paths)
 
 
 def dry_run(call: Call, plan: Plan) -> ChangeResult:

@@ -14,6 +14,7 @@ from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Pin, Plan
+from ql3.model.tasks.scripts_folder import naming_scripts
 from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks import changes
 from ql3.operations.tasks.changes import change
@@ -95,6 +96,8 @@ def edit(call: Call, request: EditTask) -> Plan:
     options = TaskOptions.of_task(old, call.schemas).edited(request.options)
     wanted = options.task(call.project_id, request.task_id, old.enabled).normalized(call.schemas)
     planner = changes.planner(call)
+    if request.options.cwd or request.options.command:
+        wanted = naming_scripts(wanted, planner.scripts_paths)
     pin = planner.task(current, wanted, archive=current.head.archived)
     untouched = _reschedule(planner, pin, request, triggers)
     _repin_as_asked(planner, pin, untouched, request)
