@@ -12,6 +12,7 @@ from ql3.model.units import HOUR, MINUTE
 from ql3.operations.health import status
 from ql3.operations.runs import runs, timelines
 from ql3.operations.tasks import manifests, tasks, triggers
+from ql3.scripts.packages import operations as packages
 from ql3.store import definitions, notices, outbox, queue, restoration
 
 HOURLY = "0 * * * *"
@@ -201,6 +202,13 @@ def test_a_takeover_is_its_triggers_one_waiting_run(due):
     due.tick(HOUR)
     assert states(due) == ["cancelled", "queued"]
     assert skipped(due) == [("backlog", 2 * HOUR, 2 * HOUR)]
+
+
+@on_sqlite
+def test_changes_to_a_package_list_leave_one_install_waiting(world):
+    world.call(packages.add, manager="pip", packages="requests")
+    installing = world.call(packages.add, manager="pip", packages="rich")
+    assert [run.run_id for run in world.runs() if run.state == "queued"] == [installing.run_id]
 
 
 @on_sqlite

@@ -166,10 +166,13 @@ def revise(call: Call, changed: Mapping[Manager, Mapping[int, str | None]]) -> l
     plan = Plan()
     for manager, requirements in changed.items():
         _plan_revision(call, plan, manager, requirements)
-    changes.commit(call, plan)
+    superseded = changes.commit(call, plan).runs
+    # An install that was still waiting has been taken over, and will install the new list.
+    takeovers = {run.task_id: run.taken_over_by for run in superseded}
+    task_ids = [installer_id(call, manager) for manager in changed]
     return [
-        call.nested(runs.start, task_id=installer_id(call, manager)).run.run_id
-        for manager in changed
+        takeovers.get(task_id) or call.nested(runs.start, task_id=task_id).run.run_id
+        for task_id in task_ids
     ]
 
 

@@ -129,7 +129,8 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
                 sentences.append(f"Withdrew {member.task_id}: its script is gone.")
 
     if planner.plan.members:
-        changes.commit(call, planner.plan)
+        result = changes.commit(call, planner.plan)
+        sentences += [run.sentence() for run in result.runs]
         title = f"ql3: {puller.head.name} changed Tasks"
         body = "\n".join(sentences[:_MAX_NOTICE_LINES])
         notices.pass_on(call.db, call.project_id, [(title, body)])
