@@ -173,14 +173,10 @@ class Retention:
         Whatever else lies in their folder is not ours to delete.
         """
         folder = self._deployment.receipts
-        try:
-            with_receipt = receipts.attempts_in(folder)
-        except FileNotFoundError:
-            return
         running = {attempt.key for attempt in attempts.running(self._db, self._node)}
         stray_before = time.time() - _STRAY_AFTER_SECONDS
-        for attempt in with_receipt - running:
+        for attempt in receipts.attempts_in(folder) - running:
             path = receipts.path_of(folder, *attempt)
             with suppress(FileNotFoundError):
-                if os.path.isfile(path) and os.path.getmtime(path) < stray_before:
+                if os.path.getmtime(path) < stray_before:
                     receipts.remove(path)

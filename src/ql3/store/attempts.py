@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from ql3.model.runs.run import Outcome, Run
-from ql3.store import counters
+from ql3.store import counters, usage
 from ql3.store.database import Database, encode
 
 AttemptKey = tuple[int, int]
@@ -115,6 +115,7 @@ def awaits_late_report(db: Database, node: str, attempt: AttemptKey) -> bool:
 def report_late(db: Database, node: str, attempt: AttemptKey, outcome: Outcome) -> None:
     """Note how an Attempt that was given up as lost really ended. Its Run stays as it is."""
     run_id, number = attempt
+    usage.forget(db, run_id)
     rows = db.rows(
         """
         SELECT r.project_id, CASE WHEN a.log_expired THEN 0 ELSE a.log_bytes END AS counted_bytes
@@ -134,12 +135,14 @@ def report_late(db: Database, node: str, attempt: AttemptKey, outcome: Outcome) 
         """
         UPDATE attempts
         SET late_state = $state, late_exit_code = $exit_code,
-            log_bytes = $log_bytes, log_expired = FALSE
+            log_bytes = $log_bytes, log_dropped_bytes = $log_dropped_bytes,
+            log_expired = FALSE, log_removal = NULL
         WHERE run_id = $run_id AND number = $number
         """,
         state=outcome.state,
         exit_code=outcome.exit_code,
         log_bytes=outcome.log_bytes,
+        log_dropped_bytes=outcome.log_dropped_bytes,
         run_id=run_id,
         number=number,
     )
