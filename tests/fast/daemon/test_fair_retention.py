@@ -10,6 +10,7 @@ from support.scheduling import end_runs, start_runs
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE
 from ql3.operations.runs import explanations, history, runs
+from ql3.runner.receipts import _OPENING
 from ql3.store import failures, restoration, retention, usage
 
 LIMITS = ["keep_runs", "keep_history", "keep_logs", "log_total"]
@@ -139,7 +140,7 @@ def test_foreign_things_among_logs_and_receipts_stay_and_stop_nothing(world):
     notes = receipts / "notes.txt"
     stray = receipts / "2.1"
     notes.touch()
-    stray.touch()
+    stray.write_bytes(_OPENING)
     (receipts / "3.1").symlink_to("nowhere")
     for path in (*folders, notes, stray):
         os.utime(path, (0, 0))
