@@ -3,7 +3,7 @@
 from typing import Any
 
 from ql3.operations.access import accounts, apps, credentials, people
-from ql3.operations.health import channels, dismissals, nodes, status
+from ql3.operations.health import channels, dismissals, nodes, outages, status
 from ql3.operations.operation import Operation
 from ql3.operations.runs import explanations, history, runs, timelines
 from ql3.operations.tasks import (
@@ -39,6 +39,7 @@ _MODULES = (
     status,
     dismissals,
     nodes,
+    outages,
     variables,
     files,
     trials,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ql3.daemon import events, faults, log
 from ql3.daemon.outcomes import outcome_of
 from ql3.deployment.folder import Deployment
 from ql3.model.runs.run import Outcome
@@ -61,8 +62,28 @@ class Collector:
 
     def outcome(self, event: JobEvent) -> Outcome:
         """Return an event's Outcome. In a cluster, first copy the whole log to the database."""
-        outcome = outcome_of(event)
+        outcome = _storable(outcome_of(event))
         if self._deployment.clustered and outcome.log_bytes:
-            logs.ship(self._db, self._deployment, event.attempt)
-            return outcome._replace(log_bytes=logs.shipped_size(self._db, event.attempt))
+            self._ship(event.attempt)
+            # A log that was deleted by hand must not read as a job that printed nothing.
+            log_bytes = logs.shipped_size(self._db, event.attempt) or outcome.log_bytes
+            return outcome._replace(log_bytes=log_bytes)
         return outcome
+
+    def _ship(self, attempt: AttemptKey) -> None:
+        """Copy a log to the database. A file that cannot be read does not hold up the results."""
+        try:
+            logs.ship(self._db, self._deployment, attempt)
+        except OSError as error:
+            run_id, _ = attempt
+            log.write(events.LOG_NOT_SHIPPED, run=run_id, cause=str(error))
+
+
+def _storable(outcome: Outcome) -> Outcome:
+    """Return an Outcome without the characters, in what its job wrote, that a database refuses."""
+    if not (outcome.error or outcome.messages):
+        return outcome
+    return outcome._replace(
+        error=faults.storable(outcome.error) if outcome.error else None,
+        messages=[[faults.storable(text) for text in message] for message in outcome.messages],
+    )

@@ -7,11 +7,13 @@ running on this node. So a start after a crash is a step like any other.
 import time
 from typing import Protocol
 
+from ql3.daemon import events, faults, log
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.job_specs import JobSpecs
 from ql3.deployment.folder import Deployment
-from ql3.model.errors import Ql3Error, Unavailable, Unsupported
+from ql3.model.errors import Busy, Ql3Error, Unavailable, Unsupported
 from ql3.model.fields import PAGE
+from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.runs.waiting import Capacity
 from ql3.model.tasks.definitions import Schemas
@@ -19,8 +21,8 @@ from ql3.runner.interface import Runner
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, endings, nodes, queue
-from ql3.store.database import Database
+from ql3.store import attempts, endings, nodes, queue, waiting_runs
+from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
 
@@ -73,6 +75,8 @@ class Dispatcher:
         self.running = 0
         self.held_up = False
         """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
+        self.stuck: Ql3Error | None = None
+        """Why the last step could not record or claim one Run, although it could the others."""
 
     @property
     def must_poll(self) -> bool:
@@ -81,22 +85,139 @@ class Dispatcher:
 
     def step(self) -> bool:
         """Record what has ended and fill the free slots. Tell whether that changed anything."""
-        db = self._db
-        clustered = self._deployment.clustered
         began_at = time.clock_gettime(time.CLOCK_BOOTTIME)  # This clock counts a suspend too.
         self.held_up = False
+        self.stuck = None
         ended, self.running = self.collector.collect()
         if not ended and not self._has_startable():
             return False
+        running = self.running
+        try:
+            recorded, claims = self._commit(ended, self._only)
+        except Busy:
+            raise
+        except Exception:
+            if self._only:
+                raise
+            self.running = running
+            return self._step_singly(ended)
+        self._follow_commit(recorded, claims, began_at)
 
+        if claims.declined or len(claims.attempts) == PAGE:
+            self.step()  # Slots may still be free, and more Runs may wait for them.
+        elif self.held_up:
+            return False
+        elif self._db.ROW_LOCKS:
+            self.held_up = self._has_startable()  # Another writer holds their Tasks.
+        return bool(ended or claims.attempts or claims.declined)
+
+    def record_ended(self, task_keys: set[Key] | None = None) -> None:
+        """Record the Attempts that are over, if one is of these Tasks, and start nothing.
+
+        It raises only for a lock. Any other failure comes again in `step`, which reports it.
+        """
+        try:
+            ended, _ = self.collector.collect()
+            ended_tasks = {(attempt.project_id, attempt.task_id) for attempt in ended}
+            if ended_tasks if task_keys is None else ended_tasks & task_keys:
+                self._record_singly_on_failure(ended)
+        except Busy:
+            raise
+        except Exception:
+            return
+
+    def _commit(
+        self, ended: dict[TaskAttempt, Outcome], only: int | None
+    ) -> tuple[dict[TaskAttempt, Outcome], Claims]:
+        """Record outcomes and claim Runs in one transaction, if this node holds its lease."""
+        db = self._db
         with db.transaction():
             now_ms = db.now_ms()
-            if clustered and not nodes.hold(db, self._node, now_ms):
+            if self._deployment.clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
-                return False
-            recorded = self._record(ended, now_ms)
-            claims = self.claim(now_ms)
+                return {}, Claims()
+            return self._record(ended, now_ms), self._claim(now_ms, only)
 
+    def _step_singly(self, ended: dict[TaskAttempt, Outcome]) -> bool:
+        """Give each result and each Run a transaction of its own, so that none blocks the rest."""
+        changed = self._record_singly_on_failure(ended)
+        for run_id in waiting_runs.oldest_ids(self._db, self._db.now_ms(), PAGE):
+            running = self.running
+            if running >= self._node.concurrency:
+                break
+            began_at = time.clock_gettime(time.CLOCK_BOOTTIME)
+            try:
+                _, claims = self._commit({}, only=run_id)
+            except Exception as error:
+                self.running = running
+                self._raise_if_general(error)
+                self.stuck = Ql3Error(
+                    "Run {run} cannot be started: {cause}", run=run_id, cause=faults.summary(error)
+                )
+                continue
+            self._follow_commit({}, claims, began_at)
+            changed = changed or bool(claims.attempts)
+        return changed
+
+    def _record_singly_on_failure(self, ended: dict[TaskAttempt, Outcome]) -> bool:
+        """Record outcomes together, or failing that one by one. Tell whether any was recorded."""
+        try:
+            return bool(ended) and self._record_apart(ended)
+        except Exception as error:
+            self._raise_if_general(error)
+        recorded = [self._record_one(attempt, outcome) for attempt, outcome in ended.items()]
+        return any(recorded)
+
+    def _record_one(self, attempt: TaskAttempt, outcome: Outcome) -> bool:
+        """Record an outcome, if need be without the texts that came from its job."""
+        run_id, _ = attempt.key
+        try:
+            return self._record_apart({attempt: outcome})
+        except Exception as error:
+            self._raise_if_general(error)
+            cause = faults.details(error)
+        plain_error = ascii(outcome.error) if outcome.error else None
+        reduced = outcome._replace(error=plain_error, messages=(), origin=None)
+        try:
+            recorded = self._record_apart({attempt: reduced})
+        except Exception as error:
+            self._raise_if_general(error)
+            self.stuck = Ql3Error(
+                "the result of Run {run} cannot be stored: {cause}",
+                run=run_id,
+                cause=faults.summary(error),
+            )
+            return False
+        log.write(events.RESULT_REDUCED, run=run_id, cause=cause)
+        return recorded
+
+    def _record_apart(self, ended: dict[TaskAttempt, Outcome]) -> bool:
+        """Record outcomes with no claim. That needs the node's name, but not its lease."""
+        db = self._db
+        with db.transaction():
+            if self._deployment.clustered:
+                holder = nodes.find(db, self._node.name, lock=True)
+                if holder is None or holder.spool != self._node.spool:
+                    return False
+            recorded = self._record(ended, db.now_ms())
+        if recorded and self._observer:
+            self._observer.ended(recorded)
+        for attempt in recorded:
+            self.runner.forget(attempt.key)
+        if recorded and self._deployment.clustered:
+            db.wake_daemons()
+        return bool(recorded)
+
+    def _raise_if_general(self, error: Exception) -> None:
+        """Raise an error that would strike any Run, such as a full disk."""
+        if faults.fault_of(error, self._deployment) != "failed":
+            raise error
+
+    def _follow_commit(
+        self, recorded: dict[TaskAttempt, Outcome], claims: Claims, began_at: float
+    ) -> None:
+        """Hand over what a transaction claimed, and let go of what it recorded."""
+        clustered = self._deployment.clustered
         # Only here are the Attempts durable. If we die before the hand-over, they are withdrawn.
         # So they are after a stall that may have cost this node its lease, and them with it.
         elapsed_ms = (time.clock_gettime(time.CLOCK_BOOTTIME) - began_at) * 1000
@@ -111,17 +232,14 @@ class Dispatcher:
         for attempt in recorded:
             self.runner.forget(attempt.key)
 
-        if claims.declined or len(claims.attempts) == PAGE:
-            self.step()  # Slots may still be free, and more Runs may wait for them.
-        elif db.ROW_LOCKS:
-            self.held_up = self._has_startable()  # Another writer holds their Tasks.
-        return bool(ended or claims.attempts or claims.declined)
-
     def claim(self, now_ms: int) -> Claims:
         """Fill the free slots in the caller's transaction, which must commit before `hand_over`."""
+        return self._claim(now_ms, self._only)
+
+    def _claim(self, now_ms: int, only: int | None) -> Claims:
         claims = Claims()
         begun = []
-        for run, task in queue.lock_startable(self._db, self._capacity(), now_ms, self._only):
+        for run, task in queue.lock_startable(self._db, self._capacity(), now_ms, only):
             key = (run.run_id, run.attempt + 1)
             versions: dict[str, int] = {}
             try:
@@ -136,6 +254,13 @@ class Dispatcher:
                 if isinstance(error, Unavailable) and error.code != "KEY_UNAVAILABLE":
                     raise
                 claims.rejected[key] = Outcome(state="failed", error=error.message)
+            except OSError:
+                raise  # It may pass, and then the Run can still start.
+            except Exception as error:
+                problem = Message(
+                    "ql3 could not prepare the job: {cause}", cause=faults.summary(error)
+                )
+                claims.rejected[key] = Outcome(state="failed", error=problem)
             self.runner.reserve(key)
             claims.attempts.append(
                 TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)

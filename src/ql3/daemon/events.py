@@ -18,11 +18,22 @@ READY_WITH_PANEL = Event(
     "daemon.ready", INFO, "serving {served} at {url} ({profile}, {slots} jobs at once)"
 )
 STOPPED = Event("daemon.stopped", INFO)
-BLOCKED = Event("daemon.blocked", ERROR, "{cause}; trying again every second")
-RECOVERED = Event("daemon.recovered", INFO, "working again")
+BLOCKED = Event("daemon.blocked", ERROR, "{duty}: {cause}; trying again every second")
+LOCKED = Event(
+    "daemon.locked", ERROR, "{duty}: another process keeps the database locked; waiting for it"
+)
+RECOVERED = Event("daemon.recovered", INFO, "{duty}: working again")
+INTERRUPTED = Event("daemon.interrupted", WARNING)
+DUTY_FAILED = Event("duty.failed", ERROR, "{duty}: {cause}; the other duties go on")
+DUTY_RECOVERED = Event("duty.recovered", INFO, "{duty}: no longer failing")
 
 RUN_STARTED = Event("run.started", INFO)
 RUN_ENDED = Event("run.ended", INFO)
+RUN_WITHDRAWN = Event("run.ended", WARNING)
+RESULT_REDUCED = Event(
+    "run.result_reduced", ERROR, "Run {run} is recorded without its job's messages: {cause}"
+)
+LOG_NOT_SHIPPED = Event("run.log_cut", ERROR, "the log of Run {run} is not stored whole: {cause}")
 
 CLOCK_JUMPED_AHEAD = Event("clock.jumped_ahead", WARNING, "the clock jumped ahead by {duration}")
 CLOCK_JUMPED_BACK = Event("clock.jumped_back", WARNING, "the clock jumped back by {duration}")
@@ -30,6 +41,8 @@ TRIGGERS_REWOUND = Event(
     "triggers.rewound", WARNING, "the clock had run ahead; {count} Triggers are scheduled afresh"
 )
 
-NODE_LOST = Event("node.lost", WARNING, "the lease of {node} ran out; its Runs are lost")
+NODE_LOST = Event(
+    "node.lost", WARNING, "the lease of {node} ran out; Runs of it were given up as lost"
+)
 PANEL_FAILED = Event("panel.failed", ERROR, "the panel process failed with code {exit_code}")
 LINES_DROPPED = Event("log.dropped", WARNING, "{count} lines could not be written")

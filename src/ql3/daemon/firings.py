@@ -1,7 +1,7 @@
 """What one admitting transaction makes of its due Triggers: Runs, Skips and notices."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from ql3.model import findings
 from ql3.model.errors import Damaged, Ql3Error, Unsupported
 from ql3.model.findings import Finding
+from ql3.model.outages import Outage
 from ql3.model.runs import misfires
 from ql3.model.runs.admission import Firing, RunRequest
 from ql3.model.runs.misfires import Stretch
@@ -18,7 +19,7 @@ from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import TriggerHead
 from ql3.model.units import SECOND
-from ql3.store import counters, cursors, notices, runs, skips
+from ql3.store import counters, cursors, notices, outages, runs, skips
 from ql3.store.admission import Admission
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
@@ -34,6 +35,13 @@ class _Definitions(msgspec.Struct, kw_only=True):
     schedule: Schedule
     task: Task
     command: Command
+
+
+class _Loss(msgspec.Struct, kw_only=True):
+    """Due times that the daemon came to too late, of a Task whose problems are reported."""
+
+    skip: Skip
+    times: Stretch
 
 
 def parking_state(due: DueTrigger, schemas: Schemas) -> ParkingState | None:
@@ -85,7 +93,11 @@ class Firings:
         locked_tasks: Iterable[Key],
         grace_ms: int,
         waited_ms: int,
+        times_with_runs: dict[Key, list[int]],
+        unrecorded_outages: Sequence[Outage],
     ) -> None:
+        self._times_with_runs = times_with_runs
+        self._unrecorded_outages = unrecorded_outages
         self._db = db
         self._schemas = schemas
         self._node = node
@@ -97,6 +109,7 @@ class Firings:
         self._parked_or_resumed: list[TriggerHead] = []
         self._skips: list[Skip] = []
         self._alerts: list[Alert] = []
+        self._losses: list[_Loss] = []
 
     def account_for(self, due: DueTrigger) -> None:
         """Give each due time of a Trigger a Run or a Skip, or park a Trigger that is unreadable."""
@@ -116,6 +129,13 @@ class Firings:
         if head.next_at_ms is None or head.next_at_ms > self._now_ms:
             return  # The clock has stepped back since it fell due.
 
+        head.settled_ms = max(head.settled_ms, self._now_ms)
+        self._moved_heads.append(head)
+        if not head.event:
+            self._pass_times_with_runs(head, definitions, parked_as)
+        if head.next_at_ms is None or head.next_at_ms > self._now_ms:
+            return
+
         decision = misfires.decide(
             definitions.schedule,
             cursor_ms=head.next_at_ms,
@@ -123,8 +143,6 @@ class Firings:
             grace_ms=self._grace_ms + self._waited_ms,
         )
         head.next_at_ms = decision.next_ms
-        head.settled_ms = max(head.settled_ms, self._now_ms)
-        self._moved_heads.append(head)
 
         due_ms = decision.due_ms
         passed = decision.passed
@@ -146,7 +164,43 @@ class Firings:
         skips.save(db, self._skips)
         counts = Counter((skip.project_id, f"skips {skip.reason}") for skip in self._skips)
         counters.add(db, self._node.name, counts)
+        parked = [head for head in self._parked_or_resumed if head.state != "active"]
+        if parked:
+            from ql3.store import stranding  # Few daemons ever park a Trigger.
+
+            self._alerts += stranding.alerts_below(db, self._schemas, parked)
+        if self._losses:
+            self._report_losses()
         notices.report(db, self._alerts, self._now_ms)
+
+    def _pass_times_with_runs(
+        self, head: TriggerHead, definitions: _Definitions, parked_as: ParkingState | None
+    ) -> None:
+        """Move the cursor past due times that had their Runs before the clock was set back."""
+        calendar = definitions.schedule.calendar
+        for ran_ms in self._times_with_runs.get((head.project_id, head.trigger_id), ()):
+            cursor_ms = head.next_at_ms
+            if cursor_ms is None or ran_ms > self._now_ms:
+                return
+            if cursor_ms < ran_ms:
+                last_ms = max(cursor_ms, calendar.before(ran_ms) or cursor_ms)
+                self._pass_over(head, definitions.command, Stretch(cursor_ms, last_ms), parked_as)
+            head.end_skip()
+            head.next_at_ms = calendar.after(ran_ms)
+
+    def _report_losses(self) -> None:
+        """Tell each Project once of each Outage that cost it due times, and of other misses."""
+        outages.save(self._db, self._unrecorded_outages)
+        first_ms = min(loss.times.first_ms for loss in self._losses)
+        recorded = outages.between(self._db, first_ms, self._now_ms)
+        unexplained = self._losses
+        for outage in reversed(recorded):
+            hit = {loss.skip.project_id for loss in self._losses if outage.overlaps(*loss.times)}
+            outages.report(self._db, sorted(hit), outage)
+            unexplained = [loss for loss in unexplained if not outage.overlaps(*loss.times)]
+        for loss in unexplained:
+            if loss.skip.reason == "missed":
+                self._alert(loss.skip, "missed")
 
     def _park(self, head: TriggerHead, state: ParkingState) -> None:
         head.state = state
@@ -164,8 +218,8 @@ class Firings:
         is_repeated = head.skip_reason == refusal.reason
         skip = self._skip(head, refusal.reason, Stretch(at_ms, at_ms))
         skip.behind_run_id = refusal.run_id
-        if is_repeated:
-            self._alert(skip, "overlap", definitions.command)
+        if is_repeated and definitions.command.notify != "never":
+            self._alert(skip, "overlap")
 
     def _request(self, due: DueTrigger, definitions: _Definitions, at_ms: int) -> RunRequest:
         head = due.head
@@ -205,15 +259,14 @@ class Firings:
             head.end_skip()  # An outage, and a miss under a live daemon, need different answers.
         skip = self._skip(head, "backlog" if was_held_up else "missed", passed)
         skip.daemon_down = skip.first_ms < started_at_ms
-        if not was_held_up:
-            self._alert(skip, "missed", command)
+        if command.notify != "never":
+            self._losses.append(_Loss(skip=skip, times=passed))
 
     def _skip(self, head: TriggerHead, reason: SkipReason, stretch: Stretch) -> Skip:
         skip = head.skip(reason, stretch.first_ms, stretch.last_ms)
         self._skips.append(skip)
         return skip
 
-    def _alert(self, skip: Skip, topic: notices.Topic, command: Command) -> None:
-        if command.notify != "never":
-            finding = findings.of_skip(skip, skip.last_ms)
-            self._alerts.append(Alert(project_id=skip.project_id, topic=topic, finding=finding))
+    def _alert(self, skip: Skip, topic: notices.Topic) -> None:
+        finding = findings.of_skip(skip, skip.last_ms)
+        self._alerts.append(Alert(project_id=skip.project_id, topic=topic, finding=finding))

@@ -4,17 +4,23 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
 from ql3.daemon import events, log
 from ql3.daemon.dispatcher import Dispatcher
-from ql3.daemon.duties.admit import RETRY_LOCK_AFTER, Admit
+from ql3.daemon.duties.admit import Admit
 from ql3.daemon.duties.attend import Attend
 from ql3.daemon.duties.clock import WatchClock
-from ql3.daemon.duties.dispatch import CollectAndDispatch, RunLog
+from ql3.daemon.duties.dispatch import CollectAndDispatch, ReportStuck, RunLog
 from ql3.daemon.duties.notify import Notify
+from ql3.daemon.duties.record import RecordOutages
 from ql3.daemon.duties.rest import Rest
 from ql3.daemon.duties.retain import Retain
 from ql3.daemon.duties.turn import Duty, Turn
+from ql3.daemon.duties.watch_queue import WatchQueue
+from ql3.daemon.guard import RETRY_AFTER, RETRY_LOCK_AFTER, Guard
+from ql3.daemon.journal import Journal
 from ql3.daemon.node import this_node
 from ql3.daemon.panel_port import PanelPort
 from ql3.daemon.punctuality import StartOnTime
@@ -22,7 +28,8 @@ from ql3.daemon.retention import Retention
 from ql3.daemon.scheduler import Scheduler
 from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
-from ql3.model.errors import Busy, Unavailable
+from ql3.model.errors import Ql3Error, Unavailable
+from ql3.model.outages import Fault
 from ql3.model.tasks.definitions import Schemas
 from ql3.runner import children
 from ql3.store.database import Database
@@ -30,7 +37,9 @@ from ql3.store.dialects.sqlite import Sqlite
 
 LONGEST_SLEEP = 5.0
 _SHORTEST_SLEEP = 0.0001
-_RETRY_OUTAGE_AFTER = 1.0
+_SLOW_CLOCK_READING = 1.0
+_SELECT_LIMIT = 1024
+"""`select` takes only descriptors below this."""
 
 
 class Daemon:
@@ -44,11 +53,14 @@ class Daemon:
         self._db = db
         self._port = port
         self._stopping = False
-        self._trouble: str | None = None
-        """What has kept the duties from working since the last good turn."""
+        self._deployment = deployment
+        self._guards: dict[str, Guard] = {}
 
         node = this_node(deployment, db.now_ms(), port.url if port else None)
-        scheduler = Scheduler(db, schemas, node, settings.misfire_grace)
+        self._clock_offset_ms = node.started_at_ms - int(time.monotonic() * 1000)
+        """Tells the database's time from the monotonic clock, even while it does not answer."""
+        self._journal = Journal(db, deployment, node)
+        scheduler = Scheduler(db, schemas, node, settings.misfire_grace, self._journal)
         dispatcher = Dispatcher(db, deployment, schemas, node, observer=RunLog())
         self._node = node
         self._dispatcher = dispatcher
@@ -58,70 +70,158 @@ class Daemon:
 
             self._membership = ClusterMembership(db, deployment, schemas, node, dispatcher)
 
-        self._admit = Admit(scheduler)
-        self._notify = Notify(db, settings)
-        self._duties: list[Duty] = [
-            WatchClock(scheduler),
-            Attend(db, settings, node, self._membership),
-            self._admit,
-            CollectAndDispatch(db, dispatcher, clustered=deployment.clustered),
-            self._notify,
-        ]
+        self._clock = WatchClock(db, scheduler, self._journal)
+        self._attend = Attend(db, settings, node, self._membership, dispatcher)
+        self._admit = Admit(scheduler, dispatcher)
+        self._dispatch = CollectAndDispatch(db, dispatcher, clustered=deployment.clustered)
+        self._record = RecordOutages(db, deployment, self._journal)
+        self._start_on_time = None
         if isinstance(db, Sqlite):
-            self._duties.append(StartOnTime(db, scheduler, dispatcher))
-        self._duties += [
-            Retain(Retention(db, deployment, node.name), time.monotonic()),
-            Rest(db, dispatcher.runner),
-        ]
+            self._start_on_time = StartOnTime(db, scheduler, dispatcher)
+        self._notify = Notify(db, settings)
+        self._reports: dict[str, Duty] = {
+            "move every Run on": ReportStuck(dispatcher),
+            "watch the queue": WatchQueue(db, deployment),
+            "notify": self._notify,
+        }
+        self._upkeep: dict[str, Duty] = {
+            "retain": Retain(Retention(db, deployment, node.name), time.monotonic()),
+            "rest": Rest(db, dispatcher.runner),
+        }
 
     def run(self) -> None:
         """Serve until TERM or INT. Running jobs then go on, and the next daemon collects them."""
         signals = self._catch_signals()
         while not self._stopping:
+            if self._port:
+                self._port.end_if_stalled()
             if self._membership and self._port:
                 self._port.keep_up()
-            seconds = self._guarded_step()
+            seconds = self.step()
             log.flush()
             self._sleep(seconds, signals)
-        if self._membership and self._trouble is None:
+        self._journal.close(self._now_ms())
+        if self._membership and not self._is_failing("connect") and not self._is_failing("attend"):
             self._membership.leave()
         log.write(events.STOPPED, running_jobs=self._dispatcher.running)
 
     def step(self) -> float:
         """Do a bounded piece of each duty, and return how many seconds to sleep."""
+        connection = self._guard("connect", blocks=True)
+        try:
+            turn = self._begin_turn()
+        except Exception as error:
+            self._note_failure(connection, error)
+            self._admit.forget_wait()
+            self._clock.forget_reading()
+            self._update_journal(self._now_ms(), caught_up=False)
+            return RETRY_AFTER
+        connection.succeed()
+        self._take_turn(turn)
+        seconds = self._sleep_after(turn)
+        self._clock.expect_sleep(seconds)
+        return seconds
+
+    def _begin_turn(self) -> Turn:
         self._db.woken()  # This turn answers every wake-up so far.
         turn = Turn(self._db, self._node, time.monotonic())
-        for duty in self._duties:
-            duty.step(turn)
-        if turn.hurried or self._db.woken():
-            return 0
+        if time.monotonic() - turn.started_at > _SLOW_CLOCK_READING:
+            # The delay between the two clocks' readings would pass for a step of one of them.
+            turn = Turn(self._db, self._node, time.monotonic())
+        self._clock_offset_ms = turn.began_ms - int(turn.started_at * 1000)
+        return turn
+
+    def _take_turn(self, turn: Turn) -> None:
+        """Give each duty its step, whatever becomes of the others."""
+        self._try("watch the clock", self._clock.step, turn)
+        self._try("attend", self._attend.step, turn, blocks=True, may_end_daemon=True)
+        joined = self._attend.joined
+        admitted = joined and self._try("admit", self._admit.step, turn, blocks=True)
+        if not admitted:
+            turn.held_up = True
+            if not (self._is_locked_out("admit") or self._is_locked_out("attend")):
+                turn.blocked = True
+                self._admit.forget_wait()
+        dispatched = joined and self._try("dispatch", self._dispatch.step, turn, blocks=True)
+        is_working = admitted and dispatched
+        self._update_journal(turn.began_ms, caught_up=is_working and not turn.hurried)
+
+        if joined:
+            self._try("record Outages", self._record.step, turn)
+        for name, duty in self._reports.items():
+            self._try(name, duty.step, turn)
+        if self._start_on_time and is_working:
+            self._try("start on time", self._start_on_time.step, turn)
+        for name, duty in self._upkeep.items():
+            self._try(name, duty.step, turn)
+        self._update_journal(turn.began_ms, caught_up=False)
+
+    def _try(
+        self,
+        name: str,
+        step: Callable[[Turn], None],
+        turn: Turn,
+        *,
+        blocks: bool = False,
+        may_end_daemon: bool = False,
+    ) -> bool:
+        """Step a duty unless it pauses after a failure, and tell whether it worked.
+
+        With `may_end_daemon`, a refusal is final, as when another node has taken this one's name.
+        """
+        guard = self._guard(name, blocks=blocks)
+        if turn.started_at < guard.retry_at:
+            turn.wake_within(guard.retry_at - turn.started_at)
+            return False
+        try:
+            step(turn)
+        except Exception as error:
+            is_refusal = isinstance(error, Ql3Error) and not isinstance(error, Unavailable)
+            if may_end_daemon and is_refusal:
+                raise
+            is_lock = self._note_failure(guard, error) == "locked"
+            if is_lock:
+                self._admit.fall_behind(turn.started_at)
+            turn.wake_within(RETRY_LOCK_AFTER if is_lock else RETRY_AFTER)
+            return False
+        # In a hurried turn the duties that can wait do nothing, which shows no recovery.
+        if blocks or not turn.hurried:
+            guard.succeed()
+        return True
+
+    def _guard(self, name: str, *, blocks: bool) -> Guard:
+        if name not in self._guards:
+            self._guards[name] = Guard(self._deployment, name, blocks=blocks)
+        return self._guards[name]
+
+    def _is_failing(self, name: str) -> bool:
+        return name in self._guards and self._guards[name].failing
+
+    def _is_locked_out(self, name: str) -> bool:
+        return name in self._guards and self._guards[name].locked_out
+
+    def _note_failure(self, guard: Guard, error: Exception) -> Fault:
+        cause = guard.fail(error, now=time.monotonic(), now_ms=self._now_ms())
+        if self._membership and cause != "locked" and isinstance(error, Unavailable):
+            self._membership.lose_touch()
+        return cause
+
+    def _update_journal(self, now_ms: int, *, caught_up: bool) -> None:
+        troubles = [guard.trouble for guard in self._guards.values() if guard.trouble]
+        self._journal.note_turn(troubles, now_ms, caught_up=caught_up)
+
+    def _now_ms(self) -> int:
+        return self._clock_offset_ms + int(time.monotonic() * 1000)
+
+    def _sleep_after(self, turn: Turn) -> float:
+        try:
+            if turn.hurried or self._db.woken():
+                return 0
+        except (Unavailable, OSError):
+            return 0  # The next turn meets the same failure, and reports it.
         if self._membership:
             turn.wake_within(self._membership.longest_sleep)
         return max(_SHORTEST_SLEEP, min(turn.longest_sleep, LONGEST_SLEEP))
-
-    def _guarded_step(self) -> float:
-        """Step, and ride out a locked database, an outage and a full disk. Each is logged once."""
-        started_at = time.monotonic()
-        try:
-            seconds = self.step()
-        except Busy:
-            self._admit.fall_behind(started_at)
-            return RETRY_LOCK_AFTER
-        except (Unavailable, OSError) as error:
-            self._note_trouble(str(error))
-            return _RETRY_OUTAGE_AFTER
-        if self._trouble is not None:
-            log.write(events.RECOVERED)
-            self._trouble = None
-        return seconds
-
-    def _note_trouble(self, cause: str) -> None:
-        if cause != self._trouble:
-            log.write(events.BLOCKED, cause=cause)
-        self._trouble = cause
-        self._admit.forget_wait()
-        if self._membership:
-            self._membership.lose_touch()
 
     def _catch_signals(self) -> int:
         """Handle TERM, INT and children's exits. Return the descriptor that they make readable."""
@@ -134,20 +234,24 @@ class Daemon:
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
+        self._db.stop_waiting()
 
     def _sleep(self, seconds: float, signals: int) -> None:
         """Sleep until the time is up or something happens, and see to children and the port."""
         readers = [signals]
         writers = []
-        # In trouble no step gets as far as emptying these, so they would wake us without end.
-        if self._trouble is None:
-            readers += [self._db.fileno(), *self._dispatcher.runner.readers]
-            writers = self._dispatcher.runner.writers
+        # A step that fails may not empty these, so they would wake us without end.
+        if not self._is_failing("connect"):
+            with suppress(Exception):  # A lost connection has no descriptor.
+                readers.append(self._db.fileno())
+            if not self._is_failing("dispatch"):
+                readers += self._dispatcher.runner.readers
+                writers = self._dispatcher.runner.writers
         listener = self._port.unattended if self._port else None
         if listener is not None:
             readers.append(listener)
 
-        readable, _, _ = select.select(readers, writers, [], seconds)
+        readable = _wait(readers, writers, seconds)
         if wake.drain(signals):
             self._reap()
         if self._port and listener in readable:
@@ -159,3 +263,16 @@ class Daemon:
         panel_exit_code = self._port.reaped(exit_codes) if self._port else None
         if panel_exit_code:
             log.write(events.PANEL_FAILED, exit_code=panel_exit_code)
+
+
+def _wait(readers: list[int], writers: list[int], seconds: float) -> list[int]:
+    """Wait until a descriptor is ready, and return those to read. Only `select` is precise."""
+    if max(readers + writers) < _SELECT_LIMIT:
+        readable, _, _ = select.select(readers, writers, [], seconds)
+        return readable
+    poller = select.poll()
+    for descriptor in readers:
+        poller.register(descriptor, select.POLLIN)
+    for descriptor in writers:
+        poller.register(descriptor, select.POLLOUT)
+    return [descriptor for descriptor, _ in poller.poll(seconds * 1000) if descriptor in readers]

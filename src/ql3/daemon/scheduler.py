@@ -1,6 +1,9 @@
 """Admits due Triggers: a scan without locks, then one fenced transaction for each page."""
 
+from collections.abc import Callable
+
 from ql3.daemon.firings import Firings, parking_state
+from ql3.daemon.journal import Journal
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS, EARLIEST_PLAUSIBLE_MS, clock_stepped_back
 from ql3.model.fields import PAGE
 from ql3.model.schedules.schedule import Schedule
@@ -18,7 +21,15 @@ _REREAD_PARKED_EVERY = MINUTE
 class Scheduler:
     """The daemon's duty of turning due times into Runs and Skips."""
 
-    def __init__(self, db: Database, schemas: Schemas, node: Node, grace_ms: int) -> None:
+    def __init__(
+        self,
+        db: Database,
+        schemas: Schemas,
+        node: Node,
+        grace_ms: int,
+        journal: Journal | None = None,
+    ) -> None:
+        self._journal = journal
         self._db = db
         self._schemas = schemas
         self._node = node
@@ -33,9 +44,14 @@ class Scheduler:
         self.admitted = 0
         """How many due Triggers it has dealt with."""
 
-    def step(self, waited_ms: int = 0) -> bool:
-        """Admit one page, and tell whether more may be due."""
+    def step(self, waited_ms: int = 0, collect: Callable[[set[Key]], None] | None = None) -> bool:
+        """Admit one page, and tell whether more may be due.
+
+        `collect` first records the Runs of the due Tasks that are over, so that none is in the way.
+        """
         due = self.scan()
+        if due and collect:
+            collect({trigger.task_key for trigger in due})
         if due:
             self.admit(due, waited_ms)
         if len(due) == PAGE:
@@ -73,6 +89,7 @@ class Scheduler:
         locked = definitions.lock_free_tasks(db, {trigger.task_key for trigger in due})
         ours = [trigger for trigger in due if trigger.task_key in locked]
         self._held_by_others += len(due) - len(ours)
+        current = cursors.still_current(db, ours)
         firings = Firings(
             db,
             self._schemas,
@@ -80,8 +97,9 @@ class Scheduler:
             locked_tasks=locked,
             grace_ms=self._grace_ms,
             waited_ms=waited_ms,
+            times_with_runs=cursors.times_with_runs(db, [trigger.head for trigger in current]),
+            unrecorded_outages=self._journal.unrecorded(db.now_ms()) if self._journal else (),
         )
-        current = cursors.still_current(db, ours)
         for trigger in current:
             firings.account_for(trigger)
         firings.write()

@@ -2,11 +2,13 @@
 
 import shlex
 from datetime import tzinfo
+from typing import get_args
 
 import msgspec
 
 from ql3.model.fields import Record
-from ql3.model.runs.run import Run, Skip, StopReason
+from ql3.model.outages import LONE_NODE, Outage, OutageCause
+from ql3.model.runs.run import Skip
 from ql3.model.units import format_duration, format_time
 
 DURATION = "took"
@@ -15,12 +17,11 @@ DURATION = "took"
 _TIMES = ("since", "until", "next", "last")
 """The names of the values that are points in time, in milliseconds."""
 
-_CODE_OF_STOP_REASON: dict[StopReason, str] = {
-    "user": "cancelled",
-    "replaced": "replaced",
-    "superseded": "outdated",
-    "restored": "discarded",
-}
+_CODE_OF_CAUSE = {cause: f"missed_{cause}" for cause in get_args(OutageCause)}
+_CODE_OF_CAUSE["not_running"] = "missed_down"
+
+MISSED_CODES = ("missed", "missed_before_start", "missed_node_down", *_CODE_OF_CAUSE.values())
+"""The codes that say of a due time that no daemon reached it."""
 
 
 class Finding(Record):
@@ -46,16 +47,20 @@ class Finding(Record):
         return {name: _as_text(name, value, zone) for name, value in self.values.items()}
 
     def worded(self, zone: tzinfo) -> "Finding":
-        """Return a copy with its English sentence and its remedy filled in."""
+        """Return a copy with its English sentence and its remedy filled in.
+
+        The value `daemon` names the node of a cluster that it is about, and goes in front.
+        """
         # The daemon makes Findings and never words them, so it is spared the table.
         from ql3.model.sentences import SENTENCES
 
         wording = SENTENCES[self.code]
         words = self.words(zone)
         quoted = {name: shlex.quote(word) for name, word in words.items()}
+        sentence = wording.sentence.format_map(words)
         return msgspec.structs.replace(
             self,
-            sentence=wording.sentence.format_map(words),
+            sentence=f"{words['daemon']}: {sentence}" if "daemon" in words else sentence,
             remedy=wording.remedy.format_map(quoted) if wording.remedy else None,
         )
 
@@ -68,32 +73,41 @@ def _as_text(name: str, value: str | int, zone: tzinfo) -> str:
     return format_duration(value, parts=2) if name == DURATION else str(value)
 
 
-def of_finished(run: Run) -> Finding:
-    """Say how a Run ended."""
-    code: str = run.state
-    if run.state == "cancelled":
-        code = _CODE_OF_STOP_REASON[run.stop_reason or "superseded"]
-    elif run.state == "failed" and run.error:
-        code = "unstartable"
-    took_ms = 0
-    if run.started_at_ms and run.finished_at_ms:
-        took_ms = max(0, run.finished_at_ms - run.started_at_ms)
+def of_outage(outage: Outage) -> Finding:
+    """Say when a daemon could not work, and why."""
     return Finding.of(
-        code,
-        run.scheduled_for_ms,
-        task=run.task_id,
-        run=run.run_id,
-        code=run.exit_code,
-        error=run.error,
-        took=took_ms,
+        f"outage_{outage.cause}" if outage.start_known else "outage_ended_unseen",
+        daemon=None if outage.node == LONE_NODE else outage.node,
+        since=outage.began_ms,
+        until=outage.ended_ms,
+        error=outage.error,
     )
 
 
-def of_skip(skip: Skip, due_at_ms: int) -> Finding:
-    """Say why one of a Skip's due times made no Run."""
-    code: str = skip.reason
+def is_by_lateness(skip: Skip) -> bool:
+    """Tell whether a Skip's times made no Run because no daemon reached them in time."""
+    return skip.reason == "missed" or (skip.reason == "backlog" and skip.behind_run_id is None)
+
+
+def of_skip(skip: Skip, due_at_ms: int, outage: Outage | None = None) -> Finding:
+    """Say why one of a Skip's due times made no Run. `outage` is the one that holds that time."""
+    if outage and is_by_lateness(skip):
+        code = _CODE_OF_CAUSE[outage.cause]
+        if code == "missed_down" and outage.node != LONE_NODE:
+            code = "missed_node_down"  # The other nodes may have been running, in vain.
+        return Finding.of(
+            code,
+            due_at_ms,
+            task=skip.task_id,
+            trigger=skip.trigger_id,
+            node=outage.node,
+            since=outage.began_ms,
+            until=outage.ended_ms,
+            error=outage.error,
+        )
+    code = skip.reason
     if skip.reason == "missed" and skip.daemon_down:
-        code = "missed_down"
+        code = "missed_before_start"
     elif skip.reason == "backlog" and skip.behind_run_id is None:
         code = "held_up"
     return Finding.of(

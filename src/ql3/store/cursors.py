@@ -161,6 +161,25 @@ def _position_of(head: TriggerHead) -> _Position:
     )
 
 
+def times_with_runs(db: Database, heads: Iterable[TriggerHead]) -> dict[Key, list[int]]:
+    """Return, in order, the times from each cursor on that have Runs, as after a clock step."""
+    rows = db.rows(
+        """
+        SELECT t.project_id, t.trigger_id, r.scheduled_for_ms
+        FROM {keys:triggers}
+        {lookup: triggers t ON t.project_id = k.project_id AND t.trigger_id = k.id}
+        {lookup: runs r
+            ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+                AND r.scheduled_for_ms >= t.next_at_ms}
+        """,
+        triggers=[(head.project_id, head.trigger_id) for head in heads],
+    )
+    times: dict[Key, list[int]] = {}
+    for row in sorted(rows, key=lambda row: row["scheduled_for_ms"]):
+        times.setdefault((row["project_id"], row["trigger_id"]), []).append(row["scheduled_for_ms"])
+    return times
+
+
 def save(db: Database, heads: Iterable[TriggerHead]) -> None:
     """Store the cursors of these Triggers."""
     db.update(

@@ -190,6 +190,20 @@ def pass_on(db: Database, project_id: str, messages: Sequence[Sequence[str]]) ->
         )
 
 
+def announce(db: Database, project_id: str, finding: Finding) -> None:
+    """Queue for each channel of a Project a notice that is about no Task in particular."""
+    db.execute(
+        """
+        INSERT INTO outbox (project_id, channel, notice)
+        SELECT project_id, name, $notice
+        FROM channels
+        WHERE project_id = $project_id
+        """,
+        project_id=project_id,
+        notice=encode(Notice(finding=finding, log=None)),
+    )
+
+
 def channels(db: Database, project_id: str | None = None) -> list[Channel]:
     """Return the channels of one Project, or of all."""
     return db.records(

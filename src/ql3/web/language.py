@@ -178,7 +178,8 @@ class Language:
                 # The Trigger `backup:2` of the Task `backup` reads as `#2`.
                 task_prefix = f"^{re.escape(task_id)}:(?=[0-9]+$)"
                 words["trigger"] = re.sub(task_prefix, "#", words["trigger"])
-        return self(SENTENCES[finding.code].sentence, **words)
+        sentence = self(SENTENCES[finding.code].sentence, **words)
+        return f"{words['daemon']}: {sentence}" if "daemon" in words else sentence
 
     def schedule(self, spec: Spec) -> str:
         """Describe when a Trigger fires."""

@@ -8,7 +8,7 @@ from support.scheduling import end_runs, fired, reasons, skipped, start_runs, wh
 from support.world import START, at
 
 from ql3.daemon import loop
-from ql3.daemon.duties.admit import RETRY_LOCK_AFTER
+from ql3.daemon.guard import RETRY_LOCK_AFTER
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.store import definitions
@@ -42,6 +42,7 @@ def machine(world, monkeypatch):
         loop, "time", SimpleNamespace(monotonic=lambda: made.uptime, strftime=time.strftime)
     )
     monkeypatch.setattr(loop.Dispatcher, "step", lambda _: False)
+    monkeypatch.setattr(loop.Dispatcher, "record_ended", lambda *_: None)
     monkeypatch.setattr(loop.children, "spawn", lambda *_: 0)
     monkeypatch.setattr(loop.children, "reap", dict)
     return made
@@ -131,7 +132,7 @@ def test_a_daemon_that_started_in_the_future_does_not_blame_later_misses_on_its_
     machine.jump(-FIVE_YEARS)
     world.add("job", "0 * * * *")
     machine.jump(HOUR + 30 * MINUTE)
-    assert reasons(world, world.now_ms) == ["missed"]
+    assert reasons(world, world.now_ms) == ["missed_clock_stepped"]
 
 
 @pytest.mark.parametrize("step", [2 * SECOND, 10 * MINUTE])

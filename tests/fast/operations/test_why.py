@@ -63,7 +63,8 @@ def test_it_was_cancelled_and_this_is_by_what(world):
     world.tick(HOUR)
     world.call(runs.cancel, run_id=world.call(runs.start, task_id="job").run.run_id)
     world.tick(HOUR)
-    world.edit("job", repin=True, command="false")
+    world.edit("job", repin=False, command="false")
+    world.call(triggers.repin, trigger_id="job")
     world.tick(HOUR)
     world.now_ms += HOUR
     with world.db.transaction():
@@ -118,7 +119,7 @@ def test_it_was_skipped_and_this_is_why(world):
     world.edit("job", cron=["0 0 * * *"])
 
     assert [answer(world, hour) for hour in (1, 3, 4, 5, 6)] == [
-        ("missed_down", None),
+        ("missed_before_start", None),
         ("backlog", "ql3 run list --task job"),
         ("overlap", "ql3 run list --task job"),
         ("missed", "ql3 task run job"),
@@ -132,7 +133,7 @@ def test_a_miss_under_a_live_daemon_is_told_from_the_outage_just_before_it(world
     restart(world)
     world.tick()
     world.tick(HOUR)
-    assert [answer(world, hour)[0] for hour in (1, 2)] == ["missed_down", "missed"]
+    assert [answer(world, hour)[0] for hour in (1, 2)] == ["missed_before_start", "missed"]
 
 
 def test_it_could_not_fire_and_history_still_says_why_after_the_mend(world):
@@ -177,9 +178,9 @@ def test_a_missed_time_stops_asking_for_a_run_once_there_is_one(world):
     world.now_ms += HOUR + 30 * MINUTE
     restart(world)
     world.tick(0)
-    assert answer(world) == ("missed_down", "ql3 task run job")
+    assert answer(world) == ("missed_before_start", "ql3 task run job")
     world.call(runs.start, task_id="job")
-    assert answer(world) == ("missed_down", None)
+    assert answer(world) == ("missed_before_start", None)
 
 
 def test_a_part_of_an_id_leads_to_the_whole(world):
@@ -215,7 +216,12 @@ def test_without_a_time_it_tells_the_last_run_and_what_comes_next(world):
         == ["succeeded", "upcoming", "daemon_down"]
     )
     assert reasons(world, task_id="manual") == ["succeeded", "unscheduled"]
-    assert reasons(world, task_id="follower") == ["awaiting_failure"]
+    assert reasons(world, task_id="follower") == [
+        "upstream_succeeded",
+        "succeeded",
+        "awaiting_failure",
+        "upstream_by_hand",
+    ]
     with served(world):
         assert why(world)[-1].sentence == "job will be due at 2027-01-04 14:00:00 UTC."
 

@@ -1,32 +1,32 @@
 """The duty to create Runs for the Triggers that are due."""
 
+from ql3.daemon.dispatcher import Dispatcher
 from ql3.daemon.duties.turn import Turn
 from ql3.daemon.scheduler import Scheduler
-
-RETRY_LOCK_AFTER = 0.01
+from ql3.model.errors import Busy
 
 
 class Admit:
     """Steps the scheduler, and tells it how long it was held up, since that is no misfire."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
         self._scheduler = scheduler
         self._behind_since: float | None = None
 
     def step(self, turn: Turn) -> None:
-        """Admit one page."""
+        """Admit one page. Raise `Busy` afterwards if another writer holds a due Task."""
         scheduler = self._scheduler
         admitted_before = scheduler.admitted
         waited = 0 if self._behind_since is None else turn.started_at - self._behind_since
-        more_due = scheduler.step(int(waited * 1000))
+        more_due = scheduler.step(int(waited * 1000), collect=self._dispatcher.record_ended)
         if scheduler.admitted > admitted_before:
             turn.worked = True
         if more_due:
             turn.hurried = True
         if scheduler.held_up:
-            turn.held_up = True
-            turn.wake_within(RETRY_LOCK_AFTER)
-        if more_due or scheduler.held_up:
+            raise Busy("another transaction is holding those rows; try again")
+        if more_due:
             self.fall_behind(turn.started_at)
         else:
             self.forget_wait()

@@ -33,6 +33,18 @@ class CollectAndDispatch:
             turn.wake_within(_POLL_EVERY)
 
 
+class ReportStuck:
+    """Fails for as long as the dispatcher has to work around a Run, so that `status` shows it."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def step(self, turn: Turn) -> None:
+        """Raise the error of a Run that could not be recorded or claimed."""
+        if self._dispatcher.stuck:
+            raise self._dispatcher.stuck
+
+
 class RunLog:
     """The dispatcher's observer that logs the start and the end of each Attempt.
 
@@ -47,8 +59,9 @@ class RunLog:
     def ended(self, outcomes: dict[TaskAttempt, Outcome]) -> None:
         """Log ends."""
         for attempt, outcome in outcomes.items():
+            is_unstartable = outcome.state == "withdrawn" and outcome.error is not None
             log.add(
-                events.RUN_ENDED,
+                events.RUN_WITHDRAWN if is_unstartable else events.RUN_ENDED,
                 **_fields(attempt),
                 state=outcome.state,
                 exit_code=outcome.exit_code,

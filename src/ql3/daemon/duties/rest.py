@@ -49,7 +49,7 @@ class Rest:
         return not self._runner.watched and now > self._worked_at + _QUIET_BEFORE_REST
 
     def _rest(self) -> None:
-        self._runner.close()
+        self._runner.rest()
         if not self._rested:
             self._db.rest()
             memory.give_back()

@@ -24,7 +24,9 @@ class Turn:
         self.hurried = False
         """Whether the next turn must follow at once. Duties that can wait then do."""
         self.held_up = False
-        """Whether due Triggers were left alone, because another writer holds their Tasks."""
+        """Whether due Triggers were left alone, for another writer or a failure."""
+        self.blocked = False
+        """Whether admission is failing, so that nothing is about to start, whatever is due."""
         self.longest_sleep = math.inf
 
     def wake_within(self, seconds: float) -> None:
@@ -33,6 +35,8 @@ class Turn:
 
     def gap(self) -> float:
         """Return the seconds until a Trigger falls due or a waiting Run may start."""
+        if self.blocked:
+            return math.inf
         if self._gap is None:
             due_ms = cursors.next_due_ms(self._db)
             start_ms = queue.next_start_ms(self._db, self._node.answers_to, self.began_ms)

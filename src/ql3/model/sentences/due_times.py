@@ -7,10 +7,55 @@ SENTENCES = {
     "missed_down": Wording(
         Message("{task} was skipped, because no daemon was running."), remedy="ql3 task run {task}"
     ),
+    "missed_node_down": Wording(
+        Message("{task} was skipped, because no node reached it in time. {node} was not running."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_disk_full": Wording(
+        Message("{task} was skipped, because the disk was full."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_read_only": Wording(
+        Message("{task} was skipped, because the daemon's folder or database was read-only."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_locked": Wording(
+        Message("{task} was skipped, because another process kept the database locked."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_unreachable": Wording(
+        Message("{task} was skipped, because the database was unreachable."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_failed": Wording(
+        Message("{task} was skipped, because the daemon kept failing: {error}."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_clock_stepped": Wording(
+        Message("{task} was skipped, because the clock jumped from {since} to {until}."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_suspended": Wording(
+        Message("{task} was skipped, because the machine was suspended."),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_stalled": Wording(
+        Message(
+            "{task} was skipped, because the daemon stood still until {until}. The cause of that "
+            "is not known."
+        ),
+        remedy="ql3 task run {task}",
+    ),
+    "missed_before_start": Wording(
+        Message(
+            "{task} was skipped. The daemon that found it had been started too late for it, and "
+            "nothing more is recorded."
+        ),
+        remedy="ql3 task run {task}",
+    ),
     "missed": Wording(
         Message(
-            "{task} was skipped, because the daemon reached it too late: the machine slept or "
-            "stalled, or its clock jumped."
+            "{task} was skipped, because no daemon reached it in time. The cause is not known."
         ),
         remedy="ql3 task run {task}",
     ),
@@ -23,10 +68,7 @@ SENTENCES = {
         remedy="ql3 run list --task {task}",
     ),
     "held_up": Wording(
-        Message(
-            "{task} was skipped, because the daemon had not yet dealt with the time before, as "
-            "during a large write."
-        )
+        Message("{task} was skipped, because the daemon had not yet dealt with the time before.")
     ),
     "superseded": Wording(
         Message("{task} was skipped, because it was changed before the daemon reached that time.")
@@ -61,6 +103,9 @@ SENTENCES = {
         Message("{task} has not fired, because no daemon is running."), remedy="ql3 serve"
     ),
     "due": Wording(Message("{task} is due, and the daemon is about to admit it.")),
+    "overdue": Wording(
+        Message("{task} is overdue: the daemon has not admitted it, and has not said why.")
+    ),
     "unsupported": Wording(
         Message(
             "{task} was skipped, because the daemon of that time could not read its definition."
@@ -71,7 +116,7 @@ SENTENCES = {
     ),
     "expired": Wording(Message("The history of {task} no longer reaches back that far.")),
     "unrecorded": Wording(
-        Message("{task} has no record of that time, which the clock jumped over.")
+        Message("{task} has no record of that time, and the cause is not known.")
     ),
     "now_missed": Wording(
         Message("{task} missed its due time {last}, and has not run since."),

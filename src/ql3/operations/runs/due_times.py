@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ql3.model import findings
+from msgspec.structs import replace
+
 from ql3.model.clock_steps import clock_stepped_back
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run, Skip
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
+from ql3.model.units import SECOND
+from ql3.operations.health import troubles
 from ql3.operations.operation import Call
-from ql3.operations.runs import run_findings
-from ql3.store import nodes, revisions, runs, schema, skips
+from ql3.operations.runs import missed_times, run_findings
+from ql3.store import nodes, retention, revisions, runs, skips
 from ql3.store.database import Key
 from ql3.store.revisions import HistoricRevision
+
+_OVERDUE_AFTER_MS = 5 * SECOND
 
 
 class LastDue(NamedTuple):
@@ -34,13 +39,17 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
     due_ms = last.at_ms if last.revision else _last_on_record(head, run, skip, at_ms)
     if due_ms is None:
         return None
+    if not last.revision and _may_have_fired_since(call, head, due_ms, at_ms):
+        return Finding.of("expired", task=head.task_id, trigger=head.trigger_id)
     if run and (run.scheduled_for_ms or 0) >= due_ms:
         return run_findings.of_run(call, run)
     if skip and skip.last_ms >= due_ms:
-        return findings.of_skip(skip, due_ms)
+        return missed_times.explain(call, skip, due_ms)
 
     if head.next_at_ms is not None and due_ms >= head.next_at_ms:
         code = _why_not_reached(call, head, due_ms)
+        if code in ("due", "overdue") and (blocking := troubles.blocking(call)):
+            return replace(blocking[0], due_at_ms=due_ms)
     else:
         code = _why_passed_without_record(call, head, last.revision, due_ms)
     return Finding.of(
@@ -63,6 +72,13 @@ def _last_on_record(
         head.next_at_ms,
     ]
     return max((ms for ms in recorded if ms is not None and ms <= at_ms), default=None)
+
+
+def _may_have_fired_since(call: Call, head: TriggerHead, recorded_ms: int, at_ms: int) -> bool:
+    """Tell whether history has lost what came after a firing, as it keeps old failures longer."""
+    if recorded_ms in (at_ms, head.next_at_ms):
+        return False
+    return recorded_ms < retention.history_from_ms(call.db, call.key(head.task_id)) - 1
 
 
 def last_due(call: Call, head: TriggerHead, at_ms: int) -> LastDue:
@@ -114,7 +130,9 @@ def _why_not_reached(call: Call, head: TriggerHead, due_ms: int) -> str:
         return "archived"
     if due_ms > call.now_ms:
         return "upcoming"
-    return "due" if nodes.serving(call.db, call.deployment) else "no_daemon"
+    if not nodes.serving(call.db, call.deployment):
+        return "no_daemon"
+    return "overdue" if (head.next_at_ms or due_ms) < call.now_ms - _OVERDUE_AFTER_MS else "due"
 
 
 def _why_passed_without_record(
@@ -132,4 +150,4 @@ def _why_passed_without_record(
             return "disabled"
         if trigger and trigger.task_content_digest != stored.digest:
             return "stale"
-    return "expired" if due_ms < schema.fact(call.db, "history_from_ms") else "unrecorded"
+    return "expired" if due_ms < retention.history_from_ms(call.db, task_key) else "unrecorded"

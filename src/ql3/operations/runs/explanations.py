@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from ql3.model import zones
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
-from ql3.model.findings import Finding
+from ql3.model.findings import MISSED_CODES, Finding
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
+from ql3.operations.health import troubles
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs import due_times, run_findings, upstreams
 from ql3.operations.tasks import followers
@@ -58,6 +59,8 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     if request.at_ms is None:
         current = [trigger for trigger in triggers if trigger.head.state != "removed"]
         found = _explain_present(call, task_id, current)
+        codes = {finding.code for finding in found}
+        found += [trouble for trouble in troubles.blocking(call) if trouble.code not in codes]
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
         found = _explain_past(call, triggers, at_ms)
@@ -222,7 +225,7 @@ def _is_mended(call: Call, finding: Finding) -> bool:
 
     Following it could run the job once too often.
     """
-    if finding.code in ("missed", "missed_down"):
+    if finding.code in MISSED_CODES:
         key = call.key(str(finding.values["task"]))
         newest = runs.latest(call.db, [key], count=1)[key]
         return any(run.created_at_ms > (finding.due_at_ms or 0) for run in newest)

@@ -304,4 +304,11 @@ def _translate(error: sqlite3.Error) -> Ql3Error:
         return Busy("another process is holding the database; try again")
     if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
         return Conflict("someone else made that change first; look again and retry")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return Unavailable(
+            "the database is damaged: {cause}; restore a backup into a new folder with "
+            "`ql3 restore ARCHIVE --root NEW_FOLDER`",
+            code="DATABASE_DAMAGED",
+            cause=str(error),
+        )
     return Unavailable("the database failed: {cause}", cause=str(error))

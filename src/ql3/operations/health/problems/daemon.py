@@ -2,6 +2,7 @@
 
 from ql3.model.findings import Finding
 from ql3.model.units import MINUTE
+from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.store import (
     health,
@@ -13,8 +14,10 @@ _LATE_AFTER_MS = MINUTE
 
 
 def find(call: Call) -> list[Finding]:
-    """Report a daemon that is down or late, and channels that refuse its notices."""
-    return _down_or_late(call) + _failing_channels(call)
+    """Report a daemon that is down, failing or late, and channels that refuse its notices."""
+    failing = troubles.every(call)
+    is_explained = any(finding.code != "duty_failing" for finding in failing)
+    return failing + ([] if is_explained else _down_or_late(call)) + _failing_channels(call)
 
 
 def _down_or_late(call: Call) -> list[Finding]:
