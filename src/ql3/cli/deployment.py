@@ -172,7 +172,7 @@ def restore(session: Session, file: str) -> None:
     \b
     ql3 restore ql3-backup.tar.gz --root /srv/ql3
     """
-    from ql3.operations.deployment import backups
+    from ql3.operations.deployment import backups, leftovers
 
     deployment = session.deployment
     if deployment.clustered:
@@ -184,8 +184,13 @@ def restore(session: Session, file: str) -> None:
     warnings = backups.restore(deployment, file, _passphrase(confirm=False))
     for warning in warnings:
         note(f"When the backup was made: {display.printable(warning)}")
+    # The restored settings may put the scripts elsewhere.
+    deployment = Deployment(settings.Settings.load({"root": deployment.root}, os.environ))
     bootstrap.prepare(deployment)
+    not_carried_over = leftovers.find(deployment)
+    for sentence in not_carried_over:
+        note(f"Not carried over: {display.printable(sentence)}")
     session.show(
-        {"deploymentRoot": deployment.root, "warnings": warnings},
+        {"deploymentRoot": deployment.root, "warnings": [*warnings, *not_carried_over]},
         f"Restored into {deployment.root}. Stop the old daemon before you serve this one.",
     )

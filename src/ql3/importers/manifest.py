@@ -17,6 +17,7 @@ from ql3.model.fields import check_size, convert, pages
 from ql3.model.option_table import Choice, Lines, Pairs, Switch, Value, Words
 from ql3.model.tasks.commands import MAX_PATH_SIZE
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
+from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.tasks.catalog import TaskRevision
 from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
 
@@ -96,7 +97,7 @@ def _task_options(entry: object, folder: str) -> Document:
             trigger_id: _options(trigger) for trigger_id, trigger in triggers.items()
         }
     cwd = options.get("cwd")
-    if isinstance(cwd, str):
+    if isinstance(cwd, str) and not scripts_folder_of(cwd):
         check_size("cwd", cwd, MAX_PATH_SIZE)
         options["cwd"] = os.path.normpath(os.path.join(folder, os.path.expanduser(cwd)))
     return options

@@ -16,7 +16,7 @@ from ql3.model.access.tokens import Token
 from ql3.model.fields import MAX_INTEGER, Record
 from ql3.model.messages import Message
 from ql3.model.units import HOUR
-from ql3.operations.deployment import upgrades
+from ql3.operations.deployment import moves, upgrades
 from ql3.store import access, audit, logins, schema
 from ql3.store.connect import connect_file
 from ql3.store.database import Database, encode
@@ -46,7 +46,9 @@ def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> P
             _create(deployment, {**(saved or {}), "profile": deployment.settings.profile})
         _check_database_and_keys(deployment)
         deployment.make_folders()
-        return Preparation(created=created, upgrade=upgrades.upgrade(deployment))
+        upgrade = upgrades.upgrade(deployment)
+        moves.settle(deployment)
+        return Preparation(created=created, upgrade=upgrade)
 
 
 def _check_database_and_keys(deployment: Deployment) -> None:
