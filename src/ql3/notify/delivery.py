@@ -12,7 +12,7 @@ from ql3.model.errors import Ql3Error
 from ql3.model.findings import Finding
 from ql3.model.units import HOUR, MINUTE, SECOND, format_time
 from ql3.notify import services
-from ql3.store import logs, notices, outbox
+from ql3.store import log_losses, logs, notices, outbox
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
 from ql3.store.notices import Channel, Notice
@@ -130,7 +130,10 @@ class _Deliverer:
                 self._db, self._deployment, notice.log, offset=-log_size, limit=log_size
             )
             text = tail.data.decode(errors="ignore").rstrip()
-            lines.append(f"…{text}" if tail.offset else text)
+            if text:
+                lines.append(f"…{text}" if tail.offset else text)
+            if loss := log_losses.find(self._db, self._deployment, notice.log):
+                lines.append(f"[{loss.sentence}]")
         return "\n".join(lines)
 
 
