@@ -34,7 +34,7 @@ _GOOD_NEWS = ("succeeded", "recovered")
 _HEADLINES = {
     "unstartable": "could not start",
     "signal_exit": "failed",
-    "missed_down": "missed",
+    "missed_before_start": "missed",
     "overlap": "is being skipped",
     "backlog": "is being skipped",
     "held_up": "is being skipped",

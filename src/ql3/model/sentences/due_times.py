@@ -59,6 +59,10 @@ SENTENCES = {
         ),
         remedy="ql3 task run {task}",
     ),
+    "missed_variously": Wording(
+        Message("{task} was skipped. No single recorded cause covers all of these times."),
+        remedy="ql3 outages",
+    ),
     "overlap": Wording(
         Message("{task} was skipped, because its previous Run had not finished."),
         remedy="ql3 run list --task {task}",

@@ -5,14 +5,13 @@ from typing import Annotated, NamedTuple, Self
 
 from msgspec import Meta
 
-from ql3.model import findings
 from ql3.model.fields import END, MAX_INTEGER, PAGE, PageSize, Record
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.operation import Call, Page, operation
-from ql3.operations.runs import due_times, run_findings
+from ql3.operations.runs import due_times, missed_times, run_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import definitions, retention, revisions, run_list, skips
 
@@ -116,7 +115,7 @@ def _span_entries(
     for trigger in definitions.triggers_of(call.db, [key])[key]:
         trigger_key = call.key(trigger.head.trigger_id)
         for skip in skips.of_trigger(call.db, trigger_key, until_ms, limit + 1):
-            finding = findings.of_skip(skip, skip.last_ms)
+            finding = missed_times.explain_whole(call, skip)
             spans.append(
                 HistoryEntry(first_ms=skip.first_ms, last_ms=skip.last_ms, finding=finding)
             )

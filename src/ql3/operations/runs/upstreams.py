@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ql3.model import findings
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
@@ -10,7 +9,7 @@ from ql3.model.runs.run import Run
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.operations.operation import Call
-from ql3.operations.runs import due_times, run_findings
+from ql3.operations.runs import due_times, missed_times, run_findings
 from ql3.store import definitions, followed_runs, revisions, runs, skips
 
 _MAX_TASKS_EXPLAINED = 16
@@ -164,7 +163,7 @@ def _why_not_followed(
     recent = skips.of_trigger(call.db, call.key(head.trigger_id), call.now_ms, limit=PAGE)
     for skip in reversed(recent):
         if skip.first_ms - CLOCK_TOLERANCE_MS <= ended_at_ms <= skip.last_ms:
-            return findings.of_skip(skip, max(skip.first_ms, ended_at_ms))
+            return missed_times.explain(call, skip, max(skip.first_ms, ended_at_ms))
     if head.next_at_ms is not None and head.next_at_ms >= ended_at_ms:
         return due_times.explain(call, head, head.next_at_ms)
     return None
