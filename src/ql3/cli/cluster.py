@@ -87,7 +87,7 @@ def adopt(session: Session, folder: str | None) -> None:
     moved = clusters.adopt(source, _as_cluster(session))
     lines = [
         f"Moved {_counted(moved.revisions, 'revision')} and {_counted(moved.runs, 'Run')}. "
-        f"Every node needs {source.scripts} at that path."
+        f"Share {source.scripts} with every node, and name it in their setting `scripts`."
     ]
     if moved.entry:
         lines += _access_lines(moved.entry)

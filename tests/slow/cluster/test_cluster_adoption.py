@@ -109,7 +109,10 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
     cluster.launch("a").ready()
     cluster.environment["QL3_SCRIPTS"] = "/shared/scripts"
     output = cluster.ql3("cluster", "adopt", lone.root).stdout
-    assert output == "Moved 1 revision and 1 Run. Every node needs /shared/scripts at that path.\n"
+    assert output == (
+        "Moved 1 revision and 1 Run. "
+        "Share /shared/scripts with every node, and name it in their setting `scripts`.\n"
+    )
     assert cluster.call(runs.show, run_id=1).state == "succeeded"
 
 
