@@ -109,7 +109,8 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
     numbers = [int(number) for number in tail.splitlines()[2:]]
     assert numbers == list(range(numbers[0], 200_001))
 
-    cluster.reaches(cluster.run("job"), "succeeded")
+    for _ in range(2):  # The newest three logs stay, whatever the limit.
+        cluster.reaches(cluster.run("job"), "succeeded")
     newest = cluster.reaches(cluster.run("job"), "succeeded").run_id
     until(lambda: cluster.call(runs.read_log, run_id=first).expired)
     kept = dict(cluster.rows("SELECT run_id, sum(length(data)) FROM log_chunks GROUP BY 1"))
