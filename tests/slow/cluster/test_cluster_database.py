@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
-from support.cluster import NO_PORT, Cluster
+from support.cluster import NO_PORT, SHORT_LEASE, Cluster
+from support.relay import Relay
 from support.site import until
 
 from ql3.model.errors import Invalid, Unavailable
@@ -51,6 +52,15 @@ def test_a_migration_may_be_slow_and_another_statement_gets_longer_with_each_try
     with pytest.raises(Unavailable, match="stopped answering"):
         db.execute("SELECT pg_sleep(60)")
     db.execute("SELECT pg_sleep(0.5)")
+
+
+def test_a_node_obeys_term_while_the_database_is_silent(cluster, server):
+    with closing(Relay(server.port)) as relay:
+        url = cluster.url.replace(f":{server.port}/", f":{relay.port}/")
+        node = cluster.launch("a", *SHORT_LEASE, *NO_PORT, QL3_DATABASE_URL=url).ready()
+        relay.cut.set()
+        node.terminate()
+        assert node.wait(10) == 0
 
 
 def test_a_database_that_is_not_utf8_is_refused(server, tmp_path):
