@@ -116,6 +116,16 @@ def test_a_lock_that_lasts_is_logged_once_and_shown_until_it_ends(world, machine
     assert capsys.readouterr().err.count("daemon.locked") == 1
 
 
+def test_no_run_is_said_to_be_about_to_start_while_none_can(world, machine, monkeypatch):
+    def fail(_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(loop.Dispatcher, "step", fail)
+    machine.work(30 * MINUTE)
+    with served(world):
+        assert reasons(world) == ["daemon_read_only", "upcoming"]
+
+
 def test_the_channels_hear_of_an_outage_once_whatever_it_cost(world, machine, monkeypatch):
     heard = []
     monkeypatch.setattr("ql3.store.notices.announce", lambda _, __, found: heard.append(found.code))

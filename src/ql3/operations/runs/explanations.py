@@ -58,9 +58,7 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     task_id, triggers = _subject(call, request.task_id)
     if request.at_ms is None:
         current = [trigger for trigger in triggers if trigger.head.state != "removed"]
-        found = _explain_present(call, task_id, current)
-        codes = {finding.code for finding in found}
-        found += [trouble for trouble in troubles.blocking(call) if trouble.code not in codes]
+        found = _with_trouble(call, _explain_present(call, task_id, current))
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
         found = _explain_past(call, triggers, at_ms)
@@ -74,6 +72,18 @@ def why(call: Call, request: WhyRequest) -> Explanation:
             finding = replace(finding, remedy=None)
         worded.append(finding)
     return Explanation(task_id=task_id, findings=worded)
+
+
+def _with_trouble(call: Call, found: list[Finding]) -> list[Finding]:
+    """Say what holds the daemon up, in place of any promise that a Run is about to start."""
+    for trouble in troubles.blocking(call):
+        found = [
+            replace(trouble, due_at_ms=finding.due_at_ms) if finding.code == "starting" else finding
+            for finding in found
+        ]
+        if all(finding.code != trouble.code for finding in found):
+            found.append(trouble)
+    return found
 
 
 def _subject(call: Call, name: str) -> tuple[str, list[CurrentTrigger]]:
