@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from ql3.cli import display, flags, program_lookup
-from ql3.cli.completion import task_argument
+from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.flags import Values
 from ql3.cli.session import Group, Session, note
@@ -21,7 +21,7 @@ from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.health import dismissals
-from ql3.operations.operation import Operation
+from ql3.operations.operation import Operation, WriteRequest
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, favorites, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
@@ -201,14 +201,20 @@ def unpin(session: Session, task_id: str) -> None:
 
 
 @task.command()
-@task_argument
-def dismiss(session: Session, task_id: str) -> None:
+@click.argument("task_id", metavar="[ID]", required=False, shell_complete=task_ids)
+@click.option("--all", "every_task", is_flag=True, help="Those of every Task in the Project.")
+def dismiss(session: Session, task_id: str | None, every_task: bool) -> None:
     """Take a Task's last failure and missed time out of `status`. History keeps both."""
-    result = session.call(dismissals.dismiss, dismissals.Dismissal(task_id=task_id))
-    if result.status == "unchanged":
-        session.show(result, f"{task_id} has no failure or missed time to dismiss.")
+    if every_task == (task_id is not None):
+        raise click.UsageError("name one Task, or give --all")
+    if task_id is None:
+        result = session.call(dismissals.dismiss_all, WriteRequest())
     else:
-        session.show(result, f"Dismissed. `status` shows {task_id} again if it fails again.")
+        result = session.call(dismissals.dismiss, dismissals.Dismissal(task_id=task_id))
+    if result.status == "unchanged":
+        session.show(result, "There is no failure or missed time to dismiss.")
+    else:
+        session.show(result, "Dismissed. A new failure shows in `status` again.")
 
 
 @task.command("list")

@@ -72,8 +72,8 @@ def test_retries_back_off_and_run_out(world, bench):
     assert (run.state, [attempt.exit_code for attempt in run.attempts]) == ("failed", [3, 3, 3])
 
 
-@pytest.mark.parametrize("change", ["cancel", "edit"])
-def test_a_waiting_retry_ends_with_a_cancel_or_a_new_revision(world, bench, change):
+@pytest.mark.parametrize(("change", "takeovers"), [("cancel", []), ("edit", [("succeeded", 1)])])
+def test_a_waiting_retry_ends_with_a_cancel_or_a_new_revision(world, bench, change, takeovers):
     world.add("job", command="false", retries=5)
     run_id = bench.run("job").run_id
     if change == "cancel":
@@ -82,7 +82,7 @@ def test_a_waiting_retry_ends_with_a_cancel_or_a_new_revision(world, bench, chan
         world.edit("job", command="true")
     world.now_ms += HOUR
     bench.settle()
-    assert [(run.state, run.attempt) for run in world.runs()] == [("cancelled", 1)]
+    assert [(run.state, run.attempt) for run in world.runs()] == [("failed", 1), *takeovers]
 
 
 def test_a_delayed_run_holds_no_slot(world, bench):
