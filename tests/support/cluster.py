@@ -55,21 +55,21 @@ class Node(subprocess.Popen):
             )
 
     @property
-    def said(self):
+    def output(self):
         return self.log.read_text()
 
     @property
     def url(self):
-        return re.search(r"ready: .* at (http\S+)", self.said)[1]
+        return re.search(r"ready: .* at (http\S+)", self.output)[1]
 
     def ready(self):
-        until(lambda: "ready: " in self.said or self.poll() is not None, 60)
-        assert self.poll() is None, self.said
+        until(lambda: "ready: " in self.output or self.poll() is not None, 60)
+        assert self.poll() is None, self.output
         return self
 
     def refused(self):
-        assert self.wait(60) == 1, self.said
-        return self.said
+        assert self.wait(60) == 1, self.output
+        return self.output
 
     def freeze(self):
         self.send_signal(signal.SIGSTOP)

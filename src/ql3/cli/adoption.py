@@ -10,7 +10,7 @@ from ql3.cli.display import State
 from ql3.cli.session import Group, Session, options
 from ql3.deployment import settings
 from ql3.importers import crontab as crontabs
-from ql3.importers.adopting import carry_out
+from ql3.importers.adopting import adopt_source
 from ql3.model.errors import error_context
 from ql3.operations.tasks.adoption_reports import Choices, Report
 from ql3.qinglong.v2.adoption import installation, moving, tables
@@ -87,7 +87,7 @@ def crontab(
     source = crontabs.read(path, form, session.now_ms)
     choices = Choices(accept=list(accept), active=active)
     with session.progress(len(source.tasks), "Adopting"):
-        report = carry_out(session.client, source, choices, publish=publish)
+        report = adopt_source(session.client, source, choices, publish=publish)
     _show(session, report, published=publish, active=active)
 
 

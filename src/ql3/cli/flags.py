@@ -82,7 +82,7 @@ repin = click.option(
 )
 
 
-def stated(flags: Values) -> Values:
+def given_values(flags: Values) -> Values:
     """Return the flags that were given, as the values of options. An empty value clears one."""
     values = {name: value for name, value in flags.items() if value not in (None, ())}
     for name, value in values.items():

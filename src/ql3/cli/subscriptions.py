@@ -207,7 +207,7 @@ def _read_settings(old: Subscription, option_values: dict[str, Any]) -> _Setting
     secrets = Secrets(
         username=username, password=_read_password(username), ssh_key=_read_key(key_path)
     )
-    given = flags.stated(option_values)
+    given = flags.given_values(option_values)
     line = {name: given.pop(name) for name in PullCommand.__struct_fields__ if name in given}
     timing = {name: given.pop(name) for name in _TIMING_OPTIONS if name in given}
     return _Settings(

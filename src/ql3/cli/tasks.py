@@ -42,7 +42,7 @@ def _option_values(session: Session, given: Values) -> Values:
         raise click.BadParameter(
             "with --server, give the folder's full path on the server", param_hint="--cwd"
         )
-    return flags.stated(given)
+    return flags.given_values(given)
 
 
 @task.command()

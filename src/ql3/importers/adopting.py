@@ -6,7 +6,7 @@ from ql3.operations.tasks import adoptions
 from ql3.operations.tasks.adoption_reports import Choices, Report
 
 
-def carry_out(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:
+def adopt_source(client: Client, source: Source, choices: Choices, *, publish: bool) -> Report:
     """Create a Source's Tasks, switch its Triggers, or both. With neither, only report."""
     if publish or choices.active is not None:
         request = adoptions.Adopt(source=source, choices=choices, publish=publish)

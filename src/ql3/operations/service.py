@@ -74,11 +74,11 @@ class Service:
         token: str | AuthenticatedCaller | None,
         operation: Operation[R, Result],
         request: R,
-        trace: AuditIds | None = None,
+        audit_ids: AuditIds | None = None,
     ) -> Result:
         """Run an operation for the holder of `token`. None stands for the local console."""
         request = _validated(request)
-        event = self._new_event(operation, request, trace)
+        event = self._new_event(operation, request, audit_ids)
         try:
             credential, secret = self._identify(token)
             event.user_id = credential.user_id
@@ -98,12 +98,12 @@ class Service:
                 return result
             with self.db.transaction(write=False):
                 result = operation.function(call, request)
-            if trace or operation.audit_reads:
+            if audit_ids or operation.audit_reads:
                 self._record(event)
             return result
         except Ql3Error as error:
             if _mark_refused(event, error):
-                event.event_id = self._refusal_id(event, error, trace)
+                event.event_id = self._refusal_id(event, error, audit_ids)
                 self._record(event)
             raise
 
@@ -129,18 +129,18 @@ class Service:
         )
 
     def _new_event(
-        self, operation: Operation[Any, Any], request: Request, trace: AuditIds | None
+        self, operation: Operation[Any, Any], request: Request, audit_ids: AuditIds | None
     ) -> Event:
         """Return the audit row that the request gets if it succeeds."""
         if isinstance(request, WriteRequest):
             event_id = request.mutation_id
-        elif trace is None:
+        elif audit_ids is None:
             event_id = new_id()
         else:
-            event_id = trace.event_id
+            event_id = audit_ids.event_id
         return Event(
             event_id=event_id,
-            request_id=trace.request_id if trace else event_id,
+            request_id=audit_ids.request_id if audit_ids else event_id,
             at_ms=self.db.now_ms(),
             operation=operation.name,
             project_id=request.project_id,
@@ -223,16 +223,16 @@ class Service:
                 reason="credential_or_policy_fence_rejected",
             )
 
-    def _refusal_id(self, event: Event, error: Ql3Error, trace: AuditIds | None) -> str:
+    def _refusal_id(self, event: Event, error: Ql3Error, audit_ids: AuditIds | None) -> str:
         """Return the id under which a refusal is audited."""
-        if trace is None:
+        if audit_ids is None:
             return new_id()
         # As in QingLong 3, a command file that the policy refuses uses up its own event id.
         if isinstance(error, Forbidden) and not isinstance(error, AccessChanged):
             earlier = audit.find(self.db, event.event_id)
             if earlier is None or earlier.outcome == "denied":
                 return event.event_id
-        return trace.failure_event_id
+        return audit_ids.failure_event_id
 
     def _record(self, event: Event) -> None:
         """Audit a read or a refusal. The same event again, at another time, is no error."""

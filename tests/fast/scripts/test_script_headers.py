@@ -120,7 +120,7 @@ def test_a_line_survives_as_a_command():
     line = PullCommand(
         url=URL, whitelist="it’s|a b", blacklist="#", proxy="http://proxy.test:1", remove=False
     )
-    assert PullCommand.of_command(line.command()) == line
+    assert PullCommand.from_command(line.command()) == line
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_a_line_that_is_accepted_survives_as_a_command(text):
         line.check()
     except Invalid:
         return
-    assert PullCommand.of_command(line.command()) == line
+    assert PullCommand.from_command(line.command()) == line
     assert "/" not in line.folder()
 
 

@@ -191,7 +191,7 @@ def test_the_others_miss_nothing_while_a_node_is_killed_or_frozen(cluster):
     until(lambda: not cluster.value("SELECT 1 FROM pg_stat_activity WHERE pid = %s", backend))
     load.passes()
     frozen.thaw()
-    until(lambda: "working again" in frozen.said)
+    until(lambda: "working again" in frozen.output)
     load.succeeds(12)
     outcomes = load.account()
     assert outcomes["succeeded"] >= 12 and set(outcomes) <= {"succeeded", "lost"}

@@ -124,8 +124,8 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
         until(
             lambda: (
                 time.monotonic() > leases_end
-                and "trying again" in a.said
-                and "trying again" in b.said
+                and "trying again" in a.output
+                and "trying again" in b.output
             )
         )
     finally:
@@ -160,7 +160,7 @@ def test_a_job_of_a_cut_off_node_is_gone_before_its_task_starts_elsewhere(cluste
         relay.cut.set()
         cluster.gate.reached(2)
         assert not alive(first_job)
-        assert "Runs that must not overlap are waited for" in a.said
+        assert "Runs that must not overlap are waited for" in a.output
         relay.cut.clear()
         cluster.gate.open()
         attempts = cluster.reaches(run_id, "succeeded").attempts
@@ -209,7 +209,7 @@ def test_nodes_whose_clocks_are_days_wrong_change_nothing(cluster, tmp_path):
     ended_ms = cluster.now_ms() + 100
     assert len(times) > 8 and all(began_ms <= ms <= ended_ms for row in times for ms in row if ms)
     assert cluster.rows("SELECT 1 FROM attempts WHERE state = 'lost' OR log_expired") == []
-    assert not any("clock" in node.said for node in cluster.nodes)
+    assert not any("clock" in node.output for node in cluster.nodes)
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
             key.state = "retired"
             keyring.add(key, old_keyring.material(key.key_id))
         runs = transfer.copy(old, db, source)
-        variables.leave_retired_keys(db, keyring)
+        variables.reencrypt_all(db, keyring)
         revisions = _verify_copy(db, keyring)
         audit.record(db, "deployment.adopt", bootstrap.oldest_owner(db))
         # Before the commit: a source that wrongly refuses to serve is safer than two that fire.

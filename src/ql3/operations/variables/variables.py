@@ -196,12 +196,12 @@ def rotate_key(call: Call, request: WriteRequest) -> Rotated:
     call.db.lock("secrets")
     key_id = call.keyring.rotate("data", call.now_ms)
     call.event.target = key_id
-    leave_retired_keys(call.db, call.keyring)
+    reencrypt_all(call.db, call.keyring)
     call.after_commit.append(call.keyring.erase_destroyed)
     return Rotated(key_id=key_id)
 
 
-def leave_retired_keys(db: Database, keyring: Keyring) -> None:
+def reencrypt_all(db: Database, keyring: Keyring) -> None:
     """Put every secret under the active data key, and destroy the retired keys."""
     variables.encrypt_again(db, keyring)
     notices.encrypt_again(db, keyring)

@@ -93,7 +93,7 @@ def list_packages(call: Call, request: Request) -> list[Package]:
 @operation("package.add", "task.update", Assurance.DELEGATED)
 def add(call: Call, request: ChangePackages) -> Installing:
     """Put packages on the list and install them. With none, retry whatever is not installed."""
-    requirements = numbered(call, {request.manager: _split(request.packages)})
+    requirements = assign_ids(call, {request.manager: _split(request.packages)})
     (run_id,) = revise(call, requirements)
     return Installing(run_id=run_id)
 
@@ -103,7 +103,7 @@ def remove(call: Call, request: ChangePackages) -> Installing:
     """Take packages off the list, and start the Run that uninstalls them."""
     manager = request.manager
     listed = _listed(call, manager) or {}
-    unwanted = numbered(call, {manager: _split(request.packages)})[manager]
+    unwanted = assign_ids(call, {manager: _split(request.packages)})[manager]
     for package_id, requirement in unwanted.items():
         if package_id not in listed:
             raise NotFound(
@@ -133,7 +133,7 @@ def set_mirror(call: Call, request: SetMirror) -> WriteResult:
     return WriteResult()
 
 
-def numbered(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:
+def assign_ids(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:
     """Lock the lists, and return each manager's wanted requirements by their ids.
 
     A package that is listed already keeps its id, whatever its version. The managers share one

@@ -54,7 +54,7 @@ class Subscription(Record, kw_only=True):
     def from_options(cls, options: TaskOptions, settings: SubscriptionSettings) -> Self:
         """Read the settings from a Task's options. Raise Invalid if its command is no pull."""
         return cls(
-            line=PullCommand.of_command(command_line(options.command or "")),
+            line=PullCommand.from_command(command_line(options.command or "")),
             name=options.name or "",
             before=settings.before,
             after=settings.after,

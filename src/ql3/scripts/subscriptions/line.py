@@ -94,19 +94,23 @@ class PullCommand(Record, kw_only=True):
                 address, _, _ = url.partition("?")
                 return cls(url=url, single_file=address.endswith(SCRIPT_ENDINGS))
             case [program, subcommand, *arguments]:
-                return cls.of_command(shlex.join([program.lower(), subcommand.lower(), *arguments]))
+                return cls.from_command(
+                    shlex.join([program.lower(), subcommand.lower(), *arguments])
+                )
         raise _not_a_pull()
 
     @classmethod
-    def of_command(cls, command: str) -> Self:
+    def from_command(cls, command: str) -> Self:
         """Read a Task's command."""
         match _split(command):
             case ["ql", *words]:
-                return cls.of_words(words)
+                return cls.from_words(words)
         raise _not_a_pull()
 
     @classmethod
-    def of_words(cls, words: list[str], *, default_add: str = "", default_remove: str = "") -> Self:
+    def from_words(
+        cls, words: list[str], *, default_add: str = "", default_remove: str = ""
+    ) -> Self:
         """Read the words after `ql`. The defaults stand in for an empty ADD or REMOVE."""
         if not words:
             raise _not_a_pull()

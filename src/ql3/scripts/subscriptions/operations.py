@@ -180,11 +180,11 @@ def remove(call: Call, request: RemoveSubscription) -> SubscriptionWritten:
 
     Its files stay, and so do its Tasks unless the request says otherwise.
     """
-    plan = removal(call, request.folder, with_tasks=request.with_tasks)
+    plan = plan_removal(call, request.folder, with_tasks=request.with_tasks)
     return _commit(call, plan, folder=request.folder, operation_name="subscription.remove")
 
 
-def removal(call: Call, folder: str, with_tasks: bool) -> Plan:
+def plan_removal(call: Call, folder: str, with_tasks: bool) -> Plan:
     """Delete a subscription's secrets, and return the Plan that archives it."""
     current = _view(call, folder)
     _write_secrets(call, folder, dict.fromkeys(current.secrets, ""), stored=current.secrets)

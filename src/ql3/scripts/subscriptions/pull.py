@@ -88,7 +88,7 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
 
 def _read_command(words: list[str], environment: dict[str, str]) -> tuple[PullCommand, Secrets]:
     """Return the checked command and its secrets, completed from the job's environment."""
-    line = PullCommand.of_words(
+    line = PullCommand.from_words(
         words,
         default_add=environment.get("AutoAddCron", ""),
         default_remove=environment.get("AutoDelCron", ""),

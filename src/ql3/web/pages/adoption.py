@@ -116,7 +116,7 @@ def _adopt_crontab(visit: Visit, path: str) -> tuple[Source, Report]:
     source = crontab.read(path, crontab_format, visit.now_ms)
     source.name = os.path.basename(path)
     publish = visit.field("step") == "apply"
-    return source, adopting.carry_out(_client(visit), source, _choices(visit), publish=publish)
+    return source, adopting.adopt_source(_client(visit), source, _choices(visit), publish=publish)
 
 
 def _client(visit: Visit) -> ServiceClient:

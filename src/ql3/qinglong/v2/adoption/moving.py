@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from ql3.client.base import Client
 from ql3.deployment.folder import CONFIG
-from ql3.importers.adopting import carry_out
+from ql3.importers.adopting import adopt_source
 from ql3.model.adoption import Source
 from ql3.model.errors import NotFound
 from ql3.model.messages import Message
@@ -36,8 +36,8 @@ def move(
         marker = Source(name=f"{source.name} files")
         if client.call(adoptions.survey, adoptions.Survey(source=marker)).first_time:
             source.notes.append(_copy_files(client, installation.files, progress))
-            carry_out(client, marker, Choices(), publish=True)
-    return carry_out(client, source, choices, publish=publish)
+            adopt_source(client, marker, Choices(), publish=True)
+    return adopt_source(client, source, choices, publish=publish)
 
 
 def limit_note(concurrency: int) -> Message:

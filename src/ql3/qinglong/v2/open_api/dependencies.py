@@ -122,7 +122,7 @@ def create(call: Call, body: Annotated[list[NewDependency], Meta(max_length=500)
     requirements: dict[Manager, list[str]] = {}
     for dependency in body:
         requirements.setdefault(_manager(dependency.type), []).append(dependency.name.strip())
-    revisions = operations.numbered(call, requirements)
+    revisions = operations.assign_ids(call, requirements)
     operations.revise(call, revisions)
     return _rows(call, [number for by_number in revisions.values() for number in by_number])
 

@@ -189,7 +189,9 @@ def update(call: Call, body: SubscriptionEdit) -> Row:
 def delete(call: Call, body: Removal) -> None:
     """Remove subscriptions."""
     folders = list(_find(call, body.ids))
-    batches.commit_each(call, folders, lambda folder: operations.removal(call, folder, body.force))
+    batches.commit_each(
+        call, folders, lambda folder: operations.plan_removal(call, folder, body.force)
+    )
 
 
 @route("PUT /subscriptions/enable", "task.update")
