@@ -11,7 +11,7 @@ from ql3.daemon import events, faults, log
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.job_specs import JobSpecs
 from ql3.deployment.folder import Deployment
-from ql3.model.errors import Busy, Ql3Error, Unavailable, Unsupported
+from ql3.model.errors import Ql3Error, Unavailable, Unsupported
 from ql3.model.fields import PAGE
 from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
@@ -94,12 +94,11 @@ class Dispatcher:
         running = self.running
         try:
             recorded, claims = self._commit(ended, self._only)
-        except Busy:
-            raise
-        except Exception:
-            if self._only:
-                raise
+        except Exception as error:
             self.running = running
+            # A folder that takes no receipts is left to fail there, after the results are stored.
+            if self._only or self._is_of_database(error):
+                raise
             return self._step_singly(ended)
         self._follow_commit(recorded, claims, began_at)
 
@@ -114,17 +113,16 @@ class Dispatcher:
     def record_ended(self, task_keys: set[Key] | None = None) -> None:
         """Record the Attempts that are over, if one is of these Tasks, and start nothing.
 
-        It raises only for a lock. Any other failure comes again in `step`, which reports it.
+        It raises only if the database is out. Any other failure comes again in `step`.
         """
         try:
             ended, _ = self.collector.collect()
             ended_tasks = {(attempt.project_id, attempt.task_id) for attempt in ended}
             if ended_tasks if task_keys is None else ended_tasks & task_keys:
                 self._record_singly_on_failure(ended)
-        except Busy:
-            raise
-        except Exception:
-            return
+        except Exception as error:
+            if self._is_of_database(error):
+                raise
 
     def _commit(
         self, ended: dict[TaskAttempt, Outcome], only: int | None
@@ -207,6 +205,11 @@ class Dispatcher:
         if recorded and self._deployment.clustered:
             db.wake_daemons()
         return bool(recorded)
+
+    def _is_of_database(self, error: Exception) -> bool:
+        """Tell whether an error says that the database takes no write at all."""
+        is_general = faults.fault_of(error, self._deployment) != "failed"
+        return is_general and isinstance(error, Unavailable)
 
     def _raise_if_general(self, error: Exception) -> None:
         """Raise an error that would strike any Run, such as a full disk."""
