@@ -34,6 +34,7 @@ SETUP_LINES = {
     "README.md": [],
     "README.zh.md": [],
     "docs/api.md": ["ql3 task add deploy -- true", "TOKEN=$OWNER"],
+    "docs/backups.md": [],
     "docs/cli.md": [],
     "docs/command-files.md": [],
     "docs/from-cron.md": [],
@@ -43,6 +44,7 @@ SETUP_LINES = {
         "ql3 task run backup --wait",
         "echo A=b > .env",
     ],
+    "docs/monitoring.md": ["ql3 task add backup --every 1h -- true"],
     "docs/open-api.md": [
         "APP=$(ql3 app add own --scope envs --json | field clientId clientSecret)",
         'read -r ID SECRET <<< "$APP"',
@@ -237,6 +239,13 @@ def test_links_lead_to_a_page_and_a_heading(page):
 def test_the_manual_names_every_command():
     commands = ql3.list_commands(click.Context(ql3))
     assert [name for name in commands if name not in PAGES["docs/cli.md"]] == []
+
+
+def test_the_manual_names_every_key_of_the_daemon_s_log():
+    source = "".join(path.read_text() for path in TOP.glob("src/ql3/daemon/**/*.py"))
+    keys = re.findall(r'\bEvent\(\s*"([\w.]+)"', source)
+    assert "daemon.ready" in keys
+    assert [key for key in keys if f"`{key}`" not in PAGES["docs/monitoring.md"]] == []
 
 
 def test_the_manual_names_every_setting():
