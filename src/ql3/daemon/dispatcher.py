@@ -5,11 +5,11 @@ running on this node. So a start after a crash is a step like any other.
 """
 
 import time
-from typing import Protocol
 
-from ql3.daemon import events, faults, log
+from ql3.daemon import faults
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.job_specs import JobSpecs
+from ql3.daemon.recorder import Observer, Outcomes, Recorder
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error, Unavailable, Unsupported
 from ql3.model.fields import PAGE
@@ -21,19 +21,9 @@ from ql3.runner.interface import Runner
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, endings, nodes, queue, waiting_runs
+from ql3.store import attempts, nodes, queue, waiting_runs
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
-
-
-class Observer(Protocol):
-    """Hears of starts and ends, but only after the runner has its jobs, so that none waits."""
-
-    def started(self, attempts: list[TaskAttempt]) -> None:
-        """Note Attempts that have been claimed and handed over."""
-
-    def ended(self, outcomes: dict[TaskAttempt, Outcome]) -> None:
-        """Note outcomes that have been recorded."""
 
 
 class Claims:
@@ -72,6 +62,9 @@ class Dispatcher:
         self._job_specs = JobSpecs(db, deployment)
         self.runner: Runner = runner or LocalRunner(deployment, shared=bool(only))
         self.collector = Collector(db, deployment, node.name, self.runner)
+        self._recorder = Recorder(
+            db, deployment, schemas, node, runner=self.runner, observer=observer
+        )
         self.running = 0
         self.held_up = False
         """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
@@ -97,7 +90,7 @@ class Dispatcher:
         except Exception as error:
             self.running = running
             # A folder that takes no receipts is left to fail there, after the results are stored.
-            if self._only or self._is_of_database(error):
+            if self._only or faults.is_of_database(error, self._deployment):
                 raise
             return self._step_singly(ended)
         self._follow_commit(recorded, claims, began_at)
@@ -118,15 +111,13 @@ class Dispatcher:
         try:
             ended, _ = self.collector.collect()
             ended_tasks = {(attempt.project_id, attempt.task_id) for attempt in ended}
-            if ended_tasks if task_keys is None else ended_tasks & task_keys:
-                self._record_singly_on_failure(ended)
+            if task_keys is None or ended_tasks & task_keys:
+                self._recorder.commit(ended)
         except Exception as error:
-            if self._is_of_database(error):
+            if faults.is_of_database(error, self._deployment):
                 raise
 
-    def _commit(
-        self, ended: dict[TaskAttempt, Outcome], only: int | None
-    ) -> tuple[dict[TaskAttempt, Outcome], Claims]:
+    def _commit(self, ended: Outcomes, only: int | None) -> tuple[Outcomes, Claims]:
         """Record outcomes and claim Runs in one transaction, if this node holds its lease."""
         db = self._db
         with db.transaction():
@@ -134,11 +125,12 @@ class Dispatcher:
             if self._deployment.clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
                 return {}, Claims()
-            return self._record(ended, now_ms), self._claim(now_ms, only)
+            return self._recorder.write(ended, now_ms), self._claim(now_ms, only)
 
-    def _step_singly(self, ended: dict[TaskAttempt, Outcome]) -> bool:
+    def _step_singly(self, ended: Outcomes) -> bool:
         """Give each result and each Run a transaction of its own, so that none blocks the rest."""
-        changed = self._record_singly_on_failure(ended)
+        changed = self._recorder.commit(ended)
+        self.stuck = self._recorder.stuck
         for run_id in waiting_runs.oldest_ids(self._db, self._db.now_ms(), PAGE):
             running = self.running
             if running >= self._node.concurrency:
@@ -148,7 +140,7 @@ class Dispatcher:
                 _, claims = self._commit({}, only=run_id)
             except Exception as error:
                 self.running = running
-                self._raise_if_general(error)
+                faults.raise_if_general(error, self._deployment)
                 self.stuck = Ql3Error(
                     "Run {run} cannot be started: {cause}", run=run_id, cause=faults.summary(error)
                 )
@@ -157,68 +149,7 @@ class Dispatcher:
             changed = changed or bool(claims.attempts)
         return changed
 
-    def _record_singly_on_failure(self, ended: dict[TaskAttempt, Outcome]) -> bool:
-        """Record outcomes together, or failing that one by one. Tell whether any was recorded."""
-        try:
-            return bool(ended) and self._record_apart(ended)
-        except Exception as error:
-            self._raise_if_general(error)
-        recorded = [self._record_one(attempt, outcome) for attempt, outcome in ended.items()]
-        return any(recorded)
-
-    def _record_one(self, attempt: TaskAttempt, outcome: Outcome) -> bool:
-        """Record an outcome, if need be without the texts that came from its job."""
-        run_id, _ = attempt.key
-        try:
-            return self._record_apart({attempt: outcome})
-        except Exception as error:
-            self._raise_if_general(error)
-            cause = faults.details(error)
-        plain_error = ascii(outcome.error) if outcome.error else None
-        reduced = outcome._replace(error=plain_error, messages=(), origin=None)
-        try:
-            recorded = self._record_apart({attempt: reduced})
-        except Exception as error:
-            self._raise_if_general(error)
-            self.stuck = Ql3Error(
-                "the result of Run {run} cannot be stored: {cause}",
-                run=run_id,
-                cause=faults.summary(error),
-            )
-            return False
-        log.write(events.RESULT_REDUCED, run=run_id, cause=cause)
-        return recorded
-
-    def _record_apart(self, ended: dict[TaskAttempt, Outcome]) -> bool:
-        """Record outcomes with no claim. That needs the node's name, but not its lease."""
-        db = self._db
-        with db.transaction():
-            if self._deployment.clustered:
-                holder = nodes.find(db, self._node.name, lock=True)
-                if holder is None or holder.spool != self._node.spool:
-                    return False
-            recorded = self._record(ended, db.now_ms())
-        if recorded and self._observer:
-            self._observer.ended(recorded)
-        for attempt in recorded:
-            self.runner.forget(attempt.key)
-        if recorded and self._deployment.clustered:
-            db.wake_daemons()
-        return bool(recorded)
-
-    def _is_of_database(self, error: Exception) -> bool:
-        """Tell whether an error says that the database takes no write at all."""
-        is_general = faults.fault_of(error, self._deployment) != "failed"
-        return is_general and isinstance(error, Unavailable)
-
-    def _raise_if_general(self, error: Exception) -> None:
-        """Raise an error that would strike any Run, such as a full disk."""
-        if faults.fault_of(error, self._deployment) != "failed":
-            raise error
-
-    def _follow_commit(
-        self, recorded: dict[TaskAttempt, Outcome], claims: Claims, began_at: float
-    ) -> None:
+    def _follow_commit(self, recorded: Outcomes, claims: Claims, began_at: float) -> None:
         """Hand over what a transaction claimed, and let go of what it recorded."""
         clustered = self._deployment.clustered
         # Only here are the Attempts durable. If we die before the hand-over, they are withdrawn.
@@ -227,13 +158,9 @@ class Dispatcher:
         stalled = clustered and elapsed_ms > self._deployment.settings.lease // 2
         if not stalled:
             self.hand_over(claims)
-        if recorded and self._observer:
-            self._observer.ended(recorded)
+        self._recorder.release(recorded)
         if not stalled:
             self.announce(claims)
-        # An Attempt that had been given up meanwhile stays with the runner, for a late report.
-        for attempt in recorded:
-            self.runner.forget(attempt.key)
 
     def claim(self, now_ms: int) -> Claims:
         """Fill the free slots in the caller's transaction, which must commit before `hand_over`."""
@@ -282,14 +209,6 @@ class Dispatcher:
         """Tell the observer of claims that have been handed over."""
         if claims.attempts and self._observer:
             self._observer.started(claims.attempts)
-
-    def _record(self, ended: dict[TaskAttempt, Outcome], now_ms: int) -> dict[TaskAttempt, Outcome]:
-        """Store outcomes, and return those whose Attempts had not been given up meanwhile."""
-        if not ended:
-            return {}
-        outcomes = {attempt.key: outcome for attempt, outcome in ended.items()}
-        recorded = set(endings.finish(self._db, self._schemas, self._node.name, outcomes, now_ms))
-        return {attempt: outcome for attempt, outcome in ended.items() if attempt.key in recorded}
 
     def _has_startable(self) -> bool:
         return queue.has_startable(self._db, self._capacity(), self._db.now_ms(), self._only)

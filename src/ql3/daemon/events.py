@@ -30,6 +30,7 @@ DUTY_RECOVERED = Event("duty.recovered", INFO, "{duty}: no longer failing")
 RUN_STARTED = Event("run.started", INFO)
 RUN_ENDED = Event("run.ended", INFO)
 RUN_WITHDRAWN = Event("run.ended", WARNING)
+RUN_OVERDUE = Event("run.overdue", WARNING)
 RESULT_REDUCED = Event(
     "run.result_reduced", ERROR, "Run {run} is recorded without its job's messages: {cause}"
 )
@@ -43,6 +44,24 @@ TRIGGERS_REWOUND = Event(
 
 NODE_LOST = Event(
     "node.lost", WARNING, "the lease of {node} ran out; Runs of it were given up as lost"
+)
+NODE_AWAITED = Event(
+    "node.awaited",
+    WARNING,
+    "the lease of {node} ran out; {count} Runs that must not overlap are waited for",
+)
+NODE_LEFT_JOBS = Event(
+    "node.left_jobs",
+    WARNING,
+    "jobs that must not overlap are stopped once this node has had no lease for {duration}",
+)
+
+NOTIFIER_FAILED = Event("notifier.failed", ERROR, "the notifier failed with code {exit_code}")
+NOTIFIER_STALLED = Event(
+    "notifier.stalled", ERROR, "the notifier did not finish in {seconds} s, and was ended"
+)
+PANEL_STALLED = Event(
+    "panel.stalled", ERROR, "the panel process did not respond for {seconds} s, and was ended"
 )
 PANEL_FAILED = Event("panel.failed", ERROR, "the panel process failed with code {exit_code}")
 LINES_DROPPED = Event("log.dropped", WARNING, "{count} lines could not be written")

@@ -32,6 +32,17 @@ def fault_of(error: Exception, deployment: Deployment) -> Fault:
     return "failed"
 
 
+def is_of_database(error: Exception, deployment: Deployment) -> bool:
+    """Tell whether an error says that the database takes no write at all."""
+    return isinstance(error, Unavailable) and fault_of(error, deployment) != "failed"
+
+
+def raise_if_general(error: Exception, deployment: Deployment) -> None:
+    """Raise an error that would strike any Run, such as a full disk."""
+    if fault_of(error, deployment) != "failed":
+        raise error
+
+
 def _of_system_call(error: OSError) -> Fault:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "disk_full"

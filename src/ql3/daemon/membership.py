@@ -9,7 +9,6 @@ time by which its supervisors will have stopped those that must not overlap. The
 import os
 import time
 from contextlib import suppress
-from logging import WARNING
 from typing import NoReturn
 
 from ql3.daemon import events, log
@@ -31,17 +30,6 @@ _SHIP_EVERY = 0.5
 _FORGET_AFTER_MS = 7 * DAY
 _CLOCK_TOLERANCE = 0.001
 """How much slower than the database's clock this machine's may run."""
-
-_NODE_AWAITED = events.Event(
-    "node.awaited",
-    WARNING,
-    "the lease of {node} ran out; {count} Runs that must not overlap are waited for",
-)
-_LEFT_JOBS = events.Event(
-    "node.left_jobs",
-    WARNING,
-    "jobs that must not overlap are stopped once this node has had no lease for {duration}",
-)
 
 
 class ClusterMembership:
@@ -138,7 +126,7 @@ class ClusterMembership:
         """End the lease, unless jobs run: a restart in time keeps those."""
         if self._dispatcher.running:
             fence_after = format_duration(self._deployment.settings.fence_after)
-            log.write(_LEFT_JOBS, duration=fence_after)
+            log.write(events.NODE_LEFT_JOBS, duration=fence_after)
             return
         with suppress(Unavailable):
             self._node.lease_until_ms = self._db.now_ms()
@@ -219,7 +207,7 @@ class ClusterMembership:
         """Log, once for each silence, that a node's Runs are waited for."""
         if self._logged_lapses.get(lapsed.name) != lapsed.lease_until_ms:
             self._logged_lapses[lapsed.name] = lapsed.lease_until_ms
-            log.write(_NODE_AWAITED, node=lapsed.name, count=runs)
+            log.write(events.NODE_AWAITED, node=lapsed.name, count=runs)
 
     def _report_late(self) -> None:
         """See to the jobs that were given up while this node was silent.

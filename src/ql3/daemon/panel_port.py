@@ -5,10 +5,8 @@ import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from logging import ERROR
 
-from ql3.daemon import log
-from ql3.daemon.events import Event
+from ql3.daemon import events, log
 from ql3.deployment import wake
 from ql3.deployment.settings import Settings
 from ql3.runner import children
@@ -28,10 +26,6 @@ _MAX_REQUEST_SIZE = 65_536
 _HEARTBEAT_FD = 4
 STALLED_AFTER = 60
 """The seconds without a heartbeat. They cover the start of the process on a busy router."""
-
-_STALLED = Event(
-    "panel.stalled", ERROR, "the panel process did not respond for {seconds} s, and was ended"
-)
 
 
 class PanelPort:
@@ -77,7 +71,7 @@ class PanelPort:
             self._heard_at = now
         elif now - self._heard_at > STALLED_AFTER:
             os.kill(self._panel_pid, signal.SIGKILL)
-            log.write(_STALLED, seconds=STALLED_AFTER)
+            log.write(events.PANEL_STALLED, seconds=STALLED_AFTER)
             # Its exit is not awaited, since a process that hangs in the kernel may never exit.
             self._panel_pid = None
 

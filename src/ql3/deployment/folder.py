@@ -12,6 +12,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import NotFound, Unauthenticated, Unavailable, Unsafe
 from ql3.model.fields import Record, check_slug
+from ql3.model.ids import LOCAL_NODE
 from ql3.model.messages import Message
 
 DATABASE = "ql3.sqlite"
@@ -29,8 +30,6 @@ MOVED = "moved-to-cluster"
 """A file that marks a deployment which a cluster has adopted."""
 LOST_AND_FOUND = "lost+found"
 """A folder that even an empty file system holds."""
-LOCAL_NODE = "local"
-"""The one node of a SQLite deployment. Its name outlasts a change of host name."""
 
 _MAX_CREDENTIAL_FILE_SIZE = 1024
 

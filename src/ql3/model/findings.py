@@ -7,7 +7,8 @@ from typing import get_args
 import msgspec
 
 from ql3.model.fields import Record
-from ql3.model.outages import LONE_NODE, Outage, OutageCause
+from ql3.model.ids import LOCAL_NODE
+from ql3.model.outages import Outage, OutageCause
 from ql3.model.runs.run import Skip
 from ql3.model.units import format_duration, format_time
 
@@ -77,7 +78,7 @@ def of_outage(outage: Outage) -> Finding:
     """Say when a daemon could not work, and why."""
     return Finding.of(
         f"outage_{outage.cause}" if outage.start_known else "outage_ended_unseen",
-        daemon=None if outage.node == LONE_NODE else outage.node,
+        daemon=None if outage.node == LOCAL_NODE else outage.node,
         since=outage.began_ms,
         until=outage.ended_ms,
         error=outage.error,
@@ -93,7 +94,7 @@ def of_skip(skip: Skip, due_at_ms: int, outage: Outage | None = None) -> Finding
     """Say why one of a Skip's due times made no Run. `outage` is the one that holds that time."""
     if outage and is_by_lateness(skip):
         code = _CODE_OF_CAUSE[outage.cause]
-        if code == "missed_down" and outage.node != LONE_NODE:
+        if code == "missed_down" and outage.node != LOCAL_NODE:
             code = "missed_node_down"  # The other nodes may have been running, in vain.
         return Finding.of(
             code,

@@ -1,6 +1,9 @@
-"""Random ids, for mutations and audit events."""
+"""The ids that ql3 gives, rather than its users."""
 
 import os
+
+LOCAL_NODE = "local"
+"""The one node of a SQLite deployment. Its name outlasts a change of host name."""
 
 
 def new_id() -> str:

@@ -5,9 +5,6 @@ from typing import Literal
 
 from ql3.model.fields import Record
 
-LONE_NODE = "local"
-"""The name that the daemon of a deployment without a cluster records."""
-
 Fault = Literal["disk_full", "read_only", "locked", "unreachable", "failed"]
 """What an error says about its cause. `failed` stands for any other error."""
 

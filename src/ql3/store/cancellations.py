@@ -9,7 +9,7 @@ The caller holds the heads of the Runs' Tasks and of their followers; see `lock_
 
 from collections import Counter
 
-from ql3.deployment.folder import LOCAL_NODE
+from ql3.model.ids import LOCAL_NODE
 from ql3.model.runs.endings import DEFAULT_NOTIFY, end_as
 from ql3.model.runs.run import Run, StopReason
 from ql3.model.tasks.definitions import Task

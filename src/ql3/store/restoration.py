@@ -3,7 +3,7 @@
 What happened after its backup is unknown, so none of it is repeated.
 """
 
-from ql3.deployment.folder import LOCAL_NODE
+from ql3.model.ids import LOCAL_NODE
 from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas

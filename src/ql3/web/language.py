@@ -50,8 +50,6 @@ class Language:
         self.now_ms = now_ms
         self.names: dict[str, str] = {}
         """The names of the Tasks that the page speaks of, by id."""
-        self.trials: set[str] = set()
-        """The ids of those among them in which scripts are tried out."""
         self._translations = _translations(code)
 
     def __call__(self, template: str, /, **parameters: object) -> str:
@@ -102,7 +100,6 @@ class Language:
     def learn(self, task_id: str, name: str, purpose: Purpose) -> None:
         """Note what to call a Task from here on."""
         if purpose == "trial":
-            self.trials.add(task_id)
             # Its name is the script that was tried last, which earlier Runs did not run.
             self.names[task_id] = self.message(Message("Script trial"))
         else:

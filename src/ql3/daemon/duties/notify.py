@@ -3,11 +3,9 @@
 import os
 import signal
 from collections.abc import Mapping
-from logging import ERROR
 
-from ql3.daemon import log
+from ql3.daemon import events, log
 from ql3.daemon.duties.turn import Turn
-from ql3.daemon.events import Event
 from ql3.deployment.settings import Settings
 from ql3.runner import children
 from ql3.store import notices
@@ -18,11 +16,6 @@ STALLED_AFTER = 120
 _START_AT_MOST_EVERY = 1.0
 _RETRY_FAILURE_AFTER = 10.0
 _LONGEST_WAIT_IN_A_HURRY = 30.0
-
-_STALLED = Event(
-    "notifier.stalled", ERROR, "the notifier did not finish in {seconds} s, and was ended"
-)
-_FAILED = Event("notifier.failed", ERROR, "the notifier failed with code {exit_code}")
 
 
 class Notify:
@@ -43,7 +36,7 @@ class Notify:
         now = turn.started_at
         if self._notifier_pid is not None and now - self._started_at > STALLED_AFTER:
             os.kill(self._notifier_pid, signal.SIGKILL)
-            log.write(_STALLED, seconds=STALLED_AFTER)
+            log.write(events.NOTIFIER_STALLED, seconds=STALLED_AFTER)
             # Its exit is not awaited, since a process that hangs in the kernel may never exit.
             self._notifier_pid = None
             self._has_failed = True
@@ -83,5 +76,5 @@ class Notify:
         exit_code = exit_codes[self._notifier_pid]
         self._notifier_pid = None
         if exit_code:
-            log.write(_FAILED, exit_code=exit_code)
+            log.write(events.NOTIFIER_FAILED, exit_code=exit_code)
             self._has_failed = True

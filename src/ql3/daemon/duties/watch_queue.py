@@ -1,7 +1,5 @@
 """The duty to tell of Runs that wait too long, in the log and on the channels."""
 
-from logging import WARNING
-
 from ql3.daemon import events, log
 from ql3.daemon.duties.turn import Turn
 from ql3.deployment.folder import Deployment
@@ -12,7 +10,6 @@ from ql3.model.runs.waiting import is_overdue
 from ql3.store import definitions, notices, queue
 from ql3.store.database import Database
 
-RUN_OVERDUE = events.Event("run.overdue", WARNING)
 _LOOK_EVERY = 10.0
 _EXPLAINED_PER_LOOK = 32
 
@@ -72,7 +69,7 @@ class WatchQueue:
             notices.report(self._db, alerts, now_ms)
         for run, finding in news:
             log.write(
-                RUN_OVERDUE,
+                events.RUN_OVERDUE,
                 run=run.run_id,
                 project=run.project_id,
                 task=run.task_id,
