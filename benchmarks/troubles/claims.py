@@ -59,9 +59,12 @@ def truth_of_error(text, span, facts):
 def _last_job(claim, facts):
     """Return the last job that the Run had started by the time of the answer, if it is its own."""
     jobs = [job for job in facts.jobs_of_run(claim.run_id) if job.start <= claim.asked.end]
-    if jobs and jobs[-1].task == claim.task and claim.due in (None, jobs[-1].due):
-        return jobs[-1]
-    return None
+    if not jobs or jobs[-1].task != claim.task:
+        return None
+    # A follower's Finding has the time at which it fired, and its job the upstream's due time.
+    if claim.task in workload.PERIODS and claim.due != jobs[-1].due:
+        return None
+    return jobs[-1]
 
 
 def _ended_with(exit_code, claim, facts):

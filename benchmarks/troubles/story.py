@@ -91,19 +91,20 @@ class Story:
             self._watch(_LONG_SECONDS, tasks=["manual"])
             self.machine.ql3("task", "run", "manual")
         else:
-            with getattr(causes, self.name)():
-                self._watch(_LONG_SECONDS)
+            self._cause(self.name, _LONG_SECONDS)
 
     def _one(self):
+        self._cause(self._random.choice(BLOCKING), self._short_seconds())
+
+    def _cause(self, kind, seconds):
         """Cause one trouble, in which a job that was running comes to its end."""
-        kind = self._random.choice(BLOCKING)
         with ExitStack() as hang:
             hang.enter_context(self._causes.hanging("slow"))
             time.sleep(workload.PERIODS["slow"])
             with getattr(self._causes, kind)():
                 hang.close()
-                self._watch(self._short_seconds(), tasks=["slow"])
-                self._ask_why("tick")
+                self._watch(seconds)
+                self._ask_why("slow")
 
     def _two(self):
         """Cause one trouble, and another just before the first ends."""
