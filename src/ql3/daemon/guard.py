@@ -7,6 +7,8 @@ from ql3.model.outages import Fault, Trouble
 RETRY_LOCK_AFTER = 0.01
 LOCK_IS_TROUBLE_AFTER = 5.0
 """A shorter wait for another writer is routine."""
+LOCK_REPLACES_TROUBLE_AFTER = 0.25
+"""A duty that is locked out cannot see whether the cause of its last failure is still there."""
 RETRY_AFTER = 1.0
 
 
@@ -44,7 +46,7 @@ class Guard:
         if self._locked_at is None:
             self._locked_at = now
         waited = now - self._locked_at
-        if waited >= LOCK_IS_TROUBLE_AFTER:
+        if waited >= (LOCK_REPLACES_TROUBLE_AFTER if self.trouble else LOCK_IS_TROUBLE_AFTER):
             self._note(cause, error, since_ms=now_ms - int(waited * 1000))
         return cause
 

@@ -152,6 +152,9 @@ class Daemon:
             self._try(name, duty.step, turn)
         if self._start_on_time and is_working:
             self._try("start on time", self._start_on_time.step, turn)
+        else:
+            # The error of a duty that is not tried would outlive its cause.
+            self._guards.pop("start on time", None)
         for name, duty in self._upkeep.items():
             self._try(name, duty.step, turn)
         self._update_journal(turn.began_ms, caught_up=False)

@@ -66,6 +66,13 @@ def machine(world, monkeypatch):
     return made
 
 
+def fail_duty(duty, error):
+    def step(turn):
+        raise error
+
+    duty.step = step
+
+
 def causes(world):
     return [outage.cause for outage in reversed(world.call(outages.list_outages).items)]
 
@@ -136,6 +143,42 @@ def test_the_channels_hear_of_an_outage_once_whatever_it_cost(world, machine, mo
     machine.work(2 * SECOND)
     machine.work(2 * SECOND)
     assert heard == ["outage_disk_full"]
+
+
+@pytest.mark.parametrize("waited", [2 * SECOND, 2 * MINUTE])
+def test_a_run_waits_for_what_holds_the_daemon_up(world, machine, waited):
+    machine.work(30 * MINUTE)
+    fail_duty(machine.daemon._dispatch, DISK_FULL)
+    machine.work(waited)
+
+    assert problems(world) == ["daemon_disk_full"]
+    with served(world):
+        assert reasons(world, START + HOUR) == ["daemon_disk_full"]
+        assert reasons(world) == ["daemon_disk_full", "upcoming"]
+
+
+def test_a_daemon_that_is_held_up_does_not_know_that_a_job_still_runs(world, machine):
+    machine.work(30 * MINUTE)
+    start_runs(world)
+    fail_duty(machine.daemon._dispatch, DISK_FULL)
+    machine.work(2 * SECOND)
+
+    with served(world):
+        assert reasons(world, START + HOUR) == ["end_unknown"]
+
+
+def test_a_cause_that_gave_way_to_another_is_named_no_longer(world, machine):
+    if machine.daemon._start_on_time:  # Only a daemon on SQLite has that duty.
+        fail_duty(machine.daemon._start_on_time, DISK_FULL)
+    machine.work(SECOND)
+    fail_duty(machine.daemon._dispatch, DISK_FULL)
+    machine.work(SECOND)
+    assert problems(world) == ["daemon_disk_full"]
+
+    fail_duty(machine.daemon._dispatch, Busy("locked"))
+    machine.work(SECOND)
+    machine.work(SECOND)
+    assert problems(world) == ["daemon_locked"]
 
 
 def test_duties_fail_one_at_a_time(world, machine, monkeypatch, capsys):

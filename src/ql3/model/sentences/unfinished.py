@@ -12,6 +12,13 @@ SENTENCES = {
         Message("Run {run} of {task} started at {since}. No daemon is running to record its end."),
         remedy="ql3 serve",
     ),
+    "end_unknown": Wording(
+        Message(
+            "Run {run} of {task} started at {since}. The daemon is held up, so it is not known "
+            "whether the Run has ended."
+        ),
+        remedy="ql3 status",
+    ),
     "retry_wait": Wording(
         Message("Run {run} of {task} failed, and tries again at {until}."),
         remedy="ql3 run logs {run}",

@@ -4,6 +4,7 @@ from ql3.model import packages
 from ql3.model.findings import Finding
 from ql3.model.runs.ending_findings import of_finished
 from ql3.model.runs.run import Run
+from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.operations.runs import silent_runs
 from ql3.store import definitions, logs, nodes, runs
@@ -11,17 +12,36 @@ from ql3.store.hindrances import Hindrances
 
 _LOG_TAIL = 8192
 
+NEED_A_WORKING_DAEMON = ("starting", "not_started", "behind_run", "behind_slots", "behind_share")
+"""A daemon that is held up starts nothing, and the Runs that seem to be in the way may be over."""
+
 
 def of_run(call: Call, run: Run) -> Finding:
     """Say how a Run ended, since when it runs, or what keeps it waiting."""
     if run.finished_at_ms is not None:
         return of_finished(run)
     if run.state == "running":
-        if silent := silent_runs.of_running(call, run.run_id):
-            return silent
-        is_watched = bool(nodes.serving(call.db, call.deployment))
-        return _finding(run, "running" if is_watched else "unobserved", since=run.started_at_ms)
+        return _of_running(call, run)
+    return _of_waiting(call, run)
+
+
+def _of_running(call: Call, run: Run) -> Finding:
+    """Say that a Run is running only while a daemon could have recorded its end."""
+    if silent := silent_runs.of_running(call, run.run_id):
+        return silent
+    if not nodes.serving(call.db, call.deployment):
+        code = "unobserved"
+    elif troubles.blocking(call):
+        code = "end_unknown"
+    else:
+        code = "running"
+    return _finding(run, code, since=run.started_at_ms)
+
+
+def _of_waiting(call: Call, run: Run) -> Finding:
     finding = Hindrances(call.db, call.deployment, call.now_ms).explain(run)
+    if finding.code in NEED_A_WORKING_DAEMON and (blocking := troubles.blocking(call)):
+        return _finding(run, blocking[0].code, **blocking[0].values)
     if finding.code == "behind_run":
         return silent_runs.of_waiting(call, run, int(finding.values["other"])) or finding
     return finding

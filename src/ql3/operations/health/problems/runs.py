@@ -4,8 +4,10 @@ from ql3.model.findings import Finding
 from ql3.model.runs.ending_findings import of_finished
 from ql3.model.runs.run import Run
 from ql3.model.runs.waiting import OVERDUE_AFTER_MS, is_overdue
+from ql3.operations.health import troubles
 from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
+from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON
 from ql3.store import failures, health, queue
 from ql3.store.hindrances import Hindrances
 
@@ -38,11 +40,14 @@ def _stuck(call: Call, front: list[Run]) -> list[Finding]:
     if not front:
         return []
     hindrances = Hindrances(call.db, call.deployment, call.now_ms)
+    is_held_up = bool(troubles.blocking(call))
     found = []
     for run in front:
         finding = hindrances.explain(run)
         if finding.code == "unserved":
             return []  # That no daemon runs is reported once.
+        if is_held_up and finding.code in NEED_A_WORKING_DAEMON:
+            continue  # So is what holds it up.
         if finding.code in _HOPELESS or is_overdue(run, call.now_ms):
             found.append(finding)
     total = len(found)
