@@ -48,6 +48,8 @@ def serve(session: Session) -> None:
 
 def _prepare(deployment: Deployment) -> None:
     """Make the database ready to be served."""
+    from ql3.daemon import disk_space
+
     if deployment.clustered:
         clusters.prepare_node(deployment)
         return
@@ -62,6 +64,7 @@ def _prepare(deployment: Deployment) -> None:
             "to go back, delete {path}",
             path=deployment.path(MOVED),
         )
+    disk_space.make_room_to_start(deployment)
     report_upgrade(deployment, bootstrap.prepare(deployment).upgrade)
 
 

@@ -3,19 +3,58 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from itertools import islice
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ql3.deployment.folder import Deployment
+from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.runs.retention import KeptRun, Share, take_from_largest
 from ql3.runner.disk import disk_reserve
-from ql3.store import kept_runs, logs, retention, usage
+from ql3.store import kept_runs, logs, retention, schema, usage
+from ql3.store.connect import connect_file
 from ql3.store.database import Database, Key
 
 _MOST_UNRECORDED = 1024
 """If no commit succeeds after this many Runs have lost their logs, deleting more will not help."""
+
+
+def make_room_to_start(deployment: Deployment) -> None:
+    """Delete logs as a daemon would, if the disk is so full that none might get that far.
+
+    It reports no trouble with the database, since the start meets that again.
+    """
+    with suppress(Ql3Error, OSError):
+        free, reserve = _free_and_reserve(deployment)
+        if free < reserve:
+            with closing(_connect_on_full_disk(deployment)) as db:
+                schema.check(db)
+                _free_several_batches(DiskSpace(db, deployment, deployment.node_name))
+
+
+def _free_several_batches(disk_space: "DiskSpace") -> None:
+    for _ in range(_MOST_UNRECORDED // retention.BATCH):
+        with suppress(Unavailable):  # The next batch may make room for the commit.
+            if not disk_space.free_some():
+                return
+
+
+def _connect_on_full_disk(deployment: Deployment) -> Database:
+    try:
+        return connect_file(deployment)
+    except Unavailable:
+        return connect_file(deployment, exclusive=True)
+
+
+def _free_and_reserve(deployment: Deployment) -> tuple[int, int]:
+    """Return the free bytes and the reserve of the disk that holds the logs."""
+    try:
+        disk = os.statvfs(deployment.logs)
+    except FileNotFoundError:
+        return 0, 0
+    return disk.f_bavail * disk.f_frsize, disk_reserve(disk.f_blocks * disk.f_frsize)
 
 
 class DiskSpace:
@@ -34,7 +73,7 @@ class DiskSpace:
 
     def is_short(self) -> bool:
         """Tell whether room is lacking, or a deletion has yet to be recorded."""
-        free, reserve = self._free_and_reserve()
+        free, reserve = _free_and_reserve(self._deployment)
         return free < 2 * reserve or bool(self._unrecorded)
 
     def free_some(self) -> bool:
@@ -54,14 +93,6 @@ class DiskSpace:
             del self._unrecorded[run_id]
         return True
 
-    def _free_and_reserve(self) -> tuple[int, int]:
-        """Return the free bytes and the reserve of the disk that holds the logs."""
-        try:
-            disk = os.statvfs(self._deployment.logs)
-        except FileNotFoundError:
-            return 0, 0
-        return disk.f_bavail * disk.f_frsize, disk_reserve(disk.f_blocks * disk.f_frsize)
-
     def _choose(self) -> list[KeptRun]:
         """Return the Runs whose logs go next: the oldest of the Tasks whose logs take the most.
 
@@ -74,7 +105,7 @@ class DiskSpace:
         deleted_spare = [run for run in deleted if run.retention == "spare"]
         spare_space = total.spare_log_space - _space(deleted_spare)
 
-        free, reserve = self._free_and_reserve()
+        free, reserve = _free_and_reserve(self._deployment)
         amount = min(2 * reserve - free, all_space - reserve)
         if amount <= 0:
             return []

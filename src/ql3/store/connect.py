@@ -1,15 +1,19 @@
 """Opens a deployment's database."""
 
+import shutil
 from typing import TYPE_CHECKING
 
 from ql3.deployment.folder import Deployment
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, Unavailable
 from ql3.store import database_file, schema
 from ql3.store.database import Database
 from ql3.store.dialects.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from ql3.store.dialects.postgres import Postgres
+
+_ROOM_TO_OPEN = 64 << 10
+"""SQLite's file of shared memory takes half of this. It reports a lack of room as an I/O error."""
 
 
 def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
@@ -27,11 +31,28 @@ def connect(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Database:
     return db
 
 
-def connect_file(deployment: Deployment, lock_timeout_ms: int = 30_000) -> Sqlite:
+def connect_file(
+    deployment: Deployment, lock_timeout_ms: int = 30_000, *, exclusive: bool = False
+) -> Sqlite:
     """Open a deployment's SQLite file, whatever its schema. Refuse a file that is not one."""
     deployment.require()
     database_file.check(deployment.database, lock_timeout_ms)
-    return Sqlite(deployment.database, deployment.wake, lock_timeout_ms=lock_timeout_ms)
+    try:
+        return Sqlite(
+            deployment.database,
+            deployment.wake,
+            lock_timeout_ms=lock_timeout_ms,
+            exclusive=exclusive,
+        )
+    except Unavailable as error:
+        sqlite_name = getattr(error.__cause__, "sqlite_errorname", "")
+        is_write_error = sqlite_name.startswith(("SQLITE_IOERR", "SQLITE_FULL"))
+        if is_write_error and shutil.disk_usage(deployment.root).free < _ROOM_TO_OPEN:
+            raise Unavailable(
+                "the database cannot be opened, because its disk is full; make room and try again",
+                code="NO_ROOM",
+            ) from error
+        raise
 
 
 def connect_cluster(deployment: Deployment, lock_timeout_ms: int = 30_000) -> "Postgres":

@@ -61,6 +61,16 @@ def test_a_clock_that_is_unset_or_behind_the_record_is_doubtful(world):
     assert problems(world) == [("clock_unset", "date")]
 
 
+def run_with_own_mounts(site, script):
+    environment = site.environment | {"PATH": f"{BIN}:{site.environment['PATH']}"}
+    return subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+
+
 @needs_root
 def test_a_nearly_full_disk_is_a_problem(site):
     site.root.mkdir()
@@ -68,15 +78,31 @@ def test_a_nearly_full_disk_is_a_problem(site):
         mount -t tmpfs -o size=8m none {site.root} && ql3 init && ql3 status &&
         fallocate -l 7M {site.root}/x && ql3 status
     """
-    environment = site.environment | {"PATH": f"{BIN}:{site.environment['PATH']}"}
-    done = subprocess.run(
-        ["unshare", "--mount", "sh", "-c", script],
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
+    done = run_with_own_mounts(site, script)
     assert (
         done.returncode,
         done.stdout.count("Nothing needs attention"),
         "is free" in done.stdout,
     ) == (1, 1, True)
+
+
+@needs_root
+def test_a_daemon_that_starts_on_a_full_disk_deletes_logs_to_make_room(site):
+    site.root.mkdir()
+    daemon_log = site.folder / "daemon-log"
+    os.mkfifo(daemon_log)
+    script = f"""
+        mount -t tmpfs -o size=8m none {site.root} && ql3 init &&
+        ql3 task add noisy -- 'head -c 3000000 /dev/zero' &&
+        ql3 task run noisy --wait >/dev/null || exit
+        cat /dev/zero >{site.root}/x
+        ql3 status
+        ql3 serve --listen none 2>{daemon_log} &
+        grep -m 1 daemon.ready {daemon_log} && kill $!
+        wait
+        ql3 run logs 1
+    """
+    done = run_with_own_mounts(site, script)
+    assert "its disk is full" in done.stderr
+    assert "daemon.ready" in done.stdout
+    assert "deleted to make room" in done.stdout + done.stderr

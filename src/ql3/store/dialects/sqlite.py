@@ -60,8 +60,14 @@ class Sqlite(Database):
         clock: Clock = system_clock,
         lock_timeout_ms: int = 30_000,
         page_size: int = DEFAULT_PAGE_SIZE,
+        *,
+        exclusive: bool = False,
     ) -> None:
-        """`page_size` counts only for a new database."""
+        """`page_size` counts only for a new database.
+
+        An `exclusive` connection shuts out all others. It needs no file of shared memory, and so
+        it opens even on a full disk.
+        """
         self._wake_path = wake_path
         self._wake: int | None = None
         self._clock = clock
@@ -76,6 +82,8 @@ class Sqlite(Database):
         except sqlite3.Error as error:
             raise _translate(error) from error
         try:
+            if exclusive:
+                self.value("PRAGMA locking_mode = EXCLUSIVE")
             self.execute(f"PRAGMA page_size = {page_size}")
             for pragma in _PRAGMAS:
                 self.value(pragma)
