@@ -36,10 +36,15 @@ class _NewAttempt(msgspec.Struct, kw_only=True):
 
 
 class _ClaimedRun(msgspec.Struct, kw_only=True):
+    """A Run as a claim leaves it. How its last Attempt ended stays with that Attempt alone."""
+
     run_id: int
     state: str = "running"
     attempt: int
     started_at_ms: int
+    exit_code: int | None = None
+    error: str | None = None
+    error_parts: str | None = None
 
 
 def running(db: Database, node: str) -> list[Running]:
@@ -93,7 +98,8 @@ def begin(db: Database, node: str, claims: list[tuple[Run, dict[str, int]]], now
         _ClaimedRun(run_id=attempt.run_id, attempt=attempt.number, started_at_ms=now_ms)
         for attempt in new_attempts
     ]
-    db.update("runs", claimed_runs, columns=("state", "attempt", "started_at_ms"), key=("run_id",))
+    columns = [name for name in _ClaimedRun.__struct_fields__ if name != "run_id"]
+    db.update("runs", claimed_runs, columns=columns, key=("run_id",))
 
 
 def awaits_late_report(db: Database, node: str, attempt: AttemptKey) -> bool:

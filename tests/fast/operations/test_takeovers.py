@@ -309,3 +309,12 @@ def test_an_exit_code_names_its_signal_without_claiming_that_it_was_sent(world):
     assert finding.sentence.endswith("usually means that the signal SIGKILL ended a program.")
     formatted = [format_exit_code(code) for code in (None, 0, 128, 137, 145, 255)]
     assert formatted == ["", "0", "128", "137 (128+SIGKILL)", "145", "255"]
+
+
+@pytest.mark.parametrize(("state", "exit_code"), [("withdrawn", None), ("failed", 7)])
+def test_a_run_that_is_claimed_again_shows_no_earlier_result(due, state, exit_code):
+    end_runs(due, state=state, exit_code=exit_code, error="it went wrong")
+    due.now_ms += 30 * MINUTE
+    start_runs(due)
+    (run,) = due.runs("job")
+    assert (run.state, run.exit_code, run.error) == ("running", None, None)
