@@ -3,7 +3,7 @@
 import msgspec
 
 from ql3.model.clock_steps import clock_stepped_back
-from ql3.model.errors import Conflict, NotFound, RepinUndecided, Unsupported
+from ql3.model.errors import Conflict, Damaged, NotFound, RepinUndecided, Unsupported
 from ql3.model.fields import pages
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Skip
@@ -89,7 +89,12 @@ class TriggerWriter:
         old_head = old.head if old else None
         _check_trigger_is_next(trigger, old_head)
         occurred_at_ms = self._plan.time_of_revision(trigger.trigger_id, old_head, self._now_ms)
-        self._check_pin(trigger)
+        try:
+            self._check_pin(trigger)
+        except Damaged:
+            # Nothing runs from the pin of a Trigger that is off, so damage does not keep one on.
+            if change.action not in ("disable", "remove"):
+                raise
 
         keeps_cursor = old is not None and _keeps_cursor(old, trigger)
         if old and not keeps_cursor:

@@ -1,11 +1,14 @@
 """A damaged definition stops only itself, and can be replaced as `verify` advises."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
-from support.scheduling import end_runs
+from support.scheduling import end_runs, served
 
 from ql3.importers import manifest
 from ql3.model.schedules.timing import Timing, TriggerOptions
+from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import HOUR
 from ql3.operations.health import status
 from ql3.operations.tasks import catalog, manifests, tasks, triggers
@@ -89,3 +92,54 @@ def test_a_damaged_package_list_is_named_beside_the_other(world):
         "pip": "damaged",
         "npm": "waiting",
     }
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("operation", [tasks.disable, tasks.archive], ids=["disable", "archive"])
+def test_a_damaged_task_can_be_put_aside_and_runs_nothing_old_afterwards(world, damage, operation):
+    world.add("job", every=["1h"], command="echo old")
+    world.edit("job", repin=True, command="echo new")
+    world.tamper("task_revisions", f"{damage} WHERE revision = 2")
+    world.tick(HOUR)
+
+    assert "job is damaged" in world.call(operation, task_id="job").warnings[0]
+    assert world.call(status.verify).problems == []
+    with served(world):
+        assert world.call(status.status).problems == []
+    world.call(tasks.enable, task_id="job")
+    assert world.call(manifests.export).items[0].options.command.endswith("exit 1")
+    world.call(tasks.roll_back, task_id="job", repin=True)
+    assert world.call(manifests.export).items[0].options.command == "echo old"
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("table", ["task_revisions", "trigger_revisions"])
+@pytest.mark.parametrize("operation", [triggers.disable, triggers.remove], ids=["off", "removed"])
+def test_no_damage_keeps_a_trigger_on(world, damage, table, operation):
+    world.add("job", every=["1h"])
+    world.tamper(table, damage)
+    world.tick(HOUR)
+
+    world.call(operation, trigger_id="job:1")
+    assert world.call(status.status).damaged_triggers == 0
+    world.call(tasks.add, task_id="job", options=TaskOptions(command="true"), replace=True)
+    assert world.call(status.verify).problems == []
+
+
+def test_a_damaged_package_list_that_was_disabled_can_be_stated_anew(world):
+    world.call(packages.add, manager="pip", packages="httpx")
+    task_id = world.db.value("SELECT task_id FROM tasks")
+    world.tamper("task_revisions", "content = '[]'")
+    world.call(tasks.disable, task_id=task_id)
+    world.call(packages.add, manager="pip", packages="rich")
+    assert len(world.call(packages.list_packages)) == 1
+
+
+def test_status_reports_a_data_key_that_has_gone(world):
+    world.call(status.status)
+    (key_file,) = Path(world.deployment.keyrings["data"]).iterdir()
+    key_file.unlink()
+    with served(world):
+        assert [found.code for found in world.call(status.status).problems] == [
+            "data_key_unavailable"
+        ]

@@ -7,7 +7,7 @@ import pytest
 from support.qinglong import adopt, build, write
 
 from ql3.model.access.credentials import SCOPES, Assurance
-from ql3.model.errors import Forbidden, Invalid, NotFound, Ql3Error, Unauthenticated
+from ql3.model.errors import Damaged, Forbidden, Invalid, NotFound, Ql3Error, Unauthenticated
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.access import apps, credentials, people
 from ql3.operations.health import channels
@@ -515,3 +515,21 @@ def test_the_audit_log_names_the_app_and_holds_no_secret(world, bot):
     assert all(name in audited for name in ("open.envs.update", "open.envs.search", "denied"))
     for secret in ("-cookie", "git-password", bot.app.client_secret, bot.token):
         assert secret not in audited
+
+
+def test_a_batch_passes_over_a_damaged_cron_unless_that_is_all_of_it(world, bot):
+    world.add("damaged", "0 * * * *")
+    world.add("sound", "0 * * * *")
+    ids = {row["name"]: row["id"] for row in bot("GET /crons")["data"]}
+    both = list(ids.values())
+    world.tamper("task_revisions", "content = '[]' WHERE task_id = 'damaged'")
+
+    bot("PUT /crons/enable", both)
+    bot("POST /crons/labels", ids=both, labels=["x"])
+    bot("PUT /crons/run", both)
+    assert bot("GET /crons/{id}", id=ids["sound"])["labels"] == ["x"]
+    assert [run.task_id for run in world.runs()] == ["sound"]
+    with pytest.raises(Damaged):
+        bot("PUT /crons/run", [ids["damaged"]])
+    bot("DELETE /crons", both)
+    assert bot("GET /crons")["total"] == 0

@@ -1,4 +1,4 @@
-"""The disk and the clock."""
+"""The disk, the clock and the data key."""
 
 from ql3.model.messages import Message
 from ql3.model.sentences.wording import Wording
@@ -16,6 +16,13 @@ SENTENCES = {
     "low_disk": Wording(
         Message("Only {free} is free for {path}. On a full disk, no job starts."),
         remedy="df -h {path}",
+    ),
+    "data_key_unavailable": Wording(
+        Message(
+            "The key {key} cannot be read. Variables and channels need it, and no daemon starts "
+            "without it. Put its file back, or restore a backup."
+        ),
+        remedy="ql3 verify",
     ),
     "clock_unset": Wording(
         Message("The clock shows {since}, so it has not been set."), remedy="date"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.fields import PAGE, RevisionNumber
+from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
@@ -20,6 +21,8 @@ from ql3.operations.tasks import changes
 from ql3.operations.tasks.changes import change
 from ql3.operations.tasks.triggers import inherit_settings
 from ql3.store import definitions, revisions
+
+_STAND_IN_COMMAND = "echo 'This Task was damaged. State it anew, or roll it back.' >&2; exit 1"
 
 
 class TaskWrite(WriteRequest, kw_only=True):
@@ -174,8 +177,28 @@ def _switch_on(planner: Planner, pin: Pin, triggers: list[CurrentTrigger]) -> No
 def _plan_disabling(call: Call, current: CurrentTask, *, archive: bool) -> Plan:
     """Return the Plan that disables a Task. Its spec is copied unread, so any spec will do."""
     planner = changes.planner(call)
-    planner.task(current, replace(current.stored.read(), enabled=False), archive=archive)
+    task = current.stored.intact()
+    if task is None:
+        task = _stand_in(call, current)
+        planner.plan.warnings.append(
+            Message(
+                "{task} is damaged, so a command that only fails takes the place of its own; "
+                "`ql3 task rollback {task}` or `ql3 task add --replace` gives it a real one",
+                task=task.task_id,
+            )
+        )
+    planner.task(current, replace(task, enabled=False), archive=archive)
     return planner.plan
+
+
+def _stand_in(call: Call, damaged: CurrentTask) -> Task:
+    """Return content for a Task whose own cannot be copied.
+
+    It is no earlier revision's, since enabling the Task would then run what was replaced.
+    """
+    head = damaged.head
+    options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND)
+    return options.task(call.project_id, head.task_id, False).normalized(call.schemas)
 
 
 def _expected_task(call: Call, request: Revise) -> CurrentTask:

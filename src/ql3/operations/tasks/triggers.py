@@ -162,7 +162,16 @@ def disable(call: Call, request: TriggerWrite) -> Plan:
     """Disable a Trigger. It keeps its pin, so this works on a stale one too."""
     planner = changes.planner(call)
     for current in named(call, request.trigger_id):
-        trigger = current.stored.read()
+        trigger = current.stored.intact()
+        if trigger is None:
+            planner.remove(current, _current_pin(call, current))
+            planner.plan.warnings.append(
+                Message(
+                    "{trigger} is damaged and has no schedule to keep, so it is removed",
+                    trigger=current.head.trigger_id,
+                )
+            )
+            continue
         pin = Pin(
             task_id=trigger.task_id,
             revision=trigger.task_revision,

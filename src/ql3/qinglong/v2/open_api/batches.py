@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ql3.model.errors import Damaged, Unsupported
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Operation
 from ql3.operations.runs import runs
@@ -26,12 +27,30 @@ def set_audit_target(call: Call, names: list[str]) -> None:
     call.event.target = ", ".join(names)[:_MAX_AUDIT_TARGET]
 
 
+def _for_each_readable(names: Iterable[str], act: Callable[[str], object]) -> list[str]:
+    """Act on each name whose definition can be read, and return those. Fail if none can.
+
+    2.x's answer has no place for the others, and `status` names them.
+    """
+    done = []
+    errors = []
+    for name in names:
+        try:
+            act(name)
+        except (Damaged, Unsupported) as error:
+            errors.append(error)
+        else:
+            done.append(name)
+    if errors and not done:
+        raise errors[0]
+    return done
+
+
 def commit_each(call: Call, names: Iterable[str], plan_for: Callable[[str], Plan]) -> None:
     """Make a Plan for each name, and commit them as one."""
     lock_tasks(call)
     plan = Plan()
-    for name in names:
-        plan.include(plan_for(name))
+    _for_each_readable(names, lambda name: plan.include(plan_for(name)))
     changes.commit(call, plan)
 
 
@@ -49,9 +68,9 @@ def disable(call: Call, task_ids: list[str]) -> None:
 
 def call_each(call: Call, operation: Operation[Any, Any], task_ids: list[str]) -> None:
     """Call an operation that takes one Task for each of these."""
-    for task_id in sorted(task_ids):  # Heads are always locked in this order.
-        call.nested(operation, task_id=task_id)
-    set_audit_target(call, task_ids)
+    ordered = sorted(task_ids)  # Heads are always locked in this order.
+    done = set(_for_each_readable(ordered, lambda task_id: call.nested(operation, task_id=task_id)))
+    set_audit_target(call, [task_id for task_id in task_ids if task_id in done])
 
 
 def start(call: Call, task_ids: list[str]) -> None:
