@@ -163,12 +163,14 @@ class Language:
         return self.message(Message("{length} ago", length=length))
 
     def finding(self, finding: Finding) -> str:
-        """Return a finding's sentence, with its Task called by name."""
+        """Return a finding's sentence, with its Tasks called by name."""
         words = finding.words(self.zone)
         if DURATION in words:
             words[DURATION] = self.duration(int(finding.values[DURATION]))
         if "error" in words:
             words["error"] = self.message(words["error"])
+        if "upstream" in words:
+            words["upstream"] = self.task(words["upstream"])
         if task_id := words.get("task"):
             words["task"] = self.task(task_id)
             if "trigger" in words:

@@ -1,4 +1,4 @@
-"""People, tokens, apps, notification channels, the audit log, nodes and backups."""
+"""People, tokens, apps, notification channels, the audit log, Outages, nodes and backups."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -11,7 +11,7 @@ from ql3.model.access.roles import LEAST_ROLE, ROLES
 from ql3.model.errors import Forbidden
 from ql3.model.units import DAY, moment
 from ql3.operations.access import accounts, apps, credentials, people
-from ql3.operations.health import channels, nodes
+from ql3.operations.health import channels, nodes, outages
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
@@ -111,6 +111,12 @@ def audit_page(visit: Visit) -> Response:
     """Show the audit log, or only its refusals."""
     page = visit.call(people.list_audit, after=visit.after, refused_only="refused" in visit.query)
     return visit.page("audit.html", page=page)
+
+
+@route("/settings/outages")
+def outages_page(visit: Visit) -> Response:
+    """List the latest Outages, with their causes."""
+    return visit.page("outages.html", page=visit.call(outages.list_outages))
 
 
 @route("/settings/nodes")

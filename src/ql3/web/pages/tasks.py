@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from starlette.responses import Response
 
+from ql3.model.findings import Finding
 from ql3.model.units import HOUR
 from ql3.operations.health import status
 from ql3.operations.runs import history, runs, timelines
@@ -30,8 +31,7 @@ def overview(visit: Visit) -> Response:
     task_ids = {run.task_id for run in running + recent}
     task_ids.update(lane.task_id for lane in day.lanes)
     for problem in figures.problems:
-        if "task" in problem.values:
-            task_ids.add(str(problem.values["task"]))
+        task_ids.update(_tasks_in(problem))
     visit.learn_names(task_ids)
 
     return visit.page(
@@ -43,6 +43,11 @@ def overview(visit: Visit) -> Response:
         dormant=figures.next_at_ms is None and _awaits_activation(visit),
         HOUR=HOUR,
     )
+
+
+def _tasks_in(finding: Finding) -> list[str]:
+    """Return the ids of the Tasks that a finding speaks of."""
+    return [str(finding.values[key]) for key in ("task", "upstream") if key in finding.values]
 
 
 def _awaits_activation(visit: Visit) -> bool:
@@ -61,6 +66,8 @@ def _learn_names(visit: Visit, views: list[catalog.TaskView]) -> None:
         for trigger in view.triggers:
             if trigger.spec and "taskId" in trigger.spec.config:
                 upstream_ids.append(trigger.spec.config["taskId"])
+            if trigger.stranding:
+                upstream_ids += _tasks_in(trigger.stranding)
     visit.learn_names(upstream_ids)
 
 

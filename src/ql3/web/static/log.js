@@ -73,6 +73,7 @@ class LogView {
   attempt = 0;
   offset = -TAIL_BYTES; // A negative offset counts from the end.
   renderer = new AnsiRenderer();
+  lossNote = null;
 
   constructor(element) {
     this.element = element;
@@ -113,9 +114,13 @@ class LogView {
     if (fellBehind || element.textContent.length > MAX_CHARACTERS) this.restartAtTail();
   }
 
-  // Ends the log with the reason why output is missing from it.
+  // Ends the log with the reason why output is missing from it, or with none.
   showLoss(loss) {
-    this.element.append(createSpan("gap", loss.sentence));
+    if (this.lossNote?.isConnected && this.lossNote.textContent === loss?.sentence) return;
+    this.lossNote?.remove();
+    if (!loss) return;
+    this.lossNote = createSpan("gap", loss.sentence);
+    this.element.append(this.lossNote);
     this.element.scrollTop = this.element.scrollHeight;
   }
 
@@ -143,11 +148,10 @@ export async function followLog(element, pause) {
       continue;
     }
     if (page?.attempt) view.show(page);
-    if (page?.complete && runEnded) {
-      if (page.loss) view.showLoss(page.loss);
-      break;
-    }
+    if (page?.complete) view.showLoss(page.loss);
+    if (page?.complete && runEnded) break;
     await pause(document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   }
+  if (!view.attempt) element.dataset.empty = element.dataset.unstarted;
   element.classList.add("ended");
 }
