@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from support.history import end_run, kept, log_path, logged, loss_of, make_runs, sweep
 from support.scheduling import end_runs, start_runs
 
+from ql3.daemon.duties.retain import Retain
+from ql3.daemon.duties.turn import Turn
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE
 from ql3.operations.runs import explanations, history, runs
@@ -179,3 +182,24 @@ def test_only_a_job_that_printed_nothing_has_an_empty_log_without_a_reason(world
     after_restore = [loss_of(world, run_id) for run_id in (aged, silent, whole, running)]
     assert after_restore == ["keep_logs", None, "backup", "backup"]
     assert usage.total(world.db).log_space == 0
+
+
+@pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
+def test_a_run_whose_task_is_lost_does_not_stop_retention(world):
+    world.deployment.settings.keep_runs = 1
+    world.add("job")
+    run_ids = make_runs(world, "job", 6)
+    world.db.execute("PRAGMA foreign_keys = OFF")
+    world.db.execute("UPDATE runs SET task_id = 'lost' WHERE run_id = 1")
+    world.db.execute("PRAGMA foreign_keys = ON")
+    sweep(world)
+    assert kept(world, "job") == run_ids[-3:]
+
+
+def test_a_failing_sweep_does_not_seem_to_recover_just_before_a_due_time(world):
+    world.add("job", "* * * * *")
+    duty = Retain(Mock(**{"make_room.return_value": False, "step.side_effect": OSError}), 0)
+    for elapsed_ms in (0, MINUTE - 100):
+        world.now_ms += elapsed_ms
+        with pytest.raises(OSError):
+            duty.step(Turn(world.db, world.node, started_at=10))

@@ -2,6 +2,7 @@
 
 from ql3.daemon.duties.turn import Turn
 from ql3.daemon.retention import Retention
+from ql3.model.errors import Busy
 
 _SWEEP_EVERY = 60.0
 _SWEEP_AFTER_WORK = 5.0
@@ -22,6 +23,7 @@ class Retain:
         self._sweep_at = started_at + _SWEEP_AFTER_WORK
         self._longest_delay = _LONGEST_DELAY
         self._check_disk_at = started_at
+        self._is_failing = False
 
     def step(self, turn: Turn) -> None:
         """Make room on the disk at once, and remove one batch if a sweep is due and has time."""
@@ -30,17 +32,28 @@ class Retain:
         if turn.worked:
             self._sweep_at = min(self._sweep_at, now + _SWEEP_AFTER_WORK)
         if now >= self._sweep_at and self._has_time(turn):
-            more = self._retention.step()
+            more = self._sweep()
             self._sweep_at = now + (_BETWEEN_BATCHES if more else _SWEEP_EVERY)
             self._longest_delay = _LONGEST_DELAY_BETWEEN_BATCHES if more else _LONGEST_DELAY
             turn.forget_gap()
         if self._sweep_at > now:
             turn.wake_within(self._sweep_at - now)
 
+    def _sweep(self) -> bool:
+        """Remove one batch, and tell whether more may be left."""
+        try:
+            more = self._retention.step()
+        except Exception as error:
+            self._is_failing = not isinstance(error, Busy)
+            raise
+        self._is_failing = False
+        return more
+
     def _has_time(self, turn: Turn) -> bool:
         if turn.started_at >= self._sweep_at + self._longest_delay:
             return True
-        return not turn.hurried and turn.gap() > _SMALLEST_GAP
+        # A step that waited for a gap after a failure would pass for a recovery.
+        return not turn.hurried and (self._is_failing or turn.gap() > _SMALLEST_GAP)
 
     def _check_disk(self, turn: Turn) -> None:
         """Look at the disk in turns that happen anyway. Only a lack of room asks for another."""

@@ -26,6 +26,7 @@ DROP INDEX skips_by_age;
 CREATE INDEX skips_by_age ON skips (last_ms) WHERE NOT protected;
 
 -- What each Task's reviewed Runs take. Before `history_from_ms`, its history has gaps.
+-- It has no foreign key, so that one row whose Task is lost cannot stop all retention.
 CREATE TABLE task_usage (
     project_id      TEXT NOT NULL,
     task_id         TEXT NOT NULL,
@@ -34,8 +35,7 @@ CREATE TABLE task_usage (
     log_space       BIGINT NOT NULL DEFAULT 0,
     spare_log_space BIGINT NOT NULL DEFAULT 0,
     history_from_ms BIGINT NOT NULL DEFAULT 0,
-    PRIMARY KEY (project_id, task_id),
-    FOREIGN KEY (project_id, task_id) REFERENCES tasks
+    PRIMARY KEY (project_id, task_id)
 ) WITHOUT ROWID;
 CREATE INDEX usage_by_spare_runs ON task_usage (spare_runs) WHERE spare_runs > 0;
 CREATE INDEX usage_by_log_space ON task_usage (log_space) WHERE log_space > 0;
