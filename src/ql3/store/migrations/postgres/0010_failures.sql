@@ -9,12 +9,15 @@ CREATE TABLE missed (
 CREATE INDEX missed_by_age ON missed (project_id, last_ms);
 
 INSERT INTO missed (project_id, task_id, last_ms)
-SELECT s.project_id, s.task_id, max(s.last_ms)
-FROM skips s
-WHERE s.reason = 'missed'
-    AND NOT EXISTS (
-        SELECT 1 FROM runs r
-        WHERE r.project_id = s.project_id AND r.task_id = s.task_id
-            AND r.created_at_ms >= s.last_ms AND r.finished_at_ms IS NOT NULL
-    )
-GROUP BY s.project_id, s.task_id;
+SELECT s.project_id, s.task_id, s.last_ms
+FROM (
+    SELECT project_id, task_id, max(last_ms) AS last_ms
+    FROM skips
+    WHERE reason = 'missed'
+    GROUP BY project_id, task_id
+) s
+WHERE NOT EXISTS (
+    SELECT 1 FROM runs r
+    WHERE r.project_id = s.project_id AND r.task_id = s.task_id
+        AND r.created_at_ms >= s.last_ms AND r.finished_at_ms IS NOT NULL
+);
