@@ -228,7 +228,7 @@ class Scheduling(RuleBasedStateMachine):
                 continue
             accounts += [state] if state in STOPPED else []
             assert finding.due_at_ms == due
-            assert accounts == ["run" if run_id else finding.code.removesuffix("_down")], (
+            assert accounts == ["run" if run_id else finding.code.removesuffix("_before_start")], (
                 task_id,
                 due - START,
                 accounts,
