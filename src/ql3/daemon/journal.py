@@ -121,7 +121,9 @@ class Journal:
 
         first_due_ms = cursors.next_due_ms(db)
         alive_at_ms = self._last_sign_of_life_ms(db)
-        if first_due_ms is not None and first_due_ms <= (alive_at_ms or now_ms):
+        # A cluster's due times say nothing of a node that is new, or that was forgotten.
+        was_responsible = alive_at_ms or not self._deployment.clustered
+        if was_responsible and first_due_ms is not None and first_due_ms <= (alive_at_ms or now_ms):
             alive_at_ms = first_due_ms - 1  # A daemon that worked would have reached that time.
         if last_state:
             alive_at_ms = max(alive_at_ms, last_state.alive_at_ms)
