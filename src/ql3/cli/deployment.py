@@ -11,8 +11,8 @@ from ql3.cli import display
 from ql3.cli.session import Command, ServerCommand, Session, note
 from ql3.deployment import settings
 from ql3.deployment.folder import Deployment
-from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.errors import Invalid
+from ql3.model.findings import in_project
 from ql3.model.units import format_size
 from ql3.operations.deployment import bootstrap
 from ql3.operations.deployment.upgrades import Upgrade
@@ -105,11 +105,10 @@ def show_status(session: Session) -> None:
         else:
             yield click.style("\nNeeds attention:", fg="red", bold=True)
         for problem in report.problems:
-            yield from display.finding(problem)
+            yield from display.finding(problem, session.settings.project)
         if report.failed_run_ids or any(found.code == "now_missed" for found in report.problems):
-            project = session.settings.project
-            program = "ql3" if project == DEFAULT_PROJECT else f"ql3 --project {project}"
-            yield f"\nTo take a failure or a missed time off this list: {program} task dismiss ID"
+            command = in_project("ql3 task dismiss ID", session.settings.project)
+            yield f"\nTo take a failure or a missed time off this list: {command}"
 
     session.show(report, lines)
     sys.exit(0 if report.healthy else 1)

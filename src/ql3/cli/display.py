@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from ql3.model.findings import Finding
+from ql3.model.findings import Finding, in_project
 from ql3.model.units import SECOND, format_duration
 from ql3.operations.tasks.changes import ChangeResult
 
@@ -109,11 +109,12 @@ def relative(ms: int | None, now_ms: int) -> str:
     return f"in {length}" if ms > now_ms else f"{length} ago"
 
 
-def finding(found: Finding, prefix: str = "") -> Iterator[str]:
+def finding(found: Finding, project_id: str, *, prefix: str = "") -> Iterator[str]:
     """Yield a finding's sentence, and its remedy if it has one."""
     yield prefix + printable(found.sentence)
     if found.remedy:
-        yield click.style(f"  → {printable(found.remedy)}", dim=True)
+        remedy = in_project(found.remedy, project_id)
+        yield click.style(f"  → {printable(remedy)}", dim=True)
 
 
 def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from ql3.cli import display
 from ql3.cli.session import Session, note
 from ql3.client.local import LocalClient
+from ql3.model.findings import in_project
 from ql3.model.runs.run import Run
 from ql3.operations.runs import runs
 
@@ -27,7 +28,8 @@ _LONGEST_PARTIAL_CHARACTER = 3
 def started(session: Session, run: Run, wait: bool) -> None:
     """Say that a Run is queued. With `wait`, print its log instead, and exit as its job did."""
     if not wait:
-        session.show(run, f"Queued Run {run.run_id}. `ql3 run logs {run.run_id} -f` follows it.")
+        command = in_project(f"ql3 run logs {run.run_id} -f", session.settings.project)
+        session.show(run, f"Queued Run {run.run_id}. `{command}` follows it.")
         return
     session.wrote = False
     canceller = _Canceller(session, run.run_id)
@@ -72,8 +74,9 @@ def _report_end(session: Session, run_id: int) -> None:
     if detail.state == "succeeded":
         return
     note(display.printable(detail.finding.sentence))
-    if "package" in detail.finding.values:
-        note(f"  → {display.printable(detail.finding.remedy)}")
+    if "package" in detail.finding.values and detail.finding.remedy:
+        remedy = in_project(detail.finding.remedy, session.settings.project)
+        note(f"  → {display.printable(remedy)}")
     sys.exit(detail.exit_code or 1)
 
 

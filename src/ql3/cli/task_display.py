@@ -55,7 +55,7 @@ def warn_of_stranded(session: Session, triggers: list[TriggerView]) -> None:
         return
     found = [trigger.stranding for trigger in triggers if trigger.stranding]
     for finding in found[:_STOPPED_TRIGGERS_SHOWN]:
-        note("\n".join(display.finding(finding)))
+        note("\n".join(display.finding(finding, session.settings.project)))
     if len(found) > _STOPPED_TRIGGERS_SHOWN:
         note(f"And {len(found) - _STOPPED_TRIGGERS_SHOWN:,} more are stranded.")
 

@@ -6,6 +6,7 @@ from typing import get_args
 
 import msgspec
 
+from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.fields import Record
 from ql3.model.ids import LOCAL_NODE
 from ql3.model.outages import Outage, OutageCause
@@ -17,6 +18,9 @@ DURATION = "took"
 
 _TIMES = ("since", "until", "next", "last")
 """The names of the values that are points in time, in milliseconds."""
+
+_PROJECT_COMMANDS = ("ql3 deps", "ql3 notify", "ql3 run", "ql3 status", "ql3 task", "ql3 trigger")
+"""How the remedies begin whose meaning depends on the Project."""
 
 _CODE_OF_CAUSE = {cause: f"missed_{cause}" for cause in get_args(OutageCause)}
 _CODE_OF_CAUSE["not_running"] = "missed_down"
@@ -64,6 +68,13 @@ class Finding(Record):
             sentence=f"{words['daemon']}: {sentence}" if "daemon" in words else sentence,
             remedy=wording.remedy.format_map(quoted) if wording.remedy else None,
         )
+
+
+def in_project(command: str, project_id: str) -> str:
+    """Return a command that works on this Project when it is pasted into any shell."""
+    if project_id == DEFAULT_PROJECT or not command.startswith(_PROJECT_COMMANDS):
+        return command
+    return f"ql3 --project {shlex.quote(project_id)} {command.removeprefix('ql3 ')}"
 
 
 def _as_text(name: str, value: str | int, zone: tzinfo) -> str:

@@ -9,7 +9,7 @@ from datetime import tzinfo
 from ql3.deployment.folder import Deployment
 from ql3.model import zones
 from ql3.model.errors import Ql3Error
-from ql3.model.findings import Finding
+from ql3.model.findings import Finding, in_project
 from ql3.model.units import HOUR, MINUTE, SECOND, format_time
 from ql3.notify import services
 from ql3.store import log_losses, logs, notices, outbox
@@ -86,9 +86,10 @@ class _Deliverer:
             return True
         subject = _headline(listed[0].finding) if len(ids) == 1 else f"{len(ids):,} notices"
         log_size = _LOG_BUDGET // len(listed)
-        paragraphs = [self._paragraph(notice, log_size) for notice in listed]
+        paragraphs = [self._paragraph(notice, channel, log_size) for notice in listed]
         if len(ids) > len(listed):
-            paragraphs.append(f"And {len(ids) - len(listed):,} more. See `ql3 status`.")
+            command = in_project("ql3 status", channel.project_id)
+            paragraphs.append(f"And {len(ids) - len(listed):,} more. See `{command}`.")
         sent = self._send(
             channel,
             title=f"ql3: {subject}",
@@ -117,14 +118,14 @@ class _Deliverer:
         except Ql3Error:
             return False
 
-    def _paragraph(self, notice: Notice, log_size: int) -> str:
+    def _paragraph(self, notice: Notice, channel: Channel, log_size: int) -> str:
         """Return a notice as text, with the last `log_size` bytes of its log."""
         finding = _worded(notice.finding, self._zone)
         lines = [finding.sentence]
         if finding.due_at_ms is not None:
             lines.append(f"Due: {format_time(finding.due_at_ms, self._zone)}")
         if finding.remedy:
-            lines.append(f"Next step: {finding.remedy}")
+            lines.append(f"Next step: {in_project(finding.remedy, channel.project_id)}")
         if notice.log:
             tail, _ = logs.read(
                 self._db, self._deployment, notice.log, offset=-log_size, limit=log_size
