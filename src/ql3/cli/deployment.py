@@ -118,7 +118,9 @@ def show_status(session: Session) -> None:
 def verify(session: Session) -> None:
     """Check every digest, pin, revision chain and audit row."""
     result = session.call(status.verify, Request())
-    summary = f"Checked {result.checked:,} revisions: {len(result.problems) or 'no'} problems."
+    count = len(result.problems)
+    problems = "1 problem" if count == 1 else f"{count or 'no'} problems"
+    summary = f"Checked {result.checked:,} revisions: {problems}."
     history = [f"History: {sentence}" for sentence in result.damaged_history]
     session.show(result, lambda: [*map(display.printable, [*result.problems, *history]), summary])
     sys.exit(1 if result.problems else 0)

@@ -51,7 +51,9 @@ def open_database(request, tmp_path):
 
 
 def facts_of(release):
-    return json.loads(gzip.decompress((release / "facts.json.gz").read_bytes()))
+    text = gzip.decompress((release / "facts.json.gz").read_bytes())
+    # 0.1.0 guessed that no daemon was running. Its Skips show only that they predate a start.
+    return json.loads(text.replace(b'"missed_down"', b'"missed_before_start"'))
 
 
 def as_far_as(kept, found):

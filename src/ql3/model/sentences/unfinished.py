@@ -20,7 +20,7 @@ SENTENCES = {
         remedy="ql3 status",
     ),
     "retry_wait": Wording(
-        Message("Run {run} of {task} failed, and tries again at {until}."),
+        Message("Run {run} of {task} did not succeed, and tries again at {until}."),
         remedy="ql3 run logs {run}",
     ),
     "delayed": Wording(

@@ -16,6 +16,7 @@ FROM (
     WHERE reason = 'missed'
     GROUP BY project_id, task_id
 ) s
+JOIN tasks t ON t.project_id = s.project_id AND t.task_id = s.task_id
 WHERE NOT EXISTS (
     SELECT 1 FROM runs r
     WHERE r.project_id = s.project_id AND r.task_id = s.task_id
