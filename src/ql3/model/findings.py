@@ -25,7 +25,13 @@ _PROJECT_COMMANDS = ("ql3 deps", "ql3 notify", "ql3 run", "ql3 status", "ql3 tas
 _CODE_OF_CAUSE = {cause: f"missed_{cause}" for cause in get_args(OutageCause)}
 _CODE_OF_CAUSE["not_running"] = "missed_down"
 
-MISSED_CODES = ("missed", "missed_before_start", "missed_node_down", *_CODE_OF_CAUSE.values())
+MISSED_CODES = (
+    "missed",
+    "missed_before_start",
+    "missed_node_down",
+    "missed_ended_unseen",
+    *_CODE_OF_CAUSE.values(),
+)
 """The codes that say of a due time that no daemon reached it."""
 
 
@@ -105,7 +111,9 @@ def of_skip(skip: Skip, due_at_ms: int, outage: Outage | None = None) -> Finding
     """Say why one of a Skip's due times made no Run. `outage` is the one that holds that time."""
     if outage and is_by_lateness(skip):
         code = _CODE_OF_CAUSE[outage.cause]
-        if code == "missed_down" and outage.node != LOCAL_NODE:
+        if not outage.start_known:
+            code = "missed_ended_unseen"  # It may have hung at that time, and been killed later.
+        elif code == "missed_down" and outage.node != LOCAL_NODE:
             code = "missed_node_down"  # The other nodes may have been running, in vain.
         return Finding.of(
             code,

@@ -37,7 +37,7 @@ def cancel(db: Database, run_ids: list[int], reason: StopReason, now_ms: int) ->
         run.finished_at_ms = now_ms
     runs.save_progress(db, waiting)
 
-    concluded = restore_failures(db, waiting)
+    concluded = restore_failures(db, waiting, now_ms)
     if not concluded:
         return
     followers = trigger_events.followers_of(db, {run.task_key for run, _, _ in concluded})
@@ -48,7 +48,7 @@ def cancel(db: Database, run_ids: list[int], reason: StopReason, now_ms: int) ->
     counters.add(db, LOCAL_NODE, counts)
 
 
-def restore_failures(db: Database, cancelled: list[Run]) -> list[Conclusion]:
+def restore_failures(db: Database, cancelled: list[Run], now_ms: int) -> list[Conclusion]:
     """Let the last failure before each of these cancelled Runs be the result of its work."""
     after_failure = [run for run in cancelled if run.failures]
     if not after_failure:
@@ -64,6 +64,7 @@ def restore_failures(db: Database, cancelled: list[Run]) -> list[Conclusion]:
             continue  # History no longer holds it.
         attempt = attempts[failed.run_id]
         end_as(failed, attempt)
+        failed.concluded_at_ms = now_ms
         failed.taken_over_by = None
         log = (attempt.run_id, attempt.number) if attempt.log_bytes else None
         concluded.append(Conclusion(run=failed, notify=_notify_option(db, run), log=log))

@@ -75,7 +75,7 @@ def finish(
     # its earlier Attempts did.
     conclusive = [ending for ending in endings if ending.run.state in ("succeeded", *FAILURES)]
     cancelled = [run for run in advanced if run.state == "cancelled"]
-    concluded = cancellations.restore_failures(db, cancelled)
+    concluded = cancellations.restore_failures(db, cancelled, now_ms)
     concluded += map(_conclusion, conclusive)
     conclusions.record(db, concluded, followers=followers, now_ms=now_ms)
     _count(db, node, endings)

@@ -65,7 +65,8 @@ def missed(db: Database, project_id: str, limit: int) -> list[Miss]:
         {lookup: tasks a ON a.project_id = m.project_id AND a.task_id = m.task_id}
         WHERE m.project_id = $project_id AND NOT a.archived
             AND m.last_ms > coalesce((
-                SELECT max(created_at_ms) FROM runs {index:runs_unfinished}
+                SELECT max(CASE WHEN cause = 'takeover' THEN due_at_ms ELSE created_at_ms END)
+                FROM runs {index:runs_unfinished}
                 WHERE project_id = m.project_id AND task_id = m.task_id AND finished_at_ms IS NULL
             ), 0)
         ORDER BY m.last_ms DESC LIMIT $limit
@@ -121,7 +122,9 @@ def forget_future_miss(db: Database, trigger_key: Key, now_ms: int) -> None:
 
 def record_results(db: Database, concluded: list[Run]) -> None:
     """Let Runs that have just succeeded or failed replace what stood against their Tasks."""
-    newest = {run.task_key: run for run in concluded}
+    # After an outage many are recorded at once, and an older Run may have been the last to end.
+    by_end = sorted(concluded, key=lambda run: run.finished_at_ms or 0)
+    newest = {run.task_key: run for run in by_end}
     if not newest:
         return
     standing = db.rows(
@@ -137,7 +140,7 @@ def record_results(db: Database, concluded: list[Run]) -> None:
     )
     for row in standing:
         key = row["project_id"], row["task_id"]
-        if row["missed_ms"] is not None and row["missed_ms"] <= newest[key].created_at_ms:
+        if row["missed_ms"] is not None and row["missed_ms"] <= _asked_for_ms(newest[key]):
             _forget_miss(db, key)
     if failed_run_ids := [row["failed_run_id"] for row in standing if row["failed_run_id"]]:
         db.execute("DELETE FROM failing WHERE run_id {in_list:run_ids}", run_ids=failed_run_ids)
@@ -147,6 +150,11 @@ def record_results(db: Database, concluded: list[Run]) -> None:
         if run.state != "succeeded"
     ]
     db.insert("failing", failures)
+
+
+def _asked_for_ms(run: Run) -> int:
+    """Return when a Run's work was asked for. A takeover makes up for no time missed since."""
+    return run.due_at_ms if run.cause == "takeover" else run.created_at_ms
 
 
 def dismiss_all(db: Database, project_id: str) -> bool:

@@ -31,6 +31,7 @@ class _Progress(msgspec.Struct, kw_only=True):
     not_before_ms: int
     started_at_ms: int | None
     finished_at_ms: int | None
+    concluded_at_ms: int | None
     exit_code: int | None
     error: str | None
     error_parts: str | None
@@ -281,6 +282,7 @@ def save_progress(db: Database, advanced_runs: list[Run]) -> None:
             not_before_ms=run.not_before_ms,
             started_at_ms=run.started_at_ms,
             finished_at_ms=run.finished_at_ms,
+            concluded_at_ms=run.concluded_at_ms,
             exit_code=run.exit_code,
             error=run.error,
             error_parts=messages.to_column(run.error),

@@ -44,6 +44,7 @@ def advance(run: Run, outcome: Outcome, *, command: Command | None, now_ms: int)
         run.not_before_ms = now_ms + command.backoff_ms(run.failures)
     elif run.state != "queued":
         run.finished_at_ms = times.finished_at_ms
+        run.concluded_at_ms = now_ms
     elif run.attempt > 1:
         # A machine that cannot start anything must not pile up Attempts at full speed.
         run.not_before_ms = now_ms + run.attempt * SECOND

@@ -69,6 +69,8 @@ class Run(Record, kw_only=True):
     """For a takeover, the Trigger that asked for the work."""
     failed_run_id: int | None = None
     """For a takeover, the Run that has the last failed Attempt before it."""
+    concluded_at_ms: int | None = None
+    """When its result was recorded as final. Its followers fell due then."""
 
     @property
     def asking_trigger_id(self) -> str | None:

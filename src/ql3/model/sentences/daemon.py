@@ -8,6 +8,9 @@ SENTENCES = {
     "daemon_late": Wording(
         Message("The daemon has not admitted what fell due at {since}, and has not said why.")
     ),
+    "daemon_silent": Wording(
+        Message("The daemon has stopped giving signs of life. The cause is not known.")
+    ),
     "daemon_frozen": Wording(
         Message("The daemon starts nothing, because a signal has stopped its process."),
         remedy="kill -CONT {pid}",

@@ -11,6 +11,13 @@ SENTENCES = {
         Message("{task} was skipped, because no node reached it in time. {node} was not running."),
         remedy="ql3 task run {task}",
     ),
+    "missed_ended_unseen": Wording(
+        Message(
+            "{task} was skipped, because no daemon was working. One ended without a trace, at "
+            "some time between {since} and {until}."
+        ),
+        remedy="ql3 task run {task}",
+    ),
     "missed_disk_full": Wording(
         Message("{task} was skipped, because the disk was full."),
         remedy="ql3 task run {task}",

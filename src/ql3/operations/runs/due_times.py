@@ -48,7 +48,7 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
 
     if head.next_at_ms is not None and due_ms >= head.next_at_ms:
         code = _why_not_reached(call, head, due_ms)
-        if code in ("due", "overdue") and (blocking := troubles.blocking(call)):
+        if code in ("due", "overdue", "no_daemon") and (blocking := troubles.blocking(call)):
             return replace(blocking[0], due_at_ms=due_ms)
     else:
         code = _why_passed_without_record(call, head, last.revision, due_ms)

@@ -181,7 +181,7 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
             upcoming_ms.append(head.next_at_ms)
     if upcoming_ms:
         found.append(Finding.of("upcoming", task=task_id, next=min(upcoming_ms)))
-        if not nodes.serving(call.db, call.deployment):
+        if not (nodes.serving(call.db, call.deployment) or troubles.blocking(call)):
             found.append(Finding.of("daemon_down"))
     return found
 

@@ -12,7 +12,14 @@ from ql3.store.hindrances import Hindrances
 
 _LOG_TAIL = 8192
 
-NEED_A_WORKING_DAEMON = ("starting", "not_started", "behind_run", "behind_slots", "behind_share")
+NEED_A_WORKING_DAEMON = (
+    "starting",
+    "not_started",
+    "behind_run",
+    "behind_slots",
+    "behind_share",
+    "unserved",
+)
 """A daemon that is held up starts nothing, and the Runs that seem to be in the way may be over."""
 
 

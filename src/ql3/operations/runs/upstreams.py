@@ -13,6 +13,8 @@ from ql3.operations.runs import due_times, missed_times, run_findings
 from ql3.store import definitions, followed_runs, revisions, runs, skips
 
 _MAX_TASKS_EXPLAINED = 16
+_NOT_KNOWN = ("expired", "unrecorded", "upstream_unrecorded")
+"""The codes that leave open whether a Task ran."""
 
 
 class Account(NamedTuple):
@@ -63,12 +65,26 @@ def _of_follower(
     if omission and (parent is None or omission.at_ms > _last_word_ms(call, parent, at_ms)):
         if omission.at_ms < head.created_at_ms:
             return None
+        if omission.findings[0].code in _NOT_KNOWN:
+            return omission
         effect = Finding.of("upstream_not_run", task=head.task_id, upstream=upstream_id)
         return Account(omission.at_ms, [effect, *omission.findings])
-    if parent is None or _ended_at_ms(call, parent) < head.created_at_ms:
+    if parent is None:
+        return None
+    parent = _deciding_run(call, parent)
+    if _ended_at_ms(call, parent) < head.created_at_ms:
         return None
     found = _after_run(call, head, parent)
     return Account(_ended_at_ms(call, parent), found) if found else None
+
+
+def _deciding_run(call: Call, run: Run) -> Run:
+    """Return the Run whose result counts for a Run's work, which may have been taken over."""
+    if run.taken_over_by:
+        run = runs.get(call.db, call.project_id, runs.after_takeovers(call.db, run.run_id))
+    if run.state == "cancelled" and run.failed_run_id:
+        return runs.find(call.db, call.project_id, run.failed_run_id) or run
+    return run
 
 
 def _upstream_id(call: Call, head: TriggerHead) -> str | None:
@@ -91,7 +107,8 @@ def _last_word_ms(call: Call, run: Run, at_ms: int | None) -> int:
 
 
 def _ended_at_ms(call: Call, run: Run) -> int:
-    return call.now_ms if run.finished_at_ms is None else run.finished_at_ms
+    """Return when a Run's followers learned of its end, which may be long after its job ended."""
+    return run.concluded_at_ms or run.finished_at_ms or call.now_ms
 
 
 def _last_omission(
@@ -114,6 +131,9 @@ def _after_run(call: Call, head: TriggerHead, parent: Run) -> list[Finding]:
     """Say what a follower made of one Run of its upstream."""
     if child := followed_runs.follower_of(call.db, head, parent.run_id):
         return [run_findings.of_run(call, child)]
+
+    if parent.taken_over_by:  # By a Run that history no longer holds.
+        return [Finding.of("expired", task=parent.task_id)]
 
     ended_at_ms = _ended_at_ms(call, parent)
     trigger = _trigger_in_force(call, head, ended_at_ms)
