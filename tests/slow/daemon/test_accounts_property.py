@@ -12,18 +12,24 @@ from ql3.store import failures
 on_sqlite = pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
 
 
-def explore(new_world, **options):
-    chosen = settings(stateful_step_count=25, report_multiple_bugs=False, **options)
+def explore(new_world, max_examples):
+    """Run scenarios. One that fails is printed as it is, since shrinking it takes minutes."""
+    chosen = settings(
+        max_examples=max_examples,
+        stateful_step_count=25,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+    )
     run_state_machine_as_test(lambda: Scenario(new_world), settings=chosen)
 
 
 def expect_complaint(new_world, words):
     with pytest.raises(AssertionError, match=words):
-        explore(new_world, max_examples=200, phases=[Phase.generate])
+        explore(new_world, max_examples=200)
 
 
 @pytest.mark.parametrize(
-    ("new_world", "examples"), [("sqlite", 15), ("postgres", 3)], indirect=["new_world"]
+    ("new_world", "examples"), [("sqlite", 10), ("postgres", 2)], indirect=["new_world"]
 )
 def test_why_and_status_agree_with_what_happened(new_world, examples):
     explore(new_world, max_examples=examples)

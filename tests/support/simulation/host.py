@@ -15,6 +15,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import SECOND
 from ql3.operations.service import Service
 from ql3.runner import processes
+from ql3.store.keys import Keyring
 from support.simulation import faults
 from support.simulation.ledger import Ledger
 from support.simulation.runner import StandInRunner
@@ -29,13 +30,13 @@ class Host:
     def __init__(self, world, **settings):
         self.world = world
         self.token = world.sign_in("judge", "owner")
+        self._patches = pytest.MonkeyPatch()
         if world.url:
+            self._keep_keys_in_files()
             settings |= {"profile": "cluster", "node_name": "one"}
         world.deployment = Deployment(replace(world.deployment.settings, **settings))
         world.deployment.make_folders()
-        keyring = world.service.keyring  # The keys stay in their files, even for a cluster.
         world.service = Service(world.db, world.deployment)
-        world.service.keyring = keyring
 
         self.ledger = Ledger(world)
         self.runner = StandInRunner(world, self.ledger)
@@ -47,8 +48,13 @@ class Host:
         self._daemon_db = None
         self._wake_at = 0
         self._lock = ExitStack()
-        self._patches = pytest.MonkeyPatch()
         self._replace_the_machine()
+
+    def _keep_keys_in_files(self):
+        """Have a cluster read the keys that the World was made with."""
+        lone = self.world.deployment
+        initialize = Keyring.__init__
+        self._patches.setattr(Keyring, "__init__", lambda ring, db, _: initialize(ring, db, lone))
 
     def _replace_the_machine(self):
         patch = self._patches.setattr
