@@ -1,4 +1,6 @@
-"""Whatever troubles come, `why` gives the true reason, and `status` is healthy only if all is."""
+"""Whatever troubles come, `why` gives the true reason, and `status` shows what needs a person."""
+
+from contextlib import closing
 
 import pytest
 from hypothesis import Phase, settings
@@ -12,49 +14,60 @@ from ql3.store import failures
 on_sqlite = pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
 
 
-def explore(new_world, max_examples):
-    """Run scenarios. One that fails is printed as it is, since shrinking it takes minutes."""
+@pytest.mark.parametrize(
+    ("new_world", "examples", "steps"),
+    [("sqlite", 10, 25), ("postgres", 3, 10)],
+    indirect=["new_world"],
+)
+def test_why_and_status_agree_with_what_happened(new_world, examples, steps):
     chosen = settings(
-        max_examples=max_examples,
-        stateful_step_count=25,
-        phases=[Phase.generate],
+        max_examples=examples,
+        stateful_step_count=steps,
+        phases=[Phase.generate],  # Shrinking a scenario that fails would take minutes.
         report_multiple_bugs=False,
     )
     run_state_machine_as_test(lambda: Scenario(new_world), settings=chosen)
 
 
-def expect_complaint(new_world, words):
-    with pytest.raises(AssertionError, match=words):
-        explore(new_world, max_examples=200)
-
-
-@pytest.mark.parametrize(
-    ("new_world", "examples"), [("sqlite", 10), ("postgres", 2)], indirect=["new_world"]
-)
-def test_why_and_status_agree_with_what_happened(new_world, examples):
-    explore(new_world, max_examples=examples)
+@pytest.fixture
+def scenario(new_world):
+    made = Scenario(new_world)
+    made.set_up(slots=3, keep_runs=1000, awaits="failed", report="succeeded", crawl="succeeded")
+    with closing(made.host):
+        yield made
 
 
 @on_sqlite
-def test_the_first_judge_notices_a_wrong_cause(new_world, monkeypatch):
-    for cause in ("disk_full", "read_only", "stalled", "clock_stepped"):
-        monkeypatch.setitem(findings._CODE_OF_CAUSE, cause, "missed_suspended")
-    expect_complaint(new_world, "gives a false reason: missed_suspended")
+def test_the_first_judge_notices_a_wrong_cause(scenario, monkeypatch):
+    scenario.break_database("disk_full", seconds=140)
+    scenario.repair_database()
+    scenario.judge_history()
+    monkeypatch.setitem(findings._CODE_OF_CAUSE, "disk_full", "missed_suspended")
+    with pytest.raises(AssertionError, match="gives a false reason: missed_suspended"):
+        scenario.judge_history()
 
 
 @on_sqlite
-def test_the_second_judge_notices_work_that_waits_in_silence(new_world, monkeypatch):
+def test_the_second_judge_notices_work_that_waits_in_silence(scenario, monkeypatch):
+    scenario.stall(seconds=140)
+    scenario.status_is_true()
     monkeypatch.setattr(daemon, "find", lambda _: [])
-    expect_complaint(new_world, "is healthy, although .*_work_waits")
+    with pytest.raises(AssertionError, match=r"is healthy, although .*_work_waits"):
+        scenario.status_is_true()
 
 
 @on_sqlite
-def test_the_second_judge_notices_a_failure_that_vanishes(new_world, monkeypatch):
+def test_the_second_judge_notices_a_failure_that_vanishes(scenario, monkeypatch):
+    scenario.change_behaviour("crawl", "failed", seconds=70)
+    scenario.status_is_true()
     monkeypatch.setattr(failures, "failing", lambda *_: [])
-    expect_complaint(new_world, "_failure_stands|but those of .* stand")
+    with pytest.raises(AssertionError, match=r"is healthy, although .*_failure_stands"):
+        scenario.status_is_true()
 
 
 @on_sqlite
-def test_the_second_judge_notices_a_false_alarm(new_world, monkeypatch):
+def test_the_second_judge_notices_a_false_alarm(scenario, monkeypatch):
+    scenario.status_is_true()
     monkeypatch.setattr(runs, "find", lambda _: [findings.Finding.of("daemon_down")])
-    expect_complaint(new_world, "although all is well")
+    with pytest.raises(AssertionError, match="although all is well"):
+        scenario.status_is_true()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from ql3.daemon import dispatcher, loop, membership, memory, node
+from ql3.daemon import dispatcher, log, loop, membership, memory, node
 from ql3.daemon.duties import clock
 from ql3.deployment.folder import Deployment
 from ql3.model.tasks.definitions import Schemas
@@ -104,6 +104,7 @@ class Host:
         for _ in range(_MOST_TURNS_AT_ONCE):
             self.ledger.note_turn()
             seconds = self._daemon.step()
+            log.flush()
             self.ledger.note_new_runs()
             if seconds > _NO_SLEEP:
                 self._wake_at = self._uptime + math.ceil(seconds)
