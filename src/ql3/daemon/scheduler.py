@@ -10,7 +10,7 @@ from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.model.units import MINUTE
-from ql3.store import cursors, definitions, runs, skips
+from ql3.store import cursors, definitions, failures, runs, skips
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
@@ -171,7 +171,10 @@ class Scheduler:
         head.settled_ms = now_ms
         head.end_skip()
         cursors.save(self._db, [head])
+        key = head.project_id, head.trigger_id
+        if schedule.upstream_task_id:  # Its upstream's ends do not come again, so its Skips stay.
+            failures.forget_future_miss(self._db, key, now_ms)
+            return
         # A schedule that was set in the future says nothing about the due times before now.
         last_due_ms = schedule.calendar.before(now_ms + 1) if head.updated_at_ms <= now_ms else None
-        key = head.project_id, head.trigger_id
         skips.forget_future(self._db, key, now_ms, last_due_ms or now_ms)

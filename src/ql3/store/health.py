@@ -73,7 +73,7 @@ def blocking(db: Database, run_ids: list[int]) -> list[Block]:
             AND NOT EXISTS (
                 SELECT 1 FROM runs later
                 WHERE later.project_id = t.project_id AND later.trigger_id = t.trigger_id
-                    AND later.scheduled_for_ms > s.last_ms
+                    AND later.scheduled_for_ms > s.last_ms AND later.run_id > s.behind_run_id
             )
         GROUP BY r.run_id, r.task_id
         ORDER BY r.run_id

@@ -119,3 +119,21 @@ def test_an_edit_hides_neither_a_missed_time_nor_a_run_that_is_in_the_way(host):
     assert problems(host, "report") == ["now_missed", "blocking"]
     edit(host, "report")
     assert problems(host, "report") == ["now_missed", "blocking"]
+
+
+@on_sqlite
+def test_a_wait_is_reported_although_the_clock_was_set_back_during_it(host):
+    host.runner.behaviours["crawl"] = "hanging"
+    host.live(7 * 60 + 10)  # The seventh Run finds only reserved slots.
+    host.set_clock_back(3 * 60)
+    host.live(3 * 60)
+    assert "behind_share" in problems(host, "crawl")
+
+
+@on_sqlite
+def test_a_follower_keeps_its_skips_when_the_clock_is_set_back(host):
+    host.runner.behaviours["mail"] = "hanging"
+    host.live(260)
+    host.set_clock_back(2 * 60)
+    host.live(2 * 60)
+    assert reasons(host, "mail", START + 4 * MINUTE) == ["upstream_unfollowed", "overlap"]

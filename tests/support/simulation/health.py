@@ -34,7 +34,7 @@ def _failure_stands(ledger, task_id):
     ended = [work for work in ledger.works(task_id) if work.result in ("succeeded", "failed")]
     if not ended:
         return False
-    last = max(reversed(ended), key=lambda work: work.jobs[-1].ended_ms)
+    last = max(ended, key=lambda work: work.jobs[-1].end_number)
     return last.result == "failed" and not last.dismissed
 
 

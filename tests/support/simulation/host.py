@@ -120,6 +120,12 @@ class Host:
         """Set the clock ahead."""
         self._jump(seconds, "clock_stepped")
 
+    def set_clock_back(self, seconds):
+        """Set the clock back."""
+        self.world.now_ms -= seconds * SECOND
+        self.ledger.note_step_back()
+        self._wake_at = 0
+
     def _jump(self, seconds, cause):
         self.world.now_ms += seconds * SECOND
         self.ledger.note_time(jump=cause)

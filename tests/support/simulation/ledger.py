@@ -6,6 +6,7 @@ cause comes from the test's actions and from the stand-in runner.
 
 from dataclasses import dataclass, field
 
+from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.units import MINUTE, SECOND
 
 RETRY_DELAY_MS = 70 * SECOND
@@ -105,7 +106,8 @@ class Ledger:
 
     def due_times_of(self, task_id):
         """Return a Task's due times, oldest first."""
-        return [due for due in self.due_times if due.task_id == task_id]
+        due_times = [due for due in self.due_times if due.task_id == task_id]
+        return sorted(due_times, key=lambda due: due.at_ms)
 
     def works(self, task_id=None):
         """Return the work of one Task or of all, oldest first."""
@@ -119,9 +121,25 @@ class Ledger:
         first_ms = (self._noted_until_ms // MINUTE + 1) * MINUTE
         for at_ms in range(first_ms, self.now_ms + 1, MINUTE):
             for task_id, task in self.tasks.items():
-                if task.period_ms and at_ms % task.period_ms == 0:
+                is_new = all(due.at_ms != at_ms for due in self.due_times_of(task_id))
+                if task.period_ms and at_ms % task.period_ms == 0 and is_new:
                     self._add_due_time(task_id, at_ms, troubles)
+        self._noted_until_ms = max(self._noted_until_ms, self.now_ms)
+
+    def note_step_back(self):
+        """Note a clock that was set back. After a large step, times without Runs come again."""
+        if self._noted_until_ms - self.now_ms <= CLOCK_TOLERANCE_MS:
+            return
         self._noted_until_ms = self.now_ms
+        self.due_times = [due for due in self.due_times if not self._comes_again(due)]
+        for work in self.works():
+            began_ms = work.jobs[-1].started_ms if work.jobs else work.admitted_ms
+            if work.waiting and began_ms > self.now_ms:
+                work.ready_ms = self.now_ms
+
+    def _comes_again(self, due):
+        is_active = self.tasks[due.task_id].state == "active"
+        return is_active and due.at_ms > self.now_ms and not (due.work or due.parent)
 
     def note_change(self, task_id, state):
         """Note a new revision of a Task, which leaves it in this state."""

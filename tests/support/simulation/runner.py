@@ -1,6 +1,7 @@
 """A Runner that starts no process. Its jobs end when the test says so."""
 
 from dataclasses import dataclass
+from itertools import count
 
 from ql3.model.units import SECOND
 from ql3.runner.interface import JobEnded, JobLost, JobWithdrawn
@@ -21,6 +22,8 @@ class Job:
     fenced: bool
     started_ms: int
     ended_ms: int | None = None
+    end_number: int | None = None
+    """Its place in the order in which jobs ended, which a clock that is set back does not tell."""
     state: str | None = None
     problem: str | None = None
     collected: bool = False
@@ -38,6 +41,7 @@ class StandInRunner:
         self._ledger = ledger
         self._held = {}
         self._fence_ms = None
+        self._end_numbers = count()
         self.behaviours = dict.fromkeys(ledger.tasks, "succeeded")
 
     # What the test does
@@ -50,6 +54,7 @@ class StandInRunner:
         """End a job at this moment."""
         job.state = state
         job.problem = problem
+        job.end_number = next(self._end_numbers)
         job.ended_ms = self._world.now_ms
 
     def advance(self):

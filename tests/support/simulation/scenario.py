@@ -13,6 +13,7 @@ from ql3.operations.tasks import tasks
 from support.simulation import health, reasons
 from support.simulation.host import Host
 from support.simulation.ledger import RETRY_DELAY_MS
+from support.world import START
 
 _CLEAR_SECONDS = range(8, 51)
 """The seconds of a minute at which things happen. Next to a due time, two reasons may be true."""
@@ -114,6 +115,14 @@ class Scenario(RuleBasedStateMachine):
     def jump(self, how, minutes):
         getattr(self.host, how)(minutes * 60)
         self.wait(8)
+
+    @precondition(lambda self: not self.ledger.troubles)
+    @rule(seconds=st.sampled_from([20, 180]))
+    def step_back(self, seconds):
+        """Set the clock back, at most to the start, and wait until it is past where it was."""
+        age = (self.ledger.now_ms - START) // SECOND
+        self.host.set_clock_back(min(seconds, age))
+        self.wait(seconds + 2)
 
     @while_up
     @rule(how=st.sampled_from(["stop", "kill", "cut_power"]), seconds=waits)

@@ -98,10 +98,10 @@ def is_overdue(run: Run, now_ms: int) -> bool:
     """Tell whether a waiting Run should have started a while ago."""
     if was_withdrawn(run):  # Each start that comes to nothing puts `not_before_ms` off again.
         waits_since_ms = run.created_at_ms
-    elif run.cause == "takeover":
-        waits_since_ms = run.not_before_ms
-    else:
+    elif run.not_before_ms == run.scheduled_for_ms:  # It may have been admitted long after that.
         waits_since_ms = max(run.created_at_ms, run.not_before_ms)
+    else:
+        waits_since_ms = run.not_before_ms
     return now_ms - waits_since_ms > OVERDUE_AFTER_MS
 
 
