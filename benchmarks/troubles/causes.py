@@ -77,7 +77,9 @@ class Causes:
     def down(self):
         """End the daemon, by TERM or by KILL. Its jobs go on."""
         with self._noted("down"):
-            self._machine.stop_daemon(self._random.choice([signal.SIGTERM, signal.SIGKILL]))
+            signal_number = self._random.choice([signal.SIGTERM, signal.SIGKILL])
+            with self._noted("kill" if signal_number == signal.SIGKILL else "term"):
+                self._machine.stop_daemon(signal_number)
             yield
             self._machine.start_daemon()
 

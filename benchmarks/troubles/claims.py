@@ -62,7 +62,7 @@ def _last_job(claim, facts):
     if not jobs or jobs[-1].task != claim.task:
         return None
     # A follower's Finding has the time at which it fired, and its job the upstream's due time.
-    if claim.task in workload.PERIODS and claim.due != jobs[-1].due:
+    if claim.task in workload.PERIODS and claim.due not in (None, jobs[-1].due):
         return None
     return jobs[-1]
 
@@ -166,6 +166,15 @@ def _missed_through(kind, claim, facts):
     return min(_never_ran(claim, facts), facts.during(due, kind), alone)
 
 
+def _missed_while_down(claim, facts):
+    """A daemon that was frozen and then killed leaves the same traces as one killed at once."""
+    due = Span(claim.due, claim.due)
+    frozen = [trouble.span for trouble in facts.of_kind("frozen") if trouble.span.meets(due)]
+    if any(facts.during(span, "kill") for span in frozen):
+        return min(_never_ran(claim, facts), Truth.AMBIGUOUS)
+    return _missed_through("down", claim, facts)
+
+
 def _behind_earlier_work(until, claim, facts):
     """At the due time, work for an earlier one had yet to reach its job's `start` or `end`."""
     due = Span(claim.due, claim.due)
@@ -261,7 +270,7 @@ _RULES = {
     "starting": _about_to_start,
     "due": _about_to_start,
     "blocking": _blocking,
-    "missed_down": partial(_missed_through, "down"),
+    "missed_down": _missed_while_down,
     "missed_disk_full": partial(_missed_through, "disk_full"),
     "missed_read_only": partial(_missed_through, "read_only"),
     "missed_locked": partial(_missed_through, "locked"),
