@@ -100,7 +100,10 @@ class Daemon:
             seconds = self.step()
             log.flush()
             self._sleep(seconds, signals)
-        self._journal.close(self._now_ms())
+        self._leave()
+
+    def _leave(self) -> None:
+        self._journal.close(self._clock.finish(time.monotonic()) or self._now_ms())
         if self._membership and not self._is_failing("connect") and not self._is_failing("attend"):
             self._membership.leave()
         log.write(events.STOPPED, running_jobs=self._dispatcher.running)

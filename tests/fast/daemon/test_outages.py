@@ -181,6 +181,17 @@ def test_a_cause_that_gave_way_to_another_is_named_no_longer(world, machine):
     assert problems(world) == ["daemon_locked"]
 
 
+def test_a_daemon_that_is_told_to_stop_while_it_stands_still_records_the_stall(world, machine):
+    machine.uptime += HOUR / SECOND
+    world.now_ms += HOUR
+    machine.daemon._leave()
+    world.now_ms += HOUR
+    machine.start()
+
+    assert reasons(world, START + HOUR) == ["missed_stalled"]
+    assert reasons(world, START + 2 * HOUR) == ["missed_down"]
+
+
 def test_duties_fail_one_at_a_time(world, machine, monkeypatch, capsys):
     sweeps = []
     monkeypatch.setattr(loop.Notify, "step", lambda *_: 1 / 0)

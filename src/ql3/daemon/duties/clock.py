@@ -65,6 +65,25 @@ class WatchClock:
             self._rewind(turn.began_ms)
             self._must_rewind = False
 
+    def finish(self, now: float) -> int | None:
+        """Account for a gap since the last turn, as the daemon leaves, and return the time.
+
+        It does not ask the database, which may be silent. Without a last reading it returns None.
+        """
+        last = self._last
+        if last is None:
+            return None
+        monotonic_ms = int(now * 1000)
+        total_asleep_ms = suspended_ms()
+        passed_ms = monotonic_ms - last.monotonic_ms + total_asleep_ms - last.suspended_ms
+        current = _Reading(
+            wall_ms=last.wall_ms + passed_ms,
+            monotonic_ms=monotonic_ms,
+            suspended_ms=total_asleep_ms,
+        )
+        self._compare(last, current)
+        return current.wall_ms
+
     def _compare(self, last: _Reading, current: _Reading) -> None:
         awake_ms = current.monotonic_ms - last.monotonic_ms
         asleep_ms = current.suspended_ms - last.suspended_ms
