@@ -166,7 +166,7 @@ def _missed_through(kind, claim, facts):
     return min(_never_ran(claim, facts), facts.during(due, kind), alone)
 
 
-def _missed_while_down(claim, facts):
+def _missed_after_unseen_end(claim, facts):
     """A daemon that was frozen and then killed leaves the same traces as one killed at once."""
     due = Span(claim.due, claim.due)
     frozen = [trouble.span for trouble in facts.of_kind("frozen") if trouble.span.meets(due)]
@@ -270,7 +270,8 @@ _RULES = {
     "starting": _about_to_start,
     "due": _about_to_start,
     "blocking": _blocking,
-    "missed_down": _missed_while_down,
+    "missed_down": partial(_missed_through, "down"),
+    "missed_ended_unseen": _missed_after_unseen_end,
     "missed_disk_full": partial(_missed_through, "disk_full"),
     "missed_read_only": partial(_missed_through, "read_only"),
     "missed_locked": partial(_missed_through, "locked"),
@@ -285,6 +286,7 @@ _RULES = {
     "unserved": partial(_trouble_now, "down"),
     "daemon_down": partial(_trouble_now, "down"),
     "daemon_frozen": partial(_trouble_now, "frozen"),
+    "daemon_silent": partial(_trouble_now, "frozen"),
     "daemon_locked": partial(_trouble_now, "locked"),
     "daemon_read_only": partial(_trouble_now, "read_only"),
     "daemon_disk_full": partial(_trouble_now, "disk_full"),

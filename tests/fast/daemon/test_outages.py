@@ -103,7 +103,7 @@ def test_neighbouring_missed_times_each_get_their_own_cause(world, machine):
         ["missed_suspended"],
         ["missed_clock_stepped"],
         ["missed_disk_full"],
-        ["missed_down"],
+        ["missed_ended_unseen"],
     ]
 
 
