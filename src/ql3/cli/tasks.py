@@ -21,7 +21,7 @@ from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.health import dismissals
-from ql3.operations.operation import Operation, WriteRequest
+from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, favorites, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
@@ -208,7 +208,7 @@ def dismiss(session: Session, task_id: str | None, every_task: bool) -> None:
     if every_task == (task_id is not None):
         raise click.UsageError("name one Task, or give --all")
     if task_id is None:
-        result = session.call(dismissals.dismiss_all, WriteRequest())
+        result = session.call(dismissals.dismiss_all, dismissals.DismissAll())
     else:
         result = session.call(dismissals.dismiss, dismissals.Dismissal(task_id=task_id))
     if result.status == "unchanged":

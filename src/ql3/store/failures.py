@@ -157,24 +157,33 @@ def _asked_for_ms(run: Run) -> int:
     return run.due_at_ms if run.cause == "takeover" else run.created_at_ms
 
 
-def dismiss_all(db: Database, project_id: str) -> bool:
-    """Forget all that stands against a Project's Tasks, and tell whether there was anything."""
+def dismiss_all(db: Database, project_id: str, up_to_ms: int) -> bool:
+    """Forget what stood against a Project's Tasks by a time, and tell whether anything did."""
     # A row that another transaction holds is being replaced by news, which is not dismissed.
     failures = db.execute(
         """
         DELETE FROM failing WHERE run_id IN (
-            SELECT run_id FROM failing t WHERE project_id = $project_id {for_update} {skip_locked}
+            SELECT t.run_id
+            FROM failing t
+            JOIN runs r ON r.run_id = t.run_id
+            WHERE t.project_id = $project_id
+                AND coalesce(r.concluded_at_ms, r.finished_at_ms) <= $up_to_ms
+            {for_update} {skip_locked}
         )
         """,
         project_id=project_id,
+        up_to_ms=up_to_ms,
     )
     misses = db.execute(
         """
         DELETE FROM missed WHERE project_id = $project_id AND task_id IN (
-            SELECT task_id FROM missed t WHERE project_id = $project_id {for_update} {skip_locked}
+            SELECT task_id FROM missed t
+            WHERE project_id = $project_id AND last_ms <= $up_to_ms
+            {for_update} {skip_locked}
         )
         """,
         project_id=project_id,
+        up_to_ms=up_to_ms,
     )
     return failures + misses > 0
 

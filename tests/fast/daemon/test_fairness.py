@@ -95,6 +95,7 @@ def test_dismissing_a_failure_spares_a_newer_one(node):
         node.call(runs.start, task_id="job")
         end_runs(node, "failed", 1)
     assert node.call(dismissals.dismiss, task_id="job", run_id=1).status == "unchanged"
+    assert node.call(dismissals.dismiss_all, seen_at_ms=node.now_ms - 1).status == "unchanged"
     assert problems(node) == ["failed"]
     node.call(dismissals.dismiss, task_id="job", run_id=2)
     assert problems(node) == []

@@ -1,6 +1,6 @@
 """Dismissing a failure: a person has seen it, and `status` need not show it any longer."""
 
-from ql3.model.fields import RowId
+from ql3.model.fields import MAX_INTEGER, RowId, TimestampMs
 from ql3.operations.operation import Call, WriteRequest, WriteResult, operation
 from ql3.store import definitions, failures
 
@@ -11,6 +11,13 @@ class Dismissal(WriteRequest, kw_only=True):
     task_id: str
     run_id: RowId | None = None
     """The failed Run that was seen. If the Task has failed again since, that failure stays."""
+
+
+class DismissAll(WriteRequest, kw_only=True):
+    """Asks to dismiss what stands against all of a Project's Tasks."""
+
+    seen_at_ms: TimestampMs | None = None
+    """When `status` was looked at. What has happened since stays."""
 
 
 @operation("task.dismiss", "run.stop")
@@ -26,8 +33,9 @@ def dismiss(call: Call, request: Dismissal) -> WriteResult:
 
 
 @operation("status.dismiss", "run.stop")
-def dismiss_all(call: Call, request: WriteRequest) -> WriteResult:
+def dismiss_all(call: Call, request: DismissAll) -> WriteResult:
     """Take all of a Project's failures and missed times out of `status`. History keeps them."""
-    if not failures.dismiss_all(call.db, call.project_id):
+    up_to_ms = MAX_INTEGER if request.seen_at_ms is None else request.seen_at_ms
+    if not failures.dismiss_all(call.db, call.project_id, up_to_ms):
         return WriteResult(status="unchanged")
     return WriteResult()
