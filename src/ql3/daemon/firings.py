@@ -257,7 +257,13 @@ class Firings:
         was_held_up = self._waited_ms > 0 and passed.first_ms >= held_up_since_ms
         if not was_held_up and (head.skip_first_ms or 0) < started_at_ms <= passed.first_ms:
             head.end_skip()  # An outage, and a miss under a live daemon, need different answers.
-        skip = self._skip(head, "backlog" if was_held_up else "missed", passed)
+        if was_held_up:
+            # It has the reason of a Skip behind a waiting Run, and must not merge with one.
+            head.end_skip()
+            skip = self._skip(head, "backlog", passed)
+            head.end_skip()
+        else:
+            skip = self._skip(head, "missed", passed)
         skip.daemon_down = skip.first_ms < started_at_ms
         if command.notify != "never":
             self._losses.append(_Loss(skip=skip, times=passed))

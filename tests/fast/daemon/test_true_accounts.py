@@ -137,3 +137,15 @@ def test_a_follower_keeps_its_skips_when_the_clock_is_set_back(host):
     host.set_clock_back(2 * 60)
     host.live(2 * 60)
     assert reasons(host, "mail", START + 4 * MINUTE) == ["upstream_unfollowed", "overlap"]
+
+
+@on_sqlite
+def test_times_lost_to_a_lock_are_told_from_those_behind_a_waiting_run(host):
+    host.runner.behaviours["crawl"] = "hanging"
+    host.live(8 * 60 + 10)  # The seventh Run waits, so the eighth time is skipped.
+    host.set_fault("locked")
+    host.live(2 * 60)
+    host.set_fault(None)
+    host.live(2)
+    found = [reasons(host, "crawl", START + minute * MINUTE) for minute in (8, 9, 10)]
+    assert found == [["backlog"], ["missed_locked"], ["backlog"]]
