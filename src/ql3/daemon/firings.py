@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal
 
 import msgspec
@@ -12,7 +13,7 @@ from ql3.model.findings import Finding
 from ql3.model.outages import Outage
 from ql3.model.runs import misfires
 from ql3.model.runs.admission import Firing, RunRequest
-from ql3.model.runs.misfires import Stretch
+from ql3.model.runs.misfires import Decision, Stretch
 from ql3.model.runs.run import Skip, SkipReason
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.commands import Command
@@ -93,10 +94,10 @@ class Firings:
         locked_tasks: Iterable[Key],
         grace_ms: int,
         waited_ms: int,
-        times_with_runs: dict[Key, list[int]],
+        heads: list[TriggerHead],
         unrecorded_outages: Sequence[Outage],
     ) -> None:
-        self._times_with_runs = times_with_runs
+        self._heads = heads
         self._unrecorded_outages = unrecorded_outages
         self._db = db
         self._schemas = schemas
@@ -131,17 +132,13 @@ class Firings:
 
         head.settled_ms = max(head.settled_ms, self._now_ms)
         self._moved_heads.append(head)
-        if not head.event:
+        decision = self._decide(definitions.schedule, head.next_at_ms)
+        # The unique key keeps a time from getting a second Run, but not from getting a Skip.
+        if decision.passed and not head.event:
             self._pass_times_with_runs(head, definitions, parked_as)
-        if head.next_at_ms is None or head.next_at_ms > self._now_ms:
-            return
-
-        decision = misfires.decide(
-            definitions.schedule,
-            cursor_ms=head.next_at_ms,
-            now_ms=self._now_ms,
-            grace_ms=self._grace_ms + self._waited_ms,
-        )
+            if head.next_at_ms is None or head.next_at_ms > self._now_ms:
+                return
+            decision = self._decide(definitions.schedule, head.next_at_ms)
         head.next_at_ms = decision.next_ms
 
         due_ms = decision.due_ms
@@ -172,6 +169,17 @@ class Firings:
         if self._losses:
             self._report_losses()
         notices.report(db, self._alerts, self._now_ms)
+
+    def _decide(self, schedule: Schedule, cursor_ms: int) -> Decision:
+        grace_ms = self._grace_ms + self._waited_ms
+        return misfires.decide(
+            schedule, cursor_ms=cursor_ms, now_ms=self._now_ms, grace_ms=grace_ms
+        )
+
+    @cached_property
+    def _times_with_runs(self) -> dict[Key, list[int]]:
+        """Read once for the page, and only if one of its Triggers is late."""
+        return cursors.times_with_runs(self._db, self._heads)
 
     def _pass_times_with_runs(
         self, head: TriggerHead, definitions: _Definitions, parked_as: ParkingState | None

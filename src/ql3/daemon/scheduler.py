@@ -97,7 +97,7 @@ class Scheduler:
             locked_tasks=locked,
             grace_ms=self._grace_ms,
             waited_ms=waited_ms,
-            times_with_runs=cursors.times_with_runs(db, [trigger.head for trigger in current]),
+            heads=[trigger.head for trigger in current],
             unrecorded_outages=self._journal.unrecorded(db.now_ms()) if self._journal else (),
         )
         for trigger in current:

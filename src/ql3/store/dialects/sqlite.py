@@ -18,6 +18,10 @@ sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 DEFAULT_PAGE_SIZE = 4096
 _ROWS_IN_A_BATCH = 2000
 
+# For a type without an adapter, the driver searches for one each time that it binds a value.
+sqlite3.register_adapter(type(None), lambda null: null)
+sqlite3.register_adapter(bool, int)
+
 _PRAGMAS = (
     "PRAGMA journal_mode = WAL",
     "PRAGMA synchronous = FULL",
