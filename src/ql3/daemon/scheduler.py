@@ -10,7 +10,7 @@ from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.model.units import MINUTE
-from ql3.store import cursors, definitions, failures, runs, skips
+from ql3.store import cursors, definitions, failures, runs, schema, skips
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
@@ -155,6 +155,7 @@ class Scheduler:
         count = 0
         with db.transaction():
             definitions.lock_tasks(db, [(head.project_id, head.task_id) for head in scanned])
+            schema.raise_fact(db, "relived_until_ms", max(head.settled_ms for head in scanned))
             keys = [(head.project_id, head.trigger_id) for head in scanned]
             for trigger in definitions.triggers(db, keys).values():
                 head = trigger.head

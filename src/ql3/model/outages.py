@@ -46,6 +46,11 @@ def at(outages: Iterable[Outage], due_ms: int) -> Outage | None:
     """Return the Outage that kept a due time from being reached, if one is recorded.
 
     In a cluster that is the one which began last, since until then its node could still work.
+    If a node has two causes for the time, as after the clock was set back, neither is known to fit.
     """
     covering = [outage for outage in outages if outage.overlaps(due_ms, due_ms)]
+    nodes = {outage.node for outage in covering}
+    causes_by_node = {(outage.node, outage.cause) for outage in covering}
+    if len(causes_by_node) > len(nodes):
+        return None
     return max(covering, key=lambda outage: outage.began_ms, default=None)

@@ -56,6 +56,7 @@ def blocking(db: Database, run_ids: list[int]) -> list[Block]:
     """Return those of these unfinished Runs for which due times have been skipped, up to now.
 
     The wait counts from the first such Skip, whatever Skips of other kinds or takeovers followed.
+    If the clock was set back, that Skip may be dated before the Run.
     """
     return db.records(
         Block,
@@ -64,12 +65,14 @@ def blocking(db: Database, run_ids: list[int]) -> list[Block]:
         FROM runs r
         {lookup: triggers t {index:triggers_of_task}
             ON t.project_id = r.project_id AND t.task_id = r.task_id}
-        {lookup: skips s ON s.project_id = t.project_id AND s.trigger_id = t.trigger_id
-            AND s.first_ms >= CASE WHEN t.skip_first_ms < r.due_at_ms THEN t.skip_first_ms
-                ELSE r.due_at_ms END}
+        {lookup: skips s ON s.project_id = t.project_id AND s.trigger_id = t.trigger_id}
         WHERE r.run_id {in_list:run_ids} AND t.state = 'active'
             AND (r.exclusive OR r.state <> 'running')
-            AND (s.behind_run_id = r.run_id OR r.cause = 'takeover' AND s.behind_run_id < r.run_id)
+            AND (s.behind_run_id = r.run_id OR r.cause = 'takeover' AND (
+                s.behind_run_id = r.parent_run_id
+                OR s.behind_run_id < r.run_id
+                    AND (s.first_ms >= r.due_at_ms OR s.first_ms >= t.skip_first_ms)
+            ))
             AND NOT EXISTS (
                 SELECT 1 FROM runs later
                 WHERE later.project_id = t.project_id AND later.trigger_id = t.trigger_id

@@ -2,13 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from ql3.model import findings
+from ql3.model.fields import MAX_INTEGER
 from ql3.model.outages import Outage, Trouble
+from ql3.model.units import DAY
 from ql3.store import notices
 from ql3.store.database import Database, columns
 
 KEPT = 2000
 """How many Outages the table holds."""
+
+_KEPT_AHEAD_MS = DAY
+"""An Outage that reached further into the future would cast doubt on too many later misses."""
 
 
 def save(db: Database, outages: Sequence[Outage]) -> None:
@@ -43,11 +50,44 @@ def between(db: Database, first_ms: int, last_ms: int, limit: int = KEPT) -> lis
 
 
 def forget_future(db: Database, now_ms: int) -> None:
-    """Take back what a clock that ran ahead recorded about times that are still to come."""
+    """Take back what a clock that ran ahead recorded about times that are still to come.
+
+    A Trigger that is not rewound, such as a disabled Task's, keeps its Skips. The Outages that
+    explain those stay too.
+    """
     db.lock("outages")
-    db.execute("DELETE FROM outages WHERE began_ms >= $now_ms", now_ms=now_ms)
-    db.execute("UPDATE outages SET ended_ms = $now_ms WHERE ended_ms > $now_ms", now_ms=now_ms)
+    for outage in between(db, now_ms + 1, MAX_INTEGER):
+        is_near = outage.ended_ms <= now_ms + _KEPT_AHEAD_MS
+        if not (is_near and _explains_future_skip(db, outage, now_ms)):
+            _cut_off(db, outage, now_ms)
     db.execute("DELETE FROM outage_reports WHERE until_ms > $now_ms", now_ms=now_ms)
+
+
+def _explains_future_skip(db: Database, outage: Outage, now_ms: int) -> bool:
+    """Tell whether an Outage holds a time after `now_ms` that is on record as reached too late."""
+    found = db.value(
+        """
+        SELECT 1 FROM skips
+        WHERE first_ms <= $ended_ms AND last_ms > $after_ms
+            AND (reason = 'missed' OR reason = 'backlog' AND behind_run_id IS NULL)
+        LIMIT 1
+        """,
+        after_ms=max(outage.began_ms, now_ms),
+        ended_ms=outage.ended_ms,
+    )
+    return found is not None
+
+
+def _cut_off(db: Database, outage: Outage, now_ms: int) -> None:
+    """Remove the part of an Outage that lies after `now_ms`."""
+    if outage.began_ms < now_ms:
+        save(db, [replace(outage, ended_ms=now_ms)])
+        return
+    db.execute(
+        "DELETE FROM outages WHERE began_ms = $began_ms AND node = $node",
+        began_ms=outage.began_ms,
+        node=outage.node,
+    )
 
 
 def report(db: Database, project_ids: Iterable[str], outage: Outage) -> None:

@@ -14,9 +14,12 @@ from typing import Literal, NamedTuple
 from ql3.model.errors import Busy, Conflict, Unavailable
 from ql3.store.database import Database
 
-Fact = Literal["schema", "oldest_reader", "entry_id", "history_from_ms", "link_used"]
+Fact = Literal[
+    "schema", "oldest_reader", "entry_id", "history_from_ms", "relived_until_ms", "link_used"
+]
 """`schema` is the number of the last migration that ran. `oldest_reader` is that of the last one
-that was not additive, which a release must know in order to use the database."""
+that was not additive, which a release must know in order to use the database.
+`relived_until_ms` is the latest time that was dealt with before the clock was set back."""
 
 
 class Migration(NamedTuple):
@@ -158,6 +161,18 @@ def set_fact(db: Database, name: Fact, value: int) -> None:
         """
         INSERT INTO facts (name, value) VALUES ($name, $value)
         ON CONFLICT (name) DO UPDATE SET value = excluded.value
+        """,
+        name=name,
+        value=value,
+    )
+
+
+def raise_fact(db: Database, name: Fact, value: int) -> None:
+    """Set a fact's value, unless it is higher already."""
+    db.execute(
+        """
+        INSERT INTO facts (name, value) VALUES ($name, $value)
+        ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE facts.value < excluded.value
         """,
         name=name,
         value=value,

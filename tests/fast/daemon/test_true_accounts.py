@@ -149,3 +149,49 @@ def test_times_lost_to_a_lock_are_told_from_those_behind_a_waiting_run(host):
     host.live(2)
     found = [reasons(host, "crawl", START + minute * MINUTE) for minute in (8, 9, 10)]
     assert found == [["backlog"], ["missed_locked"], ["backlog"]]
+
+
+def miss_a_crawl_and_set_the_clock_back_before_it(host):
+    host.live(10)
+    host.suspend(3 * 60)
+    host.live(10)
+    host.call(tasks.disable, task_id="crawl")
+    host.set_clock_back(3 * 60)
+    host.live(10)
+
+
+def test_a_disabled_task_keeps_the_cause_of_a_miss_when_the_clock_is_set_back(host):
+    miss_a_crawl_and_set_the_clock_back_before_it(host)
+    host.live(3 * 60)
+    assert reasons(host, "crawl", START + MINUTE) == ["missed_suspended"]
+
+
+@on_sqlite
+def test_no_cause_is_guessed_for_a_time_that_came_twice_in_different_outages(host):
+    miss_a_crawl_and_set_the_clock_back_before_it(host)
+    host.step_clock(3 * 60)
+    host.live(2)
+    assert reasons(host, "crawl", START + MINUTE) == ["missed"]
+
+
+def test_a_time_that_came_again_after_a_repin_is_not_called_stale(host):
+    host.live(10)
+    host.call(tasks.edit, task_id="crawl", repin=False, options=TaskOptions(description="old"))
+    host.live(2 * 60)
+    edit(host, "crawl")
+    host.set_clock_back(2 * 60)
+    host.live(60)
+    assert reasons(host, "crawl", START + MINUTE) == ["running"]
+    host.live(6 * 60)
+    assert reasons(host, "crawl", START + MINUTE) == ["expired"]
+
+
+def test_a_run_that_is_dated_in_the_future_is_reported_as_in_the_way(host):
+    host.call(tasks.disable, task_id="report")
+    host.live(5 * 60)
+    host.runner.behaviours["report"] = "hanging"
+    host.call(tasks.enable, task_id="report")
+    host.live(70)
+    host.set_clock_back(5 * 60)
+    host.live(5 * 60)
+    assert problems(host, "report") == ["blocking"]

@@ -15,7 +15,7 @@ from ql3.model.units import SECOND
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.operations.runs import missed_times, run_findings
-from ql3.store import nodes, retention, revisions, runs, skips
+from ql3.store import nodes, retention, revisions, runs, schema, skips
 from ql3.store.database import Key
 from ql3.store.revisions import HistoricRevision
 
@@ -140,6 +140,10 @@ def _why_passed_without_record(
 ) -> str:
     """Return the code for a past due time with neither Run nor Skip, from the revisions."""
     task_key = call.key(head.task_id)
+    has_expired = due_ms < retention.history_from_ms(call.db, task_key)
+    if has_expired and due_ms <= schema.fact(call.db, "relived_until_ms"):
+        # The clock was set back, so the time may have come again and fired under a later revision.
+        return "expired"
     in_force = revisions.history(call.db, Task, task_key, effective_before_ms=due_ms)
     if in_force:
         stored = in_force[0].stored
@@ -150,4 +154,4 @@ def _why_passed_without_record(
             return "disabled"
         if trigger and trigger.task_content_digest != stored.digest:
             return "stale"
-    return "expired" if due_ms < retention.history_from_ms(call.db, task_key) else "unrecorded"
+    return "expired" if has_expired else "unrecorded"
