@@ -194,9 +194,8 @@ def test_an_edit_after_the_clock_was_corrected_takes_back_the_skips_of_the_futur
     assert skipped(world) == [("missed", HOUR, HOUR)]
 
 
+@pytest.mark.parametrize("new_world", ["postgres"], indirect=True)
 def test_a_daemon_pauses_rather_than_spins_while_a_writer_holds_a_due_task(world, machine):
-    if not world.db.ROW_LOCKS:
-        pytest.skip("here a writer holds the whole database, and the daemon waits for that")
     world.add("job", "* * * * *")
     machine.start()
     with world.db.transaction():
