@@ -8,7 +8,7 @@ from itertools import pairwise
 from ql3.cli.flags import Values
 from ql3.cli.session import Session, note
 from ql3.model.errors import Invalid
-from ql3.model.tasks.options import calls_pull, calls_task
+from ql3.model.tasks.command_text import calls_pull, calls_task
 from ql3.model.tasks.working_directory import scripts_folder_of
 
 _SEPARATORS = (";", "&&", "||", "|", "&", "(")

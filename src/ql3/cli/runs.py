@@ -18,7 +18,7 @@ from ql3.model.findings import Finding
 from ql3.model.runs.exit_codes import format_exit_code
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.schedules.timing import phrase
-from ql3.model.tasks.options import command_line
+from ql3.model.tasks.command_text import command_line
 from ql3.model.units import format_duration, format_size, parse_time
 from ql3.operations.runs import explanations, runs
 from ql3.operations.runs.runs import RunDetail

@@ -9,7 +9,8 @@ from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Session, note
 from ql3.model.schedules.timing import phrase
-from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions, command_line
+from ql3.model.tasks.command_text import command_line
+from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskView, TriggerView
 from ql3.operations.tasks.changes import ChangeResult

@@ -10,7 +10,7 @@ from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.tasks.working_directory import TOP
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
-from ql3.runner.job_spec import AmongScripts, JobSpec
+from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import variables
 from ql3.store.database import Database
@@ -59,6 +59,7 @@ class JobSpecs:
             folder=_folder(command),
             process=_process_settings(command),
             qinglong=command.qinglong,
+            sandbox=_sandbox(run, command),
             fenced=self._clustered and run.exclusive,
         )
         return spec, versions
@@ -91,6 +92,14 @@ def _folder(command: Command) -> str | AmongScripts | None:
     if command.scripts_folder or command.qinglong:
         return AmongScripts(command.scripts_folder or TOP)
     return None
+
+
+def _sandbox(run: Run, command: Command) -> SandboxSpec | None:
+    if not command.sandbox:
+        return None
+    return SandboxSpec(
+        task_id=run.task_id, folders=command.folders, read=command.read, write=command.write
+    )
 
 
 def _process_settings(command: Command) -> ProcessSettings:

@@ -13,14 +13,14 @@ from msgspec import Meta
 
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
-from ql3.model.units import format_duration, parse_duration
+from ql3.model.units import format_duration, format_size, parse_duration, parse_size
 
 
 class Value(msgspec.Struct, frozen=True):
     """The form of an option's value. This base is any value of the field's type, such as a struct.
 
-    Flags, manifests and the editor each know the subclasses below. A new form, such as a size,
-    extends the nearest of them and overrides the two conversions.
+    Flags, manifests and the editor each know the subclasses below. A new form extends the
+    nearest of them, and overrides the two conversions.
     """
 
     def to_stored(self, value: Any) -> object:
@@ -55,6 +55,31 @@ class Duration(Text, frozen=True):
 
     def from_stored(self, stored: int) -> str:
         return format_duration(stored)
+
+
+class Size(Text, frozen=True):
+    """A string such as `512M`, stored as bytes."""
+
+    bounds: Meta
+
+    def to_stored(self, value: str) -> int:
+        """Check the bounds here, since the schema would state them in bytes."""
+        least, most = _limits(self.bounds)
+        size = parse_size(value)
+        if not least <= size <= most:
+            raise Invalid(
+                "out of range; use {least} to {most}",
+                least=format_size(least),
+                most=format_size(most),
+            )
+        return size
+
+    def from_stored(self, stored: int) -> str:
+        """Return the size in the largest unit that states it exactly."""
+        for unit, factor in (("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10)):
+            if stored % factor == 0:
+                return f"{stored // factor}{unit}"
+        return str(stored)
 
 
 class Number(Value, frozen=True):

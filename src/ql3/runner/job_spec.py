@@ -15,6 +15,16 @@ class AmongScripts(Struct, frozen=True):
     path: str
 
 
+class SandboxSpec(Struct, kw_only=True):
+    """What a sandboxed job is to reach, beyond what every such job does."""
+
+    task_id: str
+    folders: list[str]
+    """Its own among the scripts: names at their top, or `.` for the files that lie there."""
+    read: list[str]
+    write: list[str]
+
+
 class JobSpec(Struct, kw_only=True):
     """What to run for one Attempt."""
 
@@ -32,5 +42,6 @@ class JobSpec(Struct, kw_only=True):
     process: ProcessSettings
     qinglong: bool
     """Whether the job gets the `task` command and the rest of what a QingLong script expects."""
+    sandbox: SandboxSpec | None = None
     fenced: bool = False
     """Whether the job is stopped once its node has had no lease for `fence_after`."""

@@ -7,6 +7,9 @@ class ProcessSettings(NamedTuple):
     """Each field takes the value of the `Command` field of the same name, if the Task sets it."""
 
     timeout_ms: int | None = None
+    memory_bytes: int | None = None
+    cpu_time_ms: int | None = None
+    nice: int = 0
 
     def popen_options(self) -> dict[str, Any]:
         """Return the arguments of `subprocess.Popen` that set up the job's first process."""

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ql3.model.tasks.options import SCRIPT_ENDINGS
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 
 _SCRIPTS_FOLDER = re.compile(r"^(/ql(/data)?/scripts|\$\{?dir_scripts\}?|\.)/")
 """The ways to name the scripts folder: `/ql/data/scripts/`, `$dir_scripts/`, `./` and the like."""

@@ -17,7 +17,8 @@ from ql3.model.option_table import (
     in_order,
 )
 from ql3.model.schedules.timing import KIND_OF_OPTION, Timing
-from ql3.model.tasks.options import TASK_OPTIONS, command_line
+from ql3.model.tasks.command_text import command_line
+from ql3.model.tasks.options import TASK_OPTIONS
 from ql3.operations.tasks.catalog import TaskView
 from ql3.qinglong.v2.crons import tags
 

@@ -12,7 +12,7 @@ from ql3.model.fields import MAX_INTEGER
 from ql3.model.ids import new_id
 from ql3.model.messages import Message
 from ql3.model.runs.exit_codes import format_exit_code
-from ql3.model.tasks.options import command_line
+from ql3.model.tasks.command_text import command_line
 from ql3.model.units import format_size
 
 

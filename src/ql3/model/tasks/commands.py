@@ -28,6 +28,9 @@ MAX_PATH_SIZE = 4096
 TIMEOUT_BOUNDS = Meta(ge=1, le=YEAR)
 DELAY_BOUNDS = Meta(ge=0, le=DAY)
 RETRIES_BOUNDS = Meta(ge=0, le=100)
+MEMORY_BOUNDS = Meta(ge=1 << 20, le=1 << 44)
+CPU_TIME_BOUNDS = Meta(ge=SECOND, le=YEAR)
+NICE_BOUNDS = Meta(ge=0, le=19)
 
 _ACCOUNT_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}"
 
@@ -133,6 +136,21 @@ class Command(QingLongCommand, omit_defaults=True):
     packages: PackageList | None = None
     scripts_folder: str | None = None
     """The working directory, as a path from the Project's scripts, wherever those are."""
+    memory_bytes: Annotated[int, MEMORY_BOUNDS] | None = None
+    cpu_time_ms: Annotated[int, CPU_TIME_BOUNDS] | None = None
+    nice: Annotated[int, NICE_BOUNDS] = 0
+    sandbox: bool = False
+    folders: list[str] = []
+    """The job's own among the scripts: names at their top, or `.` for the files that lie there."""
+    read: list[str] = []
+    """Further paths that the job may read in the sandbox."""
+    write: list[str] = []
+    """Further paths that the job may read and write in the sandbox."""
+
+    @property
+    def privileged(self) -> bool:
+        """Whether the job has more power than the plain sandbox gives."""
+        return not self.sandbox or bool(self.read or self.write or self.user)
 
     def spec(self) -> Spec:
         """Return the command as a spec, in QingLong's schema wherever that can say it."""

@@ -4,7 +4,6 @@ A new option is a field here, and the field of `Command` that its `stored_as` na
 key in manifests and the API, its field in the editor and its line in `task show` follow from that.
 """
 
-import shlex
 from typing import Annotated, Any, Self, get_args
 
 import msgspec
@@ -17,9 +16,11 @@ from ql3.model.option_table import (
     Duration,
     Flag,
     FormField,
+    Lines,
     Number,
     Option,
     Pairs,
+    Size,
     Switch,
     Text,
     Value,
@@ -28,10 +29,14 @@ from ql3.model.option_table import (
     option_table,
 )
 from ql3.model.schedules.timing import TIMING_OPTIONS, Timing, TriggerOptions
+from ql3.model.tasks.command_text import calls_pull, calls_task
 from ql3.model.tasks.commands import (
+    CPU_TIME_BOUNDS,
     DEFAULT_SHELL,
     DELAY_BOUNDS,
     ENV_PROGRAM,
+    MEMORY_BOUNDS,
+    NICE_BOUNDS,
     RETRIES_BOUNDS,
     TIMEOUT_BOUNDS,
     Argv,
@@ -48,8 +53,6 @@ from ql3.model.tasks.commands import (
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.working_directory import cwd_of, scripts_folder_of
 from ql3.model.variables import SecretRef
-
-SCRIPT_ENDINGS = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
 
 _DEFAULTS = Command(command=Shell(command=""), overlap="skip")
 """What a Task gets for an option that is left out. Unlike QingLong's, its Runs do not overlap."""
@@ -199,6 +202,90 @@ class TaskOptions(Timing, kw_only=True):
             stored_as="delay_ms",
             flag=Flag(metavar="5m", help="Start at a random moment up to this much later."),
             field=FormField(label=Message("Random delay"), example="5m"),
+        ),
+    ] = UNSET
+    memory: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Size(MEMORY_BOUNDS),
+            stored_as="memory_bytes",
+            flag=Flag(metavar="512M", help="Stop the job if all its processes take more."),
+            field=FormField(label=Message("Memory limit"), example="512M"),
+        ),
+    ] = UNSET
+    cpu_time: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Duration(CPU_TIME_BOUNDS),
+            stored_as="cpu_time_ms",
+            flag=Flag(metavar="10m", help="Stop the job once all its processes have used this."),
+            field=FormField(label=Message("CPU time limit"), example="10m"),
+        ),
+    ] = UNSET
+    nice: Annotated[
+        int | UnsetType,
+        Option(
+            value=Number(NICE_BOUNDS),
+            stored_as="nice",
+            flag=Flag(metavar="N", help="Give way to other processes, from 0 to 19."),
+            field=FormField(label=Message("Niceness")),
+        ),
+    ] = UNSET
+    sandbox: Annotated[
+        bool | UnsetType,
+        Option(
+            value=Switch(),
+            stored_as="sandbox",
+            flag=Flag(help="Keep the job to its own files. On, except for an owner's own command."),
+            field=FormField(label=Message("Run it in the sandbox"), wide=True, on_task_page=False),
+        ),
+    ] = UNSET
+    folders: Annotated[
+        list[str] | UnsetType,
+        Option(
+            value=Lines(),
+            stored_as="folders",
+            flag=Flag(
+                name="folder",
+                metavar="NAME",
+                help="Its own folder among the scripts. By default, that of its script.",
+            ),
+            field=FormField(
+                label=Message("Its own folders among the scripts"),
+                hint=Message("One a line. By default, that of its script."),
+                monospace=True,
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    read: Annotated[
+        list[str] | UnsetType,
+        Option(
+            value=Lines(),
+            stored_as="read",
+            flag=Flag(metavar="PATH", help="Let it read this in the sandbox."),
+            field=FormField(
+                label=Message("It may also read"),
+                hint=Message("One full path a line."),
+                monospace=True,
+                permission="project.manage",
+                on_task_page=False,
+            ),
+        ),
+    ] = UNSET
+    write: Annotated[
+        list[str] | UnsetType,
+        Option(
+            value=Lines(),
+            stored_as="write",
+            flag=Flag(metavar="PATH", help="Let it read and write this in the sandbox."),
+            field=FormField(
+                label=Message("It may also write"),
+                hint=Message("One full path a line."),
+                monospace=True,
+                permission="project.manage",
+                on_task_page=False,
+            ),
         ),
     ] = UNSET
     user: Annotated[
@@ -454,30 +541,3 @@ def _split_environment(
             reference = SecretRef.parse(entry.secret_ref)
             secrets[entry.name] = entry.secret_ref if reference.version else reference.name
     return env, secrets
-
-
-def calls_task(command: str | list[str]) -> bool:
-    """Return whether a command reads like `task x.py`. Taskwarrior's `task sync` does not."""
-    match _words(command):
-        case ["task", *arguments]:
-            # The script may follow a few options, as in `task -m 1h -l x.py`.
-            leading = arguments[:4]
-            return any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in leading)
-    return False
-
-
-def calls_pull(command: str | list[str]) -> bool:
-    """Return whether a command reads like `ql repo URL` or `ql raw URL`."""
-    match _words(command):
-        case ["ql", "repo" | "raw", *_]:
-            return True
-    return False
-
-
-def _words(command: str | list[str]) -> list[str]:
-    return command.split() if isinstance(command, str) else command
-
-
-def command_line(command: str | list[str]) -> str:
-    """Return a command as one line for a shell."""
-    return command if isinstance(command, str) else shlex.join(command)

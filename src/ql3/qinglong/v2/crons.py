@@ -13,7 +13,8 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import check_size, clipped
 from ql3.model.messages import Message
 from ql3.model.specs import TASK_BUDGET
-from ql3.model.tasks.options import TaskOptions, calls_pull
+from ql3.model.tasks.command_text import calls_pull
+from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
 from ql3.qinglong.v2 import cron_schedules
 from ql3.qinglong.v2.columns import Columns, column_text, list_column

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ql3.runner.fence import Fence
 from ql3.runner.process_settings import ProcessSettings
 from ql3.runner.reports import AttemptKey, Problem
+from ql3.runner.sandbox.confinement import Confinement
 
 PING = b""
 PIPE_CAPACITY = 65_536
@@ -52,6 +53,7 @@ class Launch(NamedTuple):
     process: ProcessSettings
     kill_grace_ms: int
     fence: Fence | None = None
+    confinement: Confinement | None = None
 
 
 class Reply(NamedTuple):
@@ -94,6 +96,8 @@ def decode_request(line: bytes) -> Launch | AttemptKey:
         fields["agent"] = Agent(*fields["agent"])
     if fields["fence"]:
         fields["fence"] = Fence(*fields["fence"])
+    if fields["confinement"]:
+        fields["confinement"] = Confinement(*fields["confinement"])
     return Launch(**fields)
 
 

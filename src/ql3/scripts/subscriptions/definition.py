@@ -5,8 +5,9 @@ from typing import Self
 from msgspec import field
 
 from ql3.model.fields import Record
+from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.commands import SubscriptionSettings
-from ql3.model.tasks.options import TaskOptions, command_line
+from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import check_pattern
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record, check_size, clipped
 from ql3.model.specs import TASK_BUDGET
-from ql3.model.tasks.options import SCRIPT_ENDINGS
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 
 _FILTERS = ("whitelist", "blacklist", "dependencies")
 _TEXT_FIELDS = ("url", *_FILTERS, "branch", "extensions", "proxy")

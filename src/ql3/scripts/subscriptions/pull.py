@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from ql3.importers.schedules import cleaned
 from ql3.model.errors import Invalid, Ql3Error
-from ql3.model.tasks.options import SCRIPT_ENDINGS
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 from ql3.scripts.subscriptions import fetching, headers
 from ql3.scripts.subscriptions.copies import Copy
 from ql3.scripts.subscriptions.daily import daily_cron

@@ -14,7 +14,7 @@ from ql3.model.errors import Invalid
 from ql3.model.messages import Message
 from ql3.model.packages import MIRRORS, Manager, name_of, provider
 from ql3.model.schedules.timing import Timing
-from ql3.model.tasks.options import calls_pull
+from ql3.model.tasks.command_text import calls_pull
 from ql3.model.variables import VariableEntry
 from ql3.qinglong.v2 import cron_schedules, crons, subscription_rows
 from ql3.qinglong.v2.columns import Columns, list_column, number_column

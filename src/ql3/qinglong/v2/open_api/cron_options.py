@@ -9,8 +9,9 @@ from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid
 from ql3.model.fields import clipped
 from ql3.model.messages import Message
+from ql3.model.tasks.command_text import calls_pull
 from ql3.model.tasks.heads import CurrentTask
-from ql3.model.tasks.options import TaskOptions, calls_pull
+from ql3.model.tasks.options import TaskOptions
 from ql3.operations.operation import Call
 from ql3.qinglong.v2 import cron_schedules, crons
 from ql3.qinglong.v2.open_api import rows

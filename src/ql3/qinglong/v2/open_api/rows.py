@@ -10,8 +10,9 @@ from ql3.model.option_table import Lines
 from ql3.model.runs.run import Run
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import KIND_OF_OPTION, TIMING_OPTIONS
+from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on
-from ql3.model.tasks.options import TaskOptions, command_line
+from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import SECOND
 from ql3.operations.operation import Call
 from ql3.qinglong.v2.crons import TAG
