@@ -17,3 +17,7 @@ class Confinement(NamedTuple):
     """Writing includes reading."""
     temporary: str
     """The job's own temporary folder, which the supervisor makes and removes."""
+
+
+class CannotConfine(OSError):
+    """The sandbox could not be set up, so the job must not start. Its text is the cause."""

@@ -4,9 +4,14 @@ import errno
 import os
 import subprocess
 import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 
 from ql3.runner.reports import Ending, Problem, cause_of
-from ql3.runner.supervisor.protocol import Launch
+from ql3.runner.sandbox.confinement import CannotConfine
+from ql3.runner.supervisor.descriptors import DescriptorLimit
+from ql3.runner.supervisor.protocol import Identity, Launch
 
 _LONGEST_WAIT = 0.05
 """A clock that is set back while a job waits for its instant holds it up no longer than this."""
@@ -24,25 +29,58 @@ def seconds_until(instant_ms: int) -> float:
 
 
 def spawn(
-    launch: Launch, environment: dict[bytes, bytes], *, output: int, inherited: list[int]
+    launch: Launch,
+    environment: dict[bytes, bytes],
+    *,
+    output: int,
+    inherited: list[int],
+    limit: DescriptorLimit | None = None,
+    open_port: Callable[[], None] | None = None,
 ) -> subprocess.Popen[bytes]:
-    """Start the job in a session of its own, as soon as its instant has come."""
+    """Start the job in a session of its own and in its sandbox, as soon as its instant has come.
+
+    `open_port` makes the socket on which the job calls ql3. It is called inside the sandbox,
+    since a job can reach only the abstract sockets that were made there.
+    """
     argv = [word.encode() for word in launch.argv]
-    identity = launch.identity
-    if launch.not_before_ms:
-        _wait(seconds_until(launch.not_before_ms))
-    return subprocess.Popen(
-        argv,
-        env=environment,
-        pass_fds=inherited,
-        cwd=launch.folder.encode(),
-        stdout=output,
-        stderr=output,
-        user=identity.uid if identity else None,
-        group=identity.gid if identity else None,
-        extra_groups=identity.groups if identity else None,
-        **launch.process.popen_options(),
-    )
+
+    def start(identity: Identity | None) -> subprocess.Popen[bytes]:
+        if open_port:
+            open_port()
+        if launch.not_before_ms:
+            _wait(seconds_until(launch.not_before_ms))
+        with limit.usual() if limit else nullcontext():
+            return subprocess.Popen(
+                argv,
+                env=environment,
+                pass_fds=inherited,
+                cwd=launch.folder.encode(),
+                stdout=output,
+                stderr=output,
+                user=identity.uid if identity else None,
+                group=identity.gid if identity else None,
+                extra_groups=identity.groups if identity else None,
+                **launch.process.popen_options(),
+            )
+
+    if not launch.confinement:
+        return start(launch.identity)
+
+    from ql3.runner.sandbox.entering import Sandbox  # Other jobs should not wait for this.
+
+    if open_port:
+        import socket  # noqa: F401 (The job's account may be unable to read Python's files.)
+
+    # The thread has the job's ids already.
+    return Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
+
+
+def clean_up(launch: Launch) -> None:
+    """Remove the temporary folder of a job that started, once all its processes have ended."""
+    if launch.confinement:
+        from ql3.runner.sandbox import temporary
+
+        temporary.remove(launch.confinement.temporary)
 
 
 def _wait(seconds: float) -> None:
@@ -64,6 +102,8 @@ def failure(launch: Launch, error: OSError | ValueError) -> Ending:
 
 
 def _problem(launch: Launch, error: OSError) -> Problem:
+    if isinstance(error, CannotConfine):
+        return Problem("spawn_failed", {"cause": str(error)[:_MAX_PATH_LENGTH]})
     if error.errno == errno.E2BIG:
         size, name = max((len(value.encode()), name) for name, value in launch.environment.items())
         return Problem("value_too_large", {"name": name, "size": size})

@@ -1,0 +1,85 @@
+"""Starts a job from a thread that has entered the sandbox.
+
+Ids, capabilities, Landlock and seccomp all belong to a thread, and pass to what it starts. So the
+supervisor stays free, and no Python has to run between `fork` and `exec`, which keeps `vfork`.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from typing import TypeVar
+
+from ql3.runner.reports import cause_of
+from ql3.runner.sandbox import privileges, temporary
+from ql3.runner.sandbox.confinement import CannotConfine, Confinement
+from ql3.runner.sandbox.landlock import Ruleset
+from ql3.runner.sandbox.rules import Rules
+from ql3.runner.supervisor.protocol import Identity
+
+_Result = TypeVar("_Result")
+
+
+@cache
+def _rules() -> Rules:
+    return Rules()
+
+
+class Sandbox:
+    """The sandbox of one job."""
+
+    def __init__(self, confinement: Confinement, identity: Identity | None) -> None:
+        self._confinement = confinement
+        self._identity = identity
+
+    def run(self, start: Callable[[], _Result]) -> _Result:
+        """Make the temporary folder, and call `start` inside the sandbox while this thread waits.
+
+        `start` must import nothing. If it fails, or the sandbox does, the folder is removed.
+        """
+        with ExitStack() as cleanup, ExitStack() as on_failure:
+            try:
+                temporary.make(self._confinement.temporary, self._identity)
+                on_failure.callback(temporary.remove, self._confinement.temporary)
+                rulesets = _rules().of_job(self._confinement, self._identity, cleanup)
+            except OSError as error:
+                raise CannotConfine(cause_of(error)) from error
+
+            def enter_and_start() -> _Result:
+                self._enter(rulesets)
+                return start()
+
+            result = _in_thread(enter_and_start)
+            on_failure.pop_all()
+            return result
+
+    def _enter(self, rulesets: list[Ruleset]) -> None:
+        """Confine the calling thread."""
+        try:
+            privileges.drop(self._identity)
+            for ruleset in rulesets:
+                ruleset.enforce()
+        except OSError as error:
+            raise CannotConfine(cause_of(error)) from error
+
+
+def _in_thread(function: Callable[[], _Result]) -> _Result:
+    """Call a function in a thread that ends with it, and return or raise what it did."""
+    results: list[_Result] = []
+    errors: list[BaseException] = []
+
+    def call() -> None:
+        try:
+            results.append(function())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=call)
+    try:
+        thread.start()
+    except RuntimeError as error:  # The account may have no more threads.
+        raise CannotConfine(str(error)) from error
+    thread.join()
+    if errors:
+        raise errors.pop()
+    return results.pop()

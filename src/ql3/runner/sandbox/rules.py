@@ -1,0 +1,96 @@
+"""Turns a Confinement into Landlock's rulesets.
+
+A job gets two, and may do only what both allow. Its *grants* are a few rules, made for each job.
+The *mask* allows reading everything but the system's secrets, which uid 0 owns even without
+capabilities. That takes hundreds of rules, so it is kept until the system changes.
+"""
+
+from contextlib import ExitStack
+
+from ql3.runner.sandbox import landlock, system_paths
+from ql3.runner.sandbox.changes import Changes
+from ql3.runner.sandbox.confinement import Confinement
+from ql3.runner.sandbox.landlock import Ruleset
+from ql3.runner.sandbox.system_paths import SystemPaths, is_within
+from ql3.runner.supervisor.protocol import Identity
+
+_MASKED = landlock.READ_FILE | landlock.READ_DIR
+_USE_FILE = landlock.READ_FILE | landlock.WRITE_FILE | landlock.TRUNCATE
+_USE_DEVICE = _USE_FILE | landlock.IOCTL_DEV
+_USE_SEMAPHORES = _USE_FILE | landlock.MAKE_REG | landlock.REMOVE_FILE
+
+
+class _System:
+    """The part of the rules that jobs have in common."""
+
+    def __init__(self, confinement: Confinement, changes: Changes) -> None:
+        self._confinement = confinement
+        self.paths = SystemPaths(
+            programs=confinement.programs, private=confinement.private, watch=changes.watch
+        )
+        self.mask = self.new_mask(exceptions=[])
+
+    def suits(self, confinement: Confinement) -> bool:
+        """Tell whether another job has the same in common."""
+        return (
+            confinement.abi == self._confinement.abi
+            and confinement.programs == self._confinement.programs
+            and confinement.private == self._confinement.private
+        )
+
+    def new_mask(self, *, exceptions: list[str]) -> Ruleset:
+        """Return a ruleset that hides the secrets, except within some paths."""
+        mask = Ruleset(self._confinement.abi, _MASKED | landlock.REFER, scoped=False)
+        try:
+            mask.allow([*self.paths.all_but_secrets, *exceptions], _MASKED)
+            # Any ruleset forbids moving files between folders, unless it allows that outright.
+            mask.allow(["/"], landlock.REFER)
+        except OSError:
+            mask.close()
+            raise
+        return mask
+
+    def hides_part_of(self, path: str) -> bool:
+        """Tell whether the common mask would take away some of a path that a job is given."""
+        secrets = self.paths.secrets
+        return any(is_within(path, secret) or is_within(secret, path) for secret in secrets)
+
+
+class Rules:
+    """Makes the rulesets of one job after another."""
+
+    def __init__(self) -> None:
+        self._changes = Changes()
+        self._system: _System | None = None
+
+    def of_job(
+        self, confinement: Confinement, identity: Identity | None, cleanup: ExitStack
+    ) -> list[Ruleset]:
+        """Return the rulesets to enforce. They last until `cleanup` ends, or the next call."""
+        system = self._current_system(confinement)
+        writable = [*confinement.write, confinement.temporary]
+
+        grants = Ruleset(confinement.abi, landlock.ALL, scoped=True)
+        cleanup.callback(grants.close)
+        grants.allow([*system.paths.readable, *confinement.read], landlock.READ)
+        grants.allow(writable, landlock.WRITE)
+        grants.allow(system_paths.DEVICES, _USE_DEVICE)
+        if system_paths.shared_memory_is_harmless(identity):
+            grants.allow([system_paths.SHARED_MEMORY], _USE_SEMAPHORES)
+
+        mask = system.mask
+        exceptions = list(filter(system.hides_part_of, [*confinement.read, *writable]))
+        if exceptions:
+            mask = system.new_mask(exceptions=exceptions)
+            cleanup.callback(mask.close)
+        # The kernel copies the earlier rules for each ruleset, so the large one goes last.
+        return [grants, mask]
+
+    def _current_system(self, confinement: Confinement) -> _System:
+        changed = self._changes.happened()
+        if self._system and (changed or not self._system.suits(confinement)):
+            self._system.mask.close()
+            self._system = None
+        if not self._system:
+            self._system = _System(confinement, self._changes)
+        return self._system
