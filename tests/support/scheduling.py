@@ -17,7 +17,9 @@ def start_runs(world, slots=256):
     capacity = world.node.capacity(running=0)._replace(free_slots=slots)
     with db.transaction():
         chosen = [run for run, _ in queue.lock_startable(db, capacity, world.now_ms)]
-        attempts.begin(db, world.node.name, [(run, {}) for run in chosen], world.now_ms)
+        attempts.begin(
+            db, world.node.name, [attempts.Claim(run=run) for run in chosen], world.now_ms
+        )
     return [run.run_id for run in chosen]
 
 

@@ -171,10 +171,11 @@ class Dispatcher:
         begun = []
         for run, task in queue.lock_startable(self._db, self._capacity(), now_ms, only):
             key = (run.run_id, run.attempt + 1)
-            versions: dict[str, int] = {}
+            claim = attempts.Claim(run=run)
             try:
                 command = self._schemas.commands.read(task.read().spec)
-                spec, versions = self._job_specs.build(run, command)
+                spec, claim.variables = self._job_specs.build(run, command)
+                claim.containment = self.runner.containment(spec)
                 claims.specs.append(spec)
             except Ql3Error as error:
                 if isinstance(error, Unsupported) and self._only is None:
@@ -195,7 +196,7 @@ class Dispatcher:
             claims.attempts.append(
                 TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)
             )
-            begun.append((run, versions))
+            begun.append(claim)
         attempts.begin(self._db, self._node.name, begun, now_ms)
         self.running += len(begun)
         return claims

@@ -12,7 +12,7 @@ from ql3.model.tasks.working_directory import TOP
 from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.process_settings import ProcessSettings
-from ql3.store import variables
+from ql3.store import purposes, variables
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
 
@@ -59,10 +59,27 @@ class JobSpecs:
             folder=_folder(command),
             process=_process_settings(command),
             qinglong=command.qinglong,
-            sandbox=_sandbox(run, command),
+            sandbox=self._sandbox(run, command) if command.sandbox else None,
             fenced=self._clustered and run.exclusive,
         )
         return spec, versions
+
+    def _sandbox(self, run: Run, command: Command) -> SandboxSpec:
+        """Return what a sandboxed Task's job is to reach."""
+        subscribed = (
+            purposes.subscribed_folders(self._db, run.project_id) if command.folders else []
+        )
+        return SandboxSpec(
+            task_id=run.task_id,
+            folders=command.folders,
+            subscribed_folders=subscribed,
+            read=command.read,
+            write=command.write,
+            variables=command.variables,
+            pulls=command.pull,
+            installs=command.packages.manager if command.packages else None,
+            has_own_account=command.user is not None,
+        )
 
     def _references(self, project_id: str, command: Command) -> dict[str, SecretRef]:
         """Return the Variable behind each name of the job's environment that has one."""
@@ -92,14 +109,6 @@ def _folder(command: Command) -> str | AmongScripts | None:
     if command.scripts_folder or command.qinglong:
         return AmongScripts(command.scripts_folder or TOP)
     return None
-
-
-def _sandbox(run: Run, command: Command) -> SandboxSpec | None:
-    if not command.sandbox:
-        return None
-    return SandboxSpec(
-        task_id=run.task_id, folders=command.folders, read=command.read, write=command.write
-    )
 
 
 def _process_settings(command: Command) -> ProcessSettings:

@@ -54,6 +54,20 @@ def explain(problem: Problem | str) -> Message:
             return Message("only a daemon that runs as root can run a job as {user}", **parameters)
         case "folder_unusable":
             return Message("the working directory {path}: {cause}", **parameters)
+        case "granted_path_is_link":
+            return Message(
+                "{path} leads through a link, which the sandbox does not follow; "
+                "an owner can grant {target} instead",
+                **parameters,
+            )
+        case "sandbox_missing":
+            return Message(
+                "this kernel cannot enforce the sandbox, which needs Landlock and seccomp; an "
+                "owner can run the daemon as root with the setting job_user, take this Task out "
+                "with --no-sandbox, or turn the setting sandbox off"
+            )
+        case "sandbox_folders_unusable":
+            return Message("its folders among the scripts cannot be made: {cause}", **parameters)
         case "program_unusable":
             return Message("{path}: {cause}", **parameters)
         case "scripts_unusable":

@@ -8,7 +8,7 @@ import os
 import pwd
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 from ql3.deployment.folder import RUNTIME
@@ -18,6 +18,7 @@ from ql3.model.units import format_size
 
 MAX_SIZE = 8 << 20
 _MAX_PATH_SIZE = 1024
+_PRIVATE_FOLDER = 0o700
 
 
 class Owner(NamedTuple):
@@ -27,7 +28,7 @@ class Owner(NamedTuple):
     gid: int
 
 
-_UNCHANGED = Owner(uid=-1, gid=-1)
+UNCHANGED = Owner(uid=-1, gid=-1)
 
 
 class Item(Record):
@@ -50,7 +51,7 @@ def steps(path: str) -> list[str]:
 
 @contextmanager
 def _folder(
-    root: str, names: list[str], path: str, *, create: bool = False, owner: Owner = _UNCHANGED
+    root: str, names: list[str], path: str, *, create: bool = False, owner: Owner = UNCHANGED
 ) -> Iterator[int]:
     """Open the folder that `names` lead to. An OSError, the block's too, is one about `path`."""
     opened = []
@@ -79,7 +80,7 @@ def _folder(
 
 @contextmanager
 def _parent(
-    root: str, path: str, *, create: bool = False, owner: Owner = _UNCHANGED
+    root: str, path: str, *, create: bool = False, owner: Owner = UNCHANGED
 ) -> Iterator[tuple[int, str]]:
     """Open the folder that holds `path`, and yield it with the path's last name."""
     names = steps(path)
@@ -130,18 +131,30 @@ def owner_for(job_user: str) -> Owner:
     Scripts keep their state in files beside them, so they must be able to write there.
     """
     if not job_user or os.geteuid() != 0:
-        return _UNCHANGED
+        return UNCHANGED
     try:
         account = pwd.getpwnam(job_user)
     except KeyError:
-        return _UNCHANGED
+        return UNCHANGED
     return Owner(uid=account.pw_uid, gid=account.pw_gid)
 
 
 def make(root: str, path: str, owner: Owner) -> None:
     """Create a folder, and those above it."""
-    with _folder(root, steps(path), path, create=True, owner=owner):
+    with opened(root, path, owner):
         pass
+
+
+def make_private(root: str, path: str, owner: Owner) -> None:
+    """Create a folder that only its owner may enter, and those above it."""
+    with opened(root, path, owner) as folder:
+        if stat.S_IMODE(os.fstat(folder).st_mode) != _PRIVATE_FOLDER:
+            os.fchmod(folder, _PRIVATE_FOLDER)
+
+
+def opened(root: str, path: str, owner: Owner) -> AbstractContextManager[int]:
+    """Open a folder, and create it if need be. An OSError in the block is one about `path`."""
+    return _folder(root, steps(path), path, create=True, owner=owner)
 
 
 def share(root: str, path: str, owner: Owner) -> None:
@@ -151,13 +164,13 @@ def share(root: str, path: str, owner: Owner) -> None:
     """
     with _folder(root, steps(path), path, create=True) as folder:
         status = os.fstat(folder)
-        if owner != _UNCHANGED and status.st_uid == 0 and not status.st_mode & stat.S_ISVTX:
-            os.fchown(folder, _UNCHANGED.uid, owner.gid)
+        if owner != UNCHANGED and status.st_uid == 0 and not status.st_mode & stat.S_ISVTX:
+            os.fchown(folder, UNCHANGED.uid, owner.gid)
             os.fchmod(folder, stat.S_IMODE(status.st_mode) | stat.S_ISVTX | stat.S_IRWXG)
 
 
 def write(
-    root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = _UNCHANGED
+    root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = UNCHANGED
 ) -> None:
     """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
     _check_limit(path, content)

@@ -32,6 +32,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     scripts: str = "scripts"
     job_user: str = ""
     job_path: str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    sandbox: Literal["on", "off"] = "on"
+    landlock_abi: Annotated[int, Meta(ge=0)] | None = None
     timezone: str = ""
     node_labels: str = ""
     log_limit: Annotated[int, Meta(ge=4096)] = 16 * _MIB
@@ -91,6 +93,8 @@ HELP = {
     "scripts": "The folder for scripts.",
     "job_user": "The account that jobs run as, under a root daemon.",
     "job_path": "The PATH that jobs start with.",
+    "sandbox": "on, or off to run every job outside the sandbox.",
+    "landlock_abi": "Use no more of Landlock than this version has, as an older kernel would.",
     "timezone": (
         "The zone that jobs get as TZ and that times are shown in. By default, the host's."
     ),

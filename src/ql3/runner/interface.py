@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from ql3.model.runs.run import Containment
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.reports import AttemptKey, Ending, Problem
 
@@ -44,6 +45,9 @@ class Runner(Protocol):
     An Attempt goes through `reserve`, the commit of its claim, `start`, `collect`, the commit of
     its outcome, and `forget`. The caller may die between any two of these.
     """
+
+    def containment(self, spec: JobSpec) -> Containment | None:
+        """Return what will contain a job that asks for the sandbox, if it can start at all."""
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Note an Attempt before its claim commits, so that it can be proved not to have run."""

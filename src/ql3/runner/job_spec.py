@@ -21,8 +21,16 @@ class SandboxSpec(Struct, kw_only=True):
     task_id: str
     folders: list[str]
     """Its own among the scripts: names at their top, or `.` for the files that lie there."""
+    subscribed_folders: list[str]
+    """The names there that hold subscriptions' files, rather than the user's."""
     read: list[str]
     write: list[str]
+    variables: list[str]
+    """The names and patterns of its Variables, which also limit what it gets of `config.sh`."""
+    pulls: bool
+    installs: str | None
+    """The manager whose packages it installs."""
+    has_own_account: bool
 
 
 class JobSpec(Struct, kw_only=True):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ql3.model.runs.run import Outcome, Run
+from ql3.model.runs.run import Containment, Outcome, Run
 from ql3.store import counters, usage
 from ql3.store.database import Database, encode
 
@@ -27,12 +27,22 @@ class Running(NamedTuple):
         return self.run_id, self.number
 
 
+class Claim(msgspec.Struct, kw_only=True):
+    """A Run that gets its next Attempt, and what that job is given."""
+
+    run: Run
+    variables: dict[str, int] = {}
+    """The version of each Variable."""
+    containment: Containment | None = None
+
+
 class _NewAttempt(msgspec.Struct, kw_only=True):
     run_id: int
     number: int
     node: str
     started_at_ms: int
     variables: str
+    containment: Containment | None
 
 
 class _ClaimedRun(msgspec.Struct, kw_only=True):
@@ -81,17 +91,18 @@ def ignoring_fence(db: Database, node: str) -> list[int]:
     )
 
 
-def begin(db: Database, node: str, claims: list[tuple[Run, dict[str, int]]], now_ms: int) -> None:
-    """Give each Run its next Attempt, with the versions of the Variables that it receives."""
+def begin(db: Database, node: str, claims: list[Claim], now_ms: int) -> None:
+    """Give each Run its next Attempt."""
     new_attempts = [
         _NewAttempt(
-            run_id=run.run_id,
-            number=run.attempt + 1,
+            run_id=claim.run.run_id,
+            number=claim.run.attempt + 1,
             node=node,
             started_at_ms=now_ms,
-            variables=encode(versions),
+            variables=encode(claim.variables),
+            containment=claim.containment,
         )
-        for run, versions in claims
+        for claim in claims
     ]
     db.insert("attempts", new_attempts)
     claimed_runs = [

@@ -56,6 +56,18 @@ def subscriptions(db: Database, project_id: str) -> dict[str, TaskHead]:
     return {head.subject: head for head in heads if head.subject}
 
 
+def subscribed_folders(db: Database, project_id: str) -> list[str]:
+    """Return the folders of all subscriptions. A removed one may have left its files."""
+    return db.values(
+        """
+        SELECT subject
+        FROM tasks {index:tasks_by_subject}
+        WHERE project_id = $project_id AND purpose = 'subscription' AND subject IS NOT NULL
+        """,
+        project_id=project_id,
+    )
+
+
 def check_unique(db: Database, heads: list[TaskHead]) -> None:
     """Refuse heads, about to be written in one Project, if one claims another Task's subject."""
     claimed: dict[tuple[Purpose, str], str] = {}

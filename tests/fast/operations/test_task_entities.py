@@ -40,7 +40,7 @@ def begin(world, task_id):
     """Begin an Attempt of a Task, and return its Run."""
     run = world.call(runs.start, task_id=task_id).run
     with world.db.transaction():
-        attempts.begin(world.db, world.node.name, [(run, {})], world.now_ms)
+        attempts.begin(world.db, world.node.name, [attempts.Claim(run=run)], world.now_ms)
     return run
 
 

@@ -35,7 +35,7 @@ def job(world, task_id="subscription:o_r"):
     """Begin an Attempt of a Task, and return its job's credential."""
     run = world.call(runs.start, task_id=task_id).run
     with world.db.transaction():
-        attempts.begin(world.db, world.node.name, [(run, {})], world.now_ms)
+        attempts.begin(world.db, world.node.name, [attempts.Claim(run=run)], world.now_ms)
     return AuthenticatedCaller(f"run:{run.run_id}.1", b"")
 
 

@@ -303,7 +303,7 @@ def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(wor
             if run.run_id % 3 == 0:
                 world.call(runs.cancel, run_id=run.run_id)
             elif run.run_id % 5 < 2:
-                attempts.begin(world.db, "here", [(run, {})], world.now_ms)
+                attempts.begin(world.db, "here", [attempts.Claim(run=run)], world.now_ms)
 
     for task_id, state, limit in product(
         (None, "a"), ("queued", "running", "cancelled"), (1, 3, 50)

@@ -72,6 +72,9 @@ class StandInRunner:
 
     # What the daemon does
 
+    def containment(self, spec):
+        return None
+
     def reserve(self, attempt):
         self._held[attempt] = None
 

@@ -16,6 +16,9 @@ AttemptState = Literal[
 ]
 """`withdrawn` is an Attempt that provably never started, so its Run returns to the queue."""
 
+Containment = Literal["sandbox", "account", "none"]
+"""What contained the job of a sandboxed Task: the sandbox, only `job_user`, or nothing."""
+
 StopReason = Literal["user", "replaced", "superseded", "restored"]
 SkipReason = Literal[
     "missed", "overlap", "backlog", "superseded", "restored", "damaged", "unsupported"
@@ -133,6 +136,8 @@ class Attempt(Record):
     """The commit that its script came from, if a subscription pulled it."""
     variables: dict[str, int]
     """The version of each Variable that it received."""
+    containment: Containment | None = None
+    """Null if its Task did not ask for the sandbox, or the job could not start in one."""
 
 
 class Skip(Record):

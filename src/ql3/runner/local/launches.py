@@ -6,15 +6,18 @@ from contextlib import suppress
 
 import msgspec
 
-from ql3.deployment import script_files
-from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
+from ql3.deployment import locations, script_files
+from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
+from ql3.deployment.script_files import Owner
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
+from ql3.model.runs.run import Containment
 from ql3.runner import children, logs, receipts
-from ql3.runner.job_spec import AmongScripts, JobSpec
-from ql3.runner.local import accounts
+from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
+from ql3.runner.local import accounts, confinements, reach
 from ql3.runner.local.accounts import Account
-from ql3.runner.reports import CannotLaunch, Problem
+from ql3.runner.local.reach import Reach
+from ql3.runner.reports import CannotLaunch, Problem, cause_of
 from ql3.runner.supervisor.protocol import Agent, Launch
 
 _ADDRESS_LENGTH = 107
@@ -22,20 +25,43 @@ _ADDRESS_LENGTH = 107
 _KEY_BYTES = 24
 
 
+def containment(settings: Settings, spec: JobSpec) -> Containment | None:
+    """Return what will contain a job that asks for the sandbox, if it can start at all."""
+    if spec.sandbox is None:
+        return None
+    try:
+        return confinements.containment(settings, _account(settings, spec))
+    except CannotLaunch:
+        return None
+
+
 def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) -> Launch:
     """Return all that the supervisor needs to start a job, or raise `CannotLaunch`."""
     settings = deployment.settings
-    account = accounts.find(spec.account or settings.job_user)
-    environment = _login_environment(settings, account) | spec.environment
+    account = _account(settings, spec)
+    scripts = deployment.scripts_of(spec.project_id)
+    if spec.qinglong or (isinstance(spec.folder, AmongScripts) and not os.path.isdir(scripts)):
+        _share_scripts(deployment, scripts)  # A Project has no folder until something needs one.
+
+    environment = _login_environment(settings, account)
+    start_folder = account.start_folder
+    seen_scripts = scripts
+    confinement = None
+    if spec.sandbox and _is_confined(settings, account):
+        paths = _reach(deployment, spec, spec.sandbox, account)
+        confinement = confinements.confinement(deployment, spec.sandbox, account, paths)
+        start_folder = paths.home or confinement.temporary
+        seen_scripts = paths.scripts
+        environment |= {"HOME": start_folder, "TMPDIR": confinement.temporary}
+    environment |= spec.environment
+
     secrets = spec.secrets
     agent = None
     if spec.qinglong:
-        scripts = deployment.scripts_of(spec.project_id)
-        _share_scripts(deployment, scripts)
         key = os.urandom(_KEY_BYTES).hex()
         agent = _agent(settings, spec, key)
         environment |= _qinglong_environment(deployment, scripts, environment)
-        environment |= {"QL3_SOCKET": agent.address, "QL3_KEY": key}
+        environment |= {"dir_scripts": seen_scripts, "QL3_SOCKET": agent.address, "QL3_KEY": key}
         secrets = [*secrets, key]
     return Launch(
         attempt=spec.attempt,
@@ -45,12 +71,13 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
         argv=spec.argv,
         environment=environment,
         secrets=secrets,
-        folder=_working_directory(deployment, spec, account),
+        folder=_working_directory(spec, default=start_folder, scripts=seen_scripts),
         identity=account.identity,
         agent=agent,
         not_before_ms=not_before_ms,
         process=spec.process,
         kill_grace_ms=settings.kill_grace,
+        confinement=confinement,
     )
 
 
@@ -66,15 +93,44 @@ def _login_environment(settings: Settings, account: Account) -> dict[str, str]:
     }
 
 
-def _working_directory(deployment: Deployment, spec: JobSpec, account: Account) -> str:
-    if spec.folder is None:
-        return account.start_folder
+def _account(settings: Settings, spec: JobSpec) -> Account:
+    return accounts.find(spec.account or settings.job_user)
+
+
+def _is_confined(settings: Settings, account: Account) -> bool:
+    """Tell whether a job that asks for the sandbox gets it. Refuse one that nothing contains."""
+    found = confinements.containment(settings, account)
+    if found is None:
+        raise CannotLaunch(Problem("sandbox_missing", {}))
+    return found == "sandbox"
+
+
+def _reach(deployment: Deployment, spec: JobSpec, sandbox: SandboxSpec, account: Account) -> Reach:
+    """Prepare a sandboxed job's folders, and return its paths among the scripts."""
+    top = os.path.realpath(deployment.scripts)
+    project_folder = locations.project_ending(deployment, spec.project_id)
+    scripts = top + project_folder
+    identity = account.identity
+    owner = Owner(uid=identity.uid, gid=identity.gid) if identity else script_files.UNCHANGED
+    try:
+        script_files.make(top, project_folder, script_files.UNCHANGED)  # This refuses a link.
+        paths = reach.prepare(scripts, sandbox, owner)
+    except Ql3Error as error:
+        raise CannotLaunch(Problem("sandbox_folders_unusable", {"cause": str(error)})) from None
+    except OSError as error:
+        raise CannotLaunch(
+            Problem("sandbox_folders_unusable", {"cause": cause_of(error)})
+        ) from None
+    if spec.qinglong:
+        paths.read += [f"{top}/{RUNTIME}", f"{scripts}/{PACKAGES}", f"{scripts}/node_modules"]
+        paths.read.append(f"{scripts}/{CONFIG}")
+    return paths
+
+
+def _working_directory(spec: JobSpec, *, default: str, scripts: str) -> str:
     if isinstance(spec.folder, AmongScripts):
-        scripts = deployment.scripts_of(spec.project_id)
-        if not os.path.isdir(scripts):  # A Project has no folder until something needs one.
-            _share_scripts(deployment, scripts)
         return os.path.normpath(f"{scripts}/{spec.folder.path}")
-    return spec.folder
+    return spec.folder or default
 
 
 def _share_scripts(deployment: Deployment, scripts: str) -> None:
@@ -105,7 +161,6 @@ def _qinglong_environment(
         "NODE_PATH": f"{node_path}:{node_modules}" if node_path else node_modules,
         "QL3_PYTHON": sys.executable,
         "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
-        "dir_scripts": scripts,
         "dir_config": f"{scripts}/{CONFIG}",
     }
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from ql3.deployment.folder import Deployment
+from ql3.model.runs.run import Containment
 from ql3.runner import fence, logs, receipts
 from ql3.runner.fence import Fence
 from ql3.runner.interface import JobEnded, JobEvent, JobWithdrawn
@@ -31,6 +32,10 @@ class LocalRunner:
         self._fence: Fence | None = None
         self._stopping: set[AttemptKey] = set()
         self._unlaunchable: dict[AttemptKey, Ending] = {}
+
+    def containment(self, spec: JobSpec) -> Containment | None:
+        """Return what this machine has for a job that asks for the sandbox."""
+        return launches.containment(self._deployment.settings, spec)
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""

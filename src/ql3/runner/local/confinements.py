@@ -1,0 +1,97 @@
+"""Decides how this machine contains a sandboxed job, and lists the paths outside the scripts."""
+
+import os
+import sys
+from functools import cache
+
+import msgspec
+
+import ql3
+from ql3.deployment.folder import Deployment
+from ql3.deployment.settings import Settings
+from ql3.model.runs.run import Containment
+from ql3.runner.job_spec import SandboxSpec
+from ql3.runner.local import accounts
+from ql3.runner.local.accounts import Account
+from ql3.runner.local.reach import Reach
+from ql3.runner.reports import CannotLaunch, Problem
+from ql3.runner.sandbox.confinement import Confinement
+
+_PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg")
+"""What a program needs of the folder that it is installed in, which may hold other things too."""
+_TEMPORARY_FOLDERS = "/tmp"
+
+
+def containment(settings: Settings, account: Account) -> Containment | None:
+    """Return what contains a sandboxed job of an account here, or None if nothing can."""
+    if settings.sandbox == "off":
+        return "none"
+    if landlock_abi(settings):
+        return "sandbox"
+    if settings.job_user and account.identity and account.identity.uid != 0:
+        return "account"
+    return None
+
+
+def landlock_abi(settings: Settings) -> int:
+    """Return the version of Landlock to use, or 0 if the sandbox cannot be enforced."""
+    if settings.landlock_abi is None:
+        return _kernel_abi()
+    return min(settings.landlock_abi, _kernel_abi())
+
+
+@cache
+def _kernel_abi() -> int:
+    # This loads ctypes, which a daemon without sandboxed jobs is spared.
+    from ql3.runner.sandbox import landlock
+
+    return landlock.abi()
+
+
+def confinement(
+    deployment: Deployment, spec: SandboxSpec, account: Account, reach: Reach
+) -> Confinement:
+    """Return all the paths of a job."""
+    for path in (*spec.read, *spec.write):
+        _check_no_link(path)
+    return Confinement(
+        abi=landlock_abi(deployment.settings),
+        programs=_programs(deployment.settings.job_path),
+        private=_private_paths(deployment, account),
+        read=[*reach.read, *spec.read],
+        write=[*reach.write, *spec.write],
+        temporary=f"{resolved(_TEMPORARY_FOLDERS)}/ql3-job-{os.urandom(8).hex()}",
+    )
+
+
+@cache
+def resolved(path: str) -> str:
+    """Return a path that the settings give, without links. Landlock's rules follow none."""
+    return os.path.realpath(path)
+
+
+def _check_no_link(path: str) -> None:
+    """Refuse a granted path with a link in it, since a job may have put that there."""
+    target = os.path.realpath(path)
+    if target != path:
+        raise CannotLaunch(Problem("granted_path_is_link", {"path": path, "target": target}))
+
+
+@cache
+def _programs(job_path: str) -> list[str]:
+    """Return the folders of the jobs' programs, and of ql3's Python, which pulls run."""
+    folders = [folder.rstrip("/") for folder in job_path.split(":") if folder.startswith("/")]
+    installations = [sys.prefix, sys.base_prefix]
+    installations += [os.path.dirname(folder) for folder in folders if folder.endswith("/bin")]
+    for installation in installations:
+        folders += [os.path.join(installation, part) for part in _PARTS_OF_INSTALLATION]
+    folders += [os.path.dirname(package.__path__[0]) for package in (ql3, msgspec)]
+    return sorted({resolved(folder) for folder in folders if os.path.exists(folder)})
+
+
+def _private_paths(deployment: Deployment, account: Account) -> list[str]:
+    settings = deployment.settings
+    homes = [accounts.find("").home, account.home]
+    key_files = [deployment.path(name) for name in (settings.cluster_key_file, settings.tls_key)]
+    paths = [deployment.root, deployment.scripts, deployment.credential_file, *key_files, *homes]
+    return sorted({resolved(path) for path in paths} - {"/"})

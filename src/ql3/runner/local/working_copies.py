@@ -1,0 +1,126 @@
+"""Keeps the folders in which the scripts from the top of the scripts folder run.
+
+Landlock's right on a folder covers all below it, so a job that could write the top could change
+`config.sh` and every subscription. A loose script runs from a copy instead, and keeps its state
+beside that.
+
+Jobs write these folders, so nothing in one is opened or followed. It is only ever replaced.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import file_digest
+
+import msgspec
+
+from ql3.deployment import script_files
+from ql3.deployment.folder import COPIES, PULLS, WORK
+from ql3.deployment.script_files import Owner
+from ql3.model.errors import Ql3Error
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS
+
+
+class _Copied(msgspec.Struct, array_like=True):
+    """What is known of an original as it was last copied. A link has no digest."""
+
+    changed_at_ns: int = 0
+    digest: str = ""
+    copy_changed_at_ns: int = 0
+
+
+def refresh(
+    scripts: str, name: str, *, files: Sequence[str], folders: Sequence[str], owner: Owner
+) -> list[str]:
+    """Bring a working copy up to date with some files and folders at the top of the scripts.
+
+    Folders and very large files are linked rather than copied. Return their names.
+    """
+    record_path = f"{COPIES}/{name}"
+    before = _read_record(scripts, record_path)
+    after: dict[str, _Copied] = {}
+    linked = list(folders)
+    with script_files.opened(scripts, f"{WORK}/{name}", owner) as folder:
+        for file in files:
+            with suppress(FileNotFoundError):  # It has gone since the top was listed.
+                original = os.lstat(f"{scripts}/{file}")
+                if original.st_size > script_files.MAX_SIZE:
+                    linked.append(file)
+                elif file in before and _is_current(folder, file, original, before[file]):
+                    after[file] = before[file]
+                else:
+                    after[file] = _copy(scripts, file, folder, owner, before.get(file))
+        # `task` finds the commit of a single file in the records of the pulls.
+        for target in [*linked, PULLS]:
+            _link(folder, target)
+            after[target] = _Copied()
+        for gone in before.keys() - after.keys():
+            with suppress(FileNotFoundError, IsADirectoryError):
+                os.unlink(os.path.basename(gone), dir_fd=folder)
+    if after != before:
+        script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
+    return linked
+
+
+def _read_record(scripts: str, path: str) -> dict[str, _Copied]:
+    try:
+        return msgspec.json.decode(script_files.read(scripts, path), type=dict[str, _Copied])
+    except (Ql3Error, msgspec.DecodeError):
+        return {}
+
+
+def _is_current(folder: int, file: str, original: os.stat_result, copied: _Copied) -> bool:
+    """Tell whether a copy may stay. Jobs may change or delete the copy of anything but a script."""
+    if original.st_ctime_ns != copied.changed_at_ns:
+        return False
+    if not file.endswith(SCRIPT_ENDINGS):
+        return True
+    try:
+        return os.lstat(file, dir_fd=folder).st_ctime_ns == copied.copy_changed_at_ns
+    except FileNotFoundError:
+        return False
+
+
+def _copy(scripts: str, file: str, folder: int, owner: Owner, last: _Copied | None) -> _Copied:
+    """Copy a file in one step, unless that would undo a job's changes with nothing new."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(f"{scripts}/{file}", flags), "rb") as source:
+        original = os.fstat(source.fileno())
+        digest = file_digest(source, "sha256").hexdigest()
+        copied = _Copied(changed_at_ns=original.st_ctime_ns, digest=digest)
+        # A restore or a move gives every file a new time.
+        if last and last.digest == digest and not file.endswith(SCRIPT_ENDINGS):
+            return copied
+        source.seek(0)
+        draft = f".ql3-{os.urandom(6).hex()}"
+        try:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            with open(descriptor, "wb") as target:
+                shutil.copyfileobj(source, target)
+                target.flush()
+                os.fchown(descriptor, owner.uid, owner.gid)
+                os.fchmod(descriptor, stat.S_IMODE(original.st_mode) & 0o777)
+                os.utime(descriptor, ns=(original.st_atime_ns, original.st_mtime_ns))
+            _clear_folder_at(folder, file)
+            os.rename(draft, file, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+    copied.copy_changed_at_ns = os.lstat(file, dir_fd=folder).st_ctime_ns
+    return copied
+
+
+def _link(folder: int, name: str) -> None:
+    """Link a name to its original, unless a job keeps something of its own under that name."""
+    with suppress(FileExistsError):
+        os.symlink(f"../../{name}", name, dir_fd=folder)
+
+
+def _clear_folder_at(folder: int, name: str) -> None:
+    """Move aside a folder that a job has made where a file belongs."""
+    with suppress(FileNotFoundError):
+        if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            aside = f"replaced-{os.urandom(4).hex()}"
+            os.rename(name, aside, src_dir_fd=folder, dst_dir_fd=folder)

@@ -1,0 +1,2 @@
+-- What contained the job, if its Task asked for the sandbox.
+ALTER TABLE attempts ADD COLUMN containment TEXT COLLATE "C";
