@@ -1,0 +1,103 @@
+"""Decides what a QingLong job gets of `config.sh` and the hooks beside it.
+
+People keep cookies in `config.sh`, so a job that may not take every Variable may not read it
+either. It gets the settings of `task` and `ql`, and the exported names that its patterns match.
+"""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ql3.deployment import script_files
+from ql3.deployment.folder import CONFIG
+from ql3.model.errors import NotFound, Ql3Error
+from ql3.model.variables import ENV_NAME, VariableEntry, masks
+from ql3.runner.local import shell_assignments
+from ql3.runner.local.shell_assignments import Assignments
+
+_HOOKS = ("task_before.sh", "task_before.js", "task_before.py", "task_after.sh")
+_TASK_SETTINGS = (
+    "CommandTimeoutTime",
+    "RandomDelay",
+    "RandomDelayFileExtensions",
+    "RandomDelayIgnoredMinutes",
+)
+_PULL_SETTINGS = ("AutoAddCron", "AutoDelCron", "DefaultCronRule", "ProxyUrl", "RepoFileExtensions")
+"""Only pulls get these, since the proxy's address may hold a password."""
+_SECRET_NAME = re.compile(
+    r"TOKEN|KEY|SECRET|PASS|PWD|COOKIE|AUTH|SESSION|(^|_)CK(_|$)|_PUSH$", re.IGNORECASE
+)
+"""Most of `config.sh` is plain settings, which would be missed in a log."""
+_MAX_SIZE = 1 << 20
+"""The daemon reads the file between two launches."""
+
+
+class JobConfig(NamedTuple):
+    """One job's share of the configuration."""
+
+    read: list[str]
+    environment: dict[str, str]
+    secrets: list[str]
+    """The texts to mask."""
+
+
+def for_job(
+    scripts: str, *, patterns: list[str] | None, pulls: bool, environment: dict[str, str]
+) -> JobConfig:
+    """Return a job's share of the configuration among `scripts`.
+
+    `patterns` select the job's Variables, and are None if it is not sandboxed. `environment` is
+    what the job has so far, and wins over `config.sh`.
+    """
+    folder = f"{scripts}/{CONFIG}"
+    assignments = _read(scripts, environment)
+    if patterns is None or "*" in patterns:
+        exported = {name: assignments.values.get(name, "") for name in assignments.exported}
+        return JobConfig(read=[folder], environment={}, secrets=_secrets(exported))
+
+    settings = _TASK_SETTINGS + _PULL_SETTINGS if pulls else _TASK_SETTINGS
+    needed = set(settings)
+    needed.update(name for name in assignments.exported if _is_selected(name, patterns))
+    needed -= environment.keys()
+    values = {name: value for name, value in assignments.values.items() if name in needed}
+    unread = {line for name, line in assignments.unread.items() if name in needed}
+    if patterns:
+        unread.update(assignments.opaque_lines)
+    # Where this is set, `task` and `ql` leave config.sh alone, and name these lines in the log.
+    report = {"QL3_CONFIG_UNREAD": " ".join(str(line) for line in sorted(unread))}
+    return JobConfig(read=_hooks(folder), environment=values | report, secrets=_secrets(values))
+
+
+def _read(scripts: str, environment: dict[str, str]) -> Assignments:
+    """Return what `config.sh` sets. One that cannot be read is opaque from its first line."""
+    try:
+        content = script_files.read(scripts, f"{CONFIG}/config.sh")
+    except NotFound:
+        return Assignments()
+    except Ql3Error:
+        return Assignments(opaque_lines=[1])
+    if len(content) > _MAX_SIZE:
+        return Assignments(opaque_lines=[1])
+    return shell_assignments.read(content.decode("utf-8-sig", errors="replace"), environment)
+
+
+def _is_selected(name: str, patterns: list[str]) -> bool:
+    matches = any(fnmatchcase(name, pattern) for pattern in patterns)
+    return matches and ENV_NAME.fullmatch(name) is not None
+
+
+def _hooks(folder: str) -> list[str]:
+    """Return the hooks that are files. A link could lead to `config.sh`."""
+    paths = [f"{folder}/{name}" for name in _HOOKS]
+    return [path for path in paths if os.path.isfile(path) and not os.path.islink(path)]
+
+
+def _secrets(values: dict[str, str]) -> list[str]:
+    """Return the texts to mask, for the values whose names say that they are secret."""
+    entries = [
+        VariableEntry(entry_id=0, value=value)
+        for name, value in values.items()
+        if _SECRET_NAME.search(name)
+    ]
+    return list(masks(entries))
