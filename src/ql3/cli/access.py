@@ -10,6 +10,7 @@ from ql3.cli.session import Group, Session
 from ql3.model.access.roles import ROLES, Role
 from ql3.model.fields import PAGE
 from ql3.operations.access import people
+from ql3.operations.access.endings import AccessResult
 from ql3.operations.operation import PageRequest
 
 _MAX_AUDIT_ENTRIES = 10**12
@@ -71,6 +72,11 @@ def user() -> None:
     """Users, and their roles in the Project."""
 
 
+def _show_change(session: Session, result: AccessResult, summary: str) -> None:
+    """Print a change of someone's access, with what it ended and what it left."""
+    session.show(result, lambda: [summary, *map(display.printable, result.sentences())])
+
+
 @user.command("add")
 @click.argument("name")
 @role_option
@@ -78,25 +84,32 @@ def add_user(session: Session, name: str, role: Role) -> None:
     """Give a user a role, or change it. The user is created if need be."""
     request = people.SetRole(user_id=name, role=role)
     result = session.call(people.set_role, request)
-    session.show(result, f"{name} is now {role}.")
+    _show_change(session, result, f"{name} is now {role}.")
 
 
 @user.command("remove")
 @click.argument("name")
 def remove_user(session: Session, name: str) -> None:
-    """Revoke a user's role in the Project."""
+    """Remove a user from the Project, and revoke their tokens and apps there.
+
+    With their last role go their password, second factor, sign-ins, links and console credentials.
+    Adding the name again brings nothing back.
+    """
     request = people.SetRole(user_id=name, role=None)
     result = session.call(people.set_role, request)
-    session.show(result, f"{name} has no role here now.")
+    _show_change(session, result, f"{name} has no role here now.")
 
 
 @user.command("disable")
 @click.argument("name")
 def disable_user(session: Session, name: str) -> None:
-    """Shut a user out of every Project, with all of their credentials and tokens."""
+    """Shut a user out of every Project, and end their sign-ins and links.
+
+    Their password, tokens and apps work again once they are enabled.
+    """
     request = people.SwitchUser(user_id=name, enabled=False)
     result = session.call(people.switch_user, request)
-    session.show(result, f"Disabled {name}.")
+    _show_change(session, result, f"Disabled {name}.")
 
 
 @user.command("enable")
@@ -105,7 +118,7 @@ def enable_user(session: Session, name: str) -> None:
     """Let a disabled user in again."""
     request = people.SwitchUser(user_id=name, enabled=True)
     result = session.call(people.switch_user, request)
-    session.show(result, f"Enabled {name}.")
+    _show_change(session, result, f"Enabled {name}.")
 
 
 @user.command("list")

@@ -155,7 +155,7 @@ class Service:
             credential = self._live_credential(token.credential_id, self.db.now_ms(), lock=False)
             if credential is None:
                 raise Unauthenticated(
-                    "the credential has ended, or the user for whom it acts is disabled"
+                    "the credential has ended, or the user for whom it acts is disabled or removed"
                 )
             return credential, token.secret
         if token is None:

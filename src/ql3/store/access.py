@@ -150,6 +150,42 @@ def bind_role(db: Database, project_id: str, user_id: str, role: Role | None) ->
     )
 
 
+def mark_removed(db: Database, project_id: str, user_id: str) -> None:
+    """Record that nothing which a user has written in a Project so far acts for their name."""
+    db.execute(
+        """
+        UPDATE bindings
+        SET removed_at_sequence = (SELECT max(sequence) FROM audit)
+        WHERE project_id = $project_id AND user_id = $user_id
+        """,
+        project_id=project_id,
+        user_id=user_id,
+    )
+
+
+def tasks_acting_for(db: Database, project_id: str, user_id: str) -> list[str]:
+    """Return the ids of the Tasks whose content a user chose last, without archived ones."""
+    return db.values(
+        """
+        SELECT t.task_id
+        FROM tasks t
+        JOIN bindings b ON b.project_id = t.project_id AND b.user_id = $user_id
+        WHERE t.project_id = $project_id AND NOT t.archived AND (
+            SELECT e.user_id = b.user_id AND e.sequence > b.removed_at_sequence
+            FROM task_revisions d
+            {lookup: audit e ON e.event_id = d.mutation_id}
+            WHERE d.project_id = t.project_id AND d.task_id = t.task_id
+                AND e.operation IN ('task.create', 'task.update')
+            ORDER BY d.revision DESC
+            LIMIT 1
+        )
+        ORDER BY t.task_id
+        """,
+        project_id=project_id,
+        user_id=user_id,
+    )
+
+
 def owners(db: Database, project_id: str) -> list[str]:
     """Return the ids of a Project's enabled owners, oldest first."""
     return db.values(

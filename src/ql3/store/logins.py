@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ql3.model.access.credentials import Assurance
+from ql3.model.access.credentials import Assurance, Credential
 from ql3.model.access.tokens import Token
 from ql3.model.messages import Message
 from ql3.model.units import DAY
 from ql3.store import access
-from ql3.store.database import Database
+from ql3.store.database import Database, columns, from_row
 from ql3.store.keys import Ciphertext, Keyring
 
 _KEEP_EXPIRED_SESSIONS_MS = 90 * DAY
@@ -20,6 +20,14 @@ class Login(NamedTuple):
 
     password_hash: str | None = None
     totp_secret: str | None = None
+
+
+class UnusedLink(NamedTuple):
+    """A one-time link that still works."""
+
+    credential: Credential
+    issued_by: str | None
+    """None stands for whoever holds the deployment's folder or the cluster's key."""
 
 
 def _place(user_id: str) -> Message:
@@ -68,6 +76,18 @@ def save(db: Database, keyring: Keyring, user_id: str, login: Login) -> None:
     )
 
 
+def erase(db: Database, user_id: str) -> bool:
+    """Erase a user's password and second factor. Return False if they had neither."""
+    changed = db.execute(
+        """
+        DELETE FROM logins
+        WHERE user_id = $user_id AND (password_hash IS NOT NULL OR sealed IS NOT NULL)
+        """,
+        user_id=user_id,
+    )
+    return changed > 0
+
+
 def encrypt_again(db: Database, keyring: Keyring) -> None:
     """Put every TOTP secret under the active key."""
     for user_id in db.values("SELECT user_id FROM logins WHERE sealed IS NOT NULL"):
@@ -93,7 +113,12 @@ def spend_totp_step(db: Database, user_id: str, step: int) -> bool:
 
 
 def issue_link(
-    db: Database, keyring: Keyring, user_id: str, now_ms: int, lifetime_ms: int
+    db: Database,
+    keyring: Keyring,
+    user_id: str,
+    now_ms: int,
+    lifetime_ms: int,
+    issued_by: str | None = None,
 ) -> Token:
     """Return the token of a new one-time link, which replaces the user's earlier ones."""
     db.execute(
@@ -109,7 +134,28 @@ def issue_link(
         created_at_ms=now_ms,
         expires_at_ms=now_ms + lifetime_ms,
     )
+    db.execute(
+        "UPDATE credentials SET issued_by = $issued_by WHERE credential_id = $credential_id",
+        issued_by=issued_by,
+        credential_id=token.credential_id,
+    )
     return token
+
+
+def unused_links(db: Database, now_ms: int) -> list[UnusedLink]:
+    """Return everyone's links that are neither used, revoked nor expired."""
+    rows = db.rows(
+        f"""
+        SELECT {columns(Credential)}, issued_by
+        FROM credentials
+        WHERE kind = 'link' AND revoked_at_ms IS NULL AND expires_at_ms > $now_ms
+        ORDER BY credential_id
+        """,
+        now_ms=now_ms,
+    )
+    return [
+        UnusedLink(credential=from_row(Credential, row), issued_by=row["issued_by"]) for row in rows
+    ]
 
 
 def forget_old_sessions(db: Database, now_ms: int) -> None:

@@ -8,13 +8,20 @@ from msgspec import Meta
 from ql3.model.access.credentials import Assurance, Credential
 from ql3.model.access.roles import DEFAULT_PROJECT, LEAST_ROLE, Role
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
-from ql3.model.fields import END, UNLIMITED, Record
+from ql3.model.fields import END, Record
 from ql3.model.units import DAY, HOUR, MINUTE
-from ql3.operations.access import sign_in
+from ql3.operations.access import endings, sign_in
+from ql3.operations.access.endings import AccessResult
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.store import access, logins, nodes
+from ql3.store.logins import Login
 
 SHORTEST_PASSWORD = 8
+
+_FRESH_MS = 15 * MINUTE
+"""How long a sign-in counts as proof that its user is at the device."""
+_FRESH_DURING_SET_UP_MS = DAY
+"""Without both a password and a second factor, signing in again takes a new link."""
 
 
 class Account(Record):
@@ -26,6 +33,8 @@ class Account(Record):
     credential: Credential
     has_password: bool
     has_totp: bool
+    is_fresh: bool = True
+    """Whether the sign-in is recent enough to set a password or a second factor."""
 
 
 class SetPassword(WriteRequest, kw_only=True):
@@ -72,7 +81,30 @@ def show(call: Call, request: Request) -> Account:
         credential=call.rights.credential,
         has_password=bool(login.password_hash),
         has_totp=bool(login.totp_secret),
+        is_fresh=_is_fresh(call, login),
     )
+
+
+def _is_fresh(call: Call, login: Login) -> bool:
+    """Return whether the caller has just proved who they are, as the console does at each call."""
+    credential = call.rights.credential
+    if credential.kind != "session":
+        return True
+    is_set_up = login.password_hash and login.totp_secret
+    limit_ms = _FRESH_MS if is_set_up else _FRESH_DURING_SET_UP_MS
+    return abs(call.now_ms - credential.created_at_ms) <= limit_ms
+
+
+def _proven_login(call: Call) -> Login:
+    """Return the caller's login. Refuse an old sign-in, whose device may be in other hands."""
+    login = logins.find(call.db, call.keyring, call.user_id)
+    if not _is_fresh(call, login):
+        raise Forbidden(
+            "this needs a recent sign-in; sign in again, with your second factor or by a new link",
+            code="FRESH_SIGN_IN_REQUIRED",
+            reason="fresh_sign_in_required",
+        )
+    return login
 
 
 def _permissions(call: Call) -> list[str]:
@@ -87,30 +119,26 @@ def _permissions(call: Call) -> list[str]:
 
 
 @operation("account.password", None, Assurance.STRONG, changes_access=True)
-def set_password(call: Call, request: SetPassword) -> WriteResult:
-    """Set the caller's password, which ends their other sign-ins."""
+def set_password(call: Call, request: SetPassword) -> AccessResult:
+    """Set the caller's password, which ends their other sign-ins and their unused links."""
+    login = _proven_login(call)
     if len(request.password) < SHORTEST_PASSWORD:
         raise Invalid("a password needs at least {least} characters", least=SHORTEST_PASSWORD)
-    login = logins.find(call.db, call.keyring, call.user_id)
     login = login._replace(password_hash=sign_in.hash_password(request.password))
     logins.save(call.db, call.keyring, call.user_id, login)
-    sessions = access.credentials(call.db, ["session"], call.now_ms, call.user_id, limit=UNLIMITED)
-    for session in sessions:
-        if session != call.rights.credential:
-            access.revoke(call.db, session.credential_id, call.now_ms)
-    return WriteResult()
+    return endings.of_new_login(call)
 
 
 @operation("account.totp", None, Assurance.STRONG, changes_access=True)
-def set_totp(call: Call, request: SetTotp) -> WriteResult:
-    """Set the caller's second factor, in place of any earlier one."""
+def set_totp(call: Call, request: SetTotp) -> AccessResult:
+    """Set the caller's second factor, which ends their other sign-ins and their unused links."""
+    login = _proven_login(call)
     step = sign_in.totp_step(secret=request.secret, code=request.code, now_ms=call.now_ms)
     if step is None:
         raise Invalid("that code does not fit; check the clocks of your device and of this machine")
-    login = logins.find(call.db, call.keyring, call.user_id)
     logins.save(call.db, call.keyring, call.user_id, login._replace(totp_secret=request.secret))
     logins.spend_totp_step(call.db, call.user_id, step)
-    return WriteResult()
+    return endings.of_new_login(call)
 
 
 @operation("account.sign_out", None, changes_access=True)
@@ -129,11 +157,18 @@ def issue_link(call: Call, request: IssueLink) -> Link:
 
     user_id = request.user_id or call.user_id
     call.event.target = user_id
-    if user_id != call.user_id:
+    if user_id == call.user_id:
+        _proven_login(call)  # The link would turn an old sign-in into a fresh one.
+    else:
         _check_may_invite(call, user_id)
     panel_url = _panel_url(call)
     token = logins.issue_link(
-        call.db, call.keyring, user_id, now_ms=call.now_ms, lifetime_ms=request.lifetime_ms
+        call.db,
+        call.keyring,
+        user_id,
+        now_ms=call.now_ms,
+        lifetime_ms=request.lifetime_ms,
+        issued_by=call.user_id,
     )
     return Link(
         status="created",
@@ -158,15 +193,9 @@ def _panel_url(call: Call) -> str:
 def _check_may_invite(call: Call, user_id: str) -> None:
     """Refuse a link that would give its maker a right, since whoever holds it is that user."""
     call.rights.require("project.manage")
-    reached = {project.project_id for project, _ in access.projects_of(call.db, user_id)}
-    if not reached:
+    if not access.projects_of(call.db, user_id):
         raise NotFound(
             "{user} has no role; give one with `ql3 user add {user} --role viewer`", user=user_id
         )
-    owned = {
-        project.project_id
-        for project, role in access.projects_of(call.db, call.user_id)
-        if role == "owner"
-    }
-    if DEFAULT_PROJECT not in owned and not reached.issubset(owned):
+    if not endings.may_invite(call.db, inviter_id=call.user_id, user_id=user_id):
         raise Forbidden("{user} also has a role in a Project that you do not own", user=user_id)

@@ -10,6 +10,8 @@ from ql3.model.access.roles import DEFAULT_PROJECT, Project, Role, User, rank
 from ql3.model.errors import Conflict, Forbidden, NotFound
 from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, check_slug, check_text
 from ql3.model.messages import Message
+from ql3.operations.access import endings
+from ql3.operations.access.endings import AccessResult
 from ql3.operations.operation import (
     Call,
     Page,
@@ -92,6 +94,7 @@ def add_project(call: Call, request: AddProject) -> WriteResult:
     project = Project(project_id=project_id, name=title, archived=False, version=1)
     access.save_project(call.db, project)
     access.bind_role(call.db, project_id=project_id, user_id=call.user_id, role="owner")
+    endings.end_unbacked_invitations(call)
     return WriteResult(status="created")
 
 
@@ -136,8 +139,11 @@ def list_projects(call: Call, request: PageRequest) -> Page[ProjectRole]:
 
 
 @operation("user.role", "policy.manage", Assurance.DELEGATED, changes_access=True)
-def set_role(call: Call, request: SetRole) -> WriteResult:
-    """Give a user a role in the Project, creating the user if need be, or revoke it."""
+def set_role(call: Call, request: SetRole) -> AccessResult:
+    """Give a user a role in the Project, creating the user if need be, or remove them from it.
+
+    Removal ends their tokens and apps there, and with their last role all that they sign in with.
+    """
     user_id = request.user_id
     check_slug("userId", user_id)
     binding = access.binding(call.db, project_id=call.project_id, user_id=user_id)
@@ -153,31 +159,58 @@ def set_role(call: Call, request: SetRole) -> WriteResult:
     if old_role is None and request.role is None:
         raise NotFound("{user} has no role here; see `ql3 user list`", user=user_id)
     if old_role == request.role:
-        return WriteResult(status="unchanged")
+        return AccessResult(status="unchanged")
 
-    if not access.user(call.db, user_id):
-        access.save_user(call.db, User(user_id=user_id, enabled=True, created_at_ms=call.now_ms))
-    access.bind_role(call.db, project_id=call.project_id, user_id=user_id, role=request.role)
+    if request.role is None:
+        result = _remove(call, user_id)
+    else:
+        result = _give_role(call, user_id, request.role, is_new=old_role is None)
     if old_role == "owner":
         _check_has_owner(call, call.project_id)
+    result.ended += endings.end_unbacked_invitations(call)
     call.event.target = f"{user_id} as {request.role or 'nobody'}"
-    return WriteResult(status="updated" if old_role else "created")
+    return result
+
+
+def _give_role(call: Call, user_id: str, role: Role, *, is_new: bool) -> AccessResult:
+    """Bind a user to a role, and tell whether a newcomer's name was in use already."""
+    if not access.user(call.db, user_id):
+        access.save_user(call.db, User(user_id=user_id, enabled=True, created_at_ms=call.now_ms))
+    access.bind_role(call.db, project_id=call.project_id, user_id=user_id, role=role)
+    if not is_new:
+        return AccessResult()
+    in_other_projects = endings.has_role_elsewhere(call, user_id)
+    return AccessResult(status="created", in_other_projects=in_other_projects)
+
+
+def _remove(call: Call, user_id: str) -> AccessResult:
+    """Take a user's role, so that giving the name a role again revives nothing of it."""
+    result = endings.of_removal(call, user_id)
+    access.bind_role(call.db, project_id=call.project_id, user_id=user_id, role=None)
+    access.mark_removed(call.db, project_id=call.project_id, user_id=user_id)
+    return result
 
 
 @operation("user.switch", "deployment.manage", Assurance.DELEGATED, changes_access=True)
-def switch_user(call: Call, request: SwitchUser) -> WriteResult:
-    """Disable a user everywhere, with all of their credentials and tokens, or enable them again."""
+def switch_user(call: Call, request: SwitchUser) -> AccessResult:
+    """Disable a user everywhere, or enable them again.
+
+    Their sign-ins and links end for good. Their password, tokens and apps only pause.
+    """
     user = access.user(call.db, request.user_id)
     if not user:
         raise NotFound("there is no user {user}; see `ql3 user list`", user=request.user_id)
     if user.enabled == request.enabled:
-        return WriteResult(status="unchanged")
+        return AccessResult(status="unchanged")
+    ended = endings.end_sign_ins(call, user.user_id)
     access.save_user(call.db, replace(user, enabled=request.enabled))
     for project, role in access.projects_of(call.db, user.user_id):
         if role == "owner":
             _check_has_owner(call, project.project_id)
     call.event.operation = "user.enable" if request.enabled else "user.disable"
-    return WriteResult()
+    if request.enabled:
+        return AccessResult(ended=ended, remaining=endings.lasting_credentials(call, user.user_id))
+    return AccessResult(ended=[*ended, *endings.end_unbacked_invitations(call)])
 
 
 @operation("user.list", "policy.manage")

@@ -32,6 +32,7 @@ def by_link(service: Service, link: str, address: str, device: str) -> Token:
     try:
         credential = service.authenticate(Token.parse(link), ("link",))
         with db.transaction():
+            db.lock("access")  # Whatever ends the user's sessions must see this one.
             # Of two requests with one link, only the first revokes it.
             if access.revoke(db, credential.credential_id, db.now_ms()):
                 schema.set_fact(db, "link_used", 1)
@@ -67,10 +68,13 @@ def by_password(
     _count_try(db, limits)
 
     login = logins.find(db, service.keyring, user_id)
-    user = access.user(db, user_id)
     password_fits = _password_fits(login.password_hash, password)
     with db.transaction():
-        if password_fits and user and user.enabled and _spend_code(db, user_id, login, code):
+        # While the password was being hashed, it may have been replaced, or its user removed.
+        db.lock("access")
+        user = access.user(db, user_id)
+        is_proven = password_fits and logins.find(db, service.keyring, user_id) == login
+        if is_proven and user and user.enabled and _spend_code(db, user_id, login, code):
             logins.take_back_try(db, list(limits))
             logins.forget_tries(db, pair)
             return _open_session(

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, Unsupported
+from ql3.operations.access.endings import AccessResult
 from ql3.operations.health import status
 from ql3.operations.operation import WriteRequest
 from ql3.operations.runs.runs import RunResult
@@ -54,7 +55,9 @@ def done(visit: Visit, url: str, result: object) -> Response:
         return visit.redirect(url, " ".join([*warnings, *of_runs]), tone="warn")
     if getattr(result, "status", "") == "unchanged":
         return visit.redirect(url, visit.say("Nothing to change."))
-    return visit.redirect(url, " ".join([visit.say("Done."), *of_runs]))
+    of_access = result.sentences() if isinstance(result, AccessResult) else []
+    sentences = [visit.say("Done."), *of_runs, *map(visit.say.message, of_access)]
+    return visit.redirect(url, " ".join(sentences))
 
 
 @route("/tasks/batch", "POST")

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from ql3.model.errors import Invalid, Unauthenticated
 from ql3.operations.access import accounts, credentials, sign_in
 from ql3.web.backend import address, http_status
+from ql3.web.pages.actions import done
 from ql3.web.visit import SESSION_COOKIE, Visit, route
 
 _MAX_USER_ID = 128
@@ -71,12 +72,12 @@ def set_totp(visit: Visit) -> Response:
     """Turn on the second factor, if the code fits the secret."""
     secret = visit.field("secret")
     try:
-        visit.submit(accounts.set_totp, {"secret": secret, "code": visit.field("code")})
+        result = visit.submit(accounts.set_totp, {"secret": secret, "code": visit.field("code")})
     except Invalid as error:
         # Offer the same secret again, since the authenticator may hold it by now.
         flash = visit.error_flash(error)
         return _account_page(visit, 400, secret=secret[:_TOTP_SECRET_LENGTH], flash=flash)
-    return visit.redirect(visit.url("/account"), visit.say("Done."))
+    return done(visit, visit.url("/account"), result)
 
 
 def _account_page(
