@@ -59,7 +59,7 @@ class JobSpecs:
             folder=_folder(command),
             process=_process_settings(command),
             qinglong=command.qinglong,
-            sandbox=self._sandbox(run, command) if command.sandbox else None,
+            sandbox=self._sandbox(run, command) if command.confined else None,
             fenced=self._clustered and run.exclusive,
         )
         return spec, versions

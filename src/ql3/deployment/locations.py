@@ -17,6 +17,14 @@ def of_scripts(deployment: Deployment, project_id: str) -> list[str]:
     return [top + project_ending(deployment, project_id) for top in tops]
 
 
+def spellings_of_scripts(deployment: Deployment, project_id: str) -> list[str]:
+    """Return the ways in which a shell line may give the path of a Project's scripts."""
+    paths = list(dict.fromkeys(of_scripts(deployment, project_id)))
+    home = os.path.expanduser("~")
+    endings = [path.removeprefix(home) for path in paths if path.startswith(f"{home}/")]
+    return paths + [start + ending for ending in endings for start in ("~", "$HOME", "${HOME}")]
+
+
 def project_ending(deployment: Deployment, project_id: str) -> str:
     """Return what follows the scripts' path in that of a Project's folder. It may be empty."""
     return deployment.scripts_of(project_id).removeprefix(deployment.scripts)

@@ -40,6 +40,7 @@ def start(call: Call, request: TryScript) -> RunResult:
         variables=request.variables,
         qinglong=True,
         pull=False,
+        sandbox=True,
     )
     owner = _owner(call)
     call.db.lock(f"trial {call.project_id} {owner}")

@@ -12,7 +12,7 @@ from ql3.model.tasks.definitions import FAVORITE_LABEL, Schemas, Task
 from ql3.model.tasks.heads import Purpose, TaskHead
 from ql3.model.tasks.plans import Plan, TaskChange
 from ql3.store import conclusions, members, purposes, runs, takeovers, task_numbers
-from ql3.store.database import Database, Key
+from ql3.store.database import Database, Key, encode
 from ql3.store.task_lists import has_label, labels_column
 from ql3.store.trigger_writes import TriggerWriter
 
@@ -32,6 +32,7 @@ class _TaskRevisionRow(msgspec.Struct, kw_only=True):
     revision: int
     content: str
     content_digest: str
+    supplement: str | None
     mutation_id: str
     occurred_at_ms: int
     effective_at_ms: int
@@ -85,6 +86,7 @@ def _write_tasks(
                     revision=change.task.revision,
                     content=change.hashed.content.decode(),
                     content_digest=change.hashed.digest,
+                    supplement=encode(change.supplement) if change.supplement else None,
                     mutation_id=next(unused_ids),
                     occurred_at_ms=occurred_at_ms,
                     effective_at_ms=now_ms,

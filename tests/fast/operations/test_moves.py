@@ -73,7 +73,7 @@ def test_a_copy_of_the_deployment_proves_the_old_path(lone, tmp_path):
     lone.add("alike", cwd=f"{old}/scripts-2")
     lone.add("text", command=f"sh {old}/scripts/sub/x.sh")
     upgrade(lone)
-    assert options(lone, "a") == TaskOptions(command=["./x.sh"], cwd="scripts:/sub")
+    assert options(lone, "a") == TaskOptions(command=["./x.sh"], cwd="scripts:/sub", sandbox=False)
     assert definitions.triggers_of_task(lone.db, ("default", "a"))[0].head.state == "active"
     alike, text = leftovers.find(lone.deployment)
     assert f"starts in {old}/scripts-2" in alike

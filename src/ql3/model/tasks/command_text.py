@@ -1,8 +1,16 @@
 """What a command's text suggests. That only ever picks defaults, when a Task is written."""
 
+import posixpath
+import re
 import shlex
 
+from ql3.model.fields import clipped
+
 SCRIPT_ENDINGS = (".js", ".mjs", ".py", ".pyc", ".ts", ".sh")
+SINGLE_FILE_PREFIX = "raw_"
+"""How the name of a single-file subscription's script starts."""
+
+_MAX_FOLDER_BYTES = 90
 
 
 def calls_task(command: str | list[str]) -> bool:
@@ -21,6 +29,25 @@ def calls_pull(command: str | list[str]) -> bool:
         case ["ql", "repo" | "raw", *_]:
             return True
     return False
+
+
+def pull_folder(url: str, *, branch: str = "", single_file: bool = False) -> str:
+    """Return the folder among the scripts that a pull fills or, for a single file, its name.
+
+    It is the name that QingLong 2.x chooses, since commands and scripts rely on that.
+    """
+    address, _, _ = url.partition("?")
+    *parents, last = re.split(r"[/:]", address.rstrip("/"))
+    parent = parents[-1] if parents else ""
+    _, _, owner = parent.rpartition(".")
+    stem, ending = posixpath.splitext(last)
+    name = f"{owner}_{stem}"
+    if single_file:
+        name = SINGLE_FILE_PREFIX + name
+    if branch:
+        name = f"{name}_{branch}"
+    name = clipped(re.sub(r"[^\w.%-]", "_", name).lstrip(".-"), _MAX_FOLDER_BYTES)
+    return name + ending if single_file else name
 
 
 def _words(command: str | list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from enum import IntEnum
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, convert, whole_numbers
 from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
+from ql3.model.tasks.working_directory import TOP
 from ql3.model.units import DAY, HOUR, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
 
@@ -32,7 +34,22 @@ MEMORY_BOUNDS = Meta(ge=1 << 20, le=1 << 44)
 CPU_TIME_BOUNDS = Meta(ge=SECOND, le=YEAR)
 NICE_BOUNDS = Meta(ge=0, le=19)
 
+MAX_SANDBOX_PATHS = 64
+
+WORK = "ql-work"
+"""Among the scripts: where the sandbox runs copies of the files at the top."""
+_RESERVED_FOLDERS = ("ql-config", WORK, "projects", "node_modules", "..")
+_MAX_NAME_BYTES = 255
 _ACCOUNT_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,63}"
+
+
+class Power(IntEnum):
+    """How much a job can reach, and so who may choose what it runs. The numbers are stored."""
+
+    SANDBOX = 0
+    JOB_USER = 1
+    """All that the account `job_user` can, which is kept from the keys."""
+    OWNER = 2
 
 
 class Argv(Record, tag_field="kind", tag="argv"):
@@ -140,6 +157,8 @@ class Command(QingLongCommand, omit_defaults=True):
     cpu_time_ms: Annotated[int, CPU_TIME_BOUNDS] | None = None
     nice: Annotated[int, NICE_BOUNDS] = 0
     sandbox: bool = False
+    needs_job_user: bool = False
+    """Keeps a job that is outside the sandbox in it after all, wherever no `job_user` applies."""
     folders: list[str] = []
     """The job's own among the scripts: names at their top, or `.` for the files that lie there."""
     read: list[str] = []
@@ -148,9 +167,23 @@ class Command(QingLongCommand, omit_defaults=True):
     """Further paths that the job may read and write in the sandbox."""
 
     @property
+    def confined(self) -> bool:
+        """Whether the job runs in the sandbox, at least where no `job_user` applies."""
+        return self.sandbox or self.needs_job_user
+
+    @property
+    def power(self) -> Power:
+        """How much the job can reach."""
+        if self.read or self.write or self.user:
+            return Power.OWNER
+        if self.sandbox:
+            return Power.SANDBOX
+        return Power.JOB_USER if self.needs_job_user else Power.OWNER
+
+    @property
     def privileged(self) -> bool:
         """Whether the job has more power than the plain sandbox gives."""
-        return not self.sandbox or bool(self.read or self.write or self.user)
+        return self.power > Power.SANDBOX
 
     def spec(self) -> Spec:
         """Return the command as a spec, in QingLong's schema wherever that can say it."""
@@ -245,6 +278,40 @@ def _normalize_policy(command: Command) -> None:
         if command.working_directory is not UNSET:
             raise Invalid("a Task takes either workingDirectory or scriptsFolder")
         command.scripts_folder = _normalized_scripts_folder(command.scripts_folder)
+    if command.folders:
+        command.folders = _normalized_folders(command.folders)
+    if command.read or command.write:
+        command.read = _normalized_paths("read", command.read)
+        command.write = _normalized_paths("write", command.write)
+
+
+def is_folder_name(name: str) -> bool:
+    """Return whether a name at the top of the scripts may be among a Task's `folders`."""
+    is_one_name = 0 < len(name.encode(errors="replace")) <= _MAX_NAME_BYTES and "/" not in name
+    is_reserved = name in _RESERVED_FOLDERS or name.startswith(".ql3")
+    return is_one_name and "\0" not in name and not is_reserved
+
+
+def _normalized_folders(folders: list[str]) -> list[str]:
+    names = sorted({folder.removesuffix("/") for folder in folders})
+    for name in names:
+        if not is_folder_name(name):
+            raise Invalid(
+                "folders: {name!r} cannot be a job's own; give one name at the top of the scripts, "
+                "or {top} for the files there, and none that ql3 keeps for itself",
+                name=name[:_MAX_NAME_BYTES],
+                top=TOP,
+            )
+    return names
+
+
+def _normalized_paths(key: str, paths: list[str]) -> list[str]:
+    if len(paths) > MAX_SANDBOX_PATHS:
+        raise Invalid("{field} takes at most {limit} paths", field=key, limit=MAX_SANDBOX_PATHS)
+    for path in paths:
+        _check_path(key, path)
+    # POSIX lets a path start with two slashes, which `normpath` therefore keeps.
+    return sorted({posixpath.normpath("/" + path.lstrip("/")) for path in paths})
 
 
 def _normalized_scripts_folder(folder: str) -> str:
@@ -258,6 +325,10 @@ def _check_subscription(settings: SubscriptionSettings) -> None:
     check_id("subscription.folder", settings.folder)
     if "/" in settings.folder or settings.folder.startswith("."):
         raise Invalid("subscription.folder must be one name, which does not start with a dot")
+    if not is_folder_name(settings.folder):
+        raise Invalid(
+            "{folder} holds ql3's own files; choose another folder", folder=settings.folder
+        )
     for pattern in settings.variables:
         check_pattern(pattern)
 

@@ -4,6 +4,7 @@ A new option is a field here, and the field of `Command` that its `stored_as` na
 key in manifests and the API, its field in the editor and its line in `task show` follow from that.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self, get_args
 
 import msgspec
@@ -51,6 +52,8 @@ from ql3.model.tasks.commands import (
     SubscriptionSettings,
 )
 from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.folders import default_folders
+from ql3.model.tasks.sandboxing import uses_scripts
 from ql3.model.tasks.working_directory import cwd_of, scripts_folder_of
 from ql3.model.variables import SecretRef
 
@@ -239,6 +242,9 @@ class TaskOptions(Timing, kw_only=True):
             flag=Flag(help="Keep the job to its own files. On, except for an owner's own command."),
             field=FormField(label=Message("Run it in the sandbox"), wide=True, on_task_page=False),
         ),
+    ] = UNSET
+    needs_job_user: Annotated[
+        bool | UnsetType, Option(value=Switch(), stored_as="needs_job_user")
     ] = UNSET
     folders: Annotated[
         list[str] | UnsetType,
@@ -445,7 +451,7 @@ class TaskOptions(Timing, kw_only=True):
         return entries
 
     @classmethod
-    def of_task(cls, task: Task, schemas: Schemas) -> Self:
+    def of_task(cls, task: Task, schemas: Schemas, scripts_paths: Sequence[str] = ()) -> Self:
         """Return the options of a stored Task. Those that have their default are left out."""
         command = schemas.commands.read(task.spec)
         env, secrets = _split_environment(command.environment or [])
@@ -471,6 +477,10 @@ class TaskOptions(Timing, kw_only=True):
             options.qinglong = False
         if command.qinglong and not command.pull and calls_pull(words):
             options.pull = False
+        if not command.sandbox and (command.needs_job_user or uses_scripts(command, scripts_paths)):
+            options.sandbox = False
+        if command.confined and command.folders == default_folders(command, scripts_paths):
+            options.folders = UNSET
         return options
 
     def edited(self, edit: "TaskOptions") -> "TaskOptions":
@@ -485,6 +495,8 @@ class TaskOptions(Timing, kw_only=True):
             changes[name] = value
         if isinstance(edit.command, list):
             changes.setdefault("shell", None)
+        if edit.sandbox is not UNSET:
+            changes.setdefault("needs_job_user", UNSET)
         # A new command implies no right that the Task did not have.
         changes.setdefault("pull", bool(self.pull))
         return msgspec.structs.replace(self, **changes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from ql3.model.errors import Invalid, Ql3Error, Unsupported, error_context
@@ -11,7 +11,8 @@ from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.kinds.boot import BOOT
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.schedules.timing import Timing, TriggerOptions
-from ql3.model.specs import Spec
+from ql3.model.specs import Config, Spec
+from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
@@ -24,10 +25,13 @@ from ql3.model.tasks.plans import (
     task_action,
     trigger_action,
 )
+from ql3.model.tasks.sandboxing import Writer, command_of, default_keys
 from ql3.model.tasks.scripts_folder import naming_scripts
 from ql3.model.tasks.trigger_ids import unused_ids
 
 MAX_TRIGGERS_OF_TASK = 128
+
+_OWNER = Writer(power=Power.OWNER)
 
 
 def _is_on_by_default(trigger: CurrentTrigger | None) -> bool:
@@ -39,10 +43,16 @@ class Planner:
     """Builds one Plan for a Project, from the stored definitions that it is given."""
 
     def __init__(
-        self, project_id: str, schemas: Schemas, now_ms: int, scripts_paths: Sequence[str] = ()
+        self,
+        project_id: str,
+        schemas: Schemas,
+        now_ms: int,
+        scripts_paths: Sequence[str] = (),
+        writer: Writer = _OWNER,
     ) -> None:
         self.project_id = project_id
         self.scripts_paths = scripts_paths
+        self.writer = writer
         self.schemas = schemas
         self.now_ms = now_ms
         self.plan = Plan()
@@ -67,6 +77,7 @@ class Planner:
             enabled = options.enabled
         wanted = options.task(self.project_id, task_id, enabled).normalized(self.schemas)
         wanted = naming_scripts(wanted, self.scripts_paths)
+        wanted = self.with_sandbox(current, wanted, options.sandbox)
         pin = self.task(current, wanted, source=source)
 
         named = options.triggers or {}
@@ -95,6 +106,26 @@ class Planner:
                 )
         return pin
 
+    def with_sandbox(
+        self, current: CurrentTask | None, wanted: Task, sandbox: bool | UnsetType
+    ) -> Task:
+        """Return a normalized Task with the sandbox and the folders that it gets by default."""
+        keys = self.sandbox_keys(current, wanted, sandbox)
+        return wanted.with_config(keys).normalized(self.schemas) if keys else wanted
+
+    def sandbox_keys(
+        self, current: CurrentTask | None, wanted: Task, sandbox: bool | UnsetType
+    ) -> Config:
+        """Return the config keys that `with_sandbox` changes."""
+        old = current.stored.intact() if current else None
+        return default_keys(
+            self.schemas.commands.read(wanted.spec),
+            self.writer,
+            sandbox=sandbox,
+            old=command_of(old, self.schemas),
+            was_archived=current is not None and current.head.archived,
+        )
+
     def task(
         self,
         current: CurrentTask | None,
@@ -106,6 +137,7 @@ class Planner:
         """Make a Task equal to `wanted`, which is normalized. Return the pin on its head to be."""
         action: Action = "create"
         fields: list[str] = []
+        old = None
         if current:
             head = current.head
             old = current.stored.intact()
@@ -130,6 +162,8 @@ class Planner:
                 fields=fields,
                 archived=archive,
                 source=source,
+                old=old,
+                was_archived=current is not None and current.head.archived,
             )
         )
         return Pin(
@@ -245,8 +279,8 @@ class Planner:
     def _changed_options(self, old: Task, new: Task) -> list[str]:
         """Return the names of the options that differ, or "spec" if this version cannot tell."""
         try:
-            before = TaskOptions.of_task(old, self.schemas)
-            after = TaskOptions.of_task(new, self.schemas)
+            before = TaskOptions.of_task(old, self.schemas, self.writer.scripts_paths)
+            after = TaskOptions.of_task(new, self.schemas, self.writer.scripts_paths)
         except Ql3Error:
             return ["spec"]
         names = before.differences(after)

@@ -8,7 +8,7 @@ import msgspec
 from ql3.model.errors import Conflict
 from ql3.model.fields import Record
 from ql3.model.schedules.schedule import Schedule
-from ql3.model.specs import Spec
+from ql3.model.specs import Config, Spec
 from ql3.model.tasks.definitions import HashedContent, Task, Trigger
 from ql3.model.tasks.heads import (
     CurrentTask,
@@ -63,6 +63,11 @@ class TaskChange(msgspec.Struct):
     fields: list[str]
     archived: bool
     source: str | None
+    old: Task | None = None
+    """The revision before it, if there is one and it is intact."""
+    was_archived: bool = False
+    supplement: Config | None = None
+    """Config keys that hold for the revision, although its hashed bytes lack them."""
     trial_of: str | None = None
     """Whose trial the Task is. Any other change of its content makes it an ordinary Task."""
     qinglong_number: int | None = None
@@ -72,6 +77,10 @@ class TaskChange(msgspec.Struct):
     def key(self) -> tuple[str, str]:
         """The Project and the id of its Task."""
         return self.task.project_id, self.task.task_id
+
+    def as_read(self) -> Task:
+        """Return the revision as it will be read, with any supplement."""
+        return self.task.with_config(self.supplement) if self.supplement else self.task
 
     def summary(self) -> Change:
         """Return what a result says of this change."""

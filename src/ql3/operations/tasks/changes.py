@@ -14,7 +14,7 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
-from ql3.operations.tasks import followers
+from ql3.operations.tasks import followers, privileges
 from ql3.store import audit, plans, revisions, takeovers
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
@@ -65,7 +65,8 @@ def check_trigger_intact(call: Call, trigger_id: str, revision: int) -> None:
 def planner(call: Call) -> Planner:
     """Return a Planner with an empty Plan, for the call's Project."""
     scripts_paths = locations.of_scripts(call.deployment, call.project_id)
-    return Planner(call.project_id, call.schemas, call.now_ms, scripts_paths)
+    writer = privileges.writer(call)
+    return Planner(call.project_id, call.schemas, call.now_ms, scripts_paths, writer)
 
 
 def dry_run(call: Call, plan: Plan) -> ChangeResult:
@@ -138,9 +139,7 @@ def _check_rights(call: Call, plan: Plan) -> None:
     for change in plan.tasks:
         if change.archived:
             call.rights.require("task.delete")
-        # Whoever chooses the command of such a Task acts as that account.
-        if "user" in change.task.spec.config and change.action in ("create", "update"):
-            call.rights.require("project.manage")
+    privileges.check(call, plan)
 
 
 def _audit_events(

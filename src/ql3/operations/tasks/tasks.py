@@ -1,6 +1,7 @@
 """Changing Tasks in everyday terms: options rather than specs, and no digest to type."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.folders import default_folders
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
@@ -53,6 +55,8 @@ class EditTask(Revise, kw_only=True):
     default_timezone: str | None = None
     """For a new cron schedule, if the Task has no zone yet."""
     expected_triggers: dict[str, RevisionNumber] | None = None
+    add_to: list[Literal["folders", "read", "write"]] = []
+    """The lists that keep their items, and gain those in `options`."""
 
 
 class RollBack(Revise, kw_only=True):
@@ -92,15 +96,11 @@ def edit(call: Call, request: EditTask) -> Plan:
     """Change the given options. A kind of schedule replaces the Triggers of that kind."""
     current = _expected_task(call, request)
     triggers = _expected_triggers(call, request)
-    old = current.stored.read()
     if request.options.triggers is not UNSET or request.options.enabled is not UNSET:
         raise Invalid("an edit takes neither triggers nor enabled; those have their own operations")
 
-    options = TaskOptions.of_task(old, call.schemas).edited(request.options)
-    wanted = options.task(call.project_id, request.task_id, old.enabled).normalized(call.schemas)
     planner = changes.planner(call)
-    if request.options.cwd or request.options.command:
-        wanted = naming_scripts(wanted, planner.scripts_paths)
+    wanted = _edited(planner, current, request)
     pin = planner.task(current, wanted, archive=current.head.archived)
     untouched = _reschedule(planner, pin, request, triggers)
     _repin_as_asked(planner, pin, untouched, request)
@@ -154,6 +154,35 @@ def archive(call: Call, request: TaskWrite) -> Plan:
     return _plan_disabling(call, current, archive=True)
 
 
+def _edited(planner: Planner, current: CurrentTask, request: EditTask) -> Task:
+    """Return the normalized Task that an edit makes of the current one."""
+    old = current.stored.read()
+    stored = TaskOptions.of_task(old, planner.schemas, planner.writer.scripts_paths)
+    options = stored.edited(request.options)
+    for name in {"read", "write"}.intersection(request.add_to):
+        setattr(options, name, [*(getattr(stored, name) or ()), *(getattr(options, name) or ())])
+    wanted = options.task(old.project_id, old.task_id, old.enabled).normalized(planner.schemas)
+    if request.options.cwd or request.options.command:
+        wanted = naming_scripts(wanted, planner.scripts_paths)
+
+    if "folders" in request.add_to or (stored.folders and request.options.folders is UNSET):
+        folders = _kept_folders(planner, old, wanted) | set(request.options.folders or ())
+        wanted = wanted.with_config({"folders": sorted(folders)}).normalized(planner.schemas)
+    # To its editor, an archived Task is no new one.
+    current = replace(current, head=replace(current.head, archived=False))
+    return planner.with_sandbox(current, wanted, request.options.sandbox)
+
+
+def _kept_folders(planner: Planner, old: Task, new: Task) -> set[str]:
+    """Return an edited Task's folders. Those that came from its command follow the command."""
+    old_command = planner.schemas.commands.read(old.spec)
+    new_command = planner.schemas.commands.read(new.spec)
+    old_defaults = set(default_folders(old_command, planner.writer.scripts_paths))
+    new_defaults = set(default_folders(new_command, planner.writer.scripts_paths))
+    folders = set(old_command.folders) or old_defaults
+    return (folders - old_defaults) | new_defaults if old_defaults <= folders else folders
+
+
 def previous_content(call: Call, current: CurrentTask) -> Task:
     """Return the newest intact revision whose content differs from a Task's current one."""
     task_id = current.head.task_id
@@ -197,7 +226,7 @@ def _stand_in(call: Call, damaged: CurrentTask) -> Task:
     It is no earlier revision's, since enabling the Task would then run what was replaced.
     """
     head = damaged.head
-    options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND)
+    options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND, sandbox=True)
     return options.task(call.project_id, head.task_id, False).normalized(call.schemas)
 
 

@@ -8,7 +8,8 @@ from msgspec import UNSET, Meta, UnsetType
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid
 from ql3.model.fields import MAX_REVISION, Digest, Record, RevisionNumber, TimestampMs
-from ql3.model.specs import Spec
+from ql3.model.specs import Config, Spec
+from ql3.model.tasks.commands import QINGLONG, QL3
 from ql3.model.tasks.definitions import Kind, Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger
 from ql3.model.tasks.plans import Plan, TaskChange, TriggerChange
@@ -127,7 +128,7 @@ class TaskSummary(Record):
     @classmethod
     def of(cls, current: CurrentTask) -> Self:
         """Return a Task's summary, or raise `Damaged`."""
-        task = current.stored.read()
+        task = msgspec.structs.replace(current.stored, supplement=None).read()
         return cls(
             project_id=task.project_id,
             task_id=task.task_id,
@@ -222,9 +223,22 @@ def _plan_task(call: Call, request: PutTask) -> Plan:
             fields=[],
             archived=False,
             source=current.head.source if current else None,
+            old=current.stored.intact() if current else None,
+            was_archived=current is not None and current.head.archived,
+            supplement=_sandbox_supplement(call, request, task, current),
         )
     )
     return plan
+
+
+def _sandbox_supplement(
+    call: Call, request: PutTask, task: Task, current: CurrentTask | None
+) -> Config:
+    """Return the sandbox's defaults for a Task. They stay out of its bytes and its digest."""
+    if task.spec.schema not in (QINGLONG, QL3):
+        return {}
+    sandbox = request.spec.config.get("sandbox", UNSET)
+    return changes.planner(call).sandbox_keys(current, task, sandbox)
 
 
 def _commit_task(call: Call, plan: Plan) -> TaskPut:

@@ -5,7 +5,6 @@ ql raw URL PROXY ADD REMOVE
 """
 
 import io
-import posixpath
 import re
 import shlex
 from typing import Self
@@ -14,9 +13,9 @@ from urllib.parse import unquote, urlsplit
 from msgspec.structs import replace
 
 from ql3.model.errors import Invalid
-from ql3.model.fields import Record, check_size, clipped
+from ql3.model.fields import Record, check_size
 from ql3.model.specs import TASK_BUDGET
-from ql3.model.tasks.command_text import SCRIPT_ENDINGS
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS, pull_folder
 
 _FILTERS = ("whitelist", "blacklist", "dependencies")
 _TEXT_FIELDS = ("url", *_FILTERS, "branch", "extensions", "proxy")
@@ -27,7 +26,6 @@ _ARGUMENTS = {
 """The field of PullCommand that each argument of a subcommand sets, in order."""
 
 _MAX_FIELD_BYTES = 8192
-_MAX_FOLDER_BYTES = 90
 
 _FILE_URL = re.compile(r"https?://\S+")
 _REPOSITORY_URL = re.compile(
@@ -133,22 +131,8 @@ class PullCommand(Record, kw_only=True):
         return shlex.join(words)
 
     def folder(self) -> str:
-        """Return its folder among the scripts or, for a single file, that file's name.
-
-        It is the name that QingLong 2.x chooses, since commands and scripts rely on that.
-        """
-        address, _, _ = self.url.partition("?")
-        *parents, last = re.split(r"[/:]", address.rstrip("/"))
-        parent = parents[-1] if parents else ""
-        _, _, owner = parent.rpartition(".")
-        stem, ending = posixpath.splitext(last)
-        name = f"{owner}_{stem}"
-        if self.single_file:
-            name = f"raw_{name}"
-        if self.branch:
-            name = f"{name}_{self.branch}"
-        name = clipped(re.sub(r"[^\w.%-]", "_", name).lstrip(".-"), _MAX_FOLDER_BYTES)
-        return name + ending if self.single_file else name
+        """Return its folder among the scripts or, for a single file, that file's name."""
+        return pull_folder(self.url, branch=self.branch, single_file=self.single_file)
 
     def host(self) -> str:
         """Return the URL's scheme and host, such as `https://example.org`."""

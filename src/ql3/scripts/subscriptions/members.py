@@ -83,12 +83,10 @@ def limit_variables(call: Call, planner: Planner, folder: str, variables: list[s
         definition = task.stored.intact()
         if definition is None:
             continue
-        options = TaskOptions.of_task(definition, call.schemas)
-        if (options.variables or []) != inherited:
+        if call.schemas.commands.read(definition.spec).variables != inherited:
             continue
         task_id = task.head.task_id
-        options = replace(options, variables=variables)
-        wanted = options.task(call.project_id, task_id, definition.enabled)
+        wanted = definition.with_config({"variables": variables})
         pin = planner.task(task, wanted.normalized(call.schemas), archive=task.head.archived)
         key = call.key(task_id)
         triggers = definitions.triggers_of(call.db, [key])[key]
@@ -183,6 +181,7 @@ def _add(
         command=f"task {shlex.quote(script.path)}",
         shell="/bin/bash",
         qinglong=True,
+        folders=[folder],
         variables=variables,
         cron=[script.cron] if script.cron else UNSET,
         timezone=zone,

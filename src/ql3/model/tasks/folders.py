@@ -1,0 +1,198 @@
+"""The folders among the scripts that a Task uses. Each is a unit of trust."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS, SINGLE_FILE_PREFIX, pull_folder
+from ql3.model.tasks.commands import WORK, Argv, Command, Public, is_folder_name
+from ql3.model.tasks.working_directory import TOP
+
+_QINGLONG_PATHS = ("/ql/data/scripts", "/ql/scripts", "$dir_scripts", "${dir_scripts}")
+"""What a QingLong job may call the scripts."""
+_HOOKS = ("task_before", "task_after")
+_SEPARATORS = frozenset(";&|()\n")
+_NEEDS_LEXER = re.compile(r"""['"\\;&|()<>#\n]""")
+_EXPANDED_BY_SHELL = re.compile(r"[$*?`]")
+_MAX_NESTED_SHELLS = 2
+
+
+def default_folders(command: Command, scripts_paths: Sequence[str]) -> list[str]:
+    """Return the folders that a Task gets if it states none."""
+    if command.subscription:
+        return [command.subscription.folder]
+    if command.packages:
+        return []
+    names = named_folders(command, scripts_paths)
+    folders = sorted(
+        name for name in names if is_folder_name(name) and not _EXPANDED_BY_SHELL.search(name)
+    )
+    starts_at_top = command.scripts_folder == TOP or (
+        command.qinglong and not command.working_directory
+    )
+    return [TOP] if starts_at_top and not folders else folders
+
+
+def named_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
+    """Return the names at the top of the scripts that a command's text leads to."""
+    if not (command.qinglong or command.scripts_folder or _may_name(command, scripts_paths)):
+        return set()
+    reader = _Reader(command, scripts_paths)
+    if isinstance(command.command, Argv):
+        reader.read_words(command.command.argv)
+    else:
+        reader.read_line(command.command.command)
+    if command.qinglong:
+        for entry in command.environment or ():
+            if isinstance(entry, Public) and entry.name == "work_dir":
+                reader.read_work_dir(entry.value)
+            elif isinstance(entry, Public) and entry.name in _HOOKS:
+                reader.read_line(entry.value)
+    return reader.names
+
+
+def folder_of_file(path: str) -> str:
+    """Return the folder that a file belongs to, given its path among the scripts."""
+    name, slash, _ = path.partition("/")
+    if name == WORK:
+        return TOP
+    return name if slash or name.startswith(SINGLE_FILE_PREFIX) else TOP
+
+
+def _may_name(command: Command, scripts_paths: Sequence[str]) -> bool:
+    """Return whether a plain command is worth reading. Few are, and a manifest may hold many."""
+    text = " ".join([*command.command.argv, command.working_directory or ""])
+    return any(posixpath.basename(path) in text for path in scripts_paths)
+
+
+class _Reader:
+    """Follows a command's words as a shell would, and collects the folders that they name."""
+
+    def __init__(self, command: Command, scripts_paths: Sequence[str]) -> None:
+        self.names: set[str] = set()
+        self._qinglong = command.qinglong
+        self._tops = [*scripts_paths]
+        if command.qinglong or not scripts_paths:
+            self._tops += _QINGLONG_PATHS
+        self._top = self._tops[0]
+        self._directory = "~"
+        if command.working_directory:
+            self._enter(command.working_directory)
+        elif command.scripts_folder or command.qinglong:
+            self._enter(f"{self._top}/{command.scripts_folder or TOP}")
+
+    def read_line(self, line: str, depth: int = 0) -> None:
+        """Read a line for a shell."""
+        for words in _simple_commands(line):
+            self.read_words(words, depth)
+
+    def read_words(self, words: list[str], depth: int = 0) -> None:
+        """Read a program and its arguments."""
+        if self._qinglong and (pulled := _pulled_folder(words)):
+            self.names.add(pulled)
+            return
+        directory = self._directory
+        previous = ""
+        for word in words:
+            if previous == "cd":
+                self._enter(word)
+            elif previous == "-c" and depth < _MAX_NESTED_SHELLS:
+                self.read_line(word, depth + 1)
+            elif word == "task" and self._qinglong:
+                directory = self._top  # It finds a script from the top, wherever it starts.
+            else:
+                self._read_argument(word, directory)
+            previous = word
+
+    def read_work_dir(self, folder: str) -> None:
+        """Read the folder that `task` moves to."""
+        if folder and self._among_scripts(folder, self._top) == TOP:
+            self.names.add(TOP)
+        self._add_folder(folder, self._top)
+
+    def _enter(self, folder: str) -> None:
+        self._add_folder(folder, self._directory)
+        self._directory = self._resolve(folder, self._directory)
+
+    def _add_folder(self, folder: str, directory: str) -> None:
+        path = self._among_scripts(folder, directory)
+        if path and path != TOP:
+            self.names.add(folder_of_file(f"{path}/"))
+
+    def _read_argument(self, word: str, directory: str) -> None:
+        if "://" in word:
+            return
+        if self._among_scripts(TOP, directory) and not word.startswith(("/", "~", "$")):
+            # From here any word would lead among the scripts, so it has to look like one.
+            is_script = word.endswith(SCRIPT_ENDINGS) or word.startswith("./")
+            if is_script and not word.startswith("-"):
+                self._add_file(word, directory)
+                return
+            directory = "/"
+        _, _, value = word.rpartition("=")
+        if "/" in value:
+            self._add_file(value, directory)
+
+    def _add_file(self, word: str, directory: str) -> None:
+        path = self._among_scripts(word, directory)
+        if not path or path == TOP:
+            return
+        is_folder = word.endswith("/") or not ("." in path or word.startswith("./"))
+        self.names.add(folder_of_file(f"{path}/" if is_folder else path))
+
+    def _among_scripts(self, word: str, directory: str) -> str | None:
+        """Return where a word leads among the scripts, or None if it leads elsewhere."""
+        path = self._resolve(word, directory)
+        for top in self._tops:
+            if path == top:
+                return TOP
+            if path.startswith(f"{top}/"):
+                return path.removeprefix(f"{top}/")
+        return None
+
+    @staticmethod
+    def _resolve(word: str, directory: str) -> str:
+        is_full = word.startswith(("/", "~", "$"))
+        return posixpath.normpath(word if is_full else f"{directory}/{word}")
+
+
+def _simple_commands(line: str) -> Iterator[list[str]]:
+    """Yield the words of each command in a line."""
+    if not _NEEDS_LEXER.search(line):
+        yield line.split()
+        return
+    lexer = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=";&|()<>\n")
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""  # shlex would start a comment inside a word too.
+    try:
+        tokens = list(lexer)
+    except ValueError:
+        tokens = line.split()
+    words: list[str] = []
+    in_comment = False
+    for token in tokens:
+        if token and _SEPARATORS.issuperset(token):
+            yield words
+            words = []
+            in_comment = in_comment and "\n" not in token
+        elif token == "#" or in_comment:
+            in_comment = True
+        else:
+            words.append(token)
+    yield words
+
+
+def _pulled_folder(words: list[str]) -> str | None:
+    """Return the folder that a command fills, if it is `ql repo` or `ql raw`."""
+    if "ql" not in words:
+        return None
+    match words[words.index("ql") + 1 :]:
+        case ["raw", url, *_]:
+            return pull_folder(url, single_file=True)
+        case ["repo", url, _, _, _, branch, *_]:
+            return pull_folder(url, branch=branch)
+        case ["repo", url, *_]:
+            return pull_folder(url)
+    return None
