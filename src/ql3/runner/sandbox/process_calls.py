@@ -1,0 +1,46 @@
+"""Lets a sandboxed job signal, limit and schedule its own processes, and no others.
+
+The pid lies in a register, which nothing can change while the call waits, so the kernel may go
+on with the call once it is checked.
+"""
+
+import errno
+import os
+from collections.abc import Callable
+
+from ql3.runner import processes
+from ql3.runner.sandbox.listener import Answer, Call, refusal
+
+_PID_ARGUMENT = {"setpriority": 1, "ioprio_set": 1, "fcntl": 2, "fcntl64": 2}
+"""For the other calls it is the first."""
+_CALLS_FOR_GROUPS = ("kill", "fcntl", "fcntl64")
+"""To these, a negative pid means a process group."""
+_NOBODY = 0
+_EVERYBODY = -1
+
+
+def answer(call: Call, is_in_job: Callable[[int], bool]) -> Answer:
+    """Let a call proceed, or raise the error that it is to fail with."""
+    target = call.integer(_PID_ARGUMENT.get(call.name, 0))
+    if target == _NOBODY:
+        return Answer.PROCEED
+    if target == _EVERYBODY:
+        raise refusal()
+    is_group = target < 0 and call.name in _CALLS_FOR_GROUPS
+    # A group lies within one session, and a job shares none. So one member speaks for all.
+    pids = _members(-target) if is_group else [target]
+    if any(map(is_in_job, pids)):
+        return Answer.PROCEED
+    raise refusal(errno.EPERM if any(map(processes.find, pids)) else errno.ESRCH)
+
+
+def _members(group: int) -> list[int]:
+    pids = map(int, filter(str.isdigit, os.listdir("/proc")))
+    return [pid for pid in pids if _group_of(pid) == group]
+
+
+def _group_of(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None
