@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from msgspec import UNSET
 
 from ql3.deployment.folder import Deployment
+from ql3.model.masks import masks
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.tasks.working_directory import TOP
-from ql3.model.variables import ENV_NAME, SecretRef, joined, masks
+from ql3.model.variables import ENV_NAME, SecretRef, joined
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import purposes, variables
@@ -79,6 +80,7 @@ class JobSpecs:
             pulls=command.pull,
             installs=command.packages.manager if command.packages else None,
             has_own_account=command.user is not None,
+            unless_job_user=command.needs_job_user,
         )
 
     def _references(self, project_id: str, command: Command) -> dict[str, SecretRef]:

@@ -60,6 +60,8 @@ def explain(problem: Problem | str) -> Message:
                 "an owner can grant {target} instead",
                 **parameters,
             )
+        case "sandbox_failed":
+            return Message("its sandbox could not be set up: {cause}", **parameters)
         case "sandbox_missing":
             return Message(
                 "this kernel cannot enforce the sandbox, which needs Landlock and seccomp; an "

@@ -31,6 +31,8 @@ class SandboxSpec(Struct, kw_only=True):
     installs: str | None
     """The manager whose packages it installs."""
     has_own_account: bool
+    unless_job_user: bool
+    """Whether it stays outside the sandbox where `job_user` keeps it from the keys."""
 
 
 class JobSpec(Struct, kw_only=True):

@@ -14,6 +14,7 @@ ProblemCode = Literal[
     "folder_unusable",
     "granted_path_is_link",
     "program_unusable",
+    "sandbox_failed",
     "sandbox_missing",
     "sandbox_folders_unusable",
     "scripts_unusable",

@@ -22,15 +22,16 @@ _PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "p
 _TEMPORARY_FOLDERS = "/tmp"
 
 
-def containment(settings: Settings, account: Account) -> Containment | None:
+def containment(settings: Settings, spec: SandboxSpec, account: Account) -> Containment | None:
     """Return what contains a sandboxed job of an account here, or None if nothing can."""
+    is_apart = bool(settings.job_user and account.identity and account.identity.uid != 0)
     if settings.sandbox == "off":
-        return "none"
+        return "account" if is_apart else "none"
+    if is_apart and spec.unless_job_user:
+        return "account"
     if landlock_abi(settings):
         return "sandbox"
-    if settings.job_user and account.identity and account.identity.uid != 0:
-        return "account"
-    return None
+    return "account" if is_apart else None
 
 
 def landlock_abi(settings: Settings) -> int:
@@ -42,10 +43,10 @@ def landlock_abi(settings: Settings) -> int:
 
 @cache
 def _kernel_abi() -> int:
-    # This loads ctypes, which a daemon without sandboxed jobs is spared.
-    from ql3.runner.sandbox import landlock
+    # A daemon without sandboxed jobs is spared these modules.
+    from ql3.runner.sandbox import landlock, seccomp
 
-    return landlock.abi()
+    return landlock.abi() if seccomp.supported() else 0
 
 
 def confinement(

@@ -16,6 +16,7 @@ from ql3.runner import children, logs, receipts
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.local import accounts, confinements, reach
 from ql3.runner.local.accounts import Account
+from ql3.runner.local.environment import login_environment
 from ql3.runner.local.reach import Reach
 from ql3.runner.reports import CannotLaunch, Problem, cause_of
 from ql3.runner.supervisor.protocol import Agent, Launch
@@ -30,7 +31,7 @@ def containment(settings: Settings, spec: JobSpec) -> Containment | None:
     if spec.sandbox is None:
         return None
     try:
-        return confinements.containment(settings, _account(settings, spec))
+        return confinements.containment(settings, spec.sandbox, _account(settings, spec))
     except CannotLaunch:
         return None
 
@@ -43,11 +44,11 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     if spec.qinglong or (isinstance(spec.folder, AmongScripts) and not os.path.isdir(scripts)):
         _share_scripts(deployment, scripts)  # A Project has no folder until something needs one.
 
-    environment = _login_environment(settings, account)
+    environment = login_environment(settings, account)
     start_folder = account.start_folder
     seen_scripts = scripts
     confinement = None
-    if spec.sandbox and _is_confined(settings, account):
+    if spec.sandbox and _is_confined(settings, spec.sandbox, account):
         paths = _reach(deployment, spec, spec.sandbox, account)
         confinement = confinements.confinement(deployment, spec.sandbox, account, paths)
         start_folder = paths.home or confinement.temporary
@@ -81,25 +82,13 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     )
 
 
-def _login_environment(settings: Settings, account: Account) -> dict[str, str]:
-    """Return the variables that every job starts with."""
-    return {
-        "PATH": settings.job_path,
-        "HOME": account.home,
-        "USER": account.name,
-        "LOGNAME": account.name,
-        "LANG": os.environ.get("LANG") or "C.UTF-8",
-        "TZ": settings.timezone or "UTC",
-    }
-
-
 def _account(settings: Settings, spec: JobSpec) -> Account:
     return accounts.find(spec.account or settings.job_user)
 
 
-def _is_confined(settings: Settings, account: Account) -> bool:
+def _is_confined(settings: Settings, sandbox: SandboxSpec, account: Account) -> bool:
     """Tell whether a job that asks for the sandbox gets it. Refuse one that nothing contains."""
-    found = confinements.containment(settings, account)
+    found = confinements.containment(settings, sandbox, account)
     if found is None:
         raise CannotLaunch(Problem("sandbox_missing", {}))
     return found == "sandbox"
