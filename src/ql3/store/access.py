@@ -163,6 +163,21 @@ def mark_removed(db: Database, project_id: str, user_id: str) -> None:
     )
 
 
+def was_removed_since(db: Database, project_id: str, user_id: str, sequence: int) -> bool:
+    """Return whether a user has been removed from a Project since this event of the audit log."""
+    found = db.value(
+        """
+        SELECT 1
+        FROM bindings
+        WHERE project_id = $project_id AND user_id = $user_id AND removed_at_sequence >= $sequence
+        """,
+        project_id=project_id,
+        user_id=user_id,
+        sequence=sequence,
+    )
+    return bool(found)
+
+
 def tasks_acting_for(db: Database, project_id: str, user_id: str) -> list[str]:
     """Return the ids of the Tasks whose content a user chose last, without archived ones."""
     return db.values(
