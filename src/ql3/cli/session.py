@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import tzinfo
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ import click
 
 from ql3.client.base import Client
 from ql3.client.local import LocalClient
-from ql3.deployment import wake
+from ql3.deployment import host_zone, wake
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import HELP, Settings
 from ql3.model import units, zones
@@ -75,7 +75,7 @@ class Session:
     def zone_name(self) -> str:
         """Return the zone of the setting `timezone`, or else the host's."""
         if not self.settings.timezone:
-            return _host_zone_name()
+            return host_zone.find(os.environ)
         with error_context(Message("the setting timezone")):
             return zones.canonical(self.settings.timezone)
 
@@ -125,25 +125,6 @@ class Session:
         if self.wrote and self.unserved:
             note(f"No daemon serves {self.settings.root}; nothing fires until `ql3 serve` runs.")
         self.client.close()
-
-
-def _host_zone_name() -> str:
-    """Return the name of this machine's time zone."""
-    # tzlocal trusts this link most too, but takes 15 ms to load and follow it.
-    zone_file = os.path.realpath("/etc/localtime")
-    if not os.environ.get("TZ") and os.path.exists(zone_file):
-        _, _, name = zone_file.partition("/zoneinfo/")
-        with suppress(Invalid):
-            return zones.canonical(name)
-
-    from tzlocal import get_localzone_name
-
-    try:
-        return zones.canonical(get_localzone_name() or "UTC")
-    except (LookupError, ValueError, Invalid):
-        raise Invalid(
-            "the host's time zone has no name; set QL3_TIMEZONE, such as Europe/Berlin"
-        ) from None
 
 
 def note(message: str) -> None:

@@ -90,6 +90,8 @@ def posix_rule(name: str) -> str:
     if match := _OFFSET.fullmatch(name):
         # POSIX counts westwards.
         sign = "-" if match["sign"] == "+" else "+"
+        if match["minutes"] == "00":  # Node takes a rule whose only digits are at its end.
+            return f"LOCAL{sign}{match['hours']}"
         return f"<{name.replace(':', '')}>{sign}{match['hours']}:{match['minutes']}"
     return rule_in_file(os.path.join(PACKAGED_FOLDER, name))
 

@@ -44,7 +44,7 @@ def zone_variables(zone: str, host_zones: str = _HOST_ZONES) -> dict[str, str]:
     """Return the variables that put a program in a zone, given by its canonical name.
 
     The C library takes a name only if it finds that file, and otherwise uses UTC without a word.
-    It always takes a POSIX rule, but Node takes only names. So a rule is the last resort.
+    It always takes a POSIX rule, but Node takes few of those. So a rule is the last resort.
     """
     if zone == "UTC":
         return {"TZ": zone}
