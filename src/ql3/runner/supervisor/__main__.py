@@ -3,6 +3,7 @@
 import ctypes
 import os
 
+from ql3.runner.supervisor import inheritance
 from ql3.runner.supervisor.loop import Supervisor
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -10,6 +11,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def main() -> None:
     """Supervise until the runner has gone and no job is left."""
+    inheritance.shed()
     # A job's orphans become our children, so we see its process group end, and leave no zombie.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     requests = os.dup(0)
