@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
 from ql3.model.variables import VariableEntry
@@ -22,6 +22,9 @@ _SHORT_SETTING = r"[\w.-]+=[^=]{1,5}"
 _DOMAIN = r"@((?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,6})\b"
 _URL_USER = r"://([^\s/]+)@"
 _NEVER_ESCAPED = r"[A-Za-z0-9_.-]*"
+_LONG_TOKEN = r"[A-Za-z0-9_.-]{48,}"
+_LONGEST_UNCUT = 256
+_OVERLAP = 16
 
 _CONTROL_CODES = [*range(0x20), 0x7F]
 _COMMON_ESCAPES = str.maketrans(
@@ -47,11 +50,32 @@ def masks_of_values(values: Iterable[str]) -> set[str]:
     parts = set()
     for value in values:
         parts |= _parts(value)
-    texts = set()
+    stretches: set[str] = set()
     for part in parts:
-        if len(part) >= _SHORTEST:
-            texts |= _spellings(part)
+        if len(part) > _LONGEST_UNCUT:
+            stretches.update(_overlapping_stretches(part))
+        elif len(part) >= _SHORTEST:
+            stretches.add(part)
+    texts = set()
+    for stretch in stretches:
+        texts |= _spellings(stretch)
     return texts
+
+
+def _overlapping_stretches(text: str) -> Iterator[str]:
+    """Cut a text into its long tokens and what lies around them.
+
+    A token is the same in each part and each spelling, so it is kept only once. The stretches
+    overlap, so the whole text still gets a single mark.
+    """
+    start = 0
+    for token in re.finditer(_LONG_TOKEN, text):
+        if token.start() > 0:
+            yield text[start : token.start() + _OVERLAP]
+        yield token[0]
+        start = token.end() - _OVERLAP
+    if start + _OVERLAP < len(text):
+        yield text[start:]
 
 
 def _parts(value: str) -> set[str]:

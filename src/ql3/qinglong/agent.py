@@ -2,6 +2,7 @@
 
 The supervisor starts it as `python -m ql3.qinglong.agent PROJECT ATTEMPT`, with the job's listening
 socket as standard input, the job's key in QL3_KEY and the daemon's settings in the environment.
+QL3_SECRETS_FD names the file through which it tells the supervisor what else to mask.
 
 A job that is running during an upgrade starts the new release's agent. So this module's name, its
 arguments and its environment must stay as they are.
@@ -23,7 +24,7 @@ from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Ql3Error
 from ql3.model.json_text import to_json
 from ql3.operations.service import AuthenticatedCaller, Service
-from ql3.qinglong.v2 import qlapi
+from ql3.qinglong.masked_calls import MaskedCalls
 from ql3.store.connect import connect
 
 _IDLE_TIMEOUT_SECONDS = 10
@@ -37,6 +38,7 @@ def serve(
     listener: socket.socket, deployment: Deployment, project_id: str, job: AuthenticatedCaller
 ) -> None:
     """Answer calls, one for each connection, until none has come for a while."""
+    calls = MaskedCalls(project_id, job)
     listener.settimeout(_IDLE_TIMEOUT_SECONDS)
     while True:
         # The alarm ends an agent that hangs. That fails one call, and frees the job that made it.
@@ -52,17 +54,15 @@ def serve(
             key = incoming.readline(_MAX_KEY_BYTES).strip()
             if hmac.compare_digest(key, job.secret):
                 line = incoming.readline(_MAX_CALL_BYTES)
-                connection.sendall(to_json(_answer(line, deployment, project_id, job)))
+                connection.sendall(to_json(_answer(line, deployment, calls)))
 
 
-def _answer(
-    line: bytes, deployment: Deployment, project_id: str, job: AuthenticatedCaller
-) -> dict[str, Any]:
+def _answer(line: bytes, deployment: Deployment, calls: MaskedCalls) -> dict[str, Any]:
     """Answer a line of JSON that holds a method's name and its argument."""
     try:
         name, argument = msgspec.json.decode(line, type=tuple[str, Any])
         with closing(connect(deployment)) as db:
-            return qlapi.answer(Service(db, deployment), job, project_id, name, argument)
+            return calls.answer(Service(db, deployment), name, argument)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return {
             "code": 400,

@@ -1,61 +1,73 @@
 """Hides secrets in a stream, wherever the reads happen to cut it."""
 
+from collections.abc import Iterable, Iterator
+
+from ql3.runner.secret_search import Index, Scan, Span
+
 MARK = b"***"
+
+_LONGEST_PIECE = 256
+"""A longer secret is sought in pieces, which bounds the work for each byte of the stream."""
+_MOST_SCANNED = 256
+"""At about this many secrets, one slow pass with an index beats a fast one for each."""
 
 
 class Masker:
     """Replaces each stretch of a stream that secrets cover with one mark."""
 
-    def __init__(self, secrets: list[bytes]) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: Iterable[bytes]) -> None:
+        self._secrets: set[bytes] = set()
+        self._search: Scan | Index = Scan()
         self._held = b""
         self._covered = 0
         """How many of the held bytes belong to a secret whose mark has gone out already."""
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[bytes]) -> None:
+        """Hide more secrets from here on."""
+        new = {piece for secret in secrets for piece in _pieces(secret)} - self._secrets
+        if not new:
+            return
+        self._secrets |= new
+        if isinstance(self._search, Scan) and len(self._secrets) > _MOST_SCANNED:
+            self._search = Index()
+            new = self._secrets
+        self._search.add(new)
+
+    def mask(self, text: bytes) -> bytes:
+        """Return a whole text, which is no part of the stream, with the secrets hidden."""
+        spans = self._search.occurrences(text, before=len(text))
+        masked, _ = _replace(text, spans, start=0, end=len(text))
+        return masked
 
     def feed(self, data: bytes, *, last: bool = False) -> bytes:
         """Return all that is safe to write. An end that may start a secret is held back."""
         if not self._secrets:
             return data
         data = self._held + data
-        safe_end = len(data)
-        if not last:
-            safe_end = min(_start_of_unfinished(data, secret) for secret in self._secrets)
-
-        spans = []
-        for secret in self._secrets:
-            spans += _occurrences(data, secret, before=safe_end)
-        pieces = []
-        position = self._covered
-        for start, end in sorted(spans):
-            if start >= position:
-                pieces.append(data[position:start])
-                pieces.append(MARK)
-            position = max(position, end)
-        pieces.append(data[position:safe_end])
-
+        safe_end = len(data) if last else self._search.start_of_unfinished(data)
+        spans = self._search.occurrences(data, before=safe_end)
+        masked, covered_to = _replace(data, spans, start=self._covered, end=safe_end)
         self._held = data[safe_end:]
-        self._covered = max(0, position - safe_end)
-        return b"".join(pieces)
+        self._covered = max(0, covered_to - safe_end)
+        return masked
 
 
-def _occurrences(data: bytes, secret: bytes, before: int) -> list[tuple[int, int]]:
-    """Return starts and ends that cover every occurrence which starts before an offset."""
-    spans = []
-    start = data.find(secret)
-    while 0 <= start < before:
-        end = start + len(secret)
-        spans.append((start, end))
-        # Of the occurrences that overlap this one, only the last can reach further.
-        overlapping = data.rfind(secret, start + 1, min(end, before) + len(secret) - 1)
-        start = overlapping if overlapping >= 0 else data.find(secret, end)
-    return spans
+def _pieces(secret: bytes) -> Iterator[bytes]:
+    """Cut a long secret into pieces that overlap, so that together they get one mark."""
+    for start in range(0, len(secret) - _LONGEST_PIECE, _LONGEST_PIECE - 1):
+        yield secret[start : start + _LONGEST_PIECE]
+    yield secret[-_LONGEST_PIECE:]
 
 
-def _start_of_unfinished(data: bytes, secret: bytes) -> int:
-    """Return where the longest end of `data` starts that `secret` would continue."""
-    view = memoryview(data)
-    first_byte = secret[:1]
-    start = data.find(first_byte, max(0, len(data) - len(secret) + 1))
-    while start >= 0 and not secret.startswith(view[start:]):
-        start = data.find(first_byte, start + 1)
-    return len(data) if start < 0 else start
+def _replace(data: bytes, spans: list[Span], *, start: int, end: int) -> tuple[bytes, int]:
+    """Return a stretch of data with marks for the spans, and how far those reach."""
+    pieces = []
+    position = start
+    for span_start, span_end in sorted(spans):
+        if span_start >= position:
+            pieces.append(data[position:span_start])
+            pieces.append(MARK)
+        position = max(position, span_end)
+    pieces.append(data[position:end])
+    return b"".join(pieces), position

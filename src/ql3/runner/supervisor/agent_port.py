@@ -4,19 +4,23 @@ import os
 import signal
 from contextlib import suppress
 
+from ql3.runner import secrets_file
+from ql3.runner.supervisor.job_secrets import JobSecrets
 from ql3.runner.supervisor.protocol import Agent
 
 _BACKLOG = 128
 _MAX_KILLED_AGENTS = 3
+_SECRETS_DESCRIPTOR = 3
 
 
 class AgentPort:
     """A listening socket. The supervisor only holds it, and starts an agent when the job calls."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, secrets: JobSecrets) -> None:
         import socket  # Only QingLong jobs need it, and the others should not wait for it.
 
         self._agent = agent
+        self._secrets = secrets
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind("\0" + agent.address)
         self._listener.listen(_BACKLOG)
@@ -30,11 +34,11 @@ class AgentPort:
             (os.POSIX_SPAWN_DUP2, self.descriptor, 0),
             # Our standard output is the pipe to the runner, so the agent prints to the error log.
             (os.POSIX_SPAWN_DUP2, 2, 1),
+            (os.POSIX_SPAWN_DUP2, self._secrets.share(), _SECRETS_DESCRIPTOR),
         ]
         argv = self._agent.argv
-        self.agent_pid = os.posix_spawn(
-            argv[0], argv, self._agent.environment, file_actions=actions
-        )
+        environment = self._agent.environment | {secrets_file.VARIABLE: str(_SECRETS_DESCRIPTOR)}
+        self.agent_pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions)
 
     def agent_exited(self, status: int) -> bool:
         """Note the agent's end, and tell whether the job's next call should start another.
@@ -55,3 +59,4 @@ class AgentPort:
             with suppress(ProcessLookupError):
                 os.kill(self.agent_pid, signal.SIGKILL)
             self.agent_pid = None
+        self._secrets.stop_sharing()

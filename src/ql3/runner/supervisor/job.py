@@ -16,7 +16,8 @@ from ql3.runner.supervisor.agent_port import AgentPort
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.fence_watch import FenceWatch
 from ql3.runner.supervisor.held_receipt import HeldReceipt
-from ql3.runner.supervisor.output import Output
+from ql3.runner.supervisor.job_secrets import JobSecrets
+from ql3.runner.supervisor.output import Output, open_pipe
 from ql3.runner.supervisor.protocol import Launch
 from ql3.runner.supervisor.side_files import SideFiles
 from ql3.runner.supervisor.termination import Termination
@@ -34,7 +35,7 @@ class Job:
         self._receipt = receipt
         self._claimed_ms = receipt.claim.uptime_ms
         self._log = logs.Writer(launch.log_path, launch.log_limit)
-        self._secrets = [secret.encode() for secret in launch.secrets]
+        self._secrets = JobSecrets(launch.secrets)
         self._process: subprocess.Popen[bytes] | None = None
         self._side_files: SideFiles | None = None
         self._times_out_at: float | None = None
@@ -78,11 +79,11 @@ class Job:
         environment = {name.encode(): value.encode() for name, value in launch.environment.items()}
         inherited: dict[bytes, int] = {}
         with ExitStack() as writers, ExitStack() as readers_on_failure:
-            output, output_writer = os.pipe()
+            output, output_writer = open_pipe(launch.identity)
             writers.callback(os.close, output_writer)
             readers_on_failure.callback(os.close, output)
             if launch.agent:
-                self.port = AgentPort(launch.agent)
+                self.port = AgentPort(launch.agent, self._secrets)
                 self._side_files = SideFiles()
                 self._side_files.take_large_values(environment)
                 limits, limits_writer = time_limits.open_pipe()
@@ -206,7 +207,7 @@ class Job:
         )
         if self._side_files:
             ending = ending._replace(
-                origin=self._side_files.origin(),
+                origin=self._side_files.origin(self._secrets),
                 messages=self._side_files.messages(self._secrets),
             )
             self._side_files.close()

@@ -3,7 +3,7 @@
 import os
 
 from ql3.deployment import memory_files
-from ql3.runner.masking import Masker
+from ql3.runner.supervisor.job_secrets import JobSecrets
 
 _LARGEST_EXPORTED_VALUE = 32_768
 _MAX_MESSAGES = 20
@@ -38,16 +38,17 @@ class SideFiles:
                 os.write(self._large_values, b"%s=%s\0" % (name, value))
                 del environment[name]
 
-    def origin(self) -> str | None:
+    def origin(self, secrets: JobSecrets) -> str | None:
         """Return the commit that the job said its script came from."""
         line, _, _ = os.pread(self._origin, _MAX_ORIGIN_SIZE, 0).partition(b"\n")
-        return "".join(filter(str.isprintable, line.decode(errors="replace"))) or None
+        text = secrets.mask_message(line).decode(errors="replace")
+        return "".join(filter(str.isprintable, text)) or None
 
-    def messages(self, secrets: list[bytes]) -> list[tuple[str, str]]:
+    def messages(self, secrets: JobSecrets) -> list[tuple[str, str]]:
         """Return the job's messages, masked before they are cut to length."""
         *fields, _unfinished = os.pread(self._messages, _MAX_MESSAGES_SIZE, 0).split(b"\0")
         texts = [
-            Masker(secrets).feed(field, last=True).decode(errors="replace")
+            secrets.mask_message(field).decode(errors="replace")
             for field in fields[: 2 * _MAX_MESSAGES]
         ]
         return [
