@@ -6,23 +6,37 @@ from collections.abc import Iterator
 import click
 from msgspec import UNSET
 
-from ql3.cli import display, following
-from ql3.cli.session import Group, Session, note
+from ql3.cli import display, following, sharing
+from ql3.cli.session import Group, Session, note, options
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.variables import MAX_VALUE, joined
-from ql3.operations.operation import PageRequest, WriteRequest
+from ql3.operations.operation import PageRequest, Request, WriteRequest
 from ql3.operations.variables import variables
-from ql3.operations.variables.variables import VariablesSaved, VariableView
+from ql3.operations.variables.editing import VariablesSaved
+from ql3.operations.variables.views import VariableView
 
 raw_option = click.option("--raw", is_flag=True, help="Keep the final newline of standard input.")
+mark_options = options(
+    click.option(
+        "--shared/--private",
+        default=None,
+        help="Whether the Tasks that take * get it, as QingLong scripts do.",
+    ),
+    click.option(
+        "--mask/--no-mask",
+        "masked",
+        default=None,
+        help="Whether logs hide it. --no-mask is for a value that is no secret.",
+    ),
+)
 
 
 @click.group(cls=Group)
 def var() -> None:
     """Keep secrets, encrypted, for the Tasks that name them.
 
-    A Task names them with --var. A value comes from a prompt or standard input, never from the
-    command line.
+    A Task names them with --var. One that takes * gets only those that are shared, and a new
+    Variable is private. A value comes from a prompt or standard input, never from the command line.
     """
 
 
@@ -51,18 +65,45 @@ def _read_value(*, raw: bool) -> str:
 
 def _report(session: Session, saved: VariablesSaved) -> None:
     """Print the new versions, and any warnings."""
-    lines = [f"{view.name} is now at version {view.version}." for view in saved.variables]
+    lines = [_summary(view) for view in saved.variables]
     session.show(saved, "\n".join(lines) or "Nothing to change.")
     for warning in saved.warnings:
         note(f"Warning: {warning}")
+    sharing.offer(session, saved.shareable)
+
+
+def _summary(view: VariableView) -> str:
+    """Return a sentence on a changed Variable. It tells of any mark that exposes the value."""
+    sentence = f"{view.name} is now at version {view.version}."
+    if view.shared or not view.masked:
+        return f"{sentence} It is {_kind(view)}."
+    return sentence
+
+
+def _kind(view: VariableView) -> str:
+    kind = "shared" if view.shared else "private"
+    return kind if view.masked else f"{kind}, not masked"
+
+
+def _receivers(view: VariableView) -> str:
+    task_ids = ", ".join(view.tasks)
+    return f"{task_ids} and more" if view.more_tasks else task_ids
 
 
 @var.command("set")
 @click.argument("name")
 @click.option("--note", "remark", help="A remark, which lists show.")
+@mark_options
 @raw_option
-def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> None:
-    """Give a Variable one value, in place of any entries that it has.
+def set_variable(
+    session: Session,
+    name: str,
+    remark: str | None,
+    shared: bool | None,
+    masked: bool | None,
+    raw: bool,
+) -> None:
+    """Give a Variable one value, in place of any entries that it has. It keeps its kind.
 
     \b
     ql3 var set RESTIC_PASSWORD
@@ -72,17 +113,24 @@ def set_variable(session: Session, name: str, remark: str | None, raw: bool) -> 
         raise click.UsageError(
             "Give only the name. The value comes from a prompt or standard input."
         )
-    request = variables.SetVariables(values={name: _read_value(raw=raw)}, note=remark)
+    request = variables.SetVariables(
+        values={name: _read_value(raw=raw)}, note=remark, shared=shared, masked=masked
+    )
     _report(session, session.call(variables.set_variables, request))
 
 
 @var.command()
 @click.argument("name")
 @click.option("--note", "remark", default="", help="A remark, which lists show.")
+@mark_options
 @raw_option
-def add(session: Session, name: str, remark: str, raw: bool) -> None:
+def add(
+    session: Session, name: str, remark: str, shared: bool | None, masked: bool | None, raw: bool
+) -> None:
     """Append an entry. A job receives the enabled entries joined with &."""
-    request = variables.AddEntry(name=name, value=_read_value(raw=raw), note=remark)
+    request = variables.AddEntry(
+        name=name, value=_read_value(raw=raw), note=remark, shared=shared, masked=masked
+    )
     _report(session, session.call(variables.add_entry, request))
 
 
@@ -113,7 +161,6 @@ def edit(
         enabled=UNSET if enabled is None else enabled,
         position=position or UNSET,
     )
-    request = request
     _report(session, session.call(variables.edit_entry, request))
 
 
@@ -130,35 +177,78 @@ def remove(session: Session, name: str, entry_id: int | None) -> None:
         _report(session, session.call(variables.remove_entry, request))
 
 
+@var.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@mark_options
+def mark(
+    session: Session, names: tuple[str, ...], shared: bool | None, masked: bool | None
+) -> None:
+    """Make Variables shared or private, or masked or not. Their values stay as they are.
+
+    \b
+    ql3 var mark JD_COOKIE --shared
+    ql3 var mark REGION --no-mask
+    """
+    if shared is None and masked is None:
+        raise click.UsageError("Give --shared, --private, --mask or --no-mask.")
+    request = variables.MarkVariables(names=list(names), shared=shared, masked=masked)
+    saved = session.call(variables.mark, request)
+    lines = [f"{view.name} is now {_kind(view)}." for view in saved.variables]
+    session.show(saved, "\n".join(lines) or "Nothing to change.")
+
+
 @var.command("import")
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
-def import_file(session: Session, file: str) -> None:
+@mark_options
+def import_file(session: Session, file: str, shared: bool | None, masked: bool | None) -> None:
     """Set every Variable of a .env file, in one transaction."""
     from ql3.importers import env_file
 
-    request = variables.SetVariables(values=env_file.read(file))
+    request = variables.SetVariables(values=env_file.read(file), shared=shared, masked=masked)
     _report(session, session.call(variables.set_variables, request))
 
 
 @var.command("list")
 def list_variables(session: Session) -> None:
-    """List Variables and their entries, without values."""
+    """List Variables, their entries and the Tasks that get them, without values."""
     views = list(session.client.every(variables.list_variables, PageRequest()))
-    headings = ("NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "NOTE")
+    headings = ("NAME", "VERSION", "CHANGED", "ENTRY", "SWITCH", "KIND", "TASKS", "NOTE")
     empty = "No Variables. `ql3 var set NAME` adds one."
     session.show(views, lambda: display.table(headings, _rows(session, views), empty=empty))
+    if any(view.shared for view in views):
+        unreviewed = session.call(variables.sharing, Request()).unreviewed
+        sharing.report_unreviewed({session.settings.project: unreviewed})
+
+
+@var.command()
+@click.argument("name")
+def show(session: Session, name: str) -> None:
+    """Show a Variable's kind and the Tasks that get it, without values."""
+    view = session.call(variables.inspect, variables.InspectVariable(name=name))
+    enabled = sum(entry.enabled for entry in view.entries)
+    entries = "damaged; set it again" if view.damaged else f"{enabled} of {len(view.entries)} on"
+    lines = [
+        f"Variable  {view.name}",
+        f"Kind      {_kind(view)}",
+        f"Version   {view.version}, {session.time(view.updated_at_ms)}",
+        f"Entries   {entries}",
+        f"Tasks     {_receivers(view) or 'none'}",
+    ]
+    session.show(view, lambda: lines)
 
 
 def _rows(session: Session, views: list[VariableView]) -> Iterator[tuple[object, ...]]:
     """Yield a row for each entry, and one for each Variable that has no entry to show."""
     for view in views:
         changed = session.time(view.updated_at_ms)
+        kind = _kind(view)
+        tasks = _receivers(view)
         for entry in view.entries:
             switch = "on" if entry.enabled else "off"
-            yield view.name, view.version, changed, entry.entry_id, switch, entry.note
+            yield view.name, view.version, changed, entry.entry_id, switch, kind, tasks, entry.note
         if not view.entries:
             remark = "damaged; set it again" if view.damaged else ""
-            yield view.name, view.version, changed, "", "", remark
+            yield view.name, view.version, changed, "", "", kind, tasks, remark
 
 
 @var.command()

@@ -1,7 +1,6 @@
 """Turns a claimed Run into a JobSpec. Manual and scheduled Runs both come through here."""
 
 import time
-from fnmatch import fnmatchcase
 
 from msgspec import UNSET
 
@@ -10,7 +9,7 @@ from ql3.model.masks import masks
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.tasks.working_directory import TOP
-from ql3.model.variables import ENV_NAME, SecretRef, joined
+from ql3.model.variables import ENV_NAME, SecretRef, joined, selects
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import purposes, variables
@@ -39,7 +38,8 @@ class JobSpecs:
             value = joined(variable.entries)
             if value is not None:
                 environment[name] = value
-            secrets |= masks(variable.entries)
+            if variable.masked:
+                secrets |= masks(variable.entries)
             versions[variable.name] = variable.version
         for entry in command.environment or ():
             if isinstance(entry, Public):
@@ -97,9 +97,8 @@ class JobSpecs:
         names = [selector for selector in selectors if ENV_NAME.fullmatch(selector)]
         patterns = [selector for selector in selectors if selector not in names]
         if patterns:
-            for name in variables.names(self._db, project_id):
-                matches = any(fnmatchcase(name, pattern) for pattern in patterns)
-                if matches and ENV_NAME.fullmatch(name):
+            for name, marks in variables.all_marks(self._db, project_id).items():
+                if any(selects(pattern, name, shared=marks.shared) for pattern in patterns):
                     names.append(name)
         return names
 

@@ -68,6 +68,7 @@ class VariableRow(SourceRow, kw_only=True):
 
     name: str
     entries: list[VariableEntry]
+    shared: bool = False
 
 
 class Source(Record, kw_only=True):

@@ -1,8 +1,8 @@
-"""Variables: their names, their entries, and what of them must never reach a log."""
+"""Variables: their names, their entries, and the patterns that select them."""
 
-import json
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from fnmatch import fnmatchcase
 from typing import Self
 
 import msgspec
@@ -18,8 +18,6 @@ ENV_NAME = re.compile(r"(?!QL3_)[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 _REF_PREFIX = "qlsecret:v1:"
 _MAX_REF_LENGTH = 512
-_SHORTEST_MASKED = 6
-_SHORTEST_MASKED_PART = 8
 _QUOTED_LENGTH = 40
 """How much of a bad name an error repeats."""
 
@@ -33,6 +31,13 @@ _NAMES_THAT_LOAD_CODE = r"""
     | ENV|HOME|IFS|PS4|SHELL|ZDOTDIR|PHPRC|PHP_INI_SCAN_DIR|PAGER|EDITOR|GLIBC_TUNABLES
     | (TASK|SUB)_(BEFORE|AFTER)
     | WORK_DIR
+"""
+_NAMES_THAT_REDIRECT = r"""
+    (HTTP.*|ALL|FTP|GRPC|NO|RSYNC|SOCKS.?)_PROXY | NODE_USE_ENV_PROXY | GLOBAL_AGENT_.*
+    | SSL_CERT_(FILE|DIR) | .*_CA_BUNDLE | NODE_TLS_REJECT_UNAUTHORIZED | SSLKEYLOGFILE
+    | GRPC_DEFAULT_SSL_ROOTS_FILE_PATH
+    | HOSTALIASES|LOCALDOMAIN|RES_OPTIONS|CURL_HOME|WGETRC|NETRC|TMPDIR
+    | DIR_.* | QL_(DATA_)?DIR
 """
 
 
@@ -49,43 +54,56 @@ class VariableEntry(Record):
     labels: list[str] = []
 
 
+class Marks(Record, kw_only=True):
+    """How a Variable is treated, whatever its version. The defaults are a new Variable's."""
+
+    shared: bool = False
+    masked: bool = True
+    unreviewed: bool = False
+    """The upgrade from a release without private Variables left it shared, not anyone's choice."""
+
+
 def joined(entries: list[VariableEntry]) -> str | None:
     """Return the value that a job receives, or None if every entry is off."""
     values = [entry.value for entry in entries if entry.enabled]
     return "&".join(values) if values else None
 
 
-def masks(entries: list[VariableEntry]) -> set[str]:
-    """Return the texts to hide in a log: each value and its parts, bare and as JSON spells them."""
-    texts = set()
-    for entry in entries:
-        for text in _printed_parts(entry.value):
-            if len(text) >= _SHORTEST_MASKED:
-                texts.add(text)
-                texts.add(_inside_json(text, ensure_ascii=True))
-                texts.add(_inside_json(text, ensure_ascii=False))
-    return texts
-
-
-def _printed_parts(value: str) -> set[str]:
-    """Return what scripts print of a value: all of it, its lines, and long `key=value` pairs."""
-    parts = {value, value.strip()}
-    parts.update(line.strip() for line in value.splitlines())
-    for pair in re.split(r"[;&\s]+", value):
-        _, _, pair_value = pair.partition("=")
-        if len(pair_value) >= _SHORTEST_MASKED_PART:
-            parts.update((pair, pair_value))
-    return parts
-
-
-def _inside_json(text: str, *, ensure_ascii: bool) -> str:
-    """Return a text as it stands between the quotes of a JSON string."""
-    return json.dumps(text, ensure_ascii=ensure_ascii).removeprefix('"').removesuffix('"')
-
-
 def loads_code(name: str) -> bool:
     """Return whether setting this Variable can change what a job runs."""
     return re.fullmatch(_NAMES_THAT_LOAD_CODE, name, re.IGNORECASE | re.VERBOSE) is not None
+
+
+def redirects(name: str) -> bool:
+    """Return whether this Variable can choose a job's proxy, TLS authorities or folders."""
+    return re.fullmatch(_NAMES_THAT_REDIRECT, name, re.IGNORECASE | re.VERBOSE) is not None
+
+
+def is_pattern(selector: str) -> bool:
+    """Return whether a selector is a pattern, and not a Variable's name."""
+    return "*" in selector or "?" in selector
+
+
+def is_wildcard(selector: str) -> bool:
+    """Return whether a selector is `*`, or another pattern without a literal character."""
+    return not selector.strip("*?")
+
+
+def selects(selector: str, name: str, *, shared: bool) -> bool:
+    """Return whether a name or a pattern gives access to a Variable.
+
+    Jobs' environments, `QLAPI`, apps and displays all decide by this.
+    """
+    if not is_pattern(selector):
+        return selector == name
+    if is_wildcard(selector) and not shared:
+        return False
+    return ENV_NAME.fullmatch(name) is not None and fnmatchcase(name, selector)
+
+
+def shareable(marks: dict[str, Marks]) -> list[str]:
+    """Return the names of the private Variables that `*` would match if they were shared."""
+    return [name for name in marks if not marks[name].shared and ENV_NAME.fullmatch(name)]
 
 
 def check_env_name(name: str) -> None:

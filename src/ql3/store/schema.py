@@ -21,6 +21,9 @@ Fact = Literal[
 that was not additive, which a release must know in order to use the database.
 `relived_until_ms` is the latest time that was dealt with before the clock was set back."""
 
+_PRIVATE_VARIABLES = 12
+"""The migration that needs a step in Python."""
+
 
 class Migration(NamedTuple):
     """One step of the schema. Its file has the same name for each dialect."""
@@ -116,6 +119,8 @@ def migrate(db: Database) -> None:
     with db.altering_tables():
         counts_before = _row_counts(db)
         _apply(db, missing)
+        if missing[0].number <= _PRIVATE_VARIABLES <= latest():
+            _sort_variables(db)
         for table, count in _row_counts(db).items():
             lost = counts_before.get(table, 0) - count
             if lost > 0:
@@ -144,6 +149,14 @@ def _apply(db: Database, missing: list[Migration]) -> None:
     breaking = [migration.number for migration in migrations() if not migration.additive]
     set_fact(db, "schema", latest())
     set_fact(db, "oldest_reader", max(breaking))
+
+
+def _sort_variables(db: Database) -> None:
+    """Index the Tasks' uses of Variables, and decide from that which Variables stay shared."""
+    from ql3.store import variable_uses, variables  # The second imports this module.
+
+    variable_uses.rebuild(db)
+    variables.keep_shared(db)
 
 
 def _row_counts(db: Database) -> dict[str, int]:

@@ -5,9 +5,9 @@ import msgspec
 from ql3.model.errors import NotFound
 from ql3.model.fields import UNLIMITED, Record
 from ql3.model.messages import Message
-from ql3.model.variables import VariableEntry
-from ql3.store import schema
-from ql3.store.database import Database
+from ql3.model.variables import ENV_NAME, Marks, VariableEntry
+from ql3.store import schema, variable_uses
+from ql3.store.database import Database, NamedRow
 from ql3.store.keys import Ciphertext, Keyring
 
 KEPT_VERSIONS = 20
@@ -20,6 +20,8 @@ class Variable(Record):
     version: int
     updated_at_ms: int
     entries: list[VariableEntry]
+    shared: bool = False
+    masked: bool = True
 
 
 def _place(project_id: str, name: str, version: int) -> Message:
@@ -48,13 +50,85 @@ def names(db: Database, project_id: str, after: str = "", limit: int = UNLIMITED
     )
 
 
+def all_marks(db: Database, project_id: str) -> dict[str, Marks]:
+    """Return the marks of a Project's Variables, by name and in that order."""
+    rows = db.rows(
+        """
+        SELECT name, shared, masked, unreviewed
+        FROM variables
+        WHERE project_id = $project_id AND NOT deleted
+        ORDER BY name
+        """,
+        project_id=project_id,
+    )
+    return {row["name"]: _marks(row) for row in rows}
+
+
+def find_marks(db: Database, project_id: str, name: str) -> Marks | None:
+    """Return a Variable's marks, or None if there is no such Variable."""
+    rows = db.rows(
+        """
+        SELECT shared, masked, unreviewed
+        FROM variables
+        WHERE project_id = $project_id AND name = $name AND NOT deleted
+        """,
+        project_id=project_id,
+        name=name,
+    )
+    return _marks(rows[0]) if rows else None
+
+
+def _marks(row: NamedRow) -> Marks:
+    return Marks(
+        shared=bool(row["shared"]), masked=bool(row["masked"]), unreviewed=bool(row["unreviewed"])
+    )
+
+
+def set_marks(db: Database, project_id: str, name: str, marks: Marks) -> None:
+    """Store a Variable's marks."""
+    db.execute(
+        """
+        UPDATE variables SET shared = $shared, masked = $masked, unreviewed = $unreviewed
+        WHERE project_id = $project_id AND name = $name
+        """,
+        project_id=project_id,
+        name=name,
+        shared=marks.shared,
+        masked=marks.masked,
+        unreviewed=marks.unreviewed,
+    )
+
+
+def keep_shared(db: Database) -> None:
+    """Share what `*` gave to Tasks before there were private Variables."""
+    for project_id in db.values("SELECT DISTINCT project_id FROM variables"):
+        if variable_uses.has_wildcard(db, project_id):
+            for name in filter(ENV_NAME.fullmatch, names(db, project_id)):
+                set_marks(db, project_id, name, Marks(shared=True, unreviewed=True))
+
+
+def unreviewed(db: Database) -> dict[str, list[str]]:
+    """Return the names of the Variables that are shared only by `keep_shared`, by Project."""
+    by_project: dict[str, list[str]] = {}
+    for row in db.rows(
+        """
+        SELECT project_id, name
+        FROM variables
+        WHERE unreviewed AND NOT deleted
+        ORDER BY project_id, name
+        """
+    ):
+        by_project.setdefault(row["project_id"], []).append(row["name"])
+    return by_project
+
+
 def find(
     db: Database, keyring: Keyring, project_id: str, name: str, version: int | None = None
 ) -> Variable | None:
     """Return a version of a Variable, by default the newest, or None."""
     rows = db.rows(
         """
-        SELECT v.version, v.created_at_ms, v.key_id, v.sealed
+        SELECT v.version, v.created_at_ms, v.key_id, v.sealed, h.shared, h.masked
         FROM variables h
         {lookup: variable_versions v ON v.project_id = h.project_id AND v.name = h.name
             AND v.version = coalesce($version, h.version)}
@@ -74,6 +148,8 @@ def find(
         version=row["version"],
         updated_at_ms=row["created_at_ms"],
         entries=msgspec.json.decode(plain, type=list[VariableEntry]),
+        shared=bool(row["shared"]),
+        masked=bool(row["masked"]),
     )
 
 
@@ -189,7 +265,10 @@ def delete(db: Database, project_id: str, name: str) -> bool:
     Its head stays, so that a version's number never comes to mean another value.
     """
     db.execute(
-        "UPDATE variables SET deleted = TRUE WHERE project_id = $project_id AND name = $name",
+        """
+        UPDATE variables SET deleted = TRUE, shared = FALSE, masked = TRUE, unreviewed = FALSE
+        WHERE project_id = $project_id AND name = $name
+        """,
         project_id=project_id,
         name=name,
     )

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ql3.model.variables import VariableEntry, masks
+from ql3.model.masks import masks
+from ql3.model.variables import VariableEntry
 from ql3.runner.masking import MARK, Masker
 
 

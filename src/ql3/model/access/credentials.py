@@ -1,11 +1,11 @@
 """Credentials: what a caller is known by, and what limits it carries."""
 
 from enum import IntEnum
-from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
 from ql3.model.access.roles import Role
 from ql3.model.fields import Record
+from ql3.model.variables import selects
 
 CredentialKind = Literal["console", "token", "session", "link", "app", "job"]
 
@@ -51,11 +51,23 @@ class Credential(Record, kw_only=True):
     expires_at_ms: int
     revoked_at_ms: int | None = None
 
-    def reaches(self, variable: str) -> bool:
-        """Return whether the credential may touch the Variable with this name."""
+    @property
+    def is_personal(self) -> bool:
+        """Whether its user acts through it, and not an app or a job."""
+        return self.kind not in ("app", "job")
+
+    @property
+    def is_managing_job(self) -> bool:
+        """Whether it is of a job with `--manage`. One that only pulls lacks the scope."""
+        has_scope = "crons" in (self.scopes or "").split()
+        return self.kind == "job" and has_scope and self.assurance >= Assurance.DELEGATED
+
+    def reaches(self, variable: str, *, shared: bool) -> bool:
+        """Return whether the credential may see a Variable. An app's default is `*`."""
         if self.variables is None:
-            return True
-        return any(fnmatchcase(variable, pattern) for pattern in self.variables.split())
+            return shared or self.is_personal
+        selectors = self.variables.split()
+        return any(selects(selector, variable, shared=shared) for selector in selectors)
 
 
 class App(Record):

@@ -26,7 +26,7 @@ from ql3.operations.tasks.adoption_reports import (
     RowResult,
     report_line,
 )
-from ql3.operations.variables import variables
+from ql3.operations.variables import editing, variables
 from ql3.store import adoption_records, definitions, notices
 from ql3.store import variables as stored_variables
 from ql3.store.adoption_records import AdoptionRecord
@@ -78,7 +78,7 @@ class Adoption:
             return self.report()
 
         changes.commit(call, self._planner.plan)
-        variables.adopt(call, {row.name: row.entries for row in self._new_variables})
+        variables.adopt(call, self._new_variables)
         for row in self._new_apps:
             apps.register(call, row.app, [])
         for task_id in self._tasks_to_start:
@@ -119,7 +119,7 @@ class Adoption:
         item = f"variable {row.name}"
         adopted = item in self._old_records
         try:
-            variables.check(row.name, row.entries)
+            editing.check(row.name, row.entries)
             if self._clashes_with_stored(row):
                 self._report_clash(row, adopted=adopted)
         except Invalid as error:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG
 from ql3.model.errors import NotFound, Ql3Error
-from ql3.model.variables import ENV_NAME, VariableEntry, masks
+from ql3.model.masks import masks
+from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.runner.local import shell_assignments
 from ql3.runner.local.shell_assignments import Assignments
 

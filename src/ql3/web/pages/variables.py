@@ -5,7 +5,7 @@ from starlette.responses import Response
 from ql3.model.errors import Invalid
 from ql3.model.fields import PAGE
 from ql3.operations.variables import variables
-from ql3.operations.variables.variables import EntryView, VariableView
+from ql3.operations.variables.views import EntryView, VariableView
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route

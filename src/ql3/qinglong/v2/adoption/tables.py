@@ -161,7 +161,7 @@ def _variables(rows: list[Columns]) -> list[VariableRow]:
         entries_by_name[str(columns.get("name"))].append(_entry(columns))
     variables = []
     for name, entries in sorted(entries_by_name.items()):
-        variable = VariableRow(row=f"env:{name}", name=name, entries=entries)
+        variable = VariableRow(row=f"env:{name}", name=name, entries=entries, shared=True)
         if not ENV_NAME.fullmatch(name):
             reason = Message(
                 "kept, but as in 2.x no job gets it: the name does not fit an environment variable"

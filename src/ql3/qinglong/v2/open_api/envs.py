@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from msgspec import Meta, field
 
-from ql3.model.errors import Damaged, NotFound
+from ql3.model.errors import Damaged, Forbidden, NotFound
 from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.operations.operation import Call
-from ql3.operations.variables import variables
+from ql3.operations.variables.editing import Editor, new_entry
 from ql3.qinglong.v2.crons import MAX_LABEL_LENGTH, MAX_LABELS
 from ql3.qinglong.v2.open_api import batches
 from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, Labels, NonEmpty, Query, Search
@@ -76,8 +76,9 @@ class Env(NamedTuple):
 def _reachable(call: Call) -> list[Env]:
     """Return the rows that the caller may see: oldest Variable first, and its entries in order."""
     entries_by_name = {}
-    for name in variable_store.names(call.db, call.project_id):
-        if not (ENV_NAME.fullmatch(name) and call.rights.credential.reaches(name)):
+    credential = call.rights.credential
+    for name, marks in variable_store.all_marks(call.db, call.project_id).items():
+        if not (ENV_NAME.fullmatch(name) and credential.reaches(name, shared=marks.shared)):
             continue
         try:
             variable = variable_store.get(call.db, call.keyring, call.project_id, name)
@@ -114,15 +115,26 @@ def _editing(call: Call) -> Iterator[list[Env]]:
     after = _entries_by_name(envs)
     changed = [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
     batches.set_audit_target(call, changed)
+    marks = variable_store.all_marks(call.db, call.project_id)
+    private_ids = {
+        entry.entry_id for name in before if not marks[name].shared for entry in before[name]
+    }
+    editor = Editor(call)
     for name in changed:
-        variables.open_entries(call, name)
         if name not in after:
-            call.nested(variables.delete, name=name)
+            editor.delete(name)
             continue
+        has_private_entry = any(entry.entry_id in private_ids for entry in after[name])
+        shared = marks[name].shared if name in marks else not has_private_entry
+        if shared and has_private_entry:
+            raise Forbidden("{name} is shared, so it takes no private Variable's entry", name=name)
+        editor.check_reach(name, shared=shared)
+        # Opening refuses a damaged Variable, which the caller did not see and would overwrite.
+        editor.open(name, shared=None if name in marks else shared)
         for entry in after[name]:
             if entry not in before.get(name, ()):
                 entry.updated_at_ms = call.now_ms
-        variables.save(call, name, after[name], variables.VariablesSaved())
+        editor.save(name, after[name])
 
 
 def _entries(envs: list[Env], ids: list[int]) -> list[VariableEntry]:
@@ -193,7 +205,7 @@ def _add(call: Call, new_rows: list[NewEnv] | list[ExportedEnv]) -> list[Row]:
         first_new = len(envs)
         for row in new_rows:
             _refuse_duplicate(envs, name=row.name, value=row.value)
-            entry = variables.new_entry(call, row.value, row.remarks or "")
+            entry = new_entry(call, row.value, row.remarks or "")
             entry.labels = row.labels or []
             envs.append(Env(name=row.name, entry=entry))
     return [_row_at(call, envs, index) for index in range(first_new, len(envs))]

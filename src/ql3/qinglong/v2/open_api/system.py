@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from ql3.model.errors import Damaged
+from ql3.model.masks import masks
 from ql3.model.units import DAY
-from ql3.model.variables import masks
 from ql3.operations.operation import Call
 from ql3.qinglong.v2.open_api.bodies import Query
 from ql3.qinglong.v2.open_api.dates import row_dates
@@ -51,10 +51,11 @@ def _secrets(call: Call) -> list[bytes]:
     secrets = []
     for name in variables.names(call.db, call.project_id):
         try:
-            entries = variables.get(call.db, call.keyring, call.project_id, name).entries
+            variable = variables.get(call.db, call.keyring, call.project_id, name)
         except Damaged:
             continue
-        secrets += [text.encode() for text in masks(entries)]
+        if variable.masked:
+            secrets += [text.encode() for text in masks(variable.entries)]
     return secrets
 
 

@@ -1,0 +1,64 @@
+"""What commands say and ask about sharing Variables with the Tasks that take `*`."""
+
+import sys
+
+import click
+
+from ql3.cli.session import Session, note
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.errors import Forbidden
+
+
+def offer(session: Session, names: list[str]) -> None:
+    """Ask a terminal which of these private Variables to share, and tell a script how to."""
+    if not names:
+        return
+    note(f"Private, and so not given to the Tasks that take *: {', '.join(names)}.")
+    if session.json or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        note(f"To share: {_command(session.settings.project, names, '--shared')}")
+        return
+    chosen = _ask(names)
+    if chosen:
+        _share(session, chosen)
+
+
+def _ask(names: list[str]) -> list[str]:
+    """Return the Variables that the user wants to share."""
+    note("Every script that takes * can read and change a shared Variable.")
+    if len(names) > 1:
+        choices = click.Choice(["none", "some", "all"])
+        answer = click.prompt("Share which?", type=choices, default="none", err=True)
+        if answer != "some":
+            return names if answer == "all" else []
+    return [name for name in names if click.confirm(f"Share {name}?", err=True)]
+
+
+def _share(session: Session, names: list[str]) -> None:
+    """Share Variables. A refusal does not fail the command, whose own change was made."""
+    from ql3.operations.variables import variables
+
+    try:
+        session.call(variables.mark, variables.MarkVariables(names=names, shared=True))
+    except Forbidden as error:
+        note(f"Nothing was shared: {error}.")
+    else:
+        note(f"Shared: {', '.join(names)}.")
+
+
+def report_unreviewed(names_by_project: dict[str, list[str]]) -> None:
+    """List the Variables that an upgrade left shared, with the commands that settle them."""
+    for project_id, names in names_by_project.items():
+        if names:
+            note(
+                f"The upgrade left these Variables of the Project {project_id} shared, so every "
+                f"Task that takes * gets them: {', '.join(names)}.\n"
+                f"To keep one from those Tasks: {_command(project_id, ['NAME'], '--private')}\n"
+                f"To keep them all shared: {_command(project_id, names, '--shared')}"
+            )
+
+
+def _command(project_id: str, names: list[str], flag: str) -> str:
+    words = ["ql3 var mark", *names, flag]
+    if project_id != DEFAULT_PROJECT:
+        words += ["--project", project_id]
+    return " ".join(words)
