@@ -57,15 +57,18 @@ def _folder(
     opened = []
     try:
         os.makedirs(root, 0o755, exist_ok=True)
-        folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+        # Until the last step nothing is opened for reading, which a sandboxed pull may not do.
+        folder = os.open(root, os.O_PATH | os.O_DIRECTORY)
         opened.append(folder)
         for name in names:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, 0o755, dir_fd=folder)
                     os.chown(name, owner.uid, owner.gid, dir_fd=folder, follow_symlinks=False)
-            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             opened.append(folder)
+        folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
+        opened.append(folder)
         yield folder
     except FileNotFoundError:
         raise NotFound("there is no {path} among the scripts", path=path) from None

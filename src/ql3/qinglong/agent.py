@@ -8,12 +8,11 @@ A job that is running during an upgrade starts the new release's agent. So this 
 arguments and its environment must stay as they are.
 """
 
-import hmac
 import os
 import signal
 import socket
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 import msgspec
@@ -24,14 +23,11 @@ from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Ql3Error
 from ql3.model.json_text import to_json
 from ql3.operations.service import AuthenticatedCaller, Service
+from ql3.qinglong.call_server import CallServer
 from ql3.qinglong.masked_calls import MaskedCalls
 from ql3.store.connect import connect
 
-_IDLE_TIMEOUT_SECONDS = 10
-_CONNECTION_TIMEOUT_SECONDS = 5
 _STALLED_AFTER_SECONDS = 120
-_MAX_KEY_BYTES = 256
-_MAX_CALL_BYTES = 16 << 20
 
 
 def serve(
@@ -39,22 +35,12 @@ def serve(
 ) -> None:
     """Answer calls, one for each connection, until none has come for a while."""
     calls = MaskedCalls(project_id, job)
-    listener.settimeout(_IDLE_TIMEOUT_SECONDS)
-    while True:
+    server = CallServer(listener, job.secret)
+    for connection, line in server.requests():
         # The alarm ends an agent that hangs. That fails one call, and frees the job that made it.
         signal.alarm(_STALLED_AFTER_SECONDS)
-        try:
-            connection, _ = listener.accept()
-        except TimeoutError:
-            return
-        # A caller that stalls or hangs up loses only its own answer.
-        with connection, suppress(OSError), connection.makefile("rb") as incoming:
-            connection.settimeout(_CONNECTION_TIMEOUT_SECONDS)
-            # Any process on the machine can connect. Only the job has the key.
-            key = incoming.readline(_MAX_KEY_BYTES).strip()
-            if hmac.compare_digest(key, job.secret):
-                line = incoming.readline(_MAX_CALL_BYTES)
-                connection.sendall(to_json(_answer(line, deployment, calls)))
+        server.answer(connection, to_json(_answer(line, deployment, calls)))
+        signal.alarm(0)
 
 
 def _answer(line: bytes, deployment: Deployment, calls: MaskedCalls) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """What a job gets of config.sh, which is read without a shell."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.qinglong import write
 
@@ -12,12 +14,9 @@ def share(tmp_path):
 
     def share(text, patterns=("A*",), pulls=False):
         write(tmp_path, {"ql-config/config.sh": text})
-        return qinglong_config.for_job(
-            str(tmp_path),
-            patterns=None if patterns is None else list(patterns),
-            pulls=pulls,
-            environment={"dir_scripts": "/s", "A_VARIABLE": "stored"},
-        )
+        sandbox = None if patterns is None else SimpleNamespace(variables=patterns, pulls=pulls)
+        environment = {"dir_scripts": "/s", "A_VARIABLE": "stored"}
+        return qinglong_config.for_job(str(tmp_path), sandbox, environment)
 
     return share
 

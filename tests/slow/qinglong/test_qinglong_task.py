@@ -79,7 +79,8 @@ class Scripts:
         task_id = f"job{self.count}"
         environment = {"OUT": str(self.out)} | (env or {})
         options = {} if "." in command else {"qinglong": True}  # A script's name implies it.
-        self.world.add(task_id, command=command, env=environment, **options)
+        write_paths = [str(self.out), str(self.out.with_name("arrivals"))]  # That is the gate's.
+        self.world.add(task_id, command=command, env=environment, write=write_paths, **options)
         return task_id
 
     def run(self, *arguments, exits=0, **options):
@@ -136,8 +137,8 @@ def test_no_name_of_the_shell_or_the_wrapper_hides_a_variable(scripts, name):
 
 
 def test_compiled_scripts_programs_and_old_paths_run(scripts):
-    compiling = "import py_compile; py_compile.compile('sub/p.py', 'sub/c.pyc')"
-    scripts.run("task compiling.py", {"compiling.py": compiling}, CK="a")
+    compiling = "import py_compile; py_compile.compile('p.py', 'c.pyc')"
+    scripts.run("task sub/compiling.py", {"sub/compiling.py": compiling}, CK="a")
     for command in (
         "sub/c.pyc",
         "python3 sub/p.py",
@@ -152,7 +153,9 @@ def test_compiled_scripts_programs_and_old_paths_run(scripts):
 
 def test_an_edit_can_turn_a_task_into_one_that_calls_task(scripts, world, bench):
     world.add("job")
-    world.edit("job", command="task sub/p.py", env={"OUT": str(scripts.out)})
+    scripts.out.touch()
+    out = str(scripts.out)
+    world.edit("job", command="task sub/p.py", env={"OUT": out}, write=[out])
     assert (bench.run("job").exit_code, scripts.seen()) == (0, ["sub||"])
 
 
@@ -169,7 +172,7 @@ def test_an_adopted_task_has_its_config_hooks_and_working_directory(
     scripts, world, bench, tmp_path
 ):
     files = {
-        "config/config.sh": "export A=config CK=config LIST='/ql/data/scripts/b/list'",
+        "config/config.sh": "export A=config CK=lost LIST='/ql/data/scripts/b/list'",
         "config/task_before.sh": "echo first $1",
         "config/task_before.py": "print('third')",
         "config/task_after.sh": "echo fifth",

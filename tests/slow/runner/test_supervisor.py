@@ -128,8 +128,7 @@ socket.socket(fileno=0).accept()[0].send(b"answered")
 """
 CALLER = """
 import os, socket
-call = socket.socket(socket.AF_UNIX)
-call.connect(chr(0) + os.environ["QL3_SOCKET"])
+call = socket.create_connection(("127.0.0.1", int(os.environ["QL3_PORT"])))
 print(call.recv(100).decode())
 """
 

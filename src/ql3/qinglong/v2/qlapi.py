@@ -8,8 +8,8 @@ from ql3.model.errors import Invalid, Ql3Error
 from ql3.operations.operation import Call
 from ql3.operations.service import AuthenticatedCaller, Service
 from ql3.qinglong.v2.open_api import batches, crons, envs, system
-from ql3.qinglong.v2.open_api.route import Route, Row, refusal, route
-from ql3.scripts.subscriptions import members
+from ql3.qinglong.v2.open_api.route import Handler, Route, Row, refusal, route
+from ql3.scripts.subscriptions import members, single_file
 
 _SETTABLE_ENV_FIELDS = ("name", "value", "remarks")
 _ENV_FIELDS = ("id", *_SETTABLE_ENV_FIELDS, "status", "position")
@@ -106,13 +106,16 @@ def amend_cron(call: Call, changes: Row) -> object:
     return crons.update.handle(call, required | changes)
 
 
-_sync_tasks = Route(
-    "PUT /pull",
-    members.sync_tasks,
-    permission="task.create",
-    assurance=Assurance.DELEGATED,
-    name="sync_tasks",
-)
+def _pull_route(handler: Handler, name: str, *, read_only: bool = False) -> Route:
+    return Route(
+        "PUT /pull",
+        handler,
+        permission="task.create",
+        assurance=Assurance.DELEGATED,
+        name=name,
+        read_only=read_only,
+    )
+
 
 _METHODS = {
     "getEnvs": _Method(envs.search, _fields("searchValue"), _short_envs),
@@ -134,8 +137,10 @@ _METHODS = {
     "enableCrons": _Method(crons.enable, _ids),
     "disableCrons": _Method(crons.disable, _ids),
     "runCrons": _Method(crons.run, _ids),
-    # 2.x has no such method. A pull calls it to say which scripts it found.
-    "pulled": _Method(_sync_tasks, dict),
+    # 2.x has no such methods. A pull calls them to say which scripts it found, and for its file.
+    "pulled": _Method(_pull_route(members.sync_tasks, "sync_tasks"), dict),
+    "readPulledFile": _Method(_pull_route(single_file.read, "read_file", read_only=True), dict),
+    "placePulledFile": _Method(_pull_route(single_file.place, "place_file"), dict),
 }
 
 

@@ -1,29 +1,22 @@
 """Turns a JobSpec into a Launch, by filling in this machine's paths, ids and programs."""
 
 import os
-import sys
 from contextlib import suppress
 
-import msgspec
-
 from ql3.deployment import locations, script_files
-from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
+from ql3.deployment.folder import Deployment
 from ql3.deployment.script_files import Owner
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
 from ql3.model.runs.run import Containment
-from ql3.runner import children, logs, receipts
+from ql3.runner import logs, receipts
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
-from ql3.runner.local import accounts, confinements, reach
+from ql3.runner.local import accounts, confinements, qinglong_launches, reach
 from ql3.runner.local.accounts import Account
 from ql3.runner.local.environment import login_environment
 from ql3.runner.local.reach import Reach
 from ql3.runner.reports import CannotLaunch, Problem, cause_of
-from ql3.runner.supervisor.protocol import Agent, Launch
-
-_ADDRESS_LENGTH = 107
-"""Older Nodes pad an abstract address to this full length, so no other length suits them all."""
-_KEY_BYTES = 24
+from ql3.runner.supervisor.protocol import Launch
 
 
 def containment(settings: Settings, spec: JobSpec) -> Containment | None:
@@ -56,30 +49,25 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
         environment |= {"HOME": start_folder, "TMPDIR": confinement.temporary}
     environment |= spec.environment
 
-    secrets = spec.secrets
-    agent = None
-    if spec.qinglong:
-        key = os.urandom(_KEY_BYTES).hex()
-        agent = _agent(settings, spec, key)
-        environment |= _qinglong_environment(deployment, scripts, environment)
-        environment |= {"dir_scripts": seen_scripts, "QL3_SOCKET": agent.address, "QL3_KEY": key}
-        secrets = [*secrets, key]
-    return Launch(
+    launch = Launch(
         attempt=spec.attempt,
         receipt_path=receipts.path_of(deployment.receipts, *spec.attempt),
         log_path=logs.path_of(deployment.logs, *spec.attempt),
         log_limit=settings.log_limit,
         argv=spec.argv,
         environment=environment,
-        secrets=secrets,
+        secrets=spec.secrets,
         folder=_working_directory(spec, default=start_folder, scripts=seen_scripts),
         identity=account.identity,
-        agent=agent,
+        agent=None,
         not_before_ms=not_before_ms,
         process=spec.process,
         kill_grace_ms=settings.kill_grace,
         confinement=confinement,
     )
+    if spec.qinglong:
+        return qinglong_launches.complete(launch, deployment, spec, seen_scripts)
+    return launch
 
 
 def _account(settings: Settings, spec: JobSpec) -> Account:
@@ -103,17 +91,13 @@ def _reach(deployment: Deployment, spec: JobSpec, sandbox: SandboxSpec, account:
     owner = Owner(uid=identity.uid, gid=identity.gid) if identity else script_files.UNCHANGED
     try:
         script_files.make(top, project_folder, script_files.UNCHANGED)  # This refuses a link.
-        paths = reach.prepare(scripts, sandbox, owner)
+        return reach.prepare(scripts, sandbox, owner)
     except Ql3Error as error:
         raise CannotLaunch(Problem("sandbox_folders_unusable", {"cause": str(error)})) from None
     except OSError as error:
         raise CannotLaunch(
             Problem("sandbox_folders_unusable", {"cause": cause_of(error)})
         ) from None
-    if spec.qinglong:
-        paths.read += [f"{top}/{RUNTIME}", f"{scripts}/{PACKAGES}", f"{scripts}/node_modules"]
-        paths.read.append(f"{scripts}/{CONFIG}")
-    return paths
 
 
 def _working_directory(spec: JobSpec, *, default: str, scripts: str) -> str:
@@ -130,36 +114,3 @@ def _share_scripts(deployment: Deployment, scripts: str) -> None:
             script_files.share(deployment.scripts, scripts.removeprefix(deployment.scripts), owner)
     except (Ql3Error, OSError):
         raise CannotLaunch(Problem("scripts_unusable", {"path": scripts})) from None
-
-
-def _qinglong_environment(
-    deployment: Deployment, scripts: str, environment: dict[str, str]
-) -> dict[str, str]:
-    """Return the variables through which a QingLong script finds its commands and packages."""
-    packages = f"{scripts}/{PACKAGES}"
-    node_modules = f"{packages}/npm/node_modules"
-    programs = [
-        f"{deployment.runtime}/bin",
-        f"{packages}/pip/bin",
-        f"{node_modules}/.bin",
-        environment["PATH"],
-    ]
-    node_path = environment.get("NODE_PATH")
-    return {
-        "PATH": ":".join(programs),
-        "NODE_PATH": f"{node_path}:{node_modules}" if node_path else node_modules,
-        "QL3_PYTHON": sys.executable,
-        "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
-        "dir_config": f"{scripts}/{CONFIG}",
-    }
-
-
-def _agent(settings: Settings, spec: JobSpec, key: str) -> Agent:
-    """Return how to start the process that answers a job's calls to ql3."""
-    run_id, number = spec.attempt
-    address = f"ql3-{os.urandom(_ADDRESS_LENGTH).hex()}"
-    return Agent(
-        address=address[:_ADDRESS_LENGTH],
-        argv=[*children.arguments("ql3.qinglong.agent"), spec.project_id, f"{run_id}.{number}"],
-        environment=settings.for_child() | {"QL3_KEY": key},
-    )

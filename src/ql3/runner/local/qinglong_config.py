@@ -6,14 +6,14 @@ either. It gets the settings of `task` and `ql`, and the exported names that its
 
 import os
 import re
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG
 from ql3.model.errors import NotFound, Ql3Error
-from ql3.model.masks import masks
-from ql3.model.variables import ENV_NAME, VariableEntry
+from ql3.model.masks import masks_of_values
+from ql3.model.variables import selects
+from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import shell_assignments
 from ql3.runner.local.shell_assignments import Assignments
 
@@ -43,21 +43,19 @@ class JobConfig(NamedTuple):
     """The texts to mask."""
 
 
-def for_job(
-    scripts: str, *, patterns: list[str] | None, pulls: bool, environment: dict[str, str]
-) -> JobConfig:
+def for_job(scripts: str, sandbox: SandboxSpec | None, environment: dict[str, str]) -> JobConfig:
     """Return a job's share of the configuration among `scripts`.
 
-    `patterns` select the job's Variables, and are None if it is not sandboxed. `environment` is
-    what the job has so far, and wins over `config.sh`.
+    `environment` is what the job has so far. It wins over the values that are read here.
     """
-    folder = f"{scripts}/{CONFIG}"
+    folder = f"{os.path.realpath(scripts)}/{CONFIG}"
     assignments = _read(scripts, environment)
-    if patterns is None or "*" in patterns:
+    if sandbox is None or "*" in sandbox.variables:
         exported = {name: assignments.values.get(name, "") for name in assignments.exported}
         return JobConfig(read=[folder], environment={}, secrets=_secrets(exported))
 
-    settings = _TASK_SETTINGS + _PULL_SETTINGS if pulls else _TASK_SETTINGS
+    patterns = sandbox.variables
+    settings = _TASK_SETTINGS + _PULL_SETTINGS if sandbox.pulls else _TASK_SETTINGS
     needed = set(settings)
     needed.update(name for name in assignments.exported if _is_selected(name, patterns))
     needed -= environment.keys()
@@ -84,8 +82,7 @@ def _read(scripts: str, environment: dict[str, str]) -> Assignments:
 
 
 def _is_selected(name: str, patterns: list[str]) -> bool:
-    matches = any(fnmatchcase(name, pattern) for pattern in patterns)
-    return matches and ENV_NAME.fullmatch(name) is not None
+    return any(selects(pattern, name, shared=True) for pattern in patterns)
 
 
 def _hooks(folder: str) -> list[str]:
@@ -96,9 +93,5 @@ def _hooks(folder: str) -> list[str]:
 
 def _secrets(values: dict[str, str]) -> list[str]:
     """Return the texts to mask, for the values whose names say that they are secret."""
-    entries = [
-        VariableEntry(entry_id=0, value=value)
-        for name, value in values.items()
-        if _SECRET_NAME.search(name)
-    ]
-    return list(masks(entries))
+    secret = {value for name, value in values.items() if _SECRET_NAME.search(name)}
+    return list(masks_of_values(secret))

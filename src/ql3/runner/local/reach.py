@@ -11,6 +11,7 @@ from ql3.deployment import script_files
 from ql3.deployment.folder import HOMES, PACKAGES, PULLS, WORK, is_reserved
 from ql3.deployment.script_files import Owner
 from ql3.model.errors import Conflict
+from ql3.model.tasks.command_text import SINGLE_FILE_PREFIX
 from ql3.model.tasks.working_directory import TOP
 from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import working_copies
@@ -52,7 +53,7 @@ def prepare(scripts: str, spec: SandboxSpec, owner: Owner) -> Reach:
         _add_packages(reach, spec.installs, owner)
     if spec.pulls:
         _add_pulled_folders(reach, spec.folders, owner)
-    elif spec.folders:
+    if spec.folders:
         _add_scripts(reach, spec, owner)
     return reach
 
@@ -90,11 +91,15 @@ def _add_packages(reach: Reach, manager: str, owner: Owner) -> None:
 
 
 def _add_pulled_folders(reach: Reach, names: list[str], owner: Owner) -> None:
+    """Create the folders that a job may pull into, and add the records of its pulls."""
     for name in names:
+        if name == TOP:
+            continue
         script_files.make(reach.scripts, f"{PULLS}/{name}", owner)
-        with suppress(Conflict):  # A single file has that name.
-            script_files.make(reach.scripts, name, owner)
-        reach.write += [f"{reach.scripts}/{name}", f"{reach.scripts}/{PULLS}/{name}"]
+        reach.write.append(f"{reach.scripts}/{PULLS}/{name}")
+        if not name.startswith(SINGLE_FILE_PREFIX):  # The job's agent puts such a file in place.
+            with suppress(Conflict):  # A file has that name.
+                script_files.make(reach.scripts, name, owner)
 
 
 def _add_scripts(reach: Reach, spec: SandboxSpec, owner: Owner) -> None:
@@ -148,6 +153,7 @@ def _list_top(scripts: str) -> _Top:
 def _pulled_folders(scripts: str) -> list[str]:
     """Return the folders that any pull has written, even one that is no subscription's."""
     try:
-        return os.listdir(f"{scripts}/{PULLS}")
+        names = os.listdir(f"{scripts}/{PULLS}")
     except FileNotFoundError:
         return []
+    return [name for name in names if os.path.lexists(f"{scripts}/{PULLS}/{name}/origins")]

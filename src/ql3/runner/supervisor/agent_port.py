@@ -1,4 +1,7 @@
-"""The socket on which a QingLong job calls ql3."""
+"""The port on which a QingLong job calls ql3.
+
+It is TCP on loopback, because a sandboxed job can reach no local socket of ours.
+"""
 
 import os
 import signal
@@ -21,10 +24,11 @@ class AgentPort:
 
         self._agent = agent
         self._secrets = secrets
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind("\0" + agent.address)
+        self._listener = socket.socket(socket.AF_INET)
+        self._listener.bind(("127.0.0.1", 0))
         self._listener.listen(_BACKLOG)
         self.descriptor = self._listener.fileno()
+        _, self.number = self._listener.getsockname()
         self.agent_pid: int | None = None
         self._killed_agents = 0
 

@@ -28,8 +28,6 @@ class Identity(NamedTuple):
 class Agent(NamedTuple):
     """How to start the process that answers a QingLong job's calls."""
 
-    address: str
-    """The name of the abstract socket that the job calls."""
     argv: list[str]
     environment: dict[str, str]
 

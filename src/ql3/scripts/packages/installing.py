@@ -1,6 +1,6 @@
 """The job behind `ql install`: make a manager's folder hold the listed packages.
 
-It records the outcome beside the folder, where `ql3 deps list` reads it.
+It records the outcome in that folder, where `ql3 deps list` reads it.
 """
 
 import fcntl
@@ -8,18 +8,21 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 import msgspec
 
 from ql3.deployment import pip_programs, script_files
 from ql3.deployment.folder import PACKAGES
-from ql3.model.errors import Invalid, NotFound, Ql3Error
+from ql3.model.errors import Ql3Error
 from ql3.model.fields import Record
 from ql3.model.packages import Manager, name_of
 
 _PIP_LAUNCHER = b'#!/bin/sh\nexec "$QL3_PYTHON" -I -m pip --python "${0%/*}/python3" "$@"\n'
+_MARKERS: dict[Manager, str] = {"pip": "pyvenv.cfg", "npm": "package.json"}
+"""The file that shows a manager's folder to be set up."""
 
 
 class Installed(Record):
@@ -49,11 +52,11 @@ class _Installer(Protocol):
 
 def installed(root: str, manager: Manager) -> Installed:
     """Return the outcome of the last install. A missing or unreadable record counts as none."""
-    try:
-        content = script_files.read(root, _record_path(manager))
-        return msgspec.json.decode(content, type=Installed)
-    except (NotFound, Invalid, msgspec.DecodeError):
-        return Installed()
+    # Release 0.1.0 kept the record beside the folder, where a sandboxed install cannot write.
+    for path in (_record_path(manager), f"{PACKAGES}/{manager}.json"):
+        with suppress(Ql3Error, msgspec.DecodeError):
+            return msgspec.json.decode(script_files.read(root, path), type=Installed)
+    return Installed()
 
 
 def run(manager: Manager, requirements: list[str], root: str) -> None:
@@ -63,15 +66,15 @@ def run(manager: Manager, requirements: list[str], root: str) -> None:
     """
     wanted_names = {name_of(manager, requirement) for requirement in requirements}
     folder = f"{root}/{PACKAGES}/{manager}"
-    os.makedirs(os.path.dirname(folder), exist_ok=True)
-    with open(f"{folder}.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _locked(folder):
         installer: _Installer = _Pip(folder) if manager == "pip" else _Npm(folder)
         before = installed(root, manager)
-        if before.runtime != installer.runtime or not os.path.isdir(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-            installer.create(root)
+        is_set_up = os.path.isfile(f"{folder}/{_MARKERS[manager]}")
+        if before.runtime != installer.runtime or not is_set_up:
+            _empty(folder)
             before = Installed()
+            script_files.write(root, _record_path(manager), msgspec.json.encode(before))
+            installer.create(root)
 
         old_names = {name_of(manager, requirement) for requirement in before.requirements}
         surplus = old_names - wanted_names
@@ -96,7 +99,28 @@ def run(manager: Manager, requirements: list[str], root: str) -> None:
 
 
 def _record_path(manager: Manager) -> str:
-    return f"{PACKAGES}/{manager}.json"
+    return f"{PACKAGES}/{manager}/installed.json"
+
+
+@contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Create a manager's folder if need be, and keep other installs out of it."""
+    os.makedirs(folder, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _empty(folder: str) -> None:
+    """Remove all that a folder holds. The folder stays, since the job's rights are tied to it."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            shutil.rmtree(entry.path, ignore_errors=True)
+        else:
+            os.unlink(entry.path)
 
 
 def _install(installer: _Installer, requirements: list[str]) -> list[str]:
@@ -151,7 +175,7 @@ class _Npm:
     def create(self, root: str) -> None:
         script_files.write(root, f"{PACKAGES}/npm/package.json", b'{"private": true}\n')
         # `import` ignores NODE_PATH, and looks only in the folders above a script.
-        with suppress(FileExistsError):
+        with suppress(FileExistsError):  # The runner makes it for a sandboxed install.
             os.symlink(f"{PACKAGES}/npm/node_modules", f"{root}/node_modules")
 
     def install(self, requirements: list[str]) -> bool:

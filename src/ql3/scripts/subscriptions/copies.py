@@ -4,10 +4,12 @@ import fcntl
 import os
 import shutil
 import stat
+from base64 import b64decode, b64encode
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -169,6 +171,30 @@ class Copy:
 
     def _write(self, path: str, content: bytes) -> None:
         script_files.write(self._root, path, content)
+
+
+class SingleFileCopy(Copy):
+    """The copy of a single file. The job's agent handles that, since it lies at the top."""
+
+    def __init__(self, root: str, name: str, ask_agent: Callable[[str, object], Any]) -> None:
+        super().__init__(root, name)
+        self._name = name
+        self._ask_agent = ask_agent
+
+    def _read(self, path: str) -> bytes:
+        if path != self._name:
+            return super()._read(path)
+        file = self._ask_agent("readPulledFile", {"name": path})
+        if file is None:
+            raise NotFound("there is no {path} among the scripts", path=path)
+        return b64decode(file["content"])
+
+    def _write(self, path: str, content: bytes) -> None:
+        if path == self._name:
+            file = {"name": path, "content": b64encode(content).decode()}
+            self._ask_agent("placePulledFile", file)
+        else:
+            super()._write(path, content)
 
 
 def _content(scratch_path: str) -> bytes:

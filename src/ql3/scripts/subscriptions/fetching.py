@@ -154,11 +154,21 @@ def _clone(line: PullCommand, secrets: Secrets, *, clone: str, known_hosts: str)
         process = subprocess.run(command, env=environment, check=False)
     except FileNotFoundError:
         raise Ql3Error("git is not on the jobs' PATH; install it") from None
+    if process.returncode != 0 and "QL3_SANDBOXED" in os.environ:
+        _explain_sandbox(line, secrets)
     if process.returncode != 0:
         raise Ql3Error(
             "{url} cannot be cloned; check the address, the branch and the credentials",
             url=line.url,
         )
+
+
+def _explain_sandbox(line: PullCommand, secrets: Secrets) -> None:
+    """Print what a failed clone may have missed, since it would have found it outside."""
+    if line.url.startswith(("/", "file:")):
+        print("A sandboxed pull reads a local repository only if its Task has --read for it.")
+    elif not line.url.startswith(("http", "git:")) and not secrets.ssh_key:
+        print("A sandboxed pull cannot read the account's ~/.ssh. Give it a key with --ssh-key.")
 
 
 def _git_environment(line: PullCommand, secrets: Secrets, known_hosts: str) -> dict[str, str]:

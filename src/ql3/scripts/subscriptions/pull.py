@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from http import HTTPStatus
 from typing import Any, TypedDict
@@ -11,7 +12,7 @@ from ql3.importers.schedules import cleaned
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 from ql3.scripts.subscriptions import fetching, headers
-from ql3.scripts.subscriptions.copies import Copy
+from ql3.scripts.subscriptions.copies import Copy, SingleFileCopy
 from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
@@ -61,7 +62,11 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
     # This only asks for permission, since a pull that could not finish must not begin.
     _report(call, line, folder, scripts=None)
 
-    with Copy(root, folder) as copy:
+    if line.single_file:
+        copy: Copy = SingleFileCopy(root, folder, partial(_ask, call))
+    else:
+        copy = Copy(root, folder)
+    with copy:
         print(f"Fetching {line.url}")
         origin, files = fetching.fetch(
             line, secrets, folder=folder, is_wanted=selection.is_wanted, scratch=copy.scratch
@@ -125,7 +130,13 @@ def _describe(path: str, *, scratch_path: str, default_cron: str | None) -> _Scr
 def _report(call: CallApi, line: PullCommand, folder: str, scripts: list[_Script] | None) -> None:
     """Tell ql3 which scripts there are, and print what it did to their Tasks."""
     pulled = {"folder": folder, "scripts": scripts, "add": line.add, "remove": line.remove}
-    answer = call("pulled", pulled)
+    for sentence in _ask(call, "pulled", pulled):
+        print(sentence)
+
+
+def _ask(call: CallApi, method: str, argument: object) -> Any:
+    """Return the data of the agent's answer, or raise its refusal."""
+    answer = call(method, argument)
     if answer["code"] in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         raise Ql3Error(
             "{problem}. A pull works only in a Task with the option --pull, and acts for whoever "
@@ -135,5 +146,4 @@ def _report(call: CallApi, line: PullCommand, folder: str, scripts: list[_Script
         )
     if answer["code"] != HTTPStatus.OK:
         raise Ql3Error("{problem}", problem=answer["message"])
-    for sentence in answer["data"]:
-        print(sentence)
+    return answer.get("data")

@@ -11,14 +11,19 @@ from ql3.deployment.folder import RUNTIME, Deployment
 from ql3.model.errors import Conflict, NotFound
 
 _FILES = (
-    "bin/task",
-    "bin/ql",
+    "fallback/pip",
+    "fallback/pip3",
+    "lib/common.sh",
     "lib/notify.py",
     "lib/ql3_api.py",
+    "lib/ql3_sandbox.py",
     "lib/sitecustomize.py",
     "lib/sendNotify.js",
     "lib/preload.js",
+    "bin/task",
+    "bin/ql",
 )
+"""Each comes after those that it loads, since a job may start one during an upgrade."""
 
 
 def install(deployment: Deployment) -> None:

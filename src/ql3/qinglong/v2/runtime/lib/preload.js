@@ -1,5 +1,5 @@
 // Runs first in a job's Node. It provides the large values, a stand-in for a missing sendNotify,
-// and QLAPI, and then runs the user's hook.
+// and QLAPI, and then runs the user's hook. It also runs in an npm that a script starts.
 
 const fs = require("fs");
 const Module = require("module");
@@ -40,20 +40,46 @@ function provideSendNotify() {
   };
 }
 
-// Makes one call, on a connection of its own: the job's key, then a line of JSON each way.
-async function exchange(request) {
-  const answer = await new Promise((resolve, reject) => {
-    const connection = require("net").connect(`\0${process.env.QL3_SOCKET}`);
-    const chunks = [];
-    connection.on("data", (chunk) => chunks.push(chunk));
-    connection.on("error", reject);
-    connection.on("close", () => resolve(Buffer.concat(chunks)));
-    connection.write(`${process.env.QL3_KEY}\n${request}\n`);
-  });
-  return JSON.parse(answer);
+// Returns where the job's agent listens, the line to send it first, and what it must answer.
+function findAgent() {
+  const { QL3_KEY: key, QL3_PORT: port, QL3_SOCKET: socket } = process.env;
+  if (!port) {
+    // Release 0.1.0 started this job.
+    return { address: { path: `\0${socket}` }, password: key, proof: "" };
+  }
+  const half = key.length / 2;
+  const address = { host: "127.0.0.1", port: Number(port) };
+  return { address, password: key.slice(0, half), proof: `${key.slice(half)}\n` };
 }
 
-// Calls take turns. Node does not wait at a socket whose queue is full, so many at once would fail.
+// Makes one call, as ql3/qinglong/call_server.py describes it.
+async function exchange(request) {
+  const { address, password, proof } = findAgent();
+  const connection = require("net").connect(address).setEncoding("utf8");
+  connection.write(`${password}\n`);
+  let received = "";
+  let isSent = false;
+  const sendOnceProven = () => {
+    if (!isSent && received === proof) {
+      connection.write(`${request}\n`);
+      isSent = true;
+    }
+  };
+  sendOnceProven();
+  for await (const chunk of connection) {
+    received += chunk;
+    sendOnceProven();
+    if (!isSent && !proof.startsWith(received)) {
+      break;
+    }
+  }
+  if (!isSent) {
+    throw new Error("ql3 does not answer; QLAPI works only while the job runs");
+  }
+  return JSON.parse(received.slice(proof.length));
+}
+
+// Calls take turns, so that they keep their order and never fill the port's queue.
 let latestCall = Promise.resolve();
 
 async function call(name, argument) {
@@ -74,6 +100,29 @@ function provideApi() {
   globalThis.QLAPI = api;
 }
 
+// Has a sandboxed npm install into the job's folder. npm takes the nearest folder that has
+// node_modules or package.json, and would climb to the top of the scripts, which it cannot write.
+function keepNpmInFolder() {
+  const program = path.basename(process.argv[1] ?? "");
+  if (!process.env.QL3_SANDBOXED || !/^p?npm(-cli)?(\.c?js)?$/.test(program)) {
+    return;
+  }
+  const top = fs.realpathSync(path.dirname(process.env.dir_config));
+  let folder = process.cwd();
+  for (; folder.startsWith(`${top}/`); folder = path.dirname(folder)) {
+    if (["package.json", "node_modules"].some((name) => fs.existsSync(path.join(folder, name)))) {
+      return;
+    }
+  }
+  if (folder === top) {
+    try {
+      fs.mkdirSync("node_modules");
+    } catch {
+      // npm says itself that it cannot write here, if it has to.
+    }
+  }
+}
+
 // Runs task_before.js, but only in the process that `task` started.
 function runHook() {
   if (!process.env.QL3_FIRST) {
@@ -89,4 +138,5 @@ function runHook() {
 readLargeValues();
 provideSendNotify();
 provideApi();
+keepNpmInFolder();
 runHook();

@@ -1,6 +1,7 @@
 """Runs first in a job's Python, which may be of any version.
 
-It provides the large values, `QLAPI` and `requests`, and then runs the user's hook.
+It provides the large values, `QLAPI` and `requests`, adapts imports and pip to the sandbox, and
+then runs the user's hook.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-_LENT_PACKAGES = ("requests", "urllib3", "certifi", "idna", "charset_normalizer")
+_LENT_PACKAGES = ("requests", "urllib3", "certifi", "idna", "charset_normalizer", "pip")
 
 
 class _Api:
@@ -35,7 +36,7 @@ class _Api:
 
 
 class _LentPackageFinder:
-    """Lends ql3's `requests`, and nothing else of ql3's, to a job that has none. 2.x has it."""
+    """Lends ql3's `requests` and `pip`, and nothing else, to a job that has none. 2.x has them."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -45,11 +46,21 @@ class _LentPackageFinder:
         return PathFinder.find_spec(name, [os.environ.get("QL3_LIBRARIES", "")])
 
 
-def _put_our_folder_last() -> None:
-    """Let a script's own `notify` come before ours, wherever on the path it lies."""
+def _put_our_folders_last() -> None:
+    """End the path with the top of the scripts, and then with our own folder.
+
+    So a folder among the scripts cannot stand in for a library, and any `notify` comes before ours.
+    """
     ours = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != ours]
+    if "dir_scripts" in os.environ:
+        sys.path.append(os.environ["dir_scripts"])  # noqa: SIM112
     sys.path.append(ours)
+
+
+def _adapt_to_sandbox() -> None:
+    if os.environ.get("QL3_SANDBOXED"):
+        import_module("ql3_sandbox").adapt()
 
 
 def _read_large_values() -> None:
@@ -75,7 +86,8 @@ def _run_hook() -> None:
         runpy.run_path(hook)
 
 
-_put_our_folder_last()
+_adapt_to_sandbox()
+_put_our_folders_last()
 _read_large_values()
 vars(builtins)["QLAPI"] = _Api()
 sys.meta_path.append(_LentPackageFinder)

@@ -1,0 +1,75 @@
+"""Adds to a Launch what a QingLong script expects: commands, packages, settings and an agent."""
+
+import os
+import sys
+
+import msgspec
+
+from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
+from ql3.runner import children
+from ql3.runner.job_spec import JobSpec
+from ql3.runner.local import qinglong_config
+from ql3.runner.supervisor.protocol import Agent, Launch
+
+_KEY_BYTES = 24
+
+
+def complete(launch: Launch, deployment: Deployment, spec: JobSpec, seen_scripts: str) -> Launch:
+    """Return a plain job's Launch as a QingLong job's.
+
+    `seen_scripts` is where the job finds the scripts: their top, or a working copy.
+    """
+    scripts = deployment.scripts_of(spec.project_id)
+    key = os.urandom(_KEY_BYTES).hex()
+    environment = launch.environment | _locations(deployment, scripts, launch.environment)
+    environment |= {"dir_scripts": seen_scripts, "QL3_KEY": key}
+
+    confinement = launch.confinement
+    config = qinglong_config.for_job(scripts, spec.sandbox if confinement else None, environment)
+    environment |= config.environment
+    if confinement:
+        environment["QL3_SANDBOXED"] = "1"
+        read = [*confinement.read, *_shared_paths(deployment, scripts), *config.read]
+        confinement = confinement._replace(read=read)
+    return launch._replace(
+        environment=environment,
+        secrets=[*launch.secrets, *config.secrets, key],
+        agent=_agent(deployment, spec, key),
+        confinement=confinement,
+    )
+
+
+def _locations(deployment: Deployment, scripts: str, environment: dict[str, str]) -> dict[str, str]:
+    """Return the variables through which a script finds its commands and packages."""
+    packages = f"{scripts}/{PACKAGES}"
+    node_modules = f"{packages}/npm/node_modules"
+    programs = [
+        f"{deployment.runtime}/bin",
+        f"{packages}/pip/bin",
+        f"{node_modules}/.bin",
+        environment["PATH"],
+    ]
+    node_path = environment.get("NODE_PATH")
+    return {
+        "PATH": ":".join(programs),
+        "NODE_PATH": f"{node_path}:{node_modules}" if node_path else node_modules,
+        "QL3_PYTHON": sys.executable,
+        "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
+        "dir_config": f"{scripts}/{CONFIG}",
+    }
+
+
+def _shared_paths(deployment: Deployment, scripts: str) -> list[str]:
+    """Return what every QingLong job of a Project reads."""
+    top = os.path.realpath(deployment.scripts)
+    project = top + scripts.removeprefix(deployment.scripts)
+    return [f"{top}/{RUNTIME}", f"{project}/{PACKAGES}", f"{project}/node_modules"]
+
+
+def _agent(deployment: Deployment, spec: JobSpec, key: str) -> Agent:
+    """Return how to start the process that answers a job's calls to ql3."""
+    run_id, number = spec.attempt
+    return Agent(
+        argv=[*children.arguments("ql3.qinglong.agent"), spec.project_id, f"{run_id}.{number}"],
+        environment=deployment.settings.for_child() | {"QL3_KEY": key},
+    )
