@@ -1,9 +1,10 @@
 """Learns from the runner how this node's Attempts ended, and passes on requests to stop them."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from ql3.daemon import events, faults, log
-from ql3.daemon.outcomes import outcome_of
+from ql3.daemon.outcomes import explain, outcome_of
 from ql3.deployment.folder import Deployment
 from ql3.model.runs.run import Outcome
 from ql3.runner.interface import JobEvent, Runner
@@ -51,7 +52,25 @@ class Collector:
             elif attempt.stop_requested and key not in self._stopping:
                 self._runner.stop(key)
                 self._stopping.add(key)
+        self._record_obstacles(running, ended=outcomes)
         return ended, len(running) - len(ended)
+
+    def _record_obstacles(
+        self, running: dict[AttemptKey, attempts.Running], *, ended: Container[AttemptKey]
+    ) -> None:
+        """Store and log which jobs have a process that cannot be killed."""
+        problems = self._runner.obstacles(key for key in running if key not in ended)
+        for key, problem in problems.items():
+            attempt = running[key]
+            obstacle = explain(problem) if problem else None
+            if obstacle == attempt.obstacle:
+                continue
+            with self._db.transaction():
+                attempts.record_obstacle(self._db, key, obstacle)
+            if obstacle:
+                log.write(
+                    events.RUN_UNSTOPPABLE, run=attempt.run_id, task=attempt.task_id, cause=obstacle
+                )
 
     def reject(self, outcomes: dict[AttemptKey, Outcome]) -> None:
         """Have `collect` return these for claimed Attempts that the runner will never be given.

@@ -31,6 +31,9 @@ RUN_STARTED = Event("run.started", INFO)
 RUN_ENDED = Event("run.ended", INFO)
 RUN_WITHDRAWN = Event("run.ended", WARNING)
 RUN_OVERDUE = Event("run.overdue", WARNING)
+RUN_UNSTOPPABLE = Event(
+    "run.unstoppable", ERROR, "Run {run} of {task} cannot be stopped, and stays unfinished: {cause}"
+)
 RESULT_REDUCED = Event(
     "run.result_reduced", ERROR, "Run {run} is recorded without its job's messages: {cause}"
 )

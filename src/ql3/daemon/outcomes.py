@@ -4,6 +4,7 @@ from typing import assert_never
 
 from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
+from ql3.model.units import format_duration, format_size
 from ql3.runner.interface import JobEvent, JobLost, JobWithdrawn
 from ql3.runner.reports import Problem
 
@@ -88,6 +89,29 @@ def explain(problem: Problem | str) -> Message:
             return Message("the machine restarted")
         case "fenced":
             return Message("it was stopped because its node could not renew its lease")
+        case "memory_limit":
+            return Message(
+                "it held {used} of memory, and its limit is {limit}",
+                used=format_size(int(parameters["used"])),
+                limit=format_size(int(parameters["limit"])),
+            )
+        case "cpu_limit":
+            return Message(
+                "it used up its limit of {limit} of CPU time",
+                limit=format_duration(int(parameters["limit"])),
+            )
+        case "kill_denied":
+            return Message(
+                "ql3 may not signal its process {pid}; "
+                "end that with `sudo kill -KILL {pid}` on the machine that runs it",
+                **parameters,
+            )
+        case "kill_pending":
+            return Message(
+                "its process {pid} was sent KILL, but is held in the kernel, "
+                "as by a disk or a network mount that does not answer",
+                **parameters,
+            )
         case "receipt_damaged":
             return Message("how it ended is not known: its receipt {path} is damaged", **parameters)
         case "receipt_unreadable":

@@ -68,6 +68,12 @@ class Runner(Protocol):
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
         """Return an event for each of the Attempts that is over. It repeats until `forget`."""
 
+    def obstacles(self, attempts: Iterable[AttemptKey]) -> dict[AttemptKey, Problem | None]:
+        """Tell for some of the Attempts which process cannot be killed, or that there is none.
+
+        An Attempt is not over while its stopped job has a process.
+        """
+
     def forget(self, attempt: AttemptKey) -> None:
         """Drop what is held of an Attempt whose outcome has been recorded."""
 

@@ -6,8 +6,15 @@ from typing import NamedTuple
 # Places in /proc/PID/stat, counted from the field after the program's name.
 _STATE = 0
 _PARENT = 1
+_GROUP = 2
 _SESSION = 3
+_USER_TICKS = 11
+_SYSTEM_TICKS = 12
+_CHILDREN_USER_TICKS = 13
+_CHILDREN_SYSTEM_TICKS = 14
+_THREADS = 17
 _START_TICKS = 19
+_RESIDENT_PAGES = 21
 
 
 class Process(NamedTuple):
@@ -15,38 +22,63 @@ class Process(NamedTuple):
 
     pid: int
     parent: int
+    group: int
     session: int
     start_ticks: int
     """When it started. With the boot and the pid, that names it for good."""
     zombie: bool
+    suspended: bool
+    cpu_ticks: int
+    children_cpu_ticks: int
+    """The CPU time of the children that it has waited for, and of theirs."""
+    resident_pages: int
+
+    def current(self) -> "Process | None":
+        """Look this very process up again, rather than another with its pid."""
+        found = find(self.pid)
+        return found if found and found.start_ticks == self.start_ticks else None
 
     def is_alive(self) -> bool:
-        """Tell whether this very process still runs, rather than another with its pid."""
-        current = find(self.pid)
-        if current is None or current.zombie:
-            return False
-        return current.start_ticks == self.start_ticks
+        """Tell whether this very process still runs."""
+        current = self.current()
+        return current is not None and not current.zombie
 
     def send(self, signal_number: int) -> bool:
-        """Signal the process, and tell whether it was there to be signalled."""
-        return self.is_alive() and _kill(self.pid, signal_number)
+        """Signal the process, and tell whether it was there and ours to signal."""
+        return self.is_alive() and kill(self.pid, signal_number)
 
 
 def find(pid: int) -> Process | None:
     """Look a process up by its pid."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            _, _, after_name = file.read(1024).rpartition(b")")
-        fields = after_name.split()
-        return Process(
-            pid=pid,
-            parent=int(fields[_PARENT]),
-            session=int(fields[_SESSION]),
-            start_ticks=int(fields[_START_TICKS]),
-            zombie=fields[_STATE] == b"Z",
-        )
-    except (OSError, IndexError):
+    _, _, after_name = read(f"{pid}/stat").rpartition(b")")
+    fields = after_name.split()
+    if len(fields) <= _RESIDENT_PAGES:
         return None
+    return Process(
+        pid=pid,
+        parent=int(fields[_PARENT]),
+        group=int(fields[_GROUP]),
+        session=int(fields[_SESSION]),
+        start_ticks=int(fields[_START_TICKS]),
+        # A process whose first thread has ended looks like a zombie while the others work on.
+        zombie=fields[_STATE] in (b"Z", b"X") and int(fields[_THREADS]) <= 1,
+        suspended=fields[_STATE] == b"T",
+        cpu_ticks=int(fields[_USER_TICKS]) + int(fields[_SYSTEM_TICKS]),
+        children_cpu_ticks=int(fields[_CHILDREN_USER_TICKS]) + int(fields[_CHILDREN_SYSTEM_TICKS]),
+        resident_pages=int(fields[_RESIDENT_PAGES]),
+    )
+
+
+def read(path: str) -> bytes:
+    """Return a small file under /proc, or nothing if it is gone or closed to us."""
+    try:
+        file = os.open(f"/proc/{path}", os.O_RDONLY)
+        try:
+            return os.read(file, 8192)
+        finally:
+            os.close(file)
+    except OSError:
+        return b""
 
 
 def start_ticks(pid: int) -> int | None:
@@ -55,36 +87,14 @@ def start_ticks(pid: int) -> int | None:
     return process.start_ticks if process else None
 
 
-def descendants(pid: int) -> list[Process]:
-    """Return a process's children, their children, and so on."""
-    children: dict[int, list[Process]] = {}
-    for name in os.listdir("/proc"):
-        process = find(int(name)) if name.isdigit() else None
-        if process:
-            children.setdefault(process.parent, []).append(process)
-    found = []
-    parents = [pid]
-    while parents:
-        for child in children.pop(parents.pop(), []):
-            found.append(child)
-            parents.append(child.pid)
-    return found
+def last_pid() -> int:
+    """Return the pid that was given out last, or 0 if that is not known."""
+    _, _, pid = read("loadavg").rpartition(b" ")
+    return int(pid or 0)
 
 
-def comes_from_session(process: Process, session: int) -> bool:
-    """Tell whether a process, or one of its ancestors, belongs to a session."""
-    ancestor: Process | None = process
-    while ancestor and ancestor.session != session:
-        ancestor = find(ancestor.parent)
-    return ancestor is not None
-
-
-def signal_group(group: int, signal_number: int) -> bool:
-    """Signal a process group, and tell whether any of it was there to be signalled."""
-    return _kill(-group, signal_number)
-
-
-def _kill(target: int, signal_number: int) -> bool:
+def kill(target: int, signal_number: int) -> bool:
+    """Signal a pid, or a group by its negative, and tell whether that reached any process."""
     try:
         os.kill(target, signal_number)
     except (ProcessLookupError, PermissionError):

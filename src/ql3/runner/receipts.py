@@ -4,9 +4,11 @@ Both append lines of `word JSON`. The supervisor holds the file's lock for as lo
 job, so "is it alive?" never rests on a bare pid.
 
     claimed    the runner, before the Attempt commits: this boot, and the time since it
-    starting   the supervisor, before it spawns; it refuses a receipt with anything but `claimed`
+    starting   the supervisor, before it spawns: the job's mark. It refuses a receipt with anything
+               but `claimed`
     started    the supervisor: the job's pid and start ticks
     stop       the runner: the intent to kill
+    obstacle   whoever kills the job: which of its processes has outlasted KILL, if any
     ended      the supervisor, or the runner if it cannot launch the job: the Ending
     withdrawn  the runner, under the lock: no supervisor took it, and none can any more
 
@@ -30,7 +32,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from ql3.runner.reports import AttemptKey, Ending, EndState, Problem, ProblemCode
 
-Word = Literal["claimed", "starting", "started", "stop", "ended", "withdrawn"]
+Word = Literal["claimed", "starting", "started", "stop", "obstacle", "ended", "withdrawn"]
 
 _END_STATES = get_args(EndState)
 _OPENING = b"\nclaimed "
@@ -51,12 +53,17 @@ class Leader(NamedTuple):
     start_ticks: int | None
 
 
+Value = Claim | Leader | Problem | Ending | int | None
+
+
 class Receipt(NamedTuple):
     """What a receipt says."""
 
     words: frozenset[str] = frozenset()
     claim: Claim | None = None
+    mark: int | None = None
     leader: Leader | None = None
+    obstacle: Problem | None = None
     ending: Ending | None = None
     garbled: bool = False
     """Whether it has a line that cannot be understood."""
@@ -167,7 +174,7 @@ def try_lock(file: int) -> bool:
     return True
 
 
-def append(file: int, word: Word, value: Claim | Leader | Ending | None = None) -> bytes:
+def append(file: int, word: Word, value: Value = None) -> bytes:
     """Add a line to an open receipt, and return it."""
     text = json.dumps(value._asdict() if isinstance(value, Ending) else value)
     # Starting with the newline keeps a line that a full disk cut short from spoiling the next.
@@ -177,7 +184,7 @@ def append(file: int, word: Word, value: Claim | Leader | Ending | None = None) 
     return line
 
 
-def add(path: str, word: Word, value: Ending | None = None) -> None:
+def add(path: str, word: Word, value: Value = None) -> None:
     """Add a line to a receipt, or raise `OSError`."""
     file = open_to_append(path)
     try:
@@ -215,7 +222,9 @@ def read(file: int) -> Receipt:
     return Receipt(
         words=frozenset(values),
         claim=values.get("claimed"),
+        mark=values.get("starting"),
         leader=values.get("started"),
+        obstacle=values.get("obstacle"),
         ending=values.get("ended"),
         garbled=garbled,
     )
@@ -230,7 +239,11 @@ def _decode(word: str, value: Any) -> Any:
             return Leader(pid=pid, start_ticks=start_ticks)
         case "ended", dict():
             return _ending(value)
-        case "starting" | "stop" | "withdrawn", _:
+        case "starting", int(mark):
+            return mark
+        case "obstacle", ["kill_denied" | "kill_pending" as code, {"pid": int(pid)}]:
+            return Problem(code, {"pid": pid})
+        case "starting" | "stop" | "obstacle" | "withdrawn", _:
             return None
     raise ValueError(word)
 

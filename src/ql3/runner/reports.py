@@ -23,6 +23,10 @@ ProblemCode = Literal[
     "supervisor_died",
     "machine_restarted",
     "fenced",
+    "memory_limit",
+    "cpu_limit",
+    "kill_denied",
+    "kill_pending",
     "receipt_damaged",
     "receipt_unreadable",
     "supervision_failed",
@@ -34,7 +38,10 @@ ProblemCode = Literal[
 
 
 class Problem(NamedTuple):
-    """Why a job did not start, or was lost. The daemon puts it into words."""
+    """Why a job did not start, was killed or lost, or cannot be killed.
+
+    The daemon puts it into words.
+    """
 
     code: ProblemCode
     parameters: dict[str, str | int]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from ql3.model.runs.run import Containment, Outcome, Run
-from ql3.store import counters, usage
+from ql3.store import counters, messages, usage
 from ql3.store.database import Database, encode
 
 AttemptKey = tuple[int, int]
@@ -20,6 +20,8 @@ class Running(NamedTuple):
     stop_requested: bool
     project_id: str
     task_id: str
+    obstacle: str | None
+    """Why its job cannot be stopped, if that has been recorded."""
 
     @property
     def key(self) -> AttemptKey:
@@ -61,7 +63,7 @@ def running(db: Database, node: str) -> list[Running]:
     """Return the Attempts that are running on a node."""
     rows = db.rows(
         """
-        SELECT a.run_id, a.number, r.stop_reason, r.project_id, r.task_id
+        SELECT a.run_id, a.number, r.stop_reason, r.project_id, r.task_id, r.error
         FROM attempts a {index:attempts_running}
         {lookup: runs r ON r.run_id = a.run_id}
         WHERE a.finished_at_ms IS NULL AND a.node = $node
@@ -75,6 +77,7 @@ def running(db: Database, node: str) -> list[Running]:
             stop_requested=row["stop_reason"] is not None,
             project_id=row["project_id"],
             task_id=row["task_id"],
+            obstacle=row["error"],
         )
         for row in rows
     ]
@@ -111,6 +114,21 @@ def begin(db: Database, node: str, claims: list[Claim], now_ms: int) -> None:
     ]
     columns = [name for name in _ClaimedRun.__struct_fields__ if name != "run_id"]
     db.update("runs", claimed_runs, columns=columns, key=("run_id",))
+
+
+def record_obstacle(db: Database, attempt: AttemptKey, obstacle: str | None) -> None:
+    """Say why a running Attempt's job cannot be stopped. A running Run has no other error."""
+    run_id, number = attempt
+    db.execute(
+        """
+        UPDATE runs SET error = $error, error_parts = $error_parts
+        WHERE run_id = $run_id AND attempt = $number AND state = 'running'
+        """,
+        error=obstacle,
+        error_parts=messages.to_column(obstacle),
+        run_id=run_id,
+        number=number,
+    )
 
 
 def awaits_late_report(db: Database, node: str, attempt: AttemptKey) -> bool:

@@ -102,6 +102,9 @@ class StandInRunner:
         events = [self._event(attempt) for attempt in attempts]
         return [event for event in events if event]
 
+    def obstacles(self, attempts):
+        return {}
+
     def forget(self, attempt):
         if job := self._held.pop(attempt):
             self._ledger.note_collected(job)

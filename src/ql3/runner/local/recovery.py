@@ -2,26 +2,55 @@
 
 import errno
 import os
-import signal
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ql3.deployment.folder import Deployment
-from ql3.runner import holds, logs, processes, receipts
+from ql3.runner import holds, logs, receipts
 from ql3.runner.interface import JobEnded, JobEvent, JobLost, JobWithdrawn
-from ql3.runner.receipts import Leader
-from ql3.runner.reports import AttemptKey, Problem
+from ql3.runner.receipts import Receipt
+from ql3.runner.reports import AttemptKey, Ending, Problem
+
+if TYPE_CHECKING:
+    from ql3.runner.local.leftovers import Leftovers
 
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 """Errors that pass, and say nothing about a receipt."""
 
 
+class Sweeper:
+    """Kills what is left of lost jobs. They are rare, so the means are loaded with the first."""
+
+    def __init__(self) -> None:
+        self._leftovers: Leftovers | None = None
+
+    def begin_turn(self) -> None:
+        """Have the next job look at the machine's processes afresh."""
+        if self._leftovers:
+            self._leftovers.census.begin_turn()
+
+    def sweep(self, path: str, receipt: Receipt) -> bool:
+        """Go on killing a job that no supervisor watches, and tell whether it is gone."""
+        if receipt.claim is None:
+            receipt = receipt._replace(leader=None)  # That may be a pid of another boot.
+        elif receipt.claim.boot != receipts.kernel_boot():
+            return True
+        if receipt.mark is None and receipt.leader is None:
+            return True
+        if self._leftovers is None:
+            from ql3.runner.local import leftovers
+
+            self._leftovers = leftovers.Leftovers()
+        return self._leftovers.kill(path, receipt)
+
+
 def final_event(
-    deployment: Deployment, attempt: AttemptKey, start_timeout_ms: int
+    deployment: Deployment, attempt: AttemptKey, start_timeout_ms: int, sweeper: Sweeper
 ) -> JobEvent | None:
     """Return what became of an Attempt. No supervisor can start it afterwards.
 
     Return None while a supervisor holds it, or may still take it: that is, for `start_timeout_ms`
-    after the claim.
+    after the claim. Return None too while a lost job still has a process.
     """
     if holds.is_held(deployment.spool, attempt):
         return None
@@ -36,17 +65,20 @@ def final_event(
     try:
         if not receipts.try_lock(file):
             return None
-        return _read_event(deployment, attempt, file, start_timeout_ms)
+        return _read_event(deployment, attempt, file, start_timeout_ms, sweeper)
     finally:
         os.close(file)
 
 
 def _read_event(
-    deployment: Deployment, attempt: AttemptKey, file: int, start_timeout_ms: int
+    deployment: Deployment, attempt: AttemptKey, file: int, start_timeout_ms: int, sweeper: Sweeper
 ) -> JobEvent | None:
     """Interpret a receipt whose lock we hold."""
     path = receipts.path_of(deployment.receipts, *attempt)
     receipt = receipts.read(file)
+    is_lost = receipt.ending is None or _was_abandoned(receipt.ending)
+    if is_lost and not sweeper.sweep(path, receipt):
+        return None
     if receipt.ending:
         return JobEnded(attempt=attempt, ending=receipt.ending)
     damage = Problem("receipt_damaged", {"path": path})
@@ -54,8 +86,6 @@ def _read_event(
         return _lost(deployment, attempt, damage)
     if receipt.claim.boot != receipts.kernel_boot():
         return _lost(deployment, attempt, Problem("machine_restarted", {}))
-    if receipt.leader:
-        _kill_leftovers(receipt.leader)
     if receipt.garbled:
         return _lost(deployment, attempt, damage)
     if receipt.leader or "starting" in receipt.words:
@@ -73,8 +103,6 @@ def _lost(deployment: Deployment, attempt: AttemptKey, problem: Problem) -> JobL
     return JobLost(attempt=attempt, problem=problem, log_bytes=log_bytes)
 
 
-def _kill_leftovers(leader: Leader) -> None:
-    """Kill a job without a supervisor: it has no log or timeout, and would overlap the next Run."""
-    process = processes.find(leader.pid)
-    if process and process.start_ticks == leader.start_ticks:
-        processes.signal_group(leader.pid, signal.SIGKILL)
+def _was_abandoned(ending: Ending) -> bool:
+    """Tell whether a supervisor gave the job up, and so did not see its processes end."""
+    return isinstance(ending.error, Problem) and ending.error.code == "supervision_failed"

@@ -1,5 +1,6 @@
 """Runs jobs on this machine, under a supervisor process that outlives the caller."""
 
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -11,9 +12,10 @@ from ql3.runner.interface import JobEnded, JobEvent, JobWithdrawn
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import launches, recovery
 from ql3.runner.local.supervisor_link import SupervisorLink
-from ql3.runner.reports import AttemptKey, CannotLaunch, Ending
+from ql3.runner.reports import AttemptKey, CannotLaunch, Ending, Problem
 
 _SHARED_START_TIMEOUT_MS = 10_000
+_READ_OBSTACLES_EVERY = 1.0
 _LONGEST_GRACE = 0.25
 """The share of the time until the fence that a job may be given between TERM and KILL."""
 
@@ -32,6 +34,8 @@ class LocalRunner:
         self._fence: Fence | None = None
         self._stopping: set[AttemptKey] = set()
         self._unlaunchable: dict[AttemptKey, Ending] = {}
+        self._sweeper = recovery.Sweeper()
+        self._read_obstacles_at = 0.0
 
     def containment(self, spec: JobSpec) -> Containment | None:
         """Return what this machine has for a job that asks for the sandbox."""
@@ -76,6 +80,7 @@ class LocalRunner:
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
         """Read the receipts of the Attempts that our supervisor does not hold."""
         self._supervisor.receive()
+        self._sweeper.begin_turn()
         events = []
         for attempt in attempts:
             if attempt in self._supervisor.supervised:
@@ -86,6 +91,14 @@ class LocalRunner:
             elif attempt in self._stopping:
                 self._record_stop(attempt)  # A receipt that was written anew has lost it.
         return events
+
+    def obstacles(self, attempts: Iterable[AttemptKey]) -> dict[AttemptKey, Problem | None]:
+        """Read the receipts, but only once a second, since there is hardly ever anything new."""
+        now = time.monotonic()
+        if now < self._read_obstacles_at:
+            return {}
+        self._read_obstacles_at = now + _READ_OBSTACLES_EVERY
+        return {key: receipts.read_path(self._receipt_path(key)).obstacle for key in attempts}
 
     def forget(self, attempt: AttemptKey) -> None:
         """Remove the receipt, and in a cluster the log too, since the database has it."""
@@ -140,7 +153,7 @@ class LocalRunner:
             return JobWithdrawn(attempt=attempt, problem=self._supervisor.refused[attempt])
         problem = self._supervisor.stranded.get(attempt)
         start_timeout_ms = 0 if problem else self._start_timeout_ms
-        event = recovery.final_event(self._deployment, attempt, start_timeout_ms)
+        event = recovery.final_event(self._deployment, attempt, start_timeout_ms, self._sweeper)
         if isinstance(event, JobWithdrawn):
             event.problem = problem
         return event

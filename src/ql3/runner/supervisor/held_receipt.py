@@ -4,9 +4,9 @@ import os
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from ql3.runner import holds, receipts
-from ql3.runner.receipts import Claim, Leader, Word
-from ql3.runner.reports import AttemptKey, Ending
+from ql3.runner import holds, marks, receipts
+from ql3.runner.receipts import Claim, Leader, Value, Word
+from ql3.runner.reports import AttemptKey, Ending, Problem
 
 _MAX_CLAIM_SIZE = 256
 
@@ -22,9 +22,11 @@ class HeldReceipt:
         self._content = os.pread(file, _MAX_CLAIM_SIZE, 0)
         """What the file holds, unless another has written to it."""
         self._leader: Leader | None = None
+        self._obstacle: Problem | None = None
         self._ending: Ending | None = None
         self._checked_version: tuple[int, int, int] | None = None
         self.claim = claim
+        self.mark = marks.new()
         self.stop_requested = False
 
     @classmethod
@@ -43,7 +45,7 @@ class HeldReceipt:
             if receipt.claim is None:
                 raise OSError(f"{path} is damaged")
             held = cls(attempt, path, file, receipt.claim)
-            held._append("starting")
+            held._append("starting", held.mark)
             on_refusal.pop_all()
         held.stop_requested = "stop" in receipt.words
         holds.take(held._spool, attempt)
@@ -54,6 +56,14 @@ class HeldReceipt:
         self._leader = leader
         with suppress(OSError):
             self._append("started", leader)
+
+    def record_obstacle(self, obstacle: Problem | None) -> None:
+        """Note which process cannot be killed. If that cannot be written, `check` tries again."""
+        if obstacle != self._obstacle and self._ending is None:
+            self._obstacle = obstacle
+            self._checked_version = None
+            with suppress(OSError):
+                self._append("obstacle", obstacle)
 
     def check(self) -> None:
         """If the receipt has changed, look for the intent to kill, and repair any damage."""
@@ -83,7 +93,7 @@ class HeldReceipt:
         holds.release(self._spool, self._attempt)
         os.close(self._file)
 
-    def _append(self, word: Word, value: Leader | Ending | None = None) -> None:
+    def _append(self, word: Word, value: Value = None) -> None:
         self._content += receipts.append(self._file, word, value)
 
     def _is_untouched(self) -> bool:
@@ -108,7 +118,8 @@ class HeldReceipt:
             self.stop_requested = True
         is_whole = (
             found.claim == self.claim
-            and "starting" in found.words
+            and found.mark == self.mark
+            and found.obstacle == self._obstacle
             and found.leader == self._leader
             and (found.ending is None) == (self._ending is None)
         )
@@ -127,9 +138,11 @@ class HeldReceipt:
             on_failure.callback(receipts.remove, draft)
             receipts.lock(file)
             receipts.append(file, "claimed", self.claim)
-            receipts.append(file, "starting")
+            receipts.append(file, "starting", self.mark)
             if self._leader:
                 receipts.append(file, "started", self._leader)
+            if self._obstacle:
+                receipts.append(file, "obstacle", self._obstacle)
             if self._ending:
                 receipts.append(file, "ended", self._ending)
             if os.path.isdir(self._path):

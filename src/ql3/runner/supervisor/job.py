@@ -1,17 +1,18 @@
 """One job, from taking its receipt to writing its end there."""
 
 import os
-import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from resource import struct_rusage
 
-from ql3.runner import logs, processes, receipts
+from ql3.runner import logs, marks, processes, receipts
+from ql3.runner.census import Census
+from ql3.runner.job_processes import JobProcesses
 from ql3.runner.receipts import Leader
 from ql3.runner.reports import Ending, EndState, Problem, cause_of
-from ql3.runner.supervisor import peak_memory, spawning, time_limits
+from ql3.runner.supervisor import peak_memory, priorities, spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.fence_watch import FenceWatch
@@ -20,8 +21,9 @@ from ql3.runner.supervisor.job_secrets import JobSecrets
 from ql3.runner.supervisor.output import Output, open_pipe
 from ql3.runner.supervisor.protocol import Launch
 from ql3.runner.supervisor.side_files import SideFiles
-from ql3.runner.supervisor.termination import Termination
 from ql3.runner.supervisor.time_limits import LimitPipe
+from ql3.runner.supervisor.usage_limits import UsageLimits
+from ql3.runner.termination import Termination
 
 _KILLED_BY_SIGNAL = 128
 """A shell adds the signal's number to this, for the exit code of a process that was killed."""
@@ -40,11 +42,18 @@ class Job:
         self._side_files: SideFiles | None = None
         self._times_out_at: float | None = None
         self._fence = FenceWatch(launch.fence) if launch.fence else None
+        self._usage_limits: UsageLimits | None = None
+        self._session_needs_nice = False
+        self._reaped_cpu_ms = 0.0
+        self._peak_memory_bytes = 0
+        self._needs_clean_up = False
         self._stopped_as: EndState | None = None
+        self._stopped_for: Problem | None = None
         self._termination: Termination | None = None
         self._ending: Ending | None = None
         self.attempt = launch.attempt
         self.pid = 0
+        self.processes = JobProcesses(receipt.mark, leader=None)
         self.output: Output | None = None
         self.port: AgentPort | None = None
         self.limit_pipe: LimitPipe | None = None
@@ -69,9 +78,14 @@ class Job:
         except (OSError, ValueError) as error:
             self._ending = spawning.failure(self._launch, error)
             return
-        if self._launch.process.timeout_ms:
-            self._times_out_at = time.monotonic() + self._launch.process.timeout_ms / 1000
         self._receipt.record_start(leader)
+        settings = self._launch.process
+        if settings.timeout_ms:
+            self._times_out_at = time.monotonic() + settings.timeout_ms / 1000
+        if settings.memory_bytes or settings.cpu_time_ms:
+            self._usage_limits = UsageLimits(self.processes, settings)
+        if settings.nice:
+            self._renice_session()
 
     def _spawn(self, limit: DescriptorLimit) -> Leader:
         """Start the first process, with its pipes and whatever else it inherits."""
@@ -83,7 +97,6 @@ class Job:
             writers.callback(os.close, output_writer)
             readers_on_failure.callback(os.close, output)
             if launch.agent:
-                self.port = AgentPort(launch.agent, self._secrets)
                 self._side_files = SideFiles()
                 self._side_files.take_large_values(environment)
                 limits, limits_writer = time_limits.open_pipe()
@@ -91,44 +104,91 @@ class Job:
                 readers_on_failure.callback(os.close, limits)
                 inherited = self._side_files.descriptors | {b"QL3_LIMITS_FD": limits_writer}
                 environment |= {name: b"%d" % number for name, number in inherited.items()}
-            with limit.usual():
-                self._process = spawning.spawn(
-                    launch, environment, output=output_writer, inherited=list(inherited.values())
-                )
+            spawn = partial(
+                spawning.spawn,
+                launch,
+                environment,
+                output=output_writer,
+                inherited=list(inherited.values()),
+                limit=limit,
+                open_port=self._open_port if launch.agent else None,
+            )
+            with marks.passed_on(self._receipt.mark), priorities.raised_oom_score():
+                self._process = priorities.call_with_nice(launch.process.nice, spawn)
+            self._needs_clean_up = True
             readers_on_failure.pop_all()
 
         self.pid = self._process.pid
         leader = Leader(pid=self.pid, start_ticks=processes.start_ticks(self.pid))
+        self.processes = JobProcesses(self._receipt.mark, leader)
         self.output = Output(output, self._log, self._secrets)
         if launch.agent:
-            self.limit_pipe = LimitPipe(limits, leader, launch.kill_grace_ms)
+            self.limit_pipe = LimitPipe(limits, self.processes, launch.kill_grace_ms)
         return leader
+
+    def _open_port(self) -> None:
+        assert self._launch.agent
+        self.port = AgentPort(self._launch.agent, self._secrets)
+
+    def _renice_session(self) -> None:
+        is_done = priorities.renice_session(self.pid, self._launch.process.nice)
+        self._session_needs_nice = not is_done
+
+    @property
+    def has_exited(self) -> bool:
+        """Whether the first process is gone, so that its pid may be another's."""
+        return self._ending is not None
 
     @property
     def deadline(self) -> float | None:
         """When `advance` next has something to do."""
-        if self._termination:
-            return self._termination.deadline
-        if self._fence and not self._ending:
-            fenced_at = time.monotonic() + self._fence.seconds_until_term()
-            return min(fenced_at, self._times_out_at or fenced_at)
-        return self._times_out_at
+        if self.is_over():
+            return None
+        deadlines = []
+        if self._termination and not self._termination.is_over:
+            deadlines.append(self._termination.deadline)
+        if self._times_out_at and not self._termination:
+            deadlines.append(self._times_out_at)
+        if self._fence and not self._termination:
+            deadlines.append(time.monotonic() + self._fence.seconds_until_term())
+        if self._usage_limits:
+            deadlines.append(self._usage_limits.deadline)
+        return min(deadlines, default=None)
 
-    def advance(self, now: float) -> None:
-        """Stop the job if it has timed out or reached its fence, or go on with stopping it."""
+    def advance(self, now: float, census: Census) -> None:
+        """Stop the job if it has reached a limit or its fence, or go on with stopping it."""
+        if self.is_over():
+            return
         if not self._stopped_as and self._times_out_at and now >= self._times_out_at:
             self._stop("timed_out")
+        if self._usage_limits and now >= self._usage_limits.deadline:
+            self._keep_usage_limits(self._usage_limits, census)
         if self._fence:
             self._keep_fence(self._fence, now)
         if self._termination:
-            self._termination.advance(now)
+            self._termination.advance(now, census)
+            self.report_obstacle(self._termination.obstacle)
+
+    def _keep_usage_limits(self, limits: UsageLimits, census: Census) -> None:
+        """Kill a job that is over a limit. It gets no grace, in which it would take more."""
+        problem = limits.check(census, reaped_cpu_ms=round(self._reaped_cpu_ms))
+        if problem is None:
+            return
+        if not self._stopped_as:
+            self._stop("failed", problem)
+        assert self._termination
+        self._termination.kill_by(time.monotonic())
+
+    def report_obstacle(self, obstacle: Problem | None) -> None:
+        """Let the runner know which process has outlasted KILL, or that none is left."""
+        self._receipt.record_obstacle(obstacle)
 
     def _keep_fence(self, fence: FenceWatch, now: float) -> None:
         """See that the job is gone by the fence, even if it is being stopped for another reason."""
         if not fence.is_reached():
             return
         if not self._stopped_as and not self._ending:
-            self._stop("lost")
+            self._stop("lost", Problem("fenced", {}))
         if self._termination:
             self._termination.kill_by(now + fence.seconds_until_kill())
 
@@ -139,16 +199,18 @@ class Job:
         self._receipt.check()
         if self._receipt.stop_requested:
             self.cancel()
+        if self._session_needs_nice and not self._ending:
+            self._renice_session()
 
     def cancel(self) -> None:
         """Stop the job, unless it has ended or is being stopped."""
         if not self._stopped_as and not self._ending:
             self._stop("cancelled")
 
-    def _stop(self, state: EndState) -> None:
+    def _stop(self, state: EndState, problem: Problem | None = None) -> None:
         self._stopped_as = state
-        send = partial(processes.signal_group, self.pid)
-        self._termination = Termination(send, self._launch.kill_grace_ms)
+        self._stopped_for = problem
+        self._termination = Termination(self.processes, self._launch.kill_grace_ms)
 
     def exited(self, status: int, usage: struct_rusage) -> None:
         """Note how the first process ended."""
@@ -156,20 +218,29 @@ class Job:
         code = os.waitstatus_to_exitcode(status)
         self._process.returncode = code  # Otherwise Popen would wait for the pid again.
         self._times_out_at = None
+        self._add_usage(usage)
         state: EndState = "failed" if code else "succeeded"
         self._ending = Ending(
             state=self._stopped_as or state,
             exit_code=code if code >= 0 else _KILLED_BY_SIGNAL + abs(code),
-            error=Problem("fenced", {}) if self._stopped_as == "lost" else None,
-            cpu_ms=round((usage.ru_utime + usage.ru_stime) * 1000),
-            peak_memory_bytes=peak_memory.of_job(usage),
+            error=self._stopped_for,
         )
+        if self._termination:
+            self._termination.look_again()
+
+    def orphan_exited(self, usage: struct_rusage) -> None:
+        """Count a process that outlived its parent."""
+        self._add_usage(usage)
+
+    def _add_usage(self, usage: struct_rusage) -> None:
+        self._reaped_cpu_ms += (usage.ru_utime + usage.ru_stime) * 1000
+        self._peak_memory_bytes = max(self._peak_memory_bytes, peak_memory.of_job(usage) or 0)
 
     def is_over(self) -> bool:
-        """Tell whether its command has exited and, if it was stopped, its process group too."""
+        """Tell whether its command has exited and, if it was stopped, all its processes too."""
         if self._ending is None:
             return False
-        return self._termination is None or self._termination.is_over()
+        return self._termination is None or self._termination.is_over
 
     def record_end(self) -> bool:
         """Write the Ending and unlock the receipt. Return False while a full disk refuses that."""
@@ -182,12 +253,24 @@ class Job:
         self._receipt.release()
         return True
 
-    def abandon(self, error: Exception) -> None:
-        """Kill a job that we have failed to watch, record what can be, and unlock its receipt."""
-        if self._process and not self.is_over():
-            processes.signal_group(self._process.pid, signal.SIGKILL)
-        problem = Problem("supervision_failed", {"cause": cause_of(error)})
-        ending = self._ending or Ending(state="lost", error=problem)
+    def clean_up(self) -> None:
+        """Remove the job's temporary folder, once."""
+        if self._needs_clean_up:
+            self._needs_clean_up = False
+            spawning.clean_up(self._launch)
+
+    def abandon(self, error: Exception, census: Census) -> None:
+        """Kill a job that we have failed to watch, record what can be, and unlock its receipt.
+
+        The runner sees to it that all its processes are gone.
+        """
+        ending = self._ending
+        if ending is None or not self.is_over():
+            problem = Problem("supervision_failed", {"cause": cause_of(error)})
+            ending = Ending(state="lost", error=problem)
+            with suppress(Exception):
+                census.begin_turn()  # The job may be younger than this turn's Listing.
+                Termination(self.processes, grace_ms=0).advance(time.monotonic(), census)
         with suppress(Exception):
             self._receipt.record_end(self._with_log_sizes(ending))
         self._receipt.release()
@@ -199,12 +282,22 @@ class Job:
             self._log.mark_dropped()
         return ending._replace(log_bytes=self._log.size, dropped_bytes=self._log.dropped_bytes)
 
+    def _with_usage(self, ending: Ending) -> Ending:
+        cpu_ms = round(self._reaped_cpu_ms)
+        memory_bytes = self._peak_memory_bytes
+        if self._usage_limits:
+            cpu_ms = max(cpu_ms, self._usage_limits.cpu_ms)
+            memory_bytes = max(memory_bytes, self._usage_limits.excess_memory_bytes)
+        return ending._replace(cpu_ms=cpu_ms, peak_memory_bytes=memory_bytes or None)
+
     def _completed(self, ending: Ending) -> Ending:
-        """Add the job's times, its log's sizes, and what it left in its side files."""
+        """Add the job's times and usage, its log's sizes, and what it left in its side files."""
         ending = ending._replace(
             start_offset_ms=self._start_offset_ms,
             end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
         )
+        if self._process:
+            ending = self._with_usage(ending)
         if self._side_files:
             ending = ending._replace(
                 origin=self._side_files.origin(self._secrets),

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from ql3.runner import marks
+from ql3.runner.census import Census
 from ql3.runner.reports import AttemptKey, Problem, cause_of
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.held_receipt import HeldReceipt
@@ -24,9 +26,10 @@ from ql3.runner.supervisor.protocol import (
 )
 from ql3.runner.supervisor.time_limits import TimeLimit
 
+_PEEK = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT
 _CHECK_FILES_EVERY = 0.5
-_DESCRIPTORS_PER_JOB = 4
-"""Its receipt and its side files."""
+_DESCRIPTORS_PER_JOB = 5
+"""Its receipt, its side files, and the secrets that its agent shares."""
 _DESCRIPTORS_PER_PIPE = 2
 """A pipe or socket that we wait on, and the log that it may feed."""
 _SPARE_DESCRIPTORS = 20
@@ -43,8 +46,9 @@ class Supervisor:
         self._jobs: dict[AttemptKey, Job] = {}
         self._background: set[Job] = set()
         """The jobs that have ended, and left a process that still holds their output."""
-        self._time_limits: dict[int, TimeLimit] = {}
-        """Each under the pid of the shell that asked for it."""
+        self._time_limits: dict[int, tuple[TimeLimit, Job]] = {}
+        """Each with its job, under the pid of the shell that asked for it."""
+        self._census = Census()
         self._news = Reply(released=[], refused=[], draining=False)
         self._pinged = False
         self._check_files_at = 0.0
@@ -60,6 +64,7 @@ class Supervisor:
                 if descriptor in self._handlers:  # An earlier handler may have closed it.
                     self._handlers[descriptor]()
             self._reap()
+            self._census.begin_turn()
             self._tend_time_limits()
             self._tend_jobs()
             self._reply()
@@ -87,7 +92,7 @@ class Supervisor:
             return None
         deadlines = [self._check_files_at]
         deadlines += filter(None, (job.deadline for job in self._jobs.values()))
-        deadlines += [limit.deadline for limit in self._time_limits.values()]
+        deadlines += [limit.deadline for limit, _ in self._time_limits.values()]
         return max(0, min(deadlines) - time.monotonic()) * 1000
 
     def _guard(self, step: Callable[[Job], object], job: Job) -> None:
@@ -98,10 +103,11 @@ class Supervisor:
             _print_error(error)
             if self._jobs.pop(job.attempt, None):
                 self._news.released.append(job.attempt)
-                job.abandon(error)
+                job.abandon(error, self._census)
             self._close_port(job)
             self._close_output(job)
             self._close_limit_pipe(job)
+            job.clean_up()
 
     def _take_requests(self) -> None:
         try:
@@ -172,12 +178,14 @@ class Supervisor:
             self._unwatch(job.output.descriptor)
             job.output.close()
             job.output = None
-            self._background.discard(job)
+            if job in self._background:
+                self._background.remove(job)
+                job.clean_up()
 
     def _take_limits(self, job: Job) -> None:
         assert job.limit_pipe
         for limit in job.limit_pipe.read():
-            self._time_limits[limit.shell.pid] = limit
+            self._time_limits[limit.shell.pid] = (limit, job)
         if job.limit_pipe.at_end:
             self._close_limit_pipe(job)
 
@@ -213,14 +221,16 @@ class Supervisor:
             job.port = None
 
     def _reap(self) -> None:
-        """Pass on the exits of jobs and agents. Other children are orphans of jobs."""
-        by_pid = {job.pid: job for job in self._jobs.values()}
+        """Pass on the exits of jobs, of their orphans and of agents."""
+        by_pid = {job.pid: job for job in self._jobs.values() if not job.has_exited}
         by_agent_pid = {job.port.agent_pid: job for job in self._jobs.values() if job.port}
         with suppress(ChildProcessError):
-            while True:
-                pid, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED)
+            while child := os.waitid(os.P_ALL, 0, _PEEK):
+                # A mark can be read only until its process is reaped.
+                mark = 0 if child.si_pid in by_pid else marks.read(child.si_pid)
+                pid, status, usage = os.wait4(child.si_pid, os.WNOHANG | os.WUNTRACED)
                 if not pid:
-                    break
+                    continue  # It had been suspended, and has gone on since.
                 if os.WIFSTOPPED(status):
                     if pid in by_agent_pid:  # It would never answer its job's call.
                         os.kill(pid, signal.SIGKILL)
@@ -228,12 +238,21 @@ class Supervisor:
                     self._guard(partial(Job.exited, status=status, usage=usage), by_pid[pid])
                 elif pid in by_agent_pid:
                     self._guard(partial(self._agent_exited, status=status), by_agent_pid[pid])
+                elif job := self._job_with(mark):
+                    job.orphan_exited(usage)
+
+    def _job_with(self, mark: int) -> Job | None:
+        return next((job for job in self._jobs.values() if mark in job.processes.marks), None)
 
     def _tend_time_limits(self) -> None:
         now = time.monotonic()
-        for pid, limit in list(self._time_limits.items()):
+        for pid, (limit, job) in list(self._time_limits.items()):
             try:
-                if limit.deadline <= now and not limit.advance(now):
+                obstacle = limit.obstacle
+                is_watched = now < limit.deadline or limit.advance(now, self._census)
+                if limit.obstacle != obstacle and job.attempt in self._jobs:
+                    job.report_obstacle(limit.obstacle)
+                if not is_watched:
                     del self._time_limits[pid]
             except Exception as error:
                 _print_error(error)
@@ -252,7 +271,7 @@ class Supervisor:
             self._guard(tend, job)
 
     def _tend(self, now: float, job: Job) -> None:
-        job.advance(now)
+        job.advance(now, self._census)
         if not job.is_over():
             return
         self._close_port(job)
@@ -263,6 +282,8 @@ class Supervisor:
             self._news.released.append(job.attempt)
             if job.output:
                 self._background.add(job)
+            else:
+                job.clean_up()
 
     def _reply(self) -> None:
         """Tell the runner, if it is still there, what has changed."""
