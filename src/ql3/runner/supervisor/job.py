@@ -97,6 +97,8 @@ class Job:
             writers.callback(os.close, output_writer)
             readers_on_failure.callback(os.close, output)
             if launch.agent:
+                self.port = AgentPort(launch.agent, self._secrets)
+                environment[b"QL3_PORT"] = b"%d" % self.port.number
                 self._side_files = SideFiles()
                 self._side_files.take_large_values(environment)
                 limits, limits_writer = time_limits.open_pipe()
@@ -111,7 +113,6 @@ class Job:
                 output=output_writer,
                 inherited=list(inherited.values()),
                 limit=limit,
-                open_port=self._open_port if launch.agent else None,
             )
             with marks.passed_on(self._receipt.mark), priorities.raised_oom_score():
                 self._process = priorities.call_with_nice(launch.process.nice, spawn)
@@ -125,10 +126,6 @@ class Job:
         if launch.agent:
             self.limit_pipe = LimitPipe(limits, self.processes, launch.kill_grace_ms)
         return leader
-
-    def _open_port(self) -> None:
-        assert self._launch.agent
-        self.port = AgentPort(self._launch.agent, self._secrets)
 
     def _renice_session(self) -> None:
         is_done = priorities.renice_session(self.pid, self._launch.process.nice)
