@@ -12,6 +12,7 @@ from ql3.cli import display, following
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Command, Group, Session, note
+from ql3.cli.task_display import reach_facts
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
@@ -130,6 +131,7 @@ def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
         ("Parameters", parameters),
         ("Task", revision(detail.task_id, detail.task_revision, detail.task_content_digest)),
         ("Command", command_line(options.command or "") if options else None),
+        *reach_facts(detail.reach),
         (
             "Trigger",
             revision(detail.trigger_id, trigger.revision, trigger.content_digest)

@@ -14,7 +14,9 @@ from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskView, TriggerView
 from ql3.operations.tasks.changes import ChangeResult
+from ql3.operations.tasks.reach import Reach
 
+_SHOWN_ELSEWHERE = ("command", "sandbox", "folders", "read", "write")
 _RECENT_RUNS_SHOWN = 5
 _STOPPED_TRIGGERS_SHOWN = 10
 
@@ -70,16 +72,25 @@ def details(session: Session, view: TaskView) -> Iterator[str]:
         ("State", State(view.state)),
         ("Command", command_line(options.command or "")),
         *_option_facts(options),
+        *reach_facts(view.reach),
         *(("Trigger", _trigger_line(session, trigger)) for trigger in view.triggers),
         ("From", view.source),
         ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in recent_runs)),
     )
 
 
+def reach_facts(reach: Reach | None) -> Iterator[tuple[str, object]]:
+    """Yield the lines that say what a job may reach."""
+    if reach:
+        yield "Sandbox", reach.summary
+        yield "Reads", "; ".join(reach.reads)
+        yield "Writes", "; ".join(reach.writes)
+
+
 def _option_facts(options: TaskOptions) -> Iterator[tuple[str, object]]:
     for name in TASK_OPTIONS:
         value = getattr(options, name)
-        if value and name != "command":
+        if value and name not in _SHOWN_ELSEWHERE:
             yield name.replace("_", " ").capitalize(), _option_text(msgspec.to_builtins(value))
 
 

@@ -10,7 +10,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.fields import Record
 from ql3.model.ids import LOCAL_NODE
 from ql3.model.outages import Outage, OutageCause
-from ql3.model.runs.run import Skip
+from ql3.model.runs.run import Run, Skip
 from ql3.model.units import format_duration, format_time
 
 DURATION = "took"
@@ -89,6 +89,11 @@ def _as_text(name: str, value: str | int, zone: tzinfo) -> str:
     if name in _TIMES:
         return format_time(value, zone)
     return format_duration(value, parts=2) if name == DURATION else str(value)
+
+
+def of_run(run: Run, code: str, **values: str | int | None) -> Finding:
+    """Say something of a Run."""
+    return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
 
 
 def of_outage(outage: Outage) -> Finding:

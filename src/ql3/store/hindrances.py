@@ -1,6 +1,7 @@
 """Says what keeps Runs waiting, for `why`, `status`, the daemon's log and notices alike."""
 
 from ql3.deployment.folder import Deployment
+from ql3.model import findings
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run
 from ql3.model.runs.waiting import Hindrance, has_label, hindrance, is_overdue, was_withdrawn
@@ -35,31 +36,31 @@ class Hindrances:
             case None | "too_early":
                 return self._explain_unhindered(run)
             case "no_node_with_label":
-                return _finding(run, "no_node", label=run.node_label)
+                return findings.of_run(run, "no_node", label=run.node_label)
             case "task_running":
-                return _finding(run, "behind_run", other=waiting.running_run_id)
+                return findings.of_run(run, "behind_run", other=waiting.running_run_id)
             case "no_free_slot":
-                return _finding(run, "behind_slots", slots=self._slots_for(run))
+                return findings.of_run(run, "behind_slots", slots=self._slots_for(run))
             case _:
-                return _finding(run, _CODE_OF_HINDRANCE[reason])
+                return findings.of_run(run, _CODE_OF_HINDRANCE[reason])
 
     def _explain_unhindered(self, run: Run) -> Finding:
         """Say why a Run waits that needs nothing but its time, and a daemon to start it."""
         is_early = run.not_before_ms > self._now_ms
         if was_withdrawn(run) and run.error:
-            return _finding(run, "start_fails", error=run.error)
+            return findings.of_run(run, "start_fails", error=run.error)
         if was_withdrawn(run) and is_early:
-            return _finding(run, "start_failed", until=run.not_before_ms)
+            return findings.of_run(run, "start_failed", until=run.not_before_ms)
         if is_early and run.failed_run_id and not run.attempt:
-            return _finding(
+            return findings.of_run(
                 run, "inherited_retry", other=run.failed_run_id, until=run.not_before_ms
             )
         if is_early:
             code = "retry_wait" if run.state == "retry_wait" else "delayed"
-            return _finding(run, code, until=run.not_before_ms)
+            return findings.of_run(run, code, until=run.not_before_ms)
         if is_overdue(run, self._now_ms):
-            return _finding(run, "not_started", since=run.not_before_ms)
-        return _finding(run, "starting")
+            return findings.of_run(run, "not_started", since=run.not_before_ms)
+        return findings.of_run(run, "starting")
 
     def _slots_for(self, run: Run) -> int:
         return sum(
@@ -67,7 +68,3 @@ class Hindrances:
             for node, capacity in zip(self._nodes, self._capacities, strict=True)
             if has_label(capacity, run.node_label) and not node.draining
         )
-
-
-def _finding(run: Run, code: str, **values: str | int | None) -> Finding:
-    return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)

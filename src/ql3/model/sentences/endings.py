@@ -30,6 +30,46 @@ SENTENCES = {
         ),
         remedy="{manager} install {package}",
     ),
+    "denied": Wording(
+        Message("Run {run} of {task} failed in the sandbox, and says that it was denied {path}."),
+        remedy="ql3 task show {task}",
+    ),
+    "denied_for_good": Wording(
+        Message(
+            "Run {run} of {task} failed, and says that it was denied {path}. The sandbox never "
+            "grants that. Find out why the job wants it."
+        ),
+        remedy="ql3 run logs {run}",
+    ),
+    "denied_top": Wording(
+        Message(
+            "Run {run} of {task} failed, and says that it was denied {path}. No sandboxed job "
+            "writes the top of the scripts. Move the script into a folder there, or start it "
+            "with `task`, which runs a copy."
+        ),
+        remedy="ql3 task show {task}",
+    ),
+    "denied_read": Wording(
+        Message(
+            "Run {run} of {task} failed in the sandbox, and says that it was denied {path}. If "
+            "you trust the job with it, an owner can let it read {grant}."
+        ),
+        remedy="ql3 task edit {task} --read {grant} --repin",
+    ),
+    "denied_write": Wording(
+        Message(
+            "Run {run} of {task} failed in the sandbox, and says that it was denied {path}. If "
+            "you trust the job with it, an owner can let it write {grant}."
+        ),
+        remedy="ql3 task edit {task} --write {grant} --repin",
+    ),
+    "denied_folder": Wording(
+        Message(
+            "Run {run} of {task} failed in the sandbox, and says that it was denied {path}. If "
+            "you trust the job to read and change the scripts there, give it that folder."
+        ),
+        remedy="ql3 task edit {task} --folder {folder} --repin",
+    ),
     "unstartable": Wording(
         Message("{task} could not start as Run {run}: {error}."), remedy="ql3 task show {task}"
     ),

@@ -14,7 +14,7 @@ from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call, Request, operation
-from ql3.operations.runs import due_times, run_findings, upstreams
+from ql3.operations.runs import diagnoses, due_times, run_findings, upstreams
 from ql3.operations.tasks import followers
 from ql3.store import boots, definitions, nodes, runs, task_lists
 
@@ -67,7 +67,7 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     zone = request.zone()
     worded = []
     for finding in found or [Finding.of("not_due", task=task_id)]:
-        finding = run_findings.diagnosed(call, finding).worded(zone)
+        finding = diagnoses.diagnosed(call, finding).worded(zone)
         if _is_mended(call, finding):
             finding = replace(finding, remedy=None)
         worded.append(finding)

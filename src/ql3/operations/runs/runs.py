@@ -13,10 +13,11 @@ from ql3.model.runs.admission import MAX_WAITING, RunRequest
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
-from ql3.operations.runs import run_findings
+from ql3.operations.runs import diagnoses, run_findings
 from ql3.operations.runs.explanations import ZonedRequest
-from ql3.operations.tasks import catalog
+from ql3.operations.tasks import catalog, reach
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
+from ql3.operations.tasks.reach import Reach
 from ql3.store import (
     cancellations,
     conclusions,
@@ -77,6 +78,8 @@ class RunDetail(Run, kw_only=True):
     task: TaskRevision
     trigger: TriggerRevision | None
     log_losses: list[LogLoss] = []
+    reach: Reach | None = None
+    """What its newest job could reach."""
 
 
 class ReadLog(Request, kw_only=True):
@@ -196,7 +199,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
     trigger = None
     if run.trigger_id is not None and run.trigger_revision is not None:
         trigger = revisions.get(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
-    finding = run_findings.diagnosed(call, run_findings.of_run(call, run))
+    finding = diagnoses.diagnosed(call, run_findings.of_run(call, run))
     attempts = runs.attempts(db, run.run_id)
     losses = [
         log_losses.find(db, call.deployment, (run.run_id, attempt.number)) for attempt in attempts
@@ -208,6 +211,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
         task=catalog.task_revision(call, task),
         trigger=catalog.trigger_revision(call, trigger) if trigger else None,
         log_losses=[loss for loss in losses if loss],
+        reach=reach.of_attempt(call, task.stored.intact(), attempts[-1]) if attempts else None,
     )
 
 

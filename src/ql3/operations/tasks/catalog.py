@@ -21,7 +21,8 @@ from ql3.model.tasks.heads import (
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.stranding import Link
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import followers, tasks, triggers
+from ql3.operations.tasks import followers, reach, tasks, triggers
+from ql3.operations.tasks.reach import Reach
 from ql3.store import definitions, members, revisions, runs, task_lists
 from ql3.store.revisions import HistoricRevision
 from ql3.store.runs import RunMark
@@ -71,6 +72,7 @@ class TaskView(Record):
     """Whether people see it as pinned."""
     from_qinglong: bool = False
     options: TaskOptions | None = None
+    reach: Reach | None = None
 
 
 class _Revision(Record):
@@ -161,7 +163,9 @@ def show_task(call: Call, request: TaskRef) -> TaskView:
     """Show one Task, with its options."""
     current = definitions.task(call.db, call.project_id, request.task_id)
     (view,) = _task_views(call, [current], read_specs=True)
-    view.options = _options(call, current.stored.intact())
+    task = current.stored.intact()
+    view.options = _options(call, task)
+    view.reach = reach.of_task(call, task)
     return view
 
 

@@ -1,4 +1,4 @@
-"""Decides how this machine contains a sandboxed job, and lists the paths outside the scripts."""
+"""Lists all the paths of a sandboxed job, with those outside the scripts."""
 
 import os
 import sys
@@ -8,10 +8,8 @@ import msgspec
 
 import ql3
 from ql3.deployment.folder import Deployment
-from ql3.deployment.settings import Settings
-from ql3.model.runs.run import Containment
 from ql3.runner.job_spec import SandboxSpec
-from ql3.runner.local import accounts
+from ql3.runner.local import accounts, containment
 from ql3.runner.local.accounts import Account
 from ql3.runner.local.reach import Reach
 from ql3.runner.reports import CannotLaunch, Problem
@@ -22,33 +20,6 @@ _PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "p
 _TEMPORARY_FOLDERS = "/tmp"
 
 
-def containment(settings: Settings, spec: SandboxSpec, account: Account) -> Containment | None:
-    """Return what contains a sandboxed job of an account here, or None if nothing can."""
-    is_apart = bool(settings.job_user and account.identity and account.identity.uid != 0)
-    if settings.sandbox == "off":
-        return "account" if is_apart else "none"
-    if is_apart and spec.unless_job_user:
-        return "account"
-    if landlock_abi(settings):
-        return "sandbox"
-    return "account" if is_apart else None
-
-
-def landlock_abi(settings: Settings) -> int:
-    """Return the version of Landlock to use, or 0 if the sandbox cannot be enforced."""
-    if settings.landlock_abi is None:
-        return _kernel_abi()
-    return min(settings.landlock_abi, _kernel_abi())
-
-
-@cache
-def _kernel_abi() -> int:
-    # A daemon without sandboxed jobs is spared these modules.
-    from ql3.runner.sandbox import landlock, seccomp
-
-    return landlock.abi() if seccomp.supported() else 0
-
-
 def confinement(
     deployment: Deployment, spec: SandboxSpec, account: Account, reach: Reach
 ) -> Confinement:
@@ -56,7 +27,7 @@ def confinement(
     for path in (*spec.read, *spec.write):
         _check_no_link(path)
     return Confinement(
-        abi=landlock_abi(deployment.settings),
+        abi=containment.landlock_abi(deployment.settings),
         programs=_programs(deployment.settings.job_path),
         private=_private_paths(deployment, account),
         read=[*reach.read, *spec.read],

@@ -8,10 +8,9 @@ from ql3.deployment.folder import Deployment
 from ql3.deployment.script_files import Owner
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
-from ql3.model.runs.run import Containment
 from ql3.runner import logs, receipts
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
-from ql3.runner.local import accounts, confinements, qinglong_launches, reach
+from ql3.runner.local import accounts, confinements, containment, qinglong_launches, reach
 from ql3.runner.local.accounts import Account
 from ql3.runner.local.environment import login_environment
 from ql3.runner.local.reach import Reach
@@ -19,20 +18,10 @@ from ql3.runner.reports import CannotLaunch, Problem, cause_of
 from ql3.runner.supervisor.protocol import Launch
 
 
-def containment(settings: Settings, spec: JobSpec) -> Containment | None:
-    """Return what will contain a job that asks for the sandbox, if it can start at all."""
-    if spec.sandbox is None:
-        return None
-    try:
-        return confinements.containment(settings, spec.sandbox, _account(settings, spec))
-    except CannotLaunch:
-        return None
-
-
 def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) -> Launch:
     """Return all that the supervisor needs to start a job, or raise `CannotLaunch`."""
     settings = deployment.settings
-    account = _account(settings, spec)
+    account = accounts.find(spec.account or settings.job_user)
     scripts = deployment.scripts_of(spec.project_id)
     if spec.qinglong or (isinstance(spec.folder, AmongScripts) and not os.path.isdir(scripts)):
         _share_scripts(deployment, scripts)  # A Project has no folder until something needs one.
@@ -41,7 +30,7 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     start_folder = account.start_folder
     seen_scripts = scripts
     confinement = None
-    if spec.sandbox and _is_confined(settings, spec.sandbox, account):
+    if spec.sandbox and _is_confined(settings, spec):
         paths = _reach(deployment, spec, spec.sandbox, account)
         confinement = confinements.confinement(deployment, spec.sandbox, account, paths)
         start_folder = paths.home or confinement.temporary
@@ -70,13 +59,9 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     return launch
 
 
-def _account(settings: Settings, spec: JobSpec) -> Account:
-    return accounts.find(spec.account or settings.job_user)
-
-
-def _is_confined(settings: Settings, sandbox: SandboxSpec, account: Account) -> bool:
+def _is_confined(settings: Settings, spec: JobSpec) -> bool:
     """Tell whether a job that asks for the sandbox gets it. Refuse one that nothing contains."""
-    found = confinements.containment(settings, sandbox, account)
+    found = containment.of_job(settings, spec)
     if found is None:
         raise CannotLaunch(Problem("sandbox_missing", {}))
     return found == "sandbox"

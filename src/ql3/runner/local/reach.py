@@ -118,13 +118,13 @@ def _add_scripts(reach: Reach, spec: SandboxSpec, owner: Owner) -> None:
 
     reach.write += [f"{scripts}/{name}" for name in own_folders]
     reach.read += [f"{scripts}/{PULLS}/{name}/origins" for name in subscribed & {*spec.folders}]
+    reach.read += [f"{scripts}/{name}" for name in (*own_files, *files, *folders)]
     is_loose = TOP in spec.folders or bool(own_files)
     if not is_loose or reach.home is None:
-        reach.read += [f"{scripts}/{name}" for name in (*own_files, *files, *folders)]
         return
 
     name = _loose_name(spec) if TOP in spec.folders else _home_name(spec)
-    linked = working_copies.refresh(
+    working_copies.refresh(
         scripts,
         name,
         files=sorted({*files, *own_files}),
@@ -133,7 +133,6 @@ def _add_scripts(reach: Reach, spec: SandboxSpec, owner: Owner) -> None:
     )
     reach.scripts = f"{scripts}/{WORK}/{name}"
     reach.write.append(reach.scripts)
-    reach.read += [f"{scripts}/{name}" for name in linked]
 
 
 def _list_top(scripts: str) -> _Top:

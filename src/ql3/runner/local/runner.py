@@ -10,7 +10,7 @@ from ql3.runner import fence, logs, receipts
 from ql3.runner.fence import Fence
 from ql3.runner.interface import JobEnded, JobEvent, JobWithdrawn
 from ql3.runner.job_spec import JobSpec
-from ql3.runner.local import launches, recovery
+from ql3.runner.local import containment, launches, recovery
 from ql3.runner.local.supervisor_link import SupervisorLink
 from ql3.runner.reports import AttemptKey, CannotLaunch, Ending, Problem
 
@@ -39,7 +39,7 @@ class LocalRunner:
 
     def containment(self, spec: JobSpec) -> Containment | None:
         """Return what this machine has for a job that asks for the sandbox."""
-        return launches.containment(self._deployment.settings, spec)
+        return containment.of_job(self._deployment.settings, spec)
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""

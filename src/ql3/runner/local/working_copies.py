@@ -24,19 +24,22 @@ from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 
 
 class _Copied(msgspec.Struct, array_like=True):
-    """What is known of an original as it was last copied. A link has no digest."""
+    """What is known of an original as it was last copied."""
 
     changed_at_ns: int = 0
     digest: str = ""
     copy_changed_at_ns: int = 0
 
 
+_LINK = _Copied()
+
+
 def refresh(
     scripts: str, name: str, *, files: Sequence[str], folders: Sequence[str], owner: Owner
-) -> list[str]:
+) -> None:
     """Bring a working copy up to date with some files and folders at the top of the scripts.
 
-    Folders and very large files are linked rather than copied. Return their names.
+    Folders and very large files are linked rather than copied.
     """
     record_path = f"{COPIES}/{name}"
     before = _read_record(scripts, record_path)
@@ -53,15 +56,16 @@ def refresh(
                 else:
                     after[file] = _copy(scripts, file, folder, owner, before.get(file))
         # `task` finds the commit of a single file in the records of the pulls.
-        for target in [*linked, PULLS]:
+        links = [*linked, PULLS]
+        after |= dict.fromkeys(links, _LINK)
+        for old_name, old in before.items():
+            if old_name not in after or (after[old_name] == _LINK and old != _LINK):
+                with suppress(FileNotFoundError, IsADirectoryError):
+                    os.unlink(os.path.basename(old_name), dir_fd=folder)
+        for target in links:
             _link(folder, target)
-            after[target] = _Copied()
-        for gone in before.keys() - after.keys():
-            with suppress(FileNotFoundError, IsADirectoryError):
-                os.unlink(os.path.basename(gone), dir_fd=folder)
     if after != before:
         script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
-    return linked
 
 
 def _read_record(scripts: str, path: str) -> dict[str, _Copied]:

@@ -1,0 +1,108 @@
+"""Reads the end of a failed job's log for what it lacked: a module, or a path in the sandbox."""
+
+import os
+import posixpath
+
+from ql3.deployment import locations
+from ql3.deployment.folder import HOMES, WORK
+from ql3.model import packages
+from ql3.model.findings import Finding
+from ql3.model.runs import denials
+from ql3.model.runs.denials import Denial
+from ql3.model.runs.run import Run
+from ql3.model.tasks.commands import Command, is_folder_name
+from ql3.model.tasks.folders import folder_of_file
+from ql3.model.tasks.sandboxing import command_of
+from ql3.model.tasks.scripts_folder import path_within
+from ql3.model.tasks.working_directory import TOP
+from ql3.operations.operation import Call
+from ql3.store import definitions, logs, runs
+
+_LOG_TAIL = 8192
+
+
+def diagnosed(call: Call, finding: Finding) -> Finding:
+    """Return a failure with what its job lacked, or the finding as it is if that is not known."""
+    if finding.code not in ("failed", "unstartable"):
+        return finding
+    run = runs.get(call.db, call.project_id, int(finding.values["run"]))
+    attempt = run.run_id, run.attempt
+    tail, _ = logs.read(call.db, call.deployment, attempt, offset=-_LOG_TAIL, limit=_LOG_TAIL)
+    log = run.error or tail.data.decode(errors="replace")
+    task = definitions.task(call.db, run.project_id, run.task_id).stored.intact()
+    command = command_of(task, call.schemas)
+
+    diagnosis = _missing_module(log, command) or _denied_path(call, run, log, command)
+    if diagnosis is None:
+        return finding
+    values = finding.values | diagnosis.values
+    return Finding(code=diagnosis.code, values=values, due_at_ms=finding.due_at_ms)
+
+
+def _missing_module(log: str, command: Command | None) -> Finding | None:
+    missing = packages.missing(log)
+    if missing is None:
+        return None
+    return Finding.of(
+        "missing_package" if command and command.qinglong else "missing_module",
+        manager=missing.manager,
+        module=missing.module,
+        package=missing.requirement,
+    )
+
+
+def _denied_path(call: Call, run: Run, log: str, command: Command | None) -> Finding | None:
+    """Return the path that the sandbox kept from a job, with the option that would grant it now."""
+    denial = denials.last_denial(log)
+    if denial is None or command is None or not command.confined:
+        return None
+    attempts = runs.attempts(call.db, run.run_id)
+    if not attempts or attempts[-1].containment != "sandbox":
+        return None
+    if not denial.path.startswith("/"):
+        return Finding.of("denied", path=denial.path)
+    if path_within(denial.path, command.write):
+        return None
+    denial = _with_intent(call, denial, command)
+    among_scripts = path_within(denial.path, locations.of_scripts(call.deployment, call.project_id))
+    if among_scripts:
+        return _denied_among_scripts(denial, among_scripts, command)
+    return _denied_elsewhere(call, denial)
+
+
+def _with_intent(call: Call, denial: Denial, command: Command) -> Denial:
+    """Add what shows that a job wanted to write: it may read the path, or that does not exist."""
+    may_read = path_within(denial.path, command.read) is not None
+    # Another node has other files.
+    is_new = not call.deployment.clustered and not os.path.lexists(denial.path)
+    return denial._replace(writes=denial.writes or may_read or is_new)
+
+
+def _denied_among_scripts(denial: Denial, path: str, command: Command) -> Finding | None:
+    match path.split("/"):
+        case [name, _, linked, *rest] if name == WORK:
+            # A working copy links to the user's folders.
+            folder = folder_of_file("/".join([linked, *rest]))
+        case [name, *_] if name in (WORK, HOMES) or not is_folder_name(name):
+            return Finding.of("denied_for_good", path=denial.path)
+        case _:
+            folder = folder_of_file(path)
+    if folder == TOP and denial.writes and "/" not in path:
+        return Finding.of("denied_top", path=denial.path)
+    if folder in command.folders:
+        return Finding.of("denied", path=denial.path)
+    return Finding.of("denied_folder", path=denial.path, folder=folder)
+
+
+def _denied_elsewhere(call: Call, denial: Denial) -> Finding:
+    # To create or replace a file takes the right on its folder.
+    takes_folder = denial.writes and not os.path.isdir(denial.path)
+    grant = posixpath.dirname(denial.path) if takes_folder else denial.path
+    grant = os.path.realpath(grant)
+    private = ["/proc", *locations.of_deployment(call.deployment)]
+    if path_within(grant, private):
+        return Finding.of("denied_for_good", path=denial.path)
+    if any(path_within(path, [grant]) for path in private):
+        return Finding.of("denied", path=denial.path)
+    code = "denied_write" if denial.writes else "denied_read"
+    return Finding.of(code, path=denial.path, grant=grant)
