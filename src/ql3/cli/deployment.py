@@ -137,7 +137,7 @@ def _passphrase(*, confirm: bool) -> str:
     passphrase = sys.stdin.readline(_MAX_PASSPHRASE_LENGTH).rstrip("\r\n")
     if not passphrase:
         raise Invalid(
-            "a backup's keys need a passphrase; set QL3_PASSPHRASE, or give it on standard input"
+            "a backup needs a passphrase; set QL3_PASSPHRASE, or give it on standard input"
         )
     return passphrase
 
@@ -147,7 +147,7 @@ def _passphrase(*, confirm: bool) -> str:
 def backup(session: Session, file: str) -> None:
     """Write one archive of a live deployment.
 
-    It holds the database, scripts, settings and keys. The keys are sealed under a passphrase: from
+    It holds the database, scripts, settings and keys, all encrypted with a passphrase: from
     QL3_PASSPHRASE, a prompt or standard input. Logs are left out. So is a file that vanishes or
     cannot be read, which is named.
     """
@@ -176,9 +176,9 @@ def restore(session: Session, file: str) -> None:
     """Unpack a backup into an empty folder. Due times since the backup are skipped, never repeated.
 
     \b
-    ql3 restore ql3-backup.tar.gz --root /srv/ql3
+    ql3 restore saved.ql3 --root /srv/ql3
     """
-    from ql3.operations.deployment import backups, leftovers
+    from ql3.operations.deployment import leftovers, restores
 
     deployment = session.deployment
     if deployment.clustered:
@@ -187,16 +187,19 @@ def restore(session: Session, file: str) -> None:
         )
     if not os.path.isfile(file):
         raise Invalid("there is no file {path}", path=file)
-    warnings = backups.restore(deployment, file, _passphrase(confirm=False))
-    for warning in warnings:
+    restored = restores.restore(deployment, file, _passphrase(confirm=False))
+    for warning in restored.backup_warnings:
         note(f"When the backup was made: {display.printable(warning)}")
     # The restored settings may put the scripts elsewhere.
     deployment = Deployment(settings.Settings.load({"root": deployment.root}, os.environ))
     bootstrap.prepare(deployment)
-    not_carried_over = leftovers.find(deployment)
+    not_carried_over = [*restored.owner_warnings, *leftovers.find(deployment)]
     for sentence in not_carried_over:
         note(f"Not carried over: {display.printable(sentence)}")
     session.show(
-        {"deploymentRoot": deployment.root, "warnings": [*warnings, *not_carried_over]},
+        {
+            "deploymentRoot": deployment.root,
+            "warnings": [*restored.backup_warnings, *not_carried_over],
+        },
         f"Restored into {deployment.root}. Stop the old daemon before you serve this one.",
     )

@@ -1,9 +1,9 @@
 """Upgrades by the installed commands, beside a daemon and under `kill -9`."""
 
 import subprocess
-import tarfile
 from contextlib import closing
 
+from support.backups import names_in
 from support.migrations import NextRelease, state_of
 from support.site import BIN, until
 
@@ -58,6 +58,6 @@ def test_serve_upgrades_only_once_the_old_daemon_has_stopped_and_backups_omit_th
     assert str(copy) in output
 
     site.ql3("backup", "saved.tgz", stdin="a test passphrase")
-    with tarfile.open(site.folder / "saved.tgz") as archive:
-        assert [name for name in archive.getnames() if "sqlite" in name] == ["ql3.sqlite"]
+    names = names_in(site.folder / "saved.tgz", "a test passphrase")
+    assert [name for name in names if "sqlite" in name] == ["ql3.sqlite"]
     assert str(copy) in site.ql3("init").stderr

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from ql3.deployment import scratch
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Unavailable
-from ql3.operations.deployment import backups
+from ql3.operations.deployment import backups, encrypted_files, restores
 
 PASSPHRASE = "correct horse"
 SIGNALLED_COMMAND = """
@@ -27,8 +26,8 @@ from ql3.store.dialects.sqlite import Sqlite
 number = int(sys.argv.pop())
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-snapshot = Sqlite.snapshot
-Sqlite.snapshot = lambda db, path: (snapshot(db, path), os.kill(os.getpid(), number))
+snapshot = Sqlite.nameless_snapshot
+Sqlite.nameless_snapshot = lambda db, folder: (snapshot(db, folder), os.kill(os.getpid(), number))
 main()
 """
 """Runs a command that gets a signal as soon as it has copied the database."""
@@ -46,7 +45,8 @@ def back_up(world, path):
 
 
 def restore(archive, root):
-    return backups.restore(Deployment(Settings(root=str(root))), str(archive), PASSPHRASE)
+    deployment = Deployment(Settings(root=str(root)))
+    return restores.restore(deployment, str(archive), PASSPHRASE).backup_warnings
 
 
 def leftovers(folder):
@@ -67,7 +67,7 @@ def test_what_a_backup_lacks_is_named_then_and_at_the_restore(source, tmp_path, 
     real_fstat = os.fstat
 
     def open_unless_denied(path, *arguments, **options):
-        if path == f"{scripts}/denied":
+        if path == "denied":
             (scripts / "vanishes").unlink()
             raise PermissionError(errno.EACCES, "Permission denied")
         return real_open(path, *arguments, **options)
@@ -113,6 +113,7 @@ def test_no_copy_outlives_a_signal_or_after_a_kill_the_next_backup(source, tmp_p
     assert b"Traceback" not in process.stderr
     if number == signal.SIGKILL:
         assert leftovers(tmp_path / "out")
+        assert [name for folder in leftovers(tmp_path) for name in os.listdir(folder)] == []
         back_up(source, tmp_path / "elsewhere")
     assert leftovers(tmp_path) == []
     assert os.listdir(tmp_path / "out") == []
@@ -125,7 +126,7 @@ def test_a_backup_spares_the_folder_of_one_that_is_under_way(source, tmp_path):
 
 
 def test_a_full_disk_leaves_no_part_of_a_backup(source, tmp_path, monkeypatch):
-    monkeypatch.setattr(tarfile.TarFile, "add", fail_for_lack_of_room)
+    monkeypatch.setattr(encrypted_files.Writer, "finish", fail_for_lack_of_room)
     with pytest.raises(Unavailable, match=r"no backup was written in .*out: No space"):
         back_up(source, tmp_path / "out/saved")
     assert os.listdir(tmp_path / "out") == []

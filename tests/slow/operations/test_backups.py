@@ -1,14 +1,20 @@
 """A backup of a live deployment restores whole, overwrites nothing and repeats nothing."""
 
+import errno
 import gzip
 import os
+import pwd
 import random
 import shutil
 import sqlite3
+import stat
+import tarfile
 from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
+from support.backups import decrypted
 from support.jobs import gate_fixture, needs_root, rows  # noqa: F401
 from support.site import Site, until
 from support.world import World
@@ -16,7 +22,8 @@ from support.world import World
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Invalid
-from ql3.operations.deployment import backups
+from ql3.operations.deployment import backups, encrypted_files, restores
+from ql3.operations.deployment.live_files import LiveFiles
 from ql3.operations.health import status
 
 PASSPHRASE = "correct horse 中"
@@ -40,7 +47,9 @@ def test_a_live_deployment_comes_back_whole_and_repeats_no_due_time(site, gate):
     old.kill()
     old.wait()
 
-    unpacked = gzip.decompress((site.folder / "saved.tgz").read_bytes())
+    with pytest.raises(gzip.BadGzipFile):
+        gzip.decompress((site.folder / "saved.tgz").read_bytes())
+    unpacked = gzip.decompress(decrypted(site.folder / "saved.tgz", PASSPHRASE))
     keys = [
         path.read_bytes()
         for folder in ("keys", "peppers")
@@ -63,6 +72,13 @@ def test_a_live_deployment_comes_back_whole_and_repeats_no_due_time(site, gate):
         new.ql3("verify")
 
 
+@pytest.fixture(autouse=True)
+def quick_keys(request, monkeypatch):
+    """Derive keys with little work, unless another process has to derive the same ones."""
+    if "site" not in request.fixturenames:
+        monkeypatch.setattr(encrypted_files, "_ARGON2_BYTES", 8192)
+
+
 @pytest.fixture
 def source(tmp_path):
     with closing(World(tmp_path / "source")) as world:
@@ -79,31 +95,137 @@ def back_up(world):
 
 
 def restore(archive, passphrase=PASSPHRASE):
-    backups.restore(
+    restores.restore(
         Deployment(Settings(root=str(archive.parent / "new"))), str(archive), passphrase
     )
     return archive.parent / "new"
 
 
+def flip(data, position):
+    changed = bytearray(data)
+    changed[position] ^= 1
+    return bytes(changed)
+
+
+def test_a_damaged_archive_is_refused_and_nothing_is_written(source, tmp_path):
+    archive = back_up(source)
+    whole = archive.read_bytes()
+    first_release = decrypted(archive, PASSPHRASE)
+    assert Path(source.deployment.scripts, "data").read_bytes()[9000:9032] not in whole
+    damaged = [b""]
+    for data in (whole, first_release):
+        damaged += [data[:30], data[:300], data[:-100_000], data[:-4], flip(data, -100_000)]
+
+    step = encrypted_files.MESSAGE_SIZE + encrypted_files.OVERHEAD
+    content_size = len(first_release)
+    start = len(whole) - content_size - encrypted_files.OVERHEAD * (content_size // 65536 + 1)
+    head = whole[:start]
+    first, second, *rest = (whole[at : at + step] for at in range(start, len(whole), step))
+    damaged += [
+        head,
+        b"".join([head, first, second]),
+        b"".join([head, second, first, *rest]),
+        b"".join([head, first, *rest]),
+        b"".join([head, first, first, second, *rest]),
+        whole + b"\0",
+        flip(whole, len(encrypted_files.MAGIC)),
+    ]
+    for data in damaged:
+        archive.write_bytes(data)
+        with pytest.raises(Invalid, match="not a whole ql3 backup"):
+            restore(archive)
+        assert not (tmp_path / "new").exists()
+
+
 @pytest.mark.parametrize(
-    "damage",
+    ("name", "kind", "target"),
     [
-        pytest.param(lambda data: b"", id="empty"),
-        pytest.param(lambda data: data[:300], id="cut in the keys"),
-        pytest.param(lambda data: data[:-100_000], id="cut in the scripts"),
-        pytest.param(lambda data: data[:-4], id="cut at the end"),
-        pytest.param(
-            lambda data: data[:-100_000] + bytes([data[-100_000] ^ 1]) + data[-99_999:],
-            id="one bit",
-        ),
+        ("../../outside/file", tarfile.REGTYPE, ""),
+        ("scripts/link/file", tarfile.REGTYPE, ""),
+        ("scripts/link", tarfile.DIRTYPE, ""),
+        ("scripts/twin", tarfile.LNKTYPE, "scripts/link/decoy"),
+        ("keys", tarfile.SYMTYPE, "../../outside"),
+        ("scripts/pipe", tarfile.FIFOTYPE, ""),
     ],
 )
-def test_a_damaged_archive_is_refused_and_leaves_nothing(source, tmp_path, damage):
+def test_no_member_leads_out_of_the_folder(source, tmp_path, name, kind, target):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "decoy").touch()
+    Path(source.deployment.scripts, "link").symlink_to(outside)
     archive = back_up(source)
-    archive.write_bytes(damage(archive.read_bytes()))
+    archive.write_bytes(gzip.decompress(decrypted(archive, PASSPHRASE)))
+    member = tarfile.TarInfo(name)
+    member.type = kind
+    member.linkname = target
+    with tarfile.open(archive, "a") as tar:
+        tar.addfile(member)
+    archive.write_bytes(gzip.compress(archive.read_bytes(), 1))
     with pytest.raises(Invalid, match="not a whole ql3 backup"):
         restore(archive)
-    assert list((tmp_path / "new").iterdir()) == []
+    assert os.listdir(outside) == ["decoy"]
+    assert os.listdir(tmp_path / "new") == []
+
+
+def test_jobs_state_comes_back_and_what_they_planted_does_no_harm(source, tmp_path):
+    scripts = Path(source.deployment.scripts)
+    home = scripts / ".ql3-homes/top"
+    work = scripts / "ql-work/top"
+    for folder in (home / ".cache", home / ".npm", home / "app/.cache", work / ("d/" * 101)):
+        folder.mkdir(parents=True)
+    odd_name = os.fsdecode(b"-\xff\n" + b"x" * 200)
+    (work / odd_name).write_text("state")
+    os.utime(work / odd_name, ns=(0, 1_700_000_000_123_456_789))
+    (work / odd_name).chmod(0o6755)
+    os.link(work / odd_name, work / "twin")
+    (work / "keys").symlink_to(source.deployment.keyrings["data"])
+    (work / "loop").symlink_to("loop")
+    os.mkfifo(work / "pipe")
+    for name, size in (("huge", 1 << 40), ("modest", 3 << 20)):
+        (work / name).write_text("start")
+        os.truncate(work / name, size)
+
+    written = source.call(backups.backup, path=str(tmp_path / "saved"), passphrase=PASSPHRASE)
+    assert [warning.rpartition("/")[-1] for warning in written.warnings] == [
+        "d was left out: its path is too long or too deep.",
+        "huge was left out: it is a sparse file, mostly holes.",
+        "pipe was left out: it is a socket, a pipe or a device.",
+    ]
+    restored = restore(tmp_path / "saved") / "scripts"
+    assert os.listdir(restored / ".ql3-homes/top") == ["app"]
+    assert os.listdir(restored / ".ql3-homes/top/app") == [".cache"]
+    state = (restored / "ql-work/top" / odd_name).stat()
+    assert state.st_mtime_ns == 1_700_000_000_123_456_789
+    assert stat.S_IMODE(state.st_mode) == 0o755
+    assert (restored / "ql-work/top/twin").read_text() == "state"
+    assert (restored / "ql-work/top/keys").is_symlink()
+    assert (restored / "ql-work/top/modest").read_bytes() == (work / "modest").read_bytes()
+
+
+@needs_root
+@pytest.mark.parametrize("is_on_another_disk", [False, True])
+def test_the_jobs_account_keeps_its_files_and_gains_none(source, monkeypatch, is_on_another_disk):
+    scripts = Path(source.deployment.scripts)
+    nobody = pwd.getpwnam("nobody")
+    (scripts / "ql-work").mkdir()
+    (scripts / "ql-work/state").touch()
+    for path in (scripts / "ql-work", scripts / "ql-work/state"):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    os.chown(scripts, 0, nobody.pw_gid)
+    scripts.chmod(0o1775)
+    archive = back_up(source)
+    real_rename = os.rename
+
+    def rename(old, new):
+        if is_on_another_disk and old.endswith("/scripts"):
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        real_rename(old, new)
+
+    monkeypatch.setattr(os, "rename", rename)
+    restored = restore(archive) / "scripts"
+    for name in (".", "data", "ql-work", "ql-work/state"):
+        attributes = attrgetter("st_uid", "st_gid", "st_mode", "st_mtime_ns")
+        assert attributes((restored / name).stat()) == attributes((scripts / name).stat())
 
 
 def test_a_wrong_passphrase_can_be_tried_again_and_nothing_is_overwritten(source):
@@ -139,11 +261,17 @@ def test_a_scripts_folder_that_holds_the_keys_is_refused(source, tmp_path):
 
 @needs_root
 def test_root_can_restore_what_another_user_backed_up(source, monkeypatch):
-    snapshot = source.db.snapshot
-    monkeypatch.setattr(
-        source.db, "snapshot", lambda path: (snapshot(path), os.chown(path, 1234, 1234))
-    )
+    os.chown(Path(source.deployment.scripts, "data"), 1234, 1234)
+    add_content = LiveFiles.add_content
+
+    def add_as_another_user(*arguments, **options):
+        with monkeypatch.context() as patches:
+            patches.setattr(os, "geteuid", lambda: 1234)
+            add_content(*arguments, **options)
+
+    monkeypatch.setattr(LiveFiles, "add_content", add_as_another_user)
     database = restore(back_up(source)) / "ql3.sqlite"
+    assert (database.parent / "scripts/data").stat().st_uid == 0
     assert database.stat().st_uid == 0
     with closing(sqlite3.connect(database)) as db:
         assert db.execute("SELECT task_id FROM tasks").fetchall() == [("job",)]

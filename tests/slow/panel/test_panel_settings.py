@@ -1,11 +1,11 @@
 """Variables, scripts, people and the other settings in the browser."""
 
-import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from playwright.sync_api import expect
+from support.backups import names_in
 from support.browser import button, field, fill, link, message, post, press, row, sign_in
 
 
@@ -255,12 +255,14 @@ def test_a_channel_is_added_tested_and_deleted(page, inbox):
 def test_a_backup_downloads_as_an_archive(page, site):
     (site.root / "scripts/kept.sh").write_text("true")
     page.goto("settings/backup")
-    fill(page, passphrase="correct horse")
+    fill(page, passphrase="correct horse", passphraseAgain="correct house")
+    press(page, "Download a backup")
+    expect(message(page)).to_contain_text("passphrases differ")
+    fill(page, passphrase="correct horse", passphraseAgain="correct horse")
     with page.expect_download() as download:
         button(page, "Download a backup").click()
-    assert download.value.suggested_filename.endswith(".tar.gz")
-    with tarfile.open(download.value.path()) as archive:
-        assert any(name.endswith("kept.sh") for name in archive.getnames())
+    assert download.value.suggested_filename.endswith(".ql3")
+    assert "scripts/kept.sh" in names_in(download.value.path(), "correct horse")
 
 
 def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, page, site):

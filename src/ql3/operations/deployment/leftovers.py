@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from ql3.deployment import locations, script_files, settings
-from ql3.deployment.folder import RUNTIME, Deployment
+from ql3.deployment.folder import RUNTIME, WORK, Deployment
 from ql3.model.errors import Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.messages import Message
@@ -140,7 +140,9 @@ def _in_files(deployment: Deployment, old_paths: _OldPaths) -> Iterator[Message]
 def _script_files(scripts: str) -> Iterator[str]:
     """Yield the paths of the files and links among the scripts, without ql3's own."""
     for parent, folders, files in os.walk(scripts):
-        folders[:] = sorted(name for name in folders if not name.startswith(RUNTIME))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(RUNTIME) and name != WORK
+        )
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
         for name in sorted(files + links):
             yield f"{parent}/{name}"

@@ -4,9 +4,9 @@ import os
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 
 from ql3.deployment import wake
 from ql3.model.errors import Busy, Conflict, Ql3Error, Unavailable
@@ -239,6 +239,26 @@ class Sqlite(Database):
                 self._connection.backup(copy)
         except sqlite3.DatabaseError as error:
             raise _translate(error) from error
+
+    def nameless_snapshot(self, folder: str) -> BinaryIO:
+        """Return an open snapshot, made in an empty private folder, that no crash leaves behind.
+
+        Its file loses its name before it gets any content.
+        """
+        path = f"{folder}/snapshot"
+        with ExitStack() as on_failure:
+            file = on_failure.enter_context(open(path, "x+b"))
+            try:
+                with closing(sqlite3.connect(path)) as copy:
+                    # SQLite refuses to start a journal for a file that has no name.
+                    copy.execute("PRAGMA journal_mode = OFF")
+                    copy.execute("PRAGMA synchronous = OFF")
+                    os.unlink(path)
+                    self._connection.backup(copy)
+            except sqlite3.DatabaseError as error:
+                raise _translate(error) from error
+            on_failure.pop_all()
+        return file
 
     def batches(self, sql: str) -> Iterator[Result]:
         """Yield a statement's rows a batch at a time, so that any number of them fit in memory."""

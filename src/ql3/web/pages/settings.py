@@ -8,7 +8,7 @@ from starlette.responses import Response, StreamingResponse
 from ql3.deployment import scratch
 from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES
 from ql3.model.access.roles import LEAST_ROLE, ROLES
-from ql3.model.errors import Forbidden
+from ql3.model.errors import Forbidden, Invalid
 from ql3.model.units import DAY, moment
 from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.health import channels, nodes, outages
@@ -140,19 +140,23 @@ def backup(visit: Visit) -> Response:
     """Write a backup and send it. Its file is deleted first, so a broken download leaves none."""
     from ql3.operations.deployment import backups
 
+    if visit.field("passphrase") != visit.field("passphraseAgain"):
+        raise Invalid("the two passphrases differ; type them again")
     with scratch.folder(visit.service.deployment.root) as folder:
         path = f"{folder}/archive"
         written = visit.call(backups.backup, path=path, passphrase=visit.field("passphrase"))
         archive = open(path, "rb")  # noqa: SIM115  The response closes it.
     suffix = "-incomplete" if written.warnings else ""
-    name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}{suffix}.tar.gz"
+    name = f"ql3-{moment(visit.now_ms, visit.say.zone):%Y-%m-%d-%H%M}{suffix}.ql3"
     headers = {
         "content-disposition": f'attachment; filename="{name}"',
         "content-length": str(written.size),
     }
-    response = StreamingResponse(_pieces(archive), headers=headers, media_type="application/gzip")
+    response = StreamingResponse(
+        _pieces(archive), headers=headers, media_type="application/octet-stream"
+    )
     if written.warnings:
-        summary = visit.say("The backup is incomplete. Its file left-out.txt names all it lacks.")
+        summary = visit.say("The backup is incomplete. Restoring it names all that it lacks.")
         sentences = [summary, *map(visit.say.message, written.warnings)]
         visit.show_next(response, " ".join(sentences), tone="bad")
     return response
