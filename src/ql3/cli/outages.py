@@ -28,7 +28,7 @@ def list_outages(session: Session, until: str | None) -> None:
             yield display.printable(outage.finding.sentence)
         if not page.items:
             yield "No Outage is recorded."
-        if page.more:
+        if page.next:
             yield "There are older ones; see them with --until."
 
     session.show(page, lines)

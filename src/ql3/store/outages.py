@@ -49,6 +49,26 @@ def between(db: Database, first_ms: int, last_ms: int, limit: int = KEPT) -> lis
     )
 
 
+def page(db: Database, *, before_ms: int, after_node: str | None, limit: int) -> list[Outage]:
+    """Return the Outages that began before a time, newest first.
+
+    With `after_node`, those that began at that very time on later nodes come first.
+    """
+    return db.records(
+        Outage,
+        f"""
+        SELECT {columns(Outage)}
+        FROM outages
+        WHERE began_ms <= $before_ms AND (began_ms < $before_ms OR node > $after_node)
+        ORDER BY began_ms DESC, node
+        LIMIT $limit
+        """,
+        before_ms=before_ms,
+        after_node=after_node,
+        limit=limit,
+    )
+
+
 def forget_future(db: Database, now_ms: int) -> None:
     """Take back what a clock that ran ahead recorded about times that are still to come.
 

@@ -1,10 +1,14 @@
 """The stretches in which a daemon could not work."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from ql3.model import findings
-from ql3.model.fields import MAX_INTEGER, PAGE, Record, TimestampMs
+from ql3.model.fields import END, MAX_INTEGER, PAGE, PageSize, Record, TimestampMs
 from ql3.model.findings import Finding
 from ql3.model.outages import OutageCause
-from ql3.operations.operation import Call, operation
+from ql3.operations.operation import Call, Page, operation
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import outages
 
@@ -13,6 +17,8 @@ class OutagesRequest(ZonedRequest, kw_only=True):
     """Asks for the Outages that began before a time, or for the latest."""
 
     until_ms: TimestampMs | None = None
+    after: Annotated[str, Meta(pattern=f"^([0-9]{{1,15}}:.+)?{END}")] = ""
+    limit: PageSize = PAGE
 
 
 class OutageView(Record):
@@ -25,20 +31,20 @@ class OutageView(Record):
     finding: Finding
 
 
-class Outages(Record):
-    """A page of Outages, newest first."""
-
-    items: list[OutageView]
-    more: bool
-    """Whether older ones are recorded."""
-
-
 @operation("outage.list", "project.read")
-def list_outages(call: Call, request: OutagesRequest) -> Outages:
-    """The stretches in which a daemon could not work, with the causes that it saw."""
+def list_outages(call: Call, request: OutagesRequest) -> Page[OutageView]:
+    """List the stretches in which a daemon could not work, newest first, with their causes."""
     zone = request.zone()
-    until_ms = MAX_INTEGER if request.until_ms is None else request.until_ms
-    found = outages.between(call.db, 0, until_ms, limit=PAGE + 1)
+    before_ms = MAX_INTEGER if request.until_ms is None else request.until_ms
+    after_node = None
+    if request.after:
+        began_ms, _, node = request.after.partition(":")
+        if int(began_ms) < before_ms:
+            before_ms = int(began_ms)
+            after_node = node
+    found = outages.page(
+        call.db, before_ms=before_ms, after_node=after_node, limit=request.limit + 1
+    )
     items = [
         OutageView(
             node=outage.node,
@@ -47,6 +53,6 @@ def list_outages(call: Call, request: OutagesRequest) -> Outages:
             ended_ms=outage.ended_ms,
             finding=findings.of_outage(outage).worded(zone),
         )
-        for outage in found[:PAGE]
+        for outage in found
     ]
-    return Outages(items=items, more=len(found) > PAGE)
+    return Page.cut(items, request.limit, key=lambda view: f"{view.began_ms}:{view.node}")

@@ -118,7 +118,7 @@ def audit_page(visit: Visit) -> Response:
 @route("/settings/outages")
 def outages_page(visit: Visit) -> Response:
     """List the latest Outages, with their causes."""
-    return visit.page("outages.html", page=visit.call(outages.list_outages))
+    return visit.page("outages.html", page=visit.call(outages.list_outages, after=visit.after))
 
 
 @route("/settings/nodes")
