@@ -3,7 +3,7 @@
 from ql3.model.access.credentials import JOB_PREFIX, Assurance, Credential
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.definitions import Schemas, Task
-from ql3.store import revisions
+from ql3.store import access, revisions
 from ql3.store.database import Database, NamedRow
 
 _ENABLED_USER = """
@@ -23,11 +23,14 @@ def of_job(db: Database, schemas: Schemas, credential_id: str, *, lock: bool) ->
     """Return a running job's credential, or None. `lock` holds its user until the commit.
 
     It acts for whoever chose what the Task runs, with no higher role than they used for that.
+    Once they are removed it acts for nobody, even if their name gets a role again.
     """
     job = _running_job(db, credential_id)
     if job is None:
         return None
     if not db.value(_LOCK_ENABLED_USER if lock else _ENABLED_USER, user_id=job["user_id"]):
+        return None
+    if access.was_removed_since(db, job["project_id"], job["user_id"], sequence=job["sequence"]):
         return None
 
     task_key = job["project_id"], job["task_id"]
@@ -66,7 +69,8 @@ def _running_job(db: Database, credential_id: str) -> NamedRow | None:
     run_id, _, number = credential_id.removeprefix(JOB_PREFIX).partition(".")
     rows = db.rows(
         """
-        SELECT r.project_id, r.task_id, r.task_revision, e.user_id, e.role, a.started_at_ms
+        SELECT r.project_id, r.task_id, r.task_revision, e.user_id, e.role, e.sequence,
+            a.started_at_ms
         FROM attempts a
         {lookup: runs r ON r.run_id = a.run_id}
         {lookup: task_revisions d ON d.project_id = r.project_id AND d.task_id = r.task_id

@@ -136,6 +136,19 @@ def test_a_pull_has_its_creators_rights_of_the_moment(world):
     assert states(world, "b.js") == ["active"]
 
 
+def test_a_pull_does_not_act_for_a_later_holder_of_its_creators_name(world):
+    subscribe(world, world.sign_in("ann", "admin"))
+    running = job(world)
+    removal = world.call(people.set_role, user_id="ann", role=None)
+    assert removal.orphaned_task_ids == ["subscription:o_r"]
+    newcomer = world.sign_in("ann", "admin")
+    assert "removed" in pull(world.service, running, "a.js")
+    assert "removed" in pull(world.service, job(world), "a.js")
+    renamed = replace(world.call(operations.show, folder="o_r").subscription, name="Mine")
+    world.call(operations.edit, newcomer, folder="o_r", subscription=renamed)
+    assert "Added o_r/a.js" in pull(world.service, job(world), "a.js")[0]
+
+
 def test_a_new_limit_reaches_withdrawn_tasks_and_spares_a_users_own_list(world):
     subscribe(world)
     puller = job(world)

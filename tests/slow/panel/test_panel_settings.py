@@ -180,12 +180,13 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     press(page, "Save")
     viewer.goto("task?id=job")
     expect(button(viewer, "Repin")).to_be_visible()
+    panel.expect_refusal(403)
+    assert viewer.goto("settings/people").status == 403
     field(row(page, "vera"), "role").select_option("none")
     press(page, "Save")
-    panel.expect_refusal(403, 403)
-    assert viewer.goto("variables").status == 403
-    link(viewer, "vera").click()
-    press(viewer, "Sign out")
+    expect(message(page)).to_contain_text("Sign-ins ended: 1.")
+    viewer.goto("variables")
+    expect(button(viewer, "Sign in")).to_be_visible()
 
 
 def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_revoked(
