@@ -60,6 +60,41 @@ class _Span(NamedTuple):
     code: Code
 
 
+class _Program:
+    """Code that grows from its end, since BPF jumps only forward.
+
+    A label is the distance of an instruction from that end.
+    """
+
+    def __init__(self) -> None:
+        self.code: Code = []
+        self._labels: dict[tuple[bytes, ...], int] = {}
+
+    def add_once(self, block: Code) -> int:
+        """Return the label of a block, adding it if it is new. Each instruction costs each job."""
+        key = tuple(block)
+        if key not in self._labels:
+            self._labels[key] = self._add(block)
+        return self._labels[key]
+
+    def add_branch(self, pivot: int, *, at_least: int, below: int) -> int:
+        """Add a choice between two labels, and return its own."""
+        at_least = self._within_reach(at_least)
+        below = self._within_reach(below)
+        here = len(self.code)
+        skips = {"if_true": here - at_least, "if_false": here - below}
+        return self._add([_instruction(JUMP_IF_AT_LEAST, pivot, **skips)])
+
+    def _within_reach(self, label: int) -> int:
+        """Return a label, or that of a jump to it if it may be too far for the next branch."""
+        distance = len(self.code) - label
+        return label if distance < _LONGEST_BRANCH else self._add([_instruction(JUMP, distance)])
+
+    def _add(self, block: Code) -> int:
+        self.code = block + self.code
+        return len(self.code)
+
+
 def fail(error_number: int) -> int:
     """Return the action that skips a call and gives it an error. With 0, it seems to succeed."""
     return _ERRNO | error_number
@@ -70,14 +105,15 @@ def assemble(rules: list[Rule], architecture: Architecture, *, unknown_call: int
 
     A call by another convention, in which the numbers mean other things, ends the process.
     """
-    program = [
+    program = _Program()
+    _search(_spans(rules, architecture, unknown_call), program)
+    start = [
         _instruction(LOAD, _ARCHITECTURE),
         _instruction(JUMP_IF_EQUAL, architecture.audit_id, if_true=1),
         _instruction(RETURN, KILL),
         _instruction(LOAD, _NUMBER),
-        *_search(_spans(rules, architecture, unknown_call)),
     ]
-    return b"".join(program)
+    return b"".join(start + program.code)
 
 
 def _spans(rules: list[Rule], architecture: Architecture, unknown_call: int) -> list[_Span]:
@@ -101,22 +137,18 @@ def _spans(rules: list[Rule], architecture: Architecture, unknown_call: int) -> 
     return spans
 
 
-def _search(spans: list[_Span]) -> Code:
-    """Find a call's span by halving.
+def _search(spans: list[_Span], program: _Program) -> int:
+    """Add the code that finds a call's span by halving, and return its label.
 
     The kernel runs a new filter for every number, to learn which calls it always allows, so a
     chain of comparisons would slow the start of each job.
     """
     if len(spans) == 1:
-        return spans[0].code
+        return program.add_once(spans[0].code)
     middle = len(spans) // 2
-    pivot = spans[middle].first
-    below = _search(spans[:middle])
-    if len(below) <= _LONGEST_BRANCH:
-        branch = [_instruction(JUMP_IF_AT_LEAST, pivot, if_true=len(below))]
-    else:
-        branch = [_instruction(JUMP_IF_AT_LEAST, pivot, if_false=1), _instruction(JUMP, len(below))]
-    return branch + below + _search(spans[middle:])
+    above = _search(spans[middle:], program)
+    below = _search(spans[:middle], program)
+    return program.add_branch(spans[middle].first, at_least=above, below=below)
 
 
 def _decide(rules: list[Rule]) -> Code:

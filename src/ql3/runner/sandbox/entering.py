@@ -11,9 +11,11 @@ from functools import cache
 from typing import TypeVar
 
 from ql3.runner.reports import cause_of
-from ql3.runner.sandbox import privileges, temporary
+from ql3.runner.sandbox import privileges, seccomp, temporary
 from ql3.runner.sandbox.confinement import CannotConfine, Confinement
+from ql3.runner.sandbox.file_calls import Writer
 from ql3.runner.sandbox.landlock import Ruleset
+from ql3.runner.sandbox.mediation import mediators
 from ql3.runner.sandbox.rules import Rules
 from ql3.runner.supervisor.protocol import Identity
 
@@ -31,36 +33,47 @@ class Sandbox:
     def __init__(self, confinement: Confinement, identity: Identity | None) -> None:
         self._confinement = confinement
         self._identity = identity
+        self._listener: int | None = None
 
     def run(self, start: Callable[[], _Result]) -> _Result:
         """Make the temporary folder, and call `start` inside the sandbox while this thread waits.
 
-        `start` must import nothing. If it fails, or the sandbox does, the folder is removed.
+        `start` must import nothing, and make no call that the filter passes to the supervisor,
+        since nobody answers yet. If it fails, or the sandbox does, the folder is removed.
         """
         with ExitStack() as cleanup, ExitStack() as on_failure:
             try:
                 temporary.make(self._confinement.temporary, self._identity)
                 on_failure.callback(temporary.remove, self._confinement.temporary)
                 rulesets = _rules().of_job(self._confinement, self._identity, cleanup)
+                program = seccomp.program_for(self._confinement.abi)
             except OSError as error:
                 raise CannotConfine(cause_of(error)) from error
 
+            cleanup.callback(self._hand_over_listener)
+
             def enter_and_start() -> _Result:
-                self._enter(rulesets)
+                self._enter(rulesets, program)
                 return start()
 
             result = _in_thread(enter_and_start)
             on_failure.pop_all()
             return result
 
-    def _enter(self, rulesets: list[Ruleset]) -> None:
+    def _enter(self, rulesets: list[Ruleset], program: seccomp.Program) -> None:
         """Confine the calling thread."""
         try:
             privileges.drop(self._identity)
             for ruleset in rulesets:
                 ruleset.enforce()
+            self._listener = seccomp.install(program)
         except OSError as error:
             raise CannotConfine(cause_of(error)) from error
+
+    def _hand_over_listener(self) -> None:
+        if self._listener is not None:
+            paths = [*self._confinement.write, self._confinement.temporary]
+            mediators().add(self._listener, Writer(identity=self._identity, paths=paths))
 
 
 def _in_thread(function: Callable[[], _Result]) -> _Result:

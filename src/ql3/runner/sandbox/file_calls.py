@@ -8,13 +8,15 @@ import ctypes
 import errno
 import os
 import stat
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ql3.runner.sandbox import syscalls
+from ql3.runner.sandbox import kernel, syscalls
 from ql3.runner.sandbox.listener import Answer, Call, Listener, refusal
+from ql3.runner.supervisor.protocol import Identity
 
 CALLS = frozenset({"chmod", "fchmod", "fchmodat", "fchmodat2", "truncate", "truncate64"})
 
@@ -30,9 +32,31 @@ _NAMES_FOR_SELF = {b"/proc/self/": b"", b"/proc/thread-self/": b"", b"/dev/fd/":
 class Writer(NamedTuple):
     """Who a job is, and where it may write."""
 
-    uid: int
+    identity: Identity | None
+    """None if it has the supervisor's account."""
     paths: list[str]
     """They are compared as they stand: as for Landlock, one with a link in it grants nothing."""
+
+    @property
+    def uid(self) -> int:
+        """The job's account."""
+        return self.identity.uid if self.identity else os.geteuid()
+
+    def impersonate(self) -> None:
+        """Have the calling thread use files as the job's account, for good.
+
+        That also lets root read the job's memory without CAP_SYS_PTRACE, which Docker withholds.
+        The thread's other ids stay, so that the account gains no right to signal the supervisor.
+        """
+        if self.identity is None:
+            return
+        uid, gid, groups = self.identity
+        # The C library's `setgroups` would set those of every thread.
+        numbers = syscalls.native().numbers
+        setgroups = numbers.get("setgroups32", numbers["setgroups"])
+        kernel.call(setgroups, len(groups), struct.pack(f"={len(groups)}I", *groups))
+        kernel.C_LIBRARY.setfsgid(gid)
+        kernel.C_LIBRARY.setfsuid(uid)
 
 
 class _Target(NamedTuple):
@@ -53,10 +77,6 @@ def answer(call: Call, listener: Listener, writer: Writer) -> Answer:
 
 def _change_mode(call: Call, listener: Listener, writer: Writer) -> Answer:
     target, mode = _target_and_mode(call)
-    if _only_ownership_protects(call, writer):
-        if mode & _SET_ID:
-            raise refusal()
-        return Answer.PROCEED
     with _resolved(call, target) as descriptor:
         listener.confirm(call)
         status = os.fstat(descriptor)
@@ -87,21 +107,6 @@ def _target_and_mode(call: Call) -> tuple[_Target, int]:
     return target, stat.S_IMODE(ctypes.c_ushort(mode).value)
 
 
-def _only_ownership_protects(call: Call, writer: Writer) -> bool:
-    """Tell whether the job has an account of its own, into whose processes we may not look.
-
-    That is so for root without CAP_SYS_PTRACE, as under Docker. The kernel then lets the job
-    change only that account's files, among which are neither the deployment's nor the system's.
-    """
-    if writer.uid in (0, os.geteuid()):
-        return False
-    try:
-        os.close(os.open(f"/proc/{call.thread}/mem", os.O_RDONLY))
-    except PermissionError:
-        return True
-    return False
-
-
 def _truncate(call: Call, listener: Listener, writer: Writer) -> Answer:
     length = _length(call)
     target = _Target(descriptor=_AT_FDCWD, path_address=call.arguments[0])
@@ -119,9 +124,7 @@ def _length(call: Call) -> int:
     _, *registers = call.arguments
     if call.name == "truncate":
         return ctypes.c_long(registers[0]).value
-    architecture = syscalls.native()
-    assert architecture
-    if architecture.name != "i386":
+    if syscalls.native().name != "i386":
         del registers[0]  # The pair starts at an even register.
     first, second, *_ = (ctypes.c_uint32(register).value for register in registers)
     length = second << 32 | first if sys.byteorder == "little" else first << 32 | second

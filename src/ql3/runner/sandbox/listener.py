@@ -54,10 +54,8 @@ class Listener:
     """The supervisor's end of one job's filter."""
 
     def __init__(self, descriptor: int) -> None:
-        architecture = syscalls.native()
-        assert architecture
         self.descriptor = descriptor
-        self._architecture = architecture
+        self._architecture = syscalls.native()
 
     def receive(self) -> Call | None:
         """Take the call that is waiting, unless a signal has interrupted it since."""

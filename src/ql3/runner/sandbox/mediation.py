@@ -8,9 +8,7 @@ import errno
 import os
 import select
 import threading
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 from ql3.runner.sandbox import file_calls, process_calls
 from ql3.runner.sandbox.file_calls import Writer
@@ -22,26 +20,21 @@ _NEXT_CALL = select.EPOLLIN | select.EPOLLONESHOT
 """After one event, a listener is left alone until its thread hands it back."""
 
 
-class _Job(NamedTuple):
-    writer: Writer
-    includes: Callable[[int], bool]
-
-
 class Mediators:
     """All the listeners, behind one descriptor for the supervisor's loop to watch."""
 
     def __init__(self) -> None:
         self._epoll = select.epoll()
-        self._jobs: dict[int, _Job] = {}
+        self._writers: dict[int, Writer] = {}
         self.descriptor = self._epoll.fileno()
 
     def __len__(self) -> int:
         """Count the sandboxed jobs that still have a process."""
-        return len(self._jobs)
+        return len(self._writers)
 
-    def add(self, listener: int, *, writer: Writer, includes: Callable[[int], bool]) -> None:
-        """Take over a job's listener. `includes` tells whether a pid is that job's."""
-        self._jobs[listener] = _Job(writer=writer, includes=includes)
+    def add(self, listener: int, writer: Writer) -> None:
+        """Take over a job's listener, and close it once no process is under its filter."""
+        self._writers[listener] = writer
         self._epoll.register(listener, _NEXT_CALL)
 
     def attend(self) -> None:
@@ -49,7 +42,7 @@ class Mediators:
         for descriptor, events in self._epoll.poll(0):
             if events & select.EPOLLHUP:
                 self._epoll.unregister(descriptor)
-                del self._jobs[descriptor]
+                del self._writers[descriptor]
                 os.close(descriptor)
             else:
                 self._start_thread(Listener(descriptor))
@@ -63,13 +56,14 @@ class Mediators:
             self._epoll.modify(listener.descriptor, _NEXT_CALL)
 
     def _serve(self, listener: Listener) -> None:
-        job = self._jobs[listener.descriptor]
+        writer = self._writers[listener.descriptor]
         poll = select.poll()
         poll.register(listener.descriptor, select.POLLIN)
         try:
+            writer.impersonate()
             while any(events & select.POLLIN for _, events in poll.poll(_IDLE_MS)):
                 if call := listener.receive():
-                    _answer(call, listener, job)
+                    _answer(call, listener, writer)
         finally:
             self._epoll.modify(listener.descriptor, _NEXT_CALL)
 
@@ -80,12 +74,12 @@ def mediators() -> Mediators:
     return Mediators()
 
 
-def _answer(call: Call, listener: Listener, job: _Job) -> None:
+def _answer(call: Call, listener: Listener, writer: Writer) -> None:
     try:
         if call.name in file_calls.CALLS:
-            answer = file_calls.answer(call, listener, job.writer)
+            answer = file_calls.answer(call, listener, writer)
         else:
-            answer = process_calls.answer(call, job.includes)
+            answer = process_calls.answer(call)
     except OSError as error:
         listener.refuse(call, error.errno or errno.EPERM)
     except Exception:

@@ -6,9 +6,8 @@ on with the call once it is checked.
 
 import errno
 import os
-from collections.abc import Callable
 
-from ql3.runner import processes
+from ql3.runner import marks, processes
 from ql3.runner.sandbox.listener import Answer, Call, refusal
 
 _PID_ARGUMENT = {"setpriority": 1, "ioprio_set": 1, "fcntl": 2, "fcntl64": 2}
@@ -19,7 +18,7 @@ _NOBODY = 0
 _EVERYBODY = -1
 
 
-def answer(call: Call, is_in_job: Callable[[int], bool]) -> Answer:
+def answer(call: Call) -> Answer:
     """Let a call proceed, or raise the error that it is to fail with."""
     target = call.integer(_PID_ARGUMENT.get(call.name, 0))
     if target == _NOBODY:
@@ -29,9 +28,19 @@ def answer(call: Call, is_in_job: Callable[[int], bool]) -> Answer:
     is_group = target < 0 and call.name in _CALLS_FOR_GROUPS
     # A group lies within one session, and a job shares none. So one member speaks for all.
     pids = _members(-target) if is_group else [target]
-    if any(map(is_in_job, pids)):
+    if any(_are_of_one_job(call.thread, pid) for pid in pids):
         return Answer.PROCEED
     raise refusal(errno.EPERM if any(map(processes.find, pids)) else errno.ESRCH)
+
+
+def _are_of_one_job(caller: int, pid: int) -> bool:
+    """Compare marks, and then sessions, which serve where the system allows no marks."""
+    if marks.of_same_job(marks.read(caller), marks.read(pid)):
+        return True
+    try:
+        return os.getsid(caller) == os.getsid(pid)
+    except OSError:
+        return False
 
 
 def _members(group: int) -> list[int]:

@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import os
 from functools import cache
 
 from ql3.runner.sandbox import bpf, kernel, syscalls
@@ -25,8 +24,6 @@ class Program(ctypes.Structure):
 @cache
 def supported() -> bool:
     """Tell whether this kernel has filters, and this architecture's numbers are known."""
-    if syscalls.native() is None:
-        return False
     try:
         _seccomp(_GET_ACTION_AVAIL, flags=0, argument=ctypes.c_uint32(bpf.ASK_SUPERVISOR))
     except OSError:
@@ -63,17 +60,10 @@ def _install_with_listener(program: Program) -> int:
 @cache
 def program_for(abi: int) -> Program:
     """Return the filter that completes a version of Landlock."""
-    code = bpf.assemble(rules_for(abi), _architecture(), unknown_call=NO_SUCH_CALL)
+    code = bpf.assemble(rules_for(abi), syscalls.native(), unknown_call=NO_SUCH_CALL)
     return Program(length=len(code) // bpf.INSTRUCTION.size, instructions=code)
 
 
-def _architecture() -> syscalls.Architecture:
-    architecture = syscalls.native()
-    if architecture is None:
-        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    return architecture
-
-
 def _seccomp(operation: int, *, flags: int, argument: Program | ctypes.c_uint32) -> int:
-    number = _architecture().numbers["seccomp"]
+    number = syscalls.native().numbers["seccomp"]
     return kernel.call(number, operation, flags, ctypes.addressof(argument))

@@ -1,5 +1,7 @@
-"""The numbers of the system calls that the seccomp filter names, on each architecture."""
+"""The numbers of the system calls that the seccomp filter and its answers need, by architecture."""
 
+import errno
+import os
 import struct
 import sys
 from functools import cache
@@ -87,6 +89,8 @@ semget                     64      393      299      190     4393
 semop                      65        -      298      193        -
 semtimedop                220        -      312      192        -
 semtimedop_time64           -      420      420        -     4420
+setgroups                 116       81       81      159     4081
+setgroups32                 -      206      206        -        -
 setns                     308      346      375      268     4344
 setpriority               141       97       97      140     4097
 setrlimit                 160       75       75      164     4075
@@ -168,18 +172,16 @@ def architecture(audit_id: int) -> Architecture | None:
 
 
 @cache
-def native() -> Architecture | None:
-    """Return the architecture of this program, if its numbers are known.
+def native() -> Architecture:
+    """Return the architecture of this program, or raise OSError if its numbers are not known.
 
     `uname` would give the kernel's, and a 64-bit kernel often runs a 32-bit system.
     """
-    try:
-        with open("/proc/self/exe", "rb", buffering=0) as program:
-            elf_class, machine, flags = _ELF_HEADER.unpack(program.read(_ELF_HEADER.size))
-    except OSError:
-        return None
-    if machine == _EM_MIPS and flags & _EF_MIPS_ABI2:
-        return None
+    with open("/proc/self/exe", "rb", buffering=0) as program:
+        elf_class, machine, flags = _ELF_HEADER.unpack(program.read(_ELF_HEADER.size))
     width = _64_BIT if elf_class == _ELFCLASS64 else 0
     byte_order = _LITTLE_ENDIAN if sys.byteorder == "little" else 0
-    return architecture(machine | width | byte_order)
+    found = architecture(machine | width | byte_order)
+    if found is None or (machine == _EM_MIPS and flags & _EF_MIPS_ABI2):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS), "seccomp")
+    return found

@@ -13,6 +13,7 @@ from functools import partial
 from ql3.runner import marks
 from ql3.runner.census import Census
 from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.sandbox.mediation import mediators
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job import Job
@@ -32,6 +33,8 @@ _DESCRIPTORS_PER_JOB = 5
 """Its receipt, its side files, and the secrets that its agent shares."""
 _DESCRIPTORS_PER_PIPE = 2
 """A pipe or socket that we wait on, and the log that it may feed."""
+_DESCRIPTORS_PER_LISTENER = 2
+"""A sandboxed job's listener, and the file that it asks about."""
 _SPARE_DESCRIPTORS = 20
 """Our own, and those that one more job takes while it starts."""
 
@@ -49,6 +52,7 @@ class Supervisor:
         self._time_limits: dict[int, tuple[TimeLimit, Job]] = {}
         """Each with its job, under the pid of the shell that asked for it."""
         self._census = Census()
+        self._mediators = mediators()
         self._news = Reply(released=[], refused=[], draining=False)
         self._pinged = False
         self._check_files_at = 0.0
@@ -59,7 +63,8 @@ class Supervisor:
         """Serve until the runner has closed its pipe and nothing is left to watch."""
         self._wake_on_signals()
         self._watch(self._requests.descriptor, self._take_requests)
-        while not self._requests.at_end or self._jobs or self._background or self._time_limits:
+        self._watch(self._mediators.descriptor, self._mediators.attend)
+        while not self._requests.at_end or self._has_work():
             for descriptor, _ in self._poll.poll(self._pause_ms()):
                 if descriptor in self._handlers:  # An earlier handler may have closed it.
                     self._handlers[descriptor]()
@@ -68,6 +73,9 @@ class Supervisor:
             self._tend_time_limits()
             self._tend_jobs()
             self._reply()
+
+    def _has_work(self) -> bool:
+        return bool(self._jobs or self._background or self._time_limits or self._mediators)
 
     def _wake_on_signals(self) -> None:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -152,6 +160,7 @@ class Supervisor:
         needed = (
             _DESCRIPTORS_PER_JOB * len(self._jobs)
             + _DESCRIPTORS_PER_PIPE * len(self._handlers)
+            + _DESCRIPTORS_PER_LISTENER * len(self._mediators)
             + _SPARE_DESCRIPTORS
         )
         return self._descriptor_limit.allow(needed)
@@ -287,7 +296,7 @@ class Supervisor:
 
     def _reply(self) -> None:
         """Tell the runner, if it is still there, what has changed."""
-        draining = bool(self._background)
+        draining = bool(self._background or self._mediators)
         if not (self._news.released or self._pinged or draining != self._news.draining):
             return
         line = json.dumps(self._news._replace(draining=draining)) + "\n"
