@@ -26,6 +26,8 @@ from ql3.model.tasks.working_directory import scripts_folder_of
 Values = dict[str, Any]
 """The values of flags or of options, by name."""
 
+PATH_OPTIONS = ("read", "write")
+
 # A flag that is not named here follows these in `--help`.
 _HELP_ORDER = (
     *TIMING_OPTIONS,
@@ -94,6 +96,9 @@ def given_values(flags: Values) -> Values:
         raise Invalid("--tz is empty; name a zone such as Europe/Berlin")
     if values.get("cwd") and not scripts_folder_of(values["cwd"]):
         values["cwd"] = os.path.abspath(os.path.expanduser(values["cwd"]))
+    for name in PATH_OPTIONS:
+        if name in values:
+            values[name] = [os.path.abspath(os.path.expanduser(path)) for path in values[name]]
     return values
 
 

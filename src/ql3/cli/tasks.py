@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, get_args
 
 import click
 from msgspec.structs import replace
@@ -42,6 +42,11 @@ def _option_values(session: Session, given: Values) -> Values:
         raise click.BadParameter(
             "with --server, give the folder's full path on the server", param_hint="--cwd"
         )
+    for name in flags.PATH_OPTIONS:
+        if session.settings.server and not all(os.path.isabs(path) for path in given[name] if path):
+            raise click.BadParameter(
+                "with --server, give the full path on the server", param_hint=f"--{name}"
+            )
     return flags.given_values(given)
 
 
@@ -106,6 +111,7 @@ def edit(
 ) -> None:
     """Change the options that you give. An empty value clears a text, a duration or a list.
 
+    --folder, --read and --write add to their lists, unless an empty value clears the list first.
     A new revision stops the Task's Triggers until they are repinned, so say which you want.
 
     \b
@@ -123,10 +129,16 @@ def edit(
     request = tasks.EditTask(
         task_id=task_id,
         options=TaskOptions(**values),
+        add_to=[name for name in get_args(tasks.GrowingList) if _only_adds(given[name])],
         repin=repin,
         default_timezone=flags.default_timezone(session, values),
     )
     _revise(session, tasks.edit, request)
+
+
+def _only_adds(words: tuple[str, ...]) -> bool:
+    """Return whether a repeated flag was given, and never with an empty value."""
+    return bool(words) and all(words)
 
 
 def _revise(

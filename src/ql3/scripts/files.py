@@ -6,9 +6,11 @@ import shlex
 from hashlib import sha256
 
 from ql3.deployment import script_files
+from ql3.deployment.folder import RUNTIME
 from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Conflict, NotFound
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Digest, Record
 from ql3.model.tasks.working_directory import cwd_of
 from ql3.operations.operation import (
@@ -20,7 +22,9 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
+from ql3.operations.tasks import privileges
 
+_PROJECTS = "projects"
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
 _TASK_ENDINGS = (".py", ".js", ".mjs", ".ts")
 """Scripts that run under `task`, for the packages and modules that it provides.
@@ -94,6 +98,22 @@ def root_of(call: Call) -> str:
     return root
 
 
+def check_change(call: Call, path: str) -> None:
+    """Refuse to change ql3's own files, another Project's, or those of a stronger Task."""
+    names = script_files.steps(path)
+    if not names:
+        return
+    top, *_ = names
+    if top.startswith(RUNTIME):
+        raise Invalid("{folder} holds ql3's own files; choose another folder", folder=top)
+    if top == _PROJECTS and call.project_id == DEFAULT_PROJECT:
+        raise Invalid(
+            "{folder} holds the scripts of other Projects; change those in their Project",
+            folder=top,
+        )
+    privileges.check_file(call, "/".join(names))
+
+
 @operation("script.list", "task.update")
 def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
     """List the files and folders in one folder of the scripts."""
@@ -123,6 +143,7 @@ def save(call: Call, request: SaveScript) -> WriteResult:
     """Create a script with any folders above it, or replace one whose content is as expected."""
     call.db.lock("scripts")
     root = root_of(call)
+    check_change(call, request.path)
     try:
         digest = sha256(script_files.read(root, request.path)).hexdigest()
     except NotFound:
@@ -141,6 +162,8 @@ def save(call: Call, request: SaveScript) -> WriteResult:
 def rename(call: Call, request: RenameScript) -> WriteResult:
     """Rename or move a script or a folder. Nothing is overwritten."""
     call.db.lock("scripts")
+    check_change(call, request.path)
+    check_change(call, request.new_path)
     script_files.rename(root_of(call), request.path, request.new_path)
     call.event.target = f"{request.path} to {request.new_path}"
     return WriteResult()
@@ -150,6 +173,7 @@ def rename(call: Call, request: RenameScript) -> WriteResult:
 def delete(call: Call, request: ScriptWrite) -> WriteResult:
     """Delete a script, or an empty folder."""
     call.db.lock("scripts")
+    check_change(call, request.path)
     script_files.remove(root_of(call), request.path)
     return WriteResult()
 

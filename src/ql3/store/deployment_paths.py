@@ -8,20 +8,9 @@ import msgspec
 from ql3.model.fields import PAGE
 from ql3.model.specs import Config
 from ql3.model.tasks.definitions import Task
-from ql3.store.database import Database, encode
+from ql3.store import supplements
+from ql3.store.database import Database
 from ql3.store.definitions import stored_from_row
-
-_ALLOW_UPDATES = {
-    "sqlite": "DROP TRIGGER IF EXISTS task_revisions_no_update;",
-    "postgres": "ALTER TABLE task_revisions DISABLE TRIGGER USER;",
-}
-_FORBID_UPDATES = {
-    "sqlite": (
-        "CREATE TRIGGER task_revisions_no_update BEFORE update ON task_revisions\n"
-        "BEGIN SELECT RAISE(ABORT, 'task_revisions is immutable'); END;"
-    ),
-    "postgres": "ALTER TABLE task_revisions ENABLE TRIGGER USER;",
-}
 
 
 class OldRevision(NamedTuple):
@@ -90,21 +79,6 @@ def old_revisions(db: Database) -> Iterator[OldRevision]:
 
 
 def supplement(db: Database, changes: Iterable[tuple[OldRevision, Config]]) -> None:
-    """Add config keys to the supplements of revisions, once and for all.
-
-    No content or digest changes, so every pin holds. Use it inside `migration_transaction`.
-    """
-    db.run_script(_ALLOW_UPDATES[db.DIALECT])
-    for old, keys in changes:
-        db.execute(
-            """
-            UPDATE task_revisions SET supplement = $supplement
-            WHERE project_id = $project_id AND task_id = $task_id AND revision = $revision
-            """,
-            supplement=encode(old.supplement | keys),
-            project_id=old.task.project_id,
-            task_id=old.task.task_id,
-            revision=old.task.revision,
-        )
-    db.run_script(_FORBID_UPDATES[db.DIALECT])
+    """Add config keys to the supplements of revisions, once and for all."""
+    supplements.write(db, [(old.task.identity(), old.supplement | keys) for old, keys in changes])
     db.execute("DELETE FROM facts WHERE name = 'scripts_paths_pending'")

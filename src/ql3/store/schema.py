@@ -15,11 +15,18 @@ from ql3.model.errors import Busy, Conflict, Unavailable
 from ql3.store.database import Database
 
 Fact = Literal[
-    "schema", "oldest_reader", "entry_id", "history_from_ms", "relived_until_ms", "link_used"
+    "schema",
+    "oldest_reader",
+    "entry_id",
+    "history_from_ms",
+    "relived_until_ms",
+    "link_used",
+    "sandbox_pending",
 ]
 """`schema` is the number of the last migration that ran. `oldest_reader` is that of the last one
 that was not additive, which a release must know in order to use the database.
-`relived_until_ms` is the latest time that was dealt with before the clock was set back."""
+`relived_until_ms` is the latest time that was dealt with before the clock was set back.
+`sandbox_pending` is 1 until the QingLong jobs of release 0.1.0 have entered the sandbox."""
 
 _PRIVATE_VARIABLES = 12
 """The migration that needs a step in Python."""

@@ -26,8 +26,8 @@ Values = dict[str, str]
 """The text of each field, by the option's key."""
 
 _LINE_CHARACTERS_SHOWN = 40
-_IMPLIED = ("qinglong", "pull")
-"""The ticks that a command like `task x.py` implies, and so are seldom anyone's choice."""
+_IMPLIED = ("qinglong", "pull", "sandbox")
+"""The options that a command like `task x.py` implies, and so are seldom anyone's choice."""
 
 
 class Control(NamedTuple):
@@ -45,9 +45,9 @@ class Control(NamedTuple):
 def _control(option: Option, field: FormField) -> Control:
     blank = ""
     match option.value:
-        case Switch():
+        case Switch() if not field.choices:
             element = "tick"
-        case Choice():
+        case Switch() | Choice():
             element = "choice"
             blank = next(iter(field.choices))
         case Number(default=default):
@@ -86,6 +86,10 @@ _FOLDED_ORDER = (
     "env",
     "labels",
     "user",
+    "sandbox",
+    "folders",
+    "read",
+    "write",
     "qinglong",
     "manage",
     "pull",
@@ -143,6 +147,8 @@ def _is_one_line(text: str) -> bool:
 def _text(control: Control, value: Any) -> str:
     """Return an option's value as the text that a browser sends back for an untouched field."""
     match control.option.value:
+        case Switch() if control.element == "choice":
+            text = "on" if value else "off"
         case Switch():
             text = "on" if value else ""
         case Pairs():
@@ -179,13 +185,15 @@ def options(changed: Values, start: Values) -> dict[str, object]:
     for key in _IMPLIED:
         if not changed.get(key) and not start.get(key):
             result.pop(key, None)
+    if not changed.get("sandbox"):  # Only a choice moves a Task in or out.
+        result.pop("sandbox", None)
     return result
 
 
 def _value(control: Control, *, text: str, start_text: str) -> object:
     match control.option.value:
         case Switch():
-            return bool(text)
+            return bool(text) and text != "off"
         case Number(default=default):
             return text.strip() or default
         case Lines() as form:

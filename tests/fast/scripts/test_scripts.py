@@ -105,7 +105,10 @@ def test_a_link_moved_into_the_place_of_a_projects_folder_leads_nowhere(world, f
     world.call(people.add_project, name="side")
     (folder / "door").symlink_to(outside)
     for old, new in (("door", "projects"), ("projects", "door"), ("door", "projects/side")):
-        world.call(files.rename, path=old, new_path=new)
+        with pytest.raises(Invalid, match="other Projects"):
+            world.call(files.rename, path=old, new_path=new)
+        (folder / new).parent.mkdir(exist_ok=True)
+        (folder / old).rename(folder / new)  # A job outside the sandbox still can.
         if new != "door":
             assert_unreachable(world, "/secret", project_id="side")
 

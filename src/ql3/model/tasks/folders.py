@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS, SINGLE_FILE_PREFIX, pull_folder
-from ql3.model.tasks.commands import WORK, Argv, Command, Public, is_folder_name
+from ql3.model.tasks.commands import WORK, Argv, Command, Public, Shell, is_folder_name
 from ql3.model.tasks.working_directory import TOP
 
 _QINGLONG_PATHS = ("/ql/data/scripts", "/ql/scripts", "$dir_scripts", "${dir_scripts}")
@@ -50,6 +50,26 @@ def named_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
             elif isinstance(entry, Public) and entry.name in _HOOKS:
                 reader.read_line(entry.value)
     return reader.names
+
+
+def names_script(line: str) -> bool:
+    """Return whether a shell line would name a script, if it started at the top of the scripts."""
+    command = Command(command=Shell(command=line), scripts_folder=TOP)
+    return bool(named_folders(command, scripts_paths=()))
+
+
+def local_sources(command: Command) -> list[str]:
+    """Return the paths on this machine that a Task pulls from."""
+    if not command.pull:
+        return []
+    program = command.command
+    commands = [program.argv] if isinstance(program, Argv) else _simple_commands(program.command)
+    paths = set()
+    for words in commands:
+        match _after_ql(words):
+            case ["repo", url, *_] if url.startswith(("/", "file:///")):
+                paths.add(posixpath.normpath("/" + url.removeprefix("file://").lstrip("/")))
+    return sorted(paths)
 
 
 def folder_of_file(path: str) -> str:
@@ -184,11 +204,13 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
     yield words
 
 
+def _after_ql(words: list[str]) -> list[str]:
+    return words[words.index("ql") + 1 :] if "ql" in words else []
+
+
 def _pulled_folder(words: list[str]) -> str | None:
     """Return the folder that a command fills, if it is `ql repo` or `ql raw`."""
-    if "ql" not in words:
-        return None
-    match words[words.index("ql") + 1 :]:
+    match _after_ql(words):
         case ["raw", url, *_]:
             return pull_folder(url, single_file=True)
         case ["repo", url, _, _, _, branch, *_]:

@@ -118,7 +118,10 @@ class TaskOptions(Timing, kw_only=True):
             ),
             field=FormField(
                 label=Message("Working directory"),
-                hint=Message("A full path, or scripts:/ and a folder among the scripts."),
+                hint=Message(
+                    "A full path, or scripts:/ and a folder among the scripts. "
+                    "A new Task that names a script starts among the scripts."
+                ),
             ),
         ),
     ] = UNSET
@@ -240,7 +243,16 @@ class TaskOptions(Timing, kw_only=True):
             value=Switch(),
             stored_as="sandbox",
             flag=Flag(help="Keep the job to its own files. On, except for an owner's own command."),
-            field=FormField(label=Message("Run it in the sandbox"), wide=True, on_task_page=False),
+            field=FormField(
+                label=Message("Sandbox"),
+                choices={
+                    "": Message("In the sandbox, unless it is an owner's own command"),
+                    "on": Message("In the sandbox"),
+                    "off": Message("Outside the sandbox"),
+                },
+                wide=True,
+                on_task_page=False,
+            ),
         ),
     ] = UNSET
     needs_job_user: Annotated[

@@ -111,7 +111,24 @@ class Planner:
     ) -> Task:
         """Return a normalized Task with the sandbox and the folders that it gets by default."""
         keys = self.sandbox_keys(current, wanted, sandbox)
-        return wanted.with_config(keys).normalized(self.schemas) if keys else wanted
+        if not keys:
+            return wanted
+        wanted = wanted.with_config(keys).normalized(self.schemas)
+        if current and sandbox is UNSET and not current.head.archived:
+            self.warn_of_move(current, wanted)
+        return wanted
+
+    def warn_of_move(self, current: CurrentTask, wanted: Task) -> None:
+        """Warn if a Task enters or leaves the sandbox, for a writer who did not ask for that."""
+        old = command_of(current.stored.intact(), self.schemas)
+        new = self.schemas.commands.read(wanted.spec)
+        if old is None or old.sandbox == new.sandbox:
+            return
+        if new.sandbox:
+            warning = Message("with this change, {task} enters the sandbox", task=wanted.task_id)
+        else:
+            warning = Message("with this change, {task} leaves the sandbox", task=wanted.task_id)
+        self.plan.warnings.append(warning)
 
     def sandbox_keys(
         self, current: CurrentTask | None, wanted: Task, sandbox: bool | UnsetType

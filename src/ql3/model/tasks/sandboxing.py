@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from ql3.model.access.rights import Rights
 from ql3.model.errors import Forbidden, Invalid, Unsupported
 from ql3.model.specs import Config
-from ql3.model.tasks.commands import Command, Power
+from ql3.model.tasks.commands import Command, Power, Secret
 from ql3.model.tasks.definitions import Schemas, Task
-from ql3.model.tasks.folders import default_folders, named_folders
+from ql3.model.tasks.folders import default_folders, local_sources, named_folders
 
 _HARMLESS_FIELDS = (
     "timeout_ms",
@@ -36,13 +36,18 @@ class Writer(NamedTuple):
     """The ways in which they may spell the path of the Project's scripts."""
 
 
-def power_of(rights: Rights, *, has_job_user: bool) -> Power:
+def power_of(rights: Rights, *, job_user: str) -> Power:
     """Return a caller's power. An app or a job has the least, whomever it acts for."""
     if rights.credential.kind in ("app", "job"):
         return Power.SANDBOX
-    if rights.allows("project.manage"):
+    return power_of_person(is_owner=rights.allows("project.manage"), job_user=job_user)
+
+
+def power_of_person(*, is_owner: bool, job_user: str) -> Power:
+    """Return a person's power, given the setting `job_user`."""
+    if is_owner:
         return Power.OWNER
-    return Power.JOB_USER if has_job_user else Power.SANDBOX
+    return Power.SANDBOX if job_user in ("", "root") else Power.JOB_USER
 
 
 def command_of(task: Task | None, schemas: Schemas) -> Command | None:
@@ -67,6 +72,12 @@ def uses_scripts(command: Command, scripts_paths: Sequence[str]) -> bool:
     if command.qinglong or command.pull or command.scripts_folder or command.folders:
         return True
     return bool(named_folders(command, scripts_paths))
+
+
+def has_inputs(command: Command, scripts_paths: Sequence[str]) -> bool:
+    """Return whether a job depends on scripts or Variables, which others might change."""
+    has_secrets = any(isinstance(entry, Secret) for entry in command.environment or ())
+    return has_secrets or bool(command.variables) or uses_scripts(command, scripts_paths)
 
 
 def default_keys(
@@ -105,7 +116,17 @@ def default_keys(
         folders = default_folders(command, writer.scripts_paths)
         if folders:
             keys["folders"] = folders
+    if place == Power.SANDBOX and (sources := _sources_to_read(command, old, keeps_work)):
+        keys["read"] = sorted({*command.read, *sources})
     return keys
+
+
+def _sources_to_read(command: Command, old: Command | None, keeps_work: bool) -> list[str]:
+    """Return the paths on this machine that a pull needs. One that is unchanged gains none."""
+    sources = [path for path in local_sources(command) if path not in command.read]
+    if old and keeps_work:
+        return [path for path in sources if path in old.read]
+    return sources
 
 
 def _place_of(command: Command) -> Power:
@@ -120,6 +141,8 @@ def _keeps_work(command: Command, old: Command, writer: Writer) -> bool:
     placed = replace(command, sandbox=old.sandbox, needs_job_user=old.needs_job_user)
     if old.folders and not command.folders:
         placed.folders = default_folders(command, writer.scripts_paths)
+    if old.read:
+        placed.read = sorted({*command.read, *local_sources(command)})
     return does_the_same(placed, old)
 
 

@@ -33,6 +33,8 @@ class Preparation(Record, kw_only=True):
 
     created: bool
     upgrade: upgrades.Upgrade | None
+    notes: list[str]
+    """What people should know of the Tasks that an upgrade found."""
 
 
 def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> Preparation:
@@ -47,8 +49,8 @@ def prepare(deployment: Deployment, saved: Mapping[str, str] | None = None) -> P
         _check_database_and_keys(deployment)
         deployment.make_folders()
         upgrade = upgrades.upgrade(deployment)
-        moves.settle(deployment)
-        return Preparation(created=created, upgrade=upgrade)
+        notes = moves.settle(deployment)
+        return Preparation(created=created, upgrade=upgrade, notes=notes)
 
 
 def _check_database_and_keys(deployment: Deployment) -> None:

@@ -91,6 +91,7 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     mutation_ids = plan.mutation_ids(call.event.event_id)
     result.warnings = [*followers.announce(call, plan), *result.warnings]
     effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
+    privileges.record(call, plan)
     result.stale = effects.stale_trigger_ids
     result.runs = effects.superseded_runs
 

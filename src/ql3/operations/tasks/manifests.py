@@ -1,5 +1,6 @@
 """Declared Tasks: applying a file's worth of them, and exporting the stored ones."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import UNSET, Meta, field
@@ -14,7 +15,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
-from ql3.operations.tasks import changes, followers
+from ql3.operations.tasks import changes, followers, privileges
 from ql3.operations.tasks.changes import ChangeResult, change
 from ql3.store import definitions, members, task_lists
 
@@ -70,6 +71,7 @@ class Export(Page[Declared]):
 def preview(call: Call, request: Preview) -> ChangeResult:
     """Show what applying a manifest would change."""
     plan = _plan(call, request.manifest, prune=request.prune)
+    privileges.check(call, plan, lock=False)
     plan.warnings += followers.warnings(call, plan)
     return changes.dry_run(call, plan)
 
@@ -215,18 +217,23 @@ def export(call: Call, request: PageRequest) -> Export:
     keys = [call.key(task.head.task_id) for task in page.items]
     triggers = definitions.triggers_of(call.db, keys)
     exported = Export(items=[], next=page.next)
+    scripts_paths = privileges.writer(call).scripts_paths
     for key, task in zip(keys, page.items, strict=True):
-        _export_task(call, task, triggers[key], exported)
+        _export_task(call, task, triggers[key], exported, scripts_paths)
     return exported
 
 
 def _export_task(
-    call: Call, current: CurrentTask, triggers: list[CurrentTrigger], exported: Export
+    call: Call,
+    current: CurrentTask,
+    triggers: list[CurrentTrigger],
+    exported: Export,
+    scripts_paths: Sequence[str],
 ) -> None:
     """Add a Task with its schedules to an export. No definition is written in part."""
     task_id = current.head.task_id
     try:
-        options = TaskOptions.of_task(current.stored.read(), call.schemas)
+        options = TaskOptions.of_task(current.stored.read(), call.schemas, scripts_paths)
     except Ql3Error as error:
         exported.left_out.tasks[task_id] = error.message
         return

@@ -1,11 +1,42 @@
-"""Keeps a caller from gaining power through a Task, or through what a stronger Task uses."""
+"""Keeps a caller from gaining power through a Task, or through the files of a stronger one."""
 
-from ql3.deployment import locations
-from ql3.model.tasks import sandboxing
-from ql3.model.tasks.commands import Power
-from ql3.model.tasks.plans import Plan
+from typing import NamedTuple, get_args
+
+from ql3.deployment import locations, sandbox_paths
+from ql3.model.errors import Conflict, Forbidden
+from ql3.model.fields import pages
+from ql3.model.messages import Message
+from ql3.model.packages import Manager
+from ql3.model.tasks import sandboxing, variable_uses
+from ql3.model.tasks.commands import Command, Power
+from ql3.model.tasks.folder_uses import (
+    PACKAGES,
+    FolderUse,
+    author_power,
+    folders_of_change,
+    own_folders,
+    uses_of,
+    written_folders,
+)
+from ql3.model.tasks.plans import Plan, TaskChange
 from ql3.model.tasks.sandboxing import Writer
+from ql3.model.variables import selects
 from ql3.operations.operation import Call
+from ql3.store import folder_uses, members, purposes
+
+
+class _Rewrite(NamedTuple):
+    """A change after which a Task runs something else than before, or is archived or back."""
+
+    change: TaskChange
+    command: Command | None
+    """None if this version cannot read it."""
+    old: Command | None
+
+    @property
+    def task_id(self) -> str:
+        """The id of its Task."""
+        return self.change.task.task_id
 
 
 def writer(call: Call) -> Writer:
@@ -16,18 +47,196 @@ def writer(call: Call) -> Writer:
 
 def power(call: Call) -> Power:
     """Return the most that a job may have if the caller chooses what it runs."""
-    has_job_user = call.deployment.settings.job_user not in ("", "root")
-    return sandboxing.power_of(call.rights, has_job_user=has_job_user)
+    return sandboxing.power_of(call.rights, job_user=call.deployment.settings.job_user)
 
 
-def check(call: Call, plan: Plan) -> None:
-    """Refuse a Plan that would give its writer more power."""
+def check_file(call: Call, path: str) -> None:
+    """Refuse to change a path among the scripts on which a stronger Task than the caller relies."""
+    if power(call) == Power.OWNER:
+        return
+    folder_uses.lock(call.db, call.project_id)
+    for folder in sorted(folders_of_change(path)):
+        if task_id := _stronger_task(call, folder):
+            raise Forbidden(
+                "the Task {task} may load {path} and has more power than the sandbox gives, "
+                "so only an owner may change that; ask one, or use another folder",
+                task=task_id,
+                path=path,
+            )
+
+
+def check_installer_variable(call: Call, name: str, *, shared: bool) -> None:
+    """Refuse to change a Variable of an install, if a stronger Task loads the packages."""
+    stronger = _stronger_task(call, PACKAGES)
+    if stronger is None:
+        return
+    for manager in get_args(Manager):
+        installer = purposes.find(call.db, call.project_id, "packages", manager)
+        uses = variable_uses.uses_of(installer.stored.read()) if installer else set()
+        if any(selects(use.selector, name, shared=shared) for use in uses):
+            raise _packages_refusal(stronger)
+
+
+def check(call: Call, plan: Plan, *, lock: bool = True) -> None:
+    """Refuse a Plan through which anyone would gain power, and add its warnings to it.
+
+    `lock` keeps the answer true until the commit. A preview does without.
+    """
+    rewrites = _rewrites(call, plan)
+    if not rewrites:
+        return
+    if lock:
+        folder_uses.lock(call.db, call.project_id)
+    review = _Review(call, plan, rewrites)
+    for rewrite in rewrites:
+        review.check(rewrite)
+    plan.warnings += [text for text in review.warnings.values() if text not in plan.warnings]
+
+
+def record(call: Call, plan: Plan) -> None:
+    """Bring the index of folders up to date with a Plan that has been written."""
+    author = writer(call)
+    for rewrites in pages(_rewrites(call, plan)):
+        edited = [rewrite.task_id for rewrite in rewrites if rewrite.change.action != "create"]
+        folder_uses.remove(call.db, call.project_id, edited)
+        memberships = {}
+        if author.power < Power.OWNER:
+            memberships = members.of_tasks(call.db, [rewrite.change.key for rewrite in rewrites])
+        uses = []
+        for rewrite in rewrites:
+            command = rewrite.command
+            if command is None or rewrite.change.archived:
+                continue
+            chosen_with = author_power(command, memberships.get(rewrite.task_id), author.power)
+            uses += uses_of(rewrite.change.key, command, chosen_with, author.scripts_paths)
+        folder_uses.add(call.db, uses)
+
+
+def _rewrites(call: Call, plan: Plan) -> list[_Rewrite]:
+    """Return the changes of a Plan that bear on power."""
+    rewrites = []
     for change in plan.tasks:
-        command = sandboxing.command_of(change.as_read(), call.schemas)
+        task = change.as_read()
+        stays = change.archived == change.was_archived
+        if stays and change.old and change.old.spec == task.spec:
+            continue
+        command = sandboxing.command_of(task, call.schemas)
         old = sandboxing.command_of(change.old, call.schemas)
+        if not (stays and command and sandboxing.does_the_same(command, old)):
+            rewrites.append(_Rewrite(change=change, command=command, old=old))
+    return rewrites
+
+
+class _Review:
+    """Checks the rewrites of one Plan. What the index holds of their Tasks is about to go."""
+
+    def __init__(self, call: Call, plan: Plan, rewrites: list[_Rewrite]) -> None:
+        self.warnings: dict[str, Message] = {}
+        """One for each folder at most."""
+        self._call = call
+        self._writer = writer(call)
+        self._edited = {
+            rewrite.task_id for rewrite in rewrites if rewrite.change.action != "create"
+        }
+        self._pulled = {}
+        if call.rights.credential.kind == "job":
+            self._pulled = {member.task_id: member for member in plan.members}
+        self._open_folders: set[str] = set()
+        self._weakest_uses: dict[tuple[str, Power], FolderUse | None] = {}
+
+    def check(self, rewrite: _Rewrite) -> None:
+        """Refuse one rewrite, or note its warnings."""
+        command = rewrite.command
         if command:
-            sandboxing.check_power(change.task.task_id, command, old, power(call))
+            sandboxing.check_power(rewrite.task_id, command, rewrite.old, self._writer.power)
+            sandbox_paths.check(self._call.deployment, command, rewrite.old)
+        if rewrite.change.archived:
+            return
+        if self._writer.power < Power.OWNER:
+            self._check_return(rewrite)
+            if command:
+                self._check_written_folders(rewrite.task_id, command)
+        if command and command.privileged:
+            self._check_weaker_tasks(rewrite.task_id, command)
+
+    def _check_return(self, rewrite: _Rewrite) -> None:
+        """Refuse to bring back a stronger Task, whose files and Variables lay open meanwhile."""
+        command = rewrite.command
+        if not rewrite.change.was_archived or (command and command.power <= self._writer.power):
+            return
+        if command is None or sandboxing.has_inputs(command, self._writer.scripts_paths):
+            raise Forbidden(
+                "{task} has more power than the sandbox gives, and its scripts or Variables may "
+                "have changed while it was archived, so only an owner may bring it back",
+                task=rewrite.task_id,
+            )
+
+    def _check_written_folders(self, task_id: str, command: Command) -> None:
+        """Refuse a Task whose job could change what a stronger one runs."""
+        power = self._writer.power
+        if author_power(command, self._pulled.get(task_id), power) == Power.OWNER:
+            return
+        for folder in sorted(written_folders(command) - self._open_folders):
+            other = _stronger_task(self._call, folder, ignored=self._edited)
+            if other and folder == PACKAGES:
+                raise _packages_refusal(other)
+            if other:
+                raise Forbidden(
+                    "{task} could write {folder}, which the Task {other} uses with more power than "
+                    "the sandbox gives, so only an owner may choose what it runs; ask one, "
+                    "or use another folder",
+                    task=task_id,
+                    folder=folder,
+                    other=other,
+                )
+            self._open_folders.add(folder)
+
+    def _check_weaker_tasks(self, task_id: str, command: Command) -> None:
+        """Refuse or warn if weaker Tasks can write the folders of a privileged one."""
+        for folder in sorted(own_folders(command, self._writer.scripts_paths)):
+            use = self._weakest_use(folder, command.power)
+            if use is None:
+                continue
+            if use.author_power < command.power:
+                raise Conflict(
+                    "{task} cannot have more power than the sandbox gives, since the Task {other}, "
+                    "which no owner wrote, can write its folder {folder} and would gain the same; "
+                    "archive that Task, or copy the script to a folder of its own",
+                    task=task_id,
+                    other=use.task_id,
+                    folder=folder,
+                )
+            self.warnings[folder] = Message(
+                "whatever writes {folder} can change what {task} runs, and so gains its power; "
+                "that includes the Task {other}",
+                folder=folder,
+                task=task_id,
+                other=use.task_id,
+            )
+
+    def _weakest_use(self, folder: str, power: Power) -> FolderUse | None:
+        """Return the use of a folder, with less than this power, that has the weakest author."""
+        if (folder, power) not in self._weakest_uses:
+            call = self._call
+            limit = len(self._edited) + 1
+            uses = folder_uses.weaker(call.db, call.project_id, folder, than=power, limit=limit)
+            remaining = (use for use in uses if use.task_id not in self._edited)
+            self._weakest_uses[folder, power] = next(remaining, None)
+        return self._weakest_uses[folder, power]
 
 
-def check_variable(call: Call, name: str, *, shared: bool) -> None:
-    """Refuse to change a Variable that a Task with more power than the caller's receives."""
+def _stronger_task(call: Call, folder: str, ignored: set[str] | None = None) -> str | None:
+    """Return a Task that uses a folder with more power than the caller has, or None."""
+    ignored = ignored or set()
+    task_ids = folder_uses.stronger(
+        call.db, call.project_id, folder, than=power(call), limit=len(ignored) + 1
+    )
+    return next((task_id for task_id in task_ids if task_id not in ignored), None)
+
+
+def _packages_refusal(task_id: str) -> Forbidden:
+    return Forbidden(
+        "the Task {task} loads the packages and has more power than the sandbox gives, "
+        "so only an owner may change what is installed; ask one",
+        task=task_id,
+    )

@@ -11,6 +11,7 @@ from ql3.model.fields import PAGE, RevisionNumber
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
+from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.folders import default_folders
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
@@ -19,10 +20,13 @@ from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Pin, Plan
 from ql3.model.tasks.scripts_folder import naming_scripts
 from ql3.operations.operation import Call, WriteRequest
-from ql3.operations.tasks import changes
+from ql3.operations.tasks import changes, privileges
 from ql3.operations.tasks.changes import change
 from ql3.operations.tasks.triggers import inherit_settings
 from ql3.store import definitions, revisions
+
+GrowingList = Literal["folders", "read", "write"]
+"""The options to which an edit can add, without knowing what they hold."""
 
 _STAND_IN_COMMAND = "echo 'This Task was damaged. State it anew, or roll it back.' >&2; exit 1"
 
@@ -55,7 +59,7 @@ class EditTask(Revise, kw_only=True):
     default_timezone: str | None = None
     """For a new cron schedule, if the Task has no zone yet."""
     expected_triggers: dict[str, RevisionNumber] | None = None
-    add_to: list[Literal["folders", "read", "write"]] = []
+    add_to: list[GrowingList] = []
     """The lists that keep their items, and gain those in `options`."""
 
 
@@ -120,6 +124,7 @@ def roll_back(call: Call, request: RollBack) -> Plan:
 
     wanted = replace(earlier, enabled=current.head.enabled).normalized(call.schemas)
     planner = changes.planner(call)
+    planner.warn_of_move(current, wanted)
     pin = planner.task(current, wanted, archive=current.head.archived)
     _repin_as_asked(planner, pin, definitions.triggers_of_task(call.db, key), request)
     return planner.plan
@@ -226,7 +231,8 @@ def _stand_in(call: Call, damaged: CurrentTask) -> Task:
     It is no earlier revision's, since enabling the Task would then run what was replaced.
     """
     head = damaged.head
-    options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND, sandbox=True)
+    sandbox = privileges.power(call) < Power.OWNER
+    options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND, sandbox=sandbox)
     return options.task(call.project_id, head.task_id, False).normalized(call.schemas)
 
 

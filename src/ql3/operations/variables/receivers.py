@@ -53,6 +53,7 @@ class Receivers:
             # Through `*` a job gets whatever is shared, so it can trust none of that anyway.
             if loads_code(name) or not is_wildcard(use.selector):
                 _check_power(call, name, use)
+        privileges.check_installer_variable(call, name, shared=shared)
 
 
 def _require_assurance_for(call: Call, name: str, use: Use) -> None:

@@ -14,16 +14,21 @@ from msgspec import UNSET, Meta
 from msgspec.structs import replace
 
 from ql3.deployment import script_files
-from ql3.model.errors import Invalid
+from ql3.model.access.credentials import JOB_PREFIX
+from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.errors import Forbidden, Invalid
 from ql3.model.fields import Record, clipped
-from ql3.model.tasks.heads import CurrentTask, TaskHead
+from ql3.model.tasks.commands import is_folder_name
+from ql3.model.tasks.definitions import Task
+from ql3.model.tasks.heads import CurrentTask
 from ql3.model.tasks.members import Member
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
+from ql3.model.tasks.working_directory import TOP
 from ql3.operations.operation import Call
-from ql3.operations.tasks import changes
+from ql3.operations.tasks import changes, privileges
 from ql3.scripts.zone import zone_of
-from ql3.store import definitions, members, notices, purposes
+from ql3.store import definitions, members, notices, purposes, revisions, runs
 
 _MAX_ID_BYTES = 120
 """The longest path that serves as a Task's id. It leaves room for a Trigger's number."""
@@ -99,7 +104,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     The caller is the job of the pull, which prints the sentences in its log.
     """
     puller = definitions.task(call.db, call.project_id, call.rights.credential.name)
-    _check_folder(puller.head, pulled.folder)
+    _check_folder(call, pulled.folder)
     call.event.target = pulled.folder
     if pulled.scripts is None:
         return []
@@ -145,11 +150,28 @@ def _allowed_variables(call: Call, folder: str) -> list[str]:
     return settings.variables if settings else ["*"]
 
 
-def _check_folder(puller: TaskHead, folder: str) -> None:
-    """Refuse a nested folder, and any but its own if the pulling Task is a subscription."""
-    expected = puller.subject if puller.purpose == "subscription" else folder
-    if script_files.steps(folder) != [expected]:
+def _check_folder(call: Call, folder: str) -> None:
+    """Refuse any folder but one of the calling job's own, by the revision that it runs."""
+    credential = call.rights.credential
+    run_id, _, _ = credential.credential_id.removeprefix(JOB_PREFIX).partition(".")
+    run = runs.get(call.db, call.project_id, int(run_id))
+    task = revisions.get(call.db, Task, call.key(run.task_id), run.task_revision).stored.read()
+    command = call.schemas.commands.read(task.spec)
+    expected = command.subscription.folder if command.subscription else folder
+    if folder != expected or folder == TOP or not is_folder_name(folder):
         raise Invalid("that is not this subscription's folder")
+    if command.confined and folder not in command.folders:
+        raise Invalid(
+            "{folder} is not among the folders of this job; allow it with `{command}`",
+            folder=folder,
+            command=shlex.join(_grant(call, run.task_id, folder)),
+        )
+
+
+def _grant(call: Call, task_id: str, folder: str) -> list[str]:
+    """Return the words of the command that gives a Task one more folder."""
+    words = ["ql3", "task", "edit", task_id, "--folder", folder, "--repin"]
+    return words if call.project_id == DEFAULT_PROJECT else [*words, "--project", call.project_id]
 
 
 def _members_by_script(call: Call, folder: str) -> dict[str, list[tuple[Member, CurrentTask]]]:
@@ -218,8 +240,14 @@ def _restore(call: Call, planner: Planner, member: Member, task: CurrentTask) ->
     if definition is None:
         return f"Left {task.head.task_id} alone: it is damaged."
     enabled = task.head.enabled or member.withdrawn_from == "enabled"
-    pin = planner.task(task, replace(definition, enabled=enabled))
-    planner.plan.members.append(replace(member, withdrawn_from=None))
+    draft = changes.planner(call)
+    pin = draft.task(task, replace(definition, enabled=enabled))
+    draft.plan.members.append(replace(member, withdrawn_from=None))
+    try:
+        privileges.check(call, draft.plan)
+    except Forbidden as error:
+        return f"Left {task.head.task_id} alone: {error.message}."
+    planner.plan.include(draft.plan)
     key = call.key(task.head.task_id)
     planner.repin(definitions.triggers_of(call.db, [key])[key], pin)
     return f"Brought back {task.head.task_id}."

@@ -18,7 +18,7 @@ from ql3.model.tasks.plans import Plan
 from ql3.model.units import MINUTE
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
-from ql3.operations.tasks import catalog, changes, tasks
+from ql3.operations.tasks import catalog, changes, privileges, tasks
 from ql3.operations.tasks.catalog import TaskView
 from ql3.operations.variables import variables
 from ql3.scripts.subscriptions import members
@@ -153,6 +153,8 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
 
     deletions = dict.fromkeys(_outdated_secrets(old=old_line, new=new_line), "")
     secret_changes = deletions | _secret_changes(request)
+    if secret_changes:  # They may decide what is fetched, and yet change no Task.
+        privileges.check_file(call, folder if new_line.single_file else f"{folder}/")
     secrets = _write_secrets(call, folder, secret_changes, stored=current.secrets)
     task_id = current.task.task_id
     options = _task_options(call, request, task_id=task_id, folder=folder, secrets=secrets)

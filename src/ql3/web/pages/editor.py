@@ -8,6 +8,7 @@ from starlette.responses import Response
 from ql3.model import zones
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.schedules.timing import TIMING_OPTIONS
+from ql3.model.tasks.folders import names_script
 from ql3.model.tasks.working_directory import TOP, cwd_of
 from ql3.operations.tasks import catalog, previews, tasks
 from ql3.web import task_form
@@ -22,10 +23,7 @@ _PREFILLED_BY_LINKS = ("command", "cwd", "qinglong")
 @route("/tasks/new")
 def new_form(visit: Visit) -> Response:
     """Show the form for a new Task."""
-    defaults = {
-        "timezone": visit.say.zone_name,
-        "cwd": cwd_of(TOP),
-    }
+    defaults = {"timezone": visit.say.zone_name}
     from_link = {key: visit.query[key] for key in _PREFILLED_BY_LINKS if key in visit.query}
     return _form(visit, view=None, values=task_form.BLANK | defaults | from_link, start={})
 
@@ -39,10 +37,10 @@ def create(visit: Visit) -> Response:
         request = {
             "taskId": task_id,
             "mutationId": visit.field("mutationId"),
-            "options": task_form.options(values, start={}),
+            "options": task_form.options(_with_default_cwd(values), start={}),
         }
         result = visit.submit(tasks.add, request)
-    except (Invalid, Conflict) as error:
+    except (Invalid, Conflict, Forbidden) as error:
         return _form(visit, view=None, values=values, start={}, error=error)
     return done(visit, visit.url("/task", id=task_id), result)
 
@@ -77,7 +75,7 @@ def edit(visit: Visit) -> Response:
             "defaultTimezone": values["timezone"],
         }
         result = visit.submit(tasks.edit, request)
-    except (Invalid, Conflict) as error:
+    except (Invalid, Conflict, Forbidden) as error:
         return _form(visit, view=view, values=values, start=start, error=error)
     return done(visit, visit.url("/task", id=view.task_id), result)
 
@@ -92,6 +90,16 @@ def preview(visit: Visit) -> Response:
     except Invalid as error:
         return visit.page("preview.html", previews=[], error=visit.say.error(error))
     return visit.page("preview.html", previews=found, error=None)
+
+
+def _with_default_cwd(values: Values) -> Values:
+    """Start a new Task among the scripts if it names one.
+
+    Any other command gets no such default, which would put an owner's own in the sandbox.
+    """
+    if values["cwd"].strip() or not names_script(values["command"]):
+        return values
+    return values | {"cwd": cwd_of(TOP)}
 
 
 def _stored_task(visit: Visit) -> catalog.TaskView:
@@ -121,7 +129,7 @@ def _form(
     values: Values,
     start: Values,
     their_changes: Values | None = None,
-    error: Invalid | Conflict | None = None,
+    error: Invalid | Conflict | Forbidden | None = None,
 ) -> Response:
     """Draw the editor for a stored Task, or for a new one if `view` is None."""
     if not visit.can("task.edit"):

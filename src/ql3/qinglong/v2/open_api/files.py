@@ -152,8 +152,10 @@ def create(call: Call, body: NewItem) -> None:
     """Make a folder, or write a script."""
     if body.directory:
         call.rights.require("task.update", Assurance.DELEGATED)
+        path = body.resolve(body.directory)
+        files.check_change(call, path)
         owner = script_files.owner_for(call.deployment.settings.job_user)
-        script_files.make(files.root_of(call), body.resolve(body.directory), owner)
+        script_files.make(files.root_of(call), path, owner)
     else:
         content = body.content.encode() if body.upload is None else body.upload
         _save(call, body.resolve(body.filename), content)
