@@ -35,12 +35,12 @@ def serve(
 ) -> None:
     """Answer calls, one for each connection, until none has come for a while."""
     calls = MaskedCalls(project_id, job)
-    server = CallServer(listener, job.secret)
-    for connection, line in server.requests():
-        # The alarm ends an agent that hangs. That fails one call, and frees the job that made it.
-        signal.alarm(_STALLED_AFTER_SECONDS)
-        server.answer(connection, to_json(_answer(line, deployment, calls)))
-        signal.alarm(0)
+    with closing(CallServer(listener, job.secret)) as server:
+        for connection, line in server.requests():
+            # The alarm ends an agent that hangs. That fails one call, and frees its caller.
+            signal.alarm(_STALLED_AFTER_SECONDS)
+            server.answer(connection, to_json(_answer(line, deployment, calls)))
+            signal.alarm(0)
 
 
 def _answer(line: bytes, deployment: Deployment, calls: MaskedCalls) -> dict[str, Any]:

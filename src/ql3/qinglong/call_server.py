@@ -59,7 +59,13 @@ class CallServer:
         """Send an answer, and hang up. A caller that stalls or has left loses only that answer."""
         with suppress(OSError):
             connection.sendall(answer)
-        self._close(connection)
+        self._hang_up(connection)
+
+    def close(self) -> None:
+        """Hang up on everyone. The listener stays open, for the next agent."""
+        for connection in (*self._unproven, *self._proven):
+            self._hang_up(connection)
+        self._selector.close()
 
     def _accept(self) -> None:
         with suppress(BlockingIOError, ConnectionError):
@@ -68,7 +74,7 @@ class CallServer:
             self._selector.register(connection, selectors.EVENT_READ, connection)
             self._unproven[connection] = bytearray()
         if len(self._unproven) > _MAX_UNPROVEN:
-            self._close(next(iter(self._unproven)))
+            self._hang_up(next(iter(self._unproven)))
 
     def _read_password(self, connection: socket.socket) -> None:
         received = self._unproven[connection]
@@ -80,21 +86,21 @@ class CallServer:
             with suppress(OSError):
                 connection.sendall(self._proof)
         elif not chunk or b"\n" in chunk or len(received) == len(self._password):
-            self._close(connection)
+            self._hang_up(connection)
 
     def _read_request(self, connection: socket.socket) -> Iterator[tuple[socket.socket, bytes]]:
         received = self._proven[connection]
         chunk = _receive(connection, _CHUNK_BYTES)
         received += chunk
         if not chunk:
-            self._close(connection)
+            self._hang_up(connection)
         elif chunk.endswith(b"\n"):
             yield connection, bytes(received)
         else:
             # The rest is read and dropped, since hanging up on it would lose our refusal too.
             del received[_MAX_CALL_BYTES:]
 
-    def _close(self, connection: socket.socket) -> None:
+    def _hang_up(self, connection: socket.socket) -> None:
         self._unproven.pop(connection, None)
         self._proven.pop(connection, None)
         self._selector.unregister(connection)

@@ -31,11 +31,14 @@ _REFERENCE = rf"\$(?P<name>{_NAME}) | \$\{{(?P<braced>{_NAME})\}} | (?P<code>`|\
 _BARE_PART = re.compile(
     rf"""
     '(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\.)*+)" | \\(?P<escaped>.)
+    | \$'(?P<ansi>(?:[^'\\]|\\[nrt'"\\])*+)'
     | {_REFERENCE} | (?P<special>\$['"] | (?:^|(?<=:))~)
     """,
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED_PART = re.compile(rf"""\\(?P<escaped>[$`"\\\n]) | {_REFERENCE}""", re.VERBOSE)
+_ANSI_ESCAPE = re.compile(r"\\(.)")
+_CONTROL_CHARACTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _ASSIGNMENT = re.compile(rf"(?P<name>{_NAME})(?:(?P<sign>\+?=)(?P<value>.*))?", re.DOTALL)
 
 _OPENING = {"if", "case", "for", "select", "while", "until", "{"}
@@ -140,6 +143,10 @@ def _end_of_here_document(script: str, start: int, delimiter: str) -> int:
     return last_line.end() if last_line else len(script)
 
 
+def _unescape(escape: re.Match[str]) -> str:
+    return _CONTROL_CHARACTERS.get(escape[1], escape[1])
+
+
 class _Reader:
     """Follows a script's commands in order."""
 
@@ -205,6 +212,8 @@ class _Reader:
                 return text
             case "double":
                 return _QUOTED_PART.sub(self._expand, text)
+            case "ansi":
+                return _ANSI_ESCAPE.sub(_unescape, text)
             case "escaped":
                 return text.removesuffix("\n")
             case "name" | "braced":
