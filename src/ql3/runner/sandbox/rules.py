@@ -14,33 +14,28 @@ from ql3.runner.sandbox.landlock import Ruleset
 from ql3.runner.sandbox.system_paths import SystemPaths, is_within
 from ql3.runner.supervisor.protocol import Identity
 
-_MASKED = landlock.READ_FILE | landlock.READ_DIR
+_MASKED = landlock.READ_FILE
+"""Listing is left alone, since it cannot be allowed in /etc but not in the folders there."""
 _USE_FILE = landlock.READ_FILE | landlock.WRITE_FILE | landlock.TRUNCATE
 _USE_DEVICE = _USE_FILE | landlock.IOCTL_DEV
 _USE_SEMAPHORES = _USE_FILE | landlock.MAKE_REG | landlock.REMOVE_FILE
+_MAX_SYSTEMS = 3
+"""Each holds a descriptor, and the supervisor has few to spare."""
 
 
 class _System:
     """The part of the rules that jobs have in common."""
 
     def __init__(self, confinement: Confinement, changes: Changes) -> None:
-        self._confinement = confinement
+        self._abi = confinement.abi
         self.paths = SystemPaths(
             programs=confinement.programs, private=confinement.private, watch=changes.watch
         )
         self.mask = self.new_mask(exceptions=[])
 
-    def suits(self, confinement: Confinement) -> bool:
-        """Tell whether another job has the same in common."""
-        return (
-            confinement.abi == self._confinement.abi
-            and confinement.programs == self._confinement.programs
-            and confinement.private == self._confinement.private
-        )
-
     def new_mask(self, *, exceptions: list[str]) -> Ruleset:
         """Return a ruleset that hides the secrets, except within some paths."""
-        mask = Ruleset(self._confinement.abi, _MASKED | landlock.REFER, scoped=False)
+        mask = Ruleset(self._abi, _MASKED | landlock.REFER, scoped=False)
         try:
             mask.allow([*self.paths.all_but_secrets, *exceptions], _MASKED)
             # Any ruleset forbids moving files between folders, unless it allows that outright.
@@ -61,13 +56,14 @@ class Rules:
 
     def __init__(self) -> None:
         self._changes = Changes()
-        self._system: _System | None = None
+        self._systems: dict[object, _System] = {}
+        """One for each account that jobs run as, since its home is private."""
 
     def of_job(
         self, confinement: Confinement, identity: Identity | None, cleanup: ExitStack
     ) -> list[Ruleset]:
         """Return the rulesets to enforce. They last until `cleanup` ends, or the next call."""
-        system = self._current_system(confinement)
+        system = self.system_for(confinement)
         writable = [*confinement.write, confinement.temporary]
 
         grants = Ruleset(confinement.abi, landlock.ALL, scoped=True)
@@ -86,11 +82,13 @@ class Rules:
         # The kernel copies the earlier rules for each ruleset, so the large one goes last.
         return [grants, mask]
 
-    def _current_system(self, confinement: Confinement) -> _System:
-        changed = self._changes.happened()
-        if self._system and (changed or not self._system.suits(confinement)):
-            self._system.mask.close()
-            self._system = None
-        if not self._system:
-            self._system = _System(confinement, self._changes)
-        return self._system
+    def system_for(self, confinement: Confinement) -> _System:
+        """Return what a job has in common with others, looking at the system again if need be."""
+        if self._changes.happened() or len(self._systems) > _MAX_SYSTEMS:
+            for system in self._systems.values():
+                system.mask.close()
+            self._systems.clear()
+        key = (confinement.abi, tuple(confinement.programs), tuple(confinement.private))
+        if key not in self._systems:
+            self._systems[key] = _System(confinement, self._changes)
+        return self._systems[key]

@@ -4,8 +4,6 @@ import errno
 import os
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 
 from ql3.runner.reports import Ending, Problem, cause_of
@@ -34,22 +32,15 @@ def spawn(
     *,
     output: int,
     inherited: list[int],
-    limit: DescriptorLimit | None = None,
-    open_port: Callable[[], None] | None = None,
+    limit: DescriptorLimit,
 ) -> subprocess.Popen[bytes]:
-    """Start the job in a session of its own and in its sandbox, as soon as its instant has come.
-
-    `open_port` makes the socket on which the job calls ql3. It is called inside the sandbox,
-    since a job can reach only the abstract sockets that were made there.
-    """
+    """Start the job in a session of its own and in its sandbox, as soon as its instant has come."""
     argv = [word.encode() for word in launch.argv]
 
     def start(identity: Identity | None) -> subprocess.Popen[bytes]:
-        if open_port:
-            open_port()
         if launch.not_before_ms:
             _wait(seconds_until(launch.not_before_ms))
-        with limit.usual() if limit else nullcontext():
+        with limit.usual():
             return subprocess.Popen(
                 argv,
                 env=environment,
@@ -67,9 +58,6 @@ def spawn(
         return start(launch.identity)
 
     from ql3.runner.sandbox.entering import Sandbox  # Other jobs should not wait for this.
-
-    if open_port:
-        import socket  # noqa: F401 (The job's account may be unable to read Python's files.)
 
     # The thread has the job's ids already.
     return Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
@@ -103,7 +91,7 @@ def failure(launch: Launch, error: OSError | ValueError) -> Ending:
 
 def _problem(launch: Launch, error: OSError) -> Problem:
     if isinstance(error, CannotConfine):
-        return Problem("spawn_failed", {"cause": str(error)[:_MAX_PATH_LENGTH]})
+        return Problem("sandbox_failed", {"cause": str(error)[:_MAX_PATH_LENGTH]})
     if error.errno == errno.E2BIG:
         size, name = max((len(value.encode()), name) for name, value in launch.environment.items())
         return Problem("value_too_large", {"name": name, "size": size})
