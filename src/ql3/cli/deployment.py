@@ -7,7 +7,7 @@ from contextlib import closing
 
 import click
 
-from ql3.cli import display
+from ql3.cli import display, sharing
 from ql3.cli.session import Command, ServerCommand, Session, note
 from ql3.deployment import settings
 from ql3.deployment.folder import Deployment
@@ -15,7 +15,7 @@ from ql3.model.errors import Invalid
 from ql3.model.findings import in_project
 from ql3.model.units import format_size
 from ql3.operations.deployment import bootstrap
-from ql3.operations.deployment.upgrades import Upgrade
+from ql3.operations.deployment.upgrades import Upgrade, unreviewed_variables
 from ql3.operations.health import status
 from ql3.operations.operation import Request
 from ql3.operations.runs.explanations import ZonedRequest
@@ -82,6 +82,7 @@ def report_upgrade(deployment: Deployment, upgrade: Upgrade | None) -> None:
             "secrets of that time, encrypted under the keys of that time. Delete it when all is "
             "well, and whenever you rotate a key."
         )
+    sharing.report_unreviewed(unreviewed_variables(deployment))
 
 
 @click.command("status", cls=Command)
@@ -193,6 +194,7 @@ def restore(session: Session, file: str) -> None:
     # The restored settings may put the scripts elsewhere.
     deployment = Deployment(settings.Settings.load({"root": deployment.root}, os.environ))
     bootstrap.prepare(deployment)
+    sharing.report_unreviewed(unreviewed_variables(deployment))
     not_carried_over = [*restored.owner_warnings, *leftovers.find(deployment)]
     for sentence in not_carried_over:
         note(f"Not carried over: {display.printable(sentence)}")

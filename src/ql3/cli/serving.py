@@ -6,13 +6,14 @@ from contextlib import closing
 
 import click
 
+from ql3.cli import sharing
 from ql3.cli.deployment import report_upgrade
 from ql3.cli.session import Command, ServerCommand, Session
 from ql3.deployment import daemon_lock
 from ql3.deployment.folder import MOVED, Deployment
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
-from ql3.operations.deployment import bootstrap, clusters
+from ql3.operations.deployment import bootstrap, clusters, upgrades
 from ql3.qinglong.v2 import runtime
 from ql3.runner import children
 from ql3.store import schema
@@ -52,6 +53,7 @@ def _prepare(deployment: Deployment) -> None:
 
     if deployment.clustered:
         clusters.prepare_node(deployment)
+        sharing.report_unreviewed(upgrades.unreviewed_variables(deployment))
         return
     if deployment.settings.database_url:
         raise Invalid(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 from msgspec.structs import replace
 
-from ql3.cli import display, flags, following
+from ql3.cli import display, flags, following, sharing
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
 from ql3.cli.task_display import report
@@ -99,6 +99,7 @@ def add(session: Session, source: str, pull: bool, **option_values: Any) -> None
     )
     added = session.call(operations.add, request)
     folder = added.folder
+    sharing.offer(session, added.shareable)
     if pull:
         note(f"Added {folder}.")
         _pull(session, folder, wait=True)
@@ -129,6 +130,7 @@ def edit(session: Session, folder: str, **option_values: Any) -> None:
     )
     saved = session.call(operations.edit, request)
     session.show(saved, f"Saved. `ql3 subscription pull {folder}` pulls it now.")
+    sharing.offer(session, saved.shareable)
 
 
 @subscription.command()

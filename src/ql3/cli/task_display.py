@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ql3.cli import display
+from ql3.cli import display, sharing
 from ql3.cli.display import State
 from ql3.cli.session import Session, note
 from ql3.model.schedules.timing import phrase
@@ -44,6 +44,7 @@ def report(
             stale += f" and {len(result.stale) - _STOPPED_TRIGGERS_SHOWN:,} more"
         argument = "--all" if task_id is None else shlex.quote(task_id)
         note(f"Stale, and not firing: {stale}. `ql3 trigger repin {argument}` mends that.")
+    sharing.offer(session, result.shareable)
 
 
 def warn_of_stale(session: Session, count: int) -> None:

@@ -118,6 +118,19 @@ def has_wildcard(db: Database, project_id: str) -> bool:
     return any(map(is_wildcard, patterns(db, project_id)))
 
 
+def selective_tasks(db: Database, project_id: str) -> list[str]:
+    """Return the ids of the Tasks that can get private Variables."""
+    return db.values(
+        """
+        SELECT DISTINCT task_id
+        FROM variable_uses
+        WHERE project_id = $project_id AND selective
+        ORDER BY task_id
+        """,
+        project_id=project_id,
+    )
+
+
 def strongest(db: Database, project_id: str, selector: str, limit: int) -> list[Use]:
     """Return the uses of a name or a pattern, from the Task with the most power down."""
     rows = db.rows(

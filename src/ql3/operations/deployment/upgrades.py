@@ -9,8 +9,8 @@ from ql3.deployment.folder import Deployment, remove_database
 from ql3.model.errors import Conflict, Unavailable
 from ql3.model.fields import Record
 from ql3.model.units import format_size
-from ql3.store import schema
-from ql3.store.connect import connect_file
+from ql3.store import schema, variables
+from ql3.store.connect import connect, connect_file
 
 _ROOM_IN_DATABASES = 3
 """The copy takes as much room as the database. A migration that rebuilds every table takes that
@@ -50,6 +50,12 @@ def upgrade(deployment: Deployment) -> Upgrade | None:
     return Upgrade(
         from_schema=from_schema, to_schema=schema.latest(), copy_path=deployment.upgrade_copy
     )
+
+
+def unreviewed_variables(deployment: Deployment) -> dict[str, list[str]]:
+    """Return, by Project, the Variables that an upgrade left shared and nobody has marked since."""
+    with closing(connect(deployment)) as db:
+        return variables.unreviewed(db)
 
 
 def _save_copy(deployment: Deployment) -> None:

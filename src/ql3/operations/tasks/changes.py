@@ -15,6 +15,7 @@ from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
 from ql3.operations.tasks import followers, privileges
+from ql3.operations.variables import sharing
 from ql3.store import audit, plans, revisions, takeovers
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
@@ -31,6 +32,8 @@ class ChangeResult(WriteResult, kw_only=True):
     runs: list[SupersededRun] = []
     """The Runs that waited at a replaced revision, and what becomes of each."""
     warnings: list[str] = []
+    shareable: list[str] = []
+    """The private Variables, if the change brought the Project's first Task that takes `*`."""
 
     def for_replay(self) -> Self:
         """Return the part of this result that is stored, which is bounded."""
@@ -40,6 +43,7 @@ class ChangeResult(WriteResult, kw_only=True):
             stale=self.stale[:PAGE],
             runs=self.runs[:PAGE],
             warnings=[],
+            shareable=self.shareable[:PAGE],
         )
 
     def check_replay(self, call: Call) -> None:
@@ -90,6 +94,7 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     result = preview(plan)
     mutation_ids = plan.mutation_ids(call.event.event_id)
     result.warnings = [*followers.announce(call, plan), *result.warnings]
+    result.shareable = sharing.to_offer(call, plan)
     effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
     privileges.record(call, plan)
     result.stale = effects.stale_trigger_ids

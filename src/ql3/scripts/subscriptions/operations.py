@@ -77,6 +77,8 @@ class SubscriptionWritten(WriteResult, kw_only=True):
 
     folder: str
     run_id: int | None = None
+    shareable: list[str] = []
+    """The private Variables, if this is the first in its Project to take `*`."""
 
 
 class SubscriptionView(Record):
@@ -271,7 +273,8 @@ def _task_options(
 
 def _commit(call: Call, plan: Plan, *, folder: str, operation_name: str) -> SubscriptionWritten:
     """Commit a Plan, and have it audited as a change of the subscription."""
-    status = changes.commit(call, plan).status
+    result = changes.commit(call, plan)
+    status = result.status
     # With exactly one change, the call's audit event is that change's own.
     if len(plan.changes()) != 1:
         call.event.operation = operation_name
@@ -279,4 +282,4 @@ def _commit(call: Call, plan: Plan, *, folder: str, operation_name: str) -> Subs
     # A secret may have changed even though no definition did.
     if status == "unchanged":
         status = "updated"
-    return SubscriptionWritten(status=status, folder=folder)
+    return SubscriptionWritten(status=status, folder=folder, shareable=result.shareable)

@@ -46,6 +46,8 @@ def do(visit: Visit) -> Response:
 
 def done(visit: Visit, url: str, result: object) -> Response:
     """Redirect to `url`, with a message that sums up the result of a write."""
+    if getattr(result, "shareable", None):
+        url = visit.url("/variables/share", back=url)
     warnings = [visit.say.error(warning) for warning in getattr(result, "warnings", [])[:1]]
     if isinstance(result, ChangeResult) and result.stale:
         stale = visit.say("Saved. Its Triggers are stale, and do not fire until repinned.")

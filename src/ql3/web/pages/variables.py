@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, NotFound
 from ql3.model.fields import PAGE
 from ql3.operations.variables import variables
 from ql3.operations.variables.views import EntryView, VariableView
@@ -34,7 +34,11 @@ def variable_list(visit: Visit, status: int = 200, **context: object) -> Respons
         if page.items or not page.next:
             break
         after = page.next
-    return visit.page("variables.html", status, page=page, shown=shown, text=text, **context)
+    visit.learn_names(task_id for variable in page.items for task_id in variable.tasks)
+    sharing = visit.call(variables.sharing)
+    return visit.page(
+        "variables.html", status, page=page, shown=shown, text=text, sharing=sharing, **context
+    )
 
 
 def _matching_entries(variable: VariableView, text: str) -> list[tuple[int, EntryView]]:
@@ -60,15 +64,56 @@ def entry_form(visit: Visit) -> Response:
 @route("/variables/add", "POST")
 def add(visit: Visit) -> Response:
     """Add an entry to a Variable."""
-    fields = {
-        "name": visit.field("name").strip(),
+    name = visit.field("name").strip()
+    fields: dict[str, object] = {
+        "name": name,
         "value": visit.field("value"),
         "note": visit.field("note"),
         "mutationId": visit.field("mutationId"),
     }
     try:
+        if _is_new(visit, name):
+            fields |= _chosen_marks(visit, name)
         result = visit.submit(variables.add_entry, fields)
     except Invalid as error:
         # Show the filled form again, since a pasted value may be hard to get twice.
         return variable_list(visit, http_status(error), flash=visit.error_flash(error))
     return done(visit, visit.back(), result)
+
+
+def _is_new(visit: Visit, name: str) -> bool:
+    try:
+        visit.call(variables.inspect, name=name)
+    except NotFound:
+        return True
+    return False
+
+
+def _chosen_marks(visit: Visit, name: str) -> dict[str, bool]:
+    """Return the marks for a new Variable. Where some Task takes `*`, its kind must be chosen."""
+    kind = visit.field("kind")
+    if not kind and visit.call(variables.sharing).taken:
+        raise Invalid("{name} is new, so choose whether it is private or shared", name=name)
+    return {"shared": kind == "shared", "masked": not visit.field("unmasked")}
+
+
+@route("/variables/mark", "POST")
+def mark(visit: Visit) -> Response:
+    """Mark the Variables that the form names."""
+    fields: dict[str, object] = {"names": visit.form.getlist("name")}
+    fields |= {key: visit.field(key) for key in ("shared", "masked") if visit.field(key)}
+    return done(visit, visit.back("/variables"), visit.submit(variables.mark, fields))
+
+
+@route("/variables/share")
+def offer(visit: Visit) -> Response:
+    """List the private Variables, and offer to share them."""
+    return visit.page("share.html", names=visit.call(variables.sharing).private)
+
+
+@route("/variables/tasks")
+def receivers(visit: Visit) -> Response:
+    """List the Tasks that receive a Variable."""
+    variable = visit.call(variables.inspect, name=visit.query.get("name", ""))
+    visit.learn_names(variable.tasks)
+    return visit.page("receivers.html", variable=variable)

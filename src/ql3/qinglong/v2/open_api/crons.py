@@ -14,6 +14,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call
 from ql3.operations.tasks import changes, favorites, tasks
+from ql3.operations.variables import sharing
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.open_api import batches, cron_options, cron_search, rows
 from ql3.qinglong.v2.open_api.bodies import ById, Id, Ids, Labels, Query, Search
@@ -108,8 +109,15 @@ def create(call: Call, body: NewCron) -> Row:
     batches.lock_tasks(call)
     _refuse_duplicate(call, body, options)
     task_id = _new_task_id(str(options.command))
-    changes.commit(call, call.prepared(tasks.add, task_id=task_id, options=options))
+    _commit(call, call.prepared(tasks.add, task_id=task_id, options=options))
     return _row(call, task_id)
+
+
+def _commit(call: Call, plan: Plan) -> None:
+    """Commit a Plan that holds a command of the caller's choice."""
+    for change in plan.tasks:
+        sharing.check_job_may_write(call, change.as_read())
+    changes.commit(call, plan)
 
 
 def _refuse_duplicate(call: Call, body: NewCron, options: TaskOptions) -> None:
@@ -139,7 +147,7 @@ def update(call: Call, body: CronEdit) -> Row:
     task = rows.get_cron(call, body.id)
     task_id = task.head.task_id
     options = cron_options.for_edit(call, task, _row(call, task_id), body)
-    changes.commit(call, _plan_edit(call, task_id, options))
+    _commit(call, _plan_edit(call, task_id, options))
     return _row(call, task_id)
 
 

@@ -15,6 +15,7 @@ from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import SECOND
 from ql3.operations.operation import Call
+from ql3.operations.variables import sharing
 from ql3.qinglong.v2.crons import TAG
 from ql3.qinglong.v2.open_api.dates import javascript_date, local_time, row_dates
 from ql3.qinglong.v2.open_api.route import Row
@@ -61,6 +62,19 @@ def options_of(call: Call, task: CurrentTask) -> TaskOptions:
         return TaskOptions.of_task(task.stored.read(), call.schemas)
     except Ql3Error:
         return TaskOptions()
+
+
+def _shown_options(call: Call, task: CurrentTask) -> TaskOptions:
+    """Return a Task's options, less what the caller may not see.
+
+    Each stand-in for a command differs, so that no script takes two Tasks for duplicates.
+    """
+    options = options_of(call, task)
+    if options.command and not sharing.shows_command(call, task.stored.read()):
+        return TaskOptions(
+            command=f"# hidden {task.head.number}", labels=options.labels, overlap=options.overlap
+        )
+    return options
 
 
 def not_removed(triggers: list[CurrentTrigger]) -> list[CurrentTrigger]:
@@ -160,7 +174,8 @@ def searchable_rows(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]
         triggers = definitions.triggers_of(call.db, keys)
         for key in keys:
             task = tasks[key]
-            yield task.head.task_id, _searched_columns(task, options_of(call, task), triggers[key])
+            options = _shown_options(call, task)
+            yield task.head.task_id, _searched_columns(task, options, triggers[key])
 
 
 def _searched_columns(
@@ -179,7 +194,7 @@ def _searched_columns(
 
 def _definition_columns(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> Row:
     head = task.head
-    options = options_of(call, task)
+    options = _shown_options(call, task)
     env = options.env or {}
     return {
         **_searched_columns(task, options, triggers),
