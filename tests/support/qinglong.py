@@ -8,8 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from ql3.model.tasks.options import TaskOptions
+from ql3.operations.runs import runs
+from ql3.operations.service import AuthenticatedCaller
+from ql3.operations.tasks import tasks
 from ql3.operations.tasks.adoption_reports import Choices
+from ql3.qinglong.v2 import qlapi
 from ql3.qinglong.v2.adoption import installation, moving, tables
+from support.scheduling import start_runs
 
 needs_node = pytest.mark.skipif(
     not shutil.which("node"), reason="Node is not installed: Debian's package is nodejs"
@@ -87,3 +93,17 @@ def adopt(world, path, timezone=None, publish=True):
     with installation.opened(str(path)) as opened:
         source, _ = tables.read(opened, timezone, world.now_ms)
         return moving.move(client, opened, source, Choices(), publish=publish)
+
+
+def start_job(world, task_id, token=None, **options):
+    """Claim a Run of a new sandboxed Task, and return a function that calls QLAPI as its job."""
+    options = TaskOptions(**{"command": "true", "sandbox": True} | options)
+    world.call(tasks.add, token, task_id=task_id, options=options)
+    run_id = world.call(runs.start, task_id=task_id).run.run_id
+    assert start_runs(world) == [run_id]
+    caller = AuthenticatedCaller(f"run:{run_id}.1", b"key")
+
+    def call(method, **argument):
+        return qlapi.answer(world.service, caller, "default", method, argument)
+
+    return call

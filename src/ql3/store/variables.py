@@ -84,6 +84,16 @@ def _marks(row: NamedRow) -> Marks:
     )
 
 
+def was_shared(db: Database, project_id: str, name: str) -> bool:
+    """Return whether a Variable of this name is shared, or was when it was deleted."""
+    shared = db.value(
+        "SELECT shared FROM variables WHERE project_id = $project_id AND name = $name",
+        project_id=project_id,
+        name=name,
+    )
+    return bool(shared)
+
+
 def set_marks(db: Database, project_id: str, name: str, marks: Marks) -> None:
     """Store a Variable's marks."""
     db.execute(
@@ -265,10 +275,7 @@ def delete(db: Database, project_id: str, name: str) -> bool:
     Its head stays, so that a version's number never comes to mean another value.
     """
     db.execute(
-        """
-        UPDATE variables SET deleted = TRUE, shared = FALSE, masked = TRUE, unreviewed = FALSE
-        WHERE project_id = $project_id AND name = $name
-        """,
+        "UPDATE variables SET deleted = TRUE WHERE project_id = $project_id AND name = $name",
         project_id=project_id,
         name=name,
     )

@@ -5,6 +5,7 @@ import pytest
 from ql3.importers import crontab
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.units import HOUR
+from ql3.model.variables import MAX_VALUE
 from ql3.operations.tasks import adoptions, tasks, triggers
 from ql3.operations.tasks.adoption_reports import Choices
 from ql3.operations.variables import variables
@@ -159,9 +160,7 @@ def test_a_variable_with_another_value_needs_a_decision_and_so_do_its_jobs(world
 
 
 def test_a_job_waits_for_a_decision_when_its_variable_is_broken(adopt):
-    report = adopt(
-        f"@daily /opt/early.sh\nBIG={'x' * (variables.MAX_VALUE + 1)}\n@daily /opt/late.sh\n"
-    )
+    report = adopt(f"@daily /opt/early.sh\nBIG={'x' * (MAX_VALUE + 1)}\n@daily /opt/late.sh\n")
     assert [line.verdict for line in report.lines] == ["translated", "decision", "broken"]
 
 

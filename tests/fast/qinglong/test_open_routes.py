@@ -533,3 +533,15 @@ def test_a_batch_passes_over_a_damaged_cron_unless_that_is_all_of_it(world, bot)
         bot("PUT /crons/run", [ids["damaged"]])
     bot("DELETE /crons", both)
     assert bot("GET /crons")["total"] == 0
+
+
+def test_an_app_sees_shared_variables_and_those_that_it_was_given(world):
+    world.call(variables.set_variables, values={"BACKUP": "a", "JD_PIN": "b"})
+    bot = Bot(world, "envs")
+    bot.add("JD_COOKIE", "c")
+    assert world.call(variables.inspect, name="JD_COOKIE").shared
+    assert [row["name"] for row in bot("GET /envs")] == ["JD_COOKIE"]
+    with pytest.raises(Forbidden):
+        bot.add("BACKUP", "d")
+    named = Bot(world, "envs", "logs", variables=["JD_*"])
+    assert [row["name"] for row in named("GET /envs")] == ["JD_PIN", "JD_COOKIE"]

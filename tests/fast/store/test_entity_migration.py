@@ -15,7 +15,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.trigger_ids import unused_ids
 from ql3.scripts import task_line
-from ql3.store import definitions, job_credentials, members, runs, schema, task_numbers
+from ql3.store import definitions, job_credentials, members, runs, schema, task_numbers, variables
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
 from ql3.store.task_lists import labels_column
@@ -318,3 +318,18 @@ def test_a_revision_that_is_no_utf8_stops_nothing(tmp_path):
         assert subscription.stored.intact() is None
         assert subscription.head.subject == "o_r"
         assert len(members.of_folder(db, "default", "o_r")) == 1
+
+
+def test_variables_stay_shared_only_where_something_takes_them_all(old):
+    old.add("backup", "true", variables=["RESTIC_*"])
+    old.add("damaged", "true", content="{")
+    old.add("subscription:o_r", PULL, env={"sub_folder": "o_r"})
+    with old.db.transaction():
+        old.insert("projects", project_id="other", name="", archived=False, version=1)
+        for project_id in ("default", "other"):
+            for name in ("COOKIE", "subscription.o_r.password"):
+                old.insert("variables", project_id=project_id, name=name, version=1, deleted=False)
+    migrate(old.db)
+    assert variables.unreviewed(old.db) == {"default": ["COOKIE"]}
+    assert variables.was_shared(old.db, "default", "COOKIE")
+    assert not variables.was_shared(old.db, "other", "COOKIE")

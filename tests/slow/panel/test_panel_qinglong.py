@@ -9,7 +9,7 @@ from support.qinglong import build
 
 def test_the_editor_makes_a_task_that_calls_task(panel, page, site):
     (site.root / "scripts" / "x.py").write_text("import os; print(len(os.environ['CK']))")
-    site.ql3("var", "set", "CK", stdin="12345")
+    site.ql3("var", "set", "CK", "--shared", stdin="12345")
     page.goto("tasks/new")
     fill(page, taskId="mine", command="task x.py")
     press(page, "Create Task")

@@ -116,7 +116,7 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     site.ql3("var", "set", "WHO", stdin="you")
     link(page, "Scripts").click()
     fill(page, name="tools/hello.sh")
-    press(page, "Create")
+    press(page, "Create Task")
     fill(page, text='echo "hello $WHO"; exit 4', variables="WHO")
     press(page, "Save and try")
     expect(page.locator("#log")).to_have_text("hello you")
@@ -222,7 +222,7 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
     site.ql3("task", "add", "job", "--", "true")
     page.goto("settings/tokens")
     fill(page, name="deploy", taskId="job")
-    press(page, "Create")
+    press(page, "Create Task")
     token = shown_once(page)
     url = page.locator(".notice pre").inner_text().split()[-1]
     caller = panel.window(extra_http_headers={"Authorization": f"Bearer {token}"}).request
@@ -291,3 +291,26 @@ def test_each_project_shows_its_own_and_a_form_stays_with_its_project(panel, pag
     guest.goto("tasks")
     expect(guest.locator(".what > a")).to_have_text(["Water"])
     expect(guest.get_by_label("Project")).to_have_count(0)
+
+
+def test_sharing_is_offered_asked_for_and_shown(panel, page, site):
+    site.ql3("var", "import", "-", stdin="BACKUP=one\nCOOKIE=two\n")
+    page.goto("tasks/new")
+    fill(page, taskId="sign", command="task sign.py")
+    press(page, "Create Task")
+    page.get_by_label("COOKIE").check()
+    press(page, "Share the ticked ones")
+
+    page.goto("variables")
+    cookie = page.locator("section.card", has_text="COOKIE")
+    expect(link(cookie, "sign")).to_be_visible()
+    expect(page.locator("section.card", has_text="BACKUP")).to_contain_text("No Task gets it.")
+    fill(page, name="REGION", value="eu-central")
+    field(page, "unmasked").check()
+    panel.expect_refusal(400)
+    press(page, "Add")
+    page.get_by_label("Also for every script").check()
+    press(page, "Add")
+    press(page, "Make private", cookie)
+    marks = [(view["shared"], view["masked"]) for view in site.json("var", "list")]
+    assert marks == [(False, True), (False, True), (True, False)]

@@ -5,18 +5,16 @@ import os
 import re
 import shutil
 import tempfile
+from itertools import count
 from pathlib import Path
 
 import pytest
-from support.jobs import bench_fixture, gate_fixture, needs_root  # noqa: F401
-from support.qinglong import needs_node, write
+from support.jobs import gate_fixture, needs_root  # noqa: F401
+from support.qinglong import needs_node, start_job, write
+from support.scheduling import end_runs
 
-from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
-from ql3.operations.service import AuthenticatedCaller
-from ql3.operations.tasks import tasks
 from ql3.operations.variables import variables
-from ql3.qinglong.v2 import qlapi
 
 PYTHON = """import json, os
 [row] = QLAPI.getEnvs({"searchValue": ""})["data"]
@@ -42,31 +40,14 @@ CRON = {"name": "made", "command": "task a.py", "schedule": "1 2 * * *"}
 
 
 @pytest.fixture
-def job(world, bench, gate):
-    """Yield a function that starts a job, and returns a function that calls QLAPI as that job.
-
-    The jobs wait at the gate.
-    """
+def job(world):
+    """Return a function that starts a job, and returns a function that calls QLAPI as that job."""
     world.call(variables.set_variables, values={"CK": "a", "OTHER": "b"})
-
-    def start(token=None, **options):
-        task_id = f"job{len(gate.arrivals)}"
-        world.call(
-            tasks.add, token, task_id=task_id, options=TaskOptions(command=gate.line, **options)
-        )
-        run_id = bench.start(task_id)
-        bench.until(lambda: len(gate.arrivals) == run_id)
-        caller = AuthenticatedCaller(f"run:{run_id}.1", b"key")
-        return lambda method, **argument: qlapi.answer(
-            world.service, caller, "default", method, argument
-        )
-
-    yield start
-    gate.open()
-    bench.settle()
+    numbers = count()
+    return lambda token=None, **options: start_job(world, f"job{next(numbers)}", token, **options)
 
 
-def test_a_job_reaches_its_own_variables_until_its_attempt_ends(bench, gate, job):
+def test_a_job_reaches_its_own_variables_until_its_attempt_ends(world, job):
     call = job(variables=["CK"])
     bare = job()
     [row] = call("getEnvs")["data"]
@@ -86,8 +67,7 @@ def test_a_job_reaches_its_own_variables_until_its_attempt_ends(bench, gate, job
     assert call("updateEnv", env={})["code"] == 400
     assert call("unknown")["code"] == 400
     assert bare("getEnvs")["data"] == []
-    gate.open()
-    bench.settle()
+    end_runs(world)
     assert call("getEnvs")["code"] == 401
 
 

@@ -7,7 +7,7 @@ from ql3.model.tasks.variable_uses import Use
 from ql3.model.variables import is_wildcard, loads_code, redirects, selects
 from ql3.operations.operation import Call
 from ql3.operations.tasks import privileges
-from ql3.store import variable_uses
+from ql3.store import variable_uses, variables
 
 
 class Receivers:
@@ -41,7 +41,8 @@ class Receivers:
         uses = self.of(name, shared=shared)
         aliased = variable_uses.aliases(call.db, call.project_id, name)
         if call.rights.credential.kind == "job":
-            _check_job(call, name, uses + aliased)
+            _check_steering(call, name, uses + aliased)
+            _check_not_planted(call, name, uses)
 
         for use in uses + aliased:
             if loads_code(use.alias or name):
@@ -83,7 +84,25 @@ def _check_power(call: Call, name: str, use: Use) -> None:
         )
 
 
-def _check_job(call: Call, name: str, uses: list[Use]) -> None:
+def _check_not_planted(call: Call, name: str, uses: list[Use]) -> None:
+    """Keep a job from making, through `*`, a Variable that another Task asks for selectively.
+
+    It could add `RESTIC_PASSWORD_COMMAND` for a Task that takes `RESTIC_*`, or take a name whose
+    secret is yet to be set. A script may still delete a shared Variable and make it again.
+    """
+    if call.rights.credential.reaches(name, shared=False):
+        return
+    selective = [use for use in uses if not is_wildcard(use.selector)]
+    if selective and not variables.was_shared(call.db, call.project_id, name):
+        raise Forbidden(
+            "the Task {task} asks for {name}, which nobody has shared, so this job may not make it",
+            reason="token_limited",
+            task=selective[0].task_id,
+            name=name,
+        )
+
+
+def _check_steering(call: Call, name: str, uses: list[Use]) -> None:
     """Let a job steer other jobs through a Variable only if it could rewrite their Tasks."""
     credential = call.rights.credential
     steering = [use for use in uses if _steers(use.alias or name)]
