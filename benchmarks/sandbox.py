@@ -13,8 +13,6 @@ from contextlib import closing, suppress
 from itertools import count
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 
-from harness import allow_bytecode
-
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.runner.job_spec import JobSpec, SandboxSpec
@@ -110,7 +108,7 @@ def compare(deployment: Deployment, title: str, jobs: int) -> None:
 
 def main() -> None:
     """Measure a burst, and a supervisor's only job. The CPU time includes a supervisor's start."""
-    allow_bytecode()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed product has its bytecode.
     with tempfile.TemporaryDirectory() as folder:
         deployment = Deployment(Settings.load({"root": f"{folder}/root"}, {}))
         deployment.make_folders()

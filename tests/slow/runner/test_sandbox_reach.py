@@ -18,7 +18,7 @@ from ql3.runner.sandbox import landlock
 pytestmark = needs_landlock
 
 REFUSALS = {"EACCES", "EPERM", "EXDEV"}
-ABIS = sorted({min(abi, landlock.abi()) for abi in (landlock.abi(),)})
+ABIS = sorted({min(abi, landlock.abi()) for abi in (1, 5, 8, landlock.abi())})
 FIRST_ABI_WITH_REFER = 2
 
 
