@@ -12,7 +12,7 @@ _GET_ACTION_AVAIL = 2
 _SPEC_ALLOW = 1 << 2
 """Before Linux 5.16, a filter otherwise turns on mitigations that slow all of a job's code."""
 _WAIT_KILLABLE_RECV = 1 << 5
-"""Since Linux 5.19, this keeps a signal from interrupting a call that we are answering."""
+"""Linux has this since 5.19."""
 
 
 class Program(ctypes.Structure):
@@ -38,8 +38,11 @@ def install(program: Program) -> int | None:
     be under only one. So there is none if a container's manager already listens, and those calls
     then fail with ENOSYS.
     """
+    flags = _SPEC_ALLOW | NEW_LISTENER
+    if holds_signals():
+        flags |= _WAIT_KILLABLE_RECV
     try:
-        return _install_with_listener(program)
+        return _seccomp(_SET_MODE_FILTER, flags=flags, argument=program)
     except OSError as error:
         if error.errno != errno.EBUSY:
             raise
@@ -47,14 +50,14 @@ def install(program: Program) -> int | None:
     return None
 
 
-def _install_with_listener(program: Program) -> int:
-    flags = _SPEC_ALLOW | NEW_LISTENER
-    try:
-        return _seccomp(_SET_MODE_FILTER, flags=flags | _WAIT_KILLABLE_RECV, argument=program)
+@cache
+def holds_signals() -> bool:
+    """Tell whether a signal waits for the end of a call that the supervisor has received."""
+    try:  # The kernel checks the flags before it misses the program.
+        _seccomp(_SET_MODE_FILTER, flags=NEW_LISTENER | _WAIT_KILLABLE_RECV, argument=None)
     except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-    return _seccomp(_SET_MODE_FILTER, flags=flags, argument=program)
+        return error.errno == errno.EFAULT
+    return False
 
 
 @cache
@@ -64,6 +67,7 @@ def program_for(abi: int) -> Program:
     return Program(length=len(code) // bpf.INSTRUCTION.size, instructions=code)
 
 
-def _seccomp(operation: int, *, flags: int, argument: Program | ctypes.c_uint32) -> int:
+def _seccomp(operation: int, *, flags: int, argument: Program | ctypes.c_uint32 | None) -> int:
     number = syscalls.native().numbers["seccomp"]
-    return kernel.call(number, operation, flags, ctypes.addressof(argument))
+    address = None if argument is None else ctypes.addressof(argument)
+    return kernel.call(number, operation, flags, address)
