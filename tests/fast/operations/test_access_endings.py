@@ -95,6 +95,13 @@ def test_disabling_ends_sign_ins_and_a_lower_role_ends_nothing(world):
     assert {credential.name for credential in enabled.remaining} == {"bot", "ci", "console"}
 
 
+def test_a_disabled_name_stays_disabled_when_it_is_added_again(world):
+    world.sign_in("ann", "viewer")
+    world.call(people.switch_user, user_id="ann", enabled=False)
+    world.call(people.set_role, user_id="ann", role=None)
+    assert world.call(people.set_role, user_id="ann", role="viewer").is_disabled
+
+
 def test_an_invitation_ends_once_its_maker_could_not_make_it_again(world):
     ann = world.sign_in("ann", "viewer")
     world.call(people.add_project, name="side")

@@ -23,6 +23,8 @@ class AccessResult(WriteResult, kw_only=True):
     """Whether a password or a second factor was erased."""
     in_other_projects: bool = False
     """Whether the user who joined or left has a role elsewhere, and so keeps their sign-in."""
+    is_disabled: bool = False
+    """Whether the user who joined was disabled earlier, and still is."""
     orphaned_task_ids: list[str] = []
     """The Tasks that acted for a user who was removed."""
 
@@ -50,6 +52,10 @@ class AccessResult(WriteResult, kw_only=True):
                     "This name has a role in another Project. It is one account, which keeps its "
                     "password and sign-ins."
                 )
+            )
+        if self.is_disabled:
+            sentences.append(
+                Message("This name is disabled, and cannot sign in; see `ql3 user enable`.")
             )
         if self.orphaned_task_ids:
             sentences.append(

@@ -174,13 +174,18 @@ def set_role(call: Call, request: SetRole) -> AccessResult:
 
 def _give_role(call: Call, user_id: str, role: Role, *, is_new: bool) -> AccessResult:
     """Bind a user to a role, and tell whether a newcomer's name was in use already."""
-    if not access.user(call.db, user_id):
-        access.save_user(call.db, User(user_id=user_id, enabled=True, created_at_ms=call.now_ms))
+    user = access.user(call.db, user_id)
+    if user is None:
+        user = User(user_id=user_id, enabled=True, created_at_ms=call.now_ms)
+        access.save_user(call.db, user)
     access.bind_role(call.db, project_id=call.project_id, user_id=user_id, role=role)
     if not is_new:
         return AccessResult()
-    in_other_projects = endings.has_role_elsewhere(call, user_id)
-    return AccessResult(status="created", in_other_projects=in_other_projects)
+    return AccessResult(
+        status="created",
+        in_other_projects=endings.has_role_elsewhere(call, user_id),
+        is_disabled=not user.enabled,
+    )
 
 
 def _remove(call: Call, user_id: str) -> AccessResult:

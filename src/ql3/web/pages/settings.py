@@ -43,9 +43,9 @@ def set_role_or_invite(visit: Visit) -> Response:
             role=None if role == "none" else role,
             only_new="invite" in visit.form,
         )
-        # Someone from another Project has a way to sign in already.
-        is_newcomer = result.status == "created" and not result.in_other_projects
-        if not is_newcomer or not visit.field("invite"):
+        # Someone from another Project has a way to sign in, and a disabled user can use none.
+        needs_link = not (result.in_other_projects or result.is_disabled)
+        if result.status != "created" or not needs_link or not visit.field("invite"):
             return done(visit, visit.back(), result)
     link = visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=_INVITATION_LIFETIME_MS)
     return people_page(visit, link)
