@@ -15,7 +15,7 @@ from ql3.model.errors import Invalid
 from ql3.model.findings import in_project
 from ql3.model.units import format_size
 from ql3.operations.deployment import bootstrap
-from ql3.operations.deployment.upgrades import Upgrade, unreviewed_variables
+from ql3.operations.deployment.upgrades import unreviewed_variables
 from ql3.operations.health import status
 from ql3.operations.operation import Request
 from ql3.operations.runs.explanations import ZonedRequest
@@ -43,7 +43,7 @@ def init(session: Session, recover: bool) -> None:
     settings_file = deployment.path(settings.FILE)
     had_settings = os.path.exists(settings_file)
     preparation = bootstrap.prepare(deployment, given)
-    report_upgrade(deployment, preparation.upgrade)
+    report_upgrade(deployment, preparation)
     if given and had_settings:
         note(f"{settings_file} exists and was left as it is; put {', '.join(given)} there.")
     if recover:
@@ -72,10 +72,18 @@ def _recover_console(session: Session) -> None:
         bootstrap.issue_console_credential(db, session.deployment)
 
 
-def report_upgrade(deployment: Deployment, upgrade: Upgrade | None) -> None:
+def report_upgraded_tasks(notes: list[str]) -> None:
+    """Say what an upgrade did to the stored Tasks, and which of them need a look."""
+    for sentence in notes:
+        note(display.printable(sentence))
+
+
+def report_upgrade(deployment: Deployment, preparation: bootstrap.Preparation) -> None:
     """Say what an upgrade did, and point to its copy for as long as that is kept."""
+    upgrade = preparation.upgrade
     if upgrade:
         note(f"Upgraded the database from schema {upgrade.from_schema} to {upgrade.to_schema}.")
+    report_upgraded_tasks(preparation.notes)
     if os.path.exists(deployment.upgrade_copy):
         note(
             f"A copy from before the upgrade is in {deployment.upgrade_copy}. It holds the "
@@ -193,7 +201,7 @@ def restore(session: Session, file: str) -> None:
         note(f"When the backup was made: {display.printable(warning)}")
     # The restored settings may put the scripts elsewhere.
     deployment = Deployment(settings.Settings.load({"root": deployment.root}, os.environ))
-    bootstrap.prepare(deployment)
+    report_upgraded_tasks(bootstrap.prepare(deployment).notes)
     sharing.report_unreviewed(unreviewed_variables(deployment))
     not_carried_over = [*restored.owner_warnings, *leftovers.find(deployment)]
     for sentence in not_carried_over:

@@ -7,7 +7,7 @@ from contextlib import closing
 import click
 
 from ql3.cli import sharing
-from ql3.cli.deployment import report_upgrade
+from ql3.cli.deployment import report_upgrade, report_upgraded_tasks
 from ql3.cli.session import Command, ServerCommand, Session
 from ql3.deployment import daemon_lock
 from ql3.deployment.folder import MOVED, Deployment
@@ -52,7 +52,7 @@ def _prepare(deployment: Deployment) -> None:
     from ql3.daemon import disk_space
 
     if deployment.clustered:
-        clusters.prepare_node(deployment)
+        report_upgraded_tasks(clusters.prepare_node(deployment))
         sharing.report_unreviewed(upgrades.unreviewed_variables(deployment))
         return
     if deployment.settings.database_url:
@@ -67,7 +67,7 @@ def _prepare(deployment: Deployment) -> None:
             path=deployment.path(MOVED),
         )
     disk_space.make_room_to_start(deployment)
-    report_upgrade(deployment, bootstrap.prepare(deployment).upgrade)
+    report_upgrade(deployment, bootstrap.prepare(deployment))
 
 
 def _offer_first_link(deployment: Deployment) -> None:

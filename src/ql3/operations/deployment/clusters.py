@@ -61,14 +61,17 @@ def recover(deployment: Deployment) -> OwnerAccess:
         return _issue_owner_access(db, deployment)
 
 
-def prepare_node(deployment: Deployment) -> None:
-    """Make the database and this machine's folders ready for a node to serve."""
+def prepare_node(deployment: Deployment) -> list[str]:
+    """Make the database and this machine's folders ready for a node to serve.
+
+    Return what people should know of the Tasks that an upgrade found.
+    """
     _check_url_private(deployment)
     with closing(connect_cluster(deployment)) as db, db.migration_transaction():
         _check_and_migrate(db, deployment)
     deployment.make_folders()
     private.check_folder(deployment.spool, deployment.spool)
-    moves.settle(deployment)
+    return moves.settle(deployment)
 
 
 def _check_url_private(deployment: Deployment) -> None:
@@ -141,15 +144,14 @@ def _panel_url(db: Database, deployment: Deployment) -> str:
     return urls[0] if urls else f"{scheme}://{settings.listen}"
 
 
-def prepare_source(source: Deployment) -> upgrades.Upgrade | None:
+def prepare_source(source: Deployment) -> bootstrap.Preparation:
     """Bring a deployment that is to be adopted to exactly this release's schema."""
     source.require()
     source.check_private()
     with closing(connect_file(source)) as db:
         schema.check_not_newer(db)
     upgrade = upgrades.upgrade(source)
-    moves.settle(source)
-    return upgrade
+    return bootstrap.Preparation(created=False, upgrade=upgrade, notes=moves.settle(source))
 
 
 def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
