@@ -2,10 +2,10 @@
 -- and `author_power` that of whoever chose what it runs.
 CREATE TABLE folder_uses (
     project_id   TEXT COLLATE "C" NOT NULL,
+    task_id      TEXT COLLATE "C" NOT NULL,
     folder       TEXT COLLATE "C" NOT NULL,
     power        INTEGER NOT NULL,
     author_power INTEGER NOT NULL,
-    task_id      TEXT COLLATE "C" NOT NULL,
     PRIMARY KEY (project_id, task_id, folder),
     FOREIGN KEY (project_id, task_id) REFERENCES tasks
 );

@@ -1,11 +1,12 @@
 -- The folders among the scripts that each Task uses, unless it is archived. `power` is its job's,
 -- and `author_power` that of whoever chose what it runs.
+-- The key's columns come first, or some versions of SQLite's integrity check report NULLs.
 CREATE TABLE folder_uses (
     project_id   TEXT NOT NULL,
+    task_id      TEXT NOT NULL,
     folder       TEXT NOT NULL,
     power        INTEGER NOT NULL,
     author_power INTEGER NOT NULL,
-    task_id      TEXT NOT NULL,
     PRIMARY KEY (project_id, task_id, folder),
     FOREIGN KEY (project_id, task_id) REFERENCES tasks
 ) WITHOUT ROWID;
