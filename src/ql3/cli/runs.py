@@ -235,7 +235,10 @@ def cancel(session: Session, name: str) -> None:
     """Cancel a waiting Run, or stop a running one with TERM and then KILL."""
     result = session.call(runs.cancel, runs.RunWrite(run_id=_run_id(session, name)))
     run = result.run
-    if run.state == "running":
+    if run.state == "running" and run.error:
+        cause = display.printable(run.error)
+        session.show(run, f"Run {run.run_id} cannot be stopped: {cause}.")
+    elif run.state == "running":
         session.show(run, f"Run {run.run_id} is being stopped.")
     elif result.status == "unchanged":
         session.show(run, f"Run {run.run_id} had already ended as {run.state}.")

@@ -33,6 +33,7 @@ _LOG_BUDGET = 2000
 _GOOD_NEWS = ("succeeded", "recovered")
 _HEADLINES = {
     "unstartable": "could not start",
+    "over_limit": "was killed at its limit",
     "signal_exit": "failed",
     "missed_before_start": "missed",
     "overlap": "is being skipped",

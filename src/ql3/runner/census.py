@@ -56,7 +56,7 @@ class Listing:
             if process.pid not in found:
                 found[process.pid] = process
                 pending += self._by_parent.get(process.pid, ())
-        return sorted(found.values(), key=lambda process: (process.start_ticks, process.pid))
+        return sorted(found.values(), key=lambda process: process.identity)
 
 
 class Census:

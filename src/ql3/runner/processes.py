@@ -17,6 +17,13 @@ _START_TICKS = 19
 _RESIDENT_PAGES = 21
 
 
+class Identity(NamedTuple):
+    """What names a process for good, within one boot. The older of two sorts first."""
+
+    start_ticks: int
+    pid: int
+
+
 class Process(NamedTuple):
     """A process, as it was when it was looked up."""
 
@@ -25,13 +32,17 @@ class Process(NamedTuple):
     group: int
     session: int
     start_ticks: int
-    """When it started. With the boot and the pid, that names it for good."""
     zombie: bool
     suspended: bool
     cpu_ticks: int
     children_cpu_ticks: int
     """The CPU time of the children that it has waited for, and of theirs."""
     resident_pages: int
+
+    @property
+    def identity(self) -> Identity:
+        """What tells it from a later process with the same pid."""
+        return Identity(start_ticks=self.start_ticks, pid=self.pid)
 
     def current(self) -> "Process | None":
         """Look this very process up again, rather than another with its pid."""

@@ -1,7 +1,6 @@
 """How processes are stopped: TERM, then after a grace KILL, again and again until none is left."""
 
 import math
-import os
 import signal
 import time
 from collections.abc import Collection
@@ -9,7 +8,7 @@ from typing import Protocol
 
 from ql3.runner import marks, processes
 from ql3.runner.census import Census, Listing
-from ql3.runner.processes import Process
+from ql3.runner.processes import Identity, Process
 from ql3.runner.reports import Problem
 
 _AT_ONCE = -math.inf
@@ -56,6 +55,7 @@ class Termination:
         self._killed_at: float | None = None
         self._term_is_due = True
         self._left: list[Process] = []
+        self._zombies: set[Identity] = set()
 
     def kill_by(self, instant: float) -> None:
         """Cut the grace short, if it would last beyond an instant."""
@@ -87,11 +87,11 @@ class Termination:
         """See who is left.
 
         A Listing misses a process whose parent forked it and ended during the pass. But orphans
-        become the supervisor's children, so some ancestor then shows as a zombie of ours.
+        become the supervisor's children, so some ancestor then shows as a new zombie.
         """
         found = self._targets.find(census.fresh())
-        us = os.getpid()
-        self._left = [process for process in found if not process.zombie or process.parent == us]
+        self._left = [process for process in found if process.identity not in self._zombies]
+        self._zombies = {process.identity for process in found if process.zombie}
         self.is_over = not self._left
 
     def _terminate(self) -> None:

@@ -227,6 +227,17 @@ def test_after_hooks_run_once_a_script_that_ignores_its_time_limit_is_killed(scr
     assert log == "task: stopped after 1s\ngone\n"
 
 
+def test_a_time_limit_reaches_its_scripts_orphans_and_spares_the_hooks(scripts):
+    detach = "(setsid sleep 20 >/dev/null 2>&1 & echo $! >{})"
+    hooks = {
+        "task_before": detach.format("of_hook"),
+        "task_after": "for of in of_hook of_script; do kill $(cat $of) 2>&- && echo $of; done",
+    }
+    files = {"s.sh": f"{detach.format('of_script')}; sleep 20"}
+    log = scripts.run("task -m 300ms s.sh", files, hooks, exits=124)
+    assert log == "task: stopped after 300ms\nof_hook\n"
+
+
 def test_each_task_command_of_a_job_has_its_own_time_limit(scripts, gate):
     caller = """
 import subprocess

@@ -10,6 +10,7 @@ _CODE_OF_STOP_REASON: dict[StopReason, str] = {
     "superseded": "outdated",
     "restored": "discarded",
 }
+_EXIT_CODES_WITHOUT_A_JOB = (None, 126, 127)
 
 
 def of_finished(run: Run) -> Finding:
@@ -35,9 +36,9 @@ def _code_of(run: Run) -> str:
         return "taken_over" if run.state == "cancelled" else "retry_taken_over"
     if run.state == "cancelled":
         return _CODE_OF_STOP_REASON[run.stop_reason or "superseded"]
-    # A failed Attempt has an error only if its job never started. A job that ran has just a code.
+    # A failed Attempt has an error only if its job never started, or was killed at a limit.
     if run.state == "failed" and run.error:
-        return "unstartable"
+        return "unstartable" if run.exit_code in _EXIT_CODES_WITHOUT_A_JOB else "over_limit"
     if run.state == "failed" and signal_name(run.exit_code):
         return "signal_exit"
     return run.state

@@ -77,6 +77,10 @@ SENTENCES = {
         Message("{task} ran as Run {run} and was stopped by its timeout after {took}."),
         remedy="ql3 run logs {run}",
     ),
+    "over_limit": Wording(
+        Message("{task} ran as Run {run} and was killed after {took}: {error}."),
+        remedy="ql3 task show {task}",
+    ),
     "lost": Wording(
         Message("Run {run} of {task} was lost, so its result is unknown: {error}."),
         remedy="ql3 run retry {run}",

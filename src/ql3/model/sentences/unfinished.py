@@ -8,6 +8,19 @@ SENTENCES = {
         Message("{task} has been running as Run {run} since {since}."),
         remedy="ql3 run logs {run} -f",
     ),
+    "stopping": Wording(
+        Message("Run {run} of {task} is being stopped. It ends when all its processes have."),
+        remedy="ql3 run logs {run} -f",
+    ),
+    "unstoppable": Wording(
+        Message("Run {run} of {task} cannot be stopped, so it still counts as running: {error}.")
+    ),
+    "behind_unstoppable": Wording(
+        Message(
+            "Run {run} of {task} is waiting for Run {other}, which cannot be stopped: {error}."
+        ),
+        remedy="ql3 run show {other}",
+    ),
     "unobserved": Wording(
         Message("Run {run} of {task} started at {since}. No daemon is running to record its end."),
         remedy="ql3 serve",

@@ -7,7 +7,7 @@ from ql3.model.runs.run import Run
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.operations.runs import silent_runs
-from ql3.store import nodes
+from ql3.store import nodes, runs
 from ql3.store.hindrances import Hindrances
 
 NEED_A_WORKING_DAEMON = (
@@ -38,9 +38,16 @@ def _of_running(call: Call, run: Run) -> Finding:
         code = "unobserved"
     elif troubles.blocking(call):
         code = "end_unknown"
+    elif run.error:
+        return of_unstoppable(run)
     else:
-        code = "running"
+        code = "stopping" if run.stop_reason else "running"
     return findings.of_run(run, code, since=run.started_at_ms)
+
+
+def of_unstoppable(run: Run) -> Finding:
+    """Say which process of a running Run cannot be killed, which is what its error tells."""
+    return findings.of_run(run, "unstoppable", error=run.error)
 
 
 def _of_waiting(call: Call, run: Run) -> Finding:
@@ -48,5 +55,15 @@ def _of_waiting(call: Call, run: Run) -> Finding:
     if finding.code in NEED_A_WORKING_DAEMON and (blocking := troubles.blocking(call)):
         return findings.of_run(run, blocking[0].code, **blocking[0].values)
     if finding.code == "behind_run":
-        return silent_runs.of_waiting(call, run, int(finding.values["other"])) or finding
+        return _behind(call, run, int(finding.values["other"])) or finding
     return finding
+
+
+def _behind(call: Call, run: Run, running_run_id: int) -> Finding | None:
+    """Say why the Run in the way does not end, if cancelling it would not help."""
+    if silent := silent_runs.of_waiting(call, run, running_run_id):
+        return silent
+    running = runs.get(call.db, run.project_id, running_run_id)
+    if running.error:
+        return findings.of_run(run, "behind_unstoppable", other=running_run_id, error=running.error)
+    return None

@@ -49,11 +49,10 @@ class Part:
 
     def _younger_orphans(self, listing: Listing) -> list[Process]:
         """Return the job's orphans that the shell may have started."""
-        birth = (self.shell.start_ticks, self.shell.pid)
         return [
             process
             for process in listing.marked(self._job.marks)
-            if process.parent == os.getpid() and (process.start_ticks, process.pid) > birth
+            if process.parent == os.getpid() and process.identity > self.shell.identity
         ]
 
 

@@ -12,7 +12,7 @@ from ql3.runner import processes
 from ql3.runner.census import Census
 from ql3.runner.job_processes import JobProcesses
 from ql3.runner.process_settings import ProcessSettings
-from ql3.runner.processes import Process
+from ql3.runner.processes import Identity, Process
 from ql3.runner.reports import Problem
 from ql3.runner.termination import tick_after
 
@@ -43,7 +43,7 @@ class UsageLimits:
         self._job = job
         self._settings = settings
         self._started_at = time.monotonic()
-        self._ticks_by_process: dict[tuple[int, int], int] = {}
+        self._ticks_by_process: dict[Identity, int] = {}
         self._ticks_of_departed = 0
 
     def check(self, census: Census, *, reaped_cpu_ms: int) -> Problem | None:
@@ -78,7 +78,7 @@ class UsageLimits:
         Where a parent ignores its children's ends, only what we saw of them is known.
         """
         waited_ticks = sum(member.cpu_ticks + member.children_cpu_ticks for member in members)
-        ticks = {(member.pid, member.start_ticks): member.cpu_ticks for member in members}
+        ticks = {member.identity: member.cpu_ticks for member in members}
         departed = self._ticks_by_process.keys() - ticks.keys()
         self._ticks_of_departed += sum(self._ticks_by_process[key] for key in departed)
         self._ticks_by_process = ticks

@@ -7,8 +7,8 @@ from ql3.model.runs.waiting import OVERDUE_AFTER_MS, is_overdue
 from ql3.operations.health import troubles
 from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
-from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON
-from ql3.store import failures, health, queue
+from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON, of_unstoppable
+from ql3.store import failures, health, queue, runs
 from ql3.store.hindrances import Hindrances
 
 _LOOKED_AT = 3 * SHOWN
@@ -19,7 +19,20 @@ _HOPELESS = ("no_node", "draining", "declined", "start_fails")
 def find(call: Call) -> list[Finding]:
     """Report failures, missed times, Runs that wait too long, and Runs that others wait for."""
     front = queue.front(call.db, project_id=call.project_id, limit=_LOOKED_AT)
-    return [*_failed(call), *_missed(call), *_stuck(call, front), *_blocking(call, front)]
+    running_ids = health.running_run_ids(call.db, call.project_id)
+    return [
+        *_unstoppable(call, running_ids),
+        *_failed(call),
+        *_missed(call),
+        *_stuck(call, front),
+        *_blocking(call, front, running_ids),
+    ]
+
+
+def _unstoppable(call: Call, running_ids: list[int]) -> list[Finding]:
+    running = runs.by_ids(call.db, running_ids) if running_ids else []
+    found = [of_unstoppable(run) for run in running if run.state == "running" and run.error]
+    return with_remainder(found[:SHOWN], len(found))
 
 
 def _failed(call: Call) -> list[Finding]:
@@ -59,13 +72,12 @@ def _stuck(call: Call, front: list[Run]) -> list[Finding]:
     return with_remainder(shown[:SHOWN], total)
 
 
-def _blocking(call: Call, front: list[Run]) -> list[Finding]:
+def _blocking(call: Call, front: list[Run], running_ids: list[int]) -> list[Finding]:
     """Report the Runs, running or between retries, for whose sake due times are being skipped."""
     retrying = [run.run_id for run in front if run.not_before_ms > call.now_ms]
-    run_ids = health.running_run_ids(call.db, call.project_id) + retrying
     found = [
         Finding.of("blocking", task=block.task_id, run=block.run_id, since=block.since_ms)
-        for block in health.blocking(call.db, run_ids)
+        for block in health.blocking(call.db, running_ids + retrying)
         if block.since_ms < call.now_ms - OVERDUE_AFTER_MS
     ]
     return with_remainder(found[:SHOWN], len(found))
