@@ -16,7 +16,7 @@ from ql3.operations.tasks.catalog import TaskView, TriggerView
 from ql3.operations.tasks.changes import ChangeResult
 from ql3.operations.tasks.reach import Reach
 
-_SHOWN_ELSEWHERE = ("command", "sandbox", "folders", "read", "write")
+_SHOWN_ELSEWHERE = ("command", "sandbox", "needs_job_user", "folders", "read", "write")
 _RECENT_RUNS_SHOWN = 5
 _STOPPED_TRIGGERS_SHOWN = 10
 

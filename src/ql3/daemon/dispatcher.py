@@ -21,7 +21,7 @@ from ql3.runner.interface import Runner
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, nodes, queue, waiting_runs
+from ql3.store import attempts, nodes, queue
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
@@ -131,7 +131,7 @@ class Dispatcher:
         """Give each result and each Run a transaction of its own, so that none blocks the rest."""
         changed = self._recorder.commit(ended)
         self.stuck = self._recorder.stuck
-        for run_id in waiting_runs.oldest_ids(self._db, self._db.now_ms(), PAGE):
+        for run_id in queue.oldest_ids(self._db, self._db.now_ms(), PAGE):
             running = self.running
             if running >= self._node.concurrency:
                 break

@@ -92,6 +92,7 @@ class Firings:
         node: Node,
         *,
         locked_tasks: Iterable[Key],
+        now_ms: int,
         grace_ms: int,
         waited_ms: int,
         heads: list[TriggerHead],
@@ -104,7 +105,7 @@ class Firings:
         self._node = node
         self._grace_ms = grace_ms
         self._waited_ms = waited_ms
-        self._now_ms = db.now_ms()
+        self._now_ms = now_ms
         self._admission = Admission(db, locked_tasks, self._now_ms)
         self._moved_heads: list[TriggerHead] = []
         self._parked_or_resumed: list[TriggerHead] = []

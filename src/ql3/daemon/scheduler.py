@@ -90,15 +90,17 @@ class Scheduler:
         ours = [trigger for trigger in due if trigger.task_key in locked]
         self._held_by_others += len(due) - len(ours)
         current = cursors.still_current(db, ours)
+        now_ms = db.now_ms()
         firings = Firings(
             db,
             self._schemas,
             self._node,
             locked_tasks=locked,
+            now_ms=now_ms,
             grace_ms=self._grace_ms,
             waited_ms=waited_ms,
             heads=[trigger.head for trigger in current],
-            unrecorded_outages=self._journal.unrecorded(db.now_ms()) if self._journal else (),
+            unrecorded_outages=self._journal.unrecorded(now_ms) if self._journal else (),
         )
         for trigger in current:
             firings.account_for(trigger)

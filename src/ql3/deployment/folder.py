@@ -26,8 +26,6 @@ PULLS = ".ql3-pulls"
 """Among a Project's scripts: what each subscription last wrote."""
 CONFIG = "ql-config"
 """Among the scripts: `config.sh` and the hooks of QingLong 2.x."""
-WORK = "ql-work"
-"""Among a Project's scripts: the working copies in which its loose scripts run."""
 COPIES = ".ql3-copies"
 """Among a Project's scripts: what each working copy was made from."""
 HOMES = ".ql3-homes"
@@ -164,11 +162,6 @@ class Deployment:
             raise Unauthenticated(
                 "the credential file is malformed; `ql3 init --recover` replaces it"
             ) from None
-
-
-def is_reserved(name: str) -> bool:
-    """Tell whether a name at the top of the scripts holds something other than scripts."""
-    return name.startswith(RUNTIME) or name in (CONFIG, WORK, "projects", "node_modules")
 
 
 def unusable_database(problem: Message) -> Unavailable:

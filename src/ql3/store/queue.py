@@ -151,6 +151,22 @@ def front(db: Database, *, project_id: str | None, limit: int) -> list[Run]:
     return [runs.run_from_row(row) for row in rows]
 
 
+def oldest_ids(db: Database, now_ms: int, limit: int) -> list[int]:
+    """Return the ids of the Runs that have waited longest, and whose time has come.
+
+    It reads none of them, since one that cannot be read may be the trouble.
+    """
+    return db.values(
+        """
+        SELECT run_id FROM runs {index:runs_waiting}
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND not_before_ms <= $now_ms
+        ORDER BY not_before_ms, run_id LIMIT $limit
+        """,
+        now_ms=now_ms,
+        limit=limit,
+    )
+
+
 def count_waiting_since(db: Database, project_id: str, since_ms: int) -> int:
     """Count a Project's Runs that have been waiting past their time since before `since_ms`."""
     count: int = db.value(

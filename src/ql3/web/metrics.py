@@ -11,6 +11,12 @@ from ql3.store.counters import LATENESS_BOUNDS_MS
 Samples = dict[str, float]
 """Values by what follows the metric's name, such as `{state="queued"}` or `_sum`."""
 
+_STOPPED_TRIGGERS = {
+    "stale": "Triggers that wait for a repin.",
+    "stranded": "Triggers that follow a Task which cannot fire.",
+    "damaged": "Triggers that are parked as damaged.",
+    "unsupported": "Triggers that wait for a newer daemon.",
+}
 _UNFINISHED_STATES = ("queued", "retry_wait", "running")
 _FINISHED_STATES = ("succeeded", "cancelled", *FAILURES)
 _SKIP_REASONS = ("missed", "overlap", "backlog")
@@ -68,30 +74,13 @@ def _families(figures: Metrics) -> Iterator[_Family]:
             for reason in _SKIP_REASONS
         },
     )
-    yield _Family(
-        name="ql3_triggers_stale",
-        type="gauge",
-        help="Triggers that wait for a repin.",
-        samples={"": figures.stopped.get("stale", 0)},
-    )
-    yield _Family(
-        name="ql3_triggers_stranded",
-        type="gauge",
-        help="Triggers that follow a Task which cannot fire.",
-        samples={"": figures.stopped.get("stranded", 0)},
-    )
-    yield _Family(
-        name="ql3_triggers_damaged",
-        type="gauge",
-        help="Triggers that are parked as damaged.",
-        samples={"": figures.stopped.get("damaged", 0)},
-    )
-    yield _Family(
-        name="ql3_triggers_unsupported",
-        type="gauge",
-        help="Triggers that wait for a newer daemon.",
-        samples={"": figures.stopped.get("unsupported", 0)},
-    )
+    for state, help_text in _STOPPED_TRIGGERS.items():
+        yield _Family(
+            name=f"ql3_triggers_{state}",
+            type="gauge",
+            help=help_text,
+            samples={"": figures.stopped.get(state, 0)},
+        )
     yield _Family(
         name="ql3_lateness_seconds",
         type="histogram",

@@ -94,8 +94,8 @@ def test_the_hint_grants_what_was_denied(world, bench, top, tmp_path):
     data = tmp_path / "my data"
     data.mkdir()
     (data / "in").write_text("text")
-    line = f"cat '{data}/in' && echo >'{data}/out' && echo >{top}/tools/out"
-    world.add("job", command=line, sandbox=True)
+    line = f"cat '{data}/in' && echo >'{data}/out' && echo >$TOP/tools/out"
+    world.add("job", command=line, sandbox=True, env={"TOP": str(top)})
 
     granted = {"read": [], "write": [], "folders": []}
     for option, value in (("read", f"{data}/in"), ("write", str(data)), ("folder", "tools")):

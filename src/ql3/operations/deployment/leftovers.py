@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from ql3.deployment import locations, script_files, settings
-from ql3.deployment.folder import RUNTIME, WORK, Deployment
+from ql3.deployment.folder import RUNTIME, Deployment
 from ql3.model.errors import Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.messages import Message
-from ql3.model.tasks.commands import Command, Public
+from ql3.model.tasks.commands import WORK, Command, Public
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TaskHead
 from ql3.store import deployment_paths, task_lists, variables

@@ -4,13 +4,13 @@ import os
 import posixpath
 
 from ql3.deployment import locations
-from ql3.deployment.folder import HOMES, WORK
+from ql3.deployment.folder import HOMES
 from ql3.model import packages
 from ql3.model.findings import Finding
 from ql3.model.runs import denials
 from ql3.model.runs.denials import Denial
 from ql3.model.runs.run import Run
-from ql3.model.tasks.commands import Command, is_folder_name
+from ql3.model.tasks.commands import WORK, Command, is_folder_name
 from ql3.model.tasks.folders import folder_of_file
 from ql3.model.tasks.sandboxing import command_of
 from ql3.model.tasks.scripts_folder import path_within

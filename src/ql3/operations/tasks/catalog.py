@@ -21,7 +21,7 @@ from ql3.model.tasks.heads import (
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.stranding import Link
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import followers, reach, tasks, triggers
+from ql3.operations.tasks import followers, privileges, reach, tasks, triggers
 from ql3.operations.tasks.reach import Reach
 from ql3.store import definitions, members, revisions, runs, task_lists
 from ql3.store.revisions import HistoricRevision
@@ -373,4 +373,4 @@ def _options(call: Call, task: Task | None) -> TaskOptions | None:
         return None
     if task.spec.schema not in call.schemas.commands.descriptors or not call.schemas.supports(task):
         return None
-    return TaskOptions.of_task(task, call.schemas)
+    return TaskOptions.of_task(task, call.schemas, privileges.writer(call).scripts_paths)

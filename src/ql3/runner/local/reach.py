@@ -8,10 +8,11 @@ from hashlib import sha256
 from msgspec import Struct
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import HOMES, PACKAGES, PULLS, WORK, is_reserved
+from ql3.deployment.folder import HOMES, PACKAGES, PULLS
 from ql3.deployment.script_files import Owner
 from ql3.model.errors import Conflict
 from ql3.model.tasks.command_text import SINGLE_FILE_PREFIX
+from ql3.model.tasks.commands import WORK, is_folder_name
 from ql3.model.tasks.working_directory import TOP
 from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import working_copies
@@ -140,7 +141,7 @@ def _list_top(scripts: str) -> _Top:
     with os.scandir(scripts) as entries:
         for entry in entries:
             # A name that is not printable may be no UTF-8, and so cannot be sent on.
-            if is_reserved(entry.name) or not entry.name.isprintable():
+            if not (is_folder_name(entry.name) and entry.name.isprintable()):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 top.folders.append(entry.name)

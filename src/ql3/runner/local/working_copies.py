@@ -17,10 +17,11 @@ from hashlib import file_digest
 import msgspec
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import COPIES, PULLS, WORK
+from ql3.deployment.folder import COPIES, PULLS
 from ql3.deployment.script_files import Owner
 from ql3.model.errors import Ql3Error
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
+from ql3.model.tasks.commands import WORK
 
 
 class _Copied(msgspec.Struct, array_like=True):
