@@ -86,7 +86,7 @@ def is_offset(name: str) -> bool:
 
 @cache
 def posix_rule(name: str) -> str:
-    """Return the present rule of a canonical name as POSIX writes it, or "" if that is unknown."""
+    """Return the lasting rule of a canonical name as POSIX writes it, or "" if it is unknown."""
     if match := _OFFSET.fullmatch(name):
         # POSIX counts westwards.
         sign = "-" if match["sign"] == "+" else "+"

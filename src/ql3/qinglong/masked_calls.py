@@ -11,6 +11,7 @@ from ql3.qinglong.v2.open_api.route import Row
 from ql3.runner import secrets_file
 from ql3.runner.masking import Masker
 from ql3.runner.secrets_file import SecretsFile
+from ql3.store import variables
 
 _MAX_FILE_SIZE = 64 << 20
 """The supervisor keeps all that is in the file in memory."""
@@ -36,7 +37,11 @@ class MaskedCalls:
         # A call that stores a value replies with its row. One that was refused has no row.
         rows = _rows_with_values(reply.get("data")) or _offered_rows(argument)
         rows = [row for row in rows if row["value"] not in self._reported_values]
-        self._report({row["value"] for row in rows})
+        if rows:
+            with service.db.transaction(write=False):
+                marks = variables.all_marks(service.db, self._project_id)
+            unmasked = [variable for variable in marks if not marks[variable].masked]
+            self._report({row["value"] for row in rows if row.get("name") not in unmasked})
         return reply
 
     def _masked_notification(self, argument: Any) -> Any:

@@ -24,7 +24,12 @@ def prepare_supervisors(monkeypatch, code):
 
 
 def limit_descriptors(monkeypatch, *, soft, hard):
-    code = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))"
+    code = f"""
+import resource
+from ql3.runner.supervisor import inheritance
+inheritance._USUAL_SOFT_LIMITS[resource.RLIMIT_NOFILE] = {soft}
+resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))
+"""
     prepare_supervisors(monkeypatch, code)
 
 

@@ -2,7 +2,12 @@
 
 import os
 import stat
+import struct
+import time
+from datetime import datetime
 from functools import cache
+from io import BytesIO
+from zoneinfo import ZoneInfo
 
 from ql3.deployment.settings import Settings
 from ql3.model import zones
@@ -36,11 +41,11 @@ def login_environment(settings: Settings, account: Account) -> dict[str, str]:
         "LANG": "C.UTF-8",
         # Otherwise Python holds back what it prints to a pipe, and loses that when it is stopped.
         "PYTHONUNBUFFERED": "1",
-        **zone_variables(settings.timezone or "UTC"),
+        **zone_variables(settings.timezone or "UTC", time.time()),
     }
 
 
-def zone_variables(zone: str, host_zones: str = _HOST_ZONES) -> dict[str, str]:
+def zone_variables(zone: str, now: float, host_zones: str = _HOST_ZONES) -> dict[str, str]:
     """Return the variables that put a program in a zone, given by its canonical name.
 
     The C library takes a name only if it finds that file, and otherwise uses UTC without a word.
@@ -55,7 +60,26 @@ def zone_variables(zone: str, host_zones: str = _HOST_ZONES) -> dict[str, str]:
                 return {"TZ": spelling}
         if _can_use_packaged_zones():
             return {"TZ": name, "TZDIR": zones.PACKAGED_FOLDER}
-    return {"TZ": zones.posix_rule(zone) or zone}
+    return {"TZ": _rule_at(zone, now)}
+
+
+def _rule_at(zone: str, now: float) -> str:
+    """Return a zone's POSIX rule, or its present offset while that is an exception to the rule."""
+    rule = zones.posix_rule(zone)
+    if not rule or zones.is_offset(zone):
+        return rule or zone
+    actual = datetime.fromtimestamp(now, zones.rules(zone))
+    if actual.utcoffset() == datetime.fromtimestamp(now, _zone_from_rule(rule)).utcoffset():
+        return rule
+    return zones.posix_rule(zones.canonical(actual.strftime("%z")))
+
+
+@cache
+def _zone_from_rule(rule: str) -> ZoneInfo:
+    """Read a POSIX rule, as the end of a zone's file that has no transitions (RFC 8536)."""
+    header = struct.pack(">5s31xII", b"TZif2", 1, 1)  # One kind of time, and one byte of names.
+    block = header + bytes(struct.calcsize(">iBBc"))
+    return ZoneInfo.from_file(BytesIO(block + block + f"\n{rule}\n".encode()))
 
 
 @cache
