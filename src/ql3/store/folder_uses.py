@@ -32,6 +32,22 @@ def remove(db: Database, project_id: str, task_ids: list[str]) -> None:
         )
 
 
+def authors(db: Database, project_id: str, task_ids: list[str]) -> dict[str, Power]:
+    """Return the power of the author of each of these Tasks that is in the index."""
+    if not task_ids:
+        return {}
+    rows = db.rows(
+        """
+        SELECT task_id, author_power
+        FROM folder_uses
+        WHERE project_id = $project_id AND task_id {in_list:task_ids}
+        """,
+        project_id=project_id,
+        task_ids=task_ids,
+    )
+    return {row["task_id"]: Power(row["author_power"]) for row in rows}
+
+
 def clear(db: Database) -> None:
     """Empty the index."""
     db.execute("DELETE FROM folder_uses")

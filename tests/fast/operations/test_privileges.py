@@ -23,7 +23,7 @@ from ql3.scripts.packages import package_list
 from ql3.scripts.subscriptions import operations as subscriptions
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
-from ql3.store import attempts, definitions
+from ql3.store import attempts, definitions, integrity
 
 URL = "https://example.test/o/r.git"
 
@@ -317,10 +317,13 @@ def test_a_task_gains_power_only_in_a_folder_that_no_weaker_person_can_write(wor
     puller = job(world, "subscription:o_r")
     pull(puller, "a.js", "b.js")
     edit(world, admin, "o_r/b.js", command="task o_r/b.js; id")
+    edit(world, None, "o_r/b.js", variables=["A"])
     with pytest.raises(Conflict, match=r"o_r/b\.js, which no owner wrote"):
         edit(world, None, "o_r/a.js", read=["/srv"])
     pull(puller, "a.js")
     assert "whatever writes o_r" in edit(world, None, "o_r/a.js", read=["/srv"]).warnings[0]
+
+    assert "whatever writes o_r" in world.add("late", command="task o_r/z.js").warnings[0]
 
     left, added = pull(puller, "a.js", "b.js", "c.js")["data"]
     assert left.startswith("Left o_r/b.js alone")
@@ -355,6 +358,8 @@ def test_an_upgrade_puts_qinglong_jobs_in_the_sandbox_and_no_others(world):
     digest = stored(world, "script").digest
     with world.db.migration_transaction():
         entered, using_scripts = old_sandboxes.enter(world.db, world.deployment)
+    _, problems = integrity.check(world.db, world.service.keyring)
+    assert problems == []
     assert "sandbox: 2 " in entered
     assert "files: among." in using_scripts
 

@@ -1,5 +1,6 @@
 """Keeps a caller from gaining power through a Task, or through the files of a stronger one."""
 
+from collections.abc import Collection
 from typing import NamedTuple, get_args
 
 from ql3.deployment import locations, sandbox_paths
@@ -20,6 +21,7 @@ from ql3.model.tasks.folder_uses import (
 )
 from ql3.model.tasks.plans import Plan, TaskChange
 from ql3.model.tasks.sandboxing import Writer
+from ql3.model.tasks.working_directory import TOP
 from ql3.model.variables import selects
 from ql3.operations.operation import Call
 from ql3.store import folder_uses, members, purposes
@@ -56,7 +58,7 @@ def check_file(call: Call, path: str) -> None:
         return
     folder_uses.lock(call.db, call.project_id)
     for folder in sorted(folders_of_change(path)):
-        if task_id := _stronger_task(call, folder):
+        if task_id := _stronger_task(call, folder, than=power(call)):
             raise Forbidden(
                 "the Task {task} may load {path} and has more power than the sandbox gives, "
                 "so only an owner may change that; ask one, or use another folder",
@@ -67,7 +69,7 @@ def check_file(call: Call, path: str) -> None:
 
 def check_installer_variable(call: Call, name: str, *, shared: bool) -> None:
     """Refuse to change a Variable of an install, if a stronger Task loads the packages."""
-    stronger = _stronger_task(call, PACKAGES)
+    stronger = _stronger_task(call, PACKAGES, than=power(call))
     if stronger is None:
         return
     for manager in get_args(Manager):
@@ -98,6 +100,7 @@ def record(call: Call, plan: Plan) -> None:
     author = writer(call)
     for rewrites in pages(_rewrites(call, plan)):
         edited = [rewrite.task_id for rewrite in rewrites if rewrite.change.action != "create"]
+        old_authors = folder_uses.authors(call.db, call.project_id, edited)
         folder_uses.remove(call.db, call.project_id, edited)
         memberships = {}
         if author.power < Power.OWNER:
@@ -108,6 +111,9 @@ def record(call: Call, plan: Plan) -> None:
             if command is None or rewrite.change.archived:
                 continue
             chosen_with = author_power(command, memberships.get(rewrite.task_id), author.power)
+            if rewrite.old and rewrite.old.command == command.command:
+                # Giving a Task a Variable or a folder does not make its command one's own.
+                chosen_with = min(chosen_with, old_authors.get(rewrite.task_id, chosen_with))
             uses += uses_of(rewrite.change.key, command, chosen_with, author.scripts_paths)
         folder_uses.add(call.db, uses)
 
@@ -142,6 +148,7 @@ class _Review:
         if call.rights.credential.kind == "job":
             self._pulled = {member.task_id: member for member in plan.members}
         self._open_folders: set[str] = set()
+        self._warned_folders: set[str] = set()
         self._weakest_uses: dict[tuple[str, Power], FolderUse | None] = {}
 
     def check(self, rewrite: _Rewrite) -> None:
@@ -158,6 +165,8 @@ class _Review:
                 self._check_written_folders(rewrite.task_id, command)
         if command and command.privileged:
             self._check_weaker_tasks(rewrite.task_id, command)
+        elif command and self._writer.power > Power.SANDBOX:
+            self._warn_of_stronger_tasks(rewrite, command)
 
     def _check_return(self, rewrite: _Rewrite) -> None:
         """Refuse to bring back a stronger Task, whose files and Variables lay open meanwhile."""
@@ -177,7 +186,7 @@ class _Review:
         if author_power(command, self._pulled.get(task_id), power) == Power.OWNER:
             return
         for folder in sorted(written_folders(command) - self._open_folders):
-            other = _stronger_task(self._call, folder, ignored=self._edited)
+            other = _stronger_task(self._call, folder, than=power, ignored=self._edited)
             if other and folder == PACKAGES:
                 raise _packages_refusal(other)
             if other:
@@ -206,13 +215,17 @@ class _Review:
                     other=use.task_id,
                     folder=folder,
                 )
-            self.warnings[folder] = Message(
-                "whatever writes {folder} can change what {task} runs, and so gains its power; "
-                "that includes the Task {other}",
-                folder=folder,
-                task=task_id,
-                other=use.task_id,
-            )
+            self.warnings[folder] = _shared_folder(folder, stronger=task_id, weaker=use.task_id)
+
+    def _warn_of_stronger_tasks(self, rewrite: _Rewrite, command: Command) -> None:
+        """Warn if a sandboxed Task gets a folder that a privileged one uses."""
+        old_folders = rewrite.old.folders if rewrite.old else ()
+        for folder in set(command.folders).difference(old_folders, self._warned_folders, [TOP]):
+            self._warned_folders.add(folder)
+            other = _stronger_task(self._call, folder, than=Power.SANDBOX, ignored=self._edited)
+            if other:
+                warning = _shared_folder(folder, stronger=other, weaker=rewrite.task_id)
+                self.warnings[folder] = warning
 
     def _weakest_use(self, folder: str, power: Power) -> FolderUse | None:
         """Return the use of a folder, with less than this power, that has the weakest author."""
@@ -225,13 +238,24 @@ class _Review:
         return self._weakest_uses[folder, power]
 
 
-def _stronger_task(call: Call, folder: str, ignored: set[str] | None = None) -> str | None:
-    """Return a Task that uses a folder with more power than the caller has, or None."""
-    ignored = ignored or set()
+def _stronger_task(
+    call: Call, folder: str, *, than: Power, ignored: Collection[str] = ()
+) -> str | None:
+    """Return a Task that uses a folder with more than this power, or None."""
     task_ids = folder_uses.stronger(
-        call.db, call.project_id, folder, than=power(call), limit=len(ignored) + 1
+        call.db, call.project_id, folder, than=than, limit=len(ignored) + 1
     )
     return next((task_id for task_id in task_ids if task_id not in ignored), None)
+
+
+def _shared_folder(folder: str, *, stronger: str, weaker: str) -> Message:
+    return Message(
+        "whatever writes {folder} can change what {task} runs, and so gains its power; "
+        "that includes the Task {other}",
+        folder=folder,
+        task=stronger,
+        other=weaker,
+    )
 
 
 def _packages_refusal(task_id: str) -> Forbidden:
