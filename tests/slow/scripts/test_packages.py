@@ -19,6 +19,10 @@ from ql3.model import packages
 from ql3.model.errors import Invalid, NotFound
 from ql3.scripts.packages import operations
 
+needs_npm = pytest.mark.skipif(
+    not shutil.which("npm"), reason="npm is not installed: Debian's package is npm"
+)
+
 
 class QuietHandler(SimpleHTTPRequestHandler):
     """Serves files, and logs nothing."""
@@ -104,7 +108,7 @@ def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(
     site.ql3("task", "run", "a", "--wait", code=1)
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed: Debian's package is npm")
+@needs_npm
 def test_require_and_import_both_find_an_npm_package(site, registry):
     scripts = {
         "a.js": "console.log(require('greeter').word)",
@@ -118,6 +122,34 @@ def test_require_and_import_both_find_an_npm_package(site, registry):
     assert site.ql3("task", "run", "a", "--wait").stdout == "hello\nhello\n"
 
 
+INSTALLS_FOR_ITSELF = {
+    "py": """
+import subprocess
+subprocess.run(["pip", "install", "-q", "--disable-pip-version-check", "greeter"], check=True)
+import greeter
+print(greeter.WORD, greeter.__file__)
+""",
+    "js": """
+require("child_process").execSync("npm install --no-audit --no-update-notifier greeter");
+console.log(require("greeter").word, require.resolve("greeter"));
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("ending", "place"),
+    [("py", ".ql3-homes/folder-own"), pytest.param("js", "own/node_modules", marks=needs_npm)],
+)
+def test_what_a_sandboxed_script_installs_is_its_own(site, registry, ending, place):
+    scripts = site.root / "scripts"
+    write(scripts, {f"own/a.{ending}": INSTALLS_FOR_ITSELF[ending], "node_modules/other": ""})
+    settings = [f"PIP_CONFIG_FILE={os.devnull}", f"PIP_INDEX_URL={registry}/simple"]
+    settings.append(f"NPM_CONFIG_REGISTRY={registry}")
+    options = [f"--env={setting}" for setting in settings]
+    site.ql3("task", "add", "a", *options, "--", f"task own/a.{ending}")
+    assert f"hello {scripts}/{place}/" in site.ql3("task", "run", "a", "--wait").stdout
+
+
 def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
     bare = site.folder / "bare"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
@@ -125,7 +157,8 @@ def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
         site.root / "scripts",
         {"a.py": "import requests; print(requests.get.__name__); import msgspec"},
     )
-    site.ql3("task", "add", "a", "--env", f"PATH={bare}/bin:/usr/bin:/bin", "--", "task a.py")
+    path = f"PATH={bare}/bin:/usr/bin:/bin"
+    site.ql3("task", "add", "a", "--env", path, "--read", bare, "--", "task a.py")
     log = site.ql3("task", "run", "a", "--wait", code=1).stdout
     assert log.startswith("get\n")
     assert "No module named 'msgspec'" in log

@@ -195,32 +195,34 @@ def test_a_password_reaches_the_server_and_nothing_else(site, served, repository
     host.login = f"读者:{SECRET}"
     seen = []
     host.meanwhile = lambda: seen.append(command_lines())
-    hook = f"set >>{site.folder}/hooks"
+    hook = "set >>$HOME/hooks"
     options = "--username", "读者", "--before", hook, "--after", f"{hook}; echo afterwards"
     assert "afterwards" in subscribe(site, f"{host.url}/o/r", *options, stdin=f"{SECRET}\r\n")
     assert "git" in seen[0]
     assert SECRET not in "".join(seen)
     subscribe(site, host.url.replace("//", f"//{host.login}@") + f"/o/r/a.py?sig={SECRET}")
     assert host.requests[-1][0] == f"/o/r/a.py?sig={SECRET}"
-    assert SECRET not in (site.folder / "hooks").read_text() + site.ql3("export").stdout
-    dump_environment = f"task env >{site.folder}/environment"
-    site.ql3("task", "add", "all", "--qinglong", "--var", "*", "--", dump_environment)
+    [hooks] = site.root.rglob("hooks")
+    assert SECRET not in hooks.read_text() + site.ql3("export").stdout
+    site.ql3("task", "add", "all", "--qinglong", "--var", "*", "--", "task env >environment")
     site.ql3("task", "run", "all", "--wait")
-    assert SECRET not in (site.folder / "environment").read_text()
+    [environment] = site.root.rglob("environment")
+    assert SECRET not in environment.read_text()
     assert kept_in_clear(site, SECRET) == []
     site.ql3("subscription", "edit", "o_r", "--username", "")
     assert "check the address, the branch and the credentials" in pull(site, code=1)
 
 
-def test_an_ssh_key_reaches_ssh_and_no_disk(site, served, repository):
-    repository.commit({"a.py": NEVER_SOON})
+def test_an_ssh_key_reaches_ssh_and_no_disk(site, served):
+    hosted = Repository(site.folder / "tools/o/r")  # The stand-in runs in the pull's sandbox.
+    hosted.commit({"a.py": NEVER_SOON})
     ssh = f"""#!/bin/bash
 while (($# > 1)); do [[ $1 == -i ]] && key=$2; shift; done
 [[ $(<"$key") == *{SECRET}$'\\nEND' && $(stat -Lc %a "$key") == 600 ]] && exec sh -c "$1"
 """
     write(site.folder, {"tools/ssh": ssh, "key": f"BEGIN\r\n{SECRET}\r\nEND\r\n"})
     (site.folder / "tools/ssh").chmod(0o755)
-    subscribe(site, f"git@host.test:{repository.path}", "--ssh-key", "key")
+    subscribe(site, f"git@host.test:{hosted.path}", "--ssh-key", "key")
     assert task_ids(site) == ["o_r/a.py"]
     assert kept_in_clear(site, SECRET) == []
 
@@ -247,7 +249,8 @@ def test_a_certificate_is_refused_until_its_authority_is_named(site, served, rep
             assert "certificate" in subscribe(site, f"{host.url}/{path}", code=1)
             assert not host.requests
             task_id = f"subscription:{folder}"
-            site.ql3("task", "edit", task_id, "--repin", "--env", f"{name}={certificate}")
+            setting = f"{name}={certificate}"
+            site.ql3("task", "edit", task_id, "--repin", "--env", setting, "--read", certificate)
             assert "Added" in pull(site, folder)
 
 
@@ -270,13 +273,13 @@ def test_a_line_is_also_an_ordinary_command_and_two_at_once_add_nothing_twice(
 
 
 def test_a_disabled_creators_pull_changes_no_file_until_someone_takes_it_over(
-    site, served, repository
+    site, served, repository, host
 ):
     repository.commit({"a.py": NEVER_SOON})
     site.ql3("user", "add", "ann", "--role", "admin")
     site.ql3("credential", "issue", "ann")
     as_ann = ["--credential-file", next(site.root.rglob("*ann*.json"))]
-    site.ql3(*as_ann, "subscription", "add", repository.path, "--every", "6h")
+    site.ql3(*as_ann, "subscription", "add", f"{host.url}/o/r", "--every", "6h")
     site.ql3("user", "disable", "ann")
     repository.commit({"b.py": NEVER_SOON})
     assert "ql3 subscription edit" in pull(site, code=1)

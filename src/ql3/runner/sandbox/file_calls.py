@@ -83,7 +83,9 @@ def _change_mode(call: Call, listener: Listener, writer: Writer) -> Answer:
         if stat.S_ISLNK(status.st_mode):
             raise refusal(errno.EOPNOTSUPP)
         is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
-        if is_device or not _belongs_to(writer, descriptor):
+        # ssh takes a pull's key from such a file only if its mode is private.
+        holds_memory_file = call.name == "fchmod" and _is_memory_file(descriptor)
+        if is_device or not (holds_memory_file or _belongs_to(writer, descriptor)):
             raise refusal()
         # On a folder, setgid only passes the group on, and tools keep it where they find it.
         kept = status.st_mode & stat.S_ISGID if stat.S_ISDIR(status.st_mode) else 0
@@ -129,6 +131,11 @@ def _length(call: Call) -> int:
     first, second, *_ = (ctypes.c_uint32(register).value for register in registers)
     length = second << 32 | first if sys.byteorder == "little" else first << 32 | second
     return ctypes.c_int64(length).value
+
+
+def _is_memory_file(descriptor: int) -> bool:
+    name = os.readlink(_link(descriptor))
+    return name.startswith("/memfd:") and os.fstat(descriptor).st_nlink == 0
 
 
 def _belongs_to(writer: Writer, descriptor: int) -> bool:

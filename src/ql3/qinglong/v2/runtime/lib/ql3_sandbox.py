@@ -47,6 +47,10 @@ class _PipWatcher:
         """Set pip's options when pip is imported. The other finders then look for it."""
         if name != "pip._internal":
             return
+        if _SCRIPTS in sys.path:  # pip lists each folder of the path.
+            sys.path.remove(_SCRIPTS)
+        if not site.ENABLE_USER_SITE:
+            return  # This is a virtual environment that the script made for itself.
         has_location = any(word.startswith(_PIP_LOCATIONS) for word in sys.argv)
         if not has_location and not {"PIP_TARGET", "PIP_PREFIX"} & os.environ.keys():
             os.environ.setdefault("PIP_USER", "1")
@@ -58,10 +62,9 @@ def adapt() -> None:
     if not _opens(_SCRIPTS):
         sys.path_importer_cache.pop(_SCRIPTS, None)
         sys.path_hooks.insert(0, _UnlistedFolderFinder)
-    # A virtual environment that the script made for itself has no user site, and needs none.
     if site.ENABLE_USER_SITE:
         _add_user_site()
-        sys.meta_path.insert(0, _PipWatcher)
+    sys.meta_path.insert(0, _PipWatcher)
 
 
 def _add_user_site() -> None:
