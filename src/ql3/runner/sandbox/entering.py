@@ -16,6 +16,7 @@ from ql3.runner.sandbox.confinement import CannotConfine, Confinement
 from ql3.runner.sandbox.file_calls import Writer
 from ql3.runner.sandbox.landlock import Ruleset
 from ql3.runner.sandbox.mediation import mediators
+from ql3.runner.sandbox.mediator import Mediator
 from ql3.runner.sandbox.rules import Rules
 from ql3.runner.supervisor.protocol import Identity
 
@@ -73,7 +74,8 @@ class Sandbox:
     def _hand_over_listener(self) -> None:
         if self._listener is not None:
             paths = [*self._confinement.write, self._confinement.temporary]
-            mediators().add(self._listener, Writer(identity=self._identity, paths=paths))
+            writer = Writer(identity=self._identity, paths=paths)
+            mediators().add(Mediator(self._listener, writer))
 
 
 def _in_thread(function: Callable[[], _Result]) -> _Result:

@@ -1,21 +1,18 @@
-"""Serves the listeners of sandboxed jobs, for as long as a job has any process left.
+"""Watches the listeners of sandboxed jobs, for as long as a job has any process left.
 
 An answer may take any time, since a job chooses the path to look up and the memory to read.
 So each job that asks is answered by a thread of its own, and holds up nobody but itself.
 """
 
-import errno
 import os
 import select
 import threading
 from functools import cache
+from typing import TYPE_CHECKING
 
-from ql3.runner.sandbox import file_calls, process_calls
-from ql3.runner.sandbox.file_calls import Writer
-from ql3.runner.sandbox.listener import Call, Listener
+if TYPE_CHECKING:  # A supervisor without sandboxed jobs is spared that module.
+    from ql3.runner.sandbox.mediator import Mediator
 
-_IDLE_MS = 200
-"""A thread ends when its job has asked nothing for this long."""
 _NEXT_CALL = select.EPOLLIN | select.EPOLLONESHOT
 """After one event, a listener is left alone until its thread hands it back."""
 
@@ -25,65 +22,43 @@ class Mediators:
 
     def __init__(self) -> None:
         self._epoll = select.epoll()
-        self._writers: dict[int, Writer] = {}
+        self._by_descriptor: dict[int, Mediator] = {}
         self.descriptor = self._epoll.fileno()
 
     def __len__(self) -> int:
         """Count the sandboxed jobs that still have a process."""
-        return len(self._writers)
+        return len(self._by_descriptor)
 
-    def add(self, listener: int, writer: Writer) -> None:
+    def add(self, mediator: "Mediator") -> None:
         """Take over a job's listener, and close it once no process is under its filter."""
-        self._writers[listener] = writer
-        self._epoll.register(listener, _NEXT_CALL)
+        self._by_descriptor[mediator.descriptor] = mediator
+        self._epoll.register(mediator.descriptor, _NEXT_CALL)
 
     def attend(self) -> None:
         """Start answering the jobs that ask, and forget those that are gone. This never waits."""
         for descriptor, events in self._epoll.poll(0):
             if events & select.EPOLLHUP:
                 self._epoll.unregister(descriptor)
-                del self._writers[descriptor]
+                del self._by_descriptor[descriptor]
                 os.close(descriptor)
             else:
-                self._start_thread(Listener(descriptor))
+                self._start_thread(self._by_descriptor[descriptor])
 
-    def _start_thread(self, listener: Listener) -> None:
+    def _start_thread(self, mediator: "Mediator") -> None:
         try:
-            threading.Thread(target=self._serve, args=[listener], daemon=True).start()
+            threading.Thread(target=self._serve, args=[mediator], daemon=True).start()
         except RuntimeError:  # The account may have no more threads.
-            if call := listener.receive():
-                listener.refuse(call, errno.EAGAIN)
-            self._epoll.modify(listener.descriptor, _NEXT_CALL)
+            mediator.turn_away()
+            self._epoll.modify(mediator.descriptor, _NEXT_CALL)
 
-    def _serve(self, listener: Listener) -> None:
-        writer = self._writers[listener.descriptor]
-        poll = select.poll()
-        poll.register(listener.descriptor, select.POLLIN)
+    def _serve(self, mediator: "Mediator") -> None:
         try:
-            writer.impersonate()
-            while any(events & select.POLLIN for _, events in poll.poll(_IDLE_MS)):
-                if call := listener.receive():
-                    _answer(call, listener, writer)
+            mediator.serve()
         finally:
-            self._epoll.modify(listener.descriptor, _NEXT_CALL)
+            self._epoll.modify(mediator.descriptor, _NEXT_CALL)
 
 
 @cache
 def mediators() -> Mediators:
     """Return this process's one set of listeners."""
     return Mediators()
-
-
-def _answer(call: Call, listener: Listener, writer: Writer) -> None:
-    try:
-        if call.name in file_calls.CALLS:
-            answer = file_calls.answer(call, listener, writer)
-        else:
-            answer = process_calls.answer(call)
-    except OSError as error:
-        listener.refuse(call, error.errno or errno.EPERM)
-    except Exception:
-        listener.refuse(call, errno.EPERM)  # The job would otherwise wait for ever.
-        raise
-    else:
-        listener.answer(call, answer)
