@@ -18,6 +18,7 @@ from ql3.model.units import format_size
 
 MAX_SIZE = 8 << 20
 _MAX_PATH_SIZE = 1024
+_OPEN_FOLDER = 0o755
 _PRIVATE_FOLDER = 0o700
 
 
@@ -56,15 +57,14 @@ def _folder(
     """Open the folder that `names` lead to. An OSError, the block's too, is one about `path`."""
     opened = []
     try:
-        os.makedirs(root, 0o755, exist_ok=True)
+        os.makedirs(root, _OPEN_FOLDER, exist_ok=True)
         # Until the last step nothing is opened for reading, which a sandboxed pull may not do.
         folder = os.open(root, os.O_PATH | os.O_DIRECTORY)
         opened.append(folder)
         for name in names:
             if create:
                 with suppress(FileExistsError):
-                    os.mkdir(name, 0o755, dir_fd=folder)
-                    os.chown(name, owner.uid, owner.gid, dir_fd=folder, follow_symlinks=False)
+                    _make_folder(folder, name, owner)
             folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
             opened.append(folder)
         folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
@@ -79,6 +79,19 @@ def _folder(
     finally:
         for descriptor in opened:
             os.close(descriptor)
+
+
+def _make_folder(parent: int, name: str, owner: Owner) -> None:
+    """Create a folder that jobs can enter, whatever umask ql3 was started with."""
+    os.mkdir(name, _OPEN_FOLDER, dir_fd=parent)
+    mode = stat.S_IMODE(os.lstat(name, dir_fd=parent).st_mode)
+    if mode & _OPEN_FOLDER != _OPEN_FOLDER:
+        folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        try:
+            os.fchmod(folder, mode | _OPEN_FOLDER)
+        finally:
+            os.close(folder)
+    os.chown(name, owner.uid, owner.gid, dir_fd=parent, follow_symlinks=False)
 
 
 @contextmanager

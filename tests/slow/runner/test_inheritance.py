@@ -12,6 +12,7 @@ from support.jobs import bench_fixture, needs_root, one_database  # noqa: F401
 from support.qinglong import needs_node
 from support.site import BIN
 
+from ql3.deployment import script_files
 from ql3.model import zones
 from ql3.model.masks import masks_of_values
 from ql3.runner.local import environment
@@ -68,6 +69,15 @@ def test_a_job_inherits_no_umask_signal_descriptor_or_soft_limit(site):
     assert (int(blocked, 16), int(ignored, 16) & STANDARD_SIGNALS) == (0, 0)
     made = [*(site.root / "logs").rglob("*"), site.root / "supervisor.log"]
     assert [path for path in made if path.stat().st_mode & 0o077] == []
+
+
+def test_jobs_can_reach_new_scripts_whatever_umask_ql3_has(tmp_path):
+    umask = os.umask(0o077)
+    try:
+        script_files.write(str(tmp_path), "tools/a.sh", b"")
+    finally:
+        os.umask(umask)
+    assert [path.stat().st_mode & 0o055 for path in tmp_path.rglob("*")] == [0o055, 0o055]
 
 
 @needs_root
