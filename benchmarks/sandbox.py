@@ -19,9 +19,9 @@ from ql3.runner.job_spec import JobSpec, SandboxSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.process_settings import ProcessSettings
 
-ROUNDS = 9
-JOBS_IN_BURST = 500
-WARM_UP_SECONDS = 0.5
+ROUNDS = 7
+JOBS_IN_BURST = 200
+WARM_UP_SECONDS = 0.4
 """The daemon starts the supervisor a second before a due time."""
 
 SANDBOX = SandboxSpec(
@@ -80,7 +80,7 @@ def measure(runner: LocalRunner, sandbox: SandboxSpec | None, jobs: int) -> dict
     for _ in range(jobs):
         run_job(runner, sandbox)
     wall = time.perf_counter() - started_at
-    runner.rest()
+    runner.close()
     with suppress(ChildProcessError):
         os.wait()
     return {"CPU": cpu_seconds() - cpu_before, "wall": wall}

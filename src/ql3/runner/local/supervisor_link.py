@@ -10,6 +10,7 @@ import msgspec
 from ql3.runner import children, holds, processes
 from ql3.runner.processes import Process
 from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.supervisor.protocol import PING, Launch, LineReader, Reply, decode_reply
 
 _PRIVATE_PREFIXES = ("QL3_", "PG")
@@ -33,6 +34,8 @@ class SupervisorLink:
         self._heard_at = 0.0
         self._pinged_at: float | None = None
         self._last_one_failed = False
+        self._last_confinement: Confinement | None = None
+        """That of the last sandboxed job, which foretells what the next supervisor will need."""
         self.supervised: set[AttemptKey] = set()
         """The Attempts that the supervisor was sent, and has not released."""
         self.refused: dict[AttemptKey, Problem] = {}
@@ -54,9 +57,13 @@ class SupervisorLink:
 
     def warm_up(self) -> None:
         """Start the supervisor, unless the last one failed: each failure would prompt the next."""
-        if not self._last_one_failed:
-            with suppress(OSError):
-                self._open()
+        if self._last_one_failed or self._requests is not None:
+            return
+        with suppress(OSError):
+            self._open()
+            if self._last_confinement:
+                self._unsent += msgspec.json.encode({"warm_up": self._last_confinement}) + b"\n"
+                self._flush()
 
     def send(self, launches: list[Launch]) -> None:
         """Have the supervisor start jobs."""
@@ -70,6 +77,7 @@ class SupervisorLink:
             self._note_life()
         for launch in launches:
             self.supervised.add(launch.attempt)
+            self._last_confinement = launch.confinement or self._last_confinement
             self._unsent += msgspec.json.encode(launch._asdict()) + b"\n"
         self._flush()
 

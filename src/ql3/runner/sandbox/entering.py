@@ -6,7 +6,7 @@ supervisor stays free, and no Python has to run between `fork` and `exec`, which
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -26,6 +26,13 @@ _Result = TypeVar("_Result")
 @cache
 def _rules() -> Rules:
     return Rules()
+
+
+def warm_up(confinement: Confinement) -> None:
+    """Do the work that a supervisor's first job would wait for, if it is confined like this."""
+    with suppress(OSError):  # That job reports it.
+        _rules().system_for(confinement)
+        seccomp.program_for(confinement.abi)
 
 
 class Sandbox:

@@ -8,13 +8,12 @@ import ctypes
 import errno
 import os
 import stat
-import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ql3.runner.sandbox import kernel, syscalls
+from ql3.runner.sandbox import kernel, privileges, syscalls
 from ql3.runner.sandbox.listener import Answer, Call, Listener, refusal
 from ql3.runner.supervisor.protocol import Identity
 
@@ -51,10 +50,7 @@ class Writer(NamedTuple):
         if self.identity is None:
             return
         uid, gid, groups = self.identity
-        # The C library's `setgroups` would set those of every thread.
-        numbers = syscalls.native().numbers
-        setgroups = numbers.get("setgroups32", numbers["setgroups"])
-        kernel.call(setgroups, len(groups), struct.pack(f"={len(groups)}I", *groups))
+        privileges.set_groups(groups)
         kernel.C_LIBRARY.setfsgid(gid)
         kernel.C_LIBRARY.setfsuid(uid)
 

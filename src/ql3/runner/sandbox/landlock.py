@@ -3,9 +3,9 @@
 The versions that are not named here add rights to the network, which a job keeps, or flags.
 """
 
+import ctypes
 import errno
 import os
-import stat
 import struct
 from collections.abc import Iterable
 
@@ -46,7 +46,11 @@ _SCOPE_SIGNALS = 1 << 1
 _AT_FDCWD = -100
 _RESOLVE_NO_SYMLINKS = 4
 _OPEN_HOW = struct.pack("=QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_OPEN_HOW_SIZE = ctypes.c_size_t(len(_OPEN_HOW))
+_PATH_BENEATH_RULE = struct.Struct("=Qi")
 _OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
+
+_syscall = kernel.C_LIBRARY.syscall
 
 
 def abi() -> int:
@@ -82,18 +86,17 @@ class Ruleset:
             return
         for path in paths:
             try:
-                self._add_rule(path, rights)
+                self._allow_path(path, rights)
             except OSError as error:
                 if error.errno not in _OUT_OF_REACH:
                     raise OSError(error.errno, error.strerror, path) from None
 
-    def _add_rule(self, path: str, rights: int) -> None:
-        target = kernel.call(_OPENAT2, _AT_FDCWD, os.fsencode(path), _OPEN_HOW, len(_OPEN_HOW))
+    def _allow_path(self, path: str, rights: int) -> None:
+        target = _open(path)
         try:
-            if not stat.S_ISDIR(os.fstat(target).st_mode):
-                rights &= _FILE_RIGHTS
-            rule = struct.pack("=Qi", rights, target)
-            kernel.call(_ADD_RULE, self._descriptor, _PATH_BENEATH, rule, 0)
+            # Asking whether it is a folder would cost more than the kernel's refusal.
+            if _add_rule(self._descriptor, target, rights) < 0:
+                kernel.checked(_add_rule(self._descriptor, target, rights & _FILE_RIGHTS))
         finally:
             os.close(target)
 
@@ -104,3 +107,19 @@ class Ruleset:
     def close(self) -> None:
         """Let the rules go. They stay in force where they were enforced."""
         os.close(self._descriptor)
+
+
+# These two run for every path of every job, so they skip `kernel.call`'s widening of arguments.
+# The kernel takes their numbers as C's `int`.
+
+
+def _open(path: str) -> int:
+    """Return a descriptor that only names a path, which must lead through no link."""
+    name = os.fsencode(path)
+    return kernel.checked(_syscall(_OPENAT2, _AT_FDCWD, name, _OPEN_HOW, _OPEN_HOW_SIZE))
+
+
+def _add_rule(ruleset: int, target: int, rights: int) -> int:
+    rule = _PATH_BENEATH_RULE.pack(rights, target)
+    result: int = _syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)
+    return result

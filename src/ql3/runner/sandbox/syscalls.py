@@ -93,6 +93,10 @@ setgroups                 116       81       81      159     4081
 setgroups32                 -      206      206        -        -
 setns                     308      346      375      268     4344
 setpriority               141       97       97      140     4097
+setresgid                 119      170      170      149     4190
+setresgid32                 -      210      210        -        -
+setresuid                 117      164      164      147     4185
+setresuid32                 -      208      208        -        -
 setrlimit                 160       75       75      164     4075
 setxattr                  188      226      226        5     4224
 shmat                      30      397      305      196     4397

@@ -8,6 +8,7 @@ from ql3.runner.supervisor.protocol import Identity
 
 _SOFTWARE = (
     "/usr",
+    "/usr/sbin",  # It is the home of the account `daemon`.
     "/bin",
     "/sbin",
     "/lib",
@@ -20,12 +21,9 @@ _SOFTWARE = (
 )
 _CONFIGURATION = ("/etc", "/usr/etc", "/usr/local/etc")
 """These hold secrets among the files that programs need, so each file's mode is looked at."""
+_LINKED_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/localtime", "/etc/TZ")
+"""These are often links into /run, /tmp or /var, where their targets come and go."""
 _KEPT_ELSEWHERE = (
-    # These are often links into /run, /tmp or /var.
-    "/etc/resolv.conf",
-    "/etc/hosts",
-    "/etc/localtime",
-    "/etc/TZ",
     # A rule holds on to a file, not its name, and resolv.conf is replaced while jobs run.
     "/run/systemd/resolve",
     "/run/resolvconf",
@@ -46,8 +44,6 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty")
 SHARED_MEMORY = "/dev/shm"
 
 _OPEN_FOLDER = stat.S_IROTH | stat.S_IXOTH
-_ANY_BY_GROUP = stat.S_IRWXG
-_ANY_BY_OTHERS = stat.S_IRWXO
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -62,7 +58,8 @@ class SystemPaths:
         self, *, programs: list[str], private: list[str], watch: Callable[[str], None]
     ) -> None:
         self._watch = watch
-        system = _resolved([*_SOFTWARE, *_CONFIGURATION, *_KEPT_ELSEWHERE, *_KERNEL])
+        existing = filter(os.path.exists, [*_SOFTWARE, *_CONFIGURATION, *_KEPT_ELSEWHERE, *_KERNEL])
+        system = _resolved([*existing, *_LINKED_FILES])
         # Some accounts have a home such as /bin, which is no reason to go without programs.
         self._private = _resolved(private) - system
         roots = system | _resolved(programs)
@@ -161,4 +158,4 @@ def _is_exposed(entry: os.DirEntry[str], identity: Identity) -> bool:
     if status.st_uid == identity.uid:
         return True
     in_group = status.st_gid == identity.gid or status.st_gid in identity.groups
-    return bool(status.st_mode & (_ANY_BY_GROUP if in_group else _ANY_BY_OTHERS))
+    return bool(status.st_mode & (stat.S_IRWXG if in_group else stat.S_IRWXO))

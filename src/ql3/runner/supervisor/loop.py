@@ -13,7 +13,9 @@ from functools import partial
 from ql3.runner import marks
 from ql3.runner.census import Census
 from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.sandbox.mediation import mediators
+from ql3.runner.supervisor import spawning
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job import Job
@@ -136,6 +138,8 @@ class Supervisor:
         request = decode_request(line)
         if isinstance(request, Launch):
             self._take_job(request)
+        elif isinstance(request, Confinement):
+            spawning.warm_up(request)
         elif request in self._jobs:
             self._guard(Job.cancel, self._jobs[request])
 

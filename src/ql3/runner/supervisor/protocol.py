@@ -1,7 +1,8 @@
 """What the local runner and the supervisor say to each other, as lines of JSON on two pipes.
 
-The runner sends a Launch, as an object; the key of an Attempt to stop, as an array; or a ping. The
-supervisor sends a Reply when it has news, and for each ping. All else is in the receipt.
+The runner sends a Launch, as an object; the key of an Attempt to stop, as an array; a Confinement
+to get ready for, as an object with the one key `warm_up`; or a ping. The supervisor sends a Reply
+when it has news, and for each ping. All else is in the receipt.
 """
 
 import json
@@ -80,12 +81,14 @@ def decode_reply(line: bytes) -> Reply:
     )
 
 
-def decode_request(line: bytes) -> Launch | AttemptKey:
-    """Read a job to start or an Attempt to stop from its line, in which tuples are arrays."""
+def decode_request(line: bytes) -> Launch | AttemptKey | Confinement:
+    """Read a request other than a ping from its line, in which tuples are arrays."""
     fields = json.loads(line)
     if isinstance(fields, list):
         run_id, number = fields
         return run_id, number
+    if "warm_up" in fields:
+        return Confinement(*fields["warm_up"])
     fields["attempt"] = tuple(fields["attempt"])
     fields["process"] = ProcessSettings(*fields["process"])
     if fields["identity"]:

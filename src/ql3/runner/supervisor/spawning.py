@@ -7,7 +7,7 @@ import time
 from functools import partial
 
 from ql3.runner.reports import Ending, Problem, cause_of
-from ql3.runner.sandbox.confinement import CannotConfine
+from ql3.runner.sandbox.confinement import CannotConfine, Confinement
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.protocol import Identity, Launch
 
@@ -61,6 +61,13 @@ def spawn(
 
     # The thread has the job's ids already.
     return Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
+
+
+def warm_up(confinement: Confinement) -> None:
+    """Get ready for sandboxed jobs, so that the first of them starts on time."""
+    from ql3.runner.sandbox import entering
+
+    entering.warm_up(confinement)
 
 
 def clean_up(launch: Launch) -> None:
