@@ -123,11 +123,11 @@ def scripts(site):
         yield Path(folder)
 
 
-def prepare(site, command):
+def prepare(site, command, *options):
     """Add the Task `job`, which gets the Variable CK and not OTHER."""
     site.ql3("var", "set", "CK", stdin="old")
     site.ql3("var", "set", "OTHER", stdin="hidden")
-    site.ql3("task", "add", "job", "--qinglong", "--var", "CK", "--", command)
+    site.ql3("task", "add", "job", "--qinglong", "--var", "CK", *options, "--", command)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_script_refreshes_its_cookie_where_there_is_no_port(site, scripts, scr
 
 def test_a_job_keeps_its_credential_across_a_restart_of_the_daemon(site, scripts, gate):
     daemon = site.serve()
-    prepare(site, f"task a.py; {gate.line}; task a.py")
+    prepare(site, f"task a.py; {gate.line}; task a.py", "--write", site.folder / "arrivals")
     site.ql3("task", "run", "job")
     gate.reached()
     daemon.kill()
