@@ -10,6 +10,7 @@ from ql3.runner.processes import Process
 
 _RECENT_FOR = 0.1
 _RECENT_WITHOUT_FORKS_FOR = 1.0
+_MAX_NEW_PIDS = 1000
 _REST_PER_SCAN = 20
 """On a machine with very many processes, a listing is recent for this many times its cost."""
 
@@ -89,7 +90,14 @@ class Census:
         age = time.monotonic() - self._made_at
         if self._listing and age < self._recent_for:
             return self._listing
-        has_forked = processes.last_pid() != self._last_pid
-        if self._listing and age < _RECENT_WITHOUT_FORKS_FOR and not has_forked:
+        if self._listing and age < _RECENT_WITHOUT_FORKS_FOR and not self._may_a_job_have_forked():
             return self._listing
         return self.fresh()
+
+    def _may_a_job_have_forked(self) -> bool:
+        """Look for a mark among the pids given out since the Listing, which is far cheaper."""
+        last_pid = processes.last_pid()
+        if not 0 <= last_pid - self._last_pid <= _MAX_NEW_PIDS:
+            return True
+        new_pids = range(self._last_pid + 1, last_pid + 1)
+        return any(marks.is_mark(marks.read(pid)) for pid in new_pids)

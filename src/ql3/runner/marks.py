@@ -34,9 +34,14 @@ def of_job(mark: int | None) -> range:
     return range(0) if mark is None else range(mark, mark + _MARKS_PER_JOB)
 
 
+def is_mark(value: int) -> bool:
+    """Tell whether a result of `read` is some job's mark."""
+    return value >= _LOWEST
+
+
 def of_same_job(one: int, other: int) -> bool:
     """Tell whether two results of `read` are marks, and of one job."""
-    return one >= _LOWEST and one // _MARKS_PER_JOB == other // _MARKS_PER_JOB
+    return is_mark(one) and one // _MARKS_PER_JOB == other // _MARKS_PER_JOB
 
 
 @contextmanager
