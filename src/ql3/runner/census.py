@@ -10,7 +10,7 @@ from ql3.runner.processes import Process
 
 _RECENT_FOR = 0.1
 _RECENT_WITHOUT_FORKS_FOR = 1.0
-_MAX_NEW_PIDS = 1000
+_MAX_NEW_PIDS = 200
 _REST_PER_SCAN = 20
 """On a machine with very many processes, a listing is recent for this many times its cost."""
 
@@ -95,9 +95,10 @@ class Census:
         return self.fresh()
 
     def _may_a_job_have_forked(self) -> bool:
-        """Look for a mark among the pids given out since the Listing, which is far cheaper."""
+        """Look for a mark among the pids given out since we last looked, which is cheap."""
         last_pid = processes.last_pid()
         if not 0 <= last_pid - self._last_pid <= _MAX_NEW_PIDS:
             return True
         new_pids = range(self._last_pid + 1, last_pid + 1)
+        self._last_pid = last_pid
         return any(marks.is_mark(marks.read(pid)) for pid in new_pids)

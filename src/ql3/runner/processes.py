@@ -61,9 +61,8 @@ class Process(NamedTuple):
 
 def find(pid: int) -> Process | None:
     """Look a process up by its pid."""
-    _, _, after_name = read(f"{pid}/stat").rpartition(b")")
-    fields = after_name.split()
-    if len(fields) <= _RESIDENT_PAGES:
+    fields = _stat_fields(pid)
+    if not fields:
         return None
     return Process(
         pid=pid,
@@ -80,6 +79,11 @@ def find(pid: int) -> Process | None:
     )
 
 
+def _stat_fields(pid: int) -> list[bytes]:
+    _, _, after_name = read(f"{pid}/stat").rpartition(b")")
+    return after_name.split(maxsplit=_RESIDENT_PAGES + 1)
+
+
 def read(path: str) -> bytes:
     """Return a small file under /proc, or nothing if it is gone or closed to us."""
     try:
@@ -94,8 +98,8 @@ def read(path: str) -> bytes:
 
 def start_ticks(pid: int) -> int | None:
     """Return when a process started, or None if there is none with that pid."""
-    process = find(pid)
-    return process.start_ticks if process else None
+    fields = _stat_fields(pid)
+    return int(fields[_START_TICKS]) if fields else None
 
 
 def last_pid() -> int:

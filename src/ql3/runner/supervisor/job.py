@@ -139,22 +139,20 @@ class Job:
     @property
     def deadline(self) -> float | None:
         """When `advance` next has something to do."""
-        if self.is_over():
-            return None
-        deadlines = []
-        if self._termination and not self._termination.is_over:
-            deadlines.append(self._termination.deadline)
-        if self._times_out_at and not self._termination:
-            deadlines.append(self._times_out_at)
-        if self._fence and not self._termination:
-            deadlines.append(time.monotonic() + self._fence.seconds_until_term())
-        if self._usage_limits:
-            deadlines.append(self._usage_limits.deadline)
-        return min(deadlines, default=None)
+        due_at = self._times_out_at
+        if self._termination:
+            due_at = None if self._termination.is_over else self._termination.deadline
+        elif self._fence and not self._ending:
+            fenced_at = time.monotonic() + self._fence.seconds_until_term()
+            due_at = min(fenced_at, due_at or fenced_at)
+        if self._usage_limits and not self.is_over():
+            measured_at = self._usage_limits.deadline
+            due_at = min(measured_at, due_at or measured_at)
+        return due_at
 
     def advance(self, now: float, census: Census) -> None:
         """Stop the job if it has reached a limit or its fence, or go on with stopping it."""
-        if self.is_over():
+        if self._ending and self.is_over():
             return
         if not self._stopped_as and self._times_out_at and now >= self._times_out_at:
             self._stop("timed_out")

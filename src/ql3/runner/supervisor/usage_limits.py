@@ -43,6 +43,8 @@ class UsageLimits:
         self._job = job
         self._settings = settings
         self._started_at = time.monotonic()
+        self._listed_at = 0.0
+        self._members: list[Process] = []
         self._ticks_by_process: dict[Identity, int] = {}
         self._ticks_of_departed = 0
 
@@ -54,7 +56,10 @@ class UsageLimits:
         if listing.begun_at < self._started_at:
             listing = census.fresh()
         cpu_before = time.process_time()
-        members = _current(self._job.find(listing))
+        if listing.begun_at > self._listed_at:
+            self._listed_at = listing.begun_at
+            self._members = self._job.find(listing)
+        members = _current(self._members)
         pause = _LONGEST_PAUSE
         if limit := self._settings.memory_bytes:
             used = _memory_bytes(members, exact_above=limit)
@@ -97,7 +102,7 @@ def _current(members: list[Process]) -> list[Process]:
 
 def _memory_bytes(members: list[Process], *, exact_above: int) -> int:
     """Return the memory that processes hold. Dividing shared pages is slow, so it is done last."""
-    at_most = sum(_whole_bytes(member) for member in members)
+    at_most = sum(map(_whole_bytes, members))
     if at_most <= exact_above:
         return at_most
     used = _divided_bytes(members)
@@ -119,29 +124,30 @@ def _divided_bytes(members: list[Process]) -> int:
 
 
 def _whole_bytes(process: Process) -> int:
-    return _sum_of(_sizes(process, "status"), _WHOLE_PAGES)
+    return _sum_of(_read(process, "status"), _WHOLE_PAGES)
 
 
 def _share_bytes(process: Process) -> int:
-    sizes = _sizes(process, "smaps_rollup")
+    sizes = _read(process, "smaps_rollup")
     if not sizes:  # It takes the right to trace the process.
         return _whole_bytes(process)
     return _sum_of(sizes, _SHARES_OF_PAGES if b"Pss_Anon" in sizes else _SHARES_BEFORE_LINUX_5_3)
 
 
-def _sum_of(sizes: dict[bytes, int], names: tuple[bytes, ...]) -> int:
-    return sum(sizes.get(name, 0) for name in names)
+def _sum_of(sizes: bytes, names: tuple[bytes, ...]) -> int:
+    """Add up some of the lines like `Name: 12 kB`, in bytes."""
+    total_kib = 0
+    for name in names:
+        _, _, rest = sizes.partition(b"\n%s:" % name)
+        kib, _, _ = rest.partition(b"kB")
+        total_kib += int(kib or 0)
+    return total_kib * _KIB
 
 
-def _sizes(process: Process, file: str) -> dict[bytes, int]:
-    """Return the sizes that one of a process's files gives, in bytes."""
+def _read(process: Process, file: str) -> bytes:
+    """Return one of the files that describe a process's memory."""
     thread = str(process.pid)
     if not process.resident_pages:  # Its first thread has ended, and shows no memory.
         with suppress(OSError, IndexError):
             thread = os.listdir(f"/proc/{process.pid}/task")[-1]
-    sizes = {}
-    for line in processes.read(f"{process.pid}/task/{thread}/{file}").split(b"\n"):
-        if line.endswith(b" kB") and not line.startswith(b"Name:"):
-            name, kib, _ = line.split()
-            sizes[name.removesuffix(b":")] = int(kib) * _KIB
-    return sizes
+    return processes.read(f"{process.pid}/task/{thread}/{file}")
