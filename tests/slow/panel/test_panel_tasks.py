@@ -150,6 +150,32 @@ def test_saving_an_untouched_form_changes_nothing_and_an_edit_changes_only_its_f
     assert trigger_specs(after) == trigger_specs(before)
 
 
+def test_the_editor_moves_no_task_into_or_out_of_the_sandbox_unasked(panel, page, site):
+    def options(task_id):
+        return site.json("task", "show", task_id)["options"]
+
+    for task_id, command in (("own", "df -h"), ("script", "python3 tools/x.py")):
+        page.goto("tasks/new")
+        fill(page, taskId=task_id, command=command)
+        press(page, "Create Task")
+    assert options("own") == {"command": "df -h"}
+    site.ql3("task", "edit", "script", "--read", "/srv/a", "--read", "/srv/b")
+    widened = options("script")
+    assert (widened["sandbox"], widened["cwd"]) == (True, "scripts:/")
+
+    site.ql3("user", "add", "olga", "--role", "operator")
+    operator = panel.enter(site.ql3("login", "olga").stdout.strip())
+    operator.goto("task/edit?id=script")
+    field(operator, "sandbox").select_option("")
+    fill(operator, timeout="1m", command="id")
+    panel.expect_refusal(403)
+    press(operator, "Save")
+    expect(message(operator)).to_contain_text("Only an owner")
+    fill(operator, command=widened["command"])
+    press(operator, "Save")
+    assert options("script") == widened | {"timeout": "1m"}
+
+
 def test_a_refused_form_keeps_what_was_typed(panel, page, site):
     page.goto("tasks/new")
     fill(page, taskId="job", command="echo kept", timeout="soon")
@@ -225,7 +251,8 @@ def test_a_task_is_made_and_run_by_keyboard_alone(page, site):
     expect(field(page, "taskId")).to_be_focused()
     page.keyboard.type("job")
     tab_to(field(page, "command"))
-    page.keyboard.type("for i in $(seq 600); do [ -e gate ] && break; sleep .1; done")
+    gate = site.folder / "gate"
+    page.keyboard.type(f"for i in $(seq 600); do [ -e {gate} ] && break; sleep .1; done")
     tab_to(button(page, "Create Task"))
     enter()
 
@@ -239,7 +266,7 @@ def test_a_task_is_made_and_run_by_keyboard_alone(page, site):
 
     page.goto("runs/1")
     tab_to(button(page, "Stop"))
-    (site.root / "scripts/gate").touch()
+    gate.touch()
     expect(page.locator("#run-head .state")).to_have_text("Succeeded")
 
 

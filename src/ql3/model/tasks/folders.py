@@ -6,7 +6,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS, SINGLE_FILE_PREFIX, pull_folder
-from ql3.model.tasks.commands import WORK, Argv, Command, Public, Shell, is_folder_name
+from ql3.model.tasks.commands import (
+    MAX_SANDBOX_PATHS,
+    WORK,
+    Argv,
+    Command,
+    Public,
+    Shell,
+    is_folder_name,
+)
 from ql3.model.tasks.working_directory import TOP
 
 _QINGLONG_PATHS = ("/ql/data/scripts", "/ql/scripts", "$dir_scripts", "${dir_scripts}")
@@ -31,7 +39,7 @@ def default_folders(command: Command, scripts_paths: Sequence[str]) -> list[str]
     starts_at_top = command.scripts_folder == TOP or (
         command.qinglong and not command.working_directory
     )
-    return [TOP] if starts_at_top and not folders else folders
+    return [TOP] if starts_at_top and not folders else folders[:MAX_SANDBOX_PATHS]
 
 
 def named_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:

@@ -113,7 +113,9 @@ class Planner:
         keys = self.sandbox_keys(current, wanted, sandbox)
         if not keys:
             return wanted
-        wanted = wanted.with_config(keys).normalized(self.schemas)
+        wanted = wanted.with_config(keys)
+        if "read" in keys:  # The other keys come normalized, and a manifest may hold many Tasks.
+            wanted = wanted.normalized(self.schemas)
         if current and sandbox is UNSET and not current.head.archived:
             self.warn_of_move(current, wanted)
         return wanted

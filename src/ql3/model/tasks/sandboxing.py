@@ -92,7 +92,8 @@ def default_keys(
 
     `old` is what the Task ran before. Null removes a key.
     """
-    keeps_work = old is not None and _keeps_work(command, old, writer)
+    depends_on_work = was_archived or sandbox is False or command.pull
+    keeps_work = depends_on_work and old is not None and _keeps_work(command, old, writer)
     if was_archived and not keeps_work:
         old = None  # To its writer, this is a new Task that happens to have a used id.
     if sandbox is UNSET:
