@@ -253,3 +253,11 @@ def test_a_missing_program_is_reported_as_usual_and_leaves_no_temporary_folder(y
     ending, _ = yard.run(["no-such-program"], yard.confinement())
     assert (ending.exit_code, ending.error.code) == (127, "program_unusable")
     assert not os.listdir(yard.tmp)
+
+
+@one_account
+def test_a_job_cannot_signal_the_thread_that_started_it(yard):
+    # The thread is in the job's sandbox, and often outlives the job's first steps.
+    line = "cd /proc/$PPID/task; for id in *; do kill -0 $id 2>/dev/null && echo $id; done; true"
+    outputs = [yard.run(["sh", "-c", line], yard.confinement())[1] for _ in range(40)]
+    assert not any(outputs)

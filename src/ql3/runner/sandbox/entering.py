@@ -68,7 +68,7 @@ class Sandbox:
             on_failure.pop_all()
             return result
 
-    def _enter(self, rulesets: list[Ruleset], program: seccomp.Program) -> None:
+    def _enter(self, rulesets: list[Ruleset], program: bytes) -> None:
         """Confine the calling thread."""
         try:
             privileges.drop(self._identity)

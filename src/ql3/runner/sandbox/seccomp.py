@@ -2,10 +2,12 @@
 
 import ctypes
 import errno
+import struct
+import threading
 from functools import cache
 
 from ql3.runner.sandbox import bpf, kernel, syscalls
-from ql3.runner.sandbox.syscall_rules import NEW_LISTENER, NO_SUCH_CALL, rules_for
+from ql3.runner.sandbox.syscall_rules import NEW_LISTENER, NO_SUCH_CALL, STARTING_THREAD, rules_for
 
 _SET_MODE_FILTER = 1
 _GET_ACTION_AVAIL = 2
@@ -13,6 +15,7 @@ _SPEC_ALLOW = 1 << 2
 """Before Linux 5.16, a filter otherwise turns on mitigations that slow all of a job's code."""
 _WAIT_KILLABLE_RECV = 1 << 5
 """Linux has this since 5.19."""
+_OPERAND = struct.Struct("=I")
 
 
 class Program(ctypes.Structure):
@@ -31,13 +34,15 @@ def supported() -> bool:
     return True
 
 
-def install(program: Program) -> int | None:
+def install(code: bytes) -> int | None:
     """Filter the calling thread, which has `no_new_privs`, and whatever it starts.
 
     Return the listener, on which the calls arrive that the supervisor must answer. A process can
     be under only one. So there is none if a container's manager already listens, and those calls
     then fail with ENOSYS.
     """
+    code = code.replace(_OPERAND.pack(STARTING_THREAD), _OPERAND.pack(threading.get_native_id()))
+    program = Program(length=len(code) // bpf.INSTRUCTION.size, instructions=code)
     flags = _SPEC_ALLOW | NEW_LISTENER
     if holds_signals():
         flags |= _WAIT_KILLABLE_RECV
@@ -61,10 +66,9 @@ def holds_signals() -> bool:
 
 
 @cache
-def program_for(abi: int) -> Program:
+def program_for(abi: int) -> bytes:
     """Return the filter that completes a version of Landlock."""
-    code = bpf.assemble(rules_for(abi), syscalls.native(), unknown_call=NO_SUCH_CALL)
-    return Program(length=len(code) // bpf.INSTRUCTION.size, instructions=code)
+    return bpf.assemble(rules_for(abi), syscalls.native(), unknown_call=NO_SUCH_CALL)
 
 
 def _seccomp(operation: int, *, flags: int, argument: Program | ctypes.c_uint32 | None) -> int:

@@ -36,6 +36,8 @@ NEW_LISTENER = 1 << 3
 """The flag with which a filter gets a descriptor for the calls that it passes on."""
 _SELF = 0
 """As a pid."""
+STARTING_THREAD = 0x7A5C_3E1D
+"""Stands for the id of the supervisor's thread that installs the filter. No pid is this high."""
 
 _IOCTL_TYPE_MASK = 0xFF00
 _FILE_SYSTEM_IOCTL_TYPES = (
@@ -57,8 +59,7 @@ def rules_for(abi: int) -> list[Rule]:
     rules = [*_FILES, *_KERNEL_OBJECTS, *_OTHER_PROCESSES]
     if abi < _ABI_WITH_TRUNCATION:
         rules += _TRUNCATION
-    if abi < _ABI_WITH_SIGNALS:
-        rules += _SIGNALS
+    rules += _SIGNALS if abi < _ABI_WITH_SIGNALS else _SIGNALS_TO_STARTING_THREAD
     if abi < _ABI_WITH_LOCAL_SOCKETS:
         rules += _LOCAL_SOCKETS
     return rules + _SOCKET_FAMILIES
@@ -139,6 +140,9 @@ _SCHEDULING = "sched_setaffinity sched_setattr sched_setparam sched_setscheduler
 _OTHER_PROCESSES = [
     _rule("ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp", _FORBIDDEN),
     _rule("process_madvise process_mrelease", _FORBIDDEN),
+    # These name a signal's target by a descriptor or in memory, which can change once checked.
+    _rule("pidfd_send_signal", NO_SUCH_CALL),
+    _rule("fcntl fcntl64", _FORBIDDEN, _is(1, _F_SETOWN_EX)),
     _rule("migrate_pages move_pages get_robust_list", ALLOW, _is(0, _SELF)),
     _rule("migrate_pages move_pages get_robust_list", _FORBIDDEN),
     _rule("ioctl", _FORBIDDEN, _is(1, termios.TIOCSTI, termios.TIOCLINUX)),  # Typing for others.
@@ -165,12 +169,16 @@ _SIGNALS = [
     # That is the caller's group, and no group reaches beyond the job's own sessions.
     _rule("kill", ALLOW, _is(0, _SELF)),
     _rule("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo", ASK_SUPERVISOR),
-    # Another thread could change what the descriptor means after the supervisor has looked.
-    _rule("pidfd_send_signal", NO_SUCH_CALL),
     # A descriptor's owner is sent a signal whenever it is ready.
     _rule("fcntl fcntl64", ASK_SUPERVISOR, _is(1, fcntl.F_SETOWN)),
-    _rule("fcntl fcntl64", _FORBIDDEN, _is(1, _F_SETOWN_EX)),
     _rule("ioctl", _FORBIDDEN, _is(1, *_SET_OWNER_IOCTLS)),
+]
+
+# Landlock counts that thread as part of the job until it ends, and killing it would kill the
+# supervisor. Its id is not simply refused, since one of the job's processes may get it later.
+_SIGNALS_TO_STARTING_THREAD = [
+    _rule("kill tkill rt_sigqueueinfo", ASK_SUPERVISOR, _is(0, STARTING_THREAD)),
+    _rule("tgkill rt_tgsigqueueinfo", ASK_SUPERVISOR, _is(1, STARTING_THREAD)),
 ]
 
 _CONNECTED_TYPES = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
