@@ -78,7 +78,7 @@ def test_a_needed_line_that_takes_a_shell_is_named(share, text):
 
 def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
     text = "export A_TOKEN=first-secret B_KEY=other-secret A_HOST=example.org QL3_KEY=1\n"
-    text += "RandomDelay=5 ProxyUrl=http://me:word@proxy"
+    text += "RandomDelay=5 ProxyUrl=http://me:word@proxy; export https_proxy=proxy"
     folder = tmp_path / "ql-config"
     write(folder, {"task_after.sh": ""})
     (folder / "task_before.sh").symlink_to("config.sh")
@@ -91,4 +91,4 @@ def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
     assert limited.read == [f"{folder}/task_after.sh"]
     assert set(limited.environment) == {"A_TOKEN", "A_HOST", "RandomDelay", "QL3_CONFIG_UNREAD"}
     assert limited.secrets == ["first-secret"]
-    assert "ProxyUrl" in share(text, [], pulls=True).environment
+    assert {"ProxyUrl", "https_proxy"} <= share(text, [], pulls=True).environment.keys()

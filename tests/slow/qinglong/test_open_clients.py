@@ -1,12 +1,11 @@
 """The Open API over HTTP: unmodified clients from PyPI, and 2.x's envelopes."""
 
-import subprocess
 from contextlib import closing
 
 import pytest
 import qinglongsdk
 from qinglong_sdk import QL
-from support.qinglong import write
+from support.repositories import Repository, hosting
 from support.served import Served
 from support.site import Site, until
 
@@ -122,20 +121,17 @@ def test_qinglong_app_sdk_on_variables_tasks_and_logs(served):
     assert client.env_get(search_value="APP_CK") == client.crons_search("app 2")["data"] == []
 
 
-def test_qinglong_app_sdk_on_subscriptions(served, tmp_path):
-    repository = tmp_path / "jobs"
-    write(
-        repository,
-        {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")},
-    )
-    for words in (
-        "init -q",
-        "add .",
-        "-c user.name=t -c user.email=t@example.org commit -qm first",
-    ):
-        subprocess.run(["git", *words.split()], cwd=repository, check=True)
+@pytest.fixture
+def host(tmp_path):
+    with hosting(tmp_path) as server:
+        yield server
+
+
+def test_qinglong_app_sdk_on_subscriptions(served, host):
+    scripts = {f"{name}.sh": "# cron: 1 2 1 1 *\ntrue\n" for name in ("one", "two")}
+    Repository(host.folder / "o/jobs").commit(scripts)
     client = QL(served.url.rstrip("/"), *served.app)
-    settings = "public-repo", f"file://{repository}", "crontab", "jobs"
+    settings = "public-repo", f"{host.url}/o/jobs", "crontab", "jobs"
     added = client.subs_add(*settings, schedule="0 3 1 1 *", autoAddCron=True, extensions="sh")
     number = added["id"]
     assert client.subs_update(number, *settings, name="renamed")["schedule"] == "0 3 1 1 *"

@@ -74,7 +74,7 @@ class Scripts:
         write(self.folder, files or {})
         self.out.write_text("")
         if values:
-            self.world.call(variables.set_variables, values=values)
+            self.world.call(variables.set_variables, values=values, shared=True)
         self.count += 1
         task_id = f"job{self.count}"
         environment = {"OUT": str(self.out)} | (env or {})
@@ -148,7 +148,7 @@ def test_compiled_scripts_programs_and_old_paths_run(scripts):
     ):
         scripts.run(f"task {command} x")
         assert scripts.seen() == ["sub|x|a"]
-    assert scripts.run("task pwd") == f"{scripts.folder}\n"
+    assert Path(scripts.run("task pwd")).parent == scripts.folder / "ql-work"
 
 
 def test_an_edit_can_turn_a_task_into_one_that_calls_task(scripts, world, bench):
@@ -328,8 +328,8 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
 ):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        world.deployment.scripts = folder
-        world.deployment.runtime = f"{folder}/.ql3"
+        world.deployment.scripts = f"{folder}/scripts"
+        world.deployment.runtime = f"{folder}/scripts/.ql3"
         scripts = Scripts(bench, Path(folder, "out"))
         scripts.out.touch()
         scripts.out.chmod(0o666)

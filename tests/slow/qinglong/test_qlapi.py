@@ -12,6 +12,7 @@ import pytest
 from support.jobs import gate_fixture, needs_root  # noqa: F401
 from support.qinglong import needs_node, start_job, write
 from support.scheduling import end_runs
+from support.site import until
 
 from ql3.operations.access import people
 from ql3.operations.variables import variables
@@ -123,11 +124,11 @@ def scripts(site):
         yield Path(folder)
 
 
-def prepare(site, command, *options):
+def prepare(site, command):
     """Add the Task `job`, which gets the Variable CK and not OTHER."""
     site.ql3("var", "set", "CK", stdin="old")
     site.ql3("var", "set", "OTHER", stdin="hidden")
-    site.ql3("task", "add", "job", "--qinglong", "--var", "CK", *options, "--", command)
+    site.ql3("task", "add", "job", "--qinglong", "--var", "CK", "--", command)
 
 
 @pytest.mark.parametrize(
@@ -153,9 +154,10 @@ def test_a_script_refreshes_its_cookie_where_there_is_no_port(site, scripts, scr
 
 def test_a_job_keeps_its_credential_across_a_restart_of_the_daemon(site, scripts, gate):
     daemon = site.serve()
-    prepare(site, f"task a.py; {gate.line}; task a.py", "--write", site.folder / "arrivals")
+    prepare(site, f"task a.py; {gate.line}; task a.py")
     site.ql3("task", "run", "job")
-    gate.reached()
+    # The job waits at the gate, but the sandbox keeps it from noting its arrival there.
+    until(lambda: site.ql3("var", "get", "CK").stdout.strip() == "新")
     daemon.kill()
     daemon.wait()
     site.serve()

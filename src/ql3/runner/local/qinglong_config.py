@@ -26,6 +26,8 @@ _TASK_SETTINGS = (
 )
 _PULL_SETTINGS = ("AutoAddCron", "AutoDelCron", "DefaultCronRule", "ProxyUrl", "RepoFileExtensions")
 """Only pulls get these, since the proxy's address may hold a password."""
+_PULL_PATTERNS = ("http*_proxy", "HTTP*_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY")
+"""The exported names that git and requests follow."""
 _SECRET_NAME = re.compile(
     r"TOKEN|KEY|SECRET|PASS|PWD|COOKIE|AUTH|SESSION|(^|_)CK(_|$)|_PUSH$", re.IGNORECASE
 )
@@ -54,14 +56,16 @@ def for_job(scripts: str, sandbox: SandboxSpec | None, environment: dict[str, st
         exported = {name: assignments.values.get(name, "") for name in assignments.exported}
         return JobConfig(read=[folder], environment={}, secrets=_secrets(exported))
 
-    patterns = sandbox.variables
-    settings = _TASK_SETTINGS + _PULL_SETTINGS if sandbox.pulls else _TASK_SETTINGS
-    needed = set(settings)
+    patterns = [*sandbox.variables]
+    needed = set(_TASK_SETTINGS)
+    if sandbox.pulls:
+        patterns.extend(_PULL_PATTERNS)
+        needed.update(_PULL_SETTINGS)
     needed.update(name for name in assignments.exported if _is_selected(name, patterns))
     needed -= environment.keys()
     values = {name: value for name, value in assignments.values.items() if name in needed}
     unread = {line for name, line in assignments.unread.items() if name in needed}
-    if patterns:
+    if sandbox.variables:
         unread.update(assignments.opaque_lines)
     # Where this is set, `task` and `ql` leave config.sh alone, and name these lines in the log.
     report = {"QL3_CONFIG_UNREAD": " ".join(str(line) for line in sorted(unread))}
