@@ -35,6 +35,10 @@ from ql3.model.runs.denials import Denial, last_denial
         ("head: cannot open '/srv/a' for reading: Permission denied", "/srv/a", False),
         ("Fatal: open /srv/repo/config: permission denied", "/srv/repo/config", False),
         ("/opt/tool: Permission denied", "/opt/tool", False),
+        ("tar: /srv/a b: Cannot open: Permission denied", "/srv/a b", False),
+        ("tar (child): /srv/a.tgz: Cannot open: Permission denied", "/srv/a.tgz", False),
+        ("cat: in.txt: Permission denied", "in.txt", False),
+        ("/bin/sh: 1: cannot create out: Permission denied", "out", True),
         ("cat: /a: Permission denied\ncat: ../b: Permission denied\nbye", "../b", False),
     ],
 )
@@ -47,6 +51,7 @@ def test_the_last_denied_path_is_found(log, path, writes):
     [
         "",
         "git@example.org: Permission denied (publickey).",
+        "ping: socket: Permission denied",
         "cat: /srv/\x1b[2J: Permission denied",
         f"cat: /{'a' * 1000}: Permission denied",
     ],

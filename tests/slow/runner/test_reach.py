@@ -118,6 +118,29 @@ def test_the_hint_grants_what_was_denied(world, bench, top, tmp_path):
     assert run.reach == world.call(catalog.show_task, task_id="job").reach
 
 
+@pytest.mark.parametrize("start", ["", "cd {data} && "])
+def test_the_hint_completes_a_relative_path(world, bench, tmp_path, start):
+    data = tmp_path / "data"
+    data.mkdir()
+    (data / "in.txt").write_text("text")
+    line = start.format(data=data) + "cat in.txt"
+    world.add("job", command=line, sandbox=True, cwd="/" if start else str(data))
+    assert bench.run("job").finding.remedy == f"ql3 task edit job --read {data}/in.txt --repin"
+
+
+def test_the_hint_grants_one_file_beside_the_deployment(world, bench):
+    log = Path(world.deployment.root).parent / "job.log"
+    world.add("job", command=f"echo text >>{log}", sandbox=True)
+    grant = f"ql3 task edit job --write {log} --repin"
+    assert bench.run("job").finding.remedy == f"{grant} && touch {log}"
+
+    log.touch()
+    assert bench.run("job").finding.remedy == grant
+
+    world.edit("job", write=[str(log)])
+    assert bench.run("job").state == "succeeded"
+
+
 def test_no_hint_offers_the_deployment(world, bench):
     world.add("job", command=["cat", world.deployment.credential_file], sandbox=True)
     finding = bench.run("job").finding

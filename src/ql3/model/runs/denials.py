@@ -15,6 +15,9 @@ _DENIED_PATHS = (
     r"EACCES: permission denied, \w+ '(?P<path>[^'\n]+)'(?: -> '(?P<target>[^'\n]+)')?",  # Node
     r"['\"‘](?P<path>[^'\"‘’\n]+)['\"’][^'\"‘’\n/]{0,20}: (?:\[Errno 13\] )?Permission denied",
     r"(?:^|\s)(?P<path>[^\s:'\"]*/[^:'\"\n]*): [Pp]ermission denied",  # Shells, and Go
+    r"^tar(?: \(child\))?: (?P<path>[^:\n]+): Cannot \w+: Permission denied",
+    r"cannot (?:create|open) (?P<path>[^\s:'\"]+): Permission denied",  # dash
+    r": (?P<path>[\w-]+\.[a-z]\w*): Permission denied$",  # A file's name, by its ending
 )
 _WORDS_OF_WRITING = re.compile(
     r"cannot (create|touch|remove|move)|mkdir|makedirs|unlink|rmdir|rename|[wW]rite|appendFile"

@@ -63,6 +63,14 @@ SENTENCES = {
         ),
         remedy="ql3 task edit {task} --write {grant} --repin",
     ),
+    "denied_new": Wording(
+        Message(
+            "Run {run} of {task} failed in the sandbox, and says that it was denied {path}. Its "
+            "folder holds the deployment, so the job cannot create it. If you trust the job with "
+            "it, an owner can grant it and create it. For a folder, use mkdir in place of touch."
+        ),
+        remedy="ql3 task edit {task} --write {grant} --repin && touch {grant}",
+    ),
     "denied_folder": Wording(
         Message(
             "Run {run} of {task} failed in the sandbox, and says that it was denied {path}. If "

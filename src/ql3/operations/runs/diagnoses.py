@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 
 from ql3.deployment import locations
 from ql3.deployment.folder import HOMES
@@ -10,6 +11,7 @@ from ql3.model.findings import Finding
 from ql3.model.runs import denials
 from ql3.model.runs.denials import Denial
 from ql3.model.runs.run import Run
+from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.commands import WORK, Command, is_folder_name
 from ql3.model.tasks.folders import folder_of_file
 from ql3.model.tasks.sandboxing import command_of
@@ -19,6 +21,7 @@ from ql3.operations.operation import Call
 from ql3.store import definitions, logs, runs
 
 _LOG_TAIL = 8192
+_CHANGE_OF_DIRECTORY = re.compile(r"\bcd\s+([^\s;&|]+)")
 
 
 def diagnosed(call: Call, finding: Finding) -> Finding:
@@ -59,8 +62,10 @@ def _denied_path(call: Call, run: Run, log: str, command: Command | None) -> Fin
     attempts = runs.attempts(call.db, run.run_id)
     if not attempts or attempts[-1].containment != "sandbox":
         return None
-    if not denial.path.startswith("/"):
+    full_path = _full_path(denial.path, command)
+    if full_path is None:
         return Finding.of("denied", path=denial.path)
+    denial = denial._replace(path=full_path)
     if path_within(denial.path, command.write):
         return None
     denial = _with_intent(call, denial, command)
@@ -68,6 +73,22 @@ def _denied_path(call: Call, run: Run, log: str, command: Command | None) -> Fin
     if among_scripts:
         return _denied_among_scripts(denial, among_scripts, command)
     return _denied_elsewhere(call, denial)
+
+
+def _full_path(path: str, command: Command) -> str | None:
+    """Return the full form of a path that a job named, or None if its directory is in doubt."""
+    if posixpath.isabs(path):
+        return path
+    if command.qinglong:
+        return None  # `task` goes to its script's folder.
+    line = command_line(command.command.argv)
+    match _CHANGE_OF_DIRECTORY.findall(line) or [command.working_directory]:
+        case [str(directory)] if posixpath.isabs(directory):
+            full_path = posixpath.normpath(posixpath.join(directory, path))
+            # A script may have gone elsewhere, so something must bear the guess out.
+            if path in line or os.path.lexists(full_path):
+                return full_path
+    return None
 
 
 def _with_intent(call: Call, denial: Denial, command: Command) -> Denial:
@@ -103,6 +124,18 @@ def _denied_elsewhere(call: Call, denial: Denial) -> Finding:
     if path_within(grant, private):
         return Finding.of("denied_for_good", path=denial.path)
     if any(path_within(path, [grant]) for path in private):
+        if takes_folder:
+            return _denied_file(denial, private)
         return Finding.of("denied", path=denial.path)
     code = "denied_write" if denial.writes else "denied_read"
     return Finding.of(code, path=denial.path, grant=grant)
+
+
+def _denied_file(denial: Denial, private: list[str]) -> Finding:
+    """Offer a file alone, since its folder holds the deployment, as a home usually does."""
+    grant = os.path.realpath(denial.path)
+    if path_within(grant, private):
+        return Finding.of("denied_for_good", path=denial.path)
+    if os.path.exists(grant):
+        return Finding.of("denied_write", path=denial.path, grant=grant)
+    return Finding.of("denied_new", path=denial.path, grant=grant)
