@@ -52,6 +52,7 @@ SETUP_LINES = {
         """TOKEN=$(cut -d '"' -f 8 <<< "$ANSWER")""",
     ],
     "docs/operations.md": [],
+    "docs/sandbox.md": [],
     "docs/security.md": ["OLD=$(ql3 pepper list | awk 'NR == 2 {print $1}')"],
     "docs/subscriptions.md": ["mkdir .ssh", "echo key > .ssh/deploy_key"],
 }
@@ -193,6 +194,13 @@ def test_a_shown_session_prints_what_is_shown(site):
     command, _, output = session.partition("\n")
     arguments = shlex.split(command.removeprefix("$ ql3 "))
     assert site.ql3(*arguments).stdout == output
+
+
+def test_the_recipe_s_option_is_the_one_in_the_code():
+    indented_block = re.compile(r"^   ```python\n(.*?)^   ```", re.MULTILINE | re.DOTALL)
+    [example] = indented_block.findall(PAGES["docs/architecture.md"])
+    source = (TOP / "src/ql3/model/tasks/options.py").read_text()
+    assert " ".join(example.split()) in " ".join(source.split())
 
 
 def ql3_argument_lists(page):
