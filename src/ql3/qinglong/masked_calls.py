@@ -15,6 +15,8 @@ from ql3.store import variables
 
 _MAX_FILE_SIZE = 64 << 20
 """The supervisor keeps all that is in the file in memory."""
+_MAX_TEXTS = 200_000
+"""It indexes them in one step, while every other job waits."""
 
 
 class MaskedCalls:
@@ -59,7 +61,8 @@ class MaskedCalls:
         """Tell the supervisor to mask some values."""
         texts = masks_of_values(values) - self._texts
         if texts and self._file:
-            if self._file.size > _MAX_FILE_SIZE:
+            size = self._file.size + sum(len(text.encode()) for text in texts)
+            if size > _MAX_FILE_SIZE or len(self._texts) + len(texts) > _MAX_TEXTS:
                 raise Conflict(
                     "this Run has handled too many values to mask any more, so the answer is "
                     "withheld; any change was made"

@@ -6,6 +6,7 @@ import select
 from ql3.runner.sandbox import file_calls, process_calls
 from ql3.runner.sandbox.file_calls import Writer
 from ql3.runner.sandbox.listener import Call, Listener
+from ql3.runner.supervisor import descriptors
 
 _IDLE_MS = 200
 
@@ -25,7 +26,8 @@ class Mediator:
         poll.register(self.descriptor, select.POLLIN)
         while any(events & select.POLLIN for _, events in poll.poll(_IDLE_MS)):
             if call := self._listener.receive():
-                self._answer(call)
+                with descriptors.GATE.passage():
+                    self._answer(call)
 
     def turn_away(self) -> None:
         """Make the waiting call fail, without looking at it."""

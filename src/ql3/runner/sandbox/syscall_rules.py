@@ -21,6 +21,7 @@ _ABI_WITH_LOCAL_SOCKETS = 9
 _FORBIDDEN = fail(errno.EPERM)
 _DENIED = fail(errno.EACCES)
 _NOT_SUPPORTED = fail(errno.EOPNOTSUPP)
+_INVALID = fail(errno.EINVAL)
 NO_SUCH_CALL = fail(errno.ENOSYS)
 _NO_EFFECT = fail(0)
 
@@ -117,6 +118,9 @@ _FILES = [
     _rule("ioctl", _NOT_SUPPORTED, Condition(1, _FILE_SYSTEM_IOCTL_TYPES, mask=_IOCTL_TYPE_MASK)),
     # A lease holds up whoever else opens the file.
     _rule("fcntl fcntl64", _DENIED, _is(1, fcntl.F_SETLEASE)),
+    # These keep a pipe locked while they wait for a socket. If that is the job's output, even a
+    # non-blocking read of it would hold the supervisor, and so every job's timeout and Stop.
+    _rule("splice sendfile sendfile64", _INVALID),
     _rule("open_by_handle_at fanotify_init quotactl quotactl_fd", _FORBIDDEN),
 ]
 

@@ -89,6 +89,8 @@ semget                     64      393      299      190     4393
 semop                      65        -      298      193        -
 semtimedop                220        -      312      192        -
 semtimedop_time64           -      420      420        -     4420
+sendfile                   40      187      187       71     4207
+sendfile64                  -      239      239        -     4237
 setgroups                 116       81       81      159     4081
 setgroups32                 -      206      206        -        -
 setns                     308      346      375      268     4344
@@ -105,6 +107,7 @@ shmget                     29      395      307      194     4395
 socket                     41      359      281      198     4183
 socketcall                  -      102        -        -     4102
 socketpair                 53      360      288      199     4184
+splice                    275      313      340       76     4304
 syslog                    103      103      103      116     4103
 tgkill                    234      270      268      131     4266
 tkill                     200      238      238      130     4236

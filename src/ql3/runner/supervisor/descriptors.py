@@ -2,11 +2,56 @@
 
 import os
 import resource
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEEDED_TO_SPAWN = 2
 """`subprocess` makes a pipe, through which it learns whether `exec` worked."""
+_LONGEST_WAIT_FOR_THREADS = 0.05
+"""A job chooses how long its answer takes, and must not hold up the start of another."""
+
+
+class _Gate:
+    """Keeps other threads from opening files while the limit is lowered.
+
+    They would be refused, or take the few numbers that are kept for starting a job.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._is_closed = False
+        self._threads_inside = 0
+
+    @contextmanager
+    def passage(self) -> Iterator[None]:
+        """Wait until files may be opened. The block closes all that it opens."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._is_closed)
+            self._threads_inside += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._threads_inside -= 1
+                self._changed.notify_all()
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """Let no thread in, and give those inside a moment to leave."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: not self._threads_inside, _LONGEST_WAIT_FOR_THREADS)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._is_closed = False
+                self._changed.notify_all()
+
+
+GATE = _Gate()
+"""The limit is the whole process's, and so is its gate."""
 
 
 class DescriptorLimit:
@@ -34,14 +79,15 @@ class DescriptorLimit:
         if not self._raised:
             yield
             return
-        for descriptor in self._placeholders:
-            os.close(descriptor)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual, self.hard))
-        try:
-            yield
-        finally:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (self.hard, self.hard))
-            self._placeholders = _placeholders()
+        with GATE.closed():
+            for descriptor in self._placeholders:
+                os.close(descriptor)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual, self.hard))
+            try:
+                yield
+            finally:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (self.hard, self.hard))
+                self._placeholders = _placeholders()
 
 
 def _placeholders() -> list[int]:

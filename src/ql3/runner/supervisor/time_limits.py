@@ -15,13 +15,14 @@ from ql3.runner.census import Census, Listing
 from ql3.runner.job_processes import JobProcesses
 from ql3.runner.processes import Process
 from ql3.runner.reports import Problem
-from ql3.runner.supervisor.protocol import PIPE_CAPACITY
 from ql3.runner.termination import Termination
 
 _ACCEPTED = signal.SIGUSR1
 _NOT_A_DURATION = signal.SIGUSR2
 _EXPIRED = signal.SIGALRM
 
+_BYTES_PER_TURN = 512
+"""Each request takes a look into /proc, so a job that floods its pipe is served in turns."""
 _CHECK_SHELL_EVERY = 1.0
 """It is not our child, so nothing announces its exit."""
 
@@ -108,6 +109,7 @@ class LimitPipe:
         self.descriptor = descriptor
         self.at_end = False
         self._job = job
+        self._unfinished = b""
         self._spare_marks = iter(job.marks[1:])
         self._marked_parts: list[Part] = []
         self._kill_grace_ms = kill_grace_ms
@@ -116,14 +118,15 @@ class LimitPipe:
     def read(self) -> list[TimeLimit]:
         """Answer the requests that have arrived, and return the limits that they set."""
         try:
-            # A request is one short write, and this empties the pipe, so no line is cut.
-            data = os.read(self.descriptor, PIPE_CAPACITY)
+            data = os.read(self.descriptor, _BYTES_PER_TURN)
         except BlockingIOError:
             return []
         self.at_end = not data
+        *lines, unfinished = (self._unfinished + data).split(b"\n")
+        self._unfinished = unfinished[:_BYTES_PER_TURN]
         limits = []
-        for line in set(data.decode(errors="replace").splitlines()):
-            pid, _, duration = line.partition(" ")
+        for line in set(lines):
+            pid, _, duration = line.decode(errors="replace").partition(" ")
             shell = self._find_in_job(pid)
             if shell is None:
                 continue
