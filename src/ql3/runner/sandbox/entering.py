@@ -4,7 +4,6 @@ Ids, capabilities, Landlock and seccomp all belong to a thread, and pass to what
 supervisor stays free, and no Python has to run between `fork` and `exec`, which keeps `vfork`.
 """
 
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -19,6 +18,7 @@ from ql3.runner.sandbox.mediation import mediators
 from ql3.runner.sandbox.mediator import Mediator
 from ql3.runner.sandbox.rules import Rules
 from ql3.runner.supervisor.protocol import Identity
+from ql3.runner.threads import call_in_thread
 
 _Result = TypeVar("_Result")
 
@@ -64,7 +64,7 @@ class Sandbox:
                 self._enter(rulesets, program)
                 return start()
 
-            result = _in_thread(enter_and_start)
+            result = call_in_thread(enter_and_start)
             on_failure.pop_all()
             return result
 
@@ -83,25 +83,3 @@ class Sandbox:
             paths = [*self._confinement.write, self._confinement.temporary]
             writer = Writer(identity=self._identity, paths=paths)
             mediators().add(Mediator(self._listener, writer))
-
-
-def _in_thread(function: Callable[[], _Result]) -> _Result:
-    """Call a function in a thread that ends with it, and return or raise what it did."""
-    results: list[_Result] = []
-    errors: list[BaseException] = []
-
-    def call() -> None:
-        try:
-            results.append(function())
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=call)
-    try:
-        thread.start()
-    except RuntimeError as error:  # The account may have no more threads.
-        raise CannotConfine(str(error)) from error
-    thread.join()
-    if errors:
-        raise errors.pop()
-    return results.pop()

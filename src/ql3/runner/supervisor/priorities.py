@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from ql3.runner.threads import call_in_thread
+
 _Result = TypeVar("_Result")
 
 _OOM_RAISE = 500
@@ -53,27 +55,12 @@ def call_with_nice(nice: int, spawn: Callable[[], _Result]) -> _Result:
     """
     if not nice:
         return spawn()
-    import threading  # Few jobs need it.
 
-    results: list[_Result] = []
-    errors: list[Exception] = []
+    def renice_and_spawn() -> _Result:
+        os.nice(nice)
+        return spawn()
 
-    def work() -> None:
-        try:
-            os.nice(nice)
-            results.append(spawn())
-        except Exception as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=work)
-    try:
-        thread.start()
-    except RuntimeError as error:
-        raise OSError(str(error)) from error
-    thread.join()
-    if errors:
-        raise errors.pop()
-    return results.pop()
+    return call_in_thread(renice_and_spawn)
 
 
 def renice_session(pid: int, nice: int) -> bool:
