@@ -6,12 +6,13 @@ import shlex
 from hashlib import sha256
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import RUNTIME
+from ql3.deployment.folder import HOMES, RUNTIME
 from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT
-from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
 from ql3.model.fields import Digest, Record
+from ql3.model.tasks.commands import Power
 from ql3.model.tasks.working_directory import cwd_of
 from ql3.operations.operation import (
     Call,
@@ -114,9 +115,21 @@ def check_change(call: Call, path: str) -> None:
     privileges.check_file(call, "/".join(names))
 
 
+def _check_reading(call: Call, path: str) -> None:
+    """Keep the jobs' homes, where programs store logins, and other Projects' files to owners."""
+    closed = [HOMES, _PROJECTS] if call.project_id == DEFAULT_PROJECT else [HOMES]
+    top = next(iter(script_files.steps(path)), None)
+    if top in closed and privileges.power(call) < Power.OWNER:
+        raise Forbidden(
+            "{folder} holds none of this Project's scripts, so only an owner may read it",
+            folder=top,
+        )
+
+
 @operation("script.list", "task.update")
 def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
     """List the files and folders in one folder of the scripts."""
+    _check_reading(call, request.path)
     items = script_files.listing(root_of(call), request.path, request.after, request.limit + 1)
     return Page.cut(items, request.limit, lambda item: item.name)
 
@@ -124,6 +137,7 @@ def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
 @operation("script.read", "task.update")
 def read(call: Call, request: ReadScript) -> Script:
     """Return a script's content."""
+    _check_reading(call, request.path)
     root = root_of(call)
     content = script_files.read(root, request.path)
     *folders, name = script_files.steps(request.path)

@@ -107,3 +107,14 @@ def test_nothing_is_written_while_nothing_changes(top):
     before = [path.stat().st_ctime_ns for path in watched]
     top.refresh()
     assert [path.stat().st_ctime_ns for path in watched] == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_a_copy_gives_the_jobs_account_nothing_that_it_could_not_read(top):
+    (top.folder / "token.json").chmod(0o600)
+    nobody = script_files.owner_for("nobody")
+    files = ["sign.py", "token.json"]
+    working_copies.refresh(str(top.folder), "other", files=files, folders=[], owner=nobody)
+    copy = top.folder / "ql-work/other"
+    assert not (copy / "sign.py").is_symlink()
+    assert (copy / "token.json").is_symlink()

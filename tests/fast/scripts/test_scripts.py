@@ -101,6 +101,18 @@ def test_another_project_has_a_folder_of_its_own(world, folder):
     assert_unreachable(world, "../../own.sh", project_id="side")
 
 
+@pytest.mark.parametrize("path", [".ql3-homes/task-backup/.netrc", "projects/side/config.sh"])
+def test_only_an_owner_reads_a_jobs_home_or_another_projects_files(world, folder, path):
+    (folder / path).parent.mkdir(parents=True)
+    (folder / path).write_text("decoy")
+    operator = world.sign_in("olga", "operator")
+    with pytest.raises(Forbidden, match="only an owner"):
+        world.call(files.read, operator, path=path)
+    with pytest.raises(Forbidden, match="only an owner"):
+        world.call(files.list_scripts, operator, path=os.path.dirname(path))
+    assert world.call(files.read, path=path).content == b"decoy"
+
+
 def test_a_link_moved_into_the_place_of_a_projects_folder_leads_nowhere(world, folder, outside):
     world.call(people.add_project, name="side")
     (folder / "door").symlink_to(outside)

@@ -90,6 +90,13 @@ def test_a_widened_loose_script_shares_nothing_that_others_write(bench, top, tmp
     assert len(list((top / "ql-work").iterdir())) == 2
 
 
+@needs_root
+def test_a_task_with_an_account_of_its_own_shares_no_home(world, bench, top):
+    for task_id, options in (("plain", {}), ("other", {"user": "root"})):
+        world.add(task_id, command="echo $HOME", sandbox=True, folders=["tools"], **options)
+    assert bench.log(bench.run("plain").run_id) != bench.log(bench.run("other").run_id)
+
+
 def test_the_hint_grants_what_was_denied(world, bench, top, tmp_path):
     data = tmp_path / "my data"
     data.mkdir()

@@ -15,7 +15,9 @@ from ql3.runner.local.reach import Reach
 from ql3.runner.reports import CannotLaunch, Problem
 from ql3.runner.sandbox.confinement import Confinement
 
-_PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg")
+_PARTS_OF_OPENSSL = ("ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf")
+"""The rest of that folder may hold private keys, as `~/ssl` beside `~/bin` would."""
+_PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
 """What a program needs of the folder that it is installed in, which may hold other things too."""
 _TEMPORARY_FOLDERS = "/tmp"
 
@@ -56,7 +58,8 @@ def _programs(job_path: str) -> list[str]:
     installations = [sys.prefix, sys.base_prefix]
     installations += [os.path.dirname(folder) for folder in folders if folder.endswith("/bin")]
     for installation in installations:
-        folders += [os.path.join(installation, part) for part in _PARTS_OF_INSTALLATION]
+        for part in (*_PARTS_OF_INSTALLATION, *_PARTS_OF_OPENSSL):
+            folders.append(os.path.join(installation, part))
     folders += [os.path.dirname(package.__path__[0]) for package in (ql3, msgspec)]
     return sorted({resolved(folder) for folder in folders if os.path.exists(folder)})
 

@@ -60,8 +60,11 @@ def prepare(scripts: str, spec: SandboxSpec, owner: Owner) -> Reach:
 
 
 def _home_name(spec: SandboxSpec) -> str:
-    """Return the name of a job's home. Only jobs that may change each other's code share one."""
-    if spec.pulls or spec.installs or len(spec.folders) != 1:
+    """Return the name of a job's home. Only jobs that may change each other's code share one.
+
+    They must share an account too, since no other may enter it.
+    """
+    if spec.pulls or spec.installs or spec.has_own_account or len(spec.folders) != 1:
         return _name_for_task(spec)
     (folder,) = spec.folders
     return _loose_name(spec) if folder == TOP else f"folder-{folder}"

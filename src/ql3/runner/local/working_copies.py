@@ -40,7 +40,7 @@ def refresh(
 ) -> None:
     """Bring a working copy up to date with some files and folders at the top of the scripts.
 
-    Folders and very large files are linked rather than copied.
+    Folders, very large files and other accounts' private files are linked rather than copied.
     """
     record_path = f"{COPIES}/{name}"
     before = _read_record(scripts, record_path)
@@ -50,7 +50,7 @@ def refresh(
         for file in files:
             with suppress(FileNotFoundError):  # It has gone since the top was listed.
                 original = os.lstat(f"{scripts}/{file}")
-                if original.st_size > script_files.MAX_SIZE:
+                if original.st_size > script_files.MAX_SIZE or not _may_read(owner, original):
                     linked.append(file)
                 elif file in before and _is_current(folder, file, original, before[file]):
                     after[file] = before[file]
@@ -67,6 +67,14 @@ def refresh(
             _link(folder, target)
     if after != before:
         script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
+
+
+def _may_read(owner: Owner, original: os.stat_result) -> bool:
+    """Tell whether the jobs' account can read a file. A copy would be theirs, whatever its mode."""
+    if owner == script_files.UNCHANGED or owner.uid == original.st_uid:
+        return True
+    needed = stat.S_IRGRP if owner.gid == original.st_gid else stat.S_IROTH
+    return bool(original.st_mode & needed)
 
 
 def _read_record(scripts: str, path: str) -> dict[str, _Copied]:
