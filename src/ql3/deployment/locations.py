@@ -11,6 +11,13 @@ def of_deployment(deployment: Deployment) -> set[str]:
     return paths | {os.path.realpath(path) for path in paths}
 
 
+def of_key_files(deployment: Deployment) -> list[str]:
+    """Return the credential and keys that the settings may put outside the root, without links."""
+    settings = deployment.settings
+    paths = (deployment.credential_file, settings.cluster_key_file, settings.tls_key)
+    return [os.path.realpath(path) for path in paths if path]
+
+
 def of_scripts(deployment: Deployment, project_id: str) -> list[str]:
     """Return the path of a Project's scripts as the settings give it, and without links."""
     tops = [deployment.scripts, os.path.realpath(deployment.scripts)]

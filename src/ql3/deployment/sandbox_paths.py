@@ -2,6 +2,7 @@
 
 import os
 
+from ql3.deployment import locations
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Invalid
 from ql3.model.tasks.commands import Command
@@ -21,10 +22,10 @@ def check(deployment: Deployment, command: Command, old: Command | None) -> None
 
 
 def exposes_keys(deployment: Deployment, path: str) -> bool:
-    """Return whether a path holds the deployment, or lies in it outside the scripts."""
+    """Return whether a path holds the deployment or a key, or lies in it outside the scripts."""
     if _lies_in(path, deployment.scripts) and not _lies_in(deployment.root, path):
         return False
-    private_paths = (deployment.root, deployment.credential_file)
+    private_paths = (deployment.root, *locations.of_key_files(deployment))
     return any(_overlap(path, private) for private in private_paths)
 
 
@@ -44,6 +45,12 @@ def _check_writable(deployment: Deployment, path: str) -> None:
 
 
 def _exposure(deployment: Deployment, path: str) -> Invalid:
+    if not _overlap(path, deployment.root):
+        return Invalid(
+            "{path} would open a key of the deployment to the job; "
+            "name a narrower path, or use --no-sandbox",
+            path=path,
+        )
     return Invalid(
         "{path} would open the deployment in {root} to the job; "
         "name a narrower path, or use --no-sandbox",

@@ -149,6 +149,15 @@ def test_folders_and_paths_that_would_undo_the_sandbox_are_refused(world, tmp_pa
     world.add("a", sandbox=True, read=[f"{root}/scripts/o_r"])
 
 
+@pytest.mark.parametrize("setting", ["cluster_key_file", "tls_key"])
+def test_a_key_outside_the_root_cannot_be_granted(world, setting):
+    setattr(world.deployment.settings, setting, "/srv/keys/ql3.key")
+    for options in ({"read": ["/srv/keys/ql3.key"]}, {"read": ["/srv"]}, {"write": ["/srv/keys"]}):
+        with pytest.raises(Invalid, match="open a key of the deployment"):
+            world.add("a", sandbox=True, **options)
+    world.add("a", sandbox=True, read=["/srv/keys/other"])
+
+
 def test_no_write_takes_a_task_out_unasked_and_a_second_one_changes_nothing(world):
     operator = world.sign_in("olga", "operator")
     declared = {"plain": TaskOptions(command="true"), "script": TaskOptions(command="task a/x.py")}

@@ -154,6 +154,19 @@ def test_no_hint_offers_the_deployment(world, bench):
     assert (finding.code, finding.remedy) == ("denied_for_good", "ql3 run logs 1")
 
 
+def test_no_hint_offers_a_key_outside_the_root(world, bench, tmp_path):
+    key = tmp_path / "tls.key"
+    key.write_text("decoy")
+    world.deployment.settings.tls_key = str(key)
+    world.add("job", command=["cat", str(key)], sandbox=True)
+    assert bench.run("job").finding.code == "denied_for_good"
+
+
+def test_the_hint_offers_a_folder_that_could_not_be_listed(world, bench, top):
+    world.add("job", command="ls $TOP/tools", sandbox=True, env={"TOP": str(top)})
+    assert bench.run("job").finding.remedy == "ql3 task edit job --folder tools --repin"
+
+
 def test_a_granted_path_is_never_reached_through_a_link(world, bench, tmp_path):
     world.add("job", sandbox=True, write=[str(tmp_path / "out")])
     (tmp_path / "out").symlink_to(world.deployment.root)

@@ -106,6 +106,8 @@ def _denied_among_scripts(denial: Denial, path: str, command: Command) -> Findin
             folder = folder_of_file("/".join([linked, *rest]))
         case [name, *_] if name in (WORK, HOMES) or not is_folder_name(name):
             return Finding.of("denied_for_good", path=denial.path)
+        case [name] if os.path.isdir(denial.path):
+            folder = name
         case _:
             folder = folder_of_file(path)
     if folder == TOP and denial.writes and "/" not in path:
@@ -120,7 +122,8 @@ def _denied_elsewhere(call: Call, denial: Denial) -> Finding:
     takes_folder = denial.writes and not os.path.isdir(denial.path)
     grant = posixpath.dirname(denial.path) if takes_folder else denial.path
     grant = os.path.realpath(grant)
-    private = ["/proc", *locations.of_deployment(call.deployment)]
+    key_files = locations.of_key_files(call.deployment)
+    private = ["/proc", *locations.of_deployment(call.deployment), *key_files]
     if path_within(grant, private):
         return Finding.of("denied_for_good", path=denial.path)
     if any(path_within(path, [grant]) for path in private):
