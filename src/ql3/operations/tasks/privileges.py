@@ -24,7 +24,7 @@ from ql3.model.tasks.sandboxing import Writer
 from ql3.model.tasks.working_directory import TOP
 from ql3.model.variables import selects
 from ql3.operations.operation import Call
-from ql3.store import folder_uses, members, purposes
+from ql3.store import folder_uses, members, purposes, runs
 
 
 class _Rewrite(NamedTuple):
@@ -157,6 +157,7 @@ class _Review:
         if command:
             sandboxing.check_power(rewrite.task_id, command, rewrite.old, self._writer.power)
             sandbox_paths.check(self._call.deployment, command, rewrite.old)
+        self._check_running_job(rewrite)
         if rewrite.change.archived:
             return
         if self._writer.power < Power.OWNER:
@@ -167,6 +168,27 @@ class _Review:
             self._check_weaker_tasks(rewrite.task_id, command)
         elif command and self._writer.power > Power.SANDBOX:
             self._warn_of_stronger_tasks(rewrite, command)
+
+    def _check_running_job(self, rewrite: _Rewrite) -> None:
+        """Refuse to end the guard on what a stronger job may still load.
+
+        A waiting Run is no danger, since it gives way to the new revision. A pull withdraws only
+        members whose repository has their power anyway.
+        """
+        old = rewrite.old
+        if old is None or old.power <= self._writer.power or rewrite.task_id in self._pulled:
+            return
+        if not sandboxing.has_inputs(old, self._writer.scripts_paths):
+            return
+        key = rewrite.change.key
+        for run in runs.unfinished(self._call.db, [key])[key]:
+            if run.state == "running":
+                raise Conflict(
+                    "Run {run} of {task} has more power than the sandbox gives, and this would "
+                    "open its scripts to changes while it runs; wait for it, or cancel it first",
+                    run=run.run_id,
+                    task=rewrite.task_id,
+                )
 
     def _check_return(self, rewrite: _Rewrite) -> None:
         """Refuse to bring back a stronger Task, whose files and Variables lay open meanwhile."""
