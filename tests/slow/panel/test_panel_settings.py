@@ -116,7 +116,7 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     site.ql3("var", "set", "WHO", stdin="you")
     link(page, "Scripts").click()
     fill(page, name="tools/hello.sh")
-    press(page, "Create Task")
+    press(page, "Create")
     fill(page, text='echo "hello $WHO"; exit 4', variables="WHO")
     press(page, "Save and try")
     expect(page.locator("#log")).to_have_text("hello you")
@@ -134,7 +134,7 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     link(page, "Back to the script").click()
     link(page, "Make a Task").click()
     fill(page, taskId="hello")
-    press(page, "Create Task")
+    press(page, "Create")
     assert site.ql3("task", "run", "hello", "--wait").stdout == "fixed\n"
 
 
@@ -222,7 +222,7 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
     site.ql3("task", "add", "job", "--", "true")
     page.goto("settings/tokens")
     fill(page, name="deploy", taskId="job")
-    press(page, "Create Task")
+    press(page, "Create")
     token = shown_once(page)
     url = page.locator(".notice pre").inner_text().split()[-1]
     caller = panel.window(extra_http_headers={"Authorization": f"Bearer {token}"}).request
@@ -297,7 +297,7 @@ def test_sharing_is_offered_asked_for_and_shown(panel, page, site):
     site.ql3("var", "import", "-", stdin="BACKUP=one\nCOOKIE=two\n")
     page.goto("tasks/new")
     fill(page, taskId="sign", command="task sign.py")
-    press(page, "Create Task")
+    press(page, "Create")
     page.get_by_label("COOKIE").check()
     press(page, "Share the ticked ones")
 
