@@ -13,7 +13,7 @@ from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, co
 from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
 from ql3.model.tasks.working_directory import TOP
-from ql3.model.units import DAY, HOUR, SECOND, YEAR
+from ql3.model.units import DAY, HOUR, MINUTE, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
 
 QINGLONG = "qinglong/command@v1"
@@ -32,6 +32,7 @@ DELAY_BOUNDS = Meta(ge=0, le=DAY)
 RETRIES_BOUNDS = Meta(ge=0, le=100)
 MEMORY_BOUNDS = Meta(ge=1 << 20, le=1 << 44)
 CPU_TIME_BOUNDS = Meta(ge=SECOND, le=YEAR)
+CATCH_UP_BOUNDS = Meta(ge=MINUTE, le=YEAR)
 NICE_BOUNDS = Meta(ge=0, le=19)
 
 MAX_SANDBOX_PATHS = 64
@@ -156,6 +157,12 @@ class Command(QingLongCommand, omit_defaults=True):
     memory_bytes: Annotated[int, MEMORY_BOUNDS] | None = None
     cpu_time_ms: Annotated[int, CPU_TIME_BOUNDS] | None = None
     nice: Annotated[int, NICE_BOUNDS] = 0
+    parameters: dict[str, str] = {}
+    """The names that whoever starts a Run may set, each with its default."""
+    locks: list[str] = []
+    catch_up_ms: Annotated[int, CATCH_UP_BOUNDS] | None = None
+    same_node: bool = False
+    """Whether a follower's Run goes to the node of the Run that it follows."""
     sandbox: bool = False
     needs_job_user: bool = False
     """Keeps a job that is outside the sandbox in it after all, wherever no `job_user` applies."""

@@ -32,6 +32,7 @@ from ql3.model.option_table import (
 from ql3.model.schedules.timing import TIMING_OPTIONS, Timing, TriggerOptions
 from ql3.model.tasks.command_text import calls_pull, calls_task
 from ql3.model.tasks.commands import (
+    CATCH_UP_BOUNDS,
     CPU_TIME_BOUNDS,
     DEFAULT_SHELL,
     DELAY_BOUNDS,
@@ -208,6 +209,52 @@ class TaskOptions(Timing, kw_only=True):
             stored_as="delay_ms",
             flag=Flag(metavar="5m", help="Start at a random moment up to this much later."),
             field=FormField(label=Message("Random delay"), example="5m"),
+        ),
+    ] = UNSET
+    params: Annotated[
+        dict[str, str | None] | UnsetType,
+        Option(
+            value=Pairs(),
+            stored_as="parameters",
+            flag=Flag(
+                name="param", metavar="NAME=DEFAULT", help="A value that a start may set anew."
+            ),
+            field=FormField(
+                label=Message("Parameters"),
+                hint=Message("One NAME=default a line. Whoever starts the Task may set these."),
+                monospace=True,
+            ),
+        ),
+    ] = UNSET
+    locks: Annotated[
+        list[str] | UnsetType,
+        Option(
+            value=Words(),
+            stored_as="locks",
+            flag=Flag(name="lock", metavar="NAME", help="Never run beside a Task with this lock."),
+            field=FormField(
+                label=Message("Locks"),
+                hint=Message("Tasks that name one lock never run together."),
+                example="database",
+            ),
+        ),
+    ] = UNSET
+    catch_up: Annotated[
+        str | UnsetType | None,
+        Option(
+            value=Duration(CATCH_UP_BOUNDS),
+            stored_as="catch_up_ms",
+            flag=Flag(metavar="7d", help="After downtime, backfill the missed times this recent."),
+            field=FormField(label=Message("Backfill missed times of the last"), example="7d"),
+        ),
+    ] = UNSET
+    same_node: Annotated[
+        bool | UnsetType,
+        Option(
+            value=Switch(),
+            stored_as="same_node",
+            flag=Flag(help="Follow another Task on the node where that ran."),
+            field=FormField(label=Message("Run on the node of the Run that it follows"), wide=True),
         ),
     ] = UNSET
     memory: Annotated[

@@ -23,6 +23,8 @@ _HARMLESS_FIELDS = (
     "memory_bytes",
     "cpu_time_ms",
     "nice",
+    "locks",
+    "catch_up_ms",
 )
 """What changes neither what a job runs nor what it receives. A new field counts as doing so."""
 
