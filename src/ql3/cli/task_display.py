@@ -100,7 +100,7 @@ def _option_text(value: object) -> str:
         return " ".join(f"{key}={_option_text(item)}" for key, item in value.items())
     if isinstance(value, list):
         return " ".join(_option_text(item) for item in value)
-    return str(value)
+    return "yes" if value is True else str(value)
 
 
 def _trigger_line(session: Session, trigger: TriggerView) -> str:

@@ -126,6 +126,13 @@ def test_only_an_owner_changes_what_a_privileged_task_asks_for(world):
     assert "plain" in create(start_job(world, "job", variables=["PLAIN"]), "PLAIN")["message"]
 
 
+def test_a_widened_job_renews_only_what_no_other_privileged_task_gets(world):
+    job = start_job(world, "job", variables=["MINE", "OURS"], read=["/srv"])
+    world.call(tasks.add, task_id="other", options=unsandboxed("OURS"))
+    assert create(job, "MINE")["code"] == 200
+    assert "other" in create(job, "OURS")["message"]
+
+
 def unsandboxed(name):
     return TaskOptions(command="true", variables=[name], sandbox=False)
 

@@ -108,7 +108,7 @@ def test_edits_and_revocations_under_load_break_no_fence(cluster):
     with ThreadPoolExecutor() as threads:
         writers = [
             threads.submit(repeat, edit, policies),
-            threads.submit(repeat, revoke, [None, "admin", "admin", "admin"]),
+            threads.submit(repeat, revoke, ["viewer", "admin", "admin", "admin"]),
             threads.submit(repeat, lambda _, task_id: cluster.run(task_id, a), reversed(policies)),
         ]
         try:

@@ -134,7 +134,7 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     link(page, "Back to the script").click()
     link(page, "Make a Task").click()
     fill(page, taskId="hello")
-    press(page, "Create")
+    press(page, "Create Task")
     assert site.ql3("task", "run", "hello", "--wait").stdout == "fixed\n"
 
 
@@ -297,7 +297,7 @@ def test_sharing_is_offered_asked_for_and_shown(panel, page, site):
     site.ql3("var", "import", "-", stdin="BACKUP=one\nCOOKIE=two\n")
     page.goto("tasks/new")
     fill(page, taskId="sign", command="task sign.py")
-    press(page, "Create")
+    press(page, "Create Task")
     page.get_by_label("COOKIE").check()
     press(page, "Share the ticked ones")
 

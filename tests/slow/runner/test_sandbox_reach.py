@@ -132,8 +132,7 @@ def test_a_job_has_its_ids_and_can_gain_nothing(yard):
     assert sorted(map(int, status["Groups:"])) == sorted(groups)
     assert status["NoNewPrivs:"] == ["1"]
     assert int(*status["CapPrm:"], 16) == 0
-    if uid == 0:
-        assert int(*status["CapBnd:"], 16) == 0
+    assert int(*status["CapEff:"], 16) == int(*status["CapAmb:"], 16) == 0
 
 
 def test_a_job_cannot_look_into_its_supervisor(yard):

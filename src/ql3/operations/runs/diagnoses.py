@@ -21,6 +21,7 @@ from ql3.operations.operation import Call
 from ql3.store import definitions, logs, runs
 
 _LOG_TAIL = 8192
+_SYSTEM_FOLDERS = ("/etc", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/run", "/var", "/var/log")
 _CHANGE_OF_DIRECTORY = re.compile(r"\bcd\s+([^\s;&|]+)")
 
 
@@ -126,7 +127,7 @@ def _denied_elsewhere(call: Call, denial: Denial) -> Finding:
     private = ["/proc", *locations.of_deployment(call.deployment), *key_files]
     if path_within(grant, private):
         return Finding.of("denied_for_good", path=denial.path)
-    if any(path_within(path, [grant]) for path in private):
+    if _is_too_wide(grant, private):
         if takes_folder:
             return _denied_file(denial, private)
         return Finding.of("denied", path=denial.path)
@@ -134,8 +135,14 @@ def _denied_elsewhere(call: Call, denial: Denial) -> Finding:
     return Finding.of(code, path=denial.path, grant=grant)
 
 
+def _is_too_wide(folder: str, private: list[str]) -> bool:
+    """Tell whether a folder holds far more than one job's files: the deployment, or the system."""
+    holds_private = any(path_within(path, [folder]) for path in private)
+    return holds_private or folder == os.path.expanduser("~") or folder in _SYSTEM_FOLDERS
+
+
 def _denied_file(denial: Denial, private: list[str]) -> Finding:
-    """Offer a file alone, since its folder holds the deployment, as a home usually does."""
+    """Offer a file alone, since its folder is too wide to grant."""
     grant = os.path.realpath(denial.path)
     if path_within(grant, private):
         return Finding.of("denied_for_good", path=denial.path)

@@ -11,7 +11,10 @@ from ql3.store import variable_uses, variables
 
 
 class Receivers:
-    """Finds Variables' receivers, up to a limit for each name or pattern that they use."""
+    """Finds Variables' receivers, up to a limit for each name or pattern that they use.
+
+    The limit is at least two, so that a job's own Task never hides another.
+    """
 
     def __init__(self, call: Call, limit: int) -> None:
         self._call = call
@@ -52,7 +55,8 @@ class Receivers:
 
         for use in uses:
             # Through `*` a job gets whatever is shared, so it can trust none of that anyway.
-            if loads_code(name) or not is_wildcard(use.selector):
+            is_trusted = loads_code(name) or not is_wildcard(use.selector)
+            if is_trusted and not _is_own_use(call, use):
                 _check_power(call, name, use)
         privileges.check_installer_variable(call, name, shared=shared)
 
@@ -71,6 +75,12 @@ def _require_assurance_for(call: Call, name: str, use: Use) -> None:
             alias=use.alias or name,
             remedy=error.message,
         ) from None
+
+
+def _is_own_use(call: Call, use: Use) -> bool:
+    """Tell whether the caller is a job of this use's Task. Renewing its cookie gains it nothing."""
+    credential = call.rights.credential
+    return credential.kind == "job" and credential.name == use.task_id
 
 
 def _check_power(call: Call, name: str, use: Use) -> None:

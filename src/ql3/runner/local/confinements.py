@@ -2,11 +2,12 @@
 
 import os
 import sys
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 
 import ql3
+from ql3.deployment import locations
 from ql3.deployment.folder import Deployment
 from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import accounts, containment
@@ -65,8 +66,9 @@ def _programs(job_path: str) -> list[str]:
 
 
 def _private_paths(deployment: Deployment, account: Account) -> list[str]:
-    settings = deployment.settings
     homes = [accounts.find("").home, account.home]
-    key_files = [deployment.path(name) for name in (settings.cluster_key_file, settings.tls_key)]
-    paths = [deployment.root, deployment.scripts, deployment.credential_file, *key_files, *homes]
+    paths = [deployment.root, deployment.scripts, *_key_files(deployment), *homes]
     return sorted({resolved(path) for path in paths} - {"/"})
+
+
+_key_files = lru_cache(maxsize=1)(locations.of_key_files)

@@ -75,7 +75,8 @@ def _reach(deployment: Deployment, spec: JobSpec, sandbox: SandboxSpec, account:
     identity = account.identity
     owner = Owner(uid=identity.uid, gid=identity.gid) if identity else script_files.UNCHANGED
     try:
-        script_files.make(top, project_folder, script_files.UNCHANGED)  # This refuses a link.
+        if project_folder or not os.path.isdir(top):
+            script_files.make(top, project_folder, script_files.UNCHANGED)  # This refuses a link.
         return reach.prepare(scripts, sandbox, owner)
     except Ql3Error as error:
         raise CannotLaunch(Problem("sandbox_folders_unusable", {"cause": str(error)})) from None

@@ -120,7 +120,11 @@ def _add_scripts(reach: Reach, spec: SandboxSpec, owner: Owner) -> None:
         files = [name for name in top.files if name not in subscribed]
         folders = [name for name in top.folders if name not in subscribed]
 
-    reach.write += [f"{scripts}/{name}" for name in own_folders]
+    for name in own_folders:
+        reach.write.append(f"{scripts}/{name}")
+        if owner != script_files.UNCHANGED:  # Root may have copied the folder here.
+            with suppress(Conflict):
+                script_files.share(scripts, name, owner)
     reach.read += [f"{scripts}/{PULLS}/{name}/origins" for name in subscribed & {*spec.folders}]
     reach.read += [f"{scripts}/{name}" for name in (*own_files, *files, *folders)]
     is_loose = TOP in spec.folders or bool(own_files)

@@ -95,7 +95,7 @@ def run(manager: Manager, requirements: list[str], root: str) -> None:
             "could not install {packages}; check the names, or set a mirror with `ql3 deps mirror`",
             packages=", ".join(failed),
         )
-    print(f"{len(requirements)} packages are installed.")
+    print(f"Packages installed: {len(requirements)}.")
 
 
 def _record_path(manager: Manager) -> str:
