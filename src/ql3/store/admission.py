@@ -27,6 +27,7 @@ class _NewRun(msgspec.Struct, kw_only=True):
     not_before_ms: int
     exclusive: bool
     node_label: str | None
+    backfill_id: int | None
     trigger_id: str | None = None
     trigger_revision: int | None = None
     trigger_content_digest: str | None = None
@@ -68,17 +69,17 @@ class Admission:
         if request.takeover:
             takeover = _as_takeover(self._new_run(request), request.takeover)
             self._new_takeovers.append(takeover)
-            trigger_id = takeover.inherited_trigger_id
-            unfinished.append(UnfinishedRun(None, trigger_id=trigger_id, state=takeover.state))
+            unfinished.append(_unwritten(takeover, takeover.inherited_trigger_id, takeover.state))
             return None
-        if request.command.overlap == "replace":
-            retrying = [run for run in unfinished if run.state == "retry_wait"]
+        if request.command.overlap == "replace" and request.backfill_id is None:
+            replaced = [run for run in unfinished if run.backfill_id is None]
+            retrying = [run for run in replaced if run.state == "retry_wait"]
             if retrying and request.firing and not self._lock_followers(request):
                 return Refusal("backlog", retrying[0].run_id)
-            self._replaced_run_ids += [run.run_id for run in unfinished if run.run_id]
+            self._replaced_run_ids += [run.run_id for run in replaced if run.run_id]
         run = self._new_run(request)
         self._new_runs.append(run)
-        unfinished.append(UnfinishedRun(run_id=None, trigger_id=run.trigger_id, state="queued"))
+        unfinished.append(_unwritten(run, run.trigger_id, "queued"))
         return None
 
     def write(self) -> None:
@@ -120,7 +121,8 @@ class Admission:
             started_by=request.started_by,
             created_at_ms=self._now_ms,
             not_before_ms=self._now_ms,
-            exclusive=command.overlap != "allow",
+            exclusive=command.overlap != "allow" and not request.shares_task,
+            backfill_id=request.backfill_id,
             node_label=command.node,
         )
         if firing := request.firing:
@@ -132,6 +134,11 @@ class Admission:
             delay_ms = _random_up_to(command.delay_ms)
             run.not_before_ms = self._now_ms + delay_ms if delay_ms else firing.at_ms
         return run
+
+
+def _unwritten(run: _NewRun, trigger_id: str | None, state: RunState) -> UnfinishedRun:
+    """Return a new Run as the further requests of its transaction must see it."""
+    return UnfinishedRun(None, trigger_id=trigger_id, state=state, backfill_id=run.backfill_id)
 
 
 def _as_takeover(run: _NewRun, takeover: Takeover) -> _NewTakeover:

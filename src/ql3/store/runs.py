@@ -105,7 +105,7 @@ def unfinished(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list[
     """Return the Runs of each Task that wait or run, oldest first."""
     rows = db.rows(
         """
-        SELECT t.project_id, t.task_id, t.run_id, t.state,
+        SELECT t.project_id, t.task_id, t.run_id, t.state, t.backfill_id,
             coalesce(t.trigger_id, t.inherited_trigger_id) AS trigger_id
         FROM {keys:tasks}
         {lookup: runs t {index:runs_unfinished}
@@ -116,7 +116,12 @@ def unfinished(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list[
     )
     found = defaultdict(list)
     for row in rows:
-        run = UnfinishedRun(run_id=row["run_id"], trigger_id=row["trigger_id"], state=row["state"])
+        run = UnfinishedRun(
+            run_id=row["run_id"],
+            trigger_id=row["trigger_id"],
+            state=row["state"],
+            backfill_id=row["backfill_id"],
+        )
         found[row["project_id"], row["task_id"]].append(run)
     return found
 

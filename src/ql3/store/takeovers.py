@@ -85,6 +85,7 @@ def _requests(
                 started_by=run.started_by,
                 parent_run_id=run.run_id,
                 parameters=run.parameters,
+                backfill_id=run.backfill_id,
                 takeover=Takeover(
                     trigger_id=run.asking_trigger_id,
                     not_before_ms=run.not_before_ms,

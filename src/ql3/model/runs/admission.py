@@ -45,6 +45,9 @@ class RunRequest(msgspec.Struct, kw_only=True):
     started_by: str | None = None
     parent_run_id: int | None = None
     parameters: Mapping[str, str] | None = None
+    backfill_id: int | None = None
+    shares_task: bool = False
+    """Whether it may run beside other Runs of its Backfill, whatever the Task's `overlap`."""
 
 
 class Refusal(NamedTuple):
@@ -59,12 +62,15 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
     """Return why a Task with these unfinished Runs does not take this one, or None if it does.
 
     A Trigger's request gives way at once, since the Trigger will fire again. Any other waits in
-    the queue, which is bounded. A takeover has the place of the Run before it.
+    the queue, which is bounded. A takeover has the place of the Run before it. A Backfill bounds
+    its own Runs, and they are in the way of no other.
     """
     if not request.task.enabled:
         return Refusal("disabled")
-    if request.takeover:
+    if request.takeover or request.cause == "backfill":
         return None
+    if request.backfill_id is None:
+        unfinished = [run for run in unfinished if run.backfill_id is None]
     if request.firing is None:
         waiting = [run for run in unfinished if run.state != "running"]
         return Refusal("backlog", waiting[0].run_id) if len(waiting) >= MAX_WAITING else None

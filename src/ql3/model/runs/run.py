@@ -74,6 +74,8 @@ class Run(Record, kw_only=True):
     """For a takeover, the Run that has the last failed Attempt before it."""
     concluded_at_ms: int | None = None
     """When its result was recorded as final. Its followers fell due then."""
+    backfill_id: int | None = None
+    """The Backfill that asked for its work, or for that of the Run which it follows."""
 
     @property
     def asking_trigger_id(self) -> str | None:
@@ -94,6 +96,7 @@ class UnfinishedRun(NamedTuple):
     trigger_id: str | None
     """The Trigger that asked for its work, even if it is a takeover."""
     state: RunState
+    backfill_id: int | None = None
 
 
 class Outcome(NamedTuple):
