@@ -21,7 +21,7 @@ Containment = Literal["sandbox", "account", "none"]
 
 StopReason = Literal["user", "replaced", "superseded", "restored"]
 SkipReason = Literal[
-    "missed", "overlap", "backlog", "superseded", "restored", "damaged", "unsupported"
+    "missed", "overlap", "backlog", "superseded", "restored", "damaged", "unsupported", "blackout"
 ]
 
 FAILURES = ("failed", "timed_out", "lost")
@@ -76,6 +76,13 @@ class Run(Record, kw_only=True):
     """When its result was recorded as final. Its followers fell due then."""
     backfill_id: int | None = None
     """The Backfill that asked for its work, or for that of the Run which it follows."""
+    held_until_ms: int | None = None
+    """The end of the Blackout's window for which it was last put off."""
+
+    @property
+    def is_put_off(self) -> bool:
+        """Whether its `not_before_ms` was set by a Blackout."""
+        return self.not_before_ms == self.held_until_ms
 
     @property
     def asking_trigger_id(self) -> str | None:

@@ -3,13 +3,23 @@
 `why`, `status`, notifications and the panel all speak through this table.
 """
 
-from ql3.model.sentences import daemon, due_times, endings, machine, nodes, outlook, unfinished
+from ql3.model.sentences import (
+    blackouts,
+    daemon,
+    due_times,
+    endings,
+    machine,
+    nodes,
+    outlook,
+    unfinished,
+)
 
 SENTENCES = {
     **endings.SENTENCES,
     **unfinished.SENTENCES,
     **due_times.SENTENCES,
     **outlook.SENTENCES,
+    **blackouts.SENTENCES,
     **daemon.SENTENCES,
     **nodes.SENTENCES,
     **machine.SENTENCES,

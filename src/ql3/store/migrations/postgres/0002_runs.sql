@@ -58,4 +58,5 @@ CREATE INDEX triggers_parked ON triggers (project_id, trigger_id)
 ALTER TABLE skips
     DROP CONSTRAINT skips_reason_check,
     ADD CONSTRAINT skips_reason_check CHECK (reason IN (
-        'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported'));
+        'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported',
+        'blackout'));

@@ -1,2 +1,18 @@
--- To be filled in.
-SELECT 1;
+-- Each version of each Blackout. Ending or replacing one sets only its last two columns.
+CREATE TABLE blackouts (
+    project_id TEXT COLLATE "C" NOT NULL REFERENCES projects,
+    name       TEXT COLLATE "C" NOT NULL,
+    version    INTEGER NOT NULL,
+    -- Its times, its Tasks and its reason, as JSON.
+    terms      TEXT COLLATE "C" NOT NULL,
+    author     TEXT COLLATE "C" NOT NULL,
+    source     TEXT COLLATE "C",
+    made_at_ms BIGINT NOT NULL,
+    over_at_ms BIGINT NOT NULL,
+    ended_by   TEXT COLLATE "C",
+    PRIMARY KEY (project_id, name, version)
+);
+CREATE INDEX blackouts_by_end ON blackouts (over_at_ms, project_id);
+
+-- A Blackout has put the Run off for as long as this equals not_before_ms.
+ALTER TABLE runs ADD COLUMN held_until_ms BIGINT;

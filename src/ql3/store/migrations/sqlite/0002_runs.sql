@@ -131,7 +131,8 @@ CREATE TABLE new_skips (
     first_ms      BIGINT NOT NULL,
     last_ms       BIGINT NOT NULL,
     reason        TEXT NOT NULL CHECK (reason IN (
-        'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported')),
+        'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported',
+        'blackout')),
     behind_run_id BIGINT,
     daemon_down   BOOLEAN NOT NULL,
     PRIMARY KEY (project_id, trigger_id, first_ms),

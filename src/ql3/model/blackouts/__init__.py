@@ -1,0 +1,1 @@
+"""Blackouts: the times in which chosen Tasks do not start on schedule."""

@@ -1,0 +1,136 @@
+"""What the Blackouts of one Task mean, together, for its due times and its waiting Runs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from ql3.model.blackouts.blackout import Blackout, Window
+from ql3.model.runs.misfires import Stretch
+from ql3.model.runs.run import Run
+from ql3.model.schedules.schedule import Calendar, Schedule
+from ql3.model.units import MINUTE
+
+SKIP_AHEAD_MS = 10 * MINUTE
+"""How far ahead a Skip is written, so that a Task due each second costs no write each second."""
+
+MOST_STEPS = 256
+"""How many windows one question may walk, since recurring ones have no end."""
+
+
+class Step(NamedTuple):
+    """What becomes of neighbouring due times."""
+
+    outcome: Literal["run", "missed", "blackout"]
+    times: Stretch
+
+
+class Hold(NamedTuple):
+    """Why a Run may not start, and until when."""
+
+    blackout: Blackout
+    until_ms: int
+
+
+class Cover:
+    """The Blackouts that select one Task."""
+
+    def __init__(
+        self, blackouts: Iterable[Blackout], task_id: str, labels: Mapping[str, str]
+    ) -> None:
+        self.blackouts = [
+            blackout for blackout in blackouts if blackout.terms.selects(task_id, labels)
+        ]
+
+    def at(self, ms: int) -> list[Blackout]:
+        """Return the Blackouts that cover a time."""
+        return [blackout for blackout in self.blackouts if blackout.covers(ms)]
+
+    def window_from(self, ms: int) -> Window | None:
+        """Return a window that holds a time, or else the next one."""
+        windows = [blackout.window_from(ms) for blackout in self.blackouts]
+        return min(filter(None, windows), default=None)
+
+    def first_free_ms(self, calendar: Calendar, due_ms: int) -> int | None:
+        """Return the first due time from this one on that is not covered, if one is in sight."""
+        for _ in range(MOST_STEPS):
+            window = self.window_from(due_ms)
+            if window is None or window.from_ms > due_ms:
+                return due_ms
+            next_ms = calendar.after(window.until_ms - 1)
+            if next_ms is None:
+                break
+            due_ms = next_ms
+        return None
+
+    def hold(self, run: Run, now_ms: int) -> Hold | None:
+        """Return what keeps a waiting Run from starting now: the window that closes last.
+
+        Whoever starts a Run during a Blackout has been warned, so its first try goes ahead.
+        """
+        is_by_hand = run.cause in ("manual", "retry") and not run.failures
+        holds = []
+        for blackout in self.blackouts:
+            until_ms = blackout.active_until_ms(now_ms)
+            if until_ms and not (is_by_hand and blackout.covers(run.created_at_ms)):
+                holds.append(Hold(blackout, until_ms))
+        return max(holds, key=lambda hold: hold.until_ms, default=None)
+
+    def decide(
+        self, schedule: Schedule, *, cursor_ms: int, now_ms: int, grace_ms: int
+    ) -> list[Step]:
+        """Account for the due times from a cursor on, in order. Return [] if none is covered.
+
+        The misfire policy chooses at most one Run, among the times that are not covered.
+        """
+        calendar = schedule.calendar
+        steps = self._split(calendar, cursor_ms, now_ms)
+        free = [index for index, step in enumerate(steps) if step.outcome == "missed"]
+        if len(free) == len(steps):
+            return []
+        if not free:
+            return steps
+        if schedule.misfire == "fire_once":
+            index = free[0]
+            due_ms = steps[index].times.first_ms
+        else:
+            index = free[-1]
+            due_ms = steps[index].times.last_ms
+            if now_ms - due_ms > grace_ms or self.at(due_ms):
+                return steps
+        steps[index : index + 1] = _with_run(calendar, steps[index].times, due_ms)
+        return steps
+
+    def _split(self, calendar: Calendar, cursor_ms: int, now_ms: int) -> list[Step]:
+        """Cut the due times into those that are covered and those that are not.
+
+        Beyond `MOST_STEPS` cuts, the rest counts as missed.
+        """
+        steps: list[Step] = []
+        first_ms: int | None = cursor_ms
+        while first_ms is not None and first_ms <= now_ms:
+            window = self.window_from(first_ms) if len(steps) < MOST_STEPS else None
+            if window and window.from_ms <= first_ms:
+                before_ms = min(window.until_ms, now_ms + SKIP_AHEAD_MS)
+                step = Step("blackout", _stretch(calendar, first_ms, before_ms))
+            else:
+                before_ms = min(window.from_ms, now_ms + 1) if window else now_ms + 1
+                step = Step("missed", _stretch(calendar, first_ms, before_ms))
+            steps.append(step)
+            first_ms = calendar.after(step.times.last_ms)
+        return steps
+
+
+def _stretch(calendar: Calendar, first_ms: int, before_ms: int) -> Stretch:
+    """Return the due times from one on that come before a time."""
+    return Stretch(first_ms, max(first_ms, calendar.before(before_ms) or first_ms))
+
+
+def _with_run(calendar: Calendar, times: Stretch, due_ms: int) -> list[Step]:
+    """Return the steps for due times of which one gets a Run."""
+    steps = []
+    if times.first_ms < due_ms:
+        steps.append(Step("missed", _stretch(calendar, times.first_ms, due_ms)))
+    steps.append(Step("run", Stretch(due_ms, due_ms)))
+    if due_ms < times.last_ms:
+        next_ms = calendar.after(due_ms) or times.last_ms
+        steps.append(Step("missed", Stretch(next_ms, times.last_ms)))
+    return steps

@@ -1,0 +1,66 @@
+"""The daemon's second look for Blackouts, which it takes while it holds the Tasks' heads.
+
+It asks one question for a page. Only a Project that has Blackouts loads the rest of their code.
+"""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from ql3.model.fields import MAX_INTEGER
+from ql3.model.runs.waiting import WaitingRun
+from ql3.model.tasks.definitions import Task
+from ql3.model.tasks.heads import TriggerHead
+from ql3.store.database import Database
+
+if TYPE_CHECKING:
+    from ql3.model.blackouts.blackout import Blackout
+    from ql3.model.blackouts.cover import Cover
+
+
+def _projects_with_blackouts(db: Database, since_ms: int) -> set[str]:
+    project_ids = db.values(
+        "SELECT project_id FROM blackouts {index:blackouts_by_end} WHERE over_at_ms > $since_ms",
+        since_ms=since_ms,
+    )
+    return set(project_ids)
+
+
+def without_held(db: Database, page: list[WaitingRun], now_ms: int) -> list[WaitingRun]:
+    """Put off the Runs that a Blackout holds, and return the others."""
+    if not page:
+        return page
+    project_ids = _projects_with_blackouts(db, now_ms)
+    run_ids = [run.run_id for run in page if run.project_id in project_ids]
+    if not run_ids:
+        return page
+    from ql3.store import blackout_holds
+
+    held_ids = blackout_holds.put_off(db, run_ids, now_ms)
+    return [run for run in page if run.run_id not in held_ids]
+
+
+class Covers:
+    """The Blackouts that may cover the due times of a page of Triggers."""
+
+    def __init__(self, db: Database, heads: Collection[TriggerHead], now_ms: int) -> None:
+        self._of_project: dict[str, list[Blackout]] = {}
+        since_ms = min((head.next_at_ms or now_ms for head in heads), default=now_ms)
+        project_ids = _projects_with_blackouts(db, since_ms)
+        for project_id in project_ids.intersection(head.project_id for head in heads):
+            from ql3.store import blackouts
+
+            # One that was ended in the future has met a clock that was set back, and stays ended.
+            self._of_project[project_id] = [
+                blackout
+                for blackout in blackouts.between(db, project_id, since_ms, MAX_INTEGER)
+                if not blackout.ended_by or blackout.over_at_ms <= now_ms
+            ]
+
+    def of(self, task: Task) -> "Cover | None":
+        """Return the Blackouts that select a Task, or None if its Project has none."""
+        found = self._of_project.get(task.project_id)
+        if not found:
+            return None
+        from ql3.model.blackouts.cover import Cover
+
+        return Cover(found, task.task_id, task.labels)

@@ -1,0 +1,147 @@
+"""The versions of Blackouts, and which of them cover a Task.
+
+Whoever writes one holds all Task heads of its Project. The daemon reads them while it holds the
+heads of the Tasks that it admits or starts, and that is the fence.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+from ql3.model.blackouts.blackout import Blackout, Terms
+from ql3.model.blackouts.cover import Cover
+from ql3.model.tasks.heads import TaskHead
+from ql3.model.units import DAY
+from ql3.store import definitions
+from ql3.store.database import Database, Key, NamedRow, encode, from_row
+
+_DAMAGED_TERMS = Terms(cron="0 0 * * *", lasting_ms=DAY, reason="damaged")
+
+
+def _from_row(row: NamedRow) -> Blackout:
+    row["terms"] = _decode_terms(row["terms"])
+    return from_row(Blackout, row)
+
+
+@lru_cache(maxsize=64)
+def _decode_terms(text: str) -> Terms:
+    """Read stored terms. Damaged ones cover every Task, until someone ends the Blackout."""
+    try:
+        return msgspec.json.decode(text, type=Terms)
+    except msgspec.MsgspecError:
+        return _DAMAGED_TERMS
+
+
+def between(db: Database, project_id: str, first_ms: int, last_ms: int) -> list[Blackout]:
+    """Return a Project's versions whose lives touch a range of time, oldest first."""
+    rows = db.rows(
+        """
+        SELECT * FROM blackouts {index:blackouts_by_end}
+        WHERE over_at_ms > $first_ms AND project_id = $project_id AND made_at_ms <= $last_ms
+        ORDER BY made_at_ms, name, version
+        """,
+        project_id=project_id,
+        first_ms=first_ms,
+        last_ms=last_ms,
+    )
+    return [_from_row(row) for row in rows]
+
+
+def current(db: Database, project_id: str, now_ms: int) -> list[Blackout]:
+    """Return a Project's Blackouts that are active or still to come, by name."""
+    rows = db.rows(
+        """
+        SELECT * FROM blackouts {index:blackouts_by_end}
+        WHERE over_at_ms > $now_ms AND project_id = $project_id AND ended_by IS NULL
+        ORDER BY name
+        """,
+        project_id=project_id,
+        now_ms=now_ms,
+    )
+    return [_from_row(row) for row in rows]
+
+
+def covering(db: Database, task_key: Key, first_ms: int, last_ms: int) -> Cover:
+    """Return the versions that select a Task, by its present labels, and touch a range of time."""
+    project_id, task_id = task_key
+    found = between(db, project_id, first_ms, last_ms)
+    if not found:
+        return Cover([], task_id, {})
+    return cover_of(found, definitions.task(db, project_id, task_id).head)
+
+
+def cover_of(blackouts: Iterable[Blackout], head: TaskHead) -> Cover:
+    """Return those of a Project's Blackouts that select a Task."""
+    pairs = (line.partition("=") for line in head.labels.split("\n") if line)
+    return Cover(blackouts, head.task_id, {key: value for key, _, value in pairs})
+
+
+def newest(db: Database, project_id: str, *, after: str, limit: int) -> list[Blackout]:
+    """Return a page of the newest version of each name."""
+    rows = db.rows(
+        """
+        SELECT * FROM blackouts b
+        WHERE b.project_id = $project_id AND b.name > $after AND b.version = (
+            SELECT max(version) FROM blackouts WHERE project_id = b.project_id AND name = b.name
+        )
+        ORDER BY b.name LIMIT $limit
+        """,
+        project_id=project_id,
+        after=after,
+        limit=limit,
+    )
+    return [_from_row(row) for row in rows]
+
+
+def versions(db: Database, key: Key, limit: int) -> list[Blackout]:
+    """Return the versions of one name, newest first."""
+    project_id, name = key
+    rows = db.rows(
+        """
+        SELECT * FROM blackouts
+        WHERE project_id = $project_id AND name = $name
+        ORDER BY version DESC LIMIT $limit
+        """,
+        project_id=project_id,
+        name=name,
+        limit=limit,
+    )
+    return [_from_row(row) for row in rows]
+
+
+def lock(db: Database, project_id: str) -> None:
+    """Wait for the transactions that admit or start a Project's Runs, and keep further ones out."""
+    if db.ROW_LOCKS:
+        db.values(
+            """
+            SELECT t.task_id FROM tasks t
+            WHERE t.project_id = $project_id
+            ORDER BY t.task_id {for_update}
+            """,
+            project_id=project_id,
+        )
+    db.lock(f"blackouts {project_id}")
+
+
+def append(db: Database, blackout: Blackout) -> None:
+    """Store a new version."""
+    row = msgspec.structs.asdict(blackout) | {"terms": encode(blackout.terms)}
+    db.insert_values("blackouts", list(row), [tuple(row.values())])
+
+
+def end(db: Database, key: Key, user_id: str, now_ms: int) -> bool:
+    """End the version of a name that is active or still to come. Tell whether there was one."""
+    project_id, name = key
+    changed = db.execute(
+        """
+        UPDATE blackouts SET over_at_ms = $now_ms, ended_by = $user_id
+        WHERE project_id = $project_id AND name = $name
+            AND over_at_ms > $now_ms AND ended_by IS NULL
+        """,
+        project_id=project_id,
+        name=name,
+        user_id=user_id,
+        now_ms=now_ms,
+    )
+    return changed > 0
