@@ -123,7 +123,7 @@ def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
         (
             State(change.action),
             f"{change.subject.title()} {change.id}",
-            f"revision {change.revision}",
+            f"revision {change.revision}" if change.revision else "",
             ", ".join(change.fields),
         )
         for change in result.changes[:listed]

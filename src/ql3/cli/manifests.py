@@ -27,7 +27,7 @@ _MAX_LISTED_CHANGES = 200
 @click.option(
     "--prune",
     is_flag=True,
-    help="Archive this file's Tasks, and remove their Triggers, once gone from it.",
+    help="Archive this file's Tasks, and remove what else it stated, once gone from it.",
 )
 def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) -> None:
     """Make Tasks match a YAML or JSON file, in one transaction.
@@ -37,11 +37,14 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     \b
     name: home
     timezone: Europe/Berlin
+    locks:
+      disk: 2
     tasks:
       backup:
         command: restic backup /srv
         cron: 0 3 * * *
         timeout: 2h
+        locks: [disk]
         variables: [RESTIC_*]
     """
     # Nothing here makes cycles, and scanning a large Plan again and again would double the time.
@@ -73,8 +76,10 @@ def export(session: Session) -> None:
     What is damaged or unsupported is named under `leftOut`, and the exit code is then 1.
     Applying the file leaves those Tasks and Triggers alone, even with --prune.
     """
+    first_page = session.call(manifests.export, PageRequest())
     left_out = manifests.LeftOut()
-    document = manifest.document(_exported_tasks(session, left_out))
+    document = msgspec.to_builtins(first_page.sections)
+    document |= manifest.document(_exported_tasks(session, first_page, left_out))
     if not (left_out.tasks or left_out.triggers):
         session.show(document, lambda: manifest.yaml_pieces(document))
         return
@@ -89,15 +94,17 @@ def export(session: Session) -> None:
     sys.exit(1)
 
 
-def _exported_tasks(session: Session, left_out: manifests.LeftOut) -> Iterator[manifests.Declared]:
-    """Yield the Tasks of every page, and add to `left_out` what the pages lack."""
-    after: str | None = ""
-    while after is not None:
-        page = session.call(manifests.export, PageRequest(after=after))
+def _exported_tasks(
+    session: Session, page: manifests.Export, left_out: manifests.LeftOut
+) -> Iterator[manifests.Declared]:
+    """Yield the Tasks of every page from this one on, and add to `left_out` what they lack."""
+    while True:
         left_out.tasks.update(page.left_out.tasks)
         left_out.triggers.update(page.left_out.triggers)
         yield from page.items
-        after = page.next
+        if page.next is None:
+            return
+        page = session.call(manifests.export, PageRequest(after=page.next))
 
 
 def _warn_of_local_folders(declared: manifests.Manifest, manifest_folder: str) -> None:

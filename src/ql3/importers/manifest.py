@@ -16,6 +16,7 @@ from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size, convert, pages
 from ql3.model.option_table import Choice, Lines, Pairs, Switch, Value, Words
 from ql3.model.tasks.commands import MAX_PATH_SIZE
+from ql3.model.tasks.locks import LockOptions
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
 from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.tasks.catalog import TaskRevision
@@ -23,7 +24,7 @@ from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
 
 Document = dict[str, Any]
 
-_FILE_KEYS = {"name", "timezone", "tasks", "leftOut"}
+_FILE_KEYS = {"name", "timezone", "tasks", "leftOut", "locks"}
 _LEADING_KEYS = ("name", "description", "command")
 _NULLS = (None, "", "null", "~")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -57,6 +58,7 @@ def parse(document: object, path: str | None) -> Manifest:
     folder = os.path.dirname(path) if path else os.getcwd()
     header = {"name": top.get("name"), "path": path, "tasks": {}, "leftOut": top.get("leftOut", {})}
     manifest = convert(header, Manifest)
+    manifest.locks = _locks(top.get("locks", {}))
     for number, (task_id, entry) in enumerate(top["tasks"].items(), start=1):
         if number % _TASKS_BETWEEN_MEMORY_CHECKS == 0:
             documents.check_spare_memory()
@@ -78,7 +80,7 @@ def _top_level(document: object) -> Document:
     misplaced = top.keys() - _FILE_KEYS
     if misplaced:
         raise Invalid(
-            "{key} belongs under a Task; the file itself takes name, timezone and tasks",
+            "{key} belongs under a Task; the file itself takes name, timezone, locks and tasks",
             key=min(misplaced),
         )
     tasks = top.get("tasks")
@@ -87,6 +89,21 @@ def _top_level(document: object) -> Document:
     if len(tasks) > MAX_TASKS:
         raise Invalid("the file holds over {limit:,} Tasks; split it", limit=MAX_TASKS)
     return top
+
+
+def _locks(section: object) -> dict[str, LockOptions]:
+    """Read the slots of locks. `database: 2` is short for `database: {slots: 2}`."""
+    if not isinstance(section, dict):
+        raise Invalid(
+            "at the top of the file, locks maps each lock's name to its slots, as in "
+            "`database: 2`; a Task lists the locks that it takes under its own id"
+        )
+    locks = {}
+    for name, entry in section.items():
+        with error_context(f"locks.{name[:_ID_CHARACTERS_SHOWN]}"):
+            options = entry if isinstance(entry, dict) else {"slots": entry}
+            locks[name] = convert(options, LockOptions, strict=False)
+    return locks
 
 
 def _task_options(entry: object, folder: str) -> Document:
@@ -239,6 +256,9 @@ def yaml_pieces(whole: Document) -> Iterator[str]:
 
     PyYAML's tree of a Task takes several times the Task's memory, so it never gets them all.
     """
+    sections = {key: value for key, value in whole.items() if key != "tasks"}
+    if sections:
+        yield to_yaml(sections).rstrip("\n")
     yield "tasks:" if whole["tasks"] else "tasks: {}"
     for page in pages(list(whole["tasks"].items())):
         yield to_yaml({"tasks": dict(page)}).removeprefix("tasks:\n").rstrip("\n")

@@ -12,6 +12,7 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, convert, whole_numbers
 from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
+from ql3.model.tasks import locks
 from ql3.model.tasks.working_directory import TOP
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
@@ -275,6 +276,8 @@ def _normalize_policy(command: Command) -> None:
         raise Invalid("user must be the name of an account on the machine")
     if command.node is not None:
         check_slug("node", command.node)
+    if command.locks:
+        command.locks = locks.normalized_names(command.locks)
     if command.subscription and command.packages:
         raise Invalid("a Task takes either subscription or packages")
     if command.subscription:

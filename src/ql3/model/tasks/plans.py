@@ -44,12 +44,13 @@ class Pin(NamedTuple):
 
 
 class Change(Record):
-    """One new revision, as a result reports it."""
+    """One new revision, or a change to what else a manifest states, as a result reports it."""
 
-    subject: Literal["task", "trigger"]
+    subject: Literal["task", "trigger", "lock"]
     id: str
     action: Action
     revision: int
+    """0 for a subject that has no revisions."""
     fields: list[str] = []
     """The names of the options that differ."""
 

@@ -9,6 +9,7 @@ import msgspec
 from ql3.deployment import locations
 from ql3.model.access.credentials import Assurance
 from ql3.model.fields import PAGE
+from ql3.model.ids import new_id
 from ql3.model.runs.takeovers import SupersededRun
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
@@ -35,6 +36,12 @@ class ChangeResult(WriteResult, kw_only=True):
     shareable: list[str] = []
     """The private Variables, if the change brought the Project's first Task that takes `*`."""
 
+    def include(self, changes: list[Change]) -> None:
+        """Add changes that are no part of the Plan. They go first, so that a cut list has them."""
+        self.changes = changes + self.changes
+        self.total += len(changes)
+        self.status = _status(self.changes)
+
     def for_replay(self) -> Self:
         """Return the part of this result that is stored, which is bounded."""
         return msgspec.structs.replace(
@@ -51,7 +58,7 @@ class ChangeResult(WriteResult, kw_only=True):
         for change in self.changes:
             if change.subject == "task":
                 check_task_intact(call, change.id, change.revision)
-            else:
+            elif change.subject == "trigger":
                 check_trigger_intact(call, change.id, change.revision)
 
 
@@ -110,6 +117,12 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
         while page := list(islice(events, _AUDIT_ROWS_AT_ONCE)):
             audit.append(call.db, page)
     return result
+
+
+def audit_further(call: Call, changes: list[Change]) -> None:
+    """Write an audit row for each change that the call made besides its Plan."""
+    event_ids = [new_id() for _ in changes]
+    audit.append(call.db, list(_audit_events(call, changes, event_ids)))
 
 
 def change(

@@ -1,22 +1,32 @@
 """Declared Tasks: applying a file's worth of them, and exporting the stored ones."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import UNSET, Meta, field
 from msgspec.structs import replace
 
+from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, Ql3Error, Unsupported, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import TriggerOptions
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
+from ql3.model.tasks.locks import MAX_SETTINGS, LockOptions
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
-from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Page, PageRequest, Request, WriteRequest, operation
-from ql3.operations.tasks import changes, followers, privileges
-from ql3.operations.tasks.changes import ChangeResult, change
+from ql3.model.tasks.plans import Change, Plan
+from ql3.operations.operation import (
+    Call,
+    Operation,
+    Page,
+    PageRequest,
+    Request,
+    WriteRequest,
+    operation,
+)
+from ql3.operations.tasks import changes, declared_locks, followers, privileges
+from ql3.operations.tasks.changes import ChangeResult
 from ql3.store import definitions, members, task_lists
 
 MAX_TASKS = 200_000
@@ -30,7 +40,13 @@ class LeftOut(Record, kw_only=True):
     triggers: dict[str, str] = {}
 
 
-class Manifest(Record, kw_only=True):
+class Sections(Record, kw_only=True, omit_defaults=True):
+    """What a manifest states besides its Tasks. Each field is a key at the file's top level."""
+
+    locks: Annotated[dict[str, LockOptions], Meta(max_length=MAX_SETTINGS)] = {}
+
+
+class Manifest(Sections, kw_only=True):
     """The Tasks that one file declares."""
 
     name: str | None = None
@@ -65,6 +81,15 @@ class Export(Page[Declared]):
     """A page of stored Tasks, and what is missing from it."""
 
     left_out: LeftOut = field(default_factory=LeftOut)
+    sections: Sections = field(default_factory=Sections)
+    """Only the first page has these."""
+
+
+class _Planned(NamedTuple):
+    """A request to apply a manifest, with the Plan for its Tasks."""
+
+    request: Apply
+    plan: Plan
 
 
 @operation("manifest.preview", "task.update")
@@ -73,13 +98,40 @@ def preview(call: Call, request: Preview) -> ChangeResult:
     plan = _plan(call, request.manifest, prune=request.prune)
     privileges.check(call, plan, lock=False)
     plan.warnings += followers.warnings(call, plan)
-    return changes.dry_run(call, plan)
+    result = changes.dry_run(call, plan)
+    result.include(_declare_sections(call, request.manifest, prune=request.prune, write=False))
+    return result
 
 
-@change("manifest.apply", "task.update")
-def apply(call: Call, request: Apply) -> Plan:
+def _prepare(call: Call, request: Apply) -> _Planned:
     """Make the stored Tasks match a manifest, in one transaction, writing only what differs."""
-    return _plan(call, request.manifest, prune=request.prune)
+    return _Planned(request, _plan(call, request.manifest, prune=request.prune))
+
+
+def _commit(call: Call, planned: _Planned) -> ChangeResult:
+    """Write the Tasks first, since their heads come before all else in the lock order."""
+    request, plan = planned
+    result = changes.commit(call, plan)
+    further = _declare_sections(call, request.manifest, prune=request.prune, write=True)
+    changes.audit_further(call, further)
+    result.include(further)
+    return result
+
+
+apply: Operation[Apply, ChangeResult] = Operation(
+    name="manifest.apply",
+    permission="task.update",
+    assurance=Assurance.DELEGATED,
+    function=_commit,
+    prepare=_prepare,
+)
+
+
+def _declare_sections(call: Call, manifest: Manifest, *, prune: bool, write: bool) -> list[Change]:
+    """Return how the store differs from a manifest's sections, and with `write` make it match."""
+    return declared_locks.declare(
+        call, manifest.locks, name=manifest.name, path=manifest.path, prune=prune, write=write
+    )
 
 
 def _plan(call: Call, manifest: Manifest, *, prune: bool) -> Plan:
@@ -217,6 +269,8 @@ def export(call: Call, request: PageRequest) -> Export:
     keys = [call.key(task.head.task_id) for task in page.items]
     triggers = definitions.triggers_of(call.db, keys)
     exported = Export(items=[], next=page.next)
+    if not request.after:
+        exported.sections = Sections(locks=declared_locks.export(call))
     scripts_paths = privileges.writer(call).scripts_paths
     for key, task in zip(keys, page.items, strict=True):
         _export_task(call, task, triggers[key], exported, scripts_paths)
