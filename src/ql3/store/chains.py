@@ -1,20 +1,60 @@
-"""Keeps chains of Tasks sound: a Trigger waits only for a Task that exists, and not in a cycle."""
+"""Finds the links of chains, and keeps them sound: no missing Task, and no cycle."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ql3.model.errors import Invalid
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store import definitions
-from ql3.store.database import Database
+from ql3.store import definitions, fan_in_upstreams
+from ql3.store.database import Database, from_row
 
 _TASKS_NAMED = 10
 """How much of a cycle its error shows."""
 
 
+def followers(db: Database, project_id: str, task_ids: Collection[str]) -> list[TriggerHead]:
+    """Return the Triggers that follow any of these Tasks, unless switched off, in id order."""
+    rows = db.rows(
+        """
+        SELECT t.*
+        FROM {keys:tasks}
+        {lookup: triggers t {index:triggers_awaiting} ON t.project_id = k.project_id
+            AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
+        UNION
+        SELECT t.*
+        FROM {keys:tasks}
+        {lookup: fan_in_upstreams u {index:fan_ins_of_upstream}
+            ON u.project_id = k.project_id AND u.upstream_task_id = k.id}
+        {lookup: triggers t ON t.project_id = u.project_id AND t.trigger_id = u.trigger_id}
+        WHERE t.event = 'all'
+        """,
+        tasks=[(project_id, task_id) for task_id in task_ids],
+    )
+    return sorted((from_row(TriggerHead, row) for row in rows), key=lambda head: head.trigger_id)
+
+
+def following(db: Database, project_id: str, task_ids: Collection[str]) -> list[TriggerHead]:
+    """Return the Triggers by which these Tasks follow others, unless switched off, in id order."""
+    rows = db.rows(
+        """
+        SELECT t.*
+        FROM {keys:tasks}
+        {lookup: triggers t {index:triggers_of_task}
+            ON t.project_id = k.project_id AND t.task_id = k.id}
+        WHERE t.upstream_task_id IS NOT NULL
+        ORDER BY t.trigger_id
+        """,
+        tasks=[(project_id, task_id) for task_id in task_ids],
+    )
+    return [from_row(TriggerHead, row) for row in rows]
+
+
 def check(db: Database, written: Iterable[TriggerHead]) -> None:
     """Refuse Trigger heads, just written in one Project, that break a chain."""
+    followed = fan_in_upstreams.of_heads(db, written)
     awaited = {
-        (head.project_id, head.upstream_task_id) for head in written if head.upstream_task_id
+        (project_id, task_id)
+        for (project_id, _), task_ids in followed.items()
+        for task_id in task_ids
     }
     if not awaited:
         return
@@ -37,6 +77,11 @@ def _refuse_cycles(db: Database, project_id: str) -> None:
         SELECT task_id, upstream_task_id
         FROM triggers {index:triggers_awaiting}
         WHERE project_id = $project_id AND event IS NOT NULL AND upstream_task_id IS NOT NULL
+        UNION ALL
+        SELECT t.task_id, u.upstream_task_id
+        FROM fan_in_upstreams u
+        {lookup: triggers t ON t.project_id = u.project_id AND t.trigger_id = u.trigger_id}
+        WHERE u.project_id = $project_id AND t.event = 'all'
         """,
         project_id=project_id,
     )

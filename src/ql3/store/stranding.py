@@ -7,7 +7,7 @@ from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.tasks.plans import Plan, TriggerChange
 from ql3.model.tasks.stranding import Cause, Link, Stranding, Upstream, strandings
-from ql3.store import definitions, notices
+from ql3.store import chains, definitions, fan_in_upstreams, notices
 from ql3.store.database import Database
 
 _MAX_DEPTH = 64
@@ -25,7 +25,7 @@ class Chains:
 
     def stranded(self, triggers: Iterable[Link]) -> list[Stranding]:
         """Return those of the Triggers that are stranded."""
-        followers = [trigger for trigger in triggers if trigger.awaited_task_id]
+        followers = [trigger for trigger in triggers if trigger.awaited_task_ids]
         upstreams: dict[str, Upstream] = {}
         task_ids = _awaited(followers)
         for _ in range(_MAX_DEPTH):
@@ -41,7 +41,10 @@ class Chains:
         """Return all the stranded Triggers of the Project, those nearest to a break first."""
         suspects = self._halted_upstream_ids()
         # Damage shows in no head until the daemon meets it, so some upstreams are read too.
-        sample = self._upstreams(self._some_upstream_ids(_UPSTREAMS_SAMPLED))
+        sampled_ids = self._some_upstream_ids(_UPSTREAMS_SAMPLED)
+        if sampled_ids:
+            sampled_ids += self._some_fan_in_upstream_ids(_UPSTREAMS_SAMPLED)
+        sample = self._upstreams(sampled_ids)
         for task_id, upstream in sample.items():
             if upstream.cause or any(link.state != "active" for link in upstream.triggers):
                 suspects.add(task_id)
@@ -58,20 +61,16 @@ class Chains:
             found += level
             task_ids = {link.task_id for link in level} - seen
             seen.update(task_ids)
-        return found
+        return list(dict.fromkeys(found))  # A fan-in may be reached at several depths.
+
+    def links(self, heads: Collection[TriggerHead]) -> list[Link]:
+        """Return the links of these Triggers, each with all the Tasks that it follows."""
+        followed = fan_in_upstreams.of_heads(self._db, heads)
+        return [Link.of(head, followed[head.project_id, head.trigger_id]) for head in heads]
 
     def _followers_of(self, task_ids: Collection[str]) -> list[Link]:
-        rows = self._db.rows(
-            """
-            SELECT t.trigger_id, t.task_id, t.state, t.upstream_task_id
-            FROM {keys:tasks}
-            {lookup: triggers t {index:triggers_awaiting} ON t.project_id = k.project_id
-                AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
-            WHERE t.state = 'active'
-            """,
-            tasks=[(self._project_id, task_id) for task_id in task_ids],
-        )
-        return [Link(**row) for row in rows]
+        heads = chains.followers(self._db, self._project_id, task_ids)
+        return self.links([head for head in heads if head.state == "active"])
 
     def _halted_upstream_ids(self) -> set[str]:
         """Return the followed Tasks that are missing, are disabled, or have a stopped Trigger."""
@@ -82,6 +81,8 @@ class Chains:
                 SELECT DISTINCT upstream_task_id FROM triggers {index:triggers_awaiting}
                 WHERE project_id = $project_id
                     AND event IS NOT NULL AND upstream_task_id IS NOT NULL
+                UNION
+                SELECT upstream_task_id FROM fan_in_upstreams WHERE project_id = $project_id
             ) f
             WHERE NOT EXISTS (
                 SELECT 1 FROM tasks u {index:tasks_by_state}
@@ -102,6 +103,18 @@ class Chains:
             """
             SELECT DISTINCT upstream_task_id FROM triggers {index:triggers_awaiting}
             WHERE project_id = $project_id AND event IS NOT NULL AND upstream_task_id IS NOT NULL
+            ORDER BY upstream_task_id
+            LIMIT $limit
+            """,
+            project_id=self._project_id,
+            limit=limit,
+        )
+
+    def _some_fan_in_upstream_ids(self, limit: int) -> list[str]:
+        return self._db.values(
+            """
+            SELECT DISTINCT upstream_task_id FROM fan_in_upstreams {index:fan_ins_of_upstream}
+            WHERE project_id = $project_id
             ORDER BY upstream_task_id
             LIMIT $limit
             """,
@@ -141,7 +154,7 @@ class Chains:
 
     def _stored_link(self, trigger: CurrentTrigger) -> Link:
         """Return a Trigger's link, ahead of the daemon, which parks one only when it falls due."""
-        link = Link.of(trigger.head)
+        (link,) = self.links([trigger.head])
         if link.state != "active" or schedule_of(trigger.stored, self._schemas):
             return link
         return link._replace(state="unsupported" if trigger.stored.intact() else "damaged")
@@ -160,7 +173,7 @@ class _PlannedChains(Chains):
 
     def affected_followers(self) -> list[Link]:
         """Return the followers that the Plan writes, and those below the Tasks that it touches."""
-        written = [link for link in self._links.values() if link.awaited_task_id]
+        written = [link for link in self._links.values() if link.awaited_task_ids]
         if not self._some_upstream_ids(limit=1):
             return written
         below = self.followers_below({*self._tasks, *self._links_by_task})
@@ -195,12 +208,12 @@ def _planned_link(change: TriggerChange) -> Link:
         trigger_id=trigger.trigger_id,
         task_id=trigger.task_id,
         state="active" if trigger.enabled else "disabled",
-        upstream_task_id=change.schedule.upstream_task_id if change.schedule else None,
+        upstream_task_ids=change.schedule.upstream_task_ids if change.schedule else (),
     )
 
 
 def _awaited(links: Iterable[Link]) -> set[str]:
-    return {link.awaited_task_id for link in links if link.awaited_task_id}
+    return {task_id for link in links for task_id in link.awaited_task_ids}
 
 
 def caused_by(db: Database, schemas: Schemas, project_id: str, plan: Plan) -> list[Stranding]:
@@ -232,6 +245,6 @@ def alerts_below(
         task_ids_by_project[head.project_id].add(head.task_id)
     found = []
     for project_id, task_ids in task_ids_by_project.items():
-        chains = Chains(db, schemas, project_id)
-        found += alerts(project_id, chains.stranded(chains.followers_below(task_ids)))
+        stored = Chains(db, schemas, project_id)
+        found += alerts(project_id, stored.stranded(stored.followers_below(task_ids)))
     return found

@@ -7,7 +7,7 @@ from ql3.model.errors import Conflict, Damaged, NotFound, RepinUndecided, Unsupp
 from ql3.model.fields import pages
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Skip
-from ql3.model.schedules.schedule import Schedule
+from ql3.model.schedules.schedule import ALL_EVENT, Schedule
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
 from ql3.model.tasks.heads import (
     PARKED,
@@ -18,7 +18,7 @@ from ql3.model.tasks.heads import (
     schedule_of,
 )
 from ql3.model.tasks.plans import Plan, TriggerChange
-from ql3.store import chains, definitions, notices, revisions, skips
+from ql3.store import chains, definitions, fan_in_upstreams, notices, revisions, skips
 from ql3.store.database import Database, Key
 
 _TRIGGERS_NAMED = 5
@@ -60,6 +60,8 @@ class TriggerWriter:
         self._trigger_heads: dict[Key, TriggerHead] = {}
         """The heads to write."""
         self._skips: list[Skip] = []
+        self._fan_ins: dict[Key, tuple[str, ...]] = {}
+        """The Tasks of each Trigger that is a fan-in, or has just stopped being one."""
 
     def write(self, mutation_ids: list[str], edited_tasks: list[Key]) -> list[str]:
         """Write everything, and return the ids of the Triggers that went stale."""
@@ -67,6 +69,7 @@ class TriggerWriter:
         stale = self._fence(edited_tasks)
         self._report_stale(stale)
         definitions.save_trigger_heads(self._db, self._trigger_heads.values())
+        fan_in_upstreams.save(self._db, self._fan_ins)
         skips.save(self._db, self._skips)
         chains.check(self._db, self._trigger_heads.values())
         return [head.trigger_id for head in stale]
@@ -105,10 +108,14 @@ class TriggerWriter:
             if schedule:
                 head.event = schedule.event
                 head.upstream_task_id = schedule.upstream_task_id
+                if schedule.all_of:
+                    self._fan_ins[change.key] = schedule.all_of
                 if trigger.enabled and not keeps_cursor:
                     head.next_at_ms = schedule.calendar.after(head.settled_ms)
             elif old_head:
                 _carry_unsupported(head, old_head, keeps_cursor=keeps_cursor)
+        if old_head and old_head.event == ALL_EVENT and head.event != ALL_EVENT:
+            self._fan_ins[change.key] = ()
         self._trigger_heads[change.key] = head
 
         return _TriggerRevisionRow(

@@ -16,7 +16,8 @@ from ql3.model.option_table import (
     Words,
     in_order,
 )
-from ql3.model.schedules.timing import KIND_OF_OPTION, Timing
+from ql3.model.schedules.kinds.after_all import AfterAllKind
+from ql3.model.schedules.timing import KIND_OF_OPTION, SUCCESS_OPTIONS, Timing
 from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.options import TASK_OPTIONS
 from ql3.operations.tasks.catalog import TaskView
@@ -28,6 +29,7 @@ Values = dict[str, str]
 _LINE_CHARACTERS_SHOWN = 40
 _IMPLIED = ("qinglong", "pull", "sandbox")
 """The options that a command like `task x.py` implies, and so are seldom anyone's choice."""
+_SUCCESS_KEYS = [TASK_OPTIONS[name].key for name in SUCCESS_OPTIONS]
 
 
 class Control(NamedTuple):
@@ -117,10 +119,12 @@ def values(view: TaskView, timezone: str) -> Values:
         if not trigger.spec:
             continue
         for key, value in msgspec.to_builtins(Timing.of(trigger.spec)).items():
-            if isinstance(value, list):
+            if isinstance(value, list) and key != "afterAll":
                 stored[key] = stored.get(key, []) + value
             else:
                 stored.setdefault(key, value)
+    if len(stored.get("after", ())) > 1:
+        stored["afterAny"] = stored.pop("after")
     texts = {key: _text(CONTROLS[key], value) for key, value in stored.items() if key in CONTROLS}
     return BLANK | {"timezone": timezone} | texts
 
@@ -138,6 +142,12 @@ def is_mixed(view: TaskView) -> bool:
     timezones = {config["timezone"] for config in configs if "timezone" in config}
     policies = {config["misfirePolicy"] for config in configs if "misfirePolicy" in config}
     return len(timezones) > 1 or len(policies) > 1
+
+
+def has_several_fan_ins(view: TaskView) -> bool:
+    """Return whether a Task has more afterAll Triggers than the one that the form shows."""
+    specs = [trigger.spec for trigger in view.triggers if trigger.spec]
+    return sum(spec.schema == AfterAllKind.schema for spec in specs) > 1
 
 
 def _is_one_line(text: str) -> bool:
@@ -177,6 +187,9 @@ def _pairs_text(control: Control, pairs: dict[str, str]) -> str:
 
 def options(changed: Values, start: Values) -> dict[str, object]:
     """Return the options for the changed fields of a form that began with the texts in `start`."""
+    if start and not changed.keys().isdisjoint(_SUCCESS_KEYS):
+        # One of these replaces the others, so those that the form still shows go with it.
+        changed = {key: start[key] for key in _SUCCESS_KEYS if key in start} | changed
     result = {
         key: _value(CONTROLS[key], text=text, start_text=start.get(key, ""))
         for key, text in changed.items()

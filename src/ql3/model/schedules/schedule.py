@@ -10,6 +10,9 @@ from ql3.model.messages import Message
 
 Misfire = Literal["skip", "fire_once"]
 
+ALL_EVENT = "all"
+"""The event of a fan-in: all of its Tasks have succeeded for one due time."""
+
 
 class Calendar(Protocol):
     """Due times, in milliseconds."""
@@ -42,7 +45,16 @@ class Schedule(msgspec.Struct, frozen=True):
     event: str | None = None
     """The kind of event that makes it due, if the calendar does not."""
     upstream_task_id: str | None = None
-    """The Task whose ending that event is."""
+    """The Task whose ending that event is. For a fan-in, the first of its Tasks."""
+    all_of: tuple[str, ...] = ()
+    """The Tasks of a fan-in."""
+
+    @property
+    def upstream_task_ids(self) -> tuple[str, ...]:
+        """All the Tasks that it follows."""
+        if self.all_of or self.upstream_task_id is None:
+            return self.all_of
+        return (self.upstream_task_id,)
 
     @classmethod
     def on_event(

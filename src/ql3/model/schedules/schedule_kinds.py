@@ -4,13 +4,15 @@ from ql3.model.errors import Unsupported
 from ql3.model.messages import Message
 from ql3.model.schedules.kinds import Kind
 from ql3.model.schedules.kinds.after import AfterKind
+from ql3.model.schedules.kinds.after_all import AfterAllKind
 from ql3.model.schedules.kinds.boot import BootKind
 from ql3.model.schedules.kinds.cron import CronKind
 from ql3.model.schedules.kinds.interval import IntervalKind
 from ql3.model.specs import TRIGGER_BUDGET, Descriptor, Registry, Spec
 
 KINDS: dict[str, Kind] = {
-    kind.schema: kind for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind())
+    kind.schema: kind
+    for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind(), AfterAllKind())
 }
 """By schema. A Task's new Triggers are numbered in this order."""
 

@@ -14,6 +14,11 @@ from ql3.model.schedules.schedule import Misfire
 from ql3.model.schedules.schedule_kinds import KINDS
 from ql3.model.specs import Spec
 
+_TASKS_NAMED = 32
+
+SUCCESS_OPTIONS = ("after", "after_any", "after_all")
+"""The ways to follow the success of other Tasks. In an edit, one replaces the others."""
+
 
 class Timing(Record, kw_only=True):
     """Any number of schedules. A key that is left out is not stated."""
@@ -23,6 +28,8 @@ class Timing(Record, kw_only=True):
     every: list[str] | UnsetType = UNSET
     boot: bool | UnsetType = UNSET
     after: list[str] | UnsetType = UNSET
+    after_any: list[str] | UnsetType = UNSET
+    after_all: list[str] | UnsetType = UNSET
     after_failure: list[str] | UnsetType = UNSET
 
     timezone: Annotated[
@@ -53,13 +60,34 @@ class Timing(Record, kw_only=True):
     def specs(self) -> list[Spec]:
         """Return a spec for each schedule, not yet normalized."""
         self._check_timezone()
+        self._check_after()
         specs = []
         for name, kind in KIND_OF_OPTION.items():
-            if value := getattr(self, name):
-                lines = [""] if value is True else value
-                for line in lines:
-                    specs.append(self._spec(kind, name, line))
+            specs += [self._spec(kind, name, text) for text in self._texts(name)]
         return specs
+
+    def _texts(self, option: str) -> list[str]:
+        """Return the text of each Trigger that an option gives."""
+        value = getattr(self, option)
+        if not value:
+            return []
+        if value is True:
+            return [""]
+        if option == "after_any":
+            return _task_ids(value)
+        if option == "after_all":
+            return [",".join(_task_ids(value))]
+        return list(value)
+
+    def _check_after(self) -> None:
+        """Refuse several Tasks under `after`, which reads as "all" to some and "any" to others."""
+        task_ids = _task_ids(self.after or [])
+        if len(task_ids) > 1:
+            raise Invalid(
+                "after takes one Task. To wait for all of them, use afterAll"
+                " (--after-all {tasks}); to run after each, use afterAny (--after-any {tasks})",
+                tasks=",".join(task_ids[:_TASKS_NAMED]),
+            )
 
     def only_spec(self) -> Spec:
         """Return the spec of a single Trigger, not yet normalized."""
@@ -101,6 +129,8 @@ class Timing(Record, kw_only=True):
         name, text = kind.from_config(spec.config)
         is_switch = isinstance(TIMING_OPTIONS[name].value, Switch)
         setattr(timing, name, True if is_switch else [text])
+        if timing.after_all:
+            timing.after_all = _task_ids(timing.after_all)
         if kind.has_timezone:
             timing.timezone = spec.config["timezone"]
         if kind.has_misfire and spec.config["misfirePolicy"] != "skip":
@@ -110,6 +140,15 @@ class Timing(Record, kw_only=True):
     def kinds(self) -> set[str]:
         """Return the names of the schedule options that are set, if only to an empty list."""
         return {name for name in KIND_OF_OPTION if getattr(self, name) is not UNSET}
+
+    def replaced_kinds(self) -> set[str]:
+        """Return the names of the options whose Triggers an edit with these options replaces."""
+        kinds = self.kinds()
+        if any(getattr(self, name) for name in SUCCESS_OPTIONS):
+            kinds.update(SUCCESS_OPTIONS)
+        elif "after_any" in kinds:
+            kinds.add("after")  # Both give the same Triggers.
+        return kinds
 
     def amend(self, spec: Spec) -> Spec:
         """Return a spec with this zone and misfire policy, where they are set and it has them."""
@@ -121,8 +160,10 @@ class Timing(Record, kw_only=True):
         """Add another's schedules to these, and return whether that was possible.
 
         All schedules here share one zone and one misfire policy. If the other's differ, nothing
-        changes.
+        changes. Nor does it if both have a fan-in, since `after_all` gives one Trigger.
         """
+        if self.after_all and other.after_all:
+            return False
         if other._uses_shared_settings():
             agrees = self.timezone == other.timezone and self.misfire == other.misfire
             if self._uses_shared_settings() and not agrees:
@@ -134,7 +175,15 @@ class Timing(Record, kw_only=True):
             if isinstance(value, list):
                 value = (getattr(self, name) or []) + value
             setattr(self, name, value)
+        self.name_either()
         return True
+
+    def name_either(self) -> None:
+        """Move the Tasks of several `after` Triggers to `after_any`, which says what they do."""
+        task_ids = (self.after_any or []) + (self.after or [])
+        if len(task_ids) > 1:
+            self.after = UNSET
+            self.after_any = task_ids
 
     def _uses_shared_settings(self) -> bool:
         kinds = (KIND_OF_OPTION[name] for name in self.kinds())
@@ -145,6 +194,12 @@ class TriggerOptions(Timing, kw_only=True):
     """One schedule, and whether its Trigger is switched on."""
 
     enabled: bool | UnsetType = UNSET
+
+
+def _task_ids(lines: list[str]) -> list[str]:
+    """Return the distinct ids in lines that may each hold several, between commas."""
+    words = (word.strip() for line in lines for word in line.split(","))
+    return list(dict.fromkeys(filter(None, words)))
 
 
 def _collect_options() -> tuple[dict[str, Option], dict[str, Kind]]:

@@ -2,6 +2,7 @@
 
 This is worked out from the Tasks whenever it is asked, so it ends as soon as the Task is back.
 A Task that only people start strands nobody, and neither does one with a Trigger that still fires.
+A fan-in is stranded by any one of its Tasks.
 """
 
 from collections import defaultdict
@@ -26,22 +27,24 @@ class Link(NamedTuple):
     trigger_id: str
     task_id: str
     state: TriggerState
-    upstream_task_id: str | None
+    upstream_task_ids: tuple[str, ...]
 
     @classmethod
-    def of(cls, head: TriggerHead) -> "Link":
-        """Return the link that a Trigger's head describes."""
+    def of(cls, head: TriggerHead, upstream_task_ids: tuple[str, ...] = ()) -> "Link":
+        """Return the link of a Trigger that follows these Tasks, or else the one in its head."""
+        if head.upstream_task_id and not upstream_task_ids:
+            upstream_task_ids = (head.upstream_task_id,)
         return cls(
             trigger_id=head.trigger_id,
             task_id=head.task_id,
             state=head.state,
-            upstream_task_id=head.upstream_task_id,
+            upstream_task_ids=upstream_task_ids,
         )
 
     @property
-    def awaited_task_id(self) -> str | None:
-        """The Task that it follows, if it is active."""
-        return self.upstream_task_id if self.state == "active" else None
+    def awaited_task_ids(self) -> tuple[str, ...]:
+        """The Tasks that it follows, if it is active."""
+        return self.upstream_task_ids if self.state == "active" else ()
 
 
 class Upstream(NamedTuple):
@@ -78,11 +81,12 @@ class Stranding(NamedTuple):
 def strandings(followers: Iterable[Link], upstreams: Mapping[str, Upstream]) -> list[Stranding]:
     """Return the stranded ones among these Triggers. A Task outside `upstreams` is sound."""
     breaks = _breaks(upstreams)
-    return [
-        Stranding(follower=follower, at=breaks[follower.awaited_task_id])
-        for follower in followers
-        if follower.awaited_task_id in breaks
-    ]
+    found = []
+    for follower in followers:
+        broken = [breaks[task_id] for task_id in follower.awaited_task_ids if task_id in breaks]
+        if broken:
+            found.append(Stranding(follower=follower, at=broken[0]))
+    return found
 
 
 def _breaks(upstreams: Mapping[str, Upstream]) -> dict[str, Break]:
@@ -98,16 +102,18 @@ def _breaks(upstreams: Mapping[str, Upstream]) -> dict[str, Break]:
         if cause:
             breaks[task_id] = Break(task_id=task_id, cause=cause)
             continue
-        live_triggers[task_id] = len(active)
+        live_triggers[task_id] = {trigger.trigger_id for trigger in active}
         for trigger in active:
-            followers[trigger.upstream_task_id].append(task_id)
+            for upstream_id in trigger.upstream_task_ids:
+                followers[upstream_id].append(trigger)
 
     pending = list(breaks)
     while pending:
         broken_id = pending.pop()
-        for task_id in followers[broken_id]:
-            live_triggers[task_id] -= 1
-            if live_triggers[task_id] == 0:
+        for trigger in followers[broken_id]:
+            task_id = trigger.task_id
+            live_triggers[task_id].discard(trigger.trigger_id)
+            if not live_triggers[task_id] and task_id not in breaks:
                 breaks[task_id] = breaks[broken_id]
                 pending.append(task_id)
     return breaks

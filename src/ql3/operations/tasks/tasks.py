@@ -279,7 +279,7 @@ def _reschedule(
                 untouched.append(current)
             continue
         timing = Timing.of(trigger.spec)
-        if timing.kinds() & options.kinds():
+        if timing.kinds() & options.replaced_kinds():
             planner.schemas.check_supported(trigger)
             replaced.append(current)
             replaced_timings.append(timing)

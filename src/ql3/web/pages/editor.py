@@ -149,6 +149,7 @@ def _form(
         name=visit.say.task_name(view.name) if view else None,
         unshown=task_form.unshown(view) if view else [],
         mixed=task_form.is_mixed(view) if view else False,
+        several_fan_ins=task_form.has_several_fan_ins(view) if view else False,
         values=values,
         start=msgspec.json.encode(start).decode(),
         their_changes=their_changes,

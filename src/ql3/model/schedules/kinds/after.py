@@ -29,7 +29,7 @@ class After(EventCalendar):
 
 
 class AfterKind(Kind):
-    """`--after TASK` and `--after-failure TASK`."""
+    """`--after TASK`, `--after-any A,B` and `--after-failure TASK`."""
 
     schema = AFTER
 
@@ -52,6 +52,14 @@ class AfterKind(Kind):
                 flag=Flag(metavar="TASK", help="When that Task succeeds."),
                 field=FormField(label=Message("When this Task succeeds"), hint=hint),
             ),
+            "after_any": Option(
+                value=Lines(),
+                flag=Flag(metavar="A,B", help="Whenever one of those Tasks succeeds."),
+                field=FormField(
+                    label=Message("When any of these Tasks succeeds"),
+                    hint=Message("An id on each line. It runs after every success of each."),
+                ),
+            ),
             "after_failure": Option(
                 value=Lines(),
                 flag=Flag(metavar="TASK", help="When that Task fails."),
@@ -60,7 +68,7 @@ class AfterKind(Kind):
         }
 
     def to_config(self, option: str, text: str) -> Config:
-        return {"taskId": text, "on": "success" if option == "after" else "failure"}
+        return {"taskId": text, "on": "failure" if option == "after_failure" else "success"}
 
     def from_config(self, config: Config) -> tuple[str, str]:
         option = "after" if config["on"] == "success" else "after_failure"

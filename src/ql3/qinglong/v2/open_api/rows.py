@@ -90,6 +90,9 @@ def schedules(triggers: list[CurrentTrigger]) -> list[str]:
         text = schedule_kinds.crontab_text(revision.spec) if revision else None
         if text:
             texts.append(text)
+    if sum(text.startswith("@after ") for text in texts) > 1:
+        # Clients send these back, and several Tasks under `after` are refused.
+        texts = [text.replace("@after ", "@after_any ", 1) for text in texts]
     return texts or ["@once"]
 
 

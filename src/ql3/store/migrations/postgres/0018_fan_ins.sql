@@ -1,2 +1,20 @@
--- To be filled in.
-SELECT 1;
+-- The Tasks that each afterAll Trigger names. They count while its head has the event 'all'.
+CREATE TABLE fan_in_upstreams (
+    project_id       TEXT COLLATE "C" NOT NULL,
+    trigger_id       TEXT COLLATE "C" NOT NULL,
+    position         INTEGER NOT NULL,
+    upstream_task_id TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (project_id, trigger_id, position),
+    FOREIGN KEY (project_id, trigger_id) REFERENCES triggers ON DELETE CASCADE
+);
+CREATE INDEX fan_ins_of_upstream ON fan_in_upstreams (project_id, upstream_task_id);
+
+-- The due times for which all of those Tasks have succeeded, while more work is under way.
+CREATE TABLE fan_in_holds (
+    project_id TEXT COLLATE "C" NOT NULL,
+    task_id    TEXT COLLATE "C" NOT NULL,
+    due_at_ms  BIGINT NOT NULL,
+    trigger_id TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (project_id, task_id, due_at_ms, trigger_id),
+    FOREIGN KEY (project_id, trigger_id) REFERENCES triggers ON DELETE CASCADE
+);
