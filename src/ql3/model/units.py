@@ -70,29 +70,34 @@ def parse_time(text: str, now_ms: int, zone: tzinfo) -> int:
     try:
         if text.endswith("ago"):
             return max(0, now_ms - parse_duration(text.removesuffix("ago")))
-        if match := re.fullmatch(_TIME_OF_DAY, text):
-            time_of_day = time(
-                hour=int(match["hour"]),
-                minute=int(match["minute"]),
-                second=int(match["second"] or 0),
-            )
+        if (time_of_day := parse_time_of_day(text)) is not None:
             return _last_occurrence(time_of_day, now_ms, zone)
-        return _timestamp(datetime.fromisoformat(text), zone)
+        return timestamp(datetime.fromisoformat(text), zone)
     except (ValueError, Invalid):
         raise Invalid("not a time; write it like 03:00, '2027-01-31 03:00' or '2h ago'") from None
+
+
+def parse_time_of_day(text: str) -> time | None:
+    """Read `3:00` or `03:00:30`. Return None for another shape; raise ValueError for `25:00`."""
+    match = re.fullmatch(_TIME_OF_DAY, text)
+    if not match:
+        return None
+    return time(
+        hour=int(match["hour"]), minute=int(match["minute"]), second=int(match["second"] or 0)
+    )
 
 
 def _last_occurrence(time_of_day: time, now_ms: int, zone: tzinfo) -> int:
     """Return when the clock last showed this time: today, or else yesterday."""
     for day_ms in (now_ms, now_ms - DAY):
         day = moment(day_ms, zone).date()
-        at_ms = _timestamp(datetime.combine(day, time_of_day), zone)
+        at_ms = timestamp(datetime.combine(day, time_of_day), zone)
         if at_ms <= now_ms:
             return at_ms
     raise ValueError(time_of_day)
 
 
-def _timestamp(when: datetime, zone: tzinfo) -> int:
+def timestamp(when: datetime, zone: tzinfo) -> int:
     """Return a time in milliseconds. `zone` applies if the time names none."""
     if not _FIRST_YEAR <= when.year <= _LAST_YEAR:
         raise ValueError(when)
