@@ -56,6 +56,7 @@ class Postgres(Database):
         "index": Clause(lambda name: ""),
         "bytes": Clause("convert_to({}, 'UTF8')".format),
         "ilike": "ILIKE",
+        "position": "strpos",
         "for_share": "FOR SHARE OF t",
         "for_update": "FOR NO KEY UPDATE OF t",
         "skip_locked": "SKIP LOCKED",

@@ -49,6 +49,7 @@ class Sqlite(Database):
         "index": Clause("INDEXED BY {}".format),
         "bytes": Clause("CAST({} AS BLOB)".format),
         "ilike": "LIKE",
+        "position": "instr",
         "for_share": "",
         "for_update": "",
         "skip_locked": "",

@@ -1,0 +1,111 @@
+"""Finds a Task's Runs by their due time, whatever their cause.
+
+A scheduled Run's due time is that of its firing, so the unique key finds it. A partial index finds
+the others.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from ql3.model.fields import MAX_INTEGER, PAGE
+from ql3.model.runs.due_states import DueRun
+from ql3.store.database import Database, Key, columns
+
+_DUE_RUN = columns(DueRun, "r")
+
+_PAGE = f"""
+    SELECT * FROM (
+        SELECT {_DUE_RUN}
+        FROM {{keys:tasks}}
+        {{lookup: triggers t {{index:triggers_of_task}}
+            ON t.project_id = k.project_id AND t.task_id = k.id}}
+        {{lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+            AND r.cause = 'schedule' AND r.scheduled_for_ms >= $first_ms
+            AND r.scheduled_for_ms <= coalesce((
+                SELECT scheduled_for_ms FROM runs
+                WHERE project_id = t.project_id AND trigger_id = t.trigger_id
+                    AND scheduled_for_ms >= $first_ms AND scheduled_for_ms <= $last_ms
+                    AND cause = 'schedule'
+                ORDER BY scheduled_for_ms LIMIT 1 OFFSET $limit), $last_ms)}}
+        UNION ALL
+        SELECT * FROM (
+            SELECT {_DUE_RUN} FROM runs r {{index:runs_by_due_time}}
+            WHERE r.project_id = $project_id AND r.task_id = $task_id AND r.cause <> 'schedule'
+                AND r.due_at_ms >= $first_ms AND r.due_at_ms <= $last_ms
+            ORDER BY r.due_at_ms LIMIT $limit) others
+    ) found
+    ORDER BY due_at_ms, run_id LIMIT $limit
+"""
+
+
+def page(
+    db: Database, task_key: Key, first_ms: int, last_ms: int, limit: int = PAGE
+) -> list[DueRun]:
+    """Return the first Runs for a range of due times, with all Runs of each time among them."""
+    found = _first_runs(db, task_key, first_ms, last_ms, limit)
+    if len(found) < limit:
+        return found
+    cut_ms = found[-1].due_at_ms
+    return [run for run in found if run.due_at_ms < cut_ms] + at(db, task_key, cut_ms)
+
+
+def between(db: Database, task_key: Key, first_ms: int, last_ms: int) -> Iterator[DueRun]:
+    """Yield the Runs for a range of due times, by due time and then oldest first."""
+    while found := page(db, task_key, first_ms, last_ms):
+        yield from found
+        if len(found) < PAGE:
+            return
+        first_ms = found[-1].due_at_ms + 1
+
+
+def at(db: Database, task_key: Key, due_ms: int) -> list[DueRun]:
+    """Return the Runs for one due time, oldest first."""
+    return _first_runs(db, task_key, due_ms, due_ms, limit=MAX_INTEGER)
+
+
+def _first_runs(
+    db: Database, task_key: Key, first_ms: int, last_ms: int, limit: int
+) -> list[DueRun]:
+    project_id, task_id = task_key
+    return db.records(
+        DueRun,
+        _PAGE,
+        tasks=[task_key],
+        project_id=project_id,
+        task_id=task_id,
+        first_ms=first_ms,
+        last_ms=last_ms,
+        limit=limit,
+    )
+
+
+def succeeded(db: Database, task_key: Key, due_times: Iterable[int]) -> set[int]:
+    """Return those of some due times for which a Run of the Task has succeeded."""
+    return {due_ms for _, due_ms in _successes(db, [task_key], list(due_times))}
+
+
+def tasks_succeeded(db: Database, task_keys: Iterable[Key], due_ms: int) -> set[Key]:
+    """Return those of some Tasks that have succeeded for a due time."""
+    return {key for key, _ in _successes(db, list(task_keys), [due_ms])}
+
+
+def _successes(db: Database, task_keys: list[Key], due_times: list[int]) -> list[tuple[Key, int]]:
+    rows = db.rows(
+        """
+        SELECT r.project_id, r.task_id, r.due_at_ms
+        FROM {keys:tasks}
+        {lookup: triggers t {index:triggers_of_task}
+            ON t.project_id = k.project_id AND t.task_id = k.id}
+        {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+            AND r.scheduled_for_ms {in_list:due_times}
+            AND r.cause = 'schedule' AND r.state = 'succeeded'}
+        UNION ALL
+        SELECT r.project_id, r.task_id, r.due_at_ms
+        FROM {keys:tasks}
+        {lookup: runs r {index:runs_by_due_time}
+            ON r.project_id = k.project_id AND r.task_id = k.id AND r.due_at_ms {in_list:due_times}
+                AND r.cause <> 'schedule' AND r.state = 'succeeded'}
+        """,
+        tasks=task_keys,
+        due_times=due_times,
+    )
+    return [((row["project_id"], row["task_id"]), row["due_at_ms"]) for row in rows]

@@ -1,0 +1,241 @@
+"""Says what became of each of a Task's due times, in stretches.
+
+The work grows with the Runs, Skips and revisions in a range, and not with its due times.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from ql3.model.runs.due_states import GAP_STATES, Standing, Stretch, merged, standing_by_runs
+from ql3.model.runs.run import Skip
+from ql3.model.schedules.due_times import END_MS, DueTimes, Period
+from ql3.model.tasks.definitions import Schemas
+from ql3.model.tasks.heads import PARKED, TriggerHead
+from ql3.model.units import MINUTE
+from ql3.store import definitions, due_runs, due_times, retention
+from ql3.store.database import Database, Key, from_row
+from ql3.store.stops import Stops
+
+DEFAULT_GRACE_MS = MINUTE
+
+_PRECEDENCE = ("future", "pending", "missed", "unknown", "left_out", "before")
+"""Which state counts, where several Triggers have the same due time."""
+
+_DELIBERATE_SKIPS = ("blackout",)
+
+
+class _Answer(NamedTuple):
+    """How one Trigger's due times without a Run stand, up to a time that is included."""
+
+    standing: Standing
+    last_ms: int
+
+    def until(self, last_ms: int) -> "_Answer":
+        return _Answer(self.standing, min(self.last_ms, last_ms))
+
+
+def stretches(
+    db: Database, schemas: Schemas, task_key: Key, first_ms: int, last_ms: int, now_ms: int
+) -> Iterator[Stretch]:
+    """Yield the stretches of a Task's due times in a range, oldest first."""
+    times = due_times.of_tasks(db, schemas, [task_key])
+    return Ledgers(db, times, now_ms).of(task_key).stretches(first_ms, last_ms)
+
+
+class Ledgers:
+    """The ledgers of some Tasks and of those that they follow, as of one transaction."""
+
+    def __init__(
+        self,
+        db: Database,
+        times: dict[Key, DueTimes],
+        now_ms: int,
+        grace_ms: int = DEFAULT_GRACE_MS,
+    ) -> None:
+        self.db = db
+        self.now_ms = now_ms
+        self.grace_ms = grace_ms
+        """How late the daemon may come to a due time, and still admit it."""
+        self._ledgers = {key: Ledger(self, key, of_task) for key, of_task in times.items()}
+
+    def of(self, task_key: Key) -> "Ledger":
+        """Return one Task's ledger."""
+        return self._ledgers[task_key]
+
+
+class Ledger:
+    """The record of one Task's due times. It reads only what a question needs."""
+
+    def __init__(self, ledgers: Ledgers, task_key: Key, times: DueTimes) -> None:
+        self.times = times
+        self._ledgers = ledgers
+        self._db = ledgers.db
+        self._key = task_key
+        self._began_ms = times.began_ms or 0
+        self._last_asked: Stretch | None = None
+
+    def stretches(self, first_ms: int, last_ms: int) -> Iterator[Stretch]:
+        """Yield the stretches of a range, with both ends included, oldest first."""
+        return merged(self._pieces(first_ms, last_ms))
+
+    def stretch_from(self, due_ms: int, last_ms: int) -> Stretch:
+        """Return a stretch that holds a due time. A follower asks this of its upstream."""
+        stretch = self._last_asked
+        if not (stretch and stretch.first_ms <= due_ms <= stretch.last_ms):
+            stretch = self._last_asked = next(self.stretches(due_ms, last_ms))
+        return stretch
+
+    def _pieces(self, first_ms: int, last_ms: int) -> Iterator[Stretch]:
+        next_ms = self.times.after(first_ms - 1)
+        if next_ms is None or next_ms > last_ms:
+            return
+        runs = due_runs.between(self._db, self._key, next_ms, last_ms)
+        for due_ms, its_runs in groupby(runs, key=attrgetter("due_at_ms")):
+            if next_ms is not None and next_ms < due_ms:
+                yield from self._without_runs(next_ms, due_ms - 1)
+                next_ms = self.times.after(due_ms - 1)
+            if next_ms == due_ms and (standing := standing_by_runs(list(its_runs), self._began_ms)):
+                answer = self._as_far_as_known(_Answer(standing, due_ms), due_ms)
+                yield Stretch.of(answer.standing, first_ms=due_ms, last_ms=due_ms, count=1)
+                next_ms = self.times.after(due_ms)
+        yield from self._without_runs(next_ms, last_ms)
+
+    def _without_runs(self, due_ms: int | None, last_ms: int) -> Iterator[Stretch]:
+        """Yield the stretches from a due time on, in a range where no Run decides."""
+        while due_ms is not None and due_ms <= last_ms:
+            answer = self._of_all_triggers(due_ms, last_ms)
+            end_ms = self.times.before(answer.last_ms + 1) or due_ms
+            count = self.times.count(due_ms, end_ms)
+            yield Stretch.of(answer.standing, first_ms=due_ms, last_ms=end_ms, count=count)
+            due_ms = self.times.after(end_ms)
+
+    def _of_all_triggers(self, due_ms: int, last_ms: int) -> _Answer:
+        """Say how a due time stands, and up to when no Trigger says otherwise of a later one."""
+        answers = []
+        for period in self.times.periods:
+            next_ms = period.after(due_ms - 1) if period.first_ms <= last_ms else None
+            if next_ms is not None and next_ms <= last_ms:
+                answer = self._as_far_as_known(self._of_period(period, next_ms, last_ms), next_ms)
+                answers.append((next_ms, answer.until(period.last_ms)))
+
+        standings = [answer.standing for next_ms, answer in answers if next_ms == due_ms]
+        standing = min(standings, key=lambda standing: _PRECEDENCE.index(standing.state))
+        for next_ms, answer in answers:
+            if answer.standing._replace(trigger_id=standing.trigger_id) == standing:
+                last_ms = min(last_ms, answer.last_ms)
+            else:
+                last_ms = min(last_ms, max(due_ms, next_ms - 1))
+        return _Answer(standing, last_ms)
+
+    def _as_far_as_known(self, answer: _Answer, due_ms: int) -> _Answer:
+        """Take back a gap where history is not whole: a Run that made up for it may be gone."""
+        if answer.standing.state in GAP_STATES and due_ms < self._history_from_ms:
+            return _Answer(Standing("unknown", "expired"), answer.last_ms).until(
+                self._history_from_ms - 1
+            )
+        return answer
+
+    def _of_period(self, period: Period, due_ms: int, last_ms: int) -> _Answer:
+        """Say why one Trigger made no Run for a due time."""
+        now_ms = self._ledgers.now_ms
+        if due_ms > now_ms:
+            return _Answer(Standing("future"), END_MS)
+        last_ms = min(last_ms, now_ms)
+
+        # A follower's Skips hold the times of its firings, which are not its due times.
+        skip = None if period.upstream_task_ids else self._next_skip(period.trigger_id, due_ms)
+        if skip and skip.first_ms <= due_ms:
+            standing = Standing("missed", skip.reason, trigger_id=period.trigger_id)
+            if skip.reason in _DELIBERATE_SKIPS:
+                standing = standing._replace(state="left_out")
+            return _Answer(standing, skip.last_ms).until(last_ms)
+        if skip:
+            last_ms = min(last_ms, skip.first_ms - 1)
+
+        if due_ms <= self._began_ms:
+            return _Answer(Standing("before"), self._began_ms).until(last_ms)
+        stop, stop_last_ms = self._stops.at(period.trigger_id, due_ms)
+        last_ms = min(last_ms, stop_last_ms)
+        if stop:
+            standing = Standing("left_out", stop, trigger_id=period.trigger_id)
+            if stop == "stale":
+                standing = standing._replace(state="missed")
+            return _Answer(standing, last_ms)
+        if period.upstream_task_ids:
+            return self._by_upstreams(period, due_ms, last_ms).until(last_ms)
+        return self._by_cursor(period, due_ms).until(last_ms)
+
+    def _by_cursor(self, period: Period, due_ms: int) -> _Answer:
+        """Say how a due time stands that nothing records, by whether the daemon has reached it."""
+        head = self._heads[period.trigger_id]
+        cursor_ms = head.next_at_ms
+        if head.state in PARKED and due_ms >= (cursor_ms or head.settled_ms):
+            return _Answer(Standing("missed", head.state, trigger_id=head.trigger_id), END_MS)
+        if cursor_ms is None or due_ms < cursor_ms:
+            unrecorded = Standing("missed", "unrecorded", trigger_id=head.trigger_id)
+            return _Answer(unrecorded, END_MS if cursor_ms is None else cursor_ms - 1)
+        if due_ms == cursor_ms and period.misfire == "fire_once":
+            return _Answer(Standing("pending"), due_ms)
+        too_late_ms = self._ledgers.now_ms - self._ledgers.grace_ms - 1
+        if due_ms <= too_late_ms:
+            return _Answer(Standing("missed", "unreached", trigger_id=head.trigger_id), too_late_ms)
+        return _Answer(Standing("pending"), END_MS)
+
+    def _by_upstreams(self, period: Period, due_ms: int, last_ms: int) -> _Answer:
+        """Say how a follower's due time stands, by what became of it in the Tasks it waits for."""
+        project_id, _ = self._key
+        states: dict[str, str] = {}
+        for task_id in period.upstream_task_ids:
+            stretch = self._ledgers.of((project_id, task_id)).stretch_from(due_ms, last_ms)
+            states.setdefault("missed" if stretch.state in GAP_STATES else stretch.state, task_id)
+            last_ms = min(last_ms, stretch.last_ms)
+
+        for state in ("missed", "left_out"):
+            if state in states:
+                return _Answer(Standing(state, "upstream", upstream_task_id=states[state]), last_ms)
+        if "before" in states:
+            return _Answer(Standing("before"), last_ms)
+        if "unknown" in states:
+            return _Answer(Standing("unknown", "expired"), last_ms)
+        head = self._heads[period.trigger_id]
+        if head.state in PARKED:
+            return _Answer(Standing("missed", head.state, trigger_id=head.trigger_id), last_ms)
+        if "pending" in states or head.next_at_ms is not None:
+            return _Answer(Standing("pending"), last_ms)
+        return _Answer(Standing("missed", "unfollowed", trigger_id=head.trigger_id), last_ms)
+
+    def _next_skip(self, trigger_id: str, due_ms: int) -> Skip | None:
+        """Return the Trigger's Skip that holds a due time, or else the first one after it."""
+        project_id, _ = self._key
+        rows = self._db.rows(
+            """
+            SELECT * FROM skips
+            WHERE project_id = $project_id AND trigger_id = $trigger_id AND last_ms >= $due_ms
+                AND first_ms >= coalesce((
+                    SELECT first_ms FROM skips
+                    WHERE project_id = $project_id AND trigger_id = $trigger_id
+                        AND first_ms <= $due_ms
+                    ORDER BY first_ms DESC LIMIT 1), $due_ms)
+            ORDER BY first_ms LIMIT 1
+            """,
+            project_id=project_id,
+            trigger_id=trigger_id,
+            due_ms=due_ms,
+        )
+        return from_row(Skip, rows[0]) if rows else None
+
+    @cached_property
+    def _history_from_ms(self) -> int:
+        return retention.history_from_ms(self._db, self._key)
+
+    @cached_property
+    def _stops(self) -> Stops:
+        return Stops(self._db, self._key)
+
+    @cached_property
+    def _heads(self) -> dict[str, TriggerHead]:
+        triggers = definitions.triggers_of_task(self._db, self._key)
+        return {trigger.head.trigger_id: trigger.head for trigger in triggers}

@@ -1,0 +1,47 @@
+"""Each due time of a Task has one state, from its Runs, its Skips and its revisions."""
+
+from support.scheduling import end_runs, start_runs
+from support.world import START
+
+from ql3.model.tasks.definitions import Schemas
+from ql3.model.units import HOUR, MINUTE
+from ql3.store import due_runs, due_states
+
+HOURLY = "0 * * * *"
+JOB = "default", "job"
+
+
+def record(world, task_id="job"):
+    """Return the stretches from the start to now, as first hour, count, state and reason."""
+    key = "default", task_id
+    found = due_states.stretches(world.db, Schemas(), key, START, world.now_ms, world.now_ms)
+    return [((s.first_ms - START) // HOUR, s.count, s.state, s.reason) for s in found]
+
+
+def run_hour(world, *ending):
+    world.tick(HOUR)
+    start_runs(world)
+    end_runs(world, *ending)
+
+
+def test_every_due_time_has_one_state(world):
+    world.add("job", HOURLY)
+    run_hour(world, "succeeded", 0)
+    run_hour(world, "failed", 1)
+    run_hour(world, "failed", 1)
+    world.tick(3 * HOUR)
+    assert record(world) == [
+        (0, 1, "before", None),
+        (1, 1, "succeeded", None),
+        (2, 2, "failed", "failed"),
+        (4, 2, "missed", "missed"),
+        (6, 1, "pending", None),
+    ]
+    world.edit("job", repin=False, command="false")
+    world.now_ms += 2 * HOUR + MINUTE
+    assert record(world)[-2:] == [(6, 1, "failed", "cancelled"), (7, 2, "missed", "stale")]
+
+    assert due_runs.succeeded(world.db, JOB, [START + HOUR, START + 2 * HOUR]) == {START + HOUR}
+    assert due_runs.tasks_succeeded(world.db, [JOB], START + HOUR) == {JOB}
+    page = due_runs.page(world.db, JOB, START + HOUR + 1, world.now_ms, limit=2)
+    assert [run.run_id for run in page] == [2, 3]
