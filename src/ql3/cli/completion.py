@@ -7,6 +7,7 @@ import click
 from ql3.cli.session import Command, Session
 from ql3.model.errors import Ql3Error
 from ql3.operations.operation import PageRequest
+from ql3.operations.tasks import catalog
 from ql3.qinglong.v3 import definition_operations
 
 
@@ -42,6 +43,18 @@ def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str
     except (Ql3Error, OSError):
         return []
     return [task.task_id for task in page.items if task.task_id.startswith(typed)]
+
+
+def parameter_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """Return `NAME=default` for the parameters of the Task that the command line names."""
+    session = context.ensure_object(Session)
+    task_id = context.params.get("task_id") or next(iter(context.args), "")
+    try:
+        view = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
+    except (Ql3Error, OSError):
+        return []
+    words = [f"{name}={default}" for name, default in view.parameters.items()]
+    return [word for word in words if word.startswith(typed) and word.isprintable()]
 
 
 def _just_before(prefix: str) -> str:

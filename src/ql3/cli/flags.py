@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from ql3.cli.completion import parameter_names
 from ql3.cli.session import Session, note, options
-from ql3.model.errors import Invalid
+from ql3.model import zones
+from ql3.model.errors import Invalid, error_context
 from ql3.model.option_table import (
     Choice,
     Flag,
@@ -19,6 +21,7 @@ from ql3.model.option_table import (
     Words,
     in_order,
 )
+from ql3.model.schedules.kinds.at import spelled_out
 from ql3.model.schedules.timing import TIMING_OPTIONS, ZONED_OPTIONS
 from ql3.model.tasks.options import TASK_OPTIONS
 from ql3.model.tasks.working_directory import scripts_folder_of
@@ -84,6 +87,21 @@ repin = click.option(
 )
 
 
+def _parameter_values(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> Values:
+    return dict(_pair(TASK_OPTIONS["params"], word) for word in words)
+
+
+parameters = click.option(
+    "--param",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_parameter_values,
+    shell_complete=parameter_names,
+    help="Set one of the Task's parameters. The value is recorded and shown, so it is no secret.",
+)
+
+
 def given_values(flags: Values) -> Values:
     """Return the flags that were given, as the values of options. An empty value clears one."""
     values = {name: value for name, value in flags.items() if value not in (None, ())}
@@ -99,6 +117,17 @@ def given_values(flags: Values) -> Values:
     for name in PATH_OPTIONS:
         if name in values:
             values[name] = [os.path.abspath(os.path.expanduser(path)) for path in values[name]]
+    return values
+
+
+def timed_values(session: Session, flags: Values) -> Values:
+    """Return `given_values`, with each `--at` spelled out in `--tz` or the host's zone."""
+    values = given_values(flags)
+    if values.get("at"):
+        with error_context("timezone"):
+            zone = zones.zone(values.get("timezone") or session.zone_name)
+        with error_context("--at"):
+            values["at"] = spelled_out(values["at"], session.now_ms, zone)
     return values
 
 
@@ -136,9 +165,11 @@ def fill_in_timezone(session: Session, values: Values) -> None:
     """Give new schedules the host's zone, or say when the zone that was given has no effect."""
     if any(values.get(name) for name in ZONED_OPTIONS):
         values["timezone"] = values.get("timezone") or session.zone_name
-    elif "timezone" in values:
+    elif "timezone" in values and not values.get("at"):
         zoned = " and ".join(f"--{TIMING_OPTIONS[name].flag_name}" for name in ZONED_OPTIONS)
-        note(f"--tz applies only to {zoned}. An interval counts from 1970-01-01 00:00 UTC.")
+        note(
+            f"--tz applies only to {zoned} and --at. An interval counts from 1970-01-01 00:00 UTC."
+        )
 
 
 def default_timezone(session: Session, values: Values) -> str | None:

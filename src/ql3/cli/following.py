@@ -4,7 +4,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ql3.cli import display
@@ -21,15 +21,22 @@ _SHORTEST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.2
 _EXPLAIN_AFTER = 0.5
 """How many seconds of silence pass before we say why a Run is waiting."""
+_CODES_WITH_REMEDY = ("denied_", "missing_")
+"""How the codes start whose remedy is more than a look at the log, which was just printed."""
 _LONGEST_PARTIAL_CHARACTER = 3
 """A page starts up to this many bytes late, so as not to start inside a character."""
 
 
-def started(session: Session, run: Run, wait: bool) -> None:
+def started(session: Session, run: Run, wait: bool, warnings: Sequence[str] = ()) -> None:
     """Say that a Run is queued. With `wait`, print its log instead, and exit as its job did."""
+    for warning in warnings:
+        note(f"Warning: {display.printable(warning)}")
     if not wait:
         command = in_project(f"ql3 run logs {run.run_id} -f", session.settings.project)
-        session.show(run, f"Queued Run {run.run_id}. `{command}` follows it.")
+        queued = f"Queued Run {run.run_id}"
+        if run.due_at_ms != run.created_at_ms:
+            queued += f" for {session.time(run.due_at_ms)}"
+        session.show(run, f"{queued}. `{command}` follows it.")
         return
     session.wrote = False
     canceller = _Canceller(session, run.run_id)
@@ -74,7 +81,7 @@ def _report_end(session: Session, run_id: int) -> None:
     if detail.state == "succeeded":
         return
     note(display.printable(detail.finding.sentence))
-    if "package" in detail.finding.values and detail.finding.remedy:
+    if detail.finding.remedy and detail.finding.code.startswith(_CODES_WITH_REMEDY):
         remedy = in_project(detail.finding.remedy, session.settings.project)
         note(f"  → {display.printable(remedy)}")
     sys.exit(detail.exit_code or 1)

@@ -250,9 +250,12 @@ def cancel(session: Session, name: str) -> None:
 @required_run
 @click.option("--wait", is_flag=True, help="Stream the log, and exit with the job's code.")
 def retry(session: Session, name: str, wait: bool) -> None:
-    """Run a finished Run's Task again for the same due time, at its current revision."""
+    """Run a finished Run's Task again, with that due time and those parameters.
+
+    It runs the current revision.
+    """
     result = session.call(runs.retry, runs.RunWrite(run_id=_run_id(session, name)))
-    following.started(session, result.run, wait=wait)
+    following.started(session, result.run, wait, result.warnings)
 
 
 @click.command(cls=Command)

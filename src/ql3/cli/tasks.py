@@ -47,7 +47,7 @@ def _option_values(session: Session, given: Values) -> Values:
             raise click.BadParameter(
                 "with --server, give the full path on the server", param_hint=f"--{name}"
             )
-    return flags.given_values(given)
+    return flags.timed_values(session, given)
 
 
 @task.command()
@@ -100,6 +100,7 @@ def _refuse_empty_schedule(given: Values) -> None:
     "--unset-env", multiple=True, metavar="K", help="Remove a name that --env or --secret set."
 )
 @click.option("--unset-label", multiple=True, metavar="K")
+@click.option("--unset-param", multiple=True, metavar="NAME", help="Remove a parameter.")
 @flags.repin
 def edit(
     session: Session,
@@ -107,6 +108,7 @@ def edit(
     repin: bool | None,
     unset_env: tuple[str, ...],
     unset_label: tuple[str, ...],
+    unset_param: tuple[str, ...],
     **given: Any,
 ) -> None:
     """Change the options that you give. An empty value clears a text, a duration or a list.
@@ -122,7 +124,12 @@ def edit(
     values = _option_values(session, given)
     if "command" in values:
         program_lookup.resolve_program(session, values)
-    removals = {"env": unset_env, "secrets": unset_env, "labels": unset_label}
+    removals = {
+        "env": unset_env,
+        "secrets": unset_env,
+        "labels": unset_label,
+        "params": unset_param,
+    }
     for name, keys in removals.items():
         if keys:
             values[name] = dict.fromkeys(keys) | values.get(name, {})
@@ -332,10 +339,30 @@ def diff(session: Session, task_id: str, old: int | None, new: int | None) -> No
 
 @task.command()
 @task_argument
+@click.option(
+    "--for",
+    "for_time",
+    metavar="TIME",
+    help="A past due time, or a day with only one, in the Task's zone.",
+)
+@flags.parameters
 @click.option("--wait", is_flag=True, help="Stream the log, and exit with the job's code.")
-def run(session: Session, task_id: str, wait: bool) -> None:
-    """Start a Task now. With --wait and no daemon, this command runs it."""
+def run(
+    session: Session, task_id: str, for_time: str | None, parameters: dict[str, str], wait: bool
+) -> None:
+    """Start a Task now. With --wait and no daemon, this command runs it.
+
+    \b
+    ql3 task run report --wait
+    ql3 task run report --for 2027-01-31 --param REGION=eu
+    """
     from ql3.cli import following
 
-    result = session.call(runs.start, runs.StartRun(task_id=task_id))
-    following.started(session, result.run, wait)
+    request = runs.StartRun(task_id=task_id)
+    if parameters:
+        request.parameters = parameters
+    if for_time is not None:
+        request.for_time = for_time
+        request.timezone = session.zone_name
+    result = session.call(runs.start, request)
+    following.started(session, result.run, wait, result.warnings)

@@ -42,7 +42,7 @@ def add(
     ql3 trigger add backup --cron '0 15 * * SAT' --id weekend
     ql3 trigger add backup --boot
     """
-    values = flags.given_values(given)
+    values = flags.timed_values(session, given)
     flags.fill_in_timezone(session, values)
     options = TriggerOptions(**values, enabled=not disabled)
     request = triggers.AddTrigger(task_id=task_id, trigger_id=trigger_id, options=options)
@@ -54,7 +54,7 @@ def add(
 @flags.timing
 def edit(session: Session, trigger_id: str, **given: Any) -> None:
     """Change a Trigger's schedule, zone or misfire policy."""
-    values = flags.given_values(given)
+    values = flags.timed_values(session, given)
     request = triggers.EditTrigger(
         trigger_id=trigger_id,
         options=Timing(**values),

@@ -41,11 +41,16 @@ class JobSpecs:
             if variable.masked:
                 secrets |= masks(variable.entries)
             versions[variable.name] = variable.version
+        # No starter's value stands in for a Variable, even for one whose entries are all off.
+        parameters = {
+            name: value for name, value in run.parameters.items() if name not in references
+        }
+        environment |= parameters
         for entry in command.environment or ():
             if isinstance(entry, Public):
                 environment[entry.name] = entry.value
         if command.qinglong:
-            environment["QL3_VARIABLES"] = " ".join(references)
+            environment["QL3_VARIABLES"] = " ".join([*references, *parameters])
             environment |= _ql_environment(command)
             if run.started_by:
                 environment["no_delay"] = "true"

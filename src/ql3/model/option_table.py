@@ -119,6 +119,10 @@ class Words(Value, frozen=True):
 class Pairs(Value, frozen=True):
     """A mapping of strings, typed as `K=V`. An edit changes only the keys that it names."""
 
+    def to_stored(self, value: dict[str, str | None]) -> dict[str, str]:
+        """Leave out the keys that an edit removes, which it sets to null."""
+        return {key: text for key, text in value.items() if text is not None}
+
 
 class Flag(msgspec.Struct, frozen=True, kw_only=True):
     """An option on the command line."""

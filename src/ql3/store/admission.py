@@ -7,6 +7,7 @@ import msgspec
 
 from ql3.model.runs.admission import Refusal, RunRequest, Takeover, refusal
 from ql3.model.runs.run import Cause, RunState, UnfinishedRun
+from ql3.model.tasks.parameters import in_force
 from ql3.store import cancellations, definitions, runs, trigger_events
 from ql3.store.database import Database, Key, encode
 
@@ -21,7 +22,8 @@ class _NewRun(msgspec.Struct, kw_only=True):
     cause: Cause
     due_at_ms: int
     parent_run_id: int | None
-    parameters: str | None
+    parameters: str | None = None
+    given_parameters: str | None = None
     started_by: str | None
     created_at_ms: int
     not_before_ms: int
@@ -117,7 +119,6 @@ class Admission:
             cause=request.cause,
             due_at_ms=request.due_at_ms,
             parent_run_id=request.parent_run_id,
-            parameters=encode(request.parameters) if request.parameters else None,
             started_by=request.started_by,
             created_at_ms=self._now_ms,
             not_before_ms=self._now_ms,
@@ -125,6 +126,11 @@ class Admission:
             backfill_id=request.backfill_id,
             node_label=command.node,
         )
+        if command.parameters:
+            offered = request.parameters or {}
+            given = {name: offered[name] for name in command.parameters if name in offered}
+            run.parameters = encode(in_force(command.parameters, given))
+            run.given_parameters = encode(given) if given else None
         if firing := request.firing:
             run.trigger_id = firing.trigger_id
             run.trigger_revision = firing.revision

@@ -39,7 +39,8 @@ class _Progress(msgspec.Struct, kw_only=True):
 
 def run_from_row(row: NamedRow) -> Run:
     """Build a Run from a whole row of `runs`."""
-    row["parameters"] = msgspec.json.decode(row["parameters"]) if row["parameters"] else {}
+    for column in ("parameters", "given_parameters"):
+        row[column] = msgspec.json.decode(row[column]) if row[column] else {}
     row["error"] = messages.from_columns(row["error"], row["error_parts"])
     row["retry_of"] = row["parent_run_id"] if row["cause"] == "retry" else None
     return from_row(Run, row)

@@ -26,7 +26,7 @@ from ql3.operations.operation import Operation, WriteRequest
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
-from ql3.web import metrics
+from ql3.web import deliveries, metrics
 from ql3.web.backend import Endpoint, address, backend, http_status, read_body
 
 BODY_LIMIT = 2 << 20
@@ -143,7 +143,7 @@ def _decode(body: bytes) -> dict[str, Any]:
 async def _hook(request: Request) -> Response:
     """Start the one Task that the token is limited to.
 
-    The body is ignored, so any sender's payload will do.
+    The query and the body may set its parameters. Any sender's payload will do.
     """
     token, credential = await _authenticate(request, "run.start")
     if credential.task_id is None:
@@ -155,6 +155,7 @@ async def _hook(request: Request) -> Response:
     if idempotency_key:
         fields["mutationId"] = _mutation_id(credential, idempotency_key)
     start = convert(fields, runs.StartRun)
+    start.delivery = await deliveries.read(request)
     result = await backend(request).run(lambda service: service.call(token, runs.start, start))
     return as_json(result)
 

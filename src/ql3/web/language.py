@@ -16,6 +16,7 @@ from ql3.model.messages import Message
 from ql3.model.packages import MANAGERS
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.cron_syntax import Expression
+from ql3.model.schedules.kinds.at import Instant
 from ql3.model.schedules.kinds.interval import Milliseconds
 from ql3.model.sentences import SENTENCES
 from ql3.model.specs import Spec
@@ -85,6 +86,8 @@ class Language:
         """Translate a parameter that is a sentence itself. Users' text stays as it is."""
         if isinstance(value, Ql3Error):
             value = value.message
+        if isinstance(value, Instant):
+            return self.time(value)
         return self.message(value) if isinstance(value, Message) else value
 
     def error(self, error: Ql3Error | str) -> str:

@@ -72,7 +72,10 @@ def document(base: str) -> Json:
         "post": {
             "operationId": "hook",
             "tags": ["run"],
-            "description": "Start the one Task that the token is limited to.",
+            "description": (
+                "Start the one Task that the token is limited to. Its parameters are set by the "
+                "query, by the fields of a form or a JSON object, or by that object's `parameters`."
+            ),
             "responses": schemas.responses(runs.RunResult, "The Run"),
         }
     }

@@ -138,9 +138,10 @@ def unshown(view: TaskView) -> list[str]:
 
 def is_mixed(view: TaskView) -> bool:
     """Return whether a Task's Triggers differ in something that the form has one field for."""
-    configs = [trigger.spec.config for trigger in view.triggers if trigger.spec]
+    specs = [trigger.spec for trigger in view.triggers if trigger.spec]
+    configs = [spec.config for spec in specs]
     timezones = {config["timezone"] for config in configs if "timezone" in config}
-    policies = {config["misfirePolicy"] for config in configs if "misfirePolicy" in config}
+    policies = {Timing.of(spec).misfire for spec in specs if "misfirePolicy" in spec.config}
     return len(timezones) > 1 or len(policies) > 1
 
 
@@ -200,6 +201,8 @@ def options(changed: Values, start: Values) -> dict[str, object]:
             result.pop(key, None)
     if not changed.get("sandbox"):  # Only a choice moves a Task in or out.
         result.pop("sandbox", None)
+    if changed.get("misfire") == BLANK["misfire"] and not start:
+        del result["misfire"]  # Nobody chose it, so each kind of schedule keeps its default.
     return result
 
 

@@ -42,6 +42,9 @@ class Run(Record, kw_only=True):
     parent_run_id: int | None
     """The Run that it repeats, follows or takes over from. History may no longer hold that one."""
     parameters: dict[str, str]
+    """The values in force: one for each name that its Task declares, defaults included."""
+    given_parameters: dict[str, str] = {}
+    """Those of them that it was given or inherited. A takeover keeps these, and no default."""
     trigger_id: str | None
     trigger_revision: int | None
     trigger_content_digest: str | None

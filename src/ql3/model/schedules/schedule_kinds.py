@@ -5,6 +5,7 @@ from ql3.model.messages import Message
 from ql3.model.schedules.kinds import Kind
 from ql3.model.schedules.kinds.after import AfterKind
 from ql3.model.schedules.kinds.after_all import AfterAllKind
+from ql3.model.schedules.kinds.at import AtKind
 from ql3.model.schedules.kinds.boot import BootKind
 from ql3.model.schedules.kinds.cron import CronKind
 from ql3.model.schedules.kinds.interval import IntervalKind
@@ -12,7 +13,7 @@ from ql3.model.specs import TRIGGER_BUDGET, Descriptor, Registry, Spec
 
 KINDS: dict[str, Kind] = {
     kind.schema: kind
-    for kind in (CronKind(), IntervalKind(), BootKind(), AfterKind(), AfterAllKind())
+    for kind in (CronKind(), IntervalKind(), AtKind(), BootKind(), AfterKind(), AfterAllKind())
 }
 """By schema. A Task's new Triggers are numbered in this order."""
 

@@ -26,6 +26,7 @@ class Timing(Record, kw_only=True):
     # Each of these is declared by the `options` of its kind.
     cron: list[str] | UnsetType = UNSET
     every: list[str] | UnsetType = UNSET
+    at: list[str] | UnsetType = UNSET
     boot: bool | UnsetType = UNSET
     after: list[str] | UnsetType = UNSET
     after_any: list[str] | UnsetType = UNSET
@@ -37,7 +38,9 @@ class Timing(Record, kw_only=True):
         Option(
             value=Text(),
             flag=Flag(
-                name="tz", metavar="ZONE", help="The zone of --cron. By default, the host's."
+                name="tz",
+                metavar="ZONE",
+                help="The zone of --cron and --at. By default, the host's.",
             ),
             field=FormField(label=Message("Time zone")),
         ),
@@ -46,7 +49,7 @@ class Timing(Record, kw_only=True):
         Misfire | UnsetType,
         Option(
             value=Choice(get_args(Misfire)),
-            flag=Flag(help="After downtime. By default, skip."),
+            flag=Flag(help="After downtime. By default, skip; for --at, fire_once."),
             field=FormField(
                 label=Message("After downtime"),
                 choices={
@@ -116,7 +119,7 @@ class Timing(Record, kw_only=True):
         if kind.has_timezone:
             config["timezone"] = self.timezone
         if kind.has_misfire:
-            config["misfirePolicy"] = self.misfire or "skip"
+            config["misfirePolicy"] = self.misfire or kind.default_misfire
         return Spec(schema=kind.schema, config=config)
 
     @classmethod
@@ -133,7 +136,7 @@ class Timing(Record, kw_only=True):
             timing.after_all = _task_ids(timing.after_all)
         if kind.has_timezone:
             timing.timezone = spec.config["timezone"]
-        if kind.has_misfire and spec.config["misfirePolicy"] != "skip":
+        if kind.has_misfire and spec.config["misfirePolicy"] != kind.default_misfire:
             timing.misfire = spec.config["misfirePolicy"]
         return timing
 

@@ -13,6 +13,7 @@ from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, co
 from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
 from ql3.model.tasks import locks
+from ql3.model.tasks.parameters import check_declared
 from ql3.model.tasks.working_directory import TOP
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND, YEAR
 from ql3.model.variables import SecretRef, check_env_name, check_pattern
@@ -272,6 +273,10 @@ def _normalize_policy(command: Command) -> None:
     for pattern in command.variables:
         check_pattern(pattern)
     command.variables = sorted(set(command.variables))
+    if command.parameters:
+        environment_names = [entry.name for entry in command.environment or ()]
+        check_declared(command.parameters, taken=[*environment_names, *command.variables])
+        command.parameters = dict(sorted(command.parameters.items()))
     if command.user is not None and not re.fullmatch(_ACCOUNT_NAME, command.user):
         raise Invalid("user must be the name of an account on the machine")
     if command.node is not None:

@@ -1,18 +1,30 @@
 """A Task's parameters: which it may declare, which values a start may give, and which apply."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from ql3.model.errors import Invalid
-from ql3.model.variables import check_env_name, loads_code, redirects
+from ql3.model.variables import check_env_name, loads_code, redirects, selects
 
 MAX_PARAMETERS = 32
 MAX_VALUE_BYTES = 4096
 
 _QUOTED_LENGTH = 40
 
+_NAMES_THAT_SHELLS_READ = r"""
+    _ | S?RANDOM | SECONDS | OPTIND | HISTCMD | LINENO | MAILCHECK | E?UID | PPID | BASHPID
+    | GROUPS | EPOCH(SECONDS|REALTIME) | (OLD)?PWD | SHLVL | TMOUT | FUNCNEST | FPATH
+    | POSIXLY_CORRECT | (GLOB|EXEC)IGNORE | PROMPT_COMMAND | PS[0-3] | TZDIR
+    | CommandTimeoutTime | RandomDelay.* | no_delay
+"""
+"""Bash evaluates what is assigned to some of these, and the others steer it or `task`."""
 
-def check_declared(defaults: Mapping[str, str]) -> None:
-    """Refuse parameters whose names would give a starter power over the job, or bad defaults."""
+
+def check_declared(defaults: Mapping[str, str], *, taken: Sequence[str]) -> None:
+    """Refuse parameters whose names would give a starter power over the job, or bad defaults.
+
+    `taken` has the names and patterns of whatever else the Task puts into the environment.
+    """
     if len(defaults) > MAX_PARAMETERS:
         raise Invalid("a Task takes at most {count} parameters", count=MAX_PARAMETERS)
     for name, default in defaults.items():
@@ -21,6 +33,17 @@ def check_declared(defaults: Mapping[str, str]) -> None:
             raise Invalid(
                 "{name} cannot be a parameter: whoever starts the Task could then choose what "
                 "its job loads, or where it connects",
+                name=name,
+            )
+        if re.fullmatch(_NAMES_THAT_SHELLS_READ, name, re.VERBOSE):
+            raise Invalid(
+                "{name} cannot be a parameter, since it means something to the job's shell",
+                name=name,
+            )
+        if any(selects(selector, name, shared=False) for selector in taken):
+            raise Invalid(
+                "{name} cannot be a parameter, since the Task's environment, secrets or Variables "
+                "set that name; rename one of them",
                 name=name,
             )
         _check_value(name, default)

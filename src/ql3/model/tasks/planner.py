@@ -12,6 +12,7 @@ from ql3.model.schedules.kinds.boot import BOOT
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.specs import Config, Spec
+from ql3.model.tasks import one_offs
 from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
@@ -259,6 +260,8 @@ class Planner:
                 self.plan.warnings.append(
                     Message("{subject}: {problem}", subject=trigger_id, problem=warning)
                 )
+        elif current and on and pin.enabled:
+            self.plan.warnings += one_offs.lapse_warnings(current.head, spec, self.now_ms)
         change = self._append_trigger(current, trigger_id, pin, spec, action, on=on)
         change.standalone = standalone
 

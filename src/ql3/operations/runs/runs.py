@@ -1,10 +1,10 @@
 """Starting, stopping and reading Runs."""
 
 import codecs
-from typing import Annotated
+from typing import Annotated, Self
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, RevisionNumber, RowId
@@ -13,8 +13,9 @@ from ql3.model.runs.admission import MAX_WAITING, RunRequest
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
-from ql3.operations.runs import diagnoses, run_findings
+from ql3.operations.runs import diagnoses, run_findings, start_parameters, start_times
 from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.runs.start_parameters import Delivery
 from ql3.operations.tasks import catalog, reach
 from ql3.operations.tasks.catalog import TaskRevision, TriggerRevision
 from ql3.operations.tasks.reach import Reach
@@ -38,9 +39,19 @@ _MOST_CONTINUATION_BYTES = 3
 
 
 class StartRun(WriteRequest, kw_only=True):
-    """Names the Task to run."""
+    """Names the Task to run, and perhaps a due time and values for its parameters."""
 
     task_id: str
+    for_time: str | UnsetType = msgspec.field(default=UNSET, name="for")
+    """One of its past due times, or a day that has only one. By default, the present."""
+    timezone: str | UnsetType = UNSET
+    """The zone of a `for` that names none, if the Task has no zone either. By default, UTC."""
+    parameters: dict[str, str] | UnsetType = UNSET
+    delivery: Delivery | UnsetType = UNSET
+
+    def normalized(self, call: Call) -> Self:
+        """Leave out a delivery, since a sender that repeats one may change its body."""
+        return msgspec.structs.replace(self, delivery=UNSET)
 
 
 class RunWrite(WriteRequest, kw_only=True):
@@ -53,6 +64,7 @@ class RunResult(WriteResult, kw_only=True):
     """The Run as the request left it."""
 
     run: Run
+    warnings: list[str] = []
 
 
 class ListRuns(Request, kw_only=True):
@@ -114,26 +126,41 @@ def start(call: Call, request: StartRun) -> RunResult:
 
     It has no random delay, and waits rather than being skipped.
     """
-    return _admit(call, request.task_id, repeated=None)
+    wanted = _locked_request(call, request.task_id)
+    delivered = request.delivery.values(wanted.command.parameters) if request.delivery else {}
+    wanted.parameters = delivered | (request.parameters or {})
+    start_parameters.check(call, request.task_id, wanted.command, wanted.parameters)
+    warnings: list[str] = []
+    if request.for_time is not UNSET:
+        wanted.due_at_ms = start_times.due_time(
+            call, request.task_id, request.for_time, fallback_zone=request.timezone or "UTC"
+        )
+        warnings += start_times.repetitions(call, request.task_id, wanted.due_at_ms)
+    return _admit(call, wanted, warnings)
 
 
 @operation("run.retry", "run.retry")
 def retry(call: Call, request: RunWrite) -> RunResult:
-    """Queue a new Run for a finished Run's due time, at its Task's current revision."""
+    """Queue a Run with a finished Run's due time and parameters, at the current revision."""
     run = runs.get(call.db, call.project_id, request.run_id)
     if run.finished_at_ms is None:
         raise Conflict(
             "Run {run} has not finished; wait for it, or cancel it first", run=run.run_id
         )
-    return _admit(call, run.task_id, repeated=run)
+    wanted = _locked_request(call, run.task_id)
+    wanted.cause = "retry"
+    wanted.due_at_ms = run.due_at_ms
+    wanted.parent_run_id = run.run_id
+    wanted.parameters = run.parameters
+    return _admit(call, wanted, start_times.repetitions(call, run.task_id, run.due_at_ms))
 
 
-def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
-    key = call.key(task_id)
-    conclusions.lock_with_followers(call.db, [key])
+def _locked_request(call: Call, task_id: str) -> RunRequest:
+    """Lock a Task, and return the request for a manual Run of its current revision."""
+    conclusions.lock_with_followers(call.db, [call.key(task_id)])
     stored = definitions.task(call.db, call.project_id, task_id).stored
     task = stored.read()
-    request = RunRequest(
+    return RunRequest(
         task=task,
         task_content_digest=stored.digest,
         command=call.schemas.commands.read(task.spec),
@@ -141,12 +168,12 @@ def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
         due_at_ms=call.now_ms,
         started_by=call.user_id,
     )
-    if repeated:
-        request.cause = "retry"
-        request.due_at_ms = repeated.due_at_ms
-        request.parent_run_id = repeated.run_id
-        request.parameters = repeated.parameters
 
+
+def _admit(call: Call, request: RunRequest, warnings: list[str]) -> RunResult:
+    """Queue the Run that is asked for, or raise why its Task does not take it."""
+    task_id = request.task.task_id
+    key = call.key(task_id)
     admission = Admission(call.db, [key], call.now_ms)
     refusal = admission.admit(request)
     if refusal and refusal.reason == "disabled":
@@ -159,7 +186,7 @@ def _admit(call: Call, task_id: str, *, repeated: Run | None) -> RunResult:
         )
     admission.write()
     (run,) = runs.latest(call.db, [key], count=1)[key]  # Under the Task's lock, it is ours.
-    return RunResult(status="created", run=run)
+    return RunResult(status="created", run=run, warnings=warnings)
 
 
 @operation("run.cancel", "run.stop")

@@ -8,6 +8,7 @@ from typing import Literal
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
 from ql3.model.findings import Finding
 from ql3.model.specs import Spec
+from ql3.model.tasks import one_offs
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import (
     CurrentTask,
@@ -19,7 +20,7 @@ from ql3.model.tasks.heads import (
     is_removed,
 )
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.tasks.stranding import Link
+from ql3.model.tasks.sandboxing import command_of
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import followers, privileges, reach, tasks, triggers
 from ql3.operations.tasks.reach import Reach
@@ -32,8 +33,11 @@ RECENT_RUNS = 10
 TaskState = Literal[
     "active", "manual", "disabled", "archived", "stale", "stranded", "damaged", "unsupported"
 ]
-ShownTriggerState = Literal[TriggerState, "stranded"]
-"""A Trigger is stranded while it is active, and the Task that it follows cannot fire."""
+ShownTriggerState = Literal[TriggerState, "stranded", "finished"]
+"""A Trigger is stranded while it is active, and the Task that it follows cannot fire.
+
+An active one-off is finished once its time is accounted for.
+"""
 
 
 class TriggerView(Record):
@@ -73,6 +77,8 @@ class TaskView(Record):
     from_qinglong: bool = False
     options: TaskOptions | None = None
     reach: Reach | None = None
+    parameters: dict[str, str] = {}
+    """The names that a start may set, with their defaults, for a caller who may start it."""
 
 
 class _Revision(Record):
@@ -166,6 +172,9 @@ def show_task(call: Call, request: TaskRef) -> TaskView:
     task = current.stored.intact()
     view.options = _options(call, task)
     view.reach = reach.of_task(call, task)
+    command = command_of(task, call.schemas)
+    if command and call.rights.allows("run.start"):
+        view.parameters = command.parameters
     return view
 
 
@@ -330,8 +339,9 @@ def _trigger_views(
         trigger.head.trigger_id: _trigger_view(call, trigger, read_specs=read_specs)
         for trigger in found
     }
-    links = [Link.of(trigger.head) for trigger in found if trigger.head.upstream_task_id]
-    for stranding in followers.chains(call).stranded(links):
+    chains = followers.chains(call)
+    links = chains.links([trigger.head for trigger in found if trigger.head.upstream_task_id])
+    for stranding in chains.stranded(links):
         view = views[stranding.follower.trigger_id]
         if view.state == "active":
             view.state = "stranded"
@@ -342,11 +352,13 @@ def _trigger_views(
 def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> TriggerView:
     head = current.head
     trigger = current.stored.intact()
-    state = head.state
+    state: ShownTriggerState = head.state
     if trigger is None:
         state = "damaged"
     elif read_specs and not is_removed(current) and not call.schemas.supports(trigger):
         state = "unsupported"
+    elif one_offs.is_finished(current):
+        state = "finished"
     return TriggerView(
         trigger_id=head.trigger_id,
         task_id=head.task_id,

@@ -11,6 +11,7 @@ from ql3.model.fields import PAGE, RevisionNumber
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
+from ql3.model.tasks import one_offs
 from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.folders import default_folders
@@ -92,6 +93,7 @@ def add(call: Call, request: AddTask) -> Plan:
     planner = changes.planner(call)
     planner.plan.allow_stale_triggers = True
     planner.declare(request.task_id, request.options, current, triggers)
+    one_offs.refuse_passed(planner.plan, triggers, call.now_ms)
     return planner.plan
 
 
@@ -108,6 +110,7 @@ def edit(call: Call, request: EditTask) -> Plan:
     pin = planner.task(current, wanted, archive=current.head.archived)
     untouched = _reschedule(planner, pin, request, triggers)
     _repin_as_asked(planner, pin, untouched, request)
+    one_offs.refuse_passed(planner.plan, triggers, call.now_ms)
     return planner.plan
 
 
@@ -317,3 +320,6 @@ def _repin_as_asked(
     planner.plan.allow_stale_triggers = request.repin is False
     if request.repin:
         planner.repin(triggers, pin)
+    elif request.repin is None:
+        # A one-off whose time is over can start nothing, so there is no choice to ask for.
+        planner.repin(filter(one_offs.is_finished, triggers), pin)

@@ -7,6 +7,7 @@ from ql3.model.errors import Conflict, Invalid, NotFound, Unsupported
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing, TriggerOptions
+from ql3.model.tasks import one_offs
 from ql3.model.tasks.heads import CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
 from ql3.model.tasks.plans import Pin, Plan
@@ -114,6 +115,7 @@ def add(call: Call, request: AddTrigger) -> Plan:
     planner.trigger(
         current, trigger_id, Pin.of(task), spec, on=on, standalone=bool(request.trigger_id)
     )
+    one_offs.refuse_passed(planner.plan, [], call.now_ms)
     return planner.plan
 
 
@@ -134,6 +136,7 @@ def edit(call: Call, request: EditTrigger) -> Plan:
         spec = planner.normalize(request.options.amend(current.stored.read().spec))
     pin = _current_pin(call, current)
     planner.trigger(current, current.head.trigger_id, pin, spec, on=is_on(current), repin=False)
+    one_offs.refuse_passed(planner.plan, [current], call.now_ms)
     return planner.plan
 
 

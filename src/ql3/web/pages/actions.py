@@ -38,10 +38,16 @@ def do(visit: Visit) -> Response:
     fields = {name: visit.field(name) for name in visit.form if name not in _PANEL_FIELDS}
     result = visit.submit(operation, fields)
     if isinstance(result, RunResult):
-        return visit.redirect(visit.url(f"/runs/{result.run.run_id}"))
+        return to_run(visit, result)
     if isinstance(result, Installing):
         return visit.redirect(visit.url(f"/runs/{result.run_id}", back=visit.back()))
     return done(visit, visit.back(), result)
+
+
+def to_run(visit: Visit, result: RunResult) -> Response:
+    """Redirect to the Run that a write started or changed, with any warnings."""
+    warnings = " · ".join(visit.say.error(warning) for warning in result.warnings)
+    return visit.redirect(visit.url(f"/runs/{result.run.run_id}"), warnings, tone="warn")
 
 
 def done(visit: Visit, url: str, result: object) -> Response:

@@ -6,7 +6,8 @@ import msgspec
 from starlette.responses import Response
 
 from ql3.model import zones
-from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.model.errors import Conflict, Forbidden, Invalid, error_context
+from ql3.model.schedules.kinds.at import spelled_out
 from ql3.model.schedules.timing import TIMING_OPTIONS
 from ql3.model.tasks.folders import names_script
 from ql3.model.tasks.working_directory import TOP, cwd_of
@@ -37,7 +38,7 @@ def create(visit: Visit) -> Response:
         request = {
             "taskId": task_id,
             "mutationId": visit.field("mutationId"),
-            "options": task_form.options(_with_default_cwd(values), start={}),
+            "options": task_form.options(_with_full_times(visit, _with_default_cwd(values)), {}),
         }
         result = visit.submit(tasks.add, request)
     except (Invalid, Conflict, Forbidden) as error:
@@ -68,7 +69,7 @@ def edit(visit: Visit) -> Response:
     try:
         request = {
             "taskId": view.task_id,
-            "options": task_form.options(our_changes, start),
+            "options": task_form.options(_with_full_times(visit, our_changes), start),
             "repin": bool(visit.field("repin")),
             "expectedRevision": view.revision,
             "expectedTriggers": {trigger.trigger_id: trigger.revision for trigger in view.triggers},
@@ -86,7 +87,8 @@ def preview(visit: Visit) -> Response:
     keys = [option.key for option in TIMING_OPTIONS.values()]
     typed = {key: visit.query[key] for key in keys if key in visit.query}
     try:
-        found = visit.submit(previews.preview, {"options": task_form.options(typed, start={})})
+        options = task_form.options(_with_full_times(visit, typed), start={})
+        found = visit.submit(previews.preview, {"options": options})
     except Invalid as error:
         return visit.page("preview.html", previews=[], error=visit.say.error(error))
     return visit.page("preview.html", previews=found, error=None)
@@ -100,6 +102,18 @@ def _with_default_cwd(values: Values) -> Values:
     if values["cwd"].strip() or not names_script(values["command"]):
         return values
     return values | {"cwd": cwd_of(TOP)}
+
+
+def _with_full_times(visit: Visit, values: Values) -> Values:
+    """Spell out the one-off times among a form's values, reading them in the form's zone."""
+    lines = [line for line in values.get("at", "").splitlines() if line.strip()]
+    if not lines:
+        return values
+    zone_name = visit.field("timezone").strip() or values.get("timezone") or visit.say.zone_name
+    with error_context("timezone"):
+        zone = zones.zone(zone_name)
+    with error_context("at"):
+        return values | {"at": "\n".join(spelled_out(lines, visit.now_ms, zone))}
 
 
 def _stored_task(visit: Visit) -> catalog.TaskView:

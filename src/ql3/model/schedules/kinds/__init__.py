@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 
 from ql3.model.messages import Message
-from ql3.model.schedules.schedule import Schedule
+from ql3.model.schedules.schedule import Misfire, Schedule
 from ql3.model.specs import Config
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ class Kind(ABC):
     """Whether the config has the key `timezone`, which `Timing` fills in."""
     has_misfire: ClassVar[bool] = False
     """Whether the config has the key `misfirePolicy`, which `Timing` fills in."""
+    default_misfire: ClassVar[Misfire] = "skip"
 
     # The stored spec.
 
