@@ -1,12 +1,12 @@
 """Days and times as people type them."""
 
 import pytest
+from support.world import START, at
 
 from ql3.model import zones
 from ql3.model.errors import Invalid
 from ql3.model.spans import parse_instant, parse_span
 from ql3.model.units import HOUR
-from tests.support.world import START, at
 
 BERLIN = zones.zone("Europe/Berlin")
 

@@ -1,12 +1,12 @@
 """Triggers that fire once."""
 
 import pytest
+from support.world import START
 
 from ql3.importers import manifest
 from ql3.model.errors import Invalid, RepinUndecided
 from ql3.model.units import DAY, HOUR
 from ql3.operations.tasks import catalog, manifests, triggers
-from tests.support.world import START
 
 IN_AN_HOUR = "2027-01-04T14:00:00+01:00"
 

@@ -1,13 +1,13 @@
 """Runs with parameters, and Runs for a due time."""
 
 import pytest
+from support.world import START, at
 
 from ql3.model.errors import Invalid
 from ql3.model.units import DAY, HOUR
 from ql3.operations.runs import runs
 from ql3.operations.runs.start_parameters import Delivery
 from ql3.operations.tasks import catalog
-from tests.support.world import START, at
 
 DEFAULTS = {"REGION": "us", "LIMIT": "10"}
 
