@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -20,12 +20,16 @@ from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import TriggerHead
 from ql3.model.units import SECOND
-from ql3.store import counters, cursors, notices, outages, runs, skips
+from ql3.store import counters, cursors, notices, outages, skips
 from ql3.store.admission import Admission
+from ql3.store.blackout_fence import Covers
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 from ql3.store.notices import Alert
+
+if TYPE_CHECKING:
+    from ql3.daemon.follower_queues import FollowerQueues
 
 ParkingState = Literal["damaged", "unsupported"]
 
@@ -107,6 +111,8 @@ class Firings:
         self._waited_ms = waited_ms
         self._now_ms = now_ms
         self._admission = Admission(db, locked_tasks, self._now_ms)
+        self._covers = Covers(db, heads, now_ms)
+        self._follower_queues: FollowerQueues | None = None
         self._moved_heads: list[TriggerHead] = []
         self._parked_or_resumed: list[TriggerHead] = []
         self._skips: list[Skip] = []
@@ -133,6 +139,11 @@ class Firings:
 
         head.settled_ms = max(head.settled_ms, self._now_ms)
         self._moved_heads.append(head)
+        if head.is_follower:
+            self._followers().take(head, self._request(due, definitions, head.next_at_ms))
+            return
+        if not head.event and self._account_around_blackouts(due, definitions, parked_as):
+            return
         decision = self._decide(definitions.schedule, head.next_at_ms)
         # The unique key keeps a time from getting a second Run, but not from getting a Skip.
         if decision.passed and not head.event:
@@ -157,6 +168,8 @@ class Firings:
         """Store all that was decided."""
         db = self._db
         self._admission.write()
+        if self._follower_queues:
+            self._follower_queues.write()
         cursors.save(db, self._moved_heads)
         cursors.save_states(db, self._parked_or_resumed)
         skips.save(db, self._skips)
@@ -170,6 +183,37 @@ class Firings:
         if self._losses:
             self._report_losses()
         notices.report(db, self._alerts, self._now_ms)
+
+    def _account_around_blackouts(
+        self, due: DueTrigger, definitions: _Definitions, parked_as: ParkingState | None
+    ) -> bool:
+        """Account for a Trigger's due times if a Blackout covers any, and tell whether one does."""
+        head = due.head
+        cover = self._covers.of(definitions.task)
+        if cover is None or head.next_at_ms is None:
+            return False
+        steps = cover.decide(
+            definitions.schedule,
+            cursor_ms=head.next_at_ms,
+            now_ms=self._now_ms,
+            grace_ms=self._grace_ms + self._waited_ms,
+        )
+        for outcome, times in steps:
+            if outcome == "run":
+                self._fire(due, definitions, times.first_ms)
+            elif outcome == "missed":
+                self._pass_over(head, definitions.command, times, parked_as)
+            else:
+                self._skip(head, "blackout", times)
+            head.next_at_ms = definitions.schedule.calendar.after(times.last_ms)
+        return bool(steps)
+
+    def _followers(self) -> "FollowerQueues":
+        if self._follower_queues is None:
+            from ql3.daemon.follower_queues import FollowerQueues  # Only chains need it.
+
+            self._follower_queues = FollowerQueues(self._db, self._admission)
+        return self._follower_queues
 
     def _decide(self, schedule: Schedule, cursor_ms: int) -> Decision:
         grace_ms = self._grace_ms + self._waited_ms
@@ -238,7 +282,7 @@ class Firings:
             content_digest=due.trigger.digest,
             at_ms=at_ms,
         )
-        request = RunRequest(
+        return RunRequest(
             task=definitions.task,
             task_content_digest=due.task.digest,
             command=definitions.command,
@@ -246,13 +290,6 @@ class Firings:
             due_at_ms=at_ms,
             firing=firing,
         )
-        if head.upstream_task_id:
-            request.cause = "after"
-            request.parent_run_id = due.parent_run_id
-            if parent := runs.find(self._db, head.project_id, due.parent_run_id or 0):
-                request.due_at_ms = parent.due_at_ms
-                request.parameters = parent.parameters
-        return request
 
     def _pass_over(
         self, head: TriggerHead, command: Command, passed: Stretch, parked_as: ParkingState | None

@@ -126,10 +126,15 @@ def _process_settings(command: Command) -> ProcessSettings:
 def _run_environment(run: Run) -> dict[str, str]:
     """Return the variables that tell a job which Run it is."""
     due = time.gmtime(run.due_at_ms // 1000)
-    return {
+    environment = {
         "QL3_RUN_ID": str(run.run_id),
         "QL3_SCHEDULED_FOR": time.strftime("%Y-%m-%dT%H:%M:%SZ", due),
     }
+    if parent := run.followed:
+        environment["QL3_PARENT_RUN_ID"] = str(parent.run_id)
+        environment["QL3_PARENT_TASK"] = parent.task_id
+        environment["QL3_PARENT_STATE"] = parent.state
+    return environment
 
 
 def _ql_environment(command: Command) -> dict[str, str]:

@@ -173,6 +173,10 @@ class Scheduler:
         head.next_at_ms = now_ms if event_is_waiting else schedule.calendar.after(now_ms)
         head.settled_ms = now_ms
         head.end_skip()
+        if head.is_follower:
+            from ql3.store import waiting_events  # Only chains need it.
+
+            waiting_events.bring_to_present(self._db, head, now_ms)
         cursors.save(self._db, [head])
         key = head.project_id, head.trigger_id
         if schedule.upstream_task_id:  # Its upstream's ends do not come again, so its Skips stay.

@@ -24,6 +24,7 @@ class _NewRun(msgspec.Struct, kw_only=True):
     parent_run_id: int | None
     parameters: str | None = None
     given_parameters: str | None = None
+    followed: str | None
     started_by: str | None
     created_at_ms: int
     not_before_ms: int
@@ -119,12 +120,13 @@ class Admission:
             cause=request.cause,
             due_at_ms=request.due_at_ms,
             parent_run_id=request.parent_run_id,
+            followed=encode(request.followed) if request.followed else None,
             started_by=request.started_by,
             created_at_ms=self._now_ms,
             not_before_ms=self._now_ms,
             exclusive=command.overlap != "allow" and not request.shares_task,
             backfill_id=request.backfill_id,
-            node_label=command.node,
+            node_label=_node_label(request),
         )
         if command.parameters:
             offered = request.parameters or {}
@@ -140,6 +142,13 @@ class Admission:
             delay_ms = _random_up_to(command.delay_ms)
             run.not_before_ms = self._now_ms + delay_ms if delay_ms else firing.at_ms
         return run
+
+
+def _node_label(request: RunRequest) -> str | None:
+    """Return where a Run must start. With `same_node`, its parent's node goes before `node`."""
+    if request.command.same_node and request.followed and request.followed.node:
+        return request.followed.node
+    return request.command.node
 
 
 def _unwritten(run: _NewRun, trigger_id: str | None, state: RunState) -> UnfinishedRun:

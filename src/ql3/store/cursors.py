@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ql3.model.runs.run import UnfinishedRun
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import Stored, TriggerHead, TriggerState
 from ql3.store.database import Database, Key, columns
@@ -15,8 +16,6 @@ class DueTrigger(msgspec.Struct, kw_only=True):
     head: TriggerHead
     trigger: Stored[Trigger]
     task: Stored[Task]
-    parent_run_id: int | None
-    """The Run whose end made it due, if it follows a Task."""
 
     @property
     def task_key(self) -> Key:
@@ -27,7 +26,6 @@ class DueTrigger(msgspec.Struct, kw_only=True):
 class _ScannedHead(TriggerHead):
     """A row of the scan: a Trigger's head, and after it the two revisions that it points to."""
 
-    parent_run_id: int | None
     trigger_content: bytes
     trigger_digest: str
     task_content: bytes
@@ -49,12 +47,13 @@ class _Position(msgspec.Struct, frozen=True):
 def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigger]:
     """Return the Triggers that are due, oldest first.
 
-    This is the first check of the fence: each pins its Task's current, enabled head.
+    This is the first check of the fence: each pins its Task's current, enabled head. A follower
+    that waits its turn is passed over until the Run in its way has moved on.
     """
     rows = db.records(
         _ScannedHead,
         f"""
-        SELECT {columns(TriggerHead, "t")}, t.parent_run_id,
+        SELECT {columns(TriggerHead, "t")},
             {{bytes:r.content}} AS trigger_content, r.content_digest AS trigger_digest,
             {{bytes:d.content}} AS task_content, d.content_digest AS task_digest,
             {{bytes:d.supplement}} AS task_supplement
@@ -69,6 +68,9 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigg
                 AND d.revision = t.task_revision}}
         WHERE t.state = 'active' AND t.next_at_ms <= $now_ms
             AND a.revision = t.task_revision AND a.enabled AND NOT p.archived
+            AND (t.behind_run_id IS NULL OR NOT EXISTS (
+                SELECT 1 FROM runs b WHERE b.run_id = t.behind_run_id AND b.state = t.behind_state
+            ))
         ORDER BY t.next_at_ms LIMIT $limit OFFSET $offset
         """,
         now_ms=now_ms,
@@ -84,7 +86,7 @@ def parked(db: Database, after: Key, limit: int) -> list[DueTrigger]:
     rows = db.records(
         _ScannedHead,
         f"""
-        SELECT {columns(TriggerHead, "t")}, t.parent_run_id,
+        SELECT {columns(TriggerHead, "t")},
             {{bytes:r.content}} AS trigger_content, r.content_digest AS trigger_digest,
             {{bytes:d.content}} AS task_content, d.content_digest AS task_digest,
             {{bytes:d.supplement}} AS task_supplement
@@ -124,7 +126,6 @@ def _due_trigger(row: _ScannedHead) -> DueTrigger:
         head=row,
         trigger=Stored(Trigger, trigger_identity, row.trigger_content, row.trigger_digest),
         task=Stored(Task, task_identity, row.task_content, row.task_digest, row.task_supplement),
-        parent_run_id=row.parent_run_id,
     )
 
 
@@ -195,6 +196,45 @@ def save_states(db: Database, heads: Iterable[TriggerHead]) -> None:
     db.update("triggers", list(heads), columns=("state",), key=("project_id", "trigger_id"))
 
 
+def hold(db: Database, head: TriggerHead, ahead: UnfinishedRun | None) -> None:
+    """Keep the scan from a follower while a Run stays in its present state. None ends that."""
+    db.execute(
+        """
+        UPDATE triggers SET behind_run_id = $run_id, behind_state = $state
+        WHERE project_id = $project_id AND trigger_id = $trigger_id
+        """,
+        run_id=ahead.run_id if ahead else None,
+        state=ahead.state if ahead else None,
+        project_id=head.project_id,
+        trigger_id=head.trigger_id,
+    )
+
+
+def reconsider(db: Database, head: TriggerHead) -> None:
+    """Have the scan find a held follower once more, since a new event may go before the others."""
+    db.execute(
+        """
+        UPDATE triggers SET behind_state = NULL
+        WHERE project_id = $project_id AND trigger_id = $trigger_id
+        """,
+        project_id=head.project_id,
+        trigger_id=head.trigger_id,
+    )
+
+
+def held_by(db: Database, head: TriggerHead) -> int | None:
+    """Return the Run that a follower was last found to wait for."""
+    run_id: int | None = db.value(
+        """
+        SELECT behind_run_id FROM triggers
+        WHERE project_id = $project_id AND trigger_id = $trigger_id
+        """,
+        project_id=head.project_id,
+        trigger_id=head.trigger_id,
+    )
+    return run_id
+
+
 def next_due_ms(db: Database) -> int | None:
     """Return the earliest cursor that the scan would find."""
     found: int | None = db.value(
@@ -205,6 +245,9 @@ def next_due_ms(db: Database) -> int | None:
         {lookup: projects p ON p.project_id = t.project_id}
         WHERE t.state = 'active' AND t.next_at_ms >= 0
             AND a.revision = t.task_revision AND a.enabled AND NOT p.archived
+            AND (t.behind_run_id IS NULL OR NOT EXISTS (
+                SELECT 1 FROM runs b WHERE b.run_id = t.behind_run_id AND b.state = t.behind_state
+            ))
         ORDER BY t.next_at_ms LIMIT 1
         """
     )

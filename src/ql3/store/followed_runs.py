@@ -6,22 +6,23 @@ from ql3.store.database import Database, Key
 from ql3.store.runs import run_from_row
 
 
-def last_up_to(db: Database, task_key: Key, until_ms: int) -> Run | None:
-    """Return a Task's last Run up to a time. One in a chain counts from the chain's due time."""
+def last_up_to(db: Database, task_key: Key, until_ms: int, *, success: bool) -> Run | None:
+    """Return a Task's Run for its last due time up to a time, whenever that Run was made.
+
+    Of several it is the newest that succeeded, or without `success` the newest that did not.
+    """
     project_id, task_id = task_key
     rows = db.rows(
         """
         SELECT * FROM runs {index:runs_of_task}
-        WHERE project_id = $project_id AND task_id = $task_id
-            AND (coalesce(scheduled_for_ms, created_at_ms) <= $until_ms
-                OR cause = 'after' AND due_at_ms <= $until_ms)
-        ORDER BY CASE WHEN cause = 'after' THEN due_at_ms
-            ELSE coalesce(scheduled_for_ms, created_at_ms) END DESC, run_id DESC
+        WHERE project_id = $project_id AND task_id = $task_id AND due_at_ms <= $until_ms
+        ORDER BY due_at_ms DESC, (state = 'succeeded') = $success DESC, run_id DESC
         LIMIT 1
         """,
         project_id=project_id,
         task_id=task_id,
         until_ms=until_ms,
+        success=success,
     )
     return run_from_row(rows[0]) if rows else None
 

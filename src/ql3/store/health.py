@@ -142,11 +142,12 @@ def stopped_triggers(db: Database, project_id: str, limit: int) -> list[TriggerH
 
 
 def upcoming(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
-    """Return a Project's Triggers that are due next."""
+    """Return a Project's Triggers that are due next, but no follower that waits its turn."""
     rows = db.rows(
         """
         SELECT * FROM triggers {index:triggers_due}
         WHERE state = 'active' AND next_at_ms >= 0 AND project_id || '' = $project_id
+            AND behind_run_id IS NULL
         ORDER BY next_at_ms LIMIT $limit
         """,
         project_id=project_id,

@@ -35,6 +35,8 @@ class Hindrances:
         match reason := hindrance(waiting, self._capacities, self._now_ms):
             case None | "too_early":
                 return self._explain_unhindered(run)
+            case "no_node_with_label" | "draining" if _needs_parent_node(run):
+                return self._explain_parent_node(run, is_draining=reason == "draining")
             case "no_node_with_label":
                 return findings.of_run(run, "no_node", label=run.node_label)
             case "task_running":
@@ -62,9 +64,23 @@ class Hindrances:
             return findings.of_run(run, "not_started", since=run.not_before_ms)
         return findings.of_run(run, "starting")
 
+    def _explain_parent_node(self, run: Run, *, is_draining: bool) -> Finding:
+        """Say what has become of the node on which a follower is to run after its parent."""
+        if is_draining:
+            code = "parent_node_draining"
+        elif any(node.name == run.node_label for node in nodes.every(self._db)):
+            code = "parent_node_down"
+        else:
+            code = "parent_node_forgotten"
+        return findings.of_run(run, code, node=run.node_label)
+
     def _slots_for(self, run: Run) -> int:
         return sum(
             node.concurrency
             for node, capacity in zip(self._nodes, self._capacities, strict=True)
             if has_label(capacity, run.node_label) and not node.draining
         )
+
+
+def _needs_parent_node(run: Run) -> bool:
+    return bool(run.node_label and run.followed and run.followed.node == run.node_label)

@@ -8,7 +8,17 @@ from ql3.model.messages import Message
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
-from ql3.store import attempts, cancellations, counters, cursors, definitions, endings, skips, usage
+from ql3.store import (
+    attempts,
+    cancellations,
+    counters,
+    cursors,
+    definitions,
+    endings,
+    skips,
+    usage,
+    waiting_events,
+)
 from ql3.store.database import Database, Key
 
 
@@ -16,6 +26,7 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     """End the unfinished Runs, skip the due times up to now, and forget logs and notices."""
     _forget_logs(db)
     _end_unfinished_runs(db, schemas, now_ms)
+    _skip_waiting_events(db)
     _skip_to_present(db, schemas, now_ms)
     db.execute("DELETE FROM outbox")  # A backup's notices are old news.
 
@@ -38,6 +49,14 @@ def _end_unfinished_runs(db: Database, schemas: Schemas, now_ms: int) -> None:
     lost = Outcome("lost", error=Message("it was running when the backup was made"))
     outcomes = {attempt.key: lost for attempt in attempts.running(db, LOCAL_NODE)}
     endings.finish(db, schemas, LOCAL_NODE, outcomes, now_ms)
+
+
+def _skip_waiting_events(db: Database) -> None:
+    """Give up what waited for followers, parked ones too, since it may have run meanwhile."""
+    for key in waiting_events.triggers_with_events(db):
+        head = definitions.triggers(db, [key])[key].head
+        skips.save(db, waiting_events.give_up(db, head, "restored"))
+        cursors.save(db, [head])
 
 
 def _skip_to_present(db: Database, schemas: Schemas, now_ms: int) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.runs.run import FAILURES, Attempt, Run, RunState, UnfinishedRun
+from ql3.model.runs.run import FAILURES, Attempt, Followed, Run, RunState, UnfinishedRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import Stored
 from ql3.store import messages
@@ -41,6 +41,8 @@ def run_from_row(row: NamedRow) -> Run:
     """Build a Run from a whole row of `runs`."""
     for column in ("parameters", "given_parameters"):
         row[column] = msgspec.json.decode(row[column]) if row[column] else {}
+    if row["followed"]:
+        row["followed"] = msgspec.json.decode(row["followed"], type=Followed)
     row["error"] = messages.from_columns(row["error"], row["error_parts"])
     row["retry_of"] = row["parent_run_id"] if row["cause"] == "retry" else None
     return from_row(Run, row)
@@ -247,6 +249,13 @@ def exists_for_firing(db: Database, trigger_key: Key, at_ms: int) -> bool:
         at_ms=at_ms,
     )
     return found is not None
+
+
+def free_firing_ms(db: Database, trigger_key: Key, from_ms: int) -> int:
+    """Return the first time from `from_ms` on for which a Trigger has no Run."""
+    while exists_for_firing(db, trigger_key, from_ms):
+        from_ms += 1
+    return from_ms
 
 
 def attempts(db: Database, run_id: int) -> list[Attempt]:

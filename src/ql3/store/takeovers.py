@@ -84,6 +84,7 @@ def _requests(
                 due_at_ms=run.due_at_ms,
                 started_by=run.started_by,
                 parent_run_id=run.run_id,
+                followed=run.followed,
                 parameters=run.parameters,
                 backfill_id=run.backfill_id,
                 takeover=Takeover(

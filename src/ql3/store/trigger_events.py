@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
-from ql3.model.runs.run import Run, Skip, SkipReason
+from ql3.model.runs.run import Run, Skip
 from ql3.model.schedules.kinds.after import Ending
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead
@@ -24,13 +24,38 @@ def fire_followers(
     runs_by_task: defaultdict[Key, list[Run]] = defaultdict(list)
     for run in ended:
         runs_by_task[run.task_key].append(run)
-    firings: list[tuple[TriggerHead, Run | None]] = []
+    firings: list[tuple[TriggerHead, Run]] = []
     for head in _following(db, runs_by_task):
         # A follower that is not locked was created after these Runs ended.
         if head.upstream_task_id and (head.project_id, head.task_id) in locked_tasks:
             upstream_runs = runs_by_task[head.project_id, head.upstream_task_id]
             firings += [(head, run) for run in upstream_runs if _ending(run) == head.event]
-    _fire(db, firings, now_ms)
+    fire(db, firings, now_ms)
+
+
+def fire(db: Database, firings: list[tuple[TriggerHead, Run]], now_ms: int) -> None:
+    """Queue an event for each follower, whose Task is locked, with the Run that it follows."""
+    if firings:
+        from ql3.store import event_writes  # Only chains need it.
+
+        event_writes.queue(db, firings, now_ms)
+
+
+def crowded_follower(db: Database, task_key: Key) -> str | None:
+    """Return a Task, anywhere down the chain from this one, for which many events wait."""
+    from ql3.store import waiting_events  # Only chains and Backfills need it.
+
+    project_id, _ = task_key
+    crowded = waiting_events.crowded_tasks(db, project_id)
+    visited = {task_key}
+    level = {task_key}
+    while crowded and level:
+        level = followers_of(db, level) - visited
+        visited |= level
+        if level & crowded:
+            _, task_id = min(level & crowded)
+            return task_id
+    return None
 
 
 def fire_boot(db: Database, node_labels: Collection[str], now_ms: int) -> None:
@@ -43,7 +68,7 @@ def fire_boot(db: Database, node_labels: Collection[str], now_ms: int) -> None:
         if _node_label(task) in (None, *node_labels)
     }
     heads = [head for head in _awaiting_boot(db) if (head.project_id, head.task_id) in ours]
-    _fire(db, [(head, None) for head in heads], now_ms)
+    _set_cursors(db, heads, now_ms)
 
 
 def awaiting(db: Database, project_id: str, limit: int) -> list[CurrentTrigger]:
@@ -102,51 +127,26 @@ def _awaiting_boot(db: Database) -> list[TriggerHead]:
     return [from_row(TriggerHead, row) for row in rows]
 
 
-def _fire(db: Database, firings: list[tuple[TriggerHead, Run | None]], now_ms: int) -> None:
-    """Set each Trigger's cursor. An event that finds another still waiting becomes a Skip."""
+def _set_cursors(db: Database, heads: list[TriggerHead], now_ms: int) -> None:
+    """Make boot Triggers due. A boot that finds the one before still waiting becomes a Skip."""
     backlog: list[Skip] = []
-    for head, parent in firings:
+    for head in heads:
         if head.settled_ms > now_ms + CLOCK_TOLERANCE_MS:
             _return_to_present(db, head, now_ms)
-        # The time is part of a Run's unique key, so two events never share one.
-        fired_at_ms = max(now_ms, head.settled_ms + 1)
-        head.settled_ms = fired_at_ms
+        fired_at_ms = head.time_for_event(now_ms)
         if head.next_at_ms is None:
             head.next_at_ms = fired_at_ms
-            _remember_parent(db, head, parent)
             continue
         if (head.skip_first_ms or 0) < head.next_at_ms:
-            head.end_skip()  # The event that waits lies between that Skip and this one.
-        backlog.append(head.skip(_reason_to_skip(head), fired_at_ms, fired_at_ms))
-    cursors.save(db, {id(head): head for head, _ in firings}.values())
+            head.end_skip()  # The boot that waits lies between that Skip and this one.
+        backlog.append(head.skip("backlog", fired_at_ms, fired_at_ms))
+    cursors.save(db, heads)
     skips.save(db, backlog)
-
-
-def _reason_to_skip(head: TriggerHead) -> SkipReason:
-    """Return why the event before this one still waits."""
-    match head.state:
-        case "damaged" | "unsupported":
-            return head.state
-    return "backlog"
-
-
-def _remember_parent(db: Database, head: TriggerHead, parent: Run | None) -> None:
-    """Keep, beside the cursor, the Run that the one to be admitted will follow."""
-    db.execute(
-        """
-        UPDATE triggers SET parent_run_id = $parent_run_id
-        WHERE project_id = $project_id AND trigger_id = $trigger_id
-        """,
-        parent_run_id=parent.run_id if parent else None,
-        project_id=head.project_id,
-        trigger_id=head.trigger_id,
-    )
 
 
 def _return_to_present(db: Database, head: TriggerHead, now_ms: int) -> None:
     """Take back a cursor from the future. A boot job may be the very thing that sets the clock."""
-    while runs.exists_for_firing(db, (head.project_id, head.trigger_id), now_ms):
-        now_ms += 1
+    now_ms = runs.free_firing_ms(db, head.key, now_ms)
     head.end_skip()
     if head.next_at_ms is None:
         head.settled_ms = now_ms - 1

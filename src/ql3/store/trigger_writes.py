@@ -18,7 +18,15 @@ from ql3.model.tasks.heads import (
     schedule_of,
 )
 from ql3.model.tasks.plans import Plan, TriggerChange
-from ql3.store import chains, definitions, fan_in_upstreams, notices, revisions, skips
+from ql3.store import (
+    chains,
+    definitions,
+    fan_in_upstreams,
+    notices,
+    revisions,
+    skips,
+    waiting_events,
+)
 from ql3.store.database import Database, Key
 
 _TRIGGERS_NAMED = 5
@@ -196,6 +204,7 @@ class TriggerWriter:
     def _close_cursor(self, current: CurrentTrigger) -> None:
         """Stop a Trigger's cursor, and account for the due times that it still owed."""
         head = current.head
+        self._skips += waiting_events.give_up(self._db, head, "superseded")
         stepped_back = clock_stepped_back(head.settled_ms, self._now_ms)
         calendar = None
         if stepped_back or head.owed_ms(self._now_ms) is not None:

@@ -63,7 +63,7 @@ def test_a_follower_runs_even_if_history_has_lost_its_parent(world):
     end_runs(world)
     world.db.execute("DELETE FROM runs")
     world.tick()
-    assert origins(world) == [("second", "after", world.now_ms, 1)]
+    assert origins(world) == [("second", "after", START, 1)]
 
 
 def test_starts_and_retries_share_one_bounded_queue(world):

@@ -14,6 +14,7 @@ from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.operations.tasks import tasks, triggers
+from ql3.store import waiting_events
 
 
 def run_first(world, state="succeeded", times=1):
@@ -105,13 +106,10 @@ def test_endings_that_come_faster_than_their_follower_are_each_accounted_for(cha
         chain.tick()
 
     assert fired(chain, "job") == [SECOND]
-    spans = [(first, last) for _, first, last in skipped(chain)]
+    assert skipped(chain) == []
     for event in (SECOND + 1, 2 * SECOND, 2 * SECOND + 1, 3 * SECOND, 3 * SECOND + 1):
-        assert sum(first <= event <= last for first, last in spans) == 1
-        # The second of two endings finds the first not yet admitted. Later ones find its Run
-        # waiting.
-        is_second_of_two = event % SECOND != 0
-        assert reasons(chain, START + event) == ["held_up" if is_second_of_two else "backlog"]
+        assert reasons(chain, START + event) == ["turn_waiting"]
+    assert len(waiting_events.of_task(chain.db, ("default", "job"))) == 5
 
 
 def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):
@@ -122,7 +120,8 @@ def test_an_ending_between_the_scan_and_the_commit_is_not_lost(chain):
     scheduler.admit(page)
     chain.tick()
     assert fired(chain, "job") == [SECOND]
-    assert skipped(chain) == [("backlog", 2 * SECOND, 2 * SECOND)]
+    (event,) = waiting_events.of_task(chain.db, ("default", "job"))
+    assert event.fired_at_ms == START + 2 * SECOND
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ql3.model.units import MINUTE
 from ql3.operations.health import status
 from ql3.operations.runs import explanations
 from ql3.operations.tasks import tasks
+from ql3.store import waiting_events
 
 FIRST_REPORT = START + 2 * MINUTE
 
@@ -131,12 +132,14 @@ def test_a_wait_is_reported_although_the_clock_was_set_back_during_it(host):
 
 
 @on_sqlite
-def test_a_follower_keeps_its_skips_when_the_clock_is_set_back(host):
+def test_a_follower_keeps_its_skips_when_the_clock_is_set_back(host, monkeypatch):
     host.runner.behaviours["mail"] = "hanging"
-    host.live(260)
+    host.live(130)
+    monkeypatch.setattr(waiting_events, "MAX_EVENTS", 0)
+    host.live(130)
     host.set_clock_back(2 * 60)
     host.live(2 * 60)
-    assert reasons(host, "mail", START + 4 * MINUTE) == ["upstream_unfollowed", "overlap"]
+    assert reasons(host, "mail", START + 4 * MINUTE) == ["upstream_unfollowed", "overflow"]
 
 
 @on_sqlite

@@ -9,7 +9,7 @@ from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.health import status
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, manifests, tasks, triggers
-from ql3.store import notices
+from ql3.store import notices, waiting_events
 from ql3.web import metrics
 
 HOURLY = "0 * * * *"
@@ -180,7 +180,8 @@ def test_ends_that_come_while_a_follower_is_parked_are_on_record(chain):
     chain.tamper("task_revisions", "content = '[]' WHERE task_id = 'job'")
     run_first(chain)
     run_first(chain)
-    assert [reason for reason, _, _ in skipped(chain)] == ["damaged"]
+    assert skipped(chain) == []
+    assert len(waiting_events.of_task(chain.db, ("default", "job"))) == 2
     assert reasons(chain)[:2] == ["upstream_unfollowed", "damaged"]
     assert problems(chain) == [("now_damaged", "job"), ("stranded_damaged", "last")]
     assert "stranded_damaged" in outbox(chain)

@@ -269,6 +269,17 @@ def test_numbers_and_pins_stay_as_they_were_shown(old):
     assert new_head.number == 1_000_006
 
 
+def test_an_event_that_waited_in_a_cursor_joins_the_queue(old):
+    old.add("a", "true")
+    old.add_trigger("a", "waits", event="success:x")
+    old.add_trigger("a", "boots")
+    old.db.execute("UPDATE triggers SET next_at_ms = 5")
+    old.add_trigger("a", "idle", event="success:x")
+    migrate(old.db)
+    events = old.db.rows("SELECT trigger_id, fired_at_ms, due_at_ms FROM waiting_events")
+    assert events == [{"trigger_id": "waits", "fired_at_ms": 5, "due_at_ms": 5}]
+
+
 def test_triggers_keep_whom_they_follow(old):
     long_id = "长" * 42
     hashed_id = next(unused_ids(long_id, taken=()))

@@ -50,7 +50,13 @@ def _miss_stands(ledger, task_id):
 
 def _work_waits(ledger, task_id):
     """Tell whether work has been due for a minute, with or without a Run."""
-    since = [due.at_ms for due in ledger.due_times_of(task_id) if due.pending]
+    since = []
+    for due in ledger.due_times_of(task_id):
+        ahead = ledger.work_ahead(due)
+        if due.pending and ahead is None:
+            since.append(ledger.turn_ms(due))
+        elif due.pending and ahead.jobs:
+            since.append(max(due.at_ms, ahead.jobs[-1].started_ms))
     since += [work.ready_ms for work in ledger.works(task_id) if work.waiting]
     return any(ledger.now_ms - ms > MINUTE for ms in since)
 

@@ -60,6 +60,7 @@ class Work:
     jobs: list = field(default_factory=list)
     result: str | None = None
     """`succeeded`, `failed` or `cancelled`, once nothing will try it again."""
+    concluded_ms: int | None = None
     dismissed: bool = False
 
     @property
@@ -167,9 +168,20 @@ class Ledger:
         if self.fault:
             return
         for due in self.due_times:
-            if due.pending:
+            # A follower's due time gives way to nothing. It is pending until its Run is admitted.
+            if due.pending and due.parent is None:
                 due.pending = False
                 self._note_obstacles(due)
+
+    def work_ahead(self, due):
+        """Return the unfinished work that a follower's due time waits for, if there is any."""
+        unfinished = [work for work in self.works(due.task_id) if work.result is None]
+        return unfinished[0] if due.parent and unfinished else None
+
+    def turn_ms(self, due):
+        """Return since when no work has been ahead of a due time."""
+        ends = [work.concluded_ms for work in self.works(due.task_id) if due.parent and work.result]
+        return max([due.at_ms, *ends])
 
     def _note_obstacles(self, due):
         task = self.tasks[due.task_id]
@@ -214,6 +226,9 @@ class Ledger:
 
     def _admit(self, due):
         assert due.state == "active" and due.work is None, f"a Run was admitted for {due}"
+        if due.parent:
+            first = next(other for other in self.due_times if other.parent and other.pending)
+            assert due is first and not self.work_ahead(due), f"{due} was admitted out of turn"
         due.pending = False
         due.work = Work(due=due, run_ids=[], admitted_ms=self.now_ms, ready_ms=self.now_ms)
         return due.work
@@ -241,6 +256,7 @@ class Ledger:
 
     def _conclude(self, work, result):
         work.result = result
+        work.concluded_ms = self.now_ms
         for task_id, task in self.tasks.items():
             if task.upstream == work.due.task_id and task.awaits == result:
                 self._add_due_time(task_id, self.now_ms, self.troubles, parent=work)

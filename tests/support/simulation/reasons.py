@@ -71,6 +71,8 @@ class Claim:
             return self._of_upstream()
         if self.code.startswith(("upcoming", "not_due", "now_", "awaiting_", "stranded_")):
             return self._of_outlook()
+        if self.code in ("turn_waiting", "turns_waiting"):
+            return self._of_turn()
         if self.code == "expired":
             return self._has_expired(self.task_id, self.finding.due_at_ms or self.asked_ms)
         if "run" not in self.values:
@@ -128,11 +130,23 @@ class Claim:
             case "overdue":
                 return due.pending and self._is_unexplained()
             case "due":
-                return due.pending and self.ledger.now_ms - due.at_ms <= _MOMENT_MS
+                waited_ms = self.ledger.now_ms - self.ledger.turn_ms(due)
+                return due.pending and waited_ms <= _MOMENT_MS
             case "missed_ended_unseen":
                 return "late" in due.obstacles and bool(due.troubles & {"down", "stalled"})
         cause = self.code.removeprefix("missed_").removeprefix("node_")
         return "late" in due.obstacles and cause in due.troubles
+
+    def _of_turn(self):
+        ahead = self.ledger.work_of_run[self.values["other"]]
+        waiting = [
+            due
+            for due in self.ledger.due_times_of(self.task_id)
+            if due.pending and self.ledger.work_ahead(due) is ahead
+        ]
+        if self.code == "turn_waiting":
+            return any(due.parent is self._parent(self.finding) for due in waiting)
+        return self.values["count"] == sum(due.at_ms <= self.asked_ms for due in waiting)
 
     def _of_end(self, work):
         run_id = self.values["run"]

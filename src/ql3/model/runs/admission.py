@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ql3.model.runs.run import Cause, UnfinishedRun
+from ql3.model.runs.run import Cause, Followed, RunState, UnfinishedRun
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Task
 
@@ -44,6 +44,7 @@ class RunRequest(msgspec.Struct, kw_only=True):
     takeover: Takeover | None = None
     started_by: str | None = None
     parent_run_id: int | None = None
+    followed: Followed | None = None
     parameters: Mapping[str, str] | None = None
     backfill_id: int | None = None
     shares_task: bool = False
@@ -69,6 +70,9 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
         return Refusal("disabled")
     if request.takeover or request.cause == "backfill":
         return None
+    if request.cause == "after":
+        ahead = run_ahead(request, unfinished)
+        return Refusal("backlog", ahead.run_id) if ahead else None
     if request.backfill_id is None:
         unfinished = [run for run in unfinished if run.backfill_id is None]
     if request.firing is None:
@@ -83,4 +87,25 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
             return Refusal("backlog", run.run_id)
     if unfinished and overlap == "skip":
         return Refusal("overlap", unfinished[0].run_id)
+    return None
+
+
+def run_ahead(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> UnfinishedRun | None:
+    """Return the Run of its own Trigger that a follower's event must wait for, if there is one.
+
+    An upstream's end does not come again, so `skip` waits its turn just as `queue` does. The turn
+    comes when the Run before has finished, retries and all, so that the events keep their order.
+    """
+    assert request.firing is not None
+    overlap = request.command.overlap
+    is_of_backfill = request.backfill_id is not None
+    blocking_states: tuple[RunState, ...] = ("queued", "retry_wait", "running")
+    if overlap == "allow":
+        blocking_states = ("queued", "retry_wait")
+    elif overlap == "replace" and not is_of_backfill:
+        blocking_states = ("queued",)
+    for run in unfinished:
+        counts = is_of_backfill or run.backfill_id is None
+        if counts and run.trigger_id == request.firing.trigger_id and run.state in blocking_states:
+            return run
     return None

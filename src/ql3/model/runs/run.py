@@ -21,11 +21,31 @@ Containment = Literal["sandbox", "account", "none"]
 
 StopReason = Literal["user", "replaced", "superseded", "restored"]
 SkipReason = Literal[
-    "missed", "overlap", "backlog", "superseded", "restored", "damaged", "unsupported", "blackout"
+    "missed",
+    "overlap",
+    "backlog",
+    "superseded",
+    "restored",
+    "damaged",
+    "unsupported",
+    "blackout",
+    "overflow",
 ]
 
 FAILURES = ("failed", "timed_out", "lost")
 """The states, of a Run or an Attempt, that count as a failure."""
+
+
+class Followed(Record, kw_only=True):
+    """The upstream Run that a follower's work comes after, as it was when it ended."""
+
+    run_id: int
+    task_id: str
+    state: RunState
+    node: str | None = None
+    """Where its last Attempt ran, in a cluster."""
+    parameters: dict[str, str] = {}
+    """All that it handed down, also those that the follower does not declare and never sees."""
 
 
 class Run(Record, kw_only=True):
@@ -86,6 +106,14 @@ class Run(Record, kw_only=True):
     def is_put_off(self) -> bool:
         """Whether its `not_before_ms` was set by a Blackout."""
         return self.not_before_ms == self.held_until_ms
+
+    followed: Followed | None = None
+    """Set for a follower's Run, and kept by its retries and takeovers."""
+
+    @property
+    def handed_down(self) -> dict[str, str]:
+        """Return the parameters for its followers: its own, and those that only pass through."""
+        return self.followed.parameters | self.parameters if self.followed else self.parameters
 
     @property
     def asking_trigger_id(self) -> str | None:

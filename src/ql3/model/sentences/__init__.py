@@ -5,6 +5,7 @@
 
 from ql3.model.sentences import (
     blackouts,
+    chains,
     daemon,
     due_times,
     endings,
@@ -19,6 +20,7 @@ SENTENCES = {
     **unfinished.SENTENCES,
     **due_times.SENTENCES,
     **outlook.SENTENCES,
+    **chains.SENTENCES,
     **blackouts.SENTENCES,
     **daemon.SENTENCES,
     **nodes.SENTENCES,

@@ -79,6 +79,16 @@ class TriggerHead(Record):
     created_at_ms: int
     updated_at_ms: int
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """Return its Project and its id."""
+        return self.project_id, self.trigger_id
+
+    @property
+    def is_follower(self) -> bool:
+        """Whether it waits for other Tasks' Runs to end."""
+        return self.upstream_task_id is not None
+
     def skip(self, reason: SkipReason, first_ms: int, last_ms: int) -> Skip:
         """Return the Skip for these due times, which extends the last one if its reason fits."""
         # An event that waited is decided after the later ones that found it waiting.
@@ -101,6 +111,11 @@ class TriggerHead(Record):
         """Make the next skipped due time begin a new Skip."""
         self.skip_reason = None
         self.skip_first_ms = None
+
+    def time_for_event(self, now_ms: int) -> int:
+        """Return a new event's time. It is part of a Run's unique key, so no two share one."""
+        self.settled_ms = max(now_ms, self.settled_ms + 1)
+        return self.settled_ms
 
     def owed_ms(self, now_ms: int) -> int | None:
         """Return the oldest due time that has come, and that the daemon has not reached."""

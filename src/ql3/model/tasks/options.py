@@ -253,7 +253,7 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Switch(),
             stored_as="same_node",
-            flag=Flag(help="Follow another Task on the node where that ran."),
+            flag=Flag(help="Follow a Run on the node where it ran, whatever --node says."),
             field=FormField(label=Message("Run on the node of the Run that it follows"), wide=True),
         ),
     ] = UNSET

@@ -2,7 +2,7 @@
 
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
-from ql3.operations.health.problems import SHOWN, cluster, daemon, host, runs, triggers
+from ql3.operations.health.problems import SHOWN, chains, cluster, daemon, host, runs, triggers
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import followers
@@ -16,7 +16,7 @@ from ql3.store import (
 )
 from ql3.store.nodes import Node
 
-_SUBJECTS = (daemon, triggers, runs, cluster, host)
+_SUBJECTS = (daemon, triggers, runs, chains, cluster, host)
 
 
 class Status(Record):

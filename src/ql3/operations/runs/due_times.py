@@ -14,7 +14,7 @@ from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.model.units import SECOND
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call
-from ql3.operations.runs import missed_times, run_findings
+from ql3.operations.runs import missed_times, run_findings, waiting_turns
 from ql3.store import nodes, retention, revisions, runs, schema, skips
 from ql3.store.database import Key
 from ql3.store.revisions import HistoricRevision
@@ -47,6 +47,8 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
         return missed_times.explain(call, skip, due_ms)
 
     if head.next_at_ms is not None and due_ms >= head.next_at_ms:
+        if waiting := waiting_turns.explain(call, head, at_ms):
+            return waiting
         code = _why_not_reached(call, head, due_ms)
         if code in ("due", "overdue", "no_daemon") and (blocking := troubles.blocking(call)):
             return replace(blocking[0], due_at_ms=due_ms)

@@ -1,5 +1,6 @@
 """Says what came of the Task that a follower waits for, and so why the follower ran or did not."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
@@ -9,8 +10,8 @@ from ql3.model.runs.run import Run
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.operations.operation import Call
-from ql3.operations.runs import due_times, missed_times, run_findings
-from ql3.store import definitions, followed_runs, revisions, runs, skips
+from ql3.operations.runs import due_times, missed_times, run_findings, waiting_turns
+from ql3.store import definitions, followed_runs, revisions, runs, skips, waiting_events
 
 _MAX_TASKS_EXPLAINED = 16
 _NOT_KNOWN = ("expired", "unrecorded", "upstream_unrecorded")
@@ -21,6 +22,8 @@ class Account(NamedTuple):
     """The findings about one occasion on which a Task might have run, the effect first."""
 
     at_ms: int
+    due_ms: int
+    """The due time that it was for, which a chain or a Backfill comes to much later."""
     findings: list[Finding]
 
 
@@ -60,22 +63,22 @@ def _of_follower(
     if at_ms is None:
         parent = next(iter(runs.latest(call.db, [key], count=1)[key]), None)
     else:
-        parent = followed_runs.last_up_to(call.db, key, at_ms)
+        parent = followed_runs.last_up_to(call.db, key, at_ms, success=head.event != "failure")
     omission = _last_omission(call, upstream_id, at_ms, explained)
-    if omission and (parent is None or omission.at_ms > _last_word_ms(call, parent, at_ms)):
+    if omission and (parent is None or _says_more(call, omission, parent, at_ms)):
         if omission.at_ms < head.created_at_ms:
             return None
         if omission.findings[0].code in _NOT_KNOWN:
             return omission
         effect = Finding.of("upstream_not_run", task=head.task_id, upstream=upstream_id)
-        return Account(omission.at_ms, [effect, *omission.findings])
+        return omission._replace(findings=[effect, *omission.findings])
     if parent is None:
         return None
     parent = _deciding_run(call, parent)
     if _ended_at_ms(call, parent) < head.created_at_ms:
         return None
     found = _after_run(call, head, parent)
-    return Account(_ended_at_ms(call, parent), found) if found else None
+    return Account(_ended_at_ms(call, parent), parent.due_at_ms, found) if found else None
 
 
 def _deciding_run(call: Call, run: Run) -> Run:
@@ -96,14 +99,14 @@ def _upstream_id(call: Call, head: TriggerHead) -> str | None:
     return schedule.upstream_task_id if schedule else None
 
 
-def _last_word_ms(call: Call, run: Run, at_ms: int | None) -> int:
-    """Return the time after which a due time without a Run says more than this Run does.
+def _says_more(call: Call, omission: Account, run: Run, at_ms: int | None) -> bool:
+    """Tell whether an occasion without a Run is a better answer than this Run.
 
     What was skipped while the Run went on matters only to whoever asks about that time.
     """
     if at_ms is None:
-        return _ended_at_ms(call, run)
-    return run.scheduled_for_ms or run.created_at_ms
+        return omission.at_ms > _ended_at_ms(call, run)
+    return omission.due_ms > run.due_at_ms
 
 
 def _ended_at_ms(call: Call, run: Run) -> int:
@@ -119,12 +122,13 @@ def _last_omission(
     omissions = []
     for trigger in definitions.triggers_of_task(call.db, call.key(task_id)):
         account = _of_follower(call, trigger.head, at_ms, explained)
-        if account is None:
-            finding = due_times.explain(call, trigger.head, until_ms)
-            account = Account(finding.due_at_ms or 0, [finding]) if finding else None
+        if account is None and (finding := due_times.explain(call, trigger.head, until_ms)):
+            due_ms = finding.due_at_ms or 0
+            account = Account(at_ms=due_ms, due_ms=due_ms, findings=[finding])
         if account and "run" not in account.findings[0].values:
             omissions.append(account)
-    return max(omissions, key=lambda account: account.at_ms, default=None)
+    by_time = attrgetter("at_ms" if at_ms is None else "due_ms")
+    return max(omissions, key=by_time, default=None)
 
 
 def _after_run(call: Call, head: TriggerHead, parent: Run) -> list[Finding]:
@@ -132,6 +136,8 @@ def _after_run(call: Call, head: TriggerHead, parent: Run) -> list[Finding]:
     if child := followed_runs.follower_of(call.db, head, parent.run_id):
         return [run_findings.of_run(call, child)]
 
+    if waiting := waiting_turns.after_run(call, head, parent.run_id):
+        return [waiting]
     if parent.taken_over_by:  # By a Run that history no longer holds.
         return [Finding.of("expired", task=parent.task_id)]
 
@@ -143,7 +149,7 @@ def _after_run(call: Call, head: TriggerHead, parent: Run) -> list[Finding]:
     code = _why_not_awaited(parent, awaited=schedule.event if schedule else head.event)
     if code:
         return [_about(head, parent, code), run_findings.of_run(call, parent)]
-    if reason := _why_not_followed(call, head, trigger, ended_at_ms):
+    if reason := _why_not_followed(call, head, trigger, parent):
         return [_about(head, parent, "upstream_unfollowed", last=ended_at_ms), reason]
     return [_about(head, parent, "upstream_unrecorded")]
 
@@ -175,17 +181,20 @@ def _why_not_awaited(parent: Run, awaited: str | None) -> str | None:
 
 
 def _why_not_followed(
-    call: Call, head: TriggerHead, trigger: Trigger | None, ended_at_ms: int
+    call: Call, head: TriggerHead, trigger: Trigger | None, parent: Run
 ) -> Finding | None:
     """Return the recorded reason why an end that a follower waits for gave it no Run."""
+    ended_at_ms = _ended_at_ms(call, parent)
     if code := _why_stopped(call, head, trigger, ended_at_ms):
         return Finding.of(code, task=head.task_id, trigger=head.trigger_id)
-    recent = skips.of_trigger(call.db, call.key(head.trigger_id), call.now_ms, limit=PAGE)
+    for event in waiting_events.of_trigger(call.db, head):
+        if event.parent_run_id == parent.run_id:
+            return due_times.explain(call, head, head.next_at_ms or event.fired_at_ms)
+    until_ms = ended_at_ms + CLOCK_TOLERANCE_MS
+    recent = skips.of_trigger(call.db, call.key(head.trigger_id), until_ms, limit=PAGE)
     for skip in reversed(recent):
-        if skip.first_ms - CLOCK_TOLERANCE_MS <= ended_at_ms <= skip.last_ms:
+        if ended_at_ms <= skip.last_ms:
             return missed_times.explain(call, skip, max(skip.first_ms, ended_at_ms))
-    if head.next_at_ms is not None and head.next_at_ms >= ended_at_ms:
-        return due_times.explain(call, head, head.next_at_ms)
     return None
 
 

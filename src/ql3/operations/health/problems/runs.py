@@ -12,7 +12,15 @@ from ql3.store import failures, health, queue, runs
 from ql3.store.hindrances import Hindrances
 
 _LOOKED_AT = 3 * SHOWN
-_HOPELESS = ("no_node", "draining", "declined", "start_fails")
+_HOPELESS = (
+    "no_node",
+    "parent_node_down",
+    "parent_node_draining",
+    "parent_node_forgotten",
+    "draining",
+    "declined",
+    "start_fails",
+)
 """Waiting does not cure these, so they are reported before the Run is overdue."""
 
 

@@ -44,8 +44,6 @@ CREATE TABLE declined_runs (
 );
 
 ALTER TABLE triggers
-    -- The Run whose end last set the cursor of a follower.
-    ADD COLUMN parent_run_id BIGINT,
     DROP CONSTRAINT triggers_state_check,
     ADD CONSTRAINT triggers_state_check CHECK (state IN (
         'active', 'disabled', 'paused', 'stale', 'damaged', 'unsupported', 'removed'));
@@ -59,4 +57,4 @@ ALTER TABLE skips
     DROP CONSTRAINT skips_reason_check,
     ADD CONSTRAINT skips_reason_check CHECK (reason IN (
         'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported',
-        'blackout'));
+        'blackout', 'overflow'));

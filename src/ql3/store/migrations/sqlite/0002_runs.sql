@@ -105,15 +105,13 @@ CREATE TABLE new_triggers (
     skip_first_ms  BIGINT,
     created_at_ms  BIGINT NOT NULL,
     updated_at_ms  BIGINT NOT NULL,
-    -- The Run whose end last set the cursor of a follower.
-    parent_run_id  BIGINT,
     PRIMARY KEY (project_id, trigger_id),
     FOREIGN KEY (project_id, trigger_id, revision) REFERENCES trigger_revisions,
     FOREIGN KEY (project_id, task_id) REFERENCES tasks,
     CHECK (enabled OR state NOT IN ('active', 'stale')),
     CHECK (updated_at_ms >= created_at_ms)
 ) WITHOUT ROWID;
-INSERT INTO new_triggers SELECT *, NULL FROM triggers;
+INSERT INTO new_triggers SELECT * FROM triggers;
 DROP TABLE triggers;
 ALTER TABLE new_triggers RENAME TO triggers;
 CREATE INDEX triggers_due ON triggers (next_at_ms) WHERE state = 'active';
@@ -132,7 +130,7 @@ CREATE TABLE new_skips (
     last_ms       BIGINT NOT NULL,
     reason        TEXT NOT NULL CHECK (reason IN (
         'missed', 'overlap', 'backlog', 'superseded', 'restored', 'damaged', 'unsupported',
-        'blackout')),
+        'blackout', 'overflow')),
     behind_run_id BIGINT,
     daemon_down   BOOLEAN NOT NULL,
     PRIMARY KEY (project_id, trigger_id, first_ms),
