@@ -41,7 +41,7 @@ def api_paths(count, loud_run):
         "timeline",
         "audit/list",
     ]
-    for path in ("task/show", "why", "task/record"):
+    for path in ("task/show", "why", "task/record", "task/calendar"):
         paths += [f"{path}?taskId={task}" for task in (_ORDINARY_TASK, "busy", "edited")]
     return [f"/api/v1/{path}" for path in paths] + ["/healthz", "/metrics"]
 

@@ -5,7 +5,7 @@ from typing import Any
 from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.health import channels, dismissals, nodes, outages, status
 from ql3.operations.operation import Operation
-from ql3.operations.runs import explanations, history, runs, timelines
+from ql3.operations.runs import calendars, explanations, history, runs, timelines
 from ql3.operations.tasks import (
     adoptions,
     catalog,
@@ -35,6 +35,7 @@ _MODULES = (
     explanations,
     history,
     timelines,
+    calendars,
     previews,
     status,
     dismissals,

@@ -54,6 +54,28 @@ _TASK_PAGE_AMONG = r"""
     ORDER BY t.task_id
     LIMIT $limit
 """
+_TASK_PAGE_FAILING = r"""
+    SELECT t.task_id
+    FROM failing f
+    {lookup: tasks t ON t.project_id = f.project_id AND t.task_id = f.task_id}
+    WHERE f.project_id = $project_id AND f.task_id > $after AND NOT t.archived
+        AND ($pattern = '' OR t.task_id {ilike} $pattern ESCAPE '\'
+            OR t.name <> t.task_id AND t.name {ilike} $pattern ESCAPE '\')
+        AND ($label = '' OR replace(t.labels, $label, '') <> t.labels)
+    ORDER BY f.task_id
+    LIMIT $limit
+"""
+_TASK_PAGE_MISSED = r"""
+    SELECT t.task_id
+    FROM missed f
+    {lookup: tasks t ON t.project_id = f.project_id AND t.task_id = f.task_id}
+    WHERE f.project_id = $project_id AND f.task_id > $after AND NOT t.archived
+        AND ($pattern = '' OR t.task_id {ilike} $pattern ESCAPE '\'
+            OR t.name <> t.task_id AND t.name {ilike} $pattern ESCAPE '\')
+        AND ($label = '' OR replace(t.labels, $label, '') <> t.labels)
+    ORDER BY f.task_id
+    LIMIT $limit
+"""
 # It repeats the condition of the partial index, which a parameter alone does not imply.
 _TASK_PAGE_BY_TRIGGER_STATE = r"""
     SELECT DISTINCT s.task_id
@@ -97,6 +119,10 @@ def task_page(
         )
     elif only == "from_qinglong":
         task_ids = db.values(_TASK_PAGE_FROM_QINGLONG, **search)
+    elif only == "failing":
+        task_ids = db.values(_TASK_PAGE_FAILING, **search)
+    elif only == "missed":
+        task_ids = db.values(_TASK_PAGE_MISSED, **search)
     elif only == "stopped":
         # The index holds the Tasks of each state in order, so each state is paged by itself.
         keys = [(project_id, task_id) for task_id in stranded]

@@ -3,48 +3,49 @@
 import msgspec
 
 from ql3.model.runs.run import RunState
-from ql3.store import runs
 from ql3.store.database import Database, Key
 
 MEASURED_TASKS = 1000
 """How many Tasks get a series of their own in the metrics."""
 
 
-class FiredRun(msgspec.Struct):
-    """When a Trigger fired, and the state of the Run that has its work, after any takeovers."""
+class TimedRun(msgspec.Struct):
+    """A Run's due time and state."""
 
-    scheduled_for_ms: int
+    due_at_ms: int
     state: RunState
-    attempts: int
-    taken_over_by: int | None
 
 
-def fired_runs(
-    db: Database, trigger_key: Key, *, since_ms: int, before_ms: int, limit: int
-) -> list[FiredRun]:
-    """Return a Trigger's latest Runs within a span of time, newest first."""
-    project_id, trigger_id = trigger_key
-    fired = db.records(
-        FiredRun,
+def latest_runs(db: Database, task_key: Key, limit: int) -> list[TimedRun]:
+    """Return a Task's latest Runs, newest first."""
+    project_id, task_id = task_key
+    return db.records(
+        TimedRun,
         """
-        SELECT scheduled_for_ms, state, attempt AS attempts, taken_over_by
-        FROM runs
-        WHERE project_id = $project_id AND trigger_id = $trigger_id
-            AND scheduled_for_ms >= $since_ms AND scheduled_for_ms < $before_ms
-        ORDER BY scheduled_for_ms DESC LIMIT $limit
+        SELECT due_at_ms, state FROM runs {index:runs_of_task}
+        WHERE project_id = $project_id AND task_id = $task_id
+        ORDER BY run_id DESC LIMIT $limit
         """,
         project_id=project_id,
-        trigger_id=trigger_id,
-        since_ms=since_ms,
-        before_ms=before_ms,
+        task_id=task_id,
         limit=limit,
     )
-    for run in fired:
-        if run.taken_over_by:
-            for takeover in runs.by_ids(db, [runs.after_takeovers(db, run.taken_over_by)]):
-                run.state = takeover.state
-                run.attempts += takeover.attempt
-    return fired
+
+
+def running_task_ids(db: Database, project_id: str, limit: int) -> list[str]:
+    """Return the Tasks that have a running Run, the one that has run longest first."""
+    return db.values(
+        """
+        SELECT r.task_id
+        FROM attempts a {index:attempts_running}
+        {lookup: runs r ON r.run_id = a.run_id}
+        WHERE a.finished_at_ms IS NULL AND r.project_id || '' = $project_id
+        GROUP BY r.task_id
+        ORDER BY min(a.started_at_ms), r.task_id LIMIT $limit
+        """,
+        project_id=project_id,
+        limit=limit,
+    )
 
 
 def last_successes(db: Database, project_id: str) -> dict[str, int]:

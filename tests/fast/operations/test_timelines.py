@@ -1,14 +1,22 @@
 import pytest
-from support.scheduling import end_runs
+from support.scheduling import end_runs, start_runs
 from support.world import START, at
 
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.schedules.timing import Timing
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.runs import history, runs, timelines
-from ql3.operations.tasks import previews, tasks, triggers
+from ql3.operations.tasks import catalog, previews, tasks, triggers
 
-_MARKS = {"quiet": ".", "due": "o", "ran": "R", "skipped": "s", "failed": "F"}
+_MARKS = {
+    "quiet": ".",
+    "due": "o",
+    "ran": "R",
+    "skipped": "s",
+    "failed": "F",
+    "running": "r",
+    "repaired": "+",
+}
 
 
 def record(world, limit=256):
@@ -116,6 +124,47 @@ def test_the_day_holds_the_tasks_that_are_due_next(world):
         world.add(f"at-{minute:02}", f"{minute} * * * *")
     world.add("manual")
     assert list(lanes(world)) == [f"at-{minute:02}" for minute in range(1, timelines.LANES + 1)]
+
+
+def test_the_day_puts_what_matters_first_and_says_what_it_leaves_out(world, monkeypatch):
+    world.add("soon", "10 * * * *")
+    world.add("missed", "1 * * * *")
+    world.add("stale", "0 0 * * *")
+    world.add("failing")
+    world.add("running")
+    world.edit("stale", repin=False, command="false")
+    world.call(runs.start, task_id="failing")
+    end_runs(world, "failed", 1)
+    world.tick(5 * MINUTE)
+    world.call(runs.start, task_id="running")
+    start_runs(world)
+
+    day = world.call(timelines.day)
+    assert [(lane.task_id, lane.concern, lane.hours[24]) for lane in day.lanes] == [
+        ("failing", "failing", "failed"),
+        ("missed", "missed", "skipped"),
+        ("stale", "stopped", "quiet"),
+        ("running", "running", "running"),
+        ("soon", "due", "due"),
+    ]
+    assert (day.other_tasks, day.cut) == (0, [])
+
+    monkeypatch.setattr(timelines, "LANES", 1)
+    day = world.call(timelines.day)
+    assert (day.other_tasks, day.cut) == (4, ["missed", "stopped", "running", "due"])
+    for concern in ("failing", "missed"):
+        listed = world.call(catalog.search_tasks, only=concern).items
+        assert [task.task_id for task in listed] == [concern]
+
+
+def test_the_day_shows_a_repaired_time(world):
+    world.add("job", "0 13 * * *")
+    world.tick(HOUR)
+    end_runs(world, "failed", 1)
+    world.tick(HOUR)
+    world.call(runs.retry, run_id=1)
+    end_runs(world)
+    assert lanes(world)["job"][22:25] == ".+."
 
 
 def test_a_preview_gives_the_stored_form_the_sentence_and_five_times(world):

@@ -15,7 +15,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.access import people
 from ql3.operations.health import status
-from ql3.operations.runs import explanations, history, runs
+from ql3.operations.runs import calendars, explanations, history, runs, timelines
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.store import (
     attempts,
@@ -244,6 +244,11 @@ PATHS = {
     "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
     "record": (call(history.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
+    "timeline": (call(timelines.day), "triggers_stopped triggers_due attempts_running"),
+    "calendar": (
+        call(calendars.calendar, task_id="idle-0007", month="2026-07"),
+        "runs_by_due_time",
+    ),
     "status": (
         look_at_status,
         "tasks_by_state triggers_stopped triggers_due attempts_running missed_by_age",

@@ -17,7 +17,16 @@ PARKED: tuple[TriggerState, ...] = ("damaged", "unsupported")
 """The states in which the daemon sets aside a Trigger, because it cannot read it or its Task."""
 
 TaskFilter = Literal[
-    "current", "enabled", "disabled", "archived", "stopped", "favorite", "from_qinglong", "all"
+    "current",
+    "enabled",
+    "disabled",
+    "archived",
+    "stopped",
+    "failing",
+    "missed",
+    "favorite",
+    "from_qinglong",
+    "all",
 ]
 
 Purpose = Literal["ordinary", "subscription", "packages", "trial"]

@@ -1,0 +1,124 @@
+"""Counts a Task's due times by state, in the days, hours or instants of a picture."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from ql3.model.fields import Record
+from ql3.model.runs.due_states import DueState, Stretch
+from ql3.model.schedules.due_times import DueTimes
+from ql3.model.spans import Span
+from ql3.model.units import HOUR
+from ql3.operations.operation import Call
+from ql3.store import blackouts, definitions, due_states, due_times
+
+WORST_FIRST: tuple[DueState, ...] = (
+    "failed",
+    "missed",
+    "pending",
+    "repaired",
+    "left_out",
+    "succeeded",
+    "unknown",
+    "future",
+    "before",
+)
+_PARTLY_SHOWN: tuple[DueState, ...] = ("before", "future")
+
+
+class Cell(Record, kw_only=True):
+    """A day, an hour or one due time. Both ends are included."""
+
+    first_ms: int
+    last_ms: int
+    counts: dict[DueState, int] = {}
+    """How many of its due times are in each state, the worst first."""
+    state: DueState | None = None
+    """The worst state, or null if it has no due times."""
+    blackout: bool = False
+    """Whether a Blackout covers any part of it."""
+    run_id: int | None = None
+    """For one due time: the Run that succeeded, or else the latest."""
+
+
+class Tally:
+    """Counts the due times of one Task that the caller is shown."""
+
+    def __init__(self, call: Call, task_id: str) -> None:
+        self._call = call
+        self._key = call.key(task_id)
+        times = due_times.of_tasks(call.db, call.schemas, [self._key])
+        self._ledger = due_states.Ledgers(call.db, times, call.now_ms).of(self._key)
+        self.times = times[self._key]
+        self.shown = self._shown_times()
+
+    def _shown_times(self) -> DueTimes:
+        """Return the past due times, and the coming ones of the Triggers that fire.
+
+        A role that may not see the schedule gets the times since the Task began, and the next one.
+        """
+        now_ms = self._call.now_ms
+        triggers = definitions.triggers_of_task(self._call.db, self._key)
+        firing = {trigger.head.trigger_id for trigger in triggers if trigger.head.state == "active"}
+        shown = DueTimes([])
+        for period in self.times.periods:
+            last_ms = period.last_ms if period.trigger_id in firing else min(period.last_ms, now_ms)
+            shown.periods.append(replace(period, last_ms=last_ms))
+        if not self._call.rights.allows("task.update"):
+            first_ms = (self.times.began_ms or 0) + 1
+            next_ms = shown.after(now_ms) or now_ms
+            for period in shown.periods:
+                period.first_ms = max(period.first_ms, first_ms)
+                period.last_ms = min(period.last_ms, next_ms)
+        return shown
+
+    def cells(self, spans: Sequence[Span]) -> list[Cell]:
+        """Return a cell for each span. The spans come in order."""
+        if not spans:
+            return []
+        call = self._call
+        first_ms = spans[0].first_ms
+        last_ms = spans[-1].last_ms
+        cells = [Cell(first_ms=span.first_ms, last_ms=span.last_ms) for span in spans]
+        for stretch in self._ledger.stretches(first_ms, last_ms):
+            self._add(stretch, cells)
+        cover = blackouts.covering(call.db, self._key, first_ms, last_ms)
+        for cell in cells:
+            cell.counts = total([cell])
+            cell.state = next(iter(cell.counts), None)
+            window = cover.window_from(cell.first_ms)
+            cell.blackout = window is not None and window.from_ms <= cell.last_ms
+        return cells
+
+    def _add(self, stretch: Stretch, cells: list[Cell]) -> None:
+        """Share a stretch's due times out among the cells that it touches."""
+        position = bisect_left(cells, stretch.first_ms, key=attrgetter("last_ms"))
+        for cell in cells[position:]:
+            if cell.first_ms > stretch.last_ms:
+                return
+            count = self._count(stretch, cell)
+            cell.counts[stretch.state] = cell.counts.get(stretch.state, 0) + count
+
+    def _count(self, stretch: Stretch, cell: Cell) -> int:
+        """Count the shown due times of a stretch that lie in a cell."""
+        is_inside = cell.first_ms <= stretch.first_ms and stretch.last_ms <= cell.last_ms
+        if is_inside and stretch.state not in _PARTLY_SHOWN:
+            return stretch.count
+        first_ms = max(cell.first_ms, stretch.first_ms)
+        return self.shown.count(first_ms, min(cell.last_ms, stretch.last_ms))
+
+
+def hours_of(span: Span) -> list[Span]:
+    """Cut a span into hours. The last is shorter on a day that the clocks move by half an hour."""
+    return [
+        Span(first_ms=first_ms, last_ms=min(first_ms + HOUR - 1, span.last_ms))
+        for first_ms in range(span.first_ms, span.last_ms, HOUR)
+    ]
+
+
+def total(cells: Sequence[Cell]) -> dict[DueState, int]:
+    """Return the sums of the cells' counts, the worst state first."""
+    sums = {state: sum(cell.counts.get(state, 0) for cell in cells) for state in WORST_FIRST}
+    return {state: count for state, count in sums.items() if count}

@@ -1,0 +1,84 @@
+"""A Task's due times by month and by day."""
+
+import pytest
+from support.scheduling import end_runs
+from support.world import START, at
+
+from ql3.model.errors import Invalid, NotFound
+from ql3.model.units import DAY, HOUR
+from ql3.operations.runs import calendars, runs
+from ql3.operations.tasks import tasks
+
+
+def read(world, token=None, **shown):
+    return world.call(calendars.calendar, token, task_id="job", **shown)
+
+
+def test_a_month_gives_each_day_its_counts_and_its_worst_state(world):
+    world.add("job", "0 6,18 * * *")
+    world.tick(6 * HOUR)
+    end_runs(world, "failed", 1)
+    world.tick(12 * HOUR)
+    end_runs(world)
+    world.tick(DAY)
+    end_runs(world, "failed", 1)
+    world.call(runs.retry, run_id=3)
+    end_runs(world)
+
+    month = read(world)
+    assert (month.first_day, month.unit, len(month.cells)) == ("2027-01-01", "day", 31)
+    assert [(cell.state, cell.counts) for cell in month.cells[2:7]] == [
+        ("before", {"before": 2}),
+        ("failed", {"failed": 1, "before": 1}),
+        ("missed", {"missed": 1, "succeeded": 1}),
+        ("repaired", {"repaired": 1, "future": 1}),
+        ("future", {"future": 2}),
+    ]
+    assert sum(month.counts.values()) == 62
+    day = read(world, day="2027-01-06")
+    assert [(cell.state, cell.run_id) for cell in day.cells] == [("repaired", 4), ("future", None)]
+
+
+@pytest.mark.parametrize(("day", "hours"), [("2027-03-28", 23), ("2027-10-31", 25)])
+def test_a_day_has_the_hours_that_the_tasks_zone_gives_it(world, day, hours):
+    world.add("job", "* * * * * *", timezone="Europe/Berlin")
+    shown = read(world, day=day, timezone="Asia/Tokyo")
+    assert (shown.timezone, shown.unit) == ("Europe/Berlin", "hour")
+    assert [cell.counts for cell in shown.cells] == [{"future": 3600}] * hours
+    assert read(world, month=day[:7]).cells[int(day[8:]) - 1].counts == {"future": 3600 * hours}
+
+
+def test_a_viewer_learns_neither_the_zone_nor_more_than_the_next_due_time(world):
+    world.add("job", "0 * * * *", timezone="Europe/Berlin")
+    world.tick(HOUR)
+    end_runs(world)
+    viewer = world.sign_in("vera", "viewer")
+    month = read(world, viewer, timezone="Asia/Tokyo")
+    assert (month.timezone, month.counts) == ("Asia/Tokyo", {"succeeded": 1, "future": 1})
+    day = read(world, viewer, day="2027-01-04")
+    assert [cell.first_ms for cell in day.cells] == [START + HOUR, at("2027-01-04T14:00Z")]
+    assert read(world, viewer, day="2027-01-05").cells == []
+
+
+def test_a_trigger_that_does_not_fire_has_no_coming_times(world):
+    world.add("job", "0 13 * * *")
+    world.call(tasks.disable, task_id="job")
+    world.tick(DAY)
+    assert read(world).counts == {"left_out": 1, "before": 3}
+
+
+def test_what_is_no_month_or_day_is_refused(world):
+    with pytest.raises(NotFound):
+        read(world)
+    world.add("job")
+    assert not read(world).has_due_times
+    for shown in (
+        {"month": "2027-13"},
+        {"month": "0001-01"},
+        {"day": "2027-02-30"},
+        {"day": "9999-12-31"},
+        {"day": "2027-01-04", "month": "2027-01"},
+        {"timezone": "Mars/Olympus"},
+    ):
+        with pytest.raises(Invalid):
+            read(world, **shown)
