@@ -20,6 +20,8 @@ class Firing(msgspec.Struct, kw_only=True):
     revision: int
     content_digest: str
     at_ms: int
+    is_last: bool = False
+    """Whether the Trigger has no later due time, as with a one-off."""
 
 
 class Takeover(msgspec.Struct, kw_only=True):
@@ -79,6 +81,8 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
         waiting = [run for run in unfinished if run.state != "running"]
         return Refusal("backlog", waiting[0].run_id) if len(waiting) >= MAX_WAITING else None
 
+    if request.firing.is_last:
+        return None  # Nothing would make up for it, so it waits its turn.
     overlap = request.command.overlap
     # `replace` ends a Run that waits to retry. A queued one keeps its place, or it could starve.
     blocking_states = ("queued",) if overlap == "replace" else ("queued", "retry_wait")

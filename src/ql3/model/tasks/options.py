@@ -217,11 +217,16 @@ class TaskOptions(Timing, kw_only=True):
             value=Pairs(),
             stored_as="parameters",
             flag=Flag(
-                name="param", metavar="NAME=DEFAULT", help="A value that a start may set anew."
+                name="param",
+                metavar="NAME=DEFAULT",
+                help="A value that a start may set. No secret.",
             ),
             field=FormField(
                 label=Message("Parameters"),
-                hint=Message("One NAME=default a line. Whoever starts the Task may set these."),
+                hint=Message(
+                    "One NAME=default a line. Whoever starts the Task may set these. "
+                    "They are no secrets."
+                ),
                 monospace=True,
             ),
         ),

@@ -152,6 +152,7 @@ def retry(call: Call, request: RunWrite) -> RunResult:
     wanted.due_at_ms = run.due_at_ms
     wanted.parent_run_id = run.run_id
     wanted.parameters = run.parameters
+    wanted.followed = run.followed
     return _admit(call, wanted, start_times.repetitions(call, run.task_id, run.due_at_ms))
 
 
