@@ -66,7 +66,7 @@ class JobSpecs:
             process=_process_settings(command),
             qinglong=command.qinglong,
             sandbox=self._sandbox(run, command) if command.confined else None,
-            fenced=self._clustered and run.exclusive,
+            fenced=self._clustered and run.must_not_overlap,
         )
         return spec, versions
 

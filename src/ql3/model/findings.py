@@ -19,7 +19,15 @@ DURATION = "took"
 _TIMES = ("since", "until", "next", "last")
 """The names of the values that are points in time, in milliseconds."""
 
-_PROJECT_COMMANDS = ("ql3 deps", "ql3 notify", "ql3 run", "ql3 status", "ql3 task", "ql3 trigger")
+_PROJECT_COMMANDS = (
+    "ql3 deps",
+    "ql3 lock",
+    "ql3 notify",
+    "ql3 run",
+    "ql3 status",
+    "ql3 task",
+    "ql3 trigger",
+)
 """How the remedies begin whose meaning depends on the Project."""
 
 _CODE_OF_CAUSE = {cause: f"missed_{cause}" for cause in get_args(OutageCause)}

@@ -30,6 +30,7 @@ class _NewRun(msgspec.Struct, kw_only=True):
     not_before_ms: int
     exclusive: bool
     node_label: str | None
+    locks: str | None
     backfill_id: int | None
     trigger_id: str | None = None
     trigger_revision: int | None = None
@@ -124,6 +125,7 @@ class Admission:
             started_by=request.started_by,
             created_at_ms=self._now_ms,
             not_before_ms=self._now_ms,
+            locks=",".join(command.locks) or None,
             exclusive=command.overlap != "allow" and not request.shares_task,
             backfill_id=request.backfill_id,
             node_label=_node_label(request),

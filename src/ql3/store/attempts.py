@@ -186,16 +186,19 @@ def report_late(db: Database, node: str, attempt: AttemptKey, outcome: Outcome) 
 def must_yield(db: Database, run_id: int) -> bool:
     """Tell whether the job of a Run that was given up as lost should be stopped.
 
-    It should if someone asked for that, if it must not overlap, since its Task may start again at
-    any moment, or if its Task has since got a Run that must not.
+    It should if someone asked for that, if it must not overlap, since its Task or another with its
+    lock may start at any moment, or if its Task has since got a Run that must not.
     """
     found = db.value(
         """
         SELECT 1 FROM runs t
-        WHERE t.run_id = $run_id AND (t.stop_reason IS NOT NULL OR t.exclusive OR EXISTS (
-            SELECT 1 FROM runs o {index:runs_unfinished}
-            WHERE o.project_id = t.project_id AND o.task_id = t.task_id
-                AND o.finished_at_ms IS NULL AND o.exclusive))
+        WHERE t.run_id = $run_id AND (
+            t.stop_reason IS NOT NULL OR t.exclusive OR t.locks IS NOT NULL OR EXISTS (
+                SELECT 1 FROM runs o {index:runs_unfinished}
+                WHERE o.project_id = t.project_id AND o.task_id = t.task_id
+                    AND o.finished_at_ms IS NULL AND (o.exclusive OR o.locks IS NOT NULL)
+            )
+        )
         """,
         run_id=run_id,
     )

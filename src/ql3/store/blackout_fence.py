@@ -10,6 +10,7 @@ from ql3.model.fields import MAX_INTEGER
 from ql3.model.runs.waiting import WaitingRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import TriggerHead
+from ql3.store import runs
 from ql3.store.database import Database
 
 if TYPE_CHECKING:
@@ -37,6 +38,17 @@ def without_held(db: Database, page: list[WaitingRun], now_ms: int) -> list[Wait
 
     held_ids = blackout_holds.put_off(db, run_ids, now_ms)
     return [run for run in page if run.run_id not in held_ids]
+
+
+def held_ids(db: Database, page: list[WaitingRun], now_ms: int) -> set[int]:
+    """Return the ids of the Runs that a Blackout holds, and write nothing."""
+    project_ids = _projects_with_blackouts(db, now_ms)
+    run_ids = [run.run_id for run in page if run.project_id in project_ids]
+    if not run_ids:
+        return set()
+    from ql3.store import blackout_holds
+
+    return set(blackout_holds.holds(db, runs.by_ids(db, run_ids), now_ms))
 
 
 class Covers:

@@ -14,6 +14,8 @@ is one of the few clauses that the dialects spell differently:
 
 Writers take locks in one order: named locks for a mutation and for access; access rows; Task
 heads by id; then anything else. A Task's head guards its Triggers, Runs, Skips and alerts.
+The named lock that guards a Project's locks comes last for whoever waits for it. A claim only
+tries it, and waits for nothing while it has it.
 """
 
 import time
@@ -184,6 +186,10 @@ class Database(ABC):
     @abstractmethod
     def lock(self, name: str) -> None:
         """Exclude, until this transaction ends, all others that lock the same name."""
+
+    @abstractmethod
+    def try_lock(self, name: str) -> bool:
+        """Take the same lock unless another has it, and tell whether that worked."""
 
     # Migrations
 

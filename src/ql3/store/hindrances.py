@@ -4,7 +4,14 @@ from ql3.deployment.folder import Deployment
 from ql3.model import findings
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run
-from ql3.model.runs.waiting import Hindrance, has_label, hindrance, is_overdue, was_withdrawn
+from ql3.model.runs.waiting import (
+    Hindrance,
+    WaitingRun,
+    has_label,
+    hindrance,
+    is_overdue,
+    was_withdrawn,
+)
 from ql3.store import attempts, nodes, queue
 from ql3.store.database import Database
 
@@ -15,6 +22,9 @@ _CODE_OF_HINDRANCE: dict[Hindrance, str] = {
     "reserved_slots": "behind_share",
 }
 """The hindrances whose sentences need no further values."""
+
+EXPECTED = ("behind_lock", "behind_lock_waiter")
+"""The codes of waits that were asked for, and so are no problem however long they last."""
 
 
 class Hindrances:
@@ -30,8 +40,10 @@ class Hindrances:
 
     def explain(self, run: Run) -> Finding:
         """Say why a Run waits. It must have been read in the same read transaction."""
-        (waiting,) = queue.waiting(self._db, [run.run_id])
-        waiting.declined_by = queue.declined_by(self._db, run.run_id)
+        (waiting,) = queue.waiting(self._db, [run.run_id], self._now_ms)
+        waiting.declined_by = queue.declined_by(self._db, [run.run_id]).get(run.run_id, ())
+        if waiting.locks and (finding := self._explain_lock(run, waiting)):
+            return finding
         match reason := hindrance(waiting, self._capacities, self._now_ms):
             case None | "too_early":
                 return self._explain_unhindered(run)
@@ -39,12 +51,29 @@ class Hindrances:
                 return self._explain_parent_node(run, is_draining=reason == "draining")
             case "no_node_with_label":
                 return findings.of_run(run, "no_node", label=run.node_label)
+            case "yielding":
+                return findings.of_run(run, "behind_run", other=waiting.yields_to_run_id)
             case "task_running":
                 return findings.of_run(run, "behind_run", other=waiting.running_run_id)
             case "no_free_slot":
                 return findings.of_run(run, "behind_slots", slots=self._slots_for(run))
             case _:
                 return findings.of_run(run, _CODE_OF_HINDRANCE[reason])
+
+    def _explain_lock(self, run: Run, waiting: WaitingRun) -> Finding | None:
+        """Say for which lock a Run waits, or return None if that is not what keeps it."""
+        from ql3.store import lock_queue, lock_waits
+
+        waiting.lock_wait = lock_queue.wait_of(self._db, waiting, self._capacities, self._now_ms)
+        reason = hindrance(waiting, self._capacities, self._now_ms)
+        # Whoever starts a Run and waits for it needs no daemon, but does need the locks.
+        may_start_itself = reason == "no_daemon" and run.cause in ("manual", "retry")
+        if waiting.lock_wait is None or not (reason == "lock" or may_start_itself):
+            return None
+        serving = [node.name for node in self._nodes]
+        return lock_waits.explain(
+            self._db, run, waiting.lock_wait, serving=serving, now_ms=self._now_ms
+        )
 
     def _explain_unhindered(self, run: Run) -> Finding:
         """Say why a Run waits that needs nothing but its time, and a daemon to start it."""

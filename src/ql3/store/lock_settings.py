@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ql3.store.database import Database
+from ql3.store.database import Database, Key
 
 
 class LockSetting(msgspec.Struct, kw_only=True):
@@ -32,6 +32,19 @@ def of_project(db: Database, project_id: str) -> dict[str, LockSetting]:
         project_id=project_id,
     )
     return {setting.name: setting for setting in found}
+
+
+def slots(db: Database, locks: list[Key]) -> dict[Key, int]:
+    """Return the slots of those of these locks that have a setting."""
+    rows = db.rows(
+        """
+        SELECT l.project_id, l.name, l.slots
+        FROM {keys:locks}
+        {lookup: locks l ON l.project_id = k.project_id AND l.name = k.id}
+        """,
+        locks=locks,
+    )
+    return {(row["project_id"], row["name"]): row["slots"] for row in rows}
 
 
 def save(db: Database, settings: list[LockSetting]) -> None:

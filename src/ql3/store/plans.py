@@ -11,7 +11,16 @@ from ql3.model.tasks.commands import QL3
 from ql3.model.tasks.definitions import FAVORITE_LABEL, Schemas, Task
 from ql3.model.tasks.heads import Purpose, TaskHead
 from ql3.model.tasks.plans import Plan, TaskChange
-from ql3.store import conclusions, members, purposes, runs, takeovers, task_numbers, variable_uses
+from ql3.store import (
+    conclusions,
+    lock_uses,
+    members,
+    purposes,
+    runs,
+    takeovers,
+    task_numbers,
+    variable_uses,
+)
 from ql3.store.database import Database, Key, encode
 from ql3.store.task_lists import has_label, labels_column
 from ql3.store.trigger_writes import TriggerWriter
@@ -49,7 +58,7 @@ def apply(
     old_heads = conclusions.lock_with_followers(db, plan.edited_tasks(), also=_tasks_to_lock(plan))
     new_heads = _write_tasks(db, plan, old_heads, mutation_ids[:task_count], now_ms)
     _write_members(db, plan, old_heads)
-    _index_variable_uses(db, plan, old_heads, new_heads)
+    _index_uses(db, plan, old_heads, new_heads)
 
     edited_tasks = [key for key in new_heads if key in old_heads]
     writer = TriggerWriter(db, schemas, plan, old_heads | new_heads, now_ms)
@@ -116,17 +125,18 @@ def _write_members(db: Database, plan: Plan, old_heads: dict[Key, TaskHead]) -> 
         members.release(db, taken_over[0].project_id, [task.task_id for task in taken_over])
 
 
-def _index_variable_uses(
+def _index_uses(
     db: Database, plan: Plan, old_heads: dict[Key, TaskHead], new_heads: dict[Key, TaskHead]
 ) -> None:
-    """Replace what the index of Variables' uses holds for the Tasks that a Plan changes."""
+    """Index anew the Variables and the locks of the Tasks that a Plan changes."""
     newest = {change.key: change.as_read() for change in plan.tasks}
     for tasks in pages(list(newest.values())):
         edited = [task.task_id for task in tasks if (task.project_id, task.task_id) in old_heads]
         variable_uses.remove(db, tasks[0].project_id, edited)
-        variable_uses.add(
-            db, [task for task in tasks if _is_lasting(new_heads[task.project_id, task.task_id])]
-        )
+        lock_uses.remove(db, tasks[0].project_id, edited)
+        lasting = [task for task in tasks if _is_lasting(new_heads[task.project_id, task.task_id])]
+        variable_uses.add(db, lasting)
+        lock_uses.add(db, lasting)
 
 
 def _is_lasting(head: TaskHead) -> bool:

@@ -44,6 +44,7 @@ def run_from_row(row: NamedRow) -> Run:
     if row["followed"]:
         row["followed"] = msgspec.json.decode(row["followed"], type=Followed)
     row["error"] = messages.from_columns(row["error"], row["error_parts"])
+    row["locks"] = row["locks"].split(",") if row["locks"] else []
     row["retry_of"] = row["parent_run_id"] if row["cause"] == "retry" else None
     return from_row(Run, row)
 
@@ -319,8 +320,12 @@ def release_from_future(db: Database, now_ms: int) -> None:
     run_ids = db.values(
         """
         SELECT run_id FROM runs {index:runs_waiting}
-        WHERE finished_at_ms IS NULL AND state <> 'running' AND not_before_ms > $now_ms
-            AND coalesce(started_at_ms, created_at_ms) > $now_ms
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND locks IS NULL
+            AND not_before_ms > $now_ms AND coalesce(started_at_ms, created_at_ms) > $now_ms
+        UNION ALL
+        SELECT run_id FROM runs {index:runs_waiting_with_locks}
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND locks IS NOT NULL
+            AND not_before_ms > $now_ms AND coalesce(started_at_ms, created_at_ms) > $now_ms
         """,
         now_ms=now_ms,
     )

@@ -1,7 +1,8 @@
 """The Attempts of a node whose lease has run out: how long each is waited for, and giving up.
 
 A silent node may only be cut off, with its jobs running. A Run that must not overlap therefore
-stays running, and so keeps its Task from starting, until its job is known to be gone.
+stays running, and so keeps its Task and its locks' other Tasks from starting, until
+its job is known to be gone.
 """
 
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def awaited_runs(db: Database, schemas: Schemas, node: Node) -> list[AwaitedRun]
 
 
 def _wait_ends_ms(run: Run, node: Node, *, timeout_ms: int | None, obeys_fence: bool) -> int | None:
-    if not run.exclusive:
+    if not run.must_not_overlap:
         return node.lease_until_ms
     job_gone_at_ms = []
     if obeys_fence:

@@ -42,18 +42,20 @@ class WatchQueue:
     def _overdue(self, now_ms: int) -> dict[tuple[str, str], tuple[Run, Finding]]:
         """Return the oldest overdue Run for each Project and cause."""
         oldest_of_task: dict[tuple[str, str], Run] = {}
-        for run in queue.front(self._db, project_id=None, limit=PAGE):
+        for run in queue.front(self._db, now_ms, project_id=None, limit=PAGE):
             if is_overdue(run, now_ms):
                 oldest_of_task.setdefault(run.task_key, run)
         if not oldest_of_task:
             return {}
-        from ql3.store.hindrances import Hindrances  # A daemon with no trouble saves the memory.
+        # A daemon with no trouble saves the memory.
+        from ql3.store.hindrances import EXPECTED, Hindrances
 
         hindrances = Hindrances(self._db, self._deployment, now_ms)
         found: dict[tuple[str, str], tuple[Run, Finding]] = {}
         for run in list(oldest_of_task.values())[:_EXPLAINED_PER_LOOK]:
             finding = hindrances.explain(run)
-            if finding.code != "not_started":  # This daemon is about to start it.
+            is_about_to_start = finding.code == "not_started"
+            if not is_about_to_start and finding.code not in EXPECTED:
                 found.setdefault((run.project_id, finding.code), (run, finding))
         return found
 

@@ -101,6 +101,8 @@ class Run(Record, kw_only=True):
     """The Backfill that asked for its work, or for that of the Run which it follows."""
     held_until_ms: int | None = None
     """The end of the Blackout's window for which it was last put off."""
+    locks: list[str] = []
+    """Those of its Task revision. It holds them while an Attempt of it is unfinished."""
 
     @property
     def is_put_off(self) -> bool:
@@ -114,6 +116,11 @@ class Run(Record, kw_only=True):
     def handed_down(self) -> dict[str, str]:
         """Return the parameters for its followers: its own, and those that only pass through."""
         return self.followed.parameters | self.parameters if self.followed else self.parameters
+
+    @property
+    def must_not_overlap(self) -> bool:
+        """Tell whether other Runs wait for its end, so that a lost job must really be gone."""
+        return self.exclusive or bool(self.locks)
 
     @property
     def asking_trigger_id(self) -> str | None:

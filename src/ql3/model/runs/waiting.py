@@ -1,15 +1,23 @@
 """The rule for when an admitted Run may start. The dispatcher obeys it, and `why` reports it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from ql3.model.runs.run import Run
-from ql3.model.units import MINUTE
+from ql3.model.tasks.locks import DEFAULT_SLOTS
+from ql3.model.units import HOUR, MINUTE
 
 OVERDUE_AFTER_MS = MINUTE
-"""Due work that has not started for this long is a problem, whatever the reason."""
+"""Due work that has not started for this long is a problem, unless it was asked to wait."""
+
+_LONG_HOLD_MS = 10 * MINUTE
+_LONG_FIRST_HOLD_MS = HOUR
+_TIMES_THE_USUAL_HOLD = 3
+
+LockKey = tuple[str, str]
+"""A Project's id, and the name of a lock in it."""
 
 Hindrance = Literal[
     "too_early",
@@ -17,7 +25,9 @@ Hindrance = Literal[
     "no_node_with_label",
     "unsupported",
     "draining",
+    "yielding",
     "task_running",
+    "lock",
     "no_free_slot",
     "reserved_slots",
 ]
@@ -45,6 +55,20 @@ def reserved_slots(concurrency: int) -> int:
     return max(1, concurrency // 4) if concurrency > 1 else 0
 
 
+class LockWait(NamedTuple):
+    """A lock that a Run cannot have yet."""
+
+    lock: str
+    run_id: int
+    """The Run that has held it longest, or else the one that is ahead for its last slot."""
+    is_held: bool
+
+
+def lock_keys(project_id: str, locks: str | None) -> list[LockKey]:
+    """Return the locks in a Run's list, which is separated by commas."""
+    return [(project_id, name) for name in locks.split(",")] if locks else []
+
+
 class WaitingRun(msgspec.Struct, kw_only=True):
     """A Run that is queued or between retries, with the facts that its start depends on."""
 
@@ -58,6 +82,17 @@ class WaitingRun(msgspec.Struct, kw_only=True):
     """A Run of the same Task that is running."""
     declined_by: Collection[str] = ()
     """The nodes that do not understand its Task revision."""
+    backfill_id: int | None = None
+    yields_to_run_id: int | None = None
+    """For a Backfill's Run, another of the same Task that goes first."""
+    locks: str | None = None
+    lock_wait: LockWait | None = None
+    """What `LockPlaces` has found."""
+
+    @property
+    def lock_keys(self) -> list[LockKey]:
+        """Return the locks that it needs."""
+        return lock_keys(self.project_id, self.locks)
 
     @property
     def task_key(self) -> tuple[str, str]:
@@ -80,13 +115,78 @@ def hindrance(run: WaitingRun, nodes: Sequence[Capacity], now_ms: int) -> Hindra
     nodes = [node for node in nodes if not node.draining]
     if not nodes:
         return "draining"
+    if run.yields_to_run_id is not None:
+        return "yielding"
     if run.exclusive and run.running_run_id is not None:
         return "task_running"
+    if run.lock_wait:
+        return "lock"
     if all(node.free_slots <= 0 for node in nodes):
         return "no_free_slot"
     if run.running_run_id is not None and not any(node.has_spare_slot for node in nodes):
         return "reserved_slots"
     return None
+
+
+class LockPlaces:
+    """Shares out the slots of locks among Runs, which come in the order in which they wait.
+
+    A Run that only lacks locks takes a place at each of them, and may start if all its places
+    are slots. It holds nothing until then, so there is no deadlock. Later Runs get later places,
+    so none overtakes it.
+    """
+
+    def __init__(self, slots: Mapping[LockKey, int], holders: Mapping[LockKey, list[int]]) -> None:
+        self._slots = slots
+        self._holders = holders
+        self._ahead: dict[LockKey, list[int]] = {}
+        self._tasks_in_line: set[tuple[str, str]] = set()
+
+    def wait_for(self, locks: Sequence[LockKey]) -> LockWait | None:
+        """Return what the next Run that needs these locks would wait for, or None."""
+        for lock in locks:
+            if self._free_slots(lock) <= 0:
+                _, name = lock
+                return LockWait(lock=name, run_id=self._holders[lock][0], is_held=True)
+        for lock in locks:
+            if not self._has_room(lock):
+                _, name = lock
+                return LockWait(lock=name, run_id=self._ahead[lock][-1], is_held=False)
+        return None
+
+    def line_up(self, run: WaitingRun, nodes: Sequence[Capacity], now_ms: int) -> bool:
+        """Give the next Run its places and its `lock_wait`, and tell whether it takes any.
+
+        One that could not start even with its locks holds up nobody. A full node is no such
+        reason, or a Run might never find a slot there and its locks free at the same moment.
+        """
+        if hindrance(run, nodes, now_ms) not in (None, "no_free_slot"):
+            return False
+        if run.exclusive and run.task_key in self._tasks_in_line:
+            return False
+        self._tasks_in_line.add(run.task_key)
+        run.lock_wait = self.wait_for(run.lock_keys)
+        for lock in filter(self._has_room, run.lock_keys):
+            self._ahead.setdefault(lock, []).append(run.run_id)
+        return True
+
+    def has_room_in_any(self, locks: Sequence[LockKey]) -> bool:
+        """Tell whether a further Run that needs these locks could change what another gets."""
+        return any(map(self._has_room, locks))
+
+    def _has_room(self, lock: LockKey) -> bool:
+        return len(self._ahead.get(lock, ())) < self._free_slots(lock)
+
+    def _free_slots(self, lock: LockKey) -> int:
+        """Return how many slots nobody holds. It is negative for a while after they are lowered."""
+        return self._slots.get(lock, DEFAULT_SLOTS) - len(self._holders.get(lock, ()))
+
+
+def holds_too_long(held_ms: int, *, usual_ms: int | None) -> bool:
+    """Tell whether a holder seems to hang, given its Task's slowest recent success, if any."""
+    if usual_ms is None:
+        return held_ms > _LONG_FIRST_HOLD_MS
+    return held_ms > max(_LONG_HOLD_MS, _TIMES_THE_USUAL_HOLD * usual_ms)
 
 
 def has_label(node: Capacity, label: str | None) -> bool:
@@ -95,7 +195,9 @@ def has_label(node: Capacity, label: str | None) -> bool:
 
 
 def is_overdue(run: Run, now_ms: int) -> bool:
-    """Tell whether a waiting Run should have started a while ago."""
+    """Tell whether a waiting Run should have started a while ago. A Backfill's never should."""
+    if run.backfill_id is not None:
+        return False
     if was_withdrawn(run):  # Each start that comes to nothing puts `not_before_ms` off again.
         waits_since_ms = run.created_at_ms
     elif run.not_before_ms == run.scheduled_for_ms:  # It may have been admitted long after that.

@@ -210,6 +210,10 @@ class Postgres(Database):
     def lock(self, name: str) -> None:
         self.execute("SELECT pg_advisory_xact_lock(hashtextextended($name, 0))", name=name)
 
+    def try_lock(self, name: str) -> bool:
+        sql = "SELECT pg_try_advisory_xact_lock(hashtextextended($name, 0))"
+        return bool(self.value(sql, name=name))
+
     # Migrations
 
     @contextmanager

@@ -135,6 +135,10 @@ class Sqlite(Database):
     def lock(self, name: str) -> None:
         """Do nothing, since a write transaction excludes all others already."""
 
+    def try_lock(self, name: str) -> bool:
+        """Succeed, for the same reason."""
+        return True
+
     # Migrations
 
     @contextmanager

@@ -9,7 +9,7 @@ from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
 from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON, of_unstoppable
 from ql3.store import failures, health, queue, runs
-from ql3.store.hindrances import Hindrances
+from ql3.store.hindrances import EXPECTED, Hindrances
 
 _LOOKED_AT = 3 * SHOWN
 _HOPELESS = (
@@ -26,7 +26,7 @@ _HOPELESS = (
 
 def find(call: Call) -> list[Finding]:
     """Report failures, missed times, Runs that wait too long, and Runs that others wait for."""
-    front = queue.front(call.db, project_id=call.project_id, limit=_LOOKED_AT)
+    front = queue.front(call.db, call.now_ms, project_id=call.project_id, limit=_LOOKED_AT)
     running_ids = health.running_run_ids(call.db, call.project_id)
     return [
         *_unstoppable(call, running_ids),
@@ -69,10 +69,12 @@ def _stuck(call: Call, front: list[Run]) -> list[Finding]:
             return []  # That no daemon runs is reported once.
         if is_held_up and finding.code in NEED_A_WORKING_DAEMON:
             continue  # So is what holds it up.
+        if finding.code in EXPECTED:
+            continue
         if finding.code in _HOPELESS or is_overdue(run, call.now_ms):
             found.append(finding)
     total = len(found)
-    if total == _LOOKED_AT:
+    if total >= _LOOKED_AT:
         since_ms = call.now_ms - OVERDUE_AFTER_MS
         total = max(total, queue.count_waiting_since(call.db, call.project_id, since_ms))
     first_of_task = {finding.values["task"]: finding for finding in reversed(found)}
