@@ -3,6 +3,7 @@
 from typing import Any
 
 from ql3.operations.access import accounts, apps, credentials, people
+from ql3.operations.blackouts import blackouts
 from ql3.operations.health import channels, dismissals, nodes, outages, status
 from ql3.operations.operation import Operation
 from ql3.operations.runs import calendars, explanations, history, runs, timelines
@@ -37,6 +38,7 @@ _MODULES = (
     timelines,
     calendars,
     previews,
+    blackouts,
     status,
     dismissals,
     nodes,

@@ -21,6 +21,7 @@ _COMMANDS_BY_MODULE = {
     "tasks": ("task",),
     "triggers": ("trigger",),
     "runs": ("run", "why"),
+    "blackouts": ("blackout",),
     "outages": ("outages",),
     "schedules": ("next",),
     "manifests": ("apply", "export"),

@@ -12,6 +12,7 @@ import msgspec
 import yaml
 
 from ql3.importers import documents, text
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size, convert, pages
 from ql3.model.option_table import Choice, Lines, Pairs, Switch, Value, Words
@@ -24,7 +25,7 @@ from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
 
 Document = dict[str, Any]
 
-_FILE_KEYS = {"name", "timezone", "tasks", "leftOut", "locks"}
+_FILE_KEYS = {"name", "timezone", "tasks", "leftOut", "locks", "blackouts"}
 _LEADING_KEYS = ("name", "description", "command")
 _NULLS = (None, "", "null", "~")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -59,6 +60,7 @@ def parse(document: object, path: str | None) -> Manifest:
     header = {"name": top.get("name"), "path": path, "tasks": {}, "leftOut": top.get("leftOut", {})}
     manifest = convert(header, Manifest)
     manifest.locks = _locks(top.get("locks", {}))
+    manifest.blackouts = _blackouts(top.get("blackouts", {}), top.get("timezone"))
     for number, (task_id, entry) in enumerate(top["tasks"].items(), start=1):
         if number % _TASKS_BETWEEN_MEMORY_CHECKS == 0:
             documents.check_spare_memory()
@@ -80,7 +82,8 @@ def _top_level(document: object) -> Document:
     misplaced = top.keys() - _FILE_KEYS
     if misplaced:
         raise Invalid(
-            "{key} belongs under a Task; the file itself takes name, timezone, locks and tasks",
+            "{key} belongs under a Task; the file itself takes name, timezone, locks, blackouts "
+            "and tasks",
             key=min(misplaced),
         )
     tasks = top.get("tasks")
@@ -104,6 +107,22 @@ def _locks(section: object) -> dict[str, LockOptions]:
             options = entry if isinstance(entry, dict) else {"slots": entry}
             locks[name] = convert(options, LockOptions, strict=False)
     return locks
+
+
+def _blackouts(section: object, timezone: object) -> dict[str, BlackoutOptions]:
+    """Read the Blackouts, in the file's zone unless they state another."""
+    if not isinstance(section, dict) or not all(isinstance(v, dict) for v in section.values()):
+        raise Invalid("blackouts maps each name to options such as `cron:` and `lasting:`")
+    blackouts = {}
+    for name, entry in section.items():
+        options = {"timezone": timezone}
+        for typed, value in entry.items():
+            key = _BLACKOUT_KEYS.get(_fold(typed), _fold(typed))
+            if value not in _NULLS:
+                options[key] = _BLACKOUT_READERS[key](value) if key in _BLACKOUT_READERS else value
+        with error_context(f"blackouts.{name[:_ID_CHARACTERS_SHOWN]}"):
+            blackouts[name] = convert(options, BlackoutOptions, strict=False)
+    return blackouts
 
 
 def _task_options(entry: object, folder: str) -> Document:
@@ -202,11 +221,15 @@ _READERS = {
 }
 _KEYS = {
     "tasks": "tasks",
+    "blackouts": "blackouts",
     "leftout": "leftOut",
     **{_fold(option.key): option.key for option in TASK_OPTIONS.values()},
     **{_fold(option.flag_name): option.key for option in TASK_OPTIONS.values()},
 }
 """The exact keys, by their folded spellings. A flag's name is one of those."""
+_BLACKOUT_KEYS = {"tz": "timezone", "task": "tasks", "label": "labels"}
+"""The keys of a Blackout, by the names of those flags that differ."""
+_BLACKOUT_READERS = {"tasks": _read_list, "labels": _read_pairs}
 _LINES_KEYS = [option.key for option in TASK_OPTIONS.values() if isinstance(option.value, Lines)]
 
 

@@ -73,8 +73,21 @@ def covering(db: Database, task_key: Key, first_ms: int, last_ms: int) -> Cover:
 
 def cover_of(blackouts: Iterable[Blackout], head: TaskHead) -> Cover:
     """Return those of a Project's Blackouts that select a Task."""
-    pairs = (line.partition("=") for line in head.labels.split("\n") if line)
-    return Cover(blackouts, head.task_id, {key: value for key, _, value in pairs})
+    return Cover(blackouts, head.task_id, _labels_in(head.labels))
+
+
+def any_task_has(db: Database, project_id: str, labels: dict[str, str]) -> bool:
+    """Tell whether one of a Project's Tasks has all of these labels."""
+    columns = db.values(
+        "SELECT DISTINCT labels FROM tasks WHERE project_id = $project_id AND NOT archived",
+        project_id=project_id,
+    )
+    return any(labels.items() <= _labels_in(column).items() for column in columns)
+
+
+def _labels_in(column: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in column.split("\n") if line)
+    return {key: value for key, _, value in pairs}
 
 
 def newest(db: Database, project_id: str, *, after: str, limit: int) -> list[Blackout]:

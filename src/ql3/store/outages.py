@@ -153,7 +153,8 @@ def last_decision_ms(db: Database) -> int:
         FROM (SELECT scheduled_for_ms FROM runs ORDER BY run_id DESC LIMIT 256) newest
         """
     )
-    last_skip_ms = db.value("SELECT max(last_ms) FROM skips")
+    # A Blackout's Skip may have been written ahead.
+    last_skip_ms = db.value("SELECT max(last_ms) FROM skips WHERE reason <> 'blackout'")
     return max(last_run_ms or 0, last_skip_ms or 0)
 
 

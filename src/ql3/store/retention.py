@@ -121,7 +121,23 @@ def delete_leftovers(db: Database, before_ms: int) -> bool:
     deleted = _retire_skips(db, before_ms)
     deleted += _delete_refusals(db, before_ms)
     deleted += _delete_notices(db)
+    deleted += _delete_blackouts(db, before_ms)
     return deleted > 0
+
+
+def _delete_blackouts(db: Database, before_ms: int) -> int:
+    """Delete a batch of the versions of Blackouts that were over before history begins."""
+    return db.execute(
+        """
+        DELETE FROM blackouts WHERE (project_id, name, version) IN (
+            SELECT project_id, name, version FROM blackouts {index:blackouts_by_end}
+            WHERE over_at_ms < $before_ms
+            ORDER BY over_at_ms LIMIT $limit
+        )
+        """,
+        before_ms=before_ms,
+        limit=BATCH,
+    )
 
 
 def _retire_skips(db: Database, before_ms: int) -> int:

@@ -18,8 +18,10 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
 from ql3.model.fields import PAGE, check_slug, convert
+from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE, SECOND
 from ql3.operations.access import accounts, people, sign_in
+from ql3.operations.blackouts import blackouts
 from ql3.operations.operation import Operation, R, Result
 from ql3.operations.service import Service
 from ql3.operations.tasks import lookups
@@ -136,6 +138,15 @@ class Visit:
         if unknown:
             for task_id, title in self.call(lookups.titles, task_ids=unknown[:PAGE]).items():
                 self.say.learn(task_id, title.name, title.purpose)
+
+    def active_blackouts(self) -> list[Finding]:
+        """Return what the banner says. It must not keep a page from showing another error."""
+        if not (self.has_account and self.can("blackout.active")):
+            return []
+        try:
+            return self.call(blackouts.list_active)
+        except Ql3Error:
+            return []
 
     def field(self, name: str) -> str:
         """Return a text field of the form. Browsers send every line break as CRLF."""

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ql3.model.fields import Record
+from ql3.model.findings import Finding
 from ql3.model.schedules.kinds import cron
 
 
@@ -28,6 +29,11 @@ class Terms(Record, kw_only=True):
     task_ids: list[str] = []
     labels: dict[str, str] = {}
     reason: str = ""
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether it has one window, which began when it was made."""
+        return len(self.windows) == 1 and self.windows[0].from_ms == 0
 
     def selects(self, task_id: str, labels: Mapping[str, str]) -> bool:
         """Tell whether a Task is named, or has all the labels. With neither, every Task is."""
@@ -71,6 +77,11 @@ class Blackout(Record, kw_only=True):
         if window is None or window.from_ms >= self.over_at_ms:
             return None
         return Window(max(window.from_ms, self.made_at_ms), min(window.until_ms, self.over_at_ms))
+
+    def finding(self, code: str, due_at_ms: int | None = None, /, **values: str | int) -> Finding:
+        """Say something that names this Blackout, its author and its reason."""
+        note = f"{self.author}: {self.terms.reason}" if self.terms.reason else self.author
+        return Finding.of(code, due_at_ms, blackout=self.name, note=note, **values)
 
     def covers(self, ms: int) -> bool:
         """Tell whether a time lies in one of its windows."""

@@ -46,7 +46,7 @@ class Pin(NamedTuple):
 class Change(Record):
     """One new revision, or a change to what else a manifest states, as a result reports it."""
 
-    subject: Literal["task", "trigger", "lock"]
+    subject: Literal["task", "trigger", "lock", "blackout"]
     id: str
     action: Action
     revision: int

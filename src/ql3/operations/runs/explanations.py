@@ -12,6 +12,7 @@ from ql3.model.schedules.kinds.boot import BOOT_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
 from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
+from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs import diagnoses, due_times, run_findings, upstreams
@@ -170,6 +171,8 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
 
     found = []
     upcoming_ms = []
+    starts_ms = []
+    cover = blackout_findings.current_cover(call, task.head)
     for trigger in triggers:
         head = trigger.head
         state = _state_of(call, task, trigger)
@@ -179,8 +182,11 @@ def _outlook(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> l
             found += _awaited(call, head)
         elif head.next_at_ms > call.now_ms:
             upcoming_ms.append(head.next_at_ms)
-    if upcoming_ms:
-        found.append(Finding.of("upcoming", task=task_id, next=min(upcoming_ms)))
+            if start_ms := blackout_findings.next_start_ms(call, cover, trigger):
+                starts_ms.append(start_ms)
+    found += blackout_findings.outlook(call, cover, task_id, min(upcoming_ms, default=None))
+    if starts_ms:
+        found.append(Finding.of("upcoming", task=task_id, next=min(starts_ms)))
         if not (nodes.serving(call.db, call.deployment) or troubles.blocking(call)):
             found.append(Finding.of("daemon_down"))
     return found

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, field
 from msgspec.structs import replace
 
 from ql3.model.access.credentials import Assurance
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid, Ql3Error, Unsupported, error_context
 from ql3.model.fields import PAGE, Record, check_text, pages
 from ql3.model.messages import Message
@@ -16,6 +17,8 @@ from ql3.model.tasks.locks import MAX_SETTINGS, LockOptions
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
+from ql3.operations.blackouts import declared as declared_blackouts
+from ql3.operations.blackouts.writes import MAX_BLACKOUTS
 from ql3.operations.operation import (
     Call,
     Operation,
@@ -44,6 +47,7 @@ class Sections(Record, kw_only=True, omit_defaults=True):
     """What a manifest states besides its Tasks. Each field is a key at the file's top level."""
 
     locks: Annotated[dict[str, LockOptions], Meta(max_length=MAX_SETTINGS)] = {}
+    blackouts: Annotated[dict[str, BlackoutOptions], Meta(max_length=4 * MAX_BLACKOUTS)] = {}
 
 
 class Manifest(Sections, kw_only=True):
@@ -90,6 +94,7 @@ class _Planned(NamedTuple):
 
     request: Apply
     plan: Plan
+    blackouts: declared_blackouts.Declaration
 
 
 @operation("manifest.preview", "task.update")
@@ -98,21 +103,37 @@ def preview(call: Call, request: Preview) -> ChangeResult:
     plan = _plan(call, request.manifest, prune=request.prune)
     privileges.check(call, plan, lock=False)
     plan.warnings += followers.warnings(call, plan)
+    blackouts = _read_blackouts(call, request, plan)
     result = changes.dry_run(call, plan)
+    result.include(declared_blackouts.differences(call, blackouts))
     result.include(_declare_sections(call, request.manifest, prune=request.prune, write=False))
     return result
 
 
 def _prepare(call: Call, request: Apply) -> _Planned:
     """Make the stored Tasks match a manifest, in one transaction, writing only what differs."""
-    return _Planned(request, _plan(call, request.manifest, prune=request.prune))
+    plan = _plan(call, request.manifest, prune=request.prune)
+    return _Planned(request, plan, _read_blackouts(call, request, plan))
+
+
+def _read_blackouts(
+    call: Call, request: Preview | Apply, plan: Plan
+) -> declared_blackouts.Declaration:
+    """Read a manifest's Blackouts, and add their warnings to its Plan."""
+    manifest = request.manifest
+    return declared_blackouts.Declaration(
+        terms=declared_blackouts.read(call, manifest.blackouts, manifest.tasks, plan.warnings),
+        source=manifest.name or manifest.path,
+        prune=request.prune,
+    )
 
 
 def _commit(call: Call, planned: _Planned) -> ChangeResult:
-    """Write the Tasks first, since their heads come before all else in the lock order."""
-    request, plan = planned
+    """Write in the lock order: Blackouts lock all Tasks, and Tasks come before all else."""
+    request, plan, blackouts = planned
+    further = declared_blackouts.write(call, blackouts)
     result = changes.commit(call, plan)
-    further = _declare_sections(call, request.manifest, prune=request.prune, write=True)
+    further += _declare_sections(call, request.manifest, prune=request.prune, write=True)
     changes.audit_further(call, further)
     result.include(further)
     return result
@@ -270,7 +291,9 @@ def export(call: Call, request: PageRequest) -> Export:
     triggers = definitions.triggers_of(call.db, keys)
     exported = Export(items=[], next=page.next)
     if not request.after:
-        exported.sections = Sections(locks=declared_locks.export(call))
+        exported.sections = Sections(
+            locks=declared_locks.export(call), blackouts=declared_blackouts.export(call)
+        )
     scripts_paths = privileges.writer(call).scripts_paths
     for key, task in zip(keys, page.items, strict=True):
         _export_task(call, task, triggers[key], exported, scripts_paths)

@@ -3,6 +3,7 @@
 from ql3.web.pages import (
     actions,
     adoption,
+    blackouts,
     editor,
     packages,
     runs,
@@ -20,6 +21,7 @@ __all__ = [
     "ROUTES",
     "actions",
     "adoption",
+    "blackouts",
     "editor",
     "packages",
     "runs",

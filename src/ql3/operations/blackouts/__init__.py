@@ -1,0 +1,1 @@
+"""Adding, ending and explaining Blackouts."""

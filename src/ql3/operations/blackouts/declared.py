@@ -1,0 +1,106 @@
+"""The Blackouts that a manifest states."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
+
+from ql3.model.blackouts.blackout import Blackout, Terms
+from ql3.model.blackouts.options import BlackoutOptions
+from ql3.model.errors import Conflict, error_context
+from ql3.model.fields import check_slug
+from ql3.model.messages import Message
+from ql3.model.tasks.plans import Change
+from ql3.operations.blackouts import writes
+from ql3.operations.operation import Call
+
+
+class Declaration(NamedTuple):
+    """A manifest's Blackouts, read and checked."""
+
+    terms: dict[str, Terms]
+    source: str | None
+    prune: bool
+
+
+def read(
+    call: Call, stated: dict[str, BlackoutOptions], task_ids: Collection[str], warnings: list[str]
+) -> dict[str, Terms]:
+    """Return the terms of each Blackout. `task_ids` are those that the same manifest declares."""
+    found = {}
+    for name, options in stated.items():
+        with error_context(f"blackouts.{name}"):
+            check_slug("name", name)
+            options.check_repeatable()
+            found[name] = options.terms(call.now_ms, warnings)
+            writes.check_tasks(call, found[name], declared=task_ids)
+        if found[name].window_from(call.now_ms) is None:
+            warnings.append(Message("the Blackout {name} has no time still to come", name=name))
+    return found
+
+
+def differences(call: Call, declaration: Declaration) -> list[Change]:
+    """Return what would make the stored Blackouts match. Only a file's own are pruned."""
+    current = writes.current(call)
+    changes = []
+    for name, terms in sorted(declaration.terms.items()):
+        if change := _difference(call, name, terms, current.get(name)):
+            changes.append(change)
+    if declaration.prune:
+        changes += [
+            Change(subject="blackout", id=name, action="remove", revision=0)
+            for name, old in current.items()
+            if old.source and old.source == declaration.source and name not in declaration.terms
+        ]
+    actions = [change.action for change in changes]
+    if "create" in actions:
+        writes.check_count(len(current) + actions.count("create") - actions.count("remove"))
+    return changes
+
+
+def _difference(call: Call, name: str, terms: Terms, old: Blackout | None) -> Change | None:
+    terms = writes.remaining(terms, call.now_ms)
+    is_over = terms.window_from(call.now_ms) is None
+    if old is None:
+        return None if is_over else Change(subject="blackout", id=name, action="create", revision=0)
+    old_terms = writes.remaining(old.terms, call.now_ms)
+    if old_terms == terms:
+        return None
+    if old.source is None and old.terms.cron is None and old.active_until_ms(call.now_ms):
+        raise Conflict(
+            "{author} made the Blackout {name} by hand, and it is active; end it first, or use "
+            "another name",
+            author=old.author,
+            name=name,
+        )
+    if is_over:
+        return Change(subject="blackout", id=name, action="remove", revision=0)
+    before = msgspec.to_builtins(BlackoutOptions.of(old_terms))
+    after = msgspec.to_builtins(BlackoutOptions.of(terms))
+    fields = [key for key in before | after if before.get(key) != after.get(key)]
+    return Change(subject="blackout", id=name, action="update", revision=0, fields=fields)
+
+
+def write(call: Call, declaration: Declaration) -> list[Change]:
+    """Make the stored Blackouts match, and return what changed.
+
+    A change locks all of the Project's Tasks, so this comes before any of them is written.
+    """
+    if not (declaration.terms or declaration.prune) or not differences(call, declaration):
+        return []
+    writes.begin(call)
+    changes = differences(call, declaration)
+    for change in changes:
+        if change.action == "remove":
+            writes.end(call, change.id)
+        else:
+            writes.save(call, change.id, declaration.terms[change.id], source=declaration.source)
+    return changes
+
+
+def export(call: Call) -> dict[str, BlackoutOptions]:
+    """Return the Blackouts that are active or still to come, as a manifest would state them."""
+    return {
+        name: BlackoutOptions.of(writes.remaining(blackout.terms, call.now_ms))
+        for name, blackout in writes.current(call).items()
+    }

@@ -1,0 +1,92 @@
+"""Blackouts: the list, the form that adds one, and the emergency stop."""
+
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from ql3.model.blackouts.options import MAX_DATES_SIZE, BlackoutOptions
+from ql3.model.errors import Conflict, Invalid, NotFound, Ql3Error
+from ql3.model.fields import convert
+from ql3.model.units import format_size
+from ql3.operations.blackouts import blackouts
+from ql3.web.backend import http_status
+from ql3.web.visit import Visit, route
+
+_TEXT_OPTIONS = ("from", "until", "lasting", "cron", "timezone", "reason")
+_FIELDS = ("name", "tasks", "labels", "replace", *_TEXT_OPTIONS)
+_ID_CHARACTERS_IN_NAME = 6
+_JOBS_NAMED = 5
+
+
+@route("/blackouts")
+def blackouts_page(visit: Visit, error: Ql3Error | None = None) -> Response:
+    """List the Blackouts beside the form, which keeps what was typed if it was refused."""
+    with_past = bool(visit.query.get("all"))
+    page = visit.call(blackouts.list_blackouts, after=visit.after, all=with_past)
+    values = {name: visit.field(name) for name in _FIELDS}
+    values["timezone"] = values["timezone"] or visit.say.zone_name
+    context = {"page": page, "with_past": with_past, "values": values}
+    if error:
+        flash = visit.error_flash(error)
+        return visit.page("blackouts.html", http_status(error), flash=flash, **context)
+    return visit.page("blackouts.html", **context)
+
+
+@route("/blackouts", "POST")
+def add_blackout(visit: Visit) -> Response:
+    """Add the Blackout that the form states. An emergency stop needs no name."""
+    mutation_id = visit.field("mutationId")
+    name = visit.field("name").strip() or f"stop-{mutation_id[-_ID_CHARACTERS_IN_NAME:]}"
+    try:
+        added = visit.call(
+            blackouts.add,
+            mutation_id=mutation_id,
+            name=name,
+            options=_options(visit),
+            replace=bool(visit.field("replace")),
+        )
+    except (Conflict, Invalid, NotFound) as error:
+        return blackouts_page(visit, error)
+    warnings = [visit.say.message(warning) for warning in added.warnings]
+    if added.running:
+        task_ids = sorted({job.task_id for job in added.running})
+        named = ", ".join(task_ids[:_JOBS_NAMED]) + (", …" if task_ids[_JOBS_NAMED:] else "")
+        warnings.insert(0, visit.say("Running jobs go on: {tasks}.", tasks=named))
+    message = " ".join([visit.say("Done."), *warnings])
+    return visit.redirect(visit.url("/blackouts"), message, tone="warn" if warnings else "good")
+
+
+def _options(visit: Visit) -> BlackoutOptions:
+    typed = {name: visit.field(name).strip() for name in _TEXT_OPTIONS}
+    stated: dict[str, object] = {name: text for name, text in typed.items() if text}
+    stated["tasks"] = _lines(visit, "tasks")
+    stated["labels"] = _labels(visit)
+    upload = visit.form.get("dates")
+    if isinstance(upload, UploadFile) and upload.filename:
+        stated["dates"] = _text_of(upload)
+    return convert(stated, BlackoutOptions)
+
+
+def _lines(visit: Visit, name: str) -> list[str]:
+    return [line.strip() for line in visit.field(name).splitlines() if line.strip()]
+
+
+def _labels(visit: Visit) -> dict[str, str]:
+    labels = {}
+    for line in _lines(visit, "labels"):
+        key, equals, value = line.partition("=")
+        if not equals or key in labels:
+            raise Invalid("write each label once, as KEY=VALUE")
+        labels[key] = value
+    return labels
+
+
+def _text_of(upload: UploadFile) -> str:
+    content = upload.file.read(MAX_DATES_SIZE + 1)
+    if len(content) > MAX_DATES_SIZE:
+        raise Invalid(
+            "the file is over the limit of {size}; split it", size=format_size(MAX_DATES_SIZE)
+        )
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise Invalid("the file is not UTF-8; save it as UTF-8") from None

@@ -1,0 +1,169 @@
+"""What a Blackout does to due times and waiting Runs, and what `why` says of it."""
+
+import pytest
+from support.scheduling import end_runs, fired, skipped, start_runs
+from support.world import START
+
+from ql3.daemon.retention import Retention
+from ql3.importers import manifest
+from ql3.model.access.credentials import Assurance
+from ql3.model.blackouts.options import BlackoutOptions
+from ql3.model.errors import Conflict, Forbidden
+from ql3.model.units import DAY, HOUR, MINUTE, SECOND
+from ql3.operations.blackouts import blackouts
+from ql3.operations.health import status
+from ql3.operations.runs import explanations, runs
+from ql3.operations.tasks import catalog, manifests
+from ql3.store import queue, retention
+
+
+def add(world, name="stop", token=None, replace=False, **options):
+    options = BlackoutOptions(**options)
+    return world.call(blackouts.add, token, name=name, options=options, replace=replace)
+
+
+def why(world, at_ms=None):
+    found = world.call(explanations.why, task_id="job", at_ms=at_ms).findings
+    return " ".join(finding.sentence for finding in found)
+
+
+def states(world):
+    return [run.state for run in world.runs("job")]
+
+
+def test_due_times_inside_are_skipped_and_why_outlives_the_name(world):
+    world.add("job", "0 * * * *")
+    add(world, lasting="150m", reason="failover")
+    assert world.call(catalog.show_task, task_id="job").next_at_ms == START + 3 * HOUR
+    for _ in range(3):
+        world.tick(HOUR)
+    add(world, lasting="1h", reason="another")
+    assert skipped(world) == [("blackout", HOUR, 2 * HOUR)]
+    assert fired(world) == [3 * HOUR]
+    assert "Blackout stop (owner: failover)" in why(world, START + HOUR)
+
+
+def test_a_blackout_that_commits_after_the_scan_fences_the_commit(world):
+    world.add("job", "0 * * * *")
+    world.now_ms += HOUR
+    scheduler = world.scheduler()
+    scanned = scheduler.scan()
+    add(world, lasting="1h")
+    scheduler.admit(scanned)
+    assert skipped(world) == [("blackout", HOUR, HOUR)]
+    assert world.runs() == []
+
+
+@pytest.mark.parametrize(("misfire", "run_hours"), [("skip", [6]), ("fire_once", [2])])
+def test_a_daemon_that_was_down_misses_only_the_times_outside(world, misfire, run_hours):
+    world.add("job", "0 * * * *", misfire=misfire)
+    add(world, cron="0 13,16 * * *", lasting="1h")
+    world.tick(6 * HOUR)
+    covered = [first for reason, first, _ in skipped(world) if reason == "blackout"]
+    assert covered == [HOUR, 4 * HOUR]
+    assert fired(world) == [hours * HOUR for hours in run_hours]
+
+
+def test_times_before_it_was_made_stay_missed(world):
+    world.add("job", "0 * * * *")
+    world.now_ms += 90 * MINUTE
+    add(world, start="2027-01-01", until="2027-01-05")
+    world.tick(HOUR)
+    assert skipped(world) == [("missed", HOUR, HOUR), ("blackout", 2 * HOUR, 2 * HOUR)]
+
+
+@pytest.mark.parametrize("lift", ["end", "edit"])
+def test_a_skip_that_was_written_ahead_is_taken_back(world, lift):
+    world.add("job", "* * * * * *", labels={"env": "prod"})
+    add(world, lasting="1h", labels={"env": "prod"})
+    world.tick(SECOND)
+    world.now_ms += 4 * SECOND
+    assert world.scheduler().scan() == []
+    if lift == "end":
+        world.now_ms += 1
+        world.call(blackouts.end, name="stop")
+    else:
+        world.edit("job", repin=True, labels={})
+    world.tick(SECOND)
+    assert skipped(world) == [("blackout", SECOND, 5 * SECOND)]
+    assert fired(world) == [6 * SECOND]
+    assert "Blackout stop" in why(world, START + 3 * SECOND)
+
+
+def test_a_queued_run_waits_out_of_the_scan_until_the_end(world):
+    world.add("job")
+    world.call(runs.start, task_id="job")
+    world.now_ms += SECOND
+    add(world, lasting="1h")
+    start_runs(world)
+    world.now_ms += 10 * MINUTE
+    assert states(world) == ["queued"]
+    assert not queue.has_startable(world.db, world.node.capacity(0), world.now_ms)
+    assert queue.next_start_ms(world.db, [], world.now_ms) == START + SECOND + HOUR
+    assert "waiting until 2027-01-04 13:00:01 UTC, for the Blackout stop" in why(world)
+    report = world.call(status.status)
+    assert [finding.code for finding in report.blackouts] == ["blackout_of_all"]
+    assert not any("run" in problem.values for problem in report.problems)
+
+    world.call(blackouts.end, name="stop")
+    start_runs(world)
+    assert states(world) == ["running"]
+
+
+def test_a_start_by_hand_goes_ahead_but_its_retry_waits(world):
+    world.add("job", retries=1)
+    add(world, lasting="1h")
+    assert "goes ahead" in world.call(runs.start, task_id="job").warnings[0]
+    start_runs(world)
+    assert [job.task_id for job in add(world, "second", lasting="1m").running] == ["job"]
+    end_runs(world, "failed", 1)
+    world.now_ms += 30 * MINUTE
+    start_runs(world)
+    assert states(world) == ["retry_wait"]
+    world.now_ms += 30 * MINUTE
+    start_runs(world)
+    assert states(world) == ["running"]
+
+
+def test_a_clock_set_back_does_not_lift_a_stop(world):
+    world.add("job")
+    world.now_ms -= HOUR
+    world.call(runs.start, task_id="job")
+    world.now_ms += HOUR
+    add(world, lasting="1h")
+    world.now_ms -= 30 * MINUTE
+    start_runs(world)
+    assert states(world) == ["queued"]
+
+
+def test_a_weak_operator_may_stop_and_resume_but_no_viewer(world):
+    operator = world.sign_in("olga", "operator", Assurance.WEAK)
+    viewer = world.sign_in("vic", "viewer")
+    assert add(world, token=operator, lasting="1h").blackout.author == "olga"
+    with pytest.raises(Conflict, match="olga"):
+        add(world, lasting="1m")
+    with pytest.raises(Forbidden):
+        add(world, "other", token=viewer, lasting="1h")
+    with pytest.raises(Forbidden):
+        world.call(blackouts.end, viewer, name="stop")
+    assert world.call(blackouts.end, operator, name="stop").status == "updated"
+    assert world.call(blackouts.end, operator, name="stop").status == "unchanged"
+    retention.delete_leftovers(world.db, START + DAY)
+    assert world.call(blackouts.list_blackouts, all=True).items == []
+
+
+def test_a_manifest_prunes_only_its_own(world):
+    def apply(**stated):
+        document = {"name": "home", "timezone": "UTC", "tasks": {}, "blackouts": stated}
+        result = world.call(manifests.apply, manifest=manifest.parse(document, None), prune=True)
+        return [(change.action, change.id) for change in result.changes]
+
+    add(world, lasting="1h")
+    holidays = {"dates": ["2027-01-04", "2027-12-24..2027-12-26"]}
+    assert apply(holidays=holidays) == [("create", "holidays")]
+    assert world.call(manifests.export).sections.blackouts["holidays"].dates == holidays["dates"]
+    with pytest.raises(Conflict, match="by hand"):
+        apply(stop={"cron": "0 3 * * *", "lasting": "1h"})
+    assert apply(holidays=holidays) == []
+    assert apply() == [("remove", "holidays")]
+    assert [view.name for view in world.call(blackouts.list_blackouts).items] == ["stop"]
