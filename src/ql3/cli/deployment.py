@@ -109,6 +109,8 @@ def show_status(session: Session) -> None:
             ("Runs", f"{report.running:,} running, {report.waiting:,} waiting"),
             ("Next due", session.time(report.next_at_ms)),
         )
+        for blackout in report.blackouts:
+            yield from display.finding(blackout, session.settings.project, prefix="\n")
         if report.healthy:
             yield "\nNothing needs attention."
         else:

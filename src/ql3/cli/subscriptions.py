@@ -199,7 +199,8 @@ def _view(session: Session, folder: str) -> SubscriptionView:
 def _pull(session: Session, folder: str, *, wait: bool) -> None:
     """Start a pull, and with `wait` show its log until it ends."""
     request = runs.StartRun(task_id=_view(session, folder).task.task_id)
-    following.started(session, session.call(runs.start, request).run, wait)
+    result = session.call(runs.start, request)
+    following.started(session, result.run, wait, result.warnings)
 
 
 def _read_settings(old: Subscription, option_values: dict[str, Any]) -> _Settings:

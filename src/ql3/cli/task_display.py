@@ -75,6 +75,7 @@ def details(session: Session, view: TaskView) -> Iterator[str]:
         *_option_facts(options),
         *reach_facts(view.reach),
         *(("Trigger", _trigger_line(session, trigger)) for trigger in view.triggers),
+        ("Blackouts", ", ".join(view.blackouts)),
         ("From", view.source),
         ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in recent_runs)),
     )

@@ -20,6 +20,7 @@ _TIMES = ("since", "until", "next", "last")
 """The names of the values that are points in time, in milliseconds."""
 
 _PROJECT_COMMANDS = (
+    "ql3 blackout",
     "ql3 deps",
     "ql3 lock",
     "ql3 notify",

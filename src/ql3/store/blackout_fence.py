@@ -7,6 +7,8 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ql3.model.fields import MAX_INTEGER
+from ql3.model.findings import Finding
+from ql3.model.runs.run import Run
 from ql3.model.runs.waiting import WaitingRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import TriggerHead
@@ -49,6 +51,24 @@ def held_ids(db: Database, page: list[WaitingRun], now_ms: int) -> set[int]:
     from ql3.store import blackout_holds
 
     return set(blackout_holds.holds(db, runs.by_ids(db, run_ids), now_ms))
+
+
+def explain(db: Database, run: Run, now_ms: int) -> Finding | None:
+    """Say which Blackout holds a waiting Run, unless the Run has longer to wait anyway."""
+    if run.project_id not in _projects_with_blackouts(db, now_ms):
+        return None
+    from ql3.store import blackout_holds
+
+    hold = blackout_holds.holds(db, [run], now_ms).get(run.run_id)
+    if hold is None or run.not_before_ms > hold.until_ms:
+        return None
+    return hold.blackout.finding(
+        "held_by_blackout",
+        run.scheduled_for_ms,
+        task=run.task_id,
+        run=run.run_id,
+        until=hold.until_ms,
+    )
 
 
 class Covers:

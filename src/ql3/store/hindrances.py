@@ -12,7 +12,7 @@ from ql3.model.runs.waiting import (
     is_overdue,
     was_withdrawn,
 )
-from ql3.store import attempts, nodes, queue
+from ql3.store import attempts, blackout_fence, nodes, queue
 from ql3.store.database import Database
 
 _CODE_OF_HINDRANCE: dict[Hindrance, str] = {
@@ -23,7 +23,7 @@ _CODE_OF_HINDRANCE: dict[Hindrance, str] = {
 }
 """The hindrances whose sentences need no further values."""
 
-EXPECTED = ("behind_lock", "behind_lock_waiter")
+EXPECTED = ("held_by_blackout", "behind_lock", "behind_lock_waiter")
 """The codes of waits that were asked for, and so are no problem however long they last."""
 
 
@@ -40,6 +40,8 @@ class Hindrances:
 
     def explain(self, run: Run) -> Finding:
         """Say why a Run waits. It must have been read in the same read transaction."""
+        if held := blackout_fence.explain(self._db, run, self._now_ms):
+            return held
         (waiting,) = queue.waiting(self._db, [run.run_id], self._now_ms)
         waiting.declined_by = queue.declined_by(self._db, [run.run_id]).get(run.run_id, ())
         if waiting.locks and (finding := self._explain_lock(run, waiting)):

@@ -12,6 +12,7 @@ from ql3.model.tasks.definitions import FAVORITE_LABEL, Schemas, Task
 from ql3.model.tasks.heads import Purpose, TaskHead
 from ql3.model.tasks.plans import Plan, TaskChange
 from ql3.store import (
+    blackout_skips,
     conclusions,
     lock_uses,
     members,
@@ -56,6 +57,8 @@ def apply(
     """
     task_count = len(plan.tasks)
     old_heads = conclusions.lock_with_followers(db, plan.edited_tasks(), also=_tasks_to_lock(plan))
+    if old_heads:
+        blackout_skips.take_back(db, schemas, old_heads, now_ms)
     new_heads = _write_tasks(db, plan, old_heads, mutation_ids[:task_count], now_ms)
     _write_members(db, plan, old_heads)
     _index_uses(db, plan, old_heads, new_heads)

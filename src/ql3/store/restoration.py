@@ -10,6 +10,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
 from ql3.store import (
     attempts,
+    blackout_skips,
     cancellations,
     counters,
     cursors,
@@ -27,6 +28,7 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     _forget_logs(db)
     _end_unfinished_runs(db, schemas, now_ms)
     _skip_waiting_events(db)
+    blackout_skips.take_back(db, schemas, blackout_skips.skipped_tasks(db, now_ms), now_ms)
     _skip_to_present(db, schemas, now_ms)
     db.execute("DELETE FROM outbox")  # A backup's notices are old news.
 

@@ -19,7 +19,7 @@ _STOPPED_TRIGGERS = {
 }
 _UNFINISHED_STATES = ("queued", "retry_wait", "running")
 _FINISHED_STATES = ("succeeded", "cancelled", *FAILURES)
-_SKIP_REASONS = ("missed", "overlap", "backlog")
+_SKIP_REASONS = ("missed", "overlap", "backlog", "blackout")
 
 
 class _Family(NamedTuple):
@@ -73,6 +73,12 @@ def _families(figures: Metrics) -> Iterator[_Family]:
             _label("reason", reason): figures.tallies.get(f"skips {reason}", 0)
             for reason in _SKIP_REASONS
         },
+    )
+    yield _Family(
+        name="ql3_blackouts_active",
+        type="gauge",
+        help="Blackouts with a window that is open.",
+        samples={"": figures.active_blackouts},
     )
     for state, help_text in _STOPPED_TRIGGERS.items():
         yield _Family(

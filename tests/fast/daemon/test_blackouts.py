@@ -4,7 +4,6 @@ import pytest
 from support.scheduling import end_runs, fired, skipped, start_runs
 from support.world import START
 
-from ql3.daemon.retention import Retention
 from ql3.importers import manifest
 from ql3.model.access.credentials import Assurance
 from ql3.model.blackouts.options import BlackoutOptions

@@ -13,6 +13,7 @@ from ql3.model.messages import Message
 from ql3.model.tasks.plans import Change
 from ql3.operations.blackouts import writes
 from ql3.operations.operation import Call
+from ql3.store import folder_uses
 
 
 class Declaration(NamedTuple):
@@ -88,6 +89,7 @@ def write(call: Call, declaration: Declaration) -> list[Change]:
     """
     if not (declaration.terms or declaration.prune) or not differences(call, declaration):
         return []
+    folder_uses.lock(call.db, call.project_id)  # The Tasks need it, and it precedes their heads.
     writes.begin(call)
     changes = differences(call, declaration)
     for change in changes:

@@ -2,6 +2,7 @@
 
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
+from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health.problems import SHOWN, chains, cluster, daemon, host, runs, triggers
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs.explanations import ZonedRequest
@@ -37,6 +38,8 @@ class Status(Record):
     """At most ten of each kind, and then one with the code `more`."""
     failed_run_ids: list[int] = []
     """The Runs among the problems whose failures can be dismissed."""
+    blackouts: list[Finding] = []
+    """The Blackouts that are active. They are no problem."""
 
 
 class VerifyResult(Record):
@@ -56,6 +59,7 @@ class Metrics(Record):
     unfinished: dict[str, int]
     stopped: dict[str, int]
     last_success_ms: dict[str, int]
+    active_blackouts: int = 0
 
 
 @operation("status", "project.read")
@@ -86,6 +90,7 @@ def status(call: Call, request: ZonedRequest) -> Status:
         waiting=unfinished - running,
         next_at_ms=next_at_ms,
         problems=[problem.worded(zone) for problem in problems],
+        blackouts=[finding.worded(zone) for finding in blackout_findings.active(call)],
         failed_run_ids=[run.run_id for run in failures.failing(db, call.project_id, SHOWN)],
     )
 
@@ -109,5 +114,6 @@ def figures(call: Call, request: Request) -> Metrics:
         tallies=dict(counters.totals(db, call.project_id)),
         unfinished=health.unfinished_counts(db, call.project_id),
         stopped=health.stopped_counts(db, call.project_id) | {"stranded": len(stranded)},
+        active_blackouts=len(blackout_findings.active(call)),
         last_success_ms=timelines.last_successes(db, call.project_id),
     )

@@ -21,10 +21,11 @@ from ql3.model.tasks.heads import (
 )
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.sandboxing import command_of
+from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import followers, privileges, reach, tasks, triggers
 from ql3.operations.tasks.reach import Reach
-from ql3.store import definitions, members, revisions, runs, task_lists
+from ql3.store import blackouts, definitions, members, revisions, runs, task_lists
 from ql3.store.revisions import HistoricRevision
 from ql3.store.runs import RunMark
 
@@ -77,6 +78,8 @@ class TaskView(Record):
     from_qinglong: bool = False
     options: TaskOptions | None = None
     reach: Reach | None = None
+    blackouts: list[str] = []
+    """The Blackouts, active or to come, that cover it. Its next times are those outside them."""
     parameters: dict[str, str] = {}
     """The names that a start may set, with their defaults, for a caller who may start it."""
 
@@ -270,11 +273,19 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
         triggers_by_task[call.key(trigger_view.task_id)].append(trigger_view)
     runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
     members_by_task = members.of_tasks(call.db, keys)
+    current_blackouts = blackouts.current(call.db, call.project_id, call.now_ms)
+    stored_by_id = {trigger.head.trigger_id: trigger for trigger in shown_triggers}
     views = []
     for key, task in zip(keys, found, strict=True):
+        cover = blackouts.cover_of(current_blackouts, task.head)
+        for trigger_view in triggers_by_task[key]:
+            if trigger_view.next_at_ms is not None:
+                stored = stored_by_id[trigger_view.trigger_id]
+                trigger_view.next_at_ms = blackout_findings.next_start_ms(call, cover, stored)
         view = _task_view(
             call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs
         )
+        view.blackouts = [blackout.name for blackout in cover.blackouts]
         if member := members_by_task.get(view.task_id):
             view.source = member.source()
         views.append(view)

@@ -84,7 +84,9 @@ def _stuck(call: Call, front: list[Run]) -> list[Finding]:
 
 def _blocking(call: Call, front: list[Run], running_ids: list[int]) -> list[Finding]:
     """Report the Runs, running or between retries, for whose sake due times are being skipped."""
-    retrying = [run.run_id for run in front if run.not_before_ms > call.now_ms]
+    retrying = [
+        run.run_id for run in front if run.not_before_ms > call.now_ms and not run.is_put_off
+    ]
     found = [
         Finding.of("blocking", task=block.task_id, run=block.run_id, since=block.since_ms)
         for block in health.blocking(call.db, running_ids + retrying)
