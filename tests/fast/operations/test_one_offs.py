@@ -45,6 +45,12 @@ def test_a_time_that_passes_behind_the_fence_is_named_at_the_repin(world):
     assert world.runs() == []
 
 
+def test_two_that_downtime_delayed_both_run(world):
+    world.add("once", at=[IN_AN_HOUR, "2027-01-04T15:00:00Z"], overlap="skip")
+    world.tick(DAY)
+    assert [run.due_at_ms for run in world.runs()] == [START + HOUR, START + 3 * HOUR]
+
+
 def test_a_file_needs_a_zone_and_may_skip_a_missed_time(world):
     for text in ("14:00", "2027-01-05 14:00", "2027-01-05"):
         with pytest.raises(Invalid, match="not a full time with its zone"):

@@ -127,7 +127,7 @@ function previewSchedule(section) {
     await pause(TYPING_PAUSE_MS);
     if (edit !== latestEdit) return;
     const query = new URLSearchParams();
-    for (const name of ["cron", "every", "timezone"]) {
+    for (const name of ["cron", "every", "at", "timezone"]) {
       query.set(name, section.querySelector(`[name=${name}]`).value);
     }
     const page = await fetchPage(`${section.dataset.preview}?${query}`);
