@@ -86,7 +86,7 @@ def test_a_schedule_that_is_not_understood_is_listed_by_its_schema(spec):
 
 @pytest.mark.parametrize("timing", [Timing(), Timing(boot=True, every=["1h"])])
 def test_a_trigger_takes_exactly_one_schedule(timing):
-    with pytest.raises(Invalid, match=r"exactly one of cron, every, boot, .*after-failure"):
+    with pytest.raises(Invalid, match=r"exactly one of cron, every, at, boot, .*after-failure"):
         timing.only_spec()
 
 

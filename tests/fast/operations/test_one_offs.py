@@ -51,6 +51,16 @@ def test_two_that_downtime_delayed_both_run(world):
     assert [run.due_at_ms for run in world.runs()] == [START + HOUR, START + 3 * HOUR]
 
 
+def test_a_task_that_changes_after_the_scan_admits_nothing(world):
+    world.add("once", at=[IN_AN_HOUR])
+    world.now_ms += HOUR
+    scheduler = world.scheduler()
+    page = scheduler.scan()
+    world.edit("once", repin=False, retries=1)
+    scheduler.admit(page)
+    assert page and world.runs() == []
+
+
 def test_a_file_needs_a_zone_and_may_skip_a_missed_time(world):
     for text in ("14:00", "2027-01-05 14:00", "2027-01-05"):
         with pytest.raises(Invalid, match="not a full time with its zone"):

@@ -3,11 +3,15 @@
 import pytest
 from support.world import START, at
 
+from ql3.daemon.job_specs import JobSpecs
 from ql3.model.errors import Invalid
+from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR
 from ql3.operations.runs import runs
 from ql3.operations.runs.start_parameters import Delivery
 from ql3.operations.tasks import catalog
+from ql3.operations.variables import variables
+from ql3.store import definitions
 
 DEFAULTS = {"REGION": "us", "LIMIT": "10"}
 
@@ -53,6 +57,18 @@ def test_no_parameter_has_a_name_that_gives_power(world):
     for name in names.split():
         with pytest.raises(Invalid, match=name):
             world.add("report", params={name: ""}, **options)
+
+
+def test_a_variable_that_a_wildcard_brings_wins(world):
+    world.add("report", params=DEFAULTS, variables=["*"])
+    run = start(world, parameters={"REGION": "eu", "LIMIT": "$(id)"}).run
+    world.call(variables.set_variables, values={"REGION": "owners"}, shared=True)
+
+    task = definitions.task(world.db, run.project_id, "report").stored.read()
+    spec, _ = JobSpecs(world.db, world.deployment).build(run, Schemas().commands.read(task.spec))
+    assert (spec.environment["REGION"], spec.environment["LIMIT"]) == ("owners", "$(id)")
+    with pytest.raises(Invalid, match="receives the Variable of that name"):
+        start(world, parameters={"REGION": "eu"})
 
 
 def test_a_delivery_sets_only_what_is_declared():

@@ -12,6 +12,7 @@ from ql3.model.findings import Finding
 from ql3.model.runs.admission import MAX_WAITING, RunRequest
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
+from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import diagnoses, run_findings, start_parameters, start_times
 from ql3.operations.runs.explanations import ZonedRequest
@@ -187,6 +188,8 @@ def _admit(call: Call, request: RunRequest, warnings: list[str]) -> RunResult:
         )
     admission.write()
     (run,) = runs.latest(call.db, [key], count=1)[key]  # Under the Task's lock, it is ours.
+    head = definitions.task(call.db, call.project_id, task_id).head
+    warnings = [*warnings, *blackout_findings.start_warnings(call, head)]
     return RunResult(status="created", run=run, warnings=warnings)
 
 
