@@ -33,8 +33,8 @@ def test_a_scheduled_run_is_for_its_due_time_and_a_manual_one_for_the_present(wo
 
 
 def test_a_retry_and_its_follower_keep_the_due_time_and_the_parameters(world):
-    world.add("extract", "0 13 * * *")
-    world.add("load", after=["extract"])
+    world.add("extract", "0 13 * * *", params={"REGION": "west"})
+    world.add("load", after=["extract"], params={"REGION": "west"})
     world.tick(HOUR)
     world.db.execute("UPDATE runs SET parameters = $text", text='{"REGION":"东"}')
     end_runs(world, "failed", exit_code=1)

@@ -134,9 +134,9 @@ def test_a_wait_is_reported_although_the_clock_was_set_back_during_it(host):
 @on_sqlite
 def test_a_follower_keeps_its_skips_when_the_clock_is_set_back(host, monkeypatch):
     host.runner.behaviours["mail"] = "hanging"
-    host.live(130)
+    host.live(160)
     monkeypatch.setattr(waiting_events, "MAX_EVENTS", 0)
-    host.live(130)
+    host.live(100)
     host.set_clock_back(2 * 60)
     host.live(2 * 60)
     assert reasons(host, "mail", START + 4 * MINUTE) == ["upstream_unfollowed", "overflow"]
