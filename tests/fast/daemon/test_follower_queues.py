@@ -227,7 +227,7 @@ def test_why_at_a_due_time_tells_of_its_run_whenever_that_ran(world):
 
 
 @pytest.mark.parametrize("new_world", ["postgres"], indirect=True)
-def test_same_node_keeps_a_follower_on_its_parents_node_and_why_says_so(world):
+def test_same_node_keeps_a_follower_on_its_parents_node_and_why_says_so(world, monkeypatch):
     world.add("first")
     world.add("job", after=["first"], same_node=True, node="gpu")
     world.now_ms += SECOND
@@ -241,13 +241,11 @@ def test_same_node_keeps_a_follower_on_its_parents_node_and_why_says_so(world):
     def code():
         return world.call(runs.show, run_id=world.runs("job")[-1].run_id).finding.code
 
-    with served(world):
-        assert code() == "parent_node_forgotten"
-        other = replace(world.node, name="b", lease_until_ms=0)
-        nodes.join(world.db, other)
-        assert code() == "parent_node_down"
-        world.db.execute(
-            "UPDATE nodes SET draining = TRUE, lease_until_ms = $until WHERE name = 'b'",
-            until=world.now_ms + MINUTE,
-        )
-        assert code() == "parent_node_draining"
+    serving = [world.node]
+    monkeypatch.setattr(nodes, "serving", lambda *_: serving)
+    assert code() == "parent_node_forgotten"
+    other = replace(world.node, name="b")
+    nodes.join(world.db, other)
+    assert code() == "parent_node_down"
+    serving.append(replace(other, draining=True))
+    assert code() == "parent_node_draining"

@@ -27,6 +27,7 @@ from ql3.store import (
     run_list,
     task_lists,
     usage,
+    waiting_events,
 )
 
 TASKS = 4000
@@ -181,6 +182,15 @@ def finish(world):
     assert not attempts.running(world.db, world.node.name)
 
 
+def follow(world):
+    """With an event that must wait its turn."""
+    for _ in range(3):
+        world.call(runs.start, task_id="idle-0007")
+        end_runs(world)
+    world.tick()
+    assert waiting_events.of_task(world.db, ("default", "after-7"))
+
+
 def retain(world):
     """With each limit passed in turn."""
     db = world.db
@@ -216,6 +226,7 @@ PATHS = {
     "parked": (lambda world: cursors.parked(world.db, ("", ""), 16), "triggers_parked"),
     "claim": (claim, "runs_waiting runs_unfinished"),
     "finish": (finish, "attempts_running triggers_awaiting"),
+    "follow": (follow, "triggers_awaiting"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
     "retention": (
         retain,

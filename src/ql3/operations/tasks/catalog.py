@@ -378,7 +378,8 @@ def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> T
         enabled=head.enabled,
         stale=trigger is not None and head.state == "stale",
         state=state,
-        next_at_ms=head.next_at_ms if state == "active" else None,
+        # A follower's cursor is when its oldest event came, which is no time to look forward to.
+        next_at_ms=head.next_at_ms if state == "active" and not head.is_follower else None,
         spec=_visible_spec(call, trigger),
     )
 
