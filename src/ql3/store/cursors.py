@@ -68,9 +68,8 @@ def due(db: Database, now_ms: int, limit: int, offset: int = 0) -> list[DueTrigg
                 AND d.revision = t.task_revision}}
         WHERE t.state = 'active' AND t.next_at_ms <= $now_ms
             AND a.revision = t.task_revision AND a.enabled AND NOT p.archived
-            AND (t.behind_run_id IS NULL OR NOT EXISTS (
-                SELECT 1 FROM runs b WHERE b.run_id = t.behind_run_id AND b.state = t.behind_state
-            ))
+            AND (t.behind_state IS NULL OR t.behind_state <> coalesce(
+                (SELECT state FROM runs WHERE run_id = t.behind_run_id), 'expired'))
         ORDER BY t.next_at_ms LIMIT $limit OFFSET $offset
         """,
         now_ms=now_ms,
@@ -245,9 +244,8 @@ def next_due_ms(db: Database) -> int | None:
         {lookup: projects p ON p.project_id = t.project_id}
         WHERE t.state = 'active' AND t.next_at_ms >= 0
             AND a.revision = t.task_revision AND a.enabled AND NOT p.archived
-            AND (t.behind_run_id IS NULL OR NOT EXISTS (
-                SELECT 1 FROM runs b WHERE b.run_id = t.behind_run_id AND b.state = t.behind_state
-            ))
+            AND (t.behind_state IS NULL OR t.behind_state <> coalesce(
+                (SELECT state FROM runs WHERE run_id = t.behind_run_id), 'expired'))
         ORDER BY t.next_at_ms LIMIT 1
         """
     )
