@@ -82,7 +82,7 @@ def test_a_skip_that_was_written_ahead_is_taken_back(world, lift):
         world.now_ms += 1
         world.call(blackouts.end, name="stop")
     else:
-        world.edit("job", repin=True, labels={})
+        world.edit("job", repin=True, labels={"env": "dev"})
     world.tick(SECOND)
     assert skipped(world) == [("blackout", SECOND, 5 * SECOND)]
     assert fired(world) == [6 * SECOND]

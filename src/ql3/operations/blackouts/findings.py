@@ -4,13 +4,14 @@ from msgspec.structs import replace
 
 from ql3.model.blackouts.blackout import Blackout
 from ql3.model.blackouts.cover import Cover
+from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
 from ql3.model.messages import Message
 from ql3.model.runs.run import Skip
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import CurrentTrigger, TaskHead, TriggerHead, schedule_of
 from ql3.operations.operation import Call
-from ql3.store import blackouts, revisions
+from ql3.store import blackouts, definitions, health, revisions
 
 
 def of_skip(call: Call, skip: Skip, due_ms: int) -> Finding:
@@ -74,6 +75,22 @@ def next_start_ms(call: Call, cover: Cover, trigger: CurrentTrigger) -> int | No
         return due_ms
     schedule = schedule_of(trigger.stored, call.schemas)
     return cover.first_free_ms(schedule.calendar, due_ms) if schedule else due_ms
+
+
+def next_due_ms(call: Call) -> int | None:
+    """Return the Project's next due time that no Blackout covers, among a page of Triggers."""
+    db = call.db
+    current = blackouts.current(db, call.project_id, call.now_ms)
+    heads = health.upcoming(db, call.project_id, limit=PAGE if current else 1)
+    if not (heads and current):
+        return heads[0].next_at_ms if heads else None
+    tasks = definitions.tasks(db, {call.key(head.task_id) for head in heads})
+    triggers = definitions.triggers(db, [call.key(head.trigger_id) for head in heads])
+    starts_ms = []
+    for trigger in triggers.values():
+        cover = blackouts.cover_of(current, tasks[call.key(trigger.head.task_id)].head)
+        starts_ms.append(next_start_ms(call, cover, trigger))
+    return min(filter(None, starts_ms), default=None)
 
 
 def outlook(call: Call, cover: Cover, task_id: str, due_ms: int | None) -> list[Finding]:

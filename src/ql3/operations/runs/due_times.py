@@ -12,6 +12,7 @@ from ql3.model.runs.run import Run, Skip
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.model.units import SECOND
+from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.operations.runs import missed_times, run_findings, waiting_turns
@@ -47,6 +48,8 @@ def explain(call: Call, head: TriggerHead, at_ms: int) -> Finding | None:
         return missed_times.explain(call, skip, due_ms)
 
     if head.next_at_ms is not None and due_ms >= head.next_at_ms:
+        if due_ms > call.now_ms and (covered := blackout_findings.of_coming(call, head, due_ms)):
+            return covered
         if waiting := waiting_turns.explain(call, head, at_ms):
             return waiting
         code = _why_not_reached(call, head, due_ms)
