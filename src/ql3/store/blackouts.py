@@ -4,13 +4,14 @@ Whoever writes one holds all Task heads of its Project. The daemon reads them wh
 heads of the Tasks that it admits or starts, and that is the fence.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import msgspec
 
 from ql3.model.blackouts.blackout import Blackout, Terms
 from ql3.model.blackouts.cover import Cover
+from ql3.model.messages import Message
 from ql3.model.tasks.heads import TaskHead
 from ql3.model.units import DAY
 from ql3.store import definitions
@@ -121,6 +122,18 @@ def versions(db: Database, key: Key, limit: int) -> list[Blackout]:
         limit=limit,
     )
     return [_from_row(row) for row in rows]
+
+
+def problems(db: Database) -> Iterator[str]:
+    """Name the Blackouts that cannot be read, and that nobody has ended."""
+    for row in db.rows("SELECT project_id, name, terms FROM blackouts WHERE ended_by IS NULL"):
+        if _decode_terms(row["terms"]) is _DAMAGED_TERMS:
+            yield Message(
+                "the Blackout {name} of the Project {project} is damaged, and covers all Tasks "
+                "until it is over or ended",
+                name=row["name"],
+                project=row["project_id"],
+            )
 
 
 def lock(db: Database, project_id: str) -> None:

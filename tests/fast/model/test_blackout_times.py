@@ -69,6 +69,7 @@ def test_a_yearly_event_ends_at_the_horizon():
         ("2027-02-30", 1),
         ("2027-02-03..2027-02-01", 1),
         (calendar("DTSTART:soon"), 3),
+        (calendar("DTSTART:20270201", "DTSTART;VALUE=DATE:2027-2"), 6),
         (calendar("SUMMARY:undated"), 3),
         (calendar("DTSTART;TZID=Mars:20270201T090000 DURATION:PT1H"), 3),
         (calendar("DTSTART:20270201T090000 RRULE:FREQ=SECONDLY"), 3),

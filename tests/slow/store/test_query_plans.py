@@ -9,6 +9,8 @@ import pytest
 from support.scheduling import end_runs, start_runs
 
 from ql3.daemon.retention import Retention
+from ql3.model.blackouts.blackout import Blackout
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Unavailable
 from ql3.model.fields import pages
 from ql3.model.tasks.options import TaskOptions
@@ -19,6 +21,7 @@ from ql3.operations.runs import calendars, explanations, history, runs, timeline
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.store import (
     attempts,
+    blackouts,
     cron_list,
     cursors,
     kept_runs,
@@ -207,6 +210,28 @@ def retain(world):
         retention.delete_leftovers(world.db, world.now_ms)
 
 
+def black_out(world):
+    """Admit and claim under a Blackout. Adding one locks every Task, so that is left out."""
+    options = BlackoutOptions(lasting="30s", tasks=["busy"])
+    world.now_ms += MINUTE - 1
+    with world.db.transaction():
+        blackouts.append(
+            world.db,
+            Blackout(
+                project_id="default",
+                name="stop",
+                version=world.now_ms // MINUTE,
+                terms=options.terms(world.now_ms, []),
+                author="owner",
+                source=None,
+                made_at_ms=world.now_ms,
+                over_at_ms=world.now_ms + MINUTE,
+            ),
+        )
+    world.tick(1)
+    start_runs(world, slots=16)
+
+
 def look_at_status(world):
     """With a backlog, whose newest Runs it looks at."""
     for _ in range(10):
@@ -223,6 +248,7 @@ def call(operation, **fields):
 PATHS = {
     "scan": (scan, "triggers_due"),
     "admit": (admit, "runs_unfinished"),
+    "Blackout": (black_out, ""),
     "parked": (lambda world: cursors.parked(world.db, ("", ""), 16), "triggers_parked"),
     "claim": (claim, "runs_waiting runs_unfinished"),
     "finish": (finish, "attempts_running triggers_awaiting"),

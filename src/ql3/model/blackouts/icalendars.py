@@ -1,9 +1,10 @@
 """Reads the events of an iCalendar file as windows. No other module imports its libraries."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from datetime import UTC, tzinfo
-from itertools import islice
+from itertools import islice, pairwise
 
 import icalendar
 import recurring_ical_events
@@ -30,14 +31,12 @@ def read(text: str, zone: tzinfo, *, now_ms: int, limit: int) -> list[Window]:
 
     Whole days and times that name no zone are in `zone`. Cancelled events are left out.
     """
-    lines = text.splitlines()
+    lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text.rstrip())]
     event_lines = [
-        number
-        for number, line in enumerate(lines, start=1)
-        if line.strip().upper() == "BEGIN:VEVENT"
+        number for number, line in enumerate(lines, start=1) if line.upper() == "BEGIN:VEVENT"
     ]
     with warnings.catch_warnings(action="ignore"):
-        calendar = _parse(lines)
+        calendar = _parse(lines, event_lines)
         series: dict[str, list[icalendar.Event]] = {}
         first_lines: dict[str, int] = {}
         for event, line in zip(calendar.walk("VEVENT"), event_lines, strict=False):
@@ -57,15 +56,14 @@ def read(text: str, zone: tzinfo, *, now_ms: int, limit: int) -> list[Window]:
     return windows
 
 
-def _parse(lines: list[str]) -> icalendar.Calendar:
+def _parse(lines: list[str], event_lines: list[int]) -> icalendar.Calendar:
     """Return the file's calendar. It is passed as bytes, since a text may be taken for a path."""
-    written = [line.rstrip() for line in lines if line.strip()]
-    if written[-1].upper() != "END:VCALENDAR":
+    if lines[-1].upper() != "END:VCALENDAR":
         raise Invalid("line {line}: the calendar ends without END:VCALENDAR", line=len(lines))
     try:
         calendars = icalendar.Calendar.from_ical("\r\n".join(lines).encode(), multiple=True)
     except _LIBRARY_ERRORS as error:
-        raise _unreadable(_line_in(lines, error), error) from None
+        raise _unreadable(_unreadable_line(lines, event_lines), error) from None
     whole = icalendar.Calendar()
     whole.subcomponents = calendars
     if not calendars:
@@ -73,11 +71,14 @@ def _parse(lines: list[str]) -> icalendar.Calendar:
     return whole
 
 
-def _line_in(lines: list[str], error: Exception) -> int:
-    """Return the line that an error quotes, or else the first."""
-    for number, line in enumerate(lines, start=1):
-        if line.strip() and repr(line) in str(error):
-            return number
+def _unreadable_line(lines: list[str], event_lines: list[int]) -> int:
+    """Return where the first event begins that cannot be read alone, or else the first line."""
+    for first, following in pairwise([*event_lines, len(lines)]):
+        try:
+            event = "\r\n".join(lines[first - 1 : following - 1])
+            icalendar.Event.from_ical(event.encode(), multiple=True)
+        except _LIBRARY_ERRORS:
+            return first
     return 1
 
 

@@ -165,6 +165,8 @@ def _read_dates(
     """Return the windows of either kind of file, in order, with those that touch joined."""
     text = dates if isinstance(dates, str) else "\n".join(dates)
     text = text.removeprefix("\N{BYTE ORDER MARK}")
+    if not text.strip():
+        raise Invalid("the file is empty")
     check_size("dates", text, MAX_DATES_SIZE)
     if text.lstrip().upper().startswith("BEGIN:VCALENDAR"):
         from ql3.model.blackouts import icalendars

@@ -24,7 +24,7 @@ def _problem(call: Call, line: Line) -> Finding | None:
     if line.since_ms is None:
         return None  # A Backfill's work is never late.
     ahead = waiting_turns.unfinished_work(call, line.behind_run_id)
-    if ahead is None or ahead.state == "queued":
+    if ahead is None or ahead.state == "queued" or ahead.is_put_off:
         return None  # A queued Run is reported itself, unless it waits on purpose.
     held_since_ms = max(line.since_ms, ahead.started_at_ms or 0)
     if call.now_ms - held_since_ms <= OVERDUE_AFTER_MS:
