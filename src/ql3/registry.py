@@ -6,7 +6,7 @@ from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import channels, dismissals, nodes, outages, status
 from ql3.operations.operation import Operation
-from ql3.operations.runs import calendars, explanations, history, runs, timelines
+from ql3.operations.runs import calendars, chain_steps, explanations, history, runs, timelines
 from ql3.operations.tasks import (
     adoptions,
     catalog,
@@ -34,6 +34,7 @@ _MODULES = (
     adoptions,
     runs,
     explanations,
+    chain_steps,
     history,
     timelines,
     calendars,

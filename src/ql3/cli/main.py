@@ -22,6 +22,7 @@ _COMMANDS_BY_MODULE = {
     "triggers": ("trigger",),
     "runs": ("run", "why"),
     "blackouts": ("blackout",),
+    "chains": ("chain",),
     "outages": ("outages",),
     "schedules": ("next",),
     "manifests": ("apply", "export"),

@@ -15,6 +15,7 @@ from ql3.daemon.duties.clock import WatchClock
 from ql3.daemon.duties.dispatch import CollectAndDispatch, ReportStuck, RunLog
 from ql3.daemon.duties.notify import Notify
 from ql3.daemon.duties.record import RecordOutages
+from ql3.daemon.duties.release_holds import ReleaseHolds
 from ql3.daemon.duties.rest import Rest
 from ql3.daemon.duties.retain import Retain
 from ql3.daemon.duties.turn import Duty, Turn
@@ -81,6 +82,7 @@ class Daemon:
         self._notify = Notify(db, settings)
         self._reports: dict[str, Duty] = {
             "move every Run on": ReportStuck(dispatcher),
+            "release fan-ins": ReleaseHolds(db),
             "watch the queue": WatchQueue(db, deployment),
             "notify": self._notify,
         }

@@ -7,6 +7,8 @@ from ql3.model.tasks.heads import TriggerHead
 from ql3.store import definitions, fan_in_upstreams
 from ql3.store.database import Database, from_row
 
+MAX_DEPTH = 64
+"""How many links of a chain are walked. The followers nearer to a break report it anyway."""
 _TASKS_NAMED = 10
 """How much of a cycle its error shows."""
 
@@ -46,6 +48,19 @@ def following(db: Database, project_id: str, task_ids: Collection[str]) -> list[
         tasks=[(project_id, task_id) for task_id in task_ids],
     )
     return [from_row(TriggerHead, row) for row in rows]
+
+
+def with_ancestors(db: Database, project_id: str, task_ids: Collection[str]) -> set[str]:
+    """Return these Tasks and all that lie above them, by way of active Triggers."""
+    found = set(task_ids)
+    for _ in range(MAX_DEPTH):
+        heads = [head for head in following(db, project_id, task_ids) if head.state == "active"]
+        followed = fan_in_upstreams.of_heads(db, heads).values()
+        task_ids = {task_id for named in followed for task_id in named} - found
+        if not task_ids:
+            break
+        found.update(task_ids)
+    return found
 
 
 def check(db: Database, written: Iterable[TriggerHead]) -> None:

@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store.database import Database, Key
+
+if TYPE_CHECKING:
+    from ql3.model.tasks.plans import Plan
 
 
 class _UpstreamRow(msgspec.Struct, kw_only=True):
@@ -74,3 +78,38 @@ def _named_by(db: Database, trigger_keys: list[Key]) -> dict[Key, tuple[str, ...
     for row in rows:
         named[row["project_id"], row["trigger_id"]].append(row["upstream_task_id"])
     return {key: tuple(task_ids) for key, task_ids in named.items()}
+
+
+def of_project(db: Database, project_id: str) -> dict[str, list[str]]:
+    """Return the Tasks that each of a Project's fan-ins names, by the Trigger's id."""
+    rows = db.rows(
+        """
+        SELECT trigger_id, upstream_task_id FROM fan_in_upstreams
+        WHERE project_id = $project_id
+        ORDER BY trigger_id, position
+        """,
+        project_id=project_id,
+    )
+    named = defaultdict(list)
+    for row in rows:
+        named[row["trigger_id"]].append(row["upstream_task_id"])
+    return named
+
+
+def are_concerned(db: Database, project_id: str, plan: "Plan") -> bool:
+    """Return whether a Plan writes a fan-in, or writes Triggers in a Project that has one."""
+    if not plan.triggers:
+        return False
+    if any(change.schedule and change.schedule.all_of for change in plan.triggers):
+        return True
+    return bool(
+        db.value(
+            "SELECT EXISTS (SELECT 1 FROM fan_in_upstreams WHERE project_id = $project_id)",
+            project_id=project_id,
+        )
+    )
+
+
+def has_holds(db: Database) -> bool:
+    """Return whether any fan-in is held back, without loading the code that deals with that."""
+    return bool(db.value("SELECT EXISTS (SELECT 1 FROM fan_in_holds)"))

@@ -30,6 +30,7 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     _skip_waiting_events(db)
     blackout_skips.take_back(db, schemas, blackout_skips.skipped_tasks(db, now_ms), now_ms)
     _skip_to_present(db, schemas, now_ms)
+    db.execute("DELETE FROM fan_in_holds")  # Those fan-ins may have fired since.
     db.execute("DELETE FROM outbox")  # A backup's notices are old news.
 
 

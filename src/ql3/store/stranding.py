@@ -10,8 +10,6 @@ from ql3.model.tasks.stranding import Cause, Link, Stranding, Upstream, strandin
 from ql3.store import chains, definitions, fan_in_upstreams, notices
 from ql3.store.database import Database
 
-_MAX_DEPTH = 64
-"""How many links of a chain are walked. The followers nearer to a break report it anyway."""
 _UPSTREAMS_SAMPLED = 64
 
 
@@ -28,7 +26,7 @@ class Chains:
         followers = [trigger for trigger in triggers if trigger.awaited_task_ids]
         upstreams: dict[str, Upstream] = {}
         task_ids = _awaited(followers)
-        for _ in range(_MAX_DEPTH):
+        for _ in range(chains.MAX_DEPTH):
             if not task_ids:
                 break
             level = self._upstreams(task_ids)
@@ -54,7 +52,7 @@ class Chains:
         """Return the active Triggers that follow these Tasks, directly or through others."""
         found: list[Link] = []
         seen = set(task_ids)
-        for _ in range(_MAX_DEPTH):
+        for _ in range(chains.MAX_DEPTH):
             if not task_ids:
                 break
             level = sorted(self._followers_of(task_ids))

@@ -7,6 +7,7 @@ from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.runs.run import Run, Skip
 from ql3.model.schedules.kinds.after import Ending
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
+from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead
 from ql3.store import cursors, definitions, runs, skips
 from ql3.store.database import Database, Key, from_row
@@ -25,12 +26,20 @@ def fire_followers(
     for run in ended:
         runs_by_task[run.task_key].append(run)
     firings: list[tuple[TriggerHead, Run]] = []
+    fan_in_heads = []
     for head in _following(db, runs_by_task):
-        # A follower that is not locked was created after these Runs ended.
-        if head.upstream_task_id and (head.project_id, head.task_id) in locked_tasks:
+        if (head.project_id, head.task_id) not in locked_tasks:
+            continue  # It was created after these Runs ended.
+        if head.event == ALL_EVENT:
+            fan_in_heads.append(head)
+        elif head.upstream_task_id:
             upstream_runs = runs_by_task[head.project_id, head.upstream_task_id]
             firings += [(head, run) for run in upstream_runs if _ending(run) == head.event]
     fire(db, firings, now_ms)
+    if fan_in_heads:
+        from ql3.store import fan_ins  # Only fan-ins need it.
+
+        fire(db, fan_ins.completed(db, fan_in_heads, ended), now_ms)
 
 
 def fire(db: Database, firings: list[tuple[TriggerHead, Run]], now_ms: int) -> None:
@@ -97,7 +106,7 @@ def _node_label(current: CurrentTask) -> str | None:
 
 
 def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
-    """Return the Triggers that wait for any of these Tasks to end.
+    """Return the Triggers that wait for any of these Tasks to end, a fan-in once for each.
 
     Parked ones count, so that an end is on record when a daemon takes them up again.
     """
@@ -107,7 +116,16 @@ def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
         FROM {keys:tasks}
         {lookup: triggers t {index:triggers_awaiting}
             ON t.project_id = k.project_id AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
-        WHERE t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported'
+        WHERE t.event <> 'all'
+            AND (t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported')
+        UNION ALL
+        SELECT t.*
+        FROM {keys:tasks}
+        {lookup: fan_in_upstreams u {index:fan_ins_of_upstream}
+            ON u.project_id = k.project_id AND u.upstream_task_id = k.id}
+        {lookup: triggers t ON t.project_id = u.project_id AND t.trigger_id = u.trigger_id}
+        WHERE t.event = 'all'
+            AND (t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported')
         """,
         tasks=list(set(task_keys)),
     )

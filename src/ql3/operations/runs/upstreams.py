@@ -7,6 +7,7 @@ from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Run
+from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.operations.operation import Call
@@ -54,6 +55,8 @@ def _of_follower(
     call: Call, head: TriggerHead, at_ms: int | None, explained: set[str]
 ) -> Account | None:
     """Account for a follower. `explained` gathers the Tasks that were visited on the way up."""
+    if head.event == ALL_EVENT:
+        return _of_fan_in(call, head, at_ms)
     upstream_id = _upstream_id(call, head)
     if upstream_id is None or upstream_id in explained or len(explained) >= _MAX_TASKS_EXPLAINED:
         return None
@@ -81,6 +84,15 @@ def _of_follower(
     return Account(_ended_at_ms(call, parent), parent.due_at_ms, found) if found else None
 
 
+def _of_fan_in(call: Call, head: TriggerHead, at_ms: int | None) -> Account | None:
+    from ql3.operations.runs import fan_in_findings  # Only fan-ins need it.
+
+    if explained := fan_in_findings.explain(call, head, at_ms):
+        due_ms, findings = explained
+        return Account(at_ms=due_ms, due_ms=due_ms, findings=findings)
+    return None
+
+
 def _deciding_run(call: Call, run: Run) -> Run:
     """Return the Run whose result counts for a Run's work, which may have been taken over."""
     if run.taken_over_by:
@@ -96,7 +108,7 @@ def _upstream_id(call: Call, head: TriggerHead) -> str | None:
         return head.upstream_task_id
     (revision,) = revisions.history(call.db, Trigger, call.key(head.trigger_id))
     schedule = schedule_of(revision.stored, call.schemas)
-    return schedule.upstream_task_id if schedule else None
+    return schedule.upstream_task_id if schedule and not schedule.all_of else None
 
 
 def _says_more(call: Call, omission: Account, run: Run, at_ms: int | None) -> bool:
