@@ -23,7 +23,7 @@ _FACTS = """
         WHERE o.project_id = r.project_id AND o.task_id = r.task_id
             AND o.finished_at_ms IS NULL AND o.state = 'running'
         LIMIT 1
-    ) AS running_run_id, CASE WHEN r.backfill_id IS NOT NULL THEN (
+    ) AS running_run_id, coalesce(CASE WHEN r.backfill_id IS NOT NULL THEN (
         SELECT o.run_id FROM runs o {index:runs_unfinished}
         WHERE o.project_id = r.project_id AND o.task_id = r.task_id
             AND o.finished_at_ms IS NULL AND CASE WHEN o.state = 'running'
@@ -31,7 +31,14 @@ _FACTS = """
                 ELSE o.backfill_id IS NULL AND o.not_before_ms <= $now_ms
             END
         LIMIT 1
-    ) END AS yields_to_run_id, r.backfill_id, r.locks
+    ) END, CASE WHEN r.cause = 'after' OR r.cause = 'takeover' THEN (
+        SELECT o.run_id FROM fan_in_upstreams u
+        {lookup: runs o {index:runs_unfinished} ON o.project_id = u.project_id
+            AND o.task_id = u.upstream_task_id AND o.finished_at_ms IS NULL}
+        WHERE u.project_id = r.project_id AND o.due_at_ms = r.due_at_ms
+            AND u.trigger_id = coalesce(r.trigger_id, r.inherited_trigger_id)
+        LIMIT 1
+    ) END) AS yields_to_run_id, r.backfill_id, r.locks
 """
 """The columns of a `WaitingRun`, for the Run `r`."""
 

@@ -127,6 +127,8 @@ def test_a_retry_days_later_completes_its_own_due_time(pair):
     assert states(pair, at_ms=DUE) == {"a": "succeeded", "b": "failed", "job": "not_run"}
 
     pair.call(runs.retry, run_id=failed_id)
+    (waits,) = [finding for finding in why(pair) if finding.code == "fan_in_waits"]
+    assert waits.values["last"] == DUE
     end_runs(pair)
     step(pair)
     assert sorted(run.due_at_ms for run in pair.runs("job")) == [DUE, DUE + DAY]
@@ -155,6 +157,16 @@ def test_a_hold_ends_with_the_work_that_kept_it(diamond, state, merges):
     step(diamond)
     assert len(diamond.runs("job")) == merges
     assert not fan_in_upstreams.has_holds(diamond.db)
+
+
+def test_its_queued_run_waits_while_one_of_its_tasks_runs_again(pair):
+    end_runs(pair)
+    pair.tick(SECOND)
+    rerun(pair, "b")
+    assert [run.state for run in pair.runs("job")] == ["queued"]
+    finish(pair, "b")
+    start_runs(pair)
+    assert [run.state for run in pair.runs("job")] == ["running"]
 
 
 def test_a_change_after_the_scan_fails_closed(pair):

@@ -84,7 +84,8 @@ class WaitingRun(msgspec.Struct, kw_only=True):
     """The nodes that do not understand its Task revision."""
     backfill_id: int | None = None
     yields_to_run_id: int | None = None
-    """For a Backfill's Run, another of the same Task that goes first."""
+    """For a Backfill's Run, another of the same Task that goes first. For a fan-in's, a Run of one
+    of its Tasks that works on the same due time again."""
     locks: str | None = None
     lock_wait: LockWait | None = None
     """What `LockPlaces` has found."""

@@ -13,7 +13,7 @@ CREATE INDEX fan_ins_of_upstream ON fan_in_upstreams (project_id, upstream_task_
 CREATE TABLE fan_in_holds (
     project_id TEXT NOT NULL,
     task_id    TEXT NOT NULL,
-    due_at_ms  INTEGER NOT NULL,
+    due_at_ms  BIGINT NOT NULL,
     trigger_id TEXT NOT NULL,
     PRIMARY KEY (project_id, task_id, due_at_ms, trigger_id),
     FOREIGN KEY (project_id, trigger_id) REFERENCES triggers ON DELETE CASCADE
