@@ -9,8 +9,8 @@ from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import MISSED_CODES, Finding
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
-from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
+from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import troubles
@@ -196,12 +196,8 @@ def _awaited(call: Call, head: TriggerHead) -> list[Finding]:
     """Say what an active Trigger without a due time waits for, and whether that can happen."""
     task_id = head.task_id
     upstream_id = head.upstream_task_id
-    chains = followers.chains(call)
-    (link,) = chains.links([head])
-    if stranded := chains.stranded([link]):
+    if stranded := followers.chains(call).stranded([Link.of(head)]):
         return [stranding.finding() for stranding in stranded]
-    if head.event == ALL_EVENT:
-        return [Finding.of("awaiting_all", task=task_id, tasks=", ".join(link.upstream_task_ids))]
     if head.event == BOOT_EVENT:
         label = boots.unknown_labels(call.db, call.project_id, task_id).get(task_id)
         if label:
