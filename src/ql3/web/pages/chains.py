@@ -17,4 +17,8 @@ def chain_page(visit: Visit) -> Response:
     upstream_ids = [task_id for step in chain.steps for task_id in step.upstream_ids()]
     visit.learn_names({*upstream_ids, *(step.task_id for step in chain.steps)})
     picture = chain_picture.lay_out(chain.steps)
-    return visit.page("chain.html", task=view, chain=chain, picture=picture)
+
+    def task_names(task_ids: list[str]) -> str:
+        return ", ".join(map(visit.say.task, task_ids))
+
+    return visit.page("chain.html", task=view, chain=chain, picture=picture, task_names=task_names)
