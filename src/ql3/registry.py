@@ -6,7 +6,15 @@ from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import channels, dismissals, nodes, outages, status
 from ql3.operations.operation import Operation
-from ql3.operations.runs import calendars, chain_steps, explanations, history, runs, timelines
+from ql3.operations.runs import (
+    backfills,
+    calendars,
+    chain_steps,
+    explanations,
+    history,
+    runs,
+    timelines,
+)
 from ql3.operations.tasks import (
     adoptions,
     catalog,
@@ -40,6 +48,7 @@ _MODULES = (
     calendars,
     previews,
     blackouts,
+    backfills,
     status,
     dismissals,
     nodes,

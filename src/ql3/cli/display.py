@@ -31,7 +31,16 @@ _STATES_BY_COLOUR = {
         "broken",
     ),
     "cyan": ("running", "queued", "retry_wait"),
-    "yellow": ("paused", "disabled", "archive", "remove", "draining", "decision"),
+    "yellow": (
+        "superseded",
+        "restored",
+        "paused",
+        "disabled",
+        "archive",
+        "remove",
+        "draining",
+        "decision",
+    ),
 }
 _COLOURED_STATES = {
     state: click.style(state, fg=colour)
@@ -131,6 +140,8 @@ def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
     yield from table((), rows, empty="Nothing to change.")
     if listed and result.total > listed:
         yield f"And {result.total - listed:,} more."
+    for backfill in result.backfills[:listed]:
+        yield printable(backfill.sentence())
     for run in result.runs[:listed]:
         yield printable(run.sentence())
     if listed and len(result.runs) > listed:

@@ -23,6 +23,7 @@ _COMMANDS_BY_MODULE = {
     "runs": ("run", "why"),
     "blackouts": ("blackout",),
     "chains": ("chain",),
+    "backfills": ("backfill",),
     "outages": ("outages",),
     "schedules": ("next",),
     "manifests": ("apply", "export"),

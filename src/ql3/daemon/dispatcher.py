@@ -5,6 +5,7 @@ running on this node. So a start after a crash is a step like any other.
 """
 
 import time
+from typing import TYPE_CHECKING
 
 from ql3.daemon import faults
 from ql3.daemon.collector import Collector, TaskAttempt
@@ -21,9 +22,12 @@ from ql3.runner.interface import Runner
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, nodes, queue
+from ql3.store import attempts, nodes, queue, runs
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
+
+if TYPE_CHECKING:
+    from ql3.daemon.backfiller import Backfiller
 
 
 class Claims:
@@ -70,6 +74,12 @@ class Dispatcher:
         """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
         self.stuck: Ql3Error | None = None
         """Why the last step could not record or claim one Run, although it could the others."""
+        self._backfiller: Backfiller | None = None
+
+    @property
+    def is_backfilling(self) -> bool:
+        """Whether the last step moved a Backfill on, so that the next may have more to do."""
+        return self._backfiller is not None and self._backfiller.moved
 
     @property
     def must_poll(self) -> bool:
@@ -82,11 +92,12 @@ class Dispatcher:
         self.held_up = False
         self.stuck = None
         ended, self.running = self.collector.collect()
-        if not ended and not self._has_startable():
+        backfiller = self._backfiller = self._new_backfiller()
+        if not (ended or self._has_startable() or (backfiller and backfiller.has_work())):
             return False
         running = self.running
         try:
-            recorded, claims = self._commit(ended, self._only)
+            recorded, claims = self._commit(ended, self._only, backfiller)
         except Exception as error:
             self.running = running
             # A folder that takes no receipts is left to fail there, after the results are stored.
@@ -100,8 +111,17 @@ class Dispatcher:
         elif self.held_up:
             return False
         elif self._db.ROW_LOCKS:
-            self.held_up = self._has_startable()  # Another writer holds their Tasks.
-        return bool(ended or claims.attempts or claims.declined)
+            # Another writer holds their Tasks.
+            self.held_up = self._has_startable() or bool(backfiller and backfiller.held_up)
+        return bool(ended or claims.attempts or claims.declined or self.is_backfilling)
+
+    def _new_backfiller(self) -> "Backfiller | None":
+        """Return what moves Backfills on in this step, or None if none is unfinished."""
+        if self._only or not runs.any_backfill_is_unfinished(self._db):
+            return None
+        from ql3.daemon.backfiller import Backfiller  # Other daemons save the memory.
+
+        return Backfiller(self._db, self._deployment, self._schemas)
 
     def record_ended(self, task_keys: set[Key] | None = None) -> None:
         """Record the Attempts that are over, if one is of these Tasks, and start nothing.
@@ -117,20 +137,27 @@ class Dispatcher:
             if faults.is_of_database(error, self._deployment):
                 raise
 
-    def _commit(self, ended: Outcomes, only: int | None) -> tuple[Outcomes, Claims]:
-        """Record outcomes and claim Runs in one transaction, if this node holds its lease."""
+    def _commit(
+        self, ended: Outcomes, only: int | None, backfiller: "Backfiller | None" = None
+    ) -> tuple[Outcomes, Claims]:
+        """Record outcomes, admit Backfills' next Runs and claim, if this node holds its lease."""
         db = self._db
         with db.transaction():
             now_ms = db.now_ms()
             if self._deployment.clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
                 return {}, Claims()
-            return self._recorder.write(ended, now_ms), self._claim(now_ms, only)
+            recorded = self._recorder.write(ended, now_ms)
+            if backfiller:
+                backfiller.advance(now_ms)
+            return recorded, self._claim(now_ms, only)
 
     def _step_singly(self, ended: Outcomes) -> bool:
         """Give each result and each Run a transaction of its own, so that none blocks the rest."""
         changed = self._recorder.commit(ended)
         self.stuck = self._recorder.stuck
+        if self._backfiller:
+            self.stuck = self._backfiller.advance_singly() or self.stuck
         for run_id in queue.oldest_ids(self._db, self._db.now_ms(), PAGE):
             running = self.running
             if running >= self._node.concurrency:

@@ -15,6 +15,7 @@ from ql3.model.runs import misfires
 from ql3.model.runs.admission import Firing, RunRequest
 from ql3.model.runs.misfires import Decision, Stretch
 from ql3.model.runs.run import Skip, SkipReason
+from ql3.model.schedules.kinds.at import OneOff
 from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
@@ -118,6 +119,7 @@ class Firings:
         self._skips: list[Skip] = []
         self._alerts: list[Alert] = []
         self._losses: list[_Loss] = []
+        self._to_catch_up: list[tuple[Key, Stretch]] = []
 
     def account_for(self, due: DueTrigger) -> None:
         """Give each due time of a Trigger a Run or a Skip, or park a Trigger that is unreadable."""
@@ -173,6 +175,10 @@ class Firings:
         cursors.save(db, self._moved_heads)
         cursors.save_states(db, self._parked_or_resumed)
         skips.save(db, self._skips)
+        for task_key, missed in self._to_catch_up:
+            from ql3.store import catch_ups  # Few Tasks ask for it.
+
+            catch_ups.request(db, self._schemas, task_key, missed, self._now_ms)
         counts = Counter((skip.project_id, f"skips {skip.reason}") for skip in self._skips)
         counters.add(db, self._node.name, counts)
         parked = [head for head in self._parked_or_resumed if head.state != "active"]
@@ -281,6 +287,7 @@ class Firings:
             revision=head.revision,
             content_digest=due.trigger.digest,
             at_ms=at_ms,
+            is_last=isinstance(definitions.schedule.calendar, OneOff),
         )
         return RunRequest(
             task=definitions.task,
@@ -310,6 +317,10 @@ class Firings:
             head.end_skip()
         else:
             skip = self._skip(head, "missed", passed)
+            if command.catch_up_ms:
+                first_ms = max(passed.first_ms, self._now_ms - command.catch_up_ms)
+                task_key = head.project_id, head.task_id
+                self._to_catch_up.append((task_key, Stretch(first_ms, passed.last_ms)))
         skip.daemon_down = skip.first_ms < started_at_ms
         if command.notify != "never":
             self._losses.append(_Loss(skip=skip, times=passed))

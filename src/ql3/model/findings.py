@@ -21,6 +21,7 @@ _TIMES = ("since", "until", "next", "last")
 
 _PROJECT_COMMANDS = (
     "ql3 blackout",
+    "ql3 backfill",
     "ql3 deps",
     "ql3 lock",
     "ql3 notify",

@@ -30,7 +30,7 @@ _MAX_JOB_MESSAGES = 10
 _LOG_BUDGET = 2000
 """The bytes of log that the notices in one message share."""
 
-_GOOD_NEWS = ("succeeded", "recovered")
+_GOOD_NEWS = ("succeeded", "recovered", "backfill_succeeded")
 _HEADLINES = {
     "unstartable": "could not start",
     "over_limit": "was killed at its limit",

@@ -34,23 +34,37 @@ def lock_with_followers(
 def record(
     db: Database, conclusions: list[Conclusion], *, followers: Collection[Key], now_ms: int
 ) -> None:
-    """Put results in `status`, tell the channels, and fire `followers`, which are locked."""
+    """Put results in `status`, tell the channels, and fire `followers`, which are locked.
+
+    A Backfill's Runs are reported once, when it ends.
+    """
     concluded_runs = [conclusion.run for conclusion in conclusions]
-    failures.record_results(db, concluded_runs)
+    if backfilled := [run for run in concluded_runs if run.backfill_id]:
+        from ql3.store import backfill_results  # A daemon that meets no Backfill saves the memory.
+
+        backfill_results.record(db, backfilled)
+    outdated_ids = failures.record_results(db, concluded_runs)
     if followers:
         trigger_events.fire_followers(db, concluded_runs, locked_tasks=followers, now_ms=now_ms)
-    alerts = [_alert(conclusion) for conclusion in conclusions if conclusion.notify != "never"]
+    alerts = [
+        _alert(conclusion, is_outdated=conclusion.run.run_id in outdated_ids)
+        for conclusion in conclusions
+        if conclusion.notify != "never"
+    ]
+    alerts = [alert for alert in alerts if alert.always or not alert.is_aside]
     notices.report(db, alerts, now_ms)
 
 
-def _alert(conclusion: Conclusion) -> notices.Alert:
+def _alert(conclusion: Conclusion, *, is_outdated: bool) -> notices.Alert:
     """Return what the Project's channels may hear of a Run's end."""
     run, notify, log = conclusion
+    is_wanted = notify == "always" or (notify == "output" and log is not None)
     return notices.Alert(
         project_id=run.project_id,
         topic="failure",
         finding=of_finished(run),
         resolves=run.state == "succeeded",
-        always=notify == "always" or (notify == "output" and log is not None),
+        always=is_wanted and run.backfill_id is None,
+        is_aside=is_outdated,
         log=log,
     )

@@ -15,6 +15,15 @@ class _Failure(msgspec.Struct, kw_only=True):
     task_id: str
 
 
+class _Standing(msgspec.Struct):
+    """What stands against a Task."""
+
+    project_id: str
+    task_id: str
+    failed_run_id: int | None
+    missed_ms: int | None
+
+
 class Miss(msgspec.Struct, kw_only=True):
     """The last due time that a Task missed."""
 
@@ -120,14 +129,16 @@ def forget_future_miss(db: Database, trigger_key: Key, now_ms: int) -> None:
     )
 
 
-def record_results(db: Database, concluded: list[Run]) -> None:
-    """Let Runs that have just succeeded or failed replace what stood against their Tasks."""
-    # After an outage many are recorded at once, and an older Run may have been the last to end.
-    by_end = sorted(concluded, key=lambda run: run.finished_at_ms or 0)
-    newest = {run.task_key: run for run in by_end}
-    if not newest:
-        return
-    standing = db.rows(
+def record_results(db: Database, concluded: list[Run]) -> set[int]:
+    """Let Runs that have just succeeded or failed replace what stood against their Tasks.
+
+    Return the ids of those that say nothing of how their Tasks do at present.
+    """
+    if not concluded:
+        return set()
+    _settle_backfill_failures(db, concluded)
+    rows = db.records(
+        _Standing,
         """
         SELECT k.project_id, k.id AS task_id,
             (SELECT run_id FROM failing WHERE project_id = k.project_id AND task_id = k.id)
@@ -136,25 +147,84 @@ def record_results(db: Database, concluded: list[Run]) -> None:
                 AS missed_ms
         FROM {keys:tasks}
         """,
-        tasks=list(newest),
+        tasks=list({run.task_key for run in concluded}),
     )
-    for row in standing:
-        key = row["project_id"], row["task_id"]
-        if row["missed_ms"] is not None and row["missed_ms"] <= _asked_for_ms(newest[key]):
-            _forget_miss(db, key)
-    if failed_run_ids := [row["failed_run_id"] for row in standing if row["failed_run_id"]]:
-        db.execute("DELETE FROM failing WHERE run_id {in_list:run_ids}", run_ids=failed_run_ids)
+    standing = {(row.project_id, row.task_id): row for row in rows}
+    replaced_ids = []
+    outdated_ids = set()
+    newest: dict[Key, Run] = {}
+    # After an outage many are recorded at once, and an older Run may have been the last to end.
+    for run in sorted(concluded, key=lambda run: run.finished_at_ms or 0):
+        against = standing[run.task_key]
+        if against.missed_ms is not None and against.missed_ms <= _asked_for_ms(run):
+            _forget_miss(db, run.task_key)
+        if _is_outdated(db, run, newest.get(run.task_key), against.failed_run_id):
+            outdated_ids.add(run.run_id)
+            continue
+        newest[run.task_key] = run
+        if against.failed_run_id:
+            replaced_ids.append(against.failed_run_id)
+
+    if replaced_ids:
+        db.execute("DELETE FROM failing WHERE run_id {in_list:run_ids}", run_ids=replaced_ids)
     failures = [
         _Failure(run_id=run.run_id, project_id=run.project_id, task_id=run.task_id)
         for run in newest.values()
         if run.state != "succeeded"
     ]
     db.insert("failing", failures)
+    return outdated_ids
+
+
+def _is_for_the_present(run: Run) -> bool:
+    """Tell whether a Run is for the time at which a schedule or a person asked for it."""
+    return run.cause == "schedule" or (run.cause == "manual" and run.due_at_ms == run.created_at_ms)
+
+
+def _is_outdated(db: Database, run: Run, previous: Run | None, failed_run_id: int | None) -> bool:
+    """Tell whether a result must leave the Task's standing as it is.
+
+    That is so while a later due time's failure stands. A Backfill keeps its own failures, and its
+    successes count only by making up for the one that stands. `previous` is the Task's last
+    result among those that are recorded together.
+    """
+    if _is_for_the_present(run):
+        return False
+    failed_ms = None
+    if previous:
+        failed_ms = None if previous.state == "succeeded" else previous.due_at_ms
+    elif failed_run_id:
+        failed_ms = db.value(
+            "SELECT due_at_ms FROM runs WHERE run_id = $run_id", run_id=failed_run_id
+        )
+    if run.backfill_id:
+        return run.state != "succeeded" or failed_ms is None or run.due_at_ms < failed_ms
+    # A failure that a clock which ran ahead has dated is of no later time.
+    return failed_ms is not None and run.due_at_ms < failed_ms <= (run.finished_at_ms or 0)
+
+
+def _settle_backfill_failures(db: Database, concluded: list[Run]) -> None:
+    """Let successes make up for the failures that Backfills had with the same due times."""
+    run_ids = [
+        run.run_id for run in concluded if run.state == "succeeded" and not _is_for_the_present(run)
+    ]
+    if run_ids:
+        db.execute(
+            """
+            UPDATE backfill_failures SET settled = TRUE
+            WHERE NOT settled AND (project_id, task_id, due_at_ms) IN (
+                SELECT project_id, task_id, due_at_ms FROM runs WHERE run_id {in_list:run_ids})
+            """,
+            run_ids=run_ids,
+        )
 
 
 def _asked_for_ms(run: Run) -> int:
-    """Return when a Run's work was asked for. A takeover makes up for no time missed since."""
-    return run.due_at_ms if run.cause == "takeover" else run.created_at_ms
+    """Return when a Run's work was asked for.
+
+    A takeover or a Backfill's Run makes up for no time that was missed after its due time.
+    """
+    return run.due_at_ms if run.cause == "takeover" or run.backfill_id else run.created_at_ms
 
 
 def dismiss_all(db: Database, project_id: str, up_to_ms: int) -> bool:

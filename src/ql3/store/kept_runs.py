@@ -69,12 +69,20 @@ def inherited_failures(db: Database, task_keys: list[Key]) -> set[int]:
 
 
 def spare_before(db: Database, before_ms: int, limit: int) -> list[KeptRun]:
-    """Return the oldest spare Runs that finished before a time."""
+    """Return the oldest spare Runs that finished before a time.
+
+    Those that a Backfill has yet to come to are left out, or it would run their times again.
+    """
     return db.records(
         KeptRun,
         f"""
         SELECT {columns(KeptRun)} FROM runs {{index:runs_spare}}
         WHERE retention = 'spare' AND finished_at_ms < $before_ms
+            AND NOT EXISTS (
+                SELECT 1 FROM backfills b {{index:backfills_of_task}}
+                WHERE b.project_id = runs.project_id AND b.task_id = runs.task_id
+                    AND b.state = 'running'
+                    AND runs.due_at_ms > b.position_ms AND runs.due_at_ms <= b.to_ms)
         ORDER BY finished_at_ms LIMIT $limit
         """,
         before_ms=before_ms,
@@ -97,7 +105,7 @@ def spare_logged_before(db: Database, before_ms: int, limit: int) -> list[KeptRu
 
 
 def spare_of_task(db: Database, task_key: Key) -> Iterator[KeptRun]:
-    """Yield a Task's spare Runs, oldest first."""
+    """Yield a Task's spare Runs, oldest first, except those that a Backfill has yet to come to."""
     return _pages_of_task(
         db,
         task_key,
@@ -105,6 +113,11 @@ def spare_of_task(db: Database, task_key: Key) -> Iterator[KeptRun]:
         SELECT {columns(KeptRun)} FROM runs {{index:runs_of_task}}
         WHERE project_id = $project_id AND task_id = $task_id AND run_id > $after
             AND retention = 'spare'
+            AND NOT EXISTS (
+                SELECT 1 FROM backfills b {{index:backfills_of_task}}
+                WHERE b.project_id = runs.project_id AND b.task_id = runs.task_id
+                    AND b.state = 'running'
+                    AND runs.due_at_ms > b.position_ms AND runs.due_at_ms <= b.to_ms)
         ORDER BY run_id LIMIT $limit
         """,
     )

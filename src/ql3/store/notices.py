@@ -55,6 +55,8 @@ class Alert(NamedTuple):
     always: bool = False
     """Whether it goes out even if it is no news."""
     log: tuple[int, int] | None = None
+    is_aside: bool = False
+    """Whether it says nothing of how the Task does at present, and so is never news."""
 
 
 class _AlertKey(NamedTuple):
@@ -103,7 +105,7 @@ def report(db: Database, alerts: list[Alert], now_ms: int) -> None:
     for alert in alerts:
         key = _key_of(alert)
         last = last_reports.get(key)
-        is_news = _is_news(alert, last, now_ms)
+        is_news = not alert.is_aside and _is_news(alert, last, now_ms)
         if is_news:
             new_reports[key] = _new_report(alert, last, now_ms)
             last_reports[key] = new_reports[key]

@@ -10,8 +10,10 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import schedule_of
 from ql3.store import (
     attempts,
+    backfills,
     blackout_skips,
     cancellations,
+    catch_ups,
     counters,
     cursors,
     definitions,
@@ -29,6 +31,7 @@ def settle(db: Database, schemas: Schemas, now_ms: int) -> None:
     _end_unfinished_runs(db, schemas, now_ms)
     _skip_waiting_events(db)
     blackout_skips.take_back(db, schemas, blackout_skips.skipped_tasks(db, now_ms), now_ms)
+    backfills.end_all_as_restored(db, now_ms)
     _skip_to_present(db, schemas, now_ms)
     db.execute("DELETE FROM fan_in_holds")  # Those fan-ins may have fired since.
     db.execute("DELETE FROM outbox")  # A backup's notices are old news.
@@ -77,3 +80,4 @@ def _skip_to_present(db: Database, schemas: Schemas, now_ms: int) -> None:
             head.next_at_ms = schedule.calendar.after(head.settled_ms)
         cursors.save(db, [trigger.head for trigger in page])
         skips.save(db, skipped)
+        catch_ups.request_for_skips(db, schemas, skipped, now_ms)

@@ -314,6 +314,14 @@ def save_takeovers(db: Database, ended_runs: list[Run]) -> None:
     db.update("runs", ended_runs, columns=("stop_reason", "taken_over_by"), key=("run_id",))
 
 
+def any_backfill_is_unfinished(db: Database) -> bool:
+    """Tell whether a Backfill may have Runs to admit. Each step of the dispatcher asks."""
+    found = db.value(
+        "SELECT 1 FROM backfills {index:backfills_unfinished} WHERE finished_at_ms IS NULL LIMIT 1"
+    )
+    return found is not None
+
+
 def release_from_future(db: Database, now_ms: int) -> None:
     """Let Runs start whose waiting time was set by a clock that ran ahead."""
     # Looking first keeps an idle daemon from taking the write lock.

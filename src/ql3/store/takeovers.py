@@ -65,7 +65,7 @@ def _requests(
     """Return the request for each Run that is taken over, as if `plan` had been written."""
     task_keys = {run.task_key for run in waiting}
     revisions = _revisions_after(db, task_keys, plan)
-    pins = _pins_after(db, task_keys, plan)
+    pins = pins_after(db, task_keys, plan)
     requests = {}
     for run in waiting:
         if run.task_key not in revisions:
@@ -85,16 +85,27 @@ def _requests(
                 started_by=run.started_by,
                 parent_run_id=run.run_id,
                 followed=run.followed,
-                parameters=run.parameters,
+                parameters=run.given_parameters,
                 backfill_id=run.backfill_id,
+                shares_task=_is_of_parallel_backfill(db, run),
                 takeover=Takeover(
                     trigger_id=run.asking_trigger_id,
-                    not_before_ms=run.not_before_ms,
+                    not_before_ms=run.created_at_ms if run.is_put_off else run.not_before_ms,
                     failures=run.failures,
                     failed_run_id=_failed_run_id(run, attempts),
                 ),
             )
     return requests
+
+
+def _is_of_parallel_backfill(db: Database, run: Run) -> bool:
+    """Tell whether a Run is one of several that a Backfill of its own Task may run at once."""
+    if run.backfill_id is None:
+        return False
+    from ql3.store import backfills  # A daemon that meets no Backfill saves the memory.
+
+    backfill = backfills.find(db, run.project_id, run.backfill_id)
+    return backfill is not None and backfill.task_id == run.task_id and backfill.parallel > 1
 
 
 def _revisions_after(db: Database, task_keys: set[Key], plan: Plan) -> dict[Key, tuple[Task, str]]:
@@ -109,7 +120,7 @@ def _revisions_after(db: Database, task_keys: set[Key], plan: Plan) -> dict[Key,
     return revisions
 
 
-def _pins_after(db: Database, task_keys: Iterable[Key], plan: Plan) -> dict[Key, dict[str, int]]:
+def pins_after(db: Database, task_keys: Iterable[Key], plan: Plan) -> dict[Key, dict[str, int]]:
     """Return, for each Task, the revision that each enabled Trigger pins after a Plan."""
     pins: dict[Key, dict[str, int]] = defaultdict(dict)
     for key, triggers in definitions.triggers_of(db, task_keys).items():

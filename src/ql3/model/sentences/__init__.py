@@ -4,6 +4,7 @@
 """
 
 from ql3.model.sentences import (
+    backfills,
     blackouts,
     chains,
     daemon,
@@ -26,6 +27,7 @@ SENTENCES = {
     **chains.SENTENCES,
     **blackouts.SENTENCES,
     **locks.SENTENCES,
+    **backfills.SENTENCES,
     **daemon.SENTENCES,
     **nodes.SENTENCES,
     **machine.SENTENCES,

@@ -2,7 +2,7 @@
 
 from ql3.model.fields import MAX_INTEGER, RowId, TimestampMs
 from ql3.operations.operation import Call, WriteRequest, WriteResult, operation
-from ql3.store import definitions, failures
+from ql3.store import backfill_results, definitions, failures
 
 
 class Dismissal(WriteRequest, kw_only=True):
@@ -26,7 +26,10 @@ def dismiss(call: Call, request: Dismissal) -> WriteResult:
     key = call.key(request.task_id)
     definitions.lock_tasks(call.db, [key])
     definitions.task(call.db, call.project_id, request.task_id)
-    if not failures.dismiss(call.db, key, request.run_id):
+    dismissed = failures.dismiss(call.db, key, request.run_id)
+    if request.run_id is None:
+        dismissed |= _dismiss_backfills(call, request.task_id, MAX_INTEGER)
+    if not dismissed:
         return WriteResult(status="unchanged")
     call.event.target = request.task_id
     return WriteResult()
@@ -36,6 +39,15 @@ def dismiss(call: Call, request: Dismissal) -> WriteResult:
 def dismiss_all(call: Call, request: DismissAll) -> WriteResult:
     """Take all of a Project's failures and missed times out of `status`. History keeps them."""
     up_to_ms = MAX_INTEGER if request.seen_at_ms is None else request.seen_at_ms
-    if not failures.dismiss_all(call.db, call.project_id, up_to_ms):
-        return WriteResult(status="unchanged")
-    return WriteResult()
+    dismissed = failures.dismiss_all(call.db, call.project_id, up_to_ms)
+    dismissed |= _dismiss_backfills(call, None, up_to_ms)
+    return WriteResult(status="updated" if dismissed else "unchanged")
+
+
+def _dismiss_backfills(call: Call, task_id: str | None, up_to_ms: int) -> bool:
+    """Dismiss the Backfills that had ended by a time, and tell whether any needed it."""
+    dismissed = False
+    for backfill in backfill_results.troubled(call.db, call.project_id, task_id, MAX_INTEGER):
+        if (backfill.finished_at_ms or call.now_ms) <= up_to_ms:
+            dismissed |= backfill_results.dismiss(call.db, backfill.backfill_id)
+    return dismissed

@@ -3,7 +3,16 @@
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
 from ql3.operations.blackouts import findings as blackout_findings
-from ql3.operations.health.problems import SHOWN, chains, cluster, daemon, host, runs, triggers
+from ql3.operations.health.problems import (
+    SHOWN,
+    backfills,
+    chains,
+    cluster,
+    daemon,
+    host,
+    runs,
+    triggers,
+)
 from ql3.operations.operation import Call, Request, operation
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.tasks import followers
@@ -17,7 +26,7 @@ from ql3.store import (
 )
 from ql3.store.nodes import Node
 
-_SUBJECTS = (daemon, triggers, runs, chains, cluster, host)
+_SUBJECTS = (daemon, triggers, runs, chains, backfills, cluster, host)
 
 
 class Status(Record):

@@ -15,7 +15,7 @@ from ql3.model.units import YEAR
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call, Request, operation
-from ql3.operations.runs import diagnoses, due_times, run_findings, upstreams
+from ql3.operations.runs import backfill_findings, diagnoses, due_times, run_findings, upstreams
 from ql3.operations.tasks import followers
 from ql3.store import boots, definitions, nodes, runs, task_lists
 
@@ -60,6 +60,7 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     if request.at_ms is None:
         current = [trigger for trigger in triggers if trigger.head.state != "removed"]
         found = _with_trouble(call, _explain_present(call, task_id, current))
+        found += backfill_findings.of_task(call, task_id)
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
         found = _explain_past(call, triggers, at_ms)

@@ -10,6 +10,7 @@ from ql3.deployment import locations
 from ql3.model.access.credentials import Assurance
 from ql3.model.fields import PAGE
 from ql3.model.ids import new_id
+from ql3.model.runs.backfills import AffectedBackfill
 from ql3.model.runs.takeovers import SupersededRun
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.planner import Planner
@@ -17,7 +18,7 @@ from ql3.model.tasks.plans import Change, Plan
 from ql3.operations.operation import Call, Operation, R, WriteResult, WriteStatus
 from ql3.operations.tasks import followers, privileges
 from ql3.operations.variables import sharing
-from ql3.store import audit, plans, revisions, takeovers
+from ql3.store import audit, backfill_changes, plans, revisions, takeovers
 
 _AUDIT_ROWS_AT_ONCE = 8 * PAGE
 
@@ -32,6 +33,8 @@ class ChangeResult(WriteResult, kw_only=True):
     """The Triggers that no longer fire because of it."""
     runs: list[SupersededRun] = []
     """The Runs that waited at a replaced revision, and what becomes of each."""
+    backfills: list[AffectedBackfill] = []
+    """The Backfills of the changed Tasks, and what becomes of each."""
     warnings: list[str] = []
     shareable: list[str] = []
     """The private Variables, if the change brought the Project's first Task that takes `*`."""
@@ -49,6 +52,7 @@ class ChangeResult(WriteResult, kw_only=True):
             changes=self.changes[:PAGE],
             stale=self.stale[:PAGE],
             runs=self.runs[:PAGE],
+            backfills=self.backfills[:PAGE],
             warnings=[],
             shareable=self.shareable[:PAGE],
         )
@@ -84,6 +88,7 @@ def dry_run(call: Call, plan: Plan) -> ChangeResult:
     """Return what committing a Plan would answer, except for the Triggers that go stale."""
     result = preview(plan)
     result.runs = takeovers.preview(call.db, call.schemas, plan)
+    result.backfills = backfill_changes.preview(call.db, plan)
     return result
 
 
@@ -106,6 +111,7 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     privileges.record(call, plan)
     result.stale = effects.stale_trigger_ids
     result.runs = effects.superseded_runs
+    result.backfills = backfill_changes.apply(call.db, plan, call.now_ms)
 
     events = _audit_events(call, result.changes, mutation_ids)
     if len(mutation_ids) == 1:

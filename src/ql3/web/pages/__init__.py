@@ -3,6 +3,7 @@
 from ql3.web.pages import (
     actions,
     adoption,
+    backfills,
     blackouts,
     chains,
     editor,
@@ -22,6 +23,7 @@ __all__ = [
     "ROUTES",
     "actions",
     "adoption",
+    "backfills",
     "blackouts",
     "chains",
     "editor",

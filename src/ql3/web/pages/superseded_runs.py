@@ -10,13 +10,15 @@ _MOST_NAMED = 3
 
 
 def sentences(visit: Visit, results: Iterable[object]) -> list[str]:
-    """Return a translated sentence for each of the first Runs that these writes superseded."""
+    """Return a translated sentence for each of the first Backfills and Runs these writes met."""
     superseded = []
+    backfills = []
     for result in results:
         if isinstance(result, ChangeResult):
             superseded += result.runs
+            backfills += result.backfills
     named = [visit.say.message(run.sentence()) for run in superseded[:_MOST_NAMED]]
     if len(superseded) > _MOST_NAMED:
         count = len(superseded) - _MOST_NAMED
         named.append(visit.say("And {count} more waiting Runs.", count=count))
-    return named
+    return [visit.say.message(item.sentence()) for item in backfills[:_MOST_NAMED]] + named

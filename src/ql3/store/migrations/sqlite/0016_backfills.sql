@@ -3,10 +3,13 @@ CREATE TABLE backfills (
     backfill_id       INTEGER PRIMARY KEY AUTOINCREMENT,
     project_id        TEXT NOT NULL,
     task_id           TEXT NOT NULL,
+    first_revision    INTEGER NOT NULL,
     from_ms           BIGINT NOT NULL,
     to_ms             BIGINT NOT NULL,
     -- Every due time up to here has been admitted or left out.
     position_ms       BIGINT NOT NULL,
+    -- From when the Task's history was whole as it began. Its own Runs may push older ones out.
+    history_from_ms   BIGINT NOT NULL,
     selection         TEXT NOT NULL,
     parallel          INTEGER NOT NULL,
     -- A JSON object.
@@ -36,11 +39,14 @@ CREATE TABLE backfill_failures (
     task_id     TEXT NOT NULL,
     due_at_ms   BIGINT NOT NULL,
     run_id      BIGINT NOT NULL,
-    -- Whether the due time has succeeded since.
-    made_up     BOOLEAN NOT NULL,
+    -- Whether the due time has succeeded since, or a person has dismissed the failure.
+    settled     BOOLEAN NOT NULL,
     PRIMARY KEY (backfill_id, task_id, due_at_ms)
 );
-CREATE INDEX backfill_failures_of_work ON backfill_failures (project_id, task_id, due_at_ms);
+CREATE INDEX backfill_failures_of_work ON backfill_failures (project_id, task_id, due_at_ms)
+    WHERE NOT settled;
+CREATE INDEX backfill_failures_standing ON backfill_failures (backfill_id, due_at_ms)
+    WHERE NOT settled;
 
 -- No foreign key: a Run may outlast its Backfill in history.
 ALTER TABLE runs ADD COLUMN backfill_id BIGINT;

@@ -1,0 +1,62 @@
+"""Starts a Backfill for the due times that a Task with `catch_up` has missed."""
+
+from ql3.model.errors import Ql3Error
+from ql3.model.runs.backfills import NewBackfill
+from ql3.model.runs.misfires import Stretch
+from ql3.model.runs.run import Skip
+from ql3.model.tasks.definitions import Schemas
+from ql3.store import backfills, definitions, due_times, retention
+from ql3.store.database import Database, Key
+
+
+def request_for_skips(db: Database, schemas: Schemas, skipped: list[Skip], now_ms: int) -> None:
+    """Catch up on the times that a restore has skipped, for the Tasks that ask for that."""
+    tasks = definitions.tasks(db, {(skip.project_id, skip.task_id) for skip in skipped})
+    for skip in skipped:
+        task_key = skip.project_id, skip.task_id
+        try:
+            window_ms = schemas.commands.read(tasks[task_key].stored.read().spec).catch_up_ms
+        except Ql3Error:
+            continue
+        if window_ms:
+            missed = Stretch(max(skip.first_ms, now_ms - window_ms), skip.last_ms)
+            request(db, schemas, task_key, missed, now_ms)
+
+
+def request(db: Database, schemas: Schemas, task_key: Key, missed: Stretch, now_ms: int) -> None:
+    """Have missed times run, by the Backfill that is catching the Task up or else by a new one.
+
+    The caller holds the Task's head, and has stored the Skip for these times.
+    """
+    if missed.first_ms > missed.last_ms:
+        return
+    times = due_times.of_task(db, schemas, task_key)
+    first_ms = times.after(missed.first_ms - 1)
+    if first_ms is None or first_ms > missed.last_ms:
+        return
+
+    for backfill in backfills.unfinished_of(db, [task_key]):
+        if backfill.selection == "missed" and backfill.state == "running":
+            # Another Trigger may have missed some of the same times.
+            backfill.planned += times.count(first_ms, min(missed.last_ms, backfill.from_ms - 1))
+            backfill.planned += times.count(max(first_ms, backfill.to_ms + 1), missed.last_ms)
+            backfill.from_ms = min(backfill.from_ms, first_ms)
+            backfill.to_ms = max(backfill.to_ms, missed.last_ms)
+            backfill.position_ms = min(backfill.position_ms, first_ms - 1)
+            backfills.save(db, backfill)
+            return
+
+    project_id, task_id = task_key
+    new = NewBackfill(
+        project_id=project_id,
+        task_id=task_id,
+        first_revision=definitions.task(db, project_id, task_id).head.revision,
+        from_ms=first_ms,
+        to_ms=missed.last_ms,
+        position_ms=first_ms - 1,
+        history_from_ms=retention.history_from_ms(db, task_key),
+        selection="missed",
+        created_at_ms=now_ms,
+        planned=times.count(first_ms, missed.last_ms),
+    )
+    backfills.create(db, new)
