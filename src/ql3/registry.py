@@ -12,6 +12,7 @@ from ql3.operations.runs import (
     chain_steps,
     explanations,
     history,
+    locks,
     runs,
     timelines,
 )
@@ -46,6 +47,7 @@ _MODULES = (
     history,
     timelines,
     calendars,
+    locks,
     previews,
     blackouts,
     backfills,

@@ -24,6 +24,7 @@ _COMMANDS_BY_MODULE = {
     "blackouts": ("blackout",),
     "chains": ("chain",),
     "backfills": ("backfill",),
+    "locks": ("lock",),
     "outages": ("outages",),
     "schedules": ("next",),
     "manifests": ("apply", "export"),

@@ -129,6 +129,7 @@ def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
         ("Retry of" if detail.cause == "retry" else "Parent Run", detail.parent_run_id),
         ("Taken over by", detail.taken_over_by),
         ("Parameters", parameters),
+        ("Locks", ", ".join(detail.locks)),
         ("Task", revision(detail.task_id, detail.task_revision, detail.task_content_digest)),
         ("Command", command_line(options.command or "") if options else None),
         *reach_facts(detail.reach),
