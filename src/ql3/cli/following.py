@@ -145,6 +145,7 @@ def pieces(
     request = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset)
     silent_for = 0.0
     explanation = ""
+    last_seen = ""
     explained_attempt = 0
     while True:
         page = session.call(runs.read_log, request)
@@ -180,7 +181,10 @@ def pieces(
             if page.complete and detail.finished_at_ms is not None:
                 return
             waiting = detail.state != "running" and silent_for > _EXPLAIN_AFTER
-            if waiting and detail.finding.sentence != explanation:
+            # A new reason that lasts only one look, as when a lock changes hands, is not told.
+            has_lasted = not explanation or detail.finding.sentence == last_seen
+            last_seen = detail.finding.sentence
+            if waiting and has_lasted and detail.finding.sentence != explanation:
                 explanation = detail.finding.sentence
                 note(display.printable(explanation))
 

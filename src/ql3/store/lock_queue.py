@@ -11,7 +11,6 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import msgspec
 
@@ -99,13 +98,6 @@ class Holder(msgspec.Struct):
     """Why its job cannot be stopped, if that has been recorded."""
 
 
-class Waiting(NamedTuple):
-    """How many Runs wait for a lock, and the first of them."""
-
-    total: int
-    run_ids: list[int]
-
-
 def heads(db: Database, now_ms: int) -> list[Waiter]:
     """Return the first Run of each line, if its time has come."""
     return db.records(Waiter, _HEADS_OF_LINES, now_ms=now_ms, of_backfill=True)
@@ -167,8 +159,8 @@ def wait_of(
     return _Walk(db, lines, serving, now_ms).wait_of(run)
 
 
-def waiting_by_lock(db: Database, project_id: str, now_ms: int, limit: int) -> dict[str, Waiting]:
-    """Return the Runs whose time has come, for each lock of a Project that they need."""
+def waiter_counts(db: Database, project_id: str, now_ms: int) -> Counter[str]:
+    """Count, for each lock of a Project, the waiting Runs that need it and whose time has come."""
     rows = db.rows(
         """
         SELECT locks, count(*) AS runs FROM runs {index:runs_in_line}
@@ -179,19 +171,27 @@ def waiting_by_lock(db: Database, project_id: str, now_ms: int, limit: int) -> d
         project_id=project_id,
         now_ms=now_ms,
     )
-    totals: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     for row in rows:
-        totals.update({name: row["runs"] for _, name in lock_keys(project_id, row["locks"])})
-    fronts: dict[str, list[Waiter]] = {name: [] for name in totals}
-    for head in heads(db, now_ms):
-        if head.project_id == project_id:
-            front = [head, *_behind(db, head, now_ms, limit)]
-            for _, name in head.lock_keys:
-                fronts[name] += front
-    return {
-        name: Waiting(totals[name], [waiter.run_id for waiter in heapq.nsmallest(limit, front)])
-        for name, front in fronts.items()
-    }
+        counts.update({name: row["runs"] for _, name in lock_keys(project_id, row["locks"])})
+    return counts
+
+
+def first_waiters(
+    db: Database, locks: list[Key], now_ms: int, limit: int
+) -> dict[Key, list[Waiter]]:
+    """Return the first of those Runs for each of these locks, in order."""
+    lines: dict[Key, list[Waiter]] = {lock: [] for lock in locks}
+    for head in sorted(heads(db, now_ms)):
+        for lock in lines.keys() & head.lock_keys:
+            lines[lock].append(head)
+    first = {}
+    for lock, of_lock in lines.items():
+        waiters = of_lock[:limit]
+        for head in of_lock[:limit]:
+            waiters += _behind(db, head, now_ms, limit)
+        first[lock] = heapq.nsmallest(limit, waiters)
+    return first
 
 
 class _Walk:

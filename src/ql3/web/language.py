@@ -174,6 +174,8 @@ class Language:
             words["error"] = self.message(words["error"])
         if "upstream" in words:
             words["upstream"] = self.task(words["upstream"])
+        if "other_task" in words:
+            words["other_task"] = self.task(words["other_task"])
         if task_id := words.get("task"):
             words["task"] = self.task(task_id)
             if "trigger" in words:

@@ -6,11 +6,13 @@ import pytest
 from support.scheduling import served, start_runs, why
 
 from ql3.importers import documents, manifest
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Forbidden, Invalid
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import HOUR, MINUTE, SECOND
+from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
 from ql3.operations.runs import locks, runs
 from ql3.operations.tasks import manifests
@@ -76,6 +78,23 @@ def test_a_run_that_waits_for_something_else_holds_up_nobody(world):
     assert start_runs(world) == [2, 3]
     end(world, 2, "failed")
     assert start_runs(world) == [5]
+
+
+def test_a_run_in_a_blackout_holds_up_nobody(world):
+    add_and_start(world, holder="a")
+    start_runs(world)
+    world.add("covered", "1 12 * * *", locks=["a", "b"])
+    world.tick(MINUTE)
+    add_and_start(world, behind="b")
+    assert start_runs(world) == []
+    options = BlackoutOptions(lasting="1h", tasks=["covered"])
+    world.call(blackouts.add, name="pause", options=options)
+    assert start_runs(world) == [3]
+    end(world, 1)
+    end(world, 3)
+    assert not queue.has_startable(world.db, world.node.capacity(running=0), world.now_ms)
+    world.now_ms += HOUR
+    assert start_runs(world) == [2]
 
 
 def test_a_backfill_yields_a_lock(world):

@@ -51,6 +51,13 @@ _ADD_RUNS = """
     FROM triggers JOIN tasks USING (project_id, task_id)
     WHERE task_id LIKE 'idle%'
 """
+_ADD_RUNS_WITH_A_LOCK = """
+    INSERT INTO runs (
+        project_id, task_id, task_revision, task_content_digest, cause, due_at_ms, created_at_ms,
+        not_before_ms, exclusive, locks)
+    SELECT project_id, task_id, 1, content_digest, 'manual', $now_ms, $now_ms, $now_ms, TRUE, 'a'
+    FROM tasks
+"""
 _ADD_ATTEMPTS = """
     INSERT INTO attempts (
         run_id, number, node, state, started_at_ms, finished_at_ms, log_bytes, variables)
@@ -148,7 +155,7 @@ def planning(world):
 
     def watched(sql, parameters):
         statement = sql.strip()
-        if statement.startswith("SELECT"):
+        if statement.startswith(("SELECT", "WITH RECURSIVE heads")):
             plans.append(plan(db, query, statement, parameters))
         elif statement.startswith(("INSERT", "UPDATE", "DELETE")):
             run("SAVEPOINT trial", {})
@@ -333,6 +340,22 @@ def test_hot_paths_keep_to_their_indexes_and_fail_without_any_one(seeded):
         with suppress(Unavailable):  # SQLite refuses a statement that names a missing index.
             assert f"{index} is unused" in faults(seeded, name)
         db.execute(definition)
+
+
+def test_a_long_line_for_a_lock_is_not_walked(world):
+    declared = {f"locked-{n}": TaskOptions(command="true", locks=["a"]) for n in range(TASKS // 8)}
+    world.call(manifests.apply, manifest=manifests.Manifest(tasks=declared))
+    for _ in range(8):
+        world.db.execute(_ADD_RUNS_WITH_A_LOCK, now_ms=world.now_ms)
+    world.add("plain")
+    world.call(runs.start, task_id="plain")
+    if world.url:
+        world.db.execute("ANALYZE")
+    with planning(world) as plans:
+        assert len(start_runs(world, slots=16)) == 2
+        assert not queue.has_startable(world.db, world.node.capacity(running=2), world.now_ms)
+        assert queue.next_start_ms(world.db, [], world.now_ms) is None
+    assert not [plan for plan in plans if plan.excessive]
 
 
 def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(world, monkeypatch):

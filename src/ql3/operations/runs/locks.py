@@ -7,13 +7,10 @@ from ql3.model.tasks.locks import DEFAULT_SLOTS, Slots, check_name
 from ql3.operations.operation import Call, Page, PageRequest, WriteRequest, WriteResult, operation
 from ql3.operations.tasks.declared_locks import check_room
 from ql3.store import lock_queue, lock_settings, lock_uses, runs
-from ql3.store.lock_queue import Waiting
 from ql3.store.lock_settings import LockSetting
 
 LISTED = 10
 """How many Tasks, holders and waiters of each lock a list names."""
-
-_NOBODY = Waiting(total=0, run_ids=[])
 
 
 class LockRun(Record, kw_only=True):
@@ -62,12 +59,14 @@ def list_locks(call: Call, request: PageRequest) -> Page[LockView]:
     settings = lock_settings.of_project(db, call.project_id)
     named = lock_uses.counts(db, call.project_id, after=request.after, limit=request.limit + 1)
     holders = _holders(call)
-    waiting = lock_queue.waiting_by_lock(db, call.project_id, call.now_ms, LISTED)
+    waiting = lock_queue.waiter_counts(db, call.project_id, call.now_ms)
+    names = sorted(name for name in {*settings, *named, *holders, *waiting} if name > request.after)
+    page = Page.cut(names, request.limit, str)
+    waiters = lock_queue.first_waiters(db, list(map(call.key, page.items)), call.now_ms, LISTED)
 
     def view(name: str) -> LockView:
         setting = settings.get(name)
         holding = holders.get(name, [])
-        line = waiting.get(name, _NOBODY)
         return LockView(
             name=name,
             slots=setting.slots if setting else DEFAULT_SLOTS,
@@ -76,12 +75,11 @@ def list_locks(call: Call, request: PageRequest) -> Page[LockView]:
             task_count=named.get(name, 0),
             holders=holding[:LISTED],
             holder_count=len(holding),
-            waiters=_waiters(call, line.run_ids),
-            waiter_count=line.total,
+            waiters=_waiters(call, [waiter.run_id for waiter in waiters[call.key(name)]]),
+            waiter_count=waiting[name],
         )
 
-    names = sorted(name for name in {*settings, *named, *holders, *waiting} if name > request.after)
-    return Page.cut(names, request.limit, str).map(view)
+    return page.map(view)
 
 
 def _holders(call: Call) -> dict[str, list[LockRun]]:

@@ -40,7 +40,7 @@ def _is_task_id(visit: Visit, text: str) -> bool:
 def run_page(visit: Visit) -> Response:
     """Show one Run."""
     run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"]})
-    visit.learn_names([run.task_id])
+    visit.learn_names([run.task_id, str(run.finding.values.get("other_task", run.task_id))])
     return visit.page("run.html", run=run)
 
 

@@ -47,7 +47,8 @@ def overview(visit: Visit) -> Response:
 
 def _tasks_in(finding: Finding) -> list[str]:
     """Return the ids of the Tasks that a finding speaks of."""
-    return [str(finding.values[key]) for key in ("task", "upstream") if key in finding.values]
+    keys = ("task", "upstream", "other_task")
+    return [str(finding.values[key]) for key in keys if key in finding.values]
 
 
 def _awaits_activation(visit: Visit) -> bool:
