@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 AT = "ql3/at@v1"
 
-_BOUNDS = Meta(ge=0, le=7000 * YEAR, multiple_of=SECOND)
+_BOUNDS = Meta(ge=0, le=7100 * YEAR, multiple_of=SECOND)
+"""A little past the year 9000, the last that can be typed."""
 _QUOTED_LENGTH = 40
 
 
