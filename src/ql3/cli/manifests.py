@@ -39,6 +39,8 @@ def apply(session: Session, file: str, dry_run: bool, check: bool, prune: bool) 
     timezone: Europe/Berlin
     locks:
       disk: 2
+    blackouts:
+      patching: {cron: 0 2 * * SUN, lasting: 3h}
     tasks:
       backup:
         command: restic backup /srv

@@ -28,24 +28,26 @@ def _projects_with_blackouts(db: Database, since_ms: int) -> set[str]:
     return set(project_ids)
 
 
+def _ids_to_judge(db: Database, page: list[WaitingRun], now_ms: int) -> list[int]:
+    """Return the ids of the Runs whose Projects have Blackouts."""
+    project_ids = _projects_with_blackouts(db, now_ms) if page else set()
+    return [run.run_id for run in page if run.project_id in project_ids]
+
+
 def without_held(db: Database, page: list[WaitingRun], now_ms: int) -> list[WaitingRun]:
     """Put off the Runs that a Blackout holds, and return the others."""
-    if not page:
-        return page
-    project_ids = _projects_with_blackouts(db, now_ms)
-    run_ids = [run.run_id for run in page if run.project_id in project_ids]
+    run_ids = _ids_to_judge(db, page, now_ms)
     if not run_ids:
         return page
     from ql3.store import blackout_holds
 
-    held_ids = blackout_holds.put_off(db, run_ids, now_ms)
-    return [run for run in page if run.run_id not in held_ids]
+    put_off = blackout_holds.put_off(db, run_ids, now_ms)
+    return [run for run in page if run.run_id not in put_off]
 
 
 def held_ids(db: Database, page: list[WaitingRun], now_ms: int) -> set[int]:
     """Return the ids of the Runs that a Blackout holds, and write nothing."""
-    project_ids = _projects_with_blackouts(db, now_ms)
-    run_ids = [run.run_id for run in page if run.project_id in project_ids]
+    run_ids = _ids_to_judge(db, page, now_ms)
     if not run_ids:
         return set()
     from ql3.store import blackout_holds

@@ -81,8 +81,6 @@ def status(call: Call, request: ZonedRequest) -> Status:
     stopped = health.stopped_counts(db, call.project_id)
     running = health.running_count(db, call.project_id)
     unfinished = health.unfinished_count(db, call.project_id)
-    upcoming = health.upcoming(db, call.project_id, limit=1)
-    next_at_ms = upcoming[0].next_at_ms if upcoming else None
 
     problems = [problem for subject in _SUBJECTS for problem in subject.find(call)]
 
@@ -97,7 +95,7 @@ def status(call: Call, request: ZonedRequest) -> Status:
         unsupported_triggers=stopped.get("unsupported", 0),
         running=running,
         waiting=unfinished - running,
-        next_at_ms=next_at_ms,
+        next_at_ms=blackout_findings.next_due_ms(call),
         problems=[problem.worded(zone) for problem in problems],
         blackouts=[finding.worded(zone) for finding in blackout_findings.active(call)],
         failed_run_ids=[run.run_id for run in failures.failing(db, call.project_id, SHOWN)],

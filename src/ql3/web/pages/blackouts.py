@@ -46,7 +46,7 @@ def add_blackout(visit: Visit) -> Response:
         )
     except (Conflict, Invalid, NotFound) as error:
         return blackouts_page(visit, error)
-    warnings = [visit.say.message(warning) for warning in added.warnings]
+    warnings = [visit.say.error(warning) for warning in added.warnings]
     if added.running:
         task_ids = sorted({job.task_id for job in added.running})
         named = ", ".join(task_ids[:_JOBS_NAMED]) + (", …" if task_ids[_JOBS_NAMED:] else "")
