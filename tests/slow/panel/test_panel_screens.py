@@ -17,6 +17,7 @@ SCREENS_WITH_MARKUP = [
     "tasks",
     f"task?id={ID}",
     f"task/revisions?id={ID}",
+    f"task/calendar?id={ID}&day=2026-07-01&from=2026-07-01",
     f"task/edit?id={ID}",
     "runs",
     "runs/1",
