@@ -54,12 +54,14 @@ class Ledgers:
         times: dict[Key, DueTimes],
         now_ms: int,
         grace_ms: int = DEFAULT_GRACE_MS,
+        ledger_type: "type[Ledger] | None" = None,
     ) -> None:
         self.db = db
         self.now_ms = now_ms
         self.grace_ms = grace_ms
         """How late the daemon may come to a due time, and still admit it."""
-        self._ledgers = {key: Ledger(self, key, of_task) for key, of_task in times.items()}
+        ledger_type = ledger_type or Ledger
+        self._ledgers = {key: ledger_type(self, key, of_task) for key, of_task in times.items()}
 
     def of(self, task_key: Key) -> "Ledger":
         """Return one Task's ledger."""

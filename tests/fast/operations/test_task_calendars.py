@@ -5,7 +5,7 @@ from support.scheduling import end_runs
 from support.world import START, at
 
 from ql3.model.errors import Invalid, NotFound
-from ql3.model.units import DAY, HOUR
+from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.runs import calendars, runs
 from ql3.operations.tasks import tasks
 
@@ -58,6 +58,42 @@ def test_a_viewer_learns_neither_the_zone_nor_more_than_the_next_due_time(world)
     day = read(world, viewer, day="2027-01-04")
     assert [cell.first_ms for cell in day.cells] == [START + HOUR, at("2027-01-04T14:00Z")]
     assert read(world, viewer, day="2027-01-05").cells == []
+
+
+def test_the_database_counts_a_crowded_day_as_reading_each_run_would(world, monkeypatch):
+    world.add("job", "*/10 * * * *")
+    world.add("follower", after=["job"])
+    for state in ("succeeded", "failed", "failed", "timed_out", "succeeded", "failed"):
+        world.tick(10 * MINUTE)
+        end_runs(world, state)
+        world.tick()
+        end_runs(world)
+    failed = [run.run_id for run in world.runs("job") if run.state == "failed"]
+    for run_id, state in zip(failed, ("succeeded", "failed"), strict=False):
+        world.call(runs.retry, run_id=run_id)
+        end_runs(world, state)
+    world.tick(10 * MINUTE)
+    world.call(runs.cancel, run_id=world.runs("job")[-1].run_id)
+    world.tick(HOUR + SECOND)
+    world.call(runs.start, task_id="job")
+    end_runs(world)
+    world.call(tasks.disable, task_id="job")
+    world.tick(HOUR)
+    world.call(tasks.enable, task_id="job")
+    world.tick(9 * HOUR - SECOND)
+
+    def days():
+        return [
+            world.call(calendars.calendar, task_id=task_id, day="2027-01-04")
+            for task_id in ("job", "follower")
+        ]
+
+    read_job, read_follower = days()
+    assert read_job.counts.keys() >= {"failed", "missed", "repaired", "left_out"}
+    monkeypatch.setattr(calendars, "MOST_READ", 0)
+    counted_job, counted_follower = days()
+    assert counted_job == read_job
+    assert counted_follower.counts["succeeded"] == read_follower.counts["succeeded"] > 0
 
 
 def test_a_trigger_that_does_not_fire_has_no_coming_times(world):

@@ -33,14 +33,14 @@ def test_two_clicks_choose_a_stretch_that_starts_once(panel, site):
     fill(page, to="2025-03-30")
     press(page, "Start Backfill")
     expect(page.locator("#backfill [role=alert]")).to_contain_text("You changed the stretch")
-    assert site.json("backfill", "list") == []
+    assert site.json("backfill", "list")["items"] == []
 
     with page.expect_request(lambda request: request.method == "POST") as sent:
         press(page, "Start Backfill")
     form = {"content-type": "application/x-www-form-urlencoded"}
     again = page.request.post(sent.value.url, data=sent.value.post_data, headers=form)
     assert again.url == page.url.partition("#")[0]
-    (backfill,) = site.json("backfill", "list")
+    (backfill,) = site.json("backfill", "list")["items"]
     assert backfill["parameters"] == {"REGION": "us"}
 
     site.ql3("user", "add", "vera", "--role", "viewer")

@@ -22,6 +22,9 @@ YEARS = range(1971, 9000)
 MAX_TIMES = 100
 """A day with more due times is shown by the hour. One every 15 minutes fits the longest day."""
 
+MOST_READ = 1000
+"""How many due times are worth reading Run by Run. An hourly schedule's month fits."""
+
 _LONGEST_MONTH = 31
 
 Unit = Literal["day", "hour", "time"]
@@ -59,7 +62,7 @@ def calendar(call: Call, request: ReadCalendar) -> Calendar:
     zone_name = _task_zone(call, task_id) or zones.canonical(request.timezone)
     zone = zones.rules(zone_name)
     first_day = _first_day(request, today=moment(call.now_ms, zone).date())
-    tally = Tally(call, task_id)
+    tally = Tally(call, task_id, most_read=MOST_READ)
 
     unit: Unit = "day"
     if request.day:

@@ -1,6 +1,7 @@
 """Counts a Task's due times by state, in the days, hours or instants of a picture."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -12,7 +13,7 @@ from ql3.model.schedules.due_times import DueTimes
 from ql3.model.spans import Span
 from ql3.model.units import HOUR
 from ql3.operations.operation import Call
-from ql3.store import blackouts, definitions, due_states, due_times
+from ql3.store import blackouts, definitions, due_counts, due_states, due_times
 
 WORST_FIRST: tuple[DueState, ...] = (
     "failed",
@@ -25,6 +26,7 @@ WORST_FIRST: tuple[DueState, ...] = (
     "future",
     "before",
 )
+_LATEST_READ = 16
 _PARTLY_SHOWN: tuple[DueState, ...] = ("before", "future")
 
 
@@ -46,11 +48,15 @@ class Cell(Record, kw_only=True):
 class Tally:
     """Counts the due times of one Task that the caller is shown."""
 
-    def __init__(self, call: Call, task_id: str) -> None:
+    def __init__(self, call: Call, task_id: str, *, most_read: int) -> None:
+        """Prepare to count. Beyond `most_read` past due times, the database counts their Runs."""
+        self._most_read = most_read
         self._call = call
         self._key = call.key(task_id)
         times = due_times.of_tasks(call.db, call.schemas, [self._key])
         self._ledger = due_states.Ledgers(call.db, times, call.now_ms).of(self._key)
+        outlines = due_states.Ledgers(call.db, times, call.now_ms, ledger_type=due_counts.Outline)
+        self._outline = outlines.of(self._key)
         self.times = times[self._key]
         self.shown = self._shown_times()
 
@@ -82,7 +88,11 @@ class Tally:
         first_ms = spans[0].first_ms
         last_ms = spans[-1].last_ms
         cells = [Cell(first_ms=span.first_ms, last_ms=span.last_ms) for span in spans]
-        for stretch in self._ledger.stretches(first_ms, last_ms):
+        read_from_ms = self._read_from_ms(first_ms, last_ms)
+        for cell in cells:
+            if cell.first_ms < read_from_ms:
+                self._add_crowded(cell, min(cell.last_ms, read_from_ms - 1))
+        for stretch in self._ledger.stretches(read_from_ms, last_ms):
             self._add(stretch, cells)
         cover = blackouts.covering(call.db, self._key, first_ms, last_ms)
         for cell in cells:
@@ -91,6 +101,28 @@ class Tally:
             window = cover.window_from(cell.first_ms)
             cell.blackout = window is not None and window.from_ms <= cell.last_ms
         return cells
+
+    def _read_from_ms(self, first_ms: int, last_ms: int) -> int:
+        """Return the time from which a range is read Run by Run.
+
+        The latest due times always are, since a follower's may be waiting for another Task.
+        """
+        now_ms = self._call.now_ms
+        if self.times.count(first_ms, min(last_ms, now_ms)) <= self._most_read:
+            return first_ms
+        from_ms = min(last_ms, now_ms) + 1
+        for _ in range(_LATEST_READ):
+            from_ms = self.times.before(from_ms) or first_ms
+        return max(first_ms, from_ms)
+
+    def _add_crowded(self, cell: Cell, last_ms: int) -> None:
+        """Have the database count a cell's due times up to `last_ms`."""
+        counts: Counter[DueState] = Counter()
+        for stretch in self._outline.stretches(cell.first_ms, last_ms):
+            counts += due_counts.by_state(self._call.db, self._key, stretch)
+        if not self._call.rights.allows("task.update"):
+            del counts["before"]
+        cell.counts = dict(counts)
 
     def _add(self, stretch: Stretch, cells: list[Cell]) -> None:
         """Share a stretch's due times out among the cells that it touches."""

@@ -14,6 +14,7 @@ from ql3.store import health, timelines
 
 LANES = 8
 _LATEST_RUNS = 50
+_MOST_READ = 100
 _HOURS = 49
 """The past 24, the present one, and the next 24."""
 
@@ -72,7 +73,7 @@ def day(call: Call, request: Request) -> Day:
 
 
 def _lane(call: Call, task_id: str, concern: Concern, hours: list[Span]) -> Lane:
-    tally = tallies.Tally(call, task_id)
+    tally = tallies.Tally(call, task_id, most_read=_MOST_READ)
     cells = tally.cells(hours)
     states = [_HOUR_STATES[cell.state] for cell in cells]
     first_ms = hours[0].first_ms
