@@ -8,7 +8,8 @@ from ql3.model import zones
 from ql3.model.errors import Invalid
 from ql3.model.spans import Span, iso_time, parse_span
 from ql3.model.units import moment
-from ql3.operations.runs.calendars import YEARS, Calendar, Cell
+from ql3.operations.runs.calendars import YEARS, Calendar
+from ql3.operations.runs.tallies import Cell
 from ql3.web.visit import Visit
 
 _EXACT_BELOW = 10_000
