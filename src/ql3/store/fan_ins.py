@@ -124,21 +124,24 @@ def busy(db: Database, project_id: str, task_ids: Collection[str], due_at_ms: in
     # In one statement, since another node may turn one of the three into the next meanwhile.
     return db.values(
         """
-        SELECT k.id FROM {keys:tasks}
-        WHERE EXISTS (
-            SELECT 1 FROM runs r {index:runs_unfinished}
-            WHERE r.project_id = k.project_id AND r.task_id = k.id
-                AND r.finished_at_ms IS NULL AND r.due_at_ms = $due_at_ms
-        ) OR EXISTS (
-            SELECT 1 FROM triggers t {index:triggers_of_task}
-            {lookup: waiting_events e
-                ON e.project_id = t.project_id AND e.trigger_id = t.trigger_id}
-            WHERE t.project_id = k.project_id AND t.task_id = k.id AND e.due_at_ms = $due_at_ms
-        ) OR EXISTS (
-            SELECT 1 FROM fan_in_holds h
-            WHERE h.project_id = k.project_id AND h.task_id = k.id AND h.due_at_ms = $due_at_ms
-        )
-        ORDER BY k.id
+        SELECT k.id AS task_id
+        FROM {keys:tasks}
+        {lookup: runs r {index:runs_unfinished}
+            ON r.project_id = k.project_id AND r.task_id = k.id AND r.finished_at_ms IS NULL}
+        WHERE r.due_at_ms = $due_at_ms
+        UNION
+        SELECT k.id
+        FROM {keys:tasks}
+        {lookup: triggers t {index:triggers_of_task}
+            ON t.project_id = k.project_id AND t.task_id = k.id}
+        {lookup: waiting_events e ON e.project_id = t.project_id AND e.trigger_id = t.trigger_id}
+        WHERE e.due_at_ms = $due_at_ms
+        UNION
+        SELECT k.id
+        FROM {keys:tasks}
+        {lookup: fan_in_holds h
+            ON h.project_id = k.project_id AND h.task_id = k.id AND h.due_at_ms = $due_at_ms}
+        ORDER BY task_id
         """,
         tasks=[(project_id, task_id) for task_id in task_ids],
         due_at_ms=due_at_ms,

@@ -19,6 +19,7 @@ SCREENS_WITH_MARKUP = [
     f"task/revisions?id={ID}",
     f"task/calendar?id={ID}&day=2026-07-01&from=2026-07-01",
     f"task/edit?id={ID}",
+    "task/chain?id=merge",
     "runs",
     "runs/1",
     "variables",
@@ -48,6 +49,8 @@ def hostile_panel(panel, site):
     options += ["--name", long, "--description", long]
     options += ["--env", f"TEXT=</textarea>{long}", "--label", f"team={long}"]
     site.ql3("task", "add", MARKUP, *options, "--", 'echo "$TEXT"; exit 1')
+    site.ql3("task", "add", "side", "--after-failure", MARKUP, "--", "true")
+    site.ql3("task", "add", "merge", "--after-all", f"side,{MARKUP}", "--", "true")
     site.ql3("task", "run", MARKUP, "--wait", code=1)
     site.ql3("task", "edit", MARKUP, "--no-repin", "--", f"true # {long}")
     site.ql3("var", "set", "A_VERY_LONG_NAME" * 4, "--note", long, stdin="secret")

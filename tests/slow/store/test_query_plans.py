@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 from support.scheduling import end_runs, start_runs
 
+from ql3.daemon.duties.release_holds import ReleaseHolds
 from ql3.daemon.retention import Retention
 from ql3.model.blackouts.blackout import Blackout
 from ql3.model.blackouts.options import BlackoutOptions
@@ -17,7 +18,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.access import people
 from ql3.operations.health import status
-from ql3.operations.runs import calendars, explanations, history, runs, timelines
+from ql3.operations.runs import calendars, chain_steps, explanations, history, runs, timelines
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.store import (
     attempts,
@@ -78,6 +79,10 @@ def seeded(world, monkeypatch):
     monkeypatch.setattr(run_list, "RECENT", 16)
     timings = {f"idle-{n:04}": {"cron": ["0 0 1 7 *"], "timezone": "UTC"} for n in range(TASKS)}
     timings |= {f"after-{n}": {"after": [f"idle-{n:04}"]} for n in range(TASKS // 8)}
+    timings |= {
+        f"merge-{n}": {"after_all": [f"idle-{2 * n:04},idle-{2 * n + 1:04}"]}
+        for n in range(TASKS // 16)
+    }
     declared = {
         task_id: TaskOptions(command="true", **timing) for task_id, timing in timings.items()
     }
@@ -201,6 +206,17 @@ def follow(world):
     assert waiting_events.of_task(world.db, ("default", "after-7"))
 
 
+def fan_in(world):
+    """With a hold, which the daemon looks at, and the picture of the chain."""
+    for task_id in ("idle-0008", "idle-0009", "idle-0009"):
+        world.call(runs.start, task_id=task_id)
+    end_runs(world)
+    ReleaseHolds(world.db).release()
+    end_runs(world)
+    assert waiting_events.of_task(world.db, ("default", "merge-4"))
+    world.call(chain_steps.show, task_id="merge-4")
+
+
 def retain(world):
     """With each limit passed in turn."""
     db = world.db
@@ -260,6 +276,7 @@ PATHS = {
     "claim": (claim, "runs_waiting runs_unfinished"),
     "finish": (finish, "attempts_running triggers_awaiting"),
     "follow": (follow, "triggers_awaiting"),
+    "fan-in": (fan_in, "fan_ins_of_upstream"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
     "retention": (
         retain,
