@@ -119,11 +119,16 @@ def relative(ms: int | None, now_ms: int) -> str:
 
 
 def finding(found: Finding, project_id: str, *, prefix: str = "") -> Iterator[str]:
-    """Yield a finding's sentence, and its remedy if it has one."""
+    """Yield a finding's sentence, and the commands that it offers."""
     yield prefix + printable(found.sentence)
-    if found.remedy:
-        remedy = in_project(found.remedy, project_id)
-        yield click.style(f"  → {printable(remedy)}", dim=True)
+    for command in (found.remedy, found.repair):
+        if command:
+            yield advice(in_project(command, project_id))
+
+
+def advice(command: str) -> str:
+    """Return the line that offers a command."""
+    return click.style(f"  → {printable(command)}", dim=True)
 
 
 def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:

@@ -21,6 +21,7 @@ _COMMANDS_BY_MODULE = {
     "tasks": ("task",),
     "triggers": ("trigger",),
     "runs": ("run", "why"),
+    "gaps": ("gaps",),
     "blackouts": ("blackout",),
     "chains": ("chain",),
     "backfills": ("backfill",),

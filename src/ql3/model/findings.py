@@ -20,29 +20,23 @@ _TIMES = ("since", "until", "next", "last")
 """The names of the values that are points in time, in milliseconds."""
 
 _PROJECT_COMMANDS = (
+    "ql3 backfill",
     "ql3 blackout",
     "ql3 backfill",
     "ql3 deps",
+    "ql3 gaps",
     "ql3 lock",
     "ql3 notify",
     "ql3 run",
     "ql3 status",
     "ql3 task",
     "ql3 trigger",
+    "ql3 why",
 )
 """How the remedies begin whose meaning depends on the Project."""
 
 _CODE_OF_CAUSE = {cause: f"missed_{cause}" for cause in get_args(OutageCause)}
 _CODE_OF_CAUSE["not_running"] = "missed_down"
-
-MISSED_CODES = (
-    "missed",
-    "missed_before_start",
-    "missed_node_down",
-    "missed_ended_unseen",
-    *_CODE_OF_CAUSE.values(),
-)
-"""The codes that say of a due time that no daemon reached it."""
 
 
 class Finding(Record):
@@ -54,6 +48,8 @@ class Finding(Record):
     sentence: str = ""
     remedy: str | None = msgspec.field(default=None, name="mend")
     """A command that mends the cause, or shows more of it."""
+    repair: str | msgspec.UnsetType = msgspec.UNSET
+    """A command that makes up for its due time, where the remedy does not."""
 
     @classmethod
     def of(
@@ -74,10 +70,13 @@ class Finding(Record):
         """
         # The daemon makes Findings and never words them, so it is spared the table.
         from ql3.model.sentences import SENTENCES
+        from ql3.model.spans import iso_time
 
         wording = SENTENCES[self.code]
         words = self.words(zone)
         quoted = {name: shlex.quote(word) for name, word in words.items()}
+        due_ms = self.due_at_ms or self.values.get("last")
+        quoted["due"] = iso_time(due_ms, zone) if isinstance(due_ms, int) else "TIME"
         sentence = wording.sentence.format_map(words)
         return msgspec.structs.replace(
             self,

@@ -1,14 +1,16 @@
-"""Finds a Task's Runs by their due time, whatever their cause.
+"""Finds a Task's Runs, whatever their cause, and its Skips by their due time.
 
 A scheduled Run's due time is that of its firing, so the unique key finds it. A partial index finds
 the others.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.runs.due_states import DueRun
-from ql3.store.database import Database, Key, columns
+from ql3.model.runs.run import Skip
+from ql3.store.database import Database, Key, columns, from_row
 
 _DUE_RUN = columns(DueRun, "r")
 
@@ -35,6 +37,13 @@ _PAGE = f"""
     ) found
     ORDER BY due_at_ms, run_id LIMIT $limit
 """
+
+
+class Tally(NamedTuple):
+    """How many different due times of a range have succeeded."""
+
+    on_schedule: int
+    backfilled: int
 
 
 def page(
@@ -109,3 +118,64 @@ def _successes(db: Database, task_keys: list[Key], due_times: list[int]) -> list
         due_times=due_times,
     )
     return [((row["project_id"], row["task_id"]), row["due_at_ms"]) for row in rows]
+
+
+def tallies(db: Database, task_keys: list[Key], first_ms: int, last_ms: int) -> dict[Key, Tally]:
+    """Count each Task's successes in a range of due times."""
+    rows = db.rows(
+        """
+        SELECT k.project_id, k.id AS task_id,
+            (
+                SELECT count(DISTINCT r.scheduled_for_ms)
+                FROM triggers t {index:triggers_of_task}
+                {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+                    AND r.scheduled_for_ms >= $first_ms AND r.scheduled_for_ms <= $last_ms
+                    AND r.cause = 'schedule' AND r.state = 'succeeded'}
+                WHERE t.project_id = k.project_id AND t.task_id = k.id
+            ) AS on_schedule,
+            (
+                SELECT count(DISTINCT due_at_ms) FROM runs {index:runs_by_due_time}
+                WHERE project_id = k.project_id AND task_id = k.id AND cause <> 'schedule'
+                    AND due_at_ms >= $first_ms AND due_at_ms <= $last_ms
+                    AND cause = 'backfill' AND state = 'succeeded'
+            ) AS backfilled
+        FROM {keys:tasks}
+        """,
+        tasks=task_keys,
+        first_ms=first_ms,
+        last_ms=last_ms,
+    )
+    return {
+        (row["project_id"], row["task_id"]): Tally(row["on_schedule"], row["backfilled"])
+        for row in rows
+    }
+
+
+def next_skip(db: Database, trigger_key: Key, due_ms: int) -> Skip | None:
+    """Return a Trigger's Skip that holds a due time, or else its first one after that."""
+    project_id, trigger_id = trigger_key
+    rows = db.rows(
+        """
+        SELECT * FROM skips
+        WHERE project_id = $project_id AND trigger_id = $trigger_id AND last_ms >= $due_ms
+            AND first_ms >= coalesce((
+                SELECT first_ms FROM skips
+                WHERE project_id = $project_id AND trigger_id = $trigger_id AND first_ms <= $due_ms
+                ORDER BY first_ms DESC LIMIT 1), $due_ms)
+        ORDER BY first_ms LIMIT 1
+        """,
+        project_id=project_id,
+        trigger_id=trigger_id,
+        due_ms=due_ms,
+    )
+    return from_row(Skip, rows[0]) if rows else None
+
+
+def held(db: Database, task_key: Key) -> list[int]:
+    """Return the due times for which a fan-in is complete, and waits for more work to end."""
+    project_id, task_id = task_key
+    return db.values(
+        "SELECT due_at_ms FROM fan_in_holds WHERE project_id = $project_id AND task_id = $task_id",
+        project_id=project_id,
+        task_id=task_id,
+    )

@@ -3,28 +3,40 @@
 The work grows with the Runs, Skips and revisions in a range, and not with its due times.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from ql3.model.runs.due_states import GAP_STATES, Standing, Stretch, merged, standing_by_runs
+from ql3.model.fields import PAGE
+from ql3.model.runs.due_states import (
+    GAP_STATES,
+    SUCCESS_STATES,
+    DueRun,
+    Standing,
+    Stretch,
+    merged,
+    standing_by_runs,
+    standing_by_skip,
+)
 from ql3.model.runs.run import Skip
 from ql3.model.schedules.due_times import END_MS, DueTimes, Period
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import PARKED, TriggerHead
 from ql3.model.units import MINUTE
-from ql3.store import definitions, due_runs, due_times, retention
-from ql3.store.database import Database, Key, from_row
+from ql3.store import definitions, due_runs, due_times, retention, waiting_events
+from ql3.store.database import Database, Key
 from ql3.store.stops import Stops
 
 DEFAULT_GRACE_MS = MINUTE
 
+_DEEPEST_CAUSE = 40
+"""How many links up a chain a cause is sought. Each takes several frames of the stack."""
+
 _PRECEDENCE = ("future", "pending", "missed", "unknown", "left_out", "before")
 """Which state counts, where several Triggers have the same due time."""
-
-_DELIBERATE_SKIPS = ("blackout",)
 
 
 class _Answer(NamedTuple):
@@ -60,6 +72,8 @@ class Ledgers:
         self.now_ms = now_ms
         self.grace_ms = grace_ms
         """How late the daemon may come to a due time, and still admit it."""
+        self.depth = 0
+        """How many links up a chain the question in hand has gone."""
         ledger_type = ledger_type or Ledger
         self._ledgers = {key: ledger_type(self, key, of_task) for key, of_task in times.items()}
 
@@ -87,14 +101,29 @@ class Ledger:
         """Return a stretch that holds a due time. A follower asks this of its upstream."""
         stretch = self._last_asked
         if not (stretch and stretch.first_ms <= due_ms <= stretch.last_ms):
+            self._ledgers.depth += 1
             stretch = self._last_asked = next(self.stretches(due_ms, last_ms))
+            self._ledgers.depth -= 1
         return stretch
 
     def _pieces(self, first_ms: int, last_ms: int) -> Iterator[Stretch]:
-        next_ms = self.times.after(first_ms - 1)
-        if next_ms is None or next_ms > last_ms:
-            return
-        runs = due_runs.between(self._db, self._key, next_ms, last_ms)
+        """Yield stretches that are not yet merged, for a page of Runs at a time."""
+        while (due_ms := self.times.after(first_ms - 1)) is not None and due_ms <= last_ms:
+            runs = due_runs.page(self._db, self._key, due_ms, last_ms)
+            end_ms = runs[-1].due_at_ms if len(runs) >= PAGE else last_ms
+            states = set()
+            for piece in self._of_page(runs, due_ms, end_ms):
+                states.add(piece.state)
+                yield piece
+            first_ms = end_ms + 1
+            if end_ms < last_ms and states in ({"succeeded"}, {"repaired"}):
+                for piece in self._leaps(first_ms, last_ms, least_ms=first_ms - due_ms):
+                    first_ms = piece.last_ms + 1
+                    yield piece
+
+    def _of_page(self, runs: list[DueRun], first_ms: int, last_ms: int) -> Iterator[Stretch]:
+        """Yield the stretches from a due time on, given all the Runs for the range."""
+        next_ms: int | None = first_ms
         for due_ms, its_runs in groupby(runs, key=attrgetter("due_at_ms")):
             if next_ms is not None and next_ms < due_ms:
                 yield from self._without_runs(next_ms, due_ms - 1)
@@ -104,6 +133,36 @@ class Ledger:
                 yield Stretch.of(answer.standing, first_ms=due_ms, last_ms=due_ms, count=1)
                 next_ms = self.times.after(due_ms)
         yield from self._without_runs(next_ms, last_ms)
+
+    def _leaps(self, first_ms: int, last_ms: int, *, least_ms: int) -> Iterator[Stretch]:
+        """Pass over successes by counting them, in spans that grow while they hold only those."""
+        if any(period.upstream_task_ids for period in self.times.periods):
+            return  # A follower's Runs may be for times that are not due times.
+        last_ms = min(last_ms, self._began_ms if first_ms <= self._began_ms else END_MS)
+        length_ms = least_ms
+        is_growing = True
+        while length_ms >= least_ms and first_ms <= last_ms:
+            stretch = self._successes(first_ms, min(first_ms + length_ms - 1, last_ms))
+            if stretch:
+                yield stretch
+                first_ms = stretch.last_ms + 1
+            else:
+                is_growing = False
+            length_ms = length_ms * 2 if is_growing else length_ms // 2
+
+    def _successes(self, first_ms: int, last_ms: int) -> Stretch | None:
+        """Return a range as one stretch, if it all succeeded on schedule or all by Backfills."""
+        tally = due_runs.tallies(self._db, [self._key], first_ms, last_ms)[self._key]
+        count = self.times.count(first_ms, last_ms)
+        is_backfilled = tally.backfilled == count and not tally.on_schedule
+        if not count or not (is_backfilled or tally.on_schedule == count):
+            return None
+        last_due_ms = self.times.before(last_ms + 1) or last_ms
+        standing = standing_by_runs(due_runs.at(self._db, self._key, last_due_ms), self._began_ms)
+        if standing is None or standing.state not in SUCCESS_STATES:
+            return None
+        first_due_ms = self.times.after(first_ms - 1) or first_ms
+        return Stretch.of(standing, first_ms=first_due_ms, last_ms=last_due_ms, count=count)
 
     def _without_runs(self, due_ms: int | None, last_ms: int) -> Iterator[Stretch]:
         """Yield the stretches from a due time on, in a range where no Run decides."""
@@ -150,10 +209,7 @@ class Ledger:
         # A follower's Skips hold the times of its firings, which are not its due times.
         skip = None if period.upstream_task_ids else self._next_skip(period.trigger_id, due_ms)
         if skip and skip.first_ms <= due_ms:
-            standing = Standing("missed", skip.reason, trigger_id=period.trigger_id)
-            if skip.reason in _DELIBERATE_SKIPS:
-                standing = standing._replace(state="left_out")
-            return _Answer(standing, skip.last_ms).until(last_ms)
+            return _Answer(standing_by_skip(skip), skip.last_ms).until(last_ms)
         if skip:
             last_ms = min(last_ms, skip.first_ms - 1)
 
@@ -188,11 +244,14 @@ class Ledger:
 
     def _by_upstreams(self, period: Period, due_ms: int, last_ms: int) -> _Answer:
         """Say how a follower's due time stands, by what became of it in the Tasks it waits for."""
+        if self._ledgers.depth >= _DEEPEST_CAUSE:
+            return _Answer(Standing("missed", "unrecorded", trigger_id=period.trigger_id), last_ms)
         project_id, _ = self._key
         states: dict[str, str] = {}
         for task_id in period.upstream_task_ids:
             stretch = self._ledgers.of((project_id, task_id)).stretch_from(due_ms, last_ms)
-            states.setdefault("missed" if stretch.state in GAP_STATES else stretch.state, task_id)
+            state = "missed" if stretch.state in GAP_STATES else stretch.state
+            states.setdefault(state, stretch.upstream_task_id or task_id)
             last_ms = min(last_ms, stretch.last_ms)
 
         for state in ("missed", "left_out"):
@@ -205,29 +264,25 @@ class Ledger:
         head = self._heads[period.trigger_id]
         if head.state in PARKED:
             return _Answer(Standing("missed", head.state, trigger_id=head.trigger_id), last_ms)
-        if "pending" in states or head.next_at_ms is not None:
+        if "pending" in states:
             return _Answer(Standing("pending"), last_ms)
+        index = bisect_left(self._waiting_ms, due_ms)
+        if index < len(self._waiting_ms):
+            if self._waiting_ms[index] == due_ms:
+                return _Answer(Standing("pending"), due_ms)
+            last_ms = min(last_ms, self._waiting_ms[index] - 1)
         return _Answer(Standing("missed", "unfollowed", trigger_id=head.trigger_id), last_ms)
 
     def _next_skip(self, trigger_id: str, due_ms: int) -> Skip | None:
         """Return the Trigger's Skip that holds a due time, or else the first one after it."""
         project_id, _ = self._key
-        rows = self._db.rows(
-            """
-            SELECT * FROM skips
-            WHERE project_id = $project_id AND trigger_id = $trigger_id AND last_ms >= $due_ms
-                AND first_ms >= coalesce((
-                    SELECT first_ms FROM skips
-                    WHERE project_id = $project_id AND trigger_id = $trigger_id
-                        AND first_ms <= $due_ms
-                    ORDER BY first_ms DESC LIMIT 1), $due_ms)
-            ORDER BY first_ms LIMIT 1
-            """,
-            project_id=project_id,
-            trigger_id=trigger_id,
-            due_ms=due_ms,
-        )
-        return from_row(Skip, rows[0]) if rows else None
+        return due_runs.next_skip(self._db, (project_id, trigger_id), due_ms)
+
+    @cached_property
+    def _waiting_ms(self) -> list[int]:
+        """The due times for which a follower waits its turn, or a fan-in is held, in order."""
+        in_line = [event.due_at_ms for event in waiting_events.of_task(self._db, self._key)]
+        return sorted(in_line + due_runs.held(self._db, self._key))
 
     @cached_property
     def _history_from_ms(self) -> int:

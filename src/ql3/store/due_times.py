@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import msgspec
 
-from ql3.model.schedules.due_times import END_MS, DueTimes, Period, Shared
+from ql3.model.schedules.due_times import END_MS, DueTimes, Period, shared
 from ql3.model.schedules.schedule import EventCalendar, Schedule
 from ql3.model.tasks.definitions import Schemas, Trigger
 from ql3.model.tasks.heads import schedule_of
@@ -88,7 +88,7 @@ def _periods(task_key: Key, tenures: list[_Tenure], built: dict[Key, DueTimes]) 
         if period.upstream_task_ids:
             members = [built.get(key, DueTimes([])) for key in _upstreams(task_key, [tenure])]
             if all(member.periods for member in members):
-                period.times = members[0] if len(members) == 1 else Shared(members)
+                period.times = shared(members)
                 yield period
         elif not isinstance(schedule.calendar, EventCalendar):
             yield period

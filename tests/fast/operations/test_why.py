@@ -119,10 +119,10 @@ def test_it_was_skipped_and_this_is_why(world):
     world.edit("job", cron=["0 0 * * *"])
 
     assert [answer(world, hour) for hour in (1, 3, 4, 5, 6)] == [
-        ("missed_before_start", None),
+        ("missed_before_start", "ql3 task run job --for 2027-01-04T13:00:00Z"),
         ("backlog", "ql3 run list --task job"),
         ("overlap", "ql3 run list --task job"),
-        ("missed", "ql3 task run job"),
+        ("missed", "ql3 task run job --for 2027-01-04T17:00:00Z"),
         ("superseded", None),
     ]
 
@@ -173,14 +173,19 @@ def test_it_could_not_fire_and_history_still_says_why_after_the_mend(world):
     ]
 
 
-def test_a_missed_time_stops_asking_for_a_run_once_there_is_one(world):
+def test_a_missed_time_stops_asking_for_a_run_once_there_is_one_for_it(world):
     world.add("job", HOURLY)
     world.now_ms += HOUR + 30 * MINUTE
     restart(world)
     world.tick(0)
-    assert answer(world) == ("missed_before_start", "ql3 task run job")
+    advice = "ql3 task run job --for 2027-01-04T13:00:00Z"
+    assert answer(world) == ("missed_before_start", advice)
     world.call(runs.start, task_id="job")
-    assert answer(world) == ("missed_before_start", None)
+    end_runs(world)
+    assert answer(world) == ("missed_before_start", advice)
+    world.call(runs.start, task_id="job", for_time="13:00")
+    missed, _ = why(world, START + HOUR)
+    assert (missed.code, missed.remedy) == ("missed_before_start", None)
 
 
 def test_a_part_of_an_id_leads_to_the_whole(world):

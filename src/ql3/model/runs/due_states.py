@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ql3.model.fields import Record
-from ql3.model.runs.run import FAILURES, Cause, RunState, StopReason
+from ql3.model.runs.run import FAILURES, Cause, RunState, Skip, StopReason
 
 DueState = Literal[
     "succeeded",
@@ -23,6 +23,7 @@ DueState = Literal[
 history has been removed, and `before` where the Task had no schedule yet."""
 
 GAP_STATES: tuple[DueState, ...] = ("failed", "missed")
+SUCCESS_STATES: tuple[DueState, ...] = ("succeeded", "repaired")
 
 
 class DueRun(Record):
@@ -49,7 +50,7 @@ class Standing(NamedTuple):
     trigger_id: str | None = None
     """The Trigger that made no Run."""
     upstream_task_id: str | None = None
-    """The Task that did not succeed, if that is the reason."""
+    """The first Task up its chain that did not succeed, if that is the reason."""
 
 
 class Stretch(Record, kw_only=True):
@@ -65,7 +66,7 @@ class Stretch(Record, kw_only=True):
     trigger_id: str | None = None
     """The Trigger that made no Run for the last of them."""
     upstream_task_id: str | None = None
-    """The Task that did not succeed, if that is the reason."""
+    """The first Task up its chain that did not succeed, if that is the reason."""
 
     @classmethod
     def of(cls, standing: Standing, *, first_ms: int, last_ms: int, count: int) -> "Stretch":
@@ -131,6 +132,13 @@ def standing_by_runs(runs: list[DueRun], began_ms: int) -> Standing | None:
     return Standing(
         "failed", "replaced" if run.stop_reason == "replaced" else "cancelled", run.run_id
     )
+
+
+def standing_by_skip(skip: Skip) -> Standing:
+    """Return what a Skip makes of its due times."""
+    state: DueState = "left_out" if skip.reason == "blackout" else "missed"
+    was_held_up = skip.reason == "backlog" and skip.behind_run_id is None
+    return Standing(state, "held_up" if was_held_up else skip.reason, trigger_id=skip.trigger_id)
 
 
 def merged(stretches: Iterable[Stretch]) -> Iterator[Stretch]:

@@ -1,12 +1,15 @@
 """A Task's due times: those of all its Triggers, by the schedules that were in force."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
 from ql3.model.fields import MAX_INTEGER
 from ql3.model.schedules import day_marks
+from ql3.model.schedules.cron_calendar import Cron
 from ql3.model.schedules.day_marks import Marks, Times
+from ql3.model.schedules.kinds.interval import Interval
 from ql3.model.schedules.schedule import Misfire
 from ql3.model.units import DAY, YEAR
 
@@ -98,34 +101,59 @@ class DueTimes:
             due_ms = self.after(due_ms)
 
     def count(self, first_ms: int, last_ms: int) -> int:
-        """Count the due times of a range, with both ends included, a day at a time."""
-        total = 0
-        due_ms = self.after(first_ms - 1)
-        while due_ms is not None and due_ms < last_ms:
-            day_ms = day_marks.day_of(due_ms)
-            marks = day_marks.within(self.marks(day_ms), first_ms - day_ms, last_ms - day_ms)
-            total += day_marks.count(marks)
-            if last_ms < day_ms + DAY:
-                return total
-            due_ms = self.after(day_ms + DAY - 1)
-        return total + 1 if due_ms == last_ms else total
+        """Count the due times of a range, with both ends included, without walking them."""
+        periods = [
+            period
+            for period in self.periods
+            if period.first_ms <= last_ms and first_ms <= period.last_ms
+        ]
+        if len(periods) != 1:
+            return _count(self, first_ms, last_ms)
+        (period,) = periods
+        first_ms = max(first_ms, period.first_ms)
+        last_ms = min(last_ms, period.last_ms)
+        if isinstance(period.times, Cron):
+            return _count_cron(period.times, first_ms, last_ms)
+        return _count(period.times, first_ms, last_ms)
 
     def marks(self, day_ms: int) -> Marks:
         """Return the due times of one day."""
         return day_marks.union(period.marks(day_ms) for period in self.periods)
 
 
+def _count(times: Times, first_ms: int, last_ms: int) -> int:
+    """Count the times of a range: by division for an interval, and else a day at a time."""
+    if isinstance(times, Interval):
+        return len(range(times.after(first_ms - 1), last_ms + 1, times.every_ms))
+    total = 0
+    due_ms = times.after(first_ms - 1)
+    while due_ms is not None and due_ms < last_ms:
+        day_ms = day_marks.day_of(due_ms)
+        marks = day_marks.of(times, day_ms)
+        total += day_marks.count(day_marks.within(marks, first_ms - day_ms, last_ms - day_ms))
+        if last_ms < day_ms + DAY:
+            return total
+        due_ms = times.after(day_ms + DAY - 1)
+    return total + 1 if due_ms == last_ms else total
+
+
+@lru_cache(maxsize=256)
+def _count_cron(cron: Cron, first_ms: int, last_ms: int) -> int:
+    """Count once for all the Tasks that have the same expression and zone."""
+    return _count(cron, first_ms, last_ms)
+
+
 class Shared:
     """The times that several calendars all have. A search gives up after five years."""
 
     def __init__(self, members: Sequence[Times]) -> None:
-        self._members = members
+        self.members = members
 
     def after(self, ms: int) -> int | None:
         """Return the first shared time strictly later than `ms`."""
         horizon_ms = ms + _SHARED_HORIZON_MS
         while ms < horizon_ms:
-            candidates = self._of_all([member.after(ms) for member in self._members])
+            candidates = self._of_all([member.after(ms) for member in self.members])
             if not candidates:
                 return None
             if len(candidates) == 1:
@@ -141,7 +169,7 @@ class Shared:
         """Return the last shared time strictly earlier than `ms`."""
         horizon_ms = ms - _SHARED_HORIZON_MS
         while ms > horizon_ms:
-            candidates = self._of_all([member.before(ms) for member in self._members])
+            candidates = self._of_all([member.before(ms) for member in self.members])
             if not candidates:
                 return None
             if len(candidates) == 1:
@@ -155,9 +183,30 @@ class Shared:
 
     def marks(self, day_ms: int) -> Marks:
         """Return the shared times of one day."""
-        return day_marks.intersection(day_marks.of(member, day_ms) for member in self._members)
+        return day_marks.intersection(day_marks.of(member, day_ms) for member in self.members)
 
     @staticmethod
     def _of_all(answers: list[int | None]) -> set[int]:
         """Return the members' nearest times, or none if one of them has run out."""
         return set() if None in answers else {ms for ms in answers if ms is not None}
+
+
+def shared(members: Sequence[DueTimes]) -> Times:
+    """Return the due times that several Tasks share.
+
+    Tasks that only pass on the times of others are seen through, so that a long or branching chain
+    costs no more than the schedules at its top.
+    """
+    sources: dict[int, Times] = {}
+    for member in members:
+        times = _source(member)
+        for source in times.members if isinstance(times, Shared) else [times]:
+            sources[id(source)] = source
+    distinct = list(sources.values())
+    return distinct[0] if len(distinct) == 1 else Shared(distinct)
+
+
+def _source(times: DueTimes) -> Times:
+    """Return the one calendar that a Task has always had, or else its due times as they are."""
+    first, *others = times.periods
+    return first.times if not others and first.last_ms == END_MS else times

@@ -3,68 +3,70 @@
 from ql3.model.messages import Message
 from ql3.model.sentences.wording import Wording
 
+_RUN_FOR_IT = "ql3 task run {task} --for {due}"
+
 SENTENCES = {
     "missed_down": Wording(
-        Message("{task} was skipped, because no daemon was running."), remedy="ql3 task run {task}"
+        Message("{task} was skipped, because no daemon was running."), remedy=_RUN_FOR_IT
     ),
     "missed_node_down": Wording(
         Message("{task} was skipped, because no node reached it in time. {node} was not running."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_ended_unseen": Wording(
         Message(
             "{task} was skipped, because no daemon was working. One ended without a trace, at "
             "some time between {since} and {until}."
         ),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_disk_full": Wording(
         Message("{task} was skipped, because the disk was full."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_read_only": Wording(
         Message("{task} was skipped, because the daemon's folder or database was read-only."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_locked": Wording(
         Message("{task} was skipped, because another process kept the database locked."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_unreachable": Wording(
         Message("{task} was skipped, because the database was unreachable."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_failed": Wording(
         Message("{task} was skipped, because the daemon kept failing: {error}."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_clock_stepped": Wording(
         Message("{task} was skipped, because the clock jumped from {since} to {until}."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_suspended": Wording(
         Message("{task} was skipped, because the machine was suspended."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_stalled": Wording(
         Message(
             "{task} was skipped, because the daemon stood still until {until}. The cause of that "
             "is not known."
         ),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_before_start": Wording(
         Message(
             "{task} was skipped. The daemon that found it had been started too late for it, and "
             "nothing more is recorded."
         ),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed": Wording(
         Message(
             "{task} was skipped, because no daemon reached it in time. The cause is not known."
         ),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
     "missed_variously": Wording(
         Message("{task} was skipped. No single recorded cause covers all of these times."),
@@ -131,6 +133,6 @@ SENTENCES = {
     ),
     "now_missed": Wording(
         Message("{task} missed its due time {last}, and has not run since."),
-        remedy="ql3 task run {task}",
+        remedy=_RUN_FOR_IT,
     ),
 }

@@ -30,10 +30,8 @@ class Link(NamedTuple):
     upstream_task_ids: tuple[str, ...]
 
     @classmethod
-    def of(cls, head: TriggerHead, upstream_task_ids: tuple[str, ...] = ()) -> "Link":
-        """Return the link of a Trigger that follows these Tasks, or else the one in its head."""
-        if head.upstream_task_id and not upstream_task_ids:
-            upstream_task_ids = (head.upstream_task_id,)
+    def of(cls, head: TriggerHead, upstream_task_ids: tuple[str, ...]) -> "Link":
+        """Return the link of a Trigger that follows these Tasks."""
         return cls(
             trigger_id=head.trigger_id,
             task_id=head.task_id,

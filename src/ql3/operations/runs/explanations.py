@@ -7,15 +7,22 @@ from msgspec.structs import replace
 from ql3.model import zones
 from ql3.model.errors import NotFound, error_context
 from ql3.model.fields import Record, TimestampMs
-from ql3.model.findings import MISSED_CODES, Finding
+from ql3.model.findings import Finding
 from ql3.model.schedules.kinds.boot import BOOT_EVENT
+from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, schedule_of
-from ql3.model.tasks.stranding import Link
 from ql3.model.units import YEAR
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call, Request, operation
-from ql3.operations.runs import backfill_findings, diagnoses, due_times, run_findings, upstreams
+from ql3.operations.runs import (
+    backfill_findings,
+    diagnoses,
+    due_times,
+    repairs,
+    run_findings,
+    upstreams,
+)
 from ql3.operations.tasks import followers
 from ql3.store import boots, definitions, nodes, runs, task_lists
 
@@ -64,6 +71,7 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
         found = _explain_past(call, triggers, at_ms)
+        found = found or repairs.before_schedule(call, task_id, at_ms)
     found += _silent_nodes(call, found)
 
     zone = request.zone()
@@ -72,8 +80,19 @@ def why(call: Call, request: WhyRequest) -> Explanation:
         finding = diagnoses.diagnosed(call, finding).worded(zone)
         if _is_mended(call, finding):
             finding = replace(finding, remedy=None)
-        worded.append(finding)
-    return Explanation(task_id=task_id, findings=worded)
+        worded += repairs.with_sequel(call, finding, zone)
+    return Explanation(task_id=task_id, findings=_without_repeats(worded))
+
+
+def _without_repeats(found: list[Finding]) -> list[Finding]:
+    """Tell once of a Run that made up for a time, though it is also the Task's latest."""
+    told = {finding.values["run"] for finding in found if finding.code == "made_up"}
+    kept: list[Finding] = []
+    for finding in found:
+        is_told = finding.code == "succeeded" and finding.values["run"] in told
+        if not is_told and not (finding.code in repairs.SEQUEL_CODES and finding in kept):
+            kept.append(finding)
+    return kept
 
 
 def _with_trouble(call: Call, found: list[Finding]) -> list[Finding]:
@@ -197,8 +216,12 @@ def _awaited(call: Call, head: TriggerHead) -> list[Finding]:
     """Say what an active Trigger without a due time waits for, and whether that can happen."""
     task_id = head.task_id
     upstream_id = head.upstream_task_id
-    if stranded := followers.chains(call).stranded([Link.of(head)]):
+    chains = followers.chains(call)
+    (link,) = chains.links([head])
+    if stranded := chains.stranded([link]):
         return [stranding.finding() for stranding in stranded]
+    if head.event == ALL_EVENT:
+        return [Finding.of("awaiting_all", task=task_id, tasks=", ".join(link.upstream_task_ids))]
     if head.event == BOOT_EVENT:
         label = boots.unknown_labels(call.db, call.project_id, task_id).get(task_id)
         if label:
@@ -238,14 +261,7 @@ def _silent_nodes(call: Call, found: list[Finding]) -> list[Finding]:
 
 
 def _is_mended(call: Call, finding: Finding) -> bool:
-    """Tell whether the remedy for a past due time has been overtaken.
-
-    Following it could run the job once too often.
-    """
-    if finding.code in MISSED_CODES:
-        key = call.key(str(finding.values["task"]))
-        newest = runs.latest(call.db, [key], count=1)[key]
-        return any(run.created_at_ms > (finding.due_at_ms or 0) for run in newest)
+    """Tell whether the Trigger that could not fire at a past due time fires again."""
     if finding.code in ("stale", "paused", "disabled"):
         key = call.key(str(finding.values["trigger"]))
         return definitions.triggers(call.db, [key])[key].head.state == "active"

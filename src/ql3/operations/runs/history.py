@@ -11,9 +11,10 @@ from ql3.model.runs.run import Run
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.operation import Call, Page, operation
-from ql3.operations.runs import due_times, missed_times, run_findings
+from ql3.operations.runs import due_times, missed_times, repairs, run_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import definitions, retention, revisions, run_list, skips
+from ql3.store.due_states import Ledger
 
 _CODES_SINCE_CURSOR = ("damaged", "unread", "no_daemon")
 _CODES_WITHOUT_ROWS = ("paused", "stale", "disabled", *_CODES_SINCE_CURSOR)
@@ -35,6 +36,8 @@ class HistoryEntry(Record):
     last_ms: int
     finding: Finding
     run: Run | None = None
+    sequel: Finding | None = None
+    """What later Runs made of its due times, if they had no success."""
 
 
 class _Position(NamedTuple):
@@ -72,9 +75,26 @@ def record(call: Call, request: ReadRecord) -> Page[HistoryEntry]:
         call, request.task_id, since_ms=since_ms, until_ms=start.until_ms, limit=request.limit + 1
     )
     page = _merge(runs, spans, start, request.limit)
+    ledger = repairs.ledger(call, request.task_id)
     for entry in page.items:
         entry.finding = entry.finding.worded(zone)
+        if sequel := _sequel(call, request.task_id, entry, ledger):
+            entry.sequel = sequel.worded(zone)
+            entry.finding = repairs.without_rerun(entry.finding)
     return page
+
+
+def _sequel(call: Call, task_id: str, entry: HistoryEntry, ledger: Ledger) -> Finding | None:
+    """Say what later Runs made of an entry's due times."""
+    run = entry.run
+    if run is None:
+        if entry.finding.code == "expired":
+            return None
+        stretches = list(ledger.stretches(entry.first_ms, entry.last_ms))
+        return repairs.of_span(call, task_id, stretches)
+    if run.finished_at_ms is None or run.state == "succeeded" or run.taken_over_by:
+        return None
+    return repairs.sequel(call, task_id, run.due_at_ms, told_run_id=run.run_id)
 
 
 def _merge(
