@@ -1,10 +1,13 @@
 """Locks: who may hold them, in which order, and what ql3 says of those that wait."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 from support.scheduling import served, start_runs, why
 
+from ql3.daemon import log
+from ql3.daemon.duties.watch_queue import WatchQueue
 from ql3.importers import documents, manifest
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Forbidden, Invalid
@@ -152,6 +155,19 @@ def test_a_wait_is_a_problem_only_if_the_holder_hangs_or_due_times_are_skipped(w
         assert problems(world) == ["behind_lock_skipping"]
         world.now_ms += HOUR
         assert set(problems(world)) == {"behind_lock_overlong"}
+
+
+def test_the_daemon_reports_only_a_wait_that_is_a_problem(world, monkeypatch):
+    logged = []
+    monkeypatch.setattr(log, "write", lambda event, **fields: logged.append(fields["cause"]))
+    add_and_start(world, holder="a", waiter="a")
+    start_runs(world)
+    with served(world):
+        for waited_ms, causes in ((5 * MINUTE, []), (HOUR, ["behind_lock_overlong"])):
+            world.now_ms += waited_ms
+            turn = SimpleNamespace(started_at=1, began_ms=world.now_ms)
+            WatchQueue(world.db, world.deployment).step(turn)
+            assert logged == causes
 
 
 def test_a_silent_nodes_holder_is_waited_for_until_its_fence(world):
