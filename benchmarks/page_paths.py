@@ -57,6 +57,8 @@ def panel_paths(count, loud_run):
         "/tasks?label=no=such",
         "/tasks?only=disabled",
         "/tasks?only=stopped",
+        "/tasks?only=failing",
+        "/task/calendar?id=busy",
         "/tasks/new",
         f"/task?id={_ORDINARY_TASK}",
         "/task?id=busy",

@@ -36,7 +36,7 @@ class Tile(NamedTuple):
 
 
 def short_count(count: int) -> str:
-    """Return a count in at most four characters, such as `86k`."""
+    """Return a count short enough for a cell, such as `86k`."""
     return str(count) if count < _EXACT_BELOW else f"{count // _THOUSAND}k"
 
 
