@@ -102,7 +102,7 @@ def _as_text(name: str, value: str | int, zone: tzinfo) -> str:
 
 def of_run(run: Run, code: str, **values: str | int | None) -> Finding:
     """Say something of a Run."""
-    return Finding.of(code, run.scheduled_for_ms, task=run.task_id, run=run.run_id, **values)
+    return Finding.of(code, run.triggered_for_ms, task=run.task_id, run=run.run_id, **values)
 
 
 def of_outage(outage: Outage) -> Finding:

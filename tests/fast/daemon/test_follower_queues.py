@@ -153,6 +153,12 @@ def test_status_and_why_name_the_run_that_holds_a_queue_up(chain):
     assert "turns_waiting" in reasons(chain)
 
 
+def test_a_task_below_a_queue_is_said_to_wait(chain):
+    chain.add("last", after=["job"])
+    run_first(chain, 2)
+    assert reasons(chain, START + 2 * SECOND, "last") == ["upstream_pending", "turn_waiting"]
+
+
 @pytest.mark.parametrize("change", ["repin", "no repin", "disable", "restore"])
 def test_waiting_events_outlast_a_repin_and_otherwise_become_skips(chain, change):
     run_ids = run_first(chain, 3)
@@ -222,7 +228,8 @@ def test_why_at_a_due_time_tells_of_its_run_whenever_that_ran(world):
         end(world, task_id)
 
     (run,) = world.runs("job")
-    assert why(world, START + HOUR)[0].values["run"] == run.run_id
+    told = why(world, START + HOUR)[0]
+    assert (told.values["run"], told.due_at_ms) == (run.run_id, START + HOUR)
     assert reasons(world, START + HOUR + DAY)[:2] == ["upstream_not_run", "upstream_failed"]
 
 

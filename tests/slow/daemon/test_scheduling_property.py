@@ -251,5 +251,5 @@ def test_the_property_fails_without_the_second_check_of_the_fence(new_world, mon
     monkeypatch.setattr(
         Scheduling, "check_accounts", lambda _: None
     )  # It would often notice first.
-    with pytest.raises(AssertionError, match="a Run came from a replaced revision"):
+    with pytest.raises(AssertionError, match=r"a Run (came from|waits at) a replaced revision"):
         explore(new_world, max_examples=500, phases=[Phase.generate], report_multiple_bugs=False)

@@ -78,7 +78,8 @@ class Claim:
         if "run" not in self.values:
             return any(self._of_due_time(due) for due in self._due_times_meant())
         work = self.ledger.work_of_run[self.values["run"]]
-        is_its_time = self.finding.due_at_ms in (None, work.due.at_ms)
+        due = work.due.parent.due if work.due.parent else work.due
+        is_its_time = self.finding.due_at_ms in (None, due.at_ms)
         return is_its_time and (self._of_end(work) or self._of_job(work) or self._of_wait(work))
 
     def _due_times_meant(self):

@@ -20,7 +20,7 @@ def of_finished(run: Run) -> Finding:
         took_ms = max(0, run.finished_at_ms - run.started_at_ms)
     return Finding.of(
         _code_of(run),
-        run.scheduled_for_ms,
+        run.triggered_for_ms,
         task=run.task_id,
         run=run.run_id,
         other=run.taken_over_by,

@@ -123,6 +123,11 @@ class Run(Record, kw_only=True):
         return self.exclusive or bool(self.locks)
 
     @property
+    def triggered_for_ms(self) -> int | None:
+        """Return its due time, if a Trigger admitted it. A follower's fired later than that."""
+        return None if self.scheduled_for_ms is None else self.due_at_ms
+
+    @property
     def asking_trigger_id(self) -> str | None:
         """Return the Trigger that asked for its work, of this Run or of one that it took over."""
         return self.trigger_id or self.inherited_trigger_id

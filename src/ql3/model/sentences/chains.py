@@ -17,6 +17,7 @@ SENTENCES = {
         Message("{task} has upstream Runs still to follow after its Run {other}: {count}."),
         remedy="ql3 run show {other}",
     ),
+    "upstream_pending": Wording(Message("{task} is waiting for {upstream}, which has yet to run.")),
     "overflow": Wording(
         Message("{task} was skipped, because too many upstream Runs were waiting for it already."),
         remedy="ql3 gaps {task}",

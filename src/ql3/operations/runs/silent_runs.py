@@ -32,7 +32,7 @@ def of_waiting(call: Call, run: Run, running_run_id: int | None) -> Finding | No
     if ahead is None:
         return None
     values = ahead.values | {"run": run.run_id, "other": ahead.values["run"]}
-    return Finding.of(f"behind_{ahead.code}", run.scheduled_for_ms, **values)
+    return Finding.of(f"behind_{ahead.code}", run.triggered_for_ms, **values)
 
 
 def _finding(awaited: AwaitedRun, node: Node, now_ms: int) -> Finding:
@@ -44,7 +44,7 @@ def _finding(awaited: AwaitedRun, node: Node, now_ms: int) -> Finding:
         code = "silent_fenced"
     return Finding.of(
         code,
-        awaited.run.scheduled_for_ms,
+        awaited.run.triggered_for_ms,
         task=awaited.run.task_id,
         run=awaited.run.run_id,
         node=node.name,

@@ -17,6 +17,8 @@ from ql3.store import definitions, followed_runs, revisions, runs, skips, waitin
 _MAX_TASKS_EXPLAINED = 16
 _NOT_KNOWN = ("expired", "unrecorded", "upstream_unrecorded")
 """The codes that leave open whether a Task ran."""
+_STILL_TO_COME = ("turn_waiting", "upstream_unfinished", "upstream_pending")
+"""The codes of a follower that has not run yet, and still may."""
 
 
 class Account(NamedTuple):
@@ -73,7 +75,9 @@ def _of_follower(
             return None
         if omission.findings[0].code in _NOT_KNOWN:
             return omission
-        effect = Finding.of("upstream_not_run", task=head.task_id, upstream=upstream_id)
+        is_coming = omission.findings[0].code in _STILL_TO_COME
+        code = "upstream_pending" if is_coming else "upstream_not_run"
+        effect = Finding.of(code, task=head.task_id, upstream=upstream_id)
         return omission._replace(findings=[effect, *omission.findings])
     if parent is None:
         return None

@@ -7,7 +7,7 @@ CREATE TABLE waiting_events (
     due_at_ms   BIGINT NOT NULL,
     backfill_id BIGINT,
     -- The parent, as JSON, since retention may remove that Run first.
-    followed    TEXT,
+    followed    TEXT COLLATE "C",
     PRIMARY KEY (project_id, trigger_id, fired_at_ms),
     FOREIGN KEY (project_id, trigger_id) REFERENCES triggers
 );
@@ -20,7 +20,7 @@ WHERE upstream_task_id IS NOT NULL AND next_at_ms IS NOT NULL;
 
 -- The scan passes over a follower for as long as this Run is in this state.
 ALTER TABLE triggers ADD COLUMN behind_run_id BIGINT;
-ALTER TABLE triggers ADD COLUMN behind_state TEXT;
+ALTER TABLE triggers ADD COLUMN behind_state TEXT COLLATE "C";
 
 -- The upstream Run that its work follows, as JSON.
-ALTER TABLE runs ADD COLUMN followed TEXT;
+ALTER TABLE runs ADD COLUMN followed TEXT COLLATE "C";
