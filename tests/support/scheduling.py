@@ -3,6 +3,7 @@
 import os
 from contextlib import contextmanager
 
+from ql3.daemon.backfiller import Backfiller
 from ql3.deployment import wake
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
@@ -30,6 +31,14 @@ def end_runs(world, state="succeeded", exit_code=0, error=None):
     with world.db.transaction():
         outcomes = {attempt.key: outcome for attempt in attempts.running(world.db, world.node.name)}
         endings.finish(world.db, Schemas(), world.node.name, outcomes, world.now_ms)
+
+
+def advance_backfills(world):
+    """Move the Backfills on, as a dispatcher would, and tell whether any moved."""
+    backfiller = Backfiller(world.db, world.deployment, Schemas())
+    with world.db.transaction():
+        backfiller.advance(world.now_ms)
+    return backfiller.moved
 
 
 def restart(world, boot=None):

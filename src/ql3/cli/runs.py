@@ -127,6 +127,7 @@ def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
         ("Cause", detail.cause),
         ("Started by", detail.started_by),
         ("Retry of" if detail.cause == "retry" else "Parent Run", detail.parent_run_id),
+        ("Backfill", detail.backfill_id),
         ("Taken over by", detail.taken_over_by),
         ("Parameters", parameters),
         ("Locks", ", ".join(detail.locks)),

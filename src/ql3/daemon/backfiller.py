@@ -33,6 +33,10 @@ class Backfiller:
             for backfill in self._candidates()
         )
 
+    def may_have_more(self) -> bool:
+        """Tell whether this step moved a Backfill on, and another may do so before a Run ends."""
+        return self.moved and bool(backfills.with_room(self._db, after=0))
+
     def advance(self, now_ms: int) -> None:
         """Move Backfills on, in the caller's transaction."""
         steps = 0

@@ -76,10 +76,9 @@ class Dispatcher:
         """Why the last step could not record or claim one Run, although it could the others."""
         self._backfiller: Backfiller | None = None
 
-    @property
-    def is_backfilling(self) -> bool:
-        """Whether the last step moved a Backfill on, so that the next may have more to do."""
-        return self._backfiller is not None and self._backfiller.moved
+    def has_more_to_backfill(self) -> bool:
+        """Tell whether the last step may have left a Backfill that can move on at once."""
+        return self._backfiller is not None and self._backfiller.may_have_more()
 
     @property
     def must_poll(self) -> bool:
@@ -113,7 +112,8 @@ class Dispatcher:
         elif self._db.ROW_LOCKS:
             # Another writer holds their Tasks.
             self.held_up = self._has_startable() or bool(backfiller and backfiller.held_up)
-        return bool(ended or claims.attempts or claims.declined or self.is_backfilling)
+        is_backfilled = backfiller is not None and backfiller.moved
+        return bool(ended or claims.attempts or claims.declined or is_backfilled)
 
     def _new_backfiller(self) -> "Backfiller | None":
         """Return what moves Backfills on in this step, or None if none is unfinished."""

@@ -5,6 +5,7 @@ from collections import Counter
 from ql3.model.findings import Finding
 from ql3.model.runs.backfills import Backfill, BackfillFailure
 from ql3.model.runs.run import Run
+from ql3.model.units import SECOND
 from ql3.store.backfills import backfill_from_row
 from ql3.store.database import Database, columns
 
@@ -41,6 +42,25 @@ def record(db: Database, concluded: list[Run]) -> None:
             """,
             run_ids=[run.run_id for run in failed],
         )
+
+
+def unreported_ids(db: Database, concluded: list[Run]) -> set[int]:
+    """Return the ids of the failed Runs that come too late for their Backfill's one notice.
+
+    A fan-in can fire for a Backfill's due time after that has finished.
+    """
+    run_ids = [run.run_id for run in concluded if run.state != "succeeded"]
+    if not run_ids:
+        return set()
+    late_ids = db.values(
+        """
+        SELECT r.run_id FROM runs r
+        WHERE r.run_id {in_list:run_ids} AND NOT EXISTS (
+            SELECT 1 FROM backfills WHERE backfill_id = r.backfill_id AND finished_at_ms IS NULL)
+        """,
+        run_ids=run_ids,
+    )
+    return set(late_ids)
 
 
 def summary(db: Database, backfill: Backfill) -> Finding:
@@ -149,5 +169,5 @@ def dismiss_resumed(db: Database, new: Backfill) -> None:
         project_id=new.project_id,
         task_id=new.task_id,
         from_ms=new.from_ms,
-        to_ms=new.to_ms,
+        to_ms=new.to_ms + SECOND - 1,  # A pasted time has whole seconds.
     )

@@ -39,11 +39,12 @@ def record(
     A Backfill's Runs are reported once, when it ends.
     """
     concluded_runs = [conclusion.run for conclusion in conclusions]
+    outdated_ids = failures.record_results(db, concluded_runs)
     if backfilled := [run for run in concluded_runs if run.backfill_id]:
         from ql3.store import backfill_results  # A daemon that meets no Backfill saves the memory.
 
         backfill_results.record(db, backfilled)
-    outdated_ids = failures.record_results(db, concluded_runs)
+        outdated_ids -= backfill_results.unreported_ids(db, backfilled)
     if followers:
         trigger_events.fire_followers(db, concluded_runs, locked_tasks=followers, now_ms=now_ms)
     alerts = [

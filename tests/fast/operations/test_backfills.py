@@ -1,10 +1,9 @@
 """A Backfill runs each due time of its range once, oldest first, and yields to scheduled work."""
 
 import pytest
-from support.scheduling import end_runs, reasons, served, start_runs
+from support.scheduling import advance_backfills, end_runs, reasons, served, start_runs
 from support.world import START, at
 
-from ql3.daemon.backfiller import Backfiller
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE
@@ -34,15 +33,8 @@ def start(world, first, last, **fields):
     return world.call(backfills.start, task_id="job", **ends, **fields)
 
 
-def advance(world):
-    backfiller = Backfiller(world.db, world.deployment, Schemas())
-    with world.db.transaction():
-        backfiller.advance(world.now_ms)
-    return backfiller.moved
-
-
 def drain(world, state="succeeded"):
-    while advance(world):
+    while advance_backfills(world):
         end_runs(world, state=state, exit_code=0 if state == "succeeded" else 1)
 
 
@@ -117,13 +109,13 @@ def test_it_waits_for_followers_and_counts_their_failures(hourly):
 
 def test_a_scheduled_run_waits_for_the_running_ones_and_goes_next(hourly):
     start(hourly, -5, -1, parallel=2)
-    advance(hourly)
+    advance_backfills(hourly)
     assert start_runs(hourly) == [1, 2]
     hourly.tick(HOUR)
     assert not hourly.skips()
     assert start_runs(hourly) == []
     end_runs(hourly)
-    advance(hourly)
+    advance_backfills(hourly)
     assert start_runs(hourly) == [3]
     assert start_runs(hourly) == []
     end_runs(hourly)
@@ -155,7 +147,7 @@ def test_the_task_changes_after_the_scan_and_the_commit_fails_closed(hourly):
 @on_sqlite
 def test_a_change_that_keeps_the_task_firing_carries_it_on(hourly):
     start(hourly, -3, -1, parallel=2)
-    advance(hourly)
+    advance_backfills(hourly)
     result = hourly.edit("job", repin=True, command="false")
     assert [item.outcome for item in result.backfills] == ["carries_on"]
     assert [finding.code for finding in show(hourly).details] == ["backfill_revised"]
@@ -168,7 +160,7 @@ def test_a_change_that_keeps_the_task_firing_carries_it_on(hourly):
 
 @on_sqlite
 def test_starting_again_takes_an_early_end_out_of_status(hourly):
-    start(hourly, -3, -1)
+    hourly.call(backfills.start, task_id="job", from_ms=START - 3 * HOUR, to_ms=START - HOUR + 999)
     hourly.call(tasks.disable, task_id="job")
     hourly.call(tasks.enable, task_id="job")
     assert problems(hourly) == ["backfill_superseded"]
@@ -178,7 +170,7 @@ def test_starting_again_takes_an_early_end_out_of_status(hourly):
 
 def test_cancel_ends_the_waiting_runs_and_leaves_the_running_ones(hourly):
     start(hourly, -9, -1, parallel=2)
-    advance(hourly)
+    advance_backfills(hourly)
     start_runs(hourly, slots=1)
     assert hourly.call(backfills.cancel, backfill_id=1).running_run_ids == [1]
     assert hourly.call(backfills.cancel, backfill_id=1).status == "unchanged"
@@ -261,3 +253,27 @@ def test_a_restore_ends_a_backfill_and_catches_up(world):
     drain(world)
     assert show(world).state == "restored"
     assert hours(world) == [1, 2]
+
+
+@on_sqlite
+def test_a_long_stretch_is_passed_over_in_bounded_steps(hourly):
+    hourly.add("often", "* * * * *", catch_up="30d")
+    hourly.tick(2 * DAY + 30_000)
+    hourly.db.execute("UPDATE skips SET reason = 'overlap'")
+    assert advance_backfills(hourly)
+    assert 0 < show(hourly).position_ms - START < 2 * DAY - HOUR
+    drain(hourly)
+    assert (show(hourly).state, show(hourly).admitted) == ("succeeded", 0)
+
+
+@on_sqlite
+def test_a_backfill_replaces_no_run_and_none_replaces_its_own(hourly):
+    hourly.edit("job", repin=True, overlap="replace")
+    start(hourly, -2, -1)
+    advance_backfills(hourly)
+    start_runs(hourly)
+    hourly.tick(HOUR)
+    end_runs(hourly)
+    start_runs(hourly)
+    drain(hourly)
+    assert [run.stop_reason for run in hourly.runs()] == [None, None, None]

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 import pytest
-from support.scheduling import end_runs, start_runs
+from support.scheduling import advance_backfills, end_runs, start_runs
 
 from ql3.daemon.duties.release_holds import ReleaseHolds
 from ql3.daemon.retention import Retention
@@ -18,7 +18,15 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.access import people
 from ql3.operations.health import status
-from ql3.operations.runs import calendars, chain_steps, explanations, history, runs, timelines
+from ql3.operations.runs import (
+    backfills,
+    calendars,
+    chain_steps,
+    explanations,
+    history,
+    runs,
+    timelines,
+)
 from ql3.operations.tasks import catalog, manifests, tasks
 from ql3.store import (
     attempts,
@@ -217,6 +225,15 @@ def fan_in(world):
     world.call(chain_steps.show, task_id="merge-4")
 
 
+def backfill(world):
+    """A Run of one that fails, and a Run of another that makes up for it."""
+    ends = {"from_text": "2020-07-01", "to_text": "2020-07-01"}
+    for state in ("failed", "succeeded"):
+        world.call(backfills.start, task_id="idle-0011", all=True, **ends)
+        while advance_backfills(world):
+            end_runs(world, state)
+
+
 def retain(world):
     """With each limit passed in turn."""
     db = world.db
@@ -277,6 +294,7 @@ PATHS = {
     "finish": (finish, "attempts_running triggers_awaiting"),
     "follow": (follow, "triggers_awaiting"),
     "fan-in": (fan_in, "fan_ins_of_upstream"),
+    "Backfill": (backfill, ""),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
     "retention": (
         retain,

@@ -29,7 +29,7 @@ class CollectAndDispatch:
         if turn.worked and self._clustered:
             # What was admitted or has ended here may be work for another node.
             self._db.wake_daemons()
-        if self._dispatcher.is_backfilling:
+        if self._dispatcher.has_more_to_backfill():
             turn.wake_within(0)
         if self._dispatcher.must_poll or self._dispatcher.held_up:
             turn.wake_within(_POLL_EVERY)

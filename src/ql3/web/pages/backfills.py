@@ -28,5 +28,8 @@ def backfill_page(visit: Visit) -> Response:
         "from": iso_time(detail.from_ms, visit.say.zone),
         "to": iso_time(detail.to_ms - detail.to_ms % SECOND, visit.say.zone),
     }
-    calendar_url = visit.url("/task/calendar", id=detail.task_id, **ends)
+    choices = {f"parameter.{name}": value for name, value in detail.parameters.items()}
+    choices["parallel"] = str(detail.parallel)
+    choices["all"] = "on" if detail.selection == "all" else ""
+    calendar_url = visit.url("/task/calendar", id=detail.task_id, **ends, **choices)
     return visit.page("backfill.html", backfill=detail, calendar_url=calendar_url)
