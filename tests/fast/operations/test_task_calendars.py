@@ -4,8 +4,10 @@ import pytest
 from support.scheduling import end_runs
 from support.world import START, at
 
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid, NotFound
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
+from ql3.operations.blackouts import blackouts
 from ql3.operations.runs import calendars, runs
 from ql3.operations.tasks import tasks
 
@@ -80,6 +82,7 @@ def test_the_database_counts_a_crowded_day_as_reading_each_run_would(world, monk
     world.call(tasks.disable, task_id="job")
     world.tick(HOUR)
     world.call(tasks.enable, task_id="job")
+    world.call(blackouts.add, name="stop", options=BlackoutOptions(lasting="30m"))
     world.tick(9 * HOUR - SECOND)
 
     def days():
@@ -90,6 +93,8 @@ def test_the_database_counts_a_crowded_day_as_reading_each_run_would(world, monk
 
     read_job, read_follower = days()
     assert read_job.counts.keys() >= {"failed", "missed", "repaired", "left_out"}
+    (covered,) = [cell for cell in read_job.cells if cell.blackout]
+    assert covered.first_ms == START + 3 * HOUR
     monkeypatch.setattr(calendars, "MOST_READ", 0)
     counted_job, counted_follower = days()
     assert counted_job == read_job

@@ -43,6 +43,10 @@ def test_two_clicks_choose_a_stretch_that_starts_once(panel, site):
     (backfill,) = site.json("backfill", "list")["items"]
     assert backfill["parameters"] == {"REGION": "us"}
 
+    page.goto("task/calendar?id=job&from=2025-03-01&all=on&parameter.REGION=asia")
+    expect(field(page, "all")).to_be_checked()
+    expect(region).to_have_value("asia")
+
     site.ql3("user", "add", "vera", "--role", "viewer")
     viewer = panel.enter(site.ql3("login", "vera").stdout.split()[0])
     viewer.goto("task?id=job")

@@ -60,15 +60,13 @@ class _CalendarPage:
         )
 
     def _form_values(self) -> dict[str, str]:
-        """Return what was typed, or else the stretch that was clicked and the defaults."""
-        query = self._visit.query
-        values = {"from": query.get("from", ""), "to": query.get("to", "")}
-        values |= {"all": "", "parallel": "1"}
+        """Return what was typed, or what the address holds, with defaults for the rest."""
+        visit = self._visit
+        values = {"from": "", "to": "", "all": "", "parallel": "1"}
         values |= {field: self._defaults[name] for field, name in self._parameters.items()}
-        if self._visit.is_post:
-            sent = [field for field in values if field in self._visit.form]
-            values |= {field: self._visit.field(field) for field in sent}
-        return values
+        if visit.is_post:
+            return values | {field: visit.field(field) for field in values if field in visit.form}
+        return values | {field: visit.query[field] for field in values if field in visit.query}
 
     @property
     def _choice(self) -> str:
