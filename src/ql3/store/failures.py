@@ -74,7 +74,7 @@ def missed(db: Database, project_id: str, limit: int) -> list[Miss]:
         {lookup: tasks a ON a.project_id = m.project_id AND a.task_id = m.task_id}
         WHERE m.project_id = $project_id AND NOT a.archived
             AND m.last_ms > coalesce((
-                SELECT max(CASE WHEN cause = 'takeover' THEN due_at_ms ELSE created_at_ms END)
+                SELECT max(due_at_ms)
                 FROM runs {index:runs_unfinished}
                 WHERE project_id = m.project_id AND task_id = m.task_id AND finished_at_ms IS NULL
             ), 0)
@@ -156,7 +156,7 @@ def record_results(db: Database, concluded: list[Run]) -> set[int]:
     # After an outage many are recorded at once, and an older Run may have been the last to end.
     for run in sorted(concluded, key=lambda run: run.finished_at_ms or 0):
         against = standing[run.task_key]
-        if against.missed_ms is not None and against.missed_ms <= _asked_for_ms(run):
+        if against.missed_ms is not None and against.missed_ms <= run.due_at_ms:
             _forget_miss(db, run.task_key)
         if _is_outdated(db, run, newest.get(run.task_key), against.failed_run_id):
             outdated_ids.add(run.run_id)
@@ -217,14 +217,6 @@ def _settle_backfill_failures(db: Database, concluded: list[Run]) -> None:
             """,
             run_ids=run_ids,
         )
-
-
-def _asked_for_ms(run: Run) -> int:
-    """Return when a Run's work was asked for.
-
-    A takeover or a Backfill's Run makes up for no time that was missed after its due time.
-    """
-    return run.due_at_ms if run.cause == "takeover" or run.backfill_id else run.created_at_ms
 
 
 def dismiss_all(db: Database, project_id: str, up_to_ms: int) -> bool:

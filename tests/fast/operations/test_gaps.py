@@ -14,7 +14,7 @@ from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.model.zones import zone
 from ql3.operations.health import status
 from ql3.operations.runs import gaps, history, runs
-from ql3.operations.tasks import tasks
+from ql3.operations.tasks import tasks, triggers
 from ql3.store import due_runs, due_states, retention
 
 HOURLY = "0 * * * *"
@@ -113,10 +113,11 @@ def test_status_and_the_record_follow_missed_times_being_made_up_for(world):
         return world.call(history.record, task_id="job").items[-1].sequel.sentence
 
     assert misses() == ["ql3 task run job --for 2027-01-04T14:00:00Z"]
-    world.call(runs.start, task_id="job", for_time=shlex.split(misses()[0])[-1])
+    start_for(world, START + HOUR)
     end_runs(world)
     assert sequel() == "Later Runs have made up for 1 of these 2 times."
-    start_for(world, START + HOUR)
+    (advice,) = misses()
+    world.call(runs.start, task_id="job", for_time=shlex.split(advice)[-1])
     end_runs(world)
     assert sequel() == "Later Runs have made up for all of these times."
     assert (misses(), brief(world)) == ([], [])
@@ -145,6 +146,33 @@ def test_a_follower_has_the_gaps_of_its_chain(world):
         end_runs(world)
         assert [gap.count for gap in listed(world)] == [1, 1, 1]
         world.tick(SECOND)
+    assert reasons(world, START + HOUR, "mail") == ["gap_upstream", "made_up", "followed"]
+
+
+def test_a_chain_of_any_length_is_explained(world, monkeypatch):
+    monkeypatch.setattr(due_states, "_DEEPEST_CAUSE", 2)
+    world.add("t0", HOURLY)
+    for number in range(1, 5):
+        world.add(f"t{number}", after=[f"t{number - 1}"])
+    run_hours(world, "failed")
+    (gap,) = listed(world, task_id="t4")
+    assert (gap.reason, gap.upstream_task_id) == ("upstream", "t2")
+
+
+def test_a_fan_in_has_the_times_that_its_tasks_share(world):
+    world.add("job", HOURLY)
+    world.add("other", "0 */2 * * *")
+    world.add("merge", after_all=["job", "other"])
+    run_hours(world, "failed", "failed", "failed", "failed")
+    assert brief(world, task_id="merge") == [("merge", 2, 2, "upstream")]
+
+
+def test_another_triggers_run_on_schedule_is_no_repair(world):
+    world.add("job", HOURLY, every=["1h"])
+    world.call(triggers.disable, trigger_id="job:2")
+    run_hours(world, "succeeded")
+    assert (brief(world), reasons(world, START + HOUR)) == ([], ["succeeded", "disabled"])
+    assert not any(entry.sequel for entry in world.call(history.record, task_id="job").items)
 
 
 def test_what_history_has_lost_is_not_known(world):

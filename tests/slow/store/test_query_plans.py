@@ -23,6 +23,7 @@ from ql3.operations.runs import (
     calendars,
     chain_steps,
     explanations,
+    gaps,
     history,
     runs,
     timelines,
@@ -33,6 +34,7 @@ from ql3.store import (
     blackouts,
     cron_list,
     cursors,
+    due_runs,
     kept_runs,
     queue,
     retention,
@@ -322,6 +324,19 @@ PATHS = {
     "running Runs": (call(runs.list_runs, state="running"), "attempts_running"),
     "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
     "record": (call(history.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
+    "gaps": (call(gaps.list_gaps, task_id="idle-0007", since="2000d"), "triggers_of_task"),
+    "successes": (
+        lambda world: due_runs.succeeded(world.db, ("default", "idle-0007"), [world.now_ms]),
+        "triggers_of_task runs_by_due_time",
+    ),
+    "tallies": (
+        lambda world: due_runs.tallies(world.db, [("default", "idle-0007")], 0, world.now_ms),
+        "triggers_of_task runs_by_due_time",
+    ),
+    "Runs by due time": (
+        lambda world: due_runs.page(world.db, ("default", "idle-0007"), 0, world.now_ms),
+        "triggers_of_task runs_by_due_time",
+    ),
     "why": (call(explanations.why, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "timeline": (call(timelines.day), "triggers_stopped triggers_due attempts_running"),
     "calendar": (

@@ -132,7 +132,7 @@ SENTENCES = {
         Message("{task} has no record of that time, and the cause is not known.")
     ),
     "now_missed": Wording(
-        Message("{task} missed its due time {last}, and has not run since."),
+        Message("{task} missed its due time {last}, and has not run for it or a later one."),
         remedy=_RUN_FOR_IT,
     ),
 }

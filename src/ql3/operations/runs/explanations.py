@@ -71,6 +71,7 @@ def why(call: Call, request: WhyRequest) -> Explanation:
     else:
         at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
         found = _explain_past(call, triggers, at_ms)
+        found = [repairs.first_half(call, finding) for finding in found]
         found = found or repairs.before_schedule(call, task_id, at_ms)
     found += _silent_nodes(call, found)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ql3.model.findings import Finding
 from ql3.model.runs.due_states import GAP_STATES, Stretch, works
+from ql3.model.runs.run import FAILURES, Run
 from ql3.model.spans import iso_time
 from ql3.operations.operation import Call
 from ql3.operations.runs import run_findings
@@ -32,7 +33,8 @@ def with_sequel(call: Call, finding: Finding, zone: tzinfo) -> list[Finding]:
     if due_ms is None:
         return [finding]
     task_id = str(finding.values["task"])
-    later = sequel(call, task_id, due_ms, told_run_id=int(finding.values.get("run", 0)))
+    told_run_id = int(finding.values.get("run") or finding.values.get("parent", 0))
+    later = sequel(call, task_id, due_ms, told_run_id=told_run_id)
     if later and later.code != "not_made_up":
         return [without_rerun(finding), later.worded(zone)]
 
@@ -44,15 +46,17 @@ def with_sequel(call: Call, finding: Finding, zone: tzinfo) -> list[Finding]:
 
 
 def sequel(call: Call, task_id: str, due_ms: int, told_run_id: int = 0) -> Finding | None:
-    """Say what other Runs than one that was told of made of a due time without a success."""
-    results = [
+    """Say what the Runs after one that was told of made of a due time without a success.
+
+    What another Trigger ran on schedule makes up for nothing, and is told for that Trigger.
+    """
+    later = [
         work.result
         for work in works(due_runs.at(call.db, call.key(task_id), due_ms))
-        if work.result.state != "cancelled"
+        if work.cause != "schedule"
+        and work.result.state != "cancelled"
+        and work.result.run_id > told_run_id
     ]
-    if any(run.run_id == told_run_id and run.state == "succeeded" for run in results):
-        return None
-    later = [run for run in results if run.run_id > told_run_id]
     success = next((run for run in later if run.state == "succeeded"), None)
     if success:
         return Finding.of("made_up", task=task_id, run=success.run_id, until=success.finished_at_ms)
@@ -64,6 +68,7 @@ def sequel(call: Call, task_id: str, due_ms: int, told_run_id: int = 0) -> Findi
 
 def of_span(call: Call, task_id: str, stretches: list[Stretch]) -> Finding | None:
     """Say how many of some due times that made no Run were made up for, if any were."""
+    stretches = [stretch for stretch in stretches if stretch.state not in ("succeeded", "before")]
     count = sum(stretch.count for stretch in stretches)
     if count == 1:
         return sequel(call, task_id, stretches[0].first_ms)
@@ -71,6 +76,36 @@ def of_span(call: Call, task_id: str, stretches: list[Stretch]) -> Finding | Non
     if not done:
         return None
     return Finding.of("made_up_all" if done == count else "made_up_some", done=done, count=count)
+
+
+def first_half(call: Call, finding: Finding) -> Finding:
+    """Return what went wrong at the time in place of a follower's late success, its sequel."""
+    if finding.code != "succeeded":
+        return finding
+    run = runs.get(call.db, call.project_id, int(finding.values["run"]))
+    if run.cause != "after":
+        return finding
+    first, *_ = works(due_runs.at(call.db, run.task_key, run.due_at_ms))
+    if first.result.state in FAILURES:
+        failed = runs.get(call.db, call.project_id, first.result.run_id)
+        prelude = run_findings.of_run(call, failed)
+    elif first.result.run_id == run.run_id and (upstream_id := _repaired_upstream(call, run)):
+        prelude = Finding.of("gap_upstream", task=run.task_id, upstream=upstream_id)
+    else:
+        return finding
+    return replace(prelude, due_at_ms=run.due_at_ms)
+
+
+def _repaired_upstream(call: Call, run: Run) -> str | None:
+    """Return the Task up a Run's chain that was run again to make up for its due time."""
+    parent: Run | None = run
+    while parent and parent.cause in ("after", "takeover"):
+        parent = runs.find(call.db, call.project_id, parent.parent_run_id or 0)
+    if parent is None:
+        return None
+    stretch = next(ledger(call, parent.task_id).stretches(run.due_at_ms, run.due_at_ms), None)
+    is_repair = stretch and stretch.state == "repaired" and stretch.run_id == parent.run_id
+    return parent.task_id if is_repair else None
 
 
 def before_schedule(call: Call, task_id: str, at_ms: int) -> list[Finding]:
