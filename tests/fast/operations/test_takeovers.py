@@ -69,9 +69,9 @@ def outcomes(result):
 
 def test_a_takeover_keeps_the_due_time_parameters_retries_and_time_to_start(retrying):
     world = retrying
-    world.db.execute("UPDATE runs SET parameters = $parameters", parameters='{"day": "mon"}')
+    world.db.execute("UPDATE runs SET given_parameters = $given", given='{"day": "mon"}')
     world.now_ms += MINUTE
-    (superseded,) = world.edit("job", repin=True, description="new").runs
+    (superseded,) = world.edit("job", repin=True, params={"day": "sun"}).runs
     assert superseded.sentence() == "Run 2 takes over from Run 1 of job, at the new revision."
 
     old, new = world.runs("job")

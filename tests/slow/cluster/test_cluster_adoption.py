@@ -16,7 +16,7 @@ from ql3.model.errors import Unauthenticated
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import credentials, people
 from ql3.operations.health import channels, status
-from ql3.operations.runs import runs
+from ql3.operations.runs import backfills, runs
 from ql3.operations.tasks import tasks
 from ql3.operations.variables import variables
 
@@ -48,7 +48,10 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     lone.call(channels.add, url="json://127.0.0.1:9/hook")
     lone.call(people.set_role, user_id="ada", role="operator")
     token = lone.call(credentials.add_token, name="old", role="owner").token
+    lone.call(backfills.start, task_id="job", from_text="2020-01-01", to_text="2020-01-01")
+    lone.call(backfills.cancel, backfill_id=1)
     questions = [
+        (backfills.show, {"backfill_id": 1}),
         (runs.show, {"run_id": 1}),
         (runs.read_log, {"run_id": 1}),
         (runs.read_log, {"run_id": 1, "offset": -200_000}),
