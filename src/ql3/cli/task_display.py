@@ -112,4 +112,6 @@ def _trigger_line(session: Session, trigger: TriggerView) -> str:
         parts.append(f"next {session.time(trigger.next_at_ms)}")
     else:
         parts.append(State(trigger.state))
+    if trigger.waiting_events:
+        parts.append(f"{trigger.waiting_events} still to follow")
     return "  ".join(parts)

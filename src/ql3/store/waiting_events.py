@@ -62,7 +62,7 @@ def add(db: Database, events: list[WaitingEvent]) -> None:
 
 def counts(db: Database, heads: Iterable[TriggerHead]) -> defaultdict[Key, int]:
     """Count the events that wait for each of these Triggers."""
-    keys = [head.key for head in heads if head.next_at_ms is not None]
+    keys = [head.key for head in heads if head.is_follower and head.next_at_ms is not None]
     found: defaultdict[Key, int] = defaultdict(int)
     if not keys:
         return found

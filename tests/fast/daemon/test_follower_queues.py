@@ -10,8 +10,8 @@ from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.health import status
-from ql3.operations.runs import runs
-from ql3.operations.tasks import tasks
+from ql3.operations.runs import gaps, runs
+from ql3.operations.tasks import catalog, tasks
 from ql3.store import (
     cursors,
     definitions,
@@ -145,12 +145,24 @@ def test_beyond_the_bound_an_end_is_a_skip_that_why_and_status_show(chain, monke
     assert problems(chain) == []
 
 
+def test_gaps_shows_a_due_time_that_found_no_room_but_not_one_that_waits(world, monkeypatch):
+    monkeypatch.setattr(waiting_events, "MAX_EVENTS", 1)
+    world.add("first", "0 * * * *")
+    world.add("job", after=["first"])
+    for _ in range(3):
+        world.tick(HOUR)
+        end(world, "first")
+    (gap,) = world.call(gaps.list_gaps, task_id="job").items
+    assert (gap.first_ms, gap.count, gap.finding.code) == (START + 3 * HOUR, 1, "overflow")
+
+
 def test_status_and_why_name_the_run_that_holds_a_queue_up(chain):
     run_first(chain, 3)
     assert problems(chain) == []
     chain.tick(2 * MINUTE)
     assert problems(chain) == ["turns_waiting"]
     assert "turns_waiting" in reasons(chain)
+    assert chain.call(catalog.show_task, task_id="job").triggers[0].waiting_events == 2
 
 
 def test_a_task_below_a_queue_is_said_to_wait(chain):

@@ -25,7 +25,7 @@ from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import followers, privileges, reach, tasks, triggers
 from ql3.operations.tasks.reach import Reach
-from ql3.store import blackouts, definitions, members, revisions, runs, task_lists
+from ql3.store import blackouts, definitions, members, revisions, runs, task_lists, waiting_events
 from ql3.store.revisions import HistoricRevision
 from ql3.store.runs import RunMark
 
@@ -55,6 +55,8 @@ class TriggerView(Record):
     spec: Spec | None
     stranding: Finding | None = None
     """Why it is stranded, if it is."""
+    waiting_events: int = 0
+    """How many upstream Runs have ended, and wait for their turn to be followed."""
 
 
 class TaskView(Record):
@@ -380,6 +382,7 @@ def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> T
         state=state,
         # A follower's cursor is when its oldest event came, which is no time to look forward to.
         next_at_ms=head.next_at_ms if state == "active" and not head.is_follower else None,
+        waiting_events=waiting_events.counts(call.db, [head])[head.key],
         spec=_visible_spec(call, trigger),
     )
 
