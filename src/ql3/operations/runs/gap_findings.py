@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ql3.model.findings import Finding
-from ql3.model.runs.due_states import Stretch
+from ql3.model.runs.due_states import Stretch, standing_by_skip
 from ql3.model.runs.ending_findings import of_finished
 from ql3.operations.operation import Call
 from ql3.operations.runs import missed_times, upstreams
@@ -56,6 +56,8 @@ def _by_skips(call: Call, stretch: Stretch) -> Finding | None:
     skip = due_runs.next_skip(call.db, call.key(stretch.trigger_id), stretch.last_ms)
     if skip is None or skip.first_ms > stretch.last_ms:
         return None
+    if standing_by_skip(skip).reason != stretch.reason:
+        return None  # A follower's Skips are dated by its firings, so this one is for other times.
     is_one_skip = skip.first_ms <= stretch.first_ms
     whole = replace(
         skip,
