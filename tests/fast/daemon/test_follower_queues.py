@@ -240,8 +240,10 @@ def test_why_at_a_due_time_tells_of_its_run_whenever_that_ran(world):
         end(world, task_id)
 
     (run,) = world.runs("job")
-    told = why(world, START + HOUR)[0]
-    assert (told.values["run"], told.due_at_ms) == (run.run_id, START + HOUR)
+    gap, made_up, _ = why(world, START + HOUR)
+    assert (gap.code, gap.due_at_ms) == ("gap_upstream", START + HOUR)
+    assert made_up.values["run"] == run.run_id
+    assert world.call(runs.show, run_id=run.run_id).finding.due_at_ms == START + HOUR
     assert reasons(world, START + HOUR + DAY)[:2] == ["upstream_not_run", "upstream_failed"]
 
 
