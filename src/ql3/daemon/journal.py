@@ -114,20 +114,23 @@ class Journal:
             self.ended = [*self.ended, outage][-_MAX_UNRECORDED:]
 
     def _absence(self, db: Database, last_state: DaemonState | None, now_ms: int) -> Outage | None:
-        """Return the stretch since the last daemon ended, unless this is the first start."""
+        """Return the stretch since the last daemon ended, or else since the first due time."""
         absence = Outage(node=self._node, began_ms=now_ms, ended_ms=now_ms, cause="not_running")
         if last_state and last_state.stopped:
             return replace(absence, began_ms=last_state.alive_at_ms)
 
         first_due_ms = cursors.next_due_ms(db)
         alive_at_ms = self._last_sign_of_life_ms(db)
+        had_predecessor = bool(alive_at_ms or last_state)
         # A cluster's due times say nothing of a node that is new, or that was forgotten.
         was_responsible = alive_at_ms or not self._deployment.clustered
         if was_responsible and first_due_ms is not None and first_due_ms <= (alive_at_ms or now_ms):
             alive_at_ms = first_due_ms - 1  # A daemon that worked would have reached that time.
         if last_state:
             alive_at_ms = max(alive_at_ms, last_state.alive_at_ms)
-        return replace(absence, began_ms=alive_at_ms, start_known=False) if alive_at_ms else None
+        if not alive_at_ms:
+            return None
+        return replace(absence, began_ms=alive_at_ms, start_known=not had_predecessor)
 
     def _last_sign_of_life_ms(self, db: Database) -> int:
         """Return when the database last saw this node's daemon, or 0. An idle one leaves none."""
