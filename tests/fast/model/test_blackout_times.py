@@ -4,7 +4,7 @@ import pytest
 from support.world import START, at
 
 from ql3.model import zones
-from ql3.model.blackouts import date_lists
+from ql3.model.blackouts import date_lists, recurrences
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid
 from ql3.model.units import HOUR
@@ -75,9 +75,29 @@ def test_a_yearly_event_ends_at_the_horizon():
         (calendar("DTSTART:20270201T090000 RRULE:FREQ=SECONDLY"), 3),
         (calendar("DTSTART:20270201T090000 RRULE:FREQ=DAILY;INTERVAL=0"), 3),
         (calendar("DTSTART:20270201T090000 DTEND:20270101T090000"), 3),
+        (calendar("DTSTART:20270201 RRULE:FREQ=DAILY;BYSETPOS=2,3,4,5,6,7,8"), 3),
+        (calendar("DTSTART:20270201 RECURRENCE-ID;RANGE=THISANDFUTURE:20270201"), 3),
         ("BEGIN:VCALENDAR\nBEGIN:VEVENT\n", 2),
     ],
 )
 def test_an_unreadable_file_is_refused_with_its_line(text, line):
     with pytest.raises(Invalid, match=f"line {line}:"):
         terms(dates=text)
+
+
+def test_further_dates_an_end_and_a_moved_occurrence():
+    text = calendar(
+        "UID:a DTSTART;VALUE=DATE:20270201 RRULE:FREQ=MONTHLY;BYDAY=1MO;UNTIL=20270503 "
+        "RDATE;VALUE=DATE:20270210 EXDATE;VALUE=DATE:20270301",
+        "UID:a RECURRENCE-ID;VALUE=DATE:20270405 DTSTART;VALUE=DATE:20270407 SEQUENCE:2",
+        "UID:a RECURRENCE-ID;VALUE=DATE:20270405 DTSTART;VALUE=DATE:20270406 SEQUENCE:1",
+    )
+    assert lines(text) == ["2027-02-01", "2027-02-10", "2027-04-07", "2027-05-03"]
+
+
+def test_rules_that_never_match_share_one_budget(monkeypatch):
+    never = "DTSTART;VALUE=DATE:20270201 RRULE:FREQ=YEARLY;BYMONTH=2;BYMONTHDAY=30"
+    assert lines(calendar(never)) == ["2027-02-01"]
+    monkeypatch.setattr(recurrences, "BUDGET_SECONDS", 0.05)
+    with pytest.raises(Invalid, match="rules that match no date"):
+        lines(calendar(*[never] * 200))

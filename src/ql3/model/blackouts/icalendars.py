@@ -1,16 +1,18 @@
-"""Reads the events of an iCalendar file as windows. No other module imports its libraries."""
+"""Reads the events of an iCalendar file as windows. It is imported only for such a file."""
 
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import UTC, tzinfo
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, time, tzinfo
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import icalendar
-import recurring_ical_events
 
 from ql3.model.blackouts.blackout import Window
 from ql3.model.blackouts.date_lists import to_ms
+from ql3.model.blackouts.recurrences import Expander
 from ql3.model.errors import Invalid
 from ql3.model.fields import clipped
 from ql3.model.units import DAY, YEAR, moment
@@ -19,11 +21,16 @@ HORIZON_YEARS = 5
 """How far ahead events are read, since a recurring one may have no end."""
 
 _TIME_PROPERTIES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
-_FREQUENCIES = ("DAILY", "WEEKLY", "MONTHLY", "YEARLY")
-_MOST_TIMES_A_DAY = 24
 _LIBRARY_ERRORS = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError)
 """The libraries have no error of their own for much that a file can get wrong."""
 _BYTES_SHOWN = 120
+
+
+class _Entry(NamedTuple):
+    """An event, and the line where it begins."""
+
+    event: icalendar.Event
+    line: int
 
 
 def read(text: str, zone: tzinfo, *, now_ms: int, limit: int) -> list[Window]:
@@ -32,28 +39,43 @@ def read(text: str, zone: tzinfo, *, now_ms: int, limit: int) -> list[Window]:
     Whole days and times that name no zone are in `zone`. Cancelled events are left out.
     """
     lines = [line.rstrip() for line in re.split(r"\r\n?|\n", text.rstrip())]
-    event_lines = [
-        number for number, line in enumerate(lines, start=1) if line.upper() == "BEGIN:VEVENT"
-    ]
+    event_lines = _lines_of(lines, "BEGIN:VEVENT")
+    horizon_ms = now_ms + HORIZON_YEARS * YEAR
     with warnings.catch_warnings(action="ignore"):
         calendar = _parse(lines, event_lines)
-        series: dict[str, list[icalendar.Event]] = {}
-        first_lines: dict[str, int] = {}
-        for event, line in zip(calendar.walk("VEVENT"), event_lines, strict=False):
-            _check(event, line)
-            uid = str(event.get("UID", line))
-            series.setdefault(uid, []).append(event)
-            first_lines.setdefault(uid, line)
+        expander = Expander(last_year=moment(horizon_ms + DAY, UTC).year)
+        zone_lines = _lines_of(lines, "BEGIN:VTIMEZONE")
+        for definition, line in zip(calendar.walk("VTIMEZONE"), zone_lines, strict=False):
+            with _reading(line):
+                _check_zone(definition, line, expander)
 
-        windows: list[Window] = []
-        for uid, events in series.items():
-            try:
-                windows += islice(_occurrences(events, zone, now_ms), limit - len(windows))
-            except _LIBRARY_ERRORS as error:
-                raise _unreadable(first_lines[uid], error) from None
-            if len(windows) == limit:
-                break
-    return windows
+        by_uid: dict[str, list[_Entry]] = {}
+        for event, line in zip(calendar.events, event_lines, strict=False):
+            expander.check_budget(line)
+            with _reading(line):
+                _check(event, line)
+            by_uid.setdefault(str(event.get("UID", line)), []).append(_Entry(event, line))
+
+        coming = (
+            window
+            for series in by_uid.values()
+            for window in _series_windows(series, zone, expander)
+            if window.from_ms < horizon_ms and window.until_ms > max(now_ms, window.from_ms)
+        )
+        return list(islice(coming, limit))
+
+
+def _lines_of(lines: list[str], content: str) -> list[int]:
+    return [number for number, line in enumerate(lines, start=1) if line.upper() == content]
+
+
+@contextmanager
+def _reading(line: int) -> Iterator[None]:
+    """Turn a library's error into a refusal that names this line."""
+    try:
+        yield
+    except _LIBRARY_ERRORS as error:
+        raise _unreadable(line, error) from None
 
 
 def _parse(lines: list[str], event_lines: list[int]) -> icalendar.Calendar:
@@ -65,7 +87,7 @@ def _parse(lines: list[str], event_lines: list[int]) -> icalendar.Calendar:
     except _LIBRARY_ERRORS as error:
         raise _unreadable(_unreadable_line(lines, event_lines), error) from None
     whole = icalendar.Calendar()
-    whole.subcomponents = calendars
+    whole.subcomponents = [*calendars]
     if not calendars:
         raise Invalid("line {line}: a BEGIN before this line has no END", line=len(lines))
     return whole
@@ -90,18 +112,25 @@ def _unreadable(line: int, cause: object) -> Invalid:
     )
 
 
+def _check_zone(definition: icalendar.Component, line: int, expander: Expander) -> None:
+    """Refuse a zone whose changes are not yearly, since the libraries search those unbounded."""
+    for observance in definition.subcomponents:
+        if not isinstance(observance, icalendar.TimezoneStandard | icalendar.TimezoneDaylight):
+            continue
+        for rule in observance.rrules:
+            starts = expander.starts(rule, _with_time(observance.decoded("DTSTART")), line)
+            if rule["FREQ"] != ["YEARLY"] or next(starts, None) is None:
+                raise _unreadable(line, "RRULE")
+
+
 def _check(event: icalendar.Event, line: int) -> None:
-    """Refuse an event whose times the libraries would guess at, or take too long over."""
+    """Refuse an event whose times the libraries would guess at."""
     for name, problem in event.errors:
         if name is None or name.upper() in _TIME_PROPERTIES:
             raise _unreadable(line, problem)
     if "DTSTART" not in event:
         raise Invalid("line {line}: this event has no DTSTART", line=line)
-    try:
-        is_reversed = event.duration.total_seconds() < 0
-    except _LIBRARY_ERRORS as error:
-        raise _unreadable(line, error) from None
-    if is_reversed:
+    if event.duration.total_seconds() < 0:
         raise Invalid("line {line}: the range must end after it begins", line=line)
     for name in ("DTSTART", "DTEND"):
         value = event.get(name)
@@ -112,29 +141,76 @@ def _check(event: icalendar.Event, line: int) -> None:
                 line=line,
                 zone=clipped(value.params["TZID"], _BYTES_SHOWN),
             )
-    if any(interval < 1 for rule in event.rrules for interval in rule.get("INTERVAL", [])):
-        raise _unreadable(line, "INTERVAL")  # The libraries would repeat it without end.
-    if any(_is_too_frequent(rule) for rule in event.rrules):
-        raise Invalid("line {line}: this event recurs too often; use --cron for it", line=line)
+    if "EXRULE" in event or ("RECURRENCE-ID" in event and "RANGE" in event["RECURRENCE-ID"].params):
+        raise Invalid(
+            "line {line}: EXRULE and RANGE are not supported; use EXDATE, or two events", line=line
+        )
 
 
-def _is_too_frequent(rule: icalendar.vRecur) -> bool:
-    times_a_day = 1
-    for part in ("BYHOUR", "BYMINUTE", "BYSECOND"):
-        times_a_day *= len(rule.get(part, [0]))
-    is_daily_at_most = all(frequency in _FREQUENCIES for frequency in rule.get("FREQ", []))
-    return not is_daily_at_most or times_a_day > _MOST_TIMES_A_DAY
+def _series_windows(series: list[_Entry], zone: tzinfo, expander: Expander) -> Iterator[Window]:
+    """Yield the windows of the events of one UID. One with a RECURRENCE-ID replaces that time."""
+    newest: dict[date | None, _Entry] = {}
+    for entry in series:
+        with _reading(entry.line):
+            replaced = entry.event.RECURRENCE_ID
+            if replaced not in newest or entry.event.sequence >= newest[replaced].event.sequence:
+                newest[replaced] = entry
+    replaced_times = [replaced for replaced in newest if replaced]
+
+    for replaced, entry in newest.items():
+        event = entry.event
+        if str(event.get("STATUS", "")).strip().upper() == "CANCELLED":
+            continue
+        with _reading(entry.line):
+            if replaced:
+                yield Window(to_ms(event.start, zone), to_ms(event.end, zone))
+            else:
+                yield from _event_windows(entry, [*event.exdates, *replaced_times], zone, expander)
 
 
-def _occurrences(events: list[icalendar.Event], zone: tzinfo, now_ms: int) -> Iterator[Window]:
-    """Yield the windows of an event, with the changes that others of its UID make to it."""
-    calendar = icalendar.Calendar()
-    calendar.subcomponents = list(events)
-    # Times without a zone are compared as UTC here, so the search begins a day early.
-    since = moment(max(0, now_ms - DAY), UTC)
-    horizon = moment(now_ms + HORIZON_YEARS * YEAR, UTC)
-    for event in recurring_ical_events.of(calendar).between(since, horizon):
-        window = Window(to_ms(event["DTSTART"].dt, zone), to_ms(event["DTEND"].dt, zone))
-        is_cancelled = str(event.get("STATUS", "")).strip().upper() == "CANCELLED"
-        if not is_cancelled and window.until_ms > max(now_ms, window.from_ms):
+def _event_windows(
+    entry: _Entry, excluded: list[date], zone: tzinfo, expander: Expander
+) -> Iterator[Window]:
+    """Yield each of an event's windows once, except for those that begin at an excluded time."""
+    first = entry.event.start
+    excluded_days = set()
+    passed_ms = set()
+    zone = _with_time(first).tzinfo or zone
+    for when in excluded:
+        if isinstance(when, datetime) and isinstance(first, datetime):
+            passed_ms.add(to_ms(when, zone))
+        else:
+            excluded_days.add(_with_time(when).date())
+
+    for start, end in _occurrences(entry, zone, expander):
+        window = Window(to_ms(start, zone), to_ms(end, zone))
+        if window.from_ms not in passed_ms and _with_time(start).date() not in excluded_days:
+            passed_ms.add(window.from_ms)
             yield window
+
+
+def _occurrences(entry: _Entry, zone: tzinfo, expander: Expander) -> Iterator[tuple[date, date]]:
+    """Yield the start and end of an event, of its further dates, and of what its rules match."""
+    event = entry.event
+    duration = event.duration
+    yield event.start, event.end
+    for start, end in event.rdates:
+        expander.check_budget(entry.line)
+        yield start, end or _with_time(start) + duration
+    for rule in event.rrules:
+        limits_ms = [_last_ms(until, zone) for until in rule.get("UNTIL", [])]
+        for start in expander.starts(rule, _with_time(event.start), entry.line):
+            if limits_ms and to_ms(start, zone) > min(limits_ms):
+                break
+            yield start, start + duration
+
+
+def _last_ms(until: date, zone: tzinfo) -> int:
+    """Return the last time that an UNTIL allows. A date allows all of that day."""
+    if not isinstance(until, datetime):
+        until = datetime.combine(until, time(hour=23, minute=59, second=59))
+    return to_ms(until, zone)
+
+
+def _with_time(when: date) -> datetime:
+    return when if isinstance(when, datetime) else datetime.combine(when, time())
