@@ -30,7 +30,12 @@ class JobSpecs:
         environment = _run_environment(run)
         secrets: set[str] = set()
         versions = {}
-        references = self._references(run.project_id, command)
+        # Only `*` can bring a Variable of a parameter's name. The job gets what its Run records.
+        references = {
+            name: reference
+            for name, reference in self._references(run.project_id, command).items()
+            if name not in run.parameters
+        }
         for name, reference in references.items():
             variable = variables.get(
                 self._db, self._keyring, run.project_id, reference.name, reference.version or None
@@ -41,16 +46,12 @@ class JobSpecs:
             if variable.masked:
                 secrets |= masks(variable.entries)
             versions[variable.name] = variable.version
-        # No starter's value stands in for a Variable, even for one whose entries are all off.
-        parameters = {
-            name: value for name, value in run.parameters.items() if name not in references
-        }
-        environment |= parameters
+        environment |= run.parameters
         for entry in command.environment or ():
             if isinstance(entry, Public):
                 environment[entry.name] = entry.value
         if command.qinglong:
-            environment["QL3_VARIABLES"] = " ".join([*references, *parameters])
+            environment["QL3_VARIABLES"] = " ".join([*references, *run.parameters])
             environment |= _ql_environment(command)
             if run.started_by:
                 environment["no_delay"] = "true"

@@ -143,7 +143,7 @@ def _decode(body: bytes) -> dict[str, Any]:
 async def _hook(request: Request) -> Response:
     """Start the one Task that the token is limited to.
 
-    The query and the body may set its parameters. Any sender's payload will do.
+    The query and the body may set its parameters. A Task without any takes any payload.
     """
     token, credential = await _authenticate(request, "run.start")
     if credential.task_id is None:

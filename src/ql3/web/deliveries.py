@@ -1,24 +1,28 @@
-"""Reads the values that a webhook's sender offers. Any body will do, so none is an error."""
+"""Reads the values that a webhook's sender offers. Only a Task with parameters minds a bad body."""
 
-from contextlib import suppress
+import re
 from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.requests import Request
 
 from ql3.model.errors import TooLarge
-from ql3.operations.runs.start_parameters import Delivery
+from ql3.operations.runs.start_parameters import BODY_LIMIT, Delivery
 from ql3.web.backend import read_body
 
-_BODY_LIMIT = 2 << 20
 _MAX_FIELDS = 1000
+_FIELD_NAME = re.compile(r'[^\r\n"{<]+')
+"""Broken JSON, XML and a multipart body may hold an equals sign too, and are no forms."""
 
 
 async def read(request: Request) -> Delivery:
     """Return the values in a request's query, and in a body that is a JSON object or a form."""
-    delivery = Delivery()
-    with suppress(TooLarge):
-        delivery = _of_body(await read_body(request, _BODY_LIMIT))
+    try:
+        delivery = _of_body(await read_body(request, BODY_LIMIT))
+    except TooLarge:
+        delivery = Delivery(fault="too_large")
+    except (ValueError, msgspec.DecodeError):
+        delivery = Delivery(fault="unreadable")
     delivery.named |= request.query_params
     return delivery
 
@@ -53,24 +57,22 @@ def _texts(fields: dict[str, msgspec.Raw]) -> dict[str, str]:
     texts = {}
     for name, raw in fields.items():
         written = bytes(raw)
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            if written.startswith(b'"'):
-                texts[name] = msgspec.json.decode(written, type=str)
-            elif written != b"null":
-                texts[name] = written.decode()
+        if written.startswith(b'"'):
+            texts[name] = msgspec.json.decode(written, type=str)
+        elif written != b"null":
+            texts[name] = written.decode()
     return texts
 
 
 def _form(body: bytes) -> dict[str, str]:
-    """Return a form's fields, or none if the body is no form."""
-    try:
-        pairs = parse_qsl(
-            body.decode(),
-            keep_blank_values=True,
-            strict_parsing=True,
-            errors="strict",
-            max_num_fields=_MAX_FIELDS,
-        )
-    except ValueError:
-        return {}
+    """Return a form's fields, or raise `ValueError` if the body is no form."""
+    pairs = parse_qsl(
+        body.decode().strip(),
+        keep_blank_values=True,
+        strict_parsing=True,
+        errors="strict",
+        max_num_fields=_MAX_FIELDS,
+    )
+    if not all(_FIELD_NAME.fullmatch(name) for name, _ in pairs):
+        raise ValueError("not a form")
     return dict(pairs)

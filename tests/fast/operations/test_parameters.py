@@ -59,16 +59,17 @@ def test_no_parameter_has_a_name_that_gives_power(world):
             world.add("report", params={name: ""}, **options)
 
 
-def test_a_variable_that_a_wildcard_brings_wins(world):
+def test_a_parameter_wins_over_a_variable_that_a_wildcard_brings(world):
     world.add("report", params=DEFAULTS, variables=["*"])
     run = start(world, parameters={"REGION": "eu", "LIMIT": "$(id)"}).run
-    world.call(variables.set_variables, values={"REGION": "owners"}, shared=True)
+    world.call(variables.set_variables, values={"REGION": "owners", "OTHER": "1"}, shared=True)
 
     task = definitions.task(world.db, run.project_id, "report").stored.read()
     spec, _ = JobSpecs(world.db, world.deployment).build(run, Schemas().commands.read(task.spec))
-    assert (spec.environment["REGION"], spec.environment["LIMIT"]) == ("owners", "$(id)")
-    with pytest.raises(Invalid, match="receives the Variable of that name"):
-        start(world, parameters={"REGION": "eu"})
+    assert (spec.environment["REGION"], spec.environment["LIMIT"]) == ("eu", "$(id)")
+    assert spec.environment["OTHER"] == "1"
+    world.call(runs.cancel, run_id=run.run_id)
+    assert start(world, parameters={"REGION": "cn"}).run.parameters["REGION"] == "cn"
 
 
 def test_a_delivery_sets_only_what_is_declared():

@@ -15,9 +15,10 @@ from ql3.model.messages import Message
 from ql3.model.runs.backfills import Backfill, BackfillFailure, NewBackfill
 from ql3.model.runs.run import Run
 from ql3.model.spans import iso_time
+from ql3.model.tasks.parameters import check_given
 from ql3.model.units import SECOND
 from ql3.operations.operation import Call, Operation, Page, WriteRequest, WriteResult, operation
-from ql3.operations.runs import backfill_findings, backfill_plans, start_parameters
+from ql3.operations.runs import backfill_findings, backfill_plans
 from ql3.operations.runs.backfill_plans import BackfillPreview, BackfillRange
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.store import backfill_results, backfill_steps, backfills, conclusions, definitions
@@ -191,7 +192,7 @@ start: Operation[StartBackfill, BackfillResult] = Operation(
 def _check_parameters(call: Call, backfill: NewBackfill) -> None:
     task = definitions.task(call.db, *backfill.task_key).stored.read()
     command = call.schemas.commands.read(task.spec)
-    start_parameters.check(call, backfill.task_id, command, backfill.parameters)
+    check_given(backfill.task_id, command.parameters, backfill.parameters)
 
 
 def _check_fires(call: Call, task_id: str) -> None:

@@ -12,9 +12,10 @@ from ql3.model.findings import Finding
 from ql3.model.runs.admission import MAX_WAITING, RunRequest
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.parameters import check_given
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.operation import Call, Page, Request, WriteRequest, WriteResult, operation
-from ql3.operations.runs import diagnoses, run_findings, start_parameters, start_times
+from ql3.operations.runs import diagnoses, run_findings, start_times
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.start_parameters import Delivery
 from ql3.operations.tasks import catalog, reach
@@ -130,7 +131,7 @@ def start(call: Call, request: StartRun) -> RunResult:
     wanted = _locked_request(call, request.task_id)
     delivered = request.delivery.values(wanted.command.parameters) if request.delivery else {}
     wanted.parameters = delivered | (request.parameters or {})
-    start_parameters.check(call, request.task_id, wanted.command, wanted.parameters)
+    check_given(request.task_id, wanted.command.parameters, wanted.parameters)
     warnings: list[str] = []
     if request.for_time is not UNSET:
         wanted.due_at_ms = start_times.due_time(

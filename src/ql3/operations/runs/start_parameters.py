@@ -1,14 +1,12 @@
-"""The values that a start gives to a Task's parameters, from a person or from a webhook."""
+"""The values that a webhook gives to a Task's parameters."""
 
 from collections.abc import Mapping
+from typing import Literal
 
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, TooLarge
 from ql3.model.fields import Record
-from ql3.model.tasks.commands import Command
-from ql3.model.tasks.parameters import check_given
-from ql3.model.variables import selects
-from ql3.operations.operation import Call
-from ql3.store import variables
+
+BODY_LIMIT = 2 << 20
 
 
 class Delivery(Record, kw_only=True):
@@ -18,27 +16,22 @@ class Delivery(Record, kw_only=True):
     """The values that were meant as parameters, so an unknown name is refused."""
     payload: dict[str, str] = {}
     """The other fields of the body. Those that the Task does not declare are ignored."""
+    fault: Literal["unreadable", "too_large"] | None = None
+    """Why the body gave no values, though it may have held some."""
 
     def values(self, declared: Mapping[str, str]) -> dict[str, str]:
         """Return the values that it gives to a Task with these parameters."""
         if not declared:
             return {}
+        if self.fault == "too_large":
+            raise TooLarge(
+                "the body is over {limit:,} bytes, so the Task's parameters cannot be read from it",
+                limit=BODY_LIMIT,
+            )
+        if self.fault:
+            raise Invalid(
+                "the Task has parameters, so the body must be empty, a JSON object or a "
+                "URL-encoded form, in UTF-8"
+            )
         fitting = {name: value for name, value in self.payload.items() if name in declared}
         return fitting | self.named
-
-
-def check(call: Call, task_id: str, command: Command, given: Mapping[str, str]) -> None:
-    """Refuse values that a Task does not take, or that would not reach its job."""
-    check_given(task_id, command.parameters, given)
-    if not (given and command.variables):
-        return
-    # Only `*` can match here, since no Task declares a name that another pattern of its matches.
-    for name, marks in variables.all_marks(call.db, call.project_id).items():
-        is_taken = any(selects(pattern, name, shared=marks.shared) for pattern in command.variables)
-        if name in given and is_taken:
-            raise Invalid(
-                "{name} cannot be set, since {task} receives the Variable of that name; "
-                "rename one of them",
-                name=name,
-                task=task_id,
-            )
