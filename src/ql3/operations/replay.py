@@ -9,6 +9,7 @@ import msgspec
 from ql3.model.compatibility import decode_leniently
 from ql3.model.errors import Conflict, MutationConflict
 from ql3.model.messages import Message
+from ql3.operations.compared_requests import compared_form
 from ql3.operations.operation import Call, Operation, WriteRequest, WriteResult
 from ql3.store.audit import Event
 
@@ -23,7 +24,7 @@ def identity(
     """
     compared = (
         operation.name,
-        request.normalized(call),
+        compared_form(operation.name, request.normalized(call)),
         call.event.request_id,
         call.event.project_version,
         call.event.binding_version,
