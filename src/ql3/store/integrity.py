@@ -9,7 +9,7 @@ from ql3.model.fields import PAGE
 from ql3.model.messages import Message
 from ql3.model.tasks.definitions import Identity, Task, Trigger
 from ql3.model.tasks.heads import D, Stored
-from ql3.store import blackouts, notices, variables
+from ql3.store import blackouts, index_checks, notices, variables
 from ql3.store.database import Database, NamedRow
 from ql3.store.keys import Keyring
 
@@ -98,6 +98,7 @@ def report(db: Database, keyring: Keyring) -> Report:
             _runs_with_other_digests(db, history),
             _unreadable_secrets(db, keyring),
             blackouts.problems(db),
+            index_checks.problems(db),
         )
     )
     return Report(
@@ -183,6 +184,7 @@ def _is_in_use(db: Database, row: NamedRow) -> bool:
                 SELECT 1 FROM triggers {index:triggers_of_task}
                 WHERE project_id = $project_id AND task_id = $task_id AND task_revision = $revision
                     AND enabled AND state <> 'paused'
+                    AND (state <> 'active' OR next_at_ms IS NOT NULL OR event IS NOT NULL)
             ) OR EXISTS (
                 SELECT 1 FROM runs {index:runs_unfinished}
                 WHERE project_id = $project_id AND task_id = $task_id AND task_revision = $revision

@@ -58,13 +58,18 @@ def uses_of(
     ]
 
 
+def certain_folders(command: Command) -> set[str]:
+    """Return the folders that are indexed for a Task wherever the scripts are."""
+    if not command.privileged:
+        return set(command.folders) - {TOP}
+    return set(command.folders).union(_LOADED_BY_QINGLONG if command.qinglong else ())
+
+
 def _used_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
     """Return the folders to index for a Task: for a privileged one, all that its job loads."""
     if not command.privileged:
-        return set(command.folders) - {TOP}
-    folders = _script_folders(command, scripts_paths)
-    if command.qinglong:
-        folders.update(_LOADED_BY_QINGLONG)
+        return certain_folders(command)
+    folders = certain_folders(command) | _script_folders(command, scripts_paths)
     return folders | {_NODE_MODULES} if folders else folders
 
 
