@@ -212,6 +212,8 @@ class Firings:
             else:
                 self._skip(head, "blackout", times)
             head.next_at_ms = definitions.schedule.calendar.after(times.last_ms)
+        if steps and head.next_at_ms is not None:
+            head.settled_ms = min(head.settled_ms, head.next_at_ms - 1)  # More may be owed.
         return bool(steps)
 
     def _followers(self) -> "FollowerQueues":

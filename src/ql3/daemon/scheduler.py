@@ -10,7 +10,7 @@ from ql3.model.schedules.schedule import Schedule
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.heads import TriggerHead, schedule_of
 from ql3.model.units import MINUTE
-from ql3.store import cursors, definitions, failures, runs, schema, skips
+from ql3.store import blackout_fence, cursors, definitions, failures, runs, schema, skips
 from ql3.store.cursors import DueTrigger
 from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
@@ -86,7 +86,7 @@ class Scheduler:
 
     def _admit(self, due: list[DueTrigger], waited_ms: int) -> None:
         db = self._db
-        locked = definitions.lock_free_tasks(db, {trigger.task_key for trigger in due})
+        locked = blackout_fence.lock_free_tasks(db, {trigger.task_key for trigger in due})
         ours = [trigger for trigger in due if trigger.task_key in locked]
         self._held_by_others += len(due) - len(ours)
         current = cursors.still_current(db, ours)
@@ -156,14 +156,17 @@ class Scheduler:
         db = self._db
         count = 0
         with db.transaction():
-            definitions.lock_tasks(db, [(head.project_id, head.task_id) for head in scanned])
+            task_keys = [(head.project_id, head.task_id) for head in scanned]
+            tasks = definitions.lock_tasks(db, task_keys)
             schema.raise_fact(db, "relived_until_ms", max(head.settled_ms for head in scanned))
             keys = [(head.project_id, head.trigger_id) for head in scanned]
             for trigger in definitions.triggers(db, keys).values():
                 head = trigger.head
                 schedule = schedule_of(trigger.stored, self._schemas)
                 is_ahead = clock_stepped_back(head.settled_ms, now_ms)
-                if schedule and head.state == "active" and is_ahead:
+                # A finished one-off stays active behind an edit, where no cursor would be read.
+                is_pinned = head.task_revision == tasks[head.project_id, head.task_id].revision
+                if schedule and head.state == "active" and is_ahead and is_pinned:
                     self._rewind(head, schedule, now_ms)
                     count += 1
         return count

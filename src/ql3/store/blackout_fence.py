@@ -1,4 +1,4 @@
-"""The daemon's second look for Blackouts, which it takes while it holds the Tasks' heads.
+"""The daemon's second look for Blackouts, which it takes behind the fence of `lock_free_tasks`.
 
 It asks one question for a page. Only a Project that has Blackouts loads the rest of their code.
 """
@@ -13,11 +13,31 @@ from ql3.model.runs.waiting import WaitingRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store import runs
-from ql3.store.database import Database
+from ql3.store.database import Database, Key
 
 if TYPE_CHECKING:
     from ql3.model.blackouts.blackout import Blackout
     from ql3.model.blackouts.cover import Cover
+
+
+def lock_free_tasks(db: Database, keys: set[Key]) -> set[Key]:
+    """Lock the heads that are free, and keep their Projects' Blackouts as they are. Return which.
+
+    It waits for nothing: a Project whose Blackouts someone is changing is passed over.
+    """
+    if not db.ROW_LOCKS:
+        return keys
+    rows = db.rows(
+        """
+        SELECT t.project_id, t.task_id
+        FROM {keys:tasks}
+        {lookup: tasks t ON t.project_id = k.project_id AND t.task_id = k.id}
+        WHERE {try_shared:'blackouts ' || k.project_id}
+        {for_update} {skip_locked}
+        """,
+        tasks=sorted(keys),
+    )
+    return {(row["project_id"], row["task_id"]) for row in rows}
 
 
 def _projects_with_blackouts(db: Database, since_ms: int) -> set[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from ql3.model.blackouts.cover import Hold
 from ql3.model.runs.run import Run
 from ql3.store import blackouts, definitions, runs
-from ql3.store.database import Database
+from ql3.store.database import Database, Key
 
 
 def holds(db: Database, waiting: Iterable[Run], now_ms: int) -> dict[int, Hold]:
@@ -43,8 +43,22 @@ def put_off(db: Database, run_ids: list[int], now_ms: int) -> set[int]:
     return set(found)
 
 
+def held_tasks(db: Database, project_id: str, now_ms: int) -> list[Key]:
+    """Return a Project's Tasks that have held Runs."""
+    task_ids = db.values(
+        """
+        SELECT DISTINCT task_id FROM runs
+        WHERE finished_at_ms IS NULL AND state <> 'running' AND not_before_ms > $now_ms
+            AND not_before_ms = held_until_ms AND project_id = $project_id
+        """,
+        project_id=project_id,
+        now_ms=now_ms,
+    )
+    return [(project_id, task_id) for task_id in task_ids]
+
+
 def release(db: Database, project_id: str, now_ms: int) -> None:
-    """Have the daemon judge a Project's held Runs afresh."""
+    """Have the daemon judge a Project's held Runs afresh. The caller holds their Tasks' heads."""
     db.execute(
         """
         UPDATE runs SET not_before_ms = $now_ms, held_until_ms = NULL

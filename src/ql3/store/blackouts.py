@@ -1,7 +1,7 @@
 """The versions of Blackouts, and which of them cover a Task.
 
-Whoever writes one holds all Task heads of its Project. The daemon reads them while it holds the
-heads of the Tasks that it admits or starts, and that is the fence.
+Whoever writes one holds its Project's named lock. The daemon reads them while it shares that lock,
+in the transaction that admits or starts Runs, and that is the fence.
 """
 
 from collections.abc import Iterable, Iterator
@@ -138,6 +138,11 @@ def problems(db: Database) -> Iterator[str]:
 
 def lock(db: Database, project_id: str) -> None:
     """Wait for the transactions that admit or start a Project's Runs, and keep further ones out."""
+    db.lock(f"blackouts {project_id}")  # `blackout_fence.lock_free_tasks` spells the same name.
+
+
+def lock_all_tasks(db: Database, project_id: str) -> None:
+    """Lock a Project's Task heads, for a writer that cannot tell yet which it will need."""
     if db.ROW_LOCKS:
         db.values(
             """
@@ -147,7 +152,6 @@ def lock(db: Database, project_id: str) -> None:
             """,
             project_id=project_id,
         )
-    db.lock(f"blackouts {project_id}")
 
 
 def append(db: Database, blackout: Blackout) -> None:

@@ -11,11 +11,13 @@ is one of the few clauses that the dialects spell differently:
     {ilike}             LIKE, whatever the case of ASCII letters
     {position}(text, part)      where a part begins in a text, from 1, or 0 if it is not there
     {for_share}, {for_update}, {skip_locked}    row locks on the table with the alias t
+    {try_shared:name}   a condition: share the named lock, unless another has it or waits for it
 
 Writers take locks in one order: named locks for a mutation and for access; access rows; Task
 heads by id; then anything else. A Task's head guards its Triggers, Runs, Skips and alerts.
 The named lock that guards a Project's locks comes last for whoever waits for it. A claim only
-tries it, and waits for nothing while it has it.
+tries it, and waits for nothing while it has it. The named lock of a Project's Blackouts comes
+before Task heads, and the daemon only tries to share it.
 """
 
 import time

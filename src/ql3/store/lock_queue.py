@@ -23,7 +23,7 @@ from ql3.model.runs.waiting import (
     hindrance,
     lock_keys,
 )
-from ql3.store import blackout_fence, definitions, lock_settings, nodes, queue
+from ql3.store import blackout_fence, lock_settings, nodes, queue
 from ql3.store.database import Database, Key
 
 _FIRST_PAGE = 4
@@ -288,7 +288,7 @@ class _Walk:
 def _put_off(db: Database, blacked_out: list[WaitingRun], now_ms: int) -> None:
     """Take Runs out of their lines until their Blackouts end, so that no walk meets them again."""
     for page in pages(blacked_out, PAGE):
-        locked = definitions.lock_free_tasks(db, {run.task_key for run in page})
+        locked = blackout_fence.lock_free_tasks(db, {run.task_key for run in page})
         run_ids = [run.run_id for run in page if run.task_key in locked]
         blackout_fence.without_held(db, queue.waiting(db, run_ids, now_ms), now_ms)
 

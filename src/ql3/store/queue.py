@@ -14,7 +14,7 @@ from ql3.model.runs.run import Run
 from ql3.model.runs.waiting import Capacity, WaitingRun, hindrance
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import Stored
-from ql3.store import blackout_fence, definitions, runs
+from ql3.store import blackout_fence, runs
 from ql3.store.database import Database, Key
 
 _FACTS = """
@@ -187,7 +187,7 @@ def _locked(db: Database, page: list[WaitingRun], now_ms: int) -> list[WaitingRu
     """Lock the Tasks that no other writer holds, and return their Runs as they are now."""
     if not (page and db.ROW_LOCKS):
         return page
-    locked = definitions.lock_free_tasks(db, {run.task_key for run in page})
+    locked = blackout_fence.lock_free_tasks(db, {run.task_key for run in page})
     return waiting(db, [run.run_id for run in page if run.task_key in locked], now_ms)
 
 

@@ -1,19 +1,25 @@
 """What a Blackout does to due times and waiting Runs, and what `why` says of it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from support.scheduling import end_runs, fired, skipped, start_runs
+from support.scheduling import end_runs, fired, restart, skipped, start_runs
+from support.site import until
 from support.world import START
 
 from ql3.importers import manifest
 from ql3.model.access.credentials import Assurance
+from ql3.model.blackouts import cover
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Conflict, Forbidden
+from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
 from ql3.operations.runs import explanations, runs
+from ql3.operations.service import Service
 from ql3.operations.tasks import catalog, manifests
-from ql3.store import queue, retention
+from ql3.store import attempts, audit, definitions, queue, restoration, retention
 
 
 def add(world, name="stop", token=None, replace=False, **options):
@@ -34,6 +40,8 @@ def test_due_times_inside_are_skipped_and_why_outlives_the_name(world):
     world.add("job", "0 * * * *")
     add(world, lasting="150m", reason="failover")
     assert world.call(catalog.show_task, task_id="job").next_at_ms == START + 3 * HOUR
+    assert world.call(catalog.show_trigger, trigger_id="job").next_at_ms == START + 3 * HOUR
+    assert world.call(catalog.search_triggers).items[0].next_at_ms == START + 3 * HOUR
     for _ in range(3):
         world.tick(HOUR)
     add(world, lasting="1h", reason="another")
@@ -166,3 +174,79 @@ def test_a_manifest_prunes_only_its_own(world):
     assert apply(holidays=holidays) == []
     assert apply() == [("remove", "holidays")]
     assert [view.name for view in world.call(blackouts.list_blackouts).items] == ["stop"]
+
+
+@pytest.mark.parametrize("misfire", ["skip", "fire_once"])
+def test_a_long_outage_is_told_apart_in_steps_and_gets_one_run(world, monkeypatch, misfire):
+    monkeypatch.setattr(cover, "MOST_STEPS", 4)
+    world.add("job", "0 * * * *", misfire=misfire, overlap="allow")
+    add(world, cron="0 1-23/2 * * *", lasting="1h")
+    world.tick(12 * HOUR)
+    assert len(skipped(world)) == 4
+    while world.scheduler().scan():
+        world.tick()
+    covered = [(first, last) for reason, first, last in skipped(world) if reason == "blackout"]
+    assert covered == [(hours * HOUR, hours * HOUR) for hours in range(1, 12, 2)]
+    assert (len(skipped(world)), len(fired(world))) == (11, 1)
+
+
+def test_a_stop_outlasts_a_restore_and_holds_a_boot_run(world):
+    world.add("job", "* * * * *")
+    world.add("boot", boot=True)
+    restart(world)
+    add(world, lasting="1h")
+    world.tick(MINUTE)
+    with world.db.transaction():
+        restoration.settle(world.db, Schemas(), world.now_ms)
+    restart(world, boot="second boot")
+    world.tick(MINUTE)
+    assert start_runs(world) == []
+    assert {reason for reason, _, _ in skipped(world)} == {"blackout"}
+
+    world.call(blackouts.end, name="stop")
+    start_runs(world)
+    assert [run.state for run in world.runs("boot")] == ["cancelled", "running"]
+
+
+def stop_from(world, db):
+    """Add an emergency stop as another process would."""
+    request = blackouts.add.request_type(name="stop", options=BlackoutOptions(lasting="1h"))
+    return Service(db, world.deployment).call(None, blackouts.add, request)
+
+
+@pytest.mark.parametrize("new_world", ["postgres"], indirect=True)
+def test_a_task_made_while_a_stop_commits_is_neither_admitted_nor_claimed(world, monkeypatch):
+    append = audit.append
+
+    def race_before_the_commit(db, events):
+        if db is not world.db:
+            world.add("job", "* * * * *")
+            world.add("queued")
+            world.call(runs.start, task_id="queued")
+            world.tick(MINUTE)
+            assert (world.runs("job"), start_runs(world)) == ([], [])
+        append(db, events)
+
+    monkeypatch.setattr(audit, "append", race_before_the_commit)
+    stop_from(world, world.connect())
+    world.tick()
+    assert world.runs("job") == []
+    assert {reason for reason, _, _ in skipped(world)} == {"blackout"}
+
+
+@pytest.mark.parametrize("new_world", ["postgres"], indirect=True)
+def test_a_stop_waits_for_a_claim_and_names_its_job_but_not_for_a_head(world):
+    world.add("job")
+    world.add("edited")
+    world.call(runs.start, task_id="job")
+    db = world.db
+    editor = world.connect()
+    waiters = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with ThreadPoolExecutor() as threads, editor.transaction():
+        definitions.lock_tasks(editor, [("default", "edited")])
+        with db.transaction():
+            (claimable,) = queue.lock_startable(db, world.node.capacity(0), world.now_ms)
+            stop = threads.submit(stop_from, world, world.connect())
+            until(lambda: db.value(waiters))
+            attempts.begin(db, world.node.name, [attempts.Claim(run=claimable.run)], world.now_ms)
+        assert [job.task_id for job in stop.result().running] == ["job"]

@@ -80,6 +80,7 @@ class Cover:
         """Account for the due times from a cursor on, in order. Return [] if none is covered.
 
         The misfire policy chooses at most one Run, among the times that are not covered.
+        After a long outage the steps may end before `now_ms`, and the rest takes further calls.
         """
         calendar = schedule.calendar
         steps = self._split(calendar, cursor_ms, now_ms)
@@ -88,26 +89,33 @@ class Cover:
             return []
         if not free:
             return steps
+        if self._has_free_time(calendar, after_ms=steps[-1].times.last_ms, now_ms=now_ms):
+            return steps  # The call that reaches the last free times chooses the one Run.
         if schedule.misfire == "fire_once":
             index = free[0]
             due_ms = steps[index].times.first_ms
         else:
             index = free[-1]
             due_ms = steps[index].times.last_ms
-            if now_ms - due_ms > grace_ms or self.at(due_ms):
+            if now_ms - due_ms > grace_ms:
                 return steps
         steps[index : index + 1] = _with_run(calendar, steps[index].times, due_ms)
         return steps
 
-    def _split(self, calendar: Calendar, cursor_ms: int, now_ms: int) -> list[Step]:
-        """Cut the due times into those that are covered and those that are not.
+    def _has_free_time(self, calendar: Calendar, *, after_ms: int, now_ms: int) -> bool:
+        """Tell whether a due time that is not covered is in sight between these two."""
+        next_ms = calendar.after(after_ms)
+        if next_ms is None or next_ms > now_ms:
+            return False
+        free_ms = self.first_free_ms(calendar, next_ms)
+        return free_ms is not None and free_ms <= now_ms
 
-        Beyond `MOST_STEPS` cuts, the rest counts as missed.
-        """
+    def _split(self, calendar: Calendar, cursor_ms: int, now_ms: int) -> list[Step]:
+        """Cut the due times into covered and free ones, in at most `MOST_STEPS` steps."""
         steps: list[Step] = []
         first_ms: int | None = cursor_ms
-        while first_ms is not None and first_ms <= now_ms:
-            window = self.window_from(first_ms) if len(steps) < MOST_STEPS else None
+        while first_ms is not None and first_ms <= now_ms and len(steps) < MOST_STEPS:
+            window = self.window_from(first_ms)
             if window and window.from_ms <= first_ms:
                 before_ms = min(window.until_ms, now_ms + SKIP_AHEAD_MS)
                 step = Step("blackout", _stretch(calendar, first_ms, before_ms))

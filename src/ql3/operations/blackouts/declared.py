@@ -13,7 +13,7 @@ from ql3.model.messages import Message
 from ql3.model.tasks.plans import Change
 from ql3.operations.blackouts import writes
 from ql3.operations.operation import Call
-from ql3.store import folder_uses
+from ql3.store import blackouts, folder_uses
 
 
 class Declaration(NamedTuple):
@@ -85,13 +85,16 @@ def _difference(call: Call, name: str, terms: Terms, old: Blackout | None) -> Ch
 def write(call: Call, declaration: Declaration) -> list[Change]:
     """Make the stored Blackouts match, and return what changed.
 
-    A change locks all of the Project's Tasks, so this comes before any of them is written.
+    The Blackouts' lock precedes Task heads, so this comes before any Task is written.
     """
     if not (declaration.terms or declaration.prune) or not differences(call, declaration):
         return []
     folder_uses.lock(call.db, call.project_id)  # The Tasks need it, and it precedes their heads.
     writes.begin(call)
     changes = differences(call, declaration)
+    if any(change.action != "create" for change in changes):
+        # Each end locks some heads, and the Plan others, which together would be out of order.
+        blackouts.lock_all_tasks(call.db, call.project_id)
     for change in changes:
         if change.action == "remove":
             writes.end(call, change.id)

@@ -76,11 +76,13 @@ def end(call: Call, name: str) -> bool:
     db = call.db
     if not blackouts.end(db, call.key(name), call.user_id, call.now_ms):
         return False
-    blackout_holds.release(db, call.project_id, call.now_ms)
     skipped = [
         (project_id, task_id)
         for project_id, task_id in blackout_skips.skipped_tasks(db, call.now_ms)
         if project_id == call.project_id
     ]
+    held = blackout_holds.held_tasks(db, call.project_id, call.now_ms)
+    definitions.lock_tasks(db, held + skipped)
+    blackout_holds.release(db, call.project_id, call.now_ms)
     blackout_skips.take_back(db, call.schemas, skipped, call.now_ms)
     return True

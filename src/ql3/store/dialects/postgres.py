@@ -60,6 +60,7 @@ class Postgres(Database):
         "for_share": "FOR SHARE OF t",
         "for_update": "FOR NO KEY UPDATE OF t",
         "skip_locked": "SKIP LOCKED",
+        "try_shared": Clause("pg_try_advisory_xact_lock_shared(hashtextextended({}, 0))".format),
     }
     BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"

@@ -53,6 +53,7 @@ class Sqlite(Database):
         "for_share": "",
         "for_update": "",
         "skip_locked": "",
+        "try_shared": Clause(lambda name: "TRUE"),
     }
     BEGIN_READ = "BEGIN"
     BEGIN_WRITE = "BEGIN IMMEDIATE"
