@@ -9,6 +9,7 @@ from ql3.model.runs.endings import end_as
 from ql3.model.runs.run import Attempt, Run
 from ql3.model.runs.takeovers import SupersededRun, is_taken_over
 from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.heads import is_finished
 from ql3.model.tasks.plans import Plan
 from ql3.store import cancellations, definitions, runs
 from ql3.store.admission import Admission
@@ -66,6 +67,7 @@ def _requests(
     task_keys = {run.task_key for run in waiting}
     revisions = _revisions_after(db, task_keys, plan)
     pins = pins_after(db, task_keys, plan)
+    finished_ids = _finished_trigger_ids(db, task_keys)
     requests = {}
     for run in waiting:
         if run.task_key not in revisions:
@@ -75,7 +77,9 @@ def _requests(
             command = schemas.commands.read(task.spec)
         except Ql3Error:
             continue  # Nothing tells how many retries it allows, or where it may run.
-        if is_taken_over(run, task, command, pins[run.task_key]):
+        if is_taken_over(
+            run, task, command, pins[run.task_key], finished_ids.get(run.task_key, ())
+        ):
             requests[run.run_id] = RunRequest(
                 task=task,
                 task_content_digest=digest,
@@ -121,10 +125,13 @@ def _revisions_after(db: Database, task_keys: set[Key], plan: Plan) -> dict[Key,
 
 
 def pins_after(db: Database, task_keys: Iterable[Key], plan: Plan) -> dict[Key, dict[str, int]]:
-    """Return, for each Task, the revision that each enabled Trigger pins after a Plan."""
+    """Return, for each Task, the revision that each enabled Trigger pins after a Plan.
+
+    A finished one-off is outside the fence, and is left out.
+    """
     pins: dict[Key, dict[str, int]] = defaultdict(dict)
     for key, triggers in definitions.triggers_of(db, task_keys).items():
-        heads = [current.head for current in triggers]
+        heads = [current.head for current in triggers if not is_finished(current)]
         pins[key] = {head.trigger_id: head.task_revision for head in heads if head.enabled}
     for change in plan.triggers:
         trigger = change.trigger
@@ -134,6 +141,13 @@ def pins_after(db: Database, task_keys: Iterable[Key], plan: Plan) -> dict[Key, 
         else:
             of_task.pop(trigger.trigger_id, None)
     return pins
+
+
+def _finished_trigger_ids(db: Database, task_keys: set[Key]) -> dict[Key, set[str]]:
+    return {
+        key: {current.head.trigger_id for current in filter(is_finished, triggers)}
+        for key, triggers in definitions.triggers_of(db, task_keys).items()
+    }
 
 
 def _end_taken_over(

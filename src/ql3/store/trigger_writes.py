@@ -15,6 +15,7 @@ from ql3.model.tasks.heads import (
     TaskHead,
     TriggerHead,
     TriggerState,
+    is_finished,
     schedule_of,
 )
 from ql3.model.tasks.plans import Plan, TriggerChange
@@ -238,7 +239,7 @@ class TriggerWriter:
             return False
         if head.state in PARKED and not current.stored.intact():
             return False  # No repin would help it, so it stays parked.
-        return head.enabled or head.resumes
+        return (head.enabled or head.resumes) and not is_finished(current)
 
     def _report_stale(self, stale: list[TriggerHead]) -> None:
         """Raise an alert for each Trigger that went stale, or refuse if nobody accepted that."""

@@ -13,6 +13,7 @@ from ql3.model.specs import Spec
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
+from ql3.model.tasks.stored_options import options_of, task_of
 from ql3.model.units import MINUTE
 
 SCHEDULE_EXAMPLES = [
@@ -61,8 +62,8 @@ def test_options_come_back_from_the_stored_task():
         qinglong=False,
         manage=True,
     )
-    task = options.task("default", "job", enabled=True).normalized(Schemas())
-    assert TaskOptions.of_task(task, Schemas()) == options
+    task = task_of(options, "default", "job", enabled=True).normalized(Schemas())
+    assert options_of(task, Schemas()) == options
 
 
 @pytest.mark.parametrize(("timing", "crontab_text", "in_words"), SCHEDULE_EXAMPLES)

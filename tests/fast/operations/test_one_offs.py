@@ -6,7 +6,7 @@ from support.world import START
 from ql3.importers import manifest
 from ql3.model.errors import Invalid, RepinUndecided
 from ql3.model.units import DAY, HOUR
-from ql3.operations.tasks import catalog, manifests, triggers
+from ql3.operations.tasks import catalog, manifests, tasks, triggers
 
 IN_AN_HOUR = "2027-01-04T14:00:00+01:00"
 
@@ -68,3 +68,21 @@ def test_a_file_needs_a_zone_and_may_skip_a_missed_time(world):
     apply(world, command="true", at=IN_AN_HOUR, misfire="skip")
     world.tick(DAY)
     assert [skip.reason for skip in world.skips()] == ["missed"]
+
+
+def test_a_finished_one_is_outside_the_fence_and_its_waiting_run_goes_on(world):
+    apply(world, command="true", at=IN_AN_HOUR)
+    world.tick(HOUR)
+    for retries, repin in enumerate([None, False, True], start=1):
+        assert not world.edit("once", repin=repin, retries=retries).stale
+    assert apply(world, command="false", at=IN_AN_HOUR).warnings == []
+    waiting = world.runs()[-1]
+    assert (waiting.state, waiting.task_revision) == ("queued", 5)
+
+    world.call(tasks.disable, task_id="once")
+    world.call(tasks.enable, task_id="once")
+    assert world.call(triggers.repin, trigger_id="once").status == "unchanged"
+    world.now_ms -= HOUR
+    world.scheduler().rewind()
+    view = world.call(catalog.show_trigger, trigger_id="once")
+    assert (view.state, view.revision, view.task_revision) == ("finished", 1, 1)

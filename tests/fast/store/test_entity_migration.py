@@ -13,6 +13,7 @@ from ql3.model.tasks.commands import ListedPackage, PackageList, SubscriptionSet
 from ql3.model.tasks.definitions import Schemas, Trigger
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
+from ql3.model.tasks.stored_options import options_of, task_of
 from ql3.model.tasks.trigger_ids import unused_ids
 from ql3.scripts import task_line
 from ql3.store import definitions, job_credentials, members, runs, schema, task_numbers, variables
@@ -73,7 +74,7 @@ class OldDatabase:
         """Add a Task with a revision for each command."""
         for revision, command in enumerate(commands, start=1):
             options = TaskOptions(command=command, pull=False, **fields)
-            task = options.task("default", task_id, enabled=True).normalized(Schemas())
+            task = task_of(options, "default", task_id, enabled=True).normalized(Schemas())
             task = replace(task, revision=revision)
             digest = self._insert_revision("task_revisions", task, content)
         self.insert(
@@ -181,7 +182,7 @@ def test_a_converted_task_shows_no_drift_and_its_next_revision_is_explicit(old):
     planner.declare("puller", TaskOptions(command=PULL), old.task("puller"), [])
     for task_id in ("subscription:o_r", "packages:pip"):
         current = old.task(task_id)
-        planner.declare(task_id, TaskOptions.of_task(current.stored.read(), Schemas()), current, [])
+        planner.declare(task_id, options_of(current.stored.read(), Schemas()), current, [])
     assert planner.plan.changes() == []
 
     current = old.task("subscription:o_r")

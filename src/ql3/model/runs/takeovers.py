@@ -1,6 +1,6 @@
 """The rule for what becomes of a waiting Run when its Task gets a new revision."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from ql3.model.fields import Record
@@ -56,16 +56,23 @@ class SupersededRun(Record, kw_only=True):
         )
 
 
-def is_taken_over(run: Run, task: Task, command: Command, pins: Mapping[str, int]) -> bool:
+def is_taken_over(
+    run: Run,
+    task: Task,
+    command: Command,
+    pins: Mapping[str, int],
+    finished_ids: Collection[str] = (),
+) -> bool:
     """Tell whether a Run of `task`, the new revision, takes over from a waiting Run.
 
     `pins` has the Task revision that each of the Task's enabled Triggers pins after the change.
+    The Run of a finished one-off, which has no pin there, is judged like one started by hand.
     """
     if not task.enabled or run.failures > command.retries:
         return False
     is_firing = task.revision in pins.values()
     trigger_id = run.asking_trigger_id
-    if trigger_id is None:
+    if trigger_id is None or trigger_id in finished_ids:
         # A Task that only starts by hand has no Trigger that the change could stop.
         return is_firing or not pins
     if trigger_id in pins:

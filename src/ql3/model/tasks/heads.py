@@ -8,6 +8,7 @@ from ql3.model.clock_steps import clock_stepped_back
 from ql3.model.errors import Damaged, Ql3Error
 from ql3.model.fields import Record
 from ql3.model.runs.run import Skip, SkipReason
+from ql3.model.schedules.kinds.at import instant_of
 from ql3.model.schedules.schedule import Calendar, Schedule
 from ql3.model.tasks.definitions import Identity, Schemas, Task, Trigger
 
@@ -221,3 +222,15 @@ def is_on(trigger: CurrentTrigger) -> bool:
 def is_removed(trigger: CurrentTrigger) -> bool:
     """Return whether a Trigger is kept only for its history."""
     return trigger.head.state == "removed"
+
+
+def is_finished(trigger: CurrentTrigger) -> bool:
+    """Return whether a Trigger is an active one-off whose time is accounted for.
+
+    It can start nothing, so it takes no part in the fence, and keeps the pin that it fired with.
+    """
+    head = trigger.head
+    if head.state != "active" or head.next_at_ms is not None or head.event:
+        return False
+    stored = trigger.stored.intact()
+    return stored is not None and instant_of(stored.spec) is not None

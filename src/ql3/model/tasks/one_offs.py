@@ -12,15 +12,6 @@ from ql3.model.tasks.heads import CurrentTrigger, TriggerHead, is_removed
 from ql3.model.tasks.plans import Plan
 
 
-def is_finished(trigger: CurrentTrigger) -> bool:
-    """Return whether a Trigger is an active one-off whose time is accounted for."""
-    head = trigger.head
-    if head.state != "active" or head.next_at_ms is not None or head.event:
-        return False
-    stored = trigger.stored.intact()
-    return stored is not None and instant_of(stored.spec) is not None
-
-
 def lapse_warnings(head: TriggerHead, spec: Spec, now_ms: int) -> list[Message]:
     """Return a warning if a one-off's time passed while it was stopped, since it will not fire."""
     at_ms = instant_of(spec)

@@ -1,16 +1,14 @@
-"""The table of a Task's options, and the way between them and the stored Task.
+"""The table of a Task's options.
 
 A new option is a field here, and the field of `Command` that its `stored_as` names. Its flag, its
 key in manifests and the API, its field in the editor and its line in `task show` follow from that.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, get_args
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from ql3.model.errors import Invalid, error_context
 from ql3.model.messages import Message
 from ql3.model.option_table import (
     Choice,
@@ -30,36 +28,21 @@ from ql3.model.option_table import (
     option_table,
 )
 from ql3.model.schedules.timing import TIMING_OPTIONS, Timing, TriggerOptions
-from ql3.model.tasks.command_text import calls_pull, calls_task
 from ql3.model.tasks.commands import (
     CATCH_UP_BOUNDS,
     CPU_TIME_BOUNDS,
-    DEFAULT_SHELL,
     DELAY_BOUNDS,
-    ENV_PROGRAM,
     MEMORY_BOUNDS,
     NICE_BOUNDS,
     RETRIES_BOUNDS,
     TIMEOUT_BOUNDS,
-    Argv,
-    Command,
     Notify,
     Overlap,
     PackageList,
-    Public,
-    Secret,
-    Shell,
     ShellPath,
     SubscriptionSettings,
 )
-from ql3.model.tasks.definitions import Schemas, Task
-from ql3.model.tasks.folders import default_folders
-from ql3.model.tasks.sandboxing import uses_scripts
-from ql3.model.tasks.working_directory import cwd_of, scripts_folder_of
-from ql3.model.variables import SecretRef
 
-_DEFAULTS = Command(command=Shell(command=""), overlap="skip")
-"""What a Task gets for an option that is left out. Unlike QingLong's, its Runs do not overlap."""
 _TASK_PAGE_ORDER = ("cwd", "timeout", "overlap", "retries", "delay", "variables", "env")
 
 
@@ -454,99 +437,6 @@ class TaskOptions(Timing, kw_only=True):
     enabled: Annotated[bool | UnsetType, Option(value=Switch())] = UNSET
     triggers: Annotated[dict[str, TriggerOptions] | UnsetType, Option(value=Value())] = UNSET
 
-    def task(self, project_id: str, task_id: str, enabled: bool) -> Task:
-        """Return the Task that these options give, not yet numbered or normalized."""
-        policy = self._policy()
-        command = Command(
-            command=self._program(), environment=self._environment(project_id), **policy
-        )
-        return Task(
-            project_id=project_id,
-            task_id=task_id,
-            revision=1,
-            name=self.name or task_id,
-            description=self.description or UNSET,
-            spec=command.spec(),
-            labels=_without_removed(self.labels),
-            enabled=enabled,
-        )
-
-    def _policy(self) -> dict[str, Any]:
-        """Return the fields of `Command` that single options set."""
-        policy: dict[str, Any] = {"overlap": _DEFAULTS.overlap}
-        for field, option in _STORED_OPTIONS.items():
-            value = getattr(self, option.name)
-            if value is not UNSET and value is not None and value != "":
-                with error_context(option.name):
-                    policy[field] = option.value.to_stored(value)
-        if self.cwd and (scripts_folder := scripts_folder_of(self.cwd)):
-            del policy["working_directory"]
-            policy["scripts_folder"] = scripts_folder
-        if self.qinglong is UNSET and self.command:
-            if calls_task(self.command):
-                policy["qinglong"] = True
-                policy["variables"] = self.variables or ["*"]
-            elif calls_pull(self.command):
-                policy["qinglong"] = True
-        if self.pull is UNSET and policy.get("qinglong") and calls_pull(self.command or ""):
-            policy["pull"] = True
-        return policy
-
-    def _program(self) -> Argv | Shell:
-        if not self.command:
-            raise Invalid("command is missing; state what the Task runs")
-        if isinstance(self.command, str):
-            return Shell(command=self.command, shell=self.shell or None)
-        if self.shell:
-            raise Invalid("shell: no shell reads an argument list; give the command as one line")
-        program, *arguments = self.command
-        if program.startswith("/"):
-            return Argv(file=program, args=arguments)
-        return Argv(file=ENV_PROGRAM, args=[program, *arguments])
-
-    def _environment(self, project_id: str) -> list[Public | Secret]:
-        entries: list[Public | Secret] = []
-        for name, value in _without_removed(self.env).items():
-            entries.append(Public(name=name, value=value))
-        for name, variable in _without_removed(self.secrets).items():
-            is_reference = variable.startswith("qlsecret:")
-            reference = variable if is_reference else str(SecretRef(project_id, variable))
-            entries.append(Secret(name=name, secret_ref=reference))
-        return entries
-
-    @classmethod
-    def of_task(cls, task: Task, schemas: Schemas, scripts_paths: Sequence[str] = ()) -> Self:
-        """Return the options of a stored Task. Those that have their default are left out."""
-        command = schemas.commands.read(task.spec)
-        env, secrets = _split_environment(command.environment or [])
-        words = _typed_command(command.command)
-        options = cls(
-            name=UNSET if task.name == task.task_id else task.name,
-            description=task.description,
-            command=words,
-            env=env or UNSET,
-            secrets=secrets or UNSET,
-            labels={**task.labels} or UNSET,
-        )
-        if isinstance(command.command, Shell) and command.command.shell != DEFAULT_SHELL:
-            options.shell = command.command.shell or UNSET
-        for field, option in _STORED_OPTIONS.items():
-            stored = getattr(command, field)
-            if stored != getattr(_DEFAULTS, field):
-                setattr(options, option.name, option.value.from_stored(stored))
-        if command.scripts_folder:
-            options.cwd = cwd_of(command.scripts_folder)
-        # Left out, these would be implied by the command.
-        if not command.qinglong and (calls_task(words) or calls_pull(words)):
-            options.qinglong = False
-        if command.qinglong and not command.pull and calls_pull(words):
-            options.pull = False
-        if not command.sandbox and (command.needs_job_user or uses_scripts(command, scripts_paths)):
-            options.sandbox = False
-        if command.confined and command.folders == default_folders(command, scripts_paths):
-            options.folders = UNSET
-        return options
-
     def edited(self, edit: "TaskOptions") -> "TaskOptions":
         """Return these options with the changes that an edit sets."""
         changes = {}
@@ -585,35 +475,3 @@ class TaskOptions(Timing, kw_only=True):
 
 TASK_OPTIONS = option_table(TaskOptions, declared_elsewhere=TIMING_OPTIONS)
 """Every option by name, those of the schedules included."""
-
-_STORED_OPTIONS = {option.stored_as: option for option in TASK_OPTIONS.values() if option.stored_as}
-
-
-def _without_removed(pairs: dict[str, str | None] | UnsetType) -> dict[str, str]:
-    if not pairs:
-        return {}
-    return {key: value for key, value in pairs.items() if value is not None}
-
-
-def _typed_command(program: Argv | Shell) -> str | list[str]:
-    """Return a stored program as someone would give it."""
-    if isinstance(program, Shell):
-        return program.command
-    if program.file == ENV_PROGRAM and program.args and not program.args[0].startswith("/"):
-        return program.args
-    return program.argv
-
-
-def _split_environment(
-    entries: list[Public | Secret],
-) -> tuple[dict[str, str | None], dict[str, str | None]]:
-    """Return a stored environment as the options `env` and `secrets`."""
-    env: dict[str, str | None] = {}
-    secrets: dict[str, str | None] = {}
-    for entry in entries:
-        if isinstance(entry, Public):
-            env[entry.name] = entry.value
-        else:
-            reference = SecretRef.parse(entry.secret_ref)
-            secrets[entry.name] = entry.secret_ref if reference.version else reference.name
-    return env, secrets

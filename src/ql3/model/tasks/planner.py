@@ -15,7 +15,7 @@ from ql3.model.specs import Config, Spec
 from ql3.model.tasks import one_offs
 from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
-from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on, is_removed
+from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_finished, is_on, is_removed
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import (
     Action,
@@ -28,6 +28,7 @@ from ql3.model.tasks.plans import (
 )
 from ql3.model.tasks.sandboxing import Writer, command_of, default_keys
 from ql3.model.tasks.scripts_folder import naming_scripts
+from ql3.model.tasks.stored_options import options_of, task_of
 from ql3.model.tasks.trigger_ids import unused_ids
 
 MAX_TRIGGERS_OF_TASK = 128
@@ -76,7 +77,7 @@ class Planner:
             enabled = current is None or current.head.enabled or current.head.archived
         else:
             enabled = options.enabled
-        wanted = options.task(self.project_id, task_id, enabled).normalized(self.schemas)
+        wanted = task_of(options, self.project_id, task_id, enabled).normalized(self.schemas)
         wanted = naming_scripts(wanted, self.scripts_paths)
         wanted = self.with_sandbox(current, wanted, options.sandbox)
         pin = self.task(current, wanted, source=source)
@@ -98,7 +99,8 @@ class Planner:
         )
         for trigger in undeclared:
             head = trigger.head
-            if head.enabled and pin.enabled and head.task_revision != pin.revision:
+            is_left_behind = head.enabled and pin.enabled and head.task_revision != pin.revision
+            if is_left_behind and not is_finished(trigger):
                 self.plan.warnings.append(
                     Message(
                         "{trigger} is not declared here, so it is left stale",
@@ -251,6 +253,8 @@ class Planner:
 
         An enabled revision needs an enabled Task, so otherwise the Trigger waits for one.
         """
+        if current and is_finished(current):
+            repin = False
         action = trigger_action(current, pin, spec, on=on, repin=repin)
         if action is None:
             return
@@ -301,8 +305,8 @@ class Planner:
     def _changed_options(self, old: Task, new: Task) -> list[str]:
         """Return the names of the options that differ, or "spec" if this version cannot tell."""
         try:
-            before = TaskOptions.of_task(old, self.schemas, self.writer.scripts_paths)
-            after = TaskOptions.of_task(new, self.schemas, self.writer.scripts_paths)
+            before = options_of(old, self.schemas, self.writer.scripts_paths)
+            after = options_of(new, self.schemas, self.writer.scripts_paths)
         except Ql3Error:
             return ["spec"]
         names = before.differences(after)

@@ -8,7 +8,6 @@ from typing import Literal
 from ql3.model.fields import MAX_REVISION, PAGE, PageSize, Record, RevisionNumber
 from ql3.model.findings import Finding
 from ql3.model.specs import Spec
-from ql3.model.tasks import one_offs
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import (
     CurrentTask,
@@ -17,10 +16,12 @@ from ql3.model.tasks.heads import (
     TaskFilter,
     TaskHead,
     TriggerState,
+    is_finished,
     is_removed,
 )
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.sandboxing import command_of
+from ql3.model.tasks.stored_options import options_of
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
 from ql3.operations.tasks import followers, privileges, reach, tasks, triggers
@@ -276,14 +277,9 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
     runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
     members_by_task = members.of_tasks(call.db, keys)
     current_blackouts = blackouts.current(call.db, call.project_id, call.now_ms)
-    stored_by_id = {trigger.head.trigger_id: trigger for trigger in shown_triggers}
     views = []
     for key, task in zip(keys, found, strict=True):
         cover = blackouts.cover_of(current_blackouts, task.head)
-        for trigger_view in triggers_by_task[key]:
-            if trigger_view.next_at_ms is not None:
-                stored = stored_by_id[trigger_view.trigger_id]
-                trigger_view.next_at_ms = blackout_findings.next_start_ms(call, cover, stored)
         view = _task_view(
             call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs
         )
@@ -347,7 +343,7 @@ def _task_state(head: TaskHead, states: set[ShownTriggerState]) -> TaskState:
 def _trigger_views(
     call: Call, found: list[CurrentTrigger], *, read_specs: bool
 ) -> list[TriggerView]:
-    """Return the views of Triggers, with the stranded ones marked."""
+    """Return the views of Triggers, with the stranded ones marked and Blackouts passed over."""
     views = {
         trigger.head.trigger_id: _trigger_view(call, trigger, read_specs=read_specs)
         for trigger in found
@@ -359,7 +355,21 @@ def _trigger_views(
         if view.state == "active":
             view.state = "stranded"
             view.stranding = stranding.finding().worded(UTC)
+    _pass_blackouts(call, found, views)
     return list(views.values())
+
+
+def _pass_blackouts(call: Call, found: list[CurrentTrigger], views: dict[str, TriggerView]) -> None:
+    """Move the views' next due times on to the first that no Blackout covers."""
+    timed = [trigger for trigger in found if views[trigger.head.trigger_id].next_at_ms is not None]
+    current = blackouts.current(call.db, call.project_id, call.now_ms) if timed else []
+    if not current:
+        return
+    tasks = definitions.tasks(call.db, {call.key(trigger.head.task_id) for trigger in timed})
+    for trigger in timed:
+        cover = blackouts.cover_of(current, tasks[call.key(trigger.head.task_id)].head)
+        view = views[trigger.head.trigger_id]
+        view.next_at_ms = blackout_findings.next_start_ms(call, cover, trigger)
 
 
 def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> TriggerView:
@@ -370,7 +380,7 @@ def _trigger_view(call: Call, current: CurrentTrigger, *, read_specs: bool) -> T
         state = "damaged"
     elif read_specs and not is_removed(current) and not call.schemas.supports(trigger):
         state = "unsupported"
-    elif one_offs.is_finished(current):
+    elif is_finished(current):
         state = "finished"
     return TriggerView(
         trigger_id=head.trigger_id,
@@ -400,4 +410,4 @@ def _options(call: Call, task: Task | None) -> TaskOptions | None:
         return None
     if task.spec.schema not in call.schemas.commands.descriptors or not call.schemas.supports(task):
         return None
-    return TaskOptions.of_task(task, call.schemas, privileges.writer(call).scripts_paths)
+    return options_of(task, call.schemas, privileges.writer(call).scripts_paths)

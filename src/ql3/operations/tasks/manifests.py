@@ -17,6 +17,7 @@ from ql3.model.tasks.locks import MAX_SETTINGS, LockOptions
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Change, Plan
+from ql3.model.tasks.stored_options import options_of
 from ql3.operations.blackouts import declared as declared_blackouts
 from ql3.operations.blackouts.writes import MAX_BLACKOUTS
 from ql3.operations.operation import (
@@ -260,7 +261,7 @@ def _with_stored_purpose(
     task = current.stored.intact()
     if task is None:
         return options
-    stored = TaskOptions.of_task(task, planner.schemas)
+    stored = options_of(task, planner.schemas)
     return replace(options, subscription=stored.subscription, packages=stored.packages)
 
 
@@ -310,7 +311,7 @@ def _export_task(
     """Add a Task with its schedules to an export. No definition is written in part."""
     task_id = current.head.task_id
     try:
-        options = TaskOptions.of_task(current.stored.read(), call.schemas, scripts_paths)
+        options = options_of(current.stored.read(), call.schemas, scripts_paths)
     except Ql3Error as error:
         exported.left_out.tasks[task_id] = error.message
         return

@@ -20,6 +20,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Pin, Plan
 from ql3.model.tasks.scripts_folder import naming_scripts
+from ql3.model.tasks.stored_options import options_of, task_of
 from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks import changes, privileges
 from ql3.operations.tasks.changes import change
@@ -165,11 +166,11 @@ def archive(call: Call, request: TaskWrite) -> Plan:
 def _edited(planner: Planner, current: CurrentTask, request: EditTask) -> Task:
     """Return the normalized Task that an edit makes of the current one."""
     old = current.stored.read()
-    stored = TaskOptions.of_task(old, planner.schemas, planner.writer.scripts_paths)
+    stored = options_of(old, planner.schemas, planner.writer.scripts_paths)
     options = stored.edited(request.options)
     for name in {"read", "write"}.intersection(request.add_to):
         setattr(options, name, [*(getattr(stored, name) or ()), *(getattr(options, name) or ())])
-    wanted = options.task(old.project_id, old.task_id, old.enabled).normalized(planner.schemas)
+    wanted = task_of(options, old.project_id, old.task_id, old.enabled).normalized(planner.schemas)
     if request.options.cwd or request.options.command:
         wanted = naming_scripts(wanted, planner.scripts_paths)
 
@@ -236,7 +237,7 @@ def _stand_in(call: Call, damaged: CurrentTask) -> Task:
     head = damaged.head
     sandbox = privileges.power(call) < Power.OWNER
     options = TaskOptions(name=head.name, command=_STAND_IN_COMMAND, sandbox=sandbox)
-    return options.task(call.project_id, head.task_id, False).normalized(call.schemas)
+    return task_of(options, call.project_id, head.task_id, False).normalized(call.schemas)
 
 
 def _expected_task(call: Call, request: Revise) -> CurrentTask:
@@ -320,6 +321,3 @@ def _repin_as_asked(
     planner.plan.allow_stale_triggers = request.repin is False
     if request.repin:
         planner.repin(triggers, pin)
-    elif request.repin is None:
-        # A one-off whose time is over can start nothing, so there is no choice to ask for.
-        planner.repin(filter(one_offs.is_finished, triggers), pin)

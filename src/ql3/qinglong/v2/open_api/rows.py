@@ -10,6 +10,7 @@ from ql3.model.option_table import Lines
 from ql3.model.runs.run import Run
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import KIND_OF_OPTION, TIMING_OPTIONS
+from ql3.model.tasks import stored_options
 from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_on
 from ql3.model.tasks.options import TaskOptions
@@ -59,7 +60,7 @@ def get_cron(call: Call, number: int) -> CurrentTask:
 def options_of(call: Call, task: CurrentTask) -> TaskOptions:
     """Return a Task's options. A damaged Task has none, and is listed without its command."""
     try:
-        return TaskOptions.of_task(task.stored.read(), call.schemas)
+        return stored_options.options_of(task.stored.read(), call.schemas)
     except Ql3Error:
         return TaskOptions()
 
