@@ -7,6 +7,10 @@ from support import postgres
 from support.site import Site
 from support.world import World
 
+from ql3.store import schema
+from ql3.store.dialects.postgres import Postgres
+from ql3.store.dialects.sqlite import Sqlite
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -35,16 +39,42 @@ def postgres_server():
     server.destroy()
 
 
+# Copying the schema takes a fraction of the time of running the migrations.
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """The content of a database file that has the schema."""
+    file = tmp_path_factory.mktemp("template") / "ql3.sqlite"
+    file.touch()
+    with closing(Sqlite(str(file), str(file.with_name("wake")))) as db, db.transaction():
+        schema.create(db)
+    return file.read_bytes()
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    """The name of a database that has the schema."""
+    url = postgres_server.new_database()
+    with closing(Postgres(url)) as db, db.transaction():
+        schema.create(db)
+    return postgres.name_of(url)
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def new_world(request, tmp_path_factory):
     """Makes Worlds on each database in turn. The caller closes them."""
-    server = request.getfixturevalue("postgres_server") if request.param == "postgres" else None
+    template = request.getfixturevalue(f"{request.param}_template")
     with ExitStack() as databases:
 
         def make():
-            if url := server and server.new_database():
-                databases.callback(server.drop, url)
-            return World(tmp_path_factory.mktemp("world") / "root", url)
+            root = tmp_path_factory.mktemp("world") / "root"
+            if request.param == "sqlite":
+                return World(root, content=template)
+            server = request.getfixturevalue("postgres_server")
+            url = server.new_database(template)
+            databases.callback(server.drop, url)
+            return World(root, url)
 
         yield make
 

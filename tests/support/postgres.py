@@ -18,6 +18,10 @@ def binaries():
     return Path(initdb).resolve().parent if initdb else None
 
 
+def name_of(url):
+    return url.rpartition("/")[2]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -90,10 +94,11 @@ class Server:
 
     def drop(self, url):
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+            connection.execute(f"DROP DATABASE {name_of(url)} WITH (FORCE)")
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         self._databases += 1
+        name = f"test{self._databases}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE test{self._databases} STRATEGY FILE_COPY")
-        return self.url(f"test{self._databases}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
+        return self.url(name)

@@ -16,7 +16,7 @@ from ql3.operations.deployment import bootstrap
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.operations.tasks import tasks
-from ql3.store import access, nodes
+from ql3.store import access, nodes, schema
 from ql3.store.database import columns
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
@@ -31,16 +31,19 @@ START = at("2027-01-04T12:00:00Z")
 
 
 class World:
-    def __init__(self, root, url=None):
+    def __init__(self, root, url=None, content=b""):
+        """The database at `url`, or else the file with `content`, is empty or has the schema."""
         self.url = url
         self.now_ms = START
         self.deployment = Deployment(Settings(root=str(root)))
         self.deployment.make_folders()
-        private.write(self.deployment.database, b"")
+        private.write(self.deployment.database, content)
         self._connections = []
         self.db = self.connect()
         with self.db.transaction():
-            bootstrap.initialize(self.db, self.deployment)
+            if not schema.version(self.db):
+                schema.create(self.db)
+            bootstrap.populate(self.db, self.deployment)
             bootstrap.issue_console_credential(self.db, self.deployment)
         self.service = Service(self.db, self.deployment)
         self.node = nodes.Node(self.deployment.node_name, "first boot", "", 16, self.now_ms)

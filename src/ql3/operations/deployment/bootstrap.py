@@ -101,8 +101,13 @@ def _create(deployment: Deployment, saved: Mapping[str, str]) -> None:
 
 
 def initialize(db: Database, deployment: Deployment) -> None:
-    """Fill an empty database: the schema, the keys, the default Project and its owner."""
+    """Give an empty database the schema and its first rows."""
     schema.create(db)
+    populate(db, deployment)
+
+
+def populate(db: Database, deployment: Deployment) -> None:
+    """Add the keys, the default Project and its owner to a database that has only the schema."""
     now_ms = db.now_ms()
     keyring = Keyring(db, deployment)
     keyring.rotate("pepper", now_ms)
