@@ -241,8 +241,11 @@ def explore(new_world, **options):
     run_state_machine_as_test(lambda: Scheduling(new_world()), settings=chosen)
 
 
-def test_every_due_time_has_one_account_and_no_run_is_doubled_or_outdated(new_world):
-    explore(new_world, max_examples=40)
+@pytest.mark.parametrize(
+    ("new_world", "examples"), [("sqlite", 40), ("postgres", 10)], indirect=["new_world"]
+)
+def test_every_due_time_has_one_account_and_no_run_is_doubled_or_outdated(new_world, examples):
+    explore(new_world, max_examples=examples)
 
 
 @pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)

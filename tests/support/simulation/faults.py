@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import contextmanager
+from itertools import count
 
 import psycopg
 
@@ -49,3 +50,25 @@ def locked(world):
             db.execute(f"LOCK TABLE {', '.join(db.tables())} IN EXCLUSIVE MODE")
         yield
     db.close()
+
+
+class Killed(BaseException):
+    """The end of a daemon's process, which none of its handlers may see."""
+
+
+def kill_at_commit(db, *, commits_before, committed):
+    """Let some writes commit, and raise `Killed` just before or just after the next one does."""
+    transaction = db.transaction
+    commits = count()
+
+    @contextmanager
+    def fatal(*, write=True):
+        with transaction(write=write):
+            yield
+            is_last = write and next(commits) == commits_before
+            if is_last and not committed:
+                raise Killed
+        if is_last:
+            raise Killed
+
+    db.transaction = fatal

@@ -1,22 +1,19 @@
 """A machine in this process, whose clocks, disk and daemon do as the test says."""
 
 import math
-import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
-from ql3.daemon import dispatcher, log, loop, membership, memory, node
-from ql3.daemon.duties import clock
+from ql3.daemon import dispatcher, log, loop, node
 from ql3.deployment.folder import Deployment
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import SECOND
 from ql3.operations.service import Service
 from ql3.runner import processes
-from ql3.store.keys import Keyring
-from support.simulation import faults
+from support.simulation import faults, machine
 from support.simulation.ledger import Ledger
 from support.simulation.runner import StandInRunner
 
@@ -32,7 +29,7 @@ class Host:
         self.token = world.sign_in("judge", "owner")
         self._patches = pytest.MonkeyPatch()
         if world.url:
-            self._keep_keys_in_files()
+            machine.keep_keys_in_files(self._patches.setattr, world.deployment)
             settings |= {"profile": "cluster", "node_name": "one"}
         world.deployment = Deployment(replace(world.deployment.settings, **settings))
         world.deployment.make_folders()
@@ -50,25 +47,15 @@ class Host:
         self._lock = ExitStack()
         self._replace_the_machine()
 
-    def _keep_keys_in_files(self):
-        """Have a cluster read the keys that the World was made with."""
-        lone = self.world.deployment
-        initialize = Keyring.__init__
-        self._patches.setattr(Keyring, "__init__", lambda ring, db, _: initialize(ring, db, lone))
-
     def _replace_the_machine(self):
         patch = self._patches.setattr
-        clocks = SimpleNamespace(
-            monotonic=lambda: self._uptime,
-            clock_gettime=lambda _: self._uptime + self._suspended,
-            CLOCK_BOOTTIME=time.CLOCK_BOOTTIME,
+        machine.replace_clocks(
+            patch, uptime=lambda: self._uptime, boot_time=lambda: self._uptime + self._suspended
         )
-        for module in (loop, clock, dispatcher, membership):
-            patch(module, "time", clocks)
         patch(dispatcher, "LocalRunner", lambda *_, **__: self.runner)
         patch(node, "receipts", SimpleNamespace(kernel_boot=lambda: f"boot {self._boots}"))
         patch(processes, "start_ticks", self._start_ticks)
-        patch(memory, "give_back", lambda: None)
+        machine.keep_memory(patch)
 
     def _start_ticks(self, pid):
         """Have each daemon seem a process of its own, although all have this one's pid."""

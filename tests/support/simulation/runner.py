@@ -8,7 +8,7 @@ from ql3.runner.interface import JobEnded, JobLost, JobWithdrawn
 from ql3.runner.reports import Ending, Problem
 
 JOB_MS = 15 * SECOND
-EXIT_CODES = {"succeeded": 0, "failed": 3}
+EXIT_CODES = {"succeeded": 0, "failed": 3, "cancelled": None}
 
 
 @dataclass(kw_only=True)
