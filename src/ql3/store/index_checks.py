@@ -10,6 +10,7 @@ from ql3.model.messages import Message
 from ql3.model.tasks import folder_uses, variable_uses
 from ql3.model.tasks.commands import COMMANDS, QINGLONG, QL3
 from ql3.model.tasks.definitions import Task
+from ql3.store import schema
 from ql3.store.database import Database, Key, NamedRow
 from ql3.store.definitions import stored_from_row
 
@@ -31,6 +32,8 @@ class _Uses(NamedTuple):
 
 def problems(db: Database) -> Iterator[str]:
     """Name the Tasks of which an index holds other rows than their current revisions give."""
+    if schema.fact(db, "sandbox_pending"):
+        return  # The last step of an upgrade has yet to fill them.
     after: Key = ("", "")
     while rows := _heads(db, after):
         keys = [(row["project_id"], row["task_id"]) for row in rows]
