@@ -9,6 +9,7 @@ from ql3.deployment.folder import Deployment
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.rights import Rights
 from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.compatibility import decode_leniently
 from ql3.model.fields import PAGE, PageSize, Record, Uuid
 from ql3.model.ids import new_id
 from ql3.model.tasks.definitions import Schemas
@@ -99,6 +100,11 @@ class WriteResult(Record, kw_only=True):
     def for_replay(self) -> Self:
         """Return the part of this result that is stored, to answer the same request again."""
         return self
+
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        """Return a stored result, which another release may have written."""
+        return decode_leniently(text, cls)
 
     def check_replay(self, call: Call) -> None:
         """Fail if what the first request wrote is no longer intact."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from ql3.model.compatibility import decode_leniently
 from ql3.model.errors import Conflict, MutationConflict
 from ql3.model.messages import Message
 from ql3.operations.compared_requests import compared_form
@@ -40,7 +39,7 @@ def answer(call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteR
         raise MutationConflict(message)
     if earlier.identity != call.event.identity or earlier.result is None:
         raise Conflict(message)
-    result: WriteResult = decode_leniently(earlier.result, operation.result_type)
+    result: WriteResult = operation.result_type.from_stored(earlier.result)
     result.check_replay(call)
     result.status = "existing"
     return result

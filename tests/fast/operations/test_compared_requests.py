@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from ql3.operations.compared_requests import compared_form
+from ql3.operations.runs import runs
 from ql3.operations.tasks import manifests, tasks
 from ql3.operations.variables import variables
 
@@ -43,3 +44,12 @@ def test_a_later_field_counts_only_if_it_is_set(operation, old_fields, later_fie
     as_then = msgspec.json.encode(COMMON | old_fields, order="sorted")
     assert compared(operation, old_fields) == as_then
     assert compared(operation, old_fields | later_fields) != as_then
+
+
+def test_a_run_that_was_answered_before_the_upgrade_is_answered_again(world):
+    world.add("job")
+    result = world.call(runs.start, task_id="job")
+    as_then = msgspec.to_builtins(result)
+    for key in ("cause", "dueAtMs", "parentRunId", "parameters"):
+        del as_then["run"][key]
+    assert runs.RunResult.from_stored(msgspec.json.encode(as_then).decode()) == result

@@ -68,6 +68,24 @@ class RunResult(WriteResult, kw_only=True):
     run: Run
     warnings: list[str] = []
 
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        """Give a Run that release 0.1.0 answered with the fields that it lacks.
+
+        That answer does not tell a follower from a scheduled Run, so both count as scheduled.
+        """
+        result = msgspec.json.decode(text)
+        run = result["run"]
+        if "cause" not in run:
+            if run["retryOf"] is not None:
+                run["cause"] = "retry"
+            else:
+                run["cause"] = "schedule" if run["triggerId"] else "manual"
+            run["dueAtMs"] = run["scheduledForMs"] or run["createdAtMs"]
+            run["parentRunId"] = run["retryOf"]
+            run["parameters"] = {}
+        return super().from_stored(msgspec.json.encode(result).decode())
+
 
 class ListRuns(Request, kw_only=True):
     """Asks for a page of Runs."""
