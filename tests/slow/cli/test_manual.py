@@ -3,6 +3,7 @@
 Only addresses and paths are replaced, and other people's programs have stand-ins.
 """
 
+import os
 import re
 import shlex
 import shutil
@@ -16,11 +17,14 @@ import pytest
 from support import qinglong
 from support.repositories import Repository, hosting
 from support.served import Served
-from support.site import BIN
+from support.site import BIN, until
+from support.world import at
 
 from ql3.cli.main import ql3
 from ql3.cli.session import Session
+from ql3.deployment import wake
 from ql3.deployment.settings import HELP
+from ql3.operations.runs import runs
 
 TOP = Path(__file__).parents[3]
 PAGES = {
@@ -29,7 +33,8 @@ PAGES = {
 }
 
 # The pages that are run, with the lines that give a reader what the first example needs.
-# The other pages need a registry or other machines, so they are only parsed.
+# The story has a test of its own. The other pages need a registry, other machines or a long
+# history, so they are only parsed.
 SETUP_LINES = {
     "README.md": [],
     "README.zh.md": [],
@@ -82,6 +87,24 @@ STAND_INS = {
     "pip": "true",
     "restic": "true",
 }
+
+STORY = "docs/five-broken-days.md"
+
+# Python loads this in each of a site's processes. It moves their clock by as much as the file's
+# time of modification was moved.
+SHIFTED_CLOCK = """
+import os, time
+real_time_ns = time.time_ns
+def time_ns():
+    status = os.stat({path!r})
+    return real_time_ns() + status.st_mtime_ns - status.st_ctime_ns
+time.time_ns = time_ns
+time.time = lambda: time_ns() / 1e9
+"""
+
+# What differs from one telling to the next: durations, the minutes and seconds of the present
+# time, and the numbers of the Backfill's Runs, which follow the seven scheduled ones.
+INCIDENTAL = re.compile(r"(?<=after )\d[\w.]*s|(?<= 09:| 12:)\d\d:\d\d|(?<=Run )(?:[89]|1\d)\b")
 
 
 def code_blocks(page, language):
@@ -155,6 +178,19 @@ def script_lines(examples):
                 yield follow_up
 
 
+def run_shell(site, lines):
+    """Run shell lines in the site's folder, and return the finished process."""
+    return subprocess.run(
+        ["bash", "-exc", lines],
+        cwd=site.folder,
+        env=site.environment,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=120,
+    )
+
+
 @pytest.mark.parametrize("page", SETUP_LINES)
 def test_a_page_s_commands_work_in_their_order(page, site):
     install_stand_ins(site)
@@ -172,14 +208,8 @@ def test_a_page_s_commands_work_in_their_order(page, site):
             command_file.chmod(0o600)
         examples = replace_all("".join(code_blocks(page, "sh")), replacements)
         lines = [f"OWNER={token} URL={served.url}", *SETUP_LINES[page], *script_lines(examples)]
-        done = subprocess.run(
-            ["bash", "-exc", "\n".join(lines)],
-            cwd=site.folder,
-            env=site.environment,
-            capture_output=True,
-            timeout=120,
-        )
-    assert done.returncode == 0, done.stderr.decode()[-2000:]
+        done = run_shell(site, "\n".join(lines))
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 def test_the_manifest_applies_and_then_matches(site):
@@ -194,6 +224,63 @@ def test_a_shown_session_prints_what_is_shown(site):
     command, _, output = session.partition("\n")
     arguments = shlex.split(command.removeprefix("$ ql3 "))
     assert site.ql3(*arguments).stdout == output
+
+
+def set_clock(site, time):
+    """Let the clock of the site's commands and its daemon go on from a time in UTC."""
+    path = site.folder / "sitecustomize.py"
+    if not path.exists():
+        path.write_text(SHIFTED_CLOCK.format(path=str(path)))
+        site.environment["PYTHONPATH"] = str(site.folder)
+    seconds = at(f"{time}Z") / 1000
+    os.utime(path, (seconds, seconds))
+    wake.ring(str(site.root / "wake"))
+
+
+def follow_example(site, language, example):
+    """Run a block of the story. Commands must print what is shown, or else succeed."""
+    if language == "sh":
+        done = run_shell(site, example)
+        assert done.returncode == 0, done.stderr
+        return
+    for exchange in re.split(r"^\$ ", example, flags=re.MULTILINE)[1:]:
+        command, _, shown = exchange.partition("\n")
+        done = run_shell(site, command)
+        assert INCIDENTAL.sub("…", done.stdout) == INCIDENTAL.sub("…", shown), done.stderr
+
+
+def pass_night(served, day, *, finished_runs):
+    """Move the clock to a day's due time, and wait until so many Runs have ended in all."""
+
+    def count_finished():
+        listed = served.console(runs.list_runs).items
+        return sum(run.finished_at_ms is not None for run in listed)
+
+    set_clock(served.site, f"{day}T03:00")
+    until(lambda: count_finished() == finished_runs)
+
+
+def test_the_story_happens_as_it_is_told(site):
+    blocks = re.compile(r"^```(sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    setup, *repair = blocks.findall(PAGES[STORY])
+    good_day, *broken_days = days = [f"2026-03-0{day}" for day in range(2, 8)]
+    qinglong.write(site.folder, {f"inbox/{day}.csv": "an order\n" for day in days})
+    (site.folder / "orders").mkdir()
+    install_stand_ins(site)
+    set_clock(site, "2026-03-01T12:00")
+    served = Served(site)
+    follow_example(site, *setup)
+
+    pass_night(served, good_day, finished_runs=2)
+    (site.folder / "inbox").rename(site.folder / "incoming")
+    for finished_runs, day in enumerate(broken_days, start=3):
+        pass_night(served, day, finished_runs=finished_runs)
+
+    set_clock(site, "2026-03-07T09:00")
+    for language, example in repair:
+        follow_example(site, language, example)
+    assert sorted(path.stem for path in site.folder.glob("orders/*")) == days
+    site.ql3("status")
 
 
 def test_the_recipe_s_option_is_the_one_in_the_code():
