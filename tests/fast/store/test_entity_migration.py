@@ -93,7 +93,7 @@ class OldDatabase:
         )
         return digest
 
-    def add_trigger(self, task_id, trigger_id, event="boot"):
+    def add_trigger(self, task_id, trigger_id, event="boot", spec=None):
         trigger = Trigger(
             project_id="default",
             trigger_id=trigger_id,
@@ -101,7 +101,7 @@ class OldDatabase:
             task_id=task_id,
             task_revision=1,
             task_content_digest="",
-            spec=Spec(BOOT, {}),
+            spec=spec or Spec(BOOT, {}),
             enabled=True,
         )
         self._insert_revision("trigger_revisions", trigger, trigger_id=trigger_id, task_revision=1)
@@ -119,6 +119,29 @@ class OldDatabase:
             settled_ms=0,
             created_at_ms=0,
             updated_at_ms=0,
+        )
+
+    def add_follower(self, task_id, upstream_id, on="success"):
+        self.add(task_id, "true")
+        spec = Spec("ql3/after@v1", {"on": on, "taskId": upstream_id})
+        self.add_trigger(task_id, f"{task_id}:1", event=f"{on}:{upstream_id}", spec=spec)
+
+    def add_run(self, task_id, fired_ms, state="succeeded"):
+        """Add a Run of the Task's first Trigger, which took 10 ms."""
+        self.insert(
+            "runs",
+            project_id="default",
+            task_id=task_id,
+            task_revision=1,
+            task_content_digest="",
+            trigger_id=f"{task_id}:1",
+            trigger_revision=1,
+            scheduled_for_ms=fired_ms,
+            created_at_ms=fired_ms,
+            not_before_ms=fired_ms,
+            finished_at_ms=fired_ms + 10,
+            exclusive=True,
+            state=state,
         )
 
     def task(self, task_id):
@@ -279,6 +302,29 @@ def test_an_event_that_waited_in_a_cursor_joins_the_queue(old):
     migrate(old.db)
     events = old.db.rows("SELECT trigger_id, fired_at_ms, due_at_ms FROM waiting_events")
     assert events == [{"trigger_id": "waits", "fired_at_ms": 5, "due_at_ms": 5}]
+
+
+def test_the_runs_of_followers_get_the_due_time_at_the_head_of_their_chain(old):
+    old.add("extract", "true")
+    old.add_trigger("extract", "extract:1")
+    old.add_follower("合并", "extract")
+    old.add_follower("report", "合并")
+    old.add_follower("alarm", "extract", on="failure")
+    old.add_run("合并", 500)  # History has lost its parent.
+    old.add_run("report", 511)
+    old.add_run("extract", 1000)
+    old.add_run("extract", 1001, state="failed")
+    old.add_run("合并", 1012)
+    old.add_run("alarm", 1012)
+    old.add_run("extract", 2000)
+    old.add_run("report", 1022)
+    old.add_run("合并", 2010)
+    old.db.execute("UPDATE triggers SET next_at_ms = 2021 WHERE task_id = 'report'")
+    migrate(old.db)
+
+    due_times = old.db.values("SELECT due_at_ms FROM runs ORDER BY run_id")
+    assert due_times == [500, 500, 1000, 1001, 1000, 1001, 2000, 1000, 2000]
+    assert old.db.values("SELECT due_at_ms FROM waiting_events") == [2000]
 
 
 def test_triggers_keep_whom_they_follow(old):

@@ -13,7 +13,7 @@ ALTER TABLE runs
     -- That a Run has either a Trigger or a user who started it.
     DROP CONSTRAINT runs_check2;
 
--- The due time is the one that each job was given. Format 1 did not record a follower's parent.
+-- The due time is the one that each job was given. A later migration corrects that of a follower.
 UPDATE runs r SET
     cause = CASE
         WHEN r.parent_run_id IS NOT NULL THEN 'retry'

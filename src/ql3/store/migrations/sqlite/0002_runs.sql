@@ -48,7 +48,7 @@ CREATE TABLE new_runs (
     END)
 );
 
--- The due time is the one that each job was given. Format 1 did not record a follower's parent.
+-- The due time is the one that each job was given. A later migration corrects that of a follower.
 INSERT INTO new_runs
 SELECT r.*,
     CASE
