@@ -86,7 +86,7 @@ def explain(db: Database, run: Run, now_ms: int) -> Finding | None:
         return None
     return hold.blackout.finding(
         "held_by_blackout",
-        run.scheduled_for_ms,
+        run.triggered_for_ms,
         task=run.task_id,
         run=run.run_id,
         until=hold.until_ms,

@@ -44,6 +44,8 @@ class Tally(NamedTuple):
 
     on_schedule: int
     backfilled: int
+    has_unscheduled_failure: bool
+    """Whether a Run failed that no schedule made, as may one for a time before the Task existed."""
 
 
 def page(
@@ -138,7 +140,13 @@ def tallies(db: Database, task_keys: list[Key], first_ms: int, last_ms: int) -> 
                 WHERE project_id = k.project_id AND task_id = k.id AND cause <> 'schedule'
                     AND due_at_ms >= $first_ms AND due_at_ms <= $last_ms
                     AND cause = 'backfill' AND state = 'succeeded'
-            ) AS backfilled
+            ) AS backfilled,
+            EXISTS (
+                SELECT 1 FROM runs {index:runs_by_due_time}
+                WHERE project_id = k.project_id AND task_id = k.id AND cause <> 'schedule'
+                    AND due_at_ms >= $first_ms AND due_at_ms <= $last_ms
+                    AND finished_at_ms IS NOT NULL AND state <> 'succeeded'
+            ) AS has_unscheduled_failure
         FROM {keys:tasks}
         """,
         tasks=task_keys,
@@ -146,7 +154,11 @@ def tallies(db: Database, task_keys: list[Key], first_ms: int, last_ms: int) -> 
         last_ms=last_ms,
     )
     return {
-        (row["project_id"], row["task_id"]): Tally(row["on_schedule"], row["backfilled"])
+        (row["project_id"], row["task_id"]): Tally(
+            on_schedule=row["on_schedule"],
+            backfilled=row["backfilled"],
+            has_unscheduled_failure=bool(row["has_unscheduled_failure"]),
+        )
         for row in rows
     }
 

@@ -193,3 +193,13 @@ def test_a_chain_started_by_hand_has_the_times_of_its_runs(world):
     world.call(runs.start, task_id="a")
     end_runs(world, "failed", exit_code=1)
     assert states(world) == {"a": "failed", "job": "not_run"}
+
+
+def test_why_names_the_side_that_is_not_run_for_a_time_before_it_existed(pair):
+    end_runs(pair)
+    step(pair)
+    end_runs(pair)
+    earlier = datetime.fromtimestamp((DUE - 3 * DAY) / 1000, UTC).isoformat()
+    pair.call(runs.start, task_id="a", for_time=earlier)
+    end_runs(pair)
+    assert {"fan_in_waits", "step_before"} <= set(reasons(pair))

@@ -258,3 +258,14 @@ def test_gaps_are_what_a_walk_over_every_minute_finds_across_a_clock_change(worl
         found |= dict.fromkeys(held, gap.kind)
     assert found == {ms: kind for ms, kind in expected.items() if kind}
     assert set(found.values()) == {"gap", "on_purpose"}
+
+
+def test_a_time_before_the_task_existed_is_a_gap_while_a_try_at_it_has_failed(world):
+    world.add("job", HOURLY)
+    start_for(world, START - 2 * HOUR)
+    end_runs(world, "failed", 1)
+    assert brief(world) == brief(world, task_id="job") == [("job", -2, 1, "failed")]
+
+    start_for(world, START - 2 * HOUR)
+    end_runs(world)
+    assert brief(world) == []

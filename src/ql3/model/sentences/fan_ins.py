@@ -22,5 +22,8 @@ SENTENCES = {
     ),
     "step_blocked": Wording(Message("{task} did not run, because {upstream} did not succeed.")),
     "step_not_due": Wording(Message("{task} was not due at {last}.")),
+    "step_before": Wording(
+        Message("{task} had no schedule yet at {last}, and has not been run for that time.")
+    ),
     "step_unrecorded": Wording(Message("History holds no Run of {task} for the due time {last}.")),
 }

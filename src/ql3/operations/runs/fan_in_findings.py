@@ -53,7 +53,7 @@ def _of_due_time(
     if all(status.state == "not_due" for status in statuses.values()):
         return []
     effect = _effect(call, head, due_ms, statuses, is_pending=is_pending) or standing.finding
-    if effect.code == "step_not_due":
+    if effect.code in ("step_not_due", "step_before"):
         return []  # They succeeded before the fan-in existed.
     # The effect names the due time, which is that of them all.
     return [effect, *(replace(status.finding, due_at_ms=None) for status in statuses.values())]

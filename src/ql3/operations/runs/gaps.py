@@ -20,7 +20,7 @@ from ql3.operations.runs import gap_findings
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.gap_findings import FOLLOWER_CAUSES
 from ql3.store import definitions, due_runs, due_times, task_lists
-from ql3.store.due_states import Ledgers
+from ql3.store.due_states import Ledger, Ledgers
 
 DEFAULT_SINCE = "7d"
 
@@ -170,18 +170,27 @@ def _stretches(
         # One statement clears the Tasks for which all went well. A single Task needs no such help.
         tallies = {} if task_id else due_runs.tallies(call.db, keys, start.since_ms, start.until_ms)
         for head, key in zip(heads, keys, strict=True):
-            if key in tallies and tallies[key].on_schedule == _count_owed(times[key], start):
+            if key in tallies and _all_went_well(tallies[key], times[key], start):
                 yield head, None
                 continue
             first_ms = start.from_ms if head.task_id == start.task_id else start.since_ms
-            first_ms = max(first_ms, (times[key].began_ms or 0) + 1)
-            for stretch in ledgers.of(key).stretches(first_ms, start.until_ms):
+            for stretch in _owed(ledgers.of(key), first_ms, start.until_ms):
                 yield head, stretch
 
 
-def _count_owed(times: DueTimes, start: _Position) -> int:
-    """Count a Task's due times in the range, from when it had a schedule."""
-    return times.count(max(start.since_ms, (times.began_ms or 0) + 1), start.until_ms)
+def _owed(ledger: Ledger, first_ms: int, last_ms: int) -> Iterator[Stretch]:
+    """Yield a Task's stretches. Before it had a schedule, only times that were tried are owed."""
+    began_ms = ledger.times.began_ms or 0
+    for stretch in ledger.stretches(first_ms, min(began_ms, last_ms)):
+        if stretch.state == "failed":
+            yield stretch
+    yield from ledger.stretches(max(first_ms, began_ms + 1), last_ms)
+
+
+def _all_went_well(tally: due_runs.Tally, times: DueTimes, start: _Position) -> bool:
+    """Tell whether a Task's counts alone show that it has no gap in the range."""
+    owed = times.count(max(start.since_ms, (times.began_ms or 0) + 1), start.until_ms)
+    return tally.on_schedule == owed and not tally.has_unscheduled_failure
 
 
 def _pages_of_tasks(call: Call, task_id: str | None, first_id: str) -> Iterator[list[TaskHead]]:

@@ -95,7 +95,7 @@ class Steps:
             case "future":
                 return Status("not_due", Finding.of("upcoming", task=task_id, next=due_ms))
             case "before":
-                return Status("not_due", Finding.of("step_not_due", task=task_id, last=due_ms))
+                return Status("not_due", Finding.of("step_before", task=task_id, last=due_ms))
             case "unknown":
                 return Status("unknown", Finding.of("expired", task=task_id))
             case "pending":
