@@ -142,7 +142,10 @@ class Firings:
         head.settled_ms = max(head.settled_ms, self._now_ms)
         self._moved_heads.append(head)
         if head.is_follower:
-            self._followers().take(head, self._request(due, definitions, head.next_at_ms))
+            request = self._request(due, definitions, head.next_at_ms)
+            if skip := self._followers().take(head, request):
+                self._skips.append(skip)
+                self._alert(skip, "damaged")
             return
         if not head.event and self._account_around_blackouts(due, definitions, parked_as):
             return
@@ -319,10 +322,10 @@ class Firings:
             head.end_skip()
         else:
             skip = self._skip(head, "missed", passed)
-            if command.catch_up_ms:
-                first_ms = max(passed.first_ms, self._now_ms - command.catch_up_ms)
-                task_key = head.project_id, head.task_id
-                self._to_catch_up.append((task_key, Stretch(first_ms, passed.last_ms)))
+        if command.catch_up_ms:
+            first_ms = max(passed.first_ms, self._now_ms - command.catch_up_ms)
+            task_key = head.project_id, head.task_id
+            self._to_catch_up.append((task_key, Stretch(first_ms, passed.last_ms)))
         skip.daemon_down = skip.first_ms < started_at_ms
         if command.notify != "never":
             self._losses.append(_Loss(skip=skip, times=passed))

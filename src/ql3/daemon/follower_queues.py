@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ql3.model.runs.admission import RunRequest, run_ahead
+from ql3.model.runs.run import Skip
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store import cursors, runs, waiting_events
 from ql3.store.admission import Admission
@@ -19,13 +20,18 @@ class FollowerQueues:
         self._still_waiting: list[tuple[TriggerHead, RunRequest]] = []
         """The Triggers that have events left, each with the request that it will make next."""
 
-    def take(self, head: TriggerHead, request: RunRequest) -> None:
+    def take(self, head: TriggerHead, request: RunRequest) -> Skip | None:
         """Admit a follower's first event unless a Run is in its way, and move the cursor.
 
         `request` is the Trigger's as if it fired by a calendar. The event supplies the rest.
+        A damaged event gets no Run, and its Skip is returned.
         """
         events = waiting_events.front(self._db, head)
-        if events and self._admission.admit(self._for_event(request, events[0])) is None:
+        skip = None
+        if events and events[0].is_damaged:
+            skip = events[0].skip(head, "damaged")
+            waiting_events.remove(self._db, events.pop(0))
+        elif events and self._admission.admit(self._for_event(request, events[0])) is None:
             waiting_events.remove(self._db, events.pop(0))
         if events:
             head.next_at_ms = waiting_events.oldest_ms(self._db, head)
@@ -33,6 +39,7 @@ class FollowerQueues:
         else:
             head.next_at_ms = None
             cursors.hold(self._db, head, ahead=None)
+        return skip
 
     def write(self) -> None:
         """Keep the scan from finding a Trigger again until the Run in its way has moved on.

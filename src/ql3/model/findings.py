@@ -22,7 +22,7 @@ _TIMES = ("since", "until", "next", "last")
 _PROJECT_COMMANDS = (
     "ql3 backfill",
     "ql3 blackout",
-    "ql3 backfill",
+    "ql3 chain",
     "ql3 deps",
     "ql3 gaps",
     "ql3 lock",

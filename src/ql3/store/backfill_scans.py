@@ -12,7 +12,7 @@ from ql3.store.due_states import Ledgers
 
 Choice = Literal["run", "succeeded", "unfinished", "unknown", "not_missed"]
 
-_MISSED_REASONS = ("missed", "restored")
+_MISSED_REASONS = ("missed", "held_up", "restored")
 
 
 class Part(NamedTuple):

@@ -8,13 +8,14 @@ from ql3.model.findings import Finding
 from ql3.model.runs.admission import RunRequest
 from ql3.model.runs.backfills import Backfill, keeps_firing
 from ql3.model.runs.endings import DEFAULT_NOTIFY
-from ql3.model.schedules.due_times import END_MS
+from ql3.model.schedules.due_times import END_MS, DueTimes
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.store import (
     backfill_results,
     backfills,
     cancellations,
     definitions,
+    due_times,
     notices,
     trigger_events,
     waiting_events,
@@ -29,6 +30,23 @@ _WIDEST_LOOK = 4 * PAGE
 
 def obstacle(db: Database, schemas: Schemas, backfill: Backfill) -> Finding | None:
     """Say what keeps an unfinished Backfill from moving on, or None. `why` tells the same."""
+    found = _plain_obstacle(db, schemas, backfill)
+    if found or not backfill.is_admitting:
+        return found
+    return _unknown_times(due_times.of_task(db, schemas, backfill.task_key), backfill)
+
+
+def _unknown_times(times: DueTimes, backfill: Backfill) -> Finding | None:
+    """Hold a Backfill that would pass over the times of a schedule which cannot be read."""
+    if times.are_known(backfill.position_ms + 1, backfill.to_ms):
+        return None
+    return backfill.finding_of("backfill_unknown_times")
+
+
+def _plain_obstacle(db: Database, schemas: Schemas, backfill: Backfill) -> Finding | None:
+    """Return an obstacle that shows without building the Task's due times."""
+    if backfill.damaged and backfill.is_admitting:
+        return backfill.finding_of("backfill_damaged")
     unfinished = backfills.count_unfinished_runs(db, backfill)
     if unfinished.of_task >= (backfill.parallel if backfill.is_admitting else 1):
         return backfill.finding_of("backfill_running", planned=backfill.planned)
@@ -54,10 +72,15 @@ def advance(db: Database, schemas: Schemas, seen: Backfill, now_ms: int) -> bool
     All is read again under that lock, which is the fence.
     """
     backfill = backfills.find(db, seen.project_id, seen.backfill_id)
-    if backfill is None or backfill.finished_at_ms is not None or obstacle(db, schemas, backfill):
+    if backfill is None or backfill.finished_at_ms is not None:
+        return False
+    if _plain_obstacle(db, schemas, backfill):
         return False
     if backfill.is_admitting:
-        _admit_next(db, schemas, backfill, now_ms)
+        scan = Scan(db, schemas, backfill, now_ms)
+        if _unknown_times(scan.times, backfill):
+            return False
+        _admit_next(db, schemas, backfill, scan, now_ms)
         backfills.save(db, backfill)
     finish_if_idle(db, backfill, now_ms)
     return True
@@ -108,7 +131,9 @@ def _has_events(db: Database, backfill: Backfill) -> bool:
     return waiting_events.count_of_backfill(db, backfill.project_id, backfill.backfill_id) > 0
 
 
-def _admit_next(db: Database, schemas: Schemas, backfill: Backfill, now_ms: int) -> None:
+def _admit_next(
+    db: Database, schemas: Schemas, backfill: Backfill, scan: Scan, now_ms: int
+) -> None:
     """Fill a Backfill's free places with Runs of the Task's current revision."""
     stored = definitions.task(db, *backfill.task_key).stored
     task = stored.read()
@@ -118,7 +143,7 @@ def _admit_next(db: Database, schemas: Schemas, backfill: Backfill, now_ms: int)
     command = schemas.commands.read(task.spec)
     room = backfill.parallel - backfills.count_unfinished_runs(db, backfill).of_task
     admission = Admission(db, [backfill.task_key], now_ms)
-    for due_ms in _take_next(Scan(db, schemas, backfill, now_ms), backfill, room):
+    for due_ms in _take_next(scan, backfill, room):
         request = RunRequest(
             task=task,
             task_content_digest=stored.digest,

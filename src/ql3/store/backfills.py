@@ -1,12 +1,13 @@
 """Reads and writes Backfills. A caller that writes one holds its Task's head."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import MAX_INTEGER, PAGE
+from ql3.model.messages import Message
 from ql3.model.runs.backfills import Backfill, NewBackfill
 from ql3.model.runs.run import Run
 from ql3.store.database import Database, Key, NamedRow, encode, from_row
@@ -38,7 +39,12 @@ class UnfinishedRuns(NamedTuple):
 
 def backfill_from_row(row: NamedRow) -> Backfill:
     """Build a Backfill from a whole row of `backfills`."""
-    row["parameters"] = msgspec.json.decode(row["parameters"])
+    try:
+        row["parameters"] = msgspec.json.decode(row["parameters"], type=dict[str, str])
+        row["damaged"] = False
+    except msgspec.MsgspecError:
+        row["parameters"] = {}
+        row["damaged"] = True
     row["dismissed"] = bool(row["dismissed"])
     return from_row(Backfill, row)
 
@@ -197,6 +203,19 @@ def times_under_way(db: Database, task_key: Key) -> set[int]:
         task_id=task_id,
     )
     return set(due_times)
+
+
+def problems(db: Database) -> Iterator[str]:
+    """Name the running Backfills that cannot be read."""
+    rows = db.rows("SELECT * FROM backfills WHERE finished_at_ms IS NULL AND state = 'running'")
+    for backfill in map(backfill_from_row, rows):
+        if backfill.damaged:
+            yield Message(
+                "the Backfill {backfill} of the Project {project} is damaged; end it with "
+                "`ql3 --project {project} backfill cancel {backfill}`",
+                backfill=backfill.backfill_id,
+                project=backfill.project_id,
+            )
 
 
 def end_all_as_restored(db: Database, now_ms: int) -> None:

@@ -11,7 +11,9 @@ import msgspec
 
 from ql3.model.blackouts.blackout import Blackout, Terms
 from ql3.model.blackouts.cover import Cover
+from ql3.model.errors import Ql3Error
 from ql3.model.messages import Message
+from ql3.model.schedules.kinds import cron
 from ql3.model.tasks.heads import TaskHead
 from ql3.model.units import DAY
 from ql3.store import definitions
@@ -29,9 +31,12 @@ def _from_row(row: NamedRow) -> Blackout:
 def _decode_terms(text: str) -> Terms:
     """Read stored terms. Damaged ones cover every Task, until someone ends the Blackout."""
     try:
-        return msgspec.json.decode(text, type=Terms)
-    except msgspec.MsgspecError:
+        terms = msgspec.json.decode(text, type=Terms)
+        if terms.cron is not None:
+            cron.calendar(terms.cron, terms.timezone)  # This machine may not know the zone.
+    except (msgspec.MsgspecError, Ql3Error):
         return _DAMAGED_TERMS
+    return terms
 
 
 def between(db: Database, project_id: str, first_ms: int, last_ms: int) -> list[Blackout]:

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import msgspec
 
-from ql3.model.schedules.due_times import END_MS, DueTimes, Period, shared
+from ql3.model.schedules.due_times import BEGINNING_MS, END_MS, DueTimes, Period, Unreadable, shared
 from ql3.model.schedules.schedule import EventCalendar, Schedule
 from ql3.model.tasks.definitions import Schemas, Trigger
 from ql3.model.tasks.heads import schedule_of
@@ -20,7 +20,8 @@ class _Tenure(msgspec.Struct, kw_only=True):
     trigger_id: str
     first_ms: int
     last_ms: int
-    schedule: Schedule
+    schedule: Schedule | None
+    """None if it is damaged or unsupported."""
 
 
 def of_task(db: Database, schemas: Schemas, task_key: Key) -> DueTimes:
@@ -40,13 +41,14 @@ def of_tasks(db: Database, schemas: Schemas, task_keys: Iterable[Key]) -> dict[K
 
     built: dict[Key, DueTimes] = {}
     for key in _upstreams_first(tenures):
-        built[key] = DueTimes(list(_periods(key, tenures[key], built)))
+        periods = list(_periods(key, tenures[key], built))
+        built[key] = DueTimes(periods, _unreadable(key, tenures[key], built))
     return built
 
 
-def _upstream_ids(schedule: Schedule) -> tuple[str, ...]:
+def _upstream_ids(schedule: Schedule | None) -> tuple[str, ...]:
     """Return the Tasks whose shared due times a follower has. One of failures has none."""
-    return () if schedule.event == "failure" else schedule.upstream_task_ids
+    return schedule.upstream_task_ids if schedule and schedule.event != "failure" else ()
 
 
 def _upstreams(task_key: Key, tenures: list[_Tenure]) -> list[Key]:
@@ -77,6 +79,8 @@ def _periods(task_key: Key, tenures: list[_Tenure], built: dict[Key, DueTimes]) 
     """Yield a period for each schedule that has due times."""
     for tenure in tenures:
         schedule = tenure.schedule
+        if schedule is None:
+            continue
         period = Period(
             trigger_id=tenure.trigger_id,
             first_ms=tenure.first_ms,
@@ -92,6 +96,21 @@ def _periods(task_key: Key, tenures: list[_Tenure], built: dict[Key, DueTimes]) 
                 yield period
         elif not isinstance(schedule.calendar, EventCalendar):
             yield period
+
+
+def _unreadable(
+    task_key: Key, tenures: list[_Tenure], built: dict[Key, DueTimes]
+) -> set[Unreadable]:
+    """Return the times of the schedules that cannot be read, here or further up the chain."""
+    found = set()
+    for tenure in tenures:
+        if tenure.schedule is None:
+            # A Task's first schedule reaches back to before the Task existed.
+            is_first = tenure.first_ms == min(other.first_ms for other in tenures)
+            found.add(Unreadable(BEGINNING_MS if is_first else tenure.first_ms, tenure.last_ms))
+    for key in built.keys() & _upstreams(task_key, tenures):
+        found.update(built[key].unreadable)
+    return found
 
 
 def _tenures(
@@ -127,13 +146,12 @@ def _tenures(
         trigger_key = row["project_id"], row["trigger_id"]
         last_ms = replaced_at_ms.get(trigger_key, END_MS)
         replaced_at_ms[trigger_key] = min(last_ms, row["effective_at_ms"])
-        schedule = schedule_of(stored_from_row(Trigger, row), schemas)
-        if schedule and not row["is_removal"] and row["effective_at_ms"] < last_ms:
+        if not row["is_removal"] and row["effective_at_ms"] < last_ms:
             tenure = _Tenure(
                 trigger_id=row["trigger_id"],
                 first_ms=row["effective_at_ms"] + 1,
                 last_ms=last_ms,
-                schedule=schedule,
+                schedule=schedule_of(stored_from_row(Trigger, row), schemas),
             )
             _add_older(found[row["project_id"], row["task_id"]], tenure)
     return found

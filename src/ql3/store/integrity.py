@@ -9,7 +9,7 @@ from ql3.model.fields import PAGE
 from ql3.model.messages import Message
 from ql3.model.tasks.definitions import Identity, Task, Trigger
 from ql3.model.tasks.heads import D, Stored
-from ql3.store import blackouts, index_checks, notices, variables
+from ql3.store import backfills, blackouts, index_checks, notices, variables
 from ql3.store.database import Database, NamedRow
 from ql3.store.keys import Keyring
 
@@ -97,6 +97,7 @@ def report(db: Database, keyring: Keyring) -> Report:
             _unaudited_revisions(db),
             _runs_with_other_digests(db, history),
             _unreadable_secrets(db, keyring),
+            backfills.problems(db),
             blackouts.problems(db),
             index_checks.problems(db),
         )

@@ -117,12 +117,50 @@ def newest_run_ms(db: Database) -> int | None:
 
 
 def delete_leftovers(db: Database, before_ms: int) -> bool:
-    """Delete a batch each of old Skips, refusals and undelivered notices. Tell whether any went."""
+    """Delete a batch of each kind of old row besides Runs, and tell whether any went."""
     deleted = _retire_skips(db, before_ms)
     deleted += _delete_refusals(db, before_ms)
     deleted += _delete_notices(db)
     deleted += _delete_blackouts(db, before_ms)
+    deleted += _delete_backfills(db, before_ms)
     return deleted > 0
+
+
+def _delete_backfills(db: Database, before_ms: int) -> int:
+    """Delete a batch of the Backfills that finished before history begins, or of their failures.
+
+    Those that are still in `status` stay.
+    """
+    backfill_ids = db.values(
+        """
+        SELECT t.backfill_id FROM backfills t {index:backfills_by_end}
+        WHERE t.finished_at_ms < $before_ms
+            AND (t.dismissed OR t.state NOT IN ('superseded', 'restored'))
+            AND NOT EXISTS (
+                SELECT 1 FROM backfill_failures WHERE backfill_id = t.backfill_id AND NOT settled)
+        ORDER BY t.finished_at_ms LIMIT $limit
+        {for_update} {skip_locked}
+        """,
+        before_ms=before_ms,
+        limit=BATCH,
+    )
+    if not backfill_ids:
+        return 0
+    failures = db.execute(
+        """
+        DELETE FROM backfill_failures WHERE (backfill_id, task_id, due_at_ms) IN (
+            SELECT backfill_id, task_id, due_at_ms FROM backfill_failures
+            WHERE backfill_id {in_list:backfill_ids} LIMIT $limit
+        )
+        """,
+        backfill_ids=backfill_ids,
+        limit=BATCH,
+    )
+    if failures == BATCH:
+        return failures
+    return db.execute(
+        "DELETE FROM backfills WHERE backfill_id {in_list:backfill_ids}", backfill_ids=backfill_ids
+    )
 
 
 def _delete_blackouts(db: Database, before_ms: int) -> int:

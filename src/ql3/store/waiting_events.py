@@ -33,14 +33,29 @@ class WaitingEvent(msgspec.Struct, kw_only=True):
     """As JSON. Release 0.1.0 did not record it."""
 
     def parent(self) -> Followed | None:
-        """Return the Run whose end this is."""
-        return msgspec.json.decode(self.followed, type=Followed) if self.followed else None
+        """Return the Run whose end this is, unless that was not recorded or is damaged."""
+        try:
+            return msgspec.json.decode(self.followed, type=Followed) if self.followed else None
+        except msgspec.MsgspecError:
+            return None
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether its parent was recorded, and cannot be read."""
+        return self.followed is not None and self.parent() is None
 
     @property
     def parent_run_id(self) -> int | None:
-        """Return the id of that Run."""
+        """Return the id of its parent."""
         parent = self.parent()
         return parent.run_id if parent else None
+
+    def skip(self, head: TriggerHead, reason: SkipReason) -> Skip:
+        """Return a Skip for this event alone, since Runs may lie between it and another."""
+        head.end_skip()
+        skip = head.skip(reason, self.fired_at_ms, self.fired_at_ms)
+        head.end_skip()
+        return skip
 
 
 class Line(msgspec.Struct, kw_only=True):
@@ -223,12 +238,7 @@ def give_up(db: Database, head: TriggerHead, reason: SkipReason) -> list[Skip]:
     match head.state:
         case "damaged" | "unsupported":
             reason = head.state
-    given_up = []
-    for event in events:
-        head.end_skip()  # Runs and other Skips may lie between two events.
-        given_up.append(head.skip(reason, event.fired_at_ms, event.fired_at_ms))
-    head.end_skip()
-    return given_up
+    return [event.skip(head, reason) for event in events]
 
 
 def bring_to_present(db: Database, head: TriggerHead, now_ms: int) -> None:

@@ -250,3 +250,13 @@ def test_a_stop_waits_for_a_claim_and_names_its_job_but_not_for_a_head(world):
             until(lambda: db.value(waiters))
             attempts.begin(db, world.node.name, [attempts.Claim(run=claimable.run)], world.now_ms)
         assert [job.task_id for job in stop.result().running] == ["job"]
+
+
+def test_a_blackout_in_an_unknown_zone_covers_its_project_and_stops_no_admission(world):
+    world.add("job", "0 * * * *")
+    world.call(
+        blackouts.add, name="nightly", options=BlackoutOptions(cron="0 3 * * *", lasting="1h")
+    )
+    world.db.execute("UPDATE blackouts SET terms = replace(terms, '\"UTC\"', '\"Mars/Olympus\"')")
+    world.tick(HOUR)
+    assert [skip.reason for skip in world.skips()] == ["blackout"]

@@ -270,3 +270,22 @@ def test_same_node_keeps_a_follower_on_its_parents_node_and_why_says_so(world, m
     assert code() == "parent_node_down"
     serving.append(replace(other, draining=True))
     assert code() == "parent_node_draining"
+
+
+def test_a_damaged_event_is_skipped_and_stops_no_admission(world):
+    world.add("first")
+    world.add("second", after=["first"])
+    world.add("other", "* * * * *")
+    run_ids = run_first(world, times=3)
+    world.db.execute(
+        """
+        UPDATE waiting_events SET followed = '[]'
+        WHERE fired_at_ms = (SELECT min(fired_at_ms) FROM waiting_events)
+        """
+    )
+    world.now_ms += MINUTE
+    end(world, "second")
+    world.tick()
+    assert len(world.runs("other")) == 1
+    assert [run.parent_run_id for run in world.runs("second")] == [run_ids[0], run_ids[2]]
+    assert [skip.reason for skip in world.skips()] == ["damaged"]

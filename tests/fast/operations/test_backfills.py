@@ -4,13 +4,21 @@ import pytest
 from support.scheduling import advance_backfills, end_runs, reasons, served, start_runs
 from support.world import START, at
 
-from ql3.model.errors import Conflict, Invalid
+from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.health import status
-from ql3.operations.runs import backfills, runs
+from ql3.operations.runs import backfills, chain_steps, runs
 from ql3.operations.tasks import tasks
-from ql3.store import backfill_steps, kept_runs, notices, outbox, restoration, retention
+from ql3.store import (
+    backfill_steps,
+    integrity,
+    kept_runs,
+    notices,
+    outbox,
+    restoration,
+    retention,
+)
 from ql3.store import backfills as stored
 
 HOURLY = "0 * * * *"
@@ -277,3 +285,71 @@ def test_a_backfill_replaces_no_run_and_none_replaces_its_own(hourly):
     start_runs(hourly)
     drain(hourly)
     assert [run.stop_reason for run in hourly.runs()] == [None, None, None]
+
+
+@on_sqlite
+def test_catch_up_runs_the_times_for_which_the_daemon_was_held_up(world):
+    world.add("job", HOURLY, catch_up="1d")
+    world.now_ms += 3 * HOUR
+    world.scheduler().step(waited_ms=3 * HOUR)
+    assert [skip.reason for skip in world.skips()] == ["backlog"]
+    end_runs(world)
+    drain(world)
+    assert hours(world) == [1, 2]
+
+
+@on_sqlite
+def test_a_damaged_backfill_is_held_and_reported_and_stops_no_other(hourly):
+    hourly.add("other", HOURLY)
+    start(hourly, -2, -1)
+    hourly.call(backfills.start, task_id="other", from_ms=START - HOUR, to_ms=START - HOUR)
+    hourly.db.execute("UPDATE backfills SET parameters = 'x' WHERE backfill_id = 1")
+    drain(hourly)
+    assert (hours(hourly), hours(hourly, "other")) == ([], [-1])
+    assert problems(hourly) == ["backfill_damaged"]
+    assert len(integrity.report(hourly.db, hourly.service.keyring).problems) == 1
+    hourly.call(backfills.cancel, backfill_id=1)
+    assert problems(hourly) == []
+
+
+@on_sqlite
+@pytest.mark.parametrize("task_id", ["job", "report"])
+def test_a_schedule_that_cannot_be_read_holds_a_backfill_instead_of_emptying_it(hourly, task_id):
+    hourly.add("report", after=["job"])
+    request = {"task_id": task_id, "from_ms": START - 2 * HOUR, "to_ms": START - HOUR}
+    hourly.call(backfills.start, **request)
+    damage = "content = replace(content, $old, $new)"
+    hourly.tamper("trigger_revisions", damage, old=HOURLY, new="1 * * * *")
+    drain(hourly)
+    assert show(hourly).state == "running"
+    assert "backfill_unknown_times" in problems(hourly)
+    with pytest.raises(Conflict, match="cannot be read"):
+        hourly.call(backfills.start, **request, all=True)
+    hourly.tamper("trigger_revisions", damage, old="1 * * * *", new=HOURLY)
+    drain(hourly)
+    assert hours(hourly, task_id) == [-2, -1]
+
+
+def test_retention_removes_old_backfills_except_those_that_need_a_person(hourly):
+    start(hourly, -3, -3)
+    start(hourly, -2, -2)
+    drain(hourly, "failed")
+    start(hourly, -1, -1)
+    hourly.call(backfills.dismiss, backfill_id=1)
+    assert not retention.delete_leftovers(hourly.db, START)
+    while retention.delete_leftovers(hourly.db, START + DAY):
+        pass
+    assert [item.backfill_id for item in hourly.call(backfills.list_backfills).items] == [3, 2]
+    assert hourly.db.values("SELECT backfill_id FROM backfill_failures") == [2]
+
+
+@on_sqlite
+def test_a_viewer_reads_the_schedule_from_neither_a_preview_nor_a_chain(hourly):
+    hourly.tick(HOUR)
+    viewer = hourly.sign_in("vera", "viewer")
+    with pytest.raises(Forbidden):
+        hourly.call(backfills.preview, viewer, task_id="job", from_ms=START - DAY, to_ms=START)
+    ahead = hourly.call(chain_steps.show, viewer, task_id="job", at_ms=START + DAY)
+    assert (ahead.due_at_ms, ahead.next_ms) == (START + 2 * HOUR, None)
+    back = hourly.call(chain_steps.show, viewer, task_id="job", at_ms=START - DAY)
+    assert (back.due_at_ms, back.previous_ms) == (START + HOUR, None)

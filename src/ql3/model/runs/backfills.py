@@ -71,6 +71,8 @@ class Backfill(NewBackfill, kw_only=True):
     """Runs the due times of a range, oldest first. Both ends are included."""
 
     backfill_id: int
+    damaged: bool
+    """Whether its parameters cannot be read. It then admits no Run."""
 
     def finding_of(self, code: str, **values: str | int | None) -> Finding:
         """Say something of it."""

@@ -1,7 +1,9 @@
 """A Task's due times: those of all its Triggers, by the schedules that were in force."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from copy import copy
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
@@ -53,10 +55,19 @@ class Period(msgspec.Struct, kw_only=True):
         return day_marks.within(marks, self.first_ms - day_ms, self.last_ms - day_ms)
 
 
+class Unreadable(NamedTuple):
+    """The times for which a Trigger had a schedule that is damaged or unsupported."""
+
+    first_ms: int
+    last_ms: int
+
+
 class DueTimes:
     """All due times of a Task, those at which it was paused, disabled or stale included."""
 
-    def __init__(self, periods: Sequence[Period]) -> None:
+    def __init__(
+        self, periods: Sequence[Period], unreadable: Set[Unreadable] = frozenset()
+    ) -> None:
         """Join periods. Those that began first reach back to before the Task had a schedule."""
         self.began_ms = min((period.first_ms - 1 for period in periods), default=None)
         """Due times up to here lie before the Task had a schedule. None if it never had one."""
@@ -66,6 +77,20 @@ class DueTimes:
             else period
             for period in sorted(periods, key=lambda period: period.first_ms)
         ]
+        self.unreadable = unreadable
+        """Where it may have further due times, by its own Triggers or by those that it follows."""
+
+    def with_periods(self, periods: Iterable[Period]) -> "DueTimes":
+        """Return a copy with its periods cut down to these, none of which reaches back further."""
+        narrowed = copy(self)
+        narrowed.periods = list(periods)
+        return narrowed
+
+    def are_known(self, first_ms: int, last_ms: int) -> bool:
+        """Tell whether every schedule of a range could be read, so that no due time is missing."""
+        return not any(
+            span.first_ms <= last_ms and first_ms <= span.last_ms for span in self.unreadable
+        )
 
     def after(self, ms: int) -> int | None:
         """Return the first due time strictly later than `ms`."""

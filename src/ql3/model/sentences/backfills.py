@@ -25,6 +25,16 @@ SENTENCES = {
         Message("Backfill {backfill} of {task} is held, because the Task cannot be read."),
         remedy="ql3 task show {task}",
     ),
+    "backfill_unknown_times": Wording(
+        Message(
+            "Backfill {backfill} of {task} is held, because a schedule in its range cannot be read."
+        ),
+        remedy="ql3 verify",
+    ),
+    "backfill_damaged": Wording(
+        Message("Backfill {backfill} of {task} is held, because its parameters are damaged."),
+        remedy="ql3 backfill cancel {backfill}",
+    ),
     "backfill_followers": Wording(
         Message("Backfill {backfill} of {task} has run its due times, and waits for followers."),
         remedy=_SHOW,

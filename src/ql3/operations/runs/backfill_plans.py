@@ -7,7 +7,7 @@ from itertools import islice
 import msgspec
 
 from ql3.model import zones
-from ql3.model.errors import Invalid, error_context
+from ql3.model.errors import Conflict, Invalid, error_context
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.messages import Message
 from ql3.model.runs.backfills import NewBackfill
@@ -83,6 +83,12 @@ def new_backfill(call: Call, request: BackfillRange) -> NewBackfill:
 def preview(call: Call, request: BackfillRange, backfill: NewBackfill) -> BackfillPreview:
     """Count what a Backfill would run and leave out, without a walk over its due times."""
     scan = Scan(call.db, call.schemas, backfill, call.now_ms)
+    if not scan.times.are_known(backfill.from_ms, backfill.to_ms):
+        raise Conflict(
+            "the due times of {task} in that range are not known, since a schedule cannot be "
+            "read; see `ql3 verify`",
+            task=backfill.task_id,
+        )
     if scan.times.began_ms is None:
         raise Invalid(
             "{task} has no due times to backfill; to run it for one time, use "

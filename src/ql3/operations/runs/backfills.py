@@ -127,7 +127,7 @@ class _Start(NamedTuple):
     zone: tzinfo
 
 
-@operation("backfill.preview", "run.read")
+@operation("backfill.preview", "run.start")
 def preview(call: Call, request: BackfillRange) -> BackfillPreview:
     """Which due times of a range a Backfill would run, and which it would leave out."""
     backfill = backfill_plans.new_backfill(call, request)

@@ -13,7 +13,7 @@ from ql3.model.schedules.due_times import DueTimes
 from ql3.model.spans import Span, day_span
 from ql3.model.units import moment
 from ql3.operations.operation import Call, operation
-from ql3.operations.runs import start_times, tallies
+from ql3.operations.runs import start_times, tallies, visible_times
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.tallies import Cell, Tally
 from ql3.store import definitions, due_runs
@@ -85,7 +85,7 @@ def calendar(call: Call, request: ReadCalendar) -> Calendar:
 
 def _task_zone(call: Call, task_id: str) -> str | None:
     """Return the Task's zone, if it has one. It is a part of the schedule, which not all see."""
-    if not call.rights.allows("task.update"):
+    if not visible_times.sees_schedule(call):
         return None
     return start_times.task_zone(call, task_id)
 

@@ -7,7 +7,7 @@ from ql3.model.findings import Finding
 from ql3.model.runs.due_states import Stretch, works
 from ql3.model.runs.run import Run, RunState
 from ql3.operations.operation import Call
-from ql3.operations.runs import due_times, run_findings
+from ql3.operations.runs import due_times, run_findings, visible_times
 from ql3.store import chains, definitions, due_runs, due_states, run_times, runs
 from ql3.store import due_times as stored_times
 
@@ -33,9 +33,9 @@ class Steps:
         self._ledgers = due_states.Ledgers(call.db, times, call.now_ms)
         self._upstreams_first = list(times)
         self._read_for_ms: int | None = None
-        self._times = times[call.key(task_id)]
+        self._times = visible_times.of(call, times[call.key(task_id)])
         # Without a schedule, a chain's due times are those of the Runs that people started.
-        self.has_times = self._times.before(call.now_ms + 1) is not None
+        self.has_times = times[call.key(task_id)].before(call.now_ms + 1) is not None
         sources = {task_id}
         if not self.has_times:
             sources = chains.with_ancestors(call.db, call.project_id, sources)

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from ql3.model.fields import Record
 from ql3.model.runs.due_states import DueState, Stretch
-from ql3.model.schedules.due_times import DueTimes
+from ql3.model.schedules.due_times import END_MS, DueTimes
 from ql3.model.spans import Span
 from ql3.model.units import HOUR
 from ql3.operations.operation import Call
+from ql3.operations.runs import visible_times
 from ql3.store import blackouts, definitions, due_counts, due_states, due_times
 
 WORST_FIRST: tuple[DueState, ...] = (
@@ -58,27 +59,17 @@ class Tally:
         outlines = due_states.Ledgers(call.db, times, call.now_ms, ledger_type=due_counts.Outline)
         self._outline = outlines.of(self._key)
         self.times = times[self._key]
-        self.shown = self._shown_times()
+        self.shown = visible_times.of(call, self._past_and_firing_times())
 
-    def _shown_times(self) -> DueTimes:
-        """Return the past due times, and the coming ones of the Triggers that fire.
-
-        A role that may not see the schedule gets the times since the Task began, and the next one.
-        """
-        now_ms = self._call.now_ms
+    def _past_and_firing_times(self) -> DueTimes:
+        """Return the past due times, and the coming ones of the Triggers that fire."""
         triggers = definitions.triggers_of_task(self._call.db, self._key)
         firing = {trigger.head.trigger_id for trigger in triggers if trigger.head.state == "active"}
-        shown = DueTimes([])
+        periods = []
         for period in self.times.periods:
-            last_ms = period.last_ms if period.trigger_id in firing else min(period.last_ms, now_ms)
-            shown.periods.append(replace(period, last_ms=last_ms))
-        if not self._call.rights.allows("task.update"):
-            first_ms = (self.times.began_ms or 0) + 1
-            next_ms = shown.after(now_ms) or now_ms
-            for period in shown.periods:
-                period.first_ms = max(period.first_ms, first_ms)
-                period.last_ms = min(period.last_ms, next_ms)
-        return shown
+            until_ms = END_MS if period.trigger_id in firing else self._call.now_ms
+            periods.append(replace(period, last_ms=min(period.last_ms, until_ms)))
+        return self.times.with_periods(periods)
 
     def cells(self, spans: Sequence[Span]) -> list[Cell]:
         """Return a cell for each span. The spans come in order."""
@@ -120,7 +111,7 @@ class Tally:
         counts: Counter[DueState] = Counter()
         for stretch in self._outline.stretches(cell.first_ms, last_ms):
             counts += due_counts.by_state(self._call.db, self._key, stretch)
-        if not self._call.rights.allows("task.update"):
+        if not visible_times.sees_schedule(self._call):
             del counts["before"]
         cell.counts = dict(counts)
 

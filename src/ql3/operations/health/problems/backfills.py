@@ -1,4 +1,4 @@
-"""Backfills that ended early, or whose failures are not made up for."""
+"""Backfills that are held or ended early, or whose failures are not made up for."""
 
 from ql3.model.fields import PAGE
 from ql3.model.findings import Finding
@@ -9,5 +9,6 @@ from ql3.operations.runs import backfill_findings
 
 def find(call: Call) -> list[Finding]:
     """Report the Backfills that need a person."""
-    found = backfill_findings.problems(call, task_id=None, limit=PAGE)
+    found = backfill_findings.held(call)
+    found += backfill_findings.problems(call, task_id=None, limit=PAGE)
     return with_remainder(found[:SHOWN], len(found))

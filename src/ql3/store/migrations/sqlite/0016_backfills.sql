@@ -31,6 +31,7 @@ CREATE TABLE backfills (
 CREATE INDEX backfills_of_project ON backfills (project_id, backfill_id);
 CREATE INDEX backfills_of_task ON backfills (project_id, task_id, backfill_id);
 CREATE INDEX backfills_unfinished ON backfills (backfill_id) WHERE finished_at_ms IS NULL;
+CREATE INDEX backfills_by_end ON backfills (finished_at_ms) WHERE finished_at_ms IS NOT NULL;
 
 -- The work that failed in a Backfill, its followers' too. It outlasts the Runs in history.
 CREATE TABLE backfill_failures (
