@@ -1,20 +1,113 @@
 """Counts a crowded range of due times by state, without reading its Runs one by one.
 
-An Outline says how the times would stand if they had no Runs. The database counts the times that
-have Runs, and the rest keep the Outline's state. So a follower's time without a Run counts as
-missed even if its upstream's Run was cancelled on purpose, or has not ended.
+The database only sorts due times into groups whose Runs look alike. The ledger says how one time
+of each group stands, so the rule is that of `due_states`. An outline does so for the times
+without Runs.
 """
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ql3.model.runs.due_states import DueState, Stretch, merged
 from ql3.model.runs.run import Skip
-from ql3.store.database import Database, Key, from_row
-from ql3.store.due_states import Ledger
+from ql3.model.schedules.due_times import DueTimes
+from ql3.store import due_runs
+from ql3.store.database import Database, Key
+from ql3.store.due_states import Ledger, Ledgers
+
+_GROUPS = """
+    WITH counted AS (
+        SELECT r.run_id, r.due_at_ms, r.cause, r.state, r.stop_reason, r.taken_over_by,
+            r.failed_run_id
+        FROM triggers t {index:triggers_of_task}
+        {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+            AND r.scheduled_for_ms >= $first_ms AND r.scheduled_for_ms <= $last_ms
+            AND r.cause = 'schedule' AND r.state <> 'succeeded'}
+        WHERE t.project_id = $project_id AND t.task_id = $task_id
+        UNION ALL
+        SELECT run_id, due_at_ms, cause, state, stop_reason, taken_over_by, failed_run_id
+        FROM runs {index:runs_by_due_time}
+        WHERE project_id = $project_id AND task_id = $task_id AND cause <> 'schedule'
+            AND due_at_ms >= $first_ms AND due_at_ms <= $last_ms
+            AND (cause <> 'manual' OR due_at_ms <> created_at_ms)
+    ), described AS (
+        SELECT due_at_ms, state,
+            CAST(1000000000000000 + run_id AS TEXT) || cause || state || coalesce(stop_reason, '')
+                || CASE WHEN taken_over_by IS NULL THEN '' ELSE '>' END
+                || CASE WHEN failed_run_id IS NULL THEN '' ELSE '<' END AS description
+        FROM counted
+    ), times AS (
+        SELECT due_at_ms, due_at_ms - due_at_ms / 1000 * 1000 AS millisecond, count(*) AS runs,
+            substr(min(description), 17) AS oldest, substr(max(description), 17) AS newest,
+            count(CASE WHEN state = 'succeeded' THEN 1 END) AS succeeded,
+            count(CASE WHEN state = 'cancelled' THEN 1 END) AS cancelled,
+            count(CASE WHEN state IN ('queued', 'running', 'retry_wait') THEN 1 END) AS unfinished
+        FROM described
+        GROUP BY due_at_ms
+    )
+    SELECT count(*) AS size, min(due_at_ms) AS first_ms, max(due_at_ms) AS last_ms
+    FROM times
+    WHERE NOT EXISTS (
+        SELECT 1 FROM triggers t {index:triggers_of_task}
+        {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+            AND r.scheduled_for_ms = times.due_at_ms
+            AND r.cause = 'schedule' AND r.state = 'succeeded'}
+        WHERE t.project_id = $project_id AND t.task_id = $task_id)
+    GROUP BY runs, oldest, newest, succeeded, cancelled, unfinished, millisecond
+"""
+"""Groups the times that have Runs, and no success on schedule.
+
+A description begins with 16 digits, so that it sorts by age. The millisecond keeps due times apart
+from the moments of manual starts, which retries and followers inherit.
+"""
+
+_UNDECIDED_TIMES = """
+    SELECT r.due_at_ms
+    FROM {keys:tasks}
+    {lookup: runs r {index:runs_unfinished}
+        ON r.project_id = k.project_id AND r.task_id = k.id AND r.finished_at_ms IS NULL}
+    WHERE r.due_at_ms >= $first_ms AND r.due_at_ms <= $last_ms
+    UNION
+    SELECT r.due_at_ms
+    FROM {keys:tasks}
+    {lookup: triggers t {index:triggers_of_task}
+        ON t.project_id = k.project_id AND t.task_id = k.id}
+    {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
+        AND r.scheduled_for_ms >= $first_ms AND r.scheduled_for_ms <= $last_ms
+        AND r.cause = 'schedule' AND r.stop_reason = 'user'}
+    UNION
+    SELECT r.due_at_ms
+    FROM {keys:tasks}
+    {lookup: runs r {index:runs_by_due_time} ON r.project_id = k.project_id AND r.task_id = k.id
+        AND r.due_at_ms >= $first_ms AND r.due_at_ms <= $last_ms
+        AND r.cause <> 'schedule' AND r.stop_reason = 'user'}
+    UNION
+    SELECT e.due_at_ms
+    FROM {keys:tasks}
+    {lookup: triggers t {index:triggers_of_task}
+        ON t.project_id = k.project_id AND t.task_id = k.id}
+    {lookup: waiting_events e ON e.project_id = t.project_id AND e.trigger_id = t.trigger_id}
+    WHERE e.due_at_ms >= $first_ms AND e.due_at_ms <= $last_ms
+    UNION
+    SELECT h.due_at_ms
+    FROM {keys:tasks}
+    {lookup: fan_in_holds h ON h.project_id = k.project_id AND h.task_id = k.id
+        AND h.due_at_ms >= $first_ms AND h.due_at_ms <= $last_ms}
+    ORDER BY due_at_ms
+"""
+"""Finds the times for which one of some Tasks has work under way, or had it stopped by a person."""
 
 
-class Outline(Ledger):
+class _Group(NamedTuple):
+    """Times whose Runs look alike, with the first and the last of them."""
+
+    size: int
+    first_ms: int
+    last_ms: int
+
+
+class _Outline(Ledger):
     """A ledger that reads no Runs. Its states hold for times without one; its reasons do not."""
 
     def stretches(self, first_ms: int, last_ms: int) -> Iterator[Stretch]:
@@ -24,122 +117,73 @@ class Outline(Ledger):
     def _next_skip(self, trigger_id: str, due_ms: int) -> Skip | None:
         """Return the next Skip of a Blackout. Any other is missed, as a time without a Skip is."""
         project_id, _ = self._key
+        return due_runs.next_skip(self._db, (project_id, trigger_id), due_ms, reason="blackout")
+
+
+class DueCounts:
+    """Counts one Task's due times, as of one transaction."""
+
+    def __init__(
+        self, db: Database, times: dict[Key, DueTimes], task_key: Key, now_ms: int
+    ) -> None:
+        """`times` has the due times of the Task, and of those that it follows."""
+        self._db = db
+        self._key = task_key
+        self._chain = list(times)
+        self._ledger = Ledgers(db, times, now_ms).of(task_key)
+        self._outline = Ledgers(db, times, now_ms, ledger_type=_Outline).of(task_key)
+
+    def by_state(self, first_ms: int, last_ms: int) -> Counter[DueState]:
+        """Count the due times of a range, with both ends included."""
+        counts: Counter[DueState] = Counter()
+        for outlined in self._outline.stretches(first_ms, last_ms):
+            counts += self._of_stretch(outlined)
+        return counts
+
+    def _of_stretch(self, outlined: Stretch) -> Counter[DueState]:
+        counts = self._with_runs(outlined)
+        is_follower = len(self._chain) > 1
+        if is_follower and counts.total() < outlined.count:
+            # A follower's time without a Run depends on Runs further up, which no outline sees.
+            if outlined.state != "missed":
+                return self._read(outlined)
+            counts.update(map(self._state, self._undecided_without_runs(outlined)))
+        counts[outlined.state] += outlined.count - counts.total()
+        return counts
+
+    def _with_runs(self, stretch: Stretch) -> Counter[DueState]:
+        """Count the due times that have Runs."""
+        project_id, task_id = self._key
+        tally = due_runs.tallies(self._db, [self._key], stretch.first_ms, stretch.last_ms)
+        counts: Counter[DueState] = Counter({"succeeded": tally[self._key].on_schedule})
         rows = self._db.rows(
-            """
-            SELECT * FROM skips
-            WHERE project_id = $project_id AND trigger_id = $trigger_id AND reason = 'blackout'
-                AND last_ms >= $due_ms AND first_ms >= coalesce((
-                    SELECT first_ms FROM skips
-                    WHERE project_id = $project_id AND trigger_id = $trigger_id
-                        AND first_ms <= $due_ms
-                    ORDER BY first_ms DESC LIMIT 1), $due_ms)
-            ORDER BY first_ms LIMIT 1
-            """,
+            _GROUPS,
             project_id=project_id,
-            trigger_id=trigger_id,
-            due_ms=due_ms,
+            task_id=task_id,
+            first_ms=stretch.first_ms,
+            last_ms=stretch.last_ms,
         )
-        return from_row(Skip, rows[0]) if rows else None
+        for group in (_Group(**row) for row in rows):
+            examples = [ms for ms in (group.first_ms, group.last_ms) if self._is_due(ms)]
+            if examples:
+                counts[self._state(examples[0])] += min(group.size, stretch.count - counts.total())
+        return counts
 
+    def _undecided_without_runs(self, stretch: Stretch) -> list[int]:
+        """Return the few due times without a Run that a follower may not have missed."""
+        found = self._db.values(
+            _UNDECIDED_TIMES, tasks=self._chain, first_ms=stretch.first_ms, last_ms=stretch.last_ms
+        )
+        return [ms for ms in found if self._is_due(ms) and not due_runs.at(self._db, self._key, ms)]
 
-def by_state(db: Database, task_key: Key, outlined: Stretch) -> Counter[DueState]:
-    """Count the due times of a stretch of an Outline by their true states."""
-    counts = _by_scheduled_runs(db, task_key, outlined)
-    _apply_other_runs(db, task_key, outlined, counts)
-    if outlined.state == "before":
-        counts["succeeded"] += counts.pop("repaired", 0)  # Nothing was owed then.
-    if outlined.state == "unknown":
-        counts["unknown"] += counts.pop("failed", 0)  # What made up for it may be gone.
+    def _read(self, outlined: Stretch) -> Counter[DueState]:
+        counts: Counter[DueState] = Counter()
+        for stretch in self._ledger.stretches(outlined.first_ms, outlined.last_ms):
+            counts[stretch.state] += stretch.count
+        return counts
 
-    # Two Triggers may have Runs for one time, and then the better result counts.
-    left = outlined.count
-    capped: Counter[DueState] = Counter()
-    for state in ("succeeded", "repaired", "pending", "failed", "left_out", "unknown"):
-        capped[state] = max(0, min(counts[state], left))
-        left -= capped[state]
-    capped[outlined.state] += left
-    return capped
+    def _is_due(self, ms: int) -> bool:
+        return self._ledger.times.includes(ms)
 
-
-def _by_scheduled_runs(db: Database, task_key: Key, stretch: Stretch) -> Counter[DueState]:
-    """Count the due times that have a scheduled Run, by what that Run makes of them."""
-    project_id, task_id = task_key
-    (row,) = db.rows(
-        """
-        SELECT
-            count(DISTINCT CASE WHEN r.state = 'succeeded' THEN r.scheduled_for_ms END)
-                AS succeeded,
-            count(DISTINCT CASE WHEN r.finished_at_ms IS NULL THEN r.scheduled_for_ms END)
-                AS pending,
-            count(DISTINCT CASE WHEN r.state = 'cancelled' AND r.stop_reason = 'user'
-                THEN r.scheduled_for_ms END) AS left_out,
-            count(DISTINCT CASE WHEN r.state <> 'succeeded' AND r.finished_at_ms IS NOT NULL
-                AND (r.state <> 'cancelled' OR coalesce(r.stop_reason, '') <> 'user')
-                THEN r.scheduled_for_ms END) AS failed
-        FROM triggers t {index:triggers_of_task}
-        {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
-            AND r.scheduled_for_ms >= $first_ms AND r.scheduled_for_ms <= $last_ms
-            AND r.cause = 'schedule'}
-        WHERE t.project_id = $project_id AND t.task_id = $task_id
-        """,
-        project_id=project_id,
-        task_id=task_id,
-        first_ms=stretch.first_ms,
-        last_ms=stretch.last_ms,
-    )
-    states: tuple[DueState, ...] = ("succeeded", "pending", "left_out", "failed")
-    return Counter({state: row[state] for state in states})
-
-
-def _apply_other_runs(
-    db: Database, task_key: Key, stretch: Stretch, counts: Counter[DueState]
-) -> None:
-    """Move each due time that has other Runs to the state that those give it.
-
-    A Run that is for the moment at which someone started it is for no due time.
-    """
-    project_id, task_id = task_key
-    rows = db.rows(
-        """
-        SELECT scheduled, others, count(*) AS times
-        FROM (
-            SELECT
-                CASE max(CASE
-                    WHEN o.state = 'succeeded' AND o.cause IN ('after', 'takeover') THEN 4
-                    WHEN o.state = 'succeeded' THEN 3
-                    WHEN o.finished_at_ms IS NULL THEN 2
-                    ELSE 1 END)
-                WHEN 4 THEN 'succeeded' WHEN 3 THEN 'repaired' WHEN 2 THEN 'pending'
-                ELSE 'failed' END AS others,
-                (
-                    SELECT max(CASE
-                        WHEN r.state = 'succeeded' THEN 'succeeded'
-                        WHEN r.finished_at_ms IS NULL THEN 'pending'
-                        WHEN r.state = 'cancelled' AND r.stop_reason = 'user' THEN 'left_out'
-                        ELSE 'failed' END)
-                    FROM triggers t {index:triggers_of_task}
-                    {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
-                        AND r.scheduled_for_ms = o.due_at_ms AND r.cause = 'schedule'}
-                    WHERE t.project_id = $project_id AND t.task_id = $task_id
-                ) AS scheduled
-            FROM runs o {index:runs_by_due_time}
-            WHERE o.project_id = $project_id AND o.task_id = $task_id AND o.cause <> 'schedule'
-                AND o.due_at_ms >= $first_ms AND o.due_at_ms <= $last_ms
-                AND o.state <> 'cancelled'
-                AND (o.cause <> 'manual' OR o.due_at_ms <> o.created_at_ms)
-            GROUP BY o.due_at_ms
-        ) due_times
-        GROUP BY scheduled, others
-        """,
-        project_id=project_id,
-        task_id=task_id,
-        first_ms=stretch.first_ms,
-        last_ms=stretch.last_ms,
-    )
-    for row in rows:
-        scheduled = row["scheduled"]
-        if scheduled == "succeeded" or (scheduled == "pending" and row["others"] == "failed"):
-            continue
-        if scheduled:
-            counts[scheduled] -= row["times"]
-        counts[row["others"]] += row["times"]
+    def _state(self, due_ms: int) -> DueState:
+        return next(self._ledger.stretches(due_ms, due_ms)).state

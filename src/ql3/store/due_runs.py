@@ -4,12 +4,11 @@ A scheduled Run's due time is that of its firing, so the unique key finds it. A 
 the others.
 """
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.runs.due_states import DueRun
-from ql3.model.runs.run import Skip
+from ql3.model.runs.run import Skip, SkipReason
 from ql3.store.database import Database, Key, columns, from_row
 
 _DUE_RUN = columns(DueRun, "r")
@@ -59,15 +58,6 @@ def page(
     return [run for run in found if run.due_at_ms < cut_ms] + at(db, task_key, cut_ms)
 
 
-def between(db: Database, task_key: Key, first_ms: int, last_ms: int) -> Iterator[DueRun]:
-    """Yield the Runs for a range of due times, by due time and then oldest first."""
-    while found := page(db, task_key, first_ms, last_ms):
-        yield from found
-        if len(found) < PAGE:
-            return
-        first_ms = found[-1].due_at_ms + 1
-
-
 def at(db: Database, task_key: Key, due_ms: int) -> list[DueRun]:
     """Return the Runs for one due time, oldest first."""
     return _first_runs(db, task_key, due_ms, due_ms, limit=MAX_INTEGER)
@@ -87,39 +77,6 @@ def _first_runs(
         last_ms=last_ms,
         limit=limit,
     )
-
-
-def succeeded(db: Database, task_key: Key, due_times: Iterable[int]) -> set[int]:
-    """Return those of some due times for which a Run of the Task has succeeded."""
-    return {due_ms for _, due_ms in _successes(db, [task_key], list(due_times))}
-
-
-def tasks_succeeded(db: Database, task_keys: Iterable[Key], due_ms: int) -> set[Key]:
-    """Return those of some Tasks that have succeeded for a due time."""
-    return {key for key, _ in _successes(db, list(task_keys), [due_ms])}
-
-
-def _successes(db: Database, task_keys: list[Key], due_times: list[int]) -> list[tuple[Key, int]]:
-    rows = db.rows(
-        """
-        SELECT r.project_id, r.task_id, r.due_at_ms
-        FROM {keys:tasks}
-        {lookup: triggers t {index:triggers_of_task}
-            ON t.project_id = k.project_id AND t.task_id = k.id}
-        {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
-            AND r.scheduled_for_ms {in_list:due_times}
-            AND r.cause = 'schedule' AND r.state = 'succeeded'}
-        UNION ALL
-        SELECT r.project_id, r.task_id, r.due_at_ms
-        FROM {keys:tasks}
-        {lookup: runs r {index:runs_by_due_time}
-            ON r.project_id = k.project_id AND r.task_id = k.id AND r.due_at_ms {in_list:due_times}
-                AND r.cause <> 'schedule' AND r.state = 'succeeded'}
-        """,
-        tasks=task_keys,
-        due_times=due_times,
-    )
-    return [((row["project_id"], row["task_id"]), row["due_at_ms"]) for row in rows]
 
 
 def tallies(db: Database, task_keys: list[Key], first_ms: int, last_ms: int) -> dict[Key, Tally]:
@@ -163,13 +120,16 @@ def tallies(db: Database, task_keys: list[Key], first_ms: int, last_ms: int) -> 
     }
 
 
-def next_skip(db: Database, trigger_key: Key, due_ms: int) -> Skip | None:
+def next_skip(
+    db: Database, trigger_key: Key, due_ms: int, *, reason: SkipReason | None = None
+) -> Skip | None:
     """Return a Trigger's Skip that holds a due time, or else its first one after that."""
     project_id, trigger_id = trigger_key
     rows = db.rows(
         """
         SELECT * FROM skips
         WHERE project_id = $project_id AND trigger_id = $trigger_id AND last_ms >= $due_ms
+            AND reason = coalesce($reason, reason)
             AND first_ms >= coalesce((
                 SELECT first_ms FROM skips
                 WHERE project_id = $project_id AND trigger_id = $trigger_id AND first_ms <= $due_ms
@@ -179,6 +139,7 @@ def next_skip(db: Database, trigger_key: Key, due_ms: int) -> Skip | None:
         project_id=project_id,
         trigger_id=trigger_id,
         due_ms=due_ms,
+        reason=reason,
     )
     return from_row(Skip, rows[0]) if rows else None
 

@@ -98,7 +98,37 @@ def test_the_database_counts_a_crowded_day_as_reading_each_run_would(world, monk
     monkeypatch.setattr(calendars, "MOST_READ", 0)
     counted_job, counted_follower = days()
     assert counted_job == read_job
-    assert counted_follower.counts["succeeded"] == read_follower.counts["succeeded"] > 0
+    assert counted_follower == read_follower
+
+
+def test_a_crowded_follower_has_not_missed_what_waits_or_was_cancelled(world, monkeypatch):
+    world.add("job", "*/10 * * * *")
+    world.add("follower", after=["job"])
+    world.add("last", after=["follower"])
+    world.tick(10 * MINUTE)
+    world.call(runs.cancel, run_id=1)
+    world.tick(7)
+    world.call(runs.start, task_id="job")
+    end_runs(world)
+    world.tick()
+    end_runs(world, "failed", 1)
+    world.call(
+        blackouts.add, name="stop", options=BlackoutOptions(lasting="9h", tasks=["follower"])
+    )
+    for _ in range(3):
+        world.tick(10 * MINUTE)
+        end_runs(world)
+    world.tick(10 * MINUTE)
+
+    def months():
+        return [world.call(calendars.calendar, task_id=name) for name in ("follower", "last")]
+
+    one_by_one = months()
+    assert [(month.counts["left_out"], month.counts["pending"]) for month in one_by_one] == [
+        (1, 4)
+    ] * 2
+    monkeypatch.setattr(calendars, "MOST_READ", 0)
+    assert months() == one_by_one
 
 
 def test_a_trigger_that_does_not_fire_has_no_coming_times(world):

@@ -41,7 +41,6 @@ def test_every_due_time_has_one_state(world):
     world.now_ms += 2 * HOUR + MINUTE
     assert record(world)[-2:] == [(6, 1, "failed", "cancelled"), (7, 2, "missed", "stale")]
 
-    assert due_runs.succeeded(world.db, JOB, [START + HOUR, START + 2 * HOUR]) == {START + HOUR}
-    assert due_runs.tasks_succeeded(world.db, [JOB], START + HOUR) == {JOB}
+    assert due_runs.tallies(world.db, [JOB], START + HOUR, START + 2 * HOUR)[JOB].on_schedule == 1
     page = due_runs.page(world.db, JOB, START + HOUR + 1, world.now_ms, limit=2)
     assert [run.run_id for run in page] == [2, 3]

@@ -325,10 +325,6 @@ PATHS = {
     "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
     "record": (call(history.record, task_id="idle-0007"), "triggers_of_task runs_of_task"),
     "gaps": (call(gaps.list_gaps, task_id="idle-0007", since="2000d"), "triggers_of_task"),
-    "successes": (
-        lambda world: due_runs.succeeded(world.db, ("default", "idle-0007"), [world.now_ms]),
-        "triggers_of_task runs_by_due_time",
-    ),
     "tallies": (
         lambda world: due_runs.tallies(world.db, [("default", "idle-0007")], 0, world.now_ms),
         "triggers_of_task runs_by_due_time",

@@ -1,7 +1,6 @@
 """Counts a Task's due times by state, in the days, hours or instants of a picture."""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -27,7 +26,6 @@ WORST_FIRST: tuple[DueState, ...] = (
     "future",
     "before",
 )
-_LATEST_READ = 16
 _PARTLY_SHOWN: tuple[DueState, ...] = ("before", "future")
 
 
@@ -56,8 +54,7 @@ class Tally:
         self._key = call.key(task_id)
         times = due_times.of_tasks(call.db, call.schemas, [self._key])
         self._ledger = due_states.Ledgers(call.db, times, call.now_ms).of(self._key)
-        outlines = due_states.Ledgers(call.db, times, call.now_ms, ledger_type=due_counts.Outline)
-        self._outline = outlines.of(self._key)
+        self._counts = due_counts.DueCounts(call.db, times, self._key, call.now_ms)
         self.times = times[self._key]
         self.shown = visible_times.of(call, self._past_and_firing_times())
 
@@ -94,23 +91,13 @@ class Tally:
         return cells
 
     def _read_from_ms(self, first_ms: int, last_ms: int) -> int:
-        """Return the time from which a range is read Run by Run.
-
-        The latest due times always are, since a follower's may be waiting for another Task.
-        """
-        now_ms = self._call.now_ms
-        if self.times.count(first_ms, min(last_ms, now_ms)) <= self._most_read:
-            return first_ms
-        from_ms = min(last_ms, now_ms) + 1
-        for _ in range(_LATEST_READ):
-            from_ms = self.times.before(from_ms) or first_ms
-        return max(first_ms, from_ms)
+        """Return the time from which a range is read Run by Run."""
+        past_ms = min(last_ms, self._call.now_ms)
+        return past_ms + 1 if self.times.count(first_ms, past_ms) > self._most_read else first_ms
 
     def _add_crowded(self, cell: Cell, last_ms: int) -> None:
         """Have the database count a cell's due times up to `last_ms`."""
-        counts: Counter[DueState] = Counter()
-        for stretch in self._outline.stretches(cell.first_ms, last_ms):
-            counts += due_counts.by_state(self._call.db, self._key, stretch)
+        counts = self._counts.by_state(cell.first_ms, last_ms)
         if not visible_times.sees_schedule(self._call):
             del counts["before"]
         cell.counts = dict(counts)
