@@ -30,7 +30,8 @@ def ledger(call: Call, task_id: str) -> Ledger:
 def with_sequel(call: Call, finding: Finding, zone: tzinfo) -> list[Finding]:
     """Return a worded finding about a due time, followed by what came of that time later."""
     due_ms = _due_time(call, finding)
-    if due_ms is None:
+    # A time that waits its turn needs no making up.
+    if due_ms is None or finding.code == "turn_waiting":
         return [finding]
     task_id = str(finding.values["task"])
     told_run_id = int(finding.values.get("run") or finding.values.get("parent", 0))
