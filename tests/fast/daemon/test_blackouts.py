@@ -132,6 +132,16 @@ def test_a_start_by_hand_goes_ahead_but_its_retry_waits(world):
     assert states(world) == ["running"]
 
 
+def test_a_start_by_hand_that_is_still_queued_in_the_next_window_waits(world):
+    world.add("job")
+    add(world, cron="0 * * * *", lasting="10m", timezone="UTC")
+    world.call(runs.start, task_id="job")
+    world.now_ms += HOUR
+    assert start_runs(world) == []
+    world.now_ms += 10 * MINUTE
+    assert start_runs(world) == [1]
+
+
 def test_a_clock_set_back_does_not_lift_a_stop(world):
     world.add("job")
     world.now_ms -= HOUR

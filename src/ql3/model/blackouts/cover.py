@@ -64,13 +64,14 @@ class Cover:
     def hold(self, run: Run, now_ms: int) -> Hold | None:
         """Return what keeps a waiting Run from starting now: the window that closes last.
 
-        Whoever starts a Run during a Blackout has been warned, so its first try goes ahead.
+        Whoever starts a Run during a window has been warned, so its first try goes ahead in that
+        window. A later one holds it like any Run that was queued before.
         """
         is_by_hand = run.cause in ("manual", "retry") and not run.failures
         holds = []
         for blackout in self.blackouts:
             until_ms = blackout.active_until_ms(now_ms)
-            if until_ms and not (is_by_hand and blackout.covers(run.created_at_ms)):
+            if until_ms and not (is_by_hand and _is_same_window(blackout, run, now_ms)):
                 holds.append(Hold(blackout, until_ms))
         return max(holds, key=lambda hold: hold.until_ms, default=None)
 
@@ -125,6 +126,12 @@ class Cover:
             steps.append(step)
             first_ms = calendar.after(step.times.last_ms)
         return steps
+
+
+def _is_same_window(blackout: Blackout, run: Run, now_ms: int) -> bool:
+    """Tell whether a Run was made in a window that has not closed since."""
+    window = blackout.window_from(run.created_at_ms)
+    return window is not None and window.from_ms <= run.created_at_ms and now_ms < window.until_ms
 
 
 def _stretch(calendar: Calendar, first_ms: int, before_ms: int) -> Stretch:
