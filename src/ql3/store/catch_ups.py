@@ -36,7 +36,9 @@ def request(db: Database, schemas: Schemas, task_key: Key, missed: Stretch, now_
         return
 
     for backfill in backfills.unfinished_of(db, [task_key]):
-        if backfill.selection == "missed" and backfill.state == "running":
+        # A Backfill admits a due time once, so it cannot go back over its own Runs.
+        can_reach = first_ms > backfill.position_ms or not backfill.admitted
+        if backfill.selection == "missed" and backfill.state == "running" and can_reach:
             # Another Trigger may have missed some of the same times.
             backfill.planned += times.count(first_ms, min(missed.last_ms, backfill.from_ms - 1))
             backfill.planned += times.count(max(first_ms, backfill.to_ms + 1), missed.last_ms)

@@ -5,6 +5,7 @@ from support.scheduling import advance_backfills, end_runs, reasons, served, sta
 from support.world import START, at
 
 from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.model.runs.misfires import Stretch
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.health import status
@@ -12,6 +13,7 @@ from ql3.operations.runs import backfills, chain_steps, runs
 from ql3.operations.tasks import tasks
 from ql3.store import (
     backfill_steps,
+    catch_ups,
     integrity,
     kept_runs,
     notices,
@@ -353,3 +355,16 @@ def test_a_viewer_reads_the_schedule_from_neither_a_preview_nor_a_chain(hourly):
     assert (ahead.due_at_ms, ahead.next_ms) == (START + 2 * HOUR, None)
     back = hourly.call(chain_steps.show, viewer, task_id="job", at_ms=START - DAY)
     assert (back.due_at_ms, back.previous_ms) == (START + HOUR, None)
+
+
+@on_sqlite
+def test_catch_up_does_not_go_back_over_a_run_that_was_cancelled(world):
+    world.add("job", HOURLY, catch_up="1d")
+    world.tick(2 * HOUR + 30 * MINUTE)
+    advance_backfills(world)
+    world.call(runs.cancel, run_id=1)
+    with world.db.transaction():
+        again = Stretch(START + HOUR, START + HOUR)
+        catch_ups.request(world.db, Schemas(), ("default", "job"), again, world.now_ms)
+    drain(world)
+    assert hours(world) == [1, 2, 1]
