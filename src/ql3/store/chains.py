@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from ql3.model.errors import Invalid
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store import definitions, fan_in_upstreams
+from ql3.store import definitions, fan_in_upstreams, trigger_events
 from ql3.store.database import Database, from_row
 
 MAX_DEPTH = 64
@@ -15,23 +15,8 @@ _TASKS_NAMED = 10
 
 def followers(db: Database, project_id: str, task_ids: Collection[str]) -> list[TriggerHead]:
     """Return the Triggers that follow any of these Tasks, unless switched off, in id order."""
-    rows = db.rows(
-        """
-        SELECT t.*
-        FROM {keys:tasks}
-        {lookup: triggers t {index:triggers_awaiting} ON t.project_id = k.project_id
-            AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
-        UNION
-        SELECT t.*
-        FROM {keys:tasks}
-        {lookup: fan_in_upstreams u {index:fan_ins_of_upstream}
-            ON u.project_id = k.project_id AND u.upstream_task_id = k.id}
-        {lookup: triggers t ON t.project_id = u.project_id AND t.trigger_id = u.trigger_id}
-        WHERE t.event = 'all'
-        """,
-        tasks=[(project_id, task_id) for task_id in task_ids],
-    )
-    return sorted((from_row(TriggerHead, row) for row in rows), key=lambda head: head.trigger_id)
+    heads = trigger_events.triggers_below(db, [(project_id, task_id) for task_id in task_ids])
+    return sorted(heads, key=lambda head: head.trigger_id)
 
 
 def following(db: Database, project_id: str, task_ids: Collection[str]) -> list[TriggerHead]:

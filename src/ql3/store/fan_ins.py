@@ -18,9 +18,6 @@ from ql3.model.tasks.heads import TriggerHead
 from ql3.store import chains, definitions, due_runs, fan_in_upstreams, runs
 from ql3.store.database import Database, Key, columns
 
-_LISTENING = ("active", "damaged", "unsupported")
-"""The states in which a Trigger takes note of its event."""
-
 
 class Hold(msgspec.Struct, frozen=True, kw_only=True):
     """A due time for which a fan-in will fire when the work above it has ended."""
@@ -149,7 +146,7 @@ def busy(db: Database, project_id: str, task_ids: Collection[str], due_at_ms: in
 
 
 def _is_listening(head: TriggerHead) -> bool:
-    return head.event == ALL_EVENT and head.state in _LISTENING
+    return head.event == ALL_EVENT and head.is_listening
 
 
 def _parent(db: Database, head: TriggerHead, due_at_ms: int) -> Run | None:

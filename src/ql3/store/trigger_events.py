@@ -105,11 +105,8 @@ def _node_label(current: CurrentTask) -> str | None:
     return task.spec.config.get("node") if task else None
 
 
-def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
-    """Return the Triggers that wait for any of these Tasks to end, a fan-in once for each.
-
-    Parked ones count, so that an end is on record when a daemon takes them up again.
-    """
+def triggers_below(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
+    """Return the Triggers that follow any of these Tasks, unless switched off. Each comes once."""
     rows = db.rows(
         """
         SELECT t.*
@@ -117,7 +114,6 @@ def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
         {lookup: triggers t {index:triggers_awaiting}
             ON t.project_id = k.project_id AND t.upstream_task_id = k.id AND t.event IS NOT NULL}
         WHERE t.event <> 'all'
-            AND (t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported')
         UNION ALL
         SELECT t.*
         FROM {keys:tasks}
@@ -125,11 +121,16 @@ def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
             ON u.project_id = k.project_id AND u.upstream_task_id = k.id}
         {lookup: triggers t ON t.project_id = u.project_id AND t.trigger_id = u.trigger_id}
         WHERE t.event = 'all'
-            AND (t.state = 'active' OR t.state = 'damaged' OR t.state = 'unsupported')
         """,
         tasks=list(set(task_keys)),
     )
-    return [from_row(TriggerHead, row) for row in rows]
+    heads = (from_row(TriggerHead, row) for row in rows)
+    return list({head.key: head for head in heads}.values())
+
+
+def _following(db: Database, task_keys: Iterable[Key]) -> list[TriggerHead]:
+    """Return the Triggers that wait for any of these Tasks to end."""
+    return [head for head in triggers_below(db, task_keys) if head.is_listening]
 
 
 def _awaiting_boot(db: Database) -> list[TriggerHead]:

@@ -99,6 +99,11 @@ class TriggerHead(Record):
         """Whether it waits for other Tasks' Runs to end."""
         return self.upstream_task_id is not None
 
+    @property
+    def is_listening(self) -> bool:
+        """Whether it takes note of its event. A parked one does, for when a daemon can read it."""
+        return self.state == "active" or self.state in PARKED
+
     def skip(self, reason: SkipReason, first_ms: int, last_ms: int) -> Skip:
         """Return the Skip for these due times, which extends the last one if its reason fits."""
         # An event that waited is decided after the later ones that found it waiting.
