@@ -20,6 +20,7 @@ from ql3.operations.runs import (
 from ql3.operations.tasks import (
     adoptions,
     catalog,
+    exports,
     favorites,
     lookups,
     manifests,
@@ -41,6 +42,7 @@ _MODULES = (
     lookups,
     definition_operations,
     manifests,
+    exports,
     adoptions,
     runs,
     explanations,

@@ -15,7 +15,7 @@ from ql3.importers import manifest
 from ql3.model.errors import error_context
 from ql3.model.json_text import to_json
 from ql3.operations.operation import PageRequest
-from ql3.operations.tasks import manifests
+from ql3.operations.tasks import exports, manifests
 
 _MAX_LISTED_CHANGES = 200
 
@@ -78,7 +78,7 @@ def export(session: Session) -> None:
     What is damaged or unsupported is named under `leftOut`, and the exit code is then 1.
     Applying the file leaves those Tasks and Triggers alone, even with --prune.
     """
-    first_page = session.call(manifests.export, PageRequest())
+    first_page = session.call(exports.export, PageRequest())
     left_out = manifests.LeftOut()
     document = msgspec.to_builtins(first_page.sections)
     document |= manifest.document(_exported_tasks(session, first_page, left_out))
@@ -97,8 +97,8 @@ def export(session: Session) -> None:
 
 
 def _exported_tasks(
-    session: Session, page: manifests.Export, left_out: manifests.LeftOut
-) -> Iterator[manifests.Declared]:
+    session: Session, page: exports.Export, left_out: manifests.LeftOut
+) -> Iterator[exports.Declared]:
     """Yield the Tasks of every page from this one on, and add to `left_out` what they lack."""
     while True:
         left_out.tasks.update(page.left_out.tasks)
@@ -106,7 +106,7 @@ def _exported_tasks(
         yield from page.items
         if page.next is None:
             return
-        page = session.call(manifests.export, PageRequest(after=page.next))
+        page = session.call(exports.export, PageRequest(after=page.next))
 
 
 def _warn_of_local_folders(declared: manifests.Manifest, manifest_folder: str) -> None:

@@ -21,7 +21,8 @@ from ql3.model.tasks.locks import LockOptions
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
 from ql3.model.tasks.working_directory import scripts_folder_of
 from ql3.operations.tasks.catalog import TaskRevision
-from ql3.operations.tasks.manifests import MAX_TASKS, Declared, Manifest
+from ql3.operations.tasks.exports import Declared
+from ql3.operations.tasks.manifests import MAX_TASKS, Manifest
 
 Document = dict[str, Any]
 

@@ -18,7 +18,7 @@ from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
 from ql3.operations.runs import explanations, runs
 from ql3.operations.service import Service
-from ql3.operations.tasks import catalog, manifests
+from ql3.operations.tasks import catalog, exports, manifests
 from ql3.store import attempts, audit, definitions, queue, restoration, retention
 
 
@@ -178,7 +178,7 @@ def test_a_manifest_prunes_only_its_own(world):
     add(world, lasting="1h")
     holidays = {"dates": ["2027-01-04", "2027-12-24..2027-12-26"]}
     assert apply(holidays=holidays) == [("create", "holidays")]
-    assert world.call(manifests.export).sections.blackouts["holidays"].dates == holidays["dates"]
+    assert world.call(exports.export).sections.blackouts["holidays"].dates == holidays["dates"]
     with pytest.raises(Conflict, match="by hand"):
         apply(stop={"cron": "0 3 * * *", "lasting": "1h"})
     assert apply(holidays=holidays) == []

@@ -10,7 +10,7 @@ from ql3.importers import manifest
 from ql3.model.errors import Invalid
 from ql3.model.schedules.timing import TriggerOptions
 from ql3.model.tasks.options import TaskOptions
-from ql3.operations.tasks import catalog, manifests, tasks, triggers
+from ql3.operations.tasks import catalog, exports, manifests, tasks, triggers
 
 HOME = """\
 name: home
@@ -49,7 +49,7 @@ def trigger_states(world):
 
 
 def export(world):
-    return manifest.document(world.call(manifests.export).items)
+    return manifest.document(world.call(exports.export).items)
 
 
 def test_applying_writes_only_what_differs_and_repins_what_the_file_declares(world, read):
@@ -255,7 +255,7 @@ def test_thousands_of_tasks_are_written_audited_and_exported_whole(world, read):
     assert audited == 2 * count
 
     full = manifest.document(
-        manifests.Declared(task_id=task_id, options=options)
+        exports.Declared(task_id=task_id, options=options)
         for task_id, options in declared.tasks.items()
     )
     for document in (full, {"tasks": {}}):

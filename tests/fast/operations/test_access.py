@@ -28,7 +28,7 @@ from ql3.operations.access import credentials, people
 from ql3.operations.health import status
 from ql3.operations.runs import runs
 from ql3.operations.service import AuditIds, Service
-from ql3.operations.tasks import catalog, manifests, tasks
+from ql3.operations.tasks import catalog, exports, tasks
 from ql3.qinglong.v3 import definition_operations
 from ql3.store import audit
 
@@ -63,7 +63,7 @@ def test_each_role_has_the_rights_of_the_one_below_and_some_more(world):
             (definition_operations.put_task, task_put(role)),
             (definition_operations.put_trigger, trigger_put(task, role)),
             (runs.start, {"task_id": f"old-{role}"}),
-            (manifests.export, {}),
+            (exports.export, {}),
             (tasks.archive, {"task_id": f"old-{role}"}),
             (people.set_role, {"user_id": f"guest-{role}", "role": "viewer"}),
             (people.set_role, {"user_id": f"heir-{role}", "role": "owner"}),

@@ -7,7 +7,7 @@ from ql3.model.errors import Invalid
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY
 from ql3.operations.runs import chain_steps
-from ql3.operations.tasks import catalog, manifests, tasks
+from ql3.operations.tasks import catalog, exports, manifests, tasks
 from ql3.web import chain_picture, task_form
 
 
@@ -20,7 +20,7 @@ def apply(world, **declared):
 
 
 def exported(world):
-    return {item.task_id: item.options for item in world.call(manifests.export).items}
+    return {item.task_id: item.options for item in world.call(exports.export).items}
 
 
 def configs(world):

@@ -11,7 +11,7 @@ from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import HOUR
 from ql3.operations.health import status
-from ql3.operations.tasks import catalog, manifests, tasks, triggers
+from ql3.operations.tasks import catalog, exports, manifests, tasks, triggers
 from ql3.scripts.packages import operations as packages
 
 DAMAGES = ["content = '[]'", f"content_digest = '{'0' * 64}'"]
@@ -70,7 +70,7 @@ def test_an_export_names_what_it_leaves_out_and_applying_it_leaves_that_alone(wo
     world.tamper("task_revisions", "content = '[]' WHERE task_id = 'damaged'")
     world.tamper("trigger_revisions", "content = '[]' WHERE task_id = 'job'")
 
-    exported = world.call(manifests.export)
+    exported = world.call(exports.export)
     assert [declared.task_id for declared in exported.items] == ["job", "sound"]
     assert list(exported.left_out.tasks) == ["damaged"]
     assert list(exported.left_out.triggers) == ["job:1", "named"]
@@ -107,9 +107,9 @@ def test_a_damaged_task_can_be_put_aside_and_runs_nothing_old_afterwards(world, 
     with served(world):
         assert world.call(status.status).problems == []
     world.call(tasks.enable, task_id="job")
-    assert world.call(manifests.export).items[0].options.command.endswith("exit 1")
+    assert world.call(exports.export).items[0].options.command.endswith("exit 1")
     world.call(tasks.roll_back, task_id="job", repin=True)
-    assert world.call(manifests.export).items[0].options.command == "echo old"
+    assert world.call(exports.export).items[0].options.command == "echo old"
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

@@ -18,7 +18,7 @@ from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
 from ql3.operations.runs import locks, runs
-from ql3.operations.tasks import manifests
+from ql3.operations.tasks import exports, manifests
 from ql3.store import attempts, endings, lock_queue, queue, silent_nodes
 from ql3.store.nodes import Node
 
@@ -193,7 +193,7 @@ def test_bad_names_and_slots_are_refused(world):
         world.call(
             manifests.apply, manifest=declared("locks: {DB: 2}\ntasks: {job: {command: id}}")
         )
-    assert not world.call(manifests.export).items
+    assert not world.call(exports.export).items
     assert not world.call(locks.list_locks).items
 
 
@@ -214,7 +214,7 @@ def test_a_manifest_sets_exports_and_prunes_slots(world):
     shorter = full.replace(", b: {slots: 3}", "")
     assert changes(manifests.apply, shorter) == []
     assert changes(manifests.apply, shorter, prune=True) == [("b", "remove")]
-    exported = world.call(manifests.export).sections.locks
+    exported = world.call(exports.export).sections.locks
     assert {name: options.slots for name, options in exported.items()} == {"a": 2, "by-hand": 5}
 
 

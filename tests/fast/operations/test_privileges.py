@@ -13,7 +13,7 @@ from ql3.operations.access import apps
 from ql3.operations.deployment import old_sandboxes
 from ql3.operations.runs import runs
 from ql3.operations.service import AuthenticatedCaller
-from ql3.operations.tasks import catalog, manifests, tasks
+from ql3.operations.tasks import catalog, exports, manifests, tasks
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import qlapi
 from ql3.qinglong.v2.open_api import ROUTES
@@ -51,7 +51,7 @@ def apply(world, token, **declared):
 
 
 def exported(world):
-    return {item.task_id: item.options for item in world.call(manifests.export).items}
+    return {item.task_id: item.options for item in world.call(exports.export).items}
 
 
 def save(world, token, path):

@@ -17,7 +17,7 @@ from ql3.model.tasks.members import Member
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import MINUTE
 from ql3.operations.runs import runs
-from ql3.operations.tasks import catalog, favorites, lookups, manifests, tasks, triggers
+from ql3.operations.tasks import catalog, exports, favorites, lookups, manifests, tasks, triggers
 from ql3.scripts import trials
 from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
@@ -135,7 +135,7 @@ def test_a_job_gets_its_settings_under_reserved_names(world):
 def test_an_export_rebuilds_subscriptions_and_package_lists_elsewhere(world, new_world):
     subscribe(world, after="echo done", variables=["A_*"])
     world.call(packages.add, manager="npm", packages="axios")
-    document = manifest.document(world.call(manifests.export).items)
+    document = manifest.document(world.call(exports.export).items)
     exported = manifest.parse(documents.parse_yaml(manifest.to_yaml(document)), None)
     assert world.call(manifests.apply, manifest=exported).status == "unchanged"
 

@@ -11,7 +11,7 @@ from ql3.model.specs import TRIGGER_BUDGET, Registry, Spec
 from ql3.model.tasks.definitions import Schemas, Task, Trigger
 from ql3.model.units import MINUTE
 from ql3.operations.service import Service
-from ql3.operations.tasks import catalog, manifests, tasks, triggers
+from ql3.operations.tasks import catalog, exports, tasks, triggers
 from ql3.store import revisions
 
 TASK_KEY = ("default", "job")
@@ -65,7 +65,7 @@ def test_a_task_is_shown_and_can_be_stopped_but_not_edited_or_exported(world, ne
     before = written(world)
     with pytest.raises(Unsupported):
         world.edit("job", name="Renamed")
-    exported = world.call(manifests.export)
+    exported = world.call(exports.export)
     assert exported.items == []
     assert list(exported.left_out.tasks) == ["job"]
     assert written(world) == before
@@ -84,7 +84,7 @@ def test_a_trigger_is_shown_and_can_be_stopped_but_not_edited_or_exported(world,
         world.call(triggers.edit, trigger_id="job", options=Timing(every=["2h"]))
     with pytest.raises(Unsupported):
         world.edit("job", every=["2h"])
-    assert list(world.call(manifests.export).left_out.triggers) == ["job:1"]
+    assert list(world.call(exports.export).left_out.triggers) == ["job:1"]
 
     world.call(triggers.disable, trigger_id="job")
     history = world.call(catalog.trigger_history, trigger_id="job")
