@@ -5,7 +5,6 @@ import time
 from msgspec import UNSET
 
 from ql3.deployment.folder import Deployment
-from ql3.model.masks import masks
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.tasks.working_directory import TOP
@@ -44,6 +43,8 @@ class JobSpecs:
             if value is not None:
                 environment[name] = value
             if variable.masked:
+                from ql3.model.masks import masks  # A daemon without secrets saves the memory.
+
                 secrets |= masks(variable.entries)
             versions[variable.name] = variable.version
         environment |= run.parameters

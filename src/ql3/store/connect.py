@@ -1,6 +1,6 @@
 """Opens a deployment's database."""
 
-import shutil
+import os
 from typing import TYPE_CHECKING
 
 from ql3.deployment.folder import Deployment
@@ -47,7 +47,7 @@ def connect_file(
     except Unavailable as error:
         sqlite_name = getattr(error.__cause__, "sqlite_errorname", "")
         is_write_error = sqlite_name.startswith(("SQLITE_IOERR", "SQLITE_FULL"))
-        if is_write_error and shutil.disk_usage(deployment.root).free < _ROOM_TO_OPEN:
+        if is_write_error and _free_bytes(deployment.root) < _ROOM_TO_OPEN:
             raise Unavailable(
                 "the database cannot be opened, because its disk is full; make room and try again",
                 code="NO_ROOM",
@@ -70,3 +70,9 @@ def connect_cluster(deployment: Deployment, lock_timeout_ms: int = 30_000) -> "P
             'a cluster needs the extra "postgres"; in the checkout, run: pip install ".[postgres]"'
         ) from None
     return Postgres(settings.database_url, lock_timeout_ms=lock_timeout_ms)
+
+
+def _free_bytes(path: str) -> int:
+    """Return the room on a disk. `shutil` can tell too, but is too large for the daemon."""
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize

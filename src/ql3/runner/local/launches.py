@@ -10,7 +10,7 @@ from ql3.deployment.settings import Settings
 from ql3.model.errors import Conflict, Ql3Error
 from ql3.runner import logs, receipts
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
-from ql3.runner.local import accounts, confinements, containment, qinglong_launches, reach
+from ql3.runner.local import accounts, confinements, containment, reach
 from ql3.runner.local.accounts import Account
 from ql3.runner.local.environment import login_environment
 from ql3.runner.local.reach import Reach
@@ -55,6 +55,8 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
         confinement=confinement,
     )
     if spec.qinglong:
+        from ql3.runner.local import qinglong_launches  # Other daemons save the memory.
+
         return qinglong_launches.complete(launch, deployment, spec, seen_scripts)
     return launch
 

@@ -8,7 +8,6 @@ Jobs write these folders, so nothing in one is opened or followed. It is only ev
 """
 
 import os
-import shutil
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,8 @@ from ql3.deployment.script_files import Owner
 from ql3.model.errors import Ql3Error
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 from ql3.model.tasks.commands import WORK
+
+_CHUNK_SIZE = 64 << 10
 
 
 class _Copied(msgspec.Struct, array_like=True):
@@ -111,7 +112,9 @@ def _copy(scripts: str, file: str, folder: int, owner: Owner, last: _Copied | No
         try:
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
             with open(descriptor, "wb") as target:
-                shutil.copyfileobj(source, target)
+                # Importing `shutil` would cost the daemon a third of a megabyte.
+                while chunk := source.read(_CHUNK_SIZE):
+                    target.write(chunk)
                 target.flush()
                 os.fchown(descriptor, owner.uid, owner.gid)
                 os.fchmod(descriptor, stat.S_IMODE(original.st_mode) & 0o777)
