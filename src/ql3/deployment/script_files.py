@@ -20,6 +20,7 @@ MAX_SIZE = 8 << 20
 _MAX_PATH_SIZE = 1024
 _OPEN_FOLDER = 0o755
 _PRIVATE_FOLDER = 0o700
+_STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Owner(NamedTuple):
@@ -57,15 +58,20 @@ def _folder(
     """Open the folder that `names` lead to. An OSError, the block's too, is one about `path`."""
     opened = []
     try:
-        os.makedirs(root, _OPEN_FOLDER, exist_ok=True)
+        if not os.path.isdir(root):
+            os.makedirs(root, _OPEN_FOLDER, exist_ok=True)
         # Until the last step nothing is opened for reading, which a sandboxed pull may not do.
         folder = os.open(root, os.O_PATH | os.O_DIRECTORY)
         opened.append(folder)
         for name in names:
-            if create:
+            try:
+                folder = os.open(name, _STEP, dir_fd=folder)
+            except FileNotFoundError:
+                if not create:
+                    raise
                 with suppress(FileExistsError):
                     _make_folder(folder, name, owner)
-            folder = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+                folder = os.open(name, _STEP, dir_fd=folder)
             opened.append(folder)
         folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
         opened.append(folder)

@@ -11,7 +11,7 @@ from ql3.runner.sandbox import landlock, system_paths
 from ql3.runner.sandbox.changes import Changes
 from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.sandbox.landlock import Ruleset
-from ql3.runner.sandbox.system_paths import SystemPaths, is_within
+from ql3.runner.sandbox.system_paths import SystemPaths
 from ql3.runner.supervisor.protocol import Identity
 
 _MASKED = landlock.READ_FILE
@@ -32,6 +32,10 @@ class _System:
             programs=confinement.programs, private=confinement.private, watch=changes.watch
         )
         self.mask = self.new_mask(exceptions=[])
+        self._secrets = tuple(map(_as_prefix, self.paths.secrets))
+        self._above_secrets = {
+            folder for secret in self.paths.secrets for folder in _folders_above(secret)
+        }
 
     def new_mask(self, *, exceptions: list[str]) -> Ruleset:
         """Return a ruleset that hides the secrets, except within some paths."""
@@ -47,8 +51,18 @@ class _System:
 
     def hides_part_of(self, path: str) -> bool:
         """Tell whether the common mask would take away some of a path that a job is given."""
-        secrets = self.paths.secrets
-        return any(is_within(path, secret) or is_within(secret, path) for secret in secrets)
+        prefix = _as_prefix(path)
+        return prefix.startswith(self._secrets) or prefix in self._above_secrets
+
+
+def _as_prefix(path: str) -> str:
+    """Return what the paths beneath a folder start with."""
+    return path.rstrip("/") + "/"
+
+
+def _folders_above(path: str) -> list[str]:
+    """Return the folders that lead to a full path, as prefixes."""
+    return [path[: index + 1] for index, character in enumerate(path) if character == "/"]
 
 
 class Rules:

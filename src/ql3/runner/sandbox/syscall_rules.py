@@ -7,9 +7,11 @@ this one. Each error is the one after which programs carry on in another way, if
 import errno
 import fcntl
 import os
-import socket
 import stat
 import termios
+
+# `socket` has these too, but would cost the daemon memory and the supervisor time.
+from _socket import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_SEQPACKET, SOCK_STREAM
 
 from ql3.runner.sandbox.bpf import ALLOW, ASK_SUPERVISOR, Condition, Rule, fail
 
@@ -185,10 +187,10 @@ _SIGNALS_TO_STARTING_THREAD = [
     _rule("tgkill rt_tgsigqueueinfo", ASK_SUPERVISOR, _is(1, STARTING_THREAD)),
 ]
 
-_CONNECTED_TYPES = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
+_CONNECTED_TYPES = (SOCK_STREAM, SOCK_SEQPACKET)
 
 _LOCAL_SOCKETS = [
-    _rule("socket", _DENIED, _is(0, socket.AF_UNIX)),
+    _rule("socket", _DENIED, _is(0, AF_UNIX)),
     # One of a pair of datagram sockets can still send to any address.
     _rule("socketpair", ALLOW, Condition(1, _CONNECTED_TYPES, mask=_SOCK_TYPE_MASK)),
     _rule("socketpair", _DENIED),
@@ -197,8 +199,8 @@ _LOCAL_SOCKETS = [
 
 # Other families lead to the hypervisor, to other processes, or to little-used parts of the kernel.
 _SOCKET_FAMILIES = [
-    _rule("socket", ALLOW, _is(0, socket.AF_INET, socket.AF_INET6, socket.AF_UNIX)),
+    _rule("socket", ALLOW, _is(0, AF_INET, AF_INET6, AF_UNIX)),
     # The C library lists the machine's addresses when it looks a name up.
-    _rule("socket", ALLOW, _is(0, socket.AF_NETLINK), _is(2, _NETLINK_ROUTE)),
+    _rule("socket", ALLOW, _is(0, AF_NETLINK), _is(2, _NETLINK_ROUTE)),
     _rule("socket", fail(errno.EAFNOSUPPORT)),
 ]

@@ -300,7 +300,8 @@ class Supervisor:
 
     def _reply(self) -> None:
         """Tell the runner, if it is still there, what has changed."""
-        draining = bool(self._background or self._mediators)
+        # The listener of a job that still runs is no news, and would wake the runner for nothing.
+        draining = bool(self._background or (self._mediators and not self._jobs))
         if not (self._news.released or self._pinged or draining != self._news.draining):
             return
         line = json.dumps(self._news._replace(draining=draining)) + "\n"
