@@ -66,7 +66,8 @@ class Timing(Record, kw_only=True):
         self._check_after()
         specs = []
         for name, kind in KIND_OF_OPTION.items():
-            specs += [self._spec(kind, name, text) for text in self._texts(name)]
+            for text in self._texts(name):
+                specs.append(self._spec(kind, name, text))
         return specs
 
     def _texts(self, option: str) -> list[str]:

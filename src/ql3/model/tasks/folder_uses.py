@@ -7,6 +7,7 @@ from ql3.model.fields import Record
 from ql3.model.tasks.commands import Command, Power, Shell
 from ql3.model.tasks.folders import default_folders, folder_of_file, named_folders
 from ql3.model.tasks.members import Member
+from ql3.model.tasks.sandboxing import uses_scripts
 from ql3.model.tasks.working_directory import TOP
 
 PACKAGES = ".ql3-packages"
@@ -75,6 +76,8 @@ def _used_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
 
 def _script_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
     """Return a job's own folders and, if it is privileged, any other that its command names."""
+    if not (command.subscription or uses_scripts(command, scripts_paths)):
+        return set()
     folders = set(command.folders)
     if command.privileged:
         folders.update(named_folders(command, scripts_paths))

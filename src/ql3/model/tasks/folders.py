@@ -91,7 +91,11 @@ def folder_of_file(path: str) -> str:
 def _may_name(command: Command, scripts_paths: Sequence[str]) -> bool:
     """Return whether a plain command is worth reading. Few are, and a manifest may hold many."""
     text = " ".join([*command.command.argv, command.working_directory or ""])
-    return any(posixpath.basename(path) in text for path in scripts_paths)
+    for path in scripts_paths:
+        _, _, name = path.rpartition("/")
+        if name in text:
+            return True
+    return False
 
 
 class _Reader:
