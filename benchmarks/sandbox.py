@@ -1,7 +1,8 @@
 """What the sandbox adds to a job's CPU and wall time, in a burst and after a supervisor's start.
 
-Jobs run `true` one after another, through the local runner and a real supervisor. CPU time is that
-of the runner, the supervisor and the jobs together. Rounds with and without the sandbox alternate.
+Jobs run one after another, through the local runner and a real supervisor: `true`, and then empty
+scripts under `task`. CPU time is that of the runner, the supervisor and the jobs together. Rounds
+with and without the sandbox alternate.
 """
 
 import os
@@ -11,16 +12,22 @@ import tempfile
 import time
 from contextlib import closing, suppress
 from itertools import count
+from pathlib import Path
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
+
+from msgspec.structs import replace
 
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
-from ql3.runner.job_spec import JobSpec, SandboxSpec
+from ql3.model.tasks.working_directory import TOP
+from ql3.qinglong.v2 import runtime
+from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.process_settings import ProcessSettings
 
 ROUNDS = 7
 JOBS_IN_BURST = 200
+FILES_AT_TOP = 50
 WARM_UP_SECONDS = 0.4
 """The daemon starts the supervisor a second before a due time."""
 
@@ -37,26 +44,41 @@ SANDBOX = SandboxSpec(
     unless_job_user=False,
 )
 
+TRUE = JobSpec(
+    attempt=(0, 1),
+    project_id="default",
+    argv=["/bin/true"],
+    environment={},
+    secrets=[],
+    account=None,
+    folder="/",
+    process=ProcessSettings(),
+    qinglong=False,
+    sandbox=SANDBOX,
+)
+
 _run_ids = count(1)
 
 
-def run_job(runner: LocalRunner, sandbox: SandboxSpec | None) -> None:
+def script_job(deployment: Deployment, path: str, *, folder: str) -> JobSpec:
+    """Write an empty script, and return the job that runs it with `task`."""
+    script = Path(deployment.scripts, path)
+    script.parent.mkdir(exist_ok=True)
+    script.touch()
+    return replace(
+        TRUE,
+        argv=["/bin/sh", "-c", f"task {path} now"],
+        folder=AmongScripts(TOP),
+        qinglong=True,
+        sandbox=replace(SANDBOX, folders=[folder]),
+    )
+
+
+def run_job(runner: LocalRunner, spec: JobSpec) -> None:
     """Run one job to its end."""
     attempt = (next(_run_ids), 1)
     runner.reserve(attempt)
-    spec = JobSpec(
-        attempt=attempt,
-        project_id="default",
-        argv=["/bin/true"],
-        environment={},
-        secrets=[],
-        account=None,
-        folder="/",
-        process=ProcessSettings(),
-        qinglong=False,
-        sandbox=sandbox,
-    )
-    runner.start([spec])
+    runner.start([replace(spec, attempt=attempt)])
     while not (events := runner.collect([attempt])):
         select.select(runner.readers, runner.writers, [], 1)
     (event,) = events
@@ -71,14 +93,14 @@ def cpu_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def measure(runner: LocalRunner, sandbox: SandboxSpec | None, jobs: int) -> dict[str, float]:
+def measure(runner: LocalRunner, spec: JobSpec, jobs: int) -> dict[str, float]:
     """Run some jobs under a new supervisor, and return their CPU and wall time in seconds."""
     cpu_before = cpu_seconds()
     runner.warm_up()
     time.sleep(WARM_UP_SECONDS)
     started_at = time.perf_counter()
     for _ in range(jobs):
-        run_job(runner, sandbox)
+        run_job(runner, spec)
     wall = time.perf_counter() - started_at
     runner.close()
     with suppress(ChildProcessError):
@@ -86,7 +108,7 @@ def measure(runner: LocalRunner, sandbox: SandboxSpec | None, jobs: int) -> dict
     return {"CPU": cpu_seconds() - cpu_before, "wall": wall}
 
 
-def compare(deployment: Deployment, title: str, jobs: int) -> None:
+def compare(deployment: Deployment, title: str, spec: JobSpec, jobs: int) -> None:
     """Print the medians for a job, with and without the sandbox."""
     with (
         closing(LocalRunner(deployment)) as plain_runner,
@@ -95,8 +117,8 @@ def compare(deployment: Deployment, title: str, jobs: int) -> None:
         plain = []
         sandboxed = []
         for _ in range(ROUNDS):
-            plain.append(measure(plain_runner, None, jobs))
-            sandboxed.append(measure(sandboxing_runner, SANDBOX, jobs))
+            plain.append(measure(plain_runner, replace(spec, sandbox=None), jobs))
+            sandboxed.append(measure(sandboxing_runner, spec, jobs))
     for kind in ("CPU", "wall"):
         without = statistics.median(times[kind] for times in plain) * 1000 / jobs
         within = statistics.median(times[kind] for times in sandboxed) * 1000 / jobs
@@ -107,13 +129,21 @@ def compare(deployment: Deployment, title: str, jobs: int) -> None:
 
 
 def main() -> None:
-    """Measure a burst, and a supervisor's only job. The CPU time includes a supervisor's start."""
+    """Measure bursts, and a supervisor's only job. The CPU time includes a supervisor's start."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed product has its bytecode.
     with tempfile.TemporaryDirectory() as folder:
         deployment = Deployment(Settings.load({"root": f"{folder}/root"}, {}))
         deployment.make_folders()
-        compare(deployment, f"a job among {JOBS_IN_BURST}", JOBS_IN_BURST)
-        compare(deployment, "the first job", 1)
+        compare(deployment, f"a job among {JOBS_IN_BURST}", TRUE, JOBS_IN_BURST)
+        compare(deployment, "the first job", TRUE, 1)
+
+        runtime.install(deployment)
+        in_folder = script_job(deployment, "folder/script.sh", folder="folder")
+        compare(deployment, "a script in a folder", in_folder, JOBS_IN_BURST)
+        for number in range(FILES_AT_TOP):
+            Path(deployment.scripts, f"other-{number}.js").touch()
+        at_top = script_job(deployment, "script.sh", folder=TOP)
+        compare(deployment, f"a script at the top, beside {FILES_AT_TOP}", at_top, JOBS_IN_BURST)
 
 
 if __name__ == "__main__":
