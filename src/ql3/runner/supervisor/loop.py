@@ -298,10 +298,21 @@ class Supervisor:
             else:
                 job.clean_up()
 
+    def _is_draining(self) -> bool:
+        """Tell whether a process that outlived its job needs us.
+
+        Each change wakes the runner, so listeners count only once all jobs have ended.
+        """
+        if self._background:
+            return True
+        if self._jobs or not self._mediators:
+            return False
+        self._mediators.attend()  # This forgets the listener of a job that has just ended.
+        return bool(self._mediators)
+
     def _reply(self) -> None:
         """Tell the runner, if it is still there, what has changed."""
-        # The listener of a job that still runs is no news, and would wake the runner for nothing.
-        draining = bool(self._background or (self._mediators and not self._jobs))
+        draining = self._is_draining()
         if not (self._news.released or self._pinged or draining != self._news.draining):
             return
         line = json.dumps(self._news._replace(draining=draining)) + "\n"
