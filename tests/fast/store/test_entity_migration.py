@@ -324,6 +324,8 @@ def test_the_runs_of_followers_get_the_due_time_at_the_head_of_their_chain(old):
 
     due_times = old.db.values("SELECT due_at_ms FROM runs ORDER BY run_id")
     assert due_times == [500, 500, 1000, 1001, 1000, 1001, 2000, 1000, 2000]
+    parents = old.db.values("SELECT parent_run_id FROM runs ORDER BY run_id")
+    assert parents == [None, 1, None, None, 3, 4, None, 5, 7]
     assert old.db.values("SELECT due_at_ms FROM waiting_events") == [2000]
 
 

@@ -53,7 +53,10 @@ def open_database(request, tmp_path):
 def facts_of(release):
     text = gzip.decompress((release / "facts.json.gz").read_bytes())
     # 0.1.0 guessed that no daemon was running. Its Skips show only that they predate a start.
-    return json.loads(text.replace(b'"missed_down"', b'"missed_before_start"'))
+    text = text.replace(b'"missed_down"', b'"missed_before_start"')
+    # 0.1.0 called a follower's Run due when it fired. The upgrade gives it its parent's due time.
+    text = text.replace(b'"dueAtMs": 1798906417252', b'"dueAtMs": 1798906417236')
+    return json.loads(text)
 
 
 def as_far_as(kept, found):

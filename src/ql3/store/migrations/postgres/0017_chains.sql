@@ -62,7 +62,9 @@ WITH RECURSIVE descent (run_id, due_at_ms) AS (
 SELECT run_id, due_at_ms FROM descent;
 CREATE INDEX inherited_by_run ON inherited (run_id);
 
-UPDATE runs SET due_at_ms = (SELECT i.due_at_ms FROM inherited i WHERE i.run_id = runs.run_id)
+UPDATE runs SET
+    due_at_ms = (SELECT i.due_at_ms FROM inherited i WHERE i.run_id = runs.run_id),
+    parent_run_id = (SELECT p.parent_id FROM parents p WHERE p.run_id = runs.run_id)
 WHERE run_id IN (SELECT run_id FROM inherited);
 
 -- Format 1 kept one event, in the cursor. Its parent is found in the same way.
