@@ -217,10 +217,13 @@ def _summary_lines(session: Session, detail: BackfillDetail) -> Iterator[str]:
     for failure in detail.failures:
         due = session.time(failure.due_at_ms)
         yield f"{display.printable(failure.task_id)} failed for {due}, as Run {failure.run_id}."
+        if failure.task_id != detail.task_id:
+            # Repeating the Backfill would pass over this time, for which its own Task succeeded.
+            yield display.advice(in_project(f"ql3 run retry {failure.run_id}", project_id))
     if more := detail.standing_failures - len(detail.failures):
         yield f"And {more:,} more failures."
     if detail.again:
-        yield click.style(f"  → {display.printable(detail.again)}", dim=True)
+        yield display.advice(detail.again)
 
 
 def _follow(session: Session, backfill_id: int) -> None:

@@ -131,6 +131,11 @@ def advice(command: str) -> str:
     return click.style(f"  → {printable(command)}", dim=True)
 
 
+def naming_project(sentence: str, project_id: str) -> str:
+    """Return a sentence whose quoted commands work on this Project when they are pasted."""
+    return re.sub(r"(?<=`)ql3 [^`]+", lambda match: in_project(match[0], project_id), sentence)
+
+
 def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
     """Yield a table of changes to definitions: all of them, or the first `listed`."""
     rows = (

@@ -35,7 +35,8 @@ def report(
 
     session.show(result, lines)
     for warning in result.warnings[:listed]:
-        note(f"Warning: {display.printable(warning)}")
+        remark = display.naming_project(warning, session.settings.project)
+        note(f"Warning: {display.printable(remark)}")
     if listed and len(result.warnings) > listed:
         note(f"And {len(result.warnings) - listed:,} more warnings.")
     if result.stale:
@@ -43,14 +44,18 @@ def report(
         if len(result.stale) > _STOPPED_TRIGGERS_SHOWN:
             stale += f" and {len(result.stale) - _STOPPED_TRIGGERS_SHOWN:,} more"
         argument = "--all" if task_id is None else shlex.quote(task_id)
-        note(f"Stale, and not firing: {stale}. `ql3 trigger repin {argument}` mends that.")
+        remark = f"Stale, and not firing: {stale}. `ql3 trigger repin {argument}` mends that."
+        note(display.naming_project(remark, session.settings.project))
     sharing.offer(session, result.shareable)
 
 
 def warn_of_stale(session: Session, count: int) -> None:
     """Say below a list how many of its rows are stale."""
     if count and not session.json:
-        note(f"{count} stale, and not firing. `ql3 trigger repin ID` mends one; `--all` mends all.")
+        remark = (
+            f"{count} stale, and not firing. `ql3 trigger repin ID` mends one; `--all` mends all."
+        )
+        note(display.naming_project(remark, session.settings.project))
 
 
 def warn_of_stranded(session: Session, triggers: list[TriggerView]) -> None:

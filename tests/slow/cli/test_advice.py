@@ -12,3 +12,5 @@ def test_a_remedy_names_the_project_that_it_is_about(site):
     report = site.ql3("--project", "other", "status", code=1).stdout
     remedy = re.search(r"→ ql3 (.*run logs.*)", report).group(1)
     assert site.ql3(*shlex.split(remedy)).stdout == "oops\n"
+    refusal = site.ql3("--project", "other", "why", "nothing", code=1).stderr
+    assert "`ql3 --project other task list`" in refusal
