@@ -6,12 +6,15 @@ Users' text is made printable here, so that it cannot steer the terminal.
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from ql3.model.findings import Finding, in_project
 from ql3.model.units import SECOND, format_duration
-from ql3.operations.tasks.changes import ChangeResult
+
+if TYPE_CHECKING:  # Most commands change no Task, and need not wait for that module.
+    from ql3.operations.tasks.changes import ChangeResult
 
 _NEED_A_PERSON = ("stale", "stranded", "damaged", "unsupported")
 """These states are shown in capitals, so that they stand out without colour too."""
@@ -136,7 +139,7 @@ def naming_project(sentence: str, project_id: str) -> str:
     return re.sub(r"(?<=`)ql3 [^`]+", lambda match: in_project(match[0], project_id), sentence)
 
 
-def changes(result: ChangeResult, listed: int | None = None) -> Iterator[str]:
+def changes(result: "ChangeResult", listed: int | None = None) -> Iterator[str]:
     """Yield a table of changes to definitions: all of them, or the first `listed`."""
     rows = (
         (

@@ -73,7 +73,12 @@ class _LazyGroup(click.Group):
 
 def _commands_in(module_name: str) -> dict[str | None, click.Command]:
     """Return a module's commands by name. Of two with one name, the first counts."""
-    module = importlib.import_module(f"ql3.cli.{module_name}")
+    # Imports leave no garbage, but make so many objects that the collector would keep looking.
+    gc.disable()
+    try:
+        module = importlib.import_module(f"ql3.cli.{module_name}")
+    finally:
+        gc.enable()
     commands: dict[str | None, click.Command] = {}
     for value in vars(module).values():
         if isinstance(value, click.Command):

@@ -20,9 +20,7 @@ from ql3.model.schedules.timing import KIND_OF_OPTION, phrase
 from ql3.model.tasks.heads import TaskFilter
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.working_directory import scripts_folder_of
-from ql3.operations.health import dismissals
 from ql3.operations.operation import Operation
-from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, favorites, tasks
 from ql3.operations.tasks.catalog import TaskRevision, TaskView
 from ql3.operations.tasks.changes import ChangeResult
@@ -224,6 +222,8 @@ def unpin(session: Session, task_id: str) -> None:
 @click.option("--all", "every_task", is_flag=True, help="Those of every Task in the Project.")
 def dismiss(session: Session, task_id: str | None, every_task: bool) -> None:
     """Take a Task's last failure and missed time out of `status`. History keeps both."""
+    from ql3.operations.health import dismissals
+
     if every_task == (task_id is not None):
         raise click.UsageError("name one Task, or give --all")
     if task_id is None:
@@ -357,6 +357,7 @@ def run(
     ql3 task run report --for 2027-01-31 --param REGION=eu
     """
     from ql3.cli import following
+    from ql3.operations.runs import runs
 
     request = runs.StartRun(task_id=task_id)
     if parameters:
