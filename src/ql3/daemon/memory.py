@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import re
 import sys
 from importlib import import_module
@@ -28,6 +29,17 @@ def import_msgspec_alone() -> None:
     sys.modules.pop("platform", None)
     re.purge()
     gc.collect()
+
+
+def import_zoneinfo_alone() -> None:
+    """Import zoneinfo without Python's build settings, in which it looks up the host's zones.
+
+    Our zones come from the tzdata package. Call this before anything else imports zoneinfo.
+    """
+    if "PYTHONTZPATH" not in os.environ:
+        os.environ["PYTHONTZPATH"] = ""
+        import_module("zoneinfo")
+        del os.environ["PYTHONTZPATH"]
 
 
 def give_back() -> None:
