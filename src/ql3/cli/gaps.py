@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ql3.cli import display
 from ql3.cli.completion import task_ids
-from ql3.cli.session import Command, Session
+from ql3.cli.session import Command, Session, note
 from ql3.model.findings import in_project
 from ql3.model.json_text import to_json
 from ql3.operations.runs import gaps
@@ -67,8 +67,14 @@ def list_gaps(
 
 
 def _pages(session: Session, request: GapsRequest) -> Iterator[GapPage]:
+    """Yield every page, and warn once of each Task whose gaps cannot all be told."""
+    warned = set()
     while True:
         page = session.call(gaps.list_gaps, request)
+        for task_id in page.unreadable_task_ids:
+            if task_id not in warned:
+                warned.add(task_id)
+                note(display.printable(gaps.unreadable_sentence(task_id)))
         yield page
         if page.next is None:
             return

@@ -269,3 +269,12 @@ def test_a_time_before_the_task_existed_is_a_gap_while_a_try_at_it_has_failed(wo
     start_for(world, START - 2 * HOUR)
     end_runs(world)
     assert brief(world) == []
+
+
+def test_a_schedule_that_cannot_be_read_is_named(world):
+    world.add("job", HOURLY)
+    world.add("follower", after=["job"])
+    world.now_ms += 3 * HOUR
+    assert world.call(gaps.list_gaps).unreadable_task_ids == []
+    world.tamper("trigger_revisions", "content = replace(content, '0 * *', '1 * *')")
+    assert world.call(gaps.list_gaps).unreadable_task_ids == ["follower", "job"]

@@ -11,6 +11,7 @@ from ql3.model import spans
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import END, PAGE, PageSize, Record
 from ql3.model.findings import Finding, in_project
+from ql3.model.messages import Message
 from ql3.model.runs.due_states import GAP_STATES, DueState, Stretch
 from ql3.model.schedules.due_times import DueTimes
 from ql3.model.tasks.heads import TaskHead
@@ -78,6 +79,8 @@ class GapPage(Record, kw_only=True):
     """The `after` of the next page."""
     since_ms: int
     until_ms: int
+    unreadable_task_ids: list[str] = []
+    """The Tasks that may have more gaps, since one of their schedules cannot be read."""
 
 
 class _Position(NamedTuple):
@@ -107,7 +110,8 @@ def list_gaps(call: Call, request: GapsRequest) -> GapPage:
     zone = request.zone()
     start = _start(call, request, zone)
     page = GapPage(items=[], next=None, since_ms=start.since_ms, until_ms=start.until_ms)
-    for effort, (head, stretch) in enumerate(_stretches(call, request.task_id, start)):
+    stretches = _stretches(call, request.task_id, start, unreadable=page.unreadable_task_ids)
+    for effort, (head, stretch) in enumerate(stretches):
         kind = _KIND_OF_STATE.get(stretch.state) if stretch else None
         is_listed = kind is not None and request.only in (None, kind)
         if effort == _EFFORT_OF_A_PAGE or (is_listed and len(page.items) == request.limit):
@@ -117,6 +121,15 @@ def list_gaps(call: Call, request: GapsRequest) -> GapPage:
         if stretch and is_listed:
             page.items.append(_gap(call, head, stretch, zone))
     return page
+
+
+def unreadable_sentence(task_id: str) -> Message:
+    """Say that a Task's gaps cannot all be told."""
+    return Message(
+        "A schedule behind {task} is damaged or unsupported, so it may have gaps that are not "
+        "listed.",
+        task=task_id,
+    )
 
 
 def _start(call: Call, request: GapsRequest, zone: tzinfo) -> _Position:
@@ -160,9 +173,12 @@ def _since_ms(text: str, *, until_ms: int, now_ms: int, zone: tzinfo) -> int:
 
 
 def _stretches(
-    call: Call, task_id: str | None, start: _Position
+    call: Call, task_id: str | None, start: _Position, *, unreadable: list[str]
 ) -> Iterator[tuple[TaskHead, Stretch | None]]:
-    """Yield each Task's stretches, or None for a Task in which there is nothing to look for."""
+    """Yield each Task's stretches, or None for a Task in which there is nothing to look for.
+
+    The Tasks whose due times are not all known are added to `unreadable`.
+    """
     for heads in _pages_of_tasks(call, task_id, start.task_id):
         keys = [call.key(head.task_id) for head in heads]
         times = due_times.of_tasks(call.db, call.schemas, keys)
@@ -170,6 +186,8 @@ def _stretches(
         # One statement clears the Tasks for which all went well. A single Task needs no such help.
         tallies = {} if task_id else due_runs.tallies(call.db, keys, start.since_ms, start.until_ms)
         for head, key in zip(heads, keys, strict=True):
+            if not times[key].are_known(start.since_ms, start.until_ms):
+                unreadable.append(head.task_id)
             if key in tallies and _all_went_well(tallies[key], times[key], start):
                 yield head, None
                 continue

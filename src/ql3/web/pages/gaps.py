@@ -34,15 +34,17 @@ def gap_list(visit: Visit) -> Response:
         for name in (gap.task_id, gap.upstream_task_id)
         if name is not None
     )
-    visit.learn_names([task_id or ""])
-    return visit.page("gaps.html", page=page, task_id=task_id, iso_time=iso_time)
+    unreadable = page.unreadable_task_ids[:_ROWS]
+    visit.learn_names([task_id or "", *unreadable])
+    warnings = [gaps.unreadable_sentence(name) for name in unreadable]
+    return visit.page("gaps.html", page=page, task_id=task_id, warnings=warnings, iso_time=iso_time)
 
 
 def _first_with_items(visit: Visit, fields: Mapping[str, object]) -> gaps.GapPage:
     after = visit.after
     for _ in range(_MOST_EMPTY_PAGES):
         page = visit.submit(gaps.list_gaps, {**fields, "after": after})
-        if page.items or page.next is None:
+        if page.items or page.unreadable_task_ids or page.next is None:
             break
         after = page.next
     return page
