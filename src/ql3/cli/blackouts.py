@@ -140,7 +140,7 @@ def list_blackouts(session: Session, with_past: bool) -> None:
         after = page.next
     headings = ("BLACKOUT", "STATE", "WINDOW", "COVERS", "AUTHOR", "REASON")
     rows = (
-        (view.name, view.state, _span(session, view.window), _scope(view), view.author, view.reason)
+        (view.name, view.state, _when(session, view), _scope(view), view.author, view.reason)
         for view in views
     )
     session.show(views, lambda: display.table(headings, rows, empty="No Blackouts."))
@@ -202,6 +202,13 @@ def _span(session: Session, window: Window | None) -> str:
     if window is None:
         return ""
     return f"{session.time(window.from_ms)} to {session.time(window.until_ms)}"
+
+
+def _when(session: Session, view: BlackoutView) -> str:
+    """Return a Blackout's present or next window, or else when it ended."""
+    if view.state in ("ended", "over"):
+        return f"until {session.time(view.over_at_ms)}"
+    return _span(session, view.window)
 
 
 def _scope(view: BlackoutView) -> str:
