@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ql3.model.units import HOUR
 from support.world import START
 
 # After each step
@@ -176,11 +177,22 @@ def judge_gaps(record, task_id, gaps):
         listed += due_times
     expected = [
         due_ms
-        for due_ms in record.due_times(task_id, START + 1, record.now_ms)
-        if not record.successes(task_id, due_ms)
-        and all(run.is_finished for run in record.runs_for(task_id, due_ms))
+        for due_ms in record.due_times(task_id, START - HOUR, record.now_ms)
+        if _is_gap(record.runs_for(task_id, due_ms), due_ms, is_listed=due_ms in listed)
     ]
     assert listed == expected, f"the gaps of {task_id} differ: {set(listed) ^ set(expected)}"
+
+
+def _is_gap(runs, due_ms, *, is_listed):
+    """A time from before the Task existed is owed only once it has been tried.
+
+    If its last Run was cancelled, it may count as tried or not.
+    """
+    if any(run.state == "succeeded" or not run.is_finished for run in runs):
+        return False
+    if due_ms > START:
+        return True
+    return bool(runs) and (runs[-1].state != "cancelled" or is_listed)
 
 
 # When all work has ended
