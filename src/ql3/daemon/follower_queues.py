@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ql3.model.runs.admission import RunRequest, run_ahead
+from ql3.model.runs.admission import RunRequest, following, run_ahead
 from ql3.model.runs.run import Skip
 from ql3.model.tasks.heads import TriggerHead
 from ql3.store import cursors, runs, waiting_events
@@ -60,13 +60,11 @@ class FollowerQueues:
         trigger_key = event.project_id, event.trigger_id
         # After the clock was set back, an earlier Run may have the event's very time.
         at_ms = runs.free_firing_ms(self._db, trigger_key, event.fired_at_ms)
-        return replace(
+        fired = replace(
             request,
             cause="after",
             firing=replace(request.firing, at_ms=at_ms),
             due_at_ms=event.due_at_ms,
             backfill_id=event.backfill_id,
-            followed=parent,
-            parent_run_id=event.parent_run_id,
-            parameters=parent.parameters if parent else None,
         )
+        return following(fired, parent) if parent else fired

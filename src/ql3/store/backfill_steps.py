@@ -10,6 +10,7 @@ from ql3.model.runs.backfills import Backfill, keeps_firing
 from ql3.model.runs.endings import DEFAULT_NOTIFY
 from ql3.model.schedules.due_times import END_MS, DueTimes
 from ql3.model.tasks.definitions import Schemas, Task
+from ql3.model.tasks.heads import CurrentTrigger
 from ql3.store import (
     backfill_results,
     backfills,
@@ -17,6 +18,7 @@ from ql3.store import (
     definitions,
     due_times,
     notices,
+    parents,
     trigger_events,
     waiting_events,
 )
@@ -88,7 +90,10 @@ def advance(db: Database, schemas: Schemas, seen: Backfill, now_ms: int) -> bool
 
 def may_run(db: Database, task: Task) -> bool:
     """Tell whether a Task's current revision fires, so that a Backfill may run it."""
-    triggers = definitions.triggers_of_task(db, (task.project_id, task.task_id))
+    return _fires(task, definitions.triggers_of_task(db, (task.project_id, task.task_id)))
+
+
+def _fires(task: Task, triggers: list[CurrentTrigger]) -> bool:
     heads = [trigger.head for trigger in triggers]
     return keeps_firing(task, [head.task_revision for head in heads if head.enabled])
 
@@ -137,10 +142,12 @@ def _admit_next(
     """Fill a Backfill's free places with Runs of the Task's current revision."""
     stored = definitions.task(db, *backfill.task_key).stored
     task = stored.read()
-    if not may_run(db, task):  # A change of the Task ends it at once, but one of a Trigger not.
+    triggers = definitions.triggers_of_task(db, backfill.task_key)
+    if not _fires(task, triggers):  # A change of the Task ends it at once, but of a Trigger not.
         backfill.state = "superseded"
         return
     command = schemas.commands.read(task.spec)
+    awaited = parents.awaited_by(triggers, schemas)
     room = backfill.parallel - backfills.count_unfinished_runs(db, backfill).of_task
     admission = Admission(db, [backfill.task_key], now_ms)
     for due_ms in _take_next(scan, backfill, room):
@@ -155,7 +162,7 @@ def _admit_next(
             backfill_id=backfill.backfill_id,
             shares_task=backfill.parallel > 1,
         )
-        refusal = admission.admit(request)
+        refusal = admission.admit(parents.follow(db, request, awaited))
         assert refusal is None  # An enabled Task never refuses a Backfill.
         backfill.admitted += 1
     admission.write()

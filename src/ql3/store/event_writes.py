@@ -2,10 +2,9 @@
 
 from ql3.model import findings
 from ql3.model.clock_steps import CLOCK_TOLERANCE_MS
-from ql3.model.ids import LOCAL_NODE
-from ql3.model.runs.run import Followed, Run, Skip
+from ql3.model.runs.run import Run, Skip
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store import cursors, definitions, notices, skips, waiting_events
+from ql3.store import cursors, definitions, notices, parents, skips, waiting_events
 from ql3.store.database import Database, encode
 from ql3.store.waiting_events import WaitingEvent
 
@@ -20,7 +19,7 @@ def queue(db: Database, firings: list[tuple[TriggerHead, Run]], now_ms: int) -> 
         if lengths[head.key]:
             cursors.reconsider(db, head)
 
-    nodes = _nodes_of(db, [parent for _, parent in firings])
+    nodes = parents.nodes_of(db, [parent for _, parent in firings])
     events = []
     overflow = []
     for found, parent in firings:
@@ -33,13 +32,6 @@ def queue(db: Database, firings: list[tuple[TriggerHead, Run]], now_ms: int) -> 
         head.end_skip()
         if head.next_at_ms is None:
             head.next_at_ms = fired_at_ms
-        followed = Followed(
-            run_id=parent.run_id,
-            task_id=parent.task_id,
-            state=parent.state,
-            node=nodes.get(parent.run_id),
-            parameters=parent.handed_down,
-        )
         event = WaitingEvent(
             project_id=head.project_id,
             trigger_id=head.trigger_id,
@@ -47,7 +39,7 @@ def queue(db: Database, firings: list[tuple[TriggerHead, Run]], now_ms: int) -> 
             task_id=head.task_id,
             due_at_ms=parent.due_at_ms,
             backfill_id=parent.backfill_id,
-            followed=encode(followed),
+            followed=encode(parents.as_followed(parent, nodes)),
         )
         events.append(event)
     waiting_events.add(db, events)
@@ -62,17 +54,6 @@ def _return_to_present(db: Database, head: TriggerHead, now_ms: int) -> None:
     head.end_skip()
     head.settled_ms = now_ms - 1
     waiting_events.bring_to_present(db, head, now_ms)
-
-
-def _nodes_of(db: Database, parents: list[Run]) -> dict[int, str]:
-    """Return the node of a cluster on which each of these Runs had its last Attempt."""
-    if not db.ROW_LOCKS:
-        return {}  # SQLite has one node, whose name means nothing to a cluster that adopts it.
-    rows = db.rows(
-        "SELECT run_id, node FROM attempts WHERE run_id {in_list:run_ids} ORDER BY run_id, number",
-        run_ids=sorted({run.run_id for run in parents}),
-    )
-    return {row["run_id"]: row["node"] for row in rows if row["node"] != LOCAL_NODE}
 
 
 def _report(db: Database, overflow: list[Skip], now_ms: int) -> None:

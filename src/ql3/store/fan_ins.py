@@ -9,13 +9,12 @@ Task, and reads afterwards: of two Runs that end at once on two nodes, only the 
 from collections.abc import Collection, Iterable
 
 import msgspec
-from msgspec.structs import replace
 
 from ql3.model.runs.due_states import works
 from ql3.model.runs.run import FAILURES, Run
 from ql3.model.schedules.schedule import ALL_EVENT
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store import chains, definitions, due_runs, fan_in_upstreams, runs
+from ql3.store import chains, definitions, due_runs, fan_in_upstreams, parents, runs
 from ql3.store.database import Database, Key, columns
 
 
@@ -156,15 +155,12 @@ def _parent(db: Database, head: TriggerHead, due_at_ms: int) -> Run | None:
     Of two values of a parameter, that of the Task named later wins, whichever Run ended last.
     """
     successes = []
-    parameters: dict[str, str] = {}
     for task_id in fan_in_upstreams.of_head(db, head):
         run = _result(db, (head.project_id, task_id), due_at_ms)
         if run is None or run.state != "succeeded":
             return None
         successes.append(run)
-        parameters |= run.handed_down
-    last = max(successes, key=lambda run: (run.concluded_at_ms or 0, run.run_id))
-    return replace(last, parameters=parameters)
+    return parents.merged(successes)
 
 
 def _remove(db: Database, hold: Hold) -> bool:

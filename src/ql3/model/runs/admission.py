@@ -53,6 +53,16 @@ class RunRequest(msgspec.Struct, kw_only=True):
     """Whether it may run beside other Runs of its Backfill, whatever the Task's `overlap`."""
 
 
+def following(request: RunRequest, parent: Followed) -> RunRequest:
+    """Return a request whose Run follows a parent. Values that the request gives win."""
+    return msgspec.structs.replace(
+        request,
+        followed=parent,
+        parent_run_id=parent.run_id,
+        parameters={**parent.parameters, **(request.parameters or {})},
+    )
+
+
 class Refusal(NamedTuple):
     """Why a request made no Run."""
 

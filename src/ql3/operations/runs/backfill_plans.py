@@ -14,10 +14,11 @@ from ql3.model.runs.backfills import NewBackfill
 from ql3.model.spans import day_span, iso_time, parse_span
 from ql3.model.units import SECOND, moment
 from ql3.operations.operation import Call
+from ql3.operations.runs import missing_parents
 from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.start_times import task_zone
 from ql3.store import definitions, retention
-from ql3.store.backfill_scans import Choice, Scan
+from ql3.store.backfill_scans import Choice, Part, Scan
 
 LARGE = 1000
 """A Backfill of more Runs than this must be confirmed."""
@@ -56,6 +57,8 @@ class BackfillPreview(Record, kw_only=True):
     """The first twenty that would run."""
     needs_confirmation: bool
     sentences: list[str]
+    without_parent: int = 0
+    """How many of a follower's times to run have no upstream success to follow."""
 
 
 def new_backfill(call: Call, request: BackfillRange) -> NewBackfill:
@@ -97,16 +100,21 @@ def preview(call: Call, request: BackfillRange, backfill: NewBackfill) -> Backfi
         )
     counts: Counter[Choice] = Counter()
     first_times: list[int] = []
+    to_run: list[Part] = []
     for part in scan.parts(backfill.from_ms, backfill.to_ms):
         counts[part.choice] += scan.count(part)
         if part.choice == "run":
+            to_run.append(part)
             times = scan.times.between(part.first_ms, part.last_ms)
             first_times += islice(times, _TIMES_LISTED - len(first_times))
+    zone_name = _zone_name(call, request)
+    zone = zones.zone(zone_name)
+    missing = missing_parents.among(call, backfill.task_id, scan.times, to_run, zone)
     return BackfillPreview(
         task_id=backfill.task_id,
         from_ms=backfill.from_ms,
         to_ms=backfill.to_ms,
-        zone=_zone_name(call, request),
+        zone=zone_name,
         due=counts.total(),
         to_run=counts["run"],
         succeeded=counts["succeeded"],
@@ -114,7 +122,8 @@ def preview(call: Call, request: BackfillRange, backfill: NewBackfill) -> Backfi
         unknown=counts["unknown"],
         first_times=first_times,
         needs_confirmation=counts["run"] > LARGE,
-        sentences=_sentences(backfill.task_id, counts),
+        sentences=[*_sentences(backfill.task_id, counts), *missing.sentences],
+        without_parent=missing.total,
     )
 
 

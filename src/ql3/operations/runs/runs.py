@@ -152,10 +152,9 @@ def start(call: Call, request: StartRun) -> RunResult:
     check_given(request.task_id, wanted.command.parameters, wanted.parameters)
     warnings: list[str] = []
     if request.for_time is not UNSET:
-        wanted.due_at_ms = start_times.due_time(
-            call, request.task_id, request.for_time, fallback_zone=request.timezone or "UTC"
+        wanted, warnings = start_times.for_time(
+            call, wanted, request.for_time, fallback_zone=request.timezone or "UTC"
         )
-        warnings += start_times.repetitions(call, request.task_id, wanted.due_at_ms)
     return _admit(call, wanted, warnings)
 
 

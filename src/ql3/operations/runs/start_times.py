@@ -3,29 +3,54 @@
 from datetime import tzinfo
 from itertools import islice
 
+from msgspec.structs import replace
+
 from ql3.model import zones
 from ql3.model.errors import Invalid, error_context
 from ql3.model.messages import Message
+from ql3.model.runs.admission import RunRequest
 from ql3.model.schedules.due_times import DueTimes
 from ql3.model.spans import Span, iso_time, parse_instant, parse_span
 from ql3.model.tasks.heads import is_removed
 from ql3.model.units import moment
 from ql3.operations.operation import Call
-from ql3.store import definitions, due_runs, due_times
+from ql3.operations.runs import missing_parents
+from ql3.store import definitions, due_runs, due_times, parents
+from ql3.store.backfill_scans import Part
 
 _TIMES_NAMED = 4
 
 
-def due_time(call: Call, task_id: str, text: str, *, fallback_zone: str) -> int:
-    """Return the past due time that a text names. A Task without a schedule takes any time."""
+def for_time(
+    call: Call, request: RunRequest, text: str, *, fallback_zone: str
+) -> tuple[RunRequest, list[str]]:
+    """Return a request for the due time that a text names, and the warnings about that time.
+
+    A follower's request follows its upstream's success for that time.
+    """
+    task_id = request.task.task_id
     with error_context("timezone"):
         zone = zones.zone(task_zone(call, task_id) or fallback_zone)
+    times = due_times.of_task(call.db, call.schemas, call.key(task_id))
+    triggers = definitions.triggers_of_task(call.db, call.key(task_id))
+    has_triggers = not all(map(is_removed, triggers))
+    due_ms = _due_time(call, task_id, text, times, zone, has_triggers=has_triggers)
+
+    awaited = parents.awaited_by(triggers, call.schemas)
+    request = parents.follow(call.db, replace(request, due_at_ms=due_ms), awaited)
+    warnings = repetitions(call, task_id, due_ms)
+    if awaited and request.followed is None:
+        part = Part("run", first_ms=due_ms, last_ms=due_ms)
+        warnings += missing_parents.among(call, task_id, times, [part], zone).sentences
+    return request, warnings
+
+
+def _due_time(
+    call: Call, task_id: str, text: str, times: DueTimes, zone: tzinfo, *, has_triggers: bool
+) -> int:
+    """Return the past due time that a text names. A Task without a schedule takes any time."""
     span = parse_span(text, call.now_ms, zone)
     _check_past(call, span.first_ms, zone)
-
-    key = call.key(task_id)
-    times = due_times.of_task(call.db, call.schemas, key)
-    has_triggers = not all(map(is_removed, definitions.triggers_of_task(call.db, key)))
     if span.is_day:
         found = list(islice(times.between(span.first_ms, span.last_ms), _TIMES_NAMED + 1))
     else:

@@ -34,7 +34,7 @@ def lineage(call: Call, finding: Finding) -> list[Finding]:
     """Say which Run the Run in a finding followed, if it did."""
     run_id = finding.values.get("run")
     run = runs.find(call.db, call.project_id, int(run_id)) if run_id else None
-    if run is None or run.cause != "after" or run.parent_run_id is None:
+    if run is None or run.cause in ("retry", "takeover") or run.parent_run_id is None:
         return []
     parent = runs.find(call.db, call.project_id, run.parent_run_id)
     followed = Finding.of(
