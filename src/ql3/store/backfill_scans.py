@@ -12,7 +12,8 @@ from ql3.store.due_states import Ledgers
 
 Choice = Literal["run", "succeeded", "unfinished", "unknown", "not_missed"]
 
-_MISSED_REASONS = ("missed", "held_up", "restored")
+_MISSED_REASONS = ("missed", "held_up")
+"""What a catch-up runs. Times skipped as `restored` may have run in the old deployment."""
 
 
 class Part(NamedTuple):

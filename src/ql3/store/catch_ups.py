@@ -1,26 +1,10 @@
 """Starts a Backfill for the due times that a Task with `catch_up` has missed."""
 
-from ql3.model.errors import Ql3Error
 from ql3.model.runs.backfills import NewBackfill
 from ql3.model.runs.misfires import Stretch
-from ql3.model.runs.run import Skip
 from ql3.model.tasks.definitions import Schemas
 from ql3.store import backfills, definitions, due_times, retention
 from ql3.store.database import Database, Key
-
-
-def request_for_skips(db: Database, schemas: Schemas, skipped: list[Skip], now_ms: int) -> None:
-    """Catch up on the times that a restore has skipped, for the Tasks that ask for that."""
-    tasks = definitions.tasks(db, {(skip.project_id, skip.task_id) for skip in skipped})
-    for skip in skipped:
-        task_key = skip.project_id, skip.task_id
-        try:
-            window_ms = schemas.commands.read(tasks[task_key].stored.read().spec).catch_up_ms
-        except Ql3Error:
-            continue
-        if window_ms:
-            missed = Stretch(max(skip.first_ms, now_ms - window_ms), skip.last_ms)
-            request(db, schemas, task_key, missed, now_ms)
 
 
 def request(db: Database, schemas: Schemas, task_key: Key, missed: Stretch, now_ms: int) -> None:

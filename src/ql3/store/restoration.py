@@ -13,7 +13,6 @@ from ql3.store import (
     backfills,
     blackout_skips,
     cancellations,
-    catch_ups,
     counters,
     cursors,
     definitions,
@@ -80,4 +79,3 @@ def _skip_to_present(db: Database, schemas: Schemas, now_ms: int) -> None:
             head.next_at_ms = schedule.calendar.after(head.settled_ms)
         cursors.save(db, [trigger.head for trigger in page])
         skips.save(db, skipped)
-        catch_ups.request_for_skips(db, schemas, skipped, now_ms)

@@ -9,7 +9,7 @@ from ql3.model.runs.misfires import Stretch
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE
 from ql3.operations.health import status
-from ql3.operations.runs import backfills, chain_steps, runs
+from ql3.operations.runs import backfills, chain_steps, explanations, runs
 from ql3.operations.tasks import tasks
 from ql3.store import (
     backfill_steps,
@@ -254,7 +254,7 @@ def test_catch_up_runs_what_fire_once_leaves(world):
 
 
 @on_sqlite
-def test_a_restore_ends_a_backfill_and_catches_up(world):
+def test_a_restore_ends_a_backfill_and_catches_up_on_nothing(world):
     world.add("job", HOURLY, catch_up="1d")
     start(world, -3, -1)
     world.now_ms += 2 * HOUR
@@ -262,7 +262,16 @@ def test_a_restore_ends_a_backfill_and_catches_up(world):
         restoration.settle(world.db, Schemas(), world.now_ms)
     drain(world)
     assert show(world).state == "restored"
-    assert hours(world) == [1, 2]
+    assert hours(world) == []
+    (finding, *_) = world.call(explanations.why, task_id="job", at_ms=START + HOUR).findings
+    assert "may have run elsewhere" in finding.sentence
+
+    world.tick(2 * HOUR + 30 * MINUTE)
+    with world.db.transaction():
+        whole = Stretch(START + HOUR, START + 4 * HOUR)
+        catch_ups.request(world.db, Schemas(), ("default", "job"), whole, world.now_ms)
+    drain(world)
+    assert hours(world) == [3, 4]
 
 
 @on_sqlite

@@ -87,7 +87,10 @@ SENTENCES = {
         Message("{task} was skipped, because it was changed before the daemon reached that time.")
     ),
     "restored": Wording(
-        Message("{task} was not run for that time, which lies between a backup and its restore.")
+        Message(
+            "{task} has no Run here for that time, which lies between a backup and its restore. "
+            "It may have run elsewhere, in the deployment that was backed up."
+        )
     ),
     "damaged": Wording(
         Message("{task} could not fire, because a stored definition is damaged."),
