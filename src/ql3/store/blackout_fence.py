@@ -12,7 +12,6 @@ from ql3.model.runs.run import Run
 from ql3.model.runs.waiting import WaitingRun
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import TriggerHead
-from ql3.store import runs
 from ql3.store.database import Database, Key
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def held_ids(db: Database, page: list[WaitingRun], now_ms: int) -> set[int]:
         return set()
     from ql3.store import blackout_holds
 
-    return set(blackout_holds.holds(db, runs.by_ids(db, run_ids), now_ms))
+    return set(blackout_holds.holds(db, run_ids, now_ms))
 
 
 def explain(db: Database, run: Run, now_ms: int) -> Finding | None:
@@ -81,7 +80,7 @@ def explain(db: Database, run: Run, now_ms: int) -> Finding | None:
         return None
     from ql3.store import blackout_holds
 
-    hold = blackout_holds.holds(db, [run], now_ms).get(run.run_id)
+    hold = blackout_holds.holds(db, [run.run_id], now_ms).get(run.run_id)
     if hold is None or run.not_before_ms > hold.until_ms:
         return None
     return hold.blackout.finding(

@@ -4,17 +4,18 @@ A held Run gets the window's end as its `not_before_ms`. So no dispatch meets it
 overdue, and the daemon wakes for it as for any delay.
 """
 
-from collections.abc import Iterable
-
-from ql3.model.blackouts.cover import Hold
-from ql3.model.runs.run import Run
-from ql3.store import blackouts, definitions, runs
-from ql3.store.database import Database, Key
+from ql3.model.blackouts.cover import Candidate, Hold
+from ql3.store import blackouts, definitions
+from ql3.store.database import Database, Key, columns
 
 
-def holds(db: Database, waiting: Iterable[Run], now_ms: int) -> dict[int, Hold]:
+def holds(db: Database, run_ids: list[int], now_ms: int) -> dict[int, Hold]:
     """Return, by Run id, the Blackout that keeps each of these waiting Runs from starting."""
-    waiting = list(waiting)
+    waiting = db.records(
+        Candidate,
+        f"SELECT {columns(Candidate)} FROM runs WHERE run_id {{in_list:run_ids}}",
+        run_ids=run_ids,
+    )
     project_ids = {run.project_id for run in waiting}
     current = {project_id: blackouts.current(db, project_id, now_ms) for project_id in project_ids}
     active = [
@@ -25,10 +26,10 @@ def holds(db: Database, waiting: Iterable[Run], now_ms: int) -> dict[int, Hold]:
     ]
     if not active:
         return {}
-    tasks = definitions.tasks(db, {run.task_key for run in waiting})
+    tasks = definitions.tasks(db, {(run.project_id, run.task_id) for run in waiting})
     found = {}
     for run in waiting:
-        cover = blackouts.cover_of(current[run.project_id], tasks[run.task_key].head)
+        cover = blackouts.cover_of(current[run.project_id], tasks[run.project_id, run.task_id].head)
         if hold := cover.hold(run, now_ms):
             found[run.run_id] = hold
     return found
@@ -36,7 +37,7 @@ def holds(db: Database, waiting: Iterable[Run], now_ms: int) -> dict[int, Hold]:
 
 def put_off(db: Database, run_ids: list[int], now_ms: int) -> set[int]:
     """Put off those of the Runs that are held, and return their ids. Their Tasks are locked."""
-    found = holds(db, runs.by_ids(db, run_ids), now_ms)
+    found = holds(db, run_ids, now_ms)
     if found:
         rows = [(hold.until_ms, hold.until_ms, run_id) for run_id, hold in found.items()]
         db.update_values("runs", ("not_before_ms", "held_until_ms"), ("run_id",), rows)

@@ -153,6 +153,32 @@ def test_a_clock_set_back_does_not_lift_a_stop(world):
     assert states(world) == ["queued"]
 
 
+def test_a_damaged_run_with_locks_is_held_and_stops_no_other(world):
+    world.add("job", locks=["disk"])
+    world.add("free", locks=["tape"])
+    world.call(runs.start, task_id="job")
+    world.db.execute("UPDATE runs SET parameters = $text", text="{")
+    world.now_ms += MINUTE
+    add(world, lasting="1h", tasks=["job"])
+    free = world.call(runs.start, task_id="free").run
+    assert queue.has_startable(world.db, world.node.capacity(running=0), world.now_ms)
+    assert start_runs(world) == [free.run_id]
+
+
+def test_a_held_follower_is_explained_by_its_due_time(world):
+    world.add("first", "0 * * * *")
+    world.add("job", after=["first"])
+    add(world, lasting="3h", tasks=["job"])
+    world.tick(HOUR)
+    world.now_ms += 5 * MINUTE
+    end_runs(world)
+    world.tick(SECOND)
+    (run,) = world.runs("job")
+    finding = world.call(runs.show, run_id=run.run_id).finding
+    assert run.scheduled_for_ms > START + HOUR
+    assert (finding.code, finding.due_at_ms) == ("held_by_blackout", START + HOUR)
+
+
 def test_a_weak_operator_may_stop_and_resume_but_no_viewer(world):
     operator = world.sign_in("olga", "operator", Assurance.WEAK)
     viewer = world.sign_in("vic", "viewer")

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from ql3.model.blackouts.blackout import Blackout, Window
 from ql3.model.runs.misfires import Stretch
-from ql3.model.runs.run import Run
+from ql3.model.runs.run import Cause
 from ql3.model.schedules.schedule import Calendar, Schedule
 from ql3.model.units import MINUTE
 
@@ -21,6 +23,17 @@ class Step(NamedTuple):
 
     outcome: Literal["run", "missed", "blackout"]
     times: Stretch
+
+
+class Candidate(msgspec.Struct, kw_only=True):
+    """What decides whether a waiting Run is held. Even a damaged Run has these facts."""
+
+    run_id: int
+    project_id: str
+    task_id: str
+    cause: Cause
+    failures: int
+    created_at_ms: int
 
 
 class Hold(NamedTuple):
@@ -61,11 +74,11 @@ class Cover:
             due_ms = next_ms
         return None
 
-    def hold(self, run: Run, now_ms: int) -> Hold | None:
+    def hold(self, run: Candidate, now_ms: int) -> Hold | None:
         """Return what keeps a waiting Run from starting now: the window that closes last.
 
-        Whoever starts a Run during a window has been warned, so its first try goes ahead in that
-        window. A later one holds it like any Run that was queued before.
+        A person who starts a Run during a window has been warned, so its first try goes ahead in
+        that window. A later one holds it like any Run that was queued before.
         """
         is_by_hand = run.cause in ("manual", "retry") and not run.failures
         holds = []
@@ -128,7 +141,7 @@ class Cover:
         return steps
 
 
-def _is_same_window(blackout: Blackout, run: Run, now_ms: int) -> bool:
+def _is_same_window(blackout: Blackout, run: Candidate, now_ms: int) -> bool:
     """Tell whether a Run was made in a window that has not closed since."""
     window = blackout.window_from(run.created_at_ms)
     return window is not None and window.from_ms <= run.created_at_ms and now_ms < window.until_ms
