@@ -26,6 +26,7 @@ class _NewRun(msgspec.Struct, kw_only=True):
     given_parameters: str | None = None
     followed: str | None
     started_by: str | None
+    unattended: bool
     created_at_ms: int
     not_before_ms: int
     exclusive: bool
@@ -77,6 +78,9 @@ class Admission:
             return None
         if request.command.overlap == "replace" and request.backfill_id is None:
             replaced = [run for run in unfinished if run.backfill_id is None]
+            if request.in_blackout and request.unattended:
+                # It will be held, so a job that it stopped would give way to nothing.
+                replaced = [run for run in replaced if run.state != "running"]
             retrying = [run for run in replaced if run.state == "retry_wait"]
             if retrying and request.firing and not self._lock_followers(request):
                 return Refusal("backlog", retrying[0].run_id)
@@ -123,6 +127,7 @@ class Admission:
             parent_run_id=request.parent_run_id,
             followed=encode(request.followed) if request.followed else None,
             started_by=request.started_by,
+            unattended=request.unattended,
             created_at_ms=self._now_ms,
             not_before_ms=self._now_ms,
             locks=",".join(command.locks) or None,

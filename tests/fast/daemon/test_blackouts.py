@@ -12,8 +12,10 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.blackouts import cover
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Conflict, Forbidden
+from ql3.model.runs.admission import MAX_WAITING
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
+from ql3.operations.access import credentials
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
 from ql3.operations.runs import explanations, runs
@@ -30,6 +32,10 @@ def add(world, name="stop", token=None, replace=False, **options):
 def why(world, at_ms=None):
     found = world.call(explanations.why, task_id="job", at_ms=at_ms).findings
     return " ".join(finding.sentence for finding in found)
+
+
+def hook_token(world):
+    return world.call(credentials.add_token, name="hook", role="operator", task_id="job").token
 
 
 def states(world):
@@ -151,6 +157,48 @@ def test_a_clock_set_back_does_not_lift_a_stop(world):
     world.now_ms -= 30 * MINUTE
     start_runs(world)
     assert states(world) == ["queued"]
+
+
+def test_a_webhook_waits_for_the_end_and_a_person_does_not(world):
+    world.add("job")
+    hook = hook_token(world)
+    plain = world.call(credentials.add_token, name="plain", role="operator").token
+    add(world, lasting="1h")
+    add(world, "other", lasting="1m")
+    queued = world.call(runs.start, hook, task_id="job")
+    assert queued.run.unattended is True
+    assert "waits for the end" in queued.warnings[0]
+    assert start_runs(world) == []
+    world.call(blackouts.end, name="other")
+    assert "goes ahead" in world.call(runs.start, plain, task_id="job").warnings[0]
+    end_runs(world)
+    assert states(world) == ["queued", "succeeded"]
+    world.now_ms += HOUR
+    assert start_runs(world) == [queued.run.run_id]
+
+
+def test_held_webhooks_leave_room_for_a_person(world):
+    world.add("job")
+    hook = hook_token(world)
+    add(world, lasting="1h")
+    for _ in range(MAX_WAITING):
+        world.call(runs.start, hook, task_id="job")
+    with pytest.raises(Conflict, match="waiting already"):
+        world.call(runs.start, hook, task_id="job")
+    by_hand = world.call(runs.start, task_id="job").run
+    assert start_runs(world) == [by_hand.run_id]
+
+
+def test_a_held_webhook_replaces_no_running_job(world):
+    world.add("job", overlap="replace")
+    hook = hook_token(world)
+    world.call(runs.start, task_id="job")
+    start_runs(world)
+    add(world, lasting="1h")
+    world.call(runs.start, hook, task_id="job")
+    world.call(runs.start, hook, task_id="job")
+    assert states(world) == ["running", "cancelled", "queued"]
+    assert world.runs("job")[0].stop_reason is None
 
 
 def test_a_damaged_run_with_locks_is_held_and_stops_no_other(world):

@@ -14,7 +14,9 @@ from support.qinglong import needs_node, start_job, write
 from support.scheduling import end_runs
 from support.site import until
 
+from ql3.model.blackouts.options import BlackoutOptions
 from ql3.operations.access import people
+from ql3.operations.blackouts import blackouts
 from ql3.operations.variables import variables
 
 PYTHON = """import json, os
@@ -97,6 +99,10 @@ def test_only_manage_lets_a_job_change_what_runs(world, job):
     assert reader("runCrons", ids=[plain["id"]]) == {"code": 200}
     path = reader("getCronById", id=plain["id"])["data"]["log_path"]
     assert reader("getCronDetail", log_path=path)["data"]["id"] == plain["id"]
+    world.call(blackouts.add, name="stop", options=BlackoutOptions(lasting="1h"))
+    (warning,) = reader("runCrons", ids=[plain["id"]])["warnings"]
+    assert "waits for the end" in warning
+    assert world.runs("plain")[-1].unattended
 
 
 def test_a_job_has_no_more_rights_than_whoever_chose_it(world, job):

@@ -57,6 +57,11 @@ class Credential(Record, kw_only=True):
         return self.kind not in ("app", "job")
 
     @property
+    def is_unattended(self) -> bool:
+        """Whether it is a job's, or a token for one Task, as a webhook has."""
+        return self.kind == "job" or self.task_id is not None
+
+    @property
     def is_managing_job(self) -> bool:
         """Whether it is of a job with `--manage`. One that only pulls lacks the scope."""
         has_scope = "crons" in (self.scopes or "").split()

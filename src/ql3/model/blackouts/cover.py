@@ -32,6 +32,7 @@ class Candidate(msgspec.Struct, kw_only=True):
     project_id: str
     task_id: str
     cause: Cause
+    unattended: bool
     failures: int
     created_at_ms: int
 
@@ -80,7 +81,7 @@ class Cover:
         A person who starts a Run during a window has been warned, so its first try goes ahead in
         that window. A later one holds it like any Run that was queued before.
         """
-        is_by_hand = run.cause in ("manual", "retry") and not run.failures
+        is_by_hand = run.cause in ("manual", "retry") and not (run.unattended or run.failures)
         holds = []
         for blackout in self.blackouts:
             until_ms = blackout.active_until_ms(now_ms)

@@ -45,12 +45,20 @@ class RunRequest(msgspec.Struct, kw_only=True):
     firing: Firing | None = None
     takeover: Takeover | None = None
     started_by: str | None = None
+    unattended: bool = False
+    in_blackout: bool = False
+    """For a start or a retry, whether a Blackout covers the Task at this moment."""
     parent_run_id: int | None = None
     followed: Followed | None = None
     parameters: Mapping[str, str] | None = None
     backfill_id: int | None = None
     shares_task: bool = False
     """Whether it may run beside other Runs of its Backfill, whatever the Task's `overlap`."""
+
+    @property
+    def most_waiting(self) -> int:
+        """Return how many Runs may wait. Those that a Blackout holds must leave a person room."""
+        return 2 * MAX_WAITING if self.in_blackout and not self.unattended else MAX_WAITING
 
 
 def following(request: RunRequest, parent: Followed) -> RunRequest:
@@ -89,7 +97,8 @@ def refusal(request: RunRequest, unfinished: Sequence[UnfinishedRun]) -> Refusal
         unfinished = [run for run in unfinished if run.backfill_id is None]
     if request.firing is None:
         waiting = [run for run in unfinished if run.state != "running"]
-        return Refusal("backlog", waiting[0].run_id) if len(waiting) >= MAX_WAITING else None
+        is_full = len(waiting) >= request.most_waiting
+        return Refusal("backlog", waiting[0].run_id) if is_full else None
 
     if request.firing.is_last:
         return None  # Nothing would make up for it, so it waits its turn.

@@ -103,6 +103,8 @@ class Run(Record, kw_only=True):
     """The end of the Blackout's window for which it was last put off."""
     locks: list[str] = []
     """Those of its Task revision. It holds them while an Attempt of it is unfinished."""
+    unattended: bool = False
+    """Whether a webhook or a job started it, so that nobody saw a warning."""
 
     @property
     def is_put_off(self) -> bool:

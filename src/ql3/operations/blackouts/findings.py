@@ -109,7 +109,20 @@ def outlook(call: Call, cover: Cover, task_id: str, due_ms: int | None) -> list[
 
 
 def start_warnings(call: Call, head: TaskHead) -> list[str]:
-    """Return the warnings for a start by hand, which goes ahead in spite of a Blackout."""
+    """Say what the active Blackouts mean for a start: a person's goes ahead, and others wait."""
+    cover = current_cover(call, head)
+    in_force = [blackout for blackout in cover.blackouts if blackout.active_until_ms(call.now_ms)]
+    if call.rights.credential.is_unattended:
+        return [
+            Message(
+                "{task} is in the Blackout {name} of {author}. This Run is queued, and waits for "
+                "the end",
+                task=head.task_id,
+                name=blackout.name,
+                author=blackout.author,
+            )
+            for blackout in in_force
+        ]
     return [
         Message(
             "{task} is in the Blackout {name} of {author}. This Run goes ahead, but its retries "
@@ -118,6 +131,5 @@ def start_warnings(call: Call, head: TaskHead) -> list[str]:
             name=blackout.name,
             author=blackout.author,
         )
-        for blackout in current_cover(call, head).blackouts
-        if blackout.active_until_ms(call.now_ms)
+        for blackout in in_force
     ]

@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import END, MAX_INTEGER, PageSize, Record, RevisionNumber, RowId
 from ql3.model.findings import Finding
-from ql3.model.runs.admission import MAX_WAITING, RunRequest
+from ql3.model.runs.admission import RunRequest
 from ql3.model.runs.run import Attempt, Run, RunState
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.parameters import check_given
@@ -187,6 +187,7 @@ def _locked_request(call: Call, task_id: str) -> RunRequest:
         cause="manual",
         due_at_ms=call.now_ms,
         started_by=call.user_id,
+        unattended=call.rights.credential.is_unattended,
     )
 
 
@@ -194,6 +195,9 @@ def _admit(call: Call, request: RunRequest, warnings: list[str]) -> RunResult:
     """Queue the Run that is asked for, or raise why its Task does not take it."""
     task_id = request.task.task_id
     key = call.key(task_id)
+    head = definitions.task(call.db, call.project_id, task_id).head
+    blackout_warnings = blackout_findings.start_warnings(call, head)
+    request.in_blackout = bool(blackout_warnings)
     admission = Admission(call.db, [key], call.now_ms)
     refusal = admission.admit(request)
     if refusal and refusal.reason == "disabled":
@@ -202,13 +206,11 @@ def _admit(call: Call, request: RunRequest, warnings: list[str]) -> RunResult:
         raise Conflict(
             "{task} has {count} Runs waiting already; see `ql3 why {task}`",
             task=task_id,
-            count=MAX_WAITING,
+            count=request.most_waiting,
         )
     admission.write()
     (run,) = runs.latest(call.db, [key], count=1)[key]  # Under the Task's lock, it is ours.
-    head = definitions.task(call.db, call.project_id, task_id).head
-    warnings = [*warnings, *blackout_findings.start_warnings(call, head)]
-    return RunResult(status="created", run=run, warnings=warnings)
+    return RunResult(status="created", run=run, warnings=[*warnings, *blackout_warnings])
 
 
 @operation("run.cancel", "run.stop")

@@ -5,9 +5,10 @@ from typing import Any
 
 from ql3.model.errors import Damaged, Unsupported
 from ql3.model.tasks.plans import Plan
-from ql3.operations.operation import Call, Operation
+from ql3.operations.operation import Call, Operation, Result
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
+from ql3.qinglong.v2.open_api.route import Reply
 from ql3.store import conclusions
 from ql3.store import runs as run_store
 
@@ -66,17 +67,27 @@ def disable(call: Call, task_ids: list[str]) -> None:
     commit_each(call, task_ids, lambda task_id: call.prepared(tasks.disable, task_id=task_id))
 
 
-def call_each(call: Call, operation: Operation[Any, Any], task_ids: list[str]) -> None:
-    """Call an operation that takes one Task for each of these."""
+def call_each(call: Call, operation: Operation[Any, Result], task_ids: list[str]) -> list[Result]:
+    """Call an operation that takes one Task for each of these, and return the results."""
+    results: dict[str, Result] = {}
+
+    def act(task_id: str) -> None:
+        results[task_id] = call.nested(operation, task_id=task_id)
+
     ordered = sorted(task_ids)  # Heads are always locked in this order.
-    done = set(_for_each_readable(ordered, lambda task_id: call.nested(operation, task_id=task_id)))
-    set_audit_target(call, [task_id for task_id in task_ids if task_id in done])
+    _for_each_readable(ordered, act)
+    set_audit_target(call, [task_id for task_id in task_ids if task_id in results])
+    return list(results.values())
 
 
-def start(call: Call, task_ids: list[str]) -> None:
-    """Start a Run of each Task."""
+def start(call: Call, task_ids: list[str]) -> Reply:
+    """Start a Run of each Task. The answer to a job has `warnings` if a Blackout holds any."""
     conclusions.lock_with_followers(call.db, [call.key(task_id) for task_id in task_ids])
-    call_each(call, runs.start, task_ids)
+    results = call_each(call, runs.start, task_ids)
+    warnings = [warning for result in results for warning in result.warnings]
+    if warnings and call.rights.credential.is_unattended:
+        return Reply(fields={"warnings": warnings})
+    return Reply()
 
 
 def stop(call: Call, task_ids: list[str]) -> None:

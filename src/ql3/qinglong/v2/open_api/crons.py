@@ -20,7 +20,7 @@ from ql3.qinglong.v2.open_api import batches, cron_options, cron_search, rows
 from ql3.qinglong.v2.open_api.bodies import ById, Id, Ids, Labels, Query, Search
 from ql3.qinglong.v2.open_api.cron_options import CronEdit, NewCron
 from ql3.qinglong.v2.open_api.dates import row_dates
-from ql3.qinglong.v2.open_api.route import Duplicate, Row, route
+from ql3.qinglong.v2.open_api.route import Duplicate, Reply, Row, route
 from ql3.scripts import task_line
 from ql3.store import cron_list, definitions
 
@@ -209,9 +209,9 @@ def remove_labels(call: Call, body: Labels) -> None:
 
 
 @route("PUT /crons/run", "run.start")
-def run(call: Call, ids: Ids) -> None:
+def run(call: Call, ids: Ids) -> Reply:
     """Start a Run of each cron."""
-    batches.start(call, _task_ids(call, ids))
+    return batches.start(call, _task_ids(call, ids))
 
 
 @route("PUT /crons/stop", "run.stop")

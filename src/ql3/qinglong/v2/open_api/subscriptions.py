@@ -15,7 +15,7 @@ from ql3.qinglong.v2 import subscription_rows
 from ql3.qinglong.v2.open_api import batches, logs, rows
 from ql3.qinglong.v2.open_api.bodies import Body, ById, Id, Ids, NonEmpty, Query, Search
 from ql3.qinglong.v2.open_api.dates import row_dates
-from ql3.qinglong.v2.open_api.route import Row, route
+from ql3.qinglong.v2.open_api.route import Reply, Row, route
 from ql3.scripts.subscriptions import operations
 from ql3.scripts.subscriptions.definition import Subscription
 from ql3.scripts.subscriptions.line import PullCommand
@@ -207,9 +207,9 @@ def disable(call: Call, ids: Ids) -> None:
 
 
 @route("PUT /subscriptions/run", "run.start")
-def run(call: Call, ids: Ids) -> None:
+def run(call: Call, ids: Ids) -> Reply:
     """Start a pull of each subscription."""
-    batches.start(call, _task_ids(call, ids))
+    return batches.start(call, _task_ids(call, ids))
 
 
 @route("PUT /subscriptions/stop", "run.stop")

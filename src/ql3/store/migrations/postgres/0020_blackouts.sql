@@ -16,3 +16,6 @@ CREATE INDEX blackouts_by_end ON blackouts (over_at_ms, project_id);
 
 -- A Blackout has put the Run off for as long as this equals not_before_ms.
 ALTER TABLE runs ADD COLUMN held_until_ms BIGINT;
+
+-- A webhook or a job started the Run, so it waits for a Blackout as a start by hand does not.
+ALTER TABLE runs ADD COLUMN unattended BOOLEAN NOT NULL DEFAULT FALSE;
