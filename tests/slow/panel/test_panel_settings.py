@@ -202,7 +202,9 @@ def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_rev
     sign_in(weak, "owner", "wrong horse")
     expect(message(weak)).to_contain_text("is wrong")
     sign_in(weak, "owner", "correct horse")
-    expect(weak.locator("main").locator("button, .button")).to_have_text(["Run now"])
+    expect(weak.locator("main").locator("button, .button")).to_have_text(
+        ["Run now", "Run for a time…"]
+    )
     assert weak.request.get("task/edit?id=job").status == 403
     assert post(weak, "do", operation="task.disable", taskId="job") == 403
     assert post(weak, "scripts/new", name="job.sh") == 403
