@@ -2,15 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 from support.browser import PHONE, link, press, row
 
-YEARLY = ("--cron", "0 0 1 7 *", "--tz", "UTC")
-
 
 def test_a_stranded_follower_is_explained_by_name_and_fits_a_phone(panel, site):
-    site.ql3("task", "add", "yearly", *YEARLY, "--", "true")
+    site.ql3("task", "add", "hourly", "--every", "1h", "--", "true")
+    later = (datetime.now(UTC) + timedelta(hours=3)).isoformat(timespec="seconds")
+    site.ql3("blackout", "add", "window", "--from", later, "--lasting", "2h")
     site.ql3("task", "add", "up", "--name", "Fetch", "--", "true")
     site.ql3("task", "add", "down", "--after", "up", "--", "true")
     site.ql3("task", "archive", "up")
@@ -19,6 +20,7 @@ def test_a_stranded_follower_is_explained_by_name_and_fits_a_phone(panel, site):
     expect(sentence).to_contain_text("it depends on Fetch, which is archived")
     assert sentence.bounding_box()["width"] > PHONE["width"] * 0.7
     legend = page.locator(".legend span").all()
+    assert len(legend) > 1
     assert len({entry.bounding_box()["height"] for entry in legend}) == 1
 
     page.goto("task?id=down")

@@ -125,6 +125,7 @@ def test_a_role_may_read_exactly_what_the_table_grants_it(served, role):
         "taskId": "none",
         "triggerId": "none",
         "runId": 999,
+        "backfillId": 999,
         "name": "NONE",
         "path": "none",
         "folder": "none",
