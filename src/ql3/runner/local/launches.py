@@ -24,7 +24,8 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     account = accounts.find(spec.account or settings.job_user)
     scripts = deployment.scripts_of(spec.project_id)
     if spec.qinglong or (isinstance(spec.folder, AmongScripts) and not os.path.isdir(scripts)):
-        _share_scripts(deployment, scripts)  # A Project has no folder until something needs one.
+        # A Project has no folder until something needs one.
+        _share_scripts(deployment, spec.project_id)
 
     environment = login_environment(settings, account)
     start_folder = account.start_folder
@@ -94,11 +95,13 @@ def _working_directory(spec: JobSpec, *, default: str, scripts: str) -> str:
     return spec.folder or default
 
 
-def _share_scripts(deployment: Deployment, scripts: str) -> None:
+def _share_scripts(deployment: Deployment, project_id: str) -> None:
     """Let the jobs' account keep files beside a Project's scripts."""
+    project_folder = locations.project_ending(deployment, project_id)
     try:
         owner = script_files.owner_for(deployment.settings.job_user)
         with suppress(Conflict):  # A read-only folder fails only the jobs that write to it.
-            script_files.share(deployment.scripts, scripts.removeprefix(deployment.scripts), owner)
+            script_files.share(deployment.scripts, project_folder, owner)
     except (Ql3Error, OSError):
+        scripts = deployment.scripts_of(project_id)
         raise CannotLaunch(Problem("scripts_unusable", {"path": scripts})) from None

@@ -5,6 +5,7 @@ import sys
 
 import msgspec
 
+from ql3.deployment import locations
 from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
 from ql3.runner import children
 from ql3.runner.job_spec import JobSpec
@@ -29,7 +30,7 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, seen_scripts
     environment |= config.environment
     if confinement:
         environment["QL3_SANDBOXED"] = "1"
-        read = [*confinement.read, *_shared_paths(deployment, scripts), *config.read]
+        read = [*confinement.read, *_shared_paths(deployment, spec.project_id), *config.read]
         confinement = confinement._replace(read=read)
     return launch._replace(
         environment=environment,
@@ -59,10 +60,10 @@ def _locations(deployment: Deployment, scripts: str, environment: dict[str, str]
     }
 
 
-def _shared_paths(deployment: Deployment, scripts: str) -> list[str]:
+def _shared_paths(deployment: Deployment, project_id: str) -> list[str]:
     """Return what every QingLong job of a Project reads."""
     top = os.path.realpath(deployment.scripts)
-    project = top + scripts.removeprefix(deployment.scripts)
+    project = top + locations.project_ending(deployment, project_id)
     return [f"{top}/{RUNTIME}", f"{project}/{PACKAGES}", f"{project}/node_modules"]
 
 
