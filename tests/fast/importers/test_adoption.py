@@ -227,10 +227,12 @@ def test_mailto_keeps_its_recipients_apart_once_its_advice_is_followed(world, ad
 
 def test_a_task_that_was_adopted_without_its_mail_channel_is_told_how_to_get_it(adopt, monkeypatch):
     text = "MAILTO=ann@example.org\n@daily /opt/ann.sh\n"
-    options_of = crontab._Reader._options
+    options_of = crontab.reader.Reader._options
     with monkeypatch.context() as patch:
         patch.setattr(
-            crontab._Reader, "_options", lambda *given: replace(options_of(*given), channels=UNSET)
+            crontab.reader.Reader,
+            "_options",
+            lambda *given: replace(options_of(*given), channels=UNSET),
         )
         adopt(text)
     (line,) = adopt(text).lines

@@ -13,8 +13,8 @@ from ql3.model.errors import Invalid
 def low_limits(monkeypatch):
     monkeypatch.setattr(documents, "MAX_VALUES", 100)
     monkeypatch.setattr(documents, "MAX_COLLECTIONS", 20)
-    monkeypatch.setattr(crontab, "MAX_LINES", 100)
-    monkeypatch.setattr(crontab, "MAX_INHERITED", 100)
+    monkeypatch.setattr(crontab.reader, "MAX_LINES", 100)
+    monkeypatch.setattr(crontab.reader, "MAX_INHERITED", 100)
 
 
 @pytest.mark.parametrize("parse", [documents.parse_json, documents.parse_yaml])

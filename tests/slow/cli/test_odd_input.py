@@ -373,7 +373,7 @@ def test_long_words_in_a_crontab_are_read_or_refused(saved):
 def test_a_crontab_s_assignments_are_limited(saved, monkeypatch):
     path = saved("my.cron", "".join(f"A{number}=b\n" for number in range(300)) + "@daily c")
     assert "over 256 variables" in read_crontab(path).tasks[0].reasons[0]
-    monkeypatch.setattr(crontab, "MAX_ROWS", 299)
+    monkeypatch.setattr(crontab.reader, "MAX_ROWS", 299)
     with pytest.raises(Invalid, match="over 299 jobs or assignments"):
         read_crontab(path)
 

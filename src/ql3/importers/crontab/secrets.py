@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ql3.importers.crontab_lines import Assignment
+from ql3.importers.crontab.lines import Assignment
 
 _PUBLIC_NAME = re.compile(
     r"PATH|SHELL|HOME|LANG|LANGUAGE|LC_\w+|TZ|TERM|DISPLAY|TMPDIR|XDG_\w+|PYTHONPATH"

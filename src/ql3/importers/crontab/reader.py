@@ -1,21 +1,13 @@
-"""Reads a crontab, or a folder of them, into the Tasks that do what Debian's cron would."""
+"""Reads the lines of one crontab into rows."""
 
-import os
 import re
-from collections import Counter
-from typing import NamedTuple
 
 from msgspec import UNSET
 
-from ql3.importers import (
-    crontab_lines,
-    crontab_names,
-    crontab_percent,
-    crontab_secrets,
-    crontab_users,
-    schedules,
-    text,
-)
+from ql3.importers import schedules
+from ql3.importers.crontab import lines, names, percent, secrets, users
+from ql3.importers.crontab.format import Format
+from ql3.importers.crontab.names import UniqueNames
 from ql3.model import mail_channels, zones
 from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, error_context
@@ -25,7 +17,6 @@ from ql3.model.specs import TASK_BUDGET
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import ENV_NAME, VariableEntry
 
-MAX_SIZE = 64 << 20
 MAX_LINES = 1_000_000
 MAX_INHERITED = 4_000_000
 """Each job gets a copy of the assignments above it. This many copies fit in a file."""
@@ -40,100 +31,10 @@ _CRON_SETTINGS = (
     "RANDOM_DELAY",
 )
 """The assignments that instruct cron itself, and are not passed on to jobs."""
-_FILE_NAME = re.compile(r"[A-Za-z0-9_-]+")
-"""The files of a folder that cron reads."""
-_WRITABLE_BY_OTHERS = 0o022
 _MAX_FILE_LABEL_LENGTH = 32
 
 
-class Format(NamedTuple):
-    """What a crontab does not say about itself."""
-
-    timezone: str
-    system: bool
-    """Whether each line has a user column."""
-    local: bool = True
-    """Whether the jobs will run on this machine, so that its accounts can be checked."""
-
-
-def read(path: str, form: Format, now_ms: int) -> Source:
-    """Read a file, a folder, or standard input for `-`."""
-    with error_context("--tz"):
-        form = form._replace(timezone=zones.canonical(form.timezone))
-    if os.path.isdir(path):
-        return _read_folder(path, form, now_ms)
-    return _read_file(path, form, now_ms)
-
-
-def _read_file(path: str, form: Format, now_ms: int) -> Source:
-    if path == "-":
-        source = Source(name="crontab on standard input")
-        file_name = "stdin"
-    else:
-        source = Source(name=os.path.abspath(path))
-        file_name = os.path.basename(path)
-    reader = _Reader(source, form, now_ms, _UniqueNames(), file_name=file_name)
-    with error_context(Message("standard input") if path == "-" else file_name):
-        reader.read(text.read(path, MAX_SIZE))
-    if source.tasks and not form.system:
-        source.notes.append(
-            Message(
-                "With no user column, the jobs run as the daemon's account, "
-                "or the setting job_user."
-            )
-        )
-    return source
-
-
-def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
-    if not form.system:
-        raise Invalid("the files of a folder such as /etc/cron.d have a user column; add --system")
-    source = Source(name=os.path.abspath(folder))
-    names = _UniqueNames()
-    for file_name in sorted(os.listdir(folder)):
-        path = os.path.join(folder, file_name)
-        note = _why_cron_skips(path)
-        if note:
-            source.notes.append(note)
-            continue
-        reader = _Reader(
-            source, form, now_ms, names, file_name=file_name, row_prefix=f"{file_name}:"
-        )
-        try:
-            reader.read(text.read(path, MAX_SIZE))
-        except Invalid as error:
-            source.tasks.append(TaskRow(row=file_name, verdict="broken", reasons=[error.message]))
-    return source
-
-
-def _why_cron_skips(path: str) -> Message | None:
-    """Return the note for an entry of a folder that cron would not read."""
-    name = os.path.basename(path)
-    if not _FILE_NAME.fullmatch(name) or not os.path.isfile(path):
-        return Message(
-            "Skipped {name}: cron reads only files named with letters, digits, _ and -.", name=name
-        )
-    if os.stat(path).st_mode & _WRITABLE_BY_OTHERS:
-        return Message(
-            "Skipped {name}: cron ignores a file that its group or others may write.", name=name
-        )
-    return None
-
-
-class _UniqueNames:
-    """Numbers the names that occur more than once in a Source."""
-
-    def __init__(self) -> None:
-        self._uses: Counter[str] = Counter()
-
-    def take(self, name: str, *, separator: str) -> str:
-        """Return the name itself the first time, and after that with 2, 3 and so on."""
-        self._uses[name] += 1
-        number = self._uses[name]
-        return name if number == 1 else f"{name}{separator}{number}"
-
-
-class _Reader:
+class Reader:
     """Reads one file into a Source. An assignment is in force from its line on."""
 
     def __init__(
@@ -141,7 +42,7 @@ class _Reader:
         source: Source,
         form: Format,
         now_ms: int,
-        names: _UniqueNames,
+        unique_names: UniqueNames,
         *,
         file_name: str,
         row_prefix: str = "",
@@ -149,7 +50,7 @@ class _Reader:
         self._source = source
         self._form = form
         self._now_ms = now_ms
-        self._names = names
+        self._names = unique_names
         self._row_prefix = row_prefix
         self._file_label = re.sub(r"[^\w-]", "-", file_name)[:_MAX_FILE_LABEL_LENGTH]
         self._cron_settings: dict[str, str] = {}
@@ -180,7 +81,7 @@ class _Reader:
             comment = []
 
     def _read_line(self, row_id: str, line: str, comment: list[str]) -> None:
-        assignment = crontab_lines.parse_assignment(line)
+        assignment = lines.parse_assignment(line)
         if assignment:
             self._assign(row_id, assignment)
             return
@@ -191,11 +92,11 @@ class _Reader:
         except Invalid as error:
             row.judge("broken", error.message)
 
-    def _assign(self, row_id: str, assignment: crontab_lines.Assignment) -> None:
+    def _assign(self, row_id: str, assignment: lines.Assignment) -> None:
         name, value = assignment
         if name in _CRON_SETTINGS:
             self._cron_settings[name] = value
-        elif crontab_secrets.is_public(name):
+        elif secrets.is_public(name):
             self._environment[name] = value
         elif not ENV_NAME.fullmatch(name) or name.startswith("QL3_"):
             reason = Message("{name} cannot name a variable", name=name)
@@ -203,7 +104,7 @@ class _Reader:
         else:
             self._secrets[name] = self._add_variable(row_id, assignment)
 
-    def _add_variable(self, row_id: str, assignment: crontab_lines.Assignment) -> str:
+    def _add_variable(self, row_id: str, assignment: lines.Assignment) -> str:
         """Add a Variable's row, and return the Variable's name.
 
         No pattern matches that name, so only this file's jobs get the value.
@@ -228,33 +129,33 @@ class _Reader:
             raise Invalid(
                 "over {limit} variables are set above it; split the file", limit=TASK_BUDGET.entries
             )
-        job = crontab_lines.parse_job(line, has_user=self._form.system)
+        job = lines.parse_job(line, has_user=self._form.system)
 
         self._inherited += len(self._environment) + len(self._secrets)
-        secrets = dict(self._secrets)
-        leading_secrets, command = crontab_secrets.split_leading(job.command)
+        variables = dict(self._secrets)
+        leading_secrets, command = secrets.split_leading(job.command)
         for assignment in leading_secrets:
             name = assignment.name
-            secrets[name] = self._add_variable(row.row, assignment)
+            variables[name] = self._add_variable(row.row, assignment)
             reason = Message("{name} moves from the command into a Variable", name=name)
             row.judge("translated", reason)
         job = job._replace(command=command)
 
-        row.task_id = self._names.take(crontab_names.task_id(job), separator="-")
+        row.task_id = self._names.take(names.task_id(job), separator="-")
         schedules.add(row, " ".join(job.schedule), self._zone(row), self._now_ms)
         if job.user is None:
-            crontab_users.check_no_user(row, command, local=self._form.local)
+            users.check_no_user(row, command, local=self._form.local)
         else:
-            crontab_users.check_user(row, job.user, local=self._form.local)
-        if crontab_secrets.seems_to_hold_secret(command):
+            users.check_user(row, job.user, local=self._form.local)
+        if secrets.seems_to_hold_secret(command):
             reason = Message(
                 "the command seems to hold a secret; accepting stores it, unencrypted and for good"
             )
             row.judge("decision", reason)
 
-        row.options = self._options(crontab_percent.to_shell_line(row, command), secrets)
+        row.options = self._options(percent.to_shell_line(row, command), variables)
         row.options.user = job.user or UNSET
-        row.options.description = crontab_names.description(comment) or UNSET
+        row.options.description = names.description(comment) or UNSET
         self._explain_cron_settings(row)
 
     def _zone(self, row: TaskRow) -> str:
@@ -271,7 +172,7 @@ class _Reader:
         row.judge("translated", reason)
         return zone
 
-    def _options(self, shell_line: str, secrets: dict[str, str]) -> TaskOptions:
+    def _options(self, shell_line: str, variables: dict[str, str]) -> TaskOptions:
         """Return the options that run a line under the assignments that are in force."""
         shell = self._environment["SHELL"]
         is_supported_shell = shell in ("/bin/sh", "/bin/bash")
@@ -281,7 +182,7 @@ class _Reader:
             shell="/bin/bash" if shell == "/bin/bash" else UNSET,
             cwd=self._environment.get("HOME") or UNSET,
             env=dict(self._environment),
-            secrets=dict(secrets),
+            secrets=dict(variables),
             overlap="allow",
             notify="output" if channels else UNSET,
             channels=channels or UNSET,

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections import Counter
 from hashlib import sha256
 
-from ql3.importers.crontab_lines import JobLine
-from ql3.importers.crontab_secrets import seems_to_hold_secret
+from ql3.importers.crontab.lines import JobLine
+from ql3.importers.crontab.secrets import seems_to_hold_secret
 
 _FALLBACK_NAME = "job"
 _MAX_NAME_LENGTH = 32
@@ -44,6 +45,19 @@ _CRONTAB_SYNTAX = re.compile(
     re.VERBOSE,
 )
 _LETTER = re.compile(r"[^\W\d_]")
+
+
+class UniqueNames:
+    """Numbers the names that occur more than once in a Source."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def take(self, name: str, *, separator: str) -> str:
+        """Return the name itself the first time, and after that with 2, 3 and so on."""
+        self._uses[name] += 1
+        number = self._uses[name]
+        return name if number == 1 else f"{name}{separator}{number}"
 
 
 def task_id(job: JobLine) -> str:
