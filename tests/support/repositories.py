@@ -66,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(407, {"Proxy-Authenticate": 'Basic realm="proxy"'})
         elif server.login and self.headers["Authorization"] != basic(server.login):
             self._answer(401, {"WWW-Authenticate": 'Basic realm="git"'})
-        elif url.path.endswith(("/info/refs", "/git-upload-pack")):
+        elif server.smart and url.path.endswith(("/info/refs", "/git-upload-pack")):
             self._answer_as_git(url, body)
         elif file.is_file():
             self._answer(200, {}, file.read_bytes())
@@ -120,11 +120,13 @@ def hosting(folder, certificate=None):
 
     The server lists the path and body of each request in `requests`. A test may set `login` or
     `proxy_login` to demand one, and `meanwhile` to a function to call before each answer.
+    Without `smart`, git gets only plain files, which is its dumb protocol.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder = folder
         server.requests = []
         server.meanwhile = lambda: None
+        server.smart = True
         server.login = None
         server.proxy_login = None
         scheme = "https" if certificate else "http"

@@ -26,6 +26,8 @@ _MAX_PATH_BYTES = 900
 _STALL_SECONDS = 60
 """How long a server may send nothing."""
 _CHUNK_BYTES = 64 << 10
+_NEEDS_WHOLE_HISTORY = "does not support shallow"
+"""What git says of a server without `--depth`, such as one that hands out plain files."""
 
 # printf is built into the shell, so neither value is ever on a command line.
 _CREDENTIAL_HELPER = (
@@ -143,24 +145,39 @@ def _redacted_cause(error: BaseException) -> str:
 
 def _clone(line: PullCommand, secrets: Secrets, *, clone: str, known_hosts: str) -> None:
     """Make a bare clone of the branch's newest commit."""
-    command = ["git", "clone", "--quiet", "--bare", "--depth=1", "--template="]
+    arguments = ["--quiet", "--bare", "--single-branch", "--template="]
     if line.branch:
-        command.append(f"--branch={line.branch}")
+        arguments.append(f"--branch={line.branch}")
     # git ignores --depth for a plain path.
     url = f"file://{line.url}" if line.url.startswith("/") else line.url
-    command += ["--", url, clone]
+    arguments += ["--", url, clone]
     environment = _git_environment(line, secrets, known_hosts)
+    process = _git_clone(["--depth=1", *arguments], environment)
+    if process.returncode != 0 and _NEEDS_WHOLE_HISTORY in process.stderr:
+        print("The server cannot send the newest commit alone, so the whole history is fetched.")
+        process = _git_clone(arguments, environment)
+    print(process.stderr, end="")
+    if process.returncode == 0:
+        return
+    if "QL3_SANDBOXED" in os.environ:
+        _explain_sandbox(line, secrets)
+    raise Ql3Error("{url} cannot be cloned; git gives the reason above", url=line.url)
+
+
+def _git_clone(
+    arguments: list[str], environment: dict[str, str]
+) -> subprocess.CompletedProcess[str]:
+    """Run `git clone`, and collect its messages."""
     try:
-        process = subprocess.run(command, env=environment, check=False)
+        return subprocess.run(
+            ["git", "clone", *arguments],
+            env=environment,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            check=False,
+        )
     except FileNotFoundError:
         raise Ql3Error("git is not on the jobs' PATH; install it") from None
-    if process.returncode != 0 and "QL3_SANDBOXED" in os.environ:
-        _explain_sandbox(line, secrets)
-    if process.returncode != 0:
-        raise Ql3Error(
-            "{url} cannot be cloned; check the address, the branch and the credentials",
-            url=line.url,
-        )
 
 
 def _explain_sandbox(line: PullCommand, secrets: Secrets) -> None:
@@ -175,6 +192,7 @@ def _git_environment(line: PullCommand, secrets: Secrets, known_hosts: str) -> d
     """Return the environment of a clone, which carries its settings and its secrets."""
     environment = dict(os.environ)
     environment.pop("GIT_SSL_NO_VERIFY", None)
+    environment["LC_ALL"] = "C"  # One of git's messages is read, so none may be translated.
     environment["GIT_TERMINAL_PROMPT"] = "0"
     environment["GIT_SSH_COMMAND"] = _ssh_command(secrets, known_hosts)
     config = {
