@@ -19,6 +19,7 @@ from ql3.model.runs.run import Run
 from ql3.operations.runs import runs
 from ql3.operations.runs.starts import StartedRun
 
+_NO_FAILURE = ("succeeded", "idle")
 _CODES_WITH_REMEDY = ("denied_", "missing_")
 """How the codes start whose remedy is more than a look at the log, which was just printed."""
 
@@ -38,11 +39,12 @@ def started(session: Session, run: Run, wait: bool, warnings: Sequence[str] = ()
     session.show(detail, list)
     if detail.state != "succeeded":
         _explain_end(session, detail)
+    if detail.shown_state not in _NO_FAILURE:
         sys.exit(detail.exit_code or 1)
 
 
 def wait_for_all(session: Session, started_runs: Sequence[StartedRun]) -> None:
-    """Print the logs of several Runs one after another, and exit with 1 unless all succeed."""
+    """Print the logs of several Runs one after another, and exit with 1 if any fails."""
     canceller = _Canceller(session, [run.run_id for run in started_runs])
     details = []
     for run in started_runs:
@@ -52,8 +54,11 @@ def wait_for_all(session: Session, started_runs: Sequence[StartedRun]) -> None:
             _explain_end(session, detail)
         details.append(detail)
     session.show(details, list)
-    failed_ids = [detail.task_id for detail in details if detail.state != "succeeded"]
-    summary = f"{len(details) - len(failed_ids):,} of {len(details):,} succeeded."
+    failed_ids = [detail.task_id for detail in details if detail.shown_state not in _NO_FAILURE]
+    idle = sum(detail.shown_state == "idle" for detail in details)
+    summary = f"{len(details) - len(failed_ids) - idle:,} of {len(details):,} succeeded."
+    if idle:
+        summary = f"{idle:,} had nothing to do. {summary}"
     if failed_ids:
         note(display.printable(f"{summary} These did not: {', '.join(failed_ids)}."))
         sys.exit(1)

@@ -91,7 +91,7 @@ def list_runs(session: Session, limit: int, **filters: Any) -> None:
         (
             run.run_id,
             run.task_id,
-            State(run.state),
+            State(run.shown_state),
             format_exit_code(run.exit_code),
             session.time(run.due_at_ms),
             _lateness(run),

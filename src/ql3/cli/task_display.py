@@ -91,7 +91,7 @@ def details(session: Session, view: TaskView) -> Iterator[str]:
         ("Blackouts", ", ".join(view.blackouts)),
         ("Heard on", ", ".join(view.heard_on)),
         ("From", view.source),
-        ("Recent Runs", ", ".join(f"{run.run_id} {run.state}" for run in recent_runs)),
+        ("Recent Runs", ", ".join(f"{run.run_id} {run.shown_state}" for run in recent_runs)),
         ("Success due by", session.time(view.success_due_at_ms)),
     )
     for breach in view.breaches:

@@ -56,8 +56,8 @@ class Recorder:
         if not ended:
             return {}
         outcomes = {attempt.key: outcome for attempt, outcome in ended.items()}
-        recorded = set(endings.finish(self._db, self._schemas, self._node.name, outcomes, now_ms))
-        return {attempt: outcome for attempt, outcome in ended.items() if attempt.key in recorded}
+        recorded = endings.finish(self._db, self._schemas, self._node.name, outcomes, now_ms)
+        return {attempt: recorded[attempt.key] for attempt in ended if attempt.key in recorded}
 
     def release(self, recorded: Outcomes) -> None:
         """Tell the observer of committed outcomes, and have the runner forget their Attempts.

@@ -177,6 +177,7 @@ CAUSES = (
         ("cancelled", "replaced", "outdated", "discarded", "taken_over", "retry_taken_over"),
         listing=Listing("ql3 run list --state cancelled", "/runs"),
     ),
+    Cause(Message("{task} had nothing to do"), Message("{count} with nothing to do"), ("idle",)),
     Cause(
         Message("Notices were dropped"),
         Message("{count} × notices dropped"),

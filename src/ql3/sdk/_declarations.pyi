@@ -37,6 +37,7 @@ class Task(Declaration):
         retries: int = ...,
         retry_delay: str | timedelta | None = ...,
         delay: str | timedelta | None = ...,
+        idle_exit: int = ...,
         params: Mapping[str, str | None] = ...,
         locks: list[str] | tuple[str, ...] = ...,
         catch_up: str | timedelta | None = ...,

@@ -75,13 +75,13 @@ _UNDECIDED_TIMES = """
         ON t.project_id = k.project_id AND t.task_id = k.id}
     {lookup: runs r ON r.project_id = t.project_id AND r.trigger_id = t.trigger_id
         AND r.scheduled_for_ms >= $first_ms AND r.scheduled_for_ms <= $last_ms
-        AND r.cause = 'schedule' AND r.stop_reason = 'user'}
+        AND r.cause = 'schedule' AND r.stop_reason IN ('user', 'idle')}
     UNION
     SELECT r.due_at_ms
     FROM {keys:tasks}
     {lookup: runs r {index:runs_by_due_time} ON r.project_id = k.project_id AND r.task_id = k.id
         AND r.due_at_ms >= $first_ms AND r.due_at_ms <= $last_ms
-        AND r.cause <> 'schedule' AND r.stop_reason = 'user'}
+        AND r.cause <> 'schedule' AND r.stop_reason IN ('user', 'idle')}
     UNION
     SELECT e.due_at_ms
     FROM {keys:tasks}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from ql3.model.errors import Ql3Error
-from ql3.model.runs.endings import DEFAULT_NOTIFY, advance, times_of
+from ql3.model.runs.endings import DEFAULT_NOTIFY, advance, is_idle, times_of
 from ql3.model.runs.run import FAILURES, AttemptState, Outcome, Run
 from ql3.model.tasks.commands import Command
 from ql3.model.tasks.definitions import Schemas, Task
@@ -53,8 +53,8 @@ class _EndedAttempt(msgspec.Struct, kw_only=True):
 
 def finish(
     db: Database, schemas: Schemas, node: str, outcomes: dict[AttemptKey, Outcome], now_ms: int
-) -> list[AttemptKey]:
-    """Record the outcomes of Attempts, and return those recorded. The others had ended already."""
+) -> dict[AttemptKey, Outcome]:
+    """Record the outcomes of Attempts, and return them as recorded. Others had ended already."""
     run_ids = [run_id for run_id, _ in outcomes]
     task_keys = _tasks_of(db, run_ids)
     followers = trigger_events.followers_of(db, task_keys)
@@ -64,7 +64,7 @@ def finish(
     for run, task in runs.with_revisions(db, run_ids):
         outcome = outcomes.get((run.run_id, run.attempt))
         if run.state == "running" and outcome:
-            endings.append(_Ending(run, outcome, _command(schemas, task)))
+            endings.append(_ending(run, outcome, _command(schemas, task)))
     _save_attempts(db, endings, now_ms)
 
     for run, outcome, command in endings:
@@ -76,6 +76,8 @@ def finish(
     # its earlier Attempts did.
     conclusive = [ending for ending in endings if ending.run.state in ("succeeded", *FAILURES)]
     cancelled = [run for run in advanced if run.state == "cancelled"]
+    if idle := [run for run in cancelled if run.stop_reason == "idle"]:
+        runs.save_takeovers(db, idle)
     concluded = cancellations.restore_failures(db, cancelled, now_ms)
     concluded += map(_conclusion, conclusive)
     conclusions.record(db, concluded, followers=followers, now_ms=now_ms)
@@ -92,7 +94,15 @@ def finish(
         for title, text in outcome.messages
     ]
     notices.pass_on_all(db, new_messages)
-    return [(ending.run.run_id, ending.run.attempt) for ending in endings]
+    return {(run.run_id, run.attempt): outcome for run, outcome, _ in endings}
+
+
+def _ending(run: Run, outcome: Outcome, command: Command | None) -> _Ending:
+    """Return an Attempt's ending. An idle job ends as cancelled: no success, and no failure."""
+    if is_idle(outcome, command):
+        run.stop_reason = run.stop_reason or "idle"
+        outcome = outcome._replace(state="cancelled")
+    return _Ending(run, outcome, command)
 
 
 def _may_be_expected(ending: _Ending, head: TaskHead) -> bool:

@@ -7,7 +7,16 @@ import msgspec
 
 from ql3.model.errors import NotFound
 from ql3.model.fields import Record
-from ql3.model.runs.run import FAILURES, Attempt, Followed, Run, RunState, UnfinishedRun
+from ql3.model.runs.run import (
+    FAILURES,
+    Attempt,
+    Followed,
+    Run,
+    RunState,
+    StopReason,
+    UnfinishedRun,
+    shown_state,
+)
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import Stored
 from ql3.store import messages
@@ -20,6 +29,12 @@ class RunMark(Record):
     run_id: int
     state: RunState
     created_at_ms: int
+    stop_reason: StopReason | None = None
+
+    @property
+    def shown_state(self) -> str:
+        """Return the word for its state that people see."""
+        return shown_state(self.state, self.stop_reason)
 
 
 class _Progress(msgspec.Struct, kw_only=True):
@@ -190,7 +205,7 @@ def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key
     """
     rows = db.rows(
         """
-        SELECT t.project_id, t.task_id, t.run_id, t.state, t.created_at_ms
+        SELECT t.project_id, t.task_id, t.run_id, t.state, t.created_at_ms, t.stop_reason
         FROM {keys:tasks}
         {lookup: runs t {index:runs_of_task}
             ON t.project_id = k.project_id AND t.task_id = k.id
@@ -205,7 +220,12 @@ def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key
     )
     found = defaultdict(list)
     for row in rows:
-        mark = RunMark(run_id=row["run_id"], state=row["state"], created_at_ms=row["created_at_ms"])
+        mark = RunMark(
+            run_id=row["run_id"],
+            state=row["state"],
+            created_at_ms=row["created_at_ms"],
+            stop_reason=row["stop_reason"],
+        )
         found[row["project_id"], row["task_id"]].append(mark)
     return found
 

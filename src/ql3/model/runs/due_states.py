@@ -127,6 +127,8 @@ def standing_by_runs(runs: list[DueRun], began_ms: int) -> Standing | None:
     run = counted[-1].result
     if run.state in FAILURES:
         return Standing("failed", run.state, run.run_id)
+    if run.stop_reason == "idle":
+        return Standing("left_out", "idle", run.run_id)
     if run.stop_reason == "user":
         return Standing("left_out", "cancelled", run.run_id)
     return Standing(

@@ -9,6 +9,7 @@ _CODE_OF_STOP_REASON: dict[StopReason, str] = {
     "replaced": "replaced",
     "superseded": "outdated",
     "restored": "discarded",
+    "idle": "idle",
 }
 _EXIT_CODES_WITHOUT_A_JOB = (None, 126, 127)
 

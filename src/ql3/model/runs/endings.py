@@ -26,6 +26,15 @@ def times_of(run: Run, outcome: Outcome, now_ms: int) -> Times:
     return Times(started_at_ms, claimed_at_ms + outcome.end_offset_ms)
 
 
+def is_idle(outcome: Outcome, command: Command | None) -> bool:
+    """Return whether a job ended by itself, with the code that means it had nothing to do."""
+    if command is None or not command.idle_exit:
+        return False
+    return (
+        outcome.state == "failed" and not outcome.error and outcome.exit_code == command.idle_exit
+    )
+
+
 def advance(run: Run, outcome: Outcome, *, command: Command | None, now_ms: int) -> None:
     """Move a running Run on: to its end, to a retry, or back into the queue.
 

@@ -19,7 +19,9 @@ AttemptState = Literal[
 Containment = Literal["sandbox", "account", "none"]
 """What contained the job of a sandboxed Task: the sandbox, only `job_user`, or nothing."""
 
-StopReason = Literal["user", "replaced", "superseded", "restored"]
+StopReason = Literal["user", "replaced", "superseded", "restored", "idle"]
+"""Why a Run ends as cancelled. With `idle`, its own job said that it had nothing to do."""
+
 SkipReason = Literal[
     "missed",
     "overlap",
@@ -34,6 +36,11 @@ SkipReason = Literal[
 
 FAILURES = ("failed", "timed_out", "lost")
 """The states, of a Run or an Attempt, that count as a failure."""
+
+
+def shown_state(state: RunState, stop_reason: StopReason | None) -> str:
+    """Return the word for a Run's state that people see. Nobody cancelled an idle Run."""
+    return "idle" if state == "cancelled" and stop_reason == "idle" else state
 
 
 class Followed(Record, kw_only=True):
@@ -113,6 +120,11 @@ class Run(Record, kw_only=True):
 
     followed: Followed | None = None
     """Set for a follower's Run, and kept by its retries and takeovers."""
+
+    @property
+    def shown_state(self) -> str:
+        """Return the word for its state that people see."""
+        return shown_state(self.state, self.stop_reason)
 
     @property
     def handed_down(self) -> dict[str, str]:

@@ -93,6 +93,12 @@ SENTENCES = {
         Message("Run {run} of {task} was lost, so its result is unknown: {error}."),
         remedy="ql3 run retry {run}",
     ),
+    "idle": Wording(
+        Message(
+            "{task} started as Run {run} and had nothing to do, as its exit code {code} says. "
+            "That is neither a success nor a failure."
+        )
+    ),
     "cancelled": Wording(Message("Run {run} of {task} was cancelled on request.")),
     "replaced": Wording(Message("Run {run} of {task} was cancelled to make way for a newer one.")),
     "outdated": Wording(

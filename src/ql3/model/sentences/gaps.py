@@ -20,6 +20,10 @@ SENTENCES = {
         Message("The Runs of {task} were cancelled. The last is Run {run}."),
         remedy="ql3 run show {run}",
     ),
+    "gap_idle": Wording(
+        Message("The Runs of {task} had nothing to do. The last is Run {run}."),
+        remedy="ql3 run show {run}",
+    ),
     "gap_replaced": Wording(
         Message("The Runs of {task} were cancelled to make way for newer ones.")
     ),

@@ -38,6 +38,7 @@ CPU_TIME_BOUNDS = Meta(ge=SECOND, le=YEAR)
 CATCH_UP_BOUNDS = Meta(ge=MINUTE, le=YEAR)
 EXPECTATION_BOUNDS = Meta(ge=SECOND, le=2 * YEAR)
 NICE_BOUNDS = Meta(ge=0, le=19)
+EXIT_CODE_BOUNDS = Meta(ge=0, le=255)
 
 MAX_SANDBOX_PATHS = 64
 
@@ -144,6 +145,8 @@ class Command(QingLongCommand, omit_defaults=True):
     retries: Annotated[int, RETRIES_BOUNDS] = 0
     retry_delay_ms: Annotated[int, DELAY_BOUNDS] = 10 * SECOND
     delay_ms: Annotated[int, DELAY_BOUNDS] = 0
+    idle_exit: Annotated[int, EXIT_CODE_BOUNDS] = 0
+    """Unless it is 0, the exit code by which the job says that it had nothing to do."""
     variables: list[str] = []
     user: str | None = None
     node: str | None = None

@@ -33,6 +33,7 @@ from ql3.model.tasks.commands import (
     CATCH_UP_BOUNDS,
     CPU_TIME_BOUNDS,
     DELAY_BOUNDS,
+    EXIT_CODE_BOUNDS,
     EXPECTATION_BOUNDS,
     MEMORY_BOUNDS,
     NICE_BOUNDS,
@@ -203,6 +204,15 @@ class TaskOptions(Timing, kw_only=True):
             stored_as="delay_ms",
             flag=Flag(metavar="5m", help="Start at a random moment up to this much later."),
             field=FormField(label=Message("Random delay"), example="5m"),
+        ),
+    ] = UNSET
+    idle_exit: Annotated[
+        int | UnsetType,
+        Option(
+            value=Number(EXIT_CODE_BOUNDS),
+            stored_as="idle_exit",
+            flag=Flag(metavar="CODE", help="Means nothing to do: no success, and no failure."),
+            field=FormField(label=Message("Exit code for nothing to do")),
         ),
     ] = UNSET
     params: Annotated[
