@@ -16,7 +16,9 @@ def read(path: str) -> dict[str, str]:
     """Return the values in a file, or on standard input for `-`, by name."""
     values = {}
     with error_context(Message("standard input") if path == "-" else path):
-        for binding in parse_stream(StringIO(text.read(path, MAX_SIZE))):
+        content = text.read(path, MAX_SIZE, keep_bad_bytes=True)
+        for binding in parse_stream(StringIO(content)):
+            text.check_utf8(f"{binding.key}={binding.value}", first_line=_line_number(binding))
             with error_context(Message("line {line}", line=_line_number(binding))):
                 _check(binding)
             if binding.key and binding.value is not None:

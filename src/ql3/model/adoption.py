@@ -56,6 +56,10 @@ class TaskRow(SourceRow, kw_only=True):
     """Its id in QingLong 2.x, which the Open API goes on showing."""
     starts: bool = False
     """Whether it runs once on adoption."""
+    former_id: str | UnsetType = UNSET
+    """The id that an earlier release gave it, if that differs. A Task keeps the id that it has."""
+    unguarded_command: str | list[str] | UnsetType = UNSET
+    """Its command before its guards were translated, which is what an earlier release adopted."""
 
 
 class AppRow(SourceRow, kw_only=True):
@@ -70,6 +74,7 @@ class VariableRow(SourceRow, kw_only=True):
     name: str
     entries: list[VariableEntry]
     shared: bool = False
+    masked: bool = True
 
 
 class Source(Record, kw_only=True):

@@ -8,7 +8,11 @@ from typing import Any
 import msgspec
 
 _LATER_FIELDS: dict[str, dict[str, object]] = {
-    "adoption.apply": {"source.tasks.number": None, "source.variables.shared": False},
+    "adoption.apply": {
+        "source.tasks.number": None,
+        "source.variables.shared": False,
+        "source.variables.masked": True,
+    },
     "manifest.apply": {"manifest.leftOut": {"tasks": {}, "triggers": {}}},
     "task.edit": {"addTo": []},
     "variable.add_entry": {"masked": None, "shared": None},

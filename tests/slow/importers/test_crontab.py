@@ -237,7 +237,7 @@ def test_a_folder_is_read_file_by_file_without_those_that_cron_skips(tmp_path):
         (tmp_path / name).chmod(0o666 if name == "open" else 0o644)
     source = crontab.read(str(tmp_path), form, START)
     a, b, c = source.tasks
-    assert (a.row, b.row, c.row, c.verdict) == ("a:2", "b:1", "c", "broken")
+    assert (a.row, b.row, c.row, c.verdict) == ("a:2", "b:1", "c:1", "broken")
     assert (a.options.env["PATH"], b.options.env["PATH"]) == ("/a", "/usr/bin:/bin")
     assert [note.partition(":")[0] for note in source.notes] == [
         "Skipped a.dpkg-old",

@@ -37,7 +37,7 @@ def _read_file(path: str, form: Format, now_ms: int) -> Source:
         file_name = os.path.basename(path)
     reader = Reader(source, form, now_ms, UniqueNames(), file_name=file_name)
     with error_context(Message("standard input") if path == "-" else file_name):
-        reader.read(text.read(path, MAX_SIZE))
+        reader.read(text.read(path, MAX_SIZE, keep_bad_bytes=True))
     if source.tasks and not form.system:
         source.notes.append(
             Message(
@@ -63,7 +63,7 @@ def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
             source, form, now_ms, names, file_name=file_name, row_prefix=f"{file_name}:"
         )
         try:
-            reader.read(text.read(path, MAX_SIZE))
+            reader.read(text.read(path, MAX_SIZE, keep_bad_bytes=True))
         except Invalid as error:
             source.tasks.append(TaskRow(row=file_name, verdict="broken", reasons=[error.message]))
     return source

@@ -3,37 +3,30 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from hashlib import sha256
+from itertools import chain
 
+from ql3.importers.crontab import former_names, programs, shell
 from ql3.importers.crontab.lines import JobLine
 from ql3.importers.crontab.secrets import seems_to_hold_secret
+from ql3.model.adoption import TaskRow
 
 _FALLBACK_NAME = "job"
 _MAX_NAME_LENGTH = 32
 _DIGEST_LENGTH = 6
 _MAX_DESCRIPTION_LENGTH = 1000
 
-_COMMAND_SEPARATOR = re.compile(r"&&|\|\||;")
-_END_OF_ARGUMENTS = re.compile(r"[|<>%#]")
-_STARTS_LIKE_PROGRAM = re.compile(r"[A-Za-z/.~$\[]")
-_SHELL_KEYWORDS = {"if", "then", "else", "elif", "do", "exec"}
-_INCIDENTAL_COMMANDS = {"test", "[", "cd", "true", "fi", "done", "exit"}
-"""A command that starts with one of these says nothing about the job."""
-_WRAPPERS = {
-    "test",
-    "[",
-    "command",
-    "cd",
-    "nice",
-    "ionice",
-    "flock",
-    "env",
-    "sudo",
-    "sleep",
-    "timeout",
-}
-"""Programs that only prepare for the one that does the work."""
-_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node")
+_INTERPRETER = re.compile(r"(ba|da|a|k|z)?sh|python[\d.]*|php[\d.]*|perl|ruby|node(js)?")
+_INTERPRETER_OPTIONS_WITH_VALUE = ("-d", "-W", "-X", "-I", "-o")
+_INLINE_CODE = re.compile(r"-[a-z]*c|-[a-z]*[eE]|-r")
+_MESSENGERS = frozenset(("curl", "wget", "mail", "mailx", "sendmail", "logger", "ping"))
+"""These mostly report on the work, or wait for what it needs."""
+_CHORES = frozenset(
+    ("echo", "printf", "date", "cat", "tee", "mkdir", "touch", "rm", "chmod", "chown", "mount",
+     "umount", "ls", "yes")
+)  # fmt: skip
+_UNESCAPED_PERCENT = re.compile(r"(?<!\\)%")
 
 _CRONTAB_SYNTAX = re.compile(
     r"""
@@ -60,14 +53,18 @@ class UniqueNames:
         return name if number == 1 else f"{name}{separator}{number}"
 
 
-def task_id(job: JobLine) -> str:
-    """Return an id such as `backup-3fa9c1`, which does not depend on the line's place.
+def identify(row: TaskRow, job: JobLine, unique_names: UniqueNames) -> None:
+    """Give a row an id such as `backup-3fa9c1`, which does not depend on the line's place.
 
-    Adopting a file again finds its Tasks by these ids, so their form must never change.
+    Adopting a file again finds its Tasks by these ids, so each form that was released stays known.
     """
     identity = repr((job.schedule, job.user, job.command))
     digest = sha256(identity.encode()).hexdigest()[:_DIGEST_LENGTH]
-    return f"{_job_name(job.command)}-{digest}"
+    row.task_id = unique_names.take(f"{_job_name(job.command)}-{digest}", separator="-")
+    # The prefix has these numbered by themselves, as they were.
+    former = unique_names.take(f" {former_names.job_name(job.command)}-{digest}", separator="-")
+    if former.lstrip() != row.task_id:
+        row.former_id = former.lstrip()
 
 
 def description(comment: list[str]) -> str:
@@ -84,35 +81,53 @@ def description(comment: list[str]) -> str:
     return "\n".join(lines)[:_MAX_DESCRIPTION_LENGTH]
 
 
-def _job_name(shell_line: str) -> str:
-    """Return a name made from the last command in a line that does some work."""
-    for command in reversed(_COMMAND_SEPARATOR.split(shell_line)):
-        program = _main_program(command)
-        if program is not None:
-            stem, _, _ = program.partition(".")
-            slug = re.sub(r"[^\w-]+", "-", stem.lower()).strip("-")
-            return slug[:_MAX_NAME_LENGTH] or _FALLBACK_NAME
-    return _FALLBACK_NAME
+def _job_name(line: str) -> str:
+    """Return a name made from the first program in a line that does its real work."""
+    script = shell.parse(line)
+    if not script:
+        return former_names.job_name(line)
+    # What follows a % may be the command's input.
+    percent = _UNESCAPED_PERCENT.search(line)
+    end = percent.start() if percent else len(line)
+    candidates = [_name_of(each) for each in _workers(script, 0) if each.word.start < end]
+    name = min(candidates, key=lambda each: (each in _CHORES, each in _MESSENGERS), default="")
+    stem, *_ = re.split(r"[.%]", name.lstrip("."))
+    slug = re.sub(r"[^\w-]+", "-", stem.lower()).strip("-_")
+    return slug[:_MAX_NAME_LENGTH] or _FALLBACK_NAME
 
 
-def _main_program(command: str) -> str | None:
-    """Return the program that a command runs, or the script that its interpreter is given."""
-    names = _possible_programs(command)
-    if not names or names[0] in _INCIDENTAL_COMMANDS:
-        return None
-    for name in names:
-        if not (name in _WRAPPERS or _INTERPRETER.fullmatch(name) or name.endswith(".lock")):
-            return name
-    return None
+def _workers(script: shell.Script, depth: int) -> Iterator[programs.Invocation]:
+    """Yield the programs of a script that neither test, nor prepare, nor only start another."""
+    if depth > shell.MAX_DEPTH:
+        return
+    for pipeline in chain.from_iterable(script):
+        if programs.is_test(pipeline) or programs.is_preparation(pipeline):
+            continue
+        for command in pipeline.commands:
+            for body in command.bodies[1:] if _is_for_loop(command) else command.bodies:
+                yield from _workers(body, depth + 1)
+            if command.bodies:
+                continue
+            program = programs.invocations(command)[-1]
+            if inner := programs.inner_script(program):
+                yield from _workers(inner, depth + 1)
+            elif program.name != "exit":
+                yield program
 
 
-def _possible_programs(command: str) -> list[str]:
-    """Return the base name of each word in a command that could name a program."""
-    arguments, *_ = _END_OF_ARGUMENTS.split(command, maxsplit=1)
-    names = []
-    for quoted in arguments.split():
-        word = quoted.strip("\"'(){}")
-        name = os.path.basename(word)
-        if _STARTS_LIKE_PROGRAM.match(word) and "=" not in word and name not in _SHELL_KEYWORDS:
-            names.append(name)
-    return names
+def _is_for_loop(command: shell.Command) -> bool:
+    return bool(command.bodies) and command.words[0].text == "for"
+
+
+def _name_of(program: programs.Invocation) -> str:
+    """Return a program's name or, for an interpreter, that of its script or module."""
+    if not _INTERPRETER.fullmatch(program.name):
+        return program.name
+    previous = ""
+    for text in program.texts:
+        if _INLINE_CODE.fullmatch(text):
+            break
+        if not text.startswith("-") and previous not in _INTERPRETER_OPTIONS_WITH_VALUE:
+            return os.path.basename(text.strip("\"'"))
+        previous = text
+    return program.name

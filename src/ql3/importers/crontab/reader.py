@@ -4,18 +4,19 @@ import re
 
 from msgspec import UNSET
 
-from ql3.importers import schedules
-from ql3.importers.crontab import lines, names, percent, secrets, users
+from ql3.importers import schedules, text
+from ql3.importers.crontab import guards, lines, names, percent, secrets, settings, users
 from ql3.importers.crontab.format import Format
 from ql3.importers.crontab.names import UniqueNames
+from ql3.importers.crontab.unreadable import UnreadableLines
 from ql3.model import mail_channels, zones
-from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
+from ql3.model.adoption import MAX_ROWS, Source, TaskRow
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import check_size
 from ql3.model.messages import Message
 from ql3.model.specs import TASK_BUDGET
 from ql3.model.tasks.options import TaskOptions
-from ql3.model.variables import ENV_NAME, VariableEntry
+from ql3.model.variables import ENV_NAME
 
 MAX_LINES = 1_000_000
 MAX_INHERITED = 4_000_000
@@ -58,6 +59,7 @@ class Reader:
         # The Variable behind each name whose value may be a secret.
         self._secrets: dict[str, str] = {}
         self._inherited = 0
+        self._unreadable = UnreadableLines()
 
     def read(self, content: str) -> None:
         """Add a row for each job, and for each assignment that becomes a Variable."""
@@ -67,10 +69,10 @@ class Reader:
         for number, raw_line in enumerate(content.split("\n"), start=1):
             line = raw_line.strip()
             if line.startswith("#"):
-                comment.append(line.lstrip("# \t"))
+                comment.append(text.with_bad_bytes_replaced(line.lstrip("# \t")))
                 continue
             if line:
-                self._read_line(f"{self._row_prefix}{number}", line, comment)
+                self._read_line(number, line, comment)
             if len(self._source.tasks) > MAX_ROWS or len(self._source.variables) > MAX_ROWS:
                 raise Invalid("over {limit:,} jobs or assignments; split the file", limit=MAX_ROWS)
             if self._inherited > MAX_INHERITED:
@@ -80,17 +82,18 @@ class Reader:
                 )
             comment = []
 
-    def _read_line(self, row_id: str, line: str, comment: list[str]) -> None:
+    def _read_line(self, number: int, line: str, comment: list[str]) -> None:
+        row = TaskRow(row=f"{self._row_prefix}{number}")
         assignment = lines.parse_assignment(line)
-        if assignment:
-            self._assign(row_id, assignment)
-            return
-        row = TaskRow(row=row_id)
-        self._source.tasks.append(row)
         try:
-            self._read_job(row, line, comment)
+            if assignment:
+                self._unreadable.check_assignment(assignment, number)
+                self._assign(row.row, assignment)
+                return
+            self._read_job(row, self._unreadable.checked_job(row, line, number), comment)
         except Invalid as error:
             row.judge("broken", error.message)
+        self._source.tasks.append(row)
 
     def _assign(self, row_id: str, assignment: lines.Assignment) -> None:
         name, value = assignment
@@ -109,17 +112,8 @@ class Reader:
 
         No pattern matches that name, so only this file's jobs get the value.
         """
-        name, value = assignment
-        variable = self._names.take(f"cron.{self._file_label}.{name}", separator=".")
-        self._source.variables.append(
-            VariableRow(
-                row=row_id,
-                verdict="translated",
-                reasons=[Message("{name} may be a secret, so it becomes a Variable", name=name)],
-                name=variable,
-                entries=[VariableEntry(0, value)],
-            )
-        )
+        variable = self._names.take(f"cron.{self._file_label}.{assignment.name}", separator=".")
+        self._source.variables.append(settings.variable_row(row_id, assignment, variable))
         return variable
 
     def _read_job(self, row: TaskRow, line: str, comment: list[str]) -> None:
@@ -141,7 +135,7 @@ class Reader:
             row.judge("translated", reason)
         job = job._replace(command=command)
 
-        row.task_id = self._names.take(names.task_id(job), separator="-")
+        names.identify(row, job, self._names)
         schedules.add(row, " ".join(job.schedule), self._zone(row), self._now_ms)
         if job.user is None:
             users.check_no_user(row, command, local=self._form.local)
@@ -156,6 +150,7 @@ class Reader:
         row.options = self._options(percent.to_shell_line(row, command), variables)
         row.options.user = job.user or UNSET
         row.options.description = names.description(comment) or UNSET
+        guards.translate(row, row.options, has_util_linux=True)
         self._explain_cron_settings(row)
 
     def _zone(self, row: TaskRow) -> str:

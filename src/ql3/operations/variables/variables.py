@@ -270,7 +270,7 @@ def adopt(call: Call, rows: list[VariableRow]) -> None:
         taken.add(entry.entry_id)
 
     for row in rows:
-        editor.authorize(row.name, shared=row.shared, masked=True)
+        editor.authorize(row.name, shared=row.shared, masked=row.masked)
         editor.save(row.name, row.entries)
 
 
