@@ -17,9 +17,8 @@ def prepare(folder: Path) -> dict[str, str]:
     (folder / "x.sh").write_text("true\n")
     settings = [f'export SETTING_{number}=""\n' for number in range(100)]
     (folder / "config.sh").write_text("".join(settings))
-    task = folder / "bin" / "task"
-    task.parent.mkdir()
-    shutil.copyfile(Path(runtime.__file__).parent / "bin" / "task", task)
+    shutil.copytree(Path(runtime.__file__).parent, folder / "runtime")
+    task = folder / "runtime" / "bin" / "task"
     task.chmod(0o755)
     variables = {f"COOKIE_{number}": "c" * 200 for number in range(50)}
     return variables | {

@@ -195,7 +195,12 @@ def test_an_adopted_task_has_its_config_hooks_and_working_directory(
 
 
 @pytest.mark.parametrize(
-    ("words", "scheduled", "log"), [("", True, "slept 1\n"), ("now", True, ""), ("", False, "")]
+    ("words", "scheduled", "log"),
+    [
+        ("", True, "task: waits 1 s first, as RandomDelay in config.sh asks\nslept 1\n"),
+        ("now", True, ""),
+        ("", False, ""),
+    ],
 )
 def test_only_a_plain_scheduled_run_is_delayed(scripts, world, bench, words, scheduled, log):
     config = """

@@ -1,4 +1,4 @@
-# What `task` and `ql` both need, to find the scripts and to read the user's config.sh.
+# What `task` and `ql` both need, to find the scripts and to run the user's code in their shell.
 
 # The top of the Project's scripts. For a job that runs from a copy, dir_scripts names that copy.
 ql3_top=${dir_config%/*}
@@ -18,3 +18,52 @@ ql3_reads_config() {
     QL3_CONFIG_UNREAD=
     return 1
 }
+
+# Switches off the options that change what our code means, or a script's that does not expect them.
+ql3_reset_options() {
+    set +o errexit +o nounset +o xtrace +o verbose +o pipefail +o allexport +o noglob \
+        +o noclobber +o keyword +o monitor +o posix
+    IFS=$' \t\n'
+}
+
+# config.sh and the hooks run between ql3_before_user_code and ql3_after_user_code. Source them
+# outside any function, where `declare` would make locals.
+ql3_user_code=
+
+# Notes that the user's code runs next, under the name $1.
+ql3_before_user_code() {
+    ql3_user_code=$1
+    ql3_kept_scripts=$dir_scripts
+    ql3_kept_config=$dir_config
+    ql3_kept_folder=$PWD
+}
+
+# Undoes what the user's code may have done to the options and folders that we rely on.
+ql3_after_user_code() {
+    ql3_reset_options
+    ql3_user_code=
+    export dir_scripts=$ql3_kept_scripts dir_config=$ql3_kept_config
+    if [[ $PWD != "$ql3_kept_folder" ]]; then
+        builtin cd "$ql3_kept_folder"
+    fi
+}
+
+# Sets ql3_source to a path with the text of dir_config's file $1, without a BOM or CRLF line ends.
+ql3_open_user_file() {
+    local mark=$'\xEF\xBB\xBF' text descriptor
+    ql3_source=$dir_config/$1
+    if read -r -d $'\r' text <"$ql3_source" || [[ ${text:0:3} == "$mark"* ]]; then
+        exec {descriptor}< <(LC_ALL=C command sed "1s/^$mark//; s/"$'\r$//' "$ql3_source")
+        ql3_source=/dev/fd/$descriptor
+    fi
+}
+
+# For the trap on EXIT. It says so if the user's code has ended the job.
+ql3_report_early_end() {
+    if [[ $ql3_user_code ]]; then
+        echo "${0##*/}: the job ended in $ql3_user_code, so its command did not run" >&2
+    fi
+}
+
+ql3_reset_options # BASH_ENV or SHELLOPTS may have set some.
+trap ql3_report_early_end EXIT

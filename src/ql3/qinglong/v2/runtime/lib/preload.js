@@ -1,9 +1,15 @@
 // Runs first in a job's Node. It provides the large values, a stand-in for a missing sendNotify,
-// and QLAPI, and then runs the user's hook. It also runs in an npm that a script starts.
+// the packages and QLAPI, and then runs the user's hook. It also runs in a script's npm.
 
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
+
+const PACKAGES = ".ql3-packages/npm/node_modules";
+
+// Whether `task` started this process for its script. Threads load this file again.
+const isFirst = Boolean(process.env.QL3_FIRST);
+delete process.env.QL3_FIRST;
 
 // Adds the values that `task` could not export to process.env.
 function readLargeValues() {
@@ -11,8 +17,13 @@ function readLargeValues() {
   if (!descriptor) {
     return;
   }
-  const pairs = fs.readFileSync(Number(descriptor), "utf8").split("\0").slice(0, -1);
   delete process.env.QL3_VALUES_FD;
+  let pairs;
+  try {
+    pairs = fs.readFileSync(Number(descriptor), "utf8").split("\0").slice(0, -1);
+  } catch {
+    return; // A program between `task` and us has closed it.
+  }
   // They are not enumerable, since a child process that inherited them could not start.
   // Only a plain object can hold such properties.
   process.env = { ...process.env };
@@ -38,6 +49,52 @@ function provideSendNotify() {
       return fs.existsSync(usersCopy) ? usersCopy : path.join(__dirname, "sendNotify.js");
     }
   };
+}
+
+// Keeps a package.json at the top of the scripts from making ES modules of what all scripts share:
+// the user's sendNotify.js there, and the files of the configuration.
+function loadSharedFilesAsCommonJs() {
+  const { dir_config: config, dir_scripts: scripts } = process.env;
+  if (!config || !scripts) {
+    return;
+  }
+  const top = realPath(path.dirname(config));
+  const configPrefix = path.join(top, path.basename(config), "/");
+  const notifiers = [top, realPath(scripts)].map((folder) => path.join(folder, "sendNotify.js"));
+  const load = Module._extensions[".js"];
+  Module._extensions[".js"] = function (module, file) {
+    const isShared = file.startsWith(configPrefix) || notifiers.includes(file);
+    if (isShared && file.endsWith(".js") && module.id !== ".") {
+      return module._compile(fs.readFileSync(file, "utf8"), file);
+    }
+    return load.call(this, module, file);
+  };
+}
+
+// Lets `import` find the Project's packages where the link at the top of the scripts cannot: in a
+// script elsewhere, or if a node_modules of the user's has its place. The loader costs a thread.
+function providePackagesToImport() {
+  const script = process.argv[1];
+  if (!script || !process.env.dir_config || !Module.register) {
+    return;
+  }
+  const top = realPath(path.dirname(process.env.dir_config));
+  const packages = path.join(top, PACKAGES);
+  const isBelowLink = realPath(script).startsWith(`${top}/`);
+  const isLinked = isBelowLink && realPath(path.join(top, "node_modules")) === packages;
+  const isUsers = isBelowLink || isFirst;
+  if (isUsers && !isLinked && fs.existsSync(packages) && require("worker_threads").isMainThread) {
+    const loader = require("url").pathToFileURL(path.join(__dirname, "packages_loader.mjs"));
+    Module.register(loader.href, { data: packages });
+  }
+}
+
+function realPath(file) {
+  try {
+    return fs.realpathSync(file);
+  } catch {
+    return file;
+  }
 }
 
 // Returns where the job's agent listens, the line to send it first, and what it must answer.
@@ -125,18 +182,24 @@ function keepNpmInFolder() {
 
 // Runs task_before.js, but only in the process that `task` started.
 function runHook() {
-  if (!process.env.QL3_FIRST) {
+  if (!isFirst) {
     return;
   }
-  delete process.env.QL3_FIRST;
   const hook = path.join(process.env.dir_config, "task_before.js");
-  if (fs.existsSync(hook)) {
+  if (!fs.existsSync(hook)) {
+    return;
+  }
+  try {
     require(hook);
+  } catch (error) {
+    console.error("task: task_before.js failed. The script runs all the same.\n", error);
   }
 }
 
 readLargeValues();
 provideSendNotify();
+loadSharedFilesAsCommonJs();
+providePackagesToImport();
 provideApi();
 keepNpmInFolder();
 runHook();
