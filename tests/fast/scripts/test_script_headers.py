@@ -47,7 +47,22 @@ SHAPES = dict.fromkeys(DAILY.splitlines(), "12 8 * * *") | {
     "cron: 一天一次": None,
     "cron: 12 8 * *": None,
     "cron: 61 8 * * *": None,
+    "cron @hourly": "0 * * * *",
+    "0 58 9,17 * * * (开抢前两分钟)": "0 58 9,17 * * *",
 }
+ATTEMPTS = """12 25 * * * demo.js
+12 25 1 1 * demo.js, tag=Demo
+12 8 * * demo.js
+12 8* * * https://example.org/demo.js
+12 25 * * *
+ * 12 25 * * *
+ * 12 8 * * in the morning
+cron 61 8 * * *
+cron "12 25 * * *" script-path=other.js
+cron "每天一次" script-path=demo.js
+Demo = type=cron,script-path=demo.js, cronexpr="12 8 * *"
+ * @cron every morning"""
+SHAPES |= dict.fromkeys(ATTEMPTS.splitlines())
 WAYS_TO_SAVE = [
     str.encode,
     lambda text: text.replace("\n", "\r\n").encode(),
@@ -75,7 +90,23 @@ def test_the_scripts_own_name_wins_then_a_label_then_times_alone():
 
 
 @pytest.mark.parametrize(
-    "code", ["/* * * * * */", "x = [1 2 3 4 5]", "cron = load()", "  cron: options.cron,", "\0\xff"]
+    "code",
+    [
+        "/* * * * * */",
+        "x = [1 2 3 4 5]",
+        "cron = load()",
+        "  cron: options.cron,",
+        "\0\xff",
+        "60 * 60 * 1000",
+        "2 ** 3 ** 2",
+        "10 20 30 40 50",
+        "1 2 3 4 5 are the steps",
+        " * * * * * * Version 2 * * *",
+        "# cron runs this",
+        "@cron.route('/')",
+        "@crontab(minute=1)",
+        "x = 2 * 3 // see demo.js",
+    ],
 )
 def test_code_is_no_header(code):
     assert headers.read("demo.js", code.encode("latin-1")) == Header(

@@ -30,7 +30,14 @@ _LABEL = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_TAG_OR_QUOTE = re.compile(r"""[*\s]*(?:@cron\s|cron\s+['"])""", re.IGNORECASE)
+"""As in `@cron daily` and `cron "daily"`."""
 _STARTS_LIKE_EXPRESSION = re.compile(r"[\s#/]*+[\d*]")
+_FIELDS = re.compile(r"[\d*][\d*?/\\,，\s-]*")
+"""What may be meant as an expression, however many fields it has and whatever their values."""
+_TWO_STARS = re.compile(r"\*\s+[*?]")
+"""Most expressions have these, and no arithmetic does."""
+_FIELDS_OF_EXPRESSION = 5
 _COMMENT_MARKS = re.compile(r"^\s*(?:/\*+|//+|#+)\s*|\s\*+/\s*$")
 _LEADING_STAR = re.compile(r"\*\s")
 _FILE_NAME_AND_OPTIONS = re.compile(r"\S+\.\w+(,.*)?")
@@ -67,7 +74,8 @@ class _Rank(IntEnum):
     BEFORE_FILE_NAME = auto()  # 12 8 * * * sign.js
     LABELLED = auto()  # cron: 12 8 * * *
     ALONE = auto()  # 12 8 * * *
-    UNREADABLE = auto()  # cron: every morning
+    BEFORE_REMARK = auto()  # 12 8 * * * (before the shop opens)
+    UNREADABLE = auto()  # cron: every morning, or 12 25 * * * sign.js
 
 
 class _Candidate(NamedTuple):
@@ -121,7 +129,7 @@ def _without_comment_marks(line: str) -> str:
 
 
 def _candidate(line: str, file_name: str) -> _Candidate | None:
-    return _from_expression(line, file_name) or _from_label(line)
+    return _from_expression(line, file_name) or _from_label(line) or _from_attempt(line, file_name)
 
 
 def _from_expression(line: str, file_name: str) -> _Candidate | None:
@@ -133,23 +141,53 @@ def _from_expression(line: str, file_name: str) -> _Candidate | None:
     rest = line[match.end() :]
     if file_name in rest:
         return _Candidate(_Rank.BEFORE_FILE_NAME, cron)
-    if any(label.end() == match.start() for label in _LABEL.finditer(line)):
+    if _follows_label(match):
         return _Candidate(_Rank.LABELLED, cron)
+    if match.start() != 0 or _is_ornament(cron):
+        return None
     rest = rest.strip()
-    is_alone = match.start() == 0 and (not rest or _FILE_NAME_AND_OPTIONS.fullmatch(rest))
-    # Five bare stars are more likely a comment's ornament.
-    if is_alone and cron != "* * * * *":
+    if not rest or _FILE_NAME_AND_OPTIONS.fullmatch(rest):
         return _Candidate(_Rank.ALONE, cron)
+    # A first star may be a block comment's, and would make the script run every minute.
+    if _TWO_STARS.search(cron) and not _LEADING_STAR.match(cron):
+        return _Candidate(_Rank.BEFORE_REMARK, cron)
     return None
 
 
+def _from_attempt(line: str, file_name: str) -> _Candidate | None:
+    """Rank a line that has fields where an expression would stand, though they make none."""
+    if "*" not in line:
+        return None
+    for match in _FIELDS.finditer(line):
+        fields = match[0]
+        if "*" not in fields or _is_ornament(fields):
+            continue
+        is_announced = _follows_label(match) or file_name in line[match.end() :]
+        if is_announced and len(fields.split()) >= _FIELDS_OF_EXPRESSION:
+            return _Candidate(_Rank.UNREADABLE, cron=None)
+        if (is_announced or match.start() == 0) and _TWO_STARS.search(fields):
+            return _Candidate(_Rank.UNREADABLE, cron=None)
+    return None
+
+
+def _follows_label(match: re.Match[str]) -> bool:
+    return any(label.end() == match.start() for label in _LABEL.finditer(match.string))
+
+
+def _is_ornament(fields: str) -> bool:
+    """Return whether fields hold no number, so that they more likely decorate a comment."""
+    return not fields.strip("*/- \t")
+
+
 def _from_label(line: str) -> _Candidate | None:
-    """Rank a line that starts with `cron:`, and goes on with something other than fields."""
+    """Rank a line that starts with a label, and goes on with something other than fields."""
     label = _LABEL.search(line)
-    if label is None or not label["separator"] or line[: label.start()].strip("@* \t"):
+    if label is None or line[: label.start()].strip("@* \t"):
         return None
     value = line[label.end() :].strip("'\", ").lower()
     if value in cron_syntax.MACROS:
         return _Candidate(_Rank.LABELLED, cron_syntax.MACROS[value])
+    if not label["separator"] and not _TAG_OR_QUOTE.match(line):
+        return None  # A sentence may start with the word too.
     is_code = label["separator"] == "=" or line.endswith((",", ";", "{"))
     return None if is_code else _Candidate(_Rank.UNREADABLE, cron=None)
