@@ -48,7 +48,8 @@ def create_app(backend: Backend) -> ASGIApp:
     app.router.redirect_slashes = False
     app.state.backend = backend
     app.state.base = base
-    return _without_base_path(_with_headers(_quiet_at_shutdown(app)), base)
+    with_cors = qinglong_api.with_cors(_quiet_at_shutdown(app))
+    return _without_base_path(_with_headers(with_cors), base)
 
 
 def _without_base_path(app: ASGIApp, base: str) -> ASGIApp:

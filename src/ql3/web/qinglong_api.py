@@ -1,13 +1,16 @@
 """QingLong 2.x's Open API over HTTP. It takes apps' tokens only."""
 
+import re
 from typing import Any
 
 import msgspec
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.datastructures import UploadFile
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ql3 import __version__
 from ql3.model.errors import LockedOut, Ql3Error, Unauthenticated
@@ -15,14 +18,17 @@ from ql3.model.messages import Message
 from ql3.operations.access import apps
 from ql3.operations.service import Service
 from ql3.qinglong.v2 import open_api
-from ql3.qinglong.v2.open_api import route, subscriptions, system
+from ql3.qinglong.v2.open_api import forms, route, subscriptions, system
 from ql3.qinglong.v2.open_api.route import Declined, Malformed
 from ql3.web.api import as_json
 from ql3.web.backend import Endpoint, address, backend, read_body, read_form
 
 _BODY_LIMIT = 12 << 20
+_FORM = "application/x-www-form-urlencoded"
+_STARTS_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _MAX_QUOTED_PATH = 200
 _ALL_METHODS = ["GET", "POST", "PUT", "DELETE", "PATCH"]
+_SAMPLE_LISTS = ("/open/configs/samples", "/open/configs/samples/")
 
 
 class _Digits(StringConvertor):
@@ -34,7 +40,8 @@ class _Digits(StringConvertor):
 def routes() -> list[Route]:
     """Return the routes under `/open`, and 2.x's health check."""
     register_url_convertor("digits", _Digits())
-    served = []
+    # These would be taken for the names of files.
+    served = [Route(path, _unsupported) for path in _SAMPLE_LISTS]
     for target in open_api.ROUTES:
         path = target.path.replace(":int}", ":digits}")
         served += _open_routes(target.method, path, _endpoint(target))
@@ -45,6 +52,22 @@ def routes() -> list[Route]:
         Route("/open/{rest:path}", _unsupported, methods=_ALL_METHODS),
         Route("/api/health", _health),
     ]
+
+
+def with_cors(app: ASGIApp) -> ASGIApp:
+    """Let pages of any origin call the routes under `/open`, and no others.
+
+    Those routes read no cookie, and a browser is never told that it may send one.
+    """
+    with_any_origin = CORSMiddleware(
+        app, allow_origins=["*"], allow_methods=_ALL_METHODS, allow_headers=["*"]
+    )
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        chosen = with_any_origin if scope["path"].startswith("/open/") else app
+        await chosen(scope, receive, send)
+
+    return middleware
 
 
 def _open_routes(method: str, path: str, endpoint: Endpoint) -> list[Route]:
@@ -107,9 +130,19 @@ def _response(reply: dict[str, Any]) -> Response:
 
 
 async def _body(request: Request) -> Any:
-    """Read a JSON body, or a form that uploads exported Variables or a script."""
-    if not request.headers.get("content-type", "").startswith("multipart/"):
-        return _decode(await read_body(request, _BODY_LIMIT))
+    """Read a body of JSON, or a form."""
+    content_type = request.headers.get("content-type", "").lower()
+    if content_type.startswith("multipart/"):
+        return await _multipart_body(request)
+    content = await read_body(request, _BODY_LIMIT)
+    # `curl -d` calls JSON a form too.
+    if content_type.startswith(_FORM) and not _STARTS_LIKE_JSON.match(content):
+        return forms.decode(content)
+    return _decode(content)
+
+
+async def _multipart_body(request: Request) -> Any:
+    """Read a form that uploads exported Variables or a script."""
     form = await read_form(request, _BODY_LIMIT)
     try:
         exported = form.get("env")

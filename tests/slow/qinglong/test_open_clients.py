@@ -222,3 +222,57 @@ def test_a_cron_that_an_app_made_can_use_qlapi(served, http):
     http.put("/open/crons/run", json=[number])
     idle(lambda: http.get(f"/open/crons/{number}").json()["data"])
     assert "answer 200" in http.get(f"/open/crons/{number}/log").json()["data"]
+
+
+def test_forms_are_taken_as_2x_takes_them(http):
+    form = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
+    created = http.post("/open/envs", content='[{"name": "FORM", "value": "a"}]', headers=form)
+    (row,) = created.json()["data"]
+    cookie = "key=a+b; pin=%E7 签&到"
+    fields = {"id": row["id"], "name": "FORM", "value": cookie, "remarks": ""}
+    assert http.put("/open/envs", data=fields).json()["data"]["value"] == cookie
+
+    cron = {"command": "task form.py", "schedule": "0 0 29 2 *"}
+    cron["extra_schedules[0][schedule]"] = "1 0 29 2 *"
+    for labels in (
+        {"labels": ["a", "b"]},
+        {"labels[]": ["a", "b"]},
+        {"labels[1]": "b", "labels[0]": "a"},
+    ):
+        added = http.post("/open/crons", data=cron | labels).json()["data"]
+        assert sorted(added["labels"]) == ["a", "b"]
+        assert added["extra_schedules"] == [{"schedule": "1 0 29 2 *"}]
+        assert http.request("DELETE", "/open/crons", json=[added["id"]]).status_code == 200
+
+    for bad in ("value=%ff", "a=1&" * 2000, "id=1&id[a]=2&id[][]=3", "a" + "[b]" * 5000, "=", ""):
+        refusal = http.put("/open/envs", content=bad, headers=form).json()
+        assert refusal["message"] == "Validation failed"
+    assert http.request("DELETE", "/open/envs", json=[row["id"]]).status_code == 200
+
+
+def test_other_origins_may_call_the_open_api_alone_and_without_cookies(served, http):
+    origin = {"Origin": "https://shop.example"}
+    preflight = origin | {
+        "Access-Control-Request-Method": "PUT",
+        "Access-Control-Request-Headers": "authorization,content-type",
+    }
+    browser = served.signed_in()
+    allowed = browser.options("/open/envs", headers=preflight)
+    assert allowed.headers["access-control-allow-headers"] == "authorization,content-type"
+    assert "PUT" in allowed.headers["access-control-allow-methods"]
+    answers = [allowed, *(client.get("/open/envs", headers=origin) for client in (http, browser))]
+    assert [answer.status_code for answer in answers] == [200, 200, 401]
+    for answer in answers:
+        assert answer.headers["access-control-allow-origin"] == "*"
+        assert "access-control-allow-credentials" not in answer.headers
+    for path in ("/tasks", "/login", "/api/v1/status", "/api/health", "/opening"):
+        for answer in (browser.options(path, headers=preflight), browser.get(path, headers=origin)):
+            assert "access-control-allow-origin" not in answer.headers
+
+
+def test_what_2x_keeps_elsewhere_does_not_read_as_an_empty_file(http):
+    for path in ("/open/configs/samples", "/open/configs/samples/"):
+        assert "does not support" in http.get(path).json()["message"]
+    for name in ("sample/config.sample.sh", "data/scripts/notify.py", "auth.json"):
+        assert http.get("/open/configs/detail", params={"path": name}).status_code == 400
+        assert http.post("/open/configs/save", json={"name": name}).status_code == 400

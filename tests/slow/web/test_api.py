@@ -33,6 +33,7 @@ PUBLIC_ROUTES = {
     "GET /open/system",
     "GET /open/auth/token",
     # The answer to the routes of 2.x that ql3 lacks.
+    "GET /open/configs/samples",
     "GET /open/1",
     "POST /open/1",
     "PUT /open/1",

@@ -22,6 +22,8 @@ _HIDDEN_EVERYWHERE = {"node_modules", "__pycache__", ".git"}
 _HIDDEN_AT_TOP = {CONFIG, "projects", *_HIDDEN_EVERYWHERE}
 _MAX_FOLDER_ITEMS = 100_000
 _MAX_TREE_DEPTH = 16
+_WRITTEN_BY_2X = {"auth.json", "token.json", "crontab.list", "env.sh", "env.js", "env.py"}
+"""The files that 2.x itself writes among its configuration, and does not hand out."""
 
 
 class InFolder(Query, kw_only=True):
@@ -214,8 +216,17 @@ def config_files(call: Call, query: Query) -> list[Row]:
     return [{"title": name, "value": name} for name in sorted(names)]
 
 
+def _config_path(name: str) -> str:
+    """Return the path of a file of the configuration. Refuse names that lead 2.x elsewhere."""
+    if name.startswith("data/scripts/"):
+        raise Invalid("{name} is reached through /open/scripts", name=name)
+    if name.startswith("sample/") or name in _WRITTEN_BY_2X:
+        raise Invalid("{name} is one of QingLong's own files, which ql3 does not serve", name=name)
+    return f"{CONFIG}/{name}"
+
+
 def _read_config(call: Call, query: ConfigQuery) -> str:
-    return _read_text(call, f"{CONFIG}/{query.path}")
+    return _read_text(call, _config_path(query.path))
 
 
 config_detail = Route(
@@ -232,4 +243,4 @@ def save_config(call: Call, body: ConfigContent) -> None:
     content = body.content
     if body.name.endswith(".sh"):
         content = crons.relocate(content.replace("\r\n", "\n"))
-    _save(call, f"{CONFIG}/{body.name}", content.encode(), private=True)
+    _save(call, _config_path(body.name), content.encode(), private=True)
