@@ -40,6 +40,8 @@ def _full_path(program: str, *, cwd: str) -> str:
         path: str | None = os.path.join(cwd, program)
     else:
         path = shutil.which(program)
+    if not path and program == "task":
+        raise Invalid("task is not on your PATH; for QingLong's task command, add --qinglong")
     if not path:
         raise Invalid(
             "{program} is not on your PATH; give its full path, or quote the line as one word",

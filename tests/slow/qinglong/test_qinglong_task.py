@@ -349,3 +349,12 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
         )
     deliver(world.db, world.deployment)
     assert [message["title"] for message in inbox.messages] == ["skip", "标题"]
+
+
+@pytest.mark.parametrize("command", ["task pwd", ["task", "pwd"]])
+def test_a_task_that_lacks_the_task_command_is_told_how_to_get_it(scripts, world, bench, command):
+    world.add("job", command=command)
+    run = bench.run("job")
+    assert world.call(runs.show, run_id=run.run_id).finding.code == "missing_task_command"
+    world.edit("job", qinglong=True)
+    assert bench.run("job").exit_code == 0

@@ -30,6 +30,13 @@ SENTENCES = {
         ),
         remedy="{manager} install {package}",
     ),
+    "missing_task_command": Wording(
+        Message(
+            "Run {run} of {task} failed for want of the command task. If QingLong's is meant, give "
+            "the Task that command, and name the Variables that it needs."
+        ),
+        remedy="ql3 task edit {task} --qinglong --repin",
+    ),
     "denied": Wording(
         Message("Run {run} of {task} failed in the sandbox, and says that it was denied {path}."),
         remedy="ql3 task show {task}",

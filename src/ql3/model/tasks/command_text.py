@@ -11,15 +11,27 @@ SINGLE_FILE_PREFIX = "raw_"
 """How the name of a single-file subscription's script starts."""
 
 _MAX_FOLDER_BYTES = 90
+_PROGRAM_AFTER_TASK = r"""(?x)
+    (-l[ ] | -l?m[ ]?\d\S*[ ])*
+    ( python[\d.]* | pip3? | node | ts-node | tsx | bun | deno | npm | npx | pnpm | yarn
+    | bash | sh | php | perl | ruby | java | dotnet | curl | wget | git | echo
+    | [\w./-]*/[\w.-]+
+    )([ ]|$)
+"""
+"""QingLong's options, and then a common program or a path."""
 
 
 def calls_task(command: str | list[str]) -> bool:
-    """Return whether a command reads like `task x.py`. Taskwarrior's `task sync` does not."""
+    """Return whether a command reads like `task x.py` or `task curl URL`.
+
+    Taskwarrior's `task sync` and Taskfile's `task build` do not.
+    """
     match _words(command):
         case ["task", *arguments]:
             # The script may follow a few options, as in `task -m 1h -l x.py`.
-            leading = arguments[:4]
-            return any(word.strip("'\";").endswith(SCRIPT_ENDINGS) for word in leading)
+            leading = [word.strip("'\";") for word in arguments[:4]]
+            has_script = any(word.endswith(SCRIPT_ENDINGS) for word in leading)
+            return has_script or bool(re.match(_PROGRAM_AFTER_TASK, " ".join(leading)))
     return False
 
 

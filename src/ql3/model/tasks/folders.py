@@ -133,6 +133,8 @@ class _Reader:
                 self.read_line(word, depth + 1)
             elif word == "task" and self._qinglong:
                 directory = self._top  # It finds a script from the top, wherever it starts.
+            elif previous == "task" and self._qinglong and "/" in word:
+                self._add_file(word, directory)  # A program's name needs no ending.
             else:
                 self._read_argument(word, directory)
             previous = word

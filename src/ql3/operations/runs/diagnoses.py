@@ -22,6 +22,8 @@ from ql3.store import definitions, logs, runs
 
 _LOG_TAIL = 8192
 _SYSTEM_FOLDERS = ("/etc", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/run", "/var", "/var/log")
+_TASK_NOT_FOUND = re.compile(r"(: task: (command )?not found|env: .*\btask\W: No such file)")
+"""In the words of the shells, and of `env`."""
 _CHANGE_OF_DIRECTORY = re.compile(r"\bcd\s+([^\s;&|]+)")
 
 
@@ -36,11 +38,21 @@ def diagnosed(call: Call, finding: Finding) -> Finding:
     task = definitions.task(call.db, run.project_id, run.task_id).stored.intact()
     command = command_of(task, call.schemas)
 
-    diagnosis = _missing_module(log, command) or _denied_path(call, run, log, command)
+    diagnosis = (
+        _missing_task_command(log, command)
+        or _missing_module(log, command)
+        or _denied_path(call, run, log, command)
+    )
     if diagnosis is None:
         return finding
     values = finding.values | diagnosis.values
     return Finding(code=diagnosis.code, values=values, due_at_ms=finding.due_at_ms)
+
+
+def _missing_task_command(log: str, command: Command | None) -> Finding | None:
+    if command is None or command.qinglong or not _TASK_NOT_FOUND.search(log):
+        return None
+    return Finding.of("missing_task_command")
 
 
 def _missing_module(log: str, command: Command | None) -> Finding | None:
