@@ -88,13 +88,15 @@ class Telegram(StandIn):
         return self.error(401, "Unauthorized")
 
     def take(self, payload, request):
-        if payload["chat_id"] != 1001:
+        if str(payload["chat_id"]) != "1001":
             return self.error(400, "Bad Request: chat not found")
-        assert payload["parse_mode"] == "HTML"
-        bare = re.sub(r"\A<b>([^<]*)</b>", r"\1", payload["text"])
-        if re.search("<|&(?!lt;|gt;|amp;|quot;|#)", bare):
-            return self.error(400, "Bad Request: can't parse entities")
-        text = html.unescape(bare)
+        text = payload["text"]
+        if "parse_mode" in payload:
+            assert payload["parse_mode"] == "HTML"
+            bare = re.sub(r"\A<b>([^<]*)</b>", r"\1", text)
+            if re.search("<|&(?!lt;|gt;|amp;|quot;|#)", bare):
+                return self.error(400, "Bad Request: can't parse entities")
+            text = html.unescape(bare)
         return self.show(
             text,
             is_too_long=_utf16(text) > 4096,

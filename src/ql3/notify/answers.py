@@ -4,12 +4,13 @@ Services and libraries quote the URL in their texts. So a reason takes only numb
 """
 
 import errno
+import json
 import math
 import smtplib
 import socket
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from typing import Any
@@ -77,6 +78,15 @@ _REASON_OF_STATUS = {
 
 _REASON_OF_ERRCODE = {
     "WeCom Bot": {-1: _DOWN, 45002: _TOO_LONG, 45009: _TOO_FAST, 93000: _CREDENTIALS},
+    "WeCom App": {
+        -1: _DOWN,
+        40001: _CREDENTIALS,
+        40013: _CREDENTIALS,
+        45002: _TOO_LONG,
+        45009: _TOO_FAST,
+        60020: _FILTERED,
+        81013: _RECIPIENT,
+    },
     "DingTalk": {
         -1: _DOWN,
         90030: _TOO_FAST,
@@ -138,19 +148,23 @@ def of_status(status: int, retry_after: str | None = None) -> Receipt:
 
 def of_response(service: str, response: requests.Response) -> Receipt:
     """Return the receipt for the answer of the service that Apprise calls so."""
-    status = response.status_code
     if response.request.method == "GET" and any(map(_dropped_the_body, response.history)):
         return _receipt(_MOVED, HTTPStatus.MOVED_PERMANENTLY.value)
-    content = _json_object(response)
+    return of_reply(service, response.status_code, response.headers, response.text)
+
+
+def of_reply(service: str, status: int, headers: Mapping[str, str], text: str) -> Receipt:
+    """Return the receipt for the parts of a service's answer."""
+    content = json_object(text)
     if status == HTTPStatus.OK and service in _REASON_OF_ERRCODE:
         return _of_errcode(service, content.get("errcode"))
 
-    receipt = of_status(status, response.headers.get("Retry-After") or _stated_wait(content))
+    receipt = of_status(status, headers.get("Retry-After") or _stated_wait(content))
     if receipt.delivered and service == "Slack" and content.get("ok") is False:
         receipt = _receipt(_REFUSED, status)
     if receipt.fault is Fault.REFUSED:
         for words, reason in _REASON_OF_WORDS.get(service, {}).items():
-            if words in response.text:
+            if words in text:
                 return _receipt(reason, status)
     return receipt
 
@@ -158,6 +172,11 @@ def of_response(service: str, response: requests.Response) -> Receipt:
 def of_unread_refusal(response: requests.Response) -> Receipt:
     """Return the receipt for a good HTTP status, where the plug-in saw a failure in the body."""
     return _receipt(_REFUSED, response.status_code)
+
+
+def of_refusal(code: int | None) -> Receipt:
+    """Return the receipt for a good HTTP status with a body that is not the service's yes."""
+    return _receipt(_REFUSED, HTTPStatus.OK.value if code is None else code)
 
 
 def of_error(error: BaseException) -> Receipt:
@@ -202,9 +221,10 @@ def _dropped_the_body(redirect: requests.Response) -> bool:
     return redirect.status_code == HTTPStatus.MOVED_PERMANENTLY and redirect.request.method != "GET"
 
 
-def _json_object(response: requests.Response) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
+    """Return the fields of an answer, or none if it is not a JSON object."""
     try:
-        content = response.json()
+        content = json.loads(text)
     except (ValueError, RecursionError):
         return {}
     return content if isinstance(content, dict) else {}
@@ -220,7 +240,7 @@ def _of_errcode(service: str, errcode: object) -> Receipt:
         return DELIVERED
     receipt = _receipt(_REASON_OF_ERRCODE[service].get(code, _REFUSED), code)
     if receipt.fault is Fault.RATE_LIMITED:
-        return receipt._replace(retry_after_ms=MINUTE)  # Both count messages by the minute.
+        return receipt._replace(retry_after_ms=MINUTE)  # They count messages by the minute.
     return receipt
 
 

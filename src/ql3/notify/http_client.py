@@ -31,7 +31,10 @@ class _Session(requests.Session):
 class Client:
     """Keeps its connection from one request to the next, and follows no redirect."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, proxy: str | None = None, timeout: float | None = None) -> None:
+        self._timeout = timeout or TIMEOUT
+        # Given with each request, since the environment's proxies would beat the session's.
+        self._proxies = {"http": proxy, "https": proxy} if proxy else {}
         self._session = _Session()
         self._session.headers.update({"User-Agent": "ql3", "Accept-Encoding": "identity"})
 
@@ -49,13 +52,19 @@ class Client:
 
         # A socket's timeout limits only each single wait. A thread can be left behind.
         threading.Thread(target=exchange, daemon=True).start()
-        return reply.result(TIMEOUT)
+        return reply.result(self._timeout)
 
     def _exchange(
         self, method: str, url: str, headers: Mapping[str, str] | None, body: bytes
     ) -> Reply:
         with self._session.request(
-            method, url, headers=headers, data=body, timeout=TIMEOUT, stream=True
+            method,
+            url,
+            headers=headers,
+            data=body,
+            timeout=self._timeout,
+            stream=True,
+            proxies=dict(self._proxies),
         ) as response:
             # A reply that is read to its end leaves the connection fit for the next request.
             beginning = response.raw.read(_MAX_REPLY_SIZE)

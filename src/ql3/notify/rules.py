@@ -16,19 +16,21 @@ def utf8_bytes(text: str) -> int:
     return len(text.encode())
 
 
-def _utf16_units(text: str) -> int:
+def utf16_units(text: str) -> int:
+    """Return the size of a text in UTF-16."""
     return len(text.encode("utf-16-le")) // 2
 
 
 def _utf16_units_without_entities(text: str) -> int:
-    return _utf16_units(html.unescape(text))
+    return utf16_units(html.unescape(text))
 
 
 def _ascii_json_bytes(text: str) -> int:
     return len(json.dumps(text))
 
 
-def _utf8_json_bytes(text: str) -> int:
+def utf8_json_bytes(text: str) -> int:
+    """Return the size of a text as a JSON string in UTF-8."""
     return utf8_bytes(json.dumps(text, ensure_ascii=False))
 
 
@@ -60,16 +62,17 @@ _RULES_BY_SERVICE = {
     # "1-4096 characters after entities parsing". UTF-16 is the unit of its offsets and lengths.
     "Telegram": Rules(measure=_utf16_units_without_entities, burst=_TWENTY_A_MINUTE),
     # "Up to 2000 characters", in a unit that it does not name. UTF-16 is the larger reading.
-    "Discord": Rules(measure=_utf16_units, burst=5),
+    "Discord": Rules(measure=utf16_units, burst=5),
     # Apprise sends an attachment, whose text Slack cuts without an error. And it leaves the
     # title of a workflow's message unescaped.
     "Slack": Rules(further_limit=Limit(utf8_bytes, 8000), burst=5, mention=_MENTION_TAG),
+    "WeCom App": Rules(burst=_TWENTY_A_MINUTE),
     "WeCom Bot": Rules(burst=_TWENTY_A_MINUTE, mention=_MENTION_TAG),
     # A request may have 20,000 bytes, and Apprise spends six on a Chinese character. The rest is
     # for the envelope, which may repeat the title.
     "DingTalk": Rules(further_limit=Limit(_ascii_json_bytes, 18_000), burst=_TWENTY_A_MINUTE),
     # A request may have 8,192 bytes, and a control character takes six.
-    "ntfy": Rules(further_limit=Limit(_utf8_json_bytes, 7800)),
+    "ntfy": Rules(further_limit=Limit(utf8_json_bytes, 7800)),
     "Feishu": Rules(mention=_MENTION_TAG),
     "Google Chat": Rules(mention=_MENTION_TAG),
     "Lark (Feishu)": Rules(mention=_MENTION_TAG),

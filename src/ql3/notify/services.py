@@ -1,16 +1,18 @@
 """The services that notices go to. Apprise is imported on use, since it takes over 25 MiB."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
-from ql3.notify import webhook_urls
+from ql3.notify import push, webhook_urls
 from ql3.notify.drafts import Draft
 from ql3.notify.receipts import Fault, Receipt
 
 if TYPE_CHECKING:
     from ql3.notify.plugins import Plugin
+    from ql3.notify.push.sender import Sender
 
 SEND_TIMEOUT = 40.0
 """In seconds, for a whole message. Apprise limits only each single wait, and not every kind."""
@@ -21,6 +23,11 @@ def identify(url: str) -> tuple[str, str]:
     if webhook_urls.is_webhook(url):
         webhook_urls.check(url)
         return "webhook", "Webhook"
+    if push.is_push_url(url):
+        from ql3.notify.push import urls
+
+        service, _ = urls.read(url)
+        return service.kind.lower(), service.name
     from ql3.notify import plugins
 
     if plugins.holds_several(url):
@@ -61,7 +68,14 @@ def submit(url: str, draft: Draft) -> Receipt:
     return answers.of_all([plugin.send(draft, SEND_TIMEOUT / len(loaded)) for plugin in loaded])
 
 
-def _load(url: str) -> list["Plugin"]:
+def _load(url: str) -> Sequence["Plugin | Sender"]:
+    if push.is_push_url(url):
+        from ql3.notify.push import sender, urls
+
+        try:
+            return [sender.Sender(*urls.read(url))]
+        except Invalid:
+            return []
     from ql3.notify import plugins
 
     return plugins.load(url)

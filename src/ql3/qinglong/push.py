@@ -1,7 +1,10 @@
-"""What `notify.py` and `sendNotify.js` run, to send a message where the push variables say.
+"""What `notify.py` and `sendNotify.js` run, to send a message where the push settings say.
 
-They start it as `python -m ql3.qinglong.push`, with `[title, content, overrides]` as JSON on
-standard input. The push variables are those of the environment, and `overrides` replaces some.
+They start it as `python -m ql3.qinglong.push`, with `[title, content, options]` as JSON on
+standard input, to which `sendNotify.js` adds `"node"`. The push settings are the environment's.
+An option in capitals replaces one of them, and any other is a further field of the message.
+
+It is the job's own child, in the job's sandbox, so the settings give a script no further reach.
 
 A job that is running during an upgrade starts the new release's module. So its name, its input and
 its environment must stay as they are.
@@ -11,15 +14,19 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from ql3.model.units import SECOND
 from ql3.notify import services
 from ql3.notify.drafts import Draft
-from ql3.notify.receipts import Fault
-from ql3.notify.splitting import split
-from ql3.qinglong.v2 import channels
+from ql3.notify.push import table, wecom
+from ql3.notify.push.declarations import Service, ThroughApprise
+from ql3.notify.push.sender import Sender
+from ql3.notify.push.settings import Caller, Settings
+from ql3.notify.receipts import Fault, Receipt
+from ql3.notify.splitting import Part, split
 
 _LONGEST_WAIT_MS = 15 * SECOND
 """The script waits too, so a service that asks for more is given up."""
@@ -27,42 +34,55 @@ _LONGEST_WAIT_MS = 15 * SECOND
 
 def main() -> None:
     """Send the message to every service, and name each failure on standard error."""
-    title, content, overrides = json.loads(sys.stdin.buffer.read())
-    variables = dict(os.environ)
-    variables.update({name: str(value) for name, value in overrides.items()})
-    urls = list(channels.urls(variables))
-    has_webhook = any(url.startswith(("json", "form")) for url in urls)
-    if variables.get("WEBHOOK_URL") and not has_webhook:
-        _warn("WEBHOOK_URL is not used: $title and $content must be whole values in the body")
-    for name in channels.unreachable(variables):
-        _warn(f"nothing is sent to the server in {name}; that needs your own copy of this module")
+    title, content, options, *rest = json.loads(sys.stdin.buffer.read())
     draft = Draft(title, content)
-    with ThreadPoolExecutor(len(urls) or 1) as pool:
-        failures = pool.map(partial(_send, draft=draft), urls)
-    for failure in filter(None, failures):
-        _warn(failure)
+    settings = _settings(options, "node" if rest == ["node"] else "python", draft)
+    if table.is_on(settings["CONSOLE"]):
+        sys.stdout.buffer.write(f"{title}\n\n{content}\n".encode())
+    chosen, warnings = table.choose(settings)
+    with ThreadPoolExecutor(len(chosen) or 1) as pool:
+        failures = pool.map(partial(_send, settings=settings, draft=draft), chosen)
+    for warning in filter(None, [*warnings, *failures]):
+        print(f"notify: {warning}", file=sys.stderr)
 
 
-def _send(url: str, draft: Draft) -> str | None:
+def _settings(options: dict[str, object], caller: Caller, draft: Draft) -> Settings:
+    values = dict(os.environ)
+    extra_fields = {}
+    for name, value in options.items():
+        if name.isupper():
+            values[name] = "" if value is None or value is False else str(value)
+        elif name.isidentifier():
+            extra_fields[name] = value
+    if caller == "node":
+        values["QYWX_AM"] = wecom.for_account(values.get("QYWX_AM", ""), draft.body)
+    return Settings(values, caller, extra_fields)
+
+
+def _send(service: Service, settings: Settings, draft: Draft) -> str | None:
     """Send a message in as many parts as its service needs. Return what went wrong, if anything."""
-    scheme, _, _ = url.partition(":")
-    parts = split(draft, partial(services.fits, url))
+    if isinstance(service.transport, ThroughApprise):
+        url = service.transport.url(settings)
+        parts = split(draft, partial(services.fits, url))
+        return _send_parts(service.name, parts, partial(services.submit, url))
+    sender = Sender(service, settings)
+    parts = split(draft, sender.fits)
+    return _send_parts(service.name, parts, partial(sender.send, timeout=services.SEND_TIMEOUT))
+
+
+def _send_parts(name: str, parts: list[Part], submit: Callable[[Draft], Receipt]) -> str | None:
     failure = None
     for number, part in enumerate(parts, start=1):
-        receipt = services.submit(url, part.draft)
+        receipt = submit(part.draft)
         if receipt.fault is Fault.RATE_LIMITED and 0 < receipt.retry_after_ms <= _LONGEST_WAIT_MS:
             time.sleep(receipt.retry_after_ms / SECOND)
-            receipt = services.submit(url, part.draft)
+            receipt = submit(part.draft)
         if receipt.fault is Fault.PARTIAL:
-            failure = f"{scheme}: {receipt.reason}"
+            failure = f"{name}: {receipt.reason}"
         elif not receipt.delivered:
             unsent = f" from part {number} of {len(parts)} on" if number > 1 else ""
-            return f"{scheme} did not accept the message{unsent}. {receipt.reason}"
+            return f"{name} did not accept the message{unsent}. {receipt.reason}"
     return failure
-
-
-def _warn(text: str) -> None:
-    print(f"notify: {text}", file=sys.stderr)
 
 
 if __name__ == "__main__":

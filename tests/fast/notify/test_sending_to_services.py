@@ -18,6 +18,7 @@ from support.stand_ins import KINDS, POISON, SECRET, stand_ins_fixture  # noqa: 
 from ql3.model.units import HOUR, SECOND
 from ql3.notify import answers, rules, services
 from ql3.notify.drafts import Draft
+from ql3.notify.push import table
 from ql3.notify.receipts import Fault
 from ql3.notify.splitting import MAX_PARTS, split
 from ql3.qinglong import push
@@ -288,10 +289,11 @@ def test_a_workflow_of_slack_calls_nobody_by_its_title(stand_ins):
     assert "<!" not in stand_ins["slack"].payloads[0]["text"]
 
 
-def test_every_service_with_rules_is_one_of_apprises():
+def test_every_service_with_rules_is_one_of_apprises_or_a_push_service():
     from apprise.manager_plugins import NotificationManager
 
     names = {str(plugin.service_name) for plugin in NotificationManager().plugins()}
+    names |= {service.name for service in table.SERVICES}
     assert set(rules._RULES_BY_SERVICE) - names == set()
 
 
@@ -309,8 +311,8 @@ def test_a_scripts_push_is_split_and_each_failure_is_named(stand_ins, monkeypatc
     stand_ins["wecom"].room = 2
     push.main()
     shown = stand_ins["telegram"].shown
-    assert [line for text in shown for line in text.splitlines()[1:]] == lines
+    assert [line for text in shown for line in text.splitlines()[2:]] == lines
     assert capsys.readouterr().err == (
-        "notify: wecombot did not accept the message from part 3 of 5 on. "
+        "notify: WeCom Bot did not accept the message from part 3 of 5 on. "
         "The service is out of order (code 502).\n"
     )

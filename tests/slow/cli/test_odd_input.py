@@ -29,9 +29,11 @@ from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.json_text import to_json
 from ql3.model.schedules import cron_syntax
 from ql3.model.schedules.cron_calendar import Cron
+from ql3.notify.push import settings as push_settings
+from ql3.notify.push import table
 from ql3.operations.access import apps
 from ql3.operations.tasks import manifests
-from ql3.qinglong.v2 import channels, crons
+from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.open_api import ROUTES
 from ql3.qinglong.v3 import command_files, definition_operations
 from ql3.scripts.subscriptions import headers
@@ -385,7 +387,7 @@ def test_long_lines_in_scripts_and_2x_settings_are_read():
     line, _ = PullCommand(url=url, proxy=url).without_secrets()
     assert line.proxy == "http://\nx"
     hook = {"WEBHOOK_URL": "http://hook.invalid", "WEBHOOK_BODY": f"a{' ' * 200_000}\nb: $content"}
-    assert next(channels.urls(hook)).endswith(":message=b")
+    assert table.choose(push_settings.Settings(hook)).services == [table.of_kind("webhook")]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Reading a 2.x installation, and what it becomes."""
 
 import io
+import re
 import tarfile
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from support.qinglong import SYSTEM, V2_11, adopt, build, read
 
 from ql3.model.errors import Invalid
 from ql3.operations.variables import variables
-from ql3.qinglong.v2 import channels
 from ql3.qinglong.v2.adoption import archives, installation
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
@@ -197,98 +197,31 @@ def test_the_commands_carry_the_limit_and_the_channel_and_run_task(site):
     assert site.ql3("task", "run", "mine", "--wait").stdout == "42\n"
 
 
-TOKEN = "abcdef0123456789abcdef0123456789"
-PUSHES = [
-    ({"PUSH_KEY": "SCT1abc"}, {"token": "SCT1abc"}),
-    ({"QYWX_KEY": "ab-12"}, {"key": "ab-12"}),
-    ({"FSKEY": "ab-12"}, {"token": "ab-12"}),
-    ({"FSKEY": "https://open.feishu.cn/open-apis/bot/v2/hook/ab-12"}, {"token": "ab-12"}),
-    ({"PUSH_PLUS_TOKEN": TOKEN}, {"token": TOKEN}),
-    ({"PUSHME_KEY": "Key1"}, {"token": "Key1"}),
-    ({"BARK_PUSH": "Key1"}, {"host": "api.day.app", "targets": ["Key1"], "secure": True}),
-    (
-        {"BARK_PUSH": "http://b.test:81/Key1/"},
-        {"host": "b.test", "port": 81, "targets": ["Key1"], "secure": False},
-    ),
-    ({"DEER_KEY": "PDU1"}, {"host": "api2.pushdeer.com", "push_key": "PDU1"}),
-    (
-        {"DEER_KEY": "PDU1", "DEER_URL": "http://d.test/message/push"},
-        {"host": "d.test", "push_key": "PDU1"},
-    ),
-    (
-        {"TG_BOT_TOKEN": "123:Ab_c", "TG_USER_ID": "-45"},
-        {"bot_token": "123:Ab_c", "targets": [(-45, None)]},
-    ),
-    ({"DD_BOT_TOKEN": TOKEN, "DD_BOT_SECRET": "SEC1"}, {"token": TOKEN, "secret": "SEC1"}),
-    (
-        {"GOTIFY_URL": "https://g.test/sub/", "GOTIFY_TOKEN": "A.b"},
-        {"host": "g.test", "token": "A.b", "fullpath": "/sub/"},
-    ),
-    (
-        {"NTFY_TOPIC": "news", "NTFY_TOKEN": "tk_1"},
-        {"host": "ntfy.sh", "topics": ["news"], "token": "tk_1"},
-    ),
-    (
-        {
-            "SMTP_EMAIL": "me@m.test",
-            "SMTP_PASSWORD": "p@/s",
-            "SMTP_SERVER": "s.test:465",
-            "SMTP_SSL": "true",
-        },
-        {
-            "smtp_host": "s.test",
-            "port": 465,
-            "user": "me@m.test",
-            "password": "p@/s",
-            "secure_mode": "ssl",
-        },
-    ),
-    (
-        {
-            "WEBHOOK_URL": "https://w.test/in?k=1",
-            "WEBHOOK_BODY": "text: $content",
-            "WEBHOOK_HEADERS": "X-Key: a b",
-        },
-        {"host": "w.test", "fullpath": "/in", "params": {"k": "1"}, "headers": {"X-Key": "a b"}},
-    ),
-]
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"), PUSHES, ids=[next(iter(given)) for given, _ in PUSHES]
-)
-def test_push_variables_become_urls_that_apprise_reads_rightly(given, expected):
-    from apprise import Apprise
-
-    (url,) = channels.urls(given)
-    service = Apprise.instantiate(url)
-    assert {name: getattr(service, name) for name in expected} == expected
-
-
-@pytest.mark.parametrize(
-    ("given", "sent", "named"),
-    [
-        ({"PUSHME_KEY": "k"}, ["pushme://k"], []),
-        ({"PUSHME_KEY": "k", "PUSHME_URL": "https://push.i-i.me/"}, ["pushme://k"], []),
-        ({"PUSHME_KEY": "k", "PUSHME_URL": "https://own.test/"}, [], ["PUSHME_URL"]),
-        ({"FSKEY": "k"}, ["feishu://k"], []),
-        ({"FSKEY": "https://open.larksuite.com/open-apis/bot/v2/hook/k"}, ["lark://k"], []),
-        ({"FSKEY": "https://own.test/open-apis/bot/v2/hook/k"}, [], ["FSKEY"]),
-        ({"FSKEY": "https://own.test/k"}, [], ["FSKEY"]),
-    ],
-)
-def test_a_key_for_one_server_is_never_sent_to_another(given, sent, named):
-    assert list(channels.urls(given)) == sent
-    assert channels.unreachable(given) == named
-
-
-def test_a_panel_s_own_pushme_server_makes_no_channel_to_the_public_one():
-    settings = {"type": "pushMe", "pushMeKey": "k"}
-    assert channels.of_panel(settings) == "pushme://k"
-    assert channels.of_panel(settings | {"pushMeUrl": "https://own.test/"}) is None
-
-
-def test_the_report_names_push_variables_that_only_the_users_own_modules_honour(tmp_path):
-    envs = [{"name": "QYWX_AM", "value": "1"}, {"name": "QYWX_KEY", "value": "1"}]
-    (note,) = read(build(tmp_path, Envs=envs)).notes
-    assert "can use QYWX_AM;" in note
+def test_the_report_names_what_push_settings_send_and_what_they_do_not(tmp_path):
+    config = """
+export BARK_GROUP="QingLong" PUSH_KEY="" GOTIFY_PRIORITY=0
+export TG_BOT_TOKEN="1:secret" QYWX_KEY="secret" FSKEY="own.test/secret" QMSG_KEY="secret"
+export PUSHME_KEY="secret" PUSHME_URL="$(cat server)"
+"""
+    envs = [
+        {"name": "TG_USER_ID", "value": "7"},
+        {"name": "QYWX_AM", "value": "secret"},
+        {"name": "DEER_KEY", "value": "secret", "status": 1},
+        {"name": "HITOKOTO", "value": "true"},
+    ]
+    panel = {"type": "notification", "info": {"type": "email", "emailService": "Elsewhere"}}
+    panel["info"] |= {"emailUser": "a@example.org", "emailPass": "secret"}
+    files = FILES | {"config/config.sh": config}
+    notes = read(build(tmp_path, files=files, Envs=envs, Auths=[SYSTEM, panel])).notes
+    beginnings = [
+        "Scripts' push settings send to: Telegram, WeCom Bot.",
+        "Nothing is sent to Lark (Feishu): FSKEY seems to name a server",
+        "Nothing is sent to WeCom App: QYWX_AM must read",
+        "Nothing is sent to Qmsg: set QMSG_TYPE too.",
+        "HITOKOTO is not used",
+        "config.sh computes PUSHME_URL,",
+        "The panel's notification (email) becomes no channel, so nothing is sent to it: ql3 does",
+    ]
+    for note, beginning in zip(notes, beginnings, strict=True):
+        assert note.startswith(beginning)
+        assert not re.search(r"\bsecret", note)

@@ -14,8 +14,8 @@ from ql3.model.errors import Invalid, error_context
 from ql3.model.messages import LanguageCode, Message
 from ql3.model.units import SECOND
 from ql3.model.variables import ENV_NAME, VariableEntry
-from ql3.qinglong.v2 import channels, crons
-from ql3.qinglong.v2.adoption import ecosystem
+from ql3.qinglong.v2 import crons
+from ql3.qinglong.v2.adoption import ecosystem, push_settings
 from ql3.qinglong.v2.adoption.installation import Installation
 from ql3.qinglong.v2.columns import Columns, json_list, json_object, number_column
 
@@ -59,8 +59,8 @@ def _read(
         except Invalid as error:
             row.judge("broken", error.message)
     source.variables = _variables(list(_rows(db, "Envs")))
-    _note_ignored_push_variables(source)
-    _add_channel(source, settings.get("notification", {}))
+    push_settings.add_notes(source, installation.files)
+    push_settings.add_channel(source, settings.get("notification", {}))
     for language in get_args(LanguageCode):
         if system.get("lang") == language:
             source.channel_language = language
@@ -130,32 +130,6 @@ def _subscriptions(db: sqlite3.Connection) -> list[Columns]:
         }
         for columns in _rows(db, "Subscriptions")
     ]
-
-
-def _note_ignored_push_variables(source: Source) -> None:
-    ignored = channels.ignored(variable.name for variable in source.variables)
-    if ignored:
-        note = Message(
-            "Only your own notify.py or sendNotify.js can use {names}; keep those files.",
-            names=", ".join(ignored),
-        )
-        source.notes.append(note)
-
-
-def _add_channel(source: Source, notification: Columns) -> None:
-    """Carry the panel's notification over as a channel, and note whether that was possible."""
-    kind = notification.get("type")
-    if not kind:
-        return
-    source.channel_url = channels.of_panel(notification)
-    if source.channel_url:
-        note = Message("The panel's notification ({kind}) becomes a channel.", kind=kind)
-    else:
-        note = Message(
-            "The panel's notification ({kind}) has no equivalent; add one with `ql3 notify add`.",
-            kind=kind,
-        )
-    source.notes.append(note)
 
 
 def _variables(rows: list[Columns]) -> list[VariableRow]:

@@ -24,9 +24,9 @@ function exportableEnvironment() {
 }
 
 // Sends a message to the services that push variables name.
-function push(title, content, overrides) {
+function push(title, content, options) {
   const { error } = spawnSync(process.env.QL3_PYTHON, ["-I", "-m", "ql3.qinglong.push"], {
-    input: JSON.stringify([title, content, { ...overrides }]),
+    input: JSON.stringify([title, content, { ...options }, "node"]),
     env: exportableEnvironment(),
     stdio: ["pipe", "inherit", "inherit"],
   });
@@ -35,16 +35,17 @@ function push(title, content, overrides) {
   }
 }
 
-// Sends a message to the Project's channels and the push services. `overrides` are push variables.
-async function sendNotify(rawTitle, rawContent, overrides = {}) {
+// Sends a message to the Project's channels and the push services. A title alone is a message.
+// `options` are push variables, or further fields of the message such as `url`.
+async function sendNotify(rawTitle, rawContent, options = {}) {
   const title = clean(rawTitle);
   const content = clean(rawContent);
-  if (!content || isSkipped(title)) {
+  if (!(title || content) || isSkipped(title)) {
     return;
   }
   // The supervisor masks these, and the daemon sends them when the job ends.
-  fs.appendFileSync(process.env.QL3_MESSAGES, `${title}\0${content}\0`);
-  push(title, content, overrides);
+  fs.appendFileSync(process.env.QL3_MESSAGES, `${title}\0${content || title}\0`);
+  push(title, content, options);
 }
 
 module.exports = { sendNotify };
