@@ -347,8 +347,8 @@ def _enter_project(visit: Visit) -> Response:
 
     The name leaves the address, so that the page's own links and redraws follow the cookie.
     """
-    query = dict(visit.query)
-    project_id = query.pop("project")
+    query = visit.whole_query
+    project_id = query.pop("project")[-1]
     if project_id not in [project.project_id for project in visit.projects]:
         raise Forbidden("you have no role in the Project {project}", project=project_id)
     response = visit.redirect(visit.url(visit.request.scope["path"], **query))

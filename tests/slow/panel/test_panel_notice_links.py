@@ -36,6 +36,8 @@ def test_a_link_leads_through_the_sign_in_to_its_run_in_its_project(inbox, unser
     # The owner's window is in the default Project, which has no such Task.
     owner.goto("gaps?project=billing&id=job&since=2020-01-01T00:00:00%2B08:00")
     expect(owner.locator("html")).to_have_attribute("data-project", "billing")
+    owner.goto("runs?project=billing&state=failed&state=lost")
+    expect(owner).to_have_url(f"http://{address}/cron/runs?state=failed&state=lost")
     panel.expect_refusal(403)
     owner.goto("task?project=other&id=job")
     expect(owner.locator("main")).to_contain_text("You have no role in the Project other")
