@@ -49,7 +49,7 @@ def add(session: Session, manager: Manager, packages: tuple[str, ...], wait: boo
 @deps.command()
 @_change_options
 def remove(session: Session, manager: Manager, packages: tuple[str, ...], wait: bool) -> None:
-    """Uninstall packages."""
+    """Uninstall packages. One that another needs stays until that one goes."""
     request = ChangePackages(manager=manager, packages=" ".join(packages))
     _follow(session, session.call(operations.remove, request), wait=wait)
 
@@ -58,7 +58,7 @@ def remove(session: Session, manager: Manager, packages: tuple[str, ...], wait: 
 @_manager_argument
 @_wait_option
 def install(session: Session, manager: Manager, wait: bool) -> None:
-    """Try again whatever is listed and not installed."""
+    """Check the listed packages, repair broken ones, and try failed ones again."""
     request = ChangePackages(manager=manager, packages="")
     _follow(session, session.call(operations.add, request), wait=wait)
 

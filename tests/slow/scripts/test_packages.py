@@ -1,76 +1,26 @@
 """pip and npm packages, installed by real Runs from a registry on loopback."""
 
-import io
-import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
-import threading
-import zipfile
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.qinglong import write
+from support.registry import Registry, needs_npm
 
 from ql3.model import packages
 from ql3.model.errors import Invalid, NotFound
 from ql3.scripts.packages import operations
 
-needs_npm = pytest.mark.skipif(
-    not shutil.which("npm"), reason="npm is not installed: Debian's package is npm"
-)
-
-
-class QuietHandler(SimpleHTTPRequestHandler):
-    """Serves files, and logs nothing."""
-
-    def log_message(self, *_):
-        pass
-
-
-def publish_wheel(folder):
-    """Put the pip package greeter 1.0 into a registry's folder."""
-    (folder / "simple/greeter").mkdir(parents=True)
-    files = {
-        "greeter.py": "WORD = 'hello'",
-        "greeter-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
-        "greeter-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-        "greeter-1.0.dist-info/RECORD": "",
-    }
-    with zipfile.ZipFile(folder / "simple/greeter/greeter-1.0-py3-none-any.whl", "w") as wheel:
-        for name, text in files.items():
-            wheel.writestr(name, text)
-
-
-def publish_tarball(folder, url):
-    """Put the npm package greeter 1.0.0 into the folder of the registry at `url`."""
-    package = {"name": "greeter", "version": "1.0.0"}
-    files = {"package.json": json.dumps(package), "index.js": "exports.word = 'hello'"}
-    with tarfile.open(folder / "greeter.tgz", "w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(f"package/{name}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    version = package | {"dist": {"tarball": f"{url}/greeter.tgz"}}
-    index = package | {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-    write(folder, {"greeter": json.dumps(index)})
-
 
 @pytest.fixture
 def registry(tmp_path):
     """Yield the URL of a registry that has greeter, for both pip and npm."""
-    folder = tmp_path / "registry"
-    folder.mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        publish_wheel(folder)
-        publish_tarball(folder, url)
-        yield url
-        server.shutdown()
+    with Registry.serving(tmp_path / "registry") as registry:
+        registry.add_wheel("greeter", {"greeter.py": "WORD = 'hello'"})
+        registry.add_tarball("greeter", {"index.js": "exports.word = 'hello'"})
+        yield registry.url
 
 
 @pytest.fixture

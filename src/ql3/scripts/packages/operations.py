@@ -22,13 +22,15 @@ from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, tasks
 from ql3.operations.variables import variables
 from ql3.scripts import files
-from ql3.scripts.packages import installing, package_list
+from ql3.scripts.packages import package_list, records
 from ql3.store import purposes
 from ql3.store import runs as stored_runs
 
 MAX_PACKAGES = 250
 
-PackageState = Literal["installed", "failed", "installing", "waiting", "damaged", "unsupported"]
+PackageState = Literal[
+    "installed", "broken", "unchecked", "failed", "installing", "waiting", "damaged", "unsupported"
+]
 
 _SEPARATOR = re.compile(
     r"""
@@ -92,7 +94,7 @@ def list_packages(call: Call, request: Request) -> list[Package]:
 
 @operation("package.add", "task.update", Assurance.DELEGATED)
 def add(call: Call, request: ChangePackages) -> Installing:
-    """Put packages on the list and install them. With none, retry whatever is not installed."""
+    """Put packages on the list and install them. Any install also repairs and retries the rest."""
     requirements = assign_ids(call, {request.manager: _split(request.packages)})
     (run_id,) = revise(call, requirements)
     return Installing(run_id=run_id)
@@ -219,14 +221,16 @@ def _packages_of(call: Call, manager: Manager) -> list[Package]:
     key = call.key(installer_id(call, manager))
     latest_runs = stored_runs.latest(call.db, [key], 1)[key]
     run = latest_runs[0] if latest_runs else None
-    succeeded = installing.installed(files.root_of(call), manager).requirements
     listed = _listed(call, manager) or {}
+    root = files.root_of(call)
+    record = records.read(root, manager)
+    whole = records.whole_requirements(records.folder_of(root, manager), record)
     return [
         Package(
             package_id=package_id,
             manager=manager,
             requirement=requirement,
-            state="installed" if succeeded.get(requirement) else _uninstalled_state(run),
+            state="installed" if requirement in whole else _other_state(requirement, record, run),
             run_id=run.run_id if run else None,
         )
         for package_id, requirement in listed.items()
@@ -239,15 +243,19 @@ def _unreadable_list(call: Call, manager: Manager, state: PackageState) -> Packa
     return Package(package_id=0, manager=manager, requirement=task_id, state=state, run_id=None)
 
 
-def _uninstalled_state(run: Run | None) -> PackageState:
-    """Return the state of a package that is not installed, given its manager's newest Run."""
+def _other_state(requirement: str, record: records.Installed, run: Run | None) -> PackageState:
+    """Return the state of a package that is not whole, given its manager's newest Run."""
+    if run and run.finished_at_ms is None:
+        return "installing" if run.state == "running" else "waiting"
+    if requirement in record.needs:
+        return "broken"
+    if requirement in record.requirements:
+        # Release 0.1.0 recorded a success, and no files to compare.
+        return "unchecked" if record.requirements[requirement] else "failed"
     if run is None:
         return "waiting"
-    if run.state == "running":
-        return "installing"
-    if run.finished_at_ms is not None and run.state != "succeeded":
-        return "failed"
-    return "waiting"
+    # After a success, the folder has been deleted or left behind.
+    return "broken" if run.state == "succeeded" else "failed"
 
 
 def _split(packages: str) -> list[str]:

@@ -19,7 +19,9 @@ from ql3.store import definitions
 _STATUS = {
     "installing": 0,
     "installed": 1,
+    "unchecked": 1,
     "failed": 2,
+    "broken": 2,
     "removing": 3,
     "waiting": 6,
     "damaged": 2,
@@ -152,7 +154,7 @@ force_delete = Route("DELETE /dependencies/force", _delete, permission="task.upd
 
 @route("PUT /dependencies/reinstall", "task.update")
 def reinstall(call: Call, ids: Ids) -> list[Row]:
-    """Start installing packages again."""
+    """Start an install, which repairs or retries whatever is not whole."""
     _revise(call, _find_packages(call, ids), remove=False)
     return _rows(call, ids)
 
