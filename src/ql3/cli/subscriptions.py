@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ql3.cli import display, flags, following, sharing
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
-from ql3.cli.task_display import report
+from ql3.cli.task_display import print_warnings, report
 from ql3.importers import text
 from ql3.model import hints
 from ql3.model.errors import Invalid, error_context
@@ -178,7 +178,8 @@ def remove(session: Session, folder: str, with_tasks: bool) -> None:
     request = operations.RemoveSubscription(folder=folder, with_tasks=with_tasks)
     removed = session.call(operations.remove, request)
     if with_tasks:
-        session.show(removed, f"Removed {folder}, and archived its Tasks.")
+        session.show(removed, f"Removed {folder}, and archived the Tasks of its scripts.")
+        print_warnings(removed.warnings, listed=None)
     else:
         session.show(removed, f"Removed {folder}. Its Tasks go on.")
 
@@ -272,5 +273,6 @@ def _facts(view: SubscriptionView) -> Iterator[str]:
         ("Credentials", ", ".join(view.secrets)),
         ("Schedule", "; ".join(schedules)),
         ("Tasks", f"{view.tasks}, which get the Variables {variables or '(none)'}"),
+        ("Scripts' zone", view.timezone),
         ("Recent pulls", ", ".join(pulls)),
     )

@@ -13,12 +13,22 @@ _MAX_SCRIPT_POSITION = 3
 
 def script_of(command: str) -> str | None:
     """Return the path, among the scripts, of the script that a `task` line runs."""
+    scripts = _scripts_among(_words(command)[1 : _MAX_SCRIPT_POSITION + 1])
+    return scripts[0] if scripts else None
+
+
+def runs_only(command: str, script: str) -> bool:
+    """Return whether a command names a script, by its path among the scripts, and no other."""
+    return set(_scripts_among(_words(command))) == {script}
+
+
+def _words(command: str) -> list[str]:
     try:
-        words = shlex.split(command)
+        return shlex.split(command)
     except ValueError:
-        words = command.split()
-    for word in words[1 : _MAX_SCRIPT_POSITION + 1]:
-        path = _SCRIPTS_FOLDER.sub("", word.rstrip(";"))
-        if path.endswith(SCRIPT_ENDINGS):
-            return path
-    return None
+        return command.split()
+
+
+def _scripts_among(words: list[str]) -> list[str]:
+    paths = (_SCRIPTS_FOLDER.sub("", word.rstrip(";")) for word in words)
+    return [path for path in paths if path.endswith(SCRIPT_ENDINGS)]

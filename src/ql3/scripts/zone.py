@@ -9,20 +9,35 @@ from ql3.store import definitions, task_lists
 _ADOPTED_TASKS_TO_ASK = 16
 
 
-def zone_of(call: Call, task_id: str = "") -> str:
+def zone_of(call: Call, task_id: str = "", remembered: str | None = None) -> str:
     """Return the zone for a Task's new schedule.
 
-    It is that of the Task's own schedules, else the one that the adopted installation ran in,
-    else the deployment's.
+    It is that of the Task's own schedules, else `remembered`, else the one that the adopted
+    installation ran in, else the deployment's.
     """
+    return (
+        _first_zone(call, [task_id])
+        or remembered
+        or _first_zone(call, _some_adopted_tasks(call))
+        or call.deployment.settings.timezone
+        or "UTC"
+    )
+
+
+def _some_adopted_tasks(call: Call) -> list[str]:
     adopted = task_lists.task_page(
         call.db, call.project_id, after="", limit=_ADOPTED_TASKS_TO_ASK, only="from_qinglong"
     )
-    keys = [call.key(task_id)] + [call.key(task.head.task_id) for task in adopted]
+    return [task.head.task_id for task in adopted]
+
+
+def _first_zone(call: Call, task_ids: list[str]) -> str | None:
+    """Return the zone of the first schedule of these Tasks that has one."""
+    keys = [call.key(task_id) for task_id in task_ids]
     triggers = definitions.triggers_of(call.db, keys)
     for key in keys:
         for trigger in triggers[key]:
             definition = trigger.stored.intact()
             if definition and "timezone" in definition.spec.config:
                 return str(definition.spec.config["timezone"])
-    return call.deployment.settings.timezone or "UTC"
+    return None

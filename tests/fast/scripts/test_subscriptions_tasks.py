@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
+from ql3.model.schedules.timing import Timing
 from ql3.operations.access import people
 from ql3.operations.runs import runs
 from ql3.operations.service import AuthenticatedCaller, Service
@@ -93,6 +94,52 @@ def test_scripts_come_go_and_return_and_what_users_did_stays(world):
     (trigger,) = edited.triggers
     assert trigger.state == "active"
     assert trigger.spec.config["expression"] == "5 5 * * *"
+
+
+def test_a_task_that_was_pointed_at_another_script_outlives_its_own(world):
+    subscribe(world)
+    puller = job(world)
+    commands = {
+        "same.js": 'A=1 task -m 5m "$dir_scripts"/o_r/same.js now',
+        "moved.js": "task mine/o_r/moved.js",
+        "beside.js": "task o_r/my_beside.js",
+        "both.js": "task o_r/both.js; task mine.js",
+        "program.js": ["/bin/true"],
+    }
+    pull(world.service, puller, *commands, "kept.js")
+    for name, command in commands.items():
+        world.edit(f"o_r/{name}", repin=True, command=command)
+    sentences = pull(world.service, puller, "kept.js")
+    assert states(world, *commands) == ["archived"] + ["active"] * 4
+    left = [sentence for sentence in sentences if "changed to run something else" in sentence]
+    assert len(left) == 4
+    assert pull(world.service, puller, *commands, "kept.js") == ["Brought back o_r/same.js."]
+
+    removed = world.call(operations.remove, folder="o_r", with_tasks=True)
+    assert removed.warnings == left
+    assert states(world, "kept.js", *commands) == ["archived"] * 2 + ["active"] * 4
+
+
+def test_scripts_get_the_subscriptions_zone_whatever_its_schedule(world):
+    def zone_after(operation, name, **timing):
+        folder = {} if operation is operations.add else {"folder": "o_r"}
+        subscription = Subscription(line=PullCommand(url=URL))
+        world.call(operation, subscription=subscription, timing=Timing(**timing), **folder)
+        pull(world.service, job(world), name)
+        zone = show(world, name).triggers[0].spec.config["timezone"]
+        assert world.call(operations.show, folder="o_r").timezone == zone
+        return zone
+
+    add, edit = operations.add, operations.edit
+    assert zone_after(add, "a.js", every=["6h"], timezone="Asia/Tokyo") == "Asia/Tokyo"
+    assert zone_after(edit, "b.js") == "Asia/Tokyo"
+    assert zone_after(edit, "c.js", timezone="Europe/Rome") == "Europe/Rome"
+    assert zone_after(edit, "d.js", cron=["1 1 * * *"]) == "Europe/Rome"
+    world.edit("subscription:o_r", repin=True, timezone="Asia/Seoul")
+    assert zone_after(edit, "e.js", every=["1h"]) == "Asia/Seoul"
+    assert zone_after(edit, "f.js", every=[]) == "Asia/Seoul"
+    with pytest.raises(Invalid, match="timezone"):
+        zone_after(edit, "g.js", timezone="Mars/Olympus")
 
 
 def test_a_schedule_that_never_fires_and_a_long_name_still_get_their_tasks(world):

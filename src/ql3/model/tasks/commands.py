@@ -8,8 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from ql3.model import routing
-from ql3.model.errors import Invalid
+from ql3.model import routing, zones
+from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import Record, RowId, check_id, check_size, check_slug, convert, whole_numbers
 from ql3.model.packages import Manager, name_of
 from ql3.model.specs import TASK_BUDGET, Config, Descriptor, Registry, Spec, to_config
@@ -106,6 +106,8 @@ class SubscriptionSettings(Record, kw_only=True):
     """A shell command to run after each pull."""
     variables: list[str] = field(default_factory=lambda: ["*"])
     """The names and patterns of the Variables that its members get."""
+    timezone: str | UnsetType = UNSET
+    """The zone of new members' schedules, unless a schedule of the Task itself has one."""
 
 
 class ListedPackage(Record, kw_only=True):
@@ -299,7 +301,7 @@ def _normalize_policy(command: Command) -> None:
     if command.subscription and command.packages:
         raise Invalid("a Task takes either subscription or packages")
     if command.subscription:
-        _check_subscription(command.subscription)
+        _normalize_subscription(command.subscription)
     if command.packages:
         _normalize_packages(command.packages)
     if command.scripts_folder is not None:
@@ -349,7 +351,7 @@ def _normalized_scripts_folder(folder: str) -> str:
     return posixpath.normpath(folder)
 
 
-def _check_subscription(settings: SubscriptionSettings) -> None:
+def _normalize_subscription(settings: SubscriptionSettings) -> None:
     check_id("subscription.folder", settings.folder)
     if "/" in settings.folder or settings.folder.startswith("."):
         raise Invalid("subscription.folder must be one name, which does not start with a dot")
@@ -359,6 +361,9 @@ def _check_subscription(settings: SubscriptionSettings) -> None:
         )
     for pattern in settings.variables:
         check_pattern(pattern)
+    if settings.timezone is not UNSET:
+        with error_context("subscription.timezone"):
+            settings.timezone = zones.canonical(settings.timezone)
 
 
 def _normalize_packages(packages: PackageList) -> None:

@@ -84,6 +84,7 @@ class Planner:
             enabled = current is None or current.head.enabled or current.head.archived
         else:
             enabled = options.enabled
+        options = _with_zone_for_members(options)
         wanted = task_of(options, self.project_id, task_id, enabled).normalized(self.schemas)
         wanted = naming_scripts(wanted, self.scripts_paths)
         wanted = self.with_sandbox(current, wanted, options.sandbox)
@@ -415,3 +416,11 @@ class Planner:
             if action == "repin":
                 return None
             raise
+
+
+def _with_zone_for_members(options: TaskOptions) -> TaskOptions:
+    """Return options whose subscription keeps their zone, if no cron expression does."""
+    settings = options.subscription
+    if not settings or settings.timezone or options.cron or not options.timezone:
+        return options
+    return replace(options, subscription=replace(settings, timezone=options.timezone))

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from msgspec import field
+from msgspec import UnsetType, field
 
 from ql3.model.fields import Record
 from ql3.model.tasks.command_text import command_line
@@ -29,10 +29,11 @@ class Subscription(Record, kw_only=True):
     variables: list[str] = field(default_factory=lambda: ["*"])
     """The names and patterns of the Variables that its Tasks get."""
 
-    def options(self, folder: str, secrets: list[str]) -> TaskOptions:
+    def options(self, folder: str, secrets: list[str], timezone: str | UnsetType) -> TaskOptions:
         """Check the settings, and return the options that they give the subscription's Task.
 
-        `secrets` names the fields of Secrets that have a stored value.
+        `secrets` names the fields of Secrets that have a stored value. `timezone` is kept for the
+        scripts' schedules, since an interval holds none.
         """
         self.line.check()
         for pattern in self.variables:
@@ -43,7 +44,11 @@ class Subscription(Record, kw_only=True):
             qinglong=True,
             pull=True,
             subscription=SubscriptionSettings(
-                folder=folder, before=self.before, after=self.after, variables=self.variables
+                folder=folder,
+                before=self.before,
+                after=self.after,
+                variables=self.variables,
+                timezone=timezone,
             ),
             secrets={
                 f"sub_{name}": variable_of(folder, name) if name in secrets else None

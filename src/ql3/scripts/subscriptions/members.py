@@ -18,7 +18,8 @@ from ql3.model import hints
 from ql3.model.access.credentials import JOB_PREFIX
 from ql3.model.errors import Forbidden, Invalid
 from ql3.model.fields import Record, clipped
-from ql3.model.tasks.commands import is_folder_name
+from ql3.model.messages import Message
+from ql3.model.tasks.commands import Shell, SubscriptionSettings, is_folder_name
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import CurrentTask
 from ql3.model.tasks.members import Member
@@ -27,6 +28,7 @@ from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.working_directory import TOP
 from ql3.operations.operation import Call
 from ql3.operations.tasks import changes, privileges
+from ql3.scripts import task_line
 from ql3.scripts.zone import zone_of
 from ql3.store import definitions, members, notices, purposes, revisions, runs
 
@@ -64,17 +66,35 @@ def list_members(call: Call, folder: str) -> list[tuple[Member, CurrentTask]]:
 
 
 def withdraw(call: Call, planner: Planner, member: Member, task: CurrentTask) -> bool:
-    """Plan to disable a member, and to archive it if the caller may. Return whether it changes."""
+    """Plan to disable a member, and to archive it if the caller may. Return whether it changes.
+
+    One that a user has pointed at something else is theirs. It stays, and the Plan warns of it.
+    """
     if task.head.archived or member.withdrawn_from:
         return False
     definition = task.stored.intact()
     if definition is None:
+        return False
+    if not _runs_its_script(call, member, definition):
+        planner.plan.warnings.append(
+            Message(
+                "Left {task} alone: its command was changed to run something else.",
+                task=member.task_id,
+            )
+        )
         return False
     may_archive = call.rights.allows("task.delete")
     planner.task(task, replace(definition, enabled=False), archive=may_archive)
     member.withdrawn_from = "enabled" if task.head.enabled else "disabled"
     planner.plan.members.append(member)
     return True
+
+
+def zone_of_scripts(call: Call, folder: str, task_id: str) -> str:
+    """Return the zone for the schedules of a folder's new members, when this Task pulls."""
+    settings = _settings(call, folder)
+    remembered = settings.timezone if settings else UNSET
+    return zone_of(call, task_id, remembered or None)
 
 
 def limit_variables(call: Call, planner: Planner, folder: str, variables: list[str]) -> None:
@@ -113,7 +133,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     call.db.lock(f"subscription {call.project_id} {pulled.folder}")
     unmatched = _members_by_script(call, pulled.folder)
     planner = changes.planner(call)
-    zone = zone_of(call, puller.head.task_id)
+    zone = zone_of_scripts(call, pulled.folder, puller.head.task_id)
     variables = _allowed_variables(call, pulled.folder)
     sentences = []
     for script in pulled.scripts:
@@ -131,6 +151,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
         for member, task in chain.from_iterable(unmatched.values()):
             if withdraw(call, planner, member, task):
                 sentences.append(f"Withdrew {member.task_id}: its script is gone.")
+        sentences += planner.plan.warnings
 
     if planner.plan.members:
         result = changes.commit(call, planner.plan)
@@ -146,9 +167,23 @@ def _allowed_variables(call: Call, folder: str) -> list[str]:
 
     A limit holds whichever Task pulls, and outlasts the subscription's removal.
     """
-    task = purposes.find(call.db, call.project_id, "subscription", folder)
-    settings = call.schemas.commands.read(task.stored.read().spec).subscription if task else None
+    settings = _settings(call, folder)
     return settings.variables if settings else ["*"]
+
+
+def _settings(call: Call, folder: str) -> SubscriptionSettings | None:
+    """Return the settings of a folder's subscription, even of one that was removed."""
+    task = purposes.find(call.db, call.project_id, "subscription", folder)
+    return call.schemas.commands.read(task.stored.read().spec).subscription if task else None
+
+
+def _runs_its_script(call: Call, member: Member, definition: Task) -> bool:
+    """Return whether a member still runs what it was made for. If that is unknown, it does."""
+    if member.script is None:
+        return True
+    program = call.schemas.commands.read(definition.spec).command
+    line = program.command if isinstance(program, Shell) else shlex.join(program.argv)
+    return task_line.runs_only(line, member.script)
 
 
 def _check_folder(call: Call, folder: str) -> None:

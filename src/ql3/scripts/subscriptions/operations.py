@@ -79,6 +79,8 @@ class SubscriptionWritten(WriteResult, kw_only=True):
     run_id: int | None = None
     shareable: list[str] = []
     """The private Variables, if this is the first in its Project to take `*`."""
+    warnings: list[str] = []
+    """A sentence for each Task that a removal left alone."""
 
 
 class SubscriptionView(Record):
@@ -93,6 +95,8 @@ class SubscriptionView(Record):
     tasks: int
     """How many members it has."""
     task: TaskView
+    timezone: str
+    """The zone that new scripts' schedules get."""
     source: str = ""
     """What its members show as their source."""
 
@@ -124,13 +128,14 @@ def add(call: Call, request: AddSubscription) -> SubscriptionWritten:
 
     task_id = purposes.task_id_for(call.db, call.project_id, "subscription", folder)
     secrets = _write_secrets(call, folder, _secret_changes(request), stored=[])
-    options = _task_options(call, request, task_id=task_id, folder=folder, secrets=secrets)
+    zone = request.timing.timezone or members.zone_of_scripts(call, folder, task_id)
+    options = _task_options(request, folder=folder, secrets=secrets, zone=zone)
     options.timeout = TIMEOUT
     options.enabled = True
     if not options.kinds():
         # Pulling at the time of day when it was added spreads the load on the hosts.
         options.cron = [daily_cron(call.now_ms // MINUTE)]
-        options.timezone = options.timezone or zone_of(call)
+        options.timezone = zone
 
     planner = changes.planner(call)
     planner.plan = call.prepared(tasks.add, task_id=task_id, options=options)
@@ -159,7 +164,8 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
         privileges.check_file(call, folder if new_line.single_file else f"{folder}/")
     secrets = _write_secrets(call, folder, secret_changes, stored=current.secrets)
     task_id = current.task.task_id
-    options = _task_options(call, request, task_id=task_id, folder=folder, secrets=secrets)
+    zone = request.timing.timezone or current.timezone
+    options = _task_options(request, folder=folder, secrets=secrets, zone=zone)
     options.env = dict.fromkeys(LEFT_OVER_KEYS)
     if options.cron is not UNSET or options.every is not UNSET:
         # A schedule of either kind replaces those of both.
@@ -185,7 +191,9 @@ def remove(call: Call, request: RemoveSubscription) -> SubscriptionWritten:
     Its files stay, and so do its Tasks unless the request says otherwise.
     """
     plan = plan_removal(call, request.folder, with_tasks=request.with_tasks)
-    return _commit(call, plan, folder=request.folder, operation_name="subscription.remove")
+    written = _commit(call, plan, folder=request.folder, operation_name="subscription.remove")
+    written.warnings = plan.warnings
+    return written
 
 
 def plan_removal(call: Call, folder: str, with_tasks: bool) -> Plan:
@@ -210,6 +218,7 @@ def _view(call: Call, folder: str) -> SubscriptionView:
     task = call.nested(catalog.show_task, task_id=current.head.task_id)
     options = task.options or TaskOptions()
     subscription = None
+    remembered_zone = options.subscription.timezone if options.subscription else UNSET
     if options.subscription:
         with suppress(Invalid):
             subscription = Subscription.from_options(options, options.subscription)
@@ -220,6 +229,7 @@ def _view(call: Call, folder: str) -> SubscriptionView:
         tasks=stored_members.count(call.db, call.project_id, folder),
         source=SOURCE_PREFIX + folder,
         task=task,
+        timezone=zone_of(call, task.task_id, remembered_zone or None),
     )
 
 
@@ -260,14 +270,14 @@ def _write_secrets(
 
 
 def _task_options(
-    call: Call, request: SubscriptionWrite, *, task_id: str, folder: str, secrets: list[str]
+    request: SubscriptionWrite, *, folder: str, secrets: list[str], zone: str
 ) -> TaskOptions:
     """Return the options that a request gives the subscription's Task, free of any secret."""
     line, _ = request.subscription.line.without_secrets()
     subscription = replace(request.subscription, line=line)
-    options = replace(subscription.options(folder, secrets), **asdict(request.timing))
-    if options.cron and not options.timezone:
-        options.timezone = zone_of(call, task_id)
+    options = replace(subscription.options(folder, secrets, zone), **asdict(request.timing))
+    if options.cron:
+        options.timezone = zone
     return options
 
 

@@ -63,7 +63,7 @@ def _stored_values(view: SubscriptionView | None) -> FormValues:
     """Return what the form starts with. Stored secrets are never shown."""
     stored = view.subscription if view else None
     subscription = stored or Subscription(line=PullCommand(url=""))
-    task_values = task_form.values(view.task, "") if view else task_form.BLANK
+    task_values = task_form.values(view.task, view.timezone) if view else task_form.BLANK
     return {
         **asdict(subscription),
         **asdict(subscription.line),

@@ -101,7 +101,7 @@ def _translate_subscription(
     for given in (url_secrets, column_secrets):
         secrets |= {name: value for name, value in asdict(given).items() if value}
 
-    options = subscription.options(folder, list(secrets))
+    options = subscription.options(folder, list(secrets), timezone=UNSET if timing.cron else zone)
     row.task_id = usual_id("subscription", folder)
     row.options = replace(
         options,
