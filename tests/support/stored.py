@@ -193,7 +193,9 @@ def keep():
             archive.add(site.root, "root", filter=_worth_keeping)
         url = server.new_database()
         key_file = site.folder / "key"
-        moved = site.json("cluster", "adopt", "--database-url", url, "--cluster-key-file", key_file)
+        moved = site.json(
+            "cluster", "adopt", "--node=any", "--database-url", url, "--cluster-key-file", key_file
+        )
         (folder / "postgres.sql.gz").write_bytes(gzip.compress(_dump(url).encode()))
         facts |= {
             "nowMs": system_clock(),

@@ -75,7 +75,12 @@ def recover(session: Session) -> None:
 
 @cluster.command(cls=ServerCommand)
 @click.argument("folder", type=click.Path(file_okay=False), required=False)
-def adopt(session: Session, folder: str | None) -> None:
+@click.option(
+    "--node",
+    metavar="LABEL",
+    help="The name or label of the node that its Tasks belong on, or any.",
+)
+def adopt(session: Session, folder: str | None, node: str | None) -> None:
     """Move a stopped deployment into an empty cluster, with its history.
 
     By default it is the one in --root. One from an older release is upgraded first. Its
@@ -87,11 +92,16 @@ def adopt(session: Session, folder: str | None) -> None:
     report_upgrade(source, clusters.prepare_source(source))
     daemon_lock.acquire(source)
     _collect_ended_jobs(source, session.now_ms)
-    moved = clusters.adopt(source, _as_cluster(session))
+    moved = clusters.adopt(source, _as_cluster(session), node=node)
     lines = [
         f"Moved {counted(moved.revisions, 'revision')} and {counted(moved.runs, 'Run')}. "
         f"Share {source.scripts} with every node, and name it in their setting `scripts`."
     ]
+    if moved.bound:
+        lines.append(
+            f"Bound {counted(moved.bound, 'Task')} to the node with the name or label {node}. "
+            "Add `node` to any manifest that declares them, or its next apply unbinds them."
+        )
     if moved.former_name:
         lines.append(
             f"Its notices called it {moved.former_name}. Give every node that as its setting "

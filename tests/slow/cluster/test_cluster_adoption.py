@@ -66,7 +66,7 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     events = {event.event_id for event in lone.call(people.list_audit, limit=256).items}
     waiting = lone.call(runs.start, task_id="job").run.run_id
 
-    moved = empty.json("cluster", "adopt", lone.root)
+    moved = empty.json("cluster", "adopt", "--node=any", lone.root)
     empty.token = moved["entry"]["token"]
     empty.launch("a").ready()
     assert (moved["revisions"], moved["runs"]) == (4, 2)
@@ -86,11 +86,34 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     assert "has moved to a cluster" in lone.ql3("serve", code=1).stderr
 
 
+def test_tasks_move_only_with_a_node_and_go_on_firing_as_they_did(empty, lone):
+    yearly = {"command": "true", "cron": ["0 0 1 1 *"], "timezone": "UTC"}
+    for task_id, extra in {"plain": {}, "stale": {}, "paused": {}, "own": {"node": "gpu"}}.items():
+        lone.call(tasks.add, task_id=task_id, options=TaskOptions(**yearly, **extra))
+    lone.call(tasks.edit, task_id="stale", repin=False, options=TaskOptions(command="false"))
+    lone.call(tasks.disable, task_id="paused")
+    lone.call(runs.start, task_id="plain")
+    with closing(sqlite3.connect(lone.root / "ql3.sqlite")) as db:
+        states = dict(db.execute("SELECT task_id, state FROM triggers"))
+
+    assert "--node" in empty.ql3("cluster", "adopt", lone.root, code=1).stderr
+    moved = empty.json("cluster", "adopt", "--node", "old", lone.root)
+    assert moved["bound"] == 3
+    empty.token = moved["entry"]["token"]
+    empty.launch("old").ready()
+    for task_id, state in states.items():
+        assert empty.value(f"SELECT state FROM triggers WHERE task_id = '{task_id}'") == state
+        node = empty.json("task", "show", task_id)["options"]["node"]
+        assert node == ("gpu" if task_id == "own" else "old")
+    assert empty.reaches(2, "succeeded").node_label == "old"
+    assert not empty.call(status.verify).problems
+
+
 def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
     cluster, lone, server, tmp_path_factory
 ):
     def refusal(target, folder=lone.root):
-        output = target.ql3("cluster", "adopt", folder, code=1).stderr
+        output = target.ql3("cluster", "adopt", "--node=any", folder, code=1).stderr
         assert not (lone.root / "moved-to-cluster").exists()
         assert not cluster.value("SELECT 1 FROM runs")
         return output
@@ -118,7 +141,7 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
 
     cluster.launch("a").ready()
     cluster.environment["QL3_SCRIPTS"] = "/shared/scripts"
-    output = cluster.ql3("cluster", "adopt", lone.root).stdout
+    output = cluster.ql3("cluster", "adopt", "--node=any", lone.root).stdout
     assert output == (
         "Moved 1 revision and 1 Run. "
         "Share /shared/scripts with every node, and name it in their setting `scripts`.\n"
@@ -141,7 +164,7 @@ def test_the_open_apis_ids_are_the_same_after_the_move(empty, lone):
         )
         before = dict(db.execute("SELECT task_id, number FROM tasks"))
 
-    empty.token = empty.json("cluster", "adopt", lone.root)["entry"]["token"]
+    empty.token = empty.json("cluster", "adopt", "--node=any", lone.root)["entry"]["token"]
     empty.launch("a").ready()
     empty.call(tasks.add, task_id="c", options=TaskOptions(command="true"))
     after = {

@@ -64,7 +64,7 @@ def test_a_kill_in_mid_migration_leaves_the_old_database_and_a_second_try_works(
 def test_a_deployment_of_the_first_release_is_upgraded_and_adopted(empty, tmp_path):
     root = stored.unpack_sqlite(stored.FOLDER / "0.1.0", tmp_path)
     empty.environment |= NextRelease(tmp_path, "CREATE TABLE added (a INTEGER);").environment
-    done = empty.ql3("cluster", "adopt", root)
+    done = empty.ql3("cluster", "adopt", "--node=any", root)
     assert f"from schema 1 to {schema.latest() + 1}" in done.stderr
     with closing(stored.lone(root, now_ms=0).db) as source:
         for table in ("task_revisions", "triggers", "runs", "attempts", "variable_versions"):

@@ -14,7 +14,7 @@ from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Damaged, NotFound, Unsafe
 from ql3.model.fields import Record
 from ql3.model.units import MINUTE, YEAR
-from ql3.operations.deployment import bootstrap, moves, upgrades
+from ql3.operations.deployment import bootstrap, moves, node_bindings, upgrades
 from ql3.operations.variables import variables
 from ql3.store import access, audit, channels, deployment_name, integrity, nodes, schema, transfer
 from ql3.store.connect import connect_cluster, connect_file
@@ -42,6 +42,8 @@ class MovedDeployment(Record):
     """Only if the cluster was created for this."""
     former_name: str | None = None
     """What its channels know it as, if the cluster's notices would give another name."""
+    bound: int = 0
+    """How many Tasks got the chosen node."""
 
 
 def create(deployment: Deployment) -> OwnerAccess:
@@ -159,9 +161,10 @@ def prepare_source(source: Deployment) -> bootstrap.Preparation:
     return bootstrap.Preparation(created=False, upgrade=upgrade, notes=moves.settle(source))
 
 
-def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
+def adopt(source: Deployment, cluster: Deployment, *, node: str | None) -> MovedDeployment:
     """Copy a stopped deployment into an empty cluster, in one transaction.
 
+    `node` is where its Tasks are to run: a name, a label or `any`. Those that name one keep it.
     The caller has called `prepare_source`, and holds the deployment's daemon lock.
     """
     with (
@@ -170,6 +173,7 @@ def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
         old.transaction(),  # The write lock keeps commands from changing the source meanwhile.
         db.migration_transaction(),
     ):
+        node_bindings.check_choice(old, node)
         created = not schema.version(db)
         if created:
             _initialize(db, cluster)
@@ -185,12 +189,13 @@ def adopt(source: Deployment, cluster: Deployment) -> MovedDeployment:
         runs = transfer.copy(old, db, source)
         variables.reencrypt_all(db, keyring)
         revisions = _verify_copy(db, keyring)
+        bound = node_bindings.bind(db, node)
         audit.record(db, "deployment.adopt", bootstrap.oldest_owner(db))
         # Before the commit: a source that wrongly refuses to serve is safer than two that fire.
         private.write(source.path(MOVED), b"")
         db.wake_daemons()
         owner_access = _issue_owner_access(db, cluster) if created else None
-        moved = MovedDeployment(revisions=revisions, runs=runs, entry=owner_access)
+        moved = MovedDeployment(revisions=revisions, runs=runs, entry=owner_access, bound=bound)
         name = deployment_name.read(old, source)
         if channels.of_project(old) and name != deployment_name.read(db, cluster):
             moved.former_name = name
