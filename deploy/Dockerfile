@@ -7,6 +7,12 @@ RUN apt-get update \
     && useradd --uid 10001 --create-home job \
     && install -d -m 1775 -g job /data/scripts
 
+# QingLong's scripts name these paths. The sandbox decides what a job reaches through them.
+RUN mkdir -p /ql/data \
+    && ln -s /data/scripts /ql/data/scripts \
+    && ln -s /data/scripts/ql-config /ql/data/config \
+    && ln -s /data/scripts/.ql3-checkouts /ql/data/repo
+
 COPY pyproject.toml README.md LICENSE /opt/ql3/
 COPY src /opt/ql3/src
 RUN pip install --no-cache-dir "/opt/ql3[postgres]"

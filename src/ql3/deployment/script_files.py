@@ -240,6 +240,17 @@ def remove(root: str, path: str) -> None:
             os.unlink(name, dir_fd=folder)
 
 
+def remove_all(root: str, path: str) -> None:
+    """Remove whatever is at a path, with all that is below it."""
+    import shutil  # The daemon, which never gets here, saves a third of a megabyte.
+
+    with suppress(NotFound), _parent(root, path) as (folder, name):
+        if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+            shutil.rmtree(name, dir_fd=folder)
+        else:
+            os.unlink(name, dir_fd=folder)
+
+
 def _check_limit(path: str, content: bytes) -> None:
     if len(content) > MAX_SIZE:
         raise TooLarge(

@@ -81,7 +81,15 @@ def test_each_script_keeps_to_its_own_folder(bench, top):
     )
 
     copied = {path.name for path in (top / "ql-work/top").iterdir()}
-    assert copied == {".ql3-pulls", "job.sh", "loose.txt", "notify.py", "state", "tools"}
+    assert copied == {
+        ".ql3-pulls",
+        "job.sh",
+        "loose.txt",
+        "notify.py",
+        "sendNotify.js",
+        "state",
+        "tools",
+    }
 
 
 def test_a_widened_loose_script_shares_nothing_that_others_write(bench, top, tmp_path):

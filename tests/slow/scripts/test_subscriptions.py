@@ -12,6 +12,7 @@ from support.served import Served
 from support.site import until
 
 NEVER_SOON = "# cron: 0 0 29 2 *\n"
+FORWARDERS = {"notify.py", "sendNotify.js"}
 SECRET = os.urandom(8).hex()  # Tests in other processes put theirs on command lines.
 
 
@@ -36,12 +37,12 @@ def host(tmp_path):
 
 
 def files(site):
-    """Return the content of each file in the subscription's folder."""
+    """Return the content of each file in the subscription's folder, but for ql3's two."""
     root = site.root / "scripts/o_r"
     return {
         str(path.relative_to(root)): path.read_text()
         for path in root.rglob("*")
-        if not path.is_dir()
+        if not path.is_dir() and path.name not in FORWARDERS
     }
 
 
@@ -183,7 +184,7 @@ def test_links_lead_nowhere(site, served, repository, tmp_path):
     (repository.path / "lib").symlink_to(tmp_path / "outside")
     repository.commit({"a.py": NEVER_SOON})
     assert "Left out 'link.py'" in subscribe(site, repository.path, "--dependencies", "lib")
-    assert os.listdir(site.root / "scripts/o_r") == ["a.py"]
+    assert set(os.listdir(site.root / "scripts/o_r")) == {"a.py", *FORWARDERS}
     (site.root / "scripts/o_r/local").symlink_to(tmp_path / "outside")
     repository.commit({"local/private.py": "theirs"})
     assert "o_r/local/private.py" in pull(site, code=1)
@@ -210,7 +211,7 @@ def test_a_password_reaches_the_server_and_nothing_else(site, served, repository
     assert SECRET not in environment.read_text()
     assert kept_in_clear(site, SECRET) == []
     site.ql3("subscription", "edit", "o_r", "--username", "")
-    assert "check the address, the branch and the credentials" in pull(site, code=1)
+    assert "git gives the reason above" in pull(site, code=1)
 
 
 def test_an_ssh_key_reaches_ssh_and_no_disk(site, served):

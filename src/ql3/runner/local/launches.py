@@ -30,6 +30,7 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     environment = login_environment(settings, account)
     start_folder = account.start_folder
     seen_scripts = scripts
+    paths = None
     confinement = None
     if spec.sandbox and _is_confined(settings, spec):
         paths = _reach(deployment, spec, spec.sandbox, account)
@@ -58,7 +59,7 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     if spec.qinglong:
         from ql3.runner.local import qinglong_launches  # Other daemons save the memory.
 
-        return qinglong_launches.complete(launch, deployment, spec, seen_scripts)
+        return qinglong_launches.complete(launch, deployment, spec, paths)
     return launch
 
 

@@ -5,24 +5,27 @@ import sys
 
 import msgspec
 
-from ql3.deployment import locations
+from ql3.deployment import locations, script_files
 from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
+from ql3.deployment.script_files import Owner
 from ql3.runner import children
 from ql3.runner.job_spec import JobSpec
-from ql3.runner.local import qinglong_config
+from ql3.runner.local import qinglong_config, qinglong_paths
+from ql3.runner.local.qinglong_paths import Tree
+from ql3.runner.local.reach import Reach
 from ql3.runner.supervisor.protocol import Agent, Launch
 
 _KEY_BYTES = 24
 
 
-def complete(launch: Launch, deployment: Deployment, spec: JobSpec, seen_scripts: str) -> Launch:
-    """Return a plain job's Launch as a QingLong job's.
-
-    `seen_scripts` is where the job finds the scripts: their top, or a working copy.
-    """
+def complete(launch: Launch, deployment: Deployment, spec: JobSpec, reach: Reach | None) -> Launch:
+    """Return a plain job's Launch as a QingLong job's. `reach` is None outside the sandbox."""
     scripts = deployment.scripts_of(spec.project_id)
+    seen_scripts = reach.scripts if reach else scripts
+    tree = _tree(launch, deployment, spec, reach)
     key = os.urandom(_KEY_BYTES).hex()
-    environment = launch.environment | _locations(deployment, scripts, launch.environment)
+    environment = qinglong_paths.variables(tree, scripts=scripts, all_scripts=deployment.scripts)
+    environment |= launch.environment | _locations(deployment, scripts, launch.environment)
     environment |= {"dir_scripts": seen_scripts, "QL3_KEY": key, "QL3_JOB_PROJECT": spec.project_id}
 
     confinement = launch.confinement
@@ -31,7 +34,7 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, seen_scripts
     if confinement:
         environment["QL3_SANDBOXED"] = "1"
         read = [*confinement.read, *_shared_paths(deployment, spec.project_id), *config.read]
-        confinement = confinement._replace(read=read)
+        confinement = confinement._replace(read=read, write=[*confinement.write, *tree.write])
     return launch._replace(
         environment=environment,
         secrets=[*launch.secrets, *config.secrets, key],
@@ -43,6 +46,15 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, seen_scripts
 def package_programs(scripts: str) -> list[str]:
     """Return the folders of the programs that a Project's packages bring."""
     return [f"{scripts}/{PACKAGES}/pip/bin", f"{scripts}/{PACKAGES}/npm/node_modules/.bin"]
+
+
+def _tree(launch: Launch, deployment: Deployment, spec: JobSpec, reach: Reach | None) -> Tree:
+    """Make what the job finds in `QL_DIR`."""
+    top = os.path.realpath(deployment.scripts)
+    scripts = top + locations.project_ending(deployment, spec.project_id)
+    identity = launch.identity
+    owner = Owner(uid=identity.uid, gid=identity.gid) if identity else script_files.UNCHANGED
+    return qinglong_paths.prepare(scripts, spec.sandbox, reach, owner)
 
 
 def _locations(deployment: Deployment, scripts: str, environment: dict[str, str]) -> dict[str, str]:

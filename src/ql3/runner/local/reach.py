@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from ql3.deployment import script_files
+from ql3.deployment import notify_forwarders, script_files
 from ql3.deployment.folder import HOMES, PACKAGES, PULLS
 from ql3.deployment.script_files import Owner
 from ql3.model.errors import Conflict
@@ -17,7 +17,7 @@ from ql3.model.tasks.working_directory import TOP
 from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import working_copies
 
-_FOR_EVERY_SCRIPT = ("notify.py", "sendNotify.js")
+_FOR_EVERY_SCRIPT = tuple(notify_forwarders.VARIABLES)
 """The user's files that a subscription's scripts load in place of ql3's."""
 _LOOSE_SCRIPTS = "top"
 """Names the working copy and the home that the user's loose scripts share."""

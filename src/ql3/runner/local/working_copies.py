@@ -15,7 +15,7 @@ from hashlib import file_digest
 
 import msgspec
 
-from ql3.deployment import script_files
+from ql3.deployment import notify_forwarders, script_files
 from ql3.deployment.folder import COPIES, PULLS
 from ql3.deployment.script_files import Owner
 from ql3.model.errors import Ql3Error
@@ -66,8 +66,21 @@ def refresh(
                     os.unlink(os.path.basename(old_name), dir_fd=folder)
         for target in links:
             _link(folder, target)
+        _add_forwarders(folder, owner, unless=[*files, *folders])
     if after != before:
         script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
+
+
+def _add_forwarders(folder: int, owner: Owner, *, unless: list[str]) -> None:
+    """Put `notify.py` and `sendNotify.js` beside the scripts, as 2.x has them at the top."""
+    for name, content in notify_forwarders.contents().items():
+        if name in unless:
+            continue
+        with suppress(FileExistsError):
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+            with open(descriptor, "wb") as file:
+                os.fchown(descriptor, owner.uid, owner.gid)
+                file.write(content)
 
 
 def _may_read(owner: Owner, original: os.stat_result) -> bool:

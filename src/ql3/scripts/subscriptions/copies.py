@@ -16,6 +16,7 @@ import msgspec
 from ql3.deployment import script_files
 from ql3.deployment.folder import PULLS
 from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.scripts.subscriptions.replacement import Replacement
 
 _EDITED = ", edited here"
 """Ends the origin of a file that a user has changed since it was pulled."""
@@ -26,6 +27,7 @@ class Copy:
 
     Its state folder has two records. `written.json` holds the digests that pulls gave each file:
     a file with any other digest is the user's, and stays. `origins` says where each file came from.
+    Every change goes through `replacement`, which the caller enters if they belong together.
     """
 
     def __init__(self, root: str, folder: str) -> None:
@@ -34,6 +36,7 @@ class Copy:
         self.scratch = f"{root}/{self._state}/fetched"
         self._written: dict[str, list[str]] = {}
         self._origins: dict[str, str] = {}
+        self.replacement = Replacement(root, folder, self.scratch)
 
     def __enter__(self) -> Self:
         state_folder = f"{self._root}/{self._state}"
@@ -48,6 +51,25 @@ class Copy:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
         os.close(self._lock)
+
+    def is_outdated(self, files: dict[str, str], removes: bool) -> bool:
+        """Return whether `update`, or if asked `remove_others`, would change a file."""
+        if self.replacement.is_marked():
+            return True
+        wanted: dict[str, str | None] = dict.fromkeys(self._written) if removes else {}
+        wanted |= {path: sha256(_content(files[path])).hexdigest() for path in files}
+        for path, digest in wanted.items():
+            try:
+                present = self._digest(path)
+            except (Conflict, Invalid):  # Something else is in its place.
+                return True
+            if present != digest and not self._is_edited(path, present):
+                return True
+        return False
+
+    def is_users(self, path: str) -> bool:
+        """Return whether there is something at a path that no pull has put there."""
+        return path not in self._written and os.path.lexists(f"{self._root}/{path}")
 
     def update(self, origin: str, files: dict[str, str]) -> None:
         """Put the fetched files in place, except over those that a user has edited.
@@ -65,7 +87,7 @@ class Copy:
         self._mark_edited_origins(present)
 
         if changed:
-            # Until the last file is in place, a crash or a starting job may find either version.
+            # Until the last file is in place, a crash may leave either version.
             for path in changed:
                 self._written.setdefault(path, []).append(fetched[path])
                 self._origins[path] = f"{origin}, or the pull before it"
@@ -99,7 +121,7 @@ class Copy:
                     # Its record stays, so that it is still the user's if the script comes back.
                     continue
                 if digest:
-                    script_files.remove(self._root, path)
+                    self.replacement.remove(path)
                     print(f"Deleted {path}.")
             del self._written[path]
         self._save_records()
@@ -134,7 +156,7 @@ class Copy:
     def _move_aside(self, path: str) -> str:
         """Move a file or folder into the state folder, and return its new path."""
         new_path = f"{self._state}/replaced/{os.urandom(4).hex()}/{os.path.basename(path)}"
-        script_files.rename(self._root, path, new_path)
+        self.replacement.move(path, new_path)
         return new_path
 
     def _load_records(self) -> None:
@@ -170,7 +192,7 @@ class Copy:
         return script_files.read(self._root, path)
 
     def _write(self, path: str, content: bytes) -> None:
-        script_files.write(self._root, path, content)
+        self.replacement.write(path, content)
 
 
 class SingleFileCopy(Copy):

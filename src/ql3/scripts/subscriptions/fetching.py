@@ -7,8 +7,7 @@ import os
 import re
 import shlex
 import subprocess
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from hashlib import sha256
 from http import HTTPStatus
 from typing import NamedTuple
@@ -17,12 +16,10 @@ from ql3.deployment import memory_files
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.units import format_size
+from ql3.scripts.subscriptions import blobs
+from ql3.scripts.subscriptions.blobs import Blob
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
 
-MAX_FILES = 10_000
-MAX_TOTAL = 512 << 20
-
-_MAX_PATH_BYTES = 900
 _STALL_SECONDS = 60
 """How long a server may send nothing."""
 _CHUNK_BYTES = 64 << 10
@@ -36,8 +33,6 @@ _CREDENTIAL_HELPER = (
 )
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+)?html", re.IGNORECASE)
 _QUERY_OR_LOGIN = re.compile(r"[?][^ ]+|//[^ ]+@")
-_RESERVED_STEP = re.compile(r"(^|/)(\.{0,2}|\.git|\.ql3[^/]*)(/|$)")
-"""A step of a path that is empty, `.` or `..`, or that belongs to git or to ql3."""
 
 
 class Fetched(NamedTuple):
@@ -47,14 +42,8 @@ class Fetched(NamedTuple):
     """The commit, or the digest of a single file."""
     files: dict[str, str]
     """Each file's place in the scratch folder, by its path among the scripts."""
-
-
-class _Blob(NamedTuple):
-    """A file in a repository."""
-
-    path: str
-    object_id: bytes
-    size: int
+    clone: str | None = None
+    """The bare clone in the scratch folder, unless this is a single file."""
 
 
 def fetch(
@@ -72,13 +61,11 @@ def fetch(
         with open(scratch_path, "wb") as file:
             file.write(content)
         return Fetched(origin=f"sha256:{sha256(content).hexdigest()}", files={folder: scratch_path})
-    with tempfile.TemporaryDirectory(dir=scratch) as clone:
-        _clone(line, secrets, clone=clone, known_hosts=f"{os.path.dirname(scratch)}/known_hosts")
-        commit = _git_output(clone, "rev-parse", "HEAD").decode().strip()
-        blobs = list(_wanted_blobs(clone, is_wanted))
-        _check_totals(blobs)
-        files = _extract(blobs, clone=clone, folder=folder, scratch=scratch)
-        return Fetched(origin=commit, files=files)
+    clone = f"{scratch}/clone"
+    _clone(line, secrets, clone=clone, known_hosts=f"{os.path.dirname(scratch)}/known_hosts")
+    commit = blobs.commit_of(clone)
+    files = _extract(_wanted_blobs(clone, is_wanted), clone=clone, folder=folder, scratch=scratch)
+    return Fetched(origin=commit, files=files, clone=clone)
 
 
 def _proxy_url(line: PullCommand, secrets: Secrets) -> str:
@@ -233,61 +220,31 @@ def _ssh_command(secrets: Secrets, known_hosts: str) -> str:
     return shlex.join(command)
 
 
-def _git_output(clone: str, *arguments: str) -> bytes:
-    """Return the output of a git command that reads HEAD."""
-    command = ["git", "--git-dir", clone, *arguments]
-    process = subprocess.run(command, capture_output=True, check=False)
-    if process.returncode != 0:
-        raise Invalid("the repository has no commit on that branch; name one that has")
-    return process.stdout
-
-
-def _wanted_blobs(clone: str, is_wanted: Callable[[str], bool]) -> Iterator[_Blob]:
-    """Yield the wanted files that can be scripts, and print why any other is left out."""
-    *entries, _ = _git_output(clone, "ls-tree", "-r", "-l", "-z", "HEAD").split(b"\0")
-    for entry in entries:
-        attributes, _, raw_path = entry.partition(b"\t")
-        mode, _, object_id, size = attributes.split()
-        path = raw_path.decode(errors="surrogateescape")
-        if not is_wanted(path):
+def _wanted_blobs(clone: str, is_wanted: Callable[[str], bool]) -> list[Blob]:
+    """Return the wanted files that can be scripts, and print why any other is left out."""
+    wanted = []
+    for blob in blobs.listing(clone):
+        if not is_wanted(blob.path):
             continue
-        is_regular_file = mode.startswith(b"100")
-        if not is_regular_file:
-            print(f"Left out {path!a}: it is a link or a submodule.")
-        elif (
-            not path.isprintable() or len(raw_path) > _MAX_PATH_BYTES or _RESERVED_STEP.search(path)
-        ):
-            print(f"Left out {path!a}: no script can have that name.")
-        elif int(size) > MAX_SIZE:
-            print(f"Left out {path}: it is over {format_size(MAX_SIZE)}.")
+        if blob.refusal:
+            print(f"Left out {blob.refusal}.")
         else:
-            yield _Blob(path=path, object_id=object_id, size=int(size))
-
-
-def _check_totals(blobs: list[_Blob]) -> None:
-    if len(blobs) > MAX_FILES or sum(blob.size for blob in blobs) > MAX_TOTAL:
+            wanted.append(blob)
+    if blobs.are_too_many(wanted):
         raise Invalid(
             "over {count:,} files or {size} match; narrow the whitelist",
-            count=MAX_FILES,
-            size=format_size(MAX_TOTAL),
+            count=blobs.MAX_FILES,
+            size=format_size(blobs.MAX_TOTAL),
         )
+    return wanted
 
 
-def _extract(blobs: list[_Blob], *, clone: str, folder: str, scratch: str) -> dict[str, str]:
+def _extract(wanted: list[Blob], *, clone: str, folder: str, scratch: str) -> dict[str, str]:
     """Write each blob to a numbered scratch file. Return those by their paths among the scripts."""
     files = {}
-    command = ["git", "--git-dir", clone, "cat-file", "--batch"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
-        assert git.stdin and git.stdout
-        for index, blob in enumerate(blobs):
-            path = f"{folder}/{blob.path}"
-            # git answers an id with a header line, the content and a newline.
-            os.write(git.stdin.fileno(), blob.object_id + b"\n")
-            git.stdout.readline()
-            content = git.stdout.read(blob.size)
-            if git.stdout.read(1) != b"\n":
-                raise Ql3Error("git could not read {path}", path=path)
-            files[path] = f"{scratch}/{index}"
-            with open(files[path], "wb") as file:
-                file.write(content)
+    for index, (blob, content) in enumerate(blobs.contents(clone, wanted)):
+        path = f"{folder}/{blob.path}"
+        files[path] = f"{scratch}/{index}"
+        with open(files[path], "wb") as file:
+            file.write(content)
     return files

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from hashlib import sha256
 from http import HTTPStatus
@@ -11,7 +12,8 @@ from typing import Any, TypedDict
 from ql3.importers.schedules import cleaned
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
-from ql3.scripts.subscriptions import fetching, headers
+from ql3.scripts.subscriptions import fetching, forwarders, headers, lacking, turns
+from ql3.scripts.subscriptions.checkouts import Checkout
 from ql3.scripts.subscriptions.copies import Copy, SingleFileCopy
 from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.line import PullCommand, Secrets
@@ -68,7 +70,7 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
         copy = Copy(root, folder)
     with copy:
         print(f"Fetching {line.url}")
-        origin, files = fetching.fetch(
+        origin, files, clone = fetching.fetch(
             line, secrets, folder=folder, is_wanted=selection.is_wanted, scratch=copy.scratch
         )
         paths = [path for path in files if selection.is_script(path.removeprefix(f"{folder}/"))]
@@ -78,7 +80,6 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
                 endings=" ".join(selection.endings),
             )
         print(f"Scripts in {origin}: {len(paths):,}.")
-        copy.update(origin, files)
 
         default_cron = cleaned(environment.get("DefaultCronRule", ""))
         scripts = [
@@ -86,9 +87,22 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
             for path in paths
             if path.endswith(SCRIPT_ENDINGS)
         ]
-        _report(call, line, folder, scripts)
-        if line.remove:
-            copy.remove_others(files)
+        # A single file has no checkout, and is replaced in one step anyway.
+        checkout = Checkout(root, folder, clone) if clone else None
+        if checkout:
+            files |= forwarders.to_add(root, folder, copy, files)
+        with ExitStack() as one_step:
+            if checkout and (copy.is_outdated(files, line.remove) or checkout.is_outdated()):
+                caller = environment.get("QL3_SCRIPT_LOCK")
+                one_step.enter_context(turns.alone(root, folder, turns.Patience(), caller=caller))
+                one_step.enter_context(copy.replacement)
+                checkout.update(copy.replacement)
+            copy.update(origin, files)
+            _report(call, line, folder, scripts)
+            if line.remove:
+                copy.remove_others(files)
+        for sentence in lacking.sentences(root, files):
+            print(sentence)
 
 
 def _read_command(words: list[str], environment: dict[str, str]) -> tuple[PullCommand, Secrets]:

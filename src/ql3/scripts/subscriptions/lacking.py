@@ -1,0 +1,105 @@
+"""Finds the pulled files whose text names something of QingLong 2.x's that ql3 lacks."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ql3.model.tasks.command_text import SCRIPT_ENDINGS
+
+_MAX_NAMED = 10
+_ENDINGS = (*SCRIPT_ENDINGS, ".cjs")
+_COMMENT = re.compile(rb"\s*(#|//|\* )")
+
+
+class _Lack(NamedTuple):
+    what: str
+    pattern: bytes
+    """It starts with plain text where it can, which makes the search far faster."""
+    advice: str
+
+
+_USE_THE_API = "Use QLAPI, or the Open API with an app from `ql3 app add`."
+_EVERYWHERE = (
+    _Lack(
+        what="The panel's login files and database",
+        pattern=rb"config\}?/(auth|token)\.json|keyv\.sqlite|db\}?/(database\.sqlite|env\.db)"
+        rb"|file_auth_(user|token)",
+        advice=_USE_THE_API,
+    ),
+    _Lack(
+        what="The panel's private API and its port 5600",
+        pattern=rb":(?:(?<=127\.0\.0\.1:)|(?<=localhost:)|(?<=0\.0\.0\.0:))(5600\b|5700/api\b)",
+        advice=_USE_THE_API,
+    ),
+    _Lack(
+        what="The files env.sh and crontab.list, which 2.x generates",
+        pattern=rb"config\}?/(env\.sh|crontab\.list)",
+        advice="Variables are in the environment, and QLAPI.getCrons lists the Tasks.",
+    ),
+    _Lack(
+        what="QingLong's own programs",
+        pattern=rb"shell\}?/(share|api|update|task|otask|notify|check|bot)\.(sh|js)",
+        advice="There are only `task`, `ql repo`, `ql raw`, notify.py and sendNotify.js.",
+    ),
+    _Lack(
+        what="Installing system packages, which a sandboxed job cannot do",
+        pattern=rb"apk (--?[\w-]+ )*add\b|apt(-get)? (--?[\w-]+ )*install\b",
+        advice="Install those on the machine or in the image, and others with `ql3 deps add`.",
+    ),
+    _Lack(
+        what="Paths in /root, which a sandboxed job cannot reach",
+        pattern=rb"/root/(?<![\w.}/]/root/)",
+        advice="Use $HOME, or grant the path with `ql3 task edit ID --write PATH --repin`.",
+    ),
+)
+_IN_THE_IMAGE = _Lack(
+    what="Paths under /ql other than /ql/data/scripts, config and repo",
+    pattern=rb"/ql/(?<![\w.}/]/ql/)(data/(log|raw|deps)|scripts|config|repo|log)\b",
+    advice="Use $dir_scripts, $dir_config, $dir_repo or $dir_log.",
+)
+_ELSEWHERE = _Lack(
+    what="Paths under /ql",
+    pattern=rb"/ql/(?<![\w.}/]/ql/)(data|scripts|config|repo|log)\b",
+    advice="Use $QL_DIR/data, $dir_scripts, $dir_config, $dir_repo or $dir_log.",
+)
+_AT_THE_TOP = _Lack(
+    what="Files at the top of /ql/data/scripts, which a subscription's scripts cannot reach",
+    pattern=rb"/ql/data/scripts/[\w-]+\.\w+",
+    advice="Keep them beside the script.",
+)
+
+
+def sentences(root: str, files: dict[str, str]) -> Iterator[str]:
+    """Yield the lines for a pull's log. `files` gives each one's place by its path."""
+    has_ql_paths = os.path.realpath("/ql/data/scripts") == os.path.realpath(root)
+    lacks = [*_EVERYWHERE, *([_IN_THE_IMAGE, _AT_THE_TOP] if has_ql_paths else [_ELSEWHERE])]
+    users: dict[_Lack, list[str]] = {lack: [] for lack in lacks}
+    for path in sorted(files):
+        if not path.endswith(_ENDINGS):
+            continue
+        with open(files[path], "rb") as file:
+            content = file.read()
+        for lack in lacks:
+            if line := _first_use(content, lack.pattern):
+                users[lack].append(f"{path}:{line}")
+    if any(users.values()):
+        yield "Some files name what ql3 lacks. That matters only if a script gets to that line."
+    for lack, places in users.items():
+        if places:
+            more = f" and {len(places) - _MAX_NAMED:,} more" if len(places) > _MAX_NAMED else ""
+            yield f"- {lack.what}: {', '.join(places[:_MAX_NAMED])}{more}. {lack.advice}"
+
+
+def _first_use(content: bytes, pattern: bytes) -> int | None:
+    """Return the number of the first line that matches and is no comment."""
+    search = re.compile(pattern).search
+    position = 0
+    while match := search(content, position):
+        line_start = content.rfind(b"\n", 0, match.start()) + 1
+        if not _COMMENT.match(content, line_start):
+            return content.count(b"\n", 0, line_start) + 1
+        position = content.find(b"\n", match.end())
+        if position < 0:
+            break
+    return None
