@@ -4,6 +4,7 @@ Starting, stopping and switching a subscription are operations on its Task.
 """
 
 from contextlib import suppress
+from functools import partial
 
 from msgspec import UNSET, field
 from msgspec.structs import asdict, replace
@@ -21,7 +22,8 @@ from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog, changes, privileges, tasks
 from ql3.operations.tasks.catalog import TaskView
 from ql3.operations.variables import variables
-from ql3.scripts.subscriptions import members
+from ql3.scripts import files
+from ql3.scripts.subscriptions import checkouts, members
 from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.definition import (
     LEFT_OVER_KEYS,
@@ -188,7 +190,7 @@ def edit(call: Call, request: EditSubscription) -> SubscriptionWritten:
 def remove(call: Call, request: RemoveSubscription) -> SubscriptionWritten:
     """Archive a subscription and delete its secrets.
 
-    Its files stay, and so do its Tasks unless the request says otherwise.
+    Its files stay, and so do its Tasks and its checkout unless the request says otherwise.
     """
     plan = plan_removal(call, request.folder, with_tasks=request.with_tasks)
     written = _commit(call, plan, folder=request.folder, operation_name="subscription.remove")
@@ -205,6 +207,7 @@ def plan_removal(call: Call, folder: str, with_tasks: bool) -> Plan:
     if with_tasks:
         for member, task in members.list_members(call, folder):
             members.withdraw(call, planner, member, task)
+        call.after_commit.append(partial(checkouts.remove, files.root_of(call), folder))
     return planner.plan
 
 

@@ -19,6 +19,7 @@ _FILES = (
     "lib/libraries.sh",
     "lib/command_line.sh",
     "lib/hooks.sh",
+    "lib/pulls.sh",
     "lib/starting.sh",
     "lib/accounts.sh",
     "lib/time_limit.sh",

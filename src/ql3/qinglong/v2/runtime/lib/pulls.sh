@@ -40,10 +40,9 @@ ql3_hold_version() {
     export QL3_SCRIPT_LOCK=%${ql3_path:0:ql3_longest_lock_name}
     if ! ql3_lock_script "$ql3_state/running" "$QL3_SCRIPT_LOCK"; then
         ql3_warn "a pull of $ql3_pulled will not wait for this script, which could take no lock"
-        return
     fi
     if [[ -e $ql3_state/unfinished ]]; then
-        ql3_warn "the last pull of $ql3_pulled was cut short, and left files of two versions"
+        ql3_warn "the last pull of $ql3_pulled was cut short, and may have left two versions mixed"
         ql3_warn "to finish it: ql3 subscription pull $ql3_pulled --project $QL3_JOB_PROJECT"
         exit 1
     fi
@@ -55,6 +54,6 @@ ql3_hold_version() {
 # Lets pulls go on. What a script leaves in the background has the descriptor, and so the lock.
 ql3_release_version() {
     if [[ $ql3_lock ]]; then
-        command flock -u "$ql3_lock" 2>/dev/null
+        command flock -u "$ql3_lock" 2>/dev/null || true
     fi
 }
