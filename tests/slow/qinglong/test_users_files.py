@@ -151,10 +151,12 @@ print(len(os.getenv("CK", "")), len(subprocess.check_output('printf %s "$CK"', s
 
 def test_files_named_like_libraries_harm_no_other_python_script(folder):
     names = ("json", "random", "token", "email", "socket", "subprocess", "requests", "notify")
+    names += ("sitecustomize", "usercustomize")
     files = {f"{place}{name}.py": "1 / 0" for name in names for place in ("", "sub/")}
-    files |= {"idna/x": "", "sitecustomize.py": "1 / 0", "sub/sched.py": "print('own')"}
+    files |= {"idna/x": "", "sub/sched.py": "print('own')"}
     files["sub/s.py"] = "import requests, ql3_api, sched; QLAPI.notify('', ''); requests.Session()"
-    assert folder.run("sub/s.py", files) == "own\n"
+    own, nothing_sent = folder.run("sub/s.py", files).splitlines()
+    assert (own, nothing_sent.startswith("notify: ")) == ("own", True)
     files = {"other/s.py": "import requests; requests.Session()"}
     assert folder.run("python3 other/s.py", files) == ""
 
@@ -187,3 +189,11 @@ def test_a_package_json_and_node_modules_at_the_top_harm_no_node_script(folder):
     assert folder.run("s.js", files) == f"{failure}own dep /\n"
     hook = "export NODE_OPTIONS=--no-warnings NODE_PATH=/elsewhere"
     assert folder.run("sub/s.js", task_before=hook) == f"{failure}mine dep true\n"
+    files = {
+        "old/s.js": "#!/usr/bin/env node\nconsole.log(require('./part'), require.main === module)",
+        "old/part.js": "module.exports = 'part'",
+        "new/package.json": '{"type": "module"}',
+        "new/s.js": "console.log(typeof require)",
+    }
+    assert folder.run("old/s.js", files) == f"{failure}part true\n"
+    assert folder.run("new/s.js") == f"{failure}undefined\n"

@@ -6,6 +6,7 @@ const Module = require("module");
 const path = require("path");
 
 const PACKAGES = ".ql3-packages/npm/node_modules";
+const COMMON_JS_NAMES = ["exports", "require", "module", "__filename", "__dirname"];
 
 // Whether `task` started this process for its script. Threads load this file again.
 const isFirst = Boolean(process.env.QL3_FIRST);
@@ -51,23 +52,59 @@ function provideSendNotify() {
   };
 }
 
-// Keeps a package.json at the top of the scripts from making ES modules of what all scripts share:
-// the user's sendNotify.js there, and the files of the configuration.
-function loadSharedFilesAsCommonJs() {
+// Returns the nearest folder that has a package.json, if that makes its .js files ES modules.
+function moduleScope(start) {
+  for (let folder = start; !folder.endsWith("/node_modules"); folder = path.dirname(folder)) {
+    try {
+      const { type } = JSON.parse(fs.readFileSync(path.join(folder, "package.json"), "utf8"));
+      return type === "module" ? folder : undefined;
+    } catch (error) {
+      if (!error.code || folder === "/") {
+        return undefined;
+      }
+    }
+  }
+  return undefined;
+}
+
+function parsesAsCommonJs(source) {
+  try {
+    require("vm").compileFunction(source, COMMON_JS_NAMES);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+// Keeps CommonJS scripts working below a package.json with "type": "module" that lies at the top
+// of the scripts or above it. Such a file was written for some scripts, but Node applies it to all.
+function keepCommonJsWorking() {
   const { dir_config: config, dir_scripts: scripts } = process.env;
   if (!config || !scripts) {
     return;
   }
   const top = realPath(path.dirname(config));
-  const configPrefix = path.join(top, path.basename(config), "/");
-  const notifiers = [top, realPath(scripts)].map((folder) => path.join(folder, "sendNotify.js"));
+  const sharedScopes = [top, realPath(scripts)].map(moduleScope).filter(Boolean);
+  if (sharedScopes.length === 0) {
+    return;
+  }
+  const isMistaken = (file) =>
+    file.endsWith(".js") &&
+    file.startsWith(`${top}/`) &&
+    sharedScopes.includes(moduleScope(path.dirname(file))) &&
+    parsesAsCommonJs(fs.readFileSync(file, "utf8"));
+
   const load = Module._extensions[".js"];
   Module._extensions[".js"] = function (module, file) {
-    const isShared = file.startsWith(configPrefix) || notifiers.includes(file);
-    if (isShared && file.endsWith(".js") && module.id !== ".") {
+    if (isMistaken(file)) {
       return module._compile(fs.readFileSync(file, "utf8"), file);
     }
     return load.call(this, module, file);
+  };
+  const { runMain } = Module;
+  Module.runMain = (main = process.argv[1]) => {
+    const isCommonJs = fs.existsSync(main) && isMistaken(realPath(main));
+    return isCommonJs ? Module._load(main, null, true) : runMain(main);
   };
 }
 
@@ -198,7 +235,7 @@ function runHook() {
 
 readLargeValues();
 provideSendNotify();
-loadSharedFilesAsCommonJs();
+keepCommonJsWorking();
 providePackagesToImport();
 provideApi();
 keepNpmInFolder();

@@ -59,11 +59,12 @@ class _LibraryFinder:
     """
 
     def __init__(self) -> None:
-        self._names = set(_LENT_PACKAGES)
+        self._names = {*_LENT_PACKAGES, "usercustomize"}
         self._skipped = {_SCRIPTS}
         if _IS_FIRST:
             self._names.update(_PRELOADED.split())
-            self._skipped.add(os.path.dirname(os.path.realpath(sys.argv[0])))
+            script, *_ = getattr(sys, "argv", ["./script"])  # Python 3.7 sets it later.
+            self._skipped.add(os.path.dirname(os.path.realpath(script)))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         """Look for a common library on the path, but not among the scripts."""
@@ -72,7 +73,12 @@ class _LibraryFinder:
         folders = [folder for folder in sys.path if folder not in self._skipped]
         if name in _LENT_PACKAGES:
             folders.append(os.environ.get("QL3_LIBRARIES", _OURS))
-        return PathFinder.find_spec(name, folders)
+        spec = PathFinder.find_spec(name, folders)
+        if (
+            spec is None and name == "usercustomize"
+        ):  # The next finder would look among the scripts.
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return spec
 
 
 def _run_next_sitecustomize() -> None:
