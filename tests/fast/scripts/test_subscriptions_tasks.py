@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.schedules.timing import Timing
+from ql3.model.tasks.commands import SubscriptionSettings
+from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
 from ql3.operations.runs import runs
 from ql3.operations.service import AuthenticatedCaller, Service
-from ql3.operations.tasks import catalog, histories, tasks
+from ql3.operations.tasks import catalog, histories, manifests, tasks
+from ql3.operations.tasks.manifests import Manifest
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import qlapi
 from ql3.scripts.subscriptions import operations
@@ -140,6 +143,24 @@ def test_scripts_get_the_subscriptions_zone_whatever_its_schedule(world):
     assert zone_after(edit, "f.js", every=[]) == "Asia/Seoul"
     with pytest.raises(Invalid, match="timezone"):
         zone_after(edit, "g.js", timezone="Mars/Olympus")
+
+    declared = TaskOptions(
+        command=f"ql repo {URL}",
+        subscription=SubscriptionSettings(folder="o_r"),
+        every=["6h"],
+        timezone="Asia/Dubai",
+    )
+    world.call(manifests.apply, manifest=Manifest(tasks={"subscription:o_r": declared}))
+    assert world.call(operations.show, folder="o_r").timezone == "Asia/Dubai"
+
+
+def test_a_new_member_is_bound_to_the_node_of_the_task_that_pulls(world):
+    subscribe(world)
+    pull(world.service, job(world), "anywhere.js")
+    world.edit("subscription:o_r", repin=True, node=world.node.name)
+    pull(world.service, job(world), "anywhere.js", "bound.js")
+    assert not show(world, "anywhere.js").options.node
+    assert show(world, "bound.js").options.node == world.node.name
 
 
 def test_a_schedule_that_never_fires_and_a_long_name_still_get_their_tasks(world):

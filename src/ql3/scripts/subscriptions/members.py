@@ -133,8 +133,11 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     call.db.lock(f"subscription {call.project_id} {pulled.folder}")
     unmatched = _members_by_script(call, pulled.folder)
     planner = changes.planner(call)
-    zone = zone_of_scripts(call, pulled.folder, puller.head.task_id)
-    variables = _allowed_variables(call, pulled.folder)
+    inherited = TaskOptions(
+        variables=_allowed_variables(call, pulled.folder),
+        timezone=zone_of_scripts(call, pulled.folder, puller.head.task_id),
+        node=call.schemas.commands.read(puller.stored.read().spec).node or UNSET,
+    )
     sentences = []
     for script in pulled.scripts:
         if script_files.steps(script.path)[:1] != [pulled.folder]:
@@ -144,9 +147,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
             if member.withdrawn_from:
                 sentences.append(_restore(call, planner, member, task))
         if pulled.add and not matched:
-            sentences.append(
-                _add(call, planner, script, folder=pulled.folder, variables=variables, zone=zone)
-            )
+            sentences.append(_add(call, planner, script, pulled.folder, inherited))
     if pulled.remove:
         for member, task in chain.from_iterable(unmatched.values()):
             if withdraw(call, planner, member, task):
@@ -223,27 +224,27 @@ def _task_id_for(path: str) -> str:
     return f"{clipped(path, _CLIPPED_ID_BYTES)}-{digest}"
 
 
-def _add(
-    call: Call, planner: Planner, script: Script, *, folder: str, variables: list[str], zone: str
-) -> str:
-    """Plan a Task for a new script, and return the sentence that reports it."""
+def _add(call: Call, planner: Planner, script: Script, folder: str, inherited: TaskOptions) -> str:
+    """Plan a Task for a new script, and return the sentence that reports it.
+
+    `inherited` holds the options that it takes from the subscription.
+    """
     task_id = _task_id_for(script.path)
     if definitions.tasks(call.db, [call.key(task_id)]):
         return f"Left {task_id} alone: a Task with that id is not this subscription's."
-    options = TaskOptions(
+    options = replace(
+        inherited,
         name=script.name or clipped(posixpath.basename(script.path)),
         command=f"task {shlex.quote(script.path)}",
         shell="/bin/bash",
         qinglong=True,
         folders=[folder],
-        variables=variables,
         cron=[script.cron] if script.cron else UNSET,
-        timezone=zone,
     )
     if not script.cron:
         schedule = f"no schedule, {script.basis}"
     elif _has_valid_schedule(planner, options):
-        schedule = f"the schedule {script.cron} ({zone}), {script.basis}"
+        schedule = f"the schedule {script.cron} ({options.timezone}), {script.basis}"
     else:
         options.cron = UNSET
         schedule = f"no schedule, since {script.cron} {script.basis} never fires"
