@@ -103,8 +103,9 @@ def test_tasks_move_only_with_a_node_and_go_on_firing_as_they_did(empty, lone):
     empty.launch("old").ready()
     for task_id, state in states.items():
         assert empty.value(f"SELECT state FROM triggers WHERE task_id = '{task_id}'") == state
-        node = empty.json("task", "show", task_id)["options"]["node"]
-        assert node == ("gpu" if task_id == "own" else "old")
+        newest = f"SELECT content FROM task_revisions WHERE task_id = '{task_id}' ORDER BY revision"
+        node = "gpu" if task_id == "own" else "old"
+        assert f'"node":"{node}"' in empty.value(f"{newest} DESC LIMIT 1")
     assert empty.reaches(2, "succeeded").node_label == "old"
     assert not empty.call(status.verify).problems
 

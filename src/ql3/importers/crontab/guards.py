@@ -8,6 +8,7 @@ Only a test that comes before all work is a guard. A later one may check that wo
 
 import posixpath
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from ql3.importers.crontab import programs, shell
@@ -80,7 +81,7 @@ class _Finder:
         for chain in earlier:
             if _is_early_exit(chain):
                 self._in_early_exit(chain)
-            elif not all(map(_does_no_work, chain)):
+            elif not all(_does_no_work(each) or _is_exit(each) for each in chain):
                 self._note_late_test(last)
                 return
         if last[-1].operator.text != "&":
@@ -94,10 +95,10 @@ class _Finder:
             self._edit_guard(leaving.start, leaving.end, _LEAVE)
 
     def _in_last_chain(self, chain: Chain, depth: int) -> None:
-        first_work = next((at for at, each in enumerate(chain) if not _does_no_work(each)), None)
-        if first_work is None:
+        before = list(takewhile(_does_no_work, chain[:-1]))
+        first_work = len(before)
+        if programs.is_test(chain[first_work]):
             return  # A line that only tests is a check, which may fail.
-        before = chain[:first_work]
         if any(pipeline.operator.text == "||" for pipeline in chain):
             if len(chain) == 2 and before:
                 self._in_hand_over(chain[0], chain[1], depth)
@@ -192,5 +193,8 @@ def _does_no_work(pipeline: Pipeline) -> bool:
 def _is_early_exit(chain: Chain) -> bool:
     """Return whether a chain is `TEST || exit` or `TEST && exit`, with one test or several."""
     *tests, last = chain
-    leaves = programs.invocations(last.commands[0])[-1].name == "exit"
-    return leaves and bool(tests) and all(map(programs.is_test, tests))
+    return _is_exit(last) and bool(tests) and all(map(programs.is_test, tests))
+
+
+def _is_exit(pipeline: Pipeline) -> bool:
+    return programs.invocations(pipeline.commands[0])[-1].name == "exit"

@@ -12,9 +12,9 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 _TESTS = frozenset(
     ("test", "[", "[[", "which", "type", "hash", "pgrep", "pidof", "mountpoint", "findmnt",
-     "on_ac_power", "grep", "egrep", "fgrep")
+     "on_ac_power")
 )  # fmt: skip
-_FEEDS_A_TEST = _TESTS.union(("ps", "date", "cal", "mount", "df", "cat", "echo", "awk", "wc"))
+_FEEDS_A_TEST = _TESTS.union(("ps", "date", "cal", "mount", "df", "echo", "grep", "awk", "wc"))
 _PREPARATIONS = frozenset(
     ("", "cd", "sleep", "export", "set", "unset", "umask", "ulimit", ".", "source", "true", ":")
 )
@@ -110,6 +110,9 @@ def is_test(pipeline: Pipeline) -> bool:
     match program.name:
         case "command":
             return True
+        case "grep" | "egrep" | "fgrep":  # One that reads a file aloud may be the work.
+            is_quiet = any(re.fullmatch(r"-[A-Za-z]*q\w*|--quiet", x) for x in program.texts)
+            return is_quiet or bool(feeders)
         case "systemctl":
             return "is-active" in program.texts or "is-enabled" in program.texts
         case "flock":  # `flock -n 9` locks a descriptor.

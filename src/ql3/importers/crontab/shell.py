@@ -192,11 +192,21 @@ class _Parser:
 
     def _words(self) -> list[Word]:
         """Read up to the next operator, and return the words that are no redirections."""
-        words = []
+        words = self._bash_test()
         while self._kind != "operator":
             if self._kind == "redirection":
                 self._take_redirection()
             else:
+                words.append(self._take())
+        return words
+
+    def _bash_test(self) -> list[Word]:
+        """Read up to the end of a `[[ … ]]`, in which operators are mere words."""
+        words = [self._take()] if self._next.text in ("!", "[[") else []
+        if self._next.text == "[[":
+            words.append(self._take())
+        if words and words[-1].text == "[[":
+            while self._next.text not in ("]]", ""):
                 words.append(self._take())
         return words
 
