@@ -100,6 +100,30 @@ def test_what_a_sandboxed_script_installs_is_its_own(site, registry, ending, pla
     assert f"hello {scripts}/{place}/" in site.ql3("task", "run", "a", "--wait").stdout
 
 
+USES_PNPM = """
+set -e
+test "$(pnpm -v | cut -d. -f1)" -ge 7
+pnpm config set registry "$1"
+pnpm install -g
+pnpm add -g greeter
+pnpm ls -g
+node -p "require('greeter').word"
+NODE_PATH= pnpm add -g other || pnpm patch greeter || true
+"""
+
+
+@needs_npm
+def test_npm_stands_in_for_pnpm(site, registry):
+    if shutil.which("pnpm", path=site.environment["QL3_JOB_PATH"]):
+        pytest.skip("this machine has a pnpm")
+    write(site.root / "scripts", {"own/deps.sh": USES_PNPM})
+    site.ql3("task", "add", "a", "--", f"task own/deps.sh -- {registry}")
+    log = site.ql3("task", "run", "a", "--wait").stdout
+    assert "for all scripts, use `ql3 --project default deps add npm greeter`\n" in log
+    assert "\ngreeter 1.0.0\nhello\npnpm: nothing was installed" in log
+    assert "cannot do `pnpm patch greeter`" in log
+
+
 def test_a_script_finds_requests_and_nothing_else_of_ql3s(site):
     bare = site.folder / "bare"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
