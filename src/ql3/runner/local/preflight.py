@@ -17,7 +17,7 @@ from ql3.runner.sandbox.system_paths import is_within, system_roots
 _Found = Literal["folder", "program", "file", "nothing", "unknown"]
 LackKind = Literal["folder", "program", "not_on_path", "not_executable", "outside_sandbox"]
 
-_QINGLONG_PROGRAMS = ("task", "ql", "pip", "pip3")
+_QINGLONG_PROGRAMS = ("task", "ql", "pip", "pip3", "pnpm")
 """The daemon provides these, though perhaps only once it starts."""
 _MAX_LOOKUPS = 32
 _MAX_PATH_FOLDERS = 64

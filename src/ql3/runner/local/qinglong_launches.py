@@ -61,6 +61,7 @@ def _locations(deployment: Deployment, scripts: str, environment: dict[str, str]
     """Return the variables through which a script finds its commands and packages."""
     node_modules = f"{scripts}/{PACKAGES}/npm/node_modules"
     programs = [f"{deployment.runtime}/bin", *package_programs(scripts), environment["PATH"]]
+    programs.append(f"{deployment.runtime}/fallback")  # For programs that the machine lacks.
     node_path = environment.get("NODE_PATH")
     return {
         "PATH": ":".join(programs),

@@ -13,6 +13,7 @@ from ql3.model.errors import Conflict, NotFound
 _FILES = (
     "fallback/pip",
     "fallback/pip3",
+    "fallback/pnpm",
     "package.json",
     "lib/common.sh",
     "lib/variables.sh",
