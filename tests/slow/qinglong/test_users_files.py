@@ -27,7 +27,7 @@ class Folder:
         (top / "ql-config").mkdir()
         node = os.path.dirname(shutil.which("node") or "/bin/")
         self.environment = {
-            "PATH": f"{top}/.ql3/bin:{os.path.dirname(sys.executable)}:/usr/bin:/bin:{node}",
+            "PATH": f"{top}/.ql3/bin:{os.path.dirname(sys.executable)}:{node}:/usr/bin:/bin",
             "NODE_PATH": f"{top}/.ql3-packages/npm/node_modules",
             "LANG": "C.UTF-8",
             "QL3_LIBRARIES": os.path.dirname(msgspec.__path__[0]),
@@ -109,6 +109,7 @@ def test_a_job_that_is_stopped_in_its_hook_starts_no_script(folder):
         ("s.py", "config.sh", "exit 3"),
         ("s.sh", "task_before.sh", "exit 3"),
         ("s.py", "task_before.py", "raise SystemExit(3)"),
+        pytest.param("s.js", "task_before.js", "process.exit(3)", marks=needs_node),
     ],
 )
 def test_the_log_names_the_file_that_ended_a_job(folder, script, file, code):
@@ -197,3 +198,9 @@ def test_a_package_json_and_node_modules_at_the_top_harm_no_node_script(folder):
     }
     assert folder.run("old/s.js", files) == f"{failure}part true\n"
     assert folder.run("new/s.js") == f"{failure}undefined\n"
+    files = {
+        "home/.local/lib/node_modules/global/index.js": "module.exports = 'global'",
+        "new/s.js": "import name from 'global'; console.log(name)",
+    }
+    log = folder.run("new/s.js", files, HOME=f"{folder.top}/home", QL3_SANDBOXED="1")
+    assert log == f"{failure}global\n"

@@ -30,6 +30,7 @@ _FILES = (
     "lib/sitecustomize.py",
     "lib/sendNotify.js",
     "lib/packages_loader.mjs",
+    "lib/module_loading.js",
     "lib/preload.js",
     "bin/task",
     "bin/ql",

@@ -1,26 +1,22 @@
-// Has `import` look among the Project's packages for a name that it finds nowhere else.
+// The hook of module_loading.js's addImportFolders, for a Node whose hooks run only in a thread.
 
-import path from "node:path";
-import { pathToFileURL } from "node:url";
+let parents = [];
 
-let packagesUrl;
-
-// Takes the packages' node_modules from preload.js.
-export function initialize(folder) {
-  packagesUrl = pathToFileURL(path.join(path.dirname(folder), "package.json")).href;
+export function initialize(urls) {
+  parents = urls;
 }
 
 export async function resolve(specifier, context, nextResolve) {
-  try {
-    return await nextResolve(specifier, context);
-  } catch (error) {
-    if (error.code !== "ERR_MODULE_NOT_FOUND" || /^[./]/.test(specifier)) {
-      throw error;
-    }
+  let firstError;
+  for (const parentURL of [context.parentURL, ...parents]) {
     try {
-      return await nextResolve(specifier, { ...context, parentURL: packagesUrl });
-    } catch {
-      throw error; // It names the script that asked.
+      return await nextResolve(specifier, { ...context, parentURL });
+    } catch (error) {
+      firstError = firstError ?? error;
+      if (error.code !== "ERR_MODULE_NOT_FOUND" || /^[./]/.test(specifier)) {
+        break;
+      }
     }
   }
+  throw firstError;
 }

@@ -4,9 +4,7 @@
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
-
-const PACKAGES = ".ql3-packages/npm/node_modules";
-const COMMON_JS_NAMES = ["exports", "require", "module", "__filename", "__dirname"];
+const { keepCommonJsWorking, providePackagesToImport } = require("./module_loading.js");
 
 // Whether `task` started this process for its script. Threads load this file again.
 const isFirst = Boolean(process.env.QL3_FIRST);
@@ -50,88 +48,6 @@ function provideSendNotify() {
       return fs.existsSync(usersCopy) ? usersCopy : path.join(__dirname, "sendNotify.js");
     }
   };
-}
-
-// Returns the nearest folder that has a package.json, if that makes its .js files ES modules.
-function moduleScope(start) {
-  for (let folder = start; !folder.endsWith("/node_modules"); folder = path.dirname(folder)) {
-    try {
-      const { type } = JSON.parse(fs.readFileSync(path.join(folder, "package.json"), "utf8"));
-      return type === "module" ? folder : undefined;
-    } catch (error) {
-      if (!error.code || folder === "/") {
-        return undefined;
-      }
-    }
-  }
-  return undefined;
-}
-
-function parsesAsCommonJs(source) {
-  try {
-    require("vm").compileFunction(source, COMMON_JS_NAMES);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-// Keeps CommonJS scripts working below a package.json with "type": "module" that lies at the top
-// of the scripts or above it. Such a file was written for some scripts, but Node applies it to all.
-function keepCommonJsWorking() {
-  const { dir_config: config, dir_scripts: scripts } = process.env;
-  if (!config || !scripts) {
-    return;
-  }
-  const top = realPath(path.dirname(config));
-  const sharedScopes = [top, realPath(scripts)].map(moduleScope).filter(Boolean);
-  if (sharedScopes.length === 0) {
-    return;
-  }
-  const isMistaken = (file) =>
-    file.endsWith(".js") &&
-    file.startsWith(`${top}/`) &&
-    sharedScopes.includes(moduleScope(path.dirname(file))) &&
-    parsesAsCommonJs(fs.readFileSync(file, "utf8"));
-
-  const load = Module._extensions[".js"];
-  Module._extensions[".js"] = function (module, file) {
-    if (isMistaken(file)) {
-      return module._compile(fs.readFileSync(file, "utf8"), file);
-    }
-    return load.call(this, module, file);
-  };
-  const { runMain } = Module;
-  Module.runMain = (main = process.argv[1]) => {
-    const isCommonJs = fs.existsSync(main) && isMistaken(realPath(main));
-    return isCommonJs ? Module._load(main, null, true) : runMain(main);
-  };
-}
-
-// Lets `import` find the Project's packages where the link at the top of the scripts cannot: in a
-// script elsewhere, or if a node_modules of the user's has its place. The loader costs a thread.
-function providePackagesToImport() {
-  const script = process.argv[1];
-  if (!script || !process.env.dir_config || !Module.register) {
-    return;
-  }
-  const top = realPath(path.dirname(process.env.dir_config));
-  const packages = path.join(top, PACKAGES);
-  const isBelowLink = realPath(script).startsWith(`${top}/`);
-  const isLinked = isBelowLink && realPath(path.join(top, "node_modules")) === packages;
-  const isUsers = isBelowLink || isFirst;
-  if (isUsers && !isLinked && fs.existsSync(packages) && require("worker_threads").isMainThread) {
-    const loader = require("url").pathToFileURL(path.join(__dirname, "packages_loader.mjs"));
-    Module.register(loader.href, { data: packages });
-  }
-}
-
-function realPath(file) {
-  try {
-    return fs.realpathSync(file);
-  } catch {
-    return file;
-  }
 }
 
 // Returns where the job's agent listens, the line to send it first, and what it must answer.
@@ -226,17 +142,21 @@ function runHook() {
   if (!fs.existsSync(hook)) {
     return;
   }
+  const reportEarlyEnd = () =>
+    console.error("task: the job ended in task_before.js, so its command did not run");
+  process.on("exit", reportEarlyEnd);
   try {
     require(hook);
   } catch (error) {
     console.error("task: task_before.js failed. The script runs all the same.\n", error);
   }
+  process.off("exit", reportEarlyEnd);
 }
 
 readLargeValues();
 provideSendNotify();
 keepCommonJsWorking();
-providePackagesToImport();
+providePackagesToImport({ isFirst });
 provideApi();
 keepNpmInFolder();
 runHook();
