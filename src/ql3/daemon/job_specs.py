@@ -5,10 +5,11 @@ import time
 from msgspec import UNSET
 
 from ql3.deployment.folder import Deployment
+from ql3.model import push_destinations
 from ql3.model.runs.run import Run
 from ql3.model.tasks.commands import Command, Public, Secret
 from ql3.model.tasks.working_directory import TOP
-from ql3.model.variables import ENV_NAME, SecretRef, joined, selects
+from ql3.model.variables import ENV_NAME, Marks, SecretRef, joined, selects
 from ql3.runner.job_spec import AmongScripts, JobSpec, SandboxSpec
 from ql3.runner.process_settings import ProcessSettings
 from ql3.store import purposes, variables
@@ -29,10 +30,11 @@ class JobSpecs:
         environment = _run_environment(run)
         secrets: set[str] = set()
         versions = {}
+        marks = self._marks(run.project_id, command)
         # Only `*` can bring a Variable of a parameter's name. The job gets what its Run records.
         references = {
             name: reference
-            for name, reference in self._references(run.project_id, command).items()
+            for name, reference in self._references(run.project_id, command, marks).items()
             if name not in run.parameters
         }
         for name, reference in references.items():
@@ -56,6 +58,9 @@ class JobSpecs:
             environment |= _ql_environment(command)
             if run.started_by:
                 environment["no_delay"] = "true"
+            withheld = (push_destinations.NAMES & marks.keys()) - {*references, *environment}
+            if withheld:
+                environment[push_destinations.WITHHELD] = " ".join(sorted(withheld))
 
         spec = JobSpec(
             attempt=(run.run_id, run.attempt + 1),
@@ -90,24 +95,34 @@ class JobSpecs:
             unless_job_user=command.needs_job_user,
         )
 
-    def _references(self, project_id: str, command: Command) -> dict[str, SecretRef]:
+    def _marks(self, project_id: str, command: Command) -> dict[str, Marks]:
+        """Return the marks of all Variables, if the Task has a pattern or a push service's key."""
+        needs_them = any(
+            selector in push_destinations.BY_KEY or not ENV_NAME.fullmatch(selector)
+            for selector in command.variables
+        )
+        return variables.all_marks(self._db, project_id) if needs_them else {}
+
+    def _references(
+        self, project_id: str, command: Command, marks: dict[str, Marks]
+    ) -> dict[str, SecretRef]:
         """Return the Variable behind each name of the job's environment that has one."""
-        names = self._variable_names(project_id, command.variables)
+        names = _variable_names(command.variables, marks)
         references = {name: SecretRef(project_id, name) for name in names}
         for entry in command.environment or ():
             if isinstance(entry, Secret):
                 references[entry.name] = SecretRef.parse(entry.secret_ref)
         return references
 
-    def _variable_names(self, project_id: str, selectors: list[str]) -> list[str]:
-        """Expand the patterns among a Task's Variables. Unlike a name, one may match nothing."""
-        names = [selector for selector in selectors if ENV_NAME.fullmatch(selector)]
-        patterns = [selector for selector in selectors if selector not in names]
-        if patterns:
-            for name, marks in variables.all_marks(self._db, project_id).items():
-                if any(selects(pattern, name, shared=marks.shared) for pattern in patterns):
-                    names.append(name)
-        return names
+
+def _variable_names(selectors: list[str], marks: dict[str, Marks]) -> list[str]:
+    """Expand the patterns among a Task's Variables. Unlike a name, one may match nothing."""
+    names = [selector for selector in selectors if ENV_NAME.fullmatch(selector)]
+    patterns = [selector for selector in selectors if selector not in names]
+    for name, its_marks in marks.items():
+        if any(selects(pattern, name, shared=its_marks.shared) for pattern in patterns):
+            names.append(name)
+    return names
 
 
 def _folder(command: Command) -> str | AmongScripts | None:

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from ql3.model import push_destinations
 from ql3.model.units import SECOND
 from ql3.notify import services
 from ql3.notify.drafts import Draft
@@ -56,7 +57,8 @@ def _settings(options: dict[str, object], caller: Caller, draft: Draft) -> Setti
             extra_fields[name] = value
     if caller == "node":
         values["QYWX_AM"] = wecom.for_account(values.get("QYWX_AM", ""), draft.body)
-    return Settings(values, caller, extra_fields)
+    withheld = set(values.get(push_destinations.WITHHELD, "").split()) - options.keys()
+    return Settings(values, caller, extra_fields, withheld)
 
 
 def _send(service: Service, settings: Settings, draft: Draft) -> str | None:
@@ -78,11 +80,19 @@ def _send_parts(name: str, parts: list[Part], submit: Callable[[Draft], Receipt]
             time.sleep(receipt.retry_after_ms / SECOND)
             receipt = submit(part.draft)
         if receipt.fault is Fault.PARTIAL:
-            failure = f"{name}: {receipt.reason}"
+            failure = f"{name}: {_reason(receipt)}"
         elif not receipt.delivered:
             unsent = f" from part {number} of {len(parts)} on" if number > 1 else ""
-            return f"{name} did not accept the message{unsent}. {receipt.reason}"
+            return f"{name} did not accept the message{unsent}. {_reason(receipt)}"
     return failure
+
+
+def _reason(receipt: Receipt) -> str:
+    """Return why a message failed, without the advice that is meant for a channel's URL."""
+    if receipt.fault not in (Fault.MISCONFIGURED, Fault.PARTIAL):
+        return receipt.reason
+    first_sentence, _, _ = receipt.reason.partition(".")
+    return f"{first_sentence}. Check its push settings."
 
 
 if __name__ == "__main__":

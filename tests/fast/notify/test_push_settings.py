@@ -13,6 +13,7 @@ import sys
 import threading
 from base64 import b64decode, b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, parse_qsl, urlsplit
 
@@ -20,6 +21,7 @@ import pytest
 import urllib3
 from support.stand_ins import stand_ins_fixture  # noqa: F401
 
+from ql3.model import push_destinations
 from ql3.model.errors import Invalid
 from ql3.notify import services
 from ql3.notify.drafts import Draft
@@ -494,3 +496,11 @@ def test_a_channels_url_that_could_not_work_is_refused(wire, url):
         services.identify(url)
     assert services.submit(url, Draft("t", "b")).fault is Fault.MISCONFIGURED
     assert wire.requests == []
+
+
+def test_the_manual_and_the_destinations_agree_with_the_table():
+    page = (Path(__file__).parents[3] / "docs/push-settings.md").read_text()
+    assert [name for name in table.VARIABLES if f"`{name}`" not in page] == []
+    for key, names in push_destinations.BY_KEY.items():
+        (service,) = (each for each in table.SERVICES if key in each.required)
+        assert set(names) <= service.optional.keys()

@@ -92,3 +92,9 @@ def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
     assert set(limited.environment) == {"A_TOKEN", "A_HOST", "RandomDelay", "QL3_CONFIG_UNREAD"}
     assert limited.secrets == ["first-secret"]
     assert {"ProxyUrl", "https_proxy"} <= share(text, [], pulls=True).environment.keys()
+
+
+def test_a_job_is_told_which_push_destinations_it_does_not_get(share):
+    text = "export TG_API_HOST=own.test PUSHME_URL=$(cat file) NTFY_URL= DEER_URL=own.test"
+    environment = share(text, patterns=("PUSHME_*", "DEER_*")).environment
+    assert environment["QL3_PUSH_WITHHELD"] == "PUSHME_URL TG_API_HOST"

@@ -317,6 +317,24 @@ def test_a_message_reaches_push_variables_and_masked_the_projects_channel(
     assert "secret" not in json.dumps(delivered)
 
 
+def test_a_key_goes_nowhere_while_its_server_is_kept_from_the_job(scripts, world, inbox):
+    own = f"http://127.0.0.1:{inbox.server_port}/"
+    world.call(variables.set_variables, values={"PUSHME_URL": own})
+    script = "import notify; notify.push_config.update(CONSOLE=True); notify.send('a', 'b')"
+    # Should the check fail, the proxy keeps the request on this machine.
+    log = scripts.run("task p.py", {"p.py": script}, {"https_proxy": own}, PUSHME_KEY="key")
+    assert "Nothing is sent to PushMe: this Task does not get PUSHME_URL" in log
+    assert "a\n\nb\n" in log
+    assert inbox.messages == []
+
+
+@needs_node
+def test_send_notify_sends_a_title_alone(scripts, inbox):
+    push = {"PUSHME_KEY": "key", "PUSHME_URL": f"http://127.0.0.1:{inbox.server_port}/"}
+    scripts.run("task t.js", {"t.js": "require('./sendNotify').sendNotify('alone')"}, push)
+    assert inbox.messages == [{"push_key": "key", "title": "alone", "content": ""}]
+
+
 @pytest.mark.parametrize("ending", SENDING)
 def test_a_users_own_module_wins(scripts, ending):
     modules = {

@@ -127,7 +127,7 @@ _METHODS = {
     "disableEnvs": _Method(envs.disable, _ids),
     "updateEnvNames": _Method(envs.rename, _fields("ids", "name")),
     "moveEnv": _Method(envs.move, _fields("id", "fromIndex", "toIndex"), _short_env),
-    "systemNotify": _Method(system.notify, _fields("title", "content")),
+    "systemNotify": _Method(system.notify, _fields("title", "content", "notificationInfo")),
     "getCrons": _Method(crons.search, _fields("searchValue"), _short_crons),
     "getCronById": _Method(crons.show, _fields("id"), _short_cron),
     "getCronDetail": _Method(crons.by_log, _fields("log_path"), _short_cron),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG
+from ql3.model import push_destinations
 from ql3.model.errors import NotFound, Ql3Error
 from ql3.model.masks import masks_of_values
 from ql3.model.variables import selects
@@ -29,7 +30,9 @@ _PULL_SETTINGS = ("AutoAddCron", "AutoDelCron", "DefaultCronRule", "ProxyUrl", "
 _PULL_PATTERNS = ("http*_proxy", "HTTP*_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY")
 """The exported names that git and requests follow."""
 _SECRET_NAME = re.compile(
-    r"TOKEN|KEY|SECRET|PASS|PWD|COOKIE|AUTH|SESSION|(^|_)CK(_|$)|_PUSH$", re.IGNORECASE
+    r"TOKEN|KEY|SECRET|PASS|PWD|COOKIE|AUTH|SESSION|(^|_)CK(_|$)|_PUSH$"
+    r"|^(QYWX_AM|WXPUSHER_SPT_LIST|CHAT_URL|WEBHOOK_URL|WEBHOOK_HEADERS)$",
+    re.IGNORECASE,
 )
 """Most of `config.sh` is plain settings, which would be missed in a log."""
 _MAX_SIZE = 1 << 20
@@ -69,6 +72,9 @@ def for_job(scripts: str, sandbox: SandboxSpec | None, environment: dict[str, st
         unread.update(assignments.opaque_lines)
     # Where this is set, `task` and `ql` leave config.sh alone, and name these lines in the log.
     report = {"QL3_CONFIG_UNREAD": " ".join(str(line) for line in sorted(unread))}
+    if withheld := _withheld_destinations(assignments, values | environment):
+        withheld.update(environment.get(push_destinations.WITHHELD, "").split())
+        report[push_destinations.WITHHELD] = " ".join(sorted(withheld))
     return JobConfig(read=_hooks(folder), environment=values | report, secrets=_secrets(values))
 
 
@@ -83,6 +89,15 @@ def _read(scripts: str, environment: dict[str, str]) -> Assignments:
     if len(content) > _MAX_SIZE:
         return Assignments(opaque_lines=[1])
     return shell_assignments.read(content.decode("utf-8-sig", errors="replace"), environment)
+
+
+def _withheld_destinations(assignments: Assignments, given: dict[str, str]) -> set[str]:
+    """Return the push destinations that `config.sh` sets, and that a job does not get."""
+    return {
+        name
+        for name in (push_destinations.NAMES & assignments.exported) - given.keys()
+        if assignments.values.get(name) or name in assignments.unread
+    }
 
 
 def _is_selected(name: str, patterns: list[str]) -> bool:

@@ -37,6 +37,13 @@ def add_notes(source: Source, files: Mapping[str, str]) -> None:
         names = ", ".join(service.name for service in chosen)
         source.notes.append(Message("Scripts' push settings send to: {names}.", names=names))
     source.notes += warnings
+    own_modules = [name for name in ("notify.py", "sendNotify.js") if name in files]
+    if warnings and own_modules:
+        note = Message(
+            "That holds for ql3's push modules. Your {names} may still send as in 2.x.",
+            names=", ".join(own_modules),
+        )
+        source.notes.append(note)
     if unread:
         note = Message(
             "config.sh computes {names}, so only a Run's log can tell if that push is sent.",

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ql3.model.errors import Damaged
 from ql3.model.masks import masks
@@ -27,6 +27,8 @@ class Notification(Query, kw_only=True):
 
     title: Annotated[str, Meta(max_length=10_000)]
     content: Annotated[str, Meta(max_length=1_000_000)]
+    own_service: object = field(name="notificationInfo", default=None)
+    """Is never used, since the request would leave from outside the script's sandbox."""
 
 
 @route("PUT /system/notify", "secret.use")
@@ -42,6 +44,9 @@ def notify(call: Call, body: Notification) -> Reply:
             "通知发送失败，请检查系统设置/通知配置: no channel would get this message; "
             "add one with `ql3 notify add URL`"
         )
+    if body.own_service:
+        note = "nothing was sent to notificationInfo, only to the channels; use push settings"
+        return Reply(fields={"message": f"通知发送成功: {note}"})
     return Reply(fields={"message": "通知发送成功"})
 
 
