@@ -74,7 +74,7 @@ def check(service: Service, settings: Settings) -> None:
         if name in settings.withheld and not settings[name]:
             raise Invalid(
                 "this Task does not get {name}, which says where to send; "
-                "add `--var '{name}*'`, or `--env {name}=` to do without it",
+                "add {name}* to its --var patterns, or {name}= to its --env to do without it",
                 name=name,
             )
     if isinstance(service.transport, ThroughApprise):

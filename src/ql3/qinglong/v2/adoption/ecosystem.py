@@ -24,7 +24,7 @@ from ql3.scripts.subscriptions.definition import TIMEOUT, variable_of
 from ql3.scripts.subscriptions.line import PullCommand
 from ql3.store.purposes import usual_id
 
-_PANEL_MODULE_IMPORT = re.compile(rb"""(?:require\(|from )\s*['"](got|undici)['"]""")
+_PANEL_MODULE_IMPORT = re.compile(rb"""(?:require\(|from )\s*['"](got|nodemailer|undici)['"]""")
 """An import of a module that scripts found among the panel's own, and so never declared."""
 
 _REMOVED_STATUSES = (3, 4)
