@@ -42,7 +42,7 @@ def files(site):
     return {
         str(path.relative_to(root)): path.read_text()
         for path in root.rglob("*")
-        if not path.is_dir() and path.name not in FORWARDERS
+        if not path.is_dir() and path.name not in FORWARDERS and path.parent.name != "__pycache__"
     }
 
 
