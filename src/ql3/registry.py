@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ql3.importers import operations as crontabs
 from ql3.operations.access import accounts, apps, credentials, people
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import channels, dismissals, figures, nodes, outages, status
@@ -51,6 +52,7 @@ _MODULES = (
     manifests,
     exports,
     adoptions,
+    crontabs,
     runs,
     starts,
     explanations,

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Iterator
+from typing import get_args
 
 import click
 
@@ -11,6 +12,7 @@ from ql3.cli.session import Group, Session, options
 from ql3.deployment import settings
 from ql3.importers import crontab as crontabs
 from ql3.importers.adopting import adopt_source
+from ql3.model.adoption import DialectName
 from ql3.model.errors import error_context
 from ql3.operations.tasks.adoption_reports import Choices, Report
 from ql3.qinglong.v2.adoption import installation, moving, tables
@@ -64,6 +66,11 @@ def adopt() -> None:
     is_flag=True,
     help="Each line has a user column, as in /etc/crontab and /etc/cron.d.",
 )
+@click.option(
+    "--dialect",
+    type=click.Choice(get_args(DialectName), case_sensitive=False),
+    help="The cron that ran it. Without this, a row needs a decision where crons differ.",
+)
 def crontab(
     session: Session,
     path: str,
@@ -72,6 +79,7 @@ def crontab(
     accept: tuple[str, ...],
     tz: str,
     system: bool,
+    dialect: DialectName | None,
 ) -> None:
     """Adopt a crontab file, standard input (-) or a folder of them.
 
@@ -83,7 +91,8 @@ def crontab(
     """
     # Nothing here makes cycles, and scanning a large Source again and again takes time.
     gc.disable()
-    form = crontabs.Format(timezone=tz, system=system, local=not session.settings.server)
+    is_local = not session.settings.server
+    form = crontabs.Format(timezone=tz, system=system, local=is_local, dialect=dialect)
     source = crontabs.read(path, form, session.now_ms)
     choices = Choices(accept=list(accept), active=active)
     with session.progress(len(source.tasks), "Adopting"):

@@ -5,6 +5,7 @@ Whatever is not taken as written gets a reason in its row.
 
 import re
 import unicodedata
+from collections.abc import Set
 
 from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid
@@ -58,17 +59,22 @@ def cleaned(text: str) -> str | None:
         return None
 
 
+def as_ranges(numbers: Set[int]) -> str:
+    """Return numbers as a field, such as `1-3,5`."""
+    starts = sorted(number for number in numbers if number - 1 not in numbers)
+    ends = sorted(number for number in numbers if number + 1 not in numbers)
+    return ",".join(
+        str(start) if start == end else f"{start}-{end}"
+        for start, end in zip(starts, ends, strict=True)
+    )
+
+
 def _compacted(row: TaskRow, field: str) -> str:
     """Return a field, written with ranges if it is a list of numbers that is too long to store."""
     if len(field) <= _MAX_FIELD_LENGTH or not _LIST_OF_NUMBERS.fullmatch(field):
         return field
     numbers = {int(number) for number in field.split(",")}
-    starts = sorted(number for number in numbers if number - 1 not in numbers)
-    ends = sorted(number for number in numbers if number + 1 not in numbers)
-    ranges = ",".join(
-        str(start) if start == end else f"{start}-{end}"
-        for start, end in zip(starts, ends, strict=True)
-    )
+    ranges = as_ranges(numbers)
     reason = Message("a list of {count} values becomes {ranges}", count=len(numbers), ranges=ranges)
     row.judge("translated", reason)
     return ranges

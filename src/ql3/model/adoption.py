@@ -15,6 +15,9 @@ MAX_ROWS = 200_000
 MAX_APPS = 1000
 MAX_NUMBER = 10**15 - 1
 
+DialectName = Literal["debian", "cronie", "busybox", "freebsd", "netbsd", "openbsd"]
+"""The cron daemons whose crontabs can be read."""
+
 Verdict = Literal["exact", "translated", "decision", "broken"]
 """How faithfully a row can be adopted, from best to worst."""
 

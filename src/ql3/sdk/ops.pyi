@@ -116,6 +116,15 @@ def adoption_apply(
     publish: bool = ...,
 ) -> ql3.operations.tasks.adoption_reports.Report: ...
 @_operation
+def adoption_read_crontab(
+    *,
+    crontab: str,
+    name: str = ...,
+    timezone: str,
+    system: bool = ...,
+    dialect: Literal["debian", "cronie", "busybox", "freebsd", "netbsd", "openbsd"] | None = ...,
+) -> ql3.model.adoption.Source: ...
+@_operation
 def adoption_survey(
     *,
     source: ql3.model.adoption.Source,

@@ -36,10 +36,11 @@ _LARGER_BODY_LIMITS = {
     "manifest.apply": 96 << 20,
     "manifest.preview": 96 << 20,
     "adoption.apply": 96 << 20,
+    "adoption.read_crontab": 32 << 20,
     "adoption.survey": 96 << 20,
 }
-_NESTED_FIELDS = {"options", "manifest", "source", "kinds", "task_ids"}
-"""The fields of requests that a query string cannot hold."""
+_NESTED_FIELDS = {"options", "manifest", "source", "crontab", "kinds", "task_ids"}
+"""The fields of requests that a query string cannot hold, or should not."""
 _REPEATABLE_FIELDS = {"run.list": ["state"], "run.search": ["state"]}
 _LIST_FIELDS = {"task.search": ["labels"]}
 """The fields that are a list even with one value."""

@@ -266,5 +266,5 @@ def test_an_operator_cannot_guess_a_variable_through_the_report(world, adopt):
     adopt(SECRET)
     token = world.sign_in("guesser", "operator")
     right = adopt(SECRET, adoptions.survey, token=token)
-    wrong = adopt(SECRET.replace("hunter2", "x"), adoptions.survey, token=token)
+    wrong = adopt(SECRET.replace("hunter2", "hunter3"), adoptions.survey, token=token)
     assert right.lines == wrong.lines

@@ -1,9 +1,11 @@
 """Finds the crontabs at a path, and hands the text of each to a Reader."""
 
+import io
 import os
 import re
 
 from ql3.importers import text
+from ql3.importers.crontab import candidates, dialects
 from ql3.importers.crontab.format import Format
 from ql3.importers.crontab.names import UniqueNames
 from ql3.importers.crontab.reader import Reader
@@ -14,18 +16,33 @@ from ql3.model.messages import Message
 
 MAX_SIZE = 64 << 20
 
-_FILE_NAME = re.compile(r"[A-Za-z0-9_-]+")
-"""The files of a folder that cron reads."""
 _WRITABLE_BY_OTHERS = 0o022
 
 
 def read(path: str, form: Format, now_ms: int) -> Source:
     """Read a file, a folder, or standard input for `-`."""
-    with error_context("--tz"):
-        form = form._replace(timezone=zones.canonical(form.timezone))
+    form = _checked(form, zone_option="--tz")
     if os.path.isdir(path):
-        return _read_folder(path, form, now_ms)
-    return _read_file(path, form, now_ms)
+        source = _read_folder(path, form, now_ms)
+    else:
+        source = _read_file(path, form, now_ms)
+    _add_notes(source, form)
+    return source
+
+
+def read_text(content: str, file_name: str, form: Format, now_ms: int) -> Source:
+    """Read a crontab that is not in a file here."""
+    form = _checked(form, zone_option="timezone")
+    source = Source(name=file_name)
+    reader = Reader(source, form, now_ms, UniqueNames(), file_name=file_name)
+    reader.read(io.StringIO(content.removeprefix("\N{BYTE ORDER MARK}"), newline=None).read())
+    _add_notes(source, form)
+    return source
+
+
+def _checked(form: Format, *, zone_option: str) -> Format:
+    with error_context(zone_option):
+        return form._replace(timezone=zones.canonical(form.timezone))
 
 
 def _read_file(path: str, form: Format, now_ms: int) -> Source:
@@ -38,6 +55,11 @@ def _read_file(path: str, form: Format, now_ms: int) -> Source:
     reader = Reader(source, form, now_ms, UniqueNames(), file_name=file_name)
     with error_context(Message("standard input") if path == "-" else file_name):
         reader.read(text.read(path, MAX_SIZE, keep_bad_bytes=True))
+    return source
+
+
+def _add_notes(source: Source, form: Format) -> None:
+    """Say what holds for all the jobs, and would make every row a decision."""
     if source.tasks and not form.system:
         source.notes.append(
             Message(
@@ -45,7 +67,15 @@ def _read_file(path: str, form: Format, now_ms: int) -> Source:
                 "or the setting job_user."
             )
         )
-    return source
+    if source.tasks and not form.dialect and not form.system:
+        source.notes.append(
+            Message(
+                "No dialect is stated, so jobs may overlap, and their scripts get Debian's PATH "
+                "unless the file sets one. Other crons search more folders, and BusyBox's lets no "
+                "job overlap and ignores most assignments. "
+                "For those, give --dialect before you adopt."
+            )
+        )
 
 
 def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
@@ -55,7 +85,7 @@ def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
     names = UniqueNames()
     for file_name in sorted(os.listdir(folder)):
         path = os.path.join(folder, file_name)
-        note = _why_cron_skips(path)
+        note = _why_cron_skips(path, form)
         if note:
             source.notes.append(note)
             continue
@@ -69,13 +99,21 @@ def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
     return source
 
 
-def _why_cron_skips(path: str) -> Message | None:
+def _why_cron_skips(path: str, form: Format) -> Message | None:
     """Return the note for an entry of a folder that cron would not read."""
     name = os.path.basename(path)
-    if not _FILE_NAME.fullmatch(name) or not os.path.isfile(path):
-        return Message(
-            "Skipped {name}: cron reads only files named with letters, digits, _ and -.", name=name
-        )
+    if not os.path.isfile(path):
+        return Message("Skipped {name}: it is not a file.", name=name)
+    assumed, *others = dialects.possible(form.dialect, system=True)
+    if not re.fullmatch(assumed.file_names, name):
+        readers = [other for other in others if re.fullmatch(other.file_names, name)]
+        if readers:
+            return Message(
+                "Skipped {name}: only {dialects} read a file with such a name; see --dialect.",
+                name=name,
+                dialects=candidates.names(readers),
+            )
+        return Message("Skipped {name}: cron ignores a file with such a name.", name=name)
     if os.stat(path).st_mode & _WRITABLE_BY_OTHERS:
         return Message(
             "Skipped {name}: cron ignores a file that its group or others may write.", name=name

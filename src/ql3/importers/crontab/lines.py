@@ -1,6 +1,7 @@
 """Splits the two kinds of line in a crontab, assignments and jobs, into their parts."""
 
 import re
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _ASSIGNMENT = re.compile(
 )
 _TIME_FIELD = re.compile(
     r"""
-    (?: [\d*?] | LW?$
+    (?: -?[\d*?] | -?~(?!/\D) | LW?$
       | jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec
       | sun|mon|tue|wed|thu|fri|sat
     )
@@ -26,6 +27,16 @@ _TIME_FIELD = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _STARTS_WITH_NUMERIC_FIELD = re.compile(r"[\d*?][\d*/,-]*(\s|$)")
+
+
+class Line(NamedTuple):
+    """A line without the blanks around it."""
+
+    number: int
+    text: str
+    """With the lines that continue it."""
+    first: str
+    """Without them."""
 
 
 class Assignment(NamedTuple):
@@ -44,6 +55,18 @@ class JobLine(NamedTuple):
     command: str
 
 
+def split(content: str, *, joins_lines: bool) -> Iterator[Line]:
+    """Yield a file's lines. With `joins_lines`, a backslash at the end of one continues it."""
+    numbered = enumerate(content.split("\n"), start=1)
+    for number, first in numbered:
+        parts = [first]
+        while joins_lines and parts[-1].endswith("\\"):
+            parts[-1] = parts[-1].removesuffix("\\")
+            _, following = next(numbered, (0, ""))
+            parts.append(following)
+        yield Line(number, text="".join(parts).strip(), first=first.strip())
+
+
 def parse_assignment(line: str) -> Assignment | None:
     """Return the assignment that a line makes, if it makes one."""
     match = _ASSIGNMENT.fullmatch(line)
@@ -57,7 +80,7 @@ def parse_job(line: str, *, has_user: bool) -> JobLine:
     """Split a job's line into its columns, or raise Invalid with what is wrong."""
     if line.startswith("export "):
         raise Invalid("cron knows no export; write NAME=VALUE")
-    is_macro = line.startswith("@")
+    is_macro = line.startswith(("@", "-@"))
     columns = 1 if is_macro else _TIME_FIELDS
     if has_user:
         columns += 1

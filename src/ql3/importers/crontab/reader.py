@@ -4,14 +4,27 @@ import re
 
 from msgspec import UNSET
 
-from ql3.importers import schedules, text
-from ql3.importers.crontab import guards, lines, names, percent, secrets, settings, users
+from ql3.importers import text
+from ql3.importers.crontab import (
+    commands,
+    dialects,
+    due_times,
+    flags,
+    guards,
+    lines,
+    names,
+    search_path,
+    secrets,
+    settings,
+    users,
+)
+from ql3.importers.crontab.candidates import Candidates
 from ql3.importers.crontab.format import Format
 from ql3.importers.crontab.names import UniqueNames
 from ql3.importers.crontab.unreadable import UnreadableLines
-from ql3.model import mail_channels, zones
+from ql3.model import mail_channels
 from ql3.model.adoption import MAX_ROWS, Source, TaskRow
-from ql3.model.errors import Invalid, error_context
+from ql3.model.errors import Invalid
 from ql3.model.fields import check_size
 from ql3.model.messages import Message
 from ql3.model.specs import TASK_BUDGET
@@ -33,6 +46,7 @@ _CRON_SETTINGS = (
 )
 """The assignments that instruct cron itself, and are not passed on to jobs."""
 _MAX_FILE_LABEL_LENGTH = 32
+_IGNORED_NAMES_SHOWN = 10
 
 
 class Reader:
@@ -54,8 +68,12 @@ class Reader:
         self._names = unique_names
         self._row_prefix = row_prefix
         self._file_label = re.sub(r"[^\w-]", "-", file_name)[:_MAX_FILE_LABEL_LENGTH]
+        self._dialects = dialects.possible(form.dialect, system=form.system)
+        # Lines and assignments concern the whole file, so one dialect reads them.
+        self._file_dialect = self._dialects[0]
+        self._ignored_names: dict[str, None] = {}
         self._cron_settings: dict[str, str] = {}
-        self._environment = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+        self._environment = {"SHELL": "/bin/sh"}
         # The Variable behind each name whose value may be a secret.
         self._secrets: dict[str, str] = {}
         self._inherited = 0
@@ -66,13 +84,12 @@ class Reader:
         if content.count("\n") > MAX_LINES:
             raise Invalid("the file has over {limit:,} lines; split it", limit=MAX_LINES)
         comment: list[str] = []
-        for number, raw_line in enumerate(content.split("\n"), start=1):
-            line = raw_line.strip()
-            if line.startswith("#"):
-                comment.append(text.with_bad_bytes_replaced(line.lstrip("# \t")))
+        for line in lines.split(content, joins_lines=self._file_dialect.joins_lines):
+            if line.text.startswith("#"):
+                comment.append(text.with_bad_bytes_replaced(line.text.lstrip("# \t")))
                 continue
-            if line:
-                self._read_line(number, line, comment)
+            if line.text:
+                self._read_line(line, comment)
             if len(self._source.tasks) > MAX_ROWS or len(self._source.variables) > MAX_ROWS:
                 raise Invalid("over {limit:,} jobs or assignments; split the file", limit=MAX_ROWS)
             if self._inherited > MAX_INHERITED:
@@ -81,19 +98,35 @@ class Reader:
                     limit=MAX_INHERITED,
                 )
             comment = []
+        if self._ignored_names:
+            self._source.notes.append(self._note_on_ignored_names())
 
-    def _read_line(self, number: int, line: str, comment: list[str]) -> None:
-        row = TaskRow(row=f"{self._row_prefix}{number}")
-        assignment = lines.parse_assignment(line)
+    def _read_line(self, line: lines.Line, comment: list[str]) -> None:
+        row = TaskRow(row=f"{self._row_prefix}{line.number}")
+        assignment = lines.parse_assignment(line.text)
+        if assignment and not line.text.startswith(self._file_dialect.assignments):
+            self._ignored_names[assignment.name] = None
+            return
         try:
             if assignment:
-                self._unreadable.check_assignment(assignment, number)
+                self._unreadable.check_assignment(assignment, line.number)
                 self._assign(row.row, assignment)
                 return
-            self._read_job(row, self._unreadable.checked_job(row, line, number), comment)
+            checked = self._unreadable.checked_job(row, line.text, line.number)
+            self._read_job(row, line._replace(text=checked), comment)
         except Invalid as error:
             row.judge("broken", error.message)
         self._source.tasks.append(row)
+
+    def _note_on_ignored_names(self) -> Message:
+        shown = list(self._ignored_names)[:_IGNORED_NAMES_SHOWN]
+        if len(shown) < len(self._ignored_names):
+            shown.append("…")
+        return Message(
+            "Left out, since {dialect} ignores these assignments as they are written: {names}.",
+            dialect=self._file_dialect.name,
+            names=", ".join(shown),
+        )
 
     def _assign(self, row_id: str, assignment: lines.Assignment) -> None:
         name, value = assignment
@@ -116,16 +149,18 @@ class Reader:
         self._source.variables.append(settings.variable_row(row_id, assignment, variable))
         return variable
 
-    def _read_job(self, row: TaskRow, line: str, comment: list[str]) -> None:
+    def _read_job(self, row: TaskRow, line: lines.Line, comment: list[str]) -> None:
         """Fill in a job's row. Raise Invalid if the line is broken."""
-        check_size("the line", line, TASK_BUDGET.string)
-        if len(self._environment) + len(self._secrets) > TASK_BUDGET.entries:
+        check_size("the line", line.text, TASK_BUDGET.string)
+        gets_default_path = "PATH" not in self._environment
+        inherited = len(self._environment) + len(self._secrets) + gets_default_path
+        if inherited > TASK_BUDGET.entries:
             raise Invalid(
                 "over {limit} variables are set above it; split the file", limit=TASK_BUDGET.entries
             )
-        job = lines.parse_job(line, has_user=self._form.system)
+        job = lines.parse_job(line.text, has_user=self._form.system)
 
-        self._inherited += len(self._environment) + len(self._secrets)
+        self._inherited += inherited
         variables = dict(self._secrets)
         leading_secrets, command = secrets.split_leading(job.command)
         for assignment in leading_secrets:
@@ -133,10 +168,14 @@ class Reader:
             variables[name] = self._add_variable(row.row, assignment)
             reason = Message("{name} moves from the command into a Variable", name=name)
             row.judge("translated", reason)
-        job = job._replace(command=command)
+        self._identify(row, line)
 
-        names.identify(row, job, self._names)
-        schedules.add(row, " ".join(job.schedule), self._zone(row), self._now_ms)
+        crons = Candidates(row, self._dialects)
+        job_flags, command = flags.split(crons, command)
+        cron_tz = self._cron_settings.get("CRON_TZ")
+        due_times.add(
+            crons, job.schedule, cron_tz=cron_tz, zone=self._form.timezone, now_ms=self._now_ms
+        )
         if job.user is None:
             users.check_no_user(row, command, local=self._form.local)
         else:
@@ -147,54 +186,54 @@ class Reader:
             )
             row.judge("decision", reason)
 
-        row.options = self._options(percent.to_shell_line(row, command), variables)
+        shell_line = commands.to_shell_line(crons, command, is_macro=len(job.schedule) == 1)
+        row.options = self._options(crons, shell_line, variables, job_flags)
         row.options.user = job.user or UNSET
         row.options.description = names.description(comment) or UNSET
-        guards.translate(row, row.options, has_util_linux=True)
-        self._explain_cron_settings(row)
+        guards.translate(row, row.options, has_util_linux=crons.dialects[0].has_util_linux)
 
-    def _zone(self, row: TaskRow) -> str:
-        """Return the time zone that is in force, and warn if CRON_TZ chose it."""
-        cron_tz = self._cron_settings.get("CRON_TZ")
-        if not cron_tz:
-            return self._form.timezone
-        with error_context("CRON_TZ"):
-            zone = zones.canonical(cron_tz)
-        reason = Message(
-            "CRON_TZ puts it in {zone}; check that your cron did too, as Debian's ignores it",
-            zone=zone,
-        )
-        row.judge("translated", reason)
-        return zone
+    def _identify(self, row: TaskRow, line: lines.Line) -> None:
+        """Give a row its id. It is the same in every dialect, so only the first line counts."""
+        first = text.with_bad_bytes_replaced(line.first)
+        job = lines.parse_job(first, has_user=self._form.system)
+        _, command = secrets.split_leading(job.command)
+        names.identify(row, job._replace(command=command), self._names)
 
-    def _options(self, shell_line: str, variables: dict[str, str]) -> TaskOptions:
+    def _options(
+        self, crons: Candidates, shell_line: str, variables: dict[str, str], job_flags: flags.Flags
+    ) -> TaskOptions:
         """Return the options that run a line under the assignments that are in force."""
         shell = self._environment["SHELL"]
         is_supported_shell = shell in ("/bin/sh", "/bin/bash")
-        channels = self._mail_channels()
-        return TaskOptions(
+        path = self._environment.get("PATH")
+        if path is None:
+            path = search_path.choose(crons, shell_line)
+        is_single = job_flags.single or any(timing.every for timing in crons.row.timings)
+        options = TaskOptions(
             command=shell_line if is_supported_shell else [shell, "-c", shell_line],
             shell="/bin/bash" if shell == "/bin/bash" else UNSET,
             cwd=self._environment.get("HOME") or UNSET,
-            env=dict(self._environment),
+            env={"PATH": path, **self._environment},
             secrets=dict(variables),
-            overlap="allow",
-            notify="output" if channels else UNSET,
-            channels=channels or UNSET,
+            overlap="skip" if is_single else crons.dialects[0].overlap,
+            delay=due_times.random_delay(crons, self._cron_settings.get("RANDOM_DELAY")) or UNSET,
             qinglong=False,
         )
+        self._add_mail(crons.row, options, only_failures=job_flags.mails_only_failures)
+        return options
 
-    def _mail_channels(self) -> list[str]:
-        return mail_channels.names_for(self._cron_settings.get("MAILTO", ""))
-
-    def _explain_cron_settings(self, row: TaskRow) -> None:
-        if channels := self._mail_channels():
+    def _add_mail(self, row: TaskRow, options: TaskOptions, *, only_failures: bool) -> None:
+        """Have a job notify the channels that stand for the `MAILTO` above it."""
+        channels = mail_channels.names_for(self._cron_settings.get("MAILTO", ""))
+        if not channels:
+            return
+        options.channels = channels
+        listed = ", ".join(channels)
+        if only_failures:
+            reason = Message("MAILTO becomes: notify {channels} of problems", channels=listed)
+        else:
+            options.notify = "output"
             reason = Message(
-                "MAILTO becomes: notify {channels} whenever it prints", channels=", ".join(channels)
+                "MAILTO becomes: notify {channels} whenever it prints", channels=listed
             )
-            row.judge("translated", reason)
-        if self._cron_settings.get("RANDOM_DELAY"):
-            reason = Message(
-                "RANDOM_DELAY is left out, since Debian's cron ignores it; see --delay"
-            )
-            row.judge("translated", reason)
+        row.judge("translated", reason)

@@ -11,6 +11,8 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from ql3.client.local import ServiceClient
+from ql3.importers import adopting, crontab
+from ql3.importers.crontab import dialects
 from ql3.model.adoption import Source
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.operations.tasks.adoption_reports import Choices, Report, ReportLine
@@ -19,6 +21,7 @@ from ql3.web.visit import Visit, route
 
 _MAX_LINES = 1000
 _MAX_FILE_NAME = 60
+_DIALECTS = [(dialect.name, dialect.title) for dialect in dialects.DIALECTS.values()]
 _ACTIVE_AFTER_STEP = {"activate": True, "deactivate": False}
 
 
@@ -26,7 +29,7 @@ _ACTIVE_AFTER_STEP = {"activate": True, "deactivate": False}
 def form(visit: Visit) -> Response:
     """Show the upload form."""
     _require_permission(visit)
-    return visit.page("import.html", report=None)
+    return visit.page("import.html", dialects=_DIALECTS, report=None)
 
 
 @route("/settings/import", "POST")
@@ -37,10 +40,12 @@ def submit(visit: Visit) -> Response:
         source, report = _adopt_upload(visit)
     except (Invalid, Conflict) as error:
         failure = visit.say.error(error)
-        return visit.page("import.html", http_status(error), report=None, failure=failure)
+        status = http_status(error)
+        return visit.page("import.html", status, dialects=_DIALECTS, report=None, failure=failure)
     restore_messages(report, source)
     return visit.page(
         "import.html",
+        dialects=_DIALECTS,
         report=report,
         lines=sorted(report.lines, key=_urgency)[:_MAX_LINES],
         tasks={task.row: task for task in source.tasks},
@@ -107,12 +112,12 @@ def _adopt_qinglong(visit: Visit, path: str) -> tuple[Source, Report]:
 
 
 def _adopt_crontab(visit: Visit, path: str) -> tuple[Source, Report]:
-    from ql3.importers import adopting, crontab
-
     zone_name = visit.field("timezone").strip()
     if not zone_name:
         raise Invalid("a crontab does not state its time zone; enter the one that cron ran in")
-    crontab_format = crontab.Format(zone_name, system=visit.field("kind") == "system")
+    dialect = dialects.named(visit.field("dialect")).name if visit.field("dialect") else None
+    is_system = visit.field("kind") == "system"
+    crontab_format = crontab.Format(zone_name, system=is_system, dialect=dialect)
     source = crontab.read(path, crontab_format, visit.now_ms)
     source.name = os.path.basename(path)
     publish = visit.field("step") == "apply"
