@@ -31,7 +31,14 @@ class _Session(requests.Session):
 class Client:
     """Keeps its connection from one request to the next, and follows no redirect."""
 
-    def __init__(self, *, proxy: str | None = None, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        proxy: str | None = None,
+        timeout: float | None = None,
+        max_reply_size: int = _MAX_REPLY_SIZE,
+    ) -> None:
+        self._max_reply_size = max_reply_size
         self._timeout = timeout or TIMEOUT
         # Given with each request, since the environment's proxies would beat the session's.
         self._proxies = {"http": proxy, "https": proxy} if proxy else {}
@@ -67,7 +74,7 @@ class Client:
             proxies=dict(self._proxies),
         ) as response:
             # A reply that is read to its end leaves the connection fit for the next request.
-            beginning = response.raw.read(_MAX_REPLY_SIZE)
+            beginning = response.raw.read(self._max_reply_size)
             return Reply(status=response.status_code, headers=response.headers, body=beginning)
 
     def close(self) -> None:

@@ -475,6 +475,11 @@ def test_telegram_goes_through_its_own_proxy(send, monkeypatch):
     assert seen == [(f"{own}/bot{KEY}/sendMessage", "Basic dTpwLyM=")]
 
 
+def test_an_answer_that_repeats_a_long_message_is_read_whole(send, wire):
+    wire.answer = {"ok": True, "result": {"text": "签" * 4000}}
+    assert send(TELEGRAM_KEYS, content="签" * 4000) == ""
+
+
 def test_a_channels_text_stays_text(wire):
     draft = Draft("<i>", '<at user_id="all"> [CQ:at,qq=all]')
     for url in (

@@ -12,6 +12,8 @@ from ql3.notify.receipts import Fault, Receipt
 
 _CODE_FIELDS = ("errcode", "code", "retcode", "ret", "errno")
 _MAX_CODE = 10**9
+_MAX_REPLY_SIZE = 4 << 20
+"""Telegram, ntfy and Gotify repeat the message in their answers, at up to six bytes a character."""
 _NO_TOKEN = Receipt(Message("The service gave no access token."), Fault.MISCONFIGURED)
 
 
@@ -67,8 +69,11 @@ class Sender:
         # The library writes a header in Latin-1, so this puts UTF-8 on the wire.
         headers |= {name: text.encode().decode("latin-1") for name, text in request.headers.items()}
         content = request.body.content if request.body else b""
+        client = http_client.Client(
+            proxy=request.proxy, timeout=seconds, max_reply_size=_MAX_REPLY_SIZE
+        )
         try:
-            with closing(http_client.Client(proxy=request.proxy, timeout=seconds)) as client:
+            with closing(client):
                 reply = client.request(request.method, request.url, headers, content)
         except Exception as error:
             return answers.of_error(error), nothing
