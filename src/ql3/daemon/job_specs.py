@@ -97,9 +97,9 @@ class JobSpecs:
 
     def _marks(self, project_id: str, command: Command) -> dict[str, Marks]:
         """Return the marks of all Variables, if the Task has a pattern or a push service's key."""
+        names = [*command.variables, *(entry.name for entry in command.environment or ())]
         needs_them = any(
-            selector in push_destinations.BY_KEY or not ENV_NAME.fullmatch(selector)
-            for selector in command.variables
+            name in push_destinations.BY_KEY or not ENV_NAME.fullmatch(name) for name in names
         )
         return variables.all_marks(self._db, project_id) if needs_them else {}
 

@@ -2,7 +2,7 @@
 
 They start it as `python -m ql3.qinglong.push`, with `[title, content, options]` as JSON on
 standard input, to which `sendNotify.js` adds `"node"`. The push settings are the environment's.
-An option in capitals replaces one of them, and any other is a further field of the message.
+An option in capitals replaces one of them, and another may be a further field of the message.
 
 It is the job's own child, in the job's sandbox, so the settings give a script no further reach.
 
@@ -23,7 +23,7 @@ from ql3.model.units import SECOND
 from ql3.notify import services
 from ql3.notify.drafts import Draft
 from ql3.notify.push import table, wecom
-from ql3.notify.push.declarations import Service, ThroughApprise
+from ql3.notify.push.declarations import Service, ThroughApprise, body_or_title
 from ql3.notify.push.sender import Sender
 from ql3.notify.push.settings import Caller, Settings
 from ql3.notify.receipts import Fault, Receipt
@@ -31,6 +31,8 @@ from ql3.notify.splitting import Part, split
 
 _LONGEST_WAIT_MS = 15 * SECOND
 """The script waits too, so a service that asks for more is given up."""
+_PYTHON_FIELDS = ("date", "type")
+"""All that `notify.py` passes on. Other names in `push_config` may hold a script's own secrets."""
 
 
 def main() -> None:
@@ -53,7 +55,7 @@ def _settings(options: dict[str, object], caller: Caller, draft: Draft) -> Setti
     for name, value in options.items():
         if name.isupper():
             values[name] = "" if value is None or value is False else str(value)
-        elif name.isidentifier():
+        elif name in _PYTHON_FIELDS or (caller == "node" and name.isidentifier()):
             extra_fields[name] = value
     if caller == "node":
         values["QYWX_AM"] = wecom.for_account(values.get("QYWX_AM", ""), draft.body)
@@ -65,7 +67,9 @@ def _send(service: Service, settings: Settings, draft: Draft) -> str | None:
     """Send a message in as many parts as its service needs. Return what went wrong, if anything."""
     if isinstance(service.transport, ThroughApprise):
         url = service.transport.url(settings)
-        parts = split(draft, partial(services.fits, url))
+        # Without a body, the title would take its place and leave a mail with no subject.
+        with_body = draft._replace(body=body_or_title(draft))
+        parts = split(with_body, partial(services.fits, url))
         return _send_parts(service.name, parts, partial(services.submit, url))
     sender = Sender(service, settings)
     parts = split(draft, sender.fits)

@@ -152,6 +152,11 @@ CASES = [
         PUSHME,
         "success",
     ),
+    case(
+        f"DD_BOT_TOKEN={KEY}",
+        f"https://oapi.dingtalk.com/robot/send?access_token={KEY}",
+        WECOM_TEXT,
+    ),
     case(f"FSKEY={KEY}", f"https://open.feishu.cn/open-apis/bot/v2/hook/{KEY}", LARK),
     case(f"FSKEY=https://own.test/hook/{KEY}", f"https://own.test/hook/{KEY}", LARK),
     case(
@@ -378,6 +383,7 @@ def test_a_webhooks_body_follows_its_template(send, wire, content_type, template
 
 def test_a_webhook_can_send_a_multipart_form(send, wire):
     settings = {"WEBHOOK_URL": "https://own.test", "WEBHOOK_BODY": "t: $title\nc: $content"}
+    settings["WEBHOOK_HEADERS"] = "Content-Type: multipart/form-data"
     send(settings | {"WEBHOOK_CONTENT_TYPE": "multipart/form-data"}, "one", "two")
     (request,) = wire.requests
     head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
@@ -402,7 +408,15 @@ TELEGRAM_KEYS = {"TG_BOT_TOKEN": KEY, "TG_USER_ID": "1"}
         ({"CHAT_URL": "https://own.test", "CHAT_TOKEN": KEY}, "CHAT_URL"),
         ({"QYWX_AM": f"corp,{KEY}"}, "QYWX_AM"),
         ({"WXPUSHER_APP_TOKEN": KEY}, "WXPUSHER_UIDS"),
-        ({"DD_BOT_TOKEN": f"{KEY}/13800000000"}, "DD_BOT_TOKEN"),
+        ({"QYWX_AM": f"corp,{KEY},,7"}, "QYWX_AM"),
+        ({"DD_BOT_TOKEN": f"https://own.test/?access_token={KEY}"}, "DD_BOT_TOKEN"),
+        ({"BARK_PUSH": f"http//own.test/{KEY}"}, "BARK_PUSH"),
+        ({"FSKEY": f"nas/{KEY}"}, "FSKEY"),
+        ({"NTFY_TOPIC": "own.test/news", "NTFY_TOKEN": KEY}, "NTFY_TOPIC"),
+        ({"PUSHME_KEY": f"https://own.test/?push_key={KEY}"}, "PUSHME_KEY"),
+        ({"PUSHME_KEY": KEY, "PUSHME_URL": "http:/own.test"}, "PUSHME_URL"),
+        (MAIL | {"SMTP_SERVICE": "QQ", "SMTP_TO": "a@b.test;root@nas"}, "SMTP_TO"),
+        (HOOK | {"WEBHOOK_BODY": "a: $title", "WEBHOOK_HEADERS": '{"a": "b"}'}, "WEBHOOK_HEADERS"),
         (MAIL, "SMTP_SERVER"),
         (MAIL | {"SMTP_SERVICE": "Elsewhere"}, "SMTP_SERVICE"),
         (MAIL | {"SMTP_SERVICE": "QQ", "SMTP_EMAIL_TO": "nobody"}, "SMTP_EMAIL_TO"),
@@ -417,6 +431,26 @@ def test_settings_that_cannot_be_used_send_nothing_and_are_named(send, wire, set
     assert line.startswith("notify: Nothing is sent to ")
     assert named in line
     assert wire.requests == []
+
+
+def test_half_a_login_or_proxy_is_named(send, wire):
+    log = send(TELEGRAM_KEYS | {"TG_PROXY_PORT": "1", "NTFY_TOPIC": "t", "NTFY_PASSWORD": KEY})
+    assert log.splitlines() == [
+        "notify: NTFY_PASSWORD is not used, since NTFY_USERNAME is not set.",
+        "notify: TG_PROXY_PORT is not used, since TG_PROXY_HOST is not set.",
+    ]
+    assert len(wire.requests) == 2
+
+
+def test_python_passes_on_only_the_fields_that_2x_does(send, wire):
+    send({"PUSHME_KEY": KEY}, options={"type": "markdown", "cookie": "c"}, caller=())
+    assert body_of(wire.requests[0]) == PUSHME | {"type": "markdown"}
+
+
+def test_an_earlier_panels_synology_chat_becomes_a_channel(wire):
+    panel = {"type": "chat", "chatUrl": "https://own.test/in?token=", "chatToken": KEY}
+    services.submit(channel_url(panel), Draft("t", "b"))
+    assert [each.url for each in wire.requests] == [f"https://own.test/in?token={KEY}"]
 
 
 def test_plain_mail_reaches_its_recipients(send, stand_ins):
@@ -434,6 +468,8 @@ def test_plain_mail_reaches_its_recipients(send, stand_ins):
     assert send(settings) == ""
     assert [each["To"] for each in mail.payloads] == ["ops@a.test", "a+ops@b.test", "ops@c.test"]
     assert mail.payloads[0]["From"] == "青龙 bot <bot+1@qq.com>"
+    assert send(settings, "alone", "") == ""
+    assert mail.payloads[-1]["Subject"] == "alone"
 
 
 @pytest.mark.parametrize(

@@ -325,6 +325,13 @@ def test_a_key_goes_nowhere_while_its_server_is_kept_from_the_job(scripts, world
     log = scripts.run("task p.py", {"p.py": script}, {"https_proxy": own}, PUSHME_KEY="key")
     assert "Nothing is sent to PushMe: this Task does not get PUSHME_URL" in log
     assert "a\n\nb\n" in log
+
+    # The same holds for a key in the Task's own environment, with no pattern among its Variables.
+    world.call(variables.set_variables, values={"OTHER": "other"})
+    own_key = {"https_proxy": own, "PUSHME_KEY": "own-key"}
+    world.add("narrow", command="task p.py", env=own_key, variables=["OTHER"])
+    scripts.bench.run("narrow")
+    assert "this Task does not get PUSHME_URL" in scripts.bench.log(2)
     assert inbox.messages == []
 
 

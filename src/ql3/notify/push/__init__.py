@@ -1,7 +1,7 @@
 """The services that QingLong's push settings name, and the requests that 2.x sends to them.
 
-`table` lists them. Apprise sends to those whose every setting it can express. For the others it
-lacks a host, a proxy, a signature or a field, so their requests are declared here.
+`table` lists them. Apprise sends the mail. For most other services it lacks a host, a proxy, a
+signature or a field, and it follows redirects, so their requests are declared here.
 """
 
 SCHEME = "qinglong://"

@@ -8,17 +8,18 @@ from base64 import b64encode
 from urllib.parse import quote, urlsplit
 
 from ql3.model.errors import Invalid
+from ql3.model.units import SECOND
 from ql3.notify.drafts import Draft
 from ql3.notify.push.declarations import (
     Http,
     Request,
     Service,
-    ThroughApprise,
     answers_with,
     as_form,
     as_json,
     at_most,
     joined,
+    with_query,
 )
 from ql3.notify.push.settings import Settings, is_http_address
 from ql3.notify.rules import utf8_json_bytes, utf16_units
@@ -62,13 +63,14 @@ TELEGRAM = Service(
 )
 
 
-def _dingtalk(settings: Settings) -> str:
-    for name in DINGTALK.variables:
-        if not re.fullmatch("[A-Za-z0-9]*", settings[name]):
-            raise Invalid("{name} must hold only letters and digits", name=name)
-    token = settings["DD_BOT_TOKEN"]
-    secret = settings["DD_BOT_SECRET"]
-    return f"dingtalk://{secret}@{token}" if secret else f"dingtalk://{token}"
+def _dingtalk(settings: Settings, draft: Draft) -> list[Request]:
+    query = {"access_token": settings.key("DD_BOT_TOKEN")}
+    if secret := settings["DD_BOT_SECRET"]:
+        timestamp = str(int(time.time() * SECOND))
+        signature = hmac.digest(secret.encode(), f"{timestamp}\n{secret}".encode(), "sha256")
+        query |= {"timestamp": timestamp, "sign": b64encode(signature).decode()}
+    fields = {"msgtype": "text", "text": {"content": joined(draft)}}
+    return [Request(with_query("https://oapi.dingtalk.com/robot/send", query), as_json(fields))]
 
 
 DINGTALK = Service(
@@ -76,7 +78,7 @@ DINGTALK = Service(
     kind="dingtalkBot",
     required={"DD_BOT_TOKEN": "dingtalkBotToken"},
     optional={"DD_BOT_SECRET": "dingtalkBotSecret"},
-    transport=ThroughApprise(_dingtalk),
+    transport=Http(_dingtalk, answers_with(errcode=0), at_most(19_000, utf8_json_bytes)),
 )
 
 

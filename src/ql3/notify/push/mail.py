@@ -72,8 +72,11 @@ def _url(settings: Settings) -> str:
 
 def _checked(name: str, addresses: list[str]) -> list[str]:
     """Return the bare form of addresses that may be written as `Name <address>`."""
+    # Apprise drops a recipient whom its own test refuses. It is slow to load.
+    from apprise.utils.parse import is_email
+
     bare = [address.removesuffix(">").rpartition("<")[2] for address in addresses]
-    if not all(map(_ADDRESS.fullmatch, bare)):
+    if not all(map(_ADDRESS.fullmatch, bare)) or not all(map(is_email, bare)):
         raise Invalid("{name} holds something that is not a mail address", name=name)
     return bare
 

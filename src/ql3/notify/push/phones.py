@@ -119,7 +119,7 @@ NTFY = Service(
 
 def _pushdeer(settings: Settings, draft: Draft) -> list[Request]:
     fields = {
-        "pushkey": settings["DEER_KEY"],
+        "pushkey": settings.key("DEER_KEY"),
         "text": draft.title or draft.body,
         "desp": draft.body if draft.title else "",
         "type": "markdown",
@@ -145,7 +145,7 @@ PUSHDEER = Service(
 
 
 def _pushme(settings: Settings, draft: Draft) -> list[Request]:
-    fields = {"push_key": settings["PUSHME_KEY"], "title": draft.title, "content": draft.body}
+    fields = {"push_key": settings.key("PUSHME_KEY"), "title": draft.title, "content": draft.body}
     address = settings.address("PUSHME_URL", "https://push.i-i.me/")
     return [Request(address, as_json({**fields, **settings.extra_fields}))]
 

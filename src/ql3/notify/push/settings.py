@@ -43,9 +43,15 @@ class Settings:
         items = re.split(f"[{separators}]", self[name])
         return [item.strip() for item in items if item.strip()]
 
+    def key(self, name: str) -> str:
+        """Return a key or a topic. An address in its place must not go to the public server."""
+        if re.search(r"[.:].*/|^https?//", self[name]):
+            raise Invalid("{name} must not hold an address", name=name)
+        return self[name]
+
     def quoted(self, name: str) -> str:
-        """Return a value as one step of a URL's path."""
-        return quote(self[name], safe=":")
+        """Return a key or a topic as one step of a URL's path."""
+        return quote(self.key(name), safe=":")
 
     def address(self, name: str, default: str = "") -> str:
         """Return an address as it is written, with `https://` if it has no scheme."""
@@ -64,8 +70,7 @@ class Settings:
         """Return the address in a variable that may also hold just a key for the public server."""
         if "://" in self[name]:
             return self.address(name)
-        first_step, _, _ = self[name].partition("/")
-        if "." in first_step or ":" in first_step:
+        if not re.fullmatch(r"[\w-]+/?", self[name]):
             raise Invalid("{name} seems to name a server; put https:// in front", name=name)
         return f"{public_server}/{quote(self[name])}"
 
@@ -74,7 +79,8 @@ def is_http_address(address: str) -> bool:
     """Tell whether a text is an address with a host, and a valid port if it has one."""
     try:
         parts = urlsplit(address)
-        has_host = bool(parts.hostname) and parts.port != 0
+        # A scheme that was mistyped, as in http:/own.example, would be taken for the host.
+        has_host = parts.hostname not in (None, "http", "https") and parts.port != 0
     except ValueError:
         return False
     # Libraries disagree on where a host with a backslash or a blank ends.

@@ -38,6 +38,14 @@ SERVICES = (
 
 VARIABLES = frozenset(name for service in SERVICES for name in service.variables)
 
+_USED_ONLY_WITH = {
+    "NTFY_USERNAME": "NTFY_PASSWORD",
+    "NTFY_PASSWORD": "NTFY_USERNAME",
+    "TG_PROXY_PORT": "TG_PROXY_HOST",
+    "TG_PROXY_AUTH": "TG_PROXY_HOST",
+}
+"""Halves of a login or a proxy. 2.x sends without one that is incomplete, and people rely on it."""
+
 
 class Choice(NamedTuple):
     """What some settings come to."""
@@ -57,12 +65,21 @@ def choose(settings: Settings) -> Choice:
         try:
             check(service, settings)
         except Invalid as error:
-            choice.warnings.append(nothing_sent(service, error.message))
+            choice.warnings.append(_nothing_sent(service, error.message))
         else:
             choice.services.append(service)
+            choice.warnings.extend(_unused_halves(service, settings))
     if is_on(settings["HITOKOTO"]):
         choice.warnings.append(Message("HITOKOTO is not used: ql3 adds no quotation to a message."))
     return choice
+
+
+def _unused_halves(service: Service, settings: Settings) -> list[Message]:
+    return [
+        Message("{name} is not used, since {other} is not set.", name=name, other=other)
+        for name, other in _USED_ONLY_WITH.items()
+        if name in service.optional and settings[name] and not settings[other]
+    ]
 
 
 def check(service: Service, settings: Settings) -> None:
@@ -73,7 +90,7 @@ def check(service: Service, settings: Settings) -> None:
     for name in service.optional:
         if name in settings.withheld and not settings[name]:
             raise Invalid(
-                "this Task does not get {name}, which says where to send; "
+                "this Task does not get {name}, which says where or how to send; "
                 "add {name}* to its --var patterns, or {name}= to its --env to do without it",
                 name=name,
             )
@@ -83,7 +100,7 @@ def check(service: Service, settings: Settings) -> None:
         service.transport.requests(settings, Draft("title", "body"))
 
 
-def nothing_sent(service: Service, reason: str) -> Message:
+def _nothing_sent(service: Service, reason: str) -> Message:
     """Return the warning for a service that is asked for and gets nothing."""
     return Message("Nothing is sent to {service}: {reason}.", service=service.name, reason=reason)
 

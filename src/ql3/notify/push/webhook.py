@@ -45,12 +45,18 @@ def _webhook(settings: Settings, draft: Draft) -> list[Request]:
         body = _body(settings, lambda text: _PLACEHOLDER.sub(lambda match: values[match[1]], text))
     except RecursionError:
         raise Invalid("WEBHOOK_BODY is nested too deeply") from None
-    return [Request(url, body, _headers(settings), method)]
+    headers = _headers(settings)
+    if body and body.content_type.startswith("multipart/"):
+        headers.pop("content-type", None)  # Only the body's own type has the boundary.
+    return [Request(url, body, headers, method)]
 
 
 def _headers(settings: Settings) -> dict[str, str]:
+    pairs = list(_pairs(settings["WEBHOOK_HEADERS"]))
+    if len(pairs) != len(settings.listed("WEBHOOK_HEADERS", "\n")):
+        raise Invalid("each line of WEBHOOK_HEADERS must read name: value")
     headers: dict[str, str] = {}
-    for written, value in _pairs(settings["WEBHOOK_HEADERS"]):
+    for written, value in pairs:
         name = written.lower()
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers

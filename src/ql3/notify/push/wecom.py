@@ -43,7 +43,8 @@ class _App(NamedTuple):
 
 def _robot(settings: Settings, draft: Draft) -> list[Request]:
     address = f"{settings.server('QYWX_ORIGIN', _PUBLIC_SERVER)}/cgi-bin/webhook/send"
-    return [Request(with_query(address, {"key": settings["QYWX_KEY"]}), as_json(_text(draft)))]
+    query = {"key": settings.key("QYWX_KEY")}
+    return [Request(with_query(address, query), as_json(_text(draft)))]
 
 
 def _text(draft: Draft) -> dict[str, object]:
@@ -69,7 +70,8 @@ def for_account(qywx_am: str, body: str) -> str:
         return qywx_am
     members = enumerate(parts[2].split("|"), start=1)
     named = [member for number, member in members if f"签到号 {number}" in body]
-    parts[2] = (named[-1] if named else "") or parts[2] or "@all"
+    if named:
+        parts[2] = named[-1] or parts[2]
     return ",".join(parts)
 
 

@@ -16,6 +16,8 @@ from ql3.runner.local import shell_assignments
 
 _PANEL_DEFAULTS = {"gotifyPriority": 1}
 """Those that differ from the scripts' defaults."""
+_FORMER_NAMES = {"synologyChatUrl": "chatUrl"}
+"""What earlier releases of 2.x called a setting."""
 
 
 def add_notes(source: Source, files: Mapping[str, str]) -> None:
@@ -84,7 +86,8 @@ def channel_url(notification: Columns) -> str:
     service = table.of_kind(str(notification.get("type")))
     if not service:
         raise Invalid("ql3 does not know this service")
-    given = {**_PANEL_DEFAULTS, **notification}
+    former = {name: notification.get(earlier) for name, earlier in _FORMER_NAMES.items()}
+    given = {**_PANEL_DEFAULTS, **former, **notification}
     values = {
         name: str(given[setting])
         for name, setting in service.variables.items()

@@ -36,6 +36,9 @@ def send(
     if not content:  # Scripts rely on that when they have nothing to report.
         print("notify: Nothing is sent, since the message has no content.", file=sys.stderr)
         return
+    if ignore_default_config and not any(overrides.values()):
+        print("notify: Nothing is sent, since the script gave no push setting.", file=sys.stderr)
+        return
     command = [os.environ["QL3_PYTHON"], "-I", "-m", "ql3.qinglong.push"]
     options = overrides if ignore_default_config else {**push_config, **overrides}
     message = json.dumps([title, content, options], default=str).encode()

@@ -12,7 +12,7 @@ function clean(value) {
 }
 
 function isSkipped(title) {
-  const skippedTitles = (process.env.SKIP_PUSH_TITLE ?? "").split("\n");
+  const skippedTitles = (process.env.SKIP_PUSH_TITLE ?? "").split(/\r?\n/);
   return title !== "" && skippedTitles.includes(title);
 }
 
