@@ -19,7 +19,7 @@ def scratch(folder: str, name: str) -> Iterator[str]:
     try:
         yield path
     finally:
-        _remove(path)
+        remove(path)
 
 
 @contextmanager
@@ -56,16 +56,24 @@ def publish(draft: str, folder: str) -> None:
         else:
             os.rename(arrived, target)
     for name in names:
-        _remove(f"{folder}/{_PREFIX}new-{name}")
+        remove(f"{folder}/{_PREFIX}new-{name}")
     for name in set(_entries(folder)) - set(names):
-        _remove(f"{folder}/{name}")
+        remove(f"{folder}/{name}")
 
 
 def clear_leftovers(folder: str) -> None:
     """Remove the drafts of an install that was killed, and the cache that release 0.1.0 kept."""
     for name in os.listdir(folder):
         if name.startswith(_PREFIX) or name == ".cache":
-            _remove(f"{folder}/{name}")
+            remove(f"{folder}/{name}")
+
+
+def remove(path: str) -> None:
+    """Remove a folder, a file or a link, if it is there."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        os.unlink(path)
 
 
 def _entries(folder: str) -> list[str]:
@@ -81,10 +89,3 @@ def _link(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:  # Some file systems have no hard links, nor has the sandbox before Linux 5.19.
         shutil.copy2(source, target)
-
-
-def _remove(path: str) -> None:
-    if os.path.isdir(path) and not os.path.islink(path):
-        shutil.rmtree(path, ignore_errors=True)
-    elif os.path.lexists(path):
-        os.unlink(path)

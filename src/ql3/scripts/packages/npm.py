@@ -1,7 +1,6 @@
 """Fills a `node_modules` folder, with the npm and Node that the jobs use."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ import msgspec
 
 from ql3.deployment import script_files
 from ql3.model.packages import Manager, name_of
+from ql3.scripts.packages import drafts
 from ql3.scripts.packages.installer import Needs, Package, find_program, output_of, succeeds
 
 _MODULES = "node_modules"
@@ -22,6 +22,13 @@ class _Manifest(msgspec.Struct, rename="camel"):
     dependencies: object = None
     optional_dependencies: object = None
     peer_dependencies: object = None
+    bundle_dependencies: object = None
+    bundled_dependencies: object = None
+
+    def bundled(self) -> set[str]:
+        """Return the dependencies that come inside the package. npm takes either spelling."""
+        listed = self.bundle_dependencies or self.bundled_dependencies
+        return _names(self.dependencies if listed is True else listed)
 
 
 class Contents:
@@ -45,7 +52,8 @@ class Contents:
         while pending:
             path = pending.pop()
             manifest = self._manifests[path]
-            optional = _names(manifest.optional_dependencies)
+            # npm never fetches a bundled package, not even one that the bundle lacks.
+            optional = _names(manifest.optional_dependencies) | manifest.bundled()
             required = _names(manifest.dependencies) - optional
             for name in required | optional | _names(manifest.peer_dependencies):
                 found = self._resolve(name, path)
@@ -73,8 +81,12 @@ class Contents:
             name = str(file.parent.relative_to(top))
             path = f"{modules}/{name}"
             manifest = _read_manifest(file)
-            if manifest is not None and not file.parent.is_symlink():
-                self._manifests[path] = manifest
+            if manifest is None:
+                continue
+            self._manifests[path] = manifest
+            if file.parent.is_symlink():  # A package may depend on a folder of its own.
+                self.packages[self._key(path)] = Package(name=name, files=[path])
+            else:
                 self.packages[self._key(path)] = Package(name=name, files=list(self._files(path)))
                 self._add_modules(f"{path}/{_MODULES}")
 
@@ -136,6 +148,7 @@ class Npm:
         Path(folder, _MODULES, ".package-lock.json").unlink(missing_ok=True)
         options = ["--prefix", folder, f"--cache={self._cache}"]
         options += ["--no-audit", "--no-fund", "--no-update-notifier"]
+        options += ["--logs-max=0"]  # Errors would name a log file that goes with the cache.
         options += ["--omit-lockfile-registry-resolved"]  # The mirror may change.
         return succeeds([self._npm, "install", *options, *requirements])
 
@@ -147,9 +160,9 @@ class Npm:
         return not unneeded or self.install(folder, [], kept)
 
     def discard(self, folder: str, key: str, files: list[str]) -> None:
-        """Delete a package's folder."""
+        """Delete a package's folder, or the link that stands for it."""
         path, _, _ = key.rpartition("@")
-        shutil.rmtree(f"{folder}/{path}", ignore_errors=True)
+        drafts.remove(f"{folder}/{path}")
 
 
 def _read_manifest(file: Path) -> _Manifest | None:
@@ -165,4 +178,4 @@ def _write_manifest(folder: str, dependencies: dict[str, str]) -> None:
 
 
 def _names(dependencies: object) -> set[str]:
-    return set(dependencies) if isinstance(dependencies, dict) else set()
+    return set(map(str, dependencies)) if isinstance(dependencies, dict | list) else set()
