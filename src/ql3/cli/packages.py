@@ -6,7 +6,7 @@ import click
 
 from ql3.cli import display, following
 from ql3.cli.display import State
-from ql3.cli.session import Group, Session, options
+from ql3.cli.session import Group, Session, note, options
 from ql3.model import hints
 from ql3.model.packages import MANAGERS, Manager
 from ql3.operations.operation import Request
@@ -44,6 +44,8 @@ def add(session: Session, manager: Manager, packages: tuple[str, ...], wait: boo
     """
     request = ChangePackages(manager=manager, packages=" ".join(packages))
     _follow(session, session.call(operations.add, request), wait=wait)
+    if wait:
+        _exit_if_failed(session, request)
 
 
 @deps.command()
@@ -95,3 +97,18 @@ def _follow(session: Session, installing: Installing, *, wait: bool) -> None:
     """Report the Run of an install, and with `wait` show its log until it ends."""
     run = session.call(runs.show, runs.ShowRun(run_id=installing.run_id))
     following.started(session, run, wait)
+
+
+def _exit_if_failed(session: Session, request: ChangePackages) -> None:
+    """Exit with 1 if a named package has failed again, which a Run with other work forgives."""
+    named = operations.split(request.packages)
+    failed = [
+        package.requirement
+        for package in session.call(operations.list_packages, Request())
+        if package.manager == request.manager
+        and package.requirement in named
+        and package.state == "failed"
+    ]
+    if failed:
+        note(f"Could not install {', '.join(failed)}.")
+        sys.exit(1)

@@ -121,6 +121,30 @@ def test_a_mistyped_name_fails_only_itself(packages, capfd):
     assert packages.states() == {"suop": "failed", "soup": "installed"}
 
 
+@pytest.mark.parametrize("packages", [NPM], indirect=True)
+def test_one_mistyped_name_can_be_removed_while_another_stays(packages):
+    failed = records.Installed(requirements={"suop": False, "seive": False})
+    records.write(packages.root, "npm", failed)
+    installing.run("npm", ["suop"], packages.root)
+    with pytest.raises(Ql3Error, match="could not install suop;"):
+        installing.run("npm", ["suop"], packages.root)
+
+
+@pytest.mark.parametrize("packages", [NPM], indirect=True)
+def test_a_package_may_bundle_its_dependencies_or_keep_them_in_a_folder(packages):
+    add = packages.registry.add_tarball
+    add("bundle", {}, dependencies={"lost": "1"}, bundledDependencies=["lost"])
+    add("all", {}, dependencies={"lost": "1"}, bundleDependencies=True)
+    files = {
+        "index.js": "module.exports = require('part')",
+        "part/package.json": '{"name": "part", "version": "1.0.0"}',
+        "part/index.js": "module.exports = 'fine'",
+    }
+    add("whole", files, dependencies={"part": "file:part"})
+    packages.change(operations.add, "bundle all whole")
+    assert (set(packages.states().values()), packages.word("whole")) == ({"installed"}, "fine")
+
+
 @pytest.mark.parametrize("packages", ["pip"], indirect=True)
 def test_pip_breaks_no_package_for_another_and_follows_python(packages, tmp_path):
     packages.change(operations.add, "soup sieve==1.0.0")

@@ -53,6 +53,12 @@ def test_why_names_a_missing_package_and_its_command_installs_it_apart_from_ql3(
     in_ql3 = subprocess.run([sys.executable, "-c", "import greeter"], capture_output=True)
     assert in_ql3.returncode == 1
 
+    # A restored backup lacks the folder too.
+    folder = site.root / "scripts/.ql3-packages"
+    aside = folder.rename(site.root / "aside")
+    assert states(site)["greeter"] == "broken"
+    aside.rename(folder)
+
     site.ql3("deps", "remove", "pip", "Greeter", "absent")
     assert states(site) == {}
     site.ql3("task", "run", "a", "--wait", code=1)
@@ -68,7 +74,9 @@ def test_require_and_import_both_find_an_npm_package(site, registry):
     site.ql3("deps", "mirror", "npm", registry)
     site.ql3("task", "add", "a", "--", "task deep/a.js && task deep/b.mjs")
     assert "npm package greeter" in site.ql3("task", "run", "a", "--wait", code=1).stderr
-    site.ql3("deps", "add", "npm", "greeter@1")
+    site.ql3("deps", "add", "npm", "absent", code=1)
+    again = site.ql3("deps", "add", "npm", "greeter@1", "absent", code=1)
+    assert "Could not install absent." in again.stderr
     assert site.ql3("task", "run", "a", "--wait").stdout == "hello\nhello\n"
 
 
@@ -107,6 +115,7 @@ pnpm config set registry "$1"
 pnpm install -g
 pnpm add -g greeter
 pnpm ls -g
+pnpm add -g @kit/listed@2
 node -p "require('greeter').word"
 NODE_PATH= pnpm add -g other || pnpm patch greeter || true
 """
@@ -116,11 +125,13 @@ NODE_PATH= pnpm add -g other || pnpm patch greeter || true
 def test_npm_stands_in_for_pnpm(site, registry):
     if shutil.which("pnpm", path=site.environment["QL3_JOB_PATH"]):
         pytest.skip("this machine has a pnpm")
-    write(site.root / "scripts", {"own/deps.sh": USES_PNPM})
+    listed = ".ql3-packages/npm/node_modules/@kit/listed/package.json"
+    write(site.root / "scripts", {"own/deps.sh": USES_PNPM, listed: "{}"})
     site.ql3("task", "add", "a", "--", f"task own/deps.sh -- {registry}")
     log = site.ql3("task", "run", "a", "--wait").stdout
     assert "for all scripts, use `ql3 --project default deps add npm greeter`\n" in log
-    assert "\ngreeter 1.0.0\nhello\npnpm: nothing was installed" in log
+    assert "\ngreeter 1.0.0\n@kit/listed is among the Project's packages already." in log
+    assert "deps add npm @kit/listed@2` changes that\nhello\npnpm: nothing was installed" in log
     assert "cannot do `pnpm patch greeter`" in log
 
 

@@ -59,7 +59,8 @@ class _Install:
         packages = PackageSet(installer, self._folder, record, self._save)
         removed = packages.held_names() - self._names
         to_do = [wanted for wanted in self._requirements if not packages.is_whole(wanted)]
-        is_only_retry = not removed and all(map(self._failed_before, to_do))
+        earlier_names = {name_of(self._manager, listed) for listed in record.requirements}
+        is_only_retry = earlier_names <= self._names and all(map(self._failed_before, to_do))
 
         if is_current and installer.is_set_up(self._folder):
             packages.make_hold(self._requirements)

@@ -3,6 +3,7 @@
 Each change is a revision of the manager's Task, and starts a Run of it.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from itertools import count
@@ -95,7 +96,7 @@ def list_packages(call: Call, request: Request) -> list[Package]:
 @operation("package.add", "task.update", Assurance.DELEGATED)
 def add(call: Call, request: ChangePackages) -> Installing:
     """Put packages on the list and install them. Any install also repairs and retries the rest."""
-    requirements = assign_ids(call, {request.manager: _split(request.packages)})
+    requirements = assign_ids(call, {request.manager: split(request.packages)})
     (run_id,) = revise(call, requirements)
     return Installing(run_id=run_id)
 
@@ -105,7 +106,7 @@ def remove(call: Call, request: ChangePackages) -> Installing:
     """Take packages off the list, and start the Run that uninstalls them."""
     manager = request.manager
     listed = _listed(call, manager) or {}
-    unwanted = assign_ids(call, {manager: _split(request.packages)})[manager]
+    unwanted = assign_ids(call, {manager: split(request.packages)})[manager]
     for package_id, requirement in unwanted.items():
         if package_id not in listed:
             raise NotFound(
@@ -183,6 +184,11 @@ def installer_id(call: Call, manager: Manager) -> str:
     return purposes.task_id_for(call.db, call.project_id, "packages", manager)
 
 
+def split(packages: str) -> list[str]:
+    """Return the requirements in a text that lists them."""
+    return [word for word in _SEPARATOR.split(packages) if word]
+
+
 def _plan_revision(
     call: Call, plan: Plan, manager: Manager, changed: Mapping[int, str | None]
 ) -> None:
@@ -224,13 +230,20 @@ def _packages_of(call: Call, manager: Manager) -> list[Package]:
     listed = _listed(call, manager) or {}
     root = files.root_of(call)
     record = records.read(root, manager)
-    whole = records.whole_requirements(records.folder_of(root, manager), record)
+    folder = records.folder_of(root, manager)
+    whole = records.whole_requirements(folder, record)
+
+    def state_of(requirement: str) -> PackageState:
+        if requirement in whole:
+            return "installed"
+        return _other_state(requirement, record, run, has_folder=os.path.isdir(folder))
+
     return [
         Package(
             package_id=package_id,
             manager=manager,
             requirement=requirement,
-            state="installed" if requirement in whole else _other_state(requirement, record, run),
+            state=state_of(requirement),
             run_id=run.run_id if run else None,
         )
         for package_id, requirement in listed.items()
@@ -243,10 +256,14 @@ def _unreadable_list(call: Call, manager: Manager, state: PackageState) -> Packa
     return Package(package_id=0, manager=manager, requirement=task_id, state=state, run_id=None)
 
 
-def _other_state(requirement: str, record: records.Installed, run: Run | None) -> PackageState:
+def _other_state(
+    requirement: str, record: records.Installed, run: Run | None, *, has_folder: bool
+) -> PackageState:
     """Return the state of a package that is not whole, given its manager's newest Run."""
     if run and run.finished_at_ms is None:
         return "installing" if run.state == "running" else "waiting"
+    if run and run.exit_code is not None and not has_folder:
+        return "broken"  # Any install that ran made the folder. A restore leaves it behind.
     if requirement in record.needs:
         return "broken"
     if requirement in record.requirements:
@@ -254,10 +271,5 @@ def _other_state(requirement: str, record: records.Installed, run: Run | None) -
         return "unchecked" if record.requirements[requirement] else "failed"
     if run is None:
         return "waiting"
-    # After a success, the folder has been deleted or left behind.
+    # After a success, the record has been lost.
     return "broken" if run.state == "succeeded" else "failed"
-
-
-def _split(packages: str) -> list[str]:
-    """Return the requirements in a text that lists them."""
-    return [word for word in _SEPARATOR.split(packages) if word]
