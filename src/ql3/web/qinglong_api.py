@@ -60,7 +60,11 @@ def with_cors(app: ASGIApp) -> ASGIApp:
     Those routes read no cookie, and a browser is never told that it may send one.
     """
     with_any_origin = CORSMiddleware(
-        app, allow_origins=["*"], allow_methods=_ALL_METHODS, allow_headers=["*"]
+        app,
+        allow_origins=["*"],
+        allow_methods=_ALL_METHODS,
+        allow_headers=["*"],
+        allow_private_network=True,  # Chrome may ask for this when the panel is on a LAN.
     )
 
     async def middleware(scope: Scope, receive: Receive, send: Send) -> None:

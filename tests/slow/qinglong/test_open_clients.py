@@ -255,6 +255,7 @@ def test_other_origins_may_call_the_open_api_alone_and_without_cookies(served, h
     preflight = origin | {
         "Access-Control-Request-Method": "PUT",
         "Access-Control-Request-Headers": "authorization,content-type",
+        "Access-Control-Request-Private-Network": "true",
     }
     browser = served.signed_in()
     allowed = browser.options("/open/envs", headers=preflight)
