@@ -175,6 +175,12 @@ def test_the_users_search_paths_and_python_hooks_work_beside_ours(folder):
 
 
 @needs_node
+def test_the_error_for_a_missing_module_does_not_quote_our_code(folder):
+    log = folder.run("s.js", {"s.js": "require('absent')"}, exits=1)
+    assert log.startswith("node:internal/")
+
+
+@needs_node
 def test_a_package_json_and_node_modules_at_the_top_harm_no_node_script(folder):
     files = {
         "package.json": '{"type": "module"}',

@@ -154,8 +154,8 @@ def _warnings(name: str, entries: list[VariableEntry]) -> list[Message]:
     if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
         warnings.append(
             Message(
-                "{name} is too large for Linux to pass to a job; "
-                "keep it in a file, and pass the path",
+                "{name} is too large for Linux to pass to a job, so only a script that QingLong's "
+                "task command starts gets it; for others, keep it in a file and pass the path",
                 name=name,
             )
         )

@@ -38,12 +38,14 @@ function readLargeValues() {
 function provideSendNotify() {
   const resolveFilename = Module._resolveFilename;
   Module._resolveFilename = function (request, ...rest) {
+    const resolve = () => resolveFilename.call(this, request, ...rest);
+    // Node quotes the line that threw last, so no other module's error may be thrown from here.
+    if (!/(^|\/)sendNotify(\.js)?$/.test(request)) {
+      return resolve();
+    }
     try {
-      return resolveFilename.call(this, request, ...rest);
-    } catch (error) {
-      if (!/(^|\/)sendNotify(\.js)?$/.test(request)) {
-        throw error;
-      }
+      return resolve();
+    } catch {
       const usersCopy = path.join(process.env.dir_scripts, "sendNotify.js");
       return fs.existsSync(usersCopy) ? usersCopy : path.join(__dirname, "sendNotify.js");
     }
