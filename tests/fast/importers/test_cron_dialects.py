@@ -77,6 +77,7 @@ def test_an_ordinary_crontab_needs_no_dialect():
         (r'date "+\%F"', 'date "+%F"', 'date "+%F"', r'date "+\%F"'),
         (r"echo 'a\\b'", r"echo 'a\b'", r"echo 'a\\b'", r"echo 'a\\b'"),
         ("echo a#b", "echo a#b", "echo a#b", "echo a"),
+        (r"echo a\#b", r"echo a\#b", r"echo a\#b", "echo a\\"),
         ("echo a%", "echo a", "echo a", "echo a%"),
     ],
 )
@@ -96,7 +97,7 @@ def test_busybox_has_sbin_plain_percent_signs_no_overlap_and_few_assignments():
         "DB=shop",
         "SHELL = /bin/zsh",
         "0 4 * * * sysctl a%20b",
-        "PATH=/opt/bin",
+        "PATH=/opt/bin # ours",
         "# Off \\",
         "0 4 * * * swallowed",
         "0 5 * * * echo one \\",
@@ -189,6 +190,16 @@ def test_a_form_of_some_crons_is_read_and_another_dialect_names_them(line, owner
 def test_what_ql3_reads_and_the_cron_may_not_is_offered_as_typed(schedule, dialect):
     row = job(f"{schedule} /opt/run", dialect=dialect)
     assert (row.verdict, fires(row)) == ("decision", schedule)
+
+
+def test_a_macro_in_capitals_never_ran_and_waits():
+    row = job("@DAILY /opt/run", dialect="debian")
+    assert (row.verdict, fires(row)) == ("decision", "0 0 * * *")
+
+
+def test_a_backslash_in_front_of_the_input_stays_in_the_command():
+    row = job(r"@daily echo a\\%b", dialect="debian")
+    assert row.options.command.splitlines()[1:] == [r"echo a\\", "}"]
 
 
 def test_flags_and_settings_become_options():

@@ -18,10 +18,10 @@ ME = pwd.getpwuid(os.geteuid())
 def read(tmp_path):
     """Return a function that reads its arguments as the lines of a crontab."""
 
-    def read_lines(*lines, system=False, local=True):
+    def read_lines(*lines, system=False, local=True, dialect="debian"):
         path = tmp_path / "jobs"
         path.write_text("\n".join(lines))
-        form = crontab.Format(timezone="Europe/Berlin", system=system, local=local)
+        form = crontab.Format(timezone="Europe/Berlin", system=system, local=local, dialect=dialect)
         return crontab.read(str(path), form, START)
 
     return read_lines
@@ -76,15 +76,15 @@ def test_assignments_are_in_force_from_their_line_on(read):
     assert [values[options.secrets["DB"]] for options in (b, c)] == [" one ", "two"]
 
 
-def test_each_job_takes_the_cron_tz_before_it_with_a_warning(read):
+def test_each_job_takes_the_cron_tz_before_it(read):
     zones = ["Asia/Tokyo", "America/Lima", "", "Mars/Olympus"]
-    *good, bad = read(*(f"CRON_TZ={zone}\n0 3 * * * run" for zone in zones)).tasks
+    *good, bad = read(*(f"CRON_TZ={zone}\n0 3 * * * run" for zone in zones), dialect="cronie").tasks
     assert [row.timings[0].timezone for row in good] == [
         "Asia/Tokyo",
         "America/Lima",
         "Europe/Berlin",
     ]
-    assert "check that your cron did too" in good[0].reasons[0]
+    assert good[0].reasons == ["CRON_TZ puts it in Asia/Tokyo"]
     assert bad.verdict == "broken"
     assert bad.reasons[0].startswith("CRON_TZ")
 
@@ -261,7 +261,7 @@ def test_a_crontab_on_standard_input_is_adopted_and_its_jobs_run_as_under_cron(s
         @daily (pwd; echo $0; printenv HOME PATH SHELL; cat) > {out}/changed
         5,35 * * * /opt/run.sh now
     """
-    command = ("import", "crontab", "-", "--tz", "UTC")
+    command = ("import", "crontab", "-", "--tz", "UTC", "--dialect", "debian")
     site.serve()
     printed = site.ql3(*command, stdin=text).stdout
     assert "3 translated, 0 needing a decision, 1 broken" in printed

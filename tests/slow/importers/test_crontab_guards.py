@@ -53,7 +53,7 @@ UNGUARDED = (
 
 def read(tmp_path, commands):
     (tmp_path / "jobs").write_text("".join(f"0 3 * * * {command}\n" for command in commands))
-    form = crontab.Format(timezone="UTC", system=False, local=False)
+    form = crontab.Format(timezone="UTC", system=False, local=False, dialect="debian")
     return crontab.read(str(tmp_path / "jobs"), form, START).tasks
 
 

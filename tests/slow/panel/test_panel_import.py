@@ -38,3 +38,19 @@ def test_an_uploaded_crontab_is_checked_adopted_and_switched(panel, page, site):
         button(page, name).click()
         expect(page.locator("#report [role=status]")).to_contain_text(answer)
         assert triggers_enabled() == [enabled, enabled]
+
+
+def test_the_dialect_settles_a_row_that_crons_read_differently(panel, page, site):
+    page.goto("settings/import")
+    field(page, "kind").select_option("crontab")
+    fill(page, timezone="UTC")
+    field(page, "file").set_input_files(
+        {"name": "root", "mimeType": "text/plain", "buffer": b"0 7 1 * 0-6 /opt/monthly.sh\n"}
+    )
+    button(page, "Check").click()
+    expect(row(page, "monthly-")).to_contain_text("under busybox")
+    field(page, "dialect").select_option("busybox")
+    button(page, "Adopt, switched off").click()
+    expect(page.locator("#report [role=status]")).to_contain_text("Adopted, with")
+    (task,) = site.json("task", "list")
+    assert "0 7 1 * *" in site.ql3("task", "show", task["taskId"]).stdout

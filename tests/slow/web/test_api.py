@@ -173,6 +173,17 @@ def test_no_token_can_turn_itself_into_a_stronger_credential(owner):
     assert refusal(owner.post("/api/v1/credential/issue", json={})) == NOT_FOUND
 
 
+def test_a_crontab_is_read_in_a_dialect_and_the_result_is_a_source(owner):
+    def verdict(**fields):
+        crontab = "0 7 1 * 0-6 /opt/monthly.sh"
+        source = post(owner, "adoption.read_crontab", crontab=crontab, timezone="UTC", **fields)
+        (line,) = post(owner, "adoption.survey", source=source.json()).json()["lines"]
+        return line["verdict"], line["schedule"]
+
+    assert verdict() == ("decision", "0 7 1 * 0-6 (UTC)")
+    assert verdict(dialect="busybox") == ("translated", "0 7 1 * * (UTC)")
+
+
 def test_a_token_ends_when_it_expires_or_is_revoked(served):
     brief = served.client(served.token(lifetime_ms=1000), "127.0.0.3")
     assert until(lambda: brief.get("/api/v1/status").status_code == 401)

@@ -18,6 +18,7 @@ _SPECIAL_CHARACTER = re.compile(r"[%#\\]")
 _TOKEN = re.compile(r"\\.|[^\\%]+|.")
 """An escaped character, a stretch of ordinary ones, or a lone % or backslash."""
 _UNESCAPED_PERCENT = re.compile(r"(?<!\\)%")
+_FINAL_BACKSLASH = re.compile(r"(?<!\\)(?:\\\\)*\\$")
 _SHELL_TOKEN = re.compile(r"\\.|\$\(|.")
 
 
@@ -46,7 +47,9 @@ def to_shell_line(crons: Candidates, command: str, *, is_macro: bool) -> str:
         crons.row.judge("translated", change)
     if not read.job_input:
         return read.shell_line
-    return f"printf '%s\\n' {shlex.join(_input_lines(read.job_input))} | {{\n{read.shell_line}\n}}"
+    # A lone backslash at the end stands for itself, and must not swallow the line break.
+    shell_line = _FINAL_BACKSLASH.sub(r"\g<0>\\", read.shell_line)
+    return f"printf '%s\\n' {shlex.join(_input_lines(read.job_input))} | {{\n{shell_line}\n}}"
 
 
 def _read(command: str, dialect: Dialect, *, is_macro: bool) -> _Command:
@@ -63,15 +66,15 @@ def _read(command: str, dialect: Dialect, *, is_macro: bool) -> _Command:
             changes.append(Message("{old} becomes {new}", old=escape, new=character))
     shell_line = "".join(escapes.get(token, token) for token in tokens)
 
+    if dialect.joins_lines and shell_line.endswith("\\"):
+        shell_line = shell_line.removesuffix("\\")
+        changes.append(Message("the command goes on in the next line"))
     # After a macro, BusyBox takes the command from an uncut copy of the line.
     if dialect.hash_ends_command and not is_macro:
         before_hash = shell_line.partition("#")[0]
         if _effect(before_hash) != _effect(shell_line):
             shell_line = before_hash.rstrip()
             changes.append(Message("the command ends at its first #"))
-    if dialect.joins_lines and shell_line.endswith("\\"):
-        shell_line = shell_line.removesuffix("\\")
-        changes.append(Message("the command goes on in the next line"))
     if job_input:
         changes.append(Message("the text after % becomes the command's input"))
     return _Command(

@@ -55,6 +55,8 @@ def _add_interval(crons: Candidates, macro: str, *, seconds: str) -> None:
 
 def _macro(crons: Candidates, macro: str) -> str:
     """Write out a macro that only some crons have. Return any other as it is."""
+    if macro != macro.lower():
+        _report_foreign(crons, macro)
     expression = _SECOND_MACROS.get(macro)
     if expression is None:
         return macro
@@ -160,19 +162,23 @@ def _outside_the_dialects(crons: Candidates, fields: list[str]) -> str:
     """Offer ql3's own reading of fields that no candidate takes, or raise Invalid."""
     typed = " ".join(fields)
     if _is_own_syntax(typed):
-        reason = Message(
-            "{schedule} is not the syntax of {dialects}, so it may not have run as meant; "
-            "accepting reads it as ql3 does",
-            schedule=typed,
-            dialects=candidates.names(crons.dialects),
-        )
-        crons.row.judge("decision", reason)
+        _report_foreign(crons, typed)
         return typed
     takers = [d for d in DIALECTS.values() if time_fields.expression(fields, d, "") is not None]
     if takers:
         crons.require(typed, takers.__contains__)
     # Making the Trigger will say which field is wrong.
     return typed
+
+
+def _report_foreign(crons: Candidates, schedule: str) -> None:
+    reason = Message(
+        "{schedule} is not the syntax of {dialects}, so it may not have run as meant; "
+        "accepting reads it as ql3 does",
+        schedule=schedule,
+        dialects=candidates.names(crons.dialects),
+    )
+    crons.row.judge("decision", reason)
 
 
 def _describe(expression: str) -> Message:

@@ -103,7 +103,10 @@ class Reader:
 
     def _read_line(self, line: lines.Line, comment: list[str]) -> None:
         row = TaskRow(row=f"{self._row_prefix}{line.number}")
-        assignment = lines.parse_assignment(line.text)
+        uncommented = line.text
+        if self._file_dialect.hash_ends_command:
+            uncommented = line.text.partition("#")[0].rstrip()
+        assignment = lines.parse_assignment(uncommented)
         if assignment and not line.text.startswith(self._file_dialect.assignments):
             self._ignored_names[assignment.name] = None
             return
