@@ -1,8 +1,10 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t ql3 .
 FROM python:3.13-slim
 
+# The second line of packages has the other programs of QingLong's image, which its scripts call.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl git nodejs npm openssh-client \
+        jq netcat-openbsd openssl perl procps unzip wget \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home job \
     && install -d -m 1775 -g job /data/scripts
