@@ -93,3 +93,27 @@ def test_a_script_has_its_checkout_and_one_version_from_start_to_end(site, tmp_p
     assert os.listdir(scripts / ".ql3-checkouts") == ["o_other"]
     assert not (scripts / ".ql3-pulls/o_r/ql").exists()
     assert (scripts / "o_r/token").exists()
+
+
+def test_a_job_that_task_does_not_start_sees_one_version_too(site, tmp_path):
+    site.ql3("init")
+    folder = site.root / "scripts/o_r"
+    repository = Repository(tmp_path / "o/r")
+    script = "touch started; until [ -e go ]; do sleep 0.02; done; . ./helper.sh; exit 3"
+    repository.commit({"long.sh": script, "helper.sh": "echo old"})
+    site.serve()
+    site.ql3("subscription", "add", repository.path, "--extensions", "sh", "--no-add")
+    site.ql3("task", "add", "mine", "--cwd", "scripts:o_r", "--", "sh", "long.sh")
+
+    def log(run_id):
+        return site.ql3("run", "logs", run_id).stdout
+
+    long_run = site.json("task", "run", "mine")["runId"]
+    until((folder / "started").exists)
+    repository.commit({"helper.sh": "echo new"})
+    pull = site.json("task", "run", "subscription:o_r")["runId"]
+    until(lambda: "before any file changes: mine." in log(pull))
+    (folder / "go").touch()
+    assert site.finished(pull)["state"] == "succeeded"
+    assert log(long_run) == "old\n"
+    assert site.ql3("task", "run", "mine", "--wait", code=3).stdout == "new\n"

@@ -59,7 +59,11 @@ def prepare(deployment: Deployment, spec: JobSpec, not_before_ms: int | None) ->
     if spec.qinglong:
         from ql3.runner.local import qinglong_launches  # Other daemons save the memory.
 
-        return qinglong_launches.complete(launch, deployment, spec, paths)
+        launch = qinglong_launches.complete(launch, deployment, spec, paths)
+    if spec.sandbox and spec.sandbox.folders:
+        from ql3.runner.local import pull_turns
+
+        launch = pull_turns.between_pulls(launch, deployment, spec)
     return launch
 
 

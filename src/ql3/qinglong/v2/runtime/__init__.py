@@ -21,6 +21,7 @@ _FILES = (
     "lib/command_line.sh",
     "lib/hooks.sh",
     "lib/pulls.sh",
+    "lib/between_pulls",
     "lib/starting.sh",
     "lib/accounts.sh",
     "lib/time_limit.sh",
