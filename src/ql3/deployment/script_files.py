@@ -6,6 +6,7 @@ Every step of a path is opened without following links, so nothing leads out of 
 import errno
 import os
 import pwd
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -18,6 +19,8 @@ from ql3.model.units import format_size
 
 MAX_SIZE = 8 << 20
 _MAX_PATH_SIZE = 1024
+_DRAFT = re.compile(r"\.ql3-[0-9a-f]{12}")
+"""The name under which `write` prepares a file."""
 _OPEN_FOLDER = 0o755
 _PRIVATE_FOLDER = 0o700
 _STEP = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -212,6 +215,14 @@ def write(
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=folder)
+
+
+def remove_drafts(root: str, path: str) -> None:
+    """Delete what killed calls of `write` have left below a folder. None may be under way."""
+    for folder, _, names in os.walk(f"{root}/{path}"):
+        for name in filter(_DRAFT.fullmatch, names):
+            with suppress(Conflict, NotFound):
+                remove(root, os.path.relpath(f"{folder}/{name}", root))
 
 
 def rename(root: str, path: str, new_path: str) -> None:

@@ -75,6 +75,27 @@ def test_a_checkout_is_repaired_and_only_where_it_differs(root, repository, tmp_
     assert (tmp_path / "outside/b").read_text() == "outside"
 
 
+def test_the_pull_after_a_killed_one_clears_what_that_left(root, repository):
+    repository.commit({"lib/a.py": "a"})
+    pull_into(root, repository)
+    before = contents(root)
+    drafts = [f"{place}/lib/.ql3-0123456789ab" for place in ("o_r", CHECKOUT)]
+    write(root, dict.fromkeys([*drafts, ".ql3-pulls/o_r/unfinished"], ""))
+    pull_into(root, repository)
+    assert contents(root) == before
+
+
+def test_the_checkouts_programs_are_named_once_a_script_looks_for_it(root, repository, capsys):
+    program = 'var host = "http://localhost:5600";'
+    repository.commit({"a.py": "", "src/Host.cs": program, "README.md": program})
+    pull_into(root, repository)
+    assert "5600" not in capsys.readouterr().out
+
+    repository.commit({"a.py": "build(os.environ['dir_repo'])"})
+    pull_into(root, repository)
+    assert "port 5600: $dir_repo/o_r/src/Host.cs:1. Use" in capsys.readouterr().out
+
+
 def test_a_huge_repository_still_gives_its_scripts(root, repository, monkeypatch, capsys):
     monkeypatch.setattr(blobs, "MAX_FILES", 1)
     repository.commit({"a.py": "", "other": ""})
@@ -134,6 +155,10 @@ def test_a_pull_gives_up_on_a_script_that_does_not_end_but_not_on_its_caller(roo
         (". $dir_shell/share.sh", "own programs"),
         ("apk --no-cache add jq", "system packages"),
         ("touch /root/.bashrc", "in /root"),
+        ("cp hook.sh $dir_config/ >/dev/null 2>&1", "configuration's folder"),
+        ('echo a=1 >>"${dir_config}/config.sh"', "configuration's folder"),
+        ("sed -i 's/a/b/' $dir_config/config.sh\r\n", "configuration's folder"),
+        ("cp $dir_config/check.toml .", None),
         ("cd /ql/repo", "under /ql"),
         ("# cat /ql/data/config/auth.json", None),
         ("get('https://example.org/ql/data/root/auth.json')", None),
@@ -142,7 +167,7 @@ def test_a_pull_gives_up_on_a_script_that_does_not_end_but_not_on_its_caller(roo
 )
 def test_a_pull_names_the_line_that_uses_what_ql3_lacks(tmp_path, line, named):
     write(tmp_path, {"file": f"first\r\n{line}"})
-    found = list(lacking.sentences(str(tmp_path), {"o_r/a.sh": str(tmp_path / "file")}))
+    found = list(lacking.sentences(str(tmp_path), {"o_r/a.sh": str(tmp_path / "file")}, None))
     if named:
         _, sentence = found
         assert named in sentence

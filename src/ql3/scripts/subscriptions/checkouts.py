@@ -5,6 +5,7 @@ There is no `.git`. A pull writes only what differs, and leaves what the scripts
 
 import hashlib
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 
@@ -54,6 +55,12 @@ class Checkout:
             replacement.write(self._record, msgspec.msgpack.encode(paths), 0o644)
         if paths:
             print(f"Files in $dir_repo/{self._folder}: {len(paths):,}.")
+
+    def contents(self, endings: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
+        """Yield the repository's files with these endings, each with its path under `$dir_repo`."""
+        chosen = [blob for blob in self._blobs if blob.path.endswith(endings)]
+        for blob, content in blobs.contents(self._clone, chosen):
+            yield f"{self._folder}/{blob.path}", content
 
     def _read_record(self) -> list[str]:
         """Return the paths that the last pull wrote."""

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
+from ql3.scripts.subscriptions.checkouts import Checkout
 
 _MAX_NAMED = 10
-_ENDINGS = (*SCRIPT_ENDINGS, ".cjs")
+_PROGRAM_ENDINGS = (".cs", ".go", ".java", ".kt", ".php", ".pl", ".pm", ".rb", ".rs")
+"""Source files that `task` does not run, and that a script may build or start."""
+_ENDINGS = (*SCRIPT_ENDINGS, ".cjs", *_PROGRAM_ENDINGS)
+_USE_OF_CHECKOUT = rb"dir_repo|data/repo\b"
 _COMMENT = re.compile(rb"\s*(#|//|\* )")
 
 
@@ -30,7 +34,7 @@ _EVERYWHERE = (
     _Lack(
         what="The panel's private API and its port 5600",
         pattern=rb":(?:(?<=127\.0\.0\.1:)|(?<=localhost:)|(?<=0\.0\.0\.0:))(5600\b|5700/api\b)",
-        advice=_USE_THE_API,
+        advice=f"{_USE_THE_API} That is under /open at the panel's address.",
     ),
     _Lack(
         what="The files env.sh and crontab.list, which 2.x generates",
@@ -41,6 +45,12 @@ _EVERYWHERE = (
         what="QingLong's own programs",
         pattern=rb"shell\}?/(share|api|update|task|otask|notify|check|bot)\.(sh|js)",
         advice="There are only `task`, `ql repo`, `ql raw`, notify.py and sendNotify.js.",
+    ),
+    _Lack(
+        what="Changing files in the configuration's folder, which jobs only read",
+        pattern=rb"(?m)(>[ \t]*|\b(cp|mv|tee|sed -i)\b[^\n;&|]{0,200}? )\"?"
+        rb"(/ql(/data)?/config|\$\{?dir_config\}?)(/[\w.-]*)?\"?[ \t]*(\d?>|[;&|\r]|$)",
+        advice="Make the change yourself, in ql-config among the scripts.",
     ),
     _Lack(
         what="Installing system packages, which a sandboxed job cannot do",
@@ -70,16 +80,16 @@ _AT_THE_TOP = _Lack(
 )
 
 
-def sentences(root: str, files: dict[str, str]) -> Iterator[str]:
-    """Yield the lines for a pull's log. `files` gives each one's place by its path."""
+def sentences(root: str, files: dict[str, str], checkout: Checkout | None) -> Iterator[str]:
+    """Yield the lines for a pull's log.
+
+    `files` gives each pulled file's place by its path. The checkout's programs count too, if one of
+    those files looks for it.
+    """
     has_ql_paths = os.path.realpath("/ql/data/scripts") == os.path.realpath(root)
     lacks = [*_EVERYWHERE, *([_IN_THE_IMAGE, _AT_THE_TOP] if has_ql_paths else [_ELSEWHERE])]
     users: dict[_Lack, list[str]] = {lack: [] for lack in lacks}
-    for path in sorted(files):
-        if not path.endswith(_ENDINGS):
-            continue
-        with open(files[path], "rb") as file:
-            content = file.read()
+    for path, content in _sources(files, checkout):
         for lack in lacks:
             if line := _first_use(content, lack.pattern):
                 users[lack].append(f"{path}:{line}")
@@ -89,6 +99,21 @@ def sentences(root: str, files: dict[str, str]) -> Iterator[str]:
         if places:
             more = f" and {len(places) - _MAX_NAMED:,} more" if len(places) > _MAX_NAMED else ""
             yield f"- {lack.what}: {', '.join(places[:_MAX_NAMED])}{more}. {lack.advice}"
+
+
+def _sources(files: dict[str, str], checkout: Checkout | None) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and the content of each file that may run."""
+    uses_checkout = False
+    for path in sorted(files):
+        if path.endswith(_ENDINGS):
+            with open(files[path], "rb") as file:
+                content = file.read()
+            uses_checkout = uses_checkout or bool(_first_use(content, _USE_OF_CHECKOUT))
+            yield path, content
+    if checkout and uses_checkout:
+        for path, content in checkout.contents(_PROGRAM_ENDINGS):
+            if path not in files:
+                yield f"$dir_repo/{path}", content
 
 
 def _first_use(content: bytes, pattern: bytes) -> int | None:

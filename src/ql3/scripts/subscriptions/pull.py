@@ -101,7 +101,7 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
             _report(call, line, folder, scripts)
             if line.remove:
                 copy.remove_others(files)
-        for sentence in lacking.sentences(root, files):
+        for sentence in lacking.sentences(root, files, checkout):
             print(sentence)
 
 

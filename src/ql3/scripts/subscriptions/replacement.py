@@ -10,25 +10,29 @@ from functools import partial
 from typing import Self
 
 from ql3.deployment import script_files
-from ql3.deployment.qinglong_tree import unfinished_mark
+from ql3.deployment.qinglong_tree import checkout, unfinished_mark
 from ql3.model.errors import NotFound, Ql3Error
 
 
 class Replacement:
     """One pull's changes. An error or a stop inside its block takes them back.
 
-    A pull that is killed cannot do that. It leaves a mark, and `task` starts none of the folder's
-    scripts until a later pull has finished.
+    A pull that is killed cannot do that. It leaves a mark, and none of the folder's scripts
+    starts until a later pull has finished.
     """
 
     def __init__(self, root: str, folder: str, scratch: str) -> None:
         self._root = root
         self._scratch = scratch
+        self._folder = folder
         self._mark = unfinished_mark(folder)
         self._undo: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
         self._follows_unfinished = self.is_marked()
+        if self._follows_unfinished:
+            for place in (self._folder, checkout(self._folder)):
+                script_files.remove_drafts(self._root, place)
         self._old_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         script_files.write(self._root, self._mark, b"", 0o644)
         return self
