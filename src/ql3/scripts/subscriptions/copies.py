@@ -102,7 +102,7 @@ class Copy:
                 self._origins[path] = origin
         self._save_records()
 
-        print(f"Files written: {len(changed):,}." if changed else "No file has changed.")
+        print(f"Files written: {len(changed):,}." if changed else "No file is new or changed.")
         if untracked:
             print(
                 f"{len(untracked):,} of them were here before any pull. "
