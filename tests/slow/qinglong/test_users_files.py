@@ -206,7 +206,8 @@ def test_a_package_json_and_node_modules_at_the_top_harm_no_node_script(folder):
     assert folder.run("new/s.js") == f"{failure}undefined\n"
     files = {
         "home/.local/lib/node_modules/global/index.js": "module.exports = 'global'",
-        "new/s.js": "import name from 'global'; console.log(name)",
+        "home/.local/share/pnpm/global/5/node_modules/other/index.js": "module.exports = 'pnpm'",
+        "new/s.js": "import a from 'global'; import b from 'other'; console.log(a, b)",
     }
     log = folder.run("new/s.js", files, HOME=f"{folder.top}/home", QL3_SANDBOXED="1")
-    assert log == f"{failure}global\n"
+    assert log == f"{failure}global pnpm\n"

@@ -50,8 +50,10 @@ ql3_restore_programs() {
 
 # Lets a script use what it installs for itself. The Project's packages are not its to change.
 ql3_install_into_home() {
-    local programs=$HOME/.local/bin:${ql3_lib%/*}/fallback
-    local modules=$HOME/.local/lib/node_modules
+    # A real pnpm installs nothing globally until this folder is on the PATH.
+    export PNPM_HOME=${PNPM_HOME:-$HOME/.local/share/pnpm}
+    local programs=$HOME/.local/bin:$PNPM_HOME:${ql3_lib%/*}/fallback
+    local modules=$HOME/.local/lib/node_modules:$PNPM_HOME/global/5/node_modules
     if [[ $PATH != *"$programs"* ]]; then
         PATH+=:$programs
     fi

@@ -31,6 +31,15 @@ function parsesAsCommonJs(source) {
   }
 }
 
+// Tells whether a file is the sendNotify.js of ql3/deployment/notify_forwarders.py. Among ES
+// modules it is one too, which `require` cannot load before Node 20.19.
+function isForwarder(file) {
+  return (
+    path.basename(file) === "sendNotify.js" &&
+    fs.readFileSync(file, "utf8").startsWith("// Written by ql3.")
+  );
+}
+
 // Keeps CommonJS scripts working below a package.json with "type": "module" that lies at the top
 // of the scripts or above it. Such a file was written for some scripts, but Node applies it to all.
 function keepCommonJsWorking() {
@@ -51,6 +60,10 @@ function keepCommonJsWorking() {
 
   const load = Module._extensions[".js"];
   Module._extensions[".js"] = function (module, file) {
+    if (isForwarder(file)) {
+      module.exports = require(process.env.file_notify_js);
+      return undefined;
+    }
     if (isMistaken(file)) {
       return module._compile(fs.readFileSync(file, "utf8"), file);
     }
@@ -78,9 +91,13 @@ function providePackagesToImport({ isFirst }) {
   }
   const packages = path.join(top, PACKAGES);
   const isLinked = isAmongScripts && realPath(path.join(top, "node_modules")) === packages;
+  const globalFolders = [
+    `${home}/.local/lib/node_modules`,
+    `${process.env.PNPM_HOME}/global/5/node_modules`,
+  ];
   const folders = [
     ...(isLinked ? [] : [packages]),
-    ...(isSandboxed ? [`${home}/.local/lib/node_modules`] : []),
+    ...(isSandboxed ? globalFolders : []),
   ].filter((folder) => fs.existsSync(folder));
   if (folders.length > 0) {
     addImportFolders(folders);
