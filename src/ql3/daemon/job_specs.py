@@ -59,8 +59,7 @@ class JobSpecs:
             if run.started_by:
                 environment["no_delay"] = "true"
             withheld = (push_destinations.NAMES & marks.keys()) - {*references, *environment}
-            if withheld:
-                environment[push_destinations.WITHHELD] = " ".join(sorted(withheld))
+            environment |= push_destinations.withholding(withheld, environment)
 
         spec = JobSpec(
             attempt=(run.run_id, run.attempt + 1),
@@ -96,11 +95,8 @@ class JobSpecs:
         )
 
     def _marks(self, project_id: str, command: Command) -> dict[str, Marks]:
-        """Return the marks of all Variables, if the Task has a pattern or a push service's key."""
-        names = [*command.variables, *(entry.name for entry in command.environment or ())]
-        needs_them = any(
-            name in push_destinations.BY_KEY or not ENV_NAME.fullmatch(name) for name in names
-        )
+        """Return the marks of all Variables, if the Task has a pattern or may send a push."""
+        needs_them = command.qinglong or not all(map(ENV_NAME.fullmatch, command.variables))
         return variables.all_marks(self._db, project_id) if needs_them else {}
 
     def _references(

@@ -1,11 +1,14 @@
 """The push settings that say where a message goes, and whether it is encrypted on its way.
 
 A job may get a service's key and not these. It would then send to the public server or the default
-recipient. So it is told the names that are kept from it, and sends nothing to those services.
+recipient. So `task` is told which of them are kept from the job, and takes those keys away. Only it
+sees what `config.sh` and the hooks leave, and it comes before any push module.
 """
 
+from collections.abc import Mapping, Set
+
 WITHHELD = "QL3_PUSH_WITHHELD"
-"""The environment variable that lists those names, with blanks between them."""
+"""The environment variable that tells `task`. It has words of the form `KEY:DESTINATION`."""
 
 BY_KEY = {
     "DEER_KEY": ("DEER_URL",),
@@ -15,9 +18,16 @@ BY_KEY = {
     "PUSHME_KEY": ("PUSHME_URL",),
     "QYWX_AM": ("QYWX_ORIGIN",),
     "QYWX_KEY": ("QYWX_ORIGIN",),
-    "SMTP_PASSWORD": ("SMTP_EMAIL_TO", "SMTP_TO", "SMTP_SSL"),
-    "TG_BOT_TOKEN": ("TG_API_HOST", "TG_PROXY_HOST"),
+    "SMTP_PASSWORD": ("SMTP_EMAIL_TO", "SMTP_TO", "SMTP_SERVER", "SMTP_SSL"),
+    "TG_BOT_TOKEN": ("TG_API_HOST", "TG_PROXY_HOST", "TG_PROXY_PORT"),
     "WE_PLUS_BOT_TOKEN": ("WE_PLUS_BOT_RECEIVER",),
 }
 
 NAMES = frozenset(name for names in BY_KEY.values() for name in names)
+
+
+def withholding(names: Set[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Return what to add to a job's environment, if the settings in `names` are kept from it."""
+    words = {f"{key}:{name}" for key in BY_KEY for name in BY_KEY[key] if name in names}
+    words.update(environment.get(WITHHELD, "").split())
+    return {WITHHELD: " ".join(sorted(words))} if words else {}

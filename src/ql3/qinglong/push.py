@@ -18,7 +18,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from ql3.model import push_destinations
 from ql3.model.units import SECOND
 from ql3.notify import services
 from ql3.notify.drafts import Draft
@@ -59,8 +58,7 @@ def _settings(options: dict[str, object], caller: Caller, draft: Draft) -> Setti
             extra_fields[name] = value
     if caller == "node":
         values["QYWX_AM"] = wecom.for_account(values.get("QYWX_AM", ""), draft.body)
-    withheld = set(values.get(push_destinations.WITHHELD, "").split()) - options.keys()
-    return Settings(values, caller, extra_fields, withheld)
+    return Settings(values, caller, extra_fields)
 
 
 def _send(service: Service, settings: Settings, draft: Draft) -> str | None:

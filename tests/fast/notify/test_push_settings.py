@@ -544,4 +544,4 @@ def test_the_manual_and_the_destinations_agree_with_the_table():
     assert [name for name in table.VARIABLES if f"`{name}`" not in page] == []
     for key, names in push_destinations.BY_KEY.items():
         (service,) = (each for each in table.SERVICES if key in each.required)
-        assert set(names) <= service.optional.keys()
+        assert set(names) <= service.variables.keys()

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support.qinglong import write
 
 from ql3.model.tasks.commands import Command, Shell
 from ql3.model.tasks.options import TaskOptions
@@ -46,6 +47,18 @@ def test_a_missing_variable_is_named_with_the_nearest(world):
         "a: no Variable matches RESTC_*; the nearest is RESTIC_PASSWORD",
         "a: there is no Variable SYNC_TOKN; did you mean SYNC_TOKEN?",
         "a: there is no Variable OTHER; set it with `ql3 var set OTHER`",
+    ]
+
+
+def test_a_qinglong_tasks_pattern_may_match_what_config_sh_exports(world):
+    config = "export SMTP_EMAIL=a@example.org\r\nLOCAL_NAME=1"
+    write(Path(world.deployment.scripts), {"ql-config/config.sh": config})
+    assert warnings(world, qinglong=True, variables=["SMTP_E*", "LOCAL_*", "SMTP_EMAIL"]) == [
+        "a: no Variable matches LOCAL_*; see `ql3 var list`",
+        "a: there is no Variable SMTP_EMAIL; set it with `ql3 var set SMTP_EMAIL`",
+    ]
+    assert warnings(world, variables=["SMTP_E*"]) == [
+        "a: no Variable matches SMTP_E*; see `ql3 var list`"
     ]
 
 

@@ -73,7 +73,9 @@ def test_plain_assignments_are_read_as_bash_reads_them(share, text, value):
     ],
 )
 def test_a_needed_line_that_takes_a_shell_is_named(share, text):
-    assert share(text).environment == {"QL3_CONFIG_UNREAD": "2"}
+    environment = share(text).environment
+    environment.pop("QL3_PUSH_WITHHELD", None)
+    assert environment == {"QL3_CONFIG_UNREAD": "2"}
 
 
 def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
@@ -97,4 +99,12 @@ def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
 def test_a_job_is_told_which_push_destinations_it_does_not_get(share):
     text = "export TG_API_HOST=own.test PUSHME_URL=$(cat file) NTFY_URL= DEER_URL=own.test"
     environment = share(text, patterns=("PUSHME_*", "DEER_*")).environment
-    assert environment["QL3_PUSH_WITHHELD"] == "PUSHME_URL TG_API_HOST"
+    assert environment["QL3_PUSH_WITHHELD"] == "PUSHME_KEY:PUSHME_URL TG_BOT_TOKEN:TG_API_HOST"
+
+
+@pytest.mark.parametrize("line", [". push.sh", 'eval "$(cat x)"', "set -ea", "set -o allexport"])
+def test_a_line_that_may_export_anything_may_set_any_destination(share, line):
+    text = f"export PUSHME_URL= DEER_URL=own.test\n{line}"
+    withheld = share(text, patterns=("PUSHME_*", "DEER_*")).environment["QL3_PUSH_WITHHELD"].split()
+    assert {"PUSHME_KEY:PUSHME_URL", "NTFY_TOPIC:NTFY_URL"} <= set(withheld)
+    assert "DEER_KEY:DEER_URL" not in withheld

@@ -317,22 +317,44 @@ def test_a_message_reaches_push_variables_and_masked_the_projects_channel(
     assert "secret" not in json.dumps(delivered)
 
 
-def test_a_key_goes_nowhere_while_its_server_is_kept_from_the_job(scripts, world, inbox):
-    own = f"http://127.0.0.1:{inbox.server_port}/"
-    world.call(variables.set_variables, values={"PUSHME_URL": own})
-    script = "import notify; notify.push_config.update(CONSOLE=True); notify.send('a', 'b')"
-    # Should the check fail, the proxy keeps the request on this machine.
-    log = scripts.run("task p.py", {"p.py": script}, {"https_proxy": own}, PUSHME_KEY="key")
-    assert "Nothing is sent to PushMe: this Task does not get PUSHME_URL" in log
-    assert "a\n\nb\n" in log
+OWN_PUSH_MODULE = {
+    "p.py": "import notify; notify.send()",
+    "notify.py": "import os\ndef send(): print('key', os.getenv('PUSHME_KEY'))",
+}
 
-    # The same holds for a key in the Task's own environment, with no pattern among its Variables.
-    world.call(variables.set_variables, values={"OTHER": "other"})
-    own_key = {"https_proxy": own, "PUSHME_KEY": "own-key"}
-    world.add("narrow", command="task p.py", env=own_key, variables=["OTHER"])
-    scripts.bench.run("narrow")
-    assert "this Task does not get PUSHME_URL" in scripts.bench.log(2)
-    assert inbox.messages == []
+
+def push_log(scripts, config="", **options):
+    """Return the log of a job whose own push module prints the key that it gets."""
+    write(scripts.folder, OWN_PUSH_MODULE | {"ql-config/config.sh": config})
+    scripts.count += 1
+    scripts.world.add(f"job{scripts.count}", command="task p.py", **options)
+    scripts.bench.run(f"job{scripts.count}")
+    return scripts.bench.log(scripts.count)
+
+
+def assert_key_left_out(log):
+    assert log.count("PUSHME_KEY is left out") == 1
+    assert "where or how to send: PUSHME_URL. For each, add --var 'NAME*'" in log
+    assert log.endswith("key None\n")
+
+
+def test_no_module_gets_a_key_whose_server_is_a_variable_that_the_job_lacks(scripts, world):
+    world.call(variables.set_variables, values={"PUSHME_URL": "own.test", "OTHER": "other"})
+    config = "export PUSHME_KEY=k PUSHME_URL="
+    assert_key_left_out(push_log(scripts, config, variables=["*"]))
+    assert_key_left_out(push_log(scripts, config, variables=["OTHER"], sandbox=False))
+    hook = {"task_before": "export PUSHME_KEY=k"}
+    assert_key_left_out(push_log(scripts, variables=["OTHER"], env=hook))
+    assert push_log(scripts, config, variables=["PUSHME_*"]) == "key k\n"
+
+
+def test_no_module_gets_a_key_whose_server_may_be_in_a_sourced_file(scripts):
+    write(scripts.folder, {"ql-config/push.sh": "export PUSHME_URL=own.test"})
+    config = 'export PUSHME_KEY=k PUSHME_URL=\n. "$dir_config/push.sh"'
+    narrow = {"variables": ["PUSHME_*"]}
+    assert_key_left_out(push_log(scripts, config, **narrow))
+    assert push_log(scripts, config, env={"PUSHME_URL": ""}, **narrow).endswith("key k\n")
+    assert push_log(scripts, config, variables=["*"]) == "key k\n"
 
 
 @needs_node

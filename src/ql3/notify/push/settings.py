@@ -1,7 +1,7 @@
 """The values of push settings, and the ways to read them."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
@@ -22,14 +22,11 @@ class Settings:
         values: Mapping[str, str],
         caller: Caller = "channel",
         extra_fields: Mapping[str, object] | None = None,
-        withheld: Collection[str] = (),
     ) -> None:
         self._values = values
         self.caller = caller
         self.extra_fields = extra_fields or {}
         """What a script adds to one message, such as the `url` that a tap on it opens."""
-        self.withheld = withheld
-        """The names that are set in the Project, but not for this job."""
 
     def __getitem__(self, name: str) -> str:
         return self._values.get(name, "").strip().encode(errors="replace").decode()

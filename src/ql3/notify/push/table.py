@@ -87,13 +87,6 @@ def check(service: Service, settings: Settings) -> None:
     missing = [name for name in service.required if not settings[name]]
     if missing:
         raise Invalid("set {names} too", names=", ".join(missing))
-    for name in service.optional:
-        if name in settings.withheld and not settings[name]:
-            raise Invalid(
-                "this Task does not get {name}, which says where or how to send; "
-                "add {name}* to its --var patterns, or {name}= to its --env to do without it",
-                name=name,
-            )
     if isinstance(service.transport, ThroughApprise):
         service.transport.url(settings)
     else:

@@ -46,6 +46,7 @@ class Survey:
         self._by_selector: defaultdict[str, _TaskIds] = defaultdict(dict)
         self._by_lack: defaultdict[Lack, _TaskIds] = defaultdict(dict)
         self._selects_any = cache(self._find_selected)
+        self._matches_config = cache(self._find_in_config)
 
     def add(self, tasks: Iterable[Task]) -> None:
         """Check further Tasks."""
@@ -59,7 +60,7 @@ class Survey:
                 continue
             if may_list_variables:
                 for selector in _selectors(command):
-                    if not self._selects_any(selector):
+                    if not self._is_supplied(selector, command):
                         self._by_selector[selector][task.task_id] = None
             if not call.deployment.clustered:  # There, each node has its own files.
                 for lack in self._preflight.lacks(command, self._search_path(command)):
@@ -89,6 +90,15 @@ class Survey:
         call = self._call
         is_owner = privileges.power(call) == Power.OWNER
         return Preflight(call.deployment, call.project_id, unrestricted=is_owner)
+
+    def _is_supplied(self, selector: str, command: Command) -> bool:
+        """Return whether a job gets anything for a name or a pattern. A name needs a Variable."""
+        if self._selects_any(selector):
+            return True
+        return command.qinglong and is_pattern(selector) and self._matches_config(selector)
+
+    def _find_in_config(self, pattern: str) -> bool:
+        return any(selects(pattern, name, shared=True) for name in self._preflight.config_names)
 
     def _find_selected(self, selector: str) -> bool:
         """Return whether a name or a pattern selects any Variable."""

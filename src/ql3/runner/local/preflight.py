@@ -10,7 +10,7 @@ from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
 from ql3.model.tasks.commands import Command, is_folder_name
 from ql3.model.tasks.programs import lookups_of
 from ql3.model.tasks.working_directory import TOP
-from ql3.runner.local import accounts, confinements, containment, qinglong_launches
+from ql3.runner.local import accounts, confinements, containment, qinglong_config, qinglong_launches
 from ql3.runner.reports import CannotLaunch
 from ql3.runner.sandbox.system_paths import is_within, system_roots
 
@@ -70,6 +70,11 @@ class Preflight:
             name = _full_path(program, start) if "/" in program else program
             if name and (lack := self._program_lack(name, search_path, grants)):
                 yield lack
+
+    @cached_property
+    def config_names(self) -> set[str]:
+        """The names that the Project's `config.sh` exports."""
+        return qinglong_config.exported_names(self._scripts)
 
     def _start_folder(self, command: Command) -> str | None:
         """Return where a job starts, unless that is a sandbox's home, which is made for it."""

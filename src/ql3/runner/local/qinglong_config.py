@@ -72,10 +72,15 @@ def for_job(scripts: str, sandbox: SandboxSpec | None, environment: dict[str, st
         unread.update(assignments.opaque_lines)
     # Where this is set, `task` and `ql` leave config.sh alone, and name these lines in the log.
     report = {"QL3_CONFIG_UNREAD": " ".join(str(line) for line in sorted(unread))}
-    if withheld := _withheld_destinations(assignments, values | environment):
-        withheld.update(environment.get(push_destinations.WITHHELD, "").split())
-        report[push_destinations.WITHHELD] = " ".join(sorted(withheld))
+    withheld = _possible_destinations(assignments) - environment.keys()
+    withheld -= {name for name, value in values.items() if value}
+    report |= push_destinations.withholding(withheld, environment)
     return JobConfig(read=_hooks(folder), environment=values | report, secrets=_secrets(values))
+
+
+def exported_names(scripts: str) -> set[str]:
+    """Return the names in `config.sh` that a job's patterns can match."""
+    return _read(scripts, {}).exported
 
 
 def _read(scripts: str, environment: dict[str, str]) -> Assignments:
@@ -91,11 +96,13 @@ def _read(scripts: str, environment: dict[str, str]) -> Assignments:
     return shell_assignments.read(content.decode("utf-8-sig", errors="replace"), environment)
 
 
-def _withheld_destinations(assignments: Assignments, given: dict[str, str]) -> set[str]:
-    """Return the push destinations that `config.sh` sets, and that a job does not get."""
+def _possible_destinations(assignments: Assignments) -> set[str]:
+    """Return the push destinations to which `config.sh` may give a value."""
+    if assignments.opaque_lines:
+        return set(push_destinations.NAMES)
     return {
         name
-        for name in (push_destinations.NAMES & assignments.exported) - given.keys()
+        for name in push_destinations.NAMES & assignments.exported
         if assignments.values.get(name) or name in assignments.unread
     }
 

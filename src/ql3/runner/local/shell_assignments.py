@@ -46,6 +46,7 @@ _CLOSING = {"fi", "esac", "done", "}"}
 _LEADING = {"if", "elif", "then", "else", "while", "until", "do", "{", "!"}
 """The keywords that a command may follow."""
 _OPAQUE = {".", "source", "eval"}
+_EXPORT_ALL = re.compile(r"-[b-z]*a[a-z]*|allexport")
 _MAX_EXPANDED_LENGTH = 4 << 20
 """All values together. A few lines that double a value would otherwise fill the memory."""
 
@@ -159,6 +160,8 @@ class _Reader:
         """Note what one command does to the variables."""
         match command.words:
             case [program, *_] if program in _OPAQUE:
+                self.found.opaque_lines.append(command.line)
+            case ["set", *options] if any(map(_EXPORT_ALL.fullmatch, options)):
                 self.found.opaque_lines.append(command.line)
             case ["export", "-n", *names]:
                 self.found.exported.difference_update(names)

@@ -19,6 +19,28 @@ ql3_reads_config() {
     return 1
 }
 
+# Unsets each push key whose destination is kept from this job. Any push module would otherwise send
+# it to the public server or the default recipient.
+ql3_withhold_push_keys() {
+    local ql3_pair ql3_key ql3_name
+    local -A ql3_missing=()
+    for ql3_pair in $QL3_PUSH_WITHHELD; do
+        ql3_key=${ql3_pair%:*}
+        ql3_name=${ql3_pair#*:}
+        if [[ ${!ql3_key} && -z ${!ql3_name} ]]; then
+            ql3_missing[$ql3_key]+=" $ql3_name"
+        fi
+    done
+    for ql3_key in "${!ql3_missing[@]}"; do
+        builtin export -n "$ql3_key" # One that is read-only cannot be unset.
+        unset "$ql3_key"
+        echo "ql3: $ql3_key is left out, so nothing is sent with it. This Task does not get what" \
+            "may say where or how to send:${ql3_missing[$ql3_key]}. For each, add --var 'NAME*'" \
+            "and set it as a Variable or by a plain export in config.sh itself, or add" \
+            "--env NAME= to do without it." >&2
+    done
+}
+
 # Switches off the options that change what our code means, or a script's that does not expect them.
 ql3_reset_options() {
     set +o errexit +o nounset +o xtrace +o verbose +o pipefail +o allexport +o noglob \

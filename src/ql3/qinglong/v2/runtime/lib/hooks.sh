@@ -35,6 +35,7 @@ ql3_end_before_hooks() {
     fi
     ql3_review_held_values
     ql3_hold_large_exports
+    ql3_withhold_push_keys
     ql3_provide_libraries
 }
 
