@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -32,7 +33,7 @@ V2_21 = V2_11 | {
         "work_dir, extra_schedules, task_before, task_after, allow_multiple_instances, "
         + V2_11["Crontabs"]
     ),
-    "Envs": f"{V2_11['Envs']}, isPinned",
+    "Envs": f"{V2_11['Envs']}, isPinned, updatedAt",
     "Subscriptions": (
         "type, url, branch, schedule_type, interval_schedule, pull_option, autoDelCron"
     ),
@@ -78,6 +79,15 @@ def _insert(db, table, row):
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({placeholders})", values)
 
 
+def export(data, *ticked):
+    """Pack a folder called `data` with the command of 2.x's `exportData`, and return the file."""
+    (data / "upload").mkdir(exist_ok=True)
+    folders = [f"data/{name}" for name in ("db", "upload", *ticked)]
+    archive = data.with_name("-".join(["data", *ticked]) + ".tgz")
+    subprocess.run(["tar", "-zcf", archive, *folders], cwd=data.parent, check=True)
+    return archive
+
+
 def read(path, timezone=None):
     """Return the Source that an installation becomes."""
     with installation.opened(str(path)) as opened:
@@ -85,14 +95,14 @@ def read(path, timezone=None):
     return source
 
 
-def adopt(world, path, timezone=None, publish=True):
+def adopt(world, path, timezone=None, publish=True, token=None, **choices):
     """Adopt an installation from the console, and return the report."""
     client = SimpleNamespace(
-        call=lambda operation, request: world.service.call(None, operation, request)
+        call=lambda operation, request: world.service.call(token, operation, request)
     )
     with installation.opened(str(path)) as opened:
         source, _ = tables.read(opened, timezone, world.now_ms)
-        return moving.move(client, opened, source, Choices(), publish=publish)
+        return moving.move(client, opened, source, Choices(**choices), publish=publish)
 
 
 def start_job(world, task_id, token=None, **options):

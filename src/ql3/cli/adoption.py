@@ -21,6 +21,7 @@ _MAX_LISTED_ROWS = 500
 _VERDICT_WORDS = {
     "exact": "exact",
     "translated": "translated",
+    "incomplete": "incomplete",
     "decision": "needing a decision",
     "broken": "broken",
 }
@@ -31,7 +32,7 @@ _adoption_options = options(
         "--apply",
         "publish",
         is_flag=True,
-        help="Create the Tasks, with their Triggers switched off.",
+        help="Create the Tasks, with their Triggers switched off, or take changes over.",
     ),
     click.option(
         "--activate/--deactivate",
@@ -43,7 +44,12 @@ _adoption_options = options(
         "--accept",
         multiple=True,
         metavar="ROW",
-        help="Adopt a row that needs a decision, as the report says.",
+        help="Adopt a row that needs a decision, or settle its conflict, as the report says.",
+    ),
+    click.option(
+        "--node",
+        metavar="NAME",
+        help="In a cluster: the name or label of the node for the new Tasks, or any.",
     ),
 )
 
@@ -77,6 +83,7 @@ def crontab(
     publish: bool,
     active: bool | None,
     accept: tuple[str, ...],
+    node: str | None,
     tz: str,
     system: bool,
     dialect: DialectName | None,
@@ -94,7 +101,7 @@ def crontab(
     is_local = not session.settings.server
     form = crontabs.Format(timezone=tz, system=system, local=is_local, dialect=dialect)
     source = crontabs.read(path, form, session.now_ms)
-    choices = Choices(accept=list(accept), active=active)
+    choices = Choices(accept=list(accept), active=active, node=node)
     with session.progress(len(source.tasks), "Adopting"):
         report = adopt_source(session.client, source, choices, publish=publish)
     _show(session, report, published=publish, active=active)
@@ -109,6 +116,7 @@ def qinglong(
     publish: bool,
     active: bool | None,
     accept: tuple[str, ...],
+    node: str | None,
     tz: str | None,
 ) -> None:
     """Adopt QingLong 2.11 to 2.21 from its data folder, its database.sqlite or a data.tgz.
@@ -116,11 +124,13 @@ def qinglong(
     \b
     ql3 import qinglong /srv/ql/data
     ql3 import qinglong /srv/ql/data --apply
-    docker stop qinglong && ql3 import qinglong /srv/ql/data --activate
+    docker stop qinglong && ql3 import qinglong /srv/ql/data --apply --activate
+
+    A later backup brings its changes, and keeps what was edited here.
     """
     # Nothing here makes cycles, and scanning a large Source again and again takes time.
     gc.disable()
-    choices = Choices(accept=list(accept), active=active)
+    choices = Choices(accept=list(accept), active=active, node=node)
     with error_context(path), installation.opened(path) as old_installation:
         source, concurrency = tables.read(old_installation, tz, session.now_ms)
         steps = len(source.tasks)
@@ -153,7 +163,7 @@ def _show(session: Session, report: Report, *, published: bool, active: bool | N
         yield from _table(report, published=published)
         yield f"\n{_totals(report)}"
         yield from map(display.printable, report.notes)
-        yield _next_step(report, published=published, active=active)
+        yield from _next_steps(report, published=published, active=active)
 
     session.wrote = bool(active and report.switched)
     session.show(report, lines)
@@ -164,18 +174,21 @@ def _table(report: Report, *, published: bool) -> Iterator[str]:
     listed = report.lines
     if len(listed) > _MAX_LISTED_ROWS:
         # In a long report, the rows that need nothing would bury those that do.
-        listed = [line for line in listed if line.fate == "left_out"]
+        listed = [line for line in listed if line.needs_attention]
     results = {
         "new": "created" if published else "",
         "adopted": "adopted before",
         "left_out": "left out",
+        "changed": "updated" if published else "to update",
+        "conflict": "CONFLICT",
+        "removed": "removed" if published else "to remove",
     }
     headings = ("ROW", "CLASS", "BECOMES", "RESULT", "SCHEDULE")
     rows = (
         (line.row, State(line.verdict), line.id, results[line.fate], line.schedule)
         for line in listed
     )
-    if_empty = "Only rows that are left out are listed." if report.lines else "It holds no job."
+    if_empty = "Only rows that need attention are listed." if report.lines else "It holds no job."
     heading, *body = display.table(headings, rows, if_empty)
     yield heading
     for line, text in zip(listed, body, strict=True):
@@ -186,27 +199,36 @@ def _table(report: Report, *, published: bool) -> Iterator[str]:
 
 def _totals(report: Report) -> str:
     counts = [
-        f"{report.counts.get(verdict, 0):,} {words}" for verdict, words in _VERDICT_WORDS.items()
+        f"{report.counts.get(verdict, 0):,} {words}"
+        for verdict, words in _VERDICT_WORDS.items()
+        if verdict != "incomplete" or verdict in report.counts
     ]
     return ", ".join(counts) + "."
 
 
-def _next_step(report: Report, *, published: bool, active: bool | None) -> str:
-    """Return the report's last line, which says what happened and what to do next."""
+def _next_steps(report: Report, *, published: bool, active: bool | None) -> Iterator[str]:
+    """Yield the report's last lines, which say what happened and what to do next."""
+    if conflicts := report.counts.get("conflict"):
+        yield (
+            f"Conflicts, in which ql3's side is kept: {conflicts:,}. To take the source's, add "
+            "--apply --accept ROW, or --accept 'file:*' for all files that differ."
+        )
     if active is not None:
         direction = "on" if active else "off"
-        switched = f"Switched {direction} the Triggers of {report.switched:,} Tasks."
-        if report.counts.get("new") and not published:
-            return f"{switched} Add --apply for the rows that are not adopted yet."
-        return switched
-    if not published:
-        return (
+        yield f"Switched {direction} the Triggers of {report.switched:,} Tasks."
+        if report.offers_changes and not published:
+            yield "Add --apply for the rows and changes that are not adopted yet."
+    elif not published:
+        yield (
             "Nothing was written. --apply adopts all but the rows that are left out; "
             "--accept ROW adds a decided one."
         )
-    if report.status == "unchanged":
-        return "Nothing to change."
-    return (
-        "The new Triggers are switched off. "
-        "Stop the old scheduler, then run this again with --activate."
-    )
+    elif report.status == "unchanged":
+        yield "Nothing was changed." if conflicts else "Nothing to change."
+    elif report.status == "created" or report.first_time:
+        yield (
+            "The new Triggers are switched off. "
+            "Stop the old scheduler, then run this again with --activate."
+        )
+    else:
+        yield "The changes are taken over."

@@ -46,6 +46,7 @@ _STATES_BY_COLOUR = {
         "remove",
         "draining",
         "decision",
+        "incomplete",
         "set_aside",
     ),
 }

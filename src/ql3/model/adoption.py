@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from ql3.model.access.credentials import App
 from ql3.model.fields import Record
+from ql3.model.lineage import Lineage
 from ql3.model.messages import LanguageCode
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.options import TaskOptions
@@ -18,8 +19,11 @@ MAX_NUMBER = 10**15 - 1
 DialectName = Literal["debian", "cronie", "busybox", "freebsd", "netbsd", "openbsd"]
 """The cron daemons whose crontabs can be read."""
 
-Verdict = Literal["exact", "translated", "decision", "broken"]
-"""How faithfully a row can be adopted, from best to worst."""
+Verdict = Literal["exact", "translated", "incomplete", "decision", "broken"]
+"""How faithfully a row can be adopted, from best to worst.
+
+An incomplete row is adopted, but lacks something that it had before.
+"""
 
 _BEST_TO_WORST = get_args(Verdict)
 
@@ -59,6 +63,8 @@ class TaskRow(SourceRow, kw_only=True):
     """Its id in QingLong 2.x, which the Open API goes on showing."""
     starts: bool = False
     """Whether it runs once on adoption."""
+    script_paths: list[str] | UnsetType = UNSET
+    """The paths among the scripts at which its command looks for its script."""
     former_id: str | UnsetType = UNSET
     """The id that an earlier release gave it, if that differs. A Task keeps the id that it has."""
     unguarded_command: str | list[str] | UnsetType = UNSET
@@ -90,3 +96,7 @@ class Source(Record, kw_only=True):
     channel_url: str | None = None
     channel_language: LanguageCode | UnsetType = UNSET
     notes: list[str] = []
+    lineage: Lineage | UnsetType = UNSET
+    """A source that has one is merged: adopting a later copy takes its changes over."""
+    files: dict[str, str] | UnsetType = UNSET
+    """The SHA-256 of each of its files, by the path that it has among the scripts."""

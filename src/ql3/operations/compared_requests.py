@@ -9,6 +9,7 @@ import msgspec
 
 _LATER_FIELDS: dict[str, dict[str, object]] = {
     "adoption.apply": {
+        "choices.node": None,
         "source.tasks.number": None,
         "source.variables.shared": False,
         "source.variables.masked": True,

@@ -6,13 +6,10 @@ import shlex
 from hashlib import sha256
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import HOMES, RUNTIME
 from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
-from ql3.model.access.roles import DEFAULT_PROJECT
-from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
+from ql3.model.errors import Conflict, NotFound
 from ql3.model.fields import Digest, Record
-from ql3.model.tasks.commands import Power
 from ql3.model.tasks.working_directory import cwd_of
 from ql3.operations.operation import (
     Call,
@@ -23,9 +20,9 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.operations.tasks import privileges
+from ql3.operations.tasks.script_access import check_change, check_reading
+from ql3.operations.tasks.script_access import root_of as root_of
 
-_PROJECTS = "projects"
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
 _TASK_ENDINGS = (".py", ".js", ".mjs", ".ts")
 """Scripts that run under `task`, for the packages and modules that it provides.
@@ -83,53 +80,10 @@ class Script(Record):
     """Its folder as a Task's `cwd`, which holds wherever the scripts are."""
 
 
-def root_of(call: Call) -> str:
-    """Return the scripts folder of the call's Project.
-
-    Another Project's folder lies among the default Project's scripts, where a link could take its
-    place. That raises Conflict.
-    """
-    top = call.deployment.scripts
-    root = call.deployment.scripts_of(call.project_id)
-    resolved = os.path.relpath(os.path.realpath(root), os.path.realpath(top))
-    if resolved != os.path.relpath(root, top):
-        raise Conflict(
-            "a link stands in place of this Project's folder of scripts, and links are not followed"
-        )
-    return root
-
-
-def check_change(call: Call, path: str) -> None:
-    """Refuse to change ql3's own files, another Project's, or those of a stronger Task."""
-    names = script_files.steps(path)
-    if not names:
-        return
-    top, *_ = names
-    if top.startswith(RUNTIME):
-        raise Invalid("{folder} holds ql3's own files; choose another folder", folder=top)
-    if top == _PROJECTS and call.project_id == DEFAULT_PROJECT:
-        raise Invalid(
-            "{folder} holds the scripts of other Projects; change those in their Project",
-            folder=top,
-        )
-    privileges.check_file(call, "/".join(names))
-
-
-def _check_reading(call: Call, path: str) -> None:
-    """Keep the jobs' homes, where programs store logins, and other Projects' files to owners."""
-    closed = [HOMES, _PROJECTS] if call.project_id == DEFAULT_PROJECT else [HOMES]
-    top = next(iter(script_files.steps(path)), None)
-    if top in closed and privileges.power(call) < Power.OWNER:
-        raise Forbidden(
-            "{folder} holds none of this Project's scripts, so only an owner may read it",
-            folder=top,
-        )
-
-
 @operation("script.list", "task.update")
 def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
     """List the files and folders in one folder of the scripts."""
-    _check_reading(call, request.path)
+    check_reading(call, request.path)
     items = script_files.listing(root_of(call), request.path, request.after, request.limit + 1)
     return Page.cut(items, request.limit, lambda item: item.name)
 
@@ -137,7 +91,7 @@ def list_scripts(call: Call, request: ListScripts) -> Page[Item]:
 @operation("script.read", "task.update")
 def read(call: Call, request: ReadScript) -> Script:
     """Return a script's content."""
-    _check_reading(call, request.path)
+    check_reading(call, request.path)
     root = root_of(call)
     content = script_files.read(root, request.path)
     *folders, name = script_files.steps(request.path)

@@ -69,6 +69,7 @@ from ql3.model.adoption import Source as Source
 from ql3.model.adoption import TaskRow as TaskRow
 from ql3.model.adoption import VariableRow as VariableRow
 from ql3.model.blackouts.options import BlackoutOptions as BlackoutOptions
+from ql3.model.lineage import Lineage as Lineage
 from ql3.model.schedules.timing import Timing as Timing
 from ql3.model.schedules.timing import TriggerOptions as TriggerOptions
 from ql3.model.specs import Spec as Spec
@@ -114,6 +115,7 @@ def adoption_apply(
     source: ql3.model.adoption.Source,
     choices: ql3.operations.tasks.adoption_reports.Choices = ...,
     publish: bool = ...,
+    replaced_files: Mapping[str, str] = ...,
 ) -> ql3.operations.tasks.adoption_reports.Report: ...
 @_operation
 def adoption_read_crontab(

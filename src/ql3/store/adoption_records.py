@@ -1,10 +1,24 @@
-"""The record of what was adopted, which makes adopting a source again change nothing."""
+"""The record of what was adopted, against which a later adoption of the same source is compared."""
 
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from ql3.model.errors import Damaged
 from ql3.model.fields import Record
 from ql3.store.database import Database
+from ql3.store.keys import Ciphertext, Keyring
+
+T = TypeVar("T")
 
 TASK_ITEM = "task "
 """With a Task's id after it, the item of that Task."""
+VARIABLE_ITEM = "variable "
+APP_ITEM = "app "
+FILE_ITEM = "file "
+SOURCE_ITEM = "source "
+"""With a source's name after it, the item of what concerns that source as a whole."""
 
 
 class AdoptionRecord(Record):
@@ -12,39 +26,44 @@ class AdoptionRecord(Record):
 
     project_id: str
     item: str
-    """`task ID`, `variable NAME`, `app CLIENT_ID`, or `source NAME` for what comes only once."""
+    """Its kind, as one of the prefixes above, and its name."""
     source: str
-    digest: str
-    """Of a Task as its source gave it, to notice when the source changes. Empty if unknown."""
-    active: bool
+    digest: str = ""
+    """Of a Task or a file as its source gave it. Empty if unknown."""
+    active: bool = False
     """Whether a Task's Triggers were last switched on."""
+    key_id: str | None = None
+    sealed: str | None = None
+    """Its base: what the source last gave, part by part. The parts may be digests of secrets."""
 
 
 def read(db: Database, project_id: str) -> dict[str, AdoptionRecord]:
-    """Return a Project's records, by item."""
+    """Return a Project's records by item, without those of files."""
     records = db.records(
         AdoptionRecord,
         """
-        SELECT project_id, item, source, digest, active
+        SELECT project_id, item, source, digest, active, key_id, sealed
         FROM adoptions
-        WHERE project_id = $project_id
+        WHERE project_id = $project_id AND item NOT LIKE $files
         """,
         project_id=project_id,
+        files=f"{FILE_ITEM}%",
     )
     return {record.item: record for record in records}
 
 
-def size(db: Database, project_id: str) -> int:
-    """Return how many records a Project has."""
-    count: int = db.value(
+def file_digests(db: Database, project_id: str) -> dict[str, str]:
+    """Return the digest with which each file was last adopted, by its path."""
+    rows = db.rows(
         """
-        SELECT count(*)
+        SELECT item, digest
         FROM adoptions
-        WHERE project_id = $project_id
+        WHERE project_id = $project_id AND item LIKE $files
         """,
         project_id=project_id,
+        files=f"{FILE_ITEM}%",
     )
-    return count
+    return {row["item"].removeprefix(FILE_ITEM): row["digest"] for row in rows}
 
 
 def forget_tasks(db: Database, project_id: str, task_ids: list[str]) -> None:
@@ -62,3 +81,43 @@ def forget_tasks(db: Database, project_id: str, task_ids: list[str]) -> None:
 def save(db: Database, records: list[AdoptionRecord]) -> None:
     """Add these records, or replace those of the same items."""
     db.upsert("adoptions", "project_id, item", records)
+
+
+def with_base(keyring: Keyring, record: AdoptionRecord, base: object) -> AdoptionRecord:
+    """Return a record with this base."""
+    ciphertext = keyring.encrypt(msgspec.json.encode(base), _place(record))
+    return replace(record, key_id=ciphertext.key_id, sealed=ciphertext.sealed)
+
+
+def base_of(keyring: Keyring, record: AdoptionRecord, kind: type[T]) -> T | None:
+    """Return a record's base, or None if it has none or that is damaged."""
+    if record.key_id is None or record.sealed is None:
+        return None
+    try:
+        plain = keyring.decrypt(Ciphertext(record.key_id, record.sealed), _place(record))
+    except Damaged:
+        return None
+    return msgspec.json.decode(plain, type=kind)
+
+
+def encrypt_again(db: Database, keyring: Keyring) -> None:
+    """Put every base under the active key. A damaged one is dropped."""
+    records = db.records(
+        AdoptionRecord,
+        """
+        SELECT project_id, item, source, digest, active, key_id, sealed
+        FROM adoptions
+        WHERE sealed IS NOT NULL
+        """,
+    )
+    for record in records:
+        base = base_of(keyring, record, object)
+        if base is None:
+            save(db, [replace(record, key_id=None, sealed=None)])
+        else:
+            save(db, [with_base(keyring, record, base)])
+
+
+def _place(record: AdoptionRecord) -> str:
+    """Name a record's row for encryption. The text must never change."""
+    return f"the adoption of {record.item} into {record.project_id}"

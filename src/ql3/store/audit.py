@@ -59,6 +59,20 @@ def find(db: Database, event_id: str) -> Event | None:
     )
 
 
+def targets(db: Database, project_id: str, operation: str) -> set[str]:
+    """Return all that an operation has ever changed in a Project."""
+    found = db.values(
+        """
+        SELECT DISTINCT target
+        FROM audit
+        WHERE project_id = $project_id AND operation = $operation AND outcome = 'changed'
+        """,
+        project_id=project_id,
+        operation=operation,
+    )
+    return set(found)
+
+
 def append(db: Database, events: list[Event]) -> None:
     """Add events to the log."""
     db.insert("audit", events)

@@ -4,6 +4,7 @@ Doing any of these again changes nothing.
 """
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.adoption import Source
@@ -26,17 +27,26 @@ class Adopt(WriteRequest, kw_only=True):
     choices: Choices = msgspec.field(default_factory=Choices)
     publish: bool = True
     """False only switches what was adopted before."""
+    replaced_files: dict[str, str] | UnsetType = UNSET
+    """The former digests of the files that a survey's steps have changed. A new one's is empty."""
 
 
 @operation("adoption.survey", "task.create")
 def survey(call: Call, request: Survey) -> Report:
     """Give a verdict on each row of a source, and write nothing."""
-    return Adoption(call, request.source, request.choices, publish=False).report()
+    adoption = Adoption(call, request.source, request.choices, publish=False, replaced_files={})
+    return adoption.report()
 
 
 def _prepare(call: Call, request: Adopt) -> Adoption:
     """Publish all that a source holds in one transaction, or switch its Triggers."""
-    return Adoption(call, request.source, request.choices, publish=request.publish)
+    return Adoption(
+        call,
+        request.source,
+        request.choices,
+        publish=request.publish,
+        replaced_files=request.replaced_files or {},
+    )
 
 
 def _commit(call: Call, adoption: Adoption) -> Report:

@@ -12,7 +12,7 @@ from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.stored_options import options_of
 from ql3.operations.operation import Call
 from ql3.store import adoption_records, definitions, revisions, variables
-from ql3.store.adoption_records import TASK_ITEM
+from ql3.store.adoption_records import TASK_ITEM, VARIABLE_ITEM
 
 
 def recognize(call: Call, source: Source) -> None:
@@ -24,7 +24,7 @@ def recognize(call: Call, source: Source) -> None:
         if row.unguarded_command and TASK_ITEM + row.task_id in adopted:
             _recognize_guard(call, row)
     for variable in source.variables:
-        if not variable.masked and f"variable {variable.name}" in adopted:
+        if not variable.masked and VARIABLE_ITEM + variable.name in adopted:
             _recognize_masking(call, variable)
 
 

@@ -109,7 +109,7 @@ def edit(call: Call, request: EditTask) -> Plan:
         raise Invalid("an edit takes neither triggers nor enabled; those have their own operations")
 
     planner = changes.planner(call)
-    wanted = _edited(planner, current, request)
+    wanted = edited(planner, current, request)
     pin = planner.task(current, wanted, archive=current.head.archived)
     untouched = _reschedule(planner, pin, request, triggers)
     _repin_as_asked(planner, pin, untouched, request)
@@ -175,7 +175,7 @@ def archive(call: Call, request: TaskWrite) -> Plan:
     return planner.plan
 
 
-def _edited(planner: Planner, current: CurrentTask, request: EditTask) -> Task:
+def edited(planner: Planner, current: CurrentTask, request: EditTask) -> Task:
     """Return the normalized Task that an edit makes of the current one."""
     old = current.stored.read()
     stored = options_of(old, planner.schemas, planner.writer.scripts_paths)

@@ -6,10 +6,8 @@ from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from ql3.model.access.credentials import Assurance
-from ql3.model.adoption import VariableRow
 from ql3.model.errors import Conflict, Damaged, NotFound
 from ql3.model.fields import (
-    MAX_REVISION,
     PAGE,
     Record,
     RevisionNumber,
@@ -32,7 +30,7 @@ from ql3.operations.operation import (
 )
 from ql3.operations.variables.editing import Editor, VariablesSaved, new_entry
 from ql3.operations.variables.views import VariableView, Viewer, marks_of
-from ql3.store import channels, logins, variable_uses, variables
+from ql3.store import adoption_records, channels, logins, variable_uses, variables
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
 from ql3.store.variables import Variable
@@ -244,34 +242,9 @@ def reencrypt_all(db: Database, keyring: Keyring) -> None:
     variables.encrypt_again(db, keyring)
     channels.encrypt_again(db, keyring)
     logins.encrypt_again(db, keyring)
+    adoption_records.encrypt_again(db, keyring)
     for key_id in keyring.retired("data"):
         keyring.destroy(key_id)
-
-
-def adopt(call: Call, rows: list[VariableRow]) -> None:
-    """Store Variables from elsewhere. An entry keeps its id unless the Project has that id."""
-    if not rows:
-        return
-    call.rights.require("secret.manage", Assurance.DELEGATED)
-    editor = Editor(call)
-    viewer = Viewer(call)
-    adopted = {row.name: row.entries for row in rows}
-    taken: set[int] = set()
-    for name in variables.names(call.db, call.project_id):
-        if name not in adopted:
-            taken.update(entry.entry_id for entry in viewer.view(name).entries)
-
-    arriving = [entry for entries in adopted.values() for entry in entries]
-    highest_id = max((entry.entry_id for entry in arriving), default=0)
-    variables.reserve_entry_ids(call.db, min(highest_id, MAX_REVISION))
-    for entry in arriving:
-        if entry.entry_id in taken or not 0 < entry.entry_id <= MAX_REVISION:
-            entry.entry_id = variables.new_entry_id(call.db)
-        taken.add(entry.entry_id)
-
-    for row in rows:
-        editor.authorize(row.name, shared=row.shared, masked=row.masked)
-        editor.save(row.name, row.entries)
 
 
 def _requested_entry(entries: list[VariableEntry], request: EntryWrite) -> VariableEntry:

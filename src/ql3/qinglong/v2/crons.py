@@ -1,5 +1,6 @@
 """One row of 2.x's Crontabs table, as a Task with its Triggers."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -8,10 +9,12 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from ql3.deployment.folder import CONFIG
 from ql3.model.adoption import TaskRow
 from ql3.model.errors import Invalid
 from ql3.model.fields import check_size, clipped
 from ql3.model.messages import Message
+from ql3.model.old_folders import OLD_PATH
 from ql3.model.specs import TASK_BUDGET
 from ql3.model.tasks.command_text import calls_pull
 from ql3.model.tasks.definitions import TAG_PREFIX
@@ -36,7 +39,7 @@ _OLD_FOLDER_OR_QUOTING = re.compile(
     """,
     re.VERBOSE,
 )
-_OLD_PATH = re.compile(r"(?<![\w./-])/ql/[\w./-]*")
+_NO_PLAIN_PATH = re.compile(r"^(/|~|\.\./)|[$*?:`]|.{256}")
 _SHELL_START = re.compile(r"(cd|export|source|set|if|for|while|until|case|\.)\s|[({]|\w+=")
 _COMMENT_LINE = re.compile(r"^[ \t]*(#|//|\*).*", re.MULTILINE)
 _OPENS_FILE = re.compile(r"open\(|readFile|writeFile")
@@ -71,6 +74,20 @@ def translate(
     options = task_options(row, columns, labels=labels, files=files)
     options.env = {**(options.env or {}), "ID": str(columns["id"])}
     row.options = options
+    row.script_paths = _script_paths(str(options.command), options.env.get("work_dir"))
+
+
+def _script_paths(line: str, work_dir: str | None) -> list[str]:
+    """Return the paths among the scripts at which `task` looks for a line's script."""
+    script = script_of(line) if line.startswith("task ") else None
+    if not script:
+        return []
+    script = re.sub(r"^\$\{?dir_config\}?/", f"{CONFIG}/", script)
+    paths = [
+        posixpath.normpath(posixpath.join(folder, script)) for folder in (work_dir or ".", ".")
+    ]
+    # Of a path that leads elsewhere, or that only a shell can read, nothing is known.
+    return [] if any(map(_NO_PLAIN_PATH.search, paths)) else list(dict.fromkeys(paths))
 
 
 def _extra_schedules(row: TaskRow, columns: Columns) -> list[str]:
@@ -183,7 +200,6 @@ def _review_script(row: TaskRow, script: str, files: Mapping[str, str]) -> bool:
             Message("TypeScript needs `ql3 deps add npm tsx`, or Node 22.18 or later")
         )
     if script not in files:
-        row.reasons.append(Message("{script} is not among the scripts", script=script))
         return False
     findings = _scan_script(files[script])
     if findings.manages_tasks:
@@ -203,7 +219,7 @@ def _scan_script(path: str) -> _ScriptFindings:
         code = file.read()
     old_path = None
     if path.endswith(".sh") or _OPENS_FILE.search(code):
-        match = _OLD_PATH.search(_COMMENT_LINE.sub("", code))
+        match = OLD_PATH.search(_COMMENT_LINE.sub("", code))
         old_path = match[0] if match else None
     return _ScriptFindings(manages_tasks=bool(_CHANGES_CRONS.search(code)), old_path=old_path)
 
@@ -243,6 +259,6 @@ def _relocate_with_reasons(row: TaskRow, shell_text: str) -> str:
     relocated = relocate(shell_text)
     if relocated != shell_text:
         row.judge("translated", Message("paths under /ql now lead to ql3's scripts folder"))
-    if match := _OLD_PATH.search(relocated):
+    if match := OLD_PATH.search(relocated):
         row.judge("decision", Message("it uses {path}, which ql3 does not have", path=match[0]))
     return relocated

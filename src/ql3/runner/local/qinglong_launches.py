@@ -8,6 +8,7 @@ import msgspec
 from ql3.deployment import locations, script_files
 from ql3.deployment.folder import CONFIG, PACKAGES, RUNTIME, Deployment
 from ql3.deployment.script_files import Owner
+from ql3.model.old_folders import relocated
 from ql3.runner import children
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import qinglong_config, qinglong_paths
@@ -27,6 +28,10 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, reach: Reach
     environment = qinglong_paths.variables(tree, scripts=scripts, all_scripts=deployment.scripts)
     environment |= launch.environment | _locations(deployment, scripts, launch.environment)
     environment |= {"dir_scripts": seen_scripts, "QL3_KEY": key, "QL3_JOB_PROJECT": spec.project_id}
+    for name in environment.get("QL3_VARIABLES", "").split():
+        if name in environment:
+            environment[name] = relocated(environment[name], environment)
+    secrets = {*launch.secrets, *(relocated(text, environment) for text in launch.secrets)}
 
     confinement = launch.confinement
     config = qinglong_config.for_job(scripts, spec.sandbox if confinement else None, environment)
@@ -37,7 +42,7 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, reach: Reach
         confinement = confinement._replace(read=read, write=[*confinement.write, *tree.write])
     return launch._replace(
         environment=environment,
-        secrets=[*launch.secrets, *config.secrets, key],
+        secrets=[*secrets, *config.secrets, key],
         agent=_agent(deployment, spec, key),
         confinement=confinement,
     )

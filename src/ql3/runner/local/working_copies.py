@@ -4,14 +4,14 @@ Landlock's right on a folder covers all below it, so a job that could write the 
 `config.sh` and every subscription. A loose script runs from a copy instead, and keeps its state
 beside that.
 
-Jobs write these folders, so nothing in one is opened or followed. It is only ever replaced.
+Jobs write these folders, so no link in one is followed, and a file there is only ever replaced.
 """
 
 import os
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 
 import msgspec
 
@@ -69,6 +69,22 @@ def refresh(
         _add_forwarders(folder, owner, unless=[*files, *folders])
     if after != before:
         script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
+
+
+def edited_files(scripts: str) -> set[str]:
+    """Return the files at the top whose copy a job has changed, which a new original would undo."""
+    if not os.path.isdir(f"{scripts}/{COPIES}"):
+        return set()
+    edited = set()
+    for name in os.listdir(f"{scripts}/{COPIES}"):
+        for file, copied in _read_record(scripts, f"{COPIES}/{name}").items():
+            if copied == _LINK or file.endswith(SCRIPT_ENDINGS):
+                continue
+            with suppress(Ql3Error):
+                content = script_files.read(scripts, f"{WORK}/{name}/{file}")
+                if sha256(content).hexdigest() != copied.digest:
+                    edited.add(file)
+    return edited
 
 
 def _add_forwarders(folder: int, owner: Owner, *, unless: list[str]) -> None:

@@ -19,10 +19,9 @@ from ql3.model.tasks.plans import Plan
 from ql3.model.units import MINUTE
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
-from ql3.operations.tasks import catalog, changes, privileges, tasks
+from ql3.operations.tasks import catalog, changes, privileges, script_access, tasks
 from ql3.operations.tasks.catalog import TaskView
 from ql3.operations.variables import variables
-from ql3.scripts import files
 from ql3.scripts.subscriptions import checkouts, members
 from ql3.scripts.subscriptions.daily import daily_cron
 from ql3.scripts.subscriptions.definition import (
@@ -207,7 +206,7 @@ def plan_removal(call: Call, folder: str, with_tasks: bool) -> Plan:
     if with_tasks:
         for member, task in members.list_members(call, folder):
             members.withdraw(call, planner, member, task)
-        call.after_commit.append(partial(checkouts.remove, files.root_of(call), folder))
+        call.after_commit.append(partial(checkouts.remove, script_access.root_of(call), folder))
     return planner.plan
 
 

@@ -8,7 +8,7 @@ from ql3.model.errors import Invalid, NotFound
 from ql3.model.fields import Record
 from ql3.model.tasks.command_text import SINGLE_FILE_PREFIX
 from ql3.operations.operation import Call
-from ql3.scripts import files
+from ql3.operations.tasks import script_access
 from ql3.scripts.subscriptions import members
 
 
@@ -23,7 +23,9 @@ def read(call: Call, file: PulledFile) -> PulledFile | None:
     """Return the file as it is among the scripts, or None if it is not there."""
     _check(call, file.name)
     try:
-        return PulledFile(name=file.name, content=script_files.read(files.root_of(call), file.name))
+        return PulledFile(
+            name=file.name, content=script_files.read(script_access.root_of(call), file.name)
+        )
     except NotFound:
         return None
 
@@ -32,7 +34,7 @@ def place(call: Call, file: PulledFile) -> None:
     """Replace the file in one step."""
     _check(call, file.name)
     owner = script_files.owner_for(call.deployment.settings.job_user)
-    script_files.write(files.root_of(call), file.name, file.content, owner=owner)
+    script_files.write(script_access.root_of(call), file.name, file.content, owner=owner)
 
 
 def _check(call: Call, name: str) -> None:

@@ -68,7 +68,7 @@ def restore_messages(report: Report, source: Source) -> None:
 
 def _urgency(line: ReportLine) -> tuple[bool, bool]:
     """Sort the rows that need a person first, so that a long report still shows them."""
-    return line.fate != "left_out", not line.reasons
+    return not line.needs_attention, not line.reasons
 
 
 def _require_permission(visit: Visit) -> None:
@@ -130,4 +130,8 @@ def _client(visit: Visit) -> ServiceClient:
 
 def _choices(visit: Visit) -> Choices:
     accepted = [row for row in visit.form.getlist("accept") if isinstance(row, str)]
-    return Choices(accept=accepted, active=_ACTIVE_AFTER_STEP.get(visit.field("step")))
+    return Choices(
+        accept=accepted,
+        active=_ACTIVE_AFTER_STEP.get(visit.field("step")),
+        node=visit.field("node").strip() or None,
+    )

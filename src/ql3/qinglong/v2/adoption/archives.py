@@ -22,13 +22,14 @@ _MAX_NAME = 1024
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _END_MARKER_SIZE = 2 * tarfile.BLOCKSIZE
-_WANTED_FOLDERS = ("db", "scripts", "config")
+_WANTED_FOLDERS = ("db", "scripts", "config", "deps")
 _SIGNS_OF_DAMAGE = (
     tarfile.TarError,
     gzip.BadGzipFile,
     EOFError,
     zlib.error,
     ValueError,
+    OverflowError,
     RecursionError,
     # These come of one path being both a file and a folder.
     NotADirectoryError,
@@ -66,7 +67,7 @@ def unpack(path: str, data_folder: str) -> list[Message]:
                     "the archive unpacks to over {limit}; give the data folder",
                     limit=format_size(MAX_UNPACKED),
                 )
-            _write(os.path.join(data_folder, name), content)
+            _write(os.path.join(data_folder, name), content, changed_at=member.mtime)
     except _SIGNS_OF_DAMAGE:
         raise Invalid(
             "it is neither a data folder, a database.sqlite nor a whole data.tgz"
@@ -86,10 +87,11 @@ def _wanted_name(member: tarfile.TarInfo) -> str | None:
     return name if top in _WANTED_FOLDERS and ".." not in steps else None
 
 
-def _write(path: str, content: IO[bytes]) -> None:
+def _write(path: str, content: IO[bytes], *, changed_at: float) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as file:
         shutil.copyfileobj(content, file)
+    os.utime(path, (changed_at, changed_at))
 
 
 class _HeaderLimitingReader:

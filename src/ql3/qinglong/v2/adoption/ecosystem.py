@@ -56,6 +56,12 @@ def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms
         except Invalid as error:
             row.judge("broken", error.message)
     pulled_folders = folders | folders_of_commands
+    if pulled_folders:
+        note = Message(
+            "2.x's checkouts are not copied. A script that needs $dir_repo works once its "
+            "subscription has pulled here; see `ql3 subscription list`."
+        )
+        source.notes.append(note)
     for task in source.tasks:
         script = _script_of(task)
         if script and script.folder in pulled_folders:

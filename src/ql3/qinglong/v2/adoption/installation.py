@@ -4,9 +4,10 @@ The installation is only ever read.
 """
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,12 +16,23 @@ from ql3.deployment.scratch import folder as scratch_folder
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
-from ql3.model.units import format_size
+from ql3.model.units import SECOND, format_size
 from ql3.qinglong.v2.adoption import archives
 
 _DATABASE = "db/database.sqlite"
 _SQLITE_MAGIC = b"SQLite format 3\0"
-_CONFIG_FILES = ("config.sh", "task_before.sh", "task_before.js", "task_before.py", "task_after.sh")
+_SHELL_FILES = ("config.sh", "task_before.sh", "task_before.js", "task_before.py", "task_after.sh")
+_PANEL_FILE = re.compile(
+    r"""
+      (auth|token|bot)\.json                        # Logins, and any copies of them.
+    | (grpc|bak)/                                   # Private keys, and old configurations.
+    | (env\.(sh|js|py)|cookie\.sh|crontab\.list)$   # Generated from Variables and tasks.
+    | (dependence-proxy|extra|config\.sample)\.sh$
+    | config\.sh\.sample$
+    """,
+    re.VERBOSE,
+)
+"""What 2.x keeps in its config folder for itself. No job is to read these."""
 _SKIPPED_FOLDERS = {".git", "__pycache__", ".ql3"}
 
 
@@ -32,6 +44,8 @@ class Installation(NamedTuple):
     files: dict[str, str]
     """Where each file can be read, by the path that it will have among ql3's scripts."""
     notes: list[str]
+    files_changed_at_ms: int
+    """It is 0 without scripts, since a backup that lacks them would seem older."""
 
 
 @contextmanager
@@ -52,9 +66,15 @@ def opened(path: str) -> Iterator[Installation]:
         copy = f"{scratch}/copy"
         _copy_database(database, to=copy)
         files = {}
+        changed_at_ms = 0
         if data_folder:
-            files = _scripts(f"{data_folder}/scripts", notes) | _config_files(data_folder)
-        yield Installation(database=copy, files=files, notes=notes)
+            scripts = _plain_files(f"{data_folder}/scripts", notes)
+            files = scripts | _config_files(f"{data_folder}/config", notes)
+            _note_deps(f"{data_folder}/deps", notes)
+            changed_at_ms = _changed_at_ms(database, files) if scripts else 0
+        yield Installation(
+            database=copy, files=files, notes=notes, files_changed_at_ms=changed_at_ms
+        )
 
 
 def _database_in(folder: str) -> str:
@@ -81,14 +101,18 @@ def _copy_database(database: str, *, to: str) -> None:
             shutil.copyfile(database + suffix, to + suffix)
 
 
-def _scripts(root: str, notes: list[str]) -> dict[str, str]:
-    """Return the scripts that can be copied, by relative path, and add a note on the others."""
-    scripts = {}
+def _plain_files(root: str, notes: list[str], followed: Collection[str] = ()) -> dict[str, str]:
+    """Return the files that can be copied, by relative path, and add a note on the others.
+
+    Only those that `followed` names may be links.
+    """
+    files = {}
     left_out = []
     for path in _walk(root):
         name = os.path.relpath(path, root)
-        if _is_small_file(path) and not os.path.islink(path) and path.isprintable():
-            scripts[name] = path
+        is_plain = name in followed or not os.path.islink(path)
+        if is_plain and _is_small_file(path) and path.isprintable():
+            files[name] = path
         else:
             left_out.append(name)
     if left_out:
@@ -99,7 +123,7 @@ def _scripts(root: str, notes: list[str]) -> dict[str, str]:
             example=ascii(left_out[0]),
         )
         notes.append(note)
-    return scripts
+    return files
 
 
 def _walk(root: str) -> Iterator[str]:
@@ -116,9 +140,41 @@ def _refuse_unreadable(error: OSError) -> None:
         raise Invalid("{path} cannot be read: {cause}", path=error.filename, cause=error.strerror)
 
 
-def _config_files(data_folder: str) -> dict[str, str]:
-    paths = {f"{CONFIG}/{name}": f"{data_folder}/config/{name}" for name in _CONFIG_FILES}
-    return {name: path for name, path in paths.items() if _is_small_file(path)}
+def _config_files(root: str, notes: list[str]) -> dict[str, str]:
+    """Return the configuration's files by their paths here, and add a note on the panel's own."""
+    found = _plain_files(root, notes, followed=_SHELL_FILES)
+    withheld = {name for name in found if _PANEL_FILE.match(name)}
+    if withheld:
+        note = Message(
+            "Not copied from config/, being the panel's own: {names}.",
+            names=", ".join(sorted({name.partition("/")[0] for name in withheld})),
+        )
+        notes.append(note)
+    if others := sorted(found.keys() - withheld - set(_SHELL_FILES)):
+        note = Message(
+            "Other files of config/, such as {example}, go to ql-config/. "
+            "A job in the sandbox can read them there, and cannot change them.",
+            example=others[0],
+        )
+        notes.append(note)
+    return {f"{CONFIG}/{name}": path for name, path in found.items() if name not in withheld}
+
+
+def _note_deps(root: str, notes: list[str]) -> None:
+    """Add a note on the user's files that 2.x laid over every pulled folder."""
+    names = set(os.listdir(root)) if os.path.isdir(root) else set()
+    if own := sorted(names - {"notify.py", "sendNotify.js"}):
+        note = Message(
+            "2.x copied deps/, with {example} in it, over every pulled folder. ql3 does not; "
+            "a subscription's after-hook can.",
+            example=ascii(own[0]),
+        )
+        notes.append(note)
+
+
+def _changed_at_ms(database: str, files: dict[str, str]) -> int:
+    """Return the latest time of change, in whole seconds as an archive has it."""
+    return int(max(map(os.path.getmtime, [database, *files.values()]))) * SECOND
 
 
 def _is_small_file(path: str) -> bool:

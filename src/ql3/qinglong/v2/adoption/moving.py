@@ -1,15 +1,16 @@
 """Moving a 2.x installation in: its rows by adoption, and its files by the scripts' operations."""
 
 from collections.abc import Callable, Collection
+from hashlib import sha256
 
 from ql3.client.base import Client
 from ql3.deployment.folder import CONFIG
 from ql3.importers.adopting import adopt_source
 from ql3.model.adoption import Source
-from ql3.model.errors import NotFound
 from ql3.model.messages import Message
+from ql3.model.tasks import placement
 from ql3.operations.tasks import adoptions
-from ql3.operations.tasks.adoption_reports import Choices, Report
+from ql3.operations.tasks.adoption_reports import Choices, FileStep, Report
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.adoption.installation import Installation
 from ql3.scripts import files as scripts
@@ -29,15 +30,21 @@ def move(
     Files go first, so that no Task is published without its script. `progress` is called after
     each file.
     """
-    source.notes += _notes_on_files(installation.files)
-    if publish and installation.files:
-        # Adopting this empty Source records that the files were copied. They are copied only
-        # once, so that a script which was deleted here does not come back.
-        marker = Source(name=f"{source.name} files")
-        if client.call(adoptions.survey, adoptions.Survey(source=marker)).first_time:
-            source.notes.append(_copy_files(client, installation.files, progress))
-            adopt_source(client, marker, Choices(), publish=True)
-    return adopt_source(client, source, choices, publish=publish)
+    files = installation.files
+    source.notes += _notes_on_files(files)
+    source.files = {name: sha256(_content(name, path)).hexdigest() for name, path in files.items()}
+    if not (publish and files):
+        return adopt_source(client, source, choices, publish=publish)
+
+    survey = client.call(adoptions.survey, adoptions.Survey(source=source, choices=choices))
+    if survey.needs_node:
+        raise placement.choice_needed()
+    for step in survey.file_steps:
+        _carry_out(client, step, files)
+        progress()
+    replaced = {step.path: step.seen_digest or "" for step in survey.file_steps}
+    request = adoptions.Adopt(source=source, choices=choices, replaced_files=replaced)
+    return client.call(adoptions.apply, request)
 
 
 def limit_note(concurrency: int) -> Message:
@@ -81,31 +88,17 @@ def _is_configuration(name: str) -> bool:
     return name.startswith(f"{CONFIG}/")
 
 
-def _copy_files(client: Client, files: dict[str, str], progress: Callable[[], None]) -> Message:
-    """Copy the files that do not exist here, and return a note that counts them."""
-    copied = 0
-    kept = 0
-    for name, path in files.items():
-        content = _content(name, path)
-        try:
-            existing = client.call(scripts.read, scripts.ReadScript(path=name))
-        except NotFound:
-            request = scripts.SaveScript(
-                path=name, content=content, private=_is_configuration(name)
-            )
-            client.call(scripts.save, request)
-            copied += 1
-        else:
-            if existing.content != content:
-                kept += 1
-        progress()
-    if kept:
-        return Message(
-            "Copied {copied:,} files. Kept {kept:,} that exist here with other content.",
-            copied=copied,
-            kept=kept,
-        )
-    return Message("Copied {copied:,} files.", copied=copied)
+def _carry_out(client: Client, step: FileStep, files: dict[str, str]) -> None:
+    if step.deletes:
+        client.call(scripts.delete, scripts.ScriptWrite(path=step.path))
+        return
+    request = scripts.SaveScript(
+        path=step.path,
+        content=_content(step.path, files[step.path]),
+        expected_digest=step.seen_digest,
+        private=_is_configuration(step.path),
+    )
+    client.call(scripts.save, request)
 
 
 def _content(name: str, path: str) -> bytes:

@@ -8,19 +8,22 @@ from contextlib import closing
 from datetime import datetime
 from typing import get_args
 
-from ql3.model import zones
+from ql3.model import three_way, zones
 from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, error_context
+from ql3.model.lineage import Lineage
 from ql3.model.messages import LanguageCode, Message
 from ql3.model.units import SECOND
 from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.qinglong.v2 import crons
-from ql3.qinglong.v2.adoption import ecosystem, push_settings
+from ql3.qinglong.v2.adoption import ecosystem, old_paths, push_settings
 from ql3.qinglong.v2.adoption.installation import Installation
-from ql3.qinglong.v2.columns import Columns, json_list, json_object, number_column
+from ql3.qinglong.v2.columns import Columns, column_text, json_list, json_object, number_column
 
 _MAX_CONCURRENCY = 4096
 _MAX_NOTE_LENGTH = 250
+_SHELL_COLUMNS = ("command", "task_before", "task_after")
+_DATED_TABLES = ("Crontabs", "Envs", "Subscriptions", "Dependences", "Apps", "Auths")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -58,7 +61,12 @@ def _read(
             crons.translate(row, columns, zone, installation.files, now_ms)
         except Invalid as error:
             row.judge("broken", error.message)
+        shell_text = "\n".join(column_text(columns, name) for name in _SHELL_COLUMNS)
+        old_paths.review_config_files(row, shell_text, installation.files)
     source.variables = _variables(list(_rows(db, "Envs")))
+    for variable in source.variables:
+        old_paths.review_variable(variable, installation.files)
+    source.lineage = _lineage(db, installation)
     push_settings.add_notes(source, installation.files)
     push_settings.add_channel(source, settings.get("notification", {}))
     for language in get_args(LanguageCode):
@@ -71,6 +79,17 @@ def _read(
     limit = system.get("cronConcurrency")
     usable = isinstance(limit, int) and 1 <= limit <= _MAX_CONCURRENCY
     return source, limit if usable else None
+
+
+def _lineage(db: sqlite3.Connection, installation: Installation) -> Lineage:
+    """Return which copy of which installation this is. The panel makes its own app only once."""
+    own_apps = [app.get("client_id") for app in _rows(db, "Apps") if app.get("name") == "system"]
+    times = (_time_ms(row.get("updatedAt")) for table in _DATED_TABLES for row in _rows(db, table))
+    return Lineage(
+        installation=three_way.digest(own_apps[0]) if own_apps else "",
+        rows_changed_at_ms=max(times, default=0),
+        files_changed_at_ms=installation.files_changed_at_ms,
+    )
 
 
 def _has_table(db: sqlite3.Connection, table: str) -> bool:

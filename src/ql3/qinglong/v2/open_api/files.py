@@ -12,6 +12,7 @@ from ql3.deployment.folder import CONFIG, RUNTIME
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Invalid, NotFound
 from ql3.operations.operation import Call
+from ql3.operations.tasks import script_access
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.open_api import batches
 from ql3.qinglong.v2.open_api.bodies import NonEmpty, Query
@@ -96,7 +97,7 @@ def _tree(call: Call, folder: str, depth: int) -> list[Row]:
     hidden = _HIDDEN_EVERYWHERE if folder else _HIDDEN_AT_TOP
     folder_rows: list[Row] = []
     file_rows: list[Row] = []
-    for item in script_files.listing(files.root_of(call), folder, "", _MAX_FOLDER_ITEMS):
+    for item in script_files.listing(script_access.root_of(call), folder, "", _MAX_FOLDER_ITEMS):
         if item.name in hidden:
             continue
         path = posixpath.join(folder, item.name)
@@ -155,9 +156,9 @@ def create(call: Call, body: NewItem) -> None:
     if body.directory:
         call.rights.require("task.update", Assurance.DELEGATED)
         path = body.resolve(body.directory)
-        files.check_change(call, path)
+        script_access.check_change(call, path)
         owner = script_files.owner_for(call.deployment.settings.job_user)
-        script_files.make(files.root_of(call), path, owner)
+        script_files.make(script_access.root_of(call), path, owner)
     else:
         content = body.content.encode() if body.upload is None else body.upload
         _save(call, body.resolve(body.filename), content)
