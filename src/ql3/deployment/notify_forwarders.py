@@ -4,6 +4,15 @@ Each only loads the file that the job's environment names: the user's own at the
 or else ql3's. So they hold no key, and never go out of date.
 """
 
+import codecs
+import os
+from typing import Any
+
+import msgspec
+
+from ql3.deployment import script_files
+from ql3.model.errors import Ql3Error
+
 _PYTHON = b'''\
 """Written by ql3. It loads your notify.py at the top of the scripts, or else ql3's own."""
 
@@ -37,6 +46,17 @@ VARIABLES = {"notify.py": "file_notify_py", "sendNotify.js": "file_notify_js"}
 """The variable that each of them follows, as 2.x names it."""
 
 
-def contents(*, es_modules: bool = False) -> dict[str, bytes]:
-    """Return the files by name. `es_modules` is for a folder whose package has that type."""
-    return {"notify.py": _PYTHON, "sendNotify.js": _ES_MODULE if es_modules else _COMMON_JS}
+def contents(package_path: str | None) -> dict[str, bytes]:
+    """Return the files by name, in the form that suits the `package.json` beside them."""
+    is_es_module = package_path is not None and _has_es_modules(package_path)
+    return {"notify.py": _PYTHON, "sendNotify.js": _ES_MODULE if is_es_module else _COMMON_JS}
+
+
+def _has_es_modules(package_path: str) -> bool:
+    """Return whether a `package.json` makes ES modules of the `.js` files beside it."""
+    try:
+        content = script_files.read(*os.path.split(package_path))
+        package = msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=dict[str, Any])
+    except (Ql3Error, msgspec.DecodeError):
+        return False
+    return package.get("type") == "module"

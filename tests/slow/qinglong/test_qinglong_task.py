@@ -364,6 +364,18 @@ def test_send_notify_sends_a_title_alone(scripts, inbox):
     assert inbox.messages == [{"push_key": "key", "title": "alone", "content": ""}]
 
 
+@needs_node
+def test_send_notify_follows_the_package_json_at_the_top(scripts):
+    importing = "import { sendNotify } from './sendNotify.js'; console.log(typeof sendNotify)"
+    files = {
+        "new.mjs": importing,
+        "old.js": "console.log(typeof require('./sendNotify').sendNotify)",
+    }
+    for package in ("{}", '{"type": "module"}'):
+        log = scripts.run("task new.mjs && task old.js", files | {"package.json": package})
+        assert log == "function\nfunction\n"
+
+
 @pytest.mark.parametrize("ending", SENDING)
 def test_a_users_own_module_wins(scripts, ending):
     modules = {

@@ -59,14 +59,18 @@ def refresh(
                     after[file] = _copy(scripts, file, folder, owner, before.get(file))
         # `task` finds the commit of a single file in the records of the pulls.
         links = [*linked, PULLS]
-        after |= dict.fromkeys(links, _LINK)
+        forwarders = _forwarders(scripts, files, folders)
+        ours = dict.fromkeys(links, _LINK)
+        ours |= {file: _record_of(content) for file, content in forwarders.items()}
+        after |= ours
         for old_name, old in before.items():
-            if old_name not in after or (after[old_name] == _LINK and old != _LINK):
+            if old_name not in after or (old_name in ours and ours[old_name] != old):
                 with suppress(FileNotFoundError, IsADirectoryError):
                     os.unlink(os.path.basename(old_name), dir_fd=folder)
         for target in links:
             _link(folder, target)
-        _add_forwarders(folder, owner, unless=[*files, *folders])
+        for file, content in forwarders.items():
+            _create(folder, file, content, owner)
     if after != before:
         script_files.write(scripts, record_path, msgspec.json.encode(after), mode=0o600)
 
@@ -87,16 +91,28 @@ def edited_files(scripts: str) -> set[str]:
     return edited
 
 
-def _add_forwarders(folder: int, owner: Owner, *, unless: list[str]) -> None:
-    """Put `notify.py` and `sendNotify.js` beside the scripts, as 2.x has them at the top."""
-    for name, content in notify_forwarders.contents().items():
-        if name in unless:
-            continue
-        with suppress(FileExistsError):
-            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
-            with open(descriptor, "wb") as file:
-                os.fchown(descriptor, owner.uid, owner.gid)
-                file.write(content)
+def _forwarders(scripts: str, files: Sequence[str], folders: Sequence[str]) -> dict[str, bytes]:
+    """Return `notify.py` and `sendNotify.js`, as 2.x has them, except for the user's own."""
+    package_path = f"{scripts}/package.json" if "package.json" in files else None
+    return {
+        name: content
+        for name, content in notify_forwarders.contents(package_path).items()
+        if name not in files and name not in folders
+    }
+
+
+def _record_of(content: bytes) -> _Copied:
+    """Return the record of a file that has no original."""
+    return _Copied(digest=sha256(content).hexdigest())
+
+
+def _create(folder: int, name: str, content: bytes, owner: Owner) -> None:
+    """Write a file, unless something has that name."""
+    with suppress(FileExistsError):
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
+        with open(descriptor, "wb") as file:
+            os.fchown(descriptor, owner.uid, owner.gid)
+            file.write(content)
 
 
 def _may_read(owner: Owner, original: os.stat_result) -> bool:
