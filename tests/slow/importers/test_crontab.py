@@ -44,6 +44,7 @@ def test_comments_and_a_bad_line_do_not_keep_the_good_job_out(read):
         ("0 0 3 * * * /opt/run.sh", "five time fields, but found more"),
         ("5 3 * * *", "and a command"),
         ("@daily", "and a command"),
+        ("5\N{NO-BREAK SPACE}3 * * * run now", "U+00A0"),
         ("61 * * * * run", "minute"),
         ("@fortnightly run", "@fortnightly"),
         ("export A=b", "write NAME=VALUE"),

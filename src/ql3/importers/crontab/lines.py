@@ -85,6 +85,7 @@ def parse_job(line: str, *, has_user: bool) -> JobLine:
     if has_user:
         columns += 1
     words = re.split(r"[ \t]+", line, maxsplit=columns)
+    _check_blanks(words[:columns])
     if not is_macro:
         _check_time_fields(words)
 
@@ -99,6 +100,15 @@ def parse_job(line: str, *, has_user: bool) -> JobLine:
             "expected five time fields, but found more; cron has none for seconds or years"
         )
     return JobLine(schedule=fields, user=user, command=command)
+
+
+def _check_blanks(columns: list[str]) -> None:
+    """Refuse a blank at which cron does not split, as a line copied from a web page may have."""
+    if blank := re.search(r"\s", "".join(columns)):
+        raise Invalid(
+            "it has the special blank {code} in front of the command; type an ordinary space",
+            code=f"U+{ord(blank[0]):04X}",
+        )
 
 
 def _check_time_fields(words: list[str]) -> None:
