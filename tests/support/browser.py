@@ -23,6 +23,8 @@ class Panel:
         self.chromium = chromium
         self.site = site
         self.errors = []
+        self.questions = []
+        self.agrees = True
         self._expected_statuses = []
         self._contexts = []
 
@@ -38,7 +40,7 @@ class Panel:
         return self
 
     def window(self, **options):
-        """Open a browser of its own, not signed in. It says yes to every question."""
+        """Open a browser of its own, not signed in. It answers questions by `agrees`."""
         defaults = {"base_url": self.url + "/", "locale": "en-GB", "timezone_id": "Europe/Berlin"}
         context = self.chromium.new_context(**defaults | options)
         self._contexts.append(context)
@@ -68,9 +70,13 @@ class Panel:
             self.errors.append(f"{message.text} at {message.location['url']}")
 
     def _on_dialog(self, dialog):
-        if dialog.type != "confirm":
+        if dialog.type not in ("confirm", "beforeunload"):
             self.errors.append(f"a dialog opened: {dialog.message}")
-        dialog.accept()
+        self.questions.append(dialog.message or dialog.type)
+        if self.agrees:
+            dialog.accept()
+        else:
+            dialog.dismiss()
 
     def close(self):
         """Close every window."""
@@ -100,9 +106,16 @@ def fill(within, **values):
 
 
 def press(page, name, within=None):
-    """Press a button that sends a form, and wait for the page that answers."""
-    with page.expect_navigation():
-        button(within or page, name).click()
+    """Press a button that sends a form, and wait for the next page or for the refusal."""
+    page.wait_for_load_state()
+    button(within or page, name).click()
+    settle(page)
+
+
+def settle(page):
+    """Wait until the answer to a form that was sent is shown."""
+    page.locator("html:not([data-sending])").wait_for(state="attached")
+    page.wait_for_load_state()
 
 
 def row(page, text):
@@ -111,8 +124,8 @@ def row(page, text):
 
 
 def message(page):
-    """Find the banner at the top of a page."""
-    return page.locator("main > .banner").first
+    """Find what the page says of the last form: its refusal, or else the banner at the top."""
+    return page.locator(".form-note, main:not(:has(.form-note)) > .banner").first
 
 
 def sign_in(page, user, password, code=""):

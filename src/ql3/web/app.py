@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ql3.model.errors import Ql3Error, Unavailable
-from ql3.web import api, pages, qinglong_api
+from ql3.web import api, pages, pipeline, qinglong_api
 from ql3.web.backend import Backend
 
 _CONTENT_SECURITY_POLICY = (
@@ -32,7 +32,8 @@ _SECURITY_HEADERS = [
 def routes() -> list[BaseRoute]:
     """Return every route that the process serves."""
     static = StaticFiles(directory=os.path.join(os.path.dirname(__file__), "static"))
-    return [*api.routes(), *pages.ROUTES, Mount("/static", static), *qinglong_api.routes()]
+    panel = pipeline.routes(pages.ROUTES)
+    return [*api.routes(), *panel, Mount("/static", static), *qinglong_api.routes()]
 
 
 def create_app(backend: Backend) -> ASGIApp:

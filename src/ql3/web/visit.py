@@ -1,32 +1,31 @@
 """One request to the panel: who asks, in which language, and the ways to answer."""
 
-import hmac
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
-from typing import Literal, TypeVar
+from http import HTTPStatus
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode
+from uuid import UUID
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
 
 from ql3.model import hints, zones
 from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
-from ql3.model.errors import Forbidden, Invalid, Ql3Error, Unauthenticated
+from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.fields import PAGE, check_slug, convert
 from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE, SECOND
 from ql3.operations.access import accounts, people, sign_in
 from ql3.operations.blackouts import blackouts
-from ql3.operations.operation import Operation, R, Result
+from ql3.operations.operation import Operation, R, Result, WriteRequest
 from ql3.operations.service import Service
 from ql3.operations.tasks import lookups
 from ql3.registry import OPERATIONS
-from ql3.web.backend import Endpoint, backend, http_status, read_form
 from ql3.words.language import LANGUAGES, Language
 
 LANGUAGE_COOKIE = "ql3_language"
@@ -45,16 +44,44 @@ MAX_FLASH = 400
 Tone = Literal["good", "warn", "bad"]
 View = Callable[["Visit"], Response]
 ViewT = TypeVar("ViewT", bound=View)
-ROUTES: list[Route] = []
+Refill = Callable[["Visit", Ql3Error], Response]
+
+
+class Link(NamedTuple):
+    """A link in a refusal. It opens in a new tab, so that the form stays."""
+
+    label: str
+    url: str
+
+
+class Offer(NamedTuple):
+    """A button in a refusal. It sends the form again, with these fields added or replaced."""
+
+    label: str
+    fields: Mapping[str, str]
+
+
+def is_scripted(request: Request) -> bool:
+    """Return whether static/forms.js sent the request, and so still shows the form."""
+    return "x-form" in request.headers
 
 
 class Visit:
     """A request with its form and the service. Every view and every template gets one."""
 
-    def __init__(self, request: Request, service: Service, form: FormData) -> None:
+    def __init__(
+        self,
+        request: Request,
+        service: Service,
+        form: FormData | None = None,
+        fingerprint: str | None = None,
+    ) -> None:
         self.request = request
         self.service = service
-        self.form = form
+        self.form = form or FormData()
+        self.is_scripted = is_scripted(request)
+        self._fingerprint = fingerprint
+        self._writes = 0
         self.query = request.query_params
         self.cookies = request.cookies
         self.base: str = request.app.state.base
@@ -129,12 +156,21 @@ class Visit:
     def call(self, operation: Operation[R, Result], **fields: object) -> Result:
         """Call an operation in the current Project, with typed values."""
         request = operation.request_type(project_id=self.project_id, **fields)
-        return self.service.call(self.token, operation, request)
+        return self._perform(operation, request)
 
     def submit(self, operation: Operation[R, Result], fields: Mapping[str, object]) -> Result:
         """Call an operation with text from a form, under its JSON keys."""
         scoped = {**fields, "projectId": self.project_id}
         request = convert(scoped, operation.request_type, strict=False)
+        return self._perform(operation, request)
+
+    def _perform(self, operation: Operation[R, Result], request: R) -> Result:
+        """Call an operation. A form that is sent again gives its writes the same mutation ids."""
+        if self._fingerprint and isinstance(request, WriteRequest):
+            self._writes += 1
+            write = f"{self._fingerprint} {operation.name} {self._writes}"
+            digest = sha256(write.encode()).digest()
+            request.mutation_id = str(UUID(bytes=digest[:16], version=4))
         return self.service.call(self.token, operation, request)
 
     def learn_names(self, task_ids: Iterable[str]) -> None:
@@ -218,7 +254,7 @@ class Visit:
         """Render a page, with the message that a redirect left for it unless `flash` is given."""
         from ql3.web.templating import render
 
-        flash = self._waiting_flash()
+        flash = None if self.is_post else self._waiting_flash()
         context = {"visit": self, "say": self.say, "flash": flash, **context}
         response = HTMLResponse(render(self.service.deployment, template, context), status)
         if flash:
@@ -234,6 +270,18 @@ class Visit:
             return None
         tone, _, text = unquote(self.cookies.get(_FLASH_COOKIE, "")).partition(" ")
         return (tone, text) if text else None
+
+    def refuse(
+        self,
+        message: str,
+        status: int = HTTPStatus.CONFLICT,
+        *,
+        offer: Offer | None = None,
+        link: Link | None = None,
+    ) -> Response:
+        """Say that nothing was done, beside the form if a script sent it, and offer a way on."""
+        template = "refusal_note.html" if self.is_scripted else "refusal.html"
+        return self.page(template, status, message=message, offer=offer, link=link)
 
     def error_flash(self, error: Ql3Error) -> tuple[Tone, str]:
         """Return the `flash` with which a page shows an error."""
@@ -276,94 +324,36 @@ class Visit:
         return response
 
 
-def route(path: str, method: str = "GET", *, public: bool = False) -> Callable[[ViewT], ViewT]:
-    """Register a view. Unless it is public it needs a sign-in. Every POST needs the CSRF token."""
+class PageRoute(NamedTuple):
+    """A view, with what `pipeline` needs to serve it."""
+
+    path: str
+    method: str
+    view: View
+    public: bool
+    form_limit: int
+    refill: Refill | None
+
+
+ROUTES: list[PageRoute] = []
+
+
+def route(
+    path: str,
+    method: str = "GET",
+    *,
+    public: bool = False,
+    form_limit: int = _FORM_LIMIT,
+    refill: Refill | None = None,
+) -> Callable[[ViewT], ViewT]:
+    """Register a view. Unless it is public it needs a sign-in. Every POST needs the CSRF token.
+
+    `refill` draws a long form again with its text, if it is refused in a browser without scripts.
+    """
 
     def register(view: ViewT) -> ViewT:
-        ROUTES.append(Route(path, _endpoint(view, public=public), methods=[method]))
+        limit = _PUBLIC_FORM_LIMIT if public else form_limit
+        ROUTES.append(PageRoute(path, method, view, public, limit, refill))
         return view
 
     return register
-
-
-def _endpoint(view: View, *, public: bool) -> Endpoint:
-    """Wrap a view. A large form is read only from someone who is signed in."""
-
-    async def endpoint(request: Request) -> Response:
-        run = backend(request).run
-        form = FormData()
-        if not public and not await run(lambda service: _is_signed_in(request, service)):
-            return await run(lambda service: _to_login(Visit(request, service, form)))
-        if request.method == "POST":
-            form = await read_form(request, _PUBLIC_FORM_LIMIT if public else _FORM_LIMIT)
-
-        def answer(service: Service) -> Response:
-            visit = Visit(request, service, form)
-            with hints.aimed_at(service.target(visit.project_id)):
-                return _answer(view, visit, public=public)
-
-        try:
-            return await run(answer)
-        finally:
-            await form.close()
-
-    return endpoint
-
-
-def _is_signed_in(request: Request, service: Service) -> bool:
-    try:
-        token = Token.parse(request.cookies.get(SESSION_COOKIE, ""))
-        service.authenticate(token, ("session",))
-    except Unauthenticated:
-        return False
-    return True
-
-
-def _to_login(visit: Visit) -> Response:
-    worth_returning = visit.request.method == "GET" and visit.request.scope["path"] != "/"
-    return visit.redirect(visit.url("/login", back=visit.here if worth_returning else None))
-
-
-def _answer(view: View, visit: Visit, *, public: bool) -> Response:
-    """Run a view behind the checks that every page shares, and turn an error into a page."""
-    try:
-        if visit.is_post:
-            _check_csrf(visit)
-        if not public:
-            visit.load_account()  # This settles which Project is meant.
-            if visit.is_post and visit.field("project") not in ("", visit.project_id):
-                raise Forbidden("this form belongs to another Project; load the page again")
-            if not visit.is_post and "project" in visit.query:
-                return _enter_project(visit)
-        return view(visit)
-    except Ql3Error as error:
-        if isinstance(error, Unauthenticated) and not public:
-            return _to_login(visit)
-        return _refusal(visit, error)
-
-
-def _enter_project(visit: Visit) -> Response:
-    """Follow a link that names its Project, as those in notices do.
-
-    The name leaves the address, so that the page's own links and redraws follow the cookie.
-    """
-    query = visit.whole_query
-    project_id = query.pop("project")[-1]
-    if project_id not in [project.project_id for project in visit.projects]:
-        raise Forbidden("you have no role in the Project {project}", project=project_id)
-    response = visit.redirect(visit.url(visit.request.scope["path"], **query))
-    visit.set_cookie(response, PROJECT_COOKIE, project_id)
-    return response
-
-
-def _check_csrf(visit: Visit) -> None:
-    if not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
-        raise Forbidden("this form is out of date; go back, load the page again and retry")
-
-
-def _refusal(visit: Visit, error: Ql3Error) -> Response:
-    """Show an error on the page that the form came from, or else on a page of its own."""
-    message = visit.say.error(error)
-    if visit.is_post and visit.field("back") and not isinstance(error, Forbidden):
-        return visit.redirect(visit.back(), message, tone="bad")
-    return visit.page("refusal.html", http_status(error), message=message)

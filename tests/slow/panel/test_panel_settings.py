@@ -70,8 +70,9 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     fill(page, text=field(page, "text").input_value() + "echo two\n")
     press(page, "Save")
     fill(page, newPath="../outside.sh")
+    panel.expect_refusal(400)
     press(page, "Rename")
-    expect(message(page)).to_have_class("banner bad")
+    expect(message(page)).to_contain_class("bad")
     fill(page, newPath="tools/windows.sh")
     press(page, "Rename")
     script = folder / "tools/windows.sh"
@@ -218,10 +219,11 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(panel, page, site):
     expect(page.locator(".rows > li")).to_contain_text(["credential_rejected"])
 
 
-def test_a_backup_downloads_as_an_archive(page, site):
+def test_a_backup_downloads_as_an_archive(panel, page, site):
     (site.root / "scripts/kept.sh").write_text("true")
     page.goto("settings/backup")
     fill(page, passphrase="correct horse", passphraseAgain="correct house")
+    panel.expect_refusal(400)
     press(page, "Download a backup")
     expect(message(page)).to_contain_text("passphrases differ")
     fill(page, passphrase="correct horse", passphraseAgain="correct horse")

@@ -201,7 +201,7 @@ def test_a_refused_form_keeps_what_was_typed(panel, page, site):
     assert site.json("task", "show", "job")["options"]["command"] == "echo kept"
 
 
-def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
+def test_the_list_filters_and_acts_on_the_ticked_tasks(panel, page, site):
     yearly = {"command": "true", "cron": "0 0 1 7 *"}
     group_a = yearly | {"labels": {"of": "a"}}
     group_b = yearly | {"labels": {"of": "b"}}
@@ -216,6 +216,7 @@ def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
 
     page.goto("tasks")
     page.get_by_label("Select all").check()
+    panel.expect_refusal(409)
     press(page, "Run now")
     expect(message(page)).to_contain_text("a2 is disabled")
     assert site.json("run", "list") == []
@@ -230,7 +231,7 @@ def test_the_list_filters_and_acts_on_the_ticked_tasks(page, site):
     expect(message(page)).to_contain_text("Runs queued: 1. Disabled, and left out: 2.")
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     again = page.request.post(sent.value.url, data=sent.value.post_data, headers=form)
-    assert "sent twice, and done once" in again.text()
+    assert "Runs queued: 1." in again.text()
     site.ql3("task", "archive", "late")
     page.goto("tasks")
     assert [run["taskId"] for run in site.json("run", "list")] == ["b1"]

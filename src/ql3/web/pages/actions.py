@@ -13,7 +13,7 @@ from ql3.web.pages import superseded_runs
 from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Visit, route
 from ql3.words.language import LANGUAGES
 
-_PANEL_FIELDS = ("csrf", "back", "project", "operation")
+_PANEL_FIELDS = ("csrf", "back", "project", "mutationId", "operation")
 """The fields of a form that are for the panel, and not for the operation."""
 _ROOM_FOR_WARNINGS = 300
 _MAX_PROJECT_ID = 128

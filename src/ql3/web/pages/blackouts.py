@@ -1,14 +1,15 @@
 """Blackouts: the list, the form that adds one, and the emergency stop."""
 
+from hashlib import sha256
+
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from ql3.model.blackouts.options import MAX_DATES_SIZE, BlackoutOptions
-from ql3.model.errors import Conflict, Invalid, NotFound, Ql3Error
+from ql3.model.errors import Invalid
 from ql3.model.fields import convert
 from ql3.model.units import format_size
 from ql3.operations.blackouts import blackouts
-from ql3.web.backend import http_status
 from ql3.web.visit import Visit, route
 
 _TEXT_OPTIONS = ("from", "until", "lasting", "cron", "timezone", "reason")
@@ -18,34 +19,24 @@ _JOBS_NAMED = 5
 
 
 @route("/blackouts")
-def blackouts_page(visit: Visit, error: Ql3Error | None = None) -> Response:
-    """List the Blackouts beside the form, which keeps what was typed if it was refused."""
+def blackouts_page(visit: Visit) -> Response:
+    """List the Blackouts beside the form."""
     with_past = bool(visit.query.get("all"))
     page = visit.call(blackouts.list_blackouts, after=visit.after, all=with_past)
-    values = {name: visit.field(name) for name in _FIELDS}
-    values["timezone"] = values["timezone"] or visit.say.zone_name
-    context = {"page": page, "with_past": with_past, "values": values}
-    if error:
-        flash = visit.error_flash(error)
-        return visit.page("blackouts.html", http_status(error), flash=flash, **context)
-    return visit.page("blackouts.html", **context)
+    values = dict.fromkeys(_FIELDS, "") | {"timezone": visit.say.zone_name}
+    return visit.page("blackouts.html", page=page, with_past=with_past, values=values)
 
 
 @route("/blackouts", "POST")
 def add_blackout(visit: Visit) -> Response:
     """Add the Blackout that the form states. An emergency stop needs no name."""
-    mutation_id = visit.field("mutationId")
-    name = visit.field("name").strip() or f"stop-{mutation_id[-_ID_CHARACTERS_IN_NAME:]}"
-    try:
-        added = visit.call(
-            blackouts.add,
-            mutation_id=mutation_id,
-            name=name,
-            options=_options(visit),
-            replace=bool(visit.field("replace")),
-        )
-    except (Conflict, Invalid, NotFound) as error:
-        return blackouts_page(visit, error)
+    suffix = sha256(visit.field("mutationId").encode()).hexdigest()[:_ID_CHARACTERS_IN_NAME]
+    added = visit.call(
+        blackouts.add,
+        name=visit.field("name").strip() or f"stop-{suffix}",
+        options=_options(visit),
+        replace=bool(visit.field("replace")),
+    )
     warnings = [visit.say.error(warning) for warning in added.warnings]
     if added.running:
         task_ids = sorted({job.task_id for job in added.running})

@@ -96,9 +96,8 @@ class _CalendarPage:
             raise Conflict("you changed the stretch; look at what would run, then start it")
 
     def start(self) -> backfills.BackfillResult:
-        """Start the Backfill. The same form sent twice starts one."""
+        """Start the Backfill."""
         request = self._range() | {
-            "mutationId": self._visit.field("mutationId"),
             "parallel": self._values["parallel"],
             "confirmed": bool(self._visit.field("confirmed")),
         }

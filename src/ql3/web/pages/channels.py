@@ -2,17 +2,13 @@
 
 from starlette.responses import Response
 
-from ql3.model.errors import Conflict, Invalid, Ql3Error
 from ql3.operations.health import channels
 from ql3.operations.health.channel_views import ChannelView
 from ql3.operations.health.channels import ChannelSaved
-from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
 _PATH = "/settings/channels"
-_OPTIONS = ("labels", "namedOnly", "language")
-_KEPT_FIELDS = ("name", "newSecret", *_OPTIONS, *(f"{name}Before" for name in _OPTIONS))
 
 
 @route(_PATH)
@@ -24,10 +20,7 @@ def channels_page(visit: Visit) -> Response:
 @route(_PATH, "POST")
 def save_channel(visit: Visit) -> Response:
     """Add a channel, or change the one that the address names."""
-    try:
-        saved = _edit(visit) if "name" in visit.query else _add(visit)
-    except (Conflict, Invalid) as error:
-        return _page(visit, error=error)
+    saved = _edit(visit) if "name" in visit.query else _add(visit)
     if saved.secret:
         return _page(visit, saved=saved)
     return done(visit, visit.back(_PATH), saved)
@@ -46,7 +39,6 @@ def test_channel(visit: Visit) -> Response:
 
 def _add(visit: Visit) -> ChannelSaved:
     fields = _options(visit)
-    fields["mutationId"] = visit.field("mutationId")
     fields["name"] = visit.field("name").strip() or None
     fields["url"] = visit.field("url")
     fields["onlyNew"] = True
@@ -60,7 +52,6 @@ def _edit(visit: Visit) -> ChannelSaved:
         for name, value in _options(visit).items()
         if visit.field(name) != visit.field(f"{name}Before")
     }
-    fields["mutationId"] = visit.field("mutationId")
     fields["name"] = visit.query["name"]
     if visit.field("url").strip():
         fields["url"] = visit.field("url")
@@ -78,23 +69,15 @@ def _options(visit: Visit) -> dict[str, object]:
     }
 
 
-def _page(
-    visit: Visit, *, error: Ql3Error | None = None, saved: ChannelSaved | None = None
-) -> Response:
-    """Draw the list or one channel, under an error or a secret that was just made."""
-    context: dict[str, object] = {"saved": saved, "was_refused": error is not None}
+def _page(visit: Visit, saved: ChannelSaved | None = None) -> Response:
+    """Draw the list or one channel, under a secret that was just made."""
     if "name" in visit.query:
         channel = visit.call(channels.show, name=visit.query["name"])
-        template = "channel.html"
-        context |= {"channel": channel, "values": _stored_values(channel)}
-    else:
-        template = "channels.html"
-        listed = visit.call(channels.list_channels)
-        context |= {"channels": listed, "values": {"language": visit.say.code}}
-    if error is None:
-        return visit.page(template, **context)
-    context |= {"values": _typed_values(visit), "flash": visit.error_flash(error)}
-    return visit.page(template, http_status(error), **context)
+        values = _stored_values(channel)
+        return visit.page("channel.html", channel=channel, values=values, saved=saved)
+    listed = visit.call(channels.list_channels)
+    values = {"language": visit.say.code}
+    return visit.page("channels.html", channels=listed, values=values, saved=saved)
 
 
 def _stored_values(channel: ChannelView) -> dict[str, str]:
@@ -105,9 +88,3 @@ def _stored_values(channel: ChannelView) -> dict[str, str]:
         "language": channel.language,
     }
     return values | {f"{name}Before": text for name, text in values.items()}
-
-
-def _typed_values(visit: Visit) -> dict[str, str]:
-    """Return what a refused form keeps. That is never the URL, even if it is in the wrong field."""
-    typed = {name: visit.field(name) for name in _KEPT_FIELDS}
-    return {name: text for name, text in typed.items() if name != "name" or "://" not in text}

@@ -6,7 +6,7 @@ import msgspec
 from starlette.responses import Response
 
 from ql3.model import zones
-from ql3.model.errors import Conflict, Forbidden, Invalid, error_context
+from ql3.model.errors import Forbidden, Invalid, Ql3Error, error_context
 from ql3.model.schedules.kinds.at import spelled_out
 from ql3.model.schedules.timing import TIMING_OPTIONS
 from ql3.model.tasks.folders import names_script
@@ -29,20 +29,19 @@ def new_form(visit: Visit) -> Response:
     return _form(visit, view=None, values=task_form.BLANK | defaults | from_link, start={})
 
 
-@route("/tasks/new", "POST")
+def _refill(visit: Visit, error: Ql3Error) -> Response:
+    """Show the form as it was sent, under its refusal."""
+    view = _stored_task(visit) if "id" in visit.query else None
+    start = _start_values(visit) if view else {}
+    return _form(visit, view=view, values=_posted_values(visit), start=start, error=error)
+
+
+@route("/tasks/new", "POST", refill=_refill)
 def create(visit: Visit) -> Response:
-    """Add a Task, or show the form again with the refusal."""
+    """Add a Task."""
     task_id = visit.field("taskId").strip()
-    values = _posted_values(visit)
-    try:
-        request = {
-            "taskId": task_id,
-            "mutationId": visit.field("mutationId"),
-            "options": task_form.options(_with_full_times(visit, _with_default_cwd(values)), {}),
-        }
-        result = visit.submit(tasks.add, request)
-    except (Invalid, Conflict, Forbidden) as error:
-        return _form(visit, view=None, values=values, start={}, error=error)
+    values = _with_full_times(visit, _with_default_cwd(_posted_values(visit)))
+    result = visit.submit(tasks.add, {"taskId": task_id, "options": task_form.options(values, {})})
     return done(visit, visit.url("/task", id=task_id), result)
 
 
@@ -54,7 +53,7 @@ def edit_form(visit: Visit) -> Response:
     return _form(visit, view=view, values=values, start=values)
 
 
-@route("/task/edit", "POST")
+@route("/task/edit", "POST", refill=_refill)
 def edit(visit: Visit) -> Response:
     """Save the changed fields, unless someone else has changed the Task since the form began."""
     view = _stored_task(visit)
@@ -66,19 +65,15 @@ def edit(visit: Visit) -> Response:
     if their_changes:
         merged = stored | our_changes
         return _form(visit, view=view, values=merged, start=stored, their_changes=their_changes)
-    try:
-        request = {
-            "taskId": view.task_id,
-            "options": task_form.options(_with_full_times(visit, our_changes), start),
-            "repin": bool(visit.field("repin")),
-            "expectedRevision": view.revision,
-            "expectedTriggers": {trigger.trigger_id: trigger.revision for trigger in view.triggers},
-            "defaultTimezone": values["timezone"],
-        }
-        result = visit.submit(tasks.edit, request)
-    except (Invalid, Conflict, Forbidden) as error:
-        return _form(visit, view=view, values=values, start=start, error=error)
-    return done(visit, visit.url("/task", id=view.task_id), result)
+    request = {
+        "taskId": view.task_id,
+        "options": task_form.options(_with_full_times(visit, our_changes), start),
+        "repin": bool(visit.field("repin")),
+        "expectedRevision": view.revision,
+        "expectedTriggers": {trigger.trigger_id: trigger.revision for trigger in view.triggers},
+        "defaultTimezone": values["timezone"],
+    }
+    return done(visit, visit.url("/task", id=view.task_id), visit.submit(tasks.edit, request))
 
 
 @route("/schedule")
@@ -143,7 +138,7 @@ def _form(
     values: Values,
     start: Values,
     their_changes: Values | None = None,
-    error: Invalid | Conflict | Forbidden | None = None,
+    error: Ql3Error | None = None,
 ) -> Response:
     """Draw the editor for a stored Task, or for a new one if `view` is None."""
     if not visit.can("task.edit"):

@@ -62,8 +62,7 @@ def tokens_page(visit: Visit, issued: credentials.Issued | None = None) -> Respo
 def add_token(visit: Visit) -> Response:
     """Issue a token, and show it this once."""
     fields: dict[str, object] = {
-        name: visit.field(name).strip() or None
-        for name in ("role", "taskId", "lifetimeMs", "mutationId")
+        name: visit.field(name).strip() or None for name in ("role", "taskId", "lifetimeMs")
     }
     fields["name"] = visit.field("name").strip()
     fields["manage"] = bool(visit.field("manage"))
@@ -85,7 +84,6 @@ def add_app(visit: Visit) -> Response:
     """Add an app, and show its secret this once."""
     fields = {
         "name": visit.field("name").strip(),
-        "mutationId": visit.field("mutationId").strip(),
         "scopes": visit.form.getlist("scopes"),
         "variables": visit.words("variables"),
     }

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from ql3.model.errors import Invalid, Unauthenticated
+from ql3.model.errors import Ql3Error, Unauthenticated
 from ql3.operations.access import accounts, credentials, sign_in
 from ql3.web.backend import address, http_status
 from ql3.web.pages.actions import done
@@ -22,27 +22,31 @@ def login_form(visit: Visit) -> Response:
 
     Fetching a link does not use it up, since chat programs fetch links to preview them.
     """
-    return visit.page("login.html", link=visit.query.get("link"), user="")
+    return visit.page("login.html", link=visit.query.get("link"))
 
 
-@route("/login", "POST", public=True)
+def _password_form(visit: Visit, error: Ql3Error) -> Response:
+    return visit.page("login.html", http_status(error), link=None, flash=visit.error_flash(error))
+
+
+@route("/login", "POST", public=True, refill=_password_form)
 def login(visit: Visit) -> Response:
     """Sign in by link or by password."""
     origin = address(visit.request)
     device = _device_name(visit.request.headers.get("user-agent", ""))
     user_id = "".join(filter(str.isprintable, visit.field("user").strip()[:_MAX_USER_ID]))
     link = visit.field("link")
+    if not link:
+        password = visit.field("password")
+        code = visit.field("code")
+        token = sign_in.by_password(visit.service, user_id, password, code, origin, device)
+        return visit.sign_in(token, visit.back())
     try:
-        if link:
-            token = sign_in.by_link(visit.service, link, origin, device)
-        else:
-            password = visit.field("password")
-            code = visit.field("code")
-            token = sign_in.by_password(visit.service, user_id, password, code, origin, device)
+        token = sign_in.by_link(visit.service, link, origin, device)
     except Unauthenticated as error:
-        flash = visit.error_flash(error)
-        return visit.page("login.html", http_status(error), link=None, user=user_id, flash=flash)
-    return visit.sign_in(token, visit.url("/") if link else visit.back())
+        # The link is of no more use, so offer the password instead.
+        return _password_form(visit, error)
+    return visit.sign_in(token, visit.url("/"))
 
 
 def _device_name(user_agent: str) -> str:
@@ -67,17 +71,17 @@ def account(visit: Visit) -> Response:
     return _account_page(visit)
 
 
-@route("/account/totp", "POST")
+def _with_same_secret(visit: Visit, error: Ql3Error) -> Response:
+    """Offer the same secret again, since the authenticator may hold it by now."""
+    secret = visit.field("secret")[:_TOTP_SECRET_LENGTH]
+    return _account_page(visit, http_status(error), secret=secret, flash=visit.error_flash(error))
+
+
+@route("/account/totp", "POST", refill=_with_same_secret)
 def set_totp(visit: Visit) -> Response:
     """Turn on the second factor, if the code fits the secret."""
-    secret = visit.field("secret")
-    try:
-        result = visit.submit(accounts.set_totp, {"secret": secret, "code": visit.field("code")})
-    except Invalid as error:
-        # Offer the same secret again, since the authenticator may hold it by now.
-        flash = visit.error_flash(error)
-        return _account_page(visit, 400, secret=secret[:_TOTP_SECRET_LENGTH], flash=flash)
-    return done(visit, visit.url("/account"), result)
+    fields = {"secret": visit.field("secret"), "code": visit.field("code")}
+    return done(visit, visit.url("/account"), visit.submit(accounts.set_totp, fields))
 
 
 def _account_page(

@@ -1,14 +1,10 @@
 """The form that starts a Task for a due time, or with values for its parameters."""
 
-from http import HTTPStatus
-
 from starlette.responses import Response
 
-from ql3.model.errors import Conflict, Invalid
 from ql3.operations.runs import runs
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskView
-from ql3.web.backend import http_status
 from ql3.web.pages.actions import to_run
 from ql3.web.visit import Visit, route
 
@@ -19,26 +15,24 @@ _PREFIX = "param."
 @route("/task/run")
 def start_form(visit: Visit) -> Response:
     """Show the form, with the defaults and any due time that a link gives."""
-    return _form(visit, _task(visit), {"for": visit.query.get("for", "")})
+    task = _task(visit)
+    values = {"for": visit.query.get("for", "")} | _default_texts(task)
+    return visit.page("start.html", task=task, values=values, prefix=_PREFIX)
 
 
 @route("/task/run", "POST")
 def start(visit: Visit) -> Response:
-    """Start the Task and go to its Run, or show the form again with the refusal."""
+    """Start the Task and go to its Run."""
     task = _task(visit)
     posted = {name: visit.field(name) for name in visit.form}
     request: dict[str, object] = {
         "taskId": task.task_id,
-        "mutationId": visit.field("mutationId"),
         "parameters": _changed_values(posted, _default_texts(task)),
     }
     if for_time := visit.field("for").strip():
         request["for"] = for_time
         request["timezone"] = visit.say.zone_name
-    try:
-        return to_run(visit, visit.submit(runs.start, request))
-    except (Invalid, Conflict) as error:
-        return _form(visit, task, posted, error)
+    return to_run(visit, visit.submit(runs.start, request))
 
 
 def _task(visit: Visit) -> TaskView:
@@ -62,12 +56,3 @@ def _changed_values(posted: dict[str, str], defaults: dict[str, str]) -> dict[st
         for field, text in posted.items()
         if field.startswith(_PREFIX) and text != defaults.get(field)
     }
-
-
-def _form(
-    visit: Visit, task: TaskView, texts: dict[str, str], error: Invalid | Conflict | None = None
-) -> Response:
-    values = {"for": ""} | _default_texts(task) | texts
-    status = http_status(error) if error else HTTPStatus.OK
-    refusal = {"flash": visit.error_flash(error)} if error else {}
-    return visit.page("start.html", status, task=task, values=values, prefix=_PREFIX, **refusal)

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 from starlette.responses import Response
 
-from ql3.model.errors import Conflict, Forbidden, Invalid
+from ql3.model.errors import Forbidden, Ql3Error
 from ql3.model.schedules.cron_syntax import expand_macro
 from ql3.model.schedules.timing import Timing
 from ql3.scripts.subscriptions import operations
@@ -34,7 +34,14 @@ def form(visit: Visit) -> Response:
     return _form_page(visit, view, _stored_values(view))
 
 
-@route("/scripts/subscription", "POST")
+def _refill(visit: Visit, error: Ql3Error) -> Response:
+    """Show the form as it was sent, under its refusal."""
+    view = _existing(visit)
+    posted: FormValues = {name: visit.field(name) for name in _stored_values(view)}
+    return _form_page(visit, view, posted, http_status(error), flash=visit.error_flash(error))
+
+
+@route("/scripts/subscription", "POST", refill=_refill)
 def submit(visit: Visit) -> Response:
     """Fill the form from a pasted line, or save it."""
     view = _existing(visit)
@@ -42,16 +49,13 @@ def submit(visit: Visit) -> Response:
     posted: FormValues = {name: visit.field(name) for name in stored}
     # Pressing Enter in a form that holds only a pasted line must fill it too.
     only_pasted = visit.field("pasted") and not visit.field("url")
-    try:
-        if visit.field("fill") or only_pasted:
-            filled = posted | asdict(PullCommand.parse(visit.field("pasted")))
-            message = visit.say("Filled in. Check it, then subscribe below.")
-            return _form_page(visit, view, filled, flash=("good", message))
-        if view:
-            return _edit(visit, view, _posted_timing(visit, stored))
-        return _add(visit, _posted_timing(visit, stored))
-    except (Invalid, Conflict) as error:
-        return _form_page(visit, view, posted, http_status(error), flash=visit.error_flash(error))
+    if visit.field("fill") or only_pasted:
+        filled = posted | asdict(PullCommand.parse(visit.field("pasted")))
+        message = visit.say("Filled in. Check it, then subscribe below.")
+        return _form_page(visit, view, filled, flash=("good", message))
+    if view:
+        return _edit(visit, view, _posted_timing(visit, stored))
+    return _add(visit, _posted_timing(visit, stored))
 
 
 def _existing(visit: Visit) -> SubscriptionView | None:

@@ -1,21 +1,18 @@
 """The list of Tasks, and acting on several: the ticked ones, or all that fit the filter."""
 
 from typing import Any
-from uuid import NAMESPACE_URL, uuid5
 
 from starlette.responses import Response
 
 from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, Unsupported
 from ql3.model.fields import PAGE
-from ql3.model.ids import new_id
 from ql3.operations.operation import Operation, Page
 from ql3.operations.runs import starts
 from ql3.operations.tasks import catalog, lookups, selections, switches, triggers
 from ql3.operations.tasks.catalog import TaskView
-from ql3.web.backend import http_status
 from ql3.web.pages import superseded_runs
 from ql3.web.pages.tasks import learn_names
-from ql3.web.visit import MAX_FLASH, Tone, Visit, route
+from ql3.web.visit import Tone, Visit, route
 
 _TASKS_PER_PAGE = 50
 _MOST_NAMED = 200
@@ -97,17 +94,7 @@ def batch(visit: Visit) -> Response:
     fields: dict[str, object] = {"taskIds": task_ids}
     if name == "run.start":
         fields["skipDisabled"] = bool(visit.field("skipDisabled"))
-    # The same press again is a replay. Other ticks or another button of this form are not.
-    press = repr((visit.field("formId") or new_id(), name, fields))
-    fields["mutationId"] = str(uuid5(NAMESPACE_URL, press))
-    try:
-        result = visit.submit(_FOR_SEVERAL[name], fields)
-    except (Conflict, Damaged, Invalid, NotFound, Unsupported) as error:
-        message = visit.say.error(error)
-        if len(message) > MAX_FLASH:  # On the list it would be cut, and leave Tasks unnamed.
-            return visit.page("refusal.html", http_status(error), message=message)
-        raise
-    return _report(visit, result)
+    return _report(visit, visit.submit(_FOR_SEVERAL[name], fields))
 
 
 def _report(visit: Visit, result: starts.StartsResult | switches.SwitchResult) -> Response:

@@ -6,7 +6,6 @@ from ql3.model.errors import Invalid, NotFound
 from ql3.model.fields import PAGE
 from ql3.operations.variables import variables
 from ql3.operations.variables.views import EntryView, VariableView
-from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
@@ -14,7 +13,7 @@ _VARIABLES_PER_PAGE = 100
 
 
 @route("/variables")
-def variable_list(visit: Visit, status: int = 200, **context: object) -> Response:
+def variable_list(visit: Visit) -> Response:
     """List the Variables whose names or notes hold the search text.
 
     Notes are encrypted with their values, so a search has to open the Variables, one page after
@@ -36,9 +35,7 @@ def variable_list(visit: Visit, status: int = 200, **context: object) -> Respons
         after = page.next
     visit.learn_names(task_id for variable in page.items for task_id in variable.tasks)
     sharing = visit.call(variables.sharing)
-    return visit.page(
-        "variables.html", status, page=page, shown=shown, text=text, sharing=sharing, **context
-    )
+    return visit.page("variables.html", page=page, shown=shown, text=text, sharing=sharing)
 
 
 def _matching_entries(variable: VariableView, text: str) -> list[tuple[int, EntryView]]:
@@ -69,16 +66,10 @@ def add(visit: Visit) -> Response:
         "name": name,
         "value": visit.field("value"),
         "note": visit.field("note"),
-        "mutationId": visit.field("mutationId"),
     }
-    try:
-        if _is_new(visit, name):
-            fields |= _chosen_marks(visit, name)
-        result = visit.submit(variables.add_entry, fields)
-    except Invalid as error:
-        # Show the filled form again, since a pasted value may be hard to get twice.
-        return variable_list(visit, http_status(error), flash=visit.error_flash(error))
-    return done(visit, visit.back(), result)
+    if _is_new(visit, name):
+        fields |= _chosen_marks(visit, name)
+    return done(visit, visit.back(), visit.submit(variables.add_entry, fields))
 
 
 def _is_new(visit: Visit, name: str) -> bool:

@@ -1,5 +1,7 @@
 // A Run's live log. Output only ever becomes text nodes; its colour codes become class names.
 
+import { enhance, pause } from "./page.js";
+
 const TAIL_BYTES = 256 * 1024;
 const MAX_CHARACTERS = 16 * TAIL_BYTES;
 const MAX_SPANS = 20000;
@@ -137,7 +139,7 @@ class LogView {
 }
 
 // Keeps `element` showing the log of the Run's latest Attempt, until the Run has ended.
-export async function followLog(element, pause) {
+async function followLog(element) {
   const view = new LogView(element);
   while (true) {
     // Read before asking: if the Run had ended by now, a complete log is the last one.
@@ -155,3 +157,5 @@ export async function followLog(element, pause) {
   if (!view.attempt) element.dataset.empty = element.dataset.unstarted;
   element.classList.add("ended");
 }
+
+enhance("#log", followLog);

@@ -1,0 +1,139 @@
+// Sends every POST form in the background, one at a time. The page stays until the answer comes.
+
+import { clearNotes, part, showProgress, showRefusal } from "./form-notes.js";
+import { post } from "./form-requests.js";
+import { parsePage, pause, replace, showPage } from "./page.js";
+import { markSaved, unsavedForms } from "./unsaved.js";
+
+const DOUBLE_TAP_MS = 350;
+const DOWNLOAD_START_MS = 60_000;
+
+const root = document.documentElement;
+const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+// The server does the same form with the same id once. A redraw changes the id in the HTML, so this
+// one is sent in its place, and changes only when something was done.
+let mutationId = newId();
+let hasSeenFirstClick = false;
+
+export const isSending = () => "sending" in root.dataset;
+
+function setSending(sending) {
+  root.toggleAttribute("data-sending", sending);
+  document.querySelector("main").ariaBusy = sending;
+}
+
+// The second click of a double click may land on the page that answered the first.
+function ignoreSecondClick(event) {
+  hasSeenFirstClick ||= event.detail === 1;
+  const isOnSubmitButton = event.target.closest("button, input")?.type === "submit";
+  if (event.detail > 1 && (isOnSubmitButton || !hasSeenFirstClick)) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+// Returns a form's attribute, or the one with which the pressed button overrides it.
+function attribute(name, form, submitter) {
+  return submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name);
+}
+
+function isConfirmed(form, submitter) {
+  const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (question && !confirm(question)) return false;
+  const losesTyping = !form.dataset.into && unsavedForms().some((other) => other !== form);
+  return !losesTyping || confirm(part("discard").textContent);
+}
+
+function onSubmit(event) {
+  const { target: form, submitter } = event;
+  if (event.defaultPrevented || attribute("method", form, submitter) !== "post") return;
+  event.preventDefault();
+  if (!isSending() && isConfirmed(form, submitter)) send(form, submitter);
+}
+
+// `answers` holds the fields that the buttons of the server's questions have added.
+async function send(form, submitter, answers = {}) {
+  const fields = new FormData(form, submitter?.form ? submitter : null);
+  for (const [name, value] of Object.entries({ ...answers, mutationId })) fields.set(name, value);
+  const isUpload = attribute("enctype", form, submitter) === "multipart/form-data";
+  const hasFile = [...fields.values()].some((value) => value instanceof File && value.name);
+  const url = attribute("action", form, submitter) ?? location.href;
+
+  setSending(true);
+  clearNotes();
+  const [answer] = await Promise.all([
+    post(url, isUpload ? fields : new URLSearchParams(fields), hasFile && showProgress(form, submitter)),
+    // Not every phone counts taps, so the page stays until a second one would be over.
+    matchMedia("(pointer: coarse)").matches && pause(DOUBLE_TAP_MS),
+  ]);
+  clearNotes();
+  if (answer.redirect) return leaveFor(answer.redirect);
+  try {
+    await show(answer, form, submitter, answers);
+  } finally {
+    setSending(false);
+  }
+}
+
+async function show({ file, page, isRefused, refusal, failure }, form, submitter, answers) {
+  if (refusal || failure) {
+    const note = refusal ?? part(failure);
+    const offer = note.querySelector("[data-fields]");
+    offer?.addEventListener("click", () => {
+      send(form, submitter, { ...answers, ...JSON.parse(offer.dataset.fields) });
+    });
+    return showRefusal(note, form, submitter);
+  }
+  mutationId = newId();
+  hasSeenFirstClick = false;
+  if (!isRefused) markSaved(form);
+  if (file) await download(file, form, submitter);
+  else if (page.getElementById(form.dataset.into)) showRegion(page, form.dataset.into);
+  else await showWhole(page, form);
+}
+
+// The page stays locked, since it can be clicked until the next one has come.
+function leaveFor(address) {
+  for (const form of unsavedForms()) markSaved(form);
+  const url = new URL(address, location.href);
+  const isThisPage = url.pathname === location.pathname && url.search === location.search;
+  if (isThisPage && url.hash) {
+    // Going to a fragment of this page would load nothing.
+    history.replaceState(null, "", url);
+    location.reload();
+  } else {
+    location.assign(url);
+  }
+}
+
+function showRegion(page, id) {
+  replace(document.getElementById(id), page.getElementById(id));
+  document.getElementById(id).scrollIntoView();
+}
+
+async function showWhole(page, form) {
+  await showPage(page);
+  const { hash } = new URL(form.getAttribute("action") ?? "", location.href);
+  const place = document.getElementById(hash.slice(1));
+  if (place) place.scrollIntoView();
+  else scrollTo(0, 0);
+  // A screen reader starts again from here, as it would on a page that was loaded.
+  const start = document.querySelector("[autofocus]") ?? document.querySelector("main");
+  start.focus({ preventScroll: true });
+}
+
+// Saves a file, and shows the message that the server has left with it.
+async function download(file, form, submitter) {
+  const href = URL.createObjectURL(file);
+  Object.assign(document.createElement("a"), { href, download: file.name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_START_MS);
+  const page = parsePage(await (await fetch(location.href)).text());
+  const message = page.getElementById("flash");
+  if (message) showRefusal(message, form, submitter);
+}
+
+addEventListener("click", ignoreSecondClick, { capture: true });
+addEventListener("submit", onSubmit);
+// The Back button may bring a page back as it was left.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
