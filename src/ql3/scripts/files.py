@@ -20,8 +20,7 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.operations.tasks.script_access import check_change, check_reading
-from ql3.operations.tasks.script_access import root_of as root_of
+from ql3.operations.tasks.script_access import check_change, check_reading, root_of
 
 _INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
 _TASK_ENDINGS = (".py", ".js", ".mjs", ".ts")

@@ -9,6 +9,7 @@ from support.qinglong import SYSTEM, adopt, build, write
 
 from ql3.deployment.script_files import UNCHANGED
 from ql3.model.adoption import Source
+from ql3.model.tasks.members import Member
 from ql3.model.tasks.stored_options import options_of
 from ql3.model.units import DAY
 from ql3.operations.tasks import adoptions, tasks
@@ -16,7 +17,7 @@ from ql3.operations.variables import variables
 from ql3.qinglong.v2.adoption import installation, tables
 from ql3.runner.local import working_copies
 from ql3.scripts import files
-from ql3.store import definitions
+from ql3.store import definitions, members
 
 pytestmark = pytest.mark.filterwarnings("ignore:'imghdr' is deprecated")  # Apprise imports it.
 
@@ -321,3 +322,28 @@ def test_the_panels_own_files_stay_behind_and_rows_that_name_them_say_so(world, 
         "env:CK": "exact",
     }
     assert "private-name" not in repr(report)
+
+
+@one_database
+def test_a_script_that_a_pull_has_given_a_task_gets_no_second_unasked(world, backup):
+    pull = {"id": 1, "command": "ql repo https://example.org/demo/jobs.git"}
+    move(world, backup([pull], {}))
+    world.add("pulled")
+    member = Member(
+        project_id="default", task_id="pulled", folder="demo_jobs", script="demo_jobs/s.js"
+    )
+    members.save(world.db, [member])
+    later = backup([pull, {"id": 2, "command": "task demo_jobs/s.js"}], {})
+    assert move(world, later) == {"2": "left_out"}
+
+
+@one_database
+def test_an_operator_learns_nothing_of_a_variable_and_changes_none(world, backup):
+    first = backup()
+    move(world, first)
+    token = world.sign_in("guesser", "operator")
+    same = adopt(world, first, token=token)
+    renewed = adopt(world, backup(cookies={1: "ann2"}), token=token)
+    assert same.lines == renewed.lines
+    assert renewed.lines[-1].verdict == "incomplete"
+    assert cookies(world) == ["ann1", "bob1"]

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 from support.browser import button, field, fill, row
+from support.qinglong import build, export
 
 CRONTAB = b"""MAILTO=me@example.org
 API_TOKEN=hunter2
@@ -54,3 +55,27 @@ def test_the_dialect_settles_a_row_that_crons_read_differently(panel, page, site
     expect(page.locator("#report [role=status]")).to_contain_text("Adopted, with")
     (task,) = site.json("task", "list")
     assert "0 7 1 * *" in site.ql3("task", "show", task["taskId"]).stdout
+
+
+def test_a_later_backup_is_merged_and_its_conflict_is_settled(panel, page, site):
+    def check(name, crons, text):
+        data = build(site.folder / name / "data", crons, {"scripts/a.sh": text})
+        field(page, "file").set_input_files(export(data, "scripts"))
+        button(page, "Check").click()
+
+    status = page.locator("#report [role=status]")
+    script = site.root / "scripts/a.sh"
+    page.goto("settings/import")
+    check("first", [{}, {}], "first")
+    button(page, "Adopt, switched off").click()
+    expect(status).to_contain_text("Adopted, with")
+    script.write_text("mine")
+
+    check("final", [{"name": "renamed"}], "final")
+    expect(row(page, "a.sh")).to_contain_text("changed both here and in the source")
+    expect(row(page, "legacy-cron:2")).to_contain_text("no longer in the source")
+    row(page, "a.sh").get_by_label("Accept").check()
+    button(page, "Adopt the changes").click()
+    expect(status).to_contain_text("The changes are taken over.")
+    assert script.read_text() == "final"
+    assert site.json("task", "list")[0]["name"] == "renamed"

@@ -9,7 +9,8 @@ from support.qinglong import build, export
 TOOL = """
 import os
 print(os.environ["FROM_CONFIG"], os.environ["CK"][::-1])
-print(open(os.environ["TOOL_CONFIG"] + "tool.yaml").read(), sorted(os.listdir(os.environ["TOOL_CONFIG"])))
+folder = os.environ["TOOL_CONFIG"]
+print(open(folder + "tool.yaml").read(), sorted(os.listdir(folder)))
 """
 
 

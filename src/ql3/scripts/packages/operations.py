@@ -20,9 +20,8 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
-from ql3.operations.tasks import changes, tasks
+from ql3.operations.tasks import changes, script_access, tasks
 from ql3.operations.variables import variables
-from ql3.scripts import files
 from ql3.scripts.packages import package_list, records
 from ql3.store import purposes
 from ql3.store import runs as stored_runs
@@ -228,7 +227,7 @@ def _packages_of(call: Call, manager: Manager) -> list[Package]:
     latest_runs = stored_runs.latest(call.db, [key], 1)[key]
     run = latest_runs[0] if latest_runs else None
     listed = _listed(call, manager) or {}
-    root = files.root_of(call)
+    root = script_access.root_of(call)
     record = records.read(root, manager)
     folder = records.folder_of(root, manager)
     whole = records.whole_requirements(folder, record)
