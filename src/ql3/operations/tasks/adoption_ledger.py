@@ -20,7 +20,7 @@ class SourceBase(Record, kw_only=True):
 
     lineage: Lineage
     channel: str
-    """The digest of its channel's URL."""
+    """The digest of its channel's URL, or empty while the channel is as release 0.1.0 left it."""
 
 
 class Ledger:

@@ -15,7 +15,13 @@ from ql3.operations.access import apps
 from ql3.operations.health import channels
 from ql3.operations.operation import Call, WriteStatus
 from ql3.operations.runs import runs
-from ql3.operations.tasks import adopted_mail, adopted_nodes, changes, earlier_adoptions
+from ql3.operations.tasks import (
+    adopted_channel,
+    adopted_mail,
+    adopted_nodes,
+    changes,
+    earlier_adoptions,
+)
 from ql3.operations.tasks.adopted_files import AdoptedFiles
 from ql3.operations.tasks.adopted_tasks import AdoptedTasks
 from ql3.operations.tasks.adopted_variables import AdoptedVariables
@@ -78,6 +84,8 @@ class Adoption:
         changes.commit(call, self._tasks.plan)
         if self._new_channel_url:
             self._add_channel(call, self._new_channel_url)
+        if self._report.mends_notification and self._source.channel_url:
+            adopted_channel.mend(call, self._source.channel_url)
         self._variables.write(call)
         for row in self._new_apps:
             apps.register(call, row.app, [])
@@ -100,6 +108,7 @@ class Adoption:
             self._variables.has_changes,
             self._new_apps,
             self._new_channel_url,
+            self._report.mends_notification and self._terms.publish,
             self._has_replaced_files,
             self._report.first_time and self._ledger.has_changes,
         )
@@ -192,8 +201,13 @@ class Adoption:
         last = ledger.base(ledger.source_item, SourceBase)
         channel = three_way.digest(source.channel_url)
         has_new_channel = report.first_time
-        if last and not self._variables.may_compare:
-            channel = last.channel
+        if not report.first_time and not self._variables.may_compare:
+            channel = last.channel if last else ""
+        elif not report.first_time and not (last and last.channel):
+            if source.channel_url and not self._doubt:
+                finding = adopted_channel.examine(self._call, source.channel_url)
+                report.mends_notification = finding.can_mend
+                report.notes += finding.notes
         elif last and source.channel_url and channel != last.channel and not self._doubt:
             has_new_channel = True
             note = Message(

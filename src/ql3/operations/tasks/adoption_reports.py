@@ -64,11 +64,14 @@ class Report(WriteResult, kw_only=True):
     file_steps: list[FileStep] = []
     needs_node: bool = False
     """Whether publishing would be refused for lack of a choice of node."""
+    mends_notification: bool = False
+    """Whether publishing replaces the URL that release 0.1.0 gave the panel's channel."""
 
     @property
     def offers_changes(self) -> bool:
         """Whether a request that publishes would change anything, if this one did not."""
-        return bool(self.file_steps) or any(map(self.counts.get, ("new", "changed", "removed")))
+        has_rows = any(map(self.counts.get, ("new", "changed", "removed")))
+        return has_rows or bool(self.file_steps) or self.mends_notification
 
     def for_replay(self) -> Self:
         """Return the part of this report that is stored, which is bounded."""
