@@ -106,8 +106,8 @@ def _check_blanks(columns: list[str]) -> None:
     """Refuse a blank at which cron does not split, as a line copied from a web page may have."""
     if blank := re.search(r"\s", "".join(columns)):
         raise Invalid(
-            "it has the special blank {code} in front of the command; type an ordinary space",
-            code=f"U+{ord(blank[0]):04X}",
+            "it has the special blank {character} in front of the command; type an ordinary space",
+            character=f"U+{ord(blank[0]):04X}",
         )
 
 

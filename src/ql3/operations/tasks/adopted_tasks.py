@@ -292,7 +292,10 @@ def _advice_on_change(call: Call, row: TaskRow, record: AdoptionRecord) -> list[
     if not record.digest:
         return []
     return [
-        Message("it has changed in the source since it was adopted; that change is not taken over")
+        Message(
+            "it has changed in the source since it was adopted, or is now read differently; "
+            "its Task stays as it is, so edit that to match"
+        )
     ]
 
 
