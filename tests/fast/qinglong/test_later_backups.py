@@ -155,7 +155,10 @@ def test_a_conflict_keeps_this_side_until_it_is_accepted(world, backup):
     assert options(world, 1).command == "task a.sh there"
     assert script(world, "a.sh").read_text() == "a2"
     assert cookies(world) == ["ann2", "bob2"]
-    assert move(world, later) == {}
+
+    script(world, "a.sh").write_text("edited again")
+    assert move(world, later, accept=rows) == {}
+    assert script(world, "a.sh").read_text() == "edited again"
 
 
 @one_database

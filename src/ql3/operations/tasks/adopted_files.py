@@ -125,12 +125,14 @@ class AdoptedFiles:
         outcome = three_way.outcome(base, here, there, cautious=self._terms.cautious)
         if outcome == "take" and path in self._edited_by_jobs:
             outcome = "conflict"
+        if outcome == "keep" and here == _ABSENT and self._terms.overrules(row):
+            outcome = "take"
 
         if outcome == "conflict":
             row.judge("decision", self._conflict(base, here))
             if not (self._terms.overrules(row) or row.row.startswith(self._patterns)):
                 return "conflict"
-        elif outcome == "same" or (outcome == "keep" and not self._terms.overrules(row)):
+        elif outcome != "take":
             if outcome == "keep":
                 row.reasons.append(_kept(here))
             self._record(path, there)
