@@ -12,6 +12,8 @@ from ql3.operations.compared_requests import compared_form
 from ql3.operations.operation import Call, Operation, WriteRequest, WriteResult
 from ql3.store.audit import Event
 
+ID_IN_USE = Message("this mutationId belongs to another request; use a new one for a new change")
+
 
 def identity(
     call: Call, operation: Operation[Any, Any], request: WriteRequest, secret: bytes
@@ -34,7 +36,7 @@ def identity(
 def answer(call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:
     """Return the stored result of the event that has this call's id, if it is the same request."""
     # QingLong 3 tells an id that another actor, fence or event has used from changed content.
-    message = Message("this mutationId belongs to another request; use a new one for a new change")
+    message = ID_IN_USE
     if not _is_same_event(earlier, call.event):
         raise MutationConflict(message)
     if earlier.identity != call.event.identity or earlier.result is None:

@@ -24,6 +24,8 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 _THREADS = 4
 _STALLED_AFTER_SECONDS = 300
 _MAX_ADDRESS = 64
+MAX_FORM_FILES = 64
+MAX_FORM_FIELDS = 512
 
 
 class Backend:
@@ -106,4 +108,6 @@ async def read_form(request: Request, limit: int) -> FormData:
         return {"type": "http.request", "body": body}
 
     bounded = Request(request.scope, replay)
-    return await bounded.form(max_files=64, max_fields=512, max_part_size=limit)
+    return await bounded.form(
+        max_files=MAX_FORM_FILES, max_fields=MAX_FORM_FIELDS, max_part_size=limit
+    )

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -15,7 +16,7 @@ from ql3.model.errors import Forbidden, Ql3Error, TooLarge, Unauthenticated
 from ql3.model.units import format_size
 from ql3.operations.service import Service
 from ql3.web import repeats
-from ql3.web.backend import backend, http_status, read_form
+from ql3.web.backend import MAX_FORM_FIELDS, MAX_FORM_FILES, backend, http_status, read_form
 from ql3.web.repeats import Answer, RecentAnswers
 from ql3.web.visit import (
     MAX_FLASH,
@@ -67,6 +68,8 @@ class _Endpoint:
             form = await read_form(request, limit)
         except TooLarge:
             return await run(lambda service: _too_large(Visit(request, service), limit))
+        except HTTPException:
+            return await run(lambda service: _unreadable(Visit(request, service)))
         try:
             answer = await self._answer_form(request, form)
             return answer.response
@@ -152,6 +155,15 @@ def _too_large(visit: Visit, limit: int) -> Response:
         size=format_size(limit),
     )
     return visit.refuse(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+
+def _unreadable(visit: Visit) -> Response:
+    message = visit.say(
+        "This could not be read. A form takes at most {files} files and {fields} fields at a time.",
+        files=MAX_FORM_FILES,
+        fields=MAX_FORM_FIELDS,
+    )
+    return visit.refuse(message, HTTPStatus.BAD_REQUEST)
 
 
 def _has_csrf_token(visit: Visit) -> bool:

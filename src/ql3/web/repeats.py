@@ -2,7 +2,7 @@
 
 The repeat gets the first answer, a secret in it included, and its view does not run. Answers are
 kept in memory only. If this process no longer has one, the view runs again, and its writes are
-replays, since `Visit` derives their mutation ids from the same fingerprint.
+replays, since `form_writes` derives their mutation ids from the same fingerprint.
 """
 
 import asyncio
@@ -52,12 +52,15 @@ class RecentAnswers:
 
     async def answer_once(self, key: str, work: Callable[[], Awaitable[Answer]]) -> Answer:
         """Return the answer that is known under `key`, or else the one that `work` gives."""
-        if key not in self._answers:
-            if len(self._answers) >= _MOST_KEPT:
-                del self._answers[next(iter(self._answers))]
-            self._answers[key] = asyncio.ensure_future(work())
-            self._answers[key].add_done_callback(lambda done: self._forget_in_time(key, done))
-        return await asyncio.shield(self._answers[key])
+        if key in self._answers:
+            earlier = await asyncio.shield(self._answers[key])
+            if earlier.is_final:
+                return earlier
+        if len(self._answers) >= _MOST_KEPT:
+            del self._answers[next(iter(self._answers))]
+        answer = self._answers[key] = asyncio.ensure_future(work())
+        answer.add_done_callback(lambda done: self._forget_in_time(key, done))
+        return await asyncio.shield(answer)
 
     def _forget_in_time(self, key: str, done: asyncio.Future[Answer]) -> None:
         if done.cancelled() or done.exception() or not done.result().is_final:

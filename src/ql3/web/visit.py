@@ -7,7 +7,6 @@ from hashlib import sha256
 from http import HTTPStatus
 from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode
-from uuid import UUID
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -26,6 +25,7 @@ from ql3.operations.operation import Operation, R, Result, WriteRequest
 from ql3.operations.service import Service
 from ql3.operations.tasks import lookups
 from ql3.registry import OPERATIONS
+from ql3.web.form_writes import FormWrites
 from ql3.words.language import LANGUAGES, Language
 
 LANGUAGE_COOKIE = "ql3_language"
@@ -80,8 +80,6 @@ class Visit:
         self.service = service
         self.form = form or FormData()
         self.is_scripted = is_scripted(request)
-        self._fingerprint = fingerprint
-        self._writes = 0
         self.query = request.query_params
         self.cookies = request.cookies
         self.base: str = request.app.state.base
@@ -90,6 +88,11 @@ class Visit:
         self.visitor = self.cookies.get(_VISITOR_COOKIE) or os.urandom(16).hex()
         self.project_id = self._chosen_project()
         self._account: accounts.Account | None = None
+        self._writes: FormWrites | None = None
+        if fingerprint:
+            self._writes = FormWrites(
+                service, self.token, fingerprint, is_scripted=self.is_scripted
+            )
 
     def _chosen_project(self) -> str:
         project_id = self.cookies.get(PROJECT_COOKIE, "")
@@ -165,12 +168,9 @@ class Visit:
         return self._perform(operation, request)
 
     def _perform(self, operation: Operation[R, Result], request: R) -> Result:
-        """Call an operation. A form that is sent again gives its writes the same mutation ids."""
-        if self._fingerprint and isinstance(request, WriteRequest):
-            self._writes += 1
-            write = f"{self._fingerprint} {operation.name} {self._writes}"
-            digest = sha256(write.encode()).digest()
-            request.mutation_id = str(UUID(bytes=digest[:16], version=4))
+        if self._writes and isinstance(request, WriteRequest):
+            result: Result = self._writes.call(operation, request)
+            return result
         return self.service.call(self.token, operation, request)
 
     def learn_names(self, task_ids: Iterable[str]) -> None:

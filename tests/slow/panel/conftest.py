@@ -6,6 +6,9 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import sync_playwright
 from support.browser import CHROMIUM_ARGUMENTS, Panel
+from support.cluster import Cluster
+
+from ql3.operations.deployment import clusters
 
 
 # Playwright keeps an event loop running in this thread, so it must be gone before other tests
@@ -32,6 +35,27 @@ def unserved(chromium, site):
 @pytest.fixture
 def panel(unserved):
     return unserved.serve()
+
+
+@pytest.fixture
+def cluster(postgres_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    with closing(Cluster(folder, postgres_server.new_database())) as cluster:
+        yield cluster.create()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_panel(request, unserved):
+    """A Panel on each database in turn. Its `site` takes the owner's commands."""
+    if request.param == "sqlite":
+        return unserved.serve()
+    cluster = request.getfixturevalue("cluster")
+    (node,) = cluster.start(["alpha"])
+    recovered = clusters.recover(cluster.deployment)
+    cluster.token = recovered.token
+    cluster.environment |= {"QL3_SERVER": node.url, "QL3_TOKEN": recovered.token}
+    unserved.site = cluster
+    return unserved.connect(recovered.link)
 
 
 @pytest.fixture

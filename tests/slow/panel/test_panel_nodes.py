@@ -1,22 +1,13 @@
 """A cluster's nodes in the browser."""
 
 import signal
-from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 from support.browser import link, press, row
-from support.cluster import NO_PORT, Cluster
+from support.cluster import NO_PORT
 
 from ql3.operations.deployment import clusters
 from ql3.operations.health import nodes
-
-
-@pytest.fixture
-def cluster(postgres_server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    with closing(Cluster(folder, postgres_server.new_database())) as cluster:
-        yield cluster.create()
 
 
 def test_a_node_is_drained_resumed_and_forgotten_and_its_late_report_is_shown(cluster, unserved):

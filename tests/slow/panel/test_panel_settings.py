@@ -84,6 +84,8 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     press(page, "Save")
     expect(field(page, "text")).to_have_value("mine")
     assert script.read_text() == "theirs"
+    press(page, "Replace theirs with mine")
+    assert script.read_text() == "mine"
     script.unlink()
     press(page, "Save")
     expect(message(page)).to_contain_text("moved or deleted")

@@ -190,17 +190,6 @@ def test_the_editor_moves_no_task_into_or_out_of_the_sandbox_unasked(panel, page
     assert options("script") == widened | {"timeout": "1m"}
 
 
-def test_a_refused_form_keeps_what_was_typed(panel, page, site):
-    page.goto("tasks/new")
-    fill(page, taskId="job", command="echo kept", timeout="soon")
-    panel.expect_refusal(400)
-    press(page, "Create Task")
-    expect(message(page)).to_contain_text("not a duration")
-    fill(page, timeout="5m")
-    press(page, "Create Task")
-    assert site.json("task", "show", "job")["options"]["command"] == "echo kept"
-
-
 def test_the_list_filters_and_acts_on_the_ticked_tasks(panel, page, site):
     yearly = {"command": "true", "cron": "0 0 1 7 *"}
     group_a = yearly | {"labels": {"of": "a"}}

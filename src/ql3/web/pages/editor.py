@@ -62,7 +62,8 @@ def edit(visit: Visit) -> Response:
     stored = task_form.values(view, start["timezone"])
     our_changes = _changes(values, since=start)
     their_changes = _changes(stored, since=start)
-    if their_changes:
+    # Changes that equal ours are no conflict. They are ours, if the first answer was lost.
+    if not their_changes.items() <= our_changes.items():
         merged = stored | our_changes
         return _form(visit, view=view, values=merged, start=stored, their_changes=their_changes)
     request = {

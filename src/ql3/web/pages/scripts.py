@@ -11,7 +11,7 @@ from ql3.deployment.folder import CONFIG
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Conflict, NotFound
 from ql3.scripts import files, trials
-from ql3.web.visit import Visit, route
+from ql3.web.visit import Link, Offer, Visit, route
 
 _MAX_EDITABLE_SIZE = 1 << 20
 
@@ -26,19 +26,16 @@ def browse(visit: Visit) -> Response:
     return _page(visit, script=script, text=_editable_text(script.content))
 
 
-def _page(
-    visit: Visit, status: int = 200, *, script: files.Script | None, **context: object
-) -> Response:
+def _page(visit: Visit, *, script: files.Script | None, text: str | None) -> Response:
     folder = posixpath.dirname(script.path) if script else visit.query.get("folder", "")
     folder = folder.strip("/")
     return visit.page(
         "scripts.html",
-        status,
         folder=folder,
         listing=visit.call(files.list_scripts, path=folder, after=visit.after),
         script=script,
         config=None if script or folder else _config_path(visit),
-        **context,
+        text=text,
     )
 
 
@@ -92,11 +89,11 @@ def save(visit: Visit) -> Response:
     try:
         _save_if_edited(visit, path, text, stored.content)
     except Conflict:
-        message = visit.say(
-            "Someone changed this file while you were editing. "
-            "Your text is below; saving again replaces theirs."
+        return visit.refuse(
+            visit.say("Someone changed this file while you were editing. Yours is not saved yet."),
+            offer=Offer(visit.say("Replace theirs with mine"), {"digest": stored.digest}),
+            link=Link(visit.say("See theirs"), visit.url("/scripts", file=path)),
         )
-        return _page(visit, 409, script=stored, text=text, flash=("warn", message))
     if visit.field("try"):
         return _start_trial(visit, path)
     return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))

@@ -45,7 +45,8 @@ def set_role_or_invite(visit: Visit) -> Response:
         )
         # Someone from another Project has a way to sign in, and a disabled user can use none.
         needs_link = not (result.in_other_projects or result.is_disabled)
-        if result.status != "created" or not needs_link or not visit.field("invite"):
+        is_new = result.status in ("created", "existing")  # The second is a form sent again.
+        if not is_new or not needs_link or not visit.field("invite"):
             return done(visit, visit.back(), result)
     link = visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=_INVITATION_LIFETIME_MS)
     return people_page(visit, link)

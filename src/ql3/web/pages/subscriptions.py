@@ -13,7 +13,7 @@ from ql3.scripts.subscriptions.operations import SubscriptionView
 from ql3.web import task_form
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
-from ql3.web.visit import Visit, route
+from ql3.web.visit import Link, Offer, Visit, route
 
 FormValues = dict[str, object]
 
@@ -106,6 +106,16 @@ def _add(visit: Visit, timing: Timing) -> Response:
 
 def _edit(visit: Visit, view: SubscriptionView, timing: Timing) -> Response:
     revision = _text(visit, "revision")
+    if revision not in ("", str(view.task.revision)):
+        return visit.refuse(
+            visit.say(
+                "Someone changed this subscription while you were editing. Yours is not saved yet."
+            ),
+            offer=Offer(
+                visit.say("Replace theirs with mine"), {"revision": str(view.task.revision)}
+            ),
+            link=Link(visit.say("See theirs"), visit.url("/scripts/subscription", id=view.folder)),
+        )
     result = visit.call(
         operations.edit,
         folder=view.folder,

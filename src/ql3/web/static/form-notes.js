@@ -11,7 +11,7 @@ export function clearNotes() {
 
 // A card has room above its button. A form in a row has none, and a redraw may replace it, so its
 // note goes to the top of the window.
-export function showNote(note, form, submitter) {
+function showNote(note, form, submitter) {
   clearNotes();
   note.classList.add("form-note");
   if (form.matches(".card, .stack") && form.isConnected && !form.closest("[data-live]")) {
@@ -23,7 +23,7 @@ export function showNote(note, form, submitter) {
 }
 
 // Replaces the page's last message, which is about something else by now.
-export function showRefusal(note, form, submitter) {
+export function showMessage(note, form, submitter) {
   document.getElementById("flash")?.remove();
   showNote(note, form, submitter);
   note.scrollIntoView({ block: "nearest" });

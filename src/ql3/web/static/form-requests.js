@@ -3,6 +3,7 @@
 import { parsePage } from "./page.js";
 
 const TOO_LARGE = 413;
+const UNANSWERED = { failure: "unanswered", isRefused: true, isInDoubt: true };
 
 // fetch() cannot report an upload's progress. Resolves to null if no answer came.
 function request(url, body, onProgress) {
@@ -30,17 +31,18 @@ async function requestWithFreshToken(url, body, onProgress) {
 }
 
 // Returns one of {redirect}, {file}, {refusal}, {page} and {failure}, which names a form part.
+// `isInDoubt` says that the form may have been done all the same.
 export async function post(url, body, onProgress) {
   const xhr = await requestWithFreshToken(url, body, onProgress);
-  if (!xhr) return { failure: "unanswered" };
+  if (!xhr) return UNANSWERED;
   const redirect = xhr.getResponseHeader("Location");
   if (xhr.status === 204) return { redirect };
   const fileName = xhr.getResponseHeader("Content-Disposition")?.match(/filename="(.+)"/)?.[1];
   if (fileName) return { file: new File([xhr.response], fileName, { type: xhr.response.type }) };
   const page = parsePage(await xhr.response.text());
   const refusal = page.querySelector("body > .refusal");
-  if (refusal) return { refusal };
+  if (refusal) return { refusal, isRefused: true, isInDoubt: xhr.status >= 500 };
   if (page.getElementById("form-parts")) return { page, isRefused: xhr.status >= 400 };
   // A proxy has answered, or the panel has crashed.
-  return { failure: xhr.status === TOO_LARGE ? "too-large" : "unanswered" };
+  return xhr.status === TOO_LARGE ? { failure: "too-large", isRefused: true } : UNANSWERED;
 }

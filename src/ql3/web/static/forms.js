@@ -1,6 +1,6 @@
 // Sends every POST form in the background, one at a time. The page stays until the answer comes.
 
-import { clearNotes, part, showProgress, showRefusal } from "./form-notes.js";
+import { clearNotes, part, showProgress, showMessage } from "./form-notes.js";
 import { post } from "./form-requests.js";
 import { parsePage, pause, replace, showPage } from "./page.js";
 import { markSaved, unsavedForms } from "./unsaved.js";
@@ -12,8 +12,10 @@ const root = document.documentElement;
 const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 // The server does the same form with the same id once. A redraw changes the id in the HTML, so this
-// one is sent in its place, and changes only when something was done.
+// one is sent in its place. It is kept for as long as a send may have been done unseen.
 let mutationId = newId();
+let isInDoubt = false;
+let awaitsAnswer = false;
 let hasSeenFirstClick = false;
 
 export const isSending = () => "sending" in root.dataset;
@@ -49,43 +51,54 @@ function onSubmit(event) {
   const { target: form, submitter } = event;
   if (event.defaultPrevented || attribute("method", form, submitter) !== "post") return;
   event.preventDefault();
-  if (!isSending() && isConfirmed(form, submitter)) send(form, submitter);
+  if (isSending()) return;
+  if (isConfirmed(form, submitter)) send(form, submitter);
+  else if (form.querySelector("[data-submit]")) form.reset();
 }
 
-// `answers` holds the fields that the buttons of the server's questions have added.
-async function send(form, submitter, answers = {}) {
-  const fields = new FormData(form, submitter?.form ? submitter : null);
-  for (const [name, value] of Object.entries({ ...answers, mutationId })) fields.set(name, value);
-  const isUpload = attribute("enctype", form, submitter) === "multipart/form-data";
-  const hasFile = [...fields.values()].some((value) => value instanceof File && value.name);
-  const url = attribute("action", form, submitter) ?? location.href;
-
+// `added` holds the fields of the offers that were accepted.
+async function send(form, submitter, added = {}) {
   setSending(true);
   clearNotes();
+  awaitsAnswer = true;
   const [answer] = await Promise.all([
-    post(url, isUpload ? fields : new URLSearchParams(fields), hasFile && showProgress(form, submitter)),
+    postForm(form, submitter, { ...added, mutationId }),
     // Not every phone counts taps, so the page stays until a second one would be over.
     matchMedia("(pointer: coarse)").matches && pause(DOUBLE_TAP_MS),
   ]);
+  awaitsAnswer = false;
   clearNotes();
+  isInDoubt = answer.isInDoubt || (isInDoubt && answer.isRefused);
+  if (!isInDoubt) mutationId = newId();
   if (answer.redirect) return leaveFor(answer.redirect);
   try {
-    await show(answer, form, submitter, answers);
+    await show(answer, form, submitter, added);
   } finally {
     setSending(false);
   }
 }
 
-async function show({ file, page, isRefused, refusal, failure }, form, submitter, answers) {
+function postForm(form, submitter, added) {
+  const fields = new FormData(form);
+  if (submitter?.name) fields.append(submitter.name, submitter.value);
+  for (const [name, value] of Object.entries(added)) fields.set(name, value);
+  const url = attribute("action", form, submitter) ?? location.href;
+  if (attribute("enctype", form, submitter) !== "multipart/form-data") {
+    return post(url, new URLSearchParams(fields));
+  }
+  const hasFile = [...fields.values()].some((value) => value instanceof File && value.name);
+  return post(url, fields, hasFile ? showProgress(form, submitter) : null);
+}
+
+async function show({ file, page, isRefused, refusal, failure }, form, submitter, added) {
   if (refusal || failure) {
     const note = refusal ?? part(failure);
     const offer = note.querySelector("[data-fields]");
     offer?.addEventListener("click", () => {
-      send(form, submitter, { ...answers, ...JSON.parse(offer.dataset.fields) });
+      send(form, submitter, { ...added, ...JSON.parse(offer.dataset.fields) });
     });
-    return showRefusal(note, form, submitter);
+    return showMessage(note, form, submitter);
   }
-  mutationId = newId();
   hasSeenFirstClick = false;
   if (!isRefused) markSaved(form);
   if (file) await download(file, form, submitter);
@@ -130,10 +143,12 @@ async function download(file, form, submitter) {
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_START_MS);
   const page = parsePage(await (await fetch(location.href)).text());
   const message = page.getElementById("flash");
-  if (message) showRefusal(message, form, submitter);
+  if (message) showMessage(message, form, submitter);
 }
 
 addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("submit", onSubmit);
-// The Back button may bring a page back as it was left.
-addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+// The answer may hold a secret that is shown only once.
+addEventListener("beforeunload", (event) => awaitsAnswer && event.preventDefault());
+// The Back button may bring a page back as it was left: locked, and out of date.
+addEventListener("pageshow", ({ persisted }) => persisted && isSending() && location.reload());
