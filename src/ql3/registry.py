@@ -36,7 +36,7 @@ from ql3.operations.tasks import (
 )
 from ql3.operations.variables import variables
 from ql3.qinglong.v3 import definition_operations
-from ql3.scripts import files, trials
+from ql3.scripts import files, syntax, trials, uploads, uses
 from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
 
@@ -74,6 +74,9 @@ _MODULES = (
     outages,
     variables,
     files,
+    uploads,
+    uses,
+    syntax,
     trials,
     channels,
     accounts,

@@ -38,6 +38,7 @@ _COMMANDS_BY_MODULE = {
     "adoption": ("import",),
     "variables": ("var",),
     "channels": ("notify",),
+    "scripts": ("script",),
     "subscriptions": ("subscription",),
     "packages": ("deps",),
     "apps": ("app",),

@@ -127,6 +127,18 @@ def listing(root: str, path: str, after: str, limit: int) -> list[Item]:
         return [_item(folder, name) for name in names[:limit]]
 
 
+def item(root: str, path: str) -> Item:
+    """Return the file or folder at a path."""
+    with _parent(root, path) as (folder, name):
+        return _item(folder, name)
+
+
+def count_files(root: str, path: str) -> int:
+    """Return how many files lie below a folder, at any depth."""
+    with _folder(root, steps(path), path) as folder:
+        return sum(len(names) for _, _, names, _ in os.fwalk(dir_fd=folder))
+
+
 def _item(folder: int, name: str) -> Item:
     status = os.lstat(name, dir_fd=folder)
     return Item(
@@ -146,7 +158,7 @@ def read(root: str, path: str) -> bytes:
             raise Invalid("{path} is not a file", path=path)
         with open(descriptor, "rb") as file:
             content = file.read(MAX_SIZE + 1)
-    _check_limit(path, content)
+    check_limit(path, content)
     return content
 
 
@@ -198,7 +210,7 @@ def write(
     root: str, path: str, content: bytes, mode: int = 0o755, owner: Owner = UNCHANGED
 ) -> None:
     """Replace a file in one step, so that no job reads half of it. It keeps its mode."""
-    _check_limit(path, content)
+    check_limit(path, content)
     with _parent(root, path, create=True, owner=owner) as (folder, name):
         with suppress(FileNotFoundError):
             mode = os.lstat(name, dir_fd=folder).st_mode & 0o777
@@ -225,13 +237,13 @@ def remove_drafts(root: str, path: str) -> None:
                 remove(root, os.path.relpath(f"{folder}/{name}", root))
 
 
-def rename(root: str, path: str, new_path: str) -> None:
-    """Move a file or folder to a path that is free."""
+def rename(root: str, path: str, new_path: str, owner: Owner = UNCHANGED) -> None:
+    """Move a file or folder to a path that is free. `owner` gets any new folders."""
     if _lies_inside(steps(new_path), folder=steps(path)):
         raise Invalid("{path} cannot move into itself", path=path)
     with _parent(root, path) as (folder, name):
         os.lstat(name, dir_fd=folder)  # A missing source must create no folder at the target.
-        with _parent(root, new_path, create=True) as (new_folder, new_name):
+        with _parent(root, new_path, create=True, owner=owner) as (new_folder, new_name):
             if new_name in os.listdir(new_folder):
                 raise Conflict("{path} exists; choose another name", path=new_path)
             os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
@@ -262,7 +274,8 @@ def remove_all(root: str, path: str) -> None:
             os.unlink(name, dir_fd=folder)
 
 
-def _check_limit(path: str, content: bytes) -> None:
+def check_limit(path: str, content: bytes) -> None:
+    """Refuse content that is too large for a script."""
     if len(content) > MAX_SIZE:
         raise TooLarge(
             "{path} is over {size}; handle it on the machine itself",

@@ -1,14 +1,14 @@
 """Lists, reads and changes the files in a Project's scripts folder."""
 
 import os
-import re
-import shlex
 from hashlib import sha256
+
+from msgspec import UNSET, UnsetType
 
 from ql3.deployment import script_files
 from ql3.deployment.script_files import Item
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Conflict, NotFound
+from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Digest, Record
 from ql3.model.tasks.working_directory import cwd_of
 from ql3.operations.operation import (
@@ -21,15 +21,7 @@ from ql3.operations.operation import (
     operation,
 )
 from ql3.operations.tasks.script_access import check_change, check_reading, root_of
-
-_INTERPRETERS = {".py": "python3 -u", ".js": "node", ".mjs": "node", ".sh": "sh"}
-_TASK_ENDINGS = (".py", ".js", ".mjs", ".ts")
-"""Scripts that run under `task`, for the packages and modules that it provides.
-
-One that asks for an interpreter of its own does not.
-"""
-_USUAL_INTERPRETER = re.compile(r"/usr/bin/(env )?(python3?|node)")
-_MAX_SHEBANG_BYTES = 256
+from ql3.scripts import interpreters
 
 
 class ListScripts(PageRequest, kw_only=True):
@@ -64,6 +56,20 @@ class RenameScript(ScriptWrite, kw_only=True):
     """A request to rename or move a script or a folder."""
 
     new_path: str
+    """With a `/` at its end, the folder to move into."""
+
+
+class DeleteScript(ScriptWrite, kw_only=True):
+    """A request to delete a script or a folder."""
+
+    recursive: bool | UnsetType = UNSET
+    """Lets a folder go with all that it holds."""
+
+
+class Moved(WriteResult, kw_only=True):
+    """Where a script or a folder is now."""
+
+    path: str = ""
 
 
 class Script(Record):
@@ -99,7 +105,7 @@ def read(call: Call, request: ReadScript) -> Script:
         path=path,
         content=content,
         digest=sha256(content).hexdigest(),
-        command=_command(path, content),
+        command=interpreters.command_for(path, content),
         cwd=os.path.join(root, *folders),
         task_cwd=cwd_of("/".join(folders)),
     )
@@ -107,10 +113,15 @@ def read(call: Call, request: ReadScript) -> Script:
 
 @operation("script.save", "task.update", Assurance.DELEGATED)
 def save(call: Call, request: SaveScript) -> WriteResult:
-    """Create a script with any folders above it, or replace one whose content is as expected."""
+    """Create a script with any folders above it, or replace one whose content is as expected.
+
+    A path that ends in `/` creates a folder, and takes no content.
+    """
     call.db.lock("scripts")
     root = root_of(call)
     check_change(call, request.path)
+    if request.path.endswith("/"):
+        return _create_folder(call, request)
     try:
         digest = sha256(script_files.read(root, request.path)).hexdigest()
     except NotFound:
@@ -120,47 +131,66 @@ def save(call: Call, request: SaveScript) -> WriteResult:
             raise Conflict("{path} has changed meanwhile", path=request.path)
         raise Conflict("{path} exists already", path=request.path)
     mode = 0o700 if request.private else 0o755
-    owner = script_files.owner_for(call.deployment.settings.job_user)
-    script_files.write(root, request.path, request.content, mode, owner)
+    script_files.write(root, request.path, request.content, mode, _owner(call))
     return WriteResult(status="updated" if digest else "created")
 
 
+def _create_folder(call: Call, request: SaveScript) -> WriteResult:
+    if request.content:
+        raise Invalid("{path} names a folder; add the file's name to it", path=request.path)
+    if _exists(call, request.path):
+        raise Conflict("{path} exists already", path=request.path.rstrip("/"))
+    script_files.make(root_of(call), request.path, _owner(call))
+    return WriteResult(status="created")
+
+
 @operation("script.rename", "task.update", Assurance.DELEGATED)
-def rename(call: Call, request: RenameScript) -> WriteResult:
-    """Rename or move a script or a folder. Nothing is overwritten."""
+def rename(call: Call, request: RenameScript) -> Moved:
+    """Rename or move a script or a folder. Nothing is overwritten, and no Task is changed."""
     call.db.lock("scripts")
     check_change(call, request.path)
-    check_change(call, request.new_path)
-    script_files.rename(root_of(call), request.path, request.new_path)
-    call.event.target = f"{request.path} to {request.new_path}"
-    return WriteResult()
+    new_names = _destination(call, request)
+    new_path = "/".join(new_names)
+    check_change(call, new_path)
+    if new_names == script_files.steps(request.path):
+        return Moved(status="unchanged", path=new_path)
+    script_files.rename(root_of(call), request.path, new_path, _owner(call))
+    call.event.target = f"{request.path} to {new_path}"
+    return Moved(path=new_path)
+
+
+def _destination(call: Call, request: RenameScript) -> list[str]:
+    """Return the names along the path that a move leads to."""
+    source = script_files.item(root_of(call), request.path)
+    names = script_files.steps(request.new_path)
+    if not request.new_path.endswith("/"):
+        return names
+    # As with `mv`, a folder takes the name if no other has it.
+    if source.folder and names and not _exists(call, request.new_path):
+        return names
+    return [*names, source.name]
 
 
 @operation("script.delete", "task.update", Assurance.DELEGATED)
-def delete(call: Call, request: ScriptWrite) -> WriteResult:
-    """Delete a script, or an empty folder."""
+def delete(call: Call, request: DeleteScript) -> WriteResult:
+    """Delete a script or a folder. One that is not empty needs `recursive`."""
     call.db.lock("scripts")
+    root = root_of(call)
     check_change(call, request.path)
-    script_files.remove(root_of(call), request.path)
+    if request.recursive and script_files.item(root, request.path).folder:
+        script_files.remove_all(root, request.path)
+    else:
+        script_files.remove(root, request.path)
     return WriteResult()
 
 
-def _command(path: str, content: bytes) -> str:
-    """Return the command that runs a script. A `#!` line wins over the ending of its name."""
-    name = os.path.basename(path)
-    shebang = _shebang(content)
-    if name.endswith(_TASK_ENDINGS) and (not shebang or _USUAL_INTERPRETER.fullmatch(shebang)):
-        # `task` would take a leading dash for an option.
-        argument = f"./{path}" if path.startswith("-") else path
-        return shlex.join(["task", argument])
-    _, ending = os.path.splitext(name)
-    interpreter = shebang or _INTERPRETERS.get(ending.lower(), "")
-    return shlex.join([*interpreter.split(), f"./{name}"])
+def _exists(call: Call, path: str) -> bool:
+    try:
+        script_files.item(root_of(call), path)
+    except NotFound:
+        return False
+    return True
 
 
-def _shebang(content: bytes) -> str:
-    """Return the interpreter that a script's `#!` line names, or an empty string."""
-    if not content.startswith(b"#!"):
-        return ""
-    first_line, _, _ = content[:_MAX_SHEBANG_BYTES].partition(b"\n")
-    return first_line.removeprefix(b"#!").decode(errors="replace").strip()
+def _owner(call: Call) -> script_files.Owner:
+    return script_files.owner_for(call.deployment.settings.job_user)

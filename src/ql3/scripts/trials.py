@@ -5,12 +5,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from ql3.model.access.credentials import Assurance
+from ql3.model.tasks import sandboxing
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, WriteRequest, operation
 from ql3.operations.runs import runs
 from ql3.operations.runs.runs import RunResult
 from ql3.operations.tasks import changes, tasks
+from ql3.scripts import files
 from ql3.store import purposes
 
 _TIMEOUT = "10m"
@@ -51,6 +53,17 @@ def start(call: Call, request: TryScript) -> RunResult:
     call.event.target = task_id
     changes.commit(call, plan)
     return call.nested(runs.start, task_id=task_id)
+
+
+@operation("script.trial_variables", "task.update")
+def last_variables(call: Call, request: files.ReadScript) -> list[str]:
+    """Return the Variables of the caller's latest trial, if that was of this script."""
+    trial = purposes.find(call.db, call.project_id, "trial", _owner(call))
+    task = trial.stored.intact() if trial else None
+    if task is None or task.name != request.path[-_MAX_NAME_LENGTH:]:
+        return []
+    command = sandboxing.command_of(task, call.schemas)
+    return command.variables if command else []
 
 
 def task_of_caller(call: Call) -> str | None:

@@ -33,6 +33,7 @@ from ql3.web.backend import Endpoint, address, backend, http_status, read_body
 BODY_LIMIT = 2 << 20
 _LARGER_BODY_LIMITS = {
     "script.save": 12 << 20,
+    "script.upload": 48 << 20,
     "manifest.apply": 96 << 20,
     "manifest.preview": 96 << 20,
     "adoption.apply": 96 << 20,

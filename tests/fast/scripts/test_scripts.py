@@ -1,5 +1,6 @@
 """The scripts folder, and that no path leads out of it."""
 
+import errno
 import os
 import stat
 from pathlib import Path
@@ -10,7 +11,8 @@ from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from ql3.operations.access import people
-from ql3.scripts import files
+from ql3.operations.tasks import tasks
+from ql3.scripts import files, interpreters, trials, uploads, uses
 
 
 @pytest.fixture
@@ -40,6 +42,8 @@ def assert_unreachable(world, path, **scope):
         (files.rename, {"path": path, "new_path": "taken"}),
         (files.rename, {"path": "own.sh", "new_path": f"{path}.new"}),
         (files.delete, {"path": path}),
+        (files.delete, {"path": path, "recursive": True}),
+        (uses.show, {"path": path}),
     ):
         with pytest.raises((Invalid, Conflict)):
             world.call(operation, **fields, **scope)
@@ -141,3 +145,115 @@ def test_viewers_read_no_script_and_weak_sign_ins_change_none(world, folder):
         world.call(files.delete, weak, path="own.sh")
     with pytest.raises(Forbidden):
         world.call(files.read, world.sign_in("cy", "viewer"), path="own.sh")
+
+
+def test_a_slash_at_the_end_means_a_folder(world, folder):
+    world.call(files.save, path="jd/", content=b"")
+    assert (folder / "jd").is_dir()
+    with pytest.raises(Invalid, match="names a folder"):
+        world.call(files.save, path="new/", content=b"code")
+    with pytest.raises(Conflict, match=r"own\.sh exists already"):
+        world.call(files.save, path="own.sh/", content=b"")
+    for path, new_path, reached in (
+        ("own.sh", "jd/", "jd/own.sh"),
+        ("jd/own.sh", "jd/", "jd/own.sh"),
+        ("jd/own.sh", "new/", "new/own.sh"),
+        ("new", "newer/", "newer"),
+        ("newer/", "jd/", "jd/newer"),
+        ("jd/newer/own.sh", "/", "own.sh"),
+    ):
+        assert world.call(files.rename, path=path, new_path=new_path).path == reached
+        assert (folder / reached).exists()
+    assert names(world) == ["jd", "own.sh"]
+
+
+def test_a_full_folder_is_counted_and_deleted_without_following_its_links(world, folder, outside):
+    for path in ("jd/a.js", "jd/.env", "jd/lib/b.js"):
+        world.call(files.save, path=path, content=b"")
+    (folder / "jd/door").symlink_to(outside)
+    assert world.call(uses.show, path="jd").files == 3
+    world.call(files.delete, path="jd", recursive=True)
+    assert names(world) == ["own.sh"]
+    with pytest.raises(NotFound):
+        world.call(files.delete, path="jd", recursive=True)
+    with pytest.raises(Invalid):
+        world.call(files.delete, path="/", recursive=True)
+
+
+def upload(world, *file_names, content=b"new", **fields):
+    chosen = [uploads.File(name=name, content=content) for name in file_names]
+    return world.call(uploads.upload, files=[uploads.File("first", b""), *chosen], **fields)
+
+
+def test_an_upload_stores_all_of_its_files_or_none(world, folder):
+    (folder / "jd").mkdir()
+    for file_names, fields, cause in (
+        (["own.sh", "last"], {}, "these exist already: own.sh"),
+        (["jd"], {"replace": True}, "jd is a folder"),
+        (["large"], {"content": bytes(MAX_SIZE + 1)}, "large is over"),
+        (["a", "a"], {}, "two files are called a"),
+        (["a/b"], {}, "cannot be a file's name"),
+        ([".ql3"], {}, "ql3's own files"),
+    ):
+        with pytest.raises((Invalid, Conflict), match=cause):
+            upload(world, *file_names, **fields)
+        assert names(world) == ["jd", "own.sh"]
+    assert upload(world, "own.sh", replace=True).paths == ["first", "own.sh"]
+    assert (folder / "own.sh").read_bytes() == b"new"
+    assert upload(world, folder="jd/lib/").paths == ["jd/lib/first"]
+
+
+def test_an_upload_that_fills_the_disk_names_what_it_stored(world, folder, monkeypatch):
+    def sync(descriptor):
+        if os.fstat(descriptor).st_size:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(Conflict, match=r"second: No space .* only these were stored: first$"):
+        upload(world, "second")
+    assert names(world) == ["first", "own.sh"]
+
+
+def test_the_tasks_that_use_a_path_are_found_however_they_name_it(world, folder):
+    for path in ("jd/签到 1.py", "jd/a.js", "jd2/a.js", "a.js"):
+        world.call(files.save, path=path, content=b"")
+    world.add("quoted", command="task 'jd/签到 1.py' now")
+    world.add("relative", command="node a.js", cwd="scripts:/jd")
+    world.add("full", command=["node", f"{folder}/jd/a.js"])
+    world.add("hook", command="task a.js", env={"task_before": "node /ql/data/scripts/jd/a.js"})
+    world.add("alike", command="task jd2/a.js")
+    world.add("elsewhere", command="node jd/a.js", cwd="/srv")
+    world.add("archived", command="task jd/a.js")
+    world.call(tasks.archive, task_id="archived")
+    world.call(trials.start, path="jd/a.js", command="task jd/a.js")
+    for path, task_ids in {
+        "jd/签到 1.py": ["quoted"],
+        "jd/a.js": ["full", "hook", "relative"],
+        "jd/": ["full", "hook", "quoted", "relative"],
+        "a.js": ["hook"],
+        "own.sh": [],
+    }.items():
+        assert world.call(uses.show, path=path).task_ids == task_ids
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "command"),
+    [
+        ("jd/a.sh", b"", "task jd/a.sh"),
+        ("jd/a.sh", b"#!/bin/sh\r\n", "task jd/a.sh"),
+        ("jd/a.sh", b"#!/usr/bin/env bash\n", "task jd/a.sh"),
+        ("jd/a.sh", b"#!/bin/bash -e\n", "/bin/bash -e ./a.sh"),
+        ("jd/A.SH", b"", "bash ./A.SH"),
+        ("jd/a.py", b"#!/opt/venv/bin/python\n", "/opt/venv/bin/python ./a.py"),
+        ("jd/tool", b"", "./tool"),
+    ],
+)
+def test_a_script_runs_under_task_unless_it_asks_for_something_else(path, content, command):
+    assert interpreters.command_for(path, content) == command
+
+
+def test_a_trials_variables_are_remembered_for_its_script(world):
+    assert world.call(trials.last_variables, path="a.sh") == []
+    world.call(trials.start, path="a.sh", command="true", variables=["JD_*"])
+    assert world.call(trials.last_variables, path="a.sh") == ["JD_*"]
+    assert world.call(trials.last_variables, path="b.sh") == []

@@ -46,6 +46,17 @@ def named_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
     """Return the names at the top of the scripts that a command's text leads to."""
     if not (command.qinglong or command.scripts_folder or _may_name(command, scripts_paths)):
         return set()
+    return _read(command, scripts_paths).names
+
+
+def named_paths(command: Command, scripts_paths: Sequence[str]) -> set[str]:
+    """Return the files and folders among the scripts that a command's text leads to."""
+    paths = _read(command, scripts_paths).paths
+    return paths | {command.subscription.folder} if command.subscription else paths
+
+
+def _read(command: Command, scripts_paths: Sequence[str]) -> "_Reader":
+    """Return a reader that has read a command and its hooks."""
     reader = _Reader(command, scripts_paths)
     if isinstance(command.command, Argv):
         reader.read_words(command.command.argv)
@@ -57,7 +68,7 @@ def named_folders(command: Command, scripts_paths: Sequence[str]) -> set[str]:
                 reader.read_work_dir(entry.value)
             elif isinstance(entry, Public) and entry.name in _HOOKS:
                 reader.read_line(entry.value)
-    return reader.names
+    return reader
 
 
 def names_script(line: str) -> bool:
@@ -99,10 +110,12 @@ def _may_name(command: Command, scripts_paths: Sequence[str]) -> bool:
 
 
 class _Reader:
-    """Follows a command's words as a shell would, and collects the folders that they name."""
+    """Follows a command's words as a shell would, and collects what they name."""
 
     def __init__(self, command: Command, scripts_paths: Sequence[str]) -> None:
         self.names: set[str] = set()
+        """The folders at the top of the scripts."""
+        self.paths: set[str] = set()
         self._qinglong = command.qinglong
         self._tops = [*scripts_paths]
         if command.qinglong or not scripts_paths:
@@ -153,6 +166,7 @@ class _Reader:
         path = self._among_scripts(folder, directory)
         if path and path != TOP:
             self.names.add(folder_of_file(f"{path}/"))
+            self.paths.add(path)
 
     def _read_argument(self, word: str, directory: str) -> None:
         if "://" in word:
@@ -174,6 +188,7 @@ class _Reader:
             return
         is_folder = word.endswith("/") or not ("." in path or word.startswith("./"))
         self.names.add(folder_of_file(f"{path}/" if is_folder else path))
+        self.paths.add(path)
 
     def _among_scripts(self, word: str, directory: str) -> str | None:
         """Return where a word leads among the scripts, or None if it leads elsewhere."""

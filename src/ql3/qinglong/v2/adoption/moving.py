@@ -90,7 +90,7 @@ def _is_configuration(name: str) -> bool:
 
 def _carry_out(client: Client, step: FileStep, files: dict[str, str]) -> None:
     if step.deletes:
-        client.call(scripts.delete, scripts.ScriptWrite(path=step.path))
+        client.call(scripts.delete, scripts.DeleteScript(path=step.path))
         return
     request = scripts.SaveScript(
         path=step.path,

@@ -33,7 +33,7 @@ class InFolder(Query, kw_only=True):
     path: str | None = None
 
     def resolve(self, name: str) -> str:
-        """Return the path of a name in the folder.
+        """Return the path of a name in the folder. A `/` at its end stays, and means a folder.
 
         The configuration is refused, because an app needs another scope to reach it.
         """
@@ -43,7 +43,7 @@ class InFolder(Query, kw_only=True):
             raise Invalid("{folder} is reached through /open/configs", folder=CONFIG)
         if top == RUNTIME:
             raise Invalid("{folder} holds ql3's own files; choose another folder", folder=RUNTIME)
-        return "/".join(steps)
+        return "/".join(steps) + ("/" if name.endswith("/") else "")
 
 
 class ScriptQuery(InFolder, kw_only=True):
