@@ -60,6 +60,9 @@ import ql3.scripts.packages.operations
 import ql3.scripts.subscriptions.definition
 import ql3.scripts.subscriptions.line
 import ql3.scripts.subscriptions.operations
+import ql3.scripts.syntax
+import ql3.scripts.uploads
+import ql3.scripts.uses
 import ql3.store.audit
 import ql3.store.variables
 from ql3.model.access.credentials import App as App
@@ -86,6 +89,7 @@ from ql3.operations.tasks.manifests import Manifest as Manifest
 from ql3.scripts.subscriptions.definition import Subscription as Subscription
 from ql3.scripts.subscriptions.line import PullCommand as PullCommand
 from ql3.scripts.subscriptions.line import Secrets as Secrets
+from ql3.scripts.uploads import File as File
 from ql3.sdk._declarations import Task as _Task
 from ql3.sdk._declarations import Trigger as _Trigger
 from ql3.sdk._operations import Op as _Op
@@ -459,8 +463,10 @@ def schedule_preview(
     *, options: ql3.model.schedules.timing.Timing
 ) -> list[ql3.operations.tasks.previews.SchedulePreview]: ...
 @_operation
+def script_check(*, path: str) -> ql3.scripts.syntax.SyntaxCheck: ...
+@_operation
 def script_delete(
-    *, mutation_id: str | UUID | None = ..., path: str
+    *, mutation_id: str | UUID | None = ..., path: str, recursive: bool = ...
 ) -> ql3.operations.operation.WriteResult: ...
 @_operation
 def script_list(
@@ -471,7 +477,7 @@ def script_read(*, path: str) -> ql3.scripts.files.Script: ...
 @_operation
 def script_rename(
     *, mutation_id: str | UUID | None = ..., path: str, new_path: str
-) -> ql3.operations.operation.WriteResult: ...
+) -> ql3.scripts.files.Moved: ...
 @_operation
 def script_save(
     *,
@@ -482,6 +488,8 @@ def script_save(
     private: bool = ...,
 ) -> ql3.operations.operation.WriteResult: ...
 @_operation
+def script_trial_variables(*, path: str) -> list[str]: ...
+@_operation
 def script_try(
     *,
     mutation_id: str | UUID | None = ...,
@@ -490,6 +498,16 @@ def script_try(
     cwd: str | None = ...,
     variables: list[str] | tuple[str, ...] = ...,
 ) -> ql3.operations.runs.runs.RunResult: ...
+@_operation
+def script_upload(
+    *,
+    mutation_id: str | UUID | None = ...,
+    folder: str = ...,
+    files: Sequence[ql3.scripts.uploads.File],
+    replace: bool = ...,
+) -> ql3.scripts.uploads.Uploaded: ...
+@_operation
+def script_uses(*, path: str) -> ql3.scripts.uses.Uses: ...
 @_operation
 def status(*, timezone: str = ...) -> ql3.operations.health.status.Status: ...
 @_operation
