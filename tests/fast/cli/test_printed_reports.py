@@ -1,31 +1,18 @@
 """What commands print about Backfills and Blackouts, on a clock that the test moves."""
 
-from types import SimpleNamespace
-
 import pytest
-from click.testing import CliRunner
+from support.in_process import printed
 from support.scheduling import advance_backfills, end_runs
 from support.world import START
 
 from ql3.cli.backfills import backfill
 from ql3.cli.blackouts import blackout
-from ql3.cli.session import Session
-from ql3.deployment.settings import Settings
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.units import HOUR
 from ql3.operations.blackouts import blackouts
 from ql3.operations.runs import backfills
 
 pytestmark = pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
-
-
-def printed(world, group, *arguments):
-    session = Session()
-    session.settings = Settings(root=str(world.deployment.root), timezone="UTC")
-    session.client = SimpleNamespace(call=lambda *call: world.service.call(None, *call))
-    result = CliRunner().invoke(group, arguments, obj=session, catch_exceptions=False)
-    assert result.exit_code == 0
-    return result.output
 
 
 def test_a_backfill_advises_a_retry_when_only_a_follower_failed(world):
