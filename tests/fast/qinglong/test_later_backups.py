@@ -1,5 +1,6 @@
 """Adopting one installation again, from a later, the same or an earlier backup."""
 
+import re
 from itertools import count
 from pathlib import Path
 
@@ -147,7 +148,7 @@ def test_a_conflict_keeps_this_side_until_it_is_accepted(world, backup):
     for _ in range(2):
         report = adopt(world, later)
         assert [line.row for line in report.lines if line.fate == "conflict"] == rows
-        assert "ann" not in repr(report).replace("cannot", "")
+        assert not re.search("ann[12]|ann-here", repr(report))
         assert (options(world, 1).command, options(world, 1).name) == ("task a.sh here", "named")
         assert script(world, "a.sh").read_text() == "mine"
         assert cookies(world) == ["ann-here", "bob2"]

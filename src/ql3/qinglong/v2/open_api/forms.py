@@ -21,8 +21,8 @@ def decode(content: bytes) -> Row:
             content.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MAX_FIELDS
         )
     except ValueError:
-        problem = Message("a form must be UTF-8, with at most {count:,} fields", count=_MAX_FIELDS)
-        raise Malformed(problem, key="") from None
+        message = Message("a form must be UTF-8, with at most {count:,} fields", count=_MAX_FIELDS)
+        raise Malformed(message, key="") from None
     fields: Row = {}
     for name, value in pairs:
         _insert(fields, name, value)
