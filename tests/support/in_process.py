@@ -12,7 +12,7 @@ from ql3.deployment.settings import Settings
 from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.web.app import create_app
 from ql3.web.backend import Backend
-from ql3.web.visit import SESSION_COOKIE
+from ql3.web.visit import LANGUAGE_COOKIE, SESSION_COOKIE
 
 _VOID_TAGS = ("br", "hr", "img", "input", "link", "meta")
 
@@ -43,6 +43,10 @@ class Visitor:
     def __init__(self, world, token, zone="UTC"):
         self._world = world
         self._cookies = {SESSION_COOKIE: token, "ql3_zone": zone}
+
+    def speak(self, code):
+        """Choose the language of the pages."""
+        self._cookies[LANGUAGE_COOKIE] = code
 
     def get(self, path, status=200, **query):
         """Return a page."""

@@ -21,10 +21,11 @@ from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE, SECOND
 from ql3.operations.access import accounts, people, sign_in
 from ql3.operations.blackouts import blackouts
-from ql3.operations.operation import Operation, R, Result, WriteRequest
+from ql3.operations.operation import Operation, R, Result, WriteRequest, WriteResult
 from ql3.operations.service import Service
 from ql3.operations.tasks import lookups
 from ql3.registry import OPERATIONS
+from ql3.web.confirmations import Write
 from ql3.web.form_writes import FormWrites
 from ql3.words.language import LANGUAGES, Language
 
@@ -89,6 +90,7 @@ class Visit:
         self.project_id = self._chosen_project()
         self._account: accounts.Account | None = None
         self._writes: FormWrites | None = None
+        self._last_write: Write | None = None
         if fingerprint:
             self._writes = FormWrites(
                 service, self.token, fingerprint, is_scripted=self.is_scripted
@@ -168,10 +170,23 @@ class Visit:
         return self._perform(operation, request)
 
     def _perform(self, operation: Operation[R, Result], request: R) -> Result:
+        result: Result
         if self._writes and isinstance(request, WriteRequest):
-            result: Result = self._writes.call(operation, request)
-            return result
-        return self.service.call(self.token, operation, request)
+            result = self._writes.call(operation, request)
+        else:
+            result = self.service.call(self.token, operation, request)
+        if isinstance(request, WriteRequest) and isinstance(result, WriteResult):
+            self._last_write = Write(operation.name, request, result)
+        return result
+
+    def confirmation(self) -> str:
+        """Say what the form's last write did."""
+        if self._last_write is None or self._last_write.result.status == "unchanged":
+            return self.say("Nothing to change.")
+        sentence = self._last_write.confirmation()
+        if "task" in sentence.parameters:
+            self.learn_names([str(sentence.parameters["task"])])
+        return self.say.message(sentence)
 
     def learn_names(self, task_ids: Iterable[str]) -> None:
         """Look up these Tasks' names, so that `say` calls them by name from here on."""

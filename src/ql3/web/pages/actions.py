@@ -41,22 +41,18 @@ def to_run(visit: Visit, result: RunResult) -> Response:
     return visit.redirect(visit.url(f"/runs/{result.run.run_id}"), warnings, tone="warn")
 
 
-def done(visit: Visit, url: str, result: object) -> Response:
-    """Redirect to `url`, with a message that sums up the result of a write."""
+def done(visit: Visit, url: str, result: object, *, said: str = "") -> Response:
+    """Redirect to `url`, and say what the form's last write did, or `said`, with any warnings."""
     if getattr(result, "shareable", None):
         url = visit.url("/variables/share", back=url)
     warnings = _first_warnings(visit, getattr(result, "warnings", []))
     if isinstance(result, ChangeResult) and result.stale:
-        stale = visit.say("Saved. Its Triggers are stale, and do not fire until repinned.")
-        warnings.insert(0, stale)
-    of_runs = superseded_runs.sentences(visit, [result])
-    if warnings:
-        return visit.redirect(url, " ".join([*warnings, *of_runs]), tone="warn")
-    if getattr(result, "status", "") == "unchanged":
-        return visit.redirect(url, visit.say("Nothing to change."))
-    of_access = result.sentences() if isinstance(result, AccessResult) else []
-    sentences = [visit.say("Done."), *of_runs, *map(visit.say.message, of_access)]
-    return visit.redirect(url, " ".join(sentences))
+        warnings.insert(0, visit.say("Its Triggers are stale, and do not fire until repinned."))
+    sentences = [said or visit.confirmation(), *warnings]
+    sentences += superseded_runs.sentences(visit, [result])
+    if isinstance(result, AccessResult) and result.status != "unchanged":
+        sentences += map(visit.say.message, result.sentences())
+    return visit.redirect(url, " ".join(sentences), tone="warn" if warnings else "good")
 
 
 def _first_warnings(visit: Visit, warnings: list[str]) -> list[str]:

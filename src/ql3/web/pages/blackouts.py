@@ -42,7 +42,7 @@ def add_blackout(visit: Visit) -> Response:
         task_ids = sorted({job.task_id for job in added.running})
         named = ", ".join(task_ids[:_JOBS_NAMED]) + (", …" if task_ids[_JOBS_NAMED:] else "")
         warnings.insert(0, visit.say("Running jobs go on: {tasks}.", tasks=named))
-    message = " ".join([visit.say("Done."), *warnings])
+    message = " ".join([visit.confirmation(), *warnings])
     return visit.redirect(visit.url("/blackouts"), message, tone="warn" if warnings else "good")
 
 

@@ -96,7 +96,7 @@ def save(visit: Visit) -> Response:
         )
     if visit.field("try"):
         return _start_trial(visit, path)
-    return visit.redirect(visit.url("/scripts", file=path), visit.say("Done."))
+    return visit.redirect(visit.url("/scripts", file=path), visit.confirmation())
 
 
 def _save_if_edited(visit: Visit, path: str, text: str, stored: bytes) -> None:
@@ -140,7 +140,7 @@ def upload(visit: Visit) -> Response:
             digest = _stored_digest(visit, path) if visit.field("replace") else None
             content = file.file.read(MAX_SIZE + 1)  # One byte more is enough to be refused.
             visit.call(files.save, path=path, content=content, expected_digest=digest)
-    return visit.redirect(visit.back(), visit.say("Done."))
+    return visit.redirect(visit.back(), visit.say("Stored the uploaded files."))
 
 
 def _stored_digest(visit: Visit, path: str) -> str | None:
@@ -156,4 +156,4 @@ def rename(visit: Visit) -> Response:
     new_path = visit.field("newPath").strip()
     visit.call(files.rename, path=visit.field("path"), new_path=new_path)
     query = {"file": new_path} if visit.field("isFile") else {"folder": new_path}
-    return visit.redirect(visit.url("/scripts", **query), visit.say("Done."))
+    return visit.redirect(visit.url("/scripts", **query), visit.confirmation())
