@@ -1,7 +1,8 @@
 """Durations, sizes and times as people type and read them."""
 
 import re
-from datetime import datetime, time, tzinfo
+from bisect import bisect_left
+from datetime import datetime, time, timedelta, tzinfo
 
 from ql3.model.errors import Invalid
 
@@ -69,14 +70,17 @@ def format_size(size: int) -> str:
 
 
 def parse_time(text: str, now_ms: int, zone: tzinfo) -> int:
-    """Read an ISO 8601 time, the last time that the clock showed `03:00`, or `2h ago`."""
+    """Read an ISO 8601 time, the last time that the clock showed `03:00`, or `2h ago`.
+
+    A time that the clock skipped means the end of the skipped hour, when a schedule for it fires.
+    """
     text = text.strip()
     try:
         if text.endswith("ago"):
             return max(0, now_ms - parse_duration(text.removesuffix("ago")))
         if (time_of_day := parse_time_of_day(text)) is not None:
             return _last_occurrence(time_of_day, now_ms, zone)
-        return timestamp(datetime.fromisoformat(text), zone)
+        return min(_instants(datetime.fromisoformat(text), zone))
     except (ValueError, Invalid):
         raise Invalid("not a time; write it like 03:00, '2027-01-31 03:00' or '2h ago'") from None
 
@@ -93,12 +97,23 @@ def parse_time_of_day(text: str) -> time | None:
 
 def _last_occurrence(time_of_day: time, now_ms: int, zone: tzinfo) -> int:
     """Return when the clock last showed this time: today, or else yesterday."""
-    for day_ms in (now_ms, now_ms - DAY):
-        day = moment(day_ms, zone).date()
-        at_ms = timestamp(datetime.combine(day, time_of_day), zone)
-        if at_ms <= now_ms:
-            return at_ms
-    raise ValueError(time_of_day)
+    today = moment(now_ms, zone).date()
+    days = (today, today - timedelta(days=1))  # A day may have 23 or 25 hours.
+    instants = [ms for day in days for ms in _instants(datetime.combine(day, time_of_day), zone)]
+    return max(ms for ms in instants if ms <= now_ms)
+
+
+def _instants(when: datetime, zone: tzinfo) -> set[int]:
+    """Return the instants at which the clock shows a time, or the one at which it jumps over it."""
+    first_ms = timestamp(when, zone)
+    second_ms = timestamp(when.replace(fold=1), zone)
+    if first_ms <= second_ms:
+        return {first_ms, second_ms}
+    # In a skipped hour, the two folds give an instant after the jump and one before it.
+    new_offset = moment(first_ms, zone).utcoffset()
+    around = range(second_ms, first_ms + 1)
+    jump = bisect_left(around, True, key=lambda ms: moment(ms, zone).utcoffset() == new_offset)
+    return {around[jump]}
 
 
 def timestamp(when: datetime, zone: tzinfo) -> int:
