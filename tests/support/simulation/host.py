@@ -24,7 +24,7 @@ _MOST_TURNS_AT_ONCE = 50
 class Host:
     """Runs the real `Daemon`, a second at a time. On PostgreSQL it is a cluster's one node."""
 
-    def __init__(self, world, **settings):
+    def __init__(self, world, ledger=None, **settings):
         self.world = world
         self.token = world.sign_in("judge", "owner")
         self._patches = pytest.MonkeyPatch()
@@ -35,7 +35,7 @@ class Host:
         world.deployment.make_folders()
         world.service = Service(world.db, world.deployment)
 
-        self.ledger = Ledger(world)
+        self.ledger = ledger or Ledger(world)
         self.runner = StandInRunner(world, self.ledger)
         self._uptime = 100
         self._suspended = 0
@@ -102,6 +102,11 @@ class Host:
         """Suspend the machine, and wake it."""
         self._suspended += seconds
         self._jump(seconds, "suspended")
+
+    def stay_down(self, seconds):
+        """Let time pass at once, while no daemon runs."""
+        self._uptime += seconds
+        self.world.now_ms += seconds * SECOND
 
     def step_clock(self, seconds):
         """Set the clock ahead."""
