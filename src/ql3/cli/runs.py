@@ -29,6 +29,9 @@ _LONGEST_RUN_ID = 15
 
 optional_run = click.argument("name", metavar="[RUN]", required=False, shell_complete=task_ids)
 required_run = click.argument("name", metavar="RUN", shell_complete=task_ids)
+attempt_flag = click.option(
+    "--attempt", type=click.IntRange(min=1), metavar="N", help="By default, the newest."
+)
 
 
 @click.group(cls=Group, commands=[log_search.search])
@@ -52,8 +55,9 @@ def _run_id(session: Session, name: str | None) -> int:
     raise NotFound("there is no Run yet")
 
 
-def _detail(session: Session, run_id: int) -> RunDetail:
-    return session.call(runs.show, runs.ShowRun(run_id=run_id, timezone=session.zone_name))
+def _detail(session: Session, run_id: int, attempt: int | None) -> RunDetail:
+    request = runs.ShowRun(run_id=run_id, attempt=attempt, timezone=session.zone_name)
+    return session.call(runs.show, request)
 
 
 def _took(record: Run | Attempt, now_ms: int) -> str:
@@ -109,17 +113,24 @@ def list_runs(session: Session, limit: int, **filters: Any) -> None:
 
 @run.command()
 @optional_run
-def show(session: Session, name: str | None) -> None:
-    """Show a Run, its Attempts, and the exact revisions behind it."""
-    detail = _detail(session, _run_id(session, name))
+@attempt_flag
+def show(session: Session, name: str | None, attempt: int | None) -> None:
+    """Show a Run, its Attempts, and the exact revisions behind it.
+
+    The sandbox and the script's origin are those of one Attempt.
+    """
+    detail = _detail(session, _run_id(session, name), attempt)
 
     def lines() -> Iterator[str]:
         yield from display.finding(detail.finding)
         yield ""
-        yield from _run_facts(session, detail)
+        yield from _run_facts(session, detail, detail.attempt_numbered(attempt))
         if detail.attempts:
             yield ""
             yield from _attempt_table(session, detail.attempts)
+        for earlier in detail.attempts:
+            if earlier.error and not _has_ended_run(earlier, detail):
+                yield _end_report(earlier)
         yield from map(_late_report, (each for each in detail.attempts if each.late_state))
         for loss in detail.log_losses:
             yield f"Log of Attempt {loss.attempt}: {display.printable(loss.sentence)}"
@@ -127,7 +138,7 @@ def show(session: Session, name: str | None) -> None:
     session.show(detail, lines)
 
 
-def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
+def _run_facts(session: Session, detail: RunDetail, attempt: Attempt | None) -> Iterator[str]:
     def revision(name: str | None, number: int, digest: str) -> str:
         return f"{name}, revision {number}, digest {digest}"
 
@@ -152,7 +163,7 @@ def _run_facts(session: Session, detail: RunDetail) -> Iterator[str]:
             if trigger
             else None,
         ),
-        ("Script from", detail.attempts[-1].origin if detail.attempts else None),
+        ("Script from", attempt.origin if attempt else None),
         ("Schedule", phrase(trigger.spec) if trigger and trigger.spec else None),
     )
 
@@ -176,6 +187,20 @@ def _attempt_table(session: Session, attempts: list[Attempt]) -> Iterator[str]:
     return display.table(headings, rows)
 
 
+def _has_ended_run(attempt: Attempt, detail: RunDetail) -> bool:
+    """Return whether the Run's own sentence tells how an Attempt ended."""
+    return attempt.number == detail.attempt and detail.finished_at_ms is not None
+
+
+def _end_report(attempt: Attempt) -> str:
+    report = f"Attempt {attempt.number} ended as {attempt.state}"
+    if attempt.exit_code is not None:
+        report += f", with exit code {format_exit_code(attempt.exit_code)}"
+    if attempt.error:
+        report += f": {display.printable(attempt.error)}"
+    return f"{report}."
+
+
 def _late_report(attempt: Attempt) -> str:
     reported = f"{attempt.node} reported Attempt {attempt.number} as {attempt.late_state}"
     if attempt.late_exit_code is not None:
@@ -186,7 +211,7 @@ def _late_report(attempt: Attempt) -> str:
 @run.command()
 @optional_run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the Run ends.")
-@click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="By default, the newest.")
+@attempt_flag
 @click.option(
     "--offset",
     type=int,
@@ -232,9 +257,14 @@ def _end_of_log(session: Session, run_id: int, attempt: int | None) -> runs.LogP
 
 
 def _explain_empty_log(session: Session, run_id: int, attempt: int | None) -> None:
-    """Say why nothing was printed, and how the Run stands. A loss has been named already."""
+    """Say why nothing was printed, and how the Attempt stands. A loss has been named already."""
     page = _end_of_log(session, run_id, attempt)
-    finding = display.printable(_detail(session, run_id).finding.sentence)
+    detail = _detail(session, run_id, attempt)
+    chosen = detail.attempt_numbered(attempt)
+    if chosen and chosen.number != detail.attempt:
+        finding = _end_report(chosen)
+    else:
+        finding = display.printable(detail.finding.sentence)
     if page.loss:
         note(finding)
     elif page.end:

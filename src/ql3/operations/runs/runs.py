@@ -82,6 +82,8 @@ class ShowRun(ZonedRequest, kw_only=True):
     """Names the Run to show."""
 
     run_id: RowId
+    attempt: RevisionNumber | None = None
+    """The Attempt whose reach is wanted. By default, the newest."""
 
 
 class RunDetail(Run, kw_only=True):
@@ -93,7 +95,11 @@ class RunDetail(Run, kw_only=True):
     trigger: TriggerRevision | None
     log_losses: list[LogLoss] = []
     reach: Reach | None = None
-    """What its newest job could reach."""
+    """What the job of the chosen Attempt could reach."""
+
+    def attempt_numbered(self, number: int | None) -> Attempt | None:
+        """Return one of its Attempts, by default the newest if it has any."""
+        return _chosen_attempt(self, self.attempts, number)
 
 
 class ReadLog(Request, kw_only=True):
@@ -198,6 +204,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
         trigger = revisions.get(db, Trigger, call.key(run.trigger_id), run.trigger_revision)
     finding = diagnoses.diagnosed(call, run_findings.of_run(call, run))
     attempts = runs.attempts(db, run.run_id)
+    chosen = _chosen_attempt(run, attempts, request.attempt)
     losses = [
         log_losses.find(db, call.deployment, (run.run_id, attempt.number)) for attempt in attempts
     ]
@@ -208,7 +215,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
         task=revision_views.task_revision(call, task),
         trigger=revision_views.trigger_revision(call, trigger) if trigger else None,
         log_losses=[loss for loss in losses if loss],
-        reach=reach.of_attempt(call, task.stored.intact(), attempts[-1]) if attempts else None,
+        reach=reach.of_attempt(call, task.stored.intact(), chosen) if chosen else None,
     )
 
 
@@ -216,16 +223,21 @@ def show(call: Call, request: ShowRun) -> RunDetail:
 def read_log(call: Call, request: ReadLog) -> LogPage:
     """A piece of an Attempt's log, by default the newest Attempt's. No character is ever split."""
     run = runs.get(call.db, call.project_id, request.run_id)
-    attempts = {attempt.number: attempt for attempt in runs.attempts(call.db, run.run_id)}
-    if attempt := attempts.get(request.attempt or run.attempt):
+    if attempt := _chosen_attempt(run, runs.attempts(call.db, run.run_id), request.attempt):
         return _log_page(call, attempt, request)
-    if request.attempt:
+    return LogPage(complete=run.finished_at_ms is not None)
+
+
+def _chosen_attempt(run: Run, attempts: list[Attempt], number: int | None) -> Attempt | None:
+    """Return the Attempt with a number, or else the newest. A Run may have none yet."""
+    by_number = {attempt.number: attempt for attempt in attempts}
+    if number and number not in by_number:
         raise NotFound(
             "Run {run} has no Attempt {attempt}; see `ql3 run show {run}`",
             run=run.run_id,
-            attempt=request.attempt,
+            attempt=number,
         )
-    return LogPage(complete=run.finished_at_ms is not None)
+    return by_number.get(number or run.attempt)
 
 
 def _log_page(call: Call, attempt: Attempt, request: ReadLog) -> LogPage:

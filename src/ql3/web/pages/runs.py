@@ -2,7 +2,8 @@
 
 from starlette.responses import Response
 
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, error_context
+from ql3.model.fields import convert
 from ql3.model.utf8 import MAX_CONTINUATION_BYTES
 from ql3.operations.runs import runs
 from ql3.web.api import as_json
@@ -28,11 +29,15 @@ def run_list(visit: Visit) -> Response:
 
 @route("/runs/{run_id}")
 def run_page(visit: Visit) -> Response:
-    """Show one Run, with the end of its log or the place of a hit."""
-    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"]})
+    """Show a Run and one of its Attempts, with the end of the log or the place of a hit."""
+    number = None
+    if visit.query.get("attempt"):
+        with error_context("attempt"):
+            number = convert(visit.query["attempt"], int, strict=False)
+    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"], "attempt": number})
     visit.learn_names([run.task_id, str(run.finding.values.get("other_task", run.task_id))])
     place = log_search.place(visit, run.run_id) if "at" in visit.query else None
-    return visit.page("run.html", run=run, place=place)
+    return visit.page("run.html", run=run, attempt=run.attempt_numbered(number), place=place)
 
 
 @route("/runs/{run_id}/log")
