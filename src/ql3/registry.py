@@ -29,6 +29,7 @@ from ql3.operations.tasks import (
     histories,
     lookups,
     manifests,
+    named_tasks,
     previews,
     switches,
     tasks,
@@ -42,6 +43,7 @@ from ql3.scripts.subscriptions import operations as subscriptions
 
 _MODULES = (
     tasks,
+    named_tasks,
     switches,
     triggers,
     favorites,

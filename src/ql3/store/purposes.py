@@ -27,7 +27,11 @@ def task_id_for(db: Database, project_id: str, purpose: Purpose, subject: str) -
     task_id = _holder(db, project_id, purpose, subject)
     if task_id is not None:
         return task_id
-    task_id = usual_id(purpose, subject)
+    return free_id(db, project_id, usual_id(purpose, subject))
+
+
+def free_id(db: Database, project_id: str, task_id: str) -> str:
+    """Return an id, followed by a number if a Task has it, even an archived one."""
     stem = clipped(task_id, _MAX_STEM_BYTES)
     numbers = count(2)
     while definitions.tasks(db, [(project_id, task_id)]):

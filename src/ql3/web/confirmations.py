@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from ql3.model.messages import Message
 from ql3.operations.operation import WriteRequest, WriteResult
+from ql3.operations.tasks import named_tasks
 
 _MOST_NAMED = 5
 
@@ -51,6 +52,7 @@ SENTENCES = {
     "subscription.edit": Message("Saved the subscription {folder}."),
     "subscription.remove": Message("Removed the subscription {folder}."),
     "task.add": Message("Added {task}."),
+    "task.add_named": Message("Added {task}."),
     "task.archive": Message("Archived {task}."),
     "task.archive_many": Message("Archived the chosen Tasks."),
     "task.disable": Message("Disabled {task}."),
@@ -109,6 +111,8 @@ class Write(NamedTuple):
                 sentence = opposite
         if "task_id" in fields:
             fields["task"] = fields["task_id"]
+        elif self.operation == named_tasks.add.name:
+            fields["task"] = named_tasks.added_id(fields["changes"])
         if fields.get("role"):
             fields["role"] = Message.finished(fields["role"], {})  # The catalogue has the roles.
         places = [name for name in fields if f"{{{name}}}" in sentence]

@@ -1,4 +1,4 @@
-"""The editor's fields, made from the table of options: their layout, and their text both ways."""
+"""The editor's fields, made from the table of options: their kinds, and their text both ways."""
 
 from typing import Any, NamedTuple
 
@@ -14,10 +14,9 @@ from ql3.model.option_table import (
     Pairs,
     Switch,
     Words,
-    in_order,
 )
 from ql3.model.schedules.kinds.after_all import AfterAllKind
-from ql3.model.schedules.timing import KIND_OF_OPTION, SUCCESS_OPTIONS, Timing
+from ql3.model.schedules.timing import SUCCESS_OPTIONS, Timing
 from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.options import TASK_OPTIONS
 from ql3.operations.tasks.catalog import TaskView
@@ -67,50 +66,6 @@ CONTROLS = {
 }
 BLANK: Values = {key: control.blank for key, control in CONTROLS.items()}
 
-# editor.html places these by name. Every other field goes into one of its two folded sections.
-_PLACED = (
-    "name",
-    "command",
-    "cwd",
-    "variables",
-    "cron",
-    "timezone",
-    "overlap",
-    "misfire",
-    "timeout",
-    "notify",
-)
-_FOLDED_ORDER = (
-    "retries",
-    "retry_delay",
-    "delay",
-    "node",
-    "env",
-    "labels",
-    "user",
-    "sandbox",
-    "folders",
-    "read",
-    "write",
-    "qinglong",
-    "manage",
-    "pull",
-)
-_FOLDED = [
-    CONTROLS[option.key]
-    for option in in_order(TASK_OPTIONS.values(), first=_FOLDED_ORDER)
-    if option.field and option.name not in _PLACED
-]
-OTHER_SCHEDULES = [control for control in _FOLDED if control.option.name in KIND_OF_OPTION]
-MORE_OPTIONS = [control for control in _FOLDED if control.option.name not in KIND_OF_OPTION]
-
-
-def is_in_use(section: list[Control], values: Values) -> bool:
-    """Return whether a folded section holds something that was chosen, and so starts open."""
-    return any(
-        values[control.key] != control.blank for control in section if control.key not in _IMPLIED
-    )
-
 
 def values(view: TaskView, timezone: str) -> Values:
     """Return the text of every field for a stored Task. `timezone` stands in if it has none."""
@@ -123,10 +78,18 @@ def values(view: TaskView, timezone: str) -> Values:
                 stored[key] = stored.get(key, []) + value
             else:
                 stored.setdefault(key, value)
+    # A one-off time has another default than the field has.
+    if policies := _misfire_policies(view):
+        stored.setdefault("misfire", policies[0])
     if len(stored.get("after", ())) > 1:
         stored["afterAny"] = stored.pop("after")
     texts = {key: _text(CONTROLS[key], value) for key, value in stored.items() if key in CONTROLS}
     return BLANK | {"timezone": timezone} | texts
+
+
+def _misfire_policies(view: TaskView) -> list[str]:
+    configs = [trigger.spec.config for trigger in view.triggers if trigger.spec]
+    return [config["misfirePolicy"] for config in configs if "misfirePolicy" in config]
 
 
 def unshown(view: TaskView) -> list[str]:
@@ -138,11 +101,9 @@ def unshown(view: TaskView) -> list[str]:
 
 def is_mixed(view: TaskView) -> bool:
     """Return whether a Task's Triggers differ in something that the form has one field for."""
-    specs = [trigger.spec for trigger in view.triggers if trigger.spec]
-    configs = [spec.config for spec in specs]
+    configs = [trigger.spec.config for trigger in view.triggers if trigger.spec]
     timezones = {config["timezone"] for config in configs if "timezone" in config}
-    policies = {Timing.of(spec).misfire for spec in specs if "misfirePolicy" in spec.config}
-    return len(timezones) > 1 or len(policies) > 1
+    return len(timezones) > 1 or len(set(_misfire_policies(view))) > 1
 
 
 def has_several_fan_ins(view: TaskView) -> bool:

@@ -267,7 +267,7 @@ def test_a_task_is_made_and_run_by_keyboard_alone(page, site):
     expect(link(page, "Skip to content")).to_be_focused()
     tab_to(link(page, "New Task"))
     enter()
-    expect(field(page, "taskId")).to_be_focused()
+    expect(field(page, "name")).to_be_focused()
     page.keyboard.type("job")
     tab_to(field(page, "command"))
     gate = site.folder / "gate"

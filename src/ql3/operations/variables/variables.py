@@ -203,6 +203,12 @@ def list_variables(call: Call, request: PageRequest) -> Page[VariableView]:
     return page.map(Viewer(call).view)
 
 
+@operation("variable.names", "secret.use")
+def list_names(call: Call, request: Request) -> list[str]:
+    """List the names of all Variables."""
+    return variables.names(call.db, call.project_id)
+
+
 @operation("variable.inspect", "secret.use")
 def inspect(call: Call, request: InspectVariable) -> VariableView:
     """Show a Variable and the Tasks that receive it, without values."""

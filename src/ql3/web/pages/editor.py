@@ -11,14 +11,15 @@ from ql3.model.schedules.kinds.at import spelled_out
 from ql3.model.schedules.timing import TIMING_OPTIONS
 from ql3.model.tasks.folders import names_script
 from ql3.model.tasks.working_directory import TOP, cwd_of
-from ql3.operations.tasks import catalog, previews, tasks
-from ql3.web import task_form
+from ql3.operations.tasks import catalog, named_tasks, previews, tasks
+from ql3.operations.variables import variables
+from ql3.web import task_form, task_layout
 from ql3.web.backend import http_status
 from ql3.web.pages.actions import done
 from ql3.web.task_form import Values
 from ql3.web.visit import Visit, route
 
-_PREFILLED_BY_LINKS = ("command", "cwd", "qinglong")
+_PREFILLED_BY_LINKS = ("name", "command", "cwd", "variables", "qinglong")
 
 
 @route("/tasks/new")
@@ -38,10 +39,15 @@ def _refill(visit: Visit, error: Ql3Error) -> Response:
 
 @route("/tasks/new", "POST", refill=_refill)
 def create(visit: Visit) -> Response:
-    """Add a Task."""
+    """Add a Task. Unless an id is typed, it gets one that is made from its name."""
     task_id = visit.field("taskId").strip()
     values = _with_full_times(visit, _with_default_cwd(_posted_values(visit)))
-    result = visit.submit(tasks.add, {"taskId": task_id, "options": task_form.options(values, {})})
+    options = task_form.options(values, {})
+    if task_id:
+        result = visit.submit(tasks.add, {"taskId": task_id, "options": options})
+    else:
+        result = visit.submit(named_tasks.add, {"options": options})
+        task_id = named_tasks.added_id(result.changes)
     return done(visit, visit.url("/task", id=task_id), result)
 
 
@@ -154,7 +160,10 @@ def _form(
     return visit.page(
         "editor.html",
         status,
-        form=task_form,
+        controls=task_form.CONTROLS,
+        layout=task_layout.arrange(values, start, visit.me.permissions),
+        kept=task_layout.kept(view.options, visit.me.permissions) if view else [],
+        variable_names=visit.call(variables.list_names) if visit.can("variable.names") else [],
         task_id=view.task_id if view else None,
         name=visit.say.task_name(view.name) if view else None,
         unshown=task_form.unshown(view) if view else [],

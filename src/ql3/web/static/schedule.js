@@ -1,24 +1,18 @@
-// Shows the next due times while a schedule is typed. Only the latest edit's answer counts.
+// Shows the next due times while a schedule is typed.
 
-import { enhance, fetchPage, pause } from "./page.js";
+import { latestAnswer } from "./editor-fields.js";
+import { enhance } from "./page.js";
 
-const TYPING_PAUSE_MS = 120;
+const FIELDS = ["cron", "every", "at", "timezone"];
 
 function previewSchedule(section) {
-  let latestEdit = 0;
+  const preview = section.querySelector("#preview");
+  const ask = latestAnswer(section.dataset.preview, (page) => {
+    preview.replaceChildren(...(page?.body.children ?? []));
+  });
 
-  async function update() {
-    const edit = ++latestEdit;
-    await pause(TYPING_PAUSE_MS);
-    if (edit !== latestEdit) return;
-    const query = new URLSearchParams();
-    for (const name of ["cron", "every", "at", "timezone"]) {
-      query.set(name, section.querySelector(`[name=${name}]`).value);
-    }
-    const page = await fetchPage(`${section.dataset.preview}?${query}`);
-    if (page && edit === latestEdit) {
-      section.querySelector("#preview").replaceChildren(...page.body.children);
-    }
+  function update() {
+    ask(FIELDS.map((name) => [name, section.querySelector(`[name=${name}]`).value]));
   }
 
   section.addEventListener("input", update);
