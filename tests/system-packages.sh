@@ -8,6 +8,7 @@ command -v node >/dev/null || missing="$missing nodejs"
 command -v npm >/dev/null || missing="$missing npm"
 command -v systemd-analyze >/dev/null || missing="$missing systemd"
 command -v curl >/dev/null || missing="$missing curl"
+command -v zbarimg >/dev/null || missing="$missing zbar-tools"
 command -v git >/dev/null || missing="$missing git"
 
 [ "$(id -u)" = 0 ] || sudo="sudo -n"

@@ -7,6 +7,8 @@ import click
 from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session
+from ql3.model import hints
+from ql3.model.access import user_names
 from ql3.model.access.roles import ROLES, Role
 from ql3.model.fields import PAGE
 from ql3.operations.access import people
@@ -78,13 +80,20 @@ def _show_change(session: Session, result: AccessResult, summary: str) -> None:
 
 
 @user.command("add")
-@click.argument("name")
+@click.argument("name", type=user_names.normalized)
 @role_option
 def add_user(session: Session, name: str, role: Role) -> None:
-    """Give a user a role, or change it. The user is created if need be."""
+    """Give a user a role, or change it. The user is created if need be.
+
+    NAME takes Chinese characters, A to Z, digits and . _ : @ - ·
+    """
     request = people.SetRole(user_id=name, role=role)
     result = session.call(people.set_role, request)
-    _show_change(session, result, f"{name} is now {role}.")
+    summary = f"{name} is now {role}."
+    has_obstacle = result.is_disabled or result.needs_owners_link
+    if result.status == "created" and not (result.in_other_projects or has_obstacle):
+        summary += hints.sentence(" `ql3 login {user}` makes their sign-in link.", user=name)
+    _show_change(session, result, summary)
 
 
 @user.command("remove")

@@ -135,7 +135,7 @@ def issue_credential(session: Session, name: str, expires: str) -> None:
     issued = session.call(credentials.issue_console, request)
     folder = session.deployment.path("credentials")
     os.makedirs(folder, mode=0o700, exist_ok=True)
-    path = f"{folder}/{name}-{issued.credential.credential_id}.json"
+    path = f"{folder}/{issued.credential.user_id}-{issued.credential.credential_id}.json"
     _write_credential_file(path, issued)
     session.show({"credential": issued.credential, "credentialFilePath": path}, path)
 

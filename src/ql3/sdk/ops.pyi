@@ -800,6 +800,7 @@ def user_role(
     user_id: str,
     role: Literal["viewer", "operator", "admin", "owner"] | None,
     only_new: bool = ...,
+    only_existing: bool = ...,
 ) -> ql3.operations.access.endings.AccessResult: ...
 @_operation
 def user_switch(

@@ -97,7 +97,7 @@ def user(db: Database, user_id: str) -> User | None:
     return db.record(
         User,
         """
-        SELECT user_id, enabled, created_at_ms
+        SELECT user_id, enabled, created_at_ms, invited_by
         FROM users
         WHERE user_id = $user_id
         """,
@@ -110,11 +110,23 @@ def save_user(db: Database, user: User) -> None:
     db.upsert("users", "user_id", [user])
 
 
+def users_with_a_role(db: Database) -> list[str]:
+    """Return the ids of the users who have a role in any Project."""
+    return db.values(
+        """
+        SELECT DISTINCT user_id
+        FROM bindings
+        WHERE role IS NOT NULL
+        ORDER BY user_id
+        """
+    )
+
+
 def members(db: Database, project_id: str, after: str, limit: int) -> list[tuple[User, Role]]:
     """Return the users who have a role in a Project, each with that role."""
     rows = db.rows(
         """
-        SELECT u.user_id, u.enabled, u.created_at_ms, b.role
+        SELECT u.user_id, u.enabled, u.created_at_ms, u.invited_by, b.role
         FROM users u
         JOIN bindings b USING (user_id)
         WHERE b.project_id = $project_id AND b.role IS NOT NULL AND u.user_id > $after
@@ -266,7 +278,21 @@ def issue(
     verifier = token.verifier(keyring.material(credential.pepper_id))
     row = _CredentialRow(**msgspec.structs.asdict(credential), verifier=verifier)
     db.insert("credentials", [row])
+    if kind != "link":
+        _mark_used(db, user_id)
     return credential, token
+
+
+def _mark_used(db: Database, user_id: str) -> None:
+    """Record that an account is in someone's hands, and no longer in its inviter's."""
+    db.execute(
+        """
+        UPDATE users
+        SET invited_by = NULL
+        WHERE user_id = $user_id AND invited_by IS NOT NULL
+        """,
+        user_id=user_id,
+    )
 
 
 def live_credential(

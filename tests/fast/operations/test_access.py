@@ -124,7 +124,7 @@ def test_the_last_owner_stays(world):
     ):
         with pytest.raises(Conflict, match="without an owner"):
             world.call(operation, user_id="owner", **fields)
-    owner = people.Member(user_id="owner", enabled=True, role="owner")
+    owner = people.Member(user_id="owner", enabled=True, role="owner", may_invite=True)
     assert world.call(people.list_users).items == [owner]
 
 

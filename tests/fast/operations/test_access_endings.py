@@ -172,6 +172,7 @@ def test_the_migration_ends_what_earlier_removals_left(world):
             logins.save(world.db, world.service.keyring, user_id, logins.Login(PASSWORD, SECRET))
         world.db.execute("ALTER TABLE bindings DROP COLUMN removed_at_sequence")
         world.db.execute("ALTER TABLE credentials DROP COLUMN issued_by")
+        world.db.execute("ALTER TABLE users DROP COLUMN invited_by")
         world.db.run_script(migration.script(world.db.DIALECT))
     assert held(world, "gone") == held(world, "back") == set()
     assert held(world, "moved") == EVERYTHING - {"token", "app"}

@@ -94,7 +94,7 @@ def test_a_secret_that_was_never_shown_is_replaced(browser, world):
     lose_two_answers("/settings/apps", name="bot", scopes="envs")
     assert len(world.call(credentials.list_credentials, kinds=["app"]).items) == 1
 
-    links = lose_two_answers("/settings/people", userId="vera", role="viewer", invite="1")
+    links = lose_two_answers("/settings/people/invite", userId="vera", role="viewer")
     *lost, shown = (link.partition("link=")[2] for link in links)
     with pytest.raises(Unauthenticated):
         sign_in.by_link(world.service, lost[-1], "here", "test")
@@ -104,10 +104,10 @@ def test_a_secret_that_was_never_shown_is_replaced(browser, world):
 def test_a_reload_without_scripts_leaves_the_link_that_it_showed(browser, world):
     world.sign_in("vera", "viewer")
     new_link = {"userId": "vera", "scripted": False}
-    shown = secret_in(browser.send("/settings/people", **new_link))
-    assert secret_in(browser.send("/settings/people", **new_link)) == shown
+    shown = secret_in(browser.send("/settings/people/link", **new_link))
+    assert secret_in(browser.send("/settings/people/link", **new_link)) == shown
     browser.restart_panel()
-    assert "its secret was shown then" in browser.send("/settings/people", **new_link).text
+    assert "its secret was shown then" in browser.send("/settings/people/link", **new_link).text
     assert sign_in.by_link(world.service, shown.partition("link=")[2], "here", "test")
 
 

@@ -156,7 +156,7 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     for operation in ("run.start", "task.disable", "task.archive"):
         assert post(viewer, "do", operation=operation, taskId="job") == 403
         assert post(viewer, "tasks/batch", operation=operation, taskId="job") == 403
-    assert post(viewer, "settings/people", userId="vera", role="owner") == 403
+    assert post(viewer, "settings/people/role", userId="vera", role="owner") == 403
 
     field(row(page, "vera"), "role").select_option("operator")
     press(page, "Save")
@@ -164,8 +164,7 @@ def test_an_invited_viewer_sees_no_control_and_is_refused_by_the_server(panel, p
     expect(button(viewer, "Repin")).to_be_visible()
     panel.expect_refusal(403)
     assert viewer.goto("settings/people").status == 403
-    field(row(page, "vera"), "role").select_option("none")
-    press(page, "Save")
+    press(page, "Remove")
     expect(message(page)).to_contain_text("Sign-ins ended: 1.")
     viewer.goto("variables")
     expect(button(viewer, "Sign in")).to_be_visible()
@@ -195,6 +194,7 @@ def test_a_sign_in_by_password_alone_starts_tasks_but_cannot_edit_and_can_be_rev
 
     page.reload()
     press(page, "Revoke")
+    assert panel.questions[-1].startswith("Sign owner out of ")
     weak.reload()
     expect(button(weak, "Sign in")).to_be_visible()
     panel.expect_refusal(401)

@@ -35,6 +35,11 @@ def rank(role: Role) -> int:
     return ROLES.index(role)
 
 
+def up_to(role: Role | None) -> tuple[Role, ...]:
+    """Return a role and the weaker ones, which are those that its holder can give."""
+    return ROLES[: rank(role) + 1] if role else ()
+
+
 class Project(Record):
     """The unit of access."""
 
@@ -50,6 +55,8 @@ class User(Record):
     user_id: str
     enabled: bool
     created_at_ms: int
+    invited_by: str | None = None
+    """Who created the account. It is None for good once anyone has had the use of it."""
 
 
 class Binding(Record):

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import msgspec
 from msgspec import Meta
 
+from ql3.model.access import user_names
 from ql3.model.access.credentials import Assurance, Credential
 from ql3.model.access.roles import DEFAULT_PROJECT, LEAST_ROLE, Role
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound
@@ -162,7 +163,7 @@ def issue_link(call: Call, request: IssueLink) -> Link:
     """Make a one-time link that signs a user in, in place of their earlier ones."""
     from ql3.deployment import listening
 
-    user_id = request.user_id or call.user_id
+    user_id = user_names.normalized(request.user_id or call.user_id)
     call.event.target = user_id
     if user_id == call.user_id:
         _proven_login(call)  # The link would turn an old sign-in into a fresh one.
@@ -198,11 +199,23 @@ def _panel_url(call: Call) -> str:
 
 
 def _check_may_invite(call: Call, user_id: str) -> None:
-    """Refuse a link that would give its maker a right, since whoever holds it is that user."""
-    call.rights.require("project.manage")
-    if not access.projects_of(call.db, user_id):
+    """Refuse a link that would give its maker a right or someone's account, or would not work."""
+    call.rights.require("policy.manage")
+    user = access.user(call.db, user_id)
+    if user is None or not access.projects_of(call.db, user_id):
         raise NotFound(
             "{user} has no role; give one with `ql3 user add {user} --role viewer`", user=user_id
         )
     if not endings.may_invite(call.db, inviter_id=call.user_id, user_id=user_id):
-        raise Forbidden("{user} also has a role in a Project that you do not own", user=user_id)
+        if call.rights.allows("project.manage"):
+            raise Forbidden("{user} also has a role in a Project that you do not own", user=user_id)
+        raise Forbidden(
+            "only an owner can make a link for {user}; an admin's is for someone whom they added, "
+            "who has never signed in and has no role beyond theirs",
+            user=user_id,
+        )
+    if not user.enabled:
+        raise Conflict(
+            "{user} is disabled, so a link would not work; run `ql3 user enable {user}` first",
+            user=user_id,
+        )

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import msgspec
 from msgspec import Meta
 
+from ql3.model.access import user_names
 from ql3.model.access.credentials import Assurance, Credential, CredentialKind
 from ql3.model.access.roles import DEFAULT_PROJECT, Role
 from ql3.model.errors import Conflict, Forbidden, NotFound
@@ -128,7 +129,7 @@ def add_token(call: Call, request: AddToken) -> Issued:
 @operation("credential.issue", "deployment.manage", Assurance.STRONG, changes_access=True)
 def issue_console(call: Call, request: IssueCredential) -> Issued:
     """Issue a console credential. It works only from a private file inside the deployment."""
-    user_id = request.user_id or call.user_id
+    user_id = user_names.normalized(request.user_id or call.user_id)
     if not access.user(call.db, user_id):
         raise NotFound("there is no user {user}; add one with `ql3 user add`", user=user_id)
     credential, token = access.issue(

@@ -1,7 +1,7 @@
 """Ending what a user held: when they are removed or disabled, or replace how they sign in."""
 
 from ql3.model.access.credentials import Credential, CredentialKind
-from ql3.model.access.roles import DEFAULT_PROJECT
+from ql3.model.access.roles import DEFAULT_PROJECT, rank
 from ql3.model.fields import UNLIMITED
 from ql3.model.messages import Message
 from ql3.operations.operation import Call, WriteResult
@@ -25,6 +25,8 @@ class AccessResult(WriteResult, kw_only=True):
     """Whether the user who joined or left has a role elsewhere, and so keeps their sign-in."""
     is_disabled: bool = False
     """Whether the user who joined was disabled earlier, and still is."""
+    needs_owners_link: bool = False
+    """Whether the user who joined has no way in, and the caller may not make them a link."""
     orphaned_task_ids: list[str] = []
     """The Tasks that acted for a user who was removed."""
 
@@ -56,6 +58,13 @@ class AccessResult(WriteResult, kw_only=True):
         if self.is_disabled:
             sentences.append(
                 Message("This name is disabled, and cannot sign in; see `ql3 user enable`.")
+            )
+        if self.needs_owners_link:
+            sentences.append(
+                Message(
+                    "This name was in use before, so only an owner can make its link. "
+                    "Ask one, or add the person under another name."
+                )
             )
         if self.orphaned_task_ids:
             sentences.append(
@@ -118,17 +127,25 @@ def end_unbacked_invitations(call: Call) -> list[Credential]:
 
 
 def may_invite(db: Database, *, inviter_id: str, user_id: str) -> bool:
-    """Return whether the inviter would gain no right by signing in as the user."""
+    """Return whether someone may make a link for a user. Whoever holds it is that user.
+
+    So the inviter must gain no right by it. An owner may let anyone back in. An admin only hands
+    over an account that they created, and that nobody has used.
+    """
     inviter = access.user(db, inviter_id)
-    if inviter is None or not inviter.enabled:
+    user = access.user(db, user_id)
+    if inviter is None or user is None or not inviter.enabled:
         return False
-    reached = {project.project_id for project, _ in access.projects_of(db, user_id)}
-    owned = {
-        project.project_id
-        for project, role in access.projects_of(db, inviter_id)
-        if role == "owner"
+    inviters_roles = {
+        project.project_id: role for project, role in access.projects_of(db, inviter_id)
     }
-    return DEFAULT_PROJECT in owned or reached.issubset(owned)
+    if inviters_roles.get(DEFAULT_PROJECT) == "owner":
+        return True
+    least_rank = rank("admin" if user.invited_by == inviter_id else "owner")
+    return all(
+        rank(inviters_roles.get(project.project_id, "viewer")) >= max(least_rank, rank(role))
+        for project, role in access.projects_of(db, user_id)
+    )
 
 
 def has_role_elsewhere(call: Call, user_id: str) -> bool:

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
+from ql3.model.access import user_names
 from ql3.model.access.credentials import Assurance
 from ql3.model.access.roles import DEFAULT_PROJECT, Project, Role, User, rank
 from ql3.model.errors import Conflict, Forbidden, NotFound
@@ -21,7 +22,7 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.store import access, audit, expectations, health
+from ql3.store import access, audit, expectations, health, logins
 from ql3.store.audit import AuditEntry
 
 _MAX_TITLE_SIZE = 255
@@ -48,6 +49,8 @@ class SetRole(WriteRequest, kw_only=True):
     role: Role | None
     """Null revokes it."""
     only_new: bool = False
+    only_existing: bool | UnsetType = UNSET
+    """Refuses a user who has no role in the Project."""
 
 
 class SwitchUser(WriteRequest, kw_only=True):
@@ -80,6 +83,12 @@ class Member(Record):
     user_id: str
     enabled: bool
     role: Role
+    is_new: bool = False
+    """Whether nobody has used the account since it was created."""
+    may_invite: bool = False
+    """Whether the caller's roles let them make a sign-in link for the user."""
+    link_expires_at_ms: int | None = None
+    """When the user's unused link expires, if they have one."""
 
 
 @operation("project.add", "deployment.manage", Assurance.DELEGATED, changes_access=True)
@@ -151,8 +160,7 @@ def set_role(call: Call, request: SetRole) -> AccessResult:
 
     Removal ends their tokens and apps there, and with their last role all that they sign in with.
     """
-    user_id = request.user_id
-    check_slug("userId", user_id)
+    user_id = user_names.normalized(request.user_id)
     binding = access.binding(call.db, project_id=call.project_id, user_id=user_id)
     old_role = binding.role if binding else None
     if old_role and request.only_new:
@@ -163,7 +171,7 @@ def set_role(call: Call, request: SetRole) -> AccessResult:
         )
     check_within_callers_role(call, old_role)
     check_within_callers_role(call, request.role)
-    if old_role is None and request.role is None:
+    if old_role is None and (request.role is None or request.only_existing):
         raise NotFound("{user} has no role here; see `ql3 user list`", user=user_id)
     if old_role == request.role:
         return AccessResult(status="unchanged")
@@ -181,18 +189,41 @@ def set_role(call: Call, request: SetRole) -> AccessResult:
 
 def _give_role(call: Call, user_id: str, role: Role, *, is_new: bool) -> AccessResult:
     """Bind a user to a role, and tell whether a newcomer's name was in use already."""
+    in_other_projects = endings.has_role_elsewhere(call, user_id)
+    if is_new and not in_other_projects:
+        _check_new_name(call, user_id)
     user = access.user(call.db, user_id)
     if user is None:
-        user = User(user_id=user_id, enabled=True, created_at_ms=call.now_ms)
+        user = User(
+            user_id=user_id, enabled=True, created_at_ms=call.now_ms, invited_by=call.user_id
+        )
         access.save_user(call.db, user)
     access.bind_role(call.db, project_id=call.project_id, user_id=user_id, role=role)
     if not is_new:
         return AccessResult()
     return AccessResult(
         status="created",
-        in_other_projects=endings.has_role_elsewhere(call, user_id),
+        in_other_projects=in_other_projects,
         is_disabled=not user.enabled,
+        needs_owners_link=not in_other_projects and not _may_invite(call, user_id),
     )
+
+
+def _check_new_name(call: Call, name: str) -> None:
+    """Refuse a name that is malformed, or that a reader would take for someone else's."""
+    user_names.check(name)
+    for other in access.users_with_a_role(call.db):
+        if user_names.look_alike(name, other):
+            raise Conflict(
+                "{user} looks like {other}, who exists; type that name exactly if you mean "
+                "them, or else choose another",
+                user=name,
+                other=other,
+            )
+
+
+def _may_invite(call: Call, user_id: str) -> bool:
+    return endings.may_invite(call.db, inviter_id=call.user_id, user_id=user_id)
 
 
 def _remove(call: Call, user_id: str) -> AccessResult:
@@ -209,7 +240,7 @@ def switch_user(call: Call, request: SwitchUser) -> AccessResult:
 
     Their sign-ins and links end for good. Their password, tokens and apps only pause.
     """
-    user = access.user(call.db, request.user_id)
+    user = access.user(call.db, user_names.normalized(request.user_id))
     if not user:
         raise NotFound("there is no user {user}; see `ql3 user list`", user=request.user_id)
     if user.enabled == request.enabled:
@@ -229,8 +260,18 @@ def switch_user(call: Call, request: SwitchUser) -> AccessResult:
 def list_users(call: Call, request: PageRequest) -> Page[Member]:
     """List the users with a role in the Project."""
     users = access.members(call.db, call.project_id, after=request.after, limit=request.limit + 1)
+    links = logins.unused_links(call.db, call.now_ms)
+    link_expiries = {link.credential.user_id: link.credential.expires_at_ms for link in links}
     members = [
-        Member(user_id=user.user_id, enabled=user.enabled, role=role) for user, role in users
+        Member(
+            user_id=user.user_id,
+            enabled=user.enabled,
+            role=role,
+            is_new=user.invited_by is not None,
+            may_invite=user.enabled and _may_invite(call, user.user_id),
+            link_expires_at_ms=link_expiries.get(user.user_id),
+        )
+        for user, role in users
     ]
     return Page.cut(members, request.limit, key=lambda member: member.user_id)
 

@@ -3,7 +3,8 @@
 import hmac
 from functools import cache
 
-from ql3.model.access.credentials import Assurance
+from ql3.model.access import user_names
+from ql3.model.access.credentials import Assurance, CredentialKind
 from ql3.model.access.tokens import Token
 from ql3.model.errors import LockedOut, Unauthenticated
 from ql3.model.units import DAY, MINUTE
@@ -24,6 +25,14 @@ _MAX_TRIES_OF_USER = 50
 _TOTP_STEP_MS = 30_000
 _ARGON2_PASSES = 3
 _ARGON2_MEMORY = 19 * 1024 * 1024
+
+
+def holder(service: Service, token: str, kind: CredentialKind) -> str | None:
+    """Return whose session or link a token is, if it still works. This uses nothing up."""
+    try:
+        return service.authenticate(Token.parse(token), (kind,)).user_id
+    except Unauthenticated:
+        return None
 
 
 def by_link(service: Service, link: str, address: str, device: str) -> Token:
@@ -57,6 +66,7 @@ def by_password(
     Without a second factor on record the session is weak: it cannot change what runs.
     """
     db = service.db
+    user_id = user_names.normalized(user_id)  # Each spelling must count toward one lock-out.
     user_digest = _digest_of_name(service, user_id)
     pair = f"pair {address} {user_digest}"
     limits = {

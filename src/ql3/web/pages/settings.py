@@ -1,4 +1,4 @@
-"""People, tokens, apps, the audit log, Outages, nodes and backups."""
+"""Tokens, apps, the audit log, Outages, nodes and backups."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -7,56 +7,21 @@ from starlette.responses import Response, StreamingResponse
 
 from ql3.deployment import scratch
 from ql3.model.access.credentials import MANAGING_SCOPES, SCOPES
-from ql3.model.access.roles import LEAST_ROLE, ROLES
+from ql3.model.access.roles import LEAST_ROLE, up_to
 from ql3.model.errors import Forbidden, Invalid
-from ql3.model.units import DAY, moment
-from ql3.operations.access import accounts, apps, credentials, people
+from ql3.model.units import moment
+from ql3.operations.access import apps, credentials, people
 from ql3.operations.health import nodes, outages
-from ql3.web.pages.actions import done
 from ql3.web.visit import Visit, route
 
-_INVITATION_LIFETIME_MS = 3 * DAY
 _DOWNLOAD_PIECE_SIZE = 64 << 10
-
-
-def _grantable_roles(visit: Visit) -> tuple[str, ...]:
-    """Return the roles up to the visitor's own."""
-    return ROLES[: ROLES.index(visit.me.role or "viewer") + 1]
-
-
-@route("/settings/people")
-def people_page(visit: Visit, link: accounts.Link | None = None) -> Response:
-    """List the Project's people, under a sign-in link that was just issued."""
-    page = visit.call(people.list_users, after=visit.after)
-    return visit.page("people.html", page=page, roles=_grantable_roles(visit), link=link)
-
-
-@route("/settings/people", "POST")
-def set_role_or_invite(visit: Visit) -> Response:
-    """Set someone's role, issue a sign-in link for them, or do both for someone new."""
-    user_id = visit.field("userId").strip()
-    role = visit.field("role")
-    if role:
-        result = visit.call(
-            people.set_role,
-            user_id=user_id,
-            role=None if role == "none" else role,
-            only_new="invite" in visit.form,
-        )
-        # Someone from another Project has a way to sign in, and a disabled user can use none.
-        needs_link = not (result.in_other_projects or result.is_disabled)
-        is_new = result.status in ("created", "existing")  # The second is a form sent again.
-        if not is_new or not needs_link or not visit.field("invite"):
-            return done(visit, visit.back(), result)
-    link = visit.call(accounts.issue_link, user_id=user_id, lifetime_ms=_INVITATION_LIFETIME_MS)
-    return people_page(visit, link)
 
 
 @route("/settings/tokens")
 def tokens_page(visit: Visit, issued: credentials.Issued | None = None) -> Response:
     """List the tokens, under one that was just issued."""
     page = visit.call(credentials.list_credentials, after=visit.after)
-    return visit.page("tokens.html", page=page, roles=_grantable_roles(visit), issued=issued)
+    return visit.page("tokens.html", page=page, roles=up_to(visit.me.role), issued=issued)
 
 
 @route("/settings/tokens", "POST")

@@ -1,5 +1,7 @@
 """Signing in and out, and one's own password and second factor."""
 
+from typing import NamedTuple
+
 from starlette.responses import Response
 
 from ql3.model.errors import Ql3Error, Unauthenticated
@@ -16,13 +18,33 @@ _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": 
 _SYSTEMS = ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
 
 
+class _Switch(NamedTuple):
+    """A link for one user, opened in a browser where another is signed in."""
+
+    leaving: accounts.Account
+    to_user_id: str
+
+
 @route("/login", public=True)
 def login_form(visit: Visit) -> Response:
     """Show the sign-in form.
 
     Fetching a link does not use it up, since chat programs fetch links to preview them.
     """
-    return visit.page("login.html", link=visit.query.get("link"))
+    link = visit.query.get("link", "")
+    switch = _switch(visit, link)
+    if switch:
+        return visit.page("switch_account.html", link=link, switch=switch)
+    return visit.page("login.html", link=link)
+
+
+def _switch(visit: Visit, link: str) -> _Switch | None:
+    """Return the change of account that a link would make in this browser, if any."""
+    invited = sign_in.holder(visit.service, link, "link")
+    signed_in = sign_in.holder(visit.service, visit.token, "session")
+    if invited is None or signed_in in (None, invited):
+        return None
+    return _Switch(leaving=visit.call(accounts.show), to_user_id=invited)
 
 
 def _password_form(visit: Visit, error: Ql3Error) -> Response:
@@ -41,11 +63,16 @@ def login(visit: Visit) -> Response:
         code = visit.field("code")
         token = sign_in.by_password(visit.service, user_id, password, code, origin, device)
         return visit.sign_in(token, visit.back())
+    switch = _switch(visit, link)
+    if switch and visit.field("leaving") != switch.leaving.user_id:
+        return visit.redirect(visit.url("/login", link=link))
     try:
         token = sign_in.by_link(visit.service, link, origin, device)
     except Unauthenticated as error:
         # The link is of no more use, so offer the password instead.
         return _password_form(visit, error)
+    if switch:
+        visit.call(accounts.sign_out)
     return visit.sign_in(token, visit.url("/"))
 
 

@@ -5,6 +5,9 @@ ALTER TABLE bindings ADD COLUMN removed_at_sequence BIGINT NOT NULL DEFAULT 0;
 -- Who made a link. It lasts only as long as they could make it again.
 ALTER TABLE credentials ADD COLUMN issued_by TEXT COLLATE "C";
 
+-- Who created a user, until that user gets a credential other than a link.
+ALTER TABLE users ADD COLUMN invited_by TEXT COLLATE "C";
+
 -- Release 0.1.0 ended nothing when it removed someone. The rest of this script makes up for that,
 -- also where the name has been given a role again.
 CREATE TEMPORARY TABLE access_events AS
