@@ -47,6 +47,7 @@ import ql3.operations.tasks.exports
 import ql3.operations.tasks.histories
 import ql3.operations.tasks.lookups
 import ql3.operations.tasks.manifests
+import ql3.operations.tasks.named_tasks
 import ql3.operations.tasks.plan_results
 import ql3.operations.tasks.previews
 import ql3.operations.tasks.revision_views
@@ -552,7 +553,7 @@ def task_add(
 @_operation
 def task_add_named(
     *, mutation_id: str | UUID | None = ..., options: _Task
-) -> ql3.operations.tasks.changes.ChangeResult: ...
+) -> ql3.operations.tasks.named_tasks.TaskAdded: ...
 @_operation
 def task_archive(
     *, mutation_id: str | UUID | None = ..., task_id: str

@@ -6,7 +6,6 @@ from msgspec.structs import asdict
 
 from ql3.model.messages import Message
 from ql3.operations.operation import WriteRequest, WriteResult
-from ql3.operations.tasks import named_tasks
 
 _MOST_NAMED = 5
 
@@ -111,8 +110,6 @@ class Write(NamedTuple):
                 sentence = opposite
         if "task_id" in fields:
             fields["task"] = fields["task_id"]
-        elif self.operation == named_tasks.add.name:
-            fields["task"] = named_tasks.added_id(fields["changes"])
         if fields.get("role"):
             fields["role"] = Message.finished(fields["role"], {})  # The catalogue has the roles.
         places = [name for name in fields if f"{{{name}}}" in sentence]

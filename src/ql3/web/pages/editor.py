@@ -45,10 +45,9 @@ def create(visit: Visit) -> Response:
     options = task_form.options(values, {})
     if task_id:
         result = visit.submit(tasks.add, {"taskId": task_id, "options": options})
-    else:
-        result = visit.submit(named_tasks.add, {"options": options})
-        task_id = named_tasks.added_id(result.changes)
-    return done(visit, visit.url("/task", id=task_id), result)
+        return done(visit, visit.url("/task", id=task_id), result)
+    added = visit.submit(named_tasks.add, {"options": options})
+    return done(visit, visit.url("/task", id=added.task_id), added)
 
 
 @route("/task/edit")
