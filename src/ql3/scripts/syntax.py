@@ -15,6 +15,7 @@ from ql3.model.messages import Message
 from ql3.operations.operation import Call, operation
 from ql3.scripts import files, interpreters
 
+WINDOWS_TEXT = Message("Bash takes a BOM and Windows line ends (CRLF) for parts of commands")
 _TIMEOUT_SECONDS = 10
 _COMPILE_PYTHON = """
 import sys
@@ -76,10 +77,9 @@ def _check_bash(settings: Settings, script: files.Script) -> SyntaxCheck:
     content = script.content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
     # `task` evens out config.sh and the hooks as it reads them.
     if content != script.content and not script.path.startswith(f"{CONFIG}/"):
-        problem = Message("Bash takes a BOM and Windows line ends (CRLF) for parts of commands")
         lines_before, _, _ = script.content.partition(b"\r\n")
         line = 1 if script.content.startswith(BOM_UTF8) else lines_before.count(b"\n") + 1
-        return SyntaxCheck(outcome="failed", line=line, problem=problem)
+        return SyntaxCheck(outcome="failed", line=line, problem=WINDOWS_TEXT)
     # The script may switch extglob on, which a mere reading would not notice.
     return _ask(settings, ["bash", "--norc", "-n", "-O", "extglob"], content, _BASH_COMPLAINT)
 

@@ -1,17 +1,16 @@
-"""The scripts folder: browse, edit, upload, rename and try."""
+"""The scripts folder: browse, create, upload, move and delete."""
 
 import posixpath
-import re
 from urllib.parse import quote
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG
-from ql3.deployment.script_files import MAX_SIZE
-from ql3.model.errors import Conflict, NotFound
-from ql3.scripts import files, trials
-from ql3.web.visit import Link, Offer, Visit, route
+from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.scripts import files, trials, uploads, uses
+from ql3.web.visit import MAX_FLASH, Link, Offer, Visit, route
 
 _MAX_EDITABLE_SIZE = 1 << 20
 
@@ -36,6 +35,7 @@ def _page(visit: Visit, *, script: files.Script | None, text: str | None) -> Res
         script=script,
         config=None if script or folder else _config_path(visit),
         text=text,
+        variables=visit.call(trials.last_variables, path=script.path) if script else [],
     )
 
 
@@ -72,88 +72,122 @@ def download(visit: Visit) -> Response:
     return Response(script.content, headers=headers, media_type="application/octet-stream")
 
 
-@route("/scripts/save", "POST")
-def save(visit: Visit) -> Response:
-    """Save the editor's text, and try it if asked. The text survives someone else's change."""
-    path = visit.field("path")
-    text = visit.field("text")
-    try:
-        stored = visit.call(files.read, path=path)
-    except NotFound:
-        visit.call(files.save, path=path, content=text.encode())
-        message = visit.say(
-            "Someone moved or deleted this file while you were editing. "
-            "Your text is saved as a new one."
-        )
-        return visit.redirect(visit.back(), message, tone="warn")
-    try:
-        _save_if_edited(visit, path, text, stored.content)
-    except Conflict:
-        return visit.refuse(
-            visit.say("Someone changed this file while you were editing. Yours is not saved yet."),
-            offer=Offer(visit.say("Replace theirs with mine"), {"digest": stored.digest}),
-            link=Link(visit.say("See theirs"), visit.url("/scripts", file=path)),
-        )
-    if visit.field("try"):
-        return _start_trial(visit, path)
-    return visit.redirect(visit.url("/scripts", file=path), visit.confirmation())
-
-
-def _save_if_edited(visit: Visit, path: str, text: str, stored: bytes) -> None:
-    """Save the text with the file's line ends. A browser evens those out, which is no edit."""
-    content = text.encode()
-    if content == re.sub(b"\r\n?", b"\n", stored):
-        return
-    if b"\r\n" in stored:
-        content = content.replace(b"\n", b"\r\n")
-    visit.call(files.save, path=path, content=content, expected_digest=visit.field("digest"))
-
-
-def _start_trial(visit: Visit, path: str) -> Response:
-    """Run a script, and go to its Run."""
-    script = visit.call(files.read, path=path)
-    run = visit.call(
-        trials.start,
-        path=script.path,
-        command=script.command,
-        cwd=script.task_cwd,
-        variables=visit.field("variables").split(),
-    ).run
-    back = visit.url("/scripts", file=path, variables=visit.field("variables"))
-    return visit.redirect(visit.url(f"/runs/{run.run_id}", back=back))
-
-
 @route("/scripts/new", "POST")
 def create(visit: Visit) -> Response:
-    """Create an empty file, and open it."""
-    path = posixpath.join(visit.field("folder"), visit.field("name").strip())
+    """Create an empty file, or a folder if the name ends in `/`, and open it."""
+    name = visit.field("name").strip()
+    if not name:
+        raise Invalid("the new file needs a name")
+    path = posixpath.join(visit.field("folder"), name)
     visit.call(files.save, path=path, content=b"")
-    return visit.redirect(visit.url("/scripts", file=path))
+    url = _url_of(visit, path, is_folder=path.endswith("/"))
+    return visit.redirect(url, visit.say("Created {path}.", path=path))
+
+
+def _url_of(visit: Visit, path: str, *, is_folder: bool) -> str:
+    path = "/".join(script_files.steps(path))
+    return visit.url("/scripts", folder=path) if is_folder else visit.url("/scripts", file=path)
 
 
 @route("/scripts/upload", "POST")
 def upload(visit: Visit) -> Response:
-    """Save uploaded files in a folder. Existing ones are replaced only if that is ticked."""
-    for file in visit.form.getlist("files"):
-        if isinstance(file, UploadFile) and file.filename:
-            path = posixpath.join(visit.field("folder"), posixpath.basename(file.filename))
-            digest = _stored_digest(visit, path) if visit.field("replace") else None
-            content = file.file.read(MAX_SIZE + 1)  # One byte more is enough to be refused.
-            visit.call(files.save, path=path, content=content, expected_digest=digest)
-    return visit.redirect(visit.back(), visit.say("Stored the uploaded files."))
-
-
-def _stored_digest(visit: Visit, path: str) -> str | None:
+    """Store all the uploaded files in a folder, or none. It asks before it replaces any."""
+    chosen = [
+        # One byte more is enough to be refused.
+        uploads.File(name=file.filename, content=file.file.read(script_files.MAX_SIZE + 1))
+        for file in visit.form.getlist("files")
+        if isinstance(file, UploadFile) and file.filename
+    ]
+    if not chosen:
+        raise Invalid("no file was chosen")
+    replace = bool(visit.field("replace"))
     try:
-        return visit.call(files.read, path=path).digest
-    except NotFound:
-        return None
+        visit.call(uploads.upload, folder=visit.field("folder"), files=chosen, replace=replace)
+    except Conflict as error:
+        # Only a script still has the files to send again.
+        if error.code != uploads.EXISTS or not visit.is_scripted:
+            raise
+        offer = Offer(visit.say("Replace them, and store all"), {"replace": "on"})
+        return visit.refuse(visit.say.error(error), offer=offer)
+    message = visit.say("Stored {path}.", path=", ".join(file.name for file in chosen))
+    if len(message) > MAX_FLASH:
+        message = visit.say("Stored all {count} files.", count=len(chosen))
+    return visit.redirect(visit.back(), message)
 
 
 @route("/scripts/rename", "POST")
 def rename(visit: Visit) -> Response:
-    """Move a file or a folder, and follow it."""
+    """Move a file or a folder, and follow it. If Tasks use it, this asks first."""
+    path = visit.field("path")
     new_path = visit.field("newPath").strip()
-    visit.call(files.rename, path=visit.field("path"), new_path=new_path)
-    query = {"file": new_path} if visit.field("isFile") else {"folder": new_path}
-    return visit.redirect(visit.url("/scripts", **query), visit.confirmation())
+    found = visit.call(uses.show, path=path)
+    if found.task_ids and new_path != path and not _has_agreed(visit, found):
+        return _ask(visit, found, _users_of(visit, path, found), visit.say("Move it anyway"))
+    moved = visit.call(files.rename, path=path, new_path=new_path)
+    url = _url_of(visit, moved.path, is_folder=found.folder)
+    if moved.status == "unchanged":
+        return visit.redirect(url, visit.say("Nothing to change."))
+    message = visit.say("Moved {path} to {new_path}.", path=path, new_path=moved.path)
+    return _tell(visit, url, message, found)
+
+
+@route("/scripts/delete", "POST")
+def delete(visit: Visit) -> Response:
+    """Delete a file or a whole folder. If it holds files, or Tasks use it, this asks first."""
+    path = visit.field("path")
+    found = visit.call(uses.show, path=path)
+    stakes = []
+    if found.files:
+        stakes.append(
+            visit.say(
+                "Deleting {path} also deletes the files in it, {count} in all, for good.",
+                path=path,
+                count=found.files,
+            )
+        )
+    if found.task_ids:
+        stakes.append(_users_of(visit, path, found))
+    if stakes and not _has_agreed(visit, found):
+        return _ask(visit, found, " ".join(stakes), visit.say("Delete it anyway"))
+    visit.call(files.delete, path=path, recursive=found.folder)
+    url = _url_of(visit, posixpath.dirname(path), is_folder=True)
+    return _tell(visit, url, visit.say("Deleted {path}.", path=path), found)
+
+
+def _users_of(visit: Visit, path: str, found: uses.Uses) -> str:
+    return visit.say(
+        "These Tasks use {path}, and would no longer find it: {tasks}.",
+        path=path,
+        tasks=_task_names(visit, found),
+    )
+
+
+def _task_names(visit: Visit, found: uses.Uses) -> str:
+    visit.learn_names(found.task_ids)
+    names = ", ".join(map(visit.say.task, found.task_ids))
+    return f"{names} {visit.say('and more')}" if found.more_tasks else names
+
+
+def _ask(visit: Visit, found: uses.Uses, stakes: str, consent: str) -> Response:
+    """Say what is at stake, and offer to go on."""
+    link = None
+    if len(found.task_ids) == 1:
+        link = Link(visit.say("Open that Task"), visit.url("/task", id=found.task_ids[0]))
+    return visit.refuse(stakes, offer=Offer(consent, {"agreed": _summary(found)}), link=link)
+
+
+def _has_agreed(visit: Visit, found: uses.Uses) -> bool:
+    """Return whether the visitor took the offer, and no file or Task has come or gone since."""
+    return visit.field("agreed") == _summary(found)
+
+
+def _summary(found: uses.Uses) -> str:
+    return " ".join([str(found.files), *found.task_ids])
+
+
+def _tell(visit: Visit, url: str, message: str, found: uses.Uses) -> Response:
+    """Redirect with a message, and name the Tasks that are left without their script."""
+    if not found.task_ids:
+        return visit.redirect(url, message)
+    advice = visit.say("Edit the Tasks that used it: {tasks}.", tasks=_task_names(visit, found))
+    return visit.redirect(url, f"{message} {advice}", tone="warn")

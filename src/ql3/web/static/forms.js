@@ -122,7 +122,8 @@ function leaveFor(address) {
 
 function showRegion(page, id) {
   replace(document.getElementById(id), page.getElementById(id));
-  document.getElementById(id).scrollIntoView();
+  const region = document.getElementById(id);
+  region.scrollIntoView({ block: region.dataset.scroll ?? "start" });
 }
 
 async function showWhole(page, form) {
