@@ -38,6 +38,7 @@ from ql3.operations.tasks import (
 from ql3.operations.variables import variables
 from ql3.qinglong.v3 import definition_operations
 from ql3.scripts import files, syntax, trials, uploads, uses
+from ql3.scripts.packages import mirrors
 from ql3.scripts.packages import operations as packages
 from ql3.scripts.subscriptions import operations as subscriptions
 
@@ -87,6 +88,7 @@ _MODULES = (
     apps,
     subscriptions,
     packages,
+    mirrors,
 )
 
 _LOCAL_ONLY = {credentials.issue_console.name}

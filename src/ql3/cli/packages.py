@@ -11,7 +11,7 @@ from ql3.model import hints
 from ql3.model.packages import MANAGERS, Manager
 from ql3.operations.operation import Request
 from ql3.operations.runs import runs
-from ql3.scripts.packages import operations
+from ql3.scripts.packages import mirrors, operations
 from ql3.scripts.packages.operations import ChangePackages, Installing
 
 _MAX_URL_LENGTH = 8192
@@ -88,7 +88,7 @@ def mirror(session: Session, manager: Manager, url: str) -> None:
     """
     if url == "-":
         url = sys.stdin.readline(_MAX_URL_LENGTH)
-    result = session.call(operations.set_mirror, operations.SetMirror(manager=manager, url=url))
+    result = session.call(mirrors.set_mirror, mirrors.SetMirror(manager=manager, url=url))
     registry = "that mirror" if url.strip() else "its usual registry"
     session.show(result, f"{manager} now installs from {registry}.")
 

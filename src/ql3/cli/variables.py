@@ -68,9 +68,13 @@ def _report(session: Session, saved: VariablesSaved) -> None:
     """Print the new versions, and any warnings."""
     lines = [_summary(view) for view in saved.variables]
     session.show(saved, "\n".join(lines) or "Nothing to change.")
+    _warn(saved)
+    sharing.offer(session, saved.shareable)
+
+
+def _warn(saved: VariablesSaved) -> None:
     for warning in saved.warnings:
         note(f"Warning: {warning}")
-    sharing.offer(session, saved.shareable)
 
 
 def _summary(view: VariableView) -> str:
@@ -173,9 +177,19 @@ def remove(session: Session, name: str, entry_id: int | None) -> None:
     if entry_id is None:
         result = session.call(variables.delete, variables.VariableWrite(name=name))
         session.show(result, f"Removed {name}.")
+        _warn(result)
     else:
         request = variables.EntryWrite(name=name, entry_id=entry_id)
         _report(session, session.call(variables.remove_entry, request))
+
+
+@var.command()
+@click.argument("name")
+@click.argument("new_name")
+def rename(session: Session, name: str, new_name: str) -> None:
+    """Give a Variable another name. It keeps its entries and its kind, and no earlier version."""
+    request = variables.RenameVariable(name=name, new_name=new_name)
+    _report(session, session.call(variables.rename, request))
 
 
 @var.command()

@@ -57,6 +57,7 @@ import ql3.operations.variables.variables
 import ql3.operations.variables.views
 import ql3.qinglong.v3.definition_operations
 import ql3.scripts.files
+import ql3.scripts.packages.mirrors
 import ql3.scripts.packages.operations
 import ql3.scripts.subscriptions.definition
 import ql3.scripts.subscriptions.line
@@ -342,6 +343,8 @@ def package_list() -> list[ql3.scripts.packages.operations.Package]: ...
 def package_mirror(
     *, mutation_id: str | UUID | None = ..., manager: Literal["pip", "npm"], url: str
 ) -> ql3.operations.operation.WriteResult: ...
+@_operation
+def package_mirrors() -> list[ql3.scripts.packages.mirrors.Mirror]: ...
 @_operation
 def package_remove(
     *, mutation_id: str | UUID | None = ..., manager: Literal["pip", "npm"], packages: str
@@ -820,7 +823,7 @@ def variable_add_entry(
 @_operation
 def variable_delete(
     *, mutation_id: str | UUID | None = ..., name: str
-) -> ql3.operations.operation.WriteResult: ...
+) -> ql3.operations.variables.editing.VariablesSaved: ...
 @_operation
 def variable_edit_entry(
     *,
@@ -854,6 +857,10 @@ def variable_read(*, name: str, version: int | None = ...) -> ql3.store.variable
 @_operation
 def variable_remove_entry(
     *, mutation_id: str | UUID | None = ..., name: str, entry_id: int
+) -> ql3.operations.variables.editing.VariablesSaved: ...
+@_operation
+def variable_rename(
+    *, mutation_id: str | UUID | None = ..., name: str, new_name: str
 ) -> ql3.operations.variables.editing.VariablesSaved: ...
 @_operation
 def variable_set(

@@ -79,6 +79,7 @@ SENTENCES = {
     "variable.edit_entry": Message("Saved the entry of {name}."),
     "variable.mark": Message("Saved how these Variables are treated: {names}."),
     "variable.remove_entry": Message("Removed an entry of {name}."),
+    "variable.rename": Message("Renamed the Variable {name} to {new_name}."),
     "variable.set": Message("Saved the Variables."),
 }
 """By operation. A place is a field of its request or its result, and `task` is `task_id`."""

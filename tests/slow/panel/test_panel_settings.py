@@ -35,19 +35,29 @@ def test_entries_are_added_ordered_switched_and_edited(panel, page, site):
     fill(page, name="COOKIE", value="second-secret", note="work")
     press(page, "Add")
     assert "-secret" not in page.content()
+    page.set_viewport_size({"width": 360, "height": 400})
     press(page, "Move up")
+    expect(row(page, "work")).to_be_in_viewport()
+    expect(message(page)).to_be_in_viewport()
+    assert page.evaluate("scrollY") > 0
     assert received() == "second-secret&first-secret"
 
     press(page, "Turn off", row(page, "work"))
     press(page, "Show and edit", row(page, "home"))
     expect(field(page, "value")).to_have_value("first-secret")
-    fill(page, value="third\nsecret")
-    press(page, "Save", page.locator("form", has=field(page, "value")))
+    fill(page, value="third\nsecret\n", note="home again")
+    site.ql3("var", "edit", "COOKIE", 1, "--value", stdin="renewed-by-a-job")
+    panel.expect_refusal(409, 409)
+    press(page, "Save")
+    press(page, "Replace theirs with mine")
+    expect(row(page, "home again")).to_be_in_viewport()
     assert received() == "third\nsecret"
     press(page, "Show and edit", row(page, "home"))
     press(page, "Remove this entry")
     expect(page.locator(".rows > li")).to_contain_text(["work"])
     press(page, "Delete")
+    expect(message(page)).to_contain_text("These Tasks get COOKIE: job.")
+    press(page, "Delete it anyway")
     expect(page.get_by_text("No Variables yet")).to_be_visible()
 
 

@@ -1,7 +1,7 @@
 """Subscriptions, packages and apps in the browser."""
 
 from playwright.sync_api import expect
-from support.browser import PHONE, button, field, fill, link, message, press, row
+from support.browser import PHONE, button, field, fill, link, message, press, row, settle
 from support.repositories import Repository
 
 
@@ -13,8 +13,11 @@ def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_packag
     site.ql3("var", "set", "PIP_NO_INDEX", stdin="1")  # The install must ask no registry.
     page = panel.enter(viewport=PHONE)
     page.goto("scripts/subscription")
-    fill(page, pasted=f'ql repo {source} "(" "old"')
+    fill(page, pasted=f'ql repo {source}-mistyped "(" "older"')
     press(page, "Fill in")
+    fill(page, pasted=f'ql repo {source} "(" "old"')
+    field(page, "pasted").press("Enter")
+    settle(page)
     expect(field(page, "blacklist")).to_have_value("old")
     panel.expect_refusal(400)
     fill(page, variables="SIGN_*")

@@ -87,6 +87,8 @@ class TaskView(Record):
     favorite: bool = False
     """Whether people see it as pinned."""
     from_qinglong: bool = False
+    pulled_into: str | None = None
+    """The folder whose pulls look after it, if it is a subscription's Task."""
     options: TaskOptions | None = None
     reach: Reach | None = None
     blackouts: list[str] = []
@@ -216,6 +218,7 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
         view.blackouts = [blackout.name for blackout in cover.blackouts]
         if member := members_by_task.get(view.task_id):
             view.source = member.source()
+            view.pulled_into = member.folder
         views.append(view)
     return views
 

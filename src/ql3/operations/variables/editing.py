@@ -86,13 +86,14 @@ class Editor:
         call = self._call
         check(name, entries)
         marks = self._new_marks[name]
+        is_new = variables.find_marks(call.db, call.project_id, name) is None
         saved = variables.save(call.db, call.keyring, call.project_id, name, entries, call.now_ms)
         variables.set_marks(call.db, call.project_id, name, marks)
 
         all_are_new = saved.version == 1 and self.result.status != "updated"
         self.result.status = "created" if all_are_new else "updated"
         self.result.variables.append(self._viewer.view_of(saved, marks))
-        self.result.warnings.extend(_warnings(name, entries))
+        self.result.warnings.extend(_warnings(name, entries, is_new=is_new))
         return self.result
 
     def save_marks(self, name: str) -> None:
@@ -108,8 +109,11 @@ class Editor:
         """Delete a Variable with all of its versions, or raise `NotFound`."""
         call = self._call
         self.authorize(name)
-        marks_of(call, name)
+        view = self._viewer.view(name)
         variables.delete(call.db, call.project_id, name)
+        self.result.status = "updated"
+        if view.tasks:
+            self.result.warnings.append(_loss_warning(view))
 
 
 def _exposes(old: Marks, new: Marks) -> bool:
@@ -148,7 +152,7 @@ def check(name: str, entries: list[VariableEntry]) -> None:
             check_text(Message("the note"), entry.note, _MAX_NOTE_SIZE, least=0)
 
 
-def _warnings(name: str, entries: list[VariableEntry]) -> list[Message]:
+def _warnings(name: str, entries: list[VariableEntry], *, is_new: bool) -> list[Message]:
     """Return what would keep a job from receiving this Variable."""
     warnings = []
     if len(f"{name}={joined(entries)}".encode()) > _EXEC_LIMIT:
@@ -159,11 +163,24 @@ def _warnings(name: str, entries: list[VariableEntry]) -> list[Message]:
                 name=name,
             )
         )
-    if not ENV_NAME.fullmatch(name):
+    if is_new and not ENV_NAME.fullmatch(name):
         warnings.append(
             Message(
-                "{name} cannot name an environment variable, so a Task needs --secret NAME={name}",
+                "{name} is stored, but no environment variable can have that name; "
+                "rename it, or give it to a Task with `ql3 task edit TASK --secret NAME={name}`",
                 name=name,
             )
         )
     return warnings
+
+
+def _loss_warning(deleted: VariableView) -> Message:
+    """Return the warning that some Tasks no longer get a Variable."""
+    tasks = ", ".join(deleted.tasks)
+    if deleted.more_tasks:
+        tasks = Message("{tasks} and more", tasks=tasks)
+    return Message(
+        "a Task that names {name} now fails, and these no longer get it: {tasks}",
+        name=deleted.name,
+        tasks=tasks,
+    )

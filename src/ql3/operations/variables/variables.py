@@ -25,7 +25,6 @@ from ql3.operations.operation import (
     PageRequest,
     Request,
     WriteRequest,
-    WriteResult,
     operation,
 )
 from ql3.operations.variables.editing import Editor, VariablesSaved, new_entry
@@ -38,10 +37,20 @@ from ql3.store.variables import Variable
 _MAX_TARGET_LENGTH = 1024
 
 
+class ValueChanged(Conflict):
+    """An entry's value is no longer the one that the caller saw."""
+
+
 class VariableWrite(WriteRequest, kw_only=True):
     """A request to change one Variable."""
 
     name: str
+
+
+class RenameVariable(VariableWrite, kw_only=True):
+    """A request to give a Variable a name that is not in use."""
+
+    new_name: str
 
 
 class MarkingWrite(WriteRequest, kw_only=True):
@@ -188,11 +197,29 @@ def mark(call: Call, request: MarkVariables) -> VariablesSaved:
     return editor.result
 
 
+@operation("variable.rename", "secret.manage")
+def rename(call: Call, request: RenameVariable) -> VariablesSaved:
+    """Move a Variable's entries and marks to a new name, and delete its earlier versions."""
+    old_name, new_name = request.name, request.new_name
+    call.event.target = f"{old_name}, {new_name}"[:_MAX_TARGET_LENGTH]
+    editor = Editor(call)
+    entries = editor.open(old_name)
+    marks = marks_of(call, old_name)
+    if new_name == old_name:
+        return editor.result
+    editor.open(new_name, shared=marks.shared, masked=marks.masked)
+    if variables.find_marks(call.db, call.project_id, new_name):
+        raise Conflict("the Variable {name} exists already; choose another name", name=new_name)
+    editor.delete(old_name)
+    return editor.save(new_name, entries)
+
+
 @operation("variable.delete", "secret.manage")
-def delete(call: Call, request: VariableWrite) -> WriteResult:
-    """Delete a Variable with all of its versions."""
-    Editor(call).delete(request.name)
-    return WriteResult()
+def delete(call: Call, request: VariableWrite) -> VariablesSaved:
+    """Delete a Variable with all of its versions, and warn of the Tasks that got it."""
+    editor = Editor(call)
+    editor.delete(request.name)
+    return editor.result
 
 
 @operation("variable.list", "secret.use")
@@ -269,7 +296,7 @@ def _check_value_unchanged(call: Call, request: EditEntry, entry: VariableEntry)
         call.db, call.keyring, call.project_id, request.name, request.seen_version
     )
     if seen is None or _requested_entry(seen.entries, request).value != entry.value:
-        raise Conflict(
+        raise ValueChanged(
             "someone changed this value of {name} meanwhile; look again and retry",
             name=request.name,
         )

@@ -14,14 +14,13 @@ from msgspec import Meta
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Damaged, Invalid, NotFound, Unsupported
 from ql3.model.fields import Record
-from ql3.model.packages import MANAGERS, MIRRORS, Manager, name_of
+from ql3.model.packages import MANAGERS, Manager, name_of
 from ql3.model.runs.run import Run
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
 from ql3.operations.runs import runs
 from ql3.operations.tasks import changes, script_access, tasks
-from ql3.operations.variables import variables
 from ql3.scripts.packages import package_list, records
 from ql3.store import purposes
 from ql3.store import runs as stored_runs
@@ -39,7 +38,6 @@ _SEPARATOR = re.compile(
     """,
     re.VERBOSE,
 )
-_MIRROR_URL = re.compile(r"https?://\S+")
 
 
 class Package(Record):
@@ -59,14 +57,6 @@ class ChangePackages(WriteRequest, kw_only=True):
     manager: Manager
     packages: Annotated[str, Meta(max_length=16_384)]
     """Separated by white space, each with a version or without."""
-
-
-class SetMirror(WriteRequest, kw_only=True):
-    """A request to choose the registry that a manager installs from."""
-
-    manager: Manager
-    url: str
-    """Empty for the manager's own registry."""
 
 
 class Installing(WriteResult, kw_only=True):
@@ -115,24 +105,6 @@ def remove(call: Call, request: ChangePackages) -> Installing:
             )
     (run_id,) = revise(call, {manager: dict.fromkeys(unwanted, None)})
     return Installing(run_id=run_id)
-
-
-@operation("package.mirror", "secret.manage", Assurance.DELEGATED)
-def set_mirror(call: Call, request: SetMirror) -> WriteResult:
-    """Choose a manager's registry. It is kept as a Variable, since its URL may hold a password."""
-    url = request.url.strip()
-    if url and not _MIRROR_URL.fullmatch(url):
-        raise Invalid("a mirror must read like https://mirror.example.org/simple")
-    name = MIRRORS[request.manager]
-    call.event.target = name
-    if url:
-        call.nested(variables.set_variables, values={name: url})
-        return WriteResult()
-    try:
-        call.nested(variables.delete, name=name)
-    except NotFound:
-        return WriteResult(status="unchanged")
-    return WriteResult()
 
 
 def assign_ids(call: Call, wanted: Mapping[Manager, list[str]]) -> dict[Manager, dict[int, str]]:

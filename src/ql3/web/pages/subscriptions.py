@@ -47,15 +47,24 @@ def submit(visit: Visit) -> Response:
     view = _existing(visit)
     stored = _stored_values(view)
     posted: FormValues = {name: visit.field(name) for name in stored}
-    # Pressing Enter in a form that holds only a pasted line must fill it too.
-    only_pasted = visit.field("pasted") and not visit.field("url")
-    if visit.field("fill") or only_pasted:
-        filled = posted | asdict(PullCommand.parse(visit.field("pasted")))
+    # Whichever button or key sent the form, a line that is new or corrected fills it first.
+    has_new_line = _text(visit, "pasted") not in ("", _text(visit, "filled_from"))
+    if visit.field("fill") or has_new_line:
         message = visit.say("Filled in. Check it, then subscribe below.")
-        return _form_page(visit, view, filled, flash=("good", message))
+        return _form_page(visit, view, posted | _filled_values(visit), flash=("good", message))
     if view:
         return _edit(visit, view, _posted_timing(visit, stored))
     return _add(visit, _posted_timing(visit, stored))
+
+
+def _filled_values(visit: Visit) -> FormValues:
+    """Return what the pasted line sets, and what only the line before it did. The rest stays."""
+    pasted, earlier_line = _text(visit, "pasted"), _text(visit, "filled_from")
+    blank = asdict(PullCommand(url=""))
+    new = asdict(PullCommand.parse(pasted))
+    earlier = asdict(PullCommand.parse(earlier_line)) if earlier_line else blank
+    stated = [name for name in blank if new[name] != blank[name] or earlier[name] != blank[name]]
+    return {name: new[name] for name in stated} | {"filled_from": pasted}
 
 
 def _existing(visit: Visit) -> SubscriptionView | None:
@@ -73,6 +82,8 @@ def _stored_values(view: SubscriptionView | None) -> FormValues:
         **asdict(subscription.line),
         **{name: task_values[name] for name in _TIMING_FIELDS},
         **dict.fromkeys(_SECRET_FIELDS, ""),
+        "pasted": "",
+        "filled_from": "",
         "variables": " ".join(subscription.variables),
         "revision": view.task.revision if view else None,
     }

@@ -1,15 +1,19 @@
-"""Variables. A value is shown only when someone asks for it, since each read is audited."""
+"""Variables as wholes: their list, names and kinds. `entries` has the forms for their values."""
+
+from urllib.parse import quote
 
 from starlette.responses import Response
 
-from ql3.model.errors import Invalid, NotFound
+from ql3.model.errors import NotFound
 from ql3.model.fields import PAGE
-from ql3.operations.variables import variables
+from ql3.model.variables import ENV_NAME
+from ql3.operations.variables import editing, variables
 from ql3.operations.variables.views import EntryView, VariableView
 from ql3.web.pages.actions import done
-from ql3.web.visit import Visit, route
+from ql3.web.visit import Link, Offer, Visit, route
 
 _VARIABLES_PER_PAGE = 100
+_TASKS_NAMED = 5
 
 
 @route("/variables")
@@ -35,7 +39,9 @@ def variable_list(visit: Visit) -> Response:
         after = page.next
     visit.learn_names(task_id for variable in page.items for task_id in variable.tasks)
     sharing = visit.call(variables.sharing)
-    return visit.page("variables.html", page=page, shown=shown, text=text, sharing=sharing)
+    return visit.page(
+        "variables.html", page=page, shown=shown, text=text, sharing=sharing, ENV_NAME=ENV_NAME
+    )
 
 
 def _matching_entries(variable: VariableView, text: str) -> list[tuple[int, EntryView]]:
@@ -47,45 +53,86 @@ def _matching_entries(variable: VariableView, text: str) -> list[tuple[int, Entr
     ]
 
 
-@route("/variables/entry", "POST")
-def entry_form(visit: Visit) -> Response:
-    """Show one entry's value for editing, or the list if the entry is gone."""
-    variable = visit.call(variables.read, name=visit.field("name"))
-    entries = {str(entry.entry_id): entry for entry in variable.entries}
-    entry = entries.get(visit.field("entryId"))
-    if entry is None:
-        return visit.redirect(visit.url("/variables"))
-    return visit.page("entry.html", variable=variable, entry=entry)
+@route("/variables/rename")
+def rename_form(visit: Visit) -> Response:
+    """Ask for a Variable's new name."""
+    variable = visit.call(variables.inspect, name=visit.query.get("name", ""))
+    return visit.page("variable_name.html", variable=variable)
 
 
-@route("/variables/add", "POST")
-def add(visit: Visit) -> Response:
-    """Add an entry to a Variable."""
-    name = visit.field("name").strip()
-    fields: dict[str, object] = {
-        "name": name,
-        "value": visit.field("value"),
-        "note": visit.field("note"),
-    }
-    if _is_new(visit, name):
-        fields |= _chosen_marks(visit, name)
-    return done(visit, visit.back(), visit.submit(variables.add_entry, fields))
+@route("/variables/rename", "POST")
+def rename(visit: Visit) -> Response:
+    """Rename a Variable. Ask first if Tasks get it, or if none could get it afterwards."""
+    name, new_name = visit.field("name"), visit.field("newName").strip()
+    if new_name != name:
+        question = ask_about_name(visit, new_name)
+        question = question or _ask_about_tasks(visit, name, visit.say("Rename it anyway"))
+        if question:
+            return question
+    visit.call(variables.rename, name=name, new_name=new_name)
+    # The result's warnings would only repeat the questions.
+    return visit.redirect(_back_to(visit, new_name), visit.confirmation())
 
 
-def _is_new(visit: Visit, name: str) -> bool:
+@route("/variables/delete", "POST")
+def delete(visit: Visit) -> Response:
+    """Delete a Variable. Ask first if Tasks get it."""
+    name = visit.field("name")
+    if question := _ask_about_tasks(visit, name, visit.say("Delete it anyway")):
+        return question
+    visit.call(variables.delete, name=name)
+    return visit.redirect(visit.back("/variables"), visit.confirmation())
+
+
+def _ask_about_tasks(visit: Visit, name: str, go_on: str) -> Response | None:
+    """Ask whether Tasks are to lose a Variable. Return None if none gets it, or once agreed."""
+    variable = None if visit.field("despiteTasks") else find(visit, name)
+    if not variable or not variable.tasks:
+        return None
+    named = variable.tasks[:_TASKS_NAMED]
+    visit.learn_names(named)
+    tasks = visit.say.series([visit.say.task(task_id) for task_id in named])
+    if named != variable.tasks:
+        tasks = visit.say("{tasks} and more", tasks=tasks)
+    return visit.refuse(
+        visit.say(
+            "These Tasks get {name}: {tasks}. Without it, those that name it fail, and the others "
+            "run without its value. Nothing is changed yet.",
+            name=name,
+            tasks=tasks,
+        ),
+        offer=Offer(go_on, {"despiteTasks": "1"}),
+        link=Link(visit.say("See the Tasks"), visit.url("/variables/tasks", name=name)),
+    )
+
+
+def ask_about_name(visit: Visit, name: str) -> Response | None:
+    """Ask whether to use a name that no job can read. Return None for others, or once agreed."""
+    editing.check(name, [])
+    if ENV_NAME.fullmatch(name) or visit.field("despiteName") == name:
+        return None
+    return visit.refuse(
+        visit.say(
+            "Nothing is stored yet. A script cannot read a Variable called {name}: use only "
+            "A to Z, digits and _, with no digit first, as in JD_COOKIE. "
+            "An entry's note takes any text.",
+            name=name,
+        ),
+        offer=Offer(visit.say("Use this name anyway"), {"despiteName": name}),
+    )
+
+
+def find(visit: Visit, name: str) -> VariableView | None:
+    """Return a Variable without its values, or None."""
     try:
-        visit.call(variables.inspect, name=name)
+        return visit.call(variables.inspect, name=name)
     except NotFound:
-        return True
-    return False
+        return None
 
 
-def _chosen_marks(visit: Visit, name: str) -> dict[str, bool]:
-    """Return the marks for a new Variable. Where some Task takes `*`, its kind must be chosen."""
-    kind = visit.field("kind")
-    if not kind and visit.call(variables.sharing).taken:
-        raise Invalid("{name} is new, so choose whether it is private or shared", name=name)
-    return {"shared": kind == "shared", "masked": not visit.field("unmasked")}
+def _back_to(visit: Visit, name: str) -> str:
+    """Return the address of a Variable's card, in the list that the form came from."""
+    return f"{visit.back('/variables')}#variable-{quote(name)}"
 
 
 @route("/variables/mark", "POST")
@@ -93,7 +140,8 @@ def mark(visit: Visit) -> Response:
     """Mark the Variables that the form names."""
     fields: dict[str, object] = {"names": visit.form.getlist("name")}
     fields |= {key: visit.field(key) for key in ("shared", "masked") if visit.field(key)}
-    return done(visit, visit.back("/variables"), visit.submit(variables.mark, fields))
+    url = _back_to(visit, visit.field("name")) if visit.field("stay") else visit.back("/variables")
+    return done(visit, url, visit.submit(variables.mark, fields))
 
 
 @route("/variables/share")
