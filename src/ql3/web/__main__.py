@@ -10,6 +10,7 @@ import signal
 import socket
 import ssl
 import sys
+import tempfile
 import time
 from contextlib import suppress
 
@@ -51,10 +52,14 @@ class Server(uvicorn.Server):
         self.should_exit = True
 
     async def on_tick(self, counter: int) -> bool:
-        """Send a heartbeat, and end the process if it has been idle for long enough."""
+        """Send a heartbeat, and end the process if it has been idle for long enough.
+
+        It is not idle while it keeps an upload for someone's next step.
+        """
         if counter % _TICKS_BETWEEN_HEARTBEATS == 0:
             self._send_heartbeat()
-        if counter == 0 or self._was_used():
+            self._backend.uploads.drop_expired(time.monotonic())
+        if counter == 0 or self._was_used() or self._backend.uploads:
             self._last_used_at = time.monotonic()
             self._requests_seen = self.server_state.total_requests
         elif time.monotonic() - self._last_used_at > self._idle_timeout_seconds:
@@ -116,6 +121,8 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _exit_in_order)
     backend = Backend(Deployment(settings))
+    # Uploads and what they unpack to may be large, and /tmp is often memory.
+    tempfile.tempdir = backend.deployment.spool
     server = Server(_config(settings, backend), backend, idle_timeout_ms)
     signal.signal(signal.SIGHUP, server.handle_exit)
     server.run([listener])

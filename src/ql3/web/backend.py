@@ -10,6 +10,7 @@ from typing import TypeVar
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Message
 
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import HTTP_STATUS, Ql3Error, TooLarge
@@ -17,6 +18,7 @@ from ql3.model.units import format_size
 from ql3.operations.service import Service
 from ql3.store import nodes
 from ql3.store.connect import connect
+from ql3.web.uploads import KeptUploads
 
 T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -24,6 +26,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 _THREADS = 4
 _STALLED_AFTER_SECONDS = 300
 _MAX_ADDRESS = 64
+_MAX_TEXT_FIELD = 32 << 20
 MAX_FORM_FILES = 64
 MAX_FORM_FIELDS = 512
 
@@ -33,6 +36,7 @@ class Backend:
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
+        self.uploads = KeptUploads()
         self._threads = ThreadPoolExecutor(_THREADS)
         self._thread_local = threading.local()
         self._working_since: dict[int, float] = {}
@@ -86,28 +90,35 @@ def http_status(error: Ql3Error) -> int:
     return 500
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """Read a body of at most `limit` bytes, whether its length is announced or not."""
-    body = bytearray()
+def _bounded(request: Request, limit: int) -> Request:
+    """Return the request with a body of at most `limit` bytes, announced or not."""
     announced = int(request.headers.get("content-length", 0))
-    if announced <= limit:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                break
-    if max(announced, len(body)) > limit:
-        raise TooLarge("the request is over {size}; split it", size=format_size(limit))
-    return bytes(body)
+    received = 0
+
+    def check(size: int) -> None:
+        if size > limit:
+            raise TooLarge("the request is over {size}; split it", size=format_size(limit))
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    check(announced)
+    return Request(request.scope, receive)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Read a body of at most `limit` bytes."""
+    return await _bounded(request, limit).body()
 
 
 async def read_form(request: Request, limit: int) -> FormData:
-    """Read a form of at most `limit` bytes. The caller closes it."""
-    body = await read_body(request, limit)
-
-    async def replay() -> dict[str, object]:
-        return {"type": "http.request", "body": body}
-
-    bounded = Request(request.scope, replay)
-    return await bounded.form(
-        max_files=MAX_FORM_FILES, max_fields=MAX_FORM_FIELDS, max_part_size=limit
+    """Read a form of at most `limit` bytes. Its large files go to the disk. The caller closes it."""
+    return await _bounded(request, limit).form(
+        max_files=MAX_FORM_FILES,
+        max_fields=MAX_FORM_FIELDS,
+        max_part_size=min(limit, _MAX_TEXT_FIELD),
     )

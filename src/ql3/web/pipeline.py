@@ -63,18 +63,37 @@ class _Endpoint:
         if request.method != "POST":
             answer = await run(lambda service: self._answer(Visit(request, service)))
             return answer.response
-        limit = self._page.form_limit
+        try:
+            limit = await self._form_limit(request)
+        except Forbidden as error:
+            refused = error
+            return await run(lambda service: self._refusal(Visit(request, service), refused))
         try:
             form = await read_form(request, limit)
         except TooLarge:
             return await run(lambda service: _too_large(Visit(request, service), limit))
         except HTTPException:
             return await run(lambda service: _unreadable(Visit(request, service)))
+        except OSError as error:
+            cause = error.strerror
+            return await run(lambda service: _not_stored(Visit(request, service), cause))
         try:
             answer = await self._answer_form(request, form)
             return answer.response
         finally:
             await form.close()
+
+    async def _form_limit(self, request: Request) -> int:
+        limit = self._page.form_limit
+        if isinstance(limit, int):
+            return limit
+
+        def of_visitor(service: Service) -> int:
+            visit = Visit(request, service)
+            visit.load_account()
+            return limit(visit)
+
+        return await backend(request).run(of_visitor)
 
     async def _answer_form(self, request: Request, form: FormData) -> Answer:
         run = backend(request).run
@@ -155,6 +174,14 @@ def _too_large(visit: Visit, limit: int) -> Response:
         size=format_size(limit),
     )
     return visit.refuse(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+
+def _not_stored(visit: Visit, cause: str | None) -> Response:
+    message = visit.say(
+        "The server could not store the upload: {cause}. Free some of its disk, or send less.",
+        cause=cause,
+    )
+    return visit.refuse(message, HTTPStatus.INSUFFICIENT_STORAGE)
 
 
 def _unreadable(visit: Visit) -> Response:

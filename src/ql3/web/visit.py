@@ -46,6 +46,8 @@ Tone = Literal["good", "warn", "bad"]
 View = Callable[["Visit"], Response]
 ViewT = TypeVar("ViewT", bound=View)
 Refill = Callable[["Visit", Ql3Error], Response]
+FormLimit = int | Callable[["Visit"], int]
+"""A form's largest size. A function can refuse the visitor before anything is read."""
 
 
 class Link(NamedTuple):
@@ -346,7 +348,7 @@ class PageRoute(NamedTuple):
     method: str
     view: View
     public: bool
-    form_limit: int
+    form_limit: FormLimit
     refill: Refill | None
 
 
@@ -358,7 +360,7 @@ def route(
     method: str = "GET",
     *,
     public: bool = False,
-    form_limit: int = _FORM_LIMIT,
+    form_limit: FormLimit = _FORM_LIMIT,
     refill: Refill | None = None,
 ) -> Callable[[ViewT], ViewT]:
     """Register a view. Unless it is public it needs a sign-in. Every POST needs the CSRF token.

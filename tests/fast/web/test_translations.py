@@ -13,7 +13,7 @@ from ql3.model.messages import Message
 from ql3.model.schedules.schedule_kinds import SCHEDULES
 from ql3.model.schedules.timing import Timing
 from ql3.operations.tasks.adoption_reports import Report, ReportLine
-from ql3.web.pages.adoption import restore_messages
+from ql3.web.import_rows import restore_messages
 from ql3.words.language import Language
 
 every_catalog = pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from ql3.store import adoption_records, audit
 from ql3.store.adoption_records import FILE_ITEM
 
 ROW_PREFIX = "file:"
+STAYS_DELETED = Message("it was deleted here, and stays so; accepting this row brings it back")
 _ABSENT = ""
 """In place of the digest of a file that does not exist."""
 _REFUSALS = (Conflict, Forbidden, Invalid, TooLarge)
@@ -207,7 +208,7 @@ class AdoptedFiles:
 
 def _kept(here: str) -> Message:
     if here == _ABSENT:
-        return Message("it was deleted here, and stays so; --accept with this row brings it back")
+        return STAYS_DELETED
     return Message("it was edited here, and stays so")
 
 

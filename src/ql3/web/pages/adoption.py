@@ -1,137 +1,134 @@
-"""Adopting an uploaded crontab or QingLong backup.
+"""Adopting a crontab or a QingLong backup: check it, adopt it, and switch it on.
 
-The browser keeps the file, and sends it again for each step.
+The form is sent for each step. A step acts only on what the page's report was made from.
 """
 
-import os
-import shutil
-import tempfile
+from http import HTTPStatus
 
-from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from ql3.client.local import ServiceClient
 from ql3.importers import adopting, crontab
 from ql3.importers.crontab import dialects
+from ql3.model import zones
 from ql3.model.adoption import Source
-from ql3.model.errors import Conflict, Forbidden, Invalid
-from ql3.operations.tasks.adoption_reports import Choices, Report, ReportLine
-from ql3.web.backend import http_status
-from ql3.web.visit import Visit, route
+from ql3.model.errors import Forbidden, Invalid
+from ql3.model.units import format_size
+from ql3.operations.health import nodes
+from ql3.operations.tasks.adoption_reports import Choices, Report
+from ql3.web import import_form, import_rows
+from ql3.web.backend import backend, http_status
+from ql3.web.import_form import Backup, Crontab
+from ql3.web.uploads import Upload
+from ql3.web.visit import Offer, Visit, route
 
-_MAX_LINES = 1000
-_MAX_FILE_NAME = 60
+MAX_UPLOAD = 4 << 30
 _DIALECTS = [(dialect.name, dialect.title) for dialect in dialects.DIALECTS.values()]
 _ACTIVE_AFTER_STEP = {"activate": True, "deactivate": False}
 
 
+def _upload_limit(visit: Visit) -> int:
+    """Return how large a backup may be, to someone who may import one."""
+    _require_permission(visit)
+    return MAX_UPLOAD
+
+
 @route("/settings/import")
 def form(visit: Visit) -> Response:
-    """Show the upload form."""
+    """Show the form."""
     _require_permission(visit)
-    return visit.page("import.html", dialects=_DIALECTS, report=None)
+    return _page(visit)
 
 
-@route("/settings/import", "POST")
+@route("/settings/import", "POST", form_limit=_upload_limit)
 def submit(visit: Visit) -> Response:
-    """Check, adopt, activate or deactivate the uploaded source, and show the report."""
+    """Check, adopt, activate or deactivate the source, and show the report."""
     _require_permission(visit)
+    upload = import_form.upload_of(visit)
+    if upload is None and visit.field("kept") and visit.field("kind") != "pasted":
+        return visit.refuse(
+            visit.say("The panel no longer has the uploaded file, so nothing was done."),
+            offer=Offer(visit.say("Upload it again"), {"kept": ""}),
+        )
+    kept = _keep(visit, upload)
     try:
-        source, report = _adopt_upload(visit)
-    except (Invalid, Conflict) as error:
-        failure = visit.say.error(error)
-        status = http_status(error)
-        return visit.page("import.html", status, dialects=_DIALECTS, report=None, failure=failure)
-    restore_messages(report, source)
-    return visit.page(
-        "import.html",
-        dialects=_DIALECTS,
-        report=report,
-        lines=sorted(report.lines, key=_urgency)[:_MAX_LINES],
-        tasks={task.row: task for task in source.tasks},
-        step=visit.field("step"),
-    )
-
-
-def restore_messages(report: Report, source: Source) -> None:
-    """Put the source's Messages back into its report, so that they can be translated.
-
-    The service copies a request through JSON, which leaves only their English text.
-    """
-    messages = {str(note): note for note in source.notes}
-    for row in (*source.tasks, *source.variables, *source.apps):
-        messages |= {str(reason): reason for reason in row.reasons}
-    report.notes = [messages.get(note, note) for note in report.notes]
-    for line in report.lines:
-        line.reasons = [messages.get(reason, reason) for reason in line.reasons]
-
-
-def _urgency(line: ReportLine) -> tuple[bool, bool]:
-    """Sort the rows that need a person first, so that a long report still shows them."""
-    return not line.needs_attention, not line.reasons
+        return _take_step(visit, import_form.read(visit, upload), kept)
+    except Invalid as error:
+        if visit.is_scripted and kept == visit.field("kept"):
+            raise  # The page stays as it is, with its ticks.
+        return _page(visit, http_status(error), failure=visit.say.error(error), kept=kept)
 
 
 def _require_permission(visit: Visit) -> None:
-    """Refuse before an upload is unpacked. The service decides again when anything is written."""
+    """Refuse before an upload is read. The service decides again when anything is written."""
     if not visit.can("adoption.apply"):
         raise Forbidden(
             "importing needs the role operator, and a sign-in by link or with a second factor"
         )
 
 
-def _adopt_upload(visit: Visit) -> tuple[Source, Report]:
-    """Save the upload for as long as it takes to carry out the form's step."""
-    upload = visit.form.get("file")
-    if not isinstance(upload, UploadFile) or not upload.filename:
-        raise Invalid("choose a file")
-    with tempfile.TemporaryDirectory(prefix="ql3-upload-") as scratch:
-        path = os.path.join(scratch, _safe_file_name(upload.filename))
-        with open(path, "wb") as file:
-            shutil.copyfileobj(upload.file, file)
-        if visit.field("kind") == "qinglong":
-            return _adopt_qinglong(visit, path)
-        return _adopt_crontab(visit, path)
+def _keep(visit: Visit, upload: Upload | None) -> str:
+    """Keep a large upload for the next step, and return the digest by which the form names it."""
+    if upload and backend(visit.request).uploads.keep(visit.me.user_id, upload):
+        return upload.digest
+    return ""
 
 
-def _safe_file_name(name: str) -> str:
-    printable = "".join(filter(str.isprintable, os.path.basename(name)))
-    return printable[-_MAX_FILE_NAME:].lstrip(".-") or "upload"
+def _take_step(visit: Visit, given: Backup | Crontab, kept: str) -> Response:
+    """Carry out the form's step. What has not been checked is only checked, and without ticks."""
+    seal = import_form.seal(visit, given)
+    is_checked = visit.field("checked") == seal
+    step = visit.field("step") if is_checked else "check"
+    ticked = [row for row in visit.form.getlist("accept") if isinstance(row, str)]
+    choices = Choices(
+        accept=ticked if is_checked else [],
+        active=_ACTIVE_AFTER_STEP.get(step),
+        node=visit.field("node").strip() or None,
+    )
+    source, report = _adopt(visit, given, choices, publish=step == "apply")
+    import_rows.restore_messages(report, source)
+    is_unchecked = step != visit.field("step")
+    return _page(
+        visit,
+        HTTPStatus.CONFLICT if is_unchecked else HTTPStatus.OK,
+        report=report,
+        rows=import_rows.shown(report, source, given.content if isinstance(given, Crontab) else ""),
+        is_crontab=isinstance(given, Crontab),
+        is_unchecked=is_unchecked,
+        accepted=set(choices.accept),
+        step=step,
+        seal=seal,
+        kept=kept,
+    )
 
 
-def _adopt_qinglong(visit: Visit, path: str) -> tuple[Source, Report]:
+def _adopt(
+    visit: Visit, given: Backup | Crontab, choices: Choices, *, publish: bool
+) -> tuple[Source, Report]:
+    client = ServiceClient(visit.service, visit.token, visit.project_id)
+    if isinstance(given, Crontab):
+        source = crontab.read_text(given.content, given.name, given.form, visit.now_ms)
+        return source, adopting.adopt_source(client, source, choices, publish=publish)
+
     from ql3.qinglong.v2.adoption import installation, moving, tables
 
-    zone_name = visit.field("timezone").strip() or None
-    publish = visit.field("step") == "apply"
-    with installation.opened(path) as backup:
-        source, concurrency = tables.read(backup, zone_name, visit.now_ms)
+    with installation.opened(given.upload.path) as backup:
+        source, concurrency = tables.read(backup, given.zone_name, visit.now_ms)
         if concurrency:
             source.notes.append(moving.limit_note(concurrency))
-        report = moving.move(_client(visit), backup, source, _choices(visit), publish=publish)
-    return source, report
+        return source, moving.move(client, backup, source, choices, publish=publish)
 
 
-def _adopt_crontab(visit: Visit, path: str) -> tuple[Source, Report]:
-    zone_name = visit.field("timezone").strip()
-    if not zone_name:
-        raise Invalid("a crontab does not state its time zone; enter the one that cron ran in")
-    dialect = dialects.named(visit.field("dialect")).name if visit.field("dialect") else None
-    is_system = visit.field("kind") == "system"
-    crontab_format = crontab.Format(zone_name, system=is_system, dialect=dialect)
-    source = crontab.read(path, crontab_format, visit.now_ms)
-    source.name = os.path.basename(path)
-    publish = visit.field("step") == "apply"
-    return source, adopting.adopt_source(_client(visit), source, _choices(visit), publish=publish)
-
-
-def _client(visit: Visit) -> ServiceClient:
-    return ServiceClient(visit.service, visit.token, visit.project_id)
-
-
-def _choices(visit: Visit) -> Choices:
-    accepted = [row for row in visit.form.getlist("accept") if isinstance(row, str)]
-    return Choices(
-        accept=accepted,
-        active=_ACTIVE_AFTER_STEP.get(visit.field("step")),
-        node=visit.field("node").strip() or None,
+def _page(visit: Visit, status: int = HTTPStatus.OK, **outcome: object) -> Response:
+    is_cluster = visit.service.deployment.clustered
+    return visit.page(
+        "import.html",
+        status,
+        dialects=_DIALECTS,
+        zones=sorted(set(zones.names().values())),
+        nodes=visit.call(nodes.list_nodes) if is_cluster else None,
+        max_upload=MAX_UPLOAD,
+        max_size=format_size(MAX_UPLOAD),
+        pasted_name=import_form.PASTED_NAME,
+        **outcome,
     )

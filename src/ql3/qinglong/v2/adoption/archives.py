@@ -124,7 +124,9 @@ def _members(path: str) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     with gzip.open(path) if compressed else open(path, "rb") as stream:
         reader = _HeaderLimitingReader(stream)
         with tarfile.open(fileobj=cast(IO[bytes], reader), mode="r|") as archive:
-            for count, member in enumerate(archive, start=1):
+            for count, member in enumerate(iter(archive.next, None), start=1):
+                # tarfile remembers every member, and a backup may hold years of logs.
+                archive.members.clear()  # type: ignore[attr-defined]
                 reader.member_end = member.offset_data + member.size
                 _check_limits(member, count=count, scanned_bytes=reader.member_end)
                 yield member, archive.extractfile(member) if member.isreg() else None

@@ -1,0 +1,35 @@
+// The Import page: a report goes when its source changes, and a kept file is not uploaded again.
+
+import { isSending } from "./forms.js";
+import { enhance } from "./page.js";
+
+function setUp(form) {
+  const forgetKeptFile = () => form.elements.kept?.remove();
+
+  form.addEventListener("input", ({ target }) => {
+    if (target.name === "file") forgetKeptFile();
+    if (target.closest("#report") || target.name === "node") return;
+    document.getElementById("findings")?.remove();
+  });
+
+  // The answer that is awaited is about the chosen file, and would name that as the kept one.
+  form.elements.file.addEventListener("click", (event) => isSending() && event.preventDefault());
+  form.addEventListener("drop", (event) => isSending() && event.preventDefault());
+
+  form.addEventListener("formdata", ({ formData }) => {
+    if (formData.has("kept") || formData.get("kind") === "pasted") formData.delete("file");
+  });
+
+  // The only offer on this page is to upload the file again.
+  const beforeOffer = ({ target }) => target.matches("[data-fields]") && forgetKeptFile();
+  form.addEventListener("click", beforeOffer, { capture: true });
+
+  // The server would refuse it too, but a browser may not listen until it has sent everything.
+  form.elements.file.addEventListener("change", ({ target }) => {
+    const isTooLarge = target.files[0]?.size > Number(target.dataset.limit);
+    target.setCustomValidity(isTooLarge ? target.dataset.tooLarge : "");
+    target.reportValidity();
+  });
+}
+
+enhance("#import", setUp);
