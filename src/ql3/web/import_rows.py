@@ -48,6 +48,12 @@ def shown(report: Report, source: Source, crontab: str = "") -> list[Row]:
     return rows
 
 
+def zone_names(source: Source) -> list[str]:
+    """Return the zones in which a source's schedules are read."""
+    timings = (timing for task in source.tasks for timing in task.timings)
+    return sorted({timing.timezone for timing in timings if timing.timezone})
+
+
 def restore_messages(report: Report, source: Source) -> None:
     """Put the source's Messages back into its report, so that they can be translated.
 

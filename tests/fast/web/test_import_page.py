@@ -48,6 +48,7 @@ class ImportPage:
 
     def _read(self, response):
         self.hidden |= re.findall(r'name="(csrf|checked|kept)" value="(\w+)"', response.text)
+        self.ticked = re.findall(r'name="accept" value="(\w+)" checked', response.text)
         return " ".join(html.unescape(re.sub("<[^>]+>", " ", response.text)).split())
 
     def send(self, step, status=200, file=None, **fields):
@@ -101,8 +102,11 @@ def test_only_what_was_checked_is_adopted_or_switched(world, page):
 
 def test_ticks_do_not_pass_to_the_check_of_another_crontab(page):
     page.send("check", **CRONTAB)
-    other = CRONTAB | {"crontab": "\n@daily true\n"}
-    assert "Line 2" in page.send("check", accept="1", **other)
+    page.send("check", accept="1", **CRONTAB)
+    assert page.ticked == ["1"]
+    other = page.send("check", accept="1", **CRONTAB | {"crontab": "@yearly rm +%F"})
+    assert "@yearly rm +%F" in other
+    assert page.ticked == []
 
 
 def test_rows_show_their_lines_and_commands_but_no_secret(page):

@@ -80,6 +80,7 @@ def test_qinglongs_exports_are_adopted_merged_and_run(panel, page, site):
     field(page, "file").set_input_files(first)
     press(page, "Check")
     expect(row(page, "#1")).to_contain_text("task a.sh")
+    expect(page.locator("#report")).to_contain_text("in the time zone Asia/Shanghai")
     first.unlink()  # So the browser cannot send it again.
     press(page, "Adopt, switched off")
     expect(status).to_contain_text("Adopted, with")

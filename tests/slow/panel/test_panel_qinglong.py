@@ -47,7 +47,7 @@ def test_a_qinglong_user_moves_in_and_works_from_a_phone_by_names_and_in_chinese
     )
     expect(row(page, "每日签到")).to_contain_text("1 月 1 日 04:05")
     button(page, "导入（暂不激活）").click()
-    expect(page.locator("#report")).to_contain_text("已复制 2 个文件")
+    expect(page.locator("#report")).to_contain_text("文件：新增 2 个")
     page.goto("")
     link(page.locator(".banner", has_text="还没有激活"), "导入").click()
     check()

@@ -93,6 +93,7 @@ def _take_step(visit: Visit, given: Backup | Crontab, kept: str) -> Response:
         HTTPStatus.CONFLICT if is_unchecked else HTTPStatus.OK,
         report=report,
         rows=import_rows.shown(report, source, given.content if isinstance(given, Crontab) else ""),
+        source_zones=import_rows.zone_names(source),
         is_crontab=isinstance(given, Crontab),
         is_unchecked=is_unchecked,
         accepted=set(choices.accept),

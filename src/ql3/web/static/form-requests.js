@@ -4,6 +4,7 @@ import { parsePage } from "./page.js";
 
 const TOO_LARGE = 413;
 const UNANSWERED = { failure: "unanswered", isRefused: true, isInDoubt: true };
+const FILE_CHANGED = { failure: "file-changed", isRefused: true };
 
 // fetch() cannot report an upload's progress. Resolves to null if no answer came.
 function request(url, body, onProgress) {
@@ -30,11 +31,18 @@ async function requestWithFreshToken(url, body, onProgress) {
   return request(url, body, onProgress);
 }
 
+// A browser may refuse to read a file that has changed or gone since it was chosen.
+function canReadFiles(body) {
+  const files = [...body.values()].filter((value) => value instanceof File);
+  const reads = files.map((file) => file.slice(0, 1).arrayBuffer());
+  return Promise.all(reads).then(() => true, () => false);
+}
+
 // Returns one of {redirect}, {file}, {refusal}, {page} and {failure}, which names a form part.
 // `isInDoubt` says that the form may have been done all the same.
 export async function post(url, body, onProgress) {
   const xhr = await requestWithFreshToken(url, body, onProgress);
-  if (!xhr) return UNANSWERED;
+  if (!xhr) return (await canReadFiles(body)) ? UNANSWERED : FILE_CHANGED;
   const redirect = xhr.getResponseHeader("Location");
   if (xhr.status === 204) return { redirect };
   const fileName = xhr.getResponseHeader("Content-Disposition")?.match(/filename="(.+)"/)?.[1];

@@ -32,4 +32,10 @@ function setUp(form) {
   });
 }
 
+// Checking stores nothing, so a pasted crontab is still unsaved after it.
+function guardPastedText({ form }) {
+  if (form.elements.kind.value === "pasted") form.dataset.unsaved = "";
+}
+
 enhance("#import", setUp);
+enhance("#import .primary[value=apply]", guardPastedText);
