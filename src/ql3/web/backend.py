@@ -116,7 +116,7 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 async def read_form(request: Request, limit: int) -> FormData:
-    """Read a form of at most `limit` bytes. Its large files go to the disk. The caller closes it."""
+    """Read a form of at most `limit` bytes. Large files go to the disk. The caller closes it."""
     return await _bounded(request, limit).form(
         max_files=MAX_FORM_FILES,
         max_fields=MAX_FORM_FIELDS,
