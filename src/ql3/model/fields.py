@@ -1,7 +1,7 @@
 """The base of every struct, and the checks that fields share. Sizes are UTF-8 bytes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
@@ -29,6 +29,8 @@ END = r"$(?!\n)"
 _EXPECTED_OF_TYPE = {
     "bool": Message("expected true or false"),
     "int": Message("expected a whole number"),
+    "float": Message("expected a number"),
+    "bytes": Message("expected text in base64"),
     "str": Message("expected text"),
     "array": Message("expected a list"),
     "object": Message("expected names with their values"),
@@ -93,14 +95,42 @@ def _reword(complaint: str) -> Message:
         return Message("unknown key `{key}`", key=match[1])
     if match := re.fullmatch("Object missing required field `(.*)`", complaint):
         return Message("missing key `{key}`", key=match[1])
-    if match := re.fullmatch(r"Expected `int` >= (\S+)", complaint):
+    if match := re.fullmatch(r"Expected `(?:int|float)` >= (\S+)", complaint):
         return Message("must be at least {least}", least=match[1])
-    if match := re.fullmatch(r"Expected `int` <= (\S+)", complaint):
+    if match := re.fullmatch(r"Expected `(?:int|float)` <= (\S+)", complaint):
         return Message("must be at most {most}", most=match[1])
-    match = re.fullmatch(r"Expected `(\w+)(?: \| null)?`, got `\w+`", complaint)
-    if match and match[1] in _EXPECTED_OF_TYPE:
-        return _EXPECTED_OF_TYPE[match[1]]
+    if match := re.fullmatch(r"Expected `(\w+)` of length (>=|<=) (\d+)", complaint):
+        return _wrong_length(match[1], is_short=match[2] == ">=", limit=int(match[3]))
+    if complaint.startswith("Expected `str` matching regex"):
+        return Message("is not written as this field requires")
+    if match := re.fullmatch("Invalid (?:enum )?value (.*)", complaint, re.DOTALL):
+        return Message("{value} is not allowed", value=match[1])
+    if match := re.fullmatch(r"Expected `([\w |]+)`(?:, got `\w+`)?", complaint):
+        kinds = [kind for kind in match[1].split(" | ") if kind != "null"]
+        if all(kind in _EXPECTED_OF_TYPE for kind in kinds):
+            return either([_EXPECTED_OF_TYPE[kind] for kind in kinds] or [complaint])
     return Message("{problem}", problem=complaint)
+
+
+def _wrong_length(kind: str, *, is_short: bool, limit: int) -> Message:
+    """Say how long a text or a list may be. `kind` is msgspec's name for its type."""
+    if is_short and limit == 1:
+        return Message("must not be empty")
+    if kind in ("str", "bytes"):
+        if is_short:
+            return Message("needs at least {least:,} characters", least=limit)
+        return Message("takes at most {most:,} characters", most=limit)
+    if is_short:
+        return Message("needs at least {least:,} entries", least=limit)
+    return Message("takes at most {most:,} entries", most=limit)
+
+
+def either(choices: Sequence[str]) -> Message:
+    """Join choices with "or"."""
+    listed = Message("{choice}", choice=choices[0])
+    for choice in choices[1:]:
+        listed = Message("{first} or {second}", first=listed, second=choice)
+    return listed
 
 
 def _describe_with_choices(error: msgspec.ValidationError, kind: type) -> Message:
@@ -115,10 +145,7 @@ def _describe_with_choices(error: msgspec.ValidationError, kind: type) -> Messag
     choices = _choices(type_info(kind), key, parent_key="")
     if not choices:
         return describe(error)
-    listed = choices[0]
-    for choice in choices[1:]:
-        listed = Message("{first} or {second}", first=listed, second=choice)
-    return Message("{problem}; use {choices}", problem=describe(error), choices=listed)
+    return Message("{problem}; use {choices}", problem=describe(error), choices=either(choices))
 
 
 def _choices(shape: "Type", key: str, *, parent_key: str) -> list[str]:

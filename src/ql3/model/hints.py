@@ -38,6 +38,8 @@ _ON_THE_MACHINE = (
 _ABOVE_PROJECTS = ("project", "verify", "pepper", "cluster drain", "cluster forget")
 """These commands mean the same in every Project. Any other is told which one."""
 _LEADING_OPTIONS = re.compile(r"""^ql3 (--[a-z-]+ ([^ '"]|'[^']*'|"'")+ )+""")
+_OPTION = re.compile(r"""--([a-z-]+) ((?:[^ '"\\]|'[^']*'|"'")+) """)
+_OPTIONS_IN_SENTENCE = re.compile(f"`{_PROGRAM}(?:{_OPTION.pattern})+")
 _PLACE = re.compile(r"\{(\w+)\}")
 
 
@@ -136,6 +138,20 @@ def aimed(finished: str) -> str:
         return finished
     rest = finished.removeprefix(_PROGRAM)
     return " ".join(["ql3", *_options(rest, current()), rest])
+
+
+def without_target(sentence: str) -> tuple[str, Target | None]:
+    """Return a finished sentence as it reads with no Target, and the Target that it had."""
+    match = _OPTIONS_IN_SENTENCE.search(sentence)
+    if not match:
+        return sentence, None
+    settings = {
+        flag.replace("-", "_"): "".join(shlex.split(value))
+        for flag, value in _OPTION.findall(match[0])
+    }
+    project_id = settings.pop("project", None)
+    target = Target(project_id or DEFAULT_PROJECT, bool(project_id), settings)
+    return _OPTIONS_IN_SENTENCE.sub(f"`{_PROGRAM}", sentence), target
 
 
 def is_one_of(finished: str | None, names: tuple[str, ...]) -> bool:

@@ -30,7 +30,8 @@ def failure_of(url: str) -> str | None:
 
 def _refusal(reply: Reply) -> str | None:
     if reply.status >= HTTPStatus.BAD_REQUEST:
-        return _REASON_OF_STATUS.get(reply.status, f"The monitor answered HTTP {reply.status}.")
+        other = Message("The monitor answered HTTP {status}.", status=reply.status)
+        return _REASON_OF_STATUS.get(reply.status, other)
     if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
         # It may lead to a page for signing in, whose 200 would pass for a success.
         return Message("The monitor redirects. Give heartbeat_url the final address.")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from ql3.model import hints
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.messages import Message
 
 if TYPE_CHECKING:
     from ql3.model.packages import Manager
@@ -35,7 +36,7 @@ def main(words: list[str]) -> None:
         case ["install", "npm"]:
             _install("npm", scripts_folder, environment)
         case ["rmlog", *_]:
-            print("ql3 removes old logs by itself: see the setting keep_logs.")
+            print(Message("ql3 removes old logs by itself: see the setting keep_logs."))
         case _:
             raise Invalid("ql3 has only `ql repo` and `ql raw`")
 

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from ql3.model.messages import Message
 from ql3.model.units import SECOND
 from ql3.notify import services
 from ql3.notify.drafts import Draft
@@ -84,8 +85,19 @@ def _send_parts(name: str, parts: list[Part], submit: Callable[[Draft], Receipt]
         if receipt.fault is Fault.PARTIAL:
             failure = f"{name}: {_reason(receipt)}"
         elif not receipt.delivered:
-            unsent = f" from part {number} of {len(parts)} on" if number > 1 else ""
-            return f"{name} did not accept the message{unsent}. {_reason(receipt)}"
+            if number == 1:
+                return Message(
+                    "{service} did not accept the message. {reason}",
+                    service=name,
+                    reason=_reason(receipt),
+                )
+            return Message(
+                "{service} did not accept the message from part {number} of {count} on. {reason}",
+                service=name,
+                number=number,
+                count=len(parts),
+                reason=_reason(receipt),
+            )
     return failure
 
 
@@ -94,7 +106,7 @@ def _reason(receipt: Receipt) -> str:
     if receipt.fault not in (Fault.MISCONFIGURED, Fault.PARTIAL):
         return receipt.reason
     first_sentence, _, _ = receipt.reason.partition(".")
-    return f"{first_sentence}. Check its push settings."
+    return Message("{reason} Check its push settings.", reason=f"{first_sentence}.")
 
 
 if __name__ == "__main__":

@@ -84,6 +84,8 @@ class NewMessage(NamedTuple):
     task_id: str | None
     title: str
     text: str
+    language: str | None = None
+    """Only the channels with this language get it. By default, all do."""
 
 
 class _OutboxRow(Record):
@@ -262,11 +264,14 @@ def pass_on_all(db: Database, messages: Sequence[NewMessage]) -> int:
     audiences = Audiences(db)
     audiences.load((message.project_id, message.task_id) for message in messages if message.task_id)
     rows = []
-    for project_id, task_id, title, text in messages:
+    for project_id, task_id, title, text, language in messages:
         if task_id is None:
             audience = audiences.of(project_id, "message")
         else:
             audience = audiences.of_task((project_id, task_id))
+        if language:
+            channels = audiences.channels(project_id)
+            audience &= {channel.name for channel in channels if channel.language == language}
         for name in sorted(audience):
             rows.append(_OutboxRow(project_id=project_id, channel=name, notice=text, title=title))
     return _queue(db, rows)

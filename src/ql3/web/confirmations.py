@@ -111,8 +111,6 @@ class Write(NamedTuple):
                 sentence = opposite
         if "task_id" in fields:
             fields["task"] = fields["task_id"]
-        if fields.get("role"):
-            fields["role"] = Message.finished(fields["role"], {})  # The catalogue has the roles.
         places = [name for name in fields if f"{{{name}}}" in sentence]
         return Message(sentence.template, **{name: _shown(fields[name]) for name in places})
 

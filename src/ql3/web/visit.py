@@ -27,7 +27,8 @@ from ql3.operations.tasks import lookups
 from ql3.registry import OPERATIONS
 from ql3.web.confirmations import Write
 from ql3.web.form_writes import FormWrites
-from ql3.words.language import LANGUAGES, Language
+from ql3.words.catalogues import LANGUAGES
+from ql3.words.panel import PanelLanguage
 
 LANGUAGE_COOKIE = "ql3_language"
 PROJECT_COOKIE = "ql3_project"
@@ -107,7 +108,7 @@ class Visit:
         return project_id
 
     @cached_property
-    def say(self) -> Language:
+    def say(self) -> PanelLanguage:
         """The language and zone that the visitor chose, or else the browser's."""
         browser_language = self.request.headers.get("accept-language", "")[:2].lower()
         code = self.cookies.get(LANGUAGE_COOKIE) or browser_language
@@ -115,7 +116,7 @@ class Visit:
             zone_name = zones.canonical(unquote(self.cookies.get(_ZONE_COOKIE, "")))
         except Invalid:
             zone_name = self.service.deployment.settings.timezone or "UTC"
-        return Language(code if code in LANGUAGES else "en", zone_name, self.now_ms)
+        return PanelLanguage(code if code in LANGUAGES else "en", zone_name, self.now_ms)
 
     @cached_property
     def projects(self) -> list[people.ProjectRole]:

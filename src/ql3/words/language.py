@@ -1,14 +1,7 @@
-"""Words, times and schedules in the reader's language and time zone.
+"""Words, times and schedules in the reader's language and time zone."""
 
-An English template is the key of its translation in the gettext catalogue under `ql3/locale`.
-"""
-
-import gettext
 import re
-from functools import cache
-from pathlib import Path
 
-import ql3
 from ql3.model import hints, zones
 from ql3.model.errors import Ql3Error
 from ql3.model.findings import DURATIONS, Finding
@@ -23,21 +16,11 @@ from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import FAVORITE_LABEL, TAG_PREFIX
 from ql3.model.tasks.heads import Purpose
 from ql3.model.units import MINUTE, SECOND, format_duration, format_time, moment
-from ql3.words import chinese
-
-LANGUAGES = {"en": "en", "zh": "zh_CN"}
-"""The locale of each language code that a visitor or a channel may choose."""
+from ql3.words import catalogues, chinese
+from ql3.words.recognition import WORDED_PARAMETERS, recognize
 
 _ALL_UNITS = 5
 _CAPITALIZED_OPENING = re.compile("(a|an|the|this|that|there|no|only|too|you|changing) ")
-
-
-@cache
-def _translations(code: str) -> gettext.NullTranslations:
-    """Load a language's catalogue. English has none."""
-    if code == "en":
-        return gettext.NullTranslations()
-    return gettext.translation("ql3", Path(ql3.__file__).with_name("locale"), [LANGUAGES[code]])
 
 
 class Language:
@@ -50,39 +33,43 @@ class Language:
         self.now_ms = now_ms
         self.names: dict[str, str] = {}
         """The names of the Tasks that the page speaks of, by id."""
-        self._translations = _translations(code)
+        self._translations = catalogues.translations(code)
 
     def __call__(self, template: str, /, **parameters: object) -> str:
         """Translate one of the panel's own phrases, and fill in its parameters."""
         return self._look_up(template).format_map(parameters)
 
     def _look_up(self, text: str) -> str:
-        # To gettext, the empty text is the key of the catalogue's header.
-        return self._translations.gettext(text) if text else ""
+        return self._translations.get(text, text)
 
     def message(self, text: str) -> str:
-        """Translate a Message by its template, and plain text as a whole.
+        """Translate a Message by its template, and likewise a finished text that was made from one.
 
         The parameter `task` is shown as the Task's name, except in a command between backticks,
         which needs the id.
         """
         if not isinstance(text, Message):
-            return self._look_up(text)
+            recognized = recognize(text)
+            return self.message(recognized) if recognized else text
         template = self._look_up(text.template)
-        with_id = {name: self._parameter(value) for name, value in text.parameters.items()}
+        with_id = {name: self._parameter(name, value) for name, value in text.parameters.items()}
         with_name = dict(with_id)
         if "task" in with_id:
             with_name["task"] = self.task(str(with_id["task"]))
         with hints.aimed_at(text.target):
             return hints.fill(template, with_id, prose=with_name)
 
-    def _parameter(self, value: object) -> object:
+    def _parameter(self, name: str, value: object) -> object:
         """Translate a parameter that is a sentence itself. Users' text stays as it is."""
         if isinstance(value, Ql3Error):
             value = value.message
         if isinstance(value, Instant):
             return self.time(value)
-        return self.message(value) if isinstance(value, Message) else value
+        if isinstance(value, OSError):
+            value = str(value)
+        if isinstance(value, Message) or (name in WORDED_PARAMETERS and isinstance(value, str)):
+            return self.message(value)
+        return value
 
     def error(self, error: Ql3Error | str) -> str:
         """Translate an error or a warning into a sentence that can stand alone."""
@@ -168,8 +155,8 @@ class Language:
         words = finding.words(self.zone)
         for name in words.keys() & DURATIONS:
             words[name] = self.duration(int(finding.values[name]))
-        if "error" in words:
-            words["error"] = self.message(words["error"])
+        for name in words.keys() & {"duty", "error"}:
+            words[name] = self.message(words[name])
         if "upstream" in words:
             words["upstream"] = self.task(words["upstream"])
         if "other_task" in words:

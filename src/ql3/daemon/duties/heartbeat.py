@@ -122,7 +122,7 @@ class Heartbeat:
         except (Unavailable, OSError) as error:
             if faults.fault_of(error, self._deployment) == "locked":
                 return Message("It is withheld, because another process keeps the database locked.")
-            return f"It is withheld for an error: {faults.summary(error)}."
+            return Message("It is withheld for an error: {error}.", error=faults.summary(error))
 
     def _hindrance_to_writing(self) -> str | None:
         """Find what the next Run would meet. An idle daemon writes nothing, and neither does this.
@@ -170,4 +170,4 @@ class _Request:
         os.close(self._output)
         if exit_code == 0:
             return None
-        return reason or f"Its process failed with code {exit_code}."
+        return reason or Message("Its process failed with code {code}.", code=exit_code)

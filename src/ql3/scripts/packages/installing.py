@@ -12,8 +12,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from ql3.deployment.folder import PACKAGES
-from ql3.model import hints
 from ql3.model.errors import Ql3Error
+from ql3.model.messages import Message
 from ql3.model.packages import Manager, name_of
 from ql3.scripts.packages import drafts, records
 from ql3.scripts.packages.installer import Installer
@@ -69,7 +69,8 @@ class _Install:
 
         self._report_removals(packages, removed)
         self._report_failures(packages, is_only_retry=is_only_retry)
-        print(f"Packages installed: {sum(map(packages.is_whole, self._requirements))}.")
+        count = sum(map(packages.is_whole, self._requirements))
+        print(Message("Packages installed: {count}.", count=count))
 
     def _install_afresh(self, old: PackageSet) -> PackageSet:
         """Replace all that the folder holds, unless that would lose a package that works."""
@@ -103,16 +104,22 @@ class _Install:
             )
         for name in sorted(removed):
             if needing := packages.needing(name):
-                print(f"{name} is off the list, but stays as a dependency of {', '.join(needing)}.")
+                print(
+                    Message(
+                        "{name} is off the list, but stays as a dependency of {packages}.",
+                        name=name,
+                        packages=", ".join(needing),
+                    )
+                )
             else:
-                print(f"Removed {name}.")
+                print(Message("Removed {name}.", name=name))
 
     def _report_failures(self, packages: PackageSet, *, is_only_retry: bool) -> None:
         """Fail for what failed now. An old failure fails only a Run that had nothing else to do."""
         failed = [wanted for wanted in self._requirements if not packages.is_whole(wanted)]
         old = [] if is_only_retry else [*filter(self._failed_before, failed)]
         if old:
-            notice = hints.sentence(
+            notice = Message(
                 "Still not installed: {packages}. `ql3 deps remove {manager} NAME` "
                 "takes a package off the list.",
                 packages=", ".join(old),

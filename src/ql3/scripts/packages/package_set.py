@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
+from ql3.model.messages import Message
 from ql3.model.packages import name_of
 from ql3.scripts.packages import drafts, records
 from ql3.scripts.packages.installer import Contents, Installer
@@ -65,7 +66,12 @@ class PackageSet:
 
         broken = [*filter(self.is_broken, requirements)]
         if broken:
-            print(f"Repairing {', '.join(broken)} since files are missing or have changed.")
+            print(
+                Message(
+                    "Repairing {packages} since files are missing or have changed.",
+                    packages=", ".join(broken),
+                )
+            )
         absent = [wanted for wanted in requirements if wanted not in self._held]
         failed_before = [name for name in absent if self.record.requirements.get(name) is False]
         self._install(broken)
@@ -109,7 +115,12 @@ class PackageSet:
                     return False
                 contents = installer.contents(draft)
             if not all(contents.needs(wanted).is_met for wanted in (*kept, *targets)):
-                print(f"{installer.manager} succeeded, but left a package missing.")
+                print(
+                    Message(
+                        "{manager} succeeded, but left a package missing.",
+                        manager=installer.manager,
+                    )
+                )
                 return False
             drafts.publish(draft, self._folder)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.messages import Message
 from ql3.model.units import format_size
 
 MAX_FILES = 10_000
@@ -74,15 +75,15 @@ def contents(clone: str, blobs: Iterable[Blob]) -> Iterator[tuple[Blob, bytes]]:
 def _refusal(path: str, *, mode: str, size: int) -> str | None:
     is_regular_file = mode.startswith("100")
     if not is_regular_file:
-        return f"{path!a}: it is a link or a submodule"
+        return Message("{path}: it is a link or a submodule", path=ascii(path))
     if (
         not path.isprintable()
         or len(path.encode()) > _MAX_PATH_BYTES
         or _RESERVED_STEP.search(path)
     ):
-        return f"{path!a}: no script can have that name"
+        return Message("{path}: no script can have that name", path=ascii(path))
     if size > MAX_SIZE:
-        return f"{path}: it is over {format_size(MAX_SIZE)}"
+        return Message("{path}: it is over {size}", path=path, size=format_size(MAX_SIZE))
     return None
 
 

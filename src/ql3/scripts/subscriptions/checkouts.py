@@ -14,6 +14,7 @@ import msgspec
 from ql3.deployment import qinglong_tree, script_files
 from ql3.deployment.folder import PULLS
 from ql3.model.errors import Conflict, Invalid, NotFound, Ql3Error
+from ql3.model.messages import Message
 from ql3.model.units import format_size
 from ql3.scripts.subscriptions import blobs
 from ql3.scripts.subscriptions.blobs import Blob
@@ -54,7 +55,11 @@ class Checkout:
         if paths != self._old_paths:
             replacement.write(self._record, msgspec.msgpack.encode(paths), 0o644)
         if paths:
-            print(f"Files in $dir_repo/{self._folder}: {len(paths):,}.")
+            print(
+                Message(
+                    "Files in $dir_repo/{folder}: {count:,}.", folder=self._folder, count=len(paths)
+                )
+            )
 
     def contents(self, endings: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
         """Yield the repository's files with these endings, each with its path under `$dir_repo`."""
@@ -124,13 +129,19 @@ def _blobs_to_keep(clone: str) -> list[Blob]:
     kept = [blob for blob in listed if not blob.refusal]
     if blobs.are_too_many(kept):
         print(
-            f"$dir_repo gets no checkout: the repository has over {blobs.MAX_FILES:,} files "
-            f"or {format_size(blobs.MAX_TOTAL)}. Use --dependencies for what the scripts need."
+            Message(
+                "$dir_repo gets no checkout: the repository has over {count:,} files or {size}. "
+                "Use --dependencies for what the scripts need.",
+                count=blobs.MAX_FILES,
+                size=format_size(blobs.MAX_TOTAL),
+            )
         )
         return []
     refusals = [blob.refusal for blob in listed if blob.refusal]
     for refusal in refusals[:_MAX_NAMED]:
-        print(f"$dir_repo lacks {refusal}.")
+        print(Message("$dir_repo lacks {problem}.", problem=refusal))
     if len(refusals) > _MAX_NAMED:
-        print(f"$dir_repo lacks {len(refusals) - _MAX_NAMED:,} more such files.")
+        print(
+            Message("$dir_repo lacks {count:,} more such files.", count=len(refusals) - _MAX_NAMED)
+        )
     return kept

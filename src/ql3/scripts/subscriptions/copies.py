@@ -16,6 +16,7 @@ import msgspec
 from ql3.deployment import script_files
 from ql3.deployment.folder import PULLS
 from ql3.model.errors import Conflict, Invalid, NotFound
+from ql3.model.messages import Message
 from ql3.scripts.subscriptions.replacement import Replacement
 
 _EDITED = ", edited here"
@@ -102,14 +103,25 @@ class Copy:
                 self._origins[path] = origin
         self._save_records()
 
-        print(f"Files written: {len(changed):,}." if changed else "No file is new or changed.")
+        if changed:
+            print(Message("Files written: {count:,}.", count=len(changed)))
+        else:
+            print(Message("No file is new or changed."))
         if untracked:
             print(
-                f"{len(untracked):,} of them were here before any pull. "
-                f"Those copies are in {self._state}/replaced."
+                Message(
+                    "{count:,} of them were here before any pull. Those copies are in {folder}.",
+                    count=len(untracked),
+                    folder=f"{self._state}/replaced",
+                )
             )
         for path in sorted(edited):
-            print(f"Kept {path}, which was edited here. Delete it to get the subscription's.")
+            print(
+                Message(
+                    "Kept {path}, which was edited here. Delete it to get the subscription's.",
+                    path=path,
+                )
+            )
 
     def remove_others(self, files: dict[str, str]) -> None:
         """Delete what earlier pulls wrote and this one lacks, unless a user has edited it."""
@@ -122,7 +134,7 @@ class Copy:
                     continue
                 if digest:
                     self.replacement.remove(path)
-                    print(f"Deleted {path}.")
+                    print(Message("Deleted {path}.", path=path))
             del self._written[path]
         self._save_records()
 
@@ -149,9 +161,11 @@ class Copy:
             except FileNotFoundError:
                 return
             if step == path and stat.S_ISDIR(mode):
-                print(f"Moved {step} to {self._move_aside(step)}, since it is now a file.")
+                new = self._move_aside(step)
+                print(Message("Moved {old} to {new}, since it is now a file.", old=step, new=new))
             elif step != path and stat.S_ISREG(mode):
-                print(f"Moved {step} to {self._move_aside(step)}, since it is now a folder.")
+                new = self._move_aside(step)
+                print(Message("Moved {old} to {new}, since it is now a folder.", old=step, new=new))
 
     def _move_aside(self, path: str) -> str:
         """Move a file or folder into the state folder, and return its new path."""

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ql3.deployment import memory_files
 from ql3.deployment.script_files import MAX_SIZE
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.messages import Message
 from ql3.model.units import format_size
 from ql3.scripts.subscriptions import blobs
 from ql3.scripts.subscriptions.blobs import Blob
@@ -141,7 +142,11 @@ def _clone(line: PullCommand, secrets: Secrets, *, clone: str, known_hosts: str)
     environment = _git_environment(line, secrets, known_hosts)
     process = _git_clone(["--depth=1", *arguments], environment)
     if process.returncode != 0 and _NEEDS_WHOLE_HISTORY in process.stderr:
-        print("The server cannot send the newest commit alone, so the whole history is fetched.")
+        print(
+            Message(
+                "The server cannot send the newest commit alone, so the whole history is fetched."
+            )
+        )
         process = _git_clone(arguments, environment)
     print(process.stderr, end="")
     if process.returncode == 0:
@@ -170,9 +175,15 @@ def _git_clone(
 def _explain_sandbox(line: PullCommand, secrets: Secrets) -> None:
     """Print what a failed clone may have missed, since it would have found it outside."""
     if line.url.startswith(("/", "file:")):
-        print("A sandboxed pull reads a local repository only if its Task has --read for it.")
+        print(
+            Message("A sandboxed pull reads a local repository only if its Task has --read for it.")
+        )
     elif not line.url.startswith(("http", "git:")) and not secrets.ssh_key:
-        print("A sandboxed pull cannot read the account's ~/.ssh. Give it a key with --ssh-key.")
+        print(
+            Message(
+                "A sandboxed pull cannot read the account's ~/.ssh. Give it a key with --ssh-key."
+            )
+        )
 
 
 def _git_environment(line: PullCommand, secrets: Secrets, known_hosts: str) -> dict[str, str]:
@@ -188,7 +199,7 @@ def _git_environment(line: PullCommand, secrets: Secrets, known_hosts: str) -> d
         "http.lowSpeedTime": str(_STALL_SECONDS),
     }
     if line.proxy and not line.url.startswith("http"):
-        print("The proxy is not used: it serves only http and https addresses.")
+        print(Message("The proxy is not used: it serves only http and https addresses."))
     elif line.proxy:
         config["http.proxy"] = _proxy_url(line, secrets)
     if secrets.username or secrets.password:
@@ -227,7 +238,7 @@ def _wanted_blobs(clone: str, is_wanted: Callable[[str], bool]) -> list[Blob]:
         if not is_wanted(blob.path):
             continue
         if blob.refusal:
-            print(f"Left out {blob.refusal}.")
+            print(Message("Left out {problem}.", problem=blob.refusal))
         else:
             wanted.append(blob)
     if blobs.are_too_many(wanted):

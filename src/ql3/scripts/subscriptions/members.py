@@ -31,6 +31,8 @@ from ql3.operations.tasks import changes, privileges
 from ql3.scripts import task_line
 from ql3.scripts.zone import zone_of
 from ql3.store import definitions, members, notices, purposes, revisions, runs
+from ql3.words.catalogues import LANGUAGES
+from ql3.words.language import Language
 
 _MAX_ID_BYTES = 120
 """The longest path that serves as a Task's id. It leaves room for a Trigger's number."""
@@ -138,7 +140,7 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
         timezone=zone_of_scripts(call, pulled.folder, puller.head.task_id),
         node=call.schemas.commands.read(puller.stored.read().spec).node or UNSET,
     )
-    sentences = []
+    sentences: list[str] = []
     for script in pulled.scripts:
         if script_files.steps(script.path)[:1] != [pulled.folder]:
             raise Invalid("{path} lies outside the subscription's folder", path=script.path)
@@ -151,16 +153,27 @@ def sync_tasks(call: Call, pulled: Pulled) -> list[str]:
     if pulled.remove:
         for member, task in chain.from_iterable(unmatched.values()):
             if withdraw(call, planner, member, task):
-                sentences.append(f"Withdrew {member.task_id}: its script is gone.")
+                sentences.append(
+                    Message("Withdrew {task}: its script is gone.", task=member.task_id)
+                )
         sentences += planner.plan.warnings
 
     if planner.plan.members:
         result = changes.commit(call, planner.plan)
         sentences += [run.sentence() for run in result.runs]
-        title = f"ql3: {puller.head.name} changed Tasks"
-        body = "\n".join(sentences[:_MAX_NOTICE_LINES])
-        notices.pass_on(call.db, call.project_id, [(title, body)], puller.head.task_id)
+        _notify(call, puller, sentences[:_MAX_NOTICE_LINES])
     return sentences
+
+
+def _notify(call: Call, puller: CurrentTask, sentences: list[str]) -> None:
+    """Tell the channels what a pull has changed, each in its language."""
+    messages = []
+    for code in LANGUAGES:
+        say = Language(code, "UTC", call.now_ms)
+        title = say("ql3: {name} changed Tasks", name=puller.head.name)
+        text = "\n".join(map(say.message, sentences))
+        messages.append(notices.NewMessage(call.project_id, puller.head.task_id, title, text, code))
+    notices.pass_on_all(call.db, messages)
 
 
 def _allowed_variables(call: Call, folder: str) -> list[str]:
@@ -231,7 +244,9 @@ def _add(call: Call, planner: Planner, script: Script, folder: str, inherited: T
     """
     task_id = _task_id_for(script.path)
     if definitions.tasks(call.db, [call.key(task_id)]):
-        return f"Left {task_id} alone: a Task with that id is not this subscription's."
+        return Message(
+            "Left {task} alone: a Task with that id is not this subscription's.", task=task_id
+        )
     options = replace(
         inherited,
         name=script.name or clipped(posixpath.basename(script.path)),
@@ -242,17 +257,26 @@ def _add(call: Call, planner: Planner, script: Script, folder: str, inherited: T
         cron=[script.cron] if script.cron else UNSET,
     )
     if not script.cron:
-        schedule = f"no schedule, {script.basis}"
+        schedule = Message("no schedule, {basis}", basis=script.basis)
     elif _has_valid_schedule(planner, options):
-        schedule = f"the schedule {script.cron} ({options.timezone}), {script.basis}"
+        schedule = Message(
+            "the schedule {cron} ({zone}), {basis}",
+            cron=script.cron,
+            zone=options.timezone,
+            basis=script.basis,
+        )
     else:
         options.cron = UNSET
-        schedule = f"no schedule, since {script.cron} {script.basis} never fires"
+        schedule = Message(
+            "no schedule, since {cron} ({basis}) never fires", cron=script.cron, basis=script.basis
+        )
     planner.declare(task_id, options, current=None, triggers=())
     planner.plan.members.append(
         Member(project_id=call.project_id, task_id=task_id, folder=folder, script=script.path)
     )
-    return f"Added {task_id} ({options.name}) with {schedule}."
+    return Message(
+        "Added {task} ({name}) with {schedule}.", task=task_id, name=options.name, schedule=schedule
+    )
 
 
 def _has_valid_schedule(planner: Planner, options: TaskOptions) -> bool:
@@ -271,7 +295,7 @@ def _restore(call: Call, planner: Planner, member: Member, task: CurrentTask) ->
     """
     definition = task.stored.intact()
     if definition is None:
-        return f"Left {task.head.task_id} alone: it is damaged."
+        return Message("Left {task} alone: it is damaged.", task=task.head.task_id)
     enabled = task.head.enabled or member.withdrawn_from == "enabled"
     draft = changes.planner(call)
     pin = draft.task(task, replace(definition, enabled=enabled))
@@ -279,8 +303,10 @@ def _restore(call: Call, planner: Planner, member: Member, task: CurrentTask) ->
     try:
         privileges.check(call, draft.plan)
     except Forbidden as error:
-        return f"Left {task.head.task_id} alone: {error.message}."
+        return Message(
+            "Left {task} alone: {problem}.", task=task.head.task_id, problem=error.message
+        )
     planner.plan.include(draft.plan)
     key = call.key(task.head.task_id)
     planner.repin(definitions.triggers_of(call.db, [key])[key], pin)
-    return f"Brought back {task.head.task_id}."
+    return Message("Brought back {task}.", task=task.head.task_id)

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 
 from ql3.importers.schedules import cleaned
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.messages import Message
 from ql3.model.tasks.command_text import SCRIPT_ENDINGS
 from ql3.scripts.subscriptions import fetching, forwarders, headers, lacking, turns
 from ql3.scripts.subscriptions.checkouts import Checkout
@@ -69,7 +70,7 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
     else:
         copy = Copy(root, folder)
     with copy:
-        print(f"Fetching {line.url}")
+        print(Message("Fetching {url} ...", url=line.url))
         origin, files, clone = fetching.fetch(
             line, secrets, folder=folder, is_wanted=selection.is_wanted, scratch=copy.scratch
         )
@@ -79,7 +80,7 @@ def run(words: list[str], root: str, environment: dict[str, str], call: CallApi)
                 "no file ending in {endings} passes the whitelist and the blacklist",
                 endings=" ".join(selection.endings),
             )
-        print(f"Scripts in {origin}: {len(paths):,}.")
+        print(Message("Scripts in {origin}: {count:,}.", origin=origin, count=len(paths)))
 
         default_cron = cleaned(environment.get("DefaultCronRule", ""))
         scripts = [
@@ -127,17 +128,17 @@ def _describe(path: str, *, scratch_path: str, default_cron: str | None) -> _Scr
         header = headers.read(os.path.basename(path), file.read())
     cron = header.cron
     if cron:
-        basis = f"from line {header.line}"
+        basis = Message("from line {line}", line=header.line)
     elif header.line:
-        basis = f"since line {header.line} is no cron expression"
+        basis = Message("since line {line} is no cron expression", line=header.line)
     elif default_cron:
         cron = default_cron
-        basis = "by DefaultCronRule"
+        basis = Message("by DefaultCronRule")
     else:
         # A time that follows from the path spreads the load as a random one would, and is the
         # same on every pull.
         cron = daily_cron(int.from_bytes(sha256(path.encode()).digest()[:4]))
-        basis = "chosen for it, since it states none"
+        basis = Message("chosen for it, since it states none")
     return _Script(path=path, name=header.name, cron=cron, basis=basis)
 
 

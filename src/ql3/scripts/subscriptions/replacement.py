@@ -12,6 +12,7 @@ from typing import Self
 from ql3.deployment import script_files
 from ql3.deployment.qinglong_tree import checkout, unfinished_mark
 from ql3.model.errors import NotFound, Ql3Error
+from ql3.model.messages import Message
 
 
 class Replacement:
@@ -94,9 +95,9 @@ class Replacement:
             for undo in reversed(self._undo):
                 undo()
         except (Ql3Error, OSError) as error:
-            print(f"The old files could not be put back: {error}.")
-            print("These scripts will not start until a pull has finished.")
+            print(Message("The old files could not be put back: {error}.", error=error))
+            print(Message("These scripts will not start until a pull has finished."))
             return False
         if self._undo:
-            print("The pull could not finish, so every file is back as it was.")
+            print(Message("The pull could not finish, so every file is back as it was."))
         return True

@@ -17,6 +17,8 @@ from typing import NamedTuple
 from ql3.deployment import script_files
 from ql3.deployment.qinglong_tree import running_folder
 from ql3.model.errors import Ql3Error
+from ql3.model.messages import Message
+from ql3.scripts.subscriptions.listing import first_of
 
 _GATE = "gate"
 _OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -64,12 +66,17 @@ def _close_gate(gate: int, running: int, caller: str | None, patience: Patience)
             fcntl.flock(gate, fcntl.LOCK_UN)
         if waited >= patience.limit:
             raise Ql3Error(
-                "nothing was changed, since these scripts still run: {scripts}. Stop them and pull "
+                "nothing was changed, since these scripts still run: {listed}. Stop them and pull "
                 "again. If one never ends, give its Task --env no_pull_wait=true and restart it",
-                scripts=_shown(held),
+                listed=_shown(held),
             )
         if not has_told:
-            print(f"Waiting for these scripts to end before any file changes: {_shown(held)}.")
+            print(
+                Message(
+                    "Waiting for these scripts to end before any file changes: {listed}.",
+                    listed=_shown(held),
+                )
+            )
             has_told = True
         time.sleep(_POLL_SECONDS)
 
@@ -90,5 +97,4 @@ def _shown(names: list[str]) -> str:
     """Return the scripts that some lock files are named after."""
     paths = [name.replace("%", "/").lstrip("/") for name in names]
     paths = [path if path.isprintable() else ascii(path) for path in paths]
-    more = f" and {len(paths) - _MAX_NAMED:,} more" if len(paths) > _MAX_NAMED else ""
-    return ", ".join(paths[:_MAX_NAMED]) + more
+    return first_of(paths, _MAX_NAMED)

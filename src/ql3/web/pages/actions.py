@@ -11,7 +11,7 @@ from ql3.registry import OPERATIONS
 from ql3.scripts.packages.operations import Installing
 from ql3.web.pages import superseded_runs
 from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Visit, route
-from ql3.words.language import LANGUAGES
+from ql3.words.catalogues import LANGUAGES
 
 _PANEL_FIELDS = ("csrf", "back", "project", "mutationId", "operation")
 """The fields of a form that are for the panel, and not for the operation."""

@@ -9,6 +9,7 @@ from ql3.operations.runs import runs
 from ql3.web.api import as_json
 from ql3.web.pages import log_search, run_filters
 from ql3.web.visit import Visit, route
+from ql3.words import log_lines
 
 
 @route("/runs")
@@ -44,6 +45,7 @@ def run_page(visit: Visit) -> Response:
 def log(visit: Visit) -> Response:
     """Answer the live view with one page of a Run's log, as JSON."""
     page = visit.submit(runs.read_log, _log_request(visit))
+    page.text = _translated(visit, page.text)
     if page.loss:
         page.loss.sentence = visit.say.message(page.loss.sentence)
     return as_json(page)
@@ -62,7 +64,17 @@ def download(visit: Visit) -> Response:
     if page.loss:
         parts.append(f"\n[ql3: {visit.say.message(page.loss.sentence)}]\n")
     headers = {"Content-Disposition": "attachment"}
-    return Response("".join(parts), headers=headers, media_type="text/plain")
+    return Response(_translated(visit, "".join(parts)), headers=headers, media_type="text/plain")
+
+
+def _translated(visit: Visit, log: str) -> str:
+    """Return a piece of the Run's log, with ql3's own lines in the visitor's language."""
+    if not log:
+        return log
+    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"]})
+    options = run.task.options
+    is_own_job = bool(options and (options.pull or options.packages))
+    return log_lines.translate(visit.say, log, is_own_job=is_own_job)
 
 
 def _log_request(visit: Visit) -> dict[str, object]:

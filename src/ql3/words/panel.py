@@ -1,0 +1,86 @@
+"""Messages as the panel words them: with the labels of its forms, and no advice for a shell."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from ql3.model import hints
+from ql3.model.messages import Message
+from ql3.words import field_labels, panel_wordings
+from ql3.words.language import Language
+
+_ON_THE_MACHINE = (
+    "backup",
+    "cluster init",
+    "cluster recover",
+    "credential",
+    "init",
+    "login",
+    "pepper",
+    "restore",
+    "serve",
+    "service",
+    "verify",
+)
+"""The panel has nothing in place of these commands, so advice to run one stays."""
+_QUOTED = re.compile("`[^`]*`")
+_COMMAND = re.compile(rf"`{{command}}`|`ql3 (?!(?:{'|'.join(_ON_THE_MACHINE)})\b)")
+_FLAG = re.compile(r"(?<![A-Za-z0-9-])--[a-z]")
+_BEFORE_CLAUSE = re.compile(r"(?=; |；|\. |。)")
+_KEY_BY_TEMPLATE = {"{subject}: {problem}": "subject", "{path}: {problem}": "path"}
+"""The templates that put a field's key before a problem, each with the parameter that holds it."""
+
+
+class PanelLanguage(Language):
+    """A visitor's language. Notices use the plain one, since their readers have no page open."""
+
+    def message(self, text: str) -> str:
+        """Translate a Message. Of fields that lie within each other, the form's own is named."""
+        label, problem = _split(text)
+        if not label:
+            return super().message(text)
+        while (inner := _split(problem)).label:
+            problem = inner.problem
+        return super().message(Message("{subject}: {problem}", subject=label, problem=problem))
+
+    def offers(self, command: str) -> bool:
+        """Tell whether to show a finished command, because the panel cannot do what it does."""
+        return not command.startswith("ql3 ") or hints.is_one_of(command, _ON_THE_MACHINE)
+
+    def _look_up(self, text: str) -> str:
+        return without_shell_advice(super()._look_up(panel_wordings.of(text)))
+
+    def _parameter(self, name: str, value: object) -> object:
+        if name in ("field", "option"):
+            value = field_labels.of(str(value)) or value
+        return super()._parameter(name, value)
+
+
+class _FieldProblem(NamedTuple):
+    label: Message | None
+    problem: str
+
+
+def _split(text: str) -> _FieldProblem:
+    """Return the label of the field with which a Message opens, if any, and the rest."""
+    if isinstance(text, Message) and text.template in _KEY_BY_TEMPLATE:
+        key = text.parameters[_KEY_BY_TEMPLATE[text.template]]
+        problem = text.parameters["problem"]
+        if isinstance(problem, str):
+            return _FieldProblem(field_labels.of(str(key)), problem)
+    return _FieldProblem(None, text)
+
+
+def is_for_shell(template: str) -> bool:
+    """Tell whether a template names a flag, or a command for something that the panel does."""
+    return bool(_COMMAND.search(template) or _FLAG.search(_QUOTED.sub("", template)))
+
+
+@cache
+def without_shell_advice(template: str) -> str:
+    """Return a template without its later clauses that are for a shell."""
+    if not is_for_shell(template):
+        return template
+    first, *others = _BEFORE_CLAUSE.split(template)
+    kept = first + "".join(clause for clause in others if not is_for_shell(clause))
+    return f"{kept}." if template.endswith(".") and not kept.endswith(".") else kept
