@@ -66,7 +66,7 @@ def test_scripts_are_uploaded_edited_and_renamed_with_their_line_ends_kept(panel
     expect(field(page, "name")).to_be_in_viewport()
 
 
-def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page, site):
+def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(panel, page, site):
     site.ql3("var", "set", "WHO", stdin="you")
     link(page, "Scripts").click()
     fill(page, name="tools/hello.sh")
@@ -90,6 +90,19 @@ def test_a_script_is_tried_and_made_a_task_and_a_failed_trial_is_dismissed(page,
     press(page, "Save and make a Task")
     press(page, "Create Task")
     assert site.ql3("task", "run", "hello", "--wait").stdout == "typed for you\n"
+    tried, made = (site.json("task", "show", task)["options"] for task in ("trial:owner", "hello"))
+    for key in ("command", "cwd", "variables", "qinglong", "sandbox"):
+        assert made[key] == tried[key]
+
+    page.goto("scripts?file=tools/hello.sh")
+    fill(page, newPath="old/")
+    panel.expect_refusal(409)
+    press(page, "Rename")
+    fill(page, text="typed after the question")
+    panel.agrees = False
+    press(page, "Move it anyway")
+    expect(field(page, "text")).to_have_value("typed after the question")
+    assert (site.root / "scripts/tools/hello.sh").exists()
 
 
 def test_the_editor_indents_saves_by_key_and_loses_no_typing(any_panel):

@@ -43,6 +43,10 @@ function attribute(name, form, submitter) {
 function isConfirmed(form, submitter) {
   const question = submitter?.dataset.confirm ?? form.dataset.confirm;
   if (question && !confirm(question)) return false;
+  return mayLeaveOtherForms(form);
+}
+
+function mayLeaveOtherForms(form) {
   const losesTyping = !form.dataset.into && unsavedForms().some((other) => other !== form);
   return !losesTyping || confirm(part("discard").textContent);
 }
@@ -95,6 +99,7 @@ async function show({ file, page, isRefused, refusal, failure }, form, submitter
     const note = refusal ?? part(failure);
     const offer = note.querySelector("[data-fields]");
     offer?.addEventListener("click", () => {
+      if (!mayLeaveOtherForms(form)) return;
       send(form, submitter, { ...added, ...JSON.parse(offer.dataset.fields) });
     });
     return showMessage(note, form, submitter);
