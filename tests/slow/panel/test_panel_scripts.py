@@ -135,7 +135,10 @@ def test_the_editor_indents_saves_by_key_and_loses_no_typing(any_panel):
     expect(button(page, "Save")).to_be_focused()
     expect(text).not_to_have_value("if 1:\n    x = 1\ny = 2")
 
-    text.fill("\n" * 50)
+    text.evaluate("area => { area.value = 'x\\n'.repeat(3000) }")
+    text.focus()
+    keys("Control+a", "Tab")
+    assert text.input_value() == "    x\n" * 3000
     keys("Control+End", "Enter", "Enter")
     below = text.evaluate("area => area.scrollHeight - area.clientHeight - area.scrollTop")
     assert below <= 2

@@ -2,6 +2,8 @@
 
 const USUAL_STEP = "    ";
 const INPUT_METHOD_KEY = 229;
+// Chromium types line by line, which freezes the page for seconds if there are thousands.
+const MOST_LINES_TO_TYPE = 200;
 
 // Returns one step of indentation: that of the first indented line, if it is a common one.
 function stepOf(text) {
@@ -28,7 +30,12 @@ function changeLines(area, change) {
   const changed = lines.split("\n").map(change).join("\n");
   if (changed === lines) return;
   area.setSelectionRange(start, end);
-  type(changed);
+  if (lines.split("\n").length <= MOST_LINES_TO_TYPE) {
+    type(changed);
+  } else {
+    area.setRangeText(changed);
+    area.dispatchEvent(new Event("input", { bubbles: true }));
+  }
   const newEnd = Math.max(start, selectionEnd + changed.length - lines.length);
   area.setSelectionRange(isCaret ? newEnd : start, newEnd);
 }
