@@ -1,5 +1,6 @@
 """Who may invite whom, and what a link does in a browser that is signed in."""
 
+from functools import partial
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -77,22 +78,20 @@ def test_an_admin_gets_no_link_for_an_account_that_is_not_theirs_to_hand_over(wo
     for name in ("owner", "by-owner", "elsewhere"):
         with pytest.raises(Forbidden, match="only an owner"):
             link_for(world, name, ada)
-    world.call(people.set_role, ada, user_id="console", role="viewer")
-    world.call(credentials.issue_console, user_id="console")
-    with pytest.raises(Forbidden, match="only an owner"):
-        link_for(world, "console", ada)
+    assert "needs a link from an owner" in Visitor(world, ada).get("/settings/people").text
 
 
 def test_an_admins_link_ends_once_it_would_give_them_more_than_they_have(world, ada):
     world.call(people.add_project, name="side")
     changes = {
-        "promoted": {"user_id": "promoted", "role": "owner"},
-        "spread": {"user_id": "spread", "role": "viewer", "project_id": "side"},
-        "orphaned": {"user_id": "ada", "role": "operator"},
+        "promoted": partial(world.call, people.set_role, role="owner"),
+        "spread": partial(world.call, people.set_role, role="viewer", project_id="side"),
+        "equipped": partial(world.call, credentials.issue_console),
+        "orphaned": lambda user_id: world.call(people.set_role, user_id="ada", role="operator"),
     }
     for name, change in changes.items():
         link = shown_link(invite(Visitor(world, ada), name))
-        world.call(people.set_role, **change)
+        change(user_id=name)
         with pytest.raises(Unauthenticated):
             use(world, link)
         with pytest.raises(Forbidden):

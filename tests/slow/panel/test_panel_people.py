@@ -51,7 +51,10 @@ def set_up_by_qr_code(page, picture):
     page.goto("account")
     fill(page, password="correct horse")
     press(page, "Set password")
-    page.get_by_alt_text("QR code of the key").screenshot(path=picture)
+    qr_code = page.get_by_alt_text("QR code of the key")
+    # At the bottom of a phone's screen, the navigation would cover it.
+    qr_code.evaluate("image => image.scrollIntoView({ block: 'center' })")
+    qr_code.screenshot(path=picture)
     authenticator = Authenticator(picture)
     assert authenticator.label == "ql3:张三"
     # Any other parameter would ask for other sums than the usual ones.
@@ -105,7 +108,7 @@ def test_an_admin_invites_someone_who_scans_the_qr_code_and_is_removed(any_panel
 
 def test_refused_tokens_and_apps_keep_their_forms_and_revoking_asks(panel, page):
     typed_by_path = {"tokens": {"taskId": "missing"}, "apps": {"variables": "not!"}}
-    panel.expect_refusal(404, 400)
+    panel.expect_refusal(404, 400, 400)
     for path, wrong in typed_by_path.items():
         page.goto(f"settings/{path}")
         fill(page, name=f"机器人 {path}", **wrong)
@@ -119,3 +122,7 @@ def test_refused_tokens_and_apps_keep_their_forms_and_revoking_asks(panel, page)
         panel.agrees = True
         page.goto(f"settings/{path}")
         expect(row(page, f"机器人 {path}")).to_be_visible()
+    fill(page, name="idle")
+    field(page, "scopes").first.uncheck()
+    press(page, "Create")
+    expect(message(page)).to_contain_text("Tick at least one")

@@ -11,7 +11,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT, Role
 from ql3.model.errors import Conflict, Forbidden, NotFound
 from ql3.model.fields import MAX_INTEGER, check_id
 from ql3.model.units import SECOND, YEAR
-from ql3.operations.access import people
+from ql3.operations.access import endings, people
 from ql3.operations.operation import (
     Call,
     Page,
@@ -142,6 +142,7 @@ def issue_console(call: Call, request: IssueCredential) -> Issued:
         created_at_ms=call.now_ms,
         expires_at_ms=_expiry(call, request.lifetime_ms),
     )
+    endings.end_unbacked_invitations(call)  # A newcomer's account is in use from now on.
     return Issued(status="created", credential=credential, token=token.text())
 
 

@@ -48,6 +48,8 @@ def apps_page(visit: Visit, added: apps.AppAdded | None = None) -> Response:
 @route("/settings/apps", "POST")
 def add_app(visit: Visit) -> Response:
     """Add an app, and show its secret this once."""
+    if "scopes" not in visit.form:
+        raise Invalid("tick at least one thing that the app may use")
     fields = {
         "name": visit.field("name").strip(),
         "scopes": visit.form.getlist("scopes"),
