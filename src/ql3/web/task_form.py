@@ -70,6 +70,7 @@ BLANK: Values = {key: control.blank for key, control in CONTROLS.items()}
 def values(view: TaskView, timezone: str) -> Values:
     """Return the text of every field for a stored Task. `timezone` stands in if it has none."""
     stored: dict[str, Any] = msgspec.to_builtins(view.options) or {}
+    stored.setdefault("name", view.name)  # The options leave out a name that equals the id.
     for trigger in view.triggers:
         if not trigger.spec:
             continue

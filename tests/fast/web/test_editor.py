@@ -103,6 +103,15 @@ def test_a_new_task_gets_a_free_id_from_its_name_and_a_repeated_send_adds_none(w
     assert names(world).keys() == {"每日签到-2", "每日签到-3", "own"}
 
 
+def test_a_name_that_is_also_the_id_is_still_there_to_edit(world, owner):
+    owner.send(editor(owner.get("/tasks/new")), name="签到", command="true")
+    form = editor(owner.get("/task/edit", id="签到"))
+    assert form.fields()["name"] == "签到"
+    assert "Nothing to change" in owner.send(form).text
+    owner.send(form, name="每日签到")
+    assert names(world) == {"签到": "每日签到"}
+
+
 def test_a_task_without_a_name_or_an_id_is_refused_with_its_typing_in_view(owner):
     page = owner.send(editor(owner.get("/tasks/new")), 400, command="true", retries="2")
     assert "give the task a name" in page.text.lower()

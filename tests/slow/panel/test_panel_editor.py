@@ -19,6 +19,7 @@ def test_a_task_is_made_by_picking_and_its_edit_shows_the_same_choices(page, sit
     expect(page.locator("[data-file]")).to_have_text(["签到.py"])
     button(page, "签到.py").click()
     expect(field(page, "name")).to_have_value("签到")
+    expect(field(page, "qinglong")).to_be_checked()
     fill(page, name="每日 签到")
     expect(field(page, "taskId")).to_have_attribute("placeholder", "每日-签到")
 
@@ -31,7 +32,7 @@ def test_a_task_is_made_by_picking_and_its_edit_shows_the_same_choices(page, sit
     menu = page.get_by_label("Common schedules")
     cron = field(page, "cron")
     menu.select_option(label="Every week")
-    page.get_by_label("Day of the week").select_option(label="Sun")
+    page.get_by_label("Day of the week").select_option(label="Sunday")
     page.get_by_label("Time of day").fill("07:05")
     expect(cron).to_have_value("5 7 * * 0")
     cron.fill("5 7 * 1 *")

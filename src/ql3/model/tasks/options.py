@@ -61,7 +61,7 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Text(),
             flag=Flag(help="A name for people. By default, the id."),
-            field=FormField(label=Message("Name"), hint=Message("Optional."), on_task_page=False),
+            field=FormField(label=Message("Name"), on_task_page=False),
         ),
     ] = UNSET
     description: Annotated[

@@ -15,14 +15,19 @@ function offerScripts(picker) {
   let folder = "";
   let suggestedName = "";
 
+  // Like the script's trial, its Task gets the installed packages. A typed name stays.
+  function prepareNewTask(path) {
+    field("qinglong").checked = true;
+    if (!["", suggestedName].includes(field("name").value)) return;
+    suggestedName = stemOf(path);
+    write(field("name"), suggestedName);
+  }
+
   function take(picked) {
     write(field("command"), picked.dataset.command);
     write(field("cwd"), picked.dataset.cwd);
     const isNewTask = Boolean(field("taskId"));
-    if (isNewTask && ["", suggestedName].includes(field("name").value)) {
-      suggestedName = stemOf(picked.value);
-      write(field("name"), suggestedName);
-    }
+    if (isNewTask) prepareNewTask(picked.value);
     picker.open = false;
     field("command").focus();
   }
