@@ -18,6 +18,7 @@ from ql3.operations.runs import (
     log_search,
     runs,
     starts,
+    stops,
     task_stats,
     timelines,
 )
@@ -58,6 +59,7 @@ _MODULES = (
     crontabs,
     runs,
     starts,
+    stops,
     explanations,
     gaps,
     chain_steps,

@@ -1,7 +1,7 @@
 """`ql3 task list`, `show` and `stats`."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -13,7 +13,7 @@ from ql3.cli.task_display import details_with_gaps, warn_of_stale, warn_of_stran
 from ql3.cli.task_selection import label_option
 from ql3.model import hints
 from ql3.model.schedules.timing import phrase
-from ql3.model.tasks.heads import TaskFilter
+from ql3.model.tasks.heads import TaskFilter, TaskOrder
 from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskView, TriggerView
 
@@ -37,12 +37,26 @@ _WORDS_OF_FILTER: dict[TaskFilter, str] = {
     is_flag=True,
     help="List only those with a missed time in `status`. With --failing, those with either.",
 )
+@click.option("--everywhere", is_flag=True, help="Seek TEXT in labels and commands too.")
+@click.option(
+    "--sort",
+    type=click.Choice([order.replace("_", "-") for order in get_args(TaskOrder)]),
+    default="id",
+    help="The order: by default the id's. The soonest due time, or the newest Run, comes first.",
+)
+@click.option("--reverse", is_flag=True, help="Turn the order round.")
 @click.option("--limit", "-n", type=click.IntRange(1, 10**12), metavar="N", help="By default, all.")
 def list_tasks(
     session: Session, text: str, labels: tuple[str, ...], limit: int | None, **flags: Any
 ) -> None:
     """List Tasks, or those whose id or name holds TEXT."""
-    request = catalog.SearchTasks(text=text, only=_filter(**flags))
+    request = catalog.SearchTasks(
+        text=text,
+        only=_filter(only=flags["only"], failing=flags["failing"], missed=flags["missed"]),
+        everywhere=flags["everywhere"],
+        order=flags["sort"].replace("-", "_"),
+        reverse=flags["reverse"],
+    )
     if len(labels) == 1 and all(labels):
         (request.label,) = labels  # An older server knows only this field.
     else:

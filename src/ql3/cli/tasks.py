@@ -17,7 +17,7 @@ from ql3.cli import (
 )
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.flags import Values
-from ql3.cli.session import Group, Session
+from ql3.cli.session import Group, Session, note
 from ql3.cli.task_display import report
 from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION
@@ -181,6 +181,20 @@ def rollback(session: Session, task_id: str, revision: int | None, repin: bool |
     """Bring back an earlier revision's content, by default the one before. Schedules stay."""
     request = tasks.RollBack(task_id=task_id, revision=revision, repin=repin)
     _revise(session, tasks.roll_back, request)
+
+
+@task.command()
+@task_argument
+def stop(session: Session, task_id: str) -> None:
+    """Stop a Task's running Runs, and cancel its waiting ones. Its schedule goes on."""
+    from ql3.operations.runs import stops
+
+    result = session.call(stops.stop, tasks.TaskWrite(task_id=task_id))
+    lines = [f"Run {run_id} has been asked to stop." for run_id in result.stopping_run_ids]
+    lines += [f"Run {run_id} will not start." for run_id in result.cancelled_run_ids]
+    session.show(result, "\n".join(lines) or f"{task_id} has no Run under way.")
+    for warning in result.warnings:
+        note(warning)
 
 
 @task.command()

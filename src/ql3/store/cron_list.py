@@ -4,7 +4,6 @@ The order of a list is that of the index tasks_as_listed, and must be spelled as
 """
 
 from ql3.store.database import Database, encode
-from ql3.store.task_lists import containing
 
 
 def page(db: Database, project_id: str, offset: int, limit: int) -> list[str]:
@@ -77,6 +76,12 @@ def holding(db: Database, project_id: str, text: str, *, in_name: bool) -> list[
     The text is sought in their names, or else in all of their revisions and their Triggers'.
     """
     if in_name:
-        return db.values(_SEARCH_NAMES, project_id=project_id, pattern=containing(text))
+        return db.values(_SEARCH_NAMES, project_id=project_id, pattern=_containing(text))
     as_in_json = encode(text).removeprefix('"').removesuffix('"')
-    return db.values(_SEARCH_REVISIONS, project_id=project_id, pattern=containing(as_in_json))
+    return db.values(_SEARCH_REVISIONS, project_id=project_id, pattern=_containing(as_in_json))
+
+
+def _containing(text: str) -> str:
+    """Return the LIKE pattern, with a backslash as its escape, that finds a text literally."""
+    escaped = text.replace("\\", r"\\").replace("%", r"\%").replace("_", r"\_")
+    return f"%{escaped}%"

@@ -22,6 +22,7 @@ from ql3.store import (
     purposes,
     reused_ids,
     runs,
+    search_texts,
     takeovers,
     task_numbers,
     variable_uses,
@@ -117,9 +118,11 @@ def _write_tasks(
     task_numbers.assign(
         db, [head for key, head in heads.items() if _needs_number(head, old_heads.get(key))]
     )
-    ordered = [heads[key] for key in sorted(heads)]
-    purposes.check_unique(db, ordered)
-    db.upsert("tasks", "project_id, task_id", ordered)
+    purposes.check_unique(db, [heads[key] for key in sorted(heads)])
+    newest = {change.key: change.task for change in plan.tasks}
+    for keys in pages(sorted(heads)):
+        whole_rows = [search_texts.searchable(heads[key], newest[key]) for key in keys]
+        db.upsert("tasks", "project_id, task_id", whole_rows)
     return heads
 
 

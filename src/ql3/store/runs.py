@@ -30,11 +30,25 @@ class RunMark(Record):
     state: RunState
     created_at_ms: int
     stop_reason: StopReason | None = None
+    attempt: int = 0
+    """The number of its newest Attempt. Without one, it has no log."""
 
     @property
     def shown_state(self) -> str:
         """Return the word for its state that people see."""
         return shown_state(self.state, self.stop_reason)
+
+
+class Activity(Record):
+    """How many Runs a Task has under way."""
+
+    running: int = 0
+    stopping: int = 0
+    """They still run, and have been asked to stop. `running` leaves them out."""
+    waiting: int = 0
+    """They are queued, or between retries."""
+    running_run_id: int | None = None
+    """The newest of those that are running or stopping."""
 
 
 class _Progress(msgspec.Struct, kw_only=True):
@@ -205,7 +219,8 @@ def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key
     """
     rows = db.rows(
         """
-        SELECT t.project_id, t.task_id, t.run_id, t.state, t.created_at_ms, t.stop_reason
+        SELECT t.project_id, t.task_id, t.run_id, t.state, t.created_at_ms, t.stop_reason,
+            t.attempt
         FROM {keys:tasks}
         {lookup: runs t {index:runs_of_task}
             ON t.project_id = k.project_id AND t.task_id = k.id
@@ -225,9 +240,29 @@ def marks(db: Database, task_keys: Iterable[Key], count: int) -> defaultdict[Key
             state=row["state"],
             created_at_ms=row["created_at_ms"],
             stop_reason=row["stop_reason"],
+            attempt=row["attempt"],
         )
         found[row["project_id"], row["task_id"]].append(mark)
     return found
+
+
+def activities(db: Database, task_keys: Iterable[Key]) -> dict[Key, Activity]:
+    """Return what is under way, for those of these Tasks that have an unfinished Run."""
+    rows = db.rows(
+        """
+        SELECT t.project_id, t.task_id,
+            count(*) FILTER (WHERE t.state = 'running' AND t.stop_reason IS NULL) AS running,
+            count(*) FILTER (WHERE t.state = 'running' AND t.stop_reason IS NOT NULL) AS stopping,
+            count(*) FILTER (WHERE t.state <> 'running') AS waiting,
+            max(t.run_id) FILTER (WHERE t.state = 'running') AS running_run_id
+        FROM {keys:tasks}
+        {lookup: runs t {index:runs_unfinished}
+            ON t.project_id = k.project_id AND t.task_id = k.id AND t.finished_at_ms IS NULL}
+        GROUP BY t.project_id, t.task_id
+        """,
+        tasks=list(task_keys),
+    )
+    return {(row["project_id"], row["task_id"]): from_row(Activity, row) for row in rows}
 
 
 def of_trigger(db: Database, key: Key, until_ms: int) -> Run | None:

@@ -29,7 +29,8 @@ that was not additive, which a release must know in order to use the database.
 `sandbox_pending` is 1 until the QingLong jobs of release 0.1.0 have entered the sandbox."""
 
 _PRIVATE_VARIABLES = 12
-"""The migration that needs a step in Python."""
+_TASK_SEARCH = 29
+"""These two migrations each need a step in Python."""
 
 
 class Migration(NamedTuple):
@@ -128,6 +129,8 @@ def migrate(db: Database) -> None:
         _apply(db, missing)
         if missing[0].number <= _PRIVATE_VARIABLES <= latest():
             _sort_variables(db)
+        if missing[0].number <= _TASK_SEARCH <= latest():
+            _fill_search_texts(db)
         for table, count in _row_counts(db).items():
             lost = counts_before.get(table, 0) - count
             if lost > 0:
@@ -164,6 +167,12 @@ def _sort_variables(db: Database) -> None:
 
     variable_uses.rebuild(db)
     variables.keep_shared(db)
+
+
+def _fill_search_texts(db: Database) -> None:
+    from ql3.store import search_texts  # Checking the schema should not load all of the model.
+
+    search_texts.rebuild(db)
 
 
 def _row_counts(db: Database) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ql3.model.runs.run import Skip
-from ql3.store import failures
+from ql3.store import definitions, failures
 from ql3.store.database import Database, Key, from_row
 
 
@@ -29,6 +29,15 @@ def of_trigger(db: Database, key: Key, until_ms: int, limit: int = 1) -> list[Sk
         limit=limit,
     )
     return [from_row(Skip, row) for row in rows]
+
+
+def missed_at(db: Database, task_key: Key, due_ms: int) -> Skip | None:
+    """Return the Skip by which one of a Task's Triggers missed a due time."""
+    for trigger in definitions.triggers_of_task(db, task_key):
+        for skip in of_trigger(db, trigger.head.key, due_ms):
+            if skip.reason == "missed" and skip.last_ms >= due_ms:
+                return skip
+    return None
 
 
 def forget_future(db: Database, key: Key, now_ms: int, last_due_ms: int) -> None:

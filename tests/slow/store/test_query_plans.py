@@ -338,6 +338,14 @@ PATHS = {
         call(catalog.search_tasks, after="idle-3000", limit=10),
         "triggers_of_task runs_of_task",
     ),
+    "Tasks as the panel lists them": (
+        call(catalog.search_tasks, order="name", pinned_first=True, limit=10),
+        "tasks_by_name tasks_pinned runs_unfinished",
+    ),
+    "a later page of Tasks by name": (
+        call(catalog.search_tasks, order="name", after='[false,"idle-3000","idle-3000"]', limit=10),
+        "tasks_by_name",
+    ),
     "disabled Tasks": (call(catalog.search_tasks, only="disabled"), "tasks_by_state"),
     "disabled Tasks with labels": (
         call(catalog.search_tasks, only="disabled", text="idle", labels=["team=data", "tier"]),

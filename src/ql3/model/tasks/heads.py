@@ -31,6 +31,9 @@ TaskFilter = Literal[
     "all",
 ]
 
+TaskOrder = Literal["id", "name", "next_due", "last_run"]
+"""`next_due` has the soonest first, and `last_run` the Task with the newest Run."""
+
 Purpose = Literal["ordinary", "subscription", "packages", "trial"]
 """What a Task is for. A Project has one Task for each purpose and subject."""
 

@@ -8,12 +8,14 @@ from typing import Literal
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
 from ql3.model.specs import Spec
+from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.heads import (
     CurrentTask,
     CurrentTrigger,
     Purpose,
     TaskFilter,
     TaskHead,
+    TaskOrder,
     TriggerState,
     is_finished,
     is_removed,
@@ -27,8 +29,9 @@ from ql3.operations.tasks import followers, reach, selections, triggers
 from ql3.operations.tasks.reach import Reach
 from ql3.operations.tasks.revision_views import visible_options, visible_spec
 from ql3.operations.tasks.selections import Labels
-from ql3.store import blackouts, definitions, members, runs, task_lists, waiting_events
-from ql3.store.runs import RunMark
+from ql3.store import blackouts, definitions, members, runs, task_search, waiting_events
+from ql3.store.runs import Activity, RunMark
+from ql3.store.task_search import Search, TextPlace
 
 RECENT_RUNS = 10
 
@@ -105,6 +108,15 @@ class TaskView(Record):
     """Its overdue success and its longest Run that takes too long. Lists leave them out."""
     triggers_off: bool = False
     """Whether it is manual only because its Triggers are disabled."""
+    activity: Activity | None = None
+    """Its Runs that have not finished, if it has any."""
+
+    @property
+    def logged_run_id(self) -> int | None:
+        """The Run with its latest log: one that is running, or else the newest that has started."""
+        if self.activity and self.activity.running_run_id:
+            return self.activity.running_run_id
+        return next((run.run_id for run in self.recent_runs if run.attempt), None)
 
     @property
     def shown_state(self) -> TaskState | Literal["off"]:
@@ -113,14 +125,22 @@ class TaskView(Record):
 
 
 class SearchTasks(PageRequest, kw_only=True):
-    """Which Tasks to list: by state, by a text in the id or name, and by label."""
+    """Which Tasks to list: by state, text, label and source. And in what order."""
 
     only: TaskFilter = "current"
     text: str = ""
+    """It is sought in ids and names, whatever the case."""
     label: str = ""
     """A key, or `key=value`."""
     labels: Labels = []
     """Further labels. A Task must have all of them."""
+    everywhere: bool = False
+    """Seek the text in labels too, and in commands if the caller may see those."""
+    source: str = ""
+    """The file or subscription that the Tasks come from, as in a Task's `source`."""
+    order: TaskOrder = "id"
+    reverse: bool = False
+    pinned_first: bool = False
 
 
 class TaskRef(Request, kw_only=True):
@@ -138,21 +158,38 @@ class TriggerRef(Request, kw_only=True):
 @operation("task.search", "task.read")
 def search_tasks(call: Call, request: SearchTasks) -> Page[TaskView]:
     """List Tasks with their state, Triggers and recent Runs."""
+    search = _search(call, request)
+    places = task_search.find(call.db, search, request.after, request.limit + 1)
+    page = Page.cut(places, request.limit, lambda place: task_search.cursor_of(search, place))
+    keys = [call.key(place.task_id) for place in page.items]
+    tasks = definitions.tasks(call.db, keys)
+    found = [tasks[key] for key in keys if key in tasks]
+    return Page(items=_task_views(call, found, read_specs=False), next=page.next)
+
+
+def _search(call: Call, request: SearchTasks) -> Search:
     labels = [request.label, *request.labels] if request.label else request.labels
     selections.check_labels(labels)
     stranded = followers.chains(call).all_stranded() if request.only == "stopped" else []
-    found = task_lists.task_page(
-        call.db,
-        call.project_id,
-        after=request.after,
-        limit=request.limit + 1,
+    return Search(
+        project_id=call.project_id,
         only=request.only,
         text=request.text,
+        text_places=_visible_places(call) if request.everywhere else ["name"],
         labels=labels,
+        among=selections.ids_of_source(call, request.source) if request.source else None,
         stranded={stranding.follower.task_id for stranding in stranded},
+        order=request.order,
+        reverse=request.reverse,
+        pinned_first=request.pinned_first,
     )
-    page = Page.cut(found, request.limit, lambda task: task.head.task_id)
-    return Page(items=_task_views(call, page.items, read_specs=False), next=page.next)
+
+
+def _visible_places(call: Call) -> list[TextPlace]:
+    """Return what the caller may search. Searches would spell out a command, a letter at a time."""
+    if call.rights.allows("task.update"):
+        return ["name", "labels", "command"]
+    return ["name", "labels"]
 
 
 @operation("task.show", "task.read")
@@ -163,9 +200,6 @@ def show_task(call: Call, request: TaskRef) -> TaskView:
     task = current.stored.intact()
     view.options = visible_options(call, task)
     view.reach = reach.of_task(call, task)
-    command = command_of(task, call.schemas)
-    if command and call.rights.allows("run.start"):
-        view.parameters = command.parameters
     if not current.head.archived:
         view.heard_on, gaps = hearing.of_task(call, request.task_id)
         view.routing_gaps = [gap.worded(UTC) for gap in gaps]  # They hold no times.
@@ -207,6 +241,7 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
     for trigger_view in _trigger_views(call, shown_triggers, read_specs=read_specs):
         triggers_by_task[call.key(trigger_view.task_id)].append(trigger_view)
     runs_by_task = runs.marks(call.db, keys, RECENT_RUNS)
+    activities = runs.activities(call.db, keys)
     members_by_task = members.of_tasks(call.db, keys)
     current_blackouts = blackouts.current(call.db, call.project_id, call.now_ms)
     views = []
@@ -216,6 +251,7 @@ def _task_views(call: Call, found: list[CurrentTask], *, read_specs: bool) -> li
             call, task, triggers_by_task[key], runs_by_task[key], read_specs=read_specs
         )
         view.blackouts = [blackout.name for blackout in cover.blackouts]
+        view.activity = activities.get(key)
         if member := members_by_task.get(view.task_id):
             view.source = member.source()
             view.pulled_into = member.folder
@@ -257,7 +293,16 @@ def _task_view(
         purpose=head.purpose,
         favorite=head.favorite,
         from_qinglong=head.from_qinglong,
+        parameters=_parameters(call, task),
     )
+
+
+def _parameters(call: Call, task: Task | None) -> dict[str, str]:
+    """Return a Task's parameters. Most have none, which spares a list from reading their specs."""
+    if not (task and "parameters" in task.spec.config and call.rights.allows("run.start")):
+        return {}
+    command = command_of(task, call.schemas)
+    return command.parameters if command else {}
 
 
 def _task_state(head: TaskHead, states: set[ShownTriggerState]) -> TaskState:

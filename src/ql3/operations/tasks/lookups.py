@@ -5,12 +5,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from ql3.model.fields import PAGE, Record
-from ql3.model.tasks.heads import CurrentTask, Purpose
-from ql3.model.tasks.members import SOURCE_PREFIX
+from ql3.model.tasks.heads import Purpose
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import catalog
+from ql3.operations.tasks import catalog, selections
 from ql3.operations.tasks.catalog import TaskView
-from ql3.store import definitions, members, task_lists
+from ql3.store import definitions, task_search
+from ql3.store.task_search import Search
 
 
 class ReadNames(Request, kw_only=True):
@@ -51,19 +51,11 @@ def names(call: Call, request: ReadNames) -> dict[str, str]:
 @operation("task.from_source", "task.read")
 def from_source(call: Call, request: FromSource) -> Page[TaskView]:
     """List the Tasks that a file declares or a subscription looks after, except archived ones."""
-    heads = [task.head for task in _tasks_of_source(call, request.name)]
-    task_ids = [
-        head.task_id for head in heads if head.task_id > request.after and not head.archived
-    ]
-    page = Page.cut(task_ids, request.limit, str)
+    search = Search(
+        project_id=call.project_id,
+        only="current",
+        among=selections.ids_of_source(call, request.name),
+    )
+    places = task_search.find(call.db, search, request.after, request.limit + 1)
+    page = Page.cut([place.task_id for place in places], request.limit, str)
     return page.map(lambda task_id: call.nested(catalog.show_task, task_id=task_id))
-
-
-def _tasks_of_source(call: Call, source: str) -> list[CurrentTask]:
-    """Return the Tasks for which results show this source, in id order."""
-    declared = task_lists.tasks_from(call.db, call.project_id, source)
-    if declared:
-        return declared
-    in_folder = members.of_folder(call.db, call.project_id, source.removeprefix(SOURCE_PREFIX))
-    task_ids = [member.task_id for member in in_folder if member.source() == source]
-    return definitions.tasks_in_order(call.db, call.project_id, task_ids)

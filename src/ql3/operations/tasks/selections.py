@@ -11,8 +11,9 @@ from ql3.model.fields import UNLIMITED
 from ql3.model.messages import Message
 from ql3.model.tasks.definitions import MAX_LABELS
 from ql3.model.tasks.heads import CurrentTask, TaskHead
+from ql3.model.tasks.members import SOURCE_PREFIX
 from ql3.operations.operation import Call, WriteRequest
-from ql3.store import definitions, task_lists
+from ql3.store import definitions, members, task_lists
 
 Labels = Annotated[list[str], Meta(max_length=MAX_LABELS)]
 """Each is a key, or `key=value`. A Task matches if it has all of them."""
@@ -88,6 +89,15 @@ def _by_ids(call: Call, task_ids: list[str]) -> list[CurrentTask]:
             tasks=", ".join(task_id or "''" for task_id in unknown),
         )
     return found
+
+
+def ids_of_source(call: Call, source: str) -> list[str]:
+    """Return the ids of the Tasks for which results show this source, archived ones included."""
+    declared = task_lists.tasks_from(call.db, call.project_id, source)
+    if declared:
+        return [task.head.task_id for task in declared]
+    in_folder = members.of_folder(call.db, call.project_id, source.removeprefix(SOURCE_PREFIX))
+    return [member.task_id for member in in_folder if member.source() == source]
 
 
 def nothing_matches(selection: Selection) -> NotFound:

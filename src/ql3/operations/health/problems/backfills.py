@@ -11,4 +11,4 @@ def find(call: Call) -> list[Finding]:
     """Report the Backfills that need a person."""
     found = backfill_findings.held(call)
     found += backfill_findings.problems(call, task_id=None, limit=PAGE)
-    return with_remainder(found[:SHOWN], len(found))
+    return with_remainder(found[:SHOWN], len(found), "backfills")

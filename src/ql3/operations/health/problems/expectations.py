@@ -13,5 +13,5 @@ def find(call: Call) -> list[Finding]:
     long_findings = [breaches.of_long_run(call, long_run) for long_run in long_runs[:SHOWN]]
     return [
         *with_remainder(breaches.of_absences(call, task_ids[:SHOWN]), len(task_ids)),
-        *with_remainder(long_findings, len(long_runs)),
+        *with_remainder(long_findings, len(long_runs), "running"),
     ]

@@ -8,7 +8,8 @@ from ql3.operations.health import troubles
 from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
 from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON, of_unstoppable
-from ql3.store import failures, health, queue, runs
+from ql3.store import failures, health, queue, runs, skip_causes, skips
+from ql3.store.failures import Miss
 from ql3.store.hindrances import EXPECTED, Hindrances
 
 _LOOKED_AT = 3 * SHOWN
@@ -40,20 +41,27 @@ def find(call: Call) -> list[Finding]:
 def _unstoppable(call: Call, running_ids: list[int]) -> list[Finding]:
     running = runs.by_ids(call.db, running_ids) if running_ids else []
     found = [of_unstoppable(run) for run in running if run.state == "running" and run.error]
-    return with_remainder(found[:SHOWN], len(found))
+    return with_remainder(found[:SHOWN], len(found), "running")
 
 
 def _failed(call: Call) -> list[Finding]:
     failed = failures.failing(call.db, call.project_id, SHOWN)
     total = failures.failing_count(call.db, call.project_id) if len(failed) == SHOWN else 0
-    return with_remainder([of_finished(run) for run in failed], total)
+    return with_remainder([of_finished(run) for run in failed], total, "failing")
 
 
 def _missed(call: Call) -> list[Finding]:
     missed = failures.missed(call.db, call.project_id, SHOWN)
     total = failures.missed_count(call.db, call.project_id) if len(missed) == SHOWN else 0
-    shown = [Finding.of("now_missed", task=miss.task_id, last=miss.last_ms) for miss in missed]
-    return with_remainder(shown, total)
+    return with_remainder([_of_miss(call, miss) for miss in missed], total, "missed")
+
+
+def _of_miss(call: Call, miss: Miss) -> Finding:
+    """Report a missed time, with its cause unless history no longer holds that."""
+    finding = Finding.of("now_missed", task=miss.task_id, last=miss.last_ms)
+    if skip := skips.missed_at(call.db, call.key(miss.task_id), miss.last_ms):
+        finding.causes = [skip_causes.explain(call.db, skip, miss.last_ms, call.now_ms)]
+    return finding
 
 
 def _stuck(call: Call, front: list[Run]) -> list[Finding]:
@@ -79,7 +87,7 @@ def _stuck(call: Call, front: list[Run]) -> list[Finding]:
         total = max(total, queue.count_waiting_since(call.db, call.project_id, since_ms))
     first_of_task = {finding.values["task"]: finding for finding in reversed(found)}
     shown = [finding for finding in found if first_of_task[finding.values["task"]] is finding]
-    return with_remainder(shown[:SHOWN], total)
+    return with_remainder(shown[:SHOWN], total, "waiting")
 
 
 def _blocking(call: Call, front: list[Run], running_ids: list[int]) -> list[Finding]:
@@ -92,4 +100,4 @@ def _blocking(call: Call, front: list[Run], running_ids: list[int]) -> list[Find
         for block in health.blocking(call.db, running_ids + retrying)
         if block.since_ms < call.now_ms - OVERDUE_AFTER_MS
     ]
-    return with_remainder(found[:SHOWN], len(found))
+    return with_remainder(found[:SHOWN], len(found), "running")

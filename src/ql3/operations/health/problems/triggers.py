@@ -24,7 +24,7 @@ def _stopped(call: Call) -> list[Finding]:
         for head in heads[:SHOWN]
     ]
     total = len(unparked) + sum(health.stopped_counts(call.db, call.project_id).values())
-    return with_remainder(shown, total)
+    return with_remainder(shown, total, "stopped")
 
 
 def _damaged_ahead(call: Call) -> list[TriggerHead]:
@@ -51,7 +51,8 @@ def _damaged_ahead(call: Call) -> list[TriggerHead]:
 
 def _stranded(call: Call) -> list[Finding]:
     found = followers.chains(call).all_stranded()
-    return with_remainder([stranding.finding() for stranding in found[:SHOWN]], len(found))
+    shown = [stranding.finding() for stranding in found[:SHOWN]]
+    return with_remainder(shown, len(found), "stopped")
 
 
 def _without_node(call: Call) -> list[Finding]:
