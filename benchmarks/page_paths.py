@@ -52,7 +52,11 @@ def panel_paths(count, loud_run):
     return [
         "/",
         "/tasks",
-        f"/tasks?after={task_name(count - 100)}",
+        f'/tasks?sort=id&after=[false,"","{task_name(count - 100)}"]',
+        "/tasks?sort=-name",
+        "/tasks?sort=next_due",
+        "/tasks?sort=last_run",
+        "/tasks?text=ECHO",
         "/tasks?text=nothing",
         "/tasks?label=team=t7",
         "/tasks?label=no=such",

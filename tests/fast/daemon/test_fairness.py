@@ -80,11 +80,11 @@ def test_a_long_list_says_how_much_it_leaves_out(node):
     fill_slots(node)
     node.now_ms += 2 * MINUTE
     *shown, more = node.call(status.status).problems
-    assert (len(shown), more.code, more.values) == (10, "more", {"count": 30})
+    assert (len(shown), more.code, more.values) == (10, "more", {"count": 30, "listing": "waiting"})
 
     end_runs(node, "failed", 1)
     *shown, more = node.call(status.status).problems
-    assert (len(shown), more.code, more.values) == (10, "more", {"count": 34})
+    assert (len(shown), more.code, more.values) == (10, "more", {"count": 34, "listing": "failing"})
     node.call(dismissals.dismiss_all)
     assert problems(node) == []
 

@@ -36,6 +36,8 @@ def test_a_daemon_that_falls_behind_and_the_miss_that_follows_last_until_the_nex
     assert problems(hourly) == ["daemon_late"]
     hourly.tick()
     assert problems(hourly) == ["now_missed"]
+    (miss,) = hourly.call(status.status).problems
+    assert "job was skipped, because no daemon reached it in time" in miss.sentence
     hourly.call(runs.start, task_id="job")
     assert problems(hourly) == []
 

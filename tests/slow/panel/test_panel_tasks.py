@@ -224,9 +224,17 @@ def test_the_list_filters_and_acts_on_the_ticked_tasks(panel, page, site):
     site.ql3("task", "archive", "late")
     page.goto("tasks")
     assert [run["taskId"] for run in site.json("run", "list")] == ["b1"]
-    for name, action in (("a1", "Enable"), ("a2", "Archive")):
-        page.get_by_label(name).check()
-        press(page, action)
+    page.get_by_role("checkbox", name="a1").check()
+    press(page, "Enable")
+    page.get_by_label("Select all").check()
+    panel.expect_refusal(409, 409)
+    press(page, "Archive")
+    expect(message(page)).to_contain_text("Tasks to archive: 3.")
+    for name in ("a1", "b1"):
+        page.get_by_role("checkbox", name=name).uncheck()
+    press(page, "Archive")
+    assert len(states(site)) == 3
+    press(page, "Archive 1")
     assert states(site) == {"a1": "active", "b1": "active"}
     page.get_by_label("State").select_option("archived")
     expect(page.locator(".what > a")).to_have_text(["a2", "late"])
@@ -276,7 +284,7 @@ def test_a_task_is_made_and_run_by_keyboard_alone(page, site):
     enter()
 
     page.goto("tasks")
-    tab_to(page.get_by_label("job"))
+    tab_to(page.get_by_role("checkbox", name="job"))
     page.keyboard.press("Space")
     page.keyboard.press("Enter")
     assert site.json("run", "list") == []

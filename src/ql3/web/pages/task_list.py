@@ -1,5 +1,6 @@
 """The list of Tasks, and acting on several: the ticked ones, or all that fit the filter."""
 
+from hashlib import sha256
 from typing import Any
 
 from starlette.responses import Response
@@ -8,15 +9,17 @@ from ql3.model.errors import Conflict, Damaged, Invalid, NotFound, Unsupported
 from ql3.model.fields import PAGE
 from ql3.operations.operation import Operation, Page
 from ql3.operations.runs import starts
-from ql3.operations.tasks import catalog, lookups, selections, switches, triggers
+from ql3.operations.tasks import catalog, selections, switches, triggers
 from ql3.operations.tasks.catalog import TaskView
 from ql3.web.pages import superseded_runs
 from ql3.web.pages.tasks import learn_names
-from ql3.web.visit import Tone, Visit, route
+from ql3.web.visit import Offer, Tone, Visit, route
 
 _TASKS_PER_PAGE = 50
 _MOST_NAMED = 200
 """How many of the Tasks that fit a filter are shown before acting on them all."""
+_MOST_COUNTED = 20
+"""Of more archived matches than this, the list says only that there are more."""
 _MOST_REMARKS = 2
 _FOR_SEVERAL: dict[str, Operation[Any, Any]] = {
     "run.start": starts.start_many,
@@ -32,11 +35,16 @@ Filters = dict[str, Any]
 
 @route("/tasks")
 def task_list(visit: Visit) -> Response:
-    """List the Tasks of one source, or those that fit the search."""
+    """List the Tasks that fit the search, and count the archived ones that it would hide."""
     filters = _filters(visit)
-    page = _page(visit, filters, after=visit.after, limit=_TASKS_PER_PAGE)
+    sort = visit.query.get("sort", "")
+    page = _page(visit, filters, sort=sort, after=visit.after, limit=_TASKS_PER_PAGE)
     learn_names(visit, page.items)
-    return visit.page("tasks.html", page=page, filters=filters)
+    archived = None
+    if filters.keys() & {"text", "label"} and filters.get("only") not in ("archived", "all"):
+        among_archived = filters | {"only": "archived"}
+        archived = _page(visit, among_archived, sort="id", after="", limit=_MOST_COUNTED)
+    return visit.page("tasks.html", page=page, filters=filters, sort=sort, archived=archived)
 
 
 @route("/tasks/matching")
@@ -56,26 +64,33 @@ def matching(visit: Visit) -> Response:
 
 
 def _filters(visit: Visit) -> Filters:
-    if source := visit.query.get("source"):
-        visit.learn_names([source])
-        return {"source": source}
     filters: Filters = {name: visit.query.get(name, "").strip() for name in ("text", "only")}
     labels = (label.strip() for label in visit.query.getlist("label"))
     filters["label"] = list(dict.fromkeys(filter(None, labels)))
+    if source := visit.query.get("source"):
+        visit.learn_names([source])
+        filters["source"] = source
     return {name: value for name, value in filters.items() if value}
 
 
-def _page(visit: Visit, filters: Filters, *, after: str, limit: int) -> Page[TaskView]:
-    paging = {"after": after, "limit": limit}
-    if "source" in filters:
-        return visit.submit(lookups.from_source, {"name": filters["source"], **paging})
+def _page(
+    visit: Visit, filters: Filters, *, sort: str = "", after: str, limit: int
+) -> Page[TaskView]:
+    """Return a page of the list. `sort` names an order, with a minus before it for its reverse."""
     only = filters.get("only", "current")
     search = {
         "only": "favorite" if only == "pinned" else only,
         "text": filters.get("text", ""),
+        "everywhere": True,
         "labels": filters.get("label", []),
+        "source": filters.get("source", ""),
+        "order": sort.removeprefix("-") or "name",
+        "reverse": sort.startswith("-"),
+        "pinnedFirst": True,
+        "after": after,
+        "limit": limit,
     }
-    return visit.submit(catalog.search_tasks, search | paging)
+    return visit.submit(catalog.search_tasks, search)
 
 
 @route("/tasks/batch", "POST")
@@ -90,11 +105,28 @@ def batch(visit: Visit) -> Response:
         return _repin(visit, task_ids)
     if name not in _FOR_SEVERAL:
         raise NotFound("there is no such action")
+    if name == "task.archive" and task_ids and visit.field("confirmed") != _digest(task_ids):
+        return _ask_before_archiving(visit, task_ids)
 
     fields: dict[str, object] = {"taskIds": task_ids}
     if name == "run.start":
         fields["skipDisabled"] = bool(visit.field("skipDisabled"))
     return _report(visit, visit.submit(_FOR_SEVERAL[name], fields))
+
+
+def _digest(task_ids: list[str]) -> str:
+    """Return what a confirmation carries, so that it holds for no other Tasks."""
+    return sha256("\n".join(task_ids).encode()).hexdigest()
+
+
+def _ask_before_archiving(visit: Visit, task_ids: list[str]) -> Response:
+    say = visit.say
+    question = say(
+        "Tasks to archive: {count}. They will be disabled and hidden. Their history stays.",
+        count=len(task_ids),
+    )
+    label = say("Archive {count}", count=len(task_ids))
+    return visit.refuse(question, offer=Offer(label, {"confirmed": _digest(task_ids)}))
 
 
 def _report(visit: Visit, result: starts.StartsResult | switches.SwitchResult) -> Response:

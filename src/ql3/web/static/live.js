@@ -2,11 +2,13 @@
 
 import { isSending } from "./forms.js";
 import { enhance, fetchPage, pause, replace } from "./page.js";
+import { areAlike, copyOpenParts, copyTicks, nextFocus } from "./places.js";
 import { unsavedForms } from "./unsaved.js";
 
 const REDRAW_MS = 3000;
 const FAST_REDRAW_MS = 1000;
 const CLICK_MS = 100;
+const EDITED_CONTROLS = "select, textarea, input:not([type=checkbox], [type=radio], [type=submit])";
 
 let pointerIsDown = false;
 let isRedrawing = false;
@@ -16,19 +18,29 @@ export const isLive = () => Boolean(document.querySelector("[data-live]"));
 function trackPointer() {
   const release = () => setTimeout(() => (pointerIsDown = false), CLICK_MS);
   addEventListener("pointerdown", () => (pointerIsDown = true));
+  // A menu takes the release of the button that opened it.
+  addEventListener("contextmenu", release);
   addEventListener("pointerup", release);
   addEventListener("pointercancel", release);
 }
 
-// Redrawing must not take away typing, a selection, the keyboard's place, or a button in mid-click.
-// But a Run's end is shown even if the keyboard rests on its Stop button.
-function mayReplace(region, replacement) {
+// Tells whether a redraw would take away what cannot be put back: a selection, typing or an open menu.
+function isInUse(region) {
   const selection = getSelection();
-  const holdsSelection = !selection.isCollapsed && region.contains(selection.anchorNode);
-  const holdsTyping = unsavedForms().some((form) => region.contains(form));
-  if (pointerIsDown || isSending() || holdsSelection || holdsTyping) return false;
-  const hasEnded = !replacement.matches("[data-live]");
-  return hasEnded || !region.querySelector("input:checked, :focus-visible");
+  if (!selection.isCollapsed && selection.containsNode(region, true)) return true;
+  if (unsavedForms().some((form) => region.contains(form))) return true;
+  return region.contains(document.activeElement) && document.activeElement.matches(EDITED_CONTROLS);
+}
+
+// Brings a region up to date, and tells whether that was possible.
+function update(region, replacement) {
+  copyOpenParts(region, replacement);
+  if (areAlike(region, replacement)) return true;
+  if (isInUse(region) || !copyTicks(region, replacement)) return false;
+  const focused = nextFocus(region, replacement);
+  replace(region, replacement);
+  focused?.focus({ preventScroll: true });
+  return true;
 }
 
 async function redraw() {
@@ -36,11 +48,14 @@ async function redraw() {
   // Another window may have chosen another Project.
   const isUsable = page?.documentElement.dataset.project === document.documentElement.dataset.project;
   document.getElementById("away").hidden = isUsable;
-  if (!isUsable) return;
+  // A button must stay for as long as it is being pressed.
+  if (!isUsable || pointerIsDown || isSending()) return;
+  let isBehind = false;
   for (const region of document.querySelectorAll("[data-live]")) {
     const replacement = page.getElementById(region.id);
-    if (replacement && mayReplace(region, replacement)) replace(region, replacement);
+    if (replacement && !update(region, replacement)) isBehind = true;
   }
+  document.getElementById("paused").hidden = !isBehind;
 }
 
 async function keepLive() {
