@@ -8,7 +8,6 @@ is one of the few clauses that the dialects spell differently:
     {lookup: tasks t ON ...}    a join that searches an index once for each row before it
     {index:name}        after a table: the index to use, where SQLite would guess wrong
     {bytes:column}      a text column's raw bytes, which a damaged row may not hold as UTF-8
-    {ilike}             LIKE, whatever the case of ASCII letters
     {position}(text, part)      where a part begins in a text, from 1, or 0 if it is not there
     {for_share}, {for_update}, {skip_locked}    row locks on the table with the alias t
     {for_key_share}     a lock on the same that only keeps its rows from being deleted

@@ -119,10 +119,7 @@ def _write_tasks(
         db, [head for key, head in heads.items() if _needs_number(head, old_heads.get(key))]
     )
     purposes.check_unique(db, [heads[key] for key in sorted(heads)])
-    newest = {change.key: change.task for change in plan.tasks}
-    for keys in pages(sorted(heads)):
-        whole_rows = [search_texts.searchable(heads[key], newest[key]) for key in keys]
-        db.upsert("tasks", "project_id, task_id", whole_rows)
+    search_texts.save(db, plan, heads, old_heads)
     return heads
 
 

@@ -1,25 +1,46 @@
 """The copies of a Task's texts by which lists search and sort, whatever the case of any letter."""
 
 import unicodedata
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from typing import Literal
 
 import msgspec
 
 from ql3.model.fields import pages
-from ql3.model.tasks.definitions import FAVORITE_LABEL, TAG_PREFIX, Task
+from ql3.model.schedules import schedule_kinds
+from ql3.model.tasks.command_text import command_line
+from ql3.model.tasks.commands import Argv
+from ql3.model.tasks.definitions import FAVORITE_LABEL, TAG_PREFIX, Task, Trigger
 from ql3.model.tasks.heads import TaskHead
+from ql3.model.tasks.plans import Plan
+from ql3.model.tasks.stored_options import typed_command
 from ql3.store import definitions
-from ql3.store.database import Database
+from ql3.store.database import Database, Key
 
-_COLUMNS = ("folded_name", "folded_labels", "folded_command")
+TextPlace = Literal["name", "id", "tags", "labels", "command", "schedules"]
+"""Where a text may be sought. Each has a column in `SearchableHead`."""
+
+_KEY = ("project_id", "task_id")
 
 
 class SearchableHead(TaskHead):
-    """A whole row of `tasks`."""
+    """A whole row of `tasks`. A column that holds several texts has a line for each."""
 
     folded_name: str
-    """The name, and then the id on a line of its own."""
+    folded_id: str
+    folded_tags: str
+    """The labels that are a single word, as QingLong's are."""
     folded_labels: str
+    """The others, as `key=value`."""
     folded_command: str
+    folded_schedules: str
+
+
+class _SchedulesRow(msgspec.Struct):
+    project_id: str
+    task_id: str
+    folded_schedules: str
 
 
 def fold(text: str) -> str:
@@ -27,44 +48,97 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def holds_text(places: Iterable[TextPlace]) -> str:
+    """Return the condition that the head `t` has the folded parameter `$text` in some place."""
+    tests = [f"{{position}}(t.folded_{place}, $text) > 0" for place in places]
+    return f"({' OR '.join(tests) or 'FALSE'})"
+
+
 def label_line(label: str) -> str:
     """Return what a head's `labels` hold for a label, which is a key or `key=value`."""
     return f"\n{label}\n" if "=" in label else f"\n{label}="
 
 
-def searchable(head: TaskHead, task: Task | None) -> SearchableHead:
-    """Return a head with the texts of its revision. A damaged one has only its name and id."""
-    return SearchableHead(
-        *msgspec.structs.astuple(head),
-        folded_name=fold(f"{head.name}\n{head.task_id}"),
-        folded_labels=fold(_shown_labels(task)) if task else "",
-        folded_command=fold(_command_line(task)) if task else "",
-    )
+def save(db: Database, plan: Plan, new_heads: dict[Key, TaskHead], old: Container[Key]) -> None:
+    """Store a Plan's Task heads with their texts, and the schedules of other Tasks that it changes.
 
+    The Plan's Triggers are not written yet. `old` holds the Tasks that were there before it.
+    """
+    tasks = {change.key: change.task for change in plan.tasks}
+    planned: defaultdict[Key, dict[str, Trigger | None]] = defaultdict(dict)
+    for change in plan.triggers:
+        trigger = change.trigger
+        remaining = None if change.action == "remove" else trigger
+        planned[trigger.project_id, trigger.task_id][trigger.trigger_id] = remaining
 
-def _shown_labels(task: Task) -> str:
-    """Return a line for each label, without the keys that only carry QingLong's labels and pin."""
-    lines = [
-        value if key.startswith(TAG_PREFIX) and value else f"{key}={value}"
-        for key, value in task.labels.items()
-    ]
-    return "\n".join(line for line in lines if line != FAVORITE_LABEL)
-
-
-def _command_line(task: Task) -> str:
-    """Return what a Task runs, without its environment. An unknown schema may give nothing."""
-    match task.spec.config.get("command"):
-        case {"command": str(line)}:
-            return line
-        case {"file": str(program), "args": list(arguments)}:
-            return " ".join([program, *map(str, arguments)])
-    return ""
+    for keys in pages(sorted(new_heads.keys() | planned.keys())):
+        stored = _stored_triggers(db, [key for key in keys if key in old])
+        whole_rows = []
+        rescheduled = []
+        for key in keys:
+            schedules = _schedules((stored[key] | planned[key]).values())
+            if key in new_heads:
+                whole_rows.append(_searchable(new_heads[key], tasks[key], schedules))
+            elif schedules != _schedules(stored[key].values()):
+                rescheduled.append(_SchedulesRow(*key, schedules))
+        db.upsert("tasks", ", ".join(_KEY), whole_rows)
+        db.update("tasks", rescheduled, columns=("folded_schedules",), key=_KEY)
 
 
 def rebuild(db: Database) -> None:
     """Fill in the texts of all Tasks."""
+    columns = [name for name in SearchableHead.__struct_fields__ if name.startswith("folded_")]
     rows = db.rows("SELECT project_id, task_id FROM tasks ORDER BY project_id, task_id")
     for keys in pages([(row["project_id"], row["task_id"]) for row in rows]):
-        found = definitions.tasks(db, keys).values()
-        heads = [searchable(task.head, task.stored.intact()) for task in found]
-        db.update("tasks", heads, columns=_COLUMNS, key=("project_id", "task_id"))
+        triggers = _stored_triggers(db, keys)
+        heads = [
+            _searchable(task.head, task.stored.intact(), _schedules(triggers[key].values()))
+            for key, task in definitions.tasks(db, keys).items()
+        ]
+        db.update("tasks", heads, columns=columns, key=_KEY)
+
+
+def _searchable(head: TaskHead, task: Task | None, schedules: str) -> SearchableHead:
+    """Return a head with the texts of its revision. A damaged one has no labels and no command."""
+    tags = []
+    labels = []
+    for key, value in task.labels.items() if task else ():
+        if key.startswith(TAG_PREFIX) and value:
+            tags.append(value)
+        elif f"{key}={value}" != FAVORITE_LABEL:
+            labels.append(f"{key}={value}")
+    return SearchableHead(
+        *msgspec.structs.astuple(head),
+        folded_name=fold(head.name),
+        folded_id=fold(head.task_id),
+        folded_tags=fold("\n".join(tags)),
+        folded_labels=fold("\n".join(labels)),
+        folded_command=fold(_command_line(task)) if task else "",
+        folded_schedules=schedules,
+    )
+
+
+def _command_line(task: Task) -> str:
+    """Return what a Task runs, as the editor shows it. An unknown schema may give nothing."""
+    match task.spec.config.get("command"):
+        case {"command": str(line)}:
+            return line
+        case {"file": str(program), "args": list(arguments)}:
+            return command_line(typed_command(Argv(file=program, args=[*map(str, arguments)])))
+    return ""
+
+
+def _stored_triggers(db: Database, keys: list[Key]) -> defaultdict[Key, dict[str, Trigger | None]]:
+    """Return the Triggers that each Task still has, by id. A damaged one is None."""
+    found: defaultdict[Key, dict[str, Trigger | None]] = defaultdict(dict)
+    for key, triggers in definitions.triggers_of(db, keys).items() if keys else ():
+        for trigger in triggers:
+            if trigger.head.state != "removed":
+                found[key][trigger.head.trigger_id] = trigger.stored.intact()
+    return found
+
+
+def _schedules(triggers: Iterable[Trigger | None]) -> str:
+    """Return schedules as a crontab has them. QingLong writes `@once` for having none."""
+    texts = [schedule_kinds.crontab_text(trigger.spec) for trigger in triggers if trigger]
+    return fold("\n".join(sorted(filter(None, texts)))) or "@once"

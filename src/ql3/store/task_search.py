@@ -1,7 +1,7 @@
 """Pages of the Tasks that fit a search, in one of several orders."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,13 +10,10 @@ from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.heads import TaskFilter, TaskOrder
 from ql3.store.database import Database, encode
 from ql3.store.failures import MISS_STANDS
-from ql3.store.search_texts import fold, label_line
+from ql3.store.search_texts import TextPlace, fold, holds_text, label_line
 
 STOPPED = ("damaged", "stale", "unsupported")
 """The states of Triggers that are meant to fire, and do not."""
-
-TextPlace = Literal["name", "labels", "command"]
-"""Where a text may be sought. The name includes the id."""
 
 
 class Search(msgspec.Struct, kw_only=True):
@@ -25,7 +22,7 @@ class Search(msgspec.Struct, kw_only=True):
     project_id: str
     only: TaskFilter = "all"
     text: str = ""
-    text_places: Sequence[TextPlace] = ("name",)
+    text_places: Sequence[TextPlace] = ("name", "id")
     labels: Sequence[str] = ()
     """A Task must have all of them, each a key or `key=value`."""
     among: list[str] | None = None
@@ -174,8 +171,7 @@ def _conditions(search: Search) -> tuple[list[str], dict[str, object]]:
     conditions = []
     parameters: dict[str, object] = {"project_id": search.project_id}
     if search.text:
-        tests = [f"{{position}}(t.folded_{place}, $text) > 0" for place in search.text_places]
-        conditions.append(f"({' OR '.join(tests)})")
+        conditions.append(holds_text(search.text_places))
         parameters["text"] = fold(search.text)
     for number, label in enumerate(search.labels):
         conditions.append(f"{{position}}(t.labels, $label_{number}) > 0")

@@ -66,7 +66,7 @@ def test_case_and_width_are_ignored_in_every_alphabet(world):
     world.add("b", command=["/bin/echo", "Über", "alles"])
     for text in ("ёЛКА", "strasse", "ql", "équipe", "TEAM=é", "σοφίας"):
         assert found(world, text=text, everywhere=True) == ["a"], text
-    assert found(world, text="üBER ALLES", everywhere=True) == ["b"]
+    assert found(world, text="üBER' ALLES", everywhere=True) == ["b"]
     assert found(world, text="équipe") == found(world, text="σοφίας") == []
 
 
@@ -85,7 +85,7 @@ def test_a_rebuild_gives_the_texts_that_writing_gave(mixed):
     select = "SELECT * FROM tasks ORDER BY task_id"
     written = mixed.db.rows(select)
     with mixed.db.transaction():
-        mixed.db.execute("UPDATE tasks SET folded_name = '', folded_labels = '', folded_command = ''")
+        mixed.db.execute("UPDATE tasks SET folded_name = '', folded_schedules = ''")
         search_texts.rebuild(mixed.db)
     assert mixed.db.rows(select) == written
 

@@ -58,7 +58,7 @@ def apply(world, declared, **fields):
 def test_an_id_makes_no_subscription_and_its_task_is_not_taken_over(world):
     world.add("subscription:o_r", env={"sub_folder": "o_r"})
     assert world.call(subscriptions.list_subscriptions) == []
-    assert cron_list.page(world.db, "default", 0, 10) == ["subscription:o_r"]
+    assert cron_list.page(world.db, cron_list.Crons("default"), 0, 10) == ["subscription:o_r"]
     with pytest.raises(NotFound):
         world.call(subscriptions.show, folder="o_r")
 

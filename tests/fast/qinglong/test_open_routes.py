@@ -262,6 +262,31 @@ def test_a_command_with_a_password_is_refused(bot):
         bot("POST /crons", HOURLY | {"command": "ql repo https://u:p@git.invalid/o/r.git"})
 
 
+def test_a_search_of_crons_sees_what_their_rows_show_now(world, bot):
+    def found(text, **paging):
+        answer = bot("GET /crons", searchValue=text, **paging)
+        return [row["name"] for row in answer["data"]], answer["total"]
+
+    world.add("first", "1 2 * * mon", name="Ёлка", command=["echo", "a b"], labels={"team": "x"})
+    world.add("second", name="Manual", command="echo 100%")
+    for text in ("ёЛКА", "command:ECHO 'a b'", "schedule:* MON"):
+        assert found(text) == (["Ёлка"], 1), text
+    for text in ("first", "team", "/usr/bin/env", "label:[", "1_0"):
+        assert found(text) == ([], 0), text
+    assert found("@once") == found("%") == (["Manual"], 1)
+    assert found("echo", page="2", size="1") == (["Ёлка"], 2)
+    assert found("echo", page="3", size="1") == ([], 2)
+
+    world.edit("first", cron=["3 4 * * *"])
+    world.edit("second", every=["90m"])
+    assert found("1 2 *") == found("@once") == ([], 0)
+    assert found("3 4 *") == (["Ёлка"], 1)
+    world.edit("first", repin=True, command="true")
+    assert (found("3 4 *"), found("@every")) == ((["Ёлка"], 1), (["Manual"], 1))
+    world.edit("first", cron=[])
+    assert found("@once") == (["Ёлка"], 1)
+
+
 def test_crons_are_listed_searched_and_deleted(world, bot):
     world.add("native", "1 2 * * *", command=["echo", "a b"])
     row = bot(

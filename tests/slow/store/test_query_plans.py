@@ -357,7 +357,7 @@ PATHS = {
         "tasks_by_source",
     ),
     "crons": (
-        lambda world: cron_list.page(world.db, "default", 20, 20),
+        lambda world: cron_list.page(world.db, cron_list.Crons("default"), 20, 20),
         "tasks_as_listed",
     ),
     "Triggers": (call(catalog.search_triggers, after="idle-3000", limit=10), ""),

@@ -96,7 +96,7 @@ def options_of(task: Task, schemas: Schemas, scripts_paths: Sequence[str] = ()) 
     """Return the options of a stored Task. Those that have their default are left out."""
     command = schemas.commands.read(task.spec)
     env, secrets = _split_environment(command.environment or [])
-    words = _typed_command(command.command)
+    words = typed_command(command.command)
     options = TaskOptions(
         name=UNSET if task.name == task.task_id else task.name,
         description=task.description,
@@ -131,7 +131,7 @@ def _without_removed(pairs: dict[str, str | None] | UnsetType) -> dict[str, str]
     return {key: value for key, value in pairs.items() if value is not None}
 
 
-def _typed_command(program: Argv | Shell) -> str | list[str]:
+def typed_command(program: Argv | Shell) -> str | list[str]:
     """Return a stored program as someone would give it."""
     if isinstance(program, Shell):
         return program.command

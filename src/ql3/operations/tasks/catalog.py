@@ -31,7 +31,8 @@ from ql3.operations.tasks.revision_views import visible_options, visible_spec
 from ql3.operations.tasks.selections import Labels
 from ql3.store import blackouts, definitions, members, runs, task_search, waiting_events
 from ql3.store.runs import Activity, RunMark
-from ql3.store.task_search import Search, TextPlace
+from ql3.store.search_texts import TextPlace
+from ql3.store.task_search import Search
 
 RECENT_RUNS = 10
 
@@ -175,7 +176,7 @@ def _search(call: Call, request: SearchTasks) -> Search:
         project_id=call.project_id,
         only=request.only,
         text=request.text,
-        text_places=_visible_places(call) if request.everywhere else ["name"],
+        text_places=_visible_places(call) if request.everywhere else ["name", "id"],
         labels=labels,
         among=selections.ids_of_source(call, request.source) if request.source else None,
         stranded={stranding.follower.task_id for stranding in stranded},
@@ -188,8 +189,8 @@ def _search(call: Call, request: SearchTasks) -> Search:
 def _visible_places(call: Call) -> list[TextPlace]:
     """Return what the caller may search. Searches would spell out a command, a letter at a time."""
     if call.rights.allows("task.update"):
-        return ["name", "labels", "command"]
-    return ["name", "labels"]
+        return ["name", "id", "tags", "labels", "command"]
+    return ["name", "id", "tags", "labels"]
 
 
 @operation("task.show", "task.read")

@@ -55,7 +55,6 @@ class Postgres(Database):
         "lookup": Clause(_lookup),
         "index": Clause(lambda name: ""),
         "bytes": Clause("convert_to({}, 'UTF8')".format),
-        "ilike": "ILIKE",
         "position": "strpos",
         "for_share": "FOR SHARE OF t",
         "for_key_share": "FOR KEY SHARE OF t",

@@ -48,7 +48,6 @@ class Sqlite(Database):
         "lookup": Clause("CROSS JOIN {}".format),
         "index": Clause("INDEXED BY {}".format),
         "bytes": Clause("CAST({} AS BLOB)".format),
-        "ilike": "LIKE",
         "position": "instr",
         "for_share": "",
         "for_key_share": "",

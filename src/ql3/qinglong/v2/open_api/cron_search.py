@@ -1,39 +1,48 @@
 """Finding the crons that hold a text, as the search box of 2.x does."""
 
+from ql3.model.fields import MAX_INTEGER, pages
 from ql3.operations.operation import Call
-from ql3.qinglong.v2.open_api import rows
-from ql3.store import cron_list
+from ql3.operations.variables import sharing
+from ql3.store import cron_list, definitions
+from ql3.store.cron_list import Crons
+from ql3.store.search_texts import TextPlace
 
-_COLUMN_BY_PREFIX = {
+_PLACE_BY_PREFIX: dict[str, TextPlace] = {
     "name": "name",
     "command": "command",
-    "schedule": "schedule",
-    "label": "labels",
+    "schedule": "schedules",
+    "label": "tags",
 }
 
 
-def parse(query: str) -> tuple[str, list[str]]:
-    """Return the text to find and the columns to look in. `name:backup` looks in one column."""
+def find(call: Call, query: str, offset: int, limit: int) -> tuple[list[str], int]:
+    """Return the ids of a page of the crons that match, and how many match in all."""
+    crons = _parse(call.project_id, query)
+    if crons.text and "command" in crons.places and call.rights.credential.kind == "job":
+        matches = _matches_for_job(call, crons)
+        return matches[offset : offset + limit], len(matches)
+    total = cron_list.count(call.db, crons)
+    if offset >= total:  # A product of two ids can overflow the database's integers.
+        return [], total
+    return cron_list.page(call.db, crons, offset, min(limit, total - offset)), total
+
+
+def _parse(project_id: str, query: str) -> Crons:
+    """Read what to find and where. `name:backup` looks in one column."""
     prefix, colon, rest = query.strip().partition(":")
-    if colon and prefix in _COLUMN_BY_PREFIX:
-        return rest.strip(), [_COLUMN_BY_PREFIX[prefix]]
-    return query.strip(), list(_COLUMN_BY_PREFIX.values())
+    if colon and prefix in _PLACE_BY_PREFIX:
+        return Crons(project_id, rest.strip(), [_PLACE_BY_PREFIX[prefix]])
+    return Crons(project_id, query.strip(), list(_PLACE_BY_PREFIX.values()))
 
 
-def matching_task_ids(call: Call, text: str, columns: list[str]) -> list[str]:
-    """Return the crons with a text in one of these columns, in the order of the list.
-
-    A Task's revision is read only if its name does not already match.
-    """
-    name_matches = []
-    if "name" in columns:
-        name_matches = cron_list.holding(call.db, call.project_id, text, in_name=True)
-    if columns == ["name"]:
-        return name_matches
-    matches = set(name_matches)
-    candidates = cron_list.holding(call.db, call.project_id, text, in_name=False)
-    undecided = [task_id for task_id in candidates if task_id not in matches]
-    for task_id, row in rows.searchable_rows(call, undecided):
-        if any(text.lower() in str(row[column]).lower() for column in columns):
-            matches.add(task_id)
+def _matches_for_job(call: Call, crons: Crons) -> list[str]:
+    """Return all matches but those in a command that is hidden from the job that asks."""
+    candidates = cron_list.page(call.db, crons, 0, MAX_INTEGER)
+    elsewhere = crons._replace(places=[place for place in crons.places if place != "command"])
+    matches = set(cron_list.page(call.db, elsewhere, 0, MAX_INTEGER))
+    for task_ids in pages([task_id for task_id in candidates if task_id not in matches]):
+        for current in definitions.tasks_in_order(call.db, call.project_id, task_ids):
+            task = current.stored.intact()
+            if task and sharing.shows_command(call, task):
+                matches.add(task.task_id)
     return [task_id for task_id in candidates if task_id in matches]

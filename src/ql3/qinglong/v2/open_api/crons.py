@@ -57,15 +57,7 @@ def search(call: Call, query: Listing) -> Row:
     if query.page and query.size:
         offset = (query.page - 1) * query.size
         limit = query.size
-    text, columns = cron_search.parse(query.text)
-    if text:
-        matches = cron_search.matching_task_ids(call, text, columns)
-        total = len(matches)
-        task_ids = matches[offset : offset + limit]
-    else:
-        total = cron_list.count(call.db, call.project_id)
-        offset = min(offset, total)  # A product of two ids can overflow the database's integers.
-        task_ids = cron_list.page(call.db, call.project_id, offset, limit)
+    task_ids, total = cron_search.find(call, query.text, offset, limit)
     return {"data": list(rows.cron_rows(call, task_ids)), "total": total}
 
 

@@ -170,38 +170,18 @@ def _subscription_numbers(call: Call, task_keys: list[Key]) -> dict[str, int]:
     }
 
 
-def searchable_rows(call: Call, task_ids: list[str]) -> Iterator[tuple[str, Row]]:
-    """Yield each Task's id with only the columns that a search looks at."""
-    for page in pages(task_ids, PAGE):
-        keys = [call.key(task_id) for task_id in page]
-        tasks = definitions.tasks(call.db, keys)
-        triggers = definitions.triggers_of(call.db, keys)
-        for key in keys:
-            task = tasks[key]
-            options = _shown_options(call, task)
-            yield task.head.task_id, _searched_columns(task, options, triggers[key])
-
-
-def _searched_columns(
-    task: CurrentTask, options: TaskOptions, triggers: list[CurrentTrigger]
-) -> Row:
-    schedule, *extra_schedules = schedules(triggers)
-    labels = options.labels or {}
-    return {
-        "name": task.head.name,
-        "command": command_line(options.command or ""),
-        "schedule": schedule,
-        "extra_schedules": [{"schedule": text} for text in extra_schedules] or None,
-        "labels": [value for key, value in labels.items() if key.startswith(TAG_PREFIX)],
-    }
-
-
 def _definition_columns(call: Call, task: CurrentTask, triggers: list[CurrentTrigger]) -> Row:
     head = task.head
     options = _shown_options(call, task)
     env = options.env or {}
+    labels = options.labels or {}
+    schedule, *extra_schedules = schedules(triggers)
     return {
-        **_searched_columns(task, options, triggers),
+        "name": head.name,
+        "command": command_line(options.command or ""),
+        "schedule": schedule,
+        "extra_schedules": [{"schedule": text} for text in extra_schedules] or None,
+        "labels": [value for key, value in labels.items() if key.startswith(TAG_PREFIX)],
         "saved": True,
         "isSystem": 0,
         "isDisabled": int(is_disabled(task, triggers)),

@@ -1,12 +1,11 @@
 -- What lists search and sort by, with case folded. Python fills them, since neither database
 -- folds case as the other does.
 ALTER TABLE tasks ADD COLUMN folded_name TEXT NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN folded_id TEXT NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN folded_tags TEXT NOT NULL DEFAULT '';
 ALTER TABLE tasks ADD COLUMN folded_labels TEXT NOT NULL DEFAULT '';
 ALTER TABLE tasks ADD COLUMN folded_command TEXT NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN folded_schedules TEXT NOT NULL DEFAULT '';
 
 CREATE INDEX tasks_pinned ON tasks (project_id, task_id) WHERE favorite;
--- It holds all that a search reads, so one that matches nothing looks up no row.
-CREATE INDEX tasks_by_name ON tasks (
-    project_id, folded_name, task_id,
-    archived, enabled, favorite, labels, folded_labels, folded_command
-);
+CREATE INDEX tasks_by_name ON tasks (project_id, folded_name, task_id);
