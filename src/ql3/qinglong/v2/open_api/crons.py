@@ -116,7 +116,7 @@ def _refuse_duplicate(call: Call, body: NewCron, options: TaskOptions) -> None:
     """Fail if a cron has the same name, command and first schedule."""
     schedule = options.cron[0] if options.cron else body.schedule.strip()
     same_name = cron_list.named(call.db, call.project_id, str(options.name))
-    for _, row in rows.searchable_rows(call, same_name):
+    for row in rows.cron_rows(call, same_name):
         if row["command"] == options.command and row["schedule"] == schedule:
             raise Duplicate(
                 "a row with this name and command and schedule exists",
