@@ -1,4 +1,8 @@
-"""Pages of the Tasks that fit a search, in one of several orders."""
+"""Pages of the Tasks that fit a search, in one of several orders.
+
+Following an order's index is quick while most Tasks fit, and slower than reading the table when few
+do. So a page is first sought in a shortlist from the index, and only then among all Tasks.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -101,7 +105,7 @@ _HEAD_CONDITIONS: dict[TaskFilter, str] = {
 """The other filters, which a Task's head answers alone."""
 
 _SORT_KEYS: dict[TaskOrder, str] = {
-    "name": "t.folded_name",
+    "name": "t.folded_name || ''",  # As an expression, it keeps planners off the index.
     "next_due": f"""coalesce((
         SELECT min(next_at_ms) FROM triggers {{index:triggers_of_task}}
         WHERE project_id = t.project_id AND task_id = t.task_id
@@ -114,6 +118,53 @@ _SORT_KEYS: dict[TaskOrder, str] = {
 }
 """What comes before the id in each order. A Task that has no such time comes last."""
 
+_SHORTLIST_PAGES = 4
+"""How many pages' worth of an order's index are tried before all Tasks are read."""
+
+# Each gives entries in the order of a list, from a place on. A Task may have several. One of them
+# is its own place, and it has none before that.
+_SHORTLISTS: dict[TaskOrder, str] = {
+    "name": """
+        SELECT folded_name AS sort_key, task_id
+        FROM tasks {index:tasks_by_name}
+        WHERE project_id = $project_id AND (folded_name, task_id) > ($after_key, $after_id)
+        ORDER BY folded_name, task_id
+        LIMIT $limit
+    """,
+    "next_due": """
+        SELECT next_at_ms AS sort_key, task_id
+        FROM triggers {index:triggers_due}
+        WHERE state = 'active' AND upstream_task_id IS NULL AND project_id = $project_id
+            AND next_at_ms >= $after_key AND (next_at_ms > $after_key OR task_id > $after_id)
+        ORDER BY next_at_ms, task_id
+        LIMIT $limit
+    """,
+    "last_run": """
+        SELECT -max(run_id) AS sort_key, task_id
+        FROM (
+            SELECT run_id, project_id, task_id FROM runs
+            WHERE run_id < 0 - $after_key
+            ORDER BY run_id DESC
+            LIMIT 5000
+        ) AS newest
+        WHERE project_id = $project_id
+        GROUP BY task_id
+        ORDER BY sort_key
+        LIMIT $limit
+    """,
+}
+# Times have none in reverse, which begins with the Tasks that their indexes do not hold.
+_REVERSE_SHORTLISTS: dict[TaskOrder, str] = {
+    "name": """
+        SELECT folded_name AS sort_key, task_id
+        FROM tasks {index:tasks_by_name}
+        WHERE project_id = $project_id AND (folded_name, task_id) < ($after_key, $after_id)
+        ORDER BY folded_name DESC, task_id DESC
+        LIMIT $limit
+    """,
+}
+_AFTER_ALL_NAMES = "\U0010ffff" * 256
+
 
 def find(db: Database, search: Search, after: str, limit: int) -> list[Place]:
     """Return the places of the Tasks that follow the cursor `after`, in order."""
@@ -123,6 +174,8 @@ def find(db: Database, search: Search, after: str, limit: int) -> list[Place]:
     if start and not start.is_on_top:
         return _find_in_group(db, search, False, start, limit)
     pinned = _find_in_group(db, search, True, start, limit)
+    if len(pinned) == limit:
+        return pinned
     return pinned + _find_in_group(db, search, False, None, limit - len(pinned))
 
 
@@ -152,6 +205,38 @@ def _find_in_group(
     db: Database, search: Search, pinned: bool | None, start: Place | None, limit: int
 ) -> list[Place]:
     """Find among the pinned Tasks, among the others, or, if `pinned` is None, among all."""
+    if not pinned and (entries := _shortlist(db, search, start, _SHORTLIST_PAGES * limit)):
+        among = list({entry.task_id for entry in entries})
+        found = _read(db, msgspec.structs.replace(search, among=among), pinned, start, limit)
+        # Beyond the last entry, a Task that is not on the shortlist might come first.
+        if len(found) == limit and found[-1] in entries:
+            return found
+    return _read(db, search, pinned, start, limit)
+
+
+def _shortlist(db: Database, search: Search, start: Place | None, limit: int) -> set[Place]:
+    """Return the next entries of an order's index, unless something narrower is at hand."""
+    statement = (_REVERSE_SHORTLISTS if search.reverse else _SHORTLISTS).get(search.order)
+    if not statement or search.only in _SOURCES or search.among is not None:
+        return set()
+    if search.order == "name":
+        first_key: str | int = _AFTER_ALL_NAMES if search.reverse else ""
+    else:
+        first_key = -MAX_INTEGER
+    rows = db.rows(
+        statement,
+        project_id=search.project_id,
+        after_key=start.sort_key if start else first_key,
+        after_id=start.task_id if start else "",
+        limit=limit,
+    )
+    return {Place(False, row["sort_key"], row["task_id"]) for row in rows}
+
+
+def _read(
+    db: Database, search: Search, pinned: bool | None, start: Place | None, limit: int
+) -> list[Place]:
+    """Find a group's page by reading all that the search's sources hold."""
     conditions, parameters = _conditions(search)
     if pinned is not None:
         conditions.append("t.favorite" if pinned else "NOT t.favorite")
@@ -186,12 +271,12 @@ def _conditions(search: Search) -> tuple[list[str], dict[str, object]]:
 
 def _heads(search: Search, *, pinned: bool) -> _Source:
     """Return the heads as a source, through the index that spares the most reading."""
-    if pinned or search.only == "favorite":
+    if search.among is not None:
+        index = ""
+    elif pinned or search.only == "favorite":
         index = "{index:tasks_pinned}"
     elif search.only == "from_qinglong":
         index = "{index:tasks_from_qinglong}"
-    elif search.order == "name":
-        index = "{index:tasks_by_name}"
     elif search.only in ("enabled", "disabled", "archived"):
         index = "{index:tasks_by_state}"
     else:

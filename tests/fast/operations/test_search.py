@@ -7,7 +7,7 @@ from ql3.model.errors import Forbidden, Invalid, NotFound
 from ql3.operations.health import status
 from ql3.operations.runs import runs, stops
 from ql3.operations.tasks import catalog, favorites, tasks
-from ql3.store import search_texts
+from ql3.store import search_texts, task_search
 from ql3.store.runs import Activity
 
 
@@ -99,12 +99,14 @@ def paged(world, **filters):
     return "".join(task_ids)
 
 
-def test_each_order_pages_both_ways_with_the_pinned_tasks_first(world):
+@pytest.mark.parametrize("pages", [1, 4])
+def test_each_order_pages_both_ways_with_the_pinned_tasks_first(world, monkeypatch, pages):
+    monkeypatch.setattr(task_search, "_SHORTLIST_PAGES", pages)
     world.add("a", "0 0 1 3 *", name="zebra")
     world.add("b", name="Äpfel")
-    world.add("c", "* * * * *", name="Yak")
+    world.add("c", name="Yak", cron=["* * * * *", "0 0 1 2 *", "0 0 1 4 *"], timezone="UTC")
     world.add("d", "0 0 1 3 *", name="yak")
-    for task_id in "cad":
+    for task_id in "dcadd":
         world.call(runs.start, task_id=task_id)
     orders = {"id": "abcd", "name": "cdab", "next_due": "cadb", "last_run": "dacb"}
     for order, expected in orders.items():

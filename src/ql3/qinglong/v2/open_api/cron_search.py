@@ -21,10 +21,7 @@ def find(call: Call, query: str, offset: int, limit: int) -> tuple[list[str], in
     if crons.text and "command" in crons.places and call.rights.credential.kind == "job":
         matches = _matches_for_job(call, crons)
         return matches[offset : offset + limit], len(matches)
-    total = cron_list.count(call.db, crons)
-    if offset >= total:  # A product of two ids can overflow the database's integers.
-        return [], total
-    return cron_list.page(call.db, crons, offset, min(limit, total - offset)), total
+    return cron_list.counted_page(call.db, crons, offset, limit)
 
 
 def _parse(project_id: str, query: str) -> Crons:
