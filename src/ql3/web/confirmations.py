@@ -63,6 +63,7 @@ SENTENCES = {
     "task.favorite": Message("Pinned {task}."),
     "task.put": Message("Saved {task}."),
     "task.rollback": Message("Rolled {task} back to revision {revision}."),
+    "task.stop": Message("Asked the Runs of {task} to stop."),
     "task.unfavorite": Message("Unpinned {task}."),
     "token.add": Message("Made the token {name}."),
     "trigger.add": Message("Added a Trigger to {task}."),
