@@ -108,7 +108,7 @@ def _searchable(head: TaskHead, task: Task | None, schedules: str) -> Searchable
         elif f"{key}={value}" != FAVORITE_LABEL:
             labels.append(f"{key}={value}")
     return SearchableHead(
-        *msgspec.structs.astuple(head),
+        **msgspec.structs.asdict(head),
         folded_name=fold(head.name),
         folded_id=fold(head.task_id),
         folded_tags=fold("\n".join(tags)),

@@ -104,7 +104,8 @@ def test_each_order_pages_both_ways_with_the_pinned_tasks_first(world, monkeypat
     monkeypatch.setattr(task_search, "_SHORTLIST_PAGES", pages)
     world.add("a", "0 0 1 3 *", name="zebra")
     world.add("b", name="Äpfel")
-    world.add("c", name="Yak", cron=["* * * * *", "0 0 1 2 *", "0 0 1 4 *"], timezone="UTC")
+    world.add("c", name="Yak")
+    world.edit("c", cron=["* * * * *", "0 0 1 2 *", "0 0 1 4 *"], timezone="UTC")
     world.add("d", "0 0 1 3 *", name="yak")
     for task_id in "dcadd":
         world.call(runs.start, task_id=task_id)

@@ -232,6 +232,7 @@ def test_the_list_filters_and_acts_on_the_ticked_tasks(panel, page, site):
     expect(message(page)).to_contain_text("Tasks to archive: 3.")
     for name in ("a1", "b1"):
         page.get_by_role("checkbox", name=name).uncheck()
+    expect(button(page, "Archive 3")).to_have_count(0)
     press(page, "Archive")
     assert len(states(site)) == 3
     press(page, "Archive 1")

@@ -23,12 +23,13 @@ def stop(call: Call, request: TaskWrite) -> StopResult:
     definitions.task(call.db, call.project_id, request.task_id)  # It refuses an unknown id.
     conclusions.lock_with_followers(call.db, [key])
     unfinished = runs.unfinished(call.db, [key])[key]
-    cancellations.cancel(call.db, [run.run_id for run in unfinished], "user", call.now_ms)
+    states = {run.run_id: run.state for run in unfinished if run.run_id}
+    cancellations.cancel(call.db, list(states), "user", call.now_ms)
     call.event.target = request.task_id
     return StopResult(
         status="updated" if unfinished else "unchanged",
-        stopping_run_ids=[run.run_id for run in unfinished if run.state == "running"],
-        cancelled_run_ids=[run.run_id for run in unfinished if run.state != "running"],
+        stopping_run_ids=[run_id for run_id, state in states.items() if state == "running"],
+        cancelled_run_ids=[run_id for run_id, state in states.items() if state != "running"],
         warnings=[
             Message(
                 "Backfill {backfill} goes on with its other due times;"

@@ -1,5 +1,6 @@
 // Redraws the elements that have `data-live`, from the page as the server would draw it now.
 
+import { clearNotes } from "./form-notes.js";
 import { isSending } from "./forms.js";
 import { enhance, fetchPage, pause, replace } from "./page.js";
 import { areAlike, copyOpenParts, copyTicks, nextFocus } from "./places.js";
@@ -69,4 +70,6 @@ async function keepLive() {
 }
 
 trackPointer();
+// A question about ticks would send the form that it came from, which a redraw may have replaced.
+addEventListener("change", ({ target }) => target.closest("[data-live]") && clearNotes());
 enhance("[data-live]", keepLive);
