@@ -17,7 +17,7 @@ def test_a_row_offers_what_the_role_and_the_state_of_its_runs_allow(world):
     operator = Visitor(world, world.sign_in("olga", "operator"))
     viewer = Visitor(world, world.sign_in("vera", "viewer"))
     world.add("a")
-    world.add("b", parameters={"DAY": "today"})
+    world.add("b", params={"DAY": "today"})
     assert offers(operator) == [("Manual", "Run"), ("Manual", "Run…")]
     assert offers(viewer) == [("Manual", ""), ("Manual", "")]
 

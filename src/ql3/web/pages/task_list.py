@@ -111,7 +111,7 @@ def batch(visit: Visit) -> Response:
     fields: dict[str, object] = {"taskIds": task_ids}
     if name == "run.start":
         fields["skipDisabled"] = bool(visit.field("skipDisabled"))
-    return _report(visit, visit.submit(_FOR_SEVERAL[name], fields))
+    return _report(visit, name, visit.submit(_FOR_SEVERAL[name], fields))
 
 
 def _digest(task_ids: list[str]) -> str:
@@ -129,7 +129,9 @@ def _ask_before_archiving(visit: Visit, task_ids: list[str]) -> Response:
     return visit.refuse(question, offer=Offer(label, {"confirmed": _digest(task_ids)}))
 
 
-def _report(visit: Visit, result: starts.StartsResult | switches.SwitchResult) -> Response:
+def _report(
+    visit: Visit, name: str, result: starts.StartsResult | switches.SwitchResult
+) -> Response:
     """Go back to the list, with a message that accounts for every Task."""
     say = visit.say
     if isinstance(result, starts.StartsResult):
@@ -138,7 +140,12 @@ def _report(visit: Visit, result: starts.StartsResult | switches.SwitchResult) -
             sentences.append(say("Disabled, and left out: {count}.", count=len(result.skipped)))
     else:
         changed = len(result.task_ids) - len(result.already)
-        sentences = [say("Tasks changed: {count}.", count=changed)]
+        sentence_by_name = {
+            "task.enable": say("Tasks enabled: {count}.", count=changed),
+            "task.disable": say("Tasks disabled: {count}.", count=changed),
+            "task.archive": say("Tasks archived: {count}.", count=changed),
+        }
+        sentences = [sentence_by_name[name]]
         if result.already:
             sentences.append(say("Needing no change: {count}.", count=len(result.already)))
     if result.status == "existing":
