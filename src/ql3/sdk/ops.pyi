@@ -38,6 +38,7 @@ import ql3.operations.runs.log_search
 import ql3.operations.runs.runs
 import ql3.operations.runs.start_parameters
 import ql3.operations.runs.starts
+import ql3.operations.runs.stops
 import ql3.operations.runs.task_stats
 import ql3.operations.runs.timelines
 import ql3.operations.tasks.adoption_reports
@@ -694,6 +695,11 @@ def task_search(
     text: str = ...,
     label: str = ...,
     labels: list[str] | tuple[str, ...] = ...,
+    everywhere: bool = ...,
+    source: str = ...,
+    order: Literal["id", "name", "next_due", "last_run"] = ...,
+    reverse: bool = ...,
+    pinned_first: bool = ...,
 ) -> ql3.operations.operation.Page[ql3.operations.tasks.catalog.TaskView]: ...
 @_operation
 def task_show(*, task_id: str) -> ql3.operations.tasks.catalog.TaskView: ...
@@ -708,6 +714,10 @@ def task_stats(
     after: str = ...,
     limit: int = ...,
 ) -> ql3.operations.operation.Page[ql3.operations.runs.task_stats.TaskStats]: ...
+@_operation
+def task_stop(
+    *, mutation_id: str | UUID | None = ..., task_id: str
+) -> ql3.operations.runs.stops.StopResult: ...
 @_operation
 def task_suggest_id(*, name: str) -> str: ...
 @_operation

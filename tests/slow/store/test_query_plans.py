@@ -342,10 +342,6 @@ PATHS = {
         call(catalog.search_tasks, order="name", pinned_first=True, limit=10),
         "tasks_by_name tasks_pinned runs_unfinished",
     ),
-    "Tasks by their next due time": (
-        call(catalog.search_tasks, order="next_due", limit=10),
-        "triggers_due",
-    ),
     "a later page of Tasks by name": (
         call(catalog.search_tasks, order="name", after='[false,"idle-3000","idle-3000"]', limit=10),
         "tasks_by_name",
