@@ -11,9 +11,9 @@ from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from ql3.model import hints
-from ql3.model.access.tokens import Token
 from ql3.model.errors import Forbidden, Ql3Error, TooLarge, Unauthenticated
 from ql3.model.units import format_size
+from ql3.operations.access import sign_in
 from ql3.operations.service import Service
 from ql3.web import repeats
 from ql3.web.backend import MAX_FORM_FIELDS, MAX_FORM_FILES, backend, http_status, read_form
@@ -150,12 +150,7 @@ class _Endpoint:
 
 
 def _is_signed_in(request: Request, service: Service) -> bool:
-    try:
-        token = Token.parse(request.cookies.get(SESSION_COOKIE, ""))
-        service.authenticate(token, ("session",))
-    except Unauthenticated:
-        return False
-    return True
+    return sign_in.holder(service, request.cookies.get(SESSION_COOKIE, ""), "session") is not None
 
 
 def _to_login(visit: Visit) -> Response:

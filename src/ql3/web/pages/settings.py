@@ -49,7 +49,7 @@ def apps_page(visit: Visit, added: apps.AppAdded | None = None) -> Response:
 def add_app(visit: Visit) -> Response:
     """Add an app, and show its secret this once."""
     if "scopes" not in visit.form:
-        raise Invalid("tick at least one thing that the app may use")
+        raise Invalid("an app needs at least one thing that it may use; tick one")
     fields = {
         "name": visit.field("name").strip(),
         "scopes": visit.form.getlist("scopes"),
