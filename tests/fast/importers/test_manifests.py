@@ -203,7 +203,7 @@ def alias_bomb():
 REFUSED = {
     "empty": ("", "expected `tasks:`"),
     "UTF-16": (HOME.encode("utf-16"), "save it as UTF-8"),
-    "GBK": (HOME.encode("gbk"), "save it as UTF-8"),
+    "GBK": (HOME.encode("gbk"), "line 11 is not UTF-8; save the file as UTF-8"),
     "merge conflict": (
         "tasks:\n<<<<<<< HEAD\n  a: {command: x}\n=======\n  a: {command: y}\n>>>>>>> pr\n",
         ":2: a merge conflict begins here",
