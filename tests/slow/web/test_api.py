@@ -136,7 +136,9 @@ def test_a_role_may_read_exactly_what_the_table_grants_it(served, role):
         if "GET" in api.methods(operation) and operation.permission:
             query = {key: samples[key] for key in required_keys(operation) if key in samples}
             granted = ROLES.index(role) >= ROLES.index(LEAST_ROLE[operation.permission])
-            expected = (200, 404) if granted else (403,)
+            # A read that starts a program, as a syntax check does, takes a token with `manage`.
+            needs_manage = operation.name == "script.check"
+            expected = (200, 404) if granted and not needs_manage else (403,)
             assert client.get(operation.path, params=query).status_code in expected, operation.name
 
 
