@@ -16,23 +16,12 @@ const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 let mutationId = newId();
 let isInDoubt = false;
 let awaitsAnswer = false;
-let hasSeenFirstClick = false;
 
 export const isSending = () => "sending" in root.dataset;
 
 function setSending(sending) {
   root.toggleAttribute("data-sending", sending);
   document.querySelector("main").ariaBusy = sending;
-}
-
-// The second click of a double click may land on the page that answered the first.
-function ignoreSecondClick(event) {
-  hasSeenFirstClick ||= event.detail === 1;
-  const isOnSubmitButton = event.target.closest("button, input")?.type === "submit";
-  if (event.detail > 1 && (isOnSubmitButton || !hasSeenFirstClick)) {
-    event.preventDefault();
-    event.stopPropagation();
-  }
 }
 
 // Returns a form's attribute, or the one with which the pressed button overrides it.
@@ -104,7 +93,6 @@ async function show({ file, page, isRefused, refusal, failure }, form, submitter
     });
     return showMessage(note, form, submitter);
   }
-  hasSeenFirstClick = false;
   if (!isRefused) markSaved(form);
   if (file) await download(file, form, submitter);
   else if (page.getElementById(form.dataset.into)) showRegion(page, form.dataset.into);
@@ -152,7 +140,6 @@ async function download(file, form, submitter) {
   if (message) showMessage(message, form, submitter);
 }
 
-addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("submit", onSubmit);
 // The answer may hold a secret that is shown only once.
 addEventListener("beforeunload", (event) => awaitsAnswer && event.preventDefault());

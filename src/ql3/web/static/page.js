@@ -40,7 +40,7 @@ export async function fetchPage(url) {
 
 // Shows a page that has no address of its own. Both a reload and Back lead to the one it covers.
 export async function showPage(page) {
-  const scripts = [...page.querySelectorAll("script[src]")];
+  const scripts = [...page.querySelectorAll("script[type=module]")];
   await Promise.all(scripts.map((script) => import(script.src)));
   if (!history.state?.isCover) {
     history.replaceState({ isCovered: true }, "");
