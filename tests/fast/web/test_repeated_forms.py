@@ -126,6 +126,23 @@ def test_a_write_is_done_once_after_a_restart_and_after_a_new_sign_in(browser, w
     assert browser.send("/do", **run_now, mutationId="new").headers["location"] == "/runs/2"
 
 
+def test_an_upload_that_is_sent_again_is_not_refused_for_its_own_file(browser):
+    def upload(content):
+        form = {"csrf": browser.csrf, "mutationId": "of the page"}
+        sent = {"data": form, "files": {"files": ("a.sh", content)}, "headers": {"X-Form": "1"}}
+        return asyncio.run(browser.request("POST", "/scripts/upload", **sent)).status_code
+
+    assert [upload(b"one"), upload(b"one")] == [204, 204]
+    browser.restart_panel()
+    assert [upload(b"one"), upload(b"another")] == [204, 409]
+
+
+def test_signing_out_of_an_ended_session_asks_for_no_sign_in(browser):
+    for page in ("one tab", "another tab"):
+        assert browser.send("/logout", mutationId=page).headers["location"] == "/login"
+    assert browser.send("/tasks/new", command="true").status_code == 401
+
+
 def test_a_wrong_csrf_token_does_nothing_and_only_a_script_is_given_the_right_one(browser, world):
     world.add("job")
     run_now = {"operation": "run.start", "taskId": "job", "csrf": "old"}

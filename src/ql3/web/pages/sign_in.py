@@ -1,5 +1,6 @@
 """Signing in and out, and one's own password and second factor."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -83,10 +84,12 @@ def _device_name(user_agent: str) -> str:
     return " · ".join(filter(None, [browser, system])) or "Browser"
 
 
-@route("/logout", "POST")
+@route("/logout", "POST", public=True)
 def logout(visit: Visit) -> Response:
-    """End the session."""
-    visit.call(accounts.sign_out)
+    """End the session. If it has ended already, nobody is asked to sign in for that."""
+    with suppress(Unauthenticated):
+        visit.load_account()
+        visit.call(accounts.sign_out)
     response = visit.redirect(visit.url("/login"))
     visit.clear_cookie(response, SESSION_COOKIE)
     return response
