@@ -1,21 +1,20 @@
 """The ASGI application: all routes, and the headers that every response carries."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import BaseRoute, Mount
-from starlette.staticfiles import StaticFiles
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ql3.model.errors import Ql3Error, Unavailable
-from ql3.web import api, pages, pipeline, qinglong_api
+from ql3.web import api, assets, pages, pipeline, qinglong_api
 from ql3.web.backend import Backend
 
 _CONTENT_SECURITY_POLICY = (
@@ -27,13 +26,13 @@ _SECURITY_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
 ]
+_KEEP_FOR_A_YEAR = b"max-age=31536000, immutable"
 
 
 def routes() -> list[BaseRoute]:
     """Return every route that the process serves."""
-    static = StaticFiles(directory=os.path.join(os.path.dirname(__file__), "static"))
     panel = pipeline.routes(pages.ROUTES)
-    return [*api.routes(), *panel, Mount("/static", static), *qinglong_api.routes()]
+    return [*api.routes(), *panel, assets.mount(), *qinglong_api.routes()]
 
 
 def create_app(backend: Backend) -> ASGIApp:
@@ -79,11 +78,13 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
     """Add the security and caching headers to every response, that of a crash included."""
 
     async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
-        caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
-        headers = [*_SECURITY_HEADERS, (b"cache-control", caching)]
+        is_asset = assets.is_current(scope["path"])
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                is_kept = is_asset and message["status"] in (HTTPStatus.OK, HTTPStatus.NOT_MODIFIED)
+                caching = _KEEP_FOR_A_YEAR if is_kept else b"no-store"
+                headers = [*_SECURITY_HEADERS, (b"cache-control", caching)]
                 message["headers"] = [*message["headers"], *headers]
             await send(message)
 

@@ -15,6 +15,7 @@ from ql3.model.runs.exit_codes import format_exit_code
 from ql3.model.spans import iso_time
 from ql3.model.tasks.command_text import command_line
 from ql3.model.units import format_size
+from ql3.web import assets
 
 
 def render(deployment: Deployment, template: str, context: Mapping[str, object]) -> str:
@@ -38,6 +39,7 @@ def _environment(deployment: Deployment) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {
+        "asset": assets.path,
         "command_line": command_line,
         "exit_code": format_exit_code,
         "iso_time": iso_time,

@@ -125,7 +125,7 @@ def test_a_browser_without_newer_css_gets_light_colours_and_the_batch_buttons(pa
     older = re.sub(
         r"(light-dark|color-mix|:has)\(",
         r"\1-unknown(",
-        page.request.get("static/panel.css").text(),
+        page.request.get("static/any/panel.css").text(),
     )
     page.route("**/panel.css", lambda route: route.fulfill(body=older, content_type="text/css"))
     page.emulate_media(color_scheme="dark")

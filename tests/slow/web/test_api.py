@@ -100,8 +100,9 @@ def test_without_credentials_only_the_few_public_routes_answer(served):
         if not asks_for_credentials(path, response):
             answered.add(f"{method} {path.removesuffix('/')}")
     assert answered == PUBLIC_ROUTES
-    assert [route.path for route in app.routes() if isinstance(route, Mount)] == ["/static"]
-    assert stranger.get("/static/%2e%2e/app.py").status_code == 404
+    mounts = [route.path for route in app.routes() if isinstance(route, Mount)]
+    assert mounts == ["/static/{version}"]
+    assert stranger.get("/static/any/%2e%2e/app.py").status_code == 404
 
 
 def test_each_kind_of_credential_opens_only_its_own_door(served):
@@ -377,7 +378,7 @@ def test_cookies_are_hidden_from_scripts_and_work_over_plain_http(served):
 
 
 @pytest.mark.parametrize(
-    "path", ["/login", "/tasks", "/nowhere", "/api/v1/status", "/static/none.css"]
+    "path", ["/login", "/tasks", "/nowhere", "/api/v1/status", "/static/old/panel.css"]
 )
 def test_every_answer_carries_the_strict_policy(served, path):
     headers = served.client().get(path).headers
@@ -387,7 +388,14 @@ def test_every_answer_carries_the_strict_policy(served, path):
     assert "unsafe" not in policy
     assert headers["x-content-type-options"] == "nosniff"
     assert headers["referrer-policy"] == "no-referrer"
-    assert headers["cache-control"] == ("no-cache" if "static" in path else "no-store")
+    assert headers["cache-control"] == "no-store"
+
+
+def test_a_browser_may_keep_the_files_that_a_page_names(served):
+    client = served.client()
+    script = re.search(r'src="(\S+/)panel.js"', client.get("/login").text)[1]
+    assert "immutable" in client.get(script + "forms.js").headers["cache-control"]
+    assert client.get(script + "missing.js").headers["cache-control"] == "no-store"
 
 
 def test_health_needs_no_token_and_tells_nothing_more(served):
