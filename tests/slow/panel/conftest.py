@@ -55,6 +55,7 @@ def any_panel(request, unserved):
     cluster.token = recovered.token
     cluster.environment |= {"QL3_SERVER": node.url, "QL3_TOKEN": recovered.token}
     unserved.site = cluster
+    request.addfinalizer(unserved.close)  # A live page would find the cluster gone, and log that.
     return unserved.connect(recovered.link)
 
 

@@ -1,13 +1,20 @@
 """What the shared form handling does when a send is refused, lost, repeated or abandoned."""
 
 from playwright.sync_api import expect
-from support.browser import PHONE, button, field, fill, link, message, press, settle
+from support.browser import PHONE, button, field, fill, link, message, post, press, settle
 
 MIB = 1 << 20
 
 
 def files(*names, size=1):
     return [{"name": name, "mimeType": "text/plain", "buffer": b"x" * size} for name in names]
+
+
+def end_session(page):
+    """End the sign-in on the server only, as revoking it from another device does."""
+    cookies = page.context.cookies()
+    assert post(page, "logout") == 303
+    page.context.add_cookies(cookies)
 
 
 def test_input_outlasts_refusals_and_sign_ins_and_is_not_left_unasked(panel, site):
@@ -29,7 +36,7 @@ def test_input_outlasts_refusals_and_sign_ins_and_is_not_left_unasked(panel, sit
     assert [question[:14] for question in panel.questions] == ["beforeunload", "What you typed"]
     panel.agrees = True
 
-    page.context.clear_cookies(name="ql3_session")
+    end_session(page)
     fill(page, timeout="5m")
     panel.expect_refusal(401, 403)
     press(page, "Create Task")
@@ -65,6 +72,13 @@ def test_input_outlasts_refusals_and_sign_ins_and_is_not_left_unasked(panel, sit
     press(page, "Upload")
     expect(link(page, "small.sh")).to_be_visible()
     assert len(panel.questions) == 2
+
+    # This is refused before the file has been read.
+    field(page, "files").set_input_files(large)
+    end_session(page)
+    panel.expect_refusal(401)
+    press(page, "Upload")
+    expect(message(page)).to_contain_text("Your sign-in has ended")
 
 
 def test_a_late_second_click_and_a_lost_answer_repeat_nothing(panel, page, site):
