@@ -88,9 +88,12 @@ def test_qinglongs_exports_are_adopted_merged_and_run(panel, page, site):
     (scripts / "b.sh").write_text("mine")
     (scripts / "c.sh").unlink()
 
-    field(page, "file").set_input_files(final)
-    expect(button(page, "Activate")).to_have_count(0)
-    press(page, "Check")
+    # At the same path the page does not notice another file, so the old buttons stay.
+    field(page, "file").set_input_files(final.rename(first))
+    panel.expect_refusal(409)
+    press(page, "Activate")
+    expect(page.locator("#report [role=alert]")).to_contain_text("not what was checked")
+    assert triggers_enabled(site) == [False, False]
     expect(row(page, "b.sh")).to_contain_text("changed both here and in the source")
     expect(row(page, "legacy-cron:2")).to_contain_text("no longer in the source")
     page.get_by_label("Accept all files that differ").check()

@@ -1,22 +1,29 @@
 // The Import page: a report goes when its source changes, and a kept file is not uploaded again.
 
-import { isSending } from "./forms.js";
 import { enhance } from "./page.js";
 
 function setUp(form) {
   const forgetKeptFile = () => form.elements.kept?.remove();
+  let sentFile = null;
 
   form.addEventListener("input", ({ target }) => {
-    if (target.name === "file") forgetKeptFile();
     if (target.closest("#report") || target.name === "node") return;
     document.getElementById("findings")?.remove();
   });
 
-  // The answer that is awaited is about the chosen file, and would name that as the kept one.
-  form.elements.file.addEventListener("click", (event) => isSending() && event.preventDefault());
-  form.addEventListener("drop", (event) => isSending() && event.preventDefault());
+  // Whoever checks again with nothing changed here may have written over the file.
+  form.addEventListener("submit", ({ submitter }) => {
+    if (submitter?.value === "check" && form.elements.checked) forgetKeptFile();
+  });
 
   form.addEventListener("formdata", ({ formData }) => {
+    // Choosing the same path again may fire no event, but gives another File.
+    const [file] = form.elements.file.files;
+    if (file !== sentFile) {
+      forgetKeptFile();
+      formData.delete("kept");
+      sentFile = file;
+    }
     if (formData.has("kept") || formData.get("kind") === "pasted") formData.delete("file");
   });
 
