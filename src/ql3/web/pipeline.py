@@ -65,7 +65,7 @@ class _Endpoint:
             return answer.response
         try:
             limit = await self._form_limit(request)
-        except Forbidden as error:
+        except Ql3Error as error:
             refused = error
             return await run(lambda service: self._refusal(Visit(request, service), refused))
         try:
