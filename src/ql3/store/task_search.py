@@ -106,23 +106,23 @@ _HEAD_CONDITIONS: dict[TaskFilter, str] = {
 
 _SORT_KEYS: dict[TaskOrder, str] = {
     "name": "t.folded_name || ''",  # As an expression, it keeps planners off the index.
-    "next_due": f"""coalesce((
-        SELECT min(next_at_ms) FROM triggers {{index:triggers_of_task}}
+    "next_due": """coalesce((
+        SELECT min(next_at_ms) FROM triggers {index:triggers_of_task}
         WHERE project_id = t.project_id AND task_id = t.task_id
             AND state = 'active' AND upstream_task_id IS NULL
-    ), {MAX_INTEGER})""",
+    ), $last_time)""",
     "last_run": """-coalesce((
         SELECT max(run_id) FROM runs {index:runs_of_task}
         WHERE project_id = t.project_id AND task_id = t.task_id
     ), 0)""",
 }
-"""What comes before the id in each order. A Task that has no such time comes last."""
+"""What comes before the id in each order. A Task that is never due comes last either way."""
 
 _SHORTLIST_PAGES = 4
 """How many pages' worth of an order's index are tried before all Tasks are read."""
 
-# Each gives entries in the order of a list, from a place on. A Task may have several. One of them
-# is its own place, and it has none before that.
+# Each gives entries in the order of a list, from a place on. A Task's own place is among its
+# entries, and it may have others.
 _SHORTLISTS: dict[TaskOrder, str] = {
     "name": """
         SELECT folded_name AS sort_key, task_id
@@ -153,13 +153,21 @@ _SHORTLISTS: dict[TaskOrder, str] = {
         LIMIT $limit
     """,
 }
-# Times have none in reverse, which begins with the Tasks that their indexes do not hold.
+# No index leads to the Tasks that have gone longest without a Run.
 _REVERSE_SHORTLISTS: dict[TaskOrder, str] = {
     "name": """
         SELECT folded_name AS sort_key, task_id
         FROM tasks {index:tasks_by_name}
         WHERE project_id = $project_id AND (folded_name, task_id) < ($after_key, $after_id)
         ORDER BY folded_name DESC, task_id DESC
+        LIMIT $limit
+    """,
+    "next_due": """
+        SELECT next_at_ms AS sort_key, task_id
+        FROM triggers {index:triggers_due}
+        WHERE state = 'active' AND upstream_task_id IS NULL AND project_id = $project_id
+            AND next_at_ms <= $after_key AND (next_at_ms < $after_key OR task_id < $after_id)
+        ORDER BY next_at_ms DESC, task_id DESC
         LIMIT $limit
     """,
 }
@@ -222,7 +230,7 @@ def _shortlist(db: Database, search: Search, start: Place | None, limit: int) ->
     if search.order == "name":
         first_key: str | int = _AFTER_ALL_NAMES if search.reverse else ""
     else:
-        first_key = -MAX_INTEGER
+        first_key = MAX_INTEGER if search.reverse else -MAX_INTEGER
     rows = db.rows(
         statement,
         project_id=search.project_id,
@@ -264,6 +272,8 @@ def _conditions(search: Search) -> tuple[list[str], dict[str, object]]:
     if search.among is not None:
         conditions.append("t.task_id {in_list:among}")
         parameters["among"] = search.among
+    if search.order == "next_due":
+        parameters["last_time"] = -MAX_INTEGER if search.reverse else MAX_INTEGER
     if search.only == "stopped":
         parameters["stranded"] = [(search.project_id, task_id) for task_id in search.stranded]
     return conditions, parameters
