@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyotp
 
-from support.browser import fill, link, press
+from support.browser import field, fill, link, press
 
 _TOTP_STEP_SECONDS = 30
 _PASSWORD = "correct horse"
@@ -62,6 +62,8 @@ def _open_rename(page):
 def _check_crontab(page):
     page.locator("[name=kind][value=pasted]").check()
     fill(page, crontab="@yearly true", timezone="UTC")
+    if field(page, "node").count():  # Only a cluster asks.
+        fill(page, node="any")
     press(page, "Check")
 
 
