@@ -4,7 +4,7 @@ import re
 
 from ql3.words.language import Language
 
-_SIGN = r"(?:ql3?|task|notify): |\[ql3: "
+_SIGN = r"(?:ql3?|task|notify|pnpm): |\[ql3: "
 _SIGNED_LINE = rf"^(?P<sign>{_SIGN})(?P<text>\S+ \S+ .+?)(?P<end>\]?)$"
 """It has three words or more, so that a script's own "notify: Failed" stays."""
 _SENTENCE = r"^.+\.$"

@@ -66,9 +66,6 @@ BY_OPENING = {
         "it states no time zone; fill in Time zone. Unless you changed it, QingLong ran in "
         "Asia/Shanghai"
     ),
-    "it was deleted here, and stays so; --accept": Message(
-        "it was deleted here, and stays so; tick Accept to bring it back"
-    ),
     "line {line}: this event recurs too often": Message(
         "line {line}: this event recurs too often; give the Blackout a cron expression instead"
     ),
@@ -278,6 +275,15 @@ BY_OPENING = {
     "{path} lies outside the job's sandbox": Message(
         "{path} lies outside the job's sandbox; put it among the scripts, or have an owner add "
         'its folder under "It may also read"'
+    ),
+    "installed for the scripts of this folder": Message(
+        "installed for the scripts of this folder; for all scripts, add it under Dependencies"
+    ),
+    "nothing was installed, since no script": Message(
+        "nothing was installed, since no script would find it; add it under Dependencies"
+    ),
+    "npm stands in for pnpm, and cannot do": Message(
+        "npm stands in for pnpm, and cannot do `pnpm {words}`; add pnpm@8 under Dependencies"
     ),
     "Still not installed:": Message(
         "Still not installed: {packages}. Take a package off the list under Dependencies."

@@ -152,3 +152,21 @@ OF_THE_TASK_COMMAND = (
     Message("{word} selects no account"),
 )
 """What the files in `qinglong/v2/runtime` print after `task: ` or a like prefix."""
+
+OF_THE_STAND_IN_FOR_PNPM = (
+    Message("installed for the scripts of this folder; for all scripts, use `{command}`"),
+    Message("nothing was installed, since no script would find it; use `{command}`"),
+    Message(
+        "npm stands in for pnpm, and cannot do `pnpm {words}`; `{command}` installs the real one"
+    ),
+    Message(
+        "npm stands in for pnpm, and does not read pnpm-lock.yaml; `{command}` installs the real "
+        "one"
+    ),
+    Message(
+        "npm stands in for pnpm, and is not on the jobs' PATH; install it, or add its folder to "
+        "the setting job_path"
+    ),
+    Message("scripts get the Project's version; `{command}` changes that"),
+    Message("the Project's packages stay as they are; `{command}` changes those"),
+)

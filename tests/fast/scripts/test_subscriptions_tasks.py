@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
+from support.routing import add_channel
 
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.schedules.timing import Timing
@@ -308,3 +309,15 @@ def test_a_damaged_task_whose_script_returns_stops_no_pull(world):
     sentences = pull(world.service, puller, "old.js", "new.js")
     assert "Left o_r/old.js alone: it is damaged." in sentences
     assert states(world, "new.js") == ["active"]
+
+
+def test_each_channel_hears_of_a_pull_in_its_own_language(world):
+    add_channel(world, "ops")
+    add_channel(world, "phone", language="zh")
+    subscribe(world)
+    pull(world.service, job(world), "a.js")
+    english, chinese = world.db.rows("SELECT channel, title, notice FROM outbox ORDER BY channel")
+    assert english["title"].endswith("changed Tasks")
+    assert english["notice"].startswith("Added o_r/a.js (a.js) with the schedule 1 2 * * *")
+    assert chinese["title"].endswith("更改了任务")
+    assert chinese["notice"].endswith("来自第 1 行。")

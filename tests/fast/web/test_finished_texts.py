@@ -96,6 +96,16 @@ def test_each_warning_of_the_task_command_is_in_the_catalogue():
     assert [text for text in filled if not recognize(text)] == []
 
 
+def test_each_remark_of_the_stand_in_for_pnpm_is_translated(say):
+    source = re.sub(r'" \\\n +"', " ", (RUNTIME / "fallback/pnpm").read_text())
+    remarks = re.findall(r' say "(.+)"$', source, re.MULTILINE)
+    assert len(remarks) > 5
+    for remark in remarks:
+        text = remark.replace("$real_pnpm", "`x` installs the real one").replace("$remedy", "`x`")
+        line = "pnpm: " + text.replace("\\`", "`")
+        assert not log_lines.translate(say, line, is_own_job=False).isascii(), line
+
+
 def test_each_duty_of_the_daemon_is_in_the_catalogue():
     source = (translations.PACKAGE / "daemon/loop.py").read_text()
     duties = re.findall(r'(?:_try\(|_guard\(|^ {12})"([\w -]+)"[:,]', source, re.MULTILINE)

@@ -145,5 +145,12 @@ def test_each_wording_replaces_a_template_and_needs_no_other_parameters():
         assert all(places(wording) <= places(text) for text in replaced), opening
 
 
+def test_each_label_that_a_wording_quotes_is_on_a_page():
+    quoted = re.findall('"([^"]+)"', " ".join(panel_wordings.BY_OPENING.values()))
+    openings = {text.partition(", ")[0] for text in catalogues.templates()}
+    assert quoted
+    assert set(quoted) - openings == set()
+
+
 def places(template):
     return set(re.findall(r"\{(\w+)", template))

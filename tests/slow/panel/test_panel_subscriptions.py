@@ -5,6 +5,12 @@ from support.browser import PHONE, button, field, fill, link, message, press, ro
 from support.repositories import Repository
 
 
+def log_in_chinese(page):
+    """Return the log of the Run that the page shows, as a Chinese browser gets it."""
+    address = page.url.partition("?")[0] + "/log"
+    return page.request.get(address, headers={"Accept-Language": "zh-CN"}).json()["text"]
+
+
 def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_package(panel, site):
     source = site.folder / "demo/jobs"
     commit = Repository(source).commit(
@@ -22,10 +28,11 @@ def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_packag
     panel.expect_refusal(400)
     fill(page, variables="SIGN_*")
     press(page, "Subscribe and pull")
-    expect(message(page)).to_contain_text("whitelist is not a regular expression")
+    expect(message(page)).to_contain_text("Whitelist is not a regular expression")
     fill(page, whitelist="")
     press(page, "Subscribe and pull")
     expect(page.locator("#log")).to_contain_text("Added demo_jobs/sign.py")
+    assert "已添加 demo_jobs/sign.py（sign.py），定时规则为 1 2 3 4 *" in log_in_chinese(page)
     assert site.json("task", "show", "demo_jobs/sign.py")["options"]["variables"] == ["SIGN_*"]
 
     run_id = site.json("task", "run", "demo_jobs/sign.py")["runId"]
@@ -33,6 +40,7 @@ def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_packag
     expect(page.locator("#run-facts")).to_contain_text(commit)
     press(page, "Install absent_one")
     expect(page.locator("#log")).to_contain_text("could not install absent_one")
+    assert "ql: 无法安装 absent_one；请检查名称，或在“依赖”中设置" in log_in_chinese(page)
     page.goto("scripts/packages")
     expect(button(row(page, "absent_one"), "Try again")).to_be_visible()
 
