@@ -7,7 +7,7 @@ from urllib.parse import quote
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.responses import PlainTextResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from ql3.model import hints
@@ -26,7 +26,9 @@ from ql3.web.visit import (
     PageRoute,
     Visit,
     is_scripted,
+    language_of,
 )
+from ql3.words.panel import PanelLanguage
 
 
 def routes(pages: list[PageRoute]) -> list[Route]:
@@ -46,7 +48,12 @@ class _Endpoint:
 
     async def serve(self, request: Request) -> Response:
         """Answer a request. A script is told of a redirect, so that the browser follows it."""
-        response = await self._respond(request)
+        try:
+            response = await self._respond(request)
+        except Ql3Error as error:
+            # The database has failed, and no page can be drawn without it.
+            say = PanelLanguage(language_of(request), "UTC", now_ms=0)
+            return PlainTextResponse(say.error(error), http_status(error))
         if is_scripted(request) and isinstance(response, RedirectResponse):
             told = Response(status_code=HTTPStatus.NO_CONTENT)
             told.raw_headers += [

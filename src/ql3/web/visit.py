@@ -70,6 +70,13 @@ def is_scripted(request: Request) -> bool:
     return "x-form" in request.headers
 
 
+def language_of(request: Request) -> str:
+    """Return the code of the language that the visitor chose, or else of the browser's."""
+    browser_language = request.headers.get("accept-language", "")[:2].lower()
+    code = request.cookies.get(LANGUAGE_COOKIE) or browser_language
+    return code if code in LANGUAGES else "en"
+
+
 class Visit:
     """A request with its form and the service. Every view and every template gets one."""
 
@@ -110,13 +117,11 @@ class Visit:
     @cached_property
     def say(self) -> PanelLanguage:
         """The language and zone that the visitor chose, or else the browser's."""
-        browser_language = self.request.headers.get("accept-language", "")[:2].lower()
-        code = self.cookies.get(LANGUAGE_COOKIE) or browser_language
         try:
             zone_name = zones.canonical(unquote(self.cookies.get(_ZONE_COOKIE, "")))
         except Invalid:
             zone_name = self.service.deployment.settings.timezone or "UTC"
-        return PanelLanguage(code if code in LANGUAGES else "en", zone_name, self.now_ms)
+        return PanelLanguage(language_of(self.request), zone_name, self.now_ms)
 
     @cached_property
     def projects(self) -> list[people.ProjectRole]:

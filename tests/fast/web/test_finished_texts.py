@@ -7,9 +7,10 @@ import re
 
 import pytest
 import translations
+from support.in_process import Visitor
 
 from ql3.model import hints
-from ql3.model.errors import Ql3Error
+from ql3.model.errors import Ql3Error, Unavailable
 from ql3.model.messages import Message
 from ql3.words import log_lines
 from ql3.words.panel import PanelLanguage
@@ -68,6 +69,18 @@ def test_a_logged_failure_gives_the_panels_advice():
         )
     shown = log_lines.translate(PanelLanguage("en", "UTC", 0), f"ql: {error}", is_own_job=True)
     assert shown.endswith("left-pad; check the names, or set a Mirror under Dependencies")
+
+
+def test_a_page_tells_of_a_failed_database_in_the_readers_language(world, monkeypatch):
+    def fail(*_):
+        raise Unavailable("the database failed: {cause}", cause="disk I/O error")
+
+    visitor = Visitor(world, world.sign_in("olga", "owner"))
+    visitor.speak("zh")
+    monkeypatch.setattr(world.service, "authenticate", fail)
+    text = visitor.get("/tasks", 503).text
+    assert text.startswith("数据库")
+    assert text.endswith("磁盘读写错误")
 
 
 def calls_in(*patterns):
