@@ -69,7 +69,6 @@ class Walk:
         """Go to a form, and return it and its button."""
         if form.screen:
             self.page.goto(form.screen)
-        self.page.wait_for_load_state()
         if form.prepare:
             form.prepare(self.page)
         self.page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
@@ -125,7 +124,7 @@ class Walk:
         # Playwright does not see an upload's file, and a backup is made anew for each request.
         if "multipart" not in sent.headers["content-type"] and form.route != "/settings/backup":
             self.page.request.fetch(sent)
-        self.page.reload(wait_until="commit")
+        self.page.reload()
         assert self.posts == [sent]
         assert self.audited()[before:] == done
 
