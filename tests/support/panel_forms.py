@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyotp
 
-from support.browser import field, fill, link, press
+from support.browser import field, fill, press
 
 _TOTP_STEP_SECONDS = 30
 _PASSWORD = "correct horse"
@@ -28,7 +28,7 @@ class Form(NamedTuple):
     is_audited: bool = True
     shows_secret: bool = False
     is_extra: bool = False
-    """Whether only a long walk sends it. Another form has its route, and it has no new fields."""
+    """Whether only a long walk sends it. The short one has another form of its route."""
     only_on: str | None = None
     """The database whose panel has this form, if only one has."""
 
@@ -54,9 +54,9 @@ def _show_entry(page):
     press(page, "Show and edit", page.locator("form[action$=arrange]").last)
 
 
-def _open_rename(page):
-    link(page, "Rename").click()
-    page.wait_for_url("**/variables/rename?*")
+def _follow(start):
+    """Return a step that goes where the first link leads whose address starts like this."""
+    return lambda page: page.goto(page.locator(f'a[href^="{start}"]').first.get_attribute("href"))
 
 
 def _check_crontab(page):
@@ -69,6 +69,7 @@ def _check_crontab(page):
 
 _NEW_TASK = {"taskId": "job", "command": "false", "cron": "0 0 1 7 *", "locks": "db"}
 _EDIT = {"command": "sleep 600", "repin": False}
+_BLACKOUT = {"name": "move", "from": "2040-01-01", "lasting": "2h"}
 _SUBSCRIPTION = {"url": lambda walk: str(walk.panel.site.folder / "no/repository")}
 _CHANNEL = {"url": lambda walk: walk.inbox.url}
 _MIRROR = {"url": lambda walk: f"http://127.0.0.1:{walk.inbox.server_port}/simple"}
@@ -100,6 +101,8 @@ _TASKS = [
     Form("/task/calendar", "task/calendar?id=job&from=2025-07-01", "Start Backfill"),
     Form("backfill.cancel", is_extra=True),
     Form("blackout.end", "blackouts"),
+    Form("/blackouts", None, "Add", _BLACKOUT, is_extra=True),
+    Form("/tasks/batch", "tasks/matching?text=job", "Disable", is_extra=True),
     Form("task.archive", "task?id=job", is_extra=True),
 ]
 _VARIABLES = [
@@ -108,7 +111,9 @@ _VARIABLES = [
     Form("/variables/arrange", None, "Turn off"),
     Form("/variables/entry", None, "Show and edit"),
     Form("/variables/save", None, "Save", {"value": "2", "note": "new"}, prepare=_show_entry),
-    Form("/variables/rename", None, "Rename", {"newName": "B"}, prepare=_open_rename),
+    Form(
+        "/variables/rename", None, "Rename", {"newName": "B"}, prepare=_follow("/variables/rename?")
+    ),
     Form("/variables/add", None, "Add", {"name": "B", "value": "3"}, is_extra=True),
     Form("variable.remove_entry", prepare=_show_entry, is_extra=True),
     Form("/variables/delete", None, "Delete"),
@@ -121,6 +126,14 @@ _SCRIPTS = [
     Form("/scripts/save", None, "Save and try", is_extra=True),
     Form("/scripts/delete", "scripts?file=a.sh", "Delete"),
     Form("/scripts/subscription", "scripts/subscription", "Subscribe and pull", _SUBSCRIPTION),
+    Form(
+        "/scripts/subscription",
+        "scripts/subscriptions",
+        "Save",
+        {"name": "Mine"},
+        _follow("/scripts/subscription?id="),
+        is_extra=True,
+    ),
     Form("subscription.remove", "scripts/subscriptions", is_extra=True),
     Form("/scripts/packages/mirror", "scripts/packages", "Save", _MIRROR),
     Form("package.add", values={"packages": "absent"}),
@@ -142,6 +155,14 @@ _SETTINGS = [
     Form("credential.revoke", is_extra=True),
     Form("/settings/channels", "settings/channels", "Add", _CHANNEL),
     Form("/settings/channels/test", None, "Send a test"),
+    Form(
+        "/settings/channels",
+        "settings/channels",
+        "Save",
+        {"labels": "team=a"},
+        _follow("/settings/channels?name="),
+        is_extra=True,
+    ),
     Form("channel.remove", is_extra=True),
     Form("/settings/import", "settings/import", "Adopt, switched off", prepare=_check_crontab),
     Form("/settings/backup", "settings/backup", "Download a backup", _BACKUP, only_on="sqlite"),

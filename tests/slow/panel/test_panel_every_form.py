@@ -1,6 +1,7 @@
 """Every form of the panel keeps its input when the sign-in ends, and acts only once.
 
-With EVERY_BUTTON=1 the walk also presses the plain buttons of /do, which takes half as long again.
+The walk sends a form to each route. EVERY_FORM=1 adds the routes' other forms, most of them plain
+buttons of /do, and takes half as long again.
 """
 
 import os
@@ -33,7 +34,7 @@ NOT_WALKED = {
 
 
 def forms_to_walk(database):
-    with_extras = "EVERY_BUTTON" in os.environ
+    with_extras = "EVERY_FORM" in os.environ
     present = [form for form in FORMS if form.only_on in (None, database)]
     return [form for form in present if with_extras or not form.is_extra]
 
