@@ -1,4 +1,4 @@
-"""ql3 as a contender: one of the schedulers that peers.py compares.
+"""ql3 and the bare loop as contenders: two of those that peers.py compares.
 
 A contender is made for an empty folder, and has:
 
@@ -13,10 +13,12 @@ ql3 is reached only through its commands, and through SQL that works on every re
 So another installed release can be a contender too.
 """
 
+import sys
 import time
+from pathlib import Path
 
 import postgres_server
-from harness import QL3, Commands, Deployment
+from harness import QL3, Commands, Deployment, launch
 
 SLOTS = 16
 """How many jobs each contender may run at once."""
@@ -33,6 +35,14 @@ def read_value(connection, sql):
     return value
 
 
+def peer_command(script, *arguments, admit_only=False):
+    """Return the command that runs one of this folder's scripts."""
+    command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
+    if admit_only:
+        command.append("--admit-only")
+    return command
+
+
 def beside(kind, program):
     """Return a contender that is like `kind`, but runs another installed ql3."""
     attributes = {
@@ -45,6 +55,23 @@ def beside(kind, program):
 
 def _identical_tasks(count, cron, line):
     return {f"job-{number}": {"command": line, "cron": cron} for number in range(count)}
+
+
+class BareLoop:
+    """The limit: only sleeps, spawns and waits, and keeps no record."""
+
+    name = "Bare loop"
+
+    def __init__(self, folder):
+        self._log = folder / "log"
+
+    def load(self, count, cron, line):
+        """Take only a schedule that is due every so many seconds."""
+        period = cron.split()[0].removeprefix("*/")
+        self._command = peer_command("spawn_loop.py", count, period, SLOTS, line)
+
+    def start(self, admit_only):
+        yield launch(self._command, self._log)
 
 
 class Ql3:

@@ -31,6 +31,8 @@ class Measure(NamedTuple):
     peer_module: str = "sqlite_peers"
     ours: tuple = (contenders.Ql3,)
     """The forms of ql3. Peers are compared with the first."""
+    has_limit: bool = False
+    """Whether the bare loop takes part."""
     more_is_better: bool = False
 
 
@@ -39,7 +41,7 @@ MEASURES = {
         title="Admissions a second on SQLite, {count:,} due at once",
         rounds=peer_measures.admission,
         count=10_000,
-        goal="10x APScheduler, 3x Huey",
+        goal="20x APScheduler",
         peers=("APScheduler", "Huey", "DBOS"),
         more_is_better=True,
     ),
@@ -47,7 +49,7 @@ MEASURES = {
         title="Admissions a second on PostgreSQL, {count:,} due at once",
         rounds=peer_measures.admission,
         count=10_000,
-        goal="4x the best",
+        goal="8x the best",
         peers=("APScheduler", "DBOS", "PgQueuer"),
         peer_module="postgres_peers",
         ours=(contenders.OneNode, contenders.TwoNodes, contenders.ThreeNodes),
@@ -58,18 +60,21 @@ MEASURES = {
         rounds=partial(peer_measures.lateness, period=1, firings=8),
         count=1,
         goal="2x APScheduler",
+        has_limit=True,
     ),
     "lateness-100": Measure(
         title="Lateness of the last of {count:,} jobs, ms",
         rounds=partial(peer_measures.lateness, period=2, firings=4),
         count=100,
-        goal="1.5x APScheduler",
+        goal="2x APScheduler",
+        has_limit=True,
     ),
     "lateness-1000": Measure(
         title="Lateness of the last of {count:,} jobs, ms",
         rounds=partial(peer_measures.lateness, period=5, firings=2),
         count=1000,
-        goal="1.5x APScheduler",
+        goal="within 1.3x of the bare loop, 1.6x every peer",
+        has_limit=True,
     ),
     "memory": Measure(
         title="Idle anonymous memory at {count:,} schedules, MiB",
@@ -109,6 +114,8 @@ def choose_contenders(measure, options):
         baselines[kind] = None
         if options.beside:
             baselines[contenders.beside(kind, options.beside.absolute())] = kind
+    if measure.has_limit:
+        baselines[contenders.BareLoop] = measure.ours[0]
     if options.no_peers:
         return baselines
     # Imported only here, so that ql3 can be measured where no peer is installed.
@@ -142,7 +149,10 @@ def print_comparison(measure, baselines, samples):
         if baseline:
             ratio = median(samples[baseline]) / middle
             advantage = ratio if measure.more_is_better else 1 / ratio
-            line += f"{baseline.name} is {advantage:.2f}x as good"
+            if kind is contenders.BareLoop:
+                line += f"{baseline.name} takes {ratio:.2f}x as long"
+            else:
+                line += f"{baseline.name} is {advantage:.2f}x as good"
         print(line.rstrip(), flush=True)
 
 
@@ -164,7 +174,7 @@ def parse_options():
     )
     peers = parser.add_mutually_exclusive_group()
     peers.add_argument("--only", metavar="NAME", help="only ql3 and the peer with this name")
-    peers.add_argument("--no-peers", action="store_true", help="only ql3; no peer is needed")
+    peers.add_argument("--no-peers", action="store_true", help="only ql3 and the bare loop")
     parser.add_argument(
         "--at-most", type=int, metavar="COUNT", help="cap the schedules, for a quick trial"
     )

@@ -3,9 +3,10 @@
 Each gets a new database, and is spared running the jobs.
 """
 
+from contenders import peer_command
 from harness import launch, until, wait_for_rest
 from postgres_server import Database
-from sqlite_peers import APSchedulerBase, create_dbos_schedules, peer_command
+from sqlite_peers import APSchedulerBase, create_dbos_schedules
 
 
 class APScheduler(APSchedulerBase):

@@ -3,28 +3,18 @@
 import pickle
 import sqlite3
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 import apscheduler_peer
 from apscheduler.job import Job
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.cron import CronTrigger
-from contenders import read_value, varied_cron
+from contenders import peer_command, read_value, varied_cron
 from harness import launch, wait_for_rest
 
 _CRON_FIELDS = ("second", "minute", "hour", "day", "month", "day_of_week")
-
-
-def peer_command(script, *arguments, admit_only=False):
-    """Return the command that runs one of this folder's scripts."""
-    command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
-    if admit_only:
-        command.append("--admit-only")
-    return command
 
 
 def create_dbos_schedules(url, crons):

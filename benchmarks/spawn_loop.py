@@ -1,0 +1,37 @@
+"""The limit of lateness: a process that only sleeps and spawns.
+
+Usage: spawn_loop.py COUNT PERIOD SLOTS LINE
+
+Every PERIOD seconds it starts COUNT jobs of the shell line, SLOTS of them at once.
+"""
+
+import os
+import sys
+import time
+
+
+def run_jobs(line, *, count, slots):
+    """Start each job as soon as a slot is free, and wait for them all."""
+    # A plain copy, since each spawn would decode and encode os.environ again.
+    environment = dict(os.environb)
+    running = 0
+    for _ in range(count):
+        if running == slots:
+            os.wait()
+            running -= 1
+        os.posix_spawn("/bin/sh", ["/bin/sh", "-c", line], environment)
+        running += 1
+    for _ in range(running):
+        os.wait()
+
+
+def main(count, period, slots, line):
+    """Run the jobs at each due time, until the process is ended."""
+    print("ready", flush=True)
+    while True:
+        time.sleep(-time.time() % int(period))
+        run_jobs(line, count=int(count), slots=int(slots))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
