@@ -32,16 +32,20 @@ class Collector:
         self._node = node
         self._runner = runner
         self._stopping: set[AttemptKey] = set()
-        self._rejected: dict[AttemptKey, Outcome] = {}
+        self._known: dict[AttemptKey, Outcome] = {}
+        """The outcomes for which `collect` need not ask the runner."""
+        self.has_news = False
+        """Whether any of those came after the last `collect`. Nothing else will announce them."""
 
-    def collect(self) -> tuple[dict[TaskAttempt, Outcome], int]:
-        """Return the outcomes that wait to be recorded, and how many other Attempts still run."""
+    def collect(self) -> tuple[dict[TaskAttempt, Outcome], set[AttemptKey]]:
+        """Return the outcomes that wait to be recorded, and the other Attempts, which still run."""
+        self.has_news = False
         running = {attempt.key: attempt for attempt in attempts.running(self._db, self._node)}
         self._stopping &= running.keys()
-        self._rejected = {key: self._rejected[key] for key in self._rejected if key in running}
+        self._known = {key: self._known[key] for key in self._known if key in running}
 
-        outcomes = dict(self._rejected)
-        for event in self._runner.collect(key for key in running if key not in self._rejected):
+        outcomes = dict(self._known)
+        for event in self._runner.collect(key for key in running if key not in self._known):
             outcomes[event.attempt] = self.outcome(event)
 
         ended = {}
@@ -55,7 +59,13 @@ class Collector:
                 self._runner.stop(key)
                 self._stopping.add(key)
         self._record_obstacles(running, ended=outcomes)
-        return ended, len(running) - len(ended)
+        return ended, running.keys() - outcomes.keys()
+
+    def find_ended(self, running: set[AttemptKey]) -> set[AttemptKey]:
+        """Return those of the Attempts that are over, and keep their outcomes for `collect`."""
+        outcomes = {event.attempt: self.outcome(event) for event in self._runner.collect(running)}
+        self._keep(outcomes)
+        return set(outcomes)
 
     def _record_obstacles(
         self, running: dict[AttemptKey, attempts.Running], *, ended: Container[AttemptKey]
@@ -91,7 +101,11 @@ class Collector:
 
         If we die first, the Attempts are withdrawn, and their Runs are claimed afresh.
         """
-        self._rejected |= outcomes
+        self._keep(outcomes)
+
+    def _keep(self, outcomes: dict[AttemptKey, Outcome]) -> None:
+        self._known |= outcomes
+        self.has_news |= bool(outcomes)
 
     def outcome(self, event: JobEvent) -> Outcome:
         """Return an event's Outcome. In a cluster, first copy the whole log to the database."""

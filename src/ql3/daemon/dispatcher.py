@@ -5,12 +5,14 @@ running on this node. So a start after a crash is a step like any other.
 """
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ql3.daemon import faults
+from ql3.daemon.claims import Claims
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.job_specs import JobSpecs
 from ql3.daemon.recorder import Observer, Outcomes, Recorder
+from ql3.daemon.standby import Standby
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Ql3Error, Unavailable, Unsupported
 from ql3.model.fields import PAGE
@@ -19,27 +21,24 @@ from ql3.model.runs.run import Outcome
 from ql3.model.runs.waiting import Capacity
 from ql3.model.tasks.definitions import Schemas
 from ql3.runner.interface import Runner
-from ql3.runner.job_spec import JobSpec
 from ql3.runner.local.runner import LocalRunner
 from ql3.runner.reports import AttemptKey
 from ql3.store import attempts, nodes, queue, runs
 from ql3.store.database import Database, Key
+from ql3.store.dialects.sqlite import Sqlite
 from ql3.store.nodes import Node
 
 if TYPE_CHECKING:
     from ql3.daemon.backfiller import Backfiller
 
 
-class Claims:
-    """The Attempts that one transaction began."""
+class _Commit(NamedTuple):
+    """What a transaction has done."""
 
-    def __init__(self) -> None:
-        self.attempts: list[TaskAttempt] = []
-        self.specs: list[JobSpec] = []
-        self.rejected: dict[AttemptKey, Outcome] = {}
-        """The failures of those for which no spec could be built."""
-        self.declined = False
-        """Whether a Run was left for a node that understands its Task."""
+    recorded: Outcomes
+    claims: Claims
+    standing_by: Claims
+    """The claims beyond the slots."""
 
 
 class Dispatcher:
@@ -69,6 +68,9 @@ class Dispatcher:
         self._recorder = Recorder(
             db, deployment, schemas, node, runner=self.runner, observer=observer
         )
+        self._standby = None
+        if isinstance(db, Sqlite):
+            self._standby = Standby(db, self.runner, self.collector, node.concurrency)
         self.running = 0
         self.held_up = False
         """Whether the last step left a Run waiting, for a locked Task or a lapsed lease."""
@@ -90,25 +92,31 @@ class Dispatcher:
         """Whether every slot is taken."""
         return self.running >= self._node.concurrency
 
-    def step(self) -> bool:
-        """Record what has ended and fill the free slots. Tell whether that changed anything."""
+    def step(self, *, may_linger: bool = False) -> bool:
+        """Record what has ended and fill the free slots. Tell whether that changed anything.
+
+        With `may_linger`, it goes on filling them for a moment if there is a burst; see `standby`.
+        """
         began_at = time.clock_gettime(time.CLOCK_BOOTTIME)  # This clock counts a suspend too.
         self.held_up = False
         self.stuck = None
-        ended, self.running = self.collector.collect()
+        ended, running = self._collect()
+        self.running = len(running)
         backfiller = self._backfiller = self._new_backfiller()
         if not (ended or self._has_startable() or (backfiller and backfiller.has_work())):
             return False
-        running = self.running
         try:
-            recorded, claims = self._commit(ended, self._only, backfiller)
+            commit = self._commit(ended, self._only, backfiller, may_linger=may_linger)
         except Exception as error:
-            self.running = running
+            self.running = len(running)
             # A folder that takes no receipts is left to fail there, after the results are stored.
             if self._only or faults.is_of_database(error, self._deployment):
                 raise
             return self._step_singly(ended)
-        self._follow_commit(recorded, claims, began_at)
+        claims = commit.claims
+        self._follow_commit(commit, began_at)
+        if commit.standing_by.attempts:
+            self._linger(commit.standing_by, running | {spec.attempt for spec in claims.specs})
 
         if claims.declined or len(claims.attempts) == PAGE:
             self.step()  # Slots may still be free, and more Runs may wait for them.
@@ -119,6 +127,19 @@ class Dispatcher:
             self.held_up = self._has_startable() or bool(backfiller and backfiller.held_up)
         is_backfilled = backfiller is not None and backfiller.moved
         return bool(ended or claims.attempts or claims.declined or is_backfilled)
+
+    def _collect(self) -> tuple[Outcomes, set[AttemptKey]]:
+        if self._standby:
+            self._standby.take_back()  # The last step may have found the database locked.
+        return self.collector.collect()
+
+    def _linger(self, standing_by: Claims, running: set[AttemptKey]) -> None:
+        """Start the Runs that stand by as slots come free, and take the others back."""
+        assert self._standby
+        started = self._standby.feed(standing_by, running)
+        if started and self._observer:
+            self._observer.started(started)
+        self.running -= self._standby.take_back()
 
     def _new_backfiller(self) -> "Backfiller | None":
         """Return what moves Backfills on in this step, or None if none is unfinished."""
@@ -134,7 +155,7 @@ class Dispatcher:
         It raises only if the database is out. Any other failure comes again in `step`.
         """
         try:
-            ended, _ = self.collector.collect()
+            ended, _ = self._collect()
             ended_tasks = {(attempt.project_id, attempt.task_id) for attempt in ended}
             if task_keys is None or ended_tasks & task_keys:
                 self._recorder.commit(ended)
@@ -143,19 +164,35 @@ class Dispatcher:
                 raise
 
     def _commit(
-        self, ended: Outcomes, only: int | None, backfiller: "Backfiller | None" = None
-    ) -> tuple[Outcomes, Claims]:
+        self,
+        ended: Outcomes,
+        only: int | None,
+        backfiller: "Backfiller | None" = None,
+        *,
+        may_linger: bool = False,
+    ) -> _Commit:
         """Record outcomes, admit Backfills' next Runs and claim, if this node holds its lease."""
         db = self._db
         with db.transaction():
             now_ms = db.now_ms()
             if self._deployment.clustered and not nodes.hold(db, self._node, now_ms):
                 self.held_up = True
-                return {}, Claims()
+                return _Commit(recorded={}, claims=Claims(), standing_by=Claims())
             recorded = self._recorder.write(ended, now_ms)
             if backfiller:
                 backfiller.advance(now_ms)
-            return recorded, self._claim(now_ms, only)
+            claims = self._claim(self._capacity(), now_ms, only)
+            standing_by = self._claim_ahead(ended, now_ms) if may_linger else Claims()
+            return _Commit(recorded=recorded, claims=claims, standing_by=standing_by)
+
+    def _claim_ahead(self, ended: Outcomes, now_ms: int) -> Claims:
+        """Claim Runs for the slots that are about to come free, if there is a burst."""
+        room = self._standby.room(ended, now_ms) if self._standby and self.is_full else 0
+        if not room:
+            return Claims()
+        # Each will get the one slot that is free at its moment, and the last slots are reserved.
+        capacity = self._capacity()._replace(free_slots=room, reserved_slots=room)
+        return self._claim(capacity, now_ms, only=None)
 
     def _step_singly(self, ended: Outcomes) -> bool:
         """Give each result and each Run a transaction of its own, so that none blocks the rest."""
@@ -169,7 +206,7 @@ class Dispatcher:
                 break
             began_at = time.clock_gettime(time.CLOCK_BOOTTIME)
             try:
-                _, claims = self._commit({}, only=run_id)
+                commit = self._commit({}, only=run_id)
             except Exception as error:
                 self.running = running
                 faults.raise_if_general(error, self._deployment)
@@ -177,11 +214,11 @@ class Dispatcher:
                     "Run {run} cannot be started: {cause}", run=run_id, cause=faults.summary(error)
                 )
                 continue
-            self._follow_commit({}, claims, began_at)
-            changed = changed or bool(claims.attempts)
+            self._follow_commit(commit, began_at)
+            changed = changed or bool(commit.claims.attempts)
         return changed
 
-    def _follow_commit(self, recorded: Outcomes, claims: Claims, began_at: float) -> None:
+    def _follow_commit(self, commit: _Commit, began_at: float) -> None:
         """Hand over what a transaction claimed, and let go of what it recorded."""
         clustered = self._deployment.clustered
         # Only here are the Attempts durable. If we die before the hand-over, they are withdrawn.
@@ -189,19 +226,19 @@ class Dispatcher:
         elapsed_ms = (time.clock_gettime(time.CLOCK_BOOTTIME) - began_at) * 1000
         stalled = clustered and elapsed_ms > self._deployment.settings.lease // 2
         if not stalled:
-            self.hand_over(claims)
-        self._recorder.release(recorded)
+            self.hand_over(commit.claims)
+        self._recorder.release(commit.recorded)
         if not stalled:
-            self.announce(claims)
+            self.announce(commit.claims)
 
     def claim(self, now_ms: int) -> Claims:
         """Fill the free slots in the caller's transaction, which must commit before `hand_over`."""
-        return self._claim(now_ms, self._only)
+        return self._claim(self._capacity(), now_ms, self._only)
 
-    def _claim(self, now_ms: int, only: int | None) -> Claims:
+    def _claim(self, capacity: Capacity, now_ms: int, only: int | None) -> Claims:
         claims = Claims()
         begun = []
-        for run, task in queue.lock_startable(self._db, self._capacity(), now_ms, only):
+        for run, task in queue.lock_startable(self._db, capacity, now_ms, only):
             key = (run.run_id, run.attempt + 1)
             claim = attempts.Claim(run=run)
             try:
@@ -225,6 +262,7 @@ class Dispatcher:
                 )
                 claims.rejected[key] = Outcome(state="failed", error=problem)
             self.runner.reserve(key)
+            claims.runs[key] = run
             claims.attempts.append(
                 TaskAttempt(key=key, project_id=run.project_id, task_id=run.task_id)
             )

@@ -21,7 +21,7 @@ def catch_signals(stop: Callable[[], None]) -> int:
 
 def until_ready(readers: list[int], writers: list[int], seconds: float) -> list[int]:
     """Wait until a descriptor is ready, and return those to read. Only `select` is precise."""
-    if max(readers + writers) < _SELECT_LIMIT:
+    if max(readers + writers, default=0) < _SELECT_LIMIT:
         readable, _, _ = select.select(readers, writers, [], seconds)
         return readable
     poller = select.poll()

@@ -53,10 +53,13 @@ class _ClaimedRun(msgspec.Struct, kw_only=True):
     run_id: int
     state: str = "running"
     attempt: int
-    started_at_ms: int
+    started_at_ms: int | None
     exit_code: int | None = None
     error: str | None = None
     error_parts: str | None = None
+
+
+_CLAIMED_COLUMNS = [name for name in _ClaimedRun.__struct_fields__ if name != "run_id"]
 
 
 def running(db: Database, node: str) -> list[Running]:
@@ -112,8 +115,63 @@ def begin(db: Database, node: str, claims: list[Claim], now_ms: int) -> None:
         _ClaimedRun(run_id=attempt.run_id, attempt=attempt.number, started_at_ms=now_ms)
         for attempt in new_attempts
     ]
-    columns = [name for name in _ClaimedRun.__struct_fields__ if name != "run_id"]
-    db.update("runs", claimed_runs, columns=columns, key=("run_id",))
+    db.update("runs", claimed_runs, columns=_CLAIMED_COLUMNS, key=("run_id",))
+
+
+def take_back(db: Database, before: list[Run]) -> list[AttemptKey]:
+    """Undo the claims of Runs that never reached the runner, and return the Attempts removed.
+
+    `before` has the Runs as they were. It leaves out those that have been asked to stop since, and
+    those whose Tasks have changed. No row is locked, so this is for SQLite alone.
+    """
+    unchanged_ids = db.values(
+        """
+        SELECT r.run_id FROM runs r
+        {lookup: tasks t ON t.project_id = r.project_id AND t.task_id = r.task_id}
+        WHERE r.run_id {in_list:run_ids} AND r.state = 'running' AND r.stop_reason IS NULL
+            AND r.task_revision = t.revision
+        """,
+        run_ids=[run.run_id for run in before],
+    )
+    db.execute(
+        "DELETE FROM attempts WHERE run_id {in_list:run_ids} AND finished_at_ms IS NULL",
+        run_ids=unchanged_ids,
+    )
+    restored = [
+        _ClaimedRun(
+            run_id=run.run_id,
+            state=run.state,
+            attempt=run.attempt,
+            started_at_ms=run.started_at_ms,
+            exit_code=run.exit_code,
+            error=run.error,
+            error_parts=messages.to_column(run.error),
+        )
+        for run in before
+        if run.run_id in unchanged_ids
+    ]
+    db.update("runs", restored, columns=_CLAIMED_COLUMNS, key=("run_id",))
+    return [(run.run_id, run.attempt + 1) for run in restored]
+
+
+def may_stand_by(db: Database, run: Run) -> bool:
+    """Tell whether a running Run is of a node's last claim, and that went beyond its slots.
+
+    Only the daemon knows which of those Runs have started, until its next commit.
+    """
+    found = db.value(
+        """
+        SELECT 1 FROM attempts t
+        JOIN nodes n ON n.name = t.node
+        JOIN attempts o {index:attempts_running} ON o.finished_at_ms IS NULL AND o.node = t.node
+        WHERE t.run_id = $run_id AND t.number = $number AND t.started_at_ms >= n.started_at_ms
+        GROUP BY n.concurrency, t.started_at_ms
+        HAVING count(*) > n.concurrency AND max(o.started_at_ms) = t.started_at_ms
+        """,
+        run_id=run.run_id,
+        number=run.attempt,
+    )
+    return found is not None
 
 
 def record_obstacle(db: Database, attempt: AttemptKey, obstacle: str | None) -> None:

@@ -74,6 +74,19 @@ def held_ids(db: Database, page: list[WaitingRun], now_ms: int) -> set[int]:
     return set(blackout_holds.holds(db, run_ids, now_ms))
 
 
+def opens_between(db: Database, after_ms: int, until_ms: int) -> bool:
+    """Tell whether a window of any Project's Blackouts opens after one time, and by another."""
+    for project_id in _projects_with_blackouts(db, after_ms):
+        from ql3.store import blackouts
+
+        for blackout in blackouts.current(db, project_id, after_ms):
+            window = blackout.terms.window_from(after_ms)
+            # One that closes meanwhile may be followed by the next at once.
+            if window and any(after_ms < edge_ms <= until_ms for edge_ms in window):
+                return True
+    return False
+
+
 def explain(db: Database, run: Run, now_ms: int) -> Finding | None:
     """Say which Blackout holds a waiting Run, unless the Run has longer to wait anyway."""
     if run.project_id not in _projects_with_blackouts(db, now_ms):

@@ -24,13 +24,13 @@ class CollectAndDispatch:
 
     def step(self, turn: Turn) -> None:
         """Record what has ended, and fill the free slots."""
-        if self._dispatcher.step():
+        if self._dispatcher.step(may_linger=not turn.hurried):
             turn.worked = True
             turn.filled_slots = self._dispatcher.is_full
         if turn.worked and self._clustered:
             # What was admitted or has ended here may be work for another node.
             self._db.wake_daemons()
-        if self._dispatcher.has_more_to_backfill():
+        if self._dispatcher.has_more_to_backfill() or self._dispatcher.collector.has_news:
             turn.wake_within(0)
         if self._dispatcher.must_poll or self._dispatcher.held_up:
             turn.wake_within(_POLL_EVERY)

@@ -8,6 +8,20 @@ SENTENCES = {
         Message("{task} has been running as Run {run} since {since}."),
         remedy="ql3 run logs {run} -f",
     ),
+    "claimed": Wording(
+        Message(
+            "Run {run} of {task} was claimed at {since}, in a burst. Whether it has got a slot "
+            "is not recorded yet."
+        ),
+        remedy="ql3 run logs {run} -f",
+    ),
+    "claimed_unobserved": Wording(
+        Message(
+            "Run {run} of {task} was claimed at {since}, in a burst. No daemon is running to "
+            "record whether it started."
+        ),
+        remedy="ql3 serve",
+    ),
     "stopping": Wording(
         Message("Run {run} of {task} is being stopped. It ends when all its processes have."),
         remedy="ql3 run logs {run} -f",

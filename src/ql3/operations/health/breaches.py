@@ -51,7 +51,8 @@ def of_absences(call: Call, task_ids: list[str]) -> list[Finding]:
 def of_long_run(call: Call, long_run: LongRun) -> Finding:
     """Say that a Run takes too long, with anything else that `why` knows of it."""
     state = run_findings.of_run(call, runs.get(call.db, call.project_id, long_run.mark.run_id))
-    finding = long_run.finding(is_watched=state.code in ("running", "stopping", "unstoppable"))
+    is_watched = state.code in ("running", "claimed", "stopping", "unstoppable")
+    finding = long_run.finding(is_watched=is_watched)
     if state.code != "running":
         finding.causes = [state]
     return finding

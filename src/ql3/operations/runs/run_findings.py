@@ -7,7 +7,7 @@ from ql3.model.runs.run import Run
 from ql3.operations.health import troubles
 from ql3.operations.operation import Call
 from ql3.operations.runs import silent_runs
-from ql3.store import nodes, runs
+from ql3.store import attempts, nodes, runs
 from ql3.store.hindrances import Hindrances
 
 NEED_A_WORKING_DAEMON = (
@@ -39,8 +39,11 @@ def _of_running(call: Call, run: Run) -> Finding:
     """Say that a Run is running only while a daemon could have recorded its end."""
     if silent := silent_runs.of_running(call, run.run_id):
         return silent
+    may_stand_by = attempts.may_stand_by(call.db, run)
     if not nodes.serving(call.db, call.deployment):
-        code = "unobserved"
+        code = "claimed_unobserved" if may_stand_by else "unobserved"
+    elif may_stand_by:
+        code = "claimed"
     elif troubles.blocking(call):
         code = "end_unknown"
     elif run.error:

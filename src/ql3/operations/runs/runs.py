@@ -223,6 +223,9 @@ def show(call: Call, request: ShowRun) -> RunDetail:
 def read_log(call: Call, request: ReadLog) -> LogPage:
     """A piece of an Attempt's log, by default the newest Attempt's. No character is ever split."""
     run = runs.get(call.db, call.project_id, request.run_id)
+    if request.attempt == run.attempt + 1 and (run.finished_at_ms is None or run.stop_reason):
+        # The reader may have seen a claim that has been taken back since.
+        return LogPage(attempt=request.attempt, complete=run.finished_at_ms is not None)
     if attempt := _chosen_attempt(run, runs.attempts(call.db, run.run_id), request.attempt):
         return _log_page(call, attempt, request)
     return LogPage(complete=run.finished_at_ms is not None)
