@@ -14,7 +14,7 @@ from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import Settings
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.deployment import clusters
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, runs
 from ql3.operations.tasks import tasks
 from support.jobs import Gate, alive
 from support.site import BIN, Site, until
@@ -136,7 +136,7 @@ class Cluster(Site):
 
     def reaches(self, run_id, state):
         until(lambda: self.value("SELECT state FROM runs WHERE run_id = %s", run_id) == state, 60)
-        return self.call(runs.show, run_id=run_id)
+        return self.call(run_details.show, run_id=run_id)
 
     def rows(self, sql, *parameters):
         try:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ql3.daemon.retention import Retention
 from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, run_logs, runs
 from ql3.runner import logs
 from ql3.store import endings
 from support.scheduling import start_runs
@@ -56,6 +56,6 @@ def logged(world):
 
 def loss_of(world, run_id):
     """The reason why a Run's log is not whole, on which its page and the Run's detail agree."""
-    loss = world.call(runs.read_log, run_id=run_id).loss
-    assert world.call(runs.show, run_id=run_id).log_losses == ([loss] if loss else [])
+    loss = world.call(run_logs.read_log, run_id=run_id).loss
+    assert world.call(run_details.show, run_id=run_id).log_losses == ([loss] if loss else [])
     return loss and loss.reason

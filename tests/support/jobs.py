@@ -9,7 +9,7 @@ import pytest
 
 from ql3.daemon.dispatcher import Dispatcher
 from ql3.model.tasks.definitions import Schemas
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, run_logs, runs
 from ql3.runner import children
 from support.site import until
 
@@ -89,11 +89,11 @@ class Bench:
 
     def show(self, run_id):
         """Return a Run with its Attempts."""
-        return self.world.call(runs.show, run_id=run_id)
+        return self.world.call(run_details.show, run_id=run_id)
 
     def log(self, run_id):
         """Return the text of a Run's log."""
-        return self.world.call(runs.read_log, run_id=run_id).text
+        return self.world.call(run_logs.read_log, run_id=run_id).text
 
     def until(self, condition):
         """Step until a condition gives something true, and return that."""

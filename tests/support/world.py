@@ -13,7 +13,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
 from ql3.operations.deployment import bootstrap
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists
 from ql3.operations.service import Service
 from ql3.operations.tasks import tasks
 from ql3.store import access, nodes, schema
@@ -103,7 +103,7 @@ class World:
 
     def runs(self, task_id=None):
         """Oldest first."""
-        return self.call(runs.list_runs, task_id=task_id, limit=256).items[::-1]
+        return self.call(run_lists.list_runs, task_id=task_id, limit=256).items[::-1]
 
     def skips(self):
         return self.db.records(

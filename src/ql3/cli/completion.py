@@ -1,4 +1,7 @@
-"""Shell completion."""
+"""Shell completion.
+
+Most commands name these callbacks, and only a shell calls them. So each imports its own operation.
+"""
 
 import sys
 
@@ -7,8 +10,6 @@ import click
 from ql3.cli.session import Command, Session
 from ql3.model.errors import Ql3Error
 from ql3.operations.operation import PageRequest
-from ql3.operations.tasks import catalog
-from ql3.qinglong.v3 import definition_operations
 
 
 @click.command(cls=Command)
@@ -36,6 +37,8 @@ def completion(session: Session, shell: str) -> None:
 
 def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """Return the Task ids that start with what was typed, or none if they cannot be read."""
+    from ql3.qinglong.v3 import definition_operations
+
     session = context.ensure_object(Session)
     try:
         request = PageRequest(after=_just_before(typed))
@@ -47,6 +50,8 @@ def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str
 
 def parameter_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """Return `NAME=default` for the parameters of the Task that the command line names."""
+    from ql3.operations.tasks import catalog
+
     session = context.ensure_object(Session)
     named = context.params.get("task_ids") or context.args
     task_id = context.params.get("task_id") or next(iter(named), "")

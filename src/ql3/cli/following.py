@@ -16,7 +16,7 @@ from ql3.client.following import Pause
 from ql3.client.local import LocalClient
 from ql3.model import hints
 from ql3.model.runs.run import Run
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, runs
 from ql3.operations.runs.starts import StartedRun
 
 _NO_FAILURE = ("succeeded", "idle")
@@ -67,7 +67,7 @@ def wait_for_all(session: Session, started_runs: Sequence[StartedRun]) -> None:
 
 def _follow(
     session: Session, run_id: int, canceller: "_Canceller", *, ends_line: bool = False
-) -> runs.RunDetail:
+) -> run_details.RunDetail:
     """Print a Run's log until it ends, and return it or the Run that took over from it.
 
     `ends_line` completes an unfinished last line, so that the next log starts on its own.
@@ -118,7 +118,7 @@ class _Canceller:
             note(f"Cancelling {named}. Interrupt again to stop waiting.")
 
 
-def _explain_end(session: Session, detail: runs.RunDetail) -> None:
+def _explain_end(session: Session, detail: run_details.RunDetail) -> None:
     """Say why a Run did not succeed."""
     note(display.printable(detail.finding.sentence))
     if detail.finding.remedy and detail.finding.code.startswith(_CODES_WITH_REMEDY):

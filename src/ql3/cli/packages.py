@@ -10,7 +10,7 @@ from ql3.cli.session import Group, Session, note, options
 from ql3.model import hints
 from ql3.model.packages import MANAGERS, Manager
 from ql3.operations.operation import Request
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details
 from ql3.scripts.packages import mirrors, operations
 from ql3.scripts.packages.operations import ChangePackages, Installing
 
@@ -95,7 +95,7 @@ def mirror(session: Session, manager: Manager, url: str) -> None:
 
 def _follow(session: Session, installing: Installing, *, wait: bool) -> None:
     """Report the Run of an install, and with `wait` show its log until it ends."""
-    run = session.call(runs.show, runs.ShowRun(run_id=installing.run_id))
+    run = session.call(run_details.show, run_details.ShowRun(run_id=installing.run_id))
     following.started(session, run, wait)
 
 

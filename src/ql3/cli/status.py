@@ -11,7 +11,7 @@ from ql3.model import hints
 from ql3.operations.health import status
 from ql3.operations.health.breaches import BREACH_CODES
 from ql3.operations.health.status import ProjectFigures, Status, StatusOfAll
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store.nodes import Node
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ql3.operations.operation import Operation, R, Result
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, run_logs
 
 if TYPE_CHECKING:
     from ql3.operations.runs.backfills import BackfillDetail
@@ -70,7 +70,7 @@ class Remark(NamedTuple):
 LogEvent = Output | Dropped | Lost | Remark
 
 
-def current_run(caller: Caller, run_id: int, timezone: str) -> runs.RunDetail:
+def current_run(caller: Caller, run_id: int, timezone: str) -> run_details.RunDetail:
     """Return the Run that holds the state of a Run's work: itself, or one that took over."""
     detail = _last_successor(caller, run_id, timezone)
     if detail.run_id != run_id and detail.state == "cancelled":
@@ -80,15 +80,19 @@ def current_run(caller: Caller, run_id: int, timezone: str) -> runs.RunDetail:
     return detail
 
 
-def _last_successor(caller: Caller, run_id: int, timezone: str) -> runs.RunDetail:
+def _last_successor(caller: Caller, run_id: int, timezone: str) -> run_details.RunDetail:
     while True:
-        detail = caller.call(runs.show, runs.ShowRun(run_id=run_id, timezone=timezone))
+        detail = caller.call(
+            run_details.show, run_details.ShowRun(run_id=run_id, timezone=timezone)
+        )
         if not detail.taken_over_by:
             return detail
         run_id = detail.taken_over_by
 
 
-def watch_run(caller: Caller, run_id: int, timezone: str, pause: Pause) -> Iterator[runs.RunDetail]:
+def watch_run(
+    caller: Caller, run_id: int, timezone: str, pause: Pause
+) -> Iterator[run_details.RunDetail]:
     """Yield how a Run's work stands, through retries and takeovers. The last one has finished."""
     for seconds in _growing_pauses():
         detail = current_run(caller, run_id, timezone)
@@ -145,13 +149,13 @@ def read_log(
 
     With `pause` and no `attempt`, go on through retries and takeovers until the work ends.
     """
-    request = runs.ReadLog(run_id=run_id, attempt=attempt, offset=offset)
+    request = run_logs.ReadLog(run_id=run_id, attempt=attempt, offset=offset)
     silent_for = 0.0
     explanation = ""
     last_seen = ""
     explained_loss = None
     while True:
-        page = caller.call(runs.read_log, request)
+        page = caller.call(run_logs.read_log, request)
         if from_first_attempt and request.attempt is None and page.attempt > 1:
             request.attempt = 1
             continue
@@ -171,15 +175,15 @@ def read_log(
             return
 
         if page.complete or not page.attempt:
-            show = runs.ShowRun(run_id=request.run_id, timezone=timezone)
-            detail = caller.call(runs.show, show)
+            show = run_details.ShowRun(run_id=request.run_id, timezone=timezone)
+            detail = caller.call(run_details.show, show)
             if page.attempt and detail.attempt > page.attempt:
                 request.attempt = page.attempt + 1
                 request.offset = 0
                 continue
             if page.complete and detail.taken_over_by:
                 yield Remark(detail.finding.sentence)
-                request = runs.ReadLog(run_id=detail.taken_over_by)
+                request = run_logs.ReadLog(run_id=detail.taken_over_by)
                 continue
             if page.complete and detail.finished_at_ms is not None:
                 return
@@ -199,7 +203,7 @@ def read_log(
         silent_for += seconds
 
 
-def _contents(request: runs.ReadLog, page: runs.LogPage) -> Iterator[Output | Dropped]:
+def _contents(request: run_logs.ReadLog, page: run_logs.LogPage) -> Iterator[Output | Dropped]:
     """Yield a page's text, after any gap between it and the place that was asked for."""
     dropped = page.offset - request.offset
     if request.offset >= 0 and dropped > _LONGEST_PARTIAL_CHARACTER:

@@ -5,8 +5,7 @@ Starting afresh sheds the command line's imports.
 
 from ql3.daemon import memory
 
-memory.import_msgspec_alone()
-memory.import_zoneinfo_alone()
+memory.import_libraries()
 
 from ql3.daemon.startup import main  # noqa: E402
 

@@ -7,7 +7,7 @@ from typing import Literal
 from ql3.client import following
 from ql3.model.runs.backfills import BackfillState
 from ql3.model.runs.run import RunState
-from ql3.operations.runs import backfills, gaps, runs
+from ql3.operations.runs import backfills, gaps, run_details, runs
 from ql3.sdk._values import moment
 
 
@@ -115,7 +115,7 @@ def started_run(result: runs.RunResult) -> StartedRun:
     )
 
 
-def finished_run(detail: runs.RunDetail) -> Run:
+def finished_run(detail: run_details.RunDetail) -> Run:
     """Return a Run that has finished."""
     assert detail.finished_at_ms is not None
     return Run(

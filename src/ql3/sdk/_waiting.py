@@ -10,7 +10,7 @@ from ql3.model import hints
 from ql3.model.errors import Unavailable
 from ql3.operations.operation import Operation, R, Result
 from ql3.operations.runs.backfills import BackfillDetail
-from ql3.operations.runs.runs import RunDetail
+from ql3.operations.runs.run_details import RunDetail
 from ql3.sdk._connection import Connection
 from ql3.sdk._errors import NoDaemon, WaitTimeout
 from ql3.sdk._values import seconds

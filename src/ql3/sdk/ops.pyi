@@ -35,6 +35,8 @@ import ql3.operations.runs.gaps
 import ql3.operations.runs.history
 import ql3.operations.runs.locks
 import ql3.operations.runs.log_search
+import ql3.operations.runs.run_details
+import ql3.operations.runs.run_logs
 import ql3.operations.runs.runs
 import ql3.operations.runs.start_parameters
 import ql3.operations.runs.starts
@@ -405,7 +407,7 @@ def run_list(
 @_operation
 def run_log(
     *, run_id: int, attempt: int | None = ..., offset: int = ..., limit: int = ...
-) -> ql3.operations.runs.runs.LogPage: ...
+) -> ql3.operations.runs.run_logs.LogPage: ...
 @_operation
 def run_retry(
     *, mutation_id: str | UUID | None = ..., run_id: int
@@ -442,7 +444,7 @@ def run_search(
 @_operation
 def run_show(
     *, timezone: str = ..., run_id: int, attempt: int | None = ...
-) -> ql3.operations.runs.runs.RunDetail: ...
+) -> ql3.operations.runs.run_details.RunDetail: ...
 @_operation
 def run_start(
     *,

@@ -12,7 +12,7 @@ import click
 from babel.messages.pofile import read_po
 
 import ql3
-from ql3.cli.main import ql3 as program
+from ql3.cli.program import ql3 as program
 from ql3.cli.session import Session
 from ql3.model import hints
 

@@ -4,7 +4,7 @@ import click
 import pytest
 
 from ql3.cli import flags
-from ql3.cli.main import ql3
+from ql3.cli.program import ql3
 from ql3.cli.session import Session
 
 

@@ -19,7 +19,7 @@ from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.access import credentials
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health import status
-from ql3.operations.runs import explanations, runs
+from ql3.operations.runs import explanations, run_details, runs
 from ql3.operations.service import Service
 from ql3.operations.tasks import catalog, exports, manifests
 from ql3.store import attempts, audit, definitions, queue, restoration, retention
@@ -223,7 +223,7 @@ def test_a_held_follower_is_explained_by_its_due_time(world):
     end_runs(world)
     world.tick(SECOND)
     (run,) = world.runs("job")
-    finding = world.call(runs.show, run_id=run.run_id).finding
+    finding = world.call(run_details.show, run_id=run.run_id).finding
     assert run.scheduled_for_ms > START + HOUR
     assert (finding.code, finding.due_at_ms) == ("held_by_blackout", START + HOUR)
 

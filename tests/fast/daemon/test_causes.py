@@ -9,7 +9,7 @@ from ql3.model.fields import PAGE
 from ql3.model.messages import Message
 from ql3.model.runs.admission import MAX_WAITING
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, runs
 
 
 def origins(world):
@@ -86,7 +86,9 @@ def test_why_calls_a_run_starting_exactly_when_the_dispatcher_would_start_it(wor
         world.call(runs.start, task_id=task_id)
 
     def codes():
-        return [world.call(runs.show, run_id=run.run_id).finding.code for run in world.runs()]
+        return [
+            world.call(run_details.show, run_id=run.run_id).finding.code for run in world.runs()
+        ]
 
     with served(world):
         assert codes() == ["no_node", *["starting"] * 5]
@@ -120,7 +122,7 @@ def test_a_stored_error_can_still_be_translated(world):
     error = Message("{size:,}: {cause}", size=1234, cause=Message("no {thing}", thing="{x}"))
     end_runs(world, "failed", error=error)
 
-    detail = world.call(runs.show, run_id=1)
+    detail = world.call(run_details.show, run_id=1)
     for stored in (detail.error, detail.attempts[0].error, detail.finding.values["error"]):
         assert stored == "1,234: no {x}"
         assert stored.template == error.template

@@ -12,7 +12,7 @@ from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.health import dismissals, status
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, runs
 from ql3.store import attempts, channels, endings
 
 
@@ -123,7 +123,7 @@ def test_a_start_that_came_to_nothing_is_not_called_a_random_delay(node, error, 
         with node.db.transaction():
             outcomes = {(1, number): Outcome(state="withdrawn", error=error)}
             endings.finish(node.db, Schemas(), node.node.name, outcomes, node.now_ms)
-    assert node.call(runs.show, run_id=1).finding.code == code
+    assert node.call(run_details.show, run_id=1).finding.code == code
 
 
 def test_the_log_and_the_channels_hear_once_of_many_runs_that_wait(node, capfd):

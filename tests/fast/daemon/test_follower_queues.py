@@ -10,7 +10,7 @@ from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR, MINUTE, SECOND
 from ql3.operations.health import status
-from ql3.operations.runs import gaps, runs
+from ql3.operations.runs import gaps, run_details, runs
 from ql3.operations.tasks import catalog, tasks
 from ql3.store import (
     cursors,
@@ -243,7 +243,7 @@ def test_why_at_a_due_time_tells_of_its_run_whenever_that_ran(world):
     gap, made_up, _ = why(world, START + HOUR)
     assert (gap.code, gap.due_at_ms) == ("gap_upstream", START + HOUR)
     assert made_up.values["run"] == run.run_id
-    assert world.call(runs.show, run_id=run.run_id).finding.due_at_ms == START + HOUR
+    assert world.call(run_details.show, run_id=run.run_id).finding.due_at_ms == START + HOUR
     assert reasons(world, START + HOUR + DAY)[:2] == ["upstream_not_run", "upstream_failed"]
 
 
@@ -260,7 +260,7 @@ def test_same_node_keeps_a_follower_on_its_parents_node_and_why_says_so(world, m
     assert [run.node_label for run in world.runs("job")] == ["b", "b"]
 
     def code():
-        return world.call(runs.show, run_id=world.runs("job")[-1].run_id).finding.code
+        return world.call(run_details.show, run_id=world.runs("job")[-1].run_id).finding.code
 
     serving = [world.node]
     monkeypatch.setattr(nodes, "serving", lambda *_: serving)

@@ -12,7 +12,7 @@ from ql3.model.errors import Busy
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.runner.interface import JobEnded, JobWithdrawn
 from ql3.runner.reports import Ending
@@ -243,7 +243,7 @@ def test_no_run_stands_by_whose_task_is_running(world):
     second = world.call(runs.start, task_id=LAST).run
     burst.step()
     assert burst.runner.started[-1] == (JOBS, 1)
-    assert world.call(runs.show, run_id=second.run_id).state == "queued"
+    assert world.call(run_details.show, run_id=second.run_id).state == "queued"
 
 
 @one_database
@@ -283,7 +283,7 @@ def test_a_reader_of_the_log_outlasts_a_claim_that_is_taken_back(world):
     pages = []
 
     def read():
-        pages.append(world.call(runs.read_log, run_id=JOBS, attempt=1))
+        pages.append(world.call(run_logs.read_log, run_id=JOBS, attempt=1))
 
     burst.step(meanwhile=lambda: (read(), world.add("other")))
     assert burst.states() == {("queued", 0)}

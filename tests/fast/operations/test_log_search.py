@@ -14,7 +14,7 @@ from ql3.model.runs.run import Outcome
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, HOUR
 from ql3.operations.access import credentials, people
-from ql3.operations.runs import log_search, runs
+from ql3.operations.runs import log_search, run_lists, runs
 from ql3.operations.runs.log_search import LogCounts
 from ql3.runner import logs as files
 from ql3.store import endings, logs, run_list, searched_logs
@@ -178,7 +178,7 @@ def test_bad_requests_are_refused(world):
             Needle(text, ignore_case=False)
     for fields in ({"since": "soon"}, {"until": "7"}, {"since": "today", "until": "yesterday"}):
         with pytest.raises(Invalid):
-            world.call(runs.list_runs, **fields)
+            world.call(run_lists.list_runs, **fields)
     with pytest.raises(NotFound):
         world.call(log_search.search, text="x", task_id="nobody")
     printing(world, b"x")
@@ -207,7 +207,7 @@ def test_a_range_holds_the_runs_that_waited_or_ran_in_it_whatever_the_clock_did(
         listed, after = [], ""
         while after is not None:
             page = world.call(
-                runs.list_runs, task_id=task_id, state=states, after=after, limit=3, **times
+                run_lists.list_runs, task_id=task_id, state=states, after=after, limit=3, **times
             )
             listed, after = listed + page.items, page.next
         assert listed == [
@@ -219,7 +219,7 @@ def test_a_range_holds_the_runs_that_waited_or_ran_in_it_whatever_the_clock_did(
             and run.created_at_ms <= world.now_ms - (until or 0) * HOUR
         ]
 
-    first = world.call(runs.list_runs, since="2h", limit=1)
+    first = world.call(run_lists.list_runs, since="2h", limit=1)
     world.now_ms += DAY
-    rest = world.call(runs.list_runs, since="2h", after=first.next).items
+    rest = world.call(run_lists.list_runs, since="2h", after=first.next).items
     assert [run.run_id for run in rest][-2:] == [endless, long]

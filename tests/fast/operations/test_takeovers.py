@@ -10,7 +10,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import HOUR, MINUTE
 from ql3.operations.health import status
-from ql3.operations.runs import runs, timelines
+from ql3.operations.runs import run_details, runs, timelines
 from ql3.operations.tasks import manifests, tasks, triggers
 from ql3.scripts.packages import operations as packages
 from ql3.store import channels, definitions, outbox, queue, restoration
@@ -138,7 +138,7 @@ def test_why_and_the_timeline_follow_a_due_time_through_its_takeovers(retrying):
     world = retrying
     world.edit("job", repin=True, description="new")
     world.edit("job", repin=True, description="newer")
-    shown = [world.call(runs.show, run_id=run_id).finding for run_id in (1, 2)]
+    shown = [world.call(run_details.show, run_id=run_id).finding for run_id in (1, 2)]
     assert [(finding.code, finding.values["other"]) for finding in shown] == [
         ("retry_taken_over", 2),
         ("taken_over", 3),

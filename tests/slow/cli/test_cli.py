@@ -12,7 +12,7 @@ import pytest
 from support.site import BIN, until
 
 from ql3.cli import display
-from ql3.cli.main import ql3
+from ql3.cli.program import ql3
 
 HEAVY_PACKAGES = {
     "starlette",

@@ -20,11 +20,11 @@ from support.served import Served
 from support.site import BIN, until
 from support.world import at
 
-from ql3.cli.main import ql3
+from ql3.cli.program import ql3
 from ql3.cli.session import Session
 from ql3.deployment import wake
 from ql3.deployment.settings import HELP
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists
 
 TOP = Path(__file__).parents[3]
 PAGES = {
@@ -256,7 +256,7 @@ def pass_night(served, day, *, finished_runs):
     """Move the clock to a day's due time, and wait until so many Runs have ended in all."""
 
     def count_finished():
-        listed = served.console(runs.list_runs).items
+        listed = served.console(run_lists.list_runs).items
         return sum(run.finished_at_ms is not None for run in listed)
 
     set_clock(served.site, f"{day}T03:00")

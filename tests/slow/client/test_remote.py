@@ -14,7 +14,7 @@ from support.site import BIN, Site
 
 from ql3.model.access.tokens import KEY_SIZE, Token
 from ql3.model.tasks.options import TaskOptions
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists, runs
 from ql3.operations.tasks import tasks
 
 
@@ -162,7 +162,7 @@ def test_a_write_whose_answer_was_lost_takes_effect_once(served, far):
     add(served, "once", "true")
     with proxy(served, far, lose_each_first_answer):
         started = far.json("task", "run", "once")
-    stored = served.console(runs.list_runs, task_id="once").items
+    stored = served.console(run_lists.list_runs, task_id="once").items
     assert [run.run_id for run in stored] == [started["runId"]]
 
 

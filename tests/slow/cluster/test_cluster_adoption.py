@@ -17,7 +17,7 @@ from ql3.model.errors import Unauthenticated
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import credentials, people
 from ql3.operations.health import channels, status
-from ql3.operations.runs import backfills, runs
+from ql3.operations.runs import backfills, run_details, run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.operations.variables import variables
 
@@ -54,9 +54,9 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     lone.call(backfills.cancel, backfill_id=1)
     questions = [
         (backfills.show, {"backfill_id": 1}),
-        (runs.show, {"run_id": 1}),
-        (runs.read_log, {"run_id": 1}),
-        (runs.read_log, {"run_id": 1, "offset": -200_000}),
+        (run_details.show, {"run_id": 1}),
+        (run_logs.read_log, {"run_id": 1}),
+        (run_logs.read_log, {"run_id": 1, "offset": -200_000}),
         (variables.read, {"name": "SECRET"}),
         (channels.list_channels, {}),
         (people.list_users, {}),
@@ -147,7 +147,7 @@ def test_a_served_busy_or_damaged_deployment_and_a_used_cluster_are_refused(
         "Moved 1 revision and 1 Run. "
         "Share /shared/scripts with every node, and name it in their setting `scripts`.\n"
     )
-    assert cluster.call(runs.show, run_id=1).state == "succeeded"
+    assert cluster.call(run_details.show, run_id=1).state == "succeeded"
 
 
 def test_the_open_apis_ids_are_the_same_after_the_move(empty, lone):

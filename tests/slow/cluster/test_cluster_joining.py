@@ -20,7 +20,7 @@ from support.site import Site, until
 from ql3.deployment import cluster_key
 from ql3.model.errors import Unauthenticated
 from ql3.operations.health import nodes
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_logs
 from ql3.operations.tasks import tasks
 
 
@@ -158,7 +158,7 @@ def log_of(cluster, command):
     cluster.add("job", command, cwd="/")
     run_id = cluster.run("job")
     cluster.reaches(run_id, "succeeded")
-    return cluster.call(runs.read_log, run_id=run_id).text
+    return cluster.call(run_logs.read_log, run_id=run_id).text
 
 
 def test_neither_a_job_nor_its_supervisor_inherits_the_url_or_the_key(cluster):

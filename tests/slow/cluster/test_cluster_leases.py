@@ -21,7 +21,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.operations.deployment import clusters
 from ql3.operations.health import nodes as node_operations
 from ql3.operations.health import status
-from ql3.operations.runs import explanations, runs
+from ql3.operations.runs import explanations, run_details, run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.store import nodes
 from ql3.store.connect import connect
@@ -40,10 +40,10 @@ def test_a_dead_nodes_runs_are_lost_and_follow_their_retry_policy(cluster):
     once = cluster.run("once")
     again = cluster.run("again")
     cluster.gate.reached(2)
-    until(lambda: cluster.call(runs.read_log, run_id=once).text)
+    until(lambda: cluster.call(run_logs.read_log, run_id=once).text)
     b.end()
     assert cluster.reaches(once, "lost").error == "its node b stopped answering"
-    assert cluster.call(runs.read_log, run_id=once).text == "so far\n"
+    assert cluster.call(run_logs.read_log, run_id=once).text == "so far\n"
     assert "node_down" in [problem.code for problem in cluster.call(status.status).problems]
     until(
         lambda: (
@@ -84,13 +84,13 @@ def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_n
 
     def late(run_id):
         """Wait until a Run's first Attempt has a late report, and return that Attempt."""
-        until(lambda: cluster.call(runs.show, run_id=run_id).attempts[0].late_state)
-        return cluster.call(runs.show, run_id=run_id).attempts[0]
+        until(lambda: cluster.call(run_details.show, run_id=run_id).attempts[0].late_state)
+        return cluster.call(run_details.show, run_id=run_id).attempts[0]
 
     assert late(retried).late_state == late(cancelled).late_state == "cancelled"
     gate.open()
     attempt = late(plain)
-    after = cluster.call(runs.show, run_id=plain)
+    after = cluster.call(run_details.show, run_id=plain)
     assert (attempt.state, attempt.late_state, attempt.late_exit_code) == ("lost", "failed", 4)
     assert (after.state, after.exit_code, after.finished_at_ms) == (
         "lost",
@@ -98,7 +98,7 @@ def test_a_node_that_wakes_reports_late_overwrites_nothing_and_stops_what_must_n
         before.finished_at_ms,
     )
     assert len(cluster.reaches(exclusive, "succeeded").attempts) == 1
-    assert cluster.call(runs.read_log, run_id=plain).text == "before\nafter\n"
+    assert cluster.call(run_logs.read_log, run_id=plain).text == "before\nafter\n"
     assert (
         "b reported Attempt 1 as failed, with exit code 4"
         in cluster.remote("run", "show", plain).stdout
@@ -135,7 +135,7 @@ def test_an_outage_longer_than_the_lease_kills_no_job_and_loses_no_result(
     assert alive(job)
     cluster.gate.open()
     assert len(cluster.reaches(outlasts, "succeeded").attempts) == 1
-    assert [cluster.call(runs.read_log, run_id=run_id).text for run_id in (ends, outlasts)] == [
+    assert [cluster.call(run_logs.read_log, run_id=run_id).text for run_id in (ends, outlasts)] == [
         "kept\n",
         "whole\n",
     ]
@@ -168,7 +168,9 @@ def test_a_job_of_a_cut_off_node_is_gone_before_its_task_starts_elsewhere(cluste
             ("b", "lost"),
             ("a", "succeeded"),
         ]
-        until(lambda: cluster.call(runs.show, run_id=run_id).attempts[0].late_state == "lost")
+        until(
+            lambda: cluster.call(run_details.show, run_id=run_id).attempts[0].late_state == "lost"
+        )
 
 
 def test_a_node_that_restarts_within_its_lease_keeps_its_jobs(cluster):
@@ -180,7 +182,7 @@ def test_a_node_that_restarts_within_its_lease_keeps_its_jobs(cluster):
     cluster.launch("b", *NO_PORT).ready()
     cluster.gate.open()
     assert len(cluster.reaches(run_id, "succeeded").attempts) == 1
-    assert cluster.call(runs.read_log, run_id=run_id).text == "one\ntwo\n"
+    assert cluster.call(run_logs.read_log, run_id=run_id).text == "one\ntwo\n"
 
 
 def test_nodes_whose_clocks_are_days_wrong_change_nothing(cluster, tmp_path):
@@ -316,7 +318,7 @@ def test_a_silent_nodes_run_is_explained_and_keeps_its_name_until_an_owner_forge
     assert "has been silent since" in cluster.remote("run", "show", first).stdout
     namesake = cluster.launch(member.name, *NO_PORT, QL3_ROOT=str(cluster.folder / "other"))
     assert "may still be running jobs" in namesake.refused()
-    assert cluster.call(runs.show, run_id=second).state == "queued"
+    assert cluster.call(run_details.show, run_id=second).state == "queued"
 
     cluster.call(node_operations.forget, name=member.name)
     assert "was forgotten" in cluster.reaches(first, "lost").error

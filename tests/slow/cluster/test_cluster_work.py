@@ -12,7 +12,7 @@ from support.site import until
 
 from ql3.model.errors import Conflict, NotFound
 from ql3.operations.health import channels, figures, nodes
-from ql3.operations.runs import explanations, runs
+from ql3.operations.runs import explanations, run_details, run_logs, runs
 
 
 def why(cluster, task_id):
@@ -39,7 +39,7 @@ def test_overlap_and_cancel_work_across_nodes(cluster):
         if overlap == "queue":
             cluster.add("probe", "true")
             assert cluster.reaches(cluster.run("probe"), "succeeded").attempts[0].node == "a"
-            assert cluster.call(runs.show, run_id=second).state == "queued"
+            assert cluster.call(run_details.show, run_id=second).state == "queued"
             cluster.call(runs.cancel, a, run_id=first)
         later = cluster.reaches(second, "running")
         earlier = cluster.reaches(first, "cancelled")
@@ -96,8 +96,8 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
     line = f"echo $SECRET 你好; seq 100000; {cluster.gate.line}; seq 100001 200000"
     cluster.add("job", line, node="b", variables=["SECRET"])
     first = cluster.run("job")
-    until(lambda: cluster.call(runs.read_log, run_id=first, offset=-7).text == "100000\n")
-    page = cluster.call(runs.read_log, run_id=first)
+    until(lambda: cluster.call(run_logs.read_log, run_id=first, offset=-7).text == "100000\n")
+    page = cluster.call(run_logs.read_log, run_id=first)
     assert " 你好\n1\n2\n" in page.text and "swordfish" not in page.text and not page.complete
     live = cluster.remote("run", "search", "你好")
     assert "1.1:1: " in live.stdout and "still being written: 1." in live.stderr
@@ -115,7 +115,7 @@ def test_any_node_shows_any_log_live_masked_and_capped_until_retention_removes_i
     for _ in range(2):  # The newest three logs stay, whatever the limit.
         cluster.reaches(cluster.run("job"), "succeeded")
     newest = cluster.reaches(cluster.run("job"), "succeeded").run_id
-    until(lambda: cluster.call(runs.read_log, run_id=first).expired)
+    until(lambda: cluster.call(run_logs.read_log, run_id=first).expired)
     kept = dict(cluster.rows("SELECT run_id, sum(length(data)) FROM log_chunks GROUP BY 1"))
     assert first not in kept and newest in kept
     assert "no longer kept: 1." in cluster.remote("run", "search", "swordfish", code=1).stderr

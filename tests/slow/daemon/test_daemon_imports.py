@@ -8,7 +8,7 @@ LARGE_MODULES = {"click", "inspect", "shutil", "socket", "subprocess", "urllib.p
 LIST_MODULES = """
 import sys
 from ql3.daemon import memory
-memory.import_msgspec_alone()
+memory.import_libraries()
 import ql3.daemon.startup, ql3.daemon.backfiller, ql3.runner.sandbox.seccomp
 print(*sys.modules)
 """

@@ -12,10 +12,10 @@ from support.world import at
 
 from ql3.cli.backfills import backfill
 from ql3.cli.gaps import list_gaps
-from ql3.cli.runs import why
 from ql3.cli.status import show_status
+from ql3.cli.why import why
 from ql3.model.units import HOUR, SECOND
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists
 
 ZONE = "Europe/Berlin"
 TASKS = {
@@ -89,7 +89,7 @@ class Owner:
         return printed(host.world, command, *arguments, zone=ZONE, token=host.token, code=code)
 
     def runs(self, task_id):
-        return self._host.call(runs.list_runs, task_id=task_id).items
+        return self._host.call(run_lists.list_runs, task_id=task_id).items
 
     def calendar(self, task_id, day):
         """Return the day's due times, each as its caption and its state."""

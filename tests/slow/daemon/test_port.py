@@ -18,7 +18,7 @@ from support.site import until
 
 from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.sdk import Client, ops
 
@@ -153,7 +153,7 @@ def test_each_process_holds_only_what_it_needs(site, serve):
     command = "ls -l /proc/$$/fd /proc/$PPID/fd; env"
     served.console(tasks.add, task_id="look", options=TaskOptions(command=command))
     run_id = site.finished(served.console(runs.start, task_id="look").run.run_id)["runId"]
-    job_and_supervisor = served.console(runs.read_log, run_id=run_id).text
+    job_and_supervisor = served.console(run_logs.read_log, run_id=run_id).text
     assert "QL3_RUN_ID" in job_and_supervisor
     assert not re.search(
         rf"{re.escape(listener)}|daemon\.lock|ql3\.sqlite|QL3_INHERITED", job_and_supervisor

@@ -5,7 +5,7 @@ from support.history import kept, log_path, logged, sweep
 from support.jobs import bench_fixture, gate_fixture  # noqa: F401
 
 from ql3.model.units import HOUR, YEAR
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_logs
 from ql3.store import retention
 
 NEWEST = [3, 4, 5, 6, 7, 8]
@@ -41,7 +41,7 @@ def test_each_limit_removes_the_oldest_a_batch_at_a_time(
     assert sweep(history) == 2
     assert logged(history) == NEWEST
     assert [run.run_id for run in history.runs()] == listed
-    assert [history.call(runs.read_log, run_id=n).expired for n in listed] == [
+    assert [history.call(run_logs.read_log, run_id=n).expired for n in listed] == [
         n < 3 for n in listed
     ]
 

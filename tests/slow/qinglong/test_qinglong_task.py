@@ -16,7 +16,7 @@ from support.site import until
 
 from ql3.notify.delivery import deliver
 from ql3.operations.health import channels
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, runs
 from ql3.operations.variables import variables
 from ql3.qinglong.v2 import runtime
 
@@ -414,6 +414,6 @@ def test_job_user_gets_long_values_and_the_channel_even_without_our_python(
 def test_a_task_that_lacks_the_task_command_is_told_how_to_get_it(scripts, world, bench, command):
     world.add("job", command=command)
     run = bench.run("job")
-    assert world.call(runs.show, run_id=run.run_id).finding.code == "missing_task_command"
+    assert world.call(run_details.show, run_id=run.run_id).finding.code == "missing_task_command"
     world.edit("job", qinglong=True)
     assert bench.run("job").exit_code == 0

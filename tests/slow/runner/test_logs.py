@@ -6,7 +6,7 @@ import pytest
 from support.jobs import alive, bench_fixture, gate_fixture, one_database  # noqa: F401
 from support.site import BIN, until
 
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_logs
 
 
 def test_the_cap_keeps_head_and_tail_while_the_daemon_is_down(site, gate):
@@ -45,7 +45,9 @@ def test_following_prints_as_the_job_does_and_ends_with_the_run(site, gate):
 def read_on(world, offset, limit):
     """Read the first Run's log from an offset to its end, in pages of `limit` bytes."""
     text = ""
-    while not (page := world.call(runs.read_log, run_id=1, offset=offset, limit=limit)).complete:
+    while not (
+        page := world.call(run_logs.read_log, run_id=1, offset=offset, limit=limit)
+    ).complete:
         assert page.next_offset > offset
         text += page.text
         offset = page.next_offset
@@ -79,8 +81,8 @@ def test_half_a_character_waits_for_its_rest_and_bytes_that_are_no_text_are_mark
 ):
     world.add("job", command=rf"printf 'a\344\270'; {gate.line}; printf '\255\377\344'")
     bench.start("job")
-    bench.until(lambda: world.call(runs.read_log, run_id=1).end)
-    page = world.call(runs.read_log, run_id=1)
+    bench.until(lambda: world.call(run_logs.read_log, run_id=1).end)
+    page = world.call(run_logs.read_log, run_id=1)
     assert (page.text, page.next_offset, page.complete) == ("a", 1, False)
     gate.open()
     bench.settle()

@@ -27,6 +27,7 @@ from ql3.operations.runs import (
     explanations,
     gaps,
     history,
+    run_lists,
     runs,
     task_stats,
     timelines,
@@ -362,12 +363,15 @@ PATHS = {
     ),
     "Triggers": (call(catalog.search_triggers, after="idle-3000", limit=10), ""),
     "changes": (call(histories.list_changes, task_id="idle-0007"), "triggers_of_task"),
-    "Runs": (call(runs.list_runs, after="5000"), ""),
-    "Runs of a Task": (call(runs.list_runs, task_id="idle-0007"), "runs_of_task"),
-    "lost Runs": (call(runs.list_runs, state="lost"), "runs_unsuccessful"),
-    "Runs of the last hour": (call(runs.list_runs, since="1h", state="succeeded"), "runs_ended"),
-    "running Runs": (call(runs.list_runs, state="running"), "attempts_running"),
-    "queued Runs": (call(runs.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
+    "Runs": (call(run_lists.list_runs, after="5000"), ""),
+    "Runs of a Task": (call(run_lists.list_runs, task_id="idle-0007"), "runs_of_task"),
+    "lost Runs": (call(run_lists.list_runs, state="lost"), "runs_unsuccessful"),
+    "Runs of the last hour": (
+        call(run_lists.list_runs, since="1h", state="succeeded"),
+        "runs_ended",
+    ),
+    "running Runs": (call(run_lists.list_runs, state="running"), "attempts_running"),
+    "queued Runs": (call(run_lists.list_runs, state="queued", after=str(2 * TASKS), limit=10), ""),
     "stats": (call(task_stats.stats, task_id="idle-0007"), "runs_of_task"),
     "measured Tasks": (
         lambda world: task_figures.measured(world.db, "default", 10),
@@ -472,7 +476,7 @@ def test_a_list_by_state_is_whole_where_it_changes_from_one_index_to_another(wor
         listed, after = [], ""
         while after is not None:
             page = world.call(
-                runs.list_runs, task_id=task_id, state=state, after=after, limit=limit
+                run_lists.list_runs, task_id=task_id, state=state, after=after, limit=limit
             )
             listed, after = listed + page.items, page.next
         assert listed == [run for run in world.runs(task_id)[::-1] if run.state == state] != []

@@ -19,7 +19,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import MINUTE, YEAR
 from ql3.operations.access import apps, sign_in
 from ql3.operations.health import status
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists
 from ql3.store import schema
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
@@ -115,7 +115,7 @@ def test_a_sqlite_deployment_opens_whole_and_goes_on(release, site):
     service = stored.lone(site.root, facts["nowMs"])
     with closing(service.db):
         check_whole(service, None, facts["sqlite"])
-        assert service.call(facts["token"], runs.list_runs, runs.ListRuns()).items
+        assert service.call(facts["token"], run_lists.list_runs, run_lists.ListRuns()).items
         app = facts["app"]
         assert apps.token_for(service, app["clientId"], app["clientSecret"], "here")
     assert "echo pulled" in (site.root / "scripts/demo_jobs/a.sh").read_text()
@@ -127,8 +127,8 @@ def test_a_sqlite_deployment_opens_whole_and_goes_on(release, site):
         assert sign_in.by_password(service, "owner", stored.PASSWORD, code, "here", "test")
         node = Node(name="local", boot="", labels="", concurrency=1, started_at_ms=later_ms)
         Scheduler(service.db, Schemas(), node, grace_ms=YEAR).step()
-        request = runs.ListRuns(task_id="demo_jobs/a.sh")
-        newest, *_ = service.call(None, runs.list_runs, request).items
+        request = run_lists.ListRuns(task_id="demo_jobs/a.sh")
+        newest, *_ = service.call(None, run_lists.list_runs, request).items
         assert newest.trigger_id
 
 

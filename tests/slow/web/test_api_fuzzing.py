@@ -13,7 +13,7 @@ from support.served import Served
 from support.site import BIN
 
 from ql3.model.tasks.options import TaskOptions
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_lists, runs
 from ql3.operations.tasks import tasks
 from ql3.store.dialects.sqlite import Sqlite
 
@@ -98,5 +98,7 @@ def test_no_generated_request_causes_a_server_error(site):
         command = [BIN / "schemathesis", "run", "openapi.json", *map("=".join, options.items())]
         result = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
         assert result.returncode == 0, result.stdout + result.stderr + served.daemon.log.read_text()
-        started = [run for run in served.console(runs.list_runs, limit=256).items if run.attempt]
+        started = [
+            run for run in served.console(run_lists.list_runs, limit=256).items if run.attempt
+        ]
         assert [run.run_id for run in started] == [1]

@@ -26,7 +26,7 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import blackouts, definitions, health, runs
 
 _WINDOWS_SHOWN = 10

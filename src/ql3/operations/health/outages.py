@@ -9,7 +9,7 @@ from ql3.model.fields import END, MAX_INTEGER, PAGE, PageSize, Record, Timestamp
 from ql3.model.findings import Finding
 from ql3.model.outages import OutageCause
 from ql3.operations.operation import Call, Page, operation
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import outages
 
 

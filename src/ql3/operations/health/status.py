@@ -13,7 +13,7 @@ from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import hearing, survey
 from ql3.operations.health.problems import SHOWN
 from ql3.operations.operation import Call, Request, operation
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import (
     failures,
     health,

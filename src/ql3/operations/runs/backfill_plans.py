@@ -15,8 +15,8 @@ from ql3.model.spans import day_span, iso_time, parse_span
 from ql3.model.units import SECOND, moment
 from ql3.operations.operation import Call
 from ql3.operations.runs import missing_parents
-from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.start_times import task_zone
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions, retention
 from ql3.store.backfill_scans import Choice, Part, Scan
 

@@ -20,7 +20,7 @@ from ql3.model.units import SECOND
 from ql3.operations.operation import Call, Operation, Page, WriteRequest, WriteResult, operation
 from ql3.operations.runs import backfill_findings, backfill_plans
 from ql3.operations.runs.backfill_plans import BackfillPreview, BackfillRange
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import backfill_results, backfill_steps, backfills, conclusions, definitions
 
 MAX_PARALLEL = 64

@@ -14,8 +14,8 @@ from ql3.model.spans import Span, day_span
 from ql3.model.units import moment
 from ql3.operations.operation import Call, operation
 from ql3.operations.runs import start_times, tallies, visible_times
-from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.tallies import Cell, Tally
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions, due_runs
 
 YEARS = range(1971, 9000)

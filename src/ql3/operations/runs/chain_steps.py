@@ -7,8 +7,8 @@ from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import Finding
 from ql3.model.units import YEAR
 from ql3.operations.operation import Call, operation
-from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.step_states import Status, Steps, StepState
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import chains, definitions, fan_in_upstreams, fan_ins
 
 MAX_STEPS = 50

@@ -1,19 +1,16 @@
 """`why`: what became of a Task's due times, and what comes next."""
 
-from datetime import tzinfo
-
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ql3.model import zones
-from ql3.model.errors import NotFound, error_context
+from ql3.model.errors import NotFound
 from ql3.model.fields import Record, TimestampMs
 from ql3.model.findings import Finding
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, state_of
 from ql3.model.units import YEAR
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import breaches, troubles
-from ql3.operations.operation import Call, Request, operation
+from ql3.operations.operation import Call, operation
 from ql3.operations.runs import (
     backfill_findings,
     diagnoses,
@@ -23,22 +20,11 @@ from ql3.operations.runs import (
     upstreams,
 )
 from ql3.operations.tasks import followers
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import awaited_events, definitions, nodes, runs, task_lists
 
 _FURTHEST_AHEAD_MS = 100 * YEAR
 _MOST_SUGGESTIONS = 3
-
-
-class ZonedRequest(Request, kw_only=True):
-    """A request whose answer holds sentences."""
-
-    timezone: str = "UTC"
-    """The zone in which sentences give times."""
-
-    def zone(self) -> tzinfo:
-        """Return the zone's rules, or refuse an unknown name."""
-        with error_context("timezone"):
-            return zones.zone(self.timezone)
 
 
 class WhyRequest(ZonedRequest, kw_only=True):

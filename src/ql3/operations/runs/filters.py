@@ -9,7 +9,7 @@ from ql3.model.errors import error_context
 from ql3.model.fields import PAGE
 from ql3.model.runs.run import RunState
 from ql3.operations.operation import Call
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions
 from ql3.store.run_list import Selection
 

@@ -17,8 +17,8 @@ from ql3.model.tasks.heads import TaskHead
 from ql3.model.units import format_time
 from ql3.operations.operation import Call, operation
 from ql3.operations.runs import gap_findings
-from ql3.operations.runs.explanations import ZonedRequest
 from ql3.operations.runs.gap_findings import FOLLOWER_CAUSES
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions, due_runs, due_times, task_lists
 from ql3.store.due_states import Ledger, Ledgers
 

@@ -12,7 +12,7 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import TriggerHead
 from ql3.operations.operation import Call, Page, operation
 from ql3.operations.runs import due_times, repairs, run_findings
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions, retention, revisions, run_list, skip_causes, skips
 from ql3.store.due_states import Ledger
 

@@ -12,7 +12,7 @@ from ql3.model.runs import statistics
 from ql3.model.runs.statistics import Statistics
 from ql3.model.tasks.heads import TaskHead
 from ql3.operations.operation import Call, Page, operation
-from ql3.operations.runs.explanations import ZonedRequest
+from ql3.operations.zoned_request import ZonedRequest
 from ql3.store import definitions, retention, task_figures, task_lists
 
 DEFAULT_SINCE = "30d"

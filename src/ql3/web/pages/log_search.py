@@ -8,7 +8,7 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import convert
 from ql3.model.runs.log_text import Needle, Part, without_escapes
 from ql3.model.utf8 import MAX_CONTINUATION_BYTES
-from ql3.operations.runs import log_search, runs
+from ql3.operations.runs import log_search, run_logs
 from ql3.operations.runs.log_search import HitPage, LogCounts
 from ql3.web.pages import run_filters
 from ql3.web.visit import Visit, route
@@ -73,9 +73,9 @@ def place(visit: Visit, run_id: int) -> Place | None:
     needle = _needle(visit)
     at = max(0, convert(visit.query["at"], int, strict=False))
 
-    def read(offset: int, size: int) -> runs.LogPage:
+    def read(offset: int, size: int) -> run_logs.LogPage:
         fields = {"runId": run_id, "attempt": visit.query.get("attempt"), "offset": offset}
-        return visit.submit(runs.read_log, fields | {"limit": max(size, _SMALLEST_READ)})
+        return visit.submit(run_logs.read_log, fields | {"limit": max(size, _SMALLEST_READ)})
 
     after = read(at, _AROUND_BYTES)
     if not after.text or after.offset > at + MAX_CONTINUATION_BYTES:

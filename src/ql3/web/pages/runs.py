@@ -5,7 +5,7 @@ from starlette.responses import Response
 from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import convert
 from ql3.model.utf8 import MAX_CONTINUATION_BYTES
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_details, run_lists, run_logs
 from ql3.web.api import as_json
 from ql3.web.pages import log_search, run_filters
 from ql3.web.visit import Visit, route
@@ -20,7 +20,7 @@ def run_list(visit: Visit) -> Response:
         return visit.page("runs.html", page=None, filters=filters)
     fields = filters.given | {"after": visit.after, "timezone": visit.say.zone_name}
     try:
-        page = visit.submit(runs.list_runs, fields)
+        page = visit.submit(run_lists.list_runs, fields)
     except Invalid as error:
         flash = visit.error_flash(error)
         return visit.page("runs.html", 400, page=None, filters=filters, flash=flash)
@@ -35,7 +35,9 @@ def run_page(visit: Visit) -> Response:
     if visit.query.get("attempt"):
         with error_context("attempt"):
             number = convert(visit.query["attempt"], int, strict=False)
-    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"], "attempt": number})
+    run = visit.submit(
+        run_details.show, {"runId": visit.request.path_params["run_id"], "attempt": number}
+    )
     visit.learn_names([run.task_id, str(run.finding.values.get("other_task", run.task_id))])
     place = log_search.place(visit, run.run_id) if "at" in visit.query else None
     return visit.page("run.html", run=run, attempt=run.attempt_numbered(number), place=place)
@@ -44,7 +46,7 @@ def run_page(visit: Visit) -> Response:
 @route("/runs/{run_id}/log")
 def log(visit: Visit) -> Response:
     """Answer the live view with one page of a Run's log, as JSON."""
-    page = visit.submit(runs.read_log, _log_request(visit))
+    page = visit.submit(run_logs.read_log, _log_request(visit))
     page.text = _translated(visit, page.text)
     if page.loss:
         page.loss.sentence = visit.say.message(page.loss.sentence)
@@ -56,7 +58,7 @@ def download(visit: Visit) -> Response:
     """Send a Run's whole log as a file, with a mark wherever a part was not kept."""
     parts = []
     offset = 0
-    while (page := visit.submit(runs.read_log, {**_log_request(visit), "offset": offset})).text:
+    while (page := visit.submit(run_logs.read_log, {**_log_request(visit), "offset": offset})).text:
         if page.offset > offset + MAX_CONTINUATION_BYTES:
             parts.append("\n[…]\n")
         parts.append(page.text)
@@ -71,7 +73,7 @@ def _translated(visit: Visit, log: str) -> str:
     """Return a piece of the Run's log, with ql3's own lines in the visitor's language."""
     if not log:
         return log
-    run = visit.submit(runs.show, {"runId": visit.request.path_params["run_id"]})
+    run = visit.submit(run_details.show, {"runId": visit.request.path_params["run_id"]})
     options = run.task.options
     is_own_job = bool(options and (options.pull or options.packages))
     return log_lines.translate(visit.say, log, is_own_job=is_own_job)

@@ -7,7 +7,7 @@ from ql3.model.tasks.difference_lines import lines_of
 from ql3.model.units import HOUR
 from ql3.operations.health import status
 from ql3.operations.health.breaches import BREACH_CODES
-from ql3.operations.runs import history, runs, task_stats, timelines
+from ql3.operations.runs import history, run_lists, task_stats, timelines
 from ql3.operations.tasks import catalog, histories
 from ql3.web.visit import Visit, route
 
@@ -22,8 +22,8 @@ def overview(visit: Visit) -> Response:
     """Show the problems, the day's timeline, and what runs or ran last."""
     figures = visit.call(status.status)
     day = visit.call(timelines.day)
-    running = visit.call(runs.list_runs, state="running", limit=_OVERVIEW_RUNS).items
-    latest = visit.call(runs.list_runs, limit=2 * _OVERVIEW_RUNS).items
+    running = visit.call(run_lists.list_runs, state="running", limit=_OVERVIEW_RUNS).items
+    latest = visit.call(run_lists.list_runs, limit=2 * _OVERVIEW_RUNS).items
     recent = [run for run in latest if run.state != "running"][:_OVERVIEW_RUNS]
 
     task_ids = {run.task_id for run in running + recent}
@@ -80,7 +80,7 @@ def task_page(visit: Visit) -> Response:
     view = visit.call(catalog.show_task, task_id=visit.query.get("id", ""))
     learn_names(visit, [view])
     record = visit.call(history.record, task_id=view.task_id, after=visit.after)
-    latest = visit.call(runs.list_runs, task_id=view.task_id, limit=_CHARTED_RUNS).items
+    latest = visit.call(run_lists.list_runs, task_id=view.task_id, limit=_CHARTED_RUNS).items
     durations = [
         (run, run.finished_at_ms - run.started_at_ms)
         for run in reversed(latest)

@@ -8,7 +8,7 @@ from ql3.model.fields import MAX_INTEGER
 from ql3.model.runs.run import Run
 from ql3.model.units import SECOND
 from ql3.operations.operation import Call
-from ql3.operations.runs import runs
+from ql3.operations.runs import run_logs, runs
 from ql3.qinglong.v2.open_api import rows
 from ql3.qinglong.v2.open_api.bodies import ById, Id, Query
 from ql3.qinglong.v2.open_api.dates import local_time, row_dates
@@ -88,7 +88,7 @@ def _log_text(call: Call, run: Run) -> str:
     """Return a Run's output between the first and last lines that 2.x's clients look for."""
     parts = [f"## 开始执行... {local_time(call, _started_ms(run)):%Y-%m-%d %H:%M:%S}\n\n"]
     offset = 0
-    while (page := call.nested(runs.read_log, run_id=run.run_id, offset=offset)).text:
+    while (page := call.nested(run_logs.read_log, run_id=run.run_id, offset=offset)).text:
         if page.offset > offset + _MAX_PARTIAL_CHARACTER:
             parts.append("\n[…]\n")
         parts.append(page.text)
