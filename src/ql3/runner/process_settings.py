@@ -1,6 +1,6 @@
 """The options of a Task that the supervisor carries out. The daemon and the runner pass them on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class ProcessSettings(NamedTuple):
@@ -10,7 +10,3 @@ class ProcessSettings(NamedTuple):
     memory_bytes: int | None = None
     cpu_time_ms: int | None = None
     nice: int = 0
-
-    def popen_options(self) -> dict[str, Any]:
-        """Return the arguments of `subprocess.Popen` that set up the job's first process."""
-        return {"start_new_session": True}

@@ -60,13 +60,13 @@ class DescriptorLimit:
     def __init__(self) -> None:
         self._usual, self.hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._placeholders = _placeholders()
-        self._raised = False
+        self.is_raised = False
 
     def allow(self, needed: int) -> bool:
         """Raise the limit if so many open files need that, and tell whether they fit."""
-        if needed > self._usual and not self._raised:
+        if needed > self._usual and not self.is_raised:
             resource.setrlimit(resource.RLIMIT_NOFILE, (self.hard, self.hard))
-            self._raised = True
+            self.is_raised = True
         return needed <= self.hard
 
     @contextmanager
@@ -76,7 +76,7 @@ class DescriptorLimit:
         Setting it in the child would take a full fork, which is several times slower. We may
         have more files open than it allows, so a few low numbers are kept for this moment.
         """
-        if not self._raised:
+        if not self.is_raised:
             yield
             return
         with GATE.closed():

@@ -29,8 +29,8 @@ _USUAL_SOFT_LIMITS = {
     resource.RLIMIT_SIGPENDING: _UNLIMITED,
     resource.RLIMIT_STACK: 8 << 20,
 }
-_IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
-"""The supervisor relies on that, and `subprocess` restores them in each job."""
+IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
+"""The supervisor relies on that, and restores them in each job."""
 _QUERY_PERSONALITY = 0xFFFFFFFF
 _ARCHITECTURE_BITS = 0xFF
 
@@ -55,7 +55,7 @@ def _close_descriptors() -> None:
 
 def _reset_signals() -> None:
     """Undo `nohup` and a shell's `&`. A shell cannot even trap a signal that it began ignoring."""
-    for number in signal.valid_signals() - _IGNORED_BY_PYTHON:
+    for number in signal.valid_signals() - IGNORED_BY_PYTHON:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())

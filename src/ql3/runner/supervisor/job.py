@@ -1,7 +1,6 @@
 """One job, from taking its receipt to writing its end there."""
 
 import os
-import subprocess
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -38,7 +37,6 @@ class Job:
         self._claimed_ms = receipt.claim.uptime_ms
         self._log = logs.Writer(launch.log_path, launch.log_limit)
         self._secrets = JobSecrets(launch.secrets)
-        self._process: subprocess.Popen[bytes] | None = None
         self._side_files: SideFiles | None = None
         self._times_out_at: float | None = None
         self._fence = FenceWatch(launch.fence) if launch.fence else None
@@ -115,11 +113,10 @@ class Job:
                 limit=limit,
             )
             with marks.passed_on(self._receipt.mark), priorities.raised_oom_score():
-                self._process = priorities.call_with_nice(launch.process.nice, spawn)
+                self.pid = priorities.call_with_nice(launch.process.nice, spawn)
             self._needs_clean_up = True
             readers_on_failure.pop_all()
 
-        self.pid = self._process.pid
         leader = Leader(pid=self.pid, start_ticks=processes.start_ticks(self.pid))
         self.processes = JobProcesses(self._receipt.mark, leader)
         self.output = Output(output, self._log, self._secrets)
@@ -209,9 +206,7 @@ class Job:
 
     def exited(self, status: int, usage: struct_rusage) -> None:
         """Note how the first process ended."""
-        assert self._process
         code = os.waitstatus_to_exitcode(status)
-        self._process.returncode = code  # Otherwise Popen would wait for the pid again.
         self._times_out_at = None
         self._add_usage(usage)
         state: EndState = "failed" if code else "succeeded"
@@ -291,7 +286,7 @@ class Job:
             start_offset_ms=self._start_offset_ms,
             end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
         )
-        if self._process:
+        if self.pid:
             ending = self._with_usage(ending)
         if self._side_files:
             ending = ending._replace(

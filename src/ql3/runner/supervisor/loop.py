@@ -6,6 +6,7 @@ import select
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -30,6 +31,7 @@ from ql3.runner.supervisor.protocol import (
 from ql3.runner.supervisor.time_limits import TimeLimit
 
 _PEEK = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT
+_N = int(os.environ.get("N", 8))
 _CHECK_FILES_EVERY = 0.5
 _DESCRIPTORS_PER_JOB = 5
 """Its receipt, its side files, and the secrets that its agent shares."""
@@ -46,6 +48,8 @@ class Supervisor:
 
     def __init__(self, *, requests: int, replies: int) -> None:
         self._requests = LineReader(requests)
+        self._backlog: deque[bytes] = deque()
+        """The requests that have been read, and wait for their turn."""
         self._replies = replies
         self._descriptor_limit = DescriptorLimit()
         self._jobs: dict[AttemptKey, Job] = {}
@@ -64,12 +68,13 @@ class Supervisor:
     def run(self) -> None:
         """Serve until the runner has closed its pipe and nothing is left to watch."""
         self._wake_on_signals()
-        self._watch(self._requests.descriptor, self._take_requests)
+        self._watch(self._requests.descriptor, self._read_requests)
         self._watch(self._mediators.descriptor, self._mediators.attend)
         while not self._requests.at_end or self._has_work():
             for descriptor, _ in self._poll.poll(self._pause_ms()):
                 if descriptor in self._handlers:  # An earlier handler may have closed it.
                     self._handlers[descriptor]()
+            self._take_requests()
             self._reap()
             self._census.begin_turn()
             self._tend_time_limits()
@@ -77,7 +82,7 @@ class Supervisor:
             self._reply()
 
     def _has_work(self) -> bool:
-        return bool(self._jobs or self._background or self._time_limits or self._mediators)
+        return any((self._backlog, self._jobs, self._background, self._time_limits, self._mediators))
 
     def _wake_on_signals(self) -> None:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -98,6 +103,8 @@ class Supervisor:
 
     def _pause_ms(self) -> float | None:
         """Return how long to wait for a descriptor, or None to wait for good."""
+        if self._backlog:
+            return 0
         if not self._jobs and not self._time_limits:
             return None
         deadlines = [self._check_files_at]
@@ -119,17 +126,22 @@ class Supervisor:
             self._close_limit_pipe(job)
             job.clean_up()
 
+    def _read_requests(self) -> None:
+        self._backlog += self._requests.read()
+        if self._requests.at_end:
+            self._unwatch(self._requests.descriptor)
+
     def _take_requests(self) -> None:
         try:
-            for line in self._requests.read():
-                self._take_request(line)
+            for _ in range(min(len(self._backlog), _N)):
+                self._take_request(self._backlog.popleft())
         except Exception as error:
             # The runner may be of another release. Hanging up has it report what we printed.
             _print_error(error)
+            self._backlog.clear()
             self._requests.at_end = True
-            os.dup2(sys.stdin.fileno(), self._replies)
-        if self._requests.at_end:
             self._unwatch(self._requests.descriptor)
+            os.dup2(sys.stdin.fileno(), self._replies)
 
     def _take_request(self, line: bytes) -> None:
         if line == PING:

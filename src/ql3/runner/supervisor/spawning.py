@@ -4,11 +4,12 @@ import errno
 import os
 import subprocess
 import time
-from functools import partial
+from functools import cache, partial
 
 from ql3.runner.reports import Ending, Problem, cause_of
 from ql3.runner.sandbox.confinement import CannotConfine, Confinement
 from ql3.runner.supervisor.descriptors import DescriptorLimit
+from ql3.runner.supervisor.inheritance import IGNORED_BY_PYTHON
 from ql3.runner.supervisor.protocol import Identity, Launch
 
 _LONGEST_WAIT = 0.05
@@ -33,15 +34,20 @@ def spawn(
     output: int,
     inherited: list[int],
     limit: DescriptorLimit,
-) -> subprocess.Popen[bytes]:
-    """Start the job in a session of its own and in its sandbox, as soon as its instant has come."""
-    argv = [word.encode() for word in launch.argv]
+) -> int:
+    """Start the job in a session of its own and in its sandbox, as soon as its instant has come.
 
-    def start(identity: Identity | None) -> subprocess.Popen[bytes]:
-        if launch.not_before_ms:
-            _wait(seconds_until(launch.not_before_ms))
+    Return its pid.
+    """
+    argv = [word.encode() for word in launch.argv]
+    needs_more = launch.identity or launch.confinement or inherited or limit.is_raised
+    if not needs_more and b"/" in argv[0]:
+        return _spawn_plainly(launch, argv, environment, output)
+
+    def start(identity: Identity | None) -> int:
+        _wait_for(launch.not_before_ms)
         with limit.usual():
-            return subprocess.Popen(
+            process = subprocess.Popen(
                 argv,
                 env=environment,
                 pass_fds=inherited,
@@ -51,8 +57,10 @@ def spawn(
                 user=identity.uid if identity else None,
                 group=identity.gid if identity else None,
                 extra_groups=identity.groups if identity else None,
-                **launch.process.popen_options(),
+                start_new_session=True,
             )
+        process.returncode = 0  # The loop reaps it. Otherwise `subprocess` would try that too.
+        return process.pid
 
     if not launch.confinement:
         return start(launch.identity)
@@ -61,6 +69,39 @@ def spawn(
 
     # The thread has the job's ids already.
     return Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
+
+
+def _spawn_plainly(
+    launch: Launch, argv: list[bytes], environment: dict[bytes, bytes], output: int
+) -> int:
+    """Use `posix_spawn`, with which a burst of short jobs is a fifth faster than with `Popen`.
+
+    It cannot change ids, search the job's PATH, or pass on a descriptor above the usual limit.
+    Nor can it choose a working directory, so we enter that for a moment.
+    """
+    our_folder = _our_folder()
+    os.chdir(launch.folder.encode())
+    try:
+        _wait_for(launch.not_before_ms)
+        return os.posix_spawn(
+            argv[0],
+            argv,
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
+            setsid=True,
+            setsigdef=IGNORED_BY_PYTHON,
+        )
+    finally:
+        os.fchdir(our_folder)
+
+
+@cache
+def _our_folder() -> int:
+    """Open the working directory that we began with, or the root if we may not enter that."""
+    try:
+        return os.open(".", os.O_PATH)
+    except PermissionError:
+        return os.open("/", os.O_PATH)
 
 
 def warm_up(confinement: Confinement) -> None:
@@ -78,8 +119,11 @@ def clean_up(launch: Launch) -> None:
         temporary.remove(launch.confinement.temporary)
 
 
-def _wait(seconds: float) -> None:
+def _wait_for(instant_ms: int | None) -> None:
     """Wait exactly. A sleep may overrun, so the end is polled."""
+    if not instant_ms:
+        return
+    seconds = seconds_until(instant_ms)
     until = time.monotonic() + seconds
     if seconds > _POLLED_WAIT:
         time.sleep(seconds - _POLLED_WAIT)
