@@ -36,6 +36,8 @@ Word = Literal["claimed", "starting", "started", "stop", "obstacle", "ended", "w
 
 _END_STATES = get_args(EndState)
 _OPENING = b"\nclaimed "
+_USUAL_SIZE = 1024
+"""Only a job's messages make a receipt longer."""
 _MAX_SIZE = 16 << 20
 
 
@@ -206,11 +208,23 @@ def read_path(path: str) -> Receipt:
 
 
 def read(file: int) -> Receipt:
-    """Read an open receipt, passing over any line that was cut short or makes no sense."""
+    """Read an open receipt."""
     try:
-        content = os.pread(file, min(os.fstat(file).st_size, _MAX_SIZE), 0)
+        return parse(content_of(file))
     except OSError:
         return Receipt(garbled=True)
+
+
+def content_of(file: int) -> bytes:
+    """Return the bytes of an open receipt, or raise `OSError`."""
+    content = os.pread(file, _USUAL_SIZE, 0)
+    if len(content) < _USUAL_SIZE:
+        return content
+    return os.pread(file, min(os.fstat(file).st_size, _MAX_SIZE), 0)
+
+
+def parse(content: bytes) -> Receipt:
+    """Return what a receipt says, passing over any line that was cut short or makes no sense."""
     values = {}
     garbled = False
     for line in filter(None, content.decode(errors="replace").splitlines()):

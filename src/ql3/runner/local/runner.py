@@ -43,6 +43,8 @@ class LocalRunner:
 
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""
+        # A cluster's restored database may give out the key of a job that we still remember.
+        self._supervisor.forget(attempt)
         receipts.create(self._receipt_path(attempt))
 
     def start(self, specs: Sequence[JobSpec], not_before_ms: int | None = None) -> None:
@@ -57,7 +59,7 @@ class LocalRunner:
                 with suppress(OSError):  # Only our successor needs it there.
                     receipts.add(self._receipt_path(spec.attempt), "ended", ending)
             else:
-                ready.append(launch._replace(fence=self._fence if spec.fenced else None))
+                ready.append(launch._replace(fence=self._fence) if spec.fenced else launch)
         if ready:
             self._supervisor.send(ready)
 
@@ -78,7 +80,7 @@ class LocalRunner:
         fence.publish(self._fence)
 
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
-        """Read the receipts of the Attempts that our supervisor does not hold."""
+        """Ask our supervisor, and read the receipts of the Attempts that it cannot tell of."""
         self._supervisor.receive()
         self._sweeper.begin_turn()
         events = []
@@ -107,8 +109,7 @@ class LocalRunner:
         receipts.remove(self._receipt_path(attempt))
         self._stopping.discard(attempt)
         self._unlaunchable.pop(attempt, None)
-        self._supervisor.refused.pop(attempt, None)
-        self._supervisor.stranded.pop(attempt, None)
+        self._supervisor.forget(attempt)
 
     def attempts(self) -> set[AttemptKey]:
         """Return the Attempts that have a receipt."""
@@ -147,8 +148,8 @@ class LocalRunner:
 
     def _final_event(self, attempt: AttemptKey) -> JobEvent | None:
         """Return what became of an Attempt, from what we saw ourselves and from its receipt."""
-        if attempt in self._unlaunchable:
-            return JobEnded(attempt=attempt, ending=self._unlaunchable[attempt])
+        if ending := self._supervisor.ended.get(attempt) or self._unlaunchable.get(attempt):
+            return JobEnded(attempt=attempt, ending=ending)
         if attempt in self._supervisor.refused:
             return JobWithdrawn(attempt=attempt, problem=self._supervisor.refused[attempt])
         problem = self._supervisor.stranded.get(attempt)

@@ -9,7 +9,7 @@ import msgspec
 
 from ql3.runner import children, holds, processes
 from ql3.runner.processes import Process
-from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.reports import AttemptKey, Ending, Problem, cause_of
 from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.supervisor.protocol import PING, Launch, LineReader, Reply, decode_reply
 
@@ -38,6 +38,8 @@ class SupervisorLink:
         """That of the last sandboxed job, which foretells what the next supervisor will need."""
         self.supervised: set[AttemptKey] = set()
         """The Attempts that the supervisor was sent, and has not released."""
+        self.ended: dict[AttemptKey, Ending] = {}
+        """The Attempts that it saw to their end, so that their receipts need not be read."""
         self.refused: dict[AttemptKey, Problem] = {}
         """The Attempts that certainly never started, each with the reason."""
         self.stranded: dict[AttemptKey, Problem] = {}
@@ -100,6 +102,12 @@ class SupervisorLink:
         elif self.supervised:
             self._watch_silence()
 
+    def forget(self, attempt: AttemptKey) -> None:
+        """Drop what has been heard of an Attempt."""
+        self.ended.pop(attempt, None)
+        self.refused.pop(attempt, None)
+        self.stranded.pop(attempt, None)
+
     def close(self) -> None:
         """Let the supervisor go. It sees its jobs to their end first."""
         if self._requests is not None:
@@ -155,6 +163,7 @@ class SupervisorLink:
         self._last_one_failed = False
         for reply in replies:
             self.supervised.difference_update(reply.released)
+            self.ended.update(reply.ended)
             self.refused.update(reply.refused)
             self.draining = reply.draining
         if any(reply.full for reply in replies):

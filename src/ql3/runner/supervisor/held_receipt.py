@@ -8,18 +8,18 @@ from ql3.runner import holds, marks, receipts
 from ql3.runner.receipts import Claim, Leader, Value, Word
 from ql3.runner.reports import AttemptKey, Ending, Problem
 
-_MAX_CLAIM_SIZE = 256
-
 
 class HeldReceipt:
     """A locked receipt, and all that it must say."""
 
-    def __init__(self, attempt: AttemptKey, path: str, file: int, claim: Claim) -> None:
+    def __init__(
+        self, attempt: AttemptKey, path: str, file: int, claim: Claim, content: bytes
+    ) -> None:
         self._attempt = attempt
         self._path = path
-        self._spool = os.path.dirname(os.path.dirname(path))
+        self._spool, _, _ = path.rsplit("/", maxsplit=2)
         self._file = file
-        self._content = os.pread(file, _MAX_CLAIM_SIZE, 0)
+        self._content = content
         """What the file holds, unless another has written to it."""
         self._leader: Leader | None = None
         self._obstacle: Problem | None = None
@@ -35,18 +35,26 @@ class HeldReceipt:
 
         Return None if the job is not ours to start, as when it was withdrawn.
         """
-        with ExitStack() as on_refusal:
-            file = receipts.open_to_append(path)
-            on_refusal.callback(os.close, file)
-            receipts.lock(file)
-            receipt = receipts.read(file)
-            if not receipt.words <= {"claimed", "stop"}:
-                return None
-            if receipt.claim is None:
-                raise OSError(f"{path} is damaged")
-            held = cls(attempt, path, file, receipt.claim)
-            held._append("starting", held.mark)
-            on_refusal.pop_all()
+        file = receipts.open_to_append(path)
+        held = None
+        try:
+            held = cls._take_open(attempt, path, file)
+        finally:
+            if held is None:
+                os.close(file)
+        return held
+
+    @classmethod
+    def _take_open(cls, attempt: AttemptKey, path: str, file: int) -> Self | None:
+        receipts.lock(file)
+        content = receipts.content_of(file)
+        receipt = receipts.parse(content)
+        if not receipt.words <= {"claimed", "stop"}:
+            return None
+        if receipt.claim is None:
+            raise OSError(f"{path} is damaged")
+        held = cls(attempt, path, file, receipt.claim, content)
+        held._append("starting", held.mark)
         held.stop_requested = "stop" in receipt.words
         holds.take(held._spool, attempt)
         return held

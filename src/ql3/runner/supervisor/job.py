@@ -6,10 +6,9 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from resource import struct_rusage
 
-from ql3.runner import logs, marks, processes, receipts
+from ql3.runner import logs, marks, receipts
 from ql3.runner.census import Census
 from ql3.runner.job_processes import JobProcesses
-from ql3.runner.receipts import Leader
 from ql3.runner.reports import Ending, EndState, Problem, cause_of
 from ql3.runner.supervisor import peak_memory, priorities, spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
@@ -18,7 +17,7 @@ from ql3.runner.supervisor.fence_watch import FenceWatch
 from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job_secrets import JobSecrets
 from ql3.runner.supervisor.output import Output, open_pipe
-from ql3.runner.supervisor.protocol import Launch
+from ql3.runner.supervisor.protocol import Agent, Launch
 from ql3.runner.supervisor.side_files import SideFiles
 from ql3.runner.supervisor.time_limits import LimitPipe
 from ql3.runner.supervisor.usage_limits import UsageLimits
@@ -71,12 +70,16 @@ class Job:
         if self._fence and self._fence.is_reached():
             self._ending = Ending(state="lost", error=Problem("fenced", {}))
             return
+        variables = self._launch.environment.items()
         try:
-            leader = self._spawn(limit)
+            environment = {name.encode(): value.encode() for name, value in variables}
+            if self._launch.agent:
+                self._spawn_with_agent(self._launch.agent, environment, limit)
+            else:
+                self._spawn(environment, limit, inherited=[])
         except (OSError, ValueError) as error:
             self._ending = spawning.failure(self._launch, error)
             return
-        self._receipt.record_start(leader)
         settings = self._launch.process
         if settings.timeout_ms:
             self._times_out_at = time.monotonic() + settings.timeout_ms / 1000
@@ -85,44 +88,43 @@ class Job:
         if settings.nice:
             self._renice_session()
 
-    def _spawn(self, limit: DescriptorLimit) -> Leader:
-        """Start the first process, with its pipes and whatever else it inherits."""
+    def _spawn(
+        self, environment: dict[bytes, bytes], limit: DescriptorLimit, *, inherited: list[int]
+    ) -> None:
+        """Start the first process, and note it in the receipt."""
         launch = self._launch
-        environment = {name.encode(): value.encode() for name, value in launch.environment.items()}
-        inherited: dict[bytes, int] = {}
-        with ExitStack() as writers, ExitStack() as readers_on_failure:
-            output, output_writer = open_pipe(launch.identity)
-            writers.callback(os.close, output_writer)
-            readers_on_failure.callback(os.close, output)
-            if launch.agent:
-                self.port = AgentPort(launch.agent, self._secrets)
-                environment[b"QL3_PORT"] = b"%d" % self.port.number
-                self._side_files = SideFiles()
-                self._side_files.take_large_values(environment)
-                limits, limits_writer = time_limits.open_pipe()
-                writers.callback(os.close, limits_writer)
-                readers_on_failure.callback(os.close, limits)
-                inherited = self._side_files.descriptors | {b"QL3_LIMITS_FD": limits_writer}
-                environment |= {name: b"%d" % number for name, number in inherited.items()}
-            spawn = partial(
-                spawning.spawn,
-                launch,
-                environment,
-                output=output_writer,
-                inherited=list(inherited.values()),
-                limit=limit,
-            )
-            with marks.passed_on(self._receipt.mark), priorities.raised_oom_score():
-                self.pid = priorities.call_with_nice(launch.process.nice, spawn)
-            self._needs_clean_up = True
-            readers_on_failure.pop_all()
-
-        leader = Leader(pid=self.pid, start_ticks=processes.start_ticks(self.pid))
+        reader, writer = open_pipe(launch.identity)
+        self.output = Output(reader, self._log, self._secrets)
+        spawn = partial(
+            spawning.spawn, launch, environment, output=writer, inherited=inherited, limit=limit
+        )
+        try:
+            with marks.passed_on(self._receipt.mark):
+                leader = priorities.call_with_nice(launch.process.nice, spawn)
+        finally:
+            os.close(writer)
+        self.pid = leader.pid
         self.processes = JobProcesses(self._receipt.mark, leader)
-        self.output = Output(output, self._log, self._secrets)
-        if launch.agent:
-            self.limit_pipe = LimitPipe(limits, self.processes, launch.kill_grace_ms)
-        return leader
+        self._needs_clean_up = True
+        self._receipt.record_start(leader)
+
+    def _spawn_with_agent(
+        self, agent: Agent, environment: dict[bytes, bytes], limit: DescriptorLimit
+    ) -> None:
+        """Start a QingLong job, which also gets a port, side files and a pipe for time limits."""
+        self.port = AgentPort(agent, self._secrets)
+        environment[b"QL3_PORT"] = b"%d" % self.port.number
+        self._side_files = SideFiles()
+        self._side_files.take_large_values(environment)
+        with ExitStack() as afterwards, ExitStack() as on_failure:
+            reader, writer = time_limits.open_pipe()
+            afterwards.callback(os.close, writer)
+            on_failure.callback(os.close, reader)
+            inherited = self._side_files.descriptors | {b"QL3_LIMITS_FD": writer}
+            environment |= {name: b"%d" % number for name, number in inherited.items()}
+            self._spawn(environment, limit, inherited=list(inherited.values()))
+            on_failure.pop_all()
+        self.limit_pipe = LimitPipe(reader, self.processes, self._launch.kill_grace_ms)
 
     def _renice_session(self) -> None:
         is_done = priorities.renice_session(self.pid, self._launch.process.nice)
@@ -232,16 +234,16 @@ class Job:
             return False
         return self._termination is None or self._termination.is_over
 
-    def record_end(self) -> bool:
-        """Write the Ending and unlock the receipt. Return False while a full disk refuses that."""
+    def record_end(self) -> Ending | None:
+        """Write and return the Ending, and unlock the receipt, unless a full disk refuses that."""
         assert self._ending
         if self._ending.end_offset_ms is None:
             self._ending = self._completed(self._ending)
             self._termination = None
         if not self._receipt.record_end(self._ending):
-            return False
+            return None
         self._receipt.release()
-        return True
+        return self._ending
 
     def clean_up(self) -> None:
         """Remove the job's temporary folder, once."""

@@ -1,6 +1,5 @@
 """The supervisor's loop: it waits for requests, output, exits and deadlines."""
 
-import json
 import os
 import select
 import signal
@@ -16,22 +15,17 @@ from ql3.runner.census import Census
 from ql3.runner.reports import AttemptKey, Problem, cause_of
 from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.sandbox.mediation import mediators
-from ql3.runner.supervisor import spawning
+from ql3.runner.supervisor import priorities, spawning
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job import Job
-from ql3.runner.supervisor.protocol import (
-    PING,
-    PIPE_CAPACITY,
-    Launch,
-    LineReader,
-    Reply,
-    decode_request,
-)
+from ql3.runner.supervisor.protocol import PING, PIPE_CAPACITY, Launch, LineReader, decode_request
+from ql3.runner.supervisor.replies import Replies
 from ql3.runner.supervisor.time_limits import TimeLimit
 
 _PEEK = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT
-_N = int(os.environ.get("N", 8))
+_REQUESTS_PER_TURN = 8
+"""Half of the usual slots, so that in a burst the runner refills one half as we start the other."""
 _CHECK_FILES_EVERY = 0.5
 _DESCRIPTORS_PER_JOB = 5
 """Its receipt, its side files, and the secrets that its agent shares."""
@@ -50,7 +44,7 @@ class Supervisor:
         self._requests = LineReader(requests)
         self._backlog: deque[bytes] = deque()
         """The requests that have been read, and wait for their turn."""
-        self._replies = replies
+        self._replies = Replies(replies)
         self._descriptor_limit = DescriptorLimit()
         self._jobs: dict[AttemptKey, Job] = {}
         self._background: set[Job] = set()
@@ -59,8 +53,6 @@ class Supervisor:
         """Each with its job, under the pid of the shell that asked for it."""
         self._census = Census()
         self._mediators = mediators()
-        self._news = Reply(released=[], refused=[], draining=False)
-        self._pinged = False
         self._check_files_at = 0.0
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
@@ -82,7 +74,8 @@ class Supervisor:
             self._reply()
 
     def _has_work(self) -> bool:
-        return any((self._backlog, self._jobs, self._background, self._time_limits, self._mediators))
+        watched = (self._jobs, self._background, self._time_limits, self._mediators)
+        return bool(self._backlog) or any(watched)
 
     def _wake_on_signals(self) -> None:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -93,9 +86,11 @@ class Supervisor:
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
 
-    def _watch(self, descriptor: int, handler: Callable[[], object]) -> None:
+    def _watch(
+        self, descriptor: int, handler: Callable[[], object], events: int = select.POLLIN
+    ) -> None:
         self._handlers[descriptor] = handler
-        self._poll.register(descriptor, select.POLLIN)
+        self._poll.register(descriptor, events)
 
     def _unwatch(self, descriptor: int) -> None:
         if self._handlers.pop(descriptor, None):
@@ -119,7 +114,7 @@ class Supervisor:
         except Exception as error:
             _print_error(error)
             if self._jobs.pop(job.attempt, None):
-                self._news.released.append(job.attempt)
+                self._replies.note_release(job.attempt)
                 job.abandon(error, self._census)
             self._close_port(job)
             self._close_output(job)
@@ -132,20 +127,23 @@ class Supervisor:
             self._unwatch(self._requests.descriptor)
 
     def _take_requests(self) -> None:
+        if not self._backlog:
+            return
         try:
-            for _ in range(min(len(self._backlog), _N)):
-                self._take_request(self._backlog.popleft())
+            with priorities.raised_oom_score():
+                for _ in range(min(len(self._backlog), _REQUESTS_PER_TURN)):
+                    self._take_request(self._backlog.popleft())
         except Exception as error:
             # The runner may be of another release. Hanging up has it report what we printed.
             _print_error(error)
             self._backlog.clear()
             self._requests.at_end = True
             self._unwatch(self._requests.descriptor)
-            os.dup2(sys.stdin.fileno(), self._replies)
+            self._replies.hang_up()
 
     def _take_request(self, line: bytes) -> None:
         if line == PING:
-            self._pinged = True
+            self._replies.note_ping()
             return
         request = decode_request(line)
         if isinstance(request, Launch):
@@ -157,15 +155,17 @@ class Supervisor:
 
     def _take_job(self, launch: Launch) -> None:
         if not self._has_descriptors():
-            self._refuse(launch, Problem("supervisor_full", {"limit": self._descriptor_limit.hard}))
+            problem = Problem("supervisor_full", {"limit": self._descriptor_limit.hard})
+            self._replies.note_refusal(launch.attempt, problem)
             return
         try:
             receipt = HeldReceipt.take(launch.attempt, launch.receipt_path)
         except OSError as error:
-            self._refuse(launch, Problem("supervisor_failed", {"cause": cause_of(error)}))
+            problem = Problem("supervisor_failed", {"cause": cause_of(error)})
+            self._replies.note_refusal(launch.attempt, problem)
             return
         if receipt is None:
-            self._news.released.append(launch.attempt)
+            self._replies.note_release(launch.attempt)
             return
         job = Job(launch, receipt)
         self._jobs[job.attempt] = job
@@ -180,10 +180,6 @@ class Supervisor:
             + _SPARE_DESCRIPTORS
         )
         return self._descriptor_limit.allow(needed)
-
-    def _refuse(self, launch: Launch, problem: Problem) -> None:
-        self._news.released.append(launch.attempt)
-        self._news.refused.append((launch.attempt, problem))
 
     def _start(self, job: Job) -> None:
         job.start(self._descriptor_limit)
@@ -302,9 +298,9 @@ class Supervisor:
         self._close_port(job)
         self._drain(job)  # What is left in the pipe,
         self._drain(job)  # and then its end.
-        if job.record_end():
+        if ending := job.record_end():
             del self._jobs[job.attempt]
-            self._news.released.append(job.attempt)
+            self._replies.note_end(job.attempt, ending)
             if job.output:
                 self._background.add(job)
             else:
@@ -324,14 +320,11 @@ class Supervisor:
 
     def _reply(self) -> None:
         """Tell the runner, if it is still there, what has changed."""
-        draining = self._is_draining()
-        if not (self._news.released or self._pinged or draining != self._news.draining):
-            return
-        line = json.dumps(self._news._replace(draining=draining)) + "\n"
-        self._news = Reply(released=[], refused=[], draining=draining)
-        self._pinged = False
-        with suppress(OSError):
-            os.write(self._replies, line.encode())
+        self._replies.send(draining=self._is_draining())
+        if self._replies.is_behind:
+            self._watch(self._replies.descriptor, self._reply, select.POLLOUT)
+        else:
+            self._unwatch(self._replies.descriptor)
 
 
 def _print_error(error: Exception) -> None:

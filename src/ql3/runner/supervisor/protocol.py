@@ -2,16 +2,16 @@
 
 The runner sends a Launch, as an object; the key of an Attempt to stop, as an array; a Confinement
 to get ready for, as an object with the one key `warm_up`; or a ping. The supervisor sends a Reply
-when it has news, and for each ping. All else is in the receipt.
+when it has news, and for each ping. The receipts have it all too, for a later runner.
 """
 
 import json
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ql3.runner.fence import Fence
 from ql3.runner.process_settings import ProcessSettings
-from ql3.runner.reports import AttemptKey, Problem
+from ql3.runner.reports import AttemptKey, Ending, Problem
 from ql3.runner.sandbox.confinement import Confinement
 
 PING = b""
@@ -62,6 +62,8 @@ class Reply(NamedTuple):
     """The Attempts that it was sent, and no longer holds."""
     refused: list[tuple[AttemptKey, Problem]]
     """Those of them that it could not try to start."""
+    ended: list[tuple[AttemptKey, Ending]]
+    """Those of them that it saw to their end."""
     draining: bool
     """Whether it logs the output of processes that outlived their jobs."""
 
@@ -73,12 +75,20 @@ class Reply(NamedTuple):
 
 def decode_reply(line: bytes) -> Reply:
     """Read a Reply from its line, in which all tuples are arrays."""
-    released, refused, draining = json.loads(line)
+    released, refused, ended, draining = json.loads(line)
     return Reply(
         released=[tuple(attempt) for attempt in released],
         refused=[(tuple(attempt), Problem(*problem)) for attempt, problem in refused],
+        ended=[(tuple(attempt), _ending(fields)) for attempt, fields in ended],
         draining=draining,
     )
+
+
+def _ending(fields: list[Any]) -> Ending:
+    ending = Ending(*fields)
+    if isinstance(ending.error, list):
+        return ending._replace(error=Problem(*ending.error))
+    return ending
 
 
 def decode_request(line: bytes) -> Launch | AttemptKey | Confinement:

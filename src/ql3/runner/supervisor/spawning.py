@@ -6,8 +6,11 @@ import subprocess
 import time
 from functools import cache, partial
 
+from ql3.runner import processes
+from ql3.runner.receipts import Leader
 from ql3.runner.reports import Ending, Problem, cause_of
 from ql3.runner.sandbox.confinement import CannotConfine, Confinement
+from ql3.runner.supervisor import births
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.inheritance import IGNORED_BY_PYTHON
 from ql3.runner.supervisor.protocol import Identity, Launch
@@ -34,11 +37,8 @@ def spawn(
     output: int,
     inherited: list[int],
     limit: DescriptorLimit,
-) -> int:
-    """Start the job in a session of its own and in its sandbox, as soon as its instant has come.
-
-    Return its pid.
-    """
+) -> Leader:
+    """Start the job in a session of its own and in its sandbox, as soon as its instant has come."""
     argv = [word.encode() for word in launch.argv]
     needs_more = launch.identity or launch.confinement or inherited or limit.is_raised
     if not needs_more and b"/" in argv[0]:
@@ -62,18 +62,19 @@ def spawn(
         process.returncode = 0  # The loop reaps it. Otherwise `subprocess` would try that too.
         return process.pid
 
-    if not launch.confinement:
-        return start(launch.identity)
+    if launch.confinement:
+        from ql3.runner.sandbox.entering import Sandbox  # Other jobs should not wait for this.
 
-    from ql3.runner.sandbox.entering import Sandbox  # Other jobs should not wait for this.
-
-    # The thread has the job's ids already.
-    return Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
+        # The thread has the job's ids already.
+        pid = Sandbox(launch.confinement, launch.identity).run(partial(start, identity=None))
+    else:
+        pid = start(launch.identity)
+    return Leader(pid=pid, start_ticks=processes.start_ticks(pid))
 
 
 def _spawn_plainly(
     launch: Launch, argv: list[bytes], environment: dict[bytes, bytes], output: int
-) -> int:
+) -> Leader:
     """Use `posix_spawn`, with which a burst of short jobs is a fifth faster than with `Popen`.
 
     It cannot change ids, search the job's PATH, or pass on a descriptor above the usual limit.
@@ -83,7 +84,8 @@ def _spawn_plainly(
     os.chdir(launch.folder.encode())
     try:
         _wait_for(launch.not_before_ms)
-        return os.posix_spawn(
+        ticks_before = births.ticks_now()
+        pid = os.posix_spawn(
             argv[0],
             argv,
             environment,
@@ -93,6 +95,7 @@ def _spawn_plainly(
         )
     finally:
         os.fchdir(our_folder)
+    return Leader(pid=pid, start_ticks=births.start_ticks(pid, ticks_before))
 
 
 @cache
