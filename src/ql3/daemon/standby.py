@@ -22,7 +22,7 @@ from ql3.runner.reports import AttemptKey
 from ql3.store import attempts, blackout_fence
 from ql3.store.dialects.sqlite import Sqlite
 
-LONGEST_WAIT_MS = 100
+LONGEST_WAIT_MS = 200
 """How long a Run may stand by. Results and all other duties wait as long."""
 MOST_RUNS = 64
 _FEWEST_BRIEF_JOBS = 4
@@ -40,19 +40,20 @@ class Standby:
         self._claimed_at_ms = 0
         self._foreign_commits = 0
         self._unstarted: dict[AttemptKey, Run] = {}
-        self._claimed_too_many = False
-        """Whether Runs had to be taken back the last time."""
 
     def room(self, ended: Outcomes, now_ms: int) -> int:
         """Return how many Runs to claim beyond the slots. Call it in the claim's transaction."""
+        elapsed_ms = max(1, now_ms - self._claimed_at_ms)
+        self._claimed_at_ms = now_ms
         brief_jobs = sum(map(_was_brief, ended.values()))
         if brief_jobs < _FEWEST_BRIEF_JOBS:
             return 0
         if blackout_fence.opens_between(self._db, now_ms, now_ms + LONGEST_WAIT_MS):
             return 0
-        self._claimed_at_ms = now_ms
         self._foreign_commits = self._db.foreign_commits()
-        return min(MOST_RUNS, brief_jobs // 2 if self._claimed_too_many else brief_jobs * 2)
+        # At the pace since the last claim they start in half their time, so few are taken back.
+        at_this_pace = brief_jobs * (LONGEST_WAIT_MS // 2) // elapsed_ms
+        return min(at_this_pace, 2 * brief_jobs, MOST_RUNS)
 
     def feed(self, claims: Claims, running: set[AttemptKey]) -> list[TaskAttempt]:
         """Start claimed jobs as the `running` ones end, and return the Attempts that went ahead.
@@ -76,7 +77,6 @@ class Standby:
                 del self._unstarted[spec.attempt]
                 running.add(spec.attempt)
             self._runner.start(next_specs)
-        self._claimed_too_many = bool(specs)
         return [attempt for attempt in claims.attempts if attempt.key not in self._unstarted]
 
     def take_back(self) -> int:

@@ -78,13 +78,14 @@ class BriefJobs:
 class Burst:
     """The Runs of `job1` to `job16` are due, and have those numbers."""
 
-    def __init__(self, world, **options):
+    def __init__(self, world, at_ms=START + 2 * MINUTE, **options):
         self.world = world
         world.node.concurrency = SLOTS
         for number in range(1, JOBS + 1):
             its_options = options if number > 2 * SLOTS else {}
             world.add(f"job{number}", f"{number} 1 12 * * *", command=f"job{number}", **its_options)
         world.tick(MINUTE + JOBS * SECOND)
+        world.now_ms = at_ms
         with world.db.transaction():
             nodes.join(world.db, world.node)
         self.runner = BriefJobs()
@@ -210,10 +211,9 @@ def test_nothing_starts_once_a_blackout_has_committed(world):
 @one_database
 @pytest.mark.parametrize("lead_ms", [1, 10 * MINUTE])
 def test_nothing_starts_in_a_window_that_opens_after_the_claim(world, lead_ms):
-    burst = Burst(world)
+    burst = Burst(world, at_ms=START + HOUR - lead_ms)
     options = BlackoutOptions(cron="0 13 * * *", timezone="UTC", lasting="1h")
     world.call(blackouts.add, name="nightly", options=options)
-    world.now_ms = START + HOUR - lead_ms
 
     def open_window():
         world.now_ms = START + HOUR
