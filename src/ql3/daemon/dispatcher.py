@@ -5,6 +5,7 @@ running on this node. So a start after a crash is a step like any other.
 """
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ql3.daemon import faults
@@ -54,14 +55,19 @@ class Dispatcher:
         *,
         runner: Runner | None = None,
         observer: Observer | None = None,
+        admit_followers: Callable[[], None] | None = None,
     ) -> None:
-        """With `only`, it starts no Run but that one. Several of those may work side by side."""
+        """With `only`, it starts no Run but that one. Several of those may work side by side.
+
+        `admit_followers` lets a chain go on in the transaction that records a Run's end.
+        """
         self._db = db
         self._deployment = deployment
         self._schemas = schemas
         self._node = node
         self._only = only
         self._observer = observer
+        self._admit_followers = admit_followers
         self._job_specs = JobSpecs(db, deployment)
         self.runner: Runner = runner or LocalRunner(deployment, shared=bool(only))
         self.collector = Collector(db, deployment, node.name, self.runner)
@@ -92,10 +98,11 @@ class Dispatcher:
         """Whether every slot is taken."""
         return self.running >= self._node.concurrency
 
-    def step(self, *, may_linger: bool = False) -> bool:
+    def step(self, *, is_caught_up: bool = False) -> bool:
         """Record what has ended and fill the free slots. Tell whether that changed anything.
 
-        With `may_linger`, it goes on filling them for a moment if there is a burst; see `standby`.
+        `is_caught_up` says that no Trigger waits to be admitted. Only then does it admit
+        followers, and go on filling the slots for a moment if there is a burst; see `standby`.
         """
         began_at = time.clock_gettime(time.CLOCK_BOOTTIME)  # This clock counts a suspend too.
         self.held_up = False
@@ -106,7 +113,7 @@ class Dispatcher:
         if not (ended or self._has_startable() or (backfiller and backfiller.has_work())):
             return False
         try:
-            commit = self._commit(ended, self._only, backfiller, may_linger=may_linger)
+            commit = self._commit(ended, self._only, backfiller, is_caught_up=is_caught_up)
         except Exception as error:
             self.running = len(running)
             # A folder that takes no receipts is left to fail there, after the results are stored.
@@ -169,9 +176,9 @@ class Dispatcher:
         only: int | None,
         backfiller: "Backfiller | None" = None,
         *,
-        may_linger: bool = False,
+        is_caught_up: bool = False,
     ) -> _Commit:
-        """Record outcomes, admit Backfills' next Runs and claim, if this node holds its lease."""
+        """Record outcomes, admit the Runs that follow and claim, if this node holds its lease."""
         db = self._db
         with db.transaction():
             now_ms = db.now_ms()
@@ -181,8 +188,11 @@ class Dispatcher:
             recorded = self._recorder.write(ended, now_ms)
             if backfiller:
                 backfiller.advance(now_ms)
+            if recorded and is_caught_up and self._admit_followers:
+                self._admit_followers()
+                now_ms = db.now_ms()  # Their Runs may be younger than the transaction.
             claims = self._claim(self._capacity(), now_ms, only)
-            standing_by = self._claim_ahead(ended, now_ms) if may_linger else Claims()
+            standing_by = self._claim_ahead(ended, now_ms) if is_caught_up else Claims()
             return _Commit(recorded=recorded, claims=claims, standing_by=standing_by)
 
     def _claim_ahead(self, ended: Outcomes, now_ms: int) -> Claims:

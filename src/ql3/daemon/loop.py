@@ -63,7 +63,11 @@ class Daemon:
         """Tells the database's time from the monotonic clock, even while it does not answer."""
         self._journal = Journal(db, deployment, node)
         scheduler = Scheduler(db, schemas, node, settings.misfire_grace, self._journal)
-        dispatcher = Dispatcher(db, deployment, schemas, node, observer=RunLog())
+        # In a cluster, a follower's admission could wait for a lock while results are held up.
+        admit_followers = None if deployment.clustered else scheduler.admit_followers
+        dispatcher = Dispatcher(
+            db, deployment, schemas, node, observer=RunLog(), admit_followers=admit_followers
+        )
         self._node = node
         self._dispatcher = dispatcher
         self._membership = None

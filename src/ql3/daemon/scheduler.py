@@ -123,6 +123,11 @@ class Scheduler:
         self._admit(due, waited_ms=0)
         return True
 
+    def admit_followers(self) -> None:
+        """Admit the followers that are due, in the caller's transaction, which has fired them."""
+        if due := [trigger for trigger in self.scan() if trigger.head.is_follower]:
+            self._admit(due, waited_ms=0)
+
     def _admit(self, due: list[DueTrigger], waited_ms: int) -> None:
         db = self._db
         locked = blackout_fence.lock_free_tasks(db, {trigger.task_key for trigger in due})

@@ -1,6 +1,7 @@
 """Runs that are claimed beyond the slots in a burst obey all that a Run in the queue does."""
 
 import pytest
+from support.brief_jobs import BriefJobs
 from support.jobs import one_database
 from support.scheduling import reasons, served
 from support.world import START
@@ -14,65 +15,12 @@ from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
 from ql3.operations.runs import run_details, run_logs, runs
 from ql3.operations.tasks import tasks
-from ql3.runner.interface import JobEnded, JobWithdrawn
-from ql3.runner.reports import Ending
 from ql3.store import nodes
 
 SLOTS = 4
 JOBS = 16
 """The first step starts four. The second starts four more, and claims the last eight ahead."""
 LAST = f"job{JOBS}"
-
-
-class BriefJobs:
-    """A Runner whose jobs have all ended whenever it is asked, unless they are made to hang."""
-
-    watched = 0
-    readers = writers = ()
-
-    def __init__(self):
-        self.reserved = set()
-        self.started = []
-        self.alive = {}
-        self.hanging = False
-        self.moments = []
-        """The commands of the jobs that were alive, after each start."""
-        self.meanwhile = None
-        """Called once, when the first Run that stands by is about to get its slot."""
-
-    def containment(self, spec):
-        return None
-
-    def reserve(self, attempt):
-        self.reserved.add(attempt)
-
-    def start(self, specs, not_before_ms=None):
-        for spec in specs:
-            assert spec.attempt in self.reserved and spec.attempt not in self.started
-            self.started.append(spec.attempt)
-            self.alive[spec.attempt] = spec.argv[-1]
-        self.moments.append(list(self.alive.values()))
-
-    def collect(self, attempts):
-        if self.meanwhile and len(self.started) == 2 * SLOTS:
-            meanwhile, self.meanwhile = self.meanwhile, None
-            meanwhile()
-        if not self.hanging:
-            self.alive.clear()
-        ending = Ending(state="succeeded", exit_code=0, start_offset_ms=0, end_offset_ms=1)
-        return [
-            JobEnded(attempt=key, ending=ending)
-            if key in self.started
-            else JobWithdrawn(attempt=key)
-            for key in attempts
-            if key not in self.alive
-        ]
-
-    def obstacles(self, attempts):
-        return {}
-
-    def forget(self, attempt):
-        self.reserved.remove(attempt)
 
 
 class Burst:
@@ -90,7 +38,7 @@ class Burst:
             nodes.join(world.db, world.node)
         self.runner = BriefJobs()
         self.dispatcher = self.new_dispatcher()
-        self.dispatcher.step(may_linger=True)
+        self.dispatcher.step(is_caught_up=True)
 
     def new_dispatcher(self):
         world = self.world
@@ -98,8 +46,15 @@ class Burst:
         return Dispatcher(db, world.deployment, Schemas(), world.node, runner=self.runner)
 
     def step(self, meanwhile=None):
-        self.runner.meanwhile = meanwhile
-        return self.dispatcher.step(may_linger=True)
+        """Call `meanwhile` once, when the first Run that stands by is about to get its slot."""
+        calls = [meanwhile] if meanwhile else []
+
+        def when_asked():
+            if calls and len(self.runner.started) == 2 * SLOTS:
+                calls.pop()()
+
+        self.runner.when_asked = when_asked
+        return self.dispatcher.step(is_caught_up=True)
 
     def settle(self):
         self.runner.hanging = False

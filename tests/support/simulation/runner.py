@@ -6,6 +6,7 @@ from itertools import count
 from ql3.model.units import SECOND
 from ql3.runner.interface import JobEnded, JobLost, JobWithdrawn
 from ql3.runner.reports import Ending, Problem
+from ql3.store import attempts
 
 JOB_MS = 15 * SECOND
 EXIT_CODES = {"succeeded": 0, "failed": 3, "cancelled": None}
@@ -79,6 +80,8 @@ class StandInRunner:
         self._held[attempt] = None
 
     def start(self, specs, not_before_ms=None):
+        if specs:
+            self._note_recorded()
         for spec in specs:
             assert self._held[spec.attempt] is None, "an Attempt was started twice"
             task_id = spec.argv[-1]
@@ -106,7 +109,8 @@ class StandInRunner:
         return {}
 
     def forget(self, attempt):
-        if job := self._held.pop(attempt):
+        job = self._held.pop(attempt)
+        if job and not job.collected:
             self._ledger.note_collected(job)
 
     def attempts(self):
@@ -117,6 +121,13 @@ class StandInRunner:
 
     def rest(self):
         pass
+
+    def _note_recorded(self):
+        """Note the ends in the commit that claimed the next jobs, which may be their followers."""
+        running = {each.key for each in attempts.running(self._world.db, self._world.node.name)}
+        for attempt, job in sorted(self._held.items()):
+            if job and job.state and not job.collected and attempt not in running:
+                self._ledger.note_collected(job)
 
     def _event(self, attempt):
         job = self._held[attempt]

@@ -24,7 +24,7 @@ class CollectAndDispatch:
 
     def step(self, turn: Turn) -> None:
         """Record what has ended, and fill the free slots."""
-        if self._dispatcher.step(may_linger=not turn.hurried):
+        if self._dispatcher.step(is_caught_up=not (turn.hurried or turn.held_up)):
             turn.worked = True
             turn.filled_slots = self._dispatcher.is_full
         if turn.worked and self._clustered:

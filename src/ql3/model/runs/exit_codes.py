@@ -23,7 +23,7 @@ _NEVER_FATAL = (
 
 def signal_name(exit_code: int | None) -> str | None:
     """Return the name of the signal that gives this exit code, if one does."""
-    if exit_code is None:
+    if exit_code is None or exit_code <= _SIGNAL_BASE:
         return None
     try:
         name = signal.Signals(exit_code - _SIGNAL_BASE).name
