@@ -12,6 +12,9 @@ from ql3.model.runs.run import Containment
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.reports import AttemptKey, Ending, Problem
 
+BURST = 32
+"""So many jobs at once are worth more preparation than one."""
+
 
 class JobEnded(Struct, kw_only=True):
     """The job ran to its end, was stopped, or could not start."""
@@ -92,8 +95,8 @@ class Runner(Protocol):
     def writers(self) -> list[int]:
         """The descriptors that call for `collect` when they can be written."""
 
-    def warm_up(self) -> None:
-        """Get ready for a job that is about to be due."""
+    def warm_up(self, jobs: int = 1) -> None:
+        """Get ready for jobs that are about to be due. They need be counted only up to `BURST`."""
 
     def rest(self) -> None:
         """Save memory until the next job, where that is possible."""

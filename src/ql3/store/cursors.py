@@ -234,6 +234,23 @@ def held_by(db: Database, head: TriggerHead) -> int | None:
     return run_id
 
 
+def count_coming(db: Database, *, now_ms: int, within_ms: int, limit: int) -> int:
+    """Count the active Triggers that will soon fall due, up to a limit."""
+    count: int = db.value(
+        """
+        SELECT count(*) FROM (
+            SELECT 1 FROM triggers {index:triggers_due}
+            WHERE state = 'active' AND next_at_ms > $now_ms AND next_at_ms <= $until_ms
+            ORDER BY next_at_ms LIMIT $limit
+        ) coming
+        """,
+        now_ms=now_ms,
+        until_ms=now_ms + within_ms,
+        limit=limit,
+    )
+    return count
+
+
 def next_due_ms(db: Database) -> int | None:
     """Return the earliest cursor that the scan would find."""
     found: int | None = db.value(

@@ -330,6 +330,10 @@ PATHS = {
     "Backfill": (backfill, ""),
     "expectations": (watch_expectations, "expectations_pending expectations_by_writing"),
     "next due time": (lambda world: cursors.next_due_ms(world.db), "triggers_due"),
+    "coming due times": (
+        lambda world: cursors.count_coming(world.db, now_ms=world.now_ms, within_ms=1000, limit=32),
+        "triggers_due",
+    ),
     "retention": (
         retain,
         "runs_unreviewed runs_spare runs_spare_logged usage_by_spare_runs usage_by_spare_log_space "

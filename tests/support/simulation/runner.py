@@ -116,7 +116,7 @@ class StandInRunner:
     def attempts(self):
         return set(self._held)
 
-    def warm_up(self):
+    def warm_up(self, jobs=1):
         pass
 
     def rest(self):

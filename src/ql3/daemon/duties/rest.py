@@ -5,7 +5,8 @@ import math
 from ql3.daemon import memory
 from ql3.daemon.duties.turn import Turn
 from ql3.daemon.punctuality import LEAD_MS
-from ql3.runner.interface import Runner
+from ql3.runner.interface import BURST, Runner
+from ql3.store import cursors
 from ql3.store.database import Database
 
 _WARM_UP = 1.0
@@ -39,11 +40,16 @@ class Rest:
             return
         gap = turn.gap()
         if gap <= _WARM_UP:
-            self._runner.warm_up()
+            self._runner.warm_up(self._count_imminent())
         elif gap > _SHORTEST_REST and self._is_quiet(turn.started_at):
             self._rest()
         leads = [lead for lead in _WAKE_UPS if lead < gap - _WAKE_UP_TOLERANCE]
         turn.wake_within(gap - max(leads) if leads else 0)
+
+    def _count_imminent(self) -> int:
+        return cursors.count_coming(
+            self._db, now_ms=self._db.now_ms(), within_ms=round(_WARM_UP * 1000), limit=BURST
+        )
 
     def _is_quiet(self, now: float) -> bool:
         return not self._runner.watched and now > self._worked_at + _QUIET_BEFORE_REST

@@ -11,7 +11,7 @@ from ql3.runner.fence import Fence
 from ql3.runner.interface import JobEnded, JobEvent, JobWithdrawn
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import containment, launches, recovery
-from ql3.runner.local.supervisor_link import SupervisorLink
+from ql3.runner.local.supervisors import Supervisors
 from ql3.runner.reports import AttemptKey, CannotLaunch, Ending, Problem
 
 _SHARED_START_TIMEOUT_MS = 10_000
@@ -30,7 +30,8 @@ class LocalRunner:
         """
         self._deployment = deployment
         self._start_timeout_ms = _SHARED_START_TIMEOUT_MS if shared else 0
-        self._supervisor = SupervisorLink(deployment.spool)
+        self._supervisors = Supervisors(deployment.spool, deployment.settings.concurrency)
+        self._heard = self._supervisors.heard
         self._fence: Fence | None = None
         self._stopping: set[AttemptKey] = set()
         self._unlaunchable: dict[AttemptKey, Ending] = {}
@@ -44,7 +45,7 @@ class LocalRunner:
     def reserve(self, attempt: AttemptKey) -> None:
         """Write the Attempt's receipt."""
         # A cluster's restored database may give out the key of a job that we still remember.
-        self._supervisor.forget(attempt)
+        self._heard.forget(attempt)
         receipts.create(self._receipt_path(attempt))
 
     def start(self, specs: Sequence[JobSpec], not_before_ms: int | None = None) -> None:
@@ -60,14 +61,13 @@ class LocalRunner:
                     receipts.add(self._receipt_path(spec.attempt), "ended", ending)
             else:
                 ready.append(launch._replace(fence=self._fence) if spec.fenced else launch)
-        if ready:
-            self._supervisor.send(ready)
+        self._supervisors.send(ready)
 
     def stop(self, attempt: AttemptKey) -> None:
         """Write the intent to kill into the receipt, where any supervisor finds it."""
         self._stopping.add(attempt)
         self._record_stop(attempt)
-        self._supervisor.stop(attempt)
+        self._supervisors.stop(attempt)
 
     def extend_fence(self, seconds: float) -> None:
         """Publish a new deadline, where every supervisor of this node finds it."""
@@ -80,12 +80,12 @@ class LocalRunner:
         fence.publish(self._fence)
 
     def collect(self, attempts: Iterable[AttemptKey]) -> list[JobEvent]:
-        """Ask our supervisor, and read the receipts of the Attempts that it cannot tell of."""
-        self._supervisor.receive()
+        """Ask our supervisors, and read the receipts of the Attempts that they cannot tell of."""
+        self._supervisors.receive()
         self._sweeper.begin_turn()
         events = []
         for attempt in attempts:
-            if attempt in self._supervisor.supervised:
+            if self._supervisors.hold(attempt):
                 continue
             event = self._final_event(attempt)
             if event:
@@ -109,7 +109,7 @@ class LocalRunner:
         receipts.remove(self._receipt_path(attempt))
         self._stopping.discard(attempt)
         self._unlaunchable.pop(attempt, None)
-        self._supervisor.forget(attempt)
+        self._heard.forget(attempt)
 
     def attempts(self) -> set[AttemptKey]:
         """Return the Attempts that have a receipt."""
@@ -117,42 +117,38 @@ class LocalRunner:
 
     @property
     def watched(self) -> int:
-        """The number of jobs that our supervisor holds."""
-        return len(self._supervisor.supervised)
+        """The number of jobs that our supervisors hold."""
+        return self._supervisors.watched
 
     @property
     def readers(self) -> list[int]:
-        """The pipe from the supervisor, if there is one."""
-        return self._supervisor.readers
+        """The pipes from the supervisors."""
+        return self._supervisors.readers
 
     @property
     def writers(self) -> list[int]:
-        """The pipe to the supervisor, while that has not taken all launches."""
-        return self._supervisor.writers
+        """The pipes to the supervisors that have not taken all launches."""
+        return self._supervisors.writers
 
-    def warm_up(self) -> None:
-        """Start the supervisor, so that the job need not wait for Python."""
-        self._supervisor.warm_up()
+    def warm_up(self, jobs: int = 1) -> None:
+        """Start the supervisors, so that the jobs need not wait for Python."""
+        self._supervisors.warm_up(jobs)
 
     def rest(self) -> None:
-        """Let the supervisor go, unless it would have to stay for a background process.
-
-        The next job would then need another, and each Run could leave one behind.
-        """
-        if not self._supervisor.draining:
-            self._supervisor.close()
+        """Let the supervisors go, unless one would have to stay for a background process."""
+        self._supervisors.rest()
 
     def close(self) -> None:
-        """Let the supervisor go. It sees its jobs to their end first."""
-        self._supervisor.close()
+        """Let the supervisors go. They see their jobs to their end first."""
+        self._supervisors.close()
 
     def _final_event(self, attempt: AttemptKey) -> JobEvent | None:
         """Return what became of an Attempt, from what we saw ourselves and from its receipt."""
-        if ending := self._supervisor.ended.get(attempt) or self._unlaunchable.get(attempt):
+        if ending := self._heard.ended.get(attempt) or self._unlaunchable.get(attempt):
             return JobEnded(attempt=attempt, ending=ending)
-        if attempt in self._supervisor.refused:
-            return JobWithdrawn(attempt=attempt, problem=self._supervisor.refused[attempt])
-        problem = self._supervisor.stranded.get(attempt)
+        if attempt in self._heard.refused:
+            return JobWithdrawn(attempt=attempt, problem=self._heard.refused[attempt])
+        problem = self._heard.stranded.get(attempt)
         start_timeout_ms = 0 if problem else self._start_timeout_ms
         event = recovery.final_event(self._deployment, attempt, start_timeout_ms, self._sweeper)
         if isinstance(event, JobWithdrawn):

@@ -20,11 +20,30 @@ _STALLED_AFTER = 10.0
 _MAX_CAUSE_SIZE = 500
 
 
+class Heard:
+    """What is known of the Attempts that a supervisor was sent, and no longer holds."""
+
+    def __init__(self) -> None:
+        self.ended: dict[AttemptKey, Ending] = {}
+        """Those that it saw to their end, so that their receipts need not be read."""
+        self.refused: dict[AttemptKey, Problem] = {}
+        """Those that certainly never started, each with the reason."""
+        self.stranded: dict[AttemptKey, Problem] = {}
+        """Those of a supervisor that died or stalled. Receipts tell which had started."""
+
+    def forget(self, attempt: AttemptKey) -> None:
+        """Drop what is known of an Attempt."""
+        self.ended.pop(attempt, None)
+        self.refused.pop(attempt, None)
+        self.stranded.pop(attempt, None)
+
+
 class SupervisorLink:
     """Starts a supervisor when one is needed, and talks to it without ever blocking."""
 
-    def __init__(self, spool: str) -> None:
+    def __init__(self, spool: str, heard: Heard) -> None:
         self._spool = spool
+        self._heard = heard
         self._error_log = f"{spool}/supervisor.log"
         self._error_log_start = 0
         self._process: Process | None = None
@@ -38,14 +57,13 @@ class SupervisorLink:
         """That of the last sandboxed job, which foretells what the next supervisor will need."""
         self.supervised: set[AttemptKey] = set()
         """The Attempts that the supervisor was sent, and has not released."""
-        self.ended: dict[AttemptKey, Ending] = {}
-        """The Attempts that it saw to their end, so that their receipts need not be read."""
-        self.refused: dict[AttemptKey, Problem] = {}
-        """The Attempts that certainly never started, each with the reason."""
-        self.stranded: dict[AttemptKey, Problem] = {}
-        """The Attempts of a supervisor that died or stalled. Receipts tell which had started."""
-        self.draining = False
+        self._draining = False
         """Whether the supervisor logs the output of processes that outlived their jobs."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is a supervisor."""
+        return self._requests is not None
 
     @property
     def readers(self) -> list[int]:
@@ -59,7 +77,7 @@ class SupervisorLink:
 
     def warm_up(self) -> None:
         """Start the supervisor, unless the last one failed: each failure would prompt the next."""
-        if self._last_one_failed or self._requests is not None:
+        if self._last_one_failed or self.is_open:
             return
         with suppress(OSError):
             self._open()
@@ -69,11 +87,13 @@ class SupervisorLink:
 
     def send(self, launches: list[Launch]) -> None:
         """Have the supervisor start jobs."""
+        if not launches:
+            return
         try:
             self._open()
         except OSError as error:
             problem = Problem("supervisor_failed", {"cause": cause_of(error)})
-            self.refused |= {launch.attempt: problem for launch in launches}
+            self._heard.refused |= {launch.attempt: problem for launch in launches}
             return
         if not self.supervised:
             self._note_life()
@@ -102,11 +122,13 @@ class SupervisorLink:
         elif self.supervised:
             self._watch_silence()
 
-    def forget(self, attempt: AttemptKey) -> None:
-        """Drop what has been heard of an Attempt."""
-        self.ended.pop(attempt, None)
-        self.refused.pop(attempt, None)
-        self.stranded.pop(attempt, None)
+    def rest(self) -> None:
+        """Let the supervisor go, unless it would have to stay for a background process.
+
+        The next job would then need another, and each Run could leave one behind.
+        """
+        if not self._draining:
+            self.close()
 
     def close(self) -> None:
         """Let the supervisor go. It sees its jobs to their end first."""
@@ -118,11 +140,11 @@ class SupervisorLink:
         self._replies = None
         self._unsent.clear()
         self.supervised.clear()
-        self.draining = False
+        self._draining = False
 
     def _open(self) -> None:
         """Start the supervisor, unless it runs."""
-        if self._requests is not None:
+        if self.is_open:
             return
         environment = {
             name: value
@@ -163,9 +185,9 @@ class SupervisorLink:
         self._last_one_failed = False
         for reply in replies:
             self.supervised.difference_update(reply.released)
-            self.ended.update(reply.ended)
-            self.refused.update(reply.refused)
-            self.draining = reply.draining
+            self._heard.ended.update(reply.ended)
+            self._heard.refused.update(reply.refused)
+            self._draining = reply.draining
         if any(reply.full for reply in replies):
             self.close()  # The next job gets a new supervisor.
 
@@ -189,7 +211,7 @@ class SupervisorLink:
             self._give_up(Problem("supervisor_stalled", {}))
 
     def _give_up(self, problem: Problem) -> None:
-        self.stranded |= dict.fromkeys(self.supervised, problem)
+        self._heard.stranded |= dict.fromkeys(self.supervised, problem)
         self._last_one_failed = True
         self.close()
 
