@@ -14,7 +14,7 @@ from ql3.importers import crontab as crontabs
 from ql3.importers.adopting import adopt_source
 from ql3.model.adoption import DialectName
 from ql3.model.errors import error_context
-from ql3.operations.tasks.adoption_reports import Choices, Report
+from ql3.operations.tasks.adoption_reports import Choices, Report, ReportLine
 from ql3.qinglong.v2.adoption import installation, moving, tables
 
 _MAX_LISTED_ROWS = 500
@@ -100,7 +100,7 @@ def crontab(
     gc.disable()
     is_local = not session.settings.server
     form = crontabs.Format(timezone=tz, system=system, local=is_local, dialect=dialect)
-    source = crontabs.read(path, form, session.now_ms)
+    source = crontabs.read(path, form, session.now_ms, packed=True)
     choices = Choices(accept=list(accept), active=active, node=node)
     with session.progress(len(source.tasks), "Adopting"):
         report = adopt_source(session.client, source, choices, publish=publish)
@@ -132,7 +132,7 @@ def qinglong(
     gc.disable()
     choices = Choices(accept=list(accept), active=active, node=node)
     with error_context(path), installation.opened(path) as old_installation:
-        source, concurrency = tables.read(old_installation, tz, session.now_ms)
+        source, concurrency = tables.read(old_installation, tz, session.now_ms, packed=True)
         steps = len(source.tasks)
         if publish:
             steps += len(old_installation.files)
@@ -171,10 +171,12 @@ def _show(session: Session, report: Report, *, published: bool, active: bool | N
 
 def _table(report: Report, *, published: bool) -> Iterator[str]:
     """Yield the table of a report's rows, each with its reasons below it."""
-    listed = report.lines
-    if len(listed) > _MAX_LISTED_ROWS:
-        # In a long report, the rows that need nothing would bury those that do.
-        listed = [line for line in listed if line.needs_attention]
+    # In a long report, the rows that need nothing would bury those that do.
+    is_long = len(report.lines) > _MAX_LISTED_ROWS
+
+    def listed() -> Iterator[ReportLine]:
+        return (line for line in report.lines if line.needs_attention or not is_long)
+
     results = {
         "new": "created" if published else "",
         "adopted": "adopted before",
@@ -186,12 +188,12 @@ def _table(report: Report, *, published: bool) -> Iterator[str]:
     headings = ("ROW", "CLASS", "BECOMES", "RESULT", "SCHEDULE")
     rows = (
         (line.row, State(line.verdict), line.id, results[line.fate], line.schedule)
-        for line in listed
+        for line in listed()
     )
     if_empty = "Only rows that need attention are listed." if report.lines else "It holds no job."
-    heading, *body = display.table(headings, rows, if_empty)
-    yield heading
-    for line, text in zip(listed, body, strict=True):
+    table = display.table(headings, rows, if_empty)
+    yield next(table)
+    for line, text in zip(listed(), table, strict=True):
         yield text
         for reason in line.reasons:
             yield click.style(f"    {display.printable(reason)}", dim=True)

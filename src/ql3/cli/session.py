@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 import click
@@ -39,6 +40,7 @@ _COMMON_SETTINGS = (
     "tls_key",
 )
 """The settings that every command takes as flags."""
+_LINES_AT_ONCE = 2048
 _LONG_WORK = 2000
 """The fewest items for which a progress bar is drawn."""
 
@@ -111,9 +113,9 @@ class Session:
         if self.json:
             sys.stdout.buffer.write(to_json(value) + b"\n")
             return
-        lines = [text] if isinstance(text, str) else list(text())
-        if lines:
-            click.echo("\n".join(lines))
+        lines = iter([text] if isinstance(text, str) else text())
+        while page := list(islice(lines, _LINES_AT_ONCE)):
+            click.echo("\n".join(page))
 
     @contextmanager
     def progress(self, total: int, label: str) -> Iterator[Callable[[int], None]]:

@@ -19,6 +19,7 @@ from ql3.model.compatibility import decode_leniently, without_defaults
 from ql3.model.errors import HTTP_STATUS, Busy, Invalid, Ql3Error, Unavailable, Unsupported
 from ql3.model.json_text import to_json
 from ql3.model.messages import Message
+from ql3.operations import packed_requests
 from ql3.operations.operation import Operation, R, Request, Result, WriteRequest
 
 _FIRST_PAUSE_SECONDS = 0.1
@@ -177,7 +178,7 @@ def _tls_context(settings: Settings) -> ssl.SSLContext:
 
 def _encode(request: Request) -> bytes:
     """Return a request's body, which an older server takes unless it asks for something new."""
-    fields = without_defaults(request)
+    fields = without_defaults(packed_requests.unpacked(request))
     # Without a Project the API would take the token's, which need not be the default one.
     fields["projectId"] = request.project_id
     try:

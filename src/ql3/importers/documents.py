@@ -6,6 +6,7 @@ Scalars stay as they were typed, so `no` and `010` mean just that. Only a key's 
 
 import json
 import mmap
+import pickle
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
+from ql3.importers import json_sections
 from ql3.model.errors import Invalid, TooLarge
 from ql3.model.messages import Message
 
@@ -112,6 +114,20 @@ class Null(Enum):
 _NULL_OF_TEXT = {null.value: null for null in Null}
 
 
+class Pickled:
+    """A value that is kept as bytes until it is needed, in a fifth of the memory."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, value: object) -> None:
+        self.data = pickle.dumps(value)
+
+
+def opened(value: object) -> Any:
+    """Return the value that a `Pickled` holds, and any other as it is."""
+    return pickle.loads(value.data) if isinstance(value, Pickled) else value
+
+
 def check_spare_memory(needed: int = 0) -> None:
     """Raise MemoryError while some memory is left. With none, code written in C may crash."""
     try:
@@ -121,21 +137,32 @@ def check_spare_memory(needed: int = 0) -> None:
         raise MemoryError from None
 
 
-def parse_json(text: str, budget: Budget | None = None, repeated: set[str] | None = None) -> Any:
+def parse_json(
+    text: str,
+    budget: Budget | None = None,
+    repeated: set[str] | None = None,
+    pickled: str | None = None,
+) -> Any:
     """Return a JSON document's value, with its numbers as text.
 
-    A key that appears twice is refused, or else added to `repeated`.
+    A key that appears twice is refused, or else added to `repeated`. `pickled` is a key at the top,
+    whose entries may come as `Pickled`.
     """
     _count_json(text, budget or Budget())
     mapping = partial(_mapping, repeated)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=mapping, parse_int=str, parse_float=str, parse_constant=str
+    )
     try:
-        value = json.loads(
-            text, object_pairs_hook=mapping, parse_int=str, parse_float=str, parse_constant=str
-        )
+        value = None
+        if pickled:
+            value = json_sections.decode(text, decoder, section=pickled, keep=Pickled)
+        if value is None:
+            value = decoder.decode(text)
         check_spare_memory()
         if _SURROGATE_ESCAPE.search(text):
             # json lets half a surrogate pair through, and encoding finds it.
-            msgspec.json.encode(value)
+            msgspec.json.encode(value, enc_hook=opened)
         return value
     except UnicodeEncodeError as error:
         raise Invalid(
@@ -168,13 +195,19 @@ def _count_json(text: str, budget: Budget) -> None:
             budget.check()
 
 
-def parse_yaml(text: str, budget: Budget | None = None, repeated: set[str] | None = None) -> Any:
+def parse_yaml(
+    text: str,
+    budget: Budget | None = None,
+    repeated: set[str] | None = None,
+    pickled: str | None = None,
+) -> Any:
     """Return the value of a file's one YAML document, or None if it has none.
 
-    A key that appears twice is refused, or else added to `repeated`.
+    A key that appears twice is refused, or else added to `repeated`. `pickled` is a key at the top,
+    whose entries may come as `Pickled`.
     """
     try:
-        return _Composer(text, budget or Budget(), repeated).document()
+        return _Composer(text, budget or Budget(), repeated, pickled).document()
     except yaml.MarkedYAMLError as error:
         raise _explained(error, text) from None
     except yaml.YAMLError as error:
@@ -268,7 +301,10 @@ class _Composer:
     That bounds what aliases expand to, and never holds a tree of nodes.
     """
 
-    def __init__(self, text: str, budget: Budget, repeated: set[str] | None) -> None:
+    def __init__(
+        self, text: str, budget: Budget, repeated: set[str] | None, pickled: str | None
+    ) -> None:
+        self._pickled = pickled
         self._events = yaml_events(text)
         self._budget = budget
         self._repeated = repeated
@@ -290,7 +326,7 @@ class _Composer:
                 raise _on_line(line_of(event), several)
         return documents[0] if documents else None
 
-    def _node(self, event: yaml.Event, depth: int) -> object:
+    def _node(self, event: yaml.Event, depth: int, pickles: bool = False) -> object:
         """Return the value that starts with this event, consuming the events inside it."""
         assert isinstance(event, yaml.NodeEvent)
         if getattr(event, "tag", None) not in _PLAIN_TAGS:
@@ -306,7 +342,7 @@ class _Composer:
         elif isinstance(event, yaml.AliasEvent):
             value = self._alias(event)
         else:
-            value = self._collection(event, depth)
+            value = self._collection(event, depth, pickles and not event.anchor)
         self._budget.size += _NODE_SIZE
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self._budget.collections += 1
@@ -334,7 +370,8 @@ class _Composer:
         self._budget.values += anchored.values
         return anchored.value
 
-    def _collection(self, event: yaml.NodeEvent, depth: int) -> object:
+    def _collection(self, event: yaml.NodeEvent, depth: int, pickles: bool) -> object:
+        """Return a list or a mapping. With `pickles`, its values that are mappings are so kept."""
         if depth == _MAX_DEPTH:
             raise Invalid(
                 "line {line}: nested more than {limit} deep", line=line_of(event), limit=_MAX_DEPTH
@@ -345,9 +382,14 @@ class _Composer:
         merges = False
         while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
             is_key = is_mapping and len(children) % 2 == 0
+            key = children[-1] if is_mapping and not is_key else None
             if not is_key:
                 self._count_value()
-            children.append(self._node(child, depth + 1))
+            is_section = depth == 0 and key is not None and key == self._pickled
+            value = self._node(child, depth + 1, pickles=is_section)
+            if pickles and key not in (None, MERGE_KEY) and isinstance(value, dict):
+                value = Pickled(value)
+            children.append(value)
             if is_key and not isinstance(children[-1], str):
                 problem = Message(
                     "a key must be plain text; put a value that starts with { or [ in quotes"

@@ -1,9 +1,11 @@
 """Reads the files and folders for `ql3 apply` into one Manifest, or into a list of every error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from typing import cast
+
+from msgspec.structs import replace
 
 from ql3.importers import documents, manifest_reports
 from ql3.importers.document_lines import Outline
@@ -13,6 +15,7 @@ from ql3.importers.manifest_reports import InvalidManifest, Listing, Located
 from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound, Ql3Error, TooLarge
 from ql3.model.messages import Message
+from ql3.model.packed import PackedDict
 from ql3.model.problems import Place, Problems
 from ql3.model.tasks.locks import LockOptions
 from ql3.model.tasks.options import TaskOptions
@@ -30,7 +33,8 @@ def read(*paths: str) -> Manifest:
 
     `-` is standard input. Values are checked only once something else has turned out wrong.
     """
-    return Reading(paths, system_clock()).manifest()
+    manifest = Reading(paths, system_clock()).manifest()
+    return replace(manifest, tasks=dict(manifest.tasks))
 
 
 class Reading:
@@ -113,7 +117,9 @@ class Reading:
         is_json = file.is_json(content)
         repeated: set[str] = set()
         parse_text = documents.parse_json if is_json else documents.parse_yaml
-        document = parse_text(content, budget, repeated) if content.strip() else None
+        document = None
+        if content and not content.isspace():
+            document = parse_text(content, budget, repeated, "tasks")
         if repeated:
             for line, key in Outline(content, is_json=is_json, wanted=()).repeats:
                 self._errors.add((), documents.repeated_key(key).message, file=number, line=line)
@@ -128,7 +134,9 @@ class Reading:
 
 
 def _is_converted(declared: Declared) -> bool:
-    sections = (declared.tasks, declared.locks, declared.blackouts)
+    sections: list[Mapping[str, object]] = [declared.locks, declared.blackouts]
+    if not isinstance(declared.tasks, PackedDict):
+        sections.append(declared.tasks)
     return not any(isinstance(entry, dict) for section in sections for entry in section.values())
 
 
@@ -139,7 +147,7 @@ def _manifest(
     return Manifest(
         name=name,
         path=path,
-        tasks=cast("dict[str, TaskOptions]", declared.tasks),
+        tasks=cast("Mapping[str, TaskOptions]", declared.tasks),
         locks=cast("dict[str, LockOptions]", declared.locks),
         blackouts=cast("dict[str, BlackoutOptions]", declared.blackouts),
         left_out=left_out,

@@ -1,9 +1,11 @@
 """Merges parsed files, one after the other, into what they declare together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 from ql3.importers import documents, manifest_headers, manifest_overrides
+from ql3.importers.documents import Pickled, opened
 from ql3.importers.manifest_files import File
 from ql3.importers.manifest_headers import Header
 from ql3.importers.manifest_keys import BLACKOUTS_FORM, NULLS, EntryReader
@@ -12,6 +14,7 @@ from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid, TooLarge, error_context
 from ql3.model.fields import check_text, convert
 from ql3.model.messages import Message
+from ql3.model.packed import PackedDict
 from ql3.model.problems import Place, Problems
 from ql3.model.tasks.locks import LockOptions
 from ql3.model.tasks.options import TaskOptions
@@ -44,7 +47,7 @@ class Draft:
         """False once a file or a section of one could not be read."""
         self._errors = errors
         self._headers: list[Header] = []
-        self._entries: dict[str, dict[str, Entry]] = {section: {} for section in _SECTION_FORMS}
+        self._entries: dict[str, dict[str, Pickled]] = {section: {} for section in _SECTION_FORMS}
         self._first_files: dict[str, dict[str, Header]] = {
             section: {} for section in _SECTION_FORMS
         }
@@ -91,18 +94,26 @@ class Draft:
         if self._lack_of_tasks and self.is_whole:
             self._errors.add(*self._lack_of_tasks, file=0)
         zones_by_file = manifest_headers.zones_of(self._headers, self._errors)
-        for section in ("tasks", "blackouts"):
-            first_files = self._first_files[section]
-            for name, entry in self._entries[section].items():
-                if zone := zones_by_file[first_files[name]]:
-                    entry.setdefault("timezone", zone)
-        self._first_files.clear()
         return Declared(
-            tasks=_converted(self._entries["tasks"], TaskOptions),
-            locks=_converted(self._entries["locks"], LockOptions),
-            blackouts=_converted(self._entries["blackouts"], BlackoutOptions),
+            tasks=_packed(self._given_up("tasks", zones_by_file)),
+            locks=_converted(self._given_up("locks", {}), LockOptions),
+            blackouts=_converted(self._given_up("blackouts", zones_by_file), BlackoutOptions),
             is_whole=self.is_whole,
         )
+
+    def _given_up(
+        self, section: str, zones_by_file: Mapping[Header, str | None]
+    ) -> Iterator[tuple[str, Entry]]:
+        """Yield and forget a section's entries, each with the zone of the file that brought it."""
+        known = self._entries[section]
+        first_files = self._first_files.pop(section)
+        for count, name in enumerate(list(known), start=1):
+            if count % _ENTRIES_BETWEEN_MEMORY_CHECKS == 0:
+                documents.check_spare_memory()
+            entry = opened(known.pop(name))
+            if zone := zones_by_file.get(first_files[name]):
+                entry.setdefault("timezone", zone)
+            yield name, entry
 
     def _add_own_keys(self, header: Header, reader: EntryReader, top: Entry) -> None:
         """Read `name`, `timezone` and `leftOut`."""
@@ -128,9 +139,12 @@ class Draft:
         known = self._entries[section]
         if section == "tasks" and len(known) + len(entries) > MAX_TASKS:
             self._check_count(entries)
-        for count, (name, entry) in enumerate(entries.items(), start=1):
+        for count, (name, stated) in enumerate(entries.items(), start=1):
             if count % _ENTRIES_BETWEEN_MEMORY_CHECKS == 0:
                 documents.check_spare_memory()
+            entry = opened(stated)
+            if isinstance(stated, Pickled):
+                entries[name] = None  # Both forms of all entries are never held.
             place = (section, name)
             if name in known:
                 self._override(header, section, name, entry, read)
@@ -138,7 +152,7 @@ class Draft:
                 if self.is_whole:
                     self._errors.add(place, manifest_overrides.NOTHING_TO_TAKE, file=header.number)
             elif (options := read(place, entry, overrides=False)) is not None:
-                known[name] = manifest_overrides.merged({}, options)
+                known[name] = Pickled(manifest_overrides.merged({}, options))
                 self._first_files[section][name] = header
                 header.adds = header.adds or section != "locks"
 
@@ -157,9 +171,9 @@ class Draft:
         options = {} if entry == "" else read((section, name), entry, overrides=True)
         if not options:
             return
-        base = known[name]
+        base = opened(known[name])
         if section != "tasks":
-            known[name] = manifest_overrides.merged(base, options)
+            known[name] = Pickled(manifest_overrides.merged(base, options))
             return
         doubts = manifest_overrides.doubts(base, options)
         is_sibling = first_file.file.layer == header.file.layer
@@ -172,7 +186,7 @@ class Draft:
             doubts = [((), twice)]
         for keys, doubt in doubts:
             self._errors.add((section, name, *keys), doubt, file=header.number)
-        known[name] = manifest_overrides.merged_task(base, options)
+        known[name] = Pickled(manifest_overrides.merged_task(base, options))
 
     def _check_count(self, entries: Entry) -> None:
         known = self._entries["tasks"]
@@ -186,16 +200,26 @@ def _file_form() -> Message:
     return Message("expected `tasks:` with a Task under each id; `ql3 export` shows the form")
 
 
-def _converted(entries: dict[str, Any], kind: type[T]) -> dict[str, T | Entry]:
-    """Convert entries in place, so that both forms are never held. The checks report the rest."""
-    for count, (name, entry) in enumerate(entries.items(), start=1):
-        if count % _ENTRIES_BETWEEN_MEMORY_CHECKS == 0:
-            documents.check_spare_memory()
+def _packed(entries: Iterator[tuple[str, Entry]]) -> Mapping[str, TaskOptions | Entry]:
+    """Convert Tasks and pack them, unless one of them cannot be."""
+    packed = PackedDict(TaskOptions)
+    for name, entry in entries:
         try:
-            entries[name] = convert(entry, kind, strict=False)
+            packed[name] = convert(entry, TaskOptions, strict=False)
         except Invalid:
-            continue
-    return entries
+            return {**packed, **_converted(chain([(name, entry)], entries), TaskOptions)}
+    return packed
+
+
+def _converted(entries: Iterator[tuple[str, Entry]], kind: type[T]) -> dict[str, T | Entry]:
+    """Convert those of the entries that can be. The checks report the rest."""
+    converted: dict[str, T | Entry] = {}
+    for name, entry in entries:
+        try:
+            converted[name] = convert(entry, kind, strict=False)
+        except Invalid:
+            converted[name] = entry
+    return converted
 
 
 def _checked_name(value: object) -> str:

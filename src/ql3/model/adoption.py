@@ -1,5 +1,6 @@
 """What an importer makes of a crontab or of QingLong 2.x: rows, each with a verdict."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, Meta, UnsetType
@@ -8,6 +9,7 @@ from ql3.model.access.credentials import App
 from ql3.model.fields import Record
 from ql3.model.lineage import Lineage
 from ql3.model.messages import LanguageCode
+from ql3.model.packed import PackedList
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.variables import VariableEntry
@@ -90,7 +92,7 @@ class Source(Record, kw_only=True):
     """All that an importer read from one crontab or installation."""
 
     name: str
-    tasks: Annotated[list[TaskRow], Meta(max_length=MAX_ROWS)] = []
+    tasks: Annotated[Sequence[TaskRow], Meta(max_length=MAX_ROWS)] = []
     variables: Annotated[list[VariableRow], Meta(max_length=MAX_ROWS)] = []
     apps: Annotated[list[AppRow], Meta(max_length=MAX_APPS)] = []
     channel_url: str | None = None
@@ -100,3 +102,13 @@ class Source(Record, kw_only=True):
     """A source that has one is merged: adopting a later copy takes its changes over."""
     files: dict[str, str] | UnsetType = UNSET
     """The SHA-256 of each of its files, by the path that it has among the scripts."""
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether its Tasks' rows are packed, so that any number of them fit in memory."""
+        return isinstance(self.tasks, PackedList)
+
+    def add(self, row: TaskRow) -> None:
+        """Add a Task's row, which is finished."""
+        assert isinstance(self.tasks, list | PackedList)
+        self.tasks.append(row)

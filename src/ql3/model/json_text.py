@@ -1,5 +1,7 @@
 """JSON as ql3 writes it."""
 
+from collections.abc import Mapping, Sequence
+
 import msgspec
 
 from ql3.model.errors import Ql3Error
@@ -32,11 +34,15 @@ def _json_safe(value: object) -> object:
     return str(value).encode(errors="replace").decode()
 
 
-def _english(value: object) -> str:
-    """Return the text of a Message, the one type that the encoder does not know."""
+def _plain(value: object) -> object:
+    """Return what stands for a Message, or for a packed list or mapping."""
     if isinstance(value, Message):
         return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence):
+        return list(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-_ENCODER = msgspec.json.Encoder(enc_hook=_english)
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)

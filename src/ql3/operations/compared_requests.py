@@ -22,17 +22,22 @@ _LATER_FIELDS: dict[str, dict[str, object]] = {
 """By operation, the paths and defaults of the fields that release 0.1.0 did not have."""
 
 
-def compared_form(operation_name: str, request: msgspec.Struct) -> object:
+def compared_form(operation_name: str, request: msgspec.Struct) -> Any:
     """Return a request without the later fields that have their defaults."""
     if operation_name not in _LATER_FIELDS:
         return request
     form = msgspec.to_builtins(request)
-    for path, default in _LATER_FIELDS[operation_name].items():
-        _drop(form, path, default)
+    drop_later_fields(operation_name, form)
     if operation_name == "manifest.apply":
         # A manifest leaves out its defaults, and that release wrote these two.
         form["manifest"] = {"name": None, "path": None} | form["manifest"]
     return form
+
+
+def drop_later_fields(operation_name: str, form: object) -> None:
+    """Remove them from a request's plain form, or from a part of that."""
+    for path, default in _LATER_FIELDS[operation_name].items():
+        _drop(form, path, default)
 
 
 def _drop(form: Any, path: str, default: object) -> None:

@@ -1,6 +1,7 @@
 """Recognizes a write that is sent again, and answers it from its audit row."""
 
 import hmac
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -8,11 +9,14 @@ import msgspec
 
 from ql3.model.errors import Conflict, MutationConflict
 from ql3.model.messages import Message
-from ql3.operations.compared_requests import compared_form
+from ql3.operations import packed_requests
+from ql3.operations.compared_requests import compared_form, drop_later_fields
 from ql3.operations.operation import Call, Operation, WriteRequest, WriteResult
 from ql3.store.audit import Event
 
 ID_IN_USE = Message("this mutationId belongs to another request; use a new one for a new change")
+_GAP = b"\0"
+"""Marks where packed Tasks belong. JSON never holds this byte."""
 
 
 def identity(
@@ -23,14 +27,39 @@ def identity(
     It is keyed by the caller's secret, which is stored nowhere, so the audit row reveals nothing
     of a guessable value.
     """
+    field = packed_requests.holder(request)
+    if field:
+        form = compared_form(operation.name, packed_requests.without_tasks(request, field))
+        form[field]["tasks"] = msgspec.Raw(_GAP)
+    else:
+        form = compared_form(operation.name, request.normalized(call))
     compared = (
         operation.name,
-        compared_form(operation.name, request.normalized(call)),
+        form,
         call.event.request_id,
         call.event.project_version,
         call.event.binding_version,
     )
-    return hmac.new(secret, msgspec.json.encode(compared, order="sorted"), sha256).hexdigest()
+    start, _, end = msgspec.json.encode(compared, order="sorted").partition(_GAP)
+    digest = hmac.new(secret, start, sha256)
+    for piece in _compared_tasks(operation.name, request, field) if field else ():
+        digest.update(piece)
+    digest.update(end)
+    return digest.hexdigest()
+
+
+def _compared_tasks(operation_name: str, request: WriteRequest, field: str) -> Iterator[bytes]:
+    """Yield, in pieces, the very bytes that packed Tasks would give if they were not packed."""
+    rest = packed_requests.without_tasks(request, field)
+    brackets = msgspec.json.encode(packed_requests.tasks_of(rest, field))
+    yield brackets[:1]
+    for number, page in enumerate(packed_requests.tasks_of(request, field).json_pages()):
+        form = {field: {"tasks": msgspec.json.decode(page)}}
+        drop_later_fields(operation_name, form)
+        if number:
+            yield b","
+        yield msgspec.json.encode(form[field]["tasks"], order="sorted")[1:-1]
+    yield brackets[1:]
 
 
 def answer(call: Call, operation: Operation[Any, Any], earlier: Event) -> WriteResult:

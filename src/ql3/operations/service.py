@@ -27,7 +27,7 @@ from ql3.model.fields import check_slug, describe
 from ql3.model.ids import new_id
 from ql3.model.json_text import to_json
 from ql3.model.tasks.definitions import Schemas
-from ql3.operations import replay
+from ql3.operations import packed_requests, replay
 from ql3.operations.authorization import authorize
 from ql3.operations.operation import Call, Operation, R, Request, Result, WriteRequest, WriteResult
 from ql3.store import access, audit, job_credentials
@@ -293,6 +293,18 @@ def _mark_refused(event: Event, error: Ql3Error) -> bool:
 
 def _validated(request: R) -> R:
     """Hold a request that was built in this process to the same limits as one from the network."""
+    field = packed_requests.holder(request)
+    if field is None:
+        return _round_trip(request)
+    tasks = packed_requests.tasks_of(request, field)
+    rest = _round_trip(packed_requests.without_tasks(request, field))
+    for page in tasks.json_pages():
+        _round_trip(packed_requests.with_tasks(rest, field, msgspec.Raw(page)))
+    return packed_requests.with_tasks(rest, field, tasks)
+
+
+def _round_trip(request: R) -> R:
+    """Return a request as it would arrive from the network, or raise `Invalid`."""
     try:
         payload = to_json(request)
         request = msgspec.json.decode(payload, type=type(request))

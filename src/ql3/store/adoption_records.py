@@ -1,16 +1,20 @@
 """The record of what was adopted, against which a later adoption of the same source is compared."""
 
+import sys
+from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ql3.model.errors import Damaged
-from ql3.model.fields import Record
+from ql3.model.fields import PAGE, Record, pages
 from ql3.store.database import Database
 from ql3.store.keys import Ciphertext, Keyring
 
 T = TypeVar("T")
+
+_RECORDS_AT_ONCE = 8 * PAGE
 
 TASK_ITEM = "task "
 """With a Task's id after it, the item of that Task."""
@@ -21,7 +25,7 @@ SOURCE_ITEM = "source "
 """With a source's name after it, the item of what concerns that source as a whole."""
 
 
-class AdoptionRecord(Record):
+class AdoptionRecord(Record, gc=False):
     """One adopted item."""
 
     project_id: str
@@ -37,19 +41,33 @@ class AdoptionRecord(Record):
     """Its base: what the source last gave, part by part. The parts may be digests of secrets."""
 
 
-def read(db: Database, project_id: str) -> dict[str, AdoptionRecord]:
-    """Return a Project's records by item, without those of files."""
-    records = db.records(
+def each(db: Database, project_id: str) -> Iterator[AdoptionRecord]:
+    """Yield a Project's records in the order of their items, without those of files."""
+    after = ""
+    while records := db.records(
         AdoptionRecord,
         """
         SELECT project_id, item, source, digest, active, key_id, sealed
         FROM adoptions
-        WHERE project_id = $project_id AND item NOT LIKE $files
+        WHERE project_id = $project_id AND item > $after AND item NOT LIKE $files
+        ORDER BY item
+        LIMIT $limit
         """,
         project_id=project_id,
+        after=after,
         files=f"{FILE_ITEM}%",
-    )
-    return {record.item: record for record in records}
+        limit=_RECORDS_AT_ONCE,
+    ):
+        yield from records
+        after = records[-1].item
+
+
+def read(db: Database, project_id: str) -> dict[str, AdoptionRecord]:
+    """Return the same records by item. They share the texts that repeat."""
+    return {
+        record.item: replace(record, project_id=project_id, source=sys.intern(record.source))
+        for record in each(db, project_id)
+    }
 
 
 def file_digests(db: Database, project_id: str) -> dict[str, str]:
@@ -80,7 +98,8 @@ def forget_tasks(db: Database, project_id: str, task_ids: list[str]) -> None:
 
 def save(db: Database, records: list[AdoptionRecord]) -> None:
     """Add these records, or replace those of the same items."""
-    db.upsert("adoptions", "project_id, item", records)
+    for page in pages(records):
+        db.upsert("adoptions", "project_id, item", page)
 
 
 def with_base(keyring: Keyring, record: AdoptionRecord, base: object) -> AdoptionRecord:

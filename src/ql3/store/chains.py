@@ -62,7 +62,8 @@ def check(db: Database, written: Iterable[TriggerHead]) -> None:
     # Two writers could each add half of a cycle. This lock comes after all of their Task heads.
     db.lock(f"chains {project_id}")
     check_exist(db, awaited)
-    _refuse_cycles(db, project_id)
+    if cycle := cycles.find(links(db, project_id)):
+        raise cycles.refusal(cycle)
 
 
 def check_exist(db: Database, awaited: set[Key]) -> None:
@@ -73,7 +74,8 @@ def check_exist(db: Database, awaited: set[Key]) -> None:
         raise Invalid("after: there is no Task {task} to wait for", task=task_id)
 
 
-def _refuse_cycles(db: Database, project_id: str) -> None:
+def links(db: Database, project_id: str) -> list[tuple[str, str]]:
+    """Return each Task that follows another, paired with that other."""
     rows = db.rows(
         """
         SELECT task_id, upstream_task_id
@@ -87,5 +89,4 @@ def _refuse_cycles(db: Database, project_id: str) -> None:
         """,
         project_id=project_id,
     )
-    if cycle := cycles.find((row["task_id"], row["upstream_task_id"]) for row in rows):
-        raise cycles.refusal(cycle)
+    return [(row["task_id"], row["upstream_task_id"]) for row in rows]

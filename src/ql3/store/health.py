@@ -141,6 +141,19 @@ def stopped_triggers(db: Database, project_id: str, limit: int) -> list[TriggerH
     return [from_row(TriggerHead, row) for row in rows]
 
 
+def stopped_trigger_ids(db: Database, project_id: str) -> list[str]:
+    """Return the ids of all those Triggers."""
+    return db.values(
+        """
+        SELECT trigger_id FROM triggers {index:triggers_stopped}
+        WHERE project_id = $project_id
+            AND (state = 'stale' OR state = 'damaged' OR state = 'unsupported')
+        ORDER BY state, task_id
+        """,
+        project_id=project_id,
+    )
+
+
 def upcoming(db: Database, project_id: str, limit: int) -> list[TriggerHead]:
     """Return a Project's Triggers that are due next, but no follower that waits its turn."""
     rows = db.rows(

@@ -1,5 +1,6 @@
 """Applies a Plan. Every change to a Task or a Trigger goes through here, inside one transaction."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from ql3.store import (
     blackout_skips,
     channel_uses,
     conclusions,
+    definitions,
     expectation_changes,
     lock_uses,
     members,
@@ -25,6 +27,7 @@ from ql3.store import (
     search_texts,
     takeovers,
     task_numbers,
+    trigger_events,
     variable_uses,
 )
 from ql3.store.database import Database, Key, encode
@@ -77,6 +80,17 @@ def apply(
     superseded = takeovers.supersede(db, schemas, runs.waiting(db, edited_tasks), now_ms)
     alert_reviews.review(db, edited_tasks, now_ms)
     return Effects(stale_trigger_ids=stale, superseded_runs=superseded)
+
+
+def lock_ahead(db: Database, project_id: str, task_ids: Iterable[str]) -> None:
+    """Lock the Tasks of several Plans, with their followers, in one id order."""
+    if not db.ROW_LOCKS:
+        return
+    keys = {(project_id, task_id) for task_id in task_ids}
+    for page in pages(list(keys)):
+        keys |= trigger_events.followers_of(db, page)
+    for page in pages(sorted(keys)):
+        definitions.lock_tasks(db, page)
 
 
 def _tasks_to_lock(plan: Plan) -> set[Key]:

@@ -44,8 +44,8 @@ def has_label(column: str, label: str) -> bool:
     return label_line(label) in column
 
 
-def tasks_from(db: Database, project_id: str, source: str) -> list[CurrentTask]:
-    """Return the Tasks that a file declares in id order, archived ones included."""
+def ids_from(db: Database, project_id: str, source: str) -> list[str]:
+    """Return the ids of the Tasks that a file declares in order, archived ones included."""
     task_ids = db.values(
         """
         SELECT task_id
@@ -55,4 +55,4 @@ def tasks_from(db: Database, project_id: str, source: str) -> list[CurrentTask]:
         project_id=project_id,
         source=source,
     )
-    return tasks_in_order(db, project_id, task_ids)
+    return sorted(task_ids)

@@ -358,7 +358,7 @@ PATHS = {
     ),
     "stopped Tasks": (call(catalog.search_tasks, only="stopped", limit=10), "triggers_stopped"),
     "Tasks of a source": (
-        lambda world: task_lists.tasks_from(world.db, "default", "other"),
+        lambda world: task_lists.ids_from(world.db, "default", "other"),
         "tasks_by_source",
     ),
     "crons": (

@@ -13,19 +13,22 @@ from ql3.model import zones
 from ql3.model.adoption import Source, TaskRow
 from ql3.model.errors import Invalid, error_context
 from ql3.model.messages import Message
+from ql3.model.packed import new_list
 
 MAX_SIZE = 64 << 20
 
 _WRITABLE_BY_OTHERS = 0o022
 
 
-def read(path: str, form: Format, now_ms: int) -> Source:
+def read(path: str, form: Format, now_ms: int, *, packed: bool = False) -> Source:
     """Read a file, a folder, or standard input for `-`."""
     form = _checked(form, zone_option="--tz")
+    name = "crontab on standard input" if path == "-" else os.path.abspath(path)
+    source = Source(name=name, tasks=new_list(TaskRow, packed=packed))
     if os.path.isdir(path):
-        source = _read_folder(path, form, now_ms)
+        _read_folder(source, path, form, now_ms)
     else:
-        source = _read_file(path, form, now_ms)
+        _read_file(source, path, form, now_ms)
     _add_notes(source, form)
     return source
 
@@ -45,17 +48,11 @@ def _checked(form: Format, *, zone_option: str) -> Format:
         return form._replace(timezone=zones.canonical(form.timezone))
 
 
-def _read_file(path: str, form: Format, now_ms: int) -> Source:
-    if path == "-":
-        source = Source(name="crontab on standard input")
-        file_name = "stdin"
-    else:
-        source = Source(name=os.path.abspath(path))
-        file_name = os.path.basename(path)
+def _read_file(source: Source, path: str, form: Format, now_ms: int) -> None:
+    file_name = "stdin" if path == "-" else os.path.basename(path)
     reader = Reader(source, form, now_ms, UniqueNames(), file_name=file_name)
     with error_context(Message("standard input") if path == "-" else file_name):
         reader.read(text.read(path, MAX_SIZE, keep_bad_bytes=True))
-    return source
 
 
 def _add_notes(source: Source, form: Format) -> None:
@@ -78,10 +75,9 @@ def _add_notes(source: Source, form: Format) -> None:
         )
 
 
-def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
+def _read_folder(source: Source, folder: str, form: Format, now_ms: int) -> None:
     if not form.system:
         raise Invalid("the files of a folder such as /etc/cron.d have a user column; add --system")
-    source = Source(name=os.path.abspath(folder))
     names = UniqueNames()
     for file_name in sorted(os.listdir(folder)):
         path = os.path.join(folder, file_name)
@@ -95,8 +91,7 @@ def _read_folder(folder: str, form: Format, now_ms: int) -> Source:
         try:
             reader.read(text.read(path, MAX_SIZE, keep_bad_bytes=True))
         except Invalid as error:
-            source.tasks.append(TaskRow(row=file_name, verdict="broken", reasons=[error.message]))
-    return source
+            source.add(TaskRow(row=file_name, verdict="broken", reasons=[error.message]))
 
 
 def _why_cron_skips(path: str, form: Format) -> Message | None:

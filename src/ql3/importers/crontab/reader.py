@@ -119,7 +119,7 @@ class Reader:
             self._read_job(row, line._replace(text=checked), comment)
         except Invalid as error:
             row.judge("broken", error.message)
-        self._source.tasks.append(row)
+        self._source.add(row)
 
     def _note_on_ignored_names(self) -> Message:
         shown = list(self._ignored_names)[:_IGNORED_NAMES_SHOWN]
@@ -139,7 +139,7 @@ class Reader:
             self._environment[name] = value
         elif not ENV_NAME.fullmatch(name) or name.startswith("QL3_"):
             reason = Message("{name} cannot name a variable", name=name)
-            self._source.tasks.append(TaskRow(row=row_id, verdict="broken", reasons=[reason]))
+            self._source.add(TaskRow(row=row_id, verdict="broken", reasons=[reason]))
         else:
             self._secrets[name] = self._add_variable(row_id, assignment)
 

@@ -19,6 +19,7 @@ from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, is_finished, is_o
 from ql3.model.tasks.options import TaskOptions
 from ql3.model.tasks.plans import (
     Action,
+    NextDue,
     Pin,
     Plan,
     TaskChange,
@@ -33,6 +34,7 @@ from ql3.model.tasks.trigger_ids import unused_ids
 
 MAX_TRIGGERS_OF_TASK = 128
 
+_SCHEDULES_REMEMBERED = 2048
 _OWNER = Writer(power=Power.OWNER)
 
 
@@ -124,6 +126,14 @@ class Planner:
                     )
                 )
         return pin
+
+    def another(self) -> "Planner":
+        """Return a Planner for the same Project and writer, with an empty Plan."""
+        planner = Planner(
+            self.project_id, self.schemas, self.now_ms, self.scripts_paths, self.writer
+        )
+        planner._normalized_schedules = self._normalized_schedules
+        return planner
 
     def take_declared(self) -> list[Task]:
         """Return the Tasks declared since the last call, whether they change or not."""
@@ -315,6 +325,8 @@ class Planner:
         """Check a schedule, and return it in the form that is hashed."""
         text = repr(spec)
         if text not in self._normalized_schedules:
+            if len(self._normalized_schedules) == _SCHEDULES_REMEMBERED:
+                self._normalized_schedules.clear()
             self._normalized_schedules[text] = self.schemas.schedules.normalize(spec, self.now_ms)
         return self._normalized_schedules[text]
 
@@ -395,15 +407,17 @@ class Planner:
 
         schedule = self._read_schedule(spec, action) if on else None
         keeps_cursor = current and current.head.state == "active" and action == "repin"
+        due_ms = None
         if schedule and trigger.enabled and not keeps_cursor:
             # A cron calendar remembers its answer, so nobody searches under the write lock.
-            schedule.calendar.after(self.now_ms)
+            due_ms = schedule.calendar.after(self.now_ms)
         change = TriggerChange(
             trigger=trigger,
             hashed=trigger.hashed(),
             action=action,
             resumes=on and not pin.enabled,
             schedule=schedule,
+            next_due=None if due_ms is None else NextDue(self.now_ms, due_ms),
         )
         self.plan.triggers.append(change)
         return change

@@ -1,6 +1,8 @@
 """A Plan: the revisions that would turn the stored definitions into the wanted ones."""
 
+from collections.abc import Container, Iterator
 from hashlib import sha256
+from itertools import count, islice
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -43,6 +45,13 @@ class Pin(NamedTuple):
         )
 
 
+class NextDue(NamedTuple):
+    """The first due time after a moment."""
+
+    after_ms: int
+    due_ms: int
+
+
 class Change(Record):
     """One new revision, or a change to what else a manifest states, as a result reports it."""
 
@@ -55,7 +64,7 @@ class Change(Record):
     """The names of the options that differ."""
 
 
-class TaskChange(msgspec.Struct):
+class TaskChange(msgspec.Struct, array_like=True):
     """A Task revision to append, with what its head holds besides."""
 
     task: Task
@@ -108,6 +117,13 @@ class TriggerChange(msgspec.Struct):
     """Read while planning, and already holding its next due time if that is needed."""
     standalone: bool | None = None
     """None leaves a stored Trigger as it is, and makes a new one stand alone."""
+    next_due: NextDue | None = None
+    """What the schedule's calendar answered while planning, if it was asked."""
+
+    @property
+    def is_follower(self) -> bool:
+        """Whether the Trigger is to wait for other Tasks."""
+        return self.schedule is not None and self.schedule.upstream_task_id is not None
 
     @property
     def key(self) -> tuple[str, str]:
@@ -144,6 +160,31 @@ class Plan(msgspec.Struct):
         self.members += other.members
         self.allow_stale_triggers |= other.allow_stale_triggers
 
+    def take(self, task_ids: Container[str]) -> "Plan":
+        """Give up the changes that concern these Tasks, and return them."""
+        taken = Plan(
+            tasks=[each for each in self.tasks if each.task.task_id in task_ids],
+            triggers=[each for each in self.triggers if each.trigger.task_id in task_ids],
+            members=[each for each in self.members if each.task_id in task_ids],
+        )
+        self.tasks = [each for each in self.tasks if each.task.task_id not in task_ids]
+        self.triggers = [each for each in self.triggers if each.trigger.task_id not in task_ids]
+        self.members = [each for each in self.members if each.task_id not in task_ids]
+        return taken
+
+    def take_all(self) -> "Plan":
+        """Give up all changes, and return them. The warnings stay."""
+        taken = Plan(tasks=self.tasks, triggers=self.triggers, members=self.members)
+        self.tasks, self.triggers, self.members = [], [], []
+        return taken
+
+    def task_ids(self) -> set[str]:
+        """Return the Tasks that it changes or pins, or whose membership it changes."""
+        task_ids = {change.task.task_id for change in self.tasks}
+        task_ids.update(change.trigger.task_id for change in self.triggers)
+        task_ids.update(member.task_id for member in self.members)
+        return task_ids
+
     def size(self) -> int:
         """Return the number of changes."""
         return len(self.tasks) + len(self.triggers)
@@ -172,16 +213,17 @@ class Plan(msgspec.Struct):
         return self.occurred_at_ms
 
     def mutation_ids(self, plan_id: str) -> list[str]:
-        """Return a UUID for each change, derived from the Plan's.
-
-        They ascend, which keeps index writes local.
-        """
-        count = self.size()
-        if count == 1:
+        """Return a UUID for each change. A lone one has the Plan's own."""
+        if self.size() == 1:
             return [plan_id]
-        seed = sha256(plan_id.encode()).hexdigest()
-        prefix = f"{seed[:8]}-{seed[8:12]}-8{seed[12:15]}-8{seed[15:18]}-{seed[18:24]}"
-        return [f"{prefix}{index:06x}" for index in range(count)]
+        return list(islice(derived_ids(plan_id), self.size()))
+
+
+def derived_ids(plan_id: str) -> Iterator[str]:
+    """Yield UUIDs that are derived from a Plan's. They ascend, which keeps index writes local."""
+    seed = sha256(plan_id.encode()).hexdigest()
+    prefix = f"{seed[:8]}-{seed[8:12]}-8{seed[12:15]}-8{seed[15:18]}-{seed[18:24]}"
+    return (f"{prefix}{index:06x}" for index in count())
 
 
 def task_action(head: TaskHead, wanted: Task, *, archive: bool) -> Action:

@@ -69,14 +69,18 @@ def of_task(call: Call, task_id: str) -> tuple[list[str], list[Finding]]:
     return audience, found
 
 
-def warnings(call: Call, plan: Plan) -> list[str]:
-    """Warn of each channel that does not exist, and that a Plan's Tasks name."""
-    named = {
+def named_channels(plan: Plan) -> set[str]:
+    """Return the channels that a Plan's Tasks name."""
+    return {
         name
         for change in plan.tasks
         if not change.archived
         for name in channel_uses.names_in(change.task)
     }
+
+
+def warnings(call: Call, named: set[str]) -> list[str]:
+    """Warn of each of these channels that does not exist."""
     if not named:
         return []
     missing = named - Audiences(call.db, call.project_id).names(call.project_id)

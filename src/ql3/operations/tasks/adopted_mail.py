@@ -1,5 +1,7 @@
 """What a person must do so that a crontab's mail arrives as before, and goes nowhere else."""
 
+from collections.abc import Iterable
+
 from ql3.model import hints, mail_channels, routing
 from ql3.model.adoption import TaskRow
 from ql3.model.messages import Message
@@ -10,7 +12,7 @@ from ql3.store import channel_uses, channels
 _COMMANDS_SHOWN = 32
 
 
-def notes(call: Call, rows: list[TaskRow]) -> list[str]:
+def notes(call: Call, rows: Iterable[TaskRow]) -> list[str]:
     """Say how to add the channels that rows name, and which others would get their output."""
     named = {name for row in rows if row.options for name in row.options.channels or ()}
     if not named:

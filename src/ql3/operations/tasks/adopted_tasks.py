@@ -1,7 +1,8 @@
 """Works out what becomes of a source's Tasks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from ql3.operations.tasks import (
     adopted_needs,
     adopted_nodes,
     changes,
+    earlier_adoptions,
     row_plans,
     task_merges,
     tasks,
@@ -33,6 +35,7 @@ from ql3.operations.tasks.adoption_reports import (
     gone_line,
     report_line,
 )
+from ql3.operations.tasks.large_plans import LargePlan
 from ql3.operations.tasks.task_merges import TaskMerge, Version
 from ql3.store import definitions, members
 from ql3.store.adoption_records import TASK_ITEM, AdoptionRecord
@@ -56,22 +59,24 @@ class AdoptedTasks:
         self._doubtful_variables = doubtful_variables
         self._planner = changes.planner(call)
         self._pulled_tasks: dict[str, dict[str, str]] = {}
-        self.plan: Plan = self._planner.plan
+        self.plan = LargePlan(call, lists_changes=False)
         self.to_start: list[str] = []
         self.switched = 0
 
-    def examine(self, rows: list[TaskRow]) -> list[ReportLine]:
-        """Decide on the rows, and return what the report says of them."""
+    def examine(self, rows: Iterable[TaskRow]) -> Iterator[ReportLine]:
+        """Decide on the rows, and yield what the report says of them."""
         call = self._call
-        lines = []
-        for page in pages(rows, PAGE):
+        remaining = iter(rows)
+        while page := list(islice(remaining, PAGE)):
+            for row in page:
+                earlier_adoptions.recognize_task(call, self._ledger, row)
             existing = definitions.tasks(call.db, {call.key(row.task_id) for row in page})
             triggers = definitions.triggers_of(call.db, existing)
             for row in page:
                 key = call.key(row.task_id)
-                lines.append(self._examine(row, existing.get(key), triggers[key]))
+                yield self._examine(row, existing.get(key), triggers[key])
+            self.plan.include(self._planner.plan.take_all())
             call.progress(len(page))
-        return lines
 
     def examine_gone(self, task_ids: Collection[str]) -> list[ReportLine]:
         """Return a line for each of these Tasks, which the source lacks, unless it is archived."""
@@ -92,6 +97,7 @@ class AdoptedTasks:
                     tasks.plan_disabling(call, self._planner, current, archive=True)
                 elif record and self._terms.active is False:
                     self._switch(current, definitions.triggers_of_task(call.db, key), record)
+            self.plan.include(self._planner.plan.take_all())
         return lines
 
     def _examine(
@@ -139,7 +145,8 @@ class AdoptedTasks:
         on = bool(terms.active)
         creates = terms.publish and terms.result_of_new(row) == "new"
         options = adopted_nodes.placed(self._call, row.options, terms.node, publish=creates)
-        plan = row_plans.plan(self._call, row, options, archived, old_triggers, on=on)
+        planner = self._planner.another()
+        plan = row_plans.plan(self._call, planner, row, options, archived, old_triggers, on=on)
         result = terms.result_of_new(row)
         if result == "new" and terms.publish:
             self.plan.include(plan)
@@ -258,7 +265,7 @@ class AdoptedTasks:
     def _given(self, row: TaskRow) -> Version:
         """Return a row as it would be stored if it were new, or raise `Invalid`."""
         assert row.options
-        planner = changes.planner(self._call)
+        planner = self._planner.another()
         row_plans.declare(planner, row, row.options, None, [], on=False)
         (change,) = planner.plan.tasks
         specs = [planned.trigger.spec for planned in planner.plan.triggers]

@@ -1,5 +1,6 @@
 """What earlier adoptions recorded of a source, and what this one adds to that."""
 
+from itertools import zip_longest
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -96,7 +97,8 @@ class Ledger:
     ) -> None:
         """Note an item as adopted. What is left out stays as it was recorded."""
         blank = AdoptionRecord(self._call.project_id, item, self._source_name)
-        record = self._new.setdefault(item, replace(self._old.get(item, blank)))
+        record = replace(self._old.get(item, blank))
+        record = self._new.setdefault(record.item, record)
         if digest is not None:
             record.digest = digest
         if active is not None:
@@ -107,7 +109,8 @@ class Ledger:
     def lock(self, call: Call) -> None:
         """Take this adoption's turn, and refuse if the records are no longer those that it read."""
         call.db.lock(f"adoptions {call.project_id}")
-        if adoption_records.read(call.db, call.project_id) != self._old:
+        stored = adoption_records.each(call.db, call.project_id)
+        if any(now != then for now, then in zip_longest(stored, self._old.values())):
             raise Conflict("another adoption ran meanwhile; run this one again")
 
     def save(self, call: Call) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from ql3.model.access.credentials import App
 from ql3.model.adoption import AppRow, Source
 from ql3.model.errors import Conflict, Forbidden, Invalid
 from ql3.model.messages import Message
+from ql3.model.packed import new_list
 from ql3.operations.access import apps
 from ql3.operations.health import channels
 from ql3.operations.operation import Call, WriteStatus
@@ -19,7 +21,6 @@ from ql3.operations.tasks import (
     adopted_channel,
     adopted_mail,
     adopted_nodes,
-    changes,
     earlier_adoptions,
 )
 from ql3.operations.tasks.adopted_files import AdoptedFiles
@@ -45,7 +46,6 @@ class Adoption:
         publish: bool,
         replaced_files: Mapping[str, str],
     ) -> None:
-        earlier_adoptions.recognize(call, source)
         self._call = call
         self._source = source
         self._ledger = ledger = Ledger(call, source.name)
@@ -81,7 +81,7 @@ class Adoption:
 
         # The lock order: secrets, then the Plan's folders, then the heads that a new channel locks.
         call.db.lock("secrets")
-        changes.commit(call, self._tasks.plan)
+        self._tasks.plan.commit(call)
         if self._new_channel_url:
             self._add_channel(call, self._new_channel_url)
         if self._report.mends_notification and self._source.channel_url:
@@ -99,11 +99,10 @@ class Adoption:
     def _status(self) -> WriteStatus:
         """Return what the commit does, apart from keeping the records up to date."""
         plan = self._tasks.plan
-        if any(change.action == "create" or change.reuses_id for change in plan.tasks):
+        if plan.adds_tasks:
             return "created"
         written = (
-            plan.tasks,
-            plan.triggers,
+            plan.size(),
             self._tasks.switched,
             self._variables.has_changes,
             self._new_apps,
@@ -127,18 +126,31 @@ class Adoption:
         self._check_accepted()
         # Tasks come last, since their verdicts depend on their scripts and Variables.
         file_lines = self._files.examine()
+        for row in source.variables:
+            earlier_adoptions.recognize_variable(self._call, self._ledger, row)
         variable_lines = [self._variables.examine(row) for row in source.variables]
         app_lines = [self._examine_app(row) for row in source.apps]
-        task_lines = self._tasks.examine(source.tasks)
-        creates = any(line.fate == "new" for line in task_lines)
+        lines = new_list(ReportLine, packed=source.is_packed)
+        counts: Counter[str] = Counter()
+
+        def add(line: ReportLine) -> None:
+            lines.append(line)
+            counts[line.verdict] += 1
+            counts[line.fate] += 1
+
+        absent = set(self._ledger.names(TASK_ITEM))
+        for line in self._tasks.examine(source.tasks):
+            absent.discard(line.id)
+            add(line)
+        creates = "new" in counts
         node = self._terms.node
 
         notes = [*source.notes, *self._files.notes()]
         notes += adopted_nodes.notes(self._call, node, creates=creates)
-        present = {row.task_id for row in source.tasks}
-        gone = [task_id for task_id in self._ledger.names(TASK_ITEM) if task_id not in present]
+        gone = sorted(absent)
+        gone_lines = []
         if self._terms.merges:
-            task_lines += self._tasks.examine_gone(gone)
+            gone_lines = self._tasks.examine_gone(gone)
             variable_lines += self._variables.examine_gone({row.name for row in source.variables})
         elif gone:
             note = Message(
@@ -150,9 +162,9 @@ class Adoption:
             notes.append(self._doubt)
 
         report = self._report
-        report.lines = task_lines + variable_lines + app_lines + file_lines
-        counts: Counter[str] = Counter(line.verdict for line in report.lines)
-        counts.update(line.fate for line in report.lines)
+        for line in gone_lines + variable_lines + app_lines + file_lines:
+            add(line)
+        report.lines = lines
         report.counts = counts
         report.switched = self._tasks.switched
         report.needs_node = creates and node is None and self._call.deployment.clustered
@@ -162,7 +174,9 @@ class Adoption:
     def _check_accepted(self) -> None:
         """Refuse a row that neither the source nor an earlier copy of it has."""
         source = self._source
-        known = {row.row for row in (*source.tasks, *source.variables, *source.apps)}
+        if not self._terms.accepted:
+            return
+        known = {row.row for row in chain(source.tasks, source.variables, source.apps)}
         known.update(self._ledger.names(TASK_ITEM))
         known.update(f"env:{name}" for name in self._ledger.names(VARIABLE_ITEM))
         for row in sorted(self._terms.accepted - known):

@@ -1,5 +1,6 @@
 """What the person who adopts a source decides, and what they are told."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -55,7 +56,7 @@ class FileStep(Record, kw_only=True):
 class Report(WriteResult, kw_only=True):
     """What becomes of a source."""
 
-    lines: list[ReportLine] = []
+    lines: Sequence[ReportLine] = []
     """A replay lists none. New and unchanged files have none."""
     counts: dict[str, int] = {}
     switched: int = 0

@@ -1,5 +1,7 @@
 """Whoever applies a manifest, who need not be the one who previews it."""
 
+from collections.abc import Mapping
+
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -35,7 +37,7 @@ def writer(call: Call, role: Role | None) -> Writer:
     return privileges.person(call, is_owner=role == "owner")
 
 
-def needs(call: Call, plan: Plan, tasks: dict[str, TaskOptions], role: Role | None) -> Needs:
+def needs(call: Call, plan: Plan, tasks: Mapping[str, TaskOptions], role: Role | None) -> Needs:
     """Return what a Plan that was made for a role asks of it. Refuse one that nobody may apply."""
     applier = writer(call, role)
     reserved = privileges.reserved_to_owners(call, plan, applier)

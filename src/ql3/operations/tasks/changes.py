@@ -47,6 +47,11 @@ class ChangeResult(WriteResult, kw_only=True):
     needs: Needs | None = None
     """In a manifest's preview, the changes that take more than an operator."""
 
+    @classmethod
+    def of(cls, changes: list[Change]) -> Self:
+        """Return the result that lists these changes."""
+        return cls(status=_status(changes), changes=changes, total=len(changes))
+
     @property
     def is_as_stated(self) -> bool:
         """Whether a manifest's preview found nothing that goes against the file."""
@@ -80,6 +85,31 @@ class ChangeResult(WriteResult, kw_only=True):
                 check_trigger_intact(call, change.id, change.revision)
 
 
+class CommonWarnings:
+    """Collects the warnings that a dry run and a commit give alike."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._reused_ids: list[str] = []
+        self._of_expectations: list[str] = []
+        self._channels: set[str] = set()
+
+    def add(self, plan: Plan) -> None:
+        """Look at a Plan that is not written yet."""
+        self._reused_ids += reused_ids.in_plan(plan)
+        self._of_expectations += expectation_warnings.warnings(self._call, plan)
+        self._channels |= hearing.named_channels(plan)
+
+    def around(self, own: list[str]) -> list[str]:
+        """Return a change's own warnings together with these."""
+        return [
+            *reused_ids.warnings(self._call, self._reused_ids),
+            *own,
+            *expectation_warnings.cut(self._of_expectations),
+            *hearing.warnings(self._call, self._channels),
+        ]
+
+
 def check_task_intact(call: Call, task_id: str, revision: int) -> None:
     """Raise `Damaged` unless a Task revision matches its digest."""
     revisions.get(call.db, Task, call.key(task_id), revision).stored.read()
@@ -110,28 +140,39 @@ def dry_run(call: Call, plan: Plan) -> ChangeResult:
 
 def preview(plan: Plan) -> ChangeResult:
     """Return what committing a Plan would answer about the Plan's own changes."""
-    changes = plan.changes()
-    return ChangeResult(
-        status=_status(changes), changes=changes, total=len(changes), warnings=plan.warnings
-    )
+    result = ChangeResult.of(plan.changes())
+    result.warnings = plan.warnings
+    return result
 
 
 def commit(call: Call, plan: Plan) -> ChangeResult:
     """Write a Plan, with an audit row for each of its changes."""
-    _check_rights(call, plan)
+    check_may_archive(call, plan)
+    privileges.check(call, plan)
     result = preview(plan)
-    mutation_ids = plan.mutation_ids(call.event.event_id)
     of_followers = followers.announce(call, plan)
     result.warnings = _with_common_warnings(call, plan, [*of_followers, *result.warnings])
-    result.shareable = sharing.to_offer(call, plan)
+    write(call, plan, plan.mutation_ids(call.event.event_id), result)
+    return result
+
+
+def check_may_archive(call: Call, plan: Plan) -> None:
+    """Require the permission to archive, if a Plan does that."""
+    if any(change.archived for change in plan.tasks):
+        call.rights.require("task.delete")
+
+
+def write(call: Call, plan: Plan, mutation_ids: list[str], result: ChangeResult) -> None:
+    """Write and audit a Plan that has been checked, and add its effects to a result."""
+    result.shareable = result.shareable or sharing.to_offer(call, plan)
     effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
     privileges.record(call, plan)
-    result.stale = effects.stale_trigger_ids
-    result.runs = effects.superseded_runs
-    result.backfills = backfill_changes.apply(call.db, plan, call.now_ms)
+    result.stale += effects.stale_trigger_ids
+    result.runs += effects.superseded_runs
+    result.backfills += backfill_changes.apply(call.db, plan, call.now_ms)
 
-    events = _audit_events(call, result.changes, mutation_ids)
-    if len(mutation_ids) == 1:
+    events = _audit_events(call, plan.changes(), mutation_ids)
+    if mutation_ids == [call.event.event_id]:
         # A single change has the call's id, so the call's audit row stands for it.
         (event,) = events
         call.event.operation = event.operation
@@ -139,7 +180,6 @@ def commit(call: Call, plan: Plan) -> ChangeResult:
     else:
         while page := list(islice(events, _AUDIT_ROWS_AT_ONCE)):
             audit.append(call.db, page)
-    return result
 
 
 def audit_further(call: Call, changes: list[Change]) -> None:
@@ -169,13 +209,9 @@ def change(
 
 
 def _with_common_warnings(call: Call, plan: Plan, own: list[str]) -> list[str]:
-    """Return a Plan's warnings with those that a dry run and a commit give alike."""
-    return [
-        *reused_ids.warnings(call, plan),
-        *own,
-        *expectation_warnings.warnings(call, plan),
-        *hearing.warnings(call, plan),
-    ]
+    common = CommonWarnings(call)
+    common.add(plan)
+    return common.around(own)
 
 
 def _status(changes: list[Change]) -> WriteStatus:
@@ -184,14 +220,6 @@ def _status(changes: list[Change]) -> WriteStatus:
     if all(change.action == "create" for change in changes):
         return "created"
     return "updated"
-
-
-def _check_rights(call: Call, plan: Plan) -> None:
-    """Require the permissions that a Plan's content needs, beyond that of its operation."""
-    for change in plan.tasks:
-        if change.archived:
-            call.rights.require("task.delete")
-    privileges.check(call, plan)
 
 
 def _audit_events(

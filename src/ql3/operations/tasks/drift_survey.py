@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from msgspec import UNSET
 
-from ql3.model.fields import pages
 from ql3.model.tasks import drift, sandboxing
 from ql3.model.tasks.drift import Drift, DriftKind
 from ql3.model.tasks.heads import CurrentTask, CurrentTrigger, TriggerHead, is_on, is_removed
@@ -16,28 +16,31 @@ from ql3.model.tasks.sandboxing import Writer
 from ql3.operations.blackouts import writes as blackout_writes
 from ql3.operations.operation import Call
 from ql3.operations.tasks import followers
-from ql3.store import definitions, lock_settings, task_sources
+from ql3.store import lock_settings, task_sources
+
+
+class OwnTask(NamedTuple):
+    """A Task as the file declares it, and as it is stored."""
+
+    task_id: str
+    options: TaskOptions
+    current: CurrentTask | None
+    triggers: list[CurrentTrigger]
 
 
 class DriftSurvey:
     """Collects the drift that remains after one manifest's Plan."""
 
     def __init__(
-        self,
-        call: Call,
-        plan: Plan,
-        tasks: Mapping[str, TaskOptions],
-        source: str | None,
-        *,
-        prune: bool,
+        self, call: Call, tasks: Mapping[str, TaskOptions], source: str | None, *, prune: bool
     ) -> None:
         self._call = call
-        self._plan = plan
         self._tasks = tasks
         self._source = source
         self._prune = prune
         self._found: defaultdict[DriftKind, list[str]] = defaultdict(list)
         self._followers: list[TriggerHead] = []
+        self._used_locks: set[str] = set()
         if call.rights.project and call.rights.project.archived:
             self._note(drift.PROJECT_ARCHIVED, call.project_id)
 
@@ -45,32 +48,37 @@ class DriftSurvey:
         """Return all that was found, in the order of the kinds."""
         return [Drift.of(kind, self._found[kind]) for kind in drift.KINDS if kind in self._found]
 
-    def look_at_own_tasks(self, left_out: Collection[str], applier: Writer | None = None) -> None:
-        """Note how the file's Tasks differ, and with an `applier` also where they run.
+    def look_at_own_tasks(
+        self, tasks: list[OwnTask], plan: Plan, left_out: Collection[str], applier: Writer | None
+    ) -> None:
+        """Note how some Tasks differ after their Plan, and with an `applier` also where they run.
 
         The Triggers in `left_out` are passed over.
         """
-        call = self._call
-        task_changes = {change.task.task_id: change for change in self._plan.tasks}
-        trigger_changes = {change.trigger.trigger_id: change for change in self._plan.triggers}
-        created = {change.task.task_id for change in self._plan.tasks if change.action == "create"}
-        for task_ids in pages(sorted(self._tasks.keys() - created)):
-            stored = definitions.tasks_in_order(call.db, call.project_id, task_ids)
-            triggers = definitions.triggers_of(call.db, map(call.key, task_ids))
-            for current in stored:
-                task_id = current.head.task_id
-                self._look_at_task(current, task_changes.get(task_id))
-                if applier:
-                    self._look_at_sandbox(current, task_changes.get(task_id), applier)
-                for trigger in triggers[call.key(task_id)]:
-                    if trigger.head.trigger_id not in left_out:
-                        self._look_at_trigger(trigger, trigger_changes.get(trigger.head.trigger_id))
-        self._look_at_chains()
+        task_changes = {change.task.task_id: change for change in plan.tasks}
+        trigger_changes = {change.trigger.trigger_id: change for change in plan.triggers}
+        for task_id, options, current, triggers in tasks:
+            self._used_locks.update(options.locks or ())
+            if current is None:
+                continue
+            self._look_at_task(current, options, task_changes.get(task_id))
+            if applier:
+                self._look_at_sandbox(current, options, task_changes.get(task_id), applier)
+            for trigger in triggers:
+                trigger_id = trigger.head.trigger_id
+                if trigger_id not in left_out:
+                    self._look_at_trigger(trigger, options, trigger_changes.get(trigger_id))
+
+    def look_at_chains(self) -> None:
+        """Note the followers among those Tasks that wait in vain."""
+        if self._followers:
+            chains = followers.chains(self._call)
+            for stranding in chains.stranded(chains.links(self._followers)):
+                self._note(drift.TRIGGERS_STRANDED, stranding.follower.trigger_id)
 
     def look_at_locks(self, stated: Collection[str]) -> None:
         """Note the locks of the file's Tasks whose slots were set elsewhere."""
-        used = {name for options in self._tasks.values() for name in options.locks or ()}
-        unstated = used.difference(stated)
+        unstated = self._used_locks.difference(stated)
         if not unstated:
             return
         for name, setting in lock_settings.of_project(self._call.db, self._call.project_id).items():
@@ -107,19 +115,21 @@ class DriftSurvey:
         for source in sorted(other_files):
             self._note(drift.OTHER_FILES, source)
 
-    def _look_at_task(self, current: CurrentTask, change: TaskChange | None) -> None:
+    def _look_at_task(
+        self, current: CurrentTask, options: TaskOptions, change: TaskChange | None
+    ) -> None:
         """Note a declared Task that stays disabled although the file does not say so."""
         task_id = current.head.task_id
         is_enabled = change.task.enabled if change else current.head.enabled
-        if not is_enabled and self._tasks[task_id].enabled is UNSET:
+        if not is_enabled and options.enabled is UNSET:
             self._note(drift.TASKS_OFF, task_id)
 
     def _look_at_sandbox(
-        self, current: CurrentTask, change: TaskChange | None, writer: Writer
+        self, current: CurrentTask, options: TaskOptions, change: TaskChange | None, writer: Writer
     ) -> None:
         """Note a declared Task that stays in another place than a new one would get."""
         task_id = current.head.task_id
-        if self._tasks[task_id].sandbox is not UNSET:
+        if options.sandbox is not UNSET:
             return
         task = change.task if change else current.stored.intact()
         command = sandboxing.command_of(task, self._call.schemas)
@@ -127,13 +137,14 @@ class DriftSurvey:
             kind = drift.TASKS_SANDBOXED if command.sandbox else drift.TASKS_UNSANDBOXED
             self._note(kind, task_id)
 
-    def _look_at_trigger(self, current: CurrentTrigger, change: TriggerChange | None) -> None:
+    def _look_at_trigger(
+        self, current: CurrentTrigger, options: TaskOptions, change: TriggerChange | None
+    ) -> None:
         """Note a declared Task's Trigger that is extra, stays off or stays parked."""
         head = current.head
         is_gone = change.action == "remove" if change else is_removed(current)
         if is_gone:
             return
-        options = self._tasks[head.task_id]
         stated = (options.triggers or {}).get(head.trigger_id)
         stays_on = (change.trigger.enabled or change.resumes) if change else is_on(current)
         if head.standalone and stated is None:
@@ -145,13 +156,6 @@ class DriftSurvey:
             self._note(drift.TRIGGERS_UNSUPPORTED, head.trigger_id)
         elif head.is_follower:
             self._followers.append(head)
-
-    def _look_at_chains(self) -> None:
-        """Note the followers that wait in vain. A Plan with changes has its own warnings."""
-        if self._followers and not self._plan.size():
-            chains = followers.chains(self._call)
-            for stranding in chains.stranded(chains.links(self._followers)):
-                self._note(drift.TRIGGERS_STRANDED, stranding.follower.trigger_id)
 
     def _note(self, kind: DriftKind, item_id: str) -> None:
         self._found[kind].append(item_id)

@@ -6,26 +6,28 @@ That release named Tasks differently, left guards as they were, and masked every
 from msgspec import UNSET
 
 from ql3.model import hints
-from ql3.model.adoption import Source, TaskRow, VariableRow
+from ql3.model.adoption import TaskRow, VariableRow
 from ql3.model.messages import Message
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.stored_options import options_of
 from ql3.operations.operation import Call
-from ql3.store import adoption_records, definitions, revisions, variables
+from ql3.operations.tasks.adoption_ledger import Ledger
+from ql3.store import definitions, revisions, variables
 from ql3.store.adoption_records import TASK_ITEM, VARIABLE_ITEM
 
 
-def recognize(call: Call, source: Source) -> None:
-    """Turn rows back into what was adopted of them, and say how to bring that up to date."""
-    adopted = adoption_records.read(call.db, call.project_id)
-    for row in source.tasks:
-        if row.former_id and TASK_ITEM + row.former_id in adopted:
-            row.task_id = row.former_id
-        if row.unguarded_command and TASK_ITEM + row.task_id in adopted:
-            _recognize_guard(call, row)
-    for variable in source.variables:
-        if not variable.masked and VARIABLE_ITEM + variable.name in adopted:
-            _recognize_masking(call, variable)
+def recognize_task(call: Call, ledger: Ledger, row: TaskRow) -> None:
+    """Turn a row back into what was adopted of it, and say how to bring that up to date."""
+    if row.former_id and ledger.find(TASK_ITEM + row.former_id):
+        row.task_id = row.former_id
+    if row.unguarded_command and ledger.find(TASK_ITEM + row.task_id):
+        _recognize_guard(call, row)
+
+
+def recognize_variable(call: Call, ledger: Ledger, row: VariableRow) -> None:
+    """Say how to unmask a Variable that was adopted masked, and would not be now."""
+    if not row.masked and ledger.find(VARIABLE_ITEM + row.name):
+        _recognize_masking(call, row)
 
 
 def _recognize_guard(call: Call, row: TaskRow) -> None:

@@ -24,6 +24,11 @@ def warnings(call: Call, plan: Plan) -> list[str]:
     """Return the warnings about a Plan. Ask before it is written."""
     found = [warning for change in plan.tasks for warning in _of_options(change)]
     found += _of_schedules(call, plan)
+    return found
+
+
+def cut(found: list[str]) -> list[str]:
+    """Return a bounded number of those warnings, and one that counts the rest."""
     if len(found) <= _MAX_WARNINGS:
         return found
     more = Message("{count:,} more warnings about expectations", count=len(found) - _MAX_WARNINGS)

@@ -1,6 +1,7 @@
 """Declared Tasks: comparing a file's worth of them with the stored ones, and applying it."""
 
 import posixpath
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from msgspec import UNSET, Meta, UnsetType, field
@@ -38,7 +39,8 @@ from ql3.operations.tasks import (
     privileges,
 )
 from ql3.operations.tasks.changes import ChangeResult
-from ql3.operations.tasks.drift_survey import DriftSurvey
+from ql3.operations.tasks.drift_survey import DriftSurvey, OwnTask
+from ql3.operations.tasks.large_plans import LargePlan
 from ql3.operations.tasks.plan_results import PlanReview
 from ql3.store import definitions, members, task_lists
 
@@ -66,7 +68,7 @@ class Manifest(Sections, kw_only=True):
     name: str | None = None
     path: str | None = None
     """Stands in for a missing `name`, but takes over no Task from another file."""
-    tasks: Annotated[dict[str, TaskOptions], Meta(max_length=MAX_TASKS)]
+    tasks: Annotated[Mapping[str, TaskOptions], Meta(max_length=MAX_TASKS)]
     left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
@@ -97,7 +99,7 @@ class _Planned(NamedTuple):
     """A request to apply a manifest, with the Plan for its Tasks."""
 
     request: Apply
-    plan: Plan
+    plan: LargePlan
     blackouts: declared_blackouts.Declaration
     drift: list[Drift]
 
@@ -109,13 +111,14 @@ def preview(call: Call, request: Preview) -> PlanReview:
     from ql3.operations.tasks import plan_reviews, section_reviews
 
     applier = appliers.writer(call, request.role or None)
-    plan = _plan(call, request.manifest, applier, prune=request.prune)
+    plan = Plan(allow_stale_triggers=True)
+    drift = _plan(call, request, applier, plan)
     needs = appliers.needs(call, plan, request.manifest.tasks, request.role or None)
     plan.warnings += followers.warnings(call, plan)
     blackouts = _read_blackouts(call, request, plan)
     result = changes.dry_run(call, plan)
     result.needs = needs
-    result.drift = _drift(call, request, plan, applier)
+    result.drift = drift
     result.include(declared_blackouts.differences(call, blackouts))
     result.include(_declare_sections(call, request.manifest, prune=request.prune, write=False))
     manifest = request.manifest
@@ -132,30 +135,13 @@ def preview(call: Call, request: Preview) -> PlanReview:
 def _prepare(call: Call, request: Apply) -> _Planned:
     """Make the stored Tasks match a manifest, in one transaction, writing only what differs."""
     call = appliers.acting_as(call, request.role or None)
-    applier = privileges.writer(call)
-    plan = _plan(call, request.manifest, applier, prune=request.prune)
-    blackouts = _read_blackouts(call, request, plan)
-    return _Planned(request, plan, blackouts, _drift(call, request, plan, applier))
-
-
-def _drift(call: Call, request: Preview | Apply, plan: Plan, applier: Writer) -> list[Drift]:
-    """Return what differs from a manifest even after its Plan.
-
-    Only a preview reads the Project's other Tasks, so applying a small file stays quick.
-    """
-    manifest = request.manifest
-    is_preview = isinstance(request, Preview)
-    survey = DriftSurvey(call, plan, manifest.tasks, manifest.source, prune=request.prune)
-    survey.look_at_own_tasks(manifest.left_out.triggers, applier if is_preview else None)
-    survey.look_at_locks(manifest.locks)
-    survey.look_at_blackouts(manifest.blackouts)
-    if is_preview:
-        survey.look_at_other_tasks()
-    return survey.result()
+    plan = LargePlan(call, allow_stale_triggers=True)
+    drift = _plan(call, request, privileges.writer(call), plan)
+    return _Planned(request, plan, _read_blackouts(call, request, plan), drift)
 
 
 def _read_blackouts(
-    call: Call, request: Preview | Apply, plan: Plan
+    call: Call, request: Preview | Apply, plan: Plan | LargePlan
 ) -> declared_blackouts.Declaration:
     """Read a manifest's Blackouts, and add their warnings to its Plan."""
     manifest = request.manifest
@@ -173,7 +159,7 @@ def _commit(call: Call, planned: _Planned) -> ChangeResult:
     call = appliers.acting_as(call, request.role or None)
     call.event.source = request.manifest.source
     further = declared_blackouts.write(call, blackouts)
-    result = changes.commit(call, plan)
+    result = plan.commit(call)
     further += _declare_sections(call, request.manifest, prune=request.prune, write=True)
     changes.audit_further(call, further)
     result.include(further)
@@ -197,53 +183,93 @@ def _declare_sections(call: Call, manifest: Manifest, *, prune: bool, write: boo
     )
 
 
-def _plan(call: Call, manifest: Manifest, applier: Writer, *, prune: bool) -> Plan:
-    """Return the Plan that makes the stored Tasks match a manifest."""
+def _plan(
+    call: Call, request: Preview | Apply, applier: Writer, plan: Plan | LargePlan
+) -> list[Drift]:
+    """Fill an empty Plan so that the stored Tasks match a manifest. Return what still differs.
+
+    Only a preview reads the Project's other Tasks, so applying a small file stays quick.
+    """
+    manifest = request.manifest
     source = manifest.source
     if source:
         check_text("name", source, MAX_SOURCE_BYTES)
-    elif prune:
+    elif request.prune:
         raise Invalid("pruning needs to know which Tasks came from this manifest; give it a `name`")
 
+    is_preview = isinstance(request, Preview)
     planner = changes.planner(call, applier)
-    plan = planner.plan
-    plan.allow_stale_triggers = True
-    survey = prerequisites.Survey(call)
+    lacks = prerequisites.Survey(call)
+    drift = DriftSurvey(call, manifest.tasks, source, prune=request.prune)
     for task_ids in pages(sorted(manifest.tasks), PAGE):
-        keys = [call.key(task_id) for task_id in task_ids]
-        existing = definitions.tasks(call.db, keys)
-        triggers = definitions.triggers_of(call.db, existing)
-        members_by_task = members.of_tasks(call.db, existing)
-        for task_id, key in zip(task_ids, keys, strict=True):
-            current = existing.get(key)
-            is_live = current is not None and not current.head.archived
-            size_before = plan.size()
-            with error_context(f"tasks.{task_id}"):
-                _declare(
-                    planner,
-                    task_id,
-                    manifest.tasks[task_id],
-                    current,
-                    triggers[key],
-                    source=manifest.name if is_live else source,
-                    prune=prune,
-                    left_out=manifest.left_out,
-                )
-            if current and is_live and current.head.source != source and plan.size() > size_before:
-                member = members_by_task.get(task_id)
-                old_source = member.source() if member else current.head.source
-                plan.warnings.append(_replacement_warning(task_id, old_source))
+        tasks = _own_tasks(call, manifest, task_ids)
+        _declare_page(call, planner, request, tasks)
         # An overlay may switch a Task off just because this deployment lacks what it needs.
-        survey.add(task for task in planner.take_declared() if task.enabled)
+        lacks.add(task for task in planner.take_declared() if task.enabled)
+        planned = planner.plan.take_all()
+        left_out = manifest.left_out.triggers
+        drift.look_at_own_tasks(tasks, planned, left_out, applier if is_preview else None)
+        plan.include(planned)
         call.progress(len(task_ids))
-    # These go first, since a long list of warnings is cut.
-    plan.warnings[:0] = survey.warnings()
 
-    if prune and source:
-        for current in task_lists.tasks_from(call.db, call.project_id, source):
-            if current.head.task_id not in manifest.tasks and not current.head.archived:
-                _prune(planner, current, manifest.left_out)
-    return plan
+    if request.prune and source:
+        stored_ids = task_lists.ids_from(call.db, call.project_id, source)
+        dropped = [task_id for task_id in stored_ids if task_id not in manifest.tasks]
+        for task_ids in pages(dropped, PAGE):
+            for current in definitions.tasks_in_order(call.db, call.project_id, task_ids):
+                if not current.head.archived:
+                    _prune(planner, current, manifest.left_out)
+            plan.include(planner.plan.take_all())
+    # What is lacking goes first, since a long list of warnings is cut.
+    plan.warnings = lacks.warnings() + planner.plan.warnings
+
+    if not plan.size():  # A Plan with changes has its own warnings.
+        drift.look_at_chains()
+    drift.look_at_locks(manifest.locks)
+    drift.look_at_blackouts(manifest.blackouts)
+    if is_preview:
+        drift.look_at_other_tasks()
+    return drift.result()
+
+
+def _own_tasks(call: Call, manifest: Manifest, task_ids: list[str]) -> list[OwnTask]:
+    """Return some of a manifest's Tasks, with what is stored of them."""
+    keys = [call.key(task_id) for task_id in task_ids]
+    existing = definitions.tasks(call.db, keys)
+    triggers = definitions.triggers_of(call.db, existing)
+    return [
+        OwnTask(task_id, manifest.tasks[task_id], existing.get(key), triggers[key])
+        for task_id, key in zip(task_ids, keys, strict=True)
+    ]
+
+
+def _declare_page(
+    call: Call, planner: Planner, request: Preview | Apply, tasks: list[OwnTask]
+) -> None:
+    """Plan some of a manifest's Tasks, and warn of those that it takes from elsewhere."""
+    manifest = request.manifest
+    source = manifest.source
+    plan = planner.plan
+    stored_keys = [call.key(task.task_id) for task in tasks if task.current]
+    members_by_task = members.of_tasks(call.db, stored_keys)
+    for task_id, options, current, triggers in tasks:
+        is_live = current is not None and not current.head.archived
+        size_before = plan.size()
+        with error_context(f"tasks.{task_id}"):
+            _declare(
+                planner,
+                task_id,
+                options,
+                current,
+                triggers,
+                source=manifest.name if is_live else source,
+                prune=request.prune,
+                left_out=manifest.left_out,
+            )
+        if current and is_live and current.head.source != source and plan.size() > size_before:
+            member = members_by_task.get(task_id)
+            old_source = member.source() if member else current.head.source
+            plan.warnings.append(_replacement_warning(task_id, old_source))
 
 
 def _prune(planner: Planner, current: CurrentTask, left_out: LeftOut) -> None:

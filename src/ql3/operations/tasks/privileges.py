@@ -19,6 +19,7 @@ from ql3.model.tasks.folder_uses import (
     uses_of,
     written_folders,
 )
+from ql3.model.tasks.members import Member
 from ql3.model.tasks.plans import Plan, TaskChange
 from ql3.model.tasks.sandboxing import Writer
 from ql3.model.tasks.working_directory import TOP
@@ -94,9 +95,9 @@ def check(call: Call, plan: Plan, *, lock: bool = True) -> None:
     rewrites = _rewrites(call, plan)
     if not rewrites:
         return
+    review = _review_of(call, plan, rewrites, writer(call))
     if lock:
-        folder_uses.lock(call.db, call.project_id)
-    review = _Review(call, plan, rewrites, writer(call))
+        review.lock()
     for rewrite in rewrites:
         review.check(rewrite)
     review.add_warnings_to(plan)
@@ -108,8 +109,8 @@ def reserved_to_owners(call: Call, plan: Plan, applier: Writer) -> dict[str, str
     What even an owner may not do is refused. The Plan gains the warnings that `applier` would get.
     """
     rewrites = _rewrites(call, plan)
-    by_owner = _Review(call, plan, rewrites, person(call, is_owner=True))
-    by_others = _Review(call, plan, rewrites, person(call, is_owner=False))
+    by_owner = _review_of(call, plan, rewrites, person(call, is_owner=True))
+    by_others = _review_of(call, plan, rewrites, person(call, is_owner=False))
     reasons: dict[str, str] = {}
     for rewrite in rewrites:
         by_owner.check(rewrite)
@@ -144,6 +145,20 @@ def record(call: Call, plan: Plan) -> None:
         folder_uses.add(call.db, uses)
 
 
+def rewritten_ids(call: Call, plan: Plan) -> set[str]:
+    """Return the Tasks whose change bears on power."""
+    created = {change.task.task_id for change in plan.tasks if change.action == "create"}
+    edits = Plan(tasks=[change for change in plan.tasks if change.action != "create"])
+    return created.union(rewrite.task_id for rewrite in _rewrites(call, edits))
+
+
+def _review_of(call: Call, plan: Plan, rewrites: list[_Rewrite], author: Writer) -> "Review":
+    """Return the review for a change that is one Plan."""
+    review = Review(call, author, {rewrite.task_id for rewrite in rewrites})
+    review.note_members(plan)
+    return review
+
+
 def _rewrites(call: Call, plan: Plan) -> list[_Rewrite]:
     """Return the changes of a Plan that bear on power."""
     rewrites = []
@@ -160,23 +175,35 @@ def _rewrites(call: Call, plan: Plan) -> list[_Rewrite]:
     return rewrites
 
 
-class _Review:
-    """Checks the rewrites of one Plan. What the index holds of their Tasks is about to go."""
+class Review:
+    """Checks the rewrites of one change. What the index holds of their Tasks does not count."""
 
-    def __init__(self, call: Call, plan: Plan, rewrites: list[_Rewrite], author: Writer) -> None:
+    def __init__(self, call: Call, author: Writer, rewritten: Collection[str]) -> None:
         self.warnings: dict[str, Message] = {}
         """One for each folder at most."""
         self._call = call
         self._writer = author
-        self._edited = {
-            rewrite.task_id for rewrite in rewrites if rewrite.change.action != "create"
-        }
-        self._pulled = {}
-        if call.rights.credential.kind == "job":
-            self._pulled = {member.task_id: member for member in plan.members}
+        self._rewritten = rewritten
+        self._pulled: dict[str, Member] = {}
         self._open_folders: set[str] = set()
         self._warned_folders: set[str] = set()
         self._weakest_uses: dict[tuple[str, Power], FolderUse | None] = {}
+
+    def lock(self) -> None:
+        """Keep the answers true until the commit."""
+        if self._rewritten:
+            folder_uses.lock(self._call.db, self._call.project_id)
+
+    def note_members(self, plan: Plan) -> None:
+        """Note the Tasks that a pull looks after, if the caller is one."""
+        if self._call.rights.credential.kind == "job":
+            self._pulled.update((member.task_id, member) for member in plan.members)
+
+    def check_plan(self, plan: Plan) -> None:
+        """Refuse one of a change's Plans, or note its warnings."""
+        self.note_members(plan)
+        for rewrite in _rewrites(self._call, plan):
+            self.check(rewrite)
 
     def check(self, rewrite: _Rewrite) -> None:
         """Refuse one rewrite, or note its warnings."""
@@ -239,7 +266,7 @@ class _Review:
         if author_power(command, self._pulled.get(task_id), power) == Power.OWNER:
             return
         for folder in sorted(written_folders(command) - self._open_folders):
-            other = _stronger_task(self._call, folder, than=power, ignored=self._edited)
+            other = _stronger_task(self._call, folder, than=power, ignored=self._rewritten)
             if other and folder == PACKAGES:
                 raise _packages_refusal(other)
             if other:
@@ -275,7 +302,7 @@ class _Review:
         old_folders = rewrite.old.folders if rewrite.old else ()
         for folder in set(command.folders).difference(old_folders, self._warned_folders, [TOP]):
             self._warned_folders.add(folder)
-            other = _stronger_task(self._call, folder, than=Power.SANDBOX, ignored=self._edited)
+            other = _stronger_task(self._call, folder, than=Power.SANDBOX, ignored=self._rewritten)
             if other:
                 warning = _shared_folder(folder, stronger=other, weaker=rewrite.task_id)
                 self.warnings[folder] = warning
@@ -284,9 +311,9 @@ class _Review:
         """Return the use of a folder, with less than this power, that has the weakest author."""
         if (folder, power) not in self._weakest_uses:
             call = self._call
-            limit = len(self._edited) + 1
+            limit = len(self._rewritten) + 1
             uses = folder_uses.weaker(call.db, call.project_id, folder, than=power, limit=limit)
-            remaining = (use for use in uses if use.task_id not in self._edited)
+            remaining = (use for use in uses if use.task_id not in self._rewritten)
             self._weakest_uses[folder, power] = next(remaining, None)
         return self._weakest_uses[folder, power]
 

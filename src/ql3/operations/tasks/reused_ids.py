@@ -8,13 +8,18 @@ from ql3.store import task_sources
 _MAX_WARNINGS = 10
 
 
-def warnings(call: Call, plan: Plan) -> list[str]:
-    """Return a warning for each Task of a Plan that continues an archived one's history."""
-    task_ids = [change.task.task_id for change in plan.tasks if change.reuses_id]
+def in_plan(plan: Plan) -> list[str]:
+    """Return the Tasks of a Plan that continue an archived one's history."""
+    return [change.task.task_id for change in plan.tasks if change.reuses_id]
+
+
+def warnings(call: Call, task_ids: list[str]) -> list[str]:
+    """Return a bounded number of warnings about such Tasks."""
     if not task_ids:
         return []
     hooked = task_sources.with_webhooks(call.db, call.project_id, call.now_ms)
-    task_ids.sort(key=lambda task_id: task_id not in hooked)  # A cut list keeps what matters most.
+    # A cut list keeps what matters most.
+    task_ids = sorted(task_ids, key=lambda task_id: task_id not in hooked)
     sentences: list[str] = [
         _warning(task_id, has_webhook=task_id in hooked) for task_id in task_ids[:_MAX_WARNINGS]
     ]

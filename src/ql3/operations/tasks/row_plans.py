@@ -13,12 +13,13 @@ from ql3.model.tasks.planner import Planner
 from ql3.model.tasks.plans import Plan
 from ql3.model.tasks.trigger_ids import unused_ids
 from ql3.operations.operation import Call
-from ql3.operations.tasks import changes, reused_ids
+from ql3.operations.tasks import reused_ids
 from ql3.store import purposes
 
 
 def plan(
     call: Call,
+    planner: Planner,
     row: TaskRow,
     options: TaskOptions,
     archived: CurrentTask | None,
@@ -28,10 +29,9 @@ def plan(
 ) -> Plan:
     """Return the Plan that creates a row's Task, and note on the row what stands against it.
 
-    Each row gets a separate Plan, so that it leaves nothing behind if it fails halfway.
+    Each row needs a new `planner`, so that it leaves nothing behind if it fails halfway.
     `archived` is the Task that had the row's id, if one did.
     """
-    planner = changes.planner(call)
     try:
         declare(planner, row, options, archived, old_triggers, on=on)
     except Invalid as error:
@@ -39,7 +39,7 @@ def plan(
     else:
         _check_subject_is_free(call, row, options)
         _mark_as_adopted(planner.plan, row)
-        row.reasons += reused_ids.warnings(call, planner.plan)
+        row.reasons += reused_ids.warnings(call, reused_ids.in_plan(planner.plan))
     row.reasons += planner.schedule_warnings
     return planner.plan
 

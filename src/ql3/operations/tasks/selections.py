@@ -93,9 +93,9 @@ def _by_ids(call: Call, task_ids: list[str]) -> list[CurrentTask]:
 
 def ids_of_source(call: Call, source: str) -> list[str]:
     """Return the ids of the Tasks for which results show this source, archived ones included."""
-    declared = task_lists.tasks_from(call.db, call.project_id, source)
+    declared = task_lists.ids_from(call.db, call.project_id, source)
     if declared:
-        return [task.head.task_id for task in declared]
+        return declared
     in_folder = members.of_folder(call.db, call.project_id, source.removeprefix(SOURCE_PREFIX))
     return [member.task_id for member in in_folder if member.source() == source]
 

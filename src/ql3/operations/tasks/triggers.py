@@ -3,8 +3,9 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Conflict, Invalid, NotFound, Unsupported
-from ql3.model.fields import MAX_INTEGER
+from ql3.model.fields import PAGE, pages
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing, TriggerOptions
 from ql3.model.tasks import one_offs
@@ -12,9 +13,10 @@ from ql3.model.tasks.heads import CurrentTrigger, is_on, is_removed
 from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
 from ql3.model.tasks.plans import Pin, Plan
 from ql3.model.tasks.trigger_ids import unused_ids
-from ql3.operations.operation import Call, WriteRequest
+from ql3.operations.operation import Call, Operation, WriteRequest
 from ql3.operations.tasks import changes
-from ql3.operations.tasks.changes import change
+from ql3.operations.tasks.changes import ChangeResult, change
+from ql3.operations.tasks.large_plans import LargePlan
 from ql3.store import definitions, health
 
 
@@ -194,41 +196,57 @@ def remove(call: Call, request: TriggerWrite) -> Plan:
     return planner.plan
 
 
-@change("trigger.repin", "task.update")
-def repin(call: Call, request: Repin) -> Plan:
+def _prepare_repin(call: Call, request: Repin) -> LargePlan:
     """Pin stale Triggers to their Tasks' current revisions, so that they fire again."""
+    whole = LargePlan(call)
     if request.trigger_id is None:
-        return _repin_all(call)
-    chosen = named(call, request.trigger_id)
-    plan = _plan_repins(call, chosen)
+        _repin_all(call, whole)
+        return whole
+    plan = _plan_repins(call, named(call, request.trigger_id))
     if plan.warnings and not plan.triggers:
         # All that was asked for is unsupported, and "nothing to change" would hide that.
         message = plan.warnings[0]
         raise Unsupported(message)
-    return plan
+    whole.include(plan)
+    whole.warnings = plan.warnings
+    return whole
 
 
-def _repin_all(call: Call) -> Plan:
+def _commit_repin(call: Call, plan: LargePlan) -> ChangeResult:
+    return plan.commit(call)
+
+
+repin: Operation[Repin, ChangeResult] = Operation(
+    name="trigger.repin",
+    permission="task.update",
+    assurance=Assurance.DELEGATED,
+    function=_commit_repin,
+    prepare=_prepare_repin,
+)
+
+
+def _repin_all(call: Call, whole: LargePlan) -> None:
     """Plan to repin a Project's stale Triggers, and warn of the stopped ones that this leaves."""
-    heads = health.stopped_triggers(call.db, call.project_id, MAX_INTEGER)
-    stopped = definitions.triggers(call.db, [call.key(head.trigger_id) for head in heads])
-    tasks = definitions.tasks(call.db, {call.key(head.task_id) for head in heads})
-    intact = []
-    warnings: list[str] = []
-    for current in stopped.values():
-        task = tasks[call.key(current.head.task_id)]
-        if current.head.state != "damaged" and current.stored.intact() and task.stored.intact():
-            intact.append(current)
-        else:
-            warnings.append(
-                Message(
-                    "{trigger} is damaged, so it is left alone; run `ql3 verify`",
-                    trigger=current.head.trigger_id,
+    of_damage: list[str] = []
+    for trigger_ids in pages(health.stopped_trigger_ids(call.db, call.project_id), PAGE):
+        stopped = definitions.triggers(call.db, map(call.key, trigger_ids)).values()
+        tasks = definitions.tasks(call.db, {call.key(each.head.task_id) for each in stopped})
+        intact = []
+        for current in stopped:
+            task = tasks[call.key(current.head.task_id)]
+            if current.head.state != "damaged" and current.stored.intact() and task.stored.intact():
+                intact.append(current)
+            else:
+                of_damage.append(
+                    Message(
+                        "{trigger} is damaged, so it is left alone; run `ql3 verify`",
+                        trigger=current.head.trigger_id,
+                    )
                 )
-            )
-    plan = _plan_repins(call, intact)
-    plan.warnings += warnings
-    return plan
+        plan = _plan_repins(call, intact)
+        whole.include(plan)
+        whole.warnings += plan.warnings
+    whole.warnings += of_damage
 
 
 def _plan_repins(call: Call, triggers: list[CurrentTrigger]) -> Plan:

@@ -13,6 +13,7 @@ from ql3.model.adoption import AppRow, PulledScript, Source, TaskRow, VariableRo
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
 from ql3.model.packages import MIRRORS, Manager, name_of, provider
+from ql3.model.packed import new_list
 from ql3.model.schedules.timing import Timing
 from ql3.model.tasks.command_text import calls_pull
 from ql3.model.variables import VariableEntry
@@ -50,11 +51,11 @@ def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms
     folders: set[str] = set()
     for columns in rows:
         row = TaskRow(row=f"sub:{columns['id']}", number=number_column(columns))
-        source.tasks.append(row)
         try:
             folders.add(_translate_subscription(source, row, columns, folders, zone, now_ms))
         except Invalid as error:
             row.judge("broken", error.message)
+        source.add(row)
     pulled_folders = folders | folders_of_commands
     if pulled_folders:
         note = Message(
@@ -62,15 +63,23 @@ def add_subscriptions(source: Source, rows: Sequence[Columns], zone: str, now_ms
             "subscription has pulled here; see `ql3 subscription list`."
         )
         source.notes.append(note)
-    for task in source.tasks:
-        script = _script_of(task)
+        _tie_to_pulls(source, pulled_folders)
+
+
+def _tie_to_pulls(source: Source, pulled_folders: set[str]) -> None:
+    """Note on each row the script that it runs, if that is pulled."""
+    rows = source.tasks
+    source.tasks = new_list(TaskRow, packed=source.is_packed)
+    for row in rows:
+        script = _script_of(row)
         if script and script.folder in pulled_folders:
-            task.source = script
+            row.source = script
+        source.add(row)
 
 
-def _folders_pulled_by_commands(tasks: list[TaskRow]) -> set[str]:
+def _folders_pulled_by_commands(tasks: Sequence[TaskRow]) -> set[str]:
     """Return the folders that crons fill by calling `ql repo` or `ql raw`."""
-    commands = [str(task.options.command) for task in tasks if task.options]
+    commands = (str(task.options.command) for task in tasks if task.options)
     folders = set()
     for command in filter(calls_pull, commands):
         with suppress(Invalid):
@@ -154,7 +163,7 @@ def add_packages(
 
     for manager, dependencies in by_manager.items():
         if dependencies:
-            source.tasks.append(_installer_row(manager, dict(dependencies.values())))
+            source.add(_installer_row(manager, dict(dependencies.values())))
     _add_installer_settings(source, settings)
     if left_out:
         note = Message(

@@ -13,6 +13,7 @@ from ql3.model.adoption import MAX_ROWS, Source, TaskRow, VariableRow
 from ql3.model.errors import Invalid, error_context
 from ql3.model.lineage import Lineage
 from ql3.model.messages import LanguageCode, Message
+from ql3.model.packed import new_list
 from ql3.model.units import SECOND
 from ql3.model.variables import ENV_NAME, VariableEntry
 from ql3.qinglong.v2 import crons
@@ -28,20 +29,25 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def read(
-    installation: Installation, timezone: str | None, now_ms: int
+    installation: Installation, timezone: str | None, now_ms: int, *, packed: bool = False
 ) -> tuple[Source, int | None]:
     """Return an installation's Source, and its concurrency limit if it has one."""
     try:
         with closing(sqlite3.connect(installation.database)) as db:
             # Text then reads the same if another tool has stored it as a blob.
             db.text_factory = bytes
-            return _read(db, installation, timezone, now_ms)
+            return _read(db, installation, timezone, now_ms, packed=packed)
     except sqlite3.DatabaseError as error:
         raise Invalid("its database cannot be read: {cause}", cause=str(error)) from None
 
 
 def _read(
-    db: sqlite3.Connection, installation: Installation, timezone: str | None, now_ms: int
+    db: sqlite3.Connection,
+    installation: Installation,
+    timezone: str | None,
+    now_ms: int,
+    *,
+    packed: bool,
 ) -> tuple[Source, int | None]:
     settings = _settings(db)
     system = settings.get("systemConfig", {})
@@ -49,20 +55,22 @@ def _read(
     if not _has_table(db, "Crontabs"):
         raise Invalid("its database has no table Crontabs, so it is not QingLong's")
 
-    source = Source(name="QingLong 2.x", notes=list(installation.notes))
+    source = Source(
+        name="QingLong 2.x", tasks=new_list(TaskRow, packed=packed), notes=list(installation.notes)
+    )
     for columns in _rows(db, "Crontabs"):
         row = TaskRow(
             row=str(columns["id"]),
             task_id=f"legacy-cron:{columns['id']}",
             number=number_column(columns),
         )
-        source.tasks.append(row)
         try:
             crons.translate(row, columns, zone, installation.files, now_ms)
         except Invalid as error:
             row.judge("broken", error.message)
         shell_text = "\n".join(column_text(columns, name) for name in _SHELL_COLUMNS)
         old_paths.review_config_files(row, shell_text, installation.files)
+        source.add(row)
     source.variables = _variables(list(_rows(db, "Envs")))
     for variable in source.variables:
         old_paths.review_variable(variable, installation.files)
