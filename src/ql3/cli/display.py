@@ -6,6 +6,7 @@ Users' text is made printable here, so that it cannot steer the terminal.
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -57,6 +58,7 @@ _COLOURED_STATES = {
 }
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _COLUMN_GAP = "  "
+_ROWS_ALIGNED = 4096
 
 
 class State(str):
@@ -77,17 +79,23 @@ def printable(value: object) -> str:
 def table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str = ""
 ) -> Iterator[str]:
-    """Yield the lines of a table, or `empty` if it has no rows."""
-    body = [_cells(row) for row in rows]
-    if not body:
+    """Yield the lines of a table, or `empty` if it has no rows.
+
+    A long one is never held whole, so a later stretch of its rows may widen a column.
+    """
+    remaining = map(_cells, rows)
+    widths: list[int] = []
+    while body := list(islice(remaining, _ROWS_ALIGNED)):
+        has_headings = headings and not widths
+        all_rows = [headings, *body] if has_headings else body
+        needed = [max(map(_width, column)) for column in zip(*all_rows, strict=True)]
+        widths = list(map(max, needed, widths or needed))
+        if has_headings:
+            yield click.style(_line(headings, widths), bold=True)
+        for cells in body:
+            yield _line(cells, widths)
+    if not widths:
         yield empty
-        return
-    all_rows = [headings, *body] if headings else body
-    widths = [max(map(_width, column)) for column in zip(*all_rows, strict=True)]
-    if headings:
-        yield click.style(_line(headings, widths), bold=True)
-    for cells in body:
-        yield _line(cells, widths)
 
 
 def _cells(row: Sequence[object]) -> Sequence[str]:

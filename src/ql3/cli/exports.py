@@ -12,6 +12,7 @@ from ql3.cli.session import Command, Session, note
 from ql3.client.base import pages
 from ql3.importers import manifest_writing
 from ql3.model.json_text import to_json
+from ql3.model.packed import PackedList
 from ql3.operations.operation import PageRequest
 from ql3.operations.tasks import exports, manifests
 
@@ -26,13 +27,17 @@ def export(session: Session) -> None:
     exported = pages(session.call, exports.export, PageRequest())
     first_page = next(exported)
     left_out = manifests.LeftOut()
-    document = msgspec.to_builtins(first_page.sections)
-    document |= manifest_writing.document(_exported_tasks(chain([first_page], exported), left_out))
+    # All is read first, since a file that breaks off would be valid, and --prune would act on it.
+    tasks = PackedList(exports.Declared, _exported_tasks(chain([first_page], exported), left_out))
+    head = msgspec.to_builtins(first_page.sections)
     is_whole = not (left_out.tasks or left_out.triggers)
     if not is_whole:
-        document = {"leftOut": msgspec.json.decode(to_json(left_out))} | document
-    # As one piece, since a list of all lines would take several times the text's memory.
-    session.show(document, lambda: [manifest_writing.to_yaml(document).removesuffix("\n")])
+        head = {"leftOut": msgspec.json.decode(to_json(left_out))} | head
+    if session.json:
+        for piece in manifest_writing.json_pieces(head, tasks):
+            sys.stdout.buffer.write(piece)
+    else:
+        session.show(None, lambda: manifest_writing.yaml_lines(head, tasks))
     for task_id, reason in left_out.tasks.items():
         note(display.printable(f"Left out the Task {task_id}: {reason}"))
     for trigger_id, reason in left_out.triggers.items():

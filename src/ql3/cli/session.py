@@ -21,10 +21,12 @@ from ql3.deployment.settings import HELP, Settings
 from ql3.model import hints, units, zones
 from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.fields import PAGE
 from ql3.model.json_text import to_json
 from ql3.operations.operation import Operation, R, Result, WriteRequest
 from ql3.store.database import system_clock
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _UNLISTED_SETTINGS = ("server", "token", "heartbeat_url")
@@ -116,6 +118,18 @@ class Session:
         lines = iter([text] if isinstance(text, str) else text())
         while page := list(islice(lines, _LINES_AT_ONCE)):
             click.echo("\n".join(page))
+
+    def show_each(self, items: Iterable[T], text: Callable[[Iterable[T]], Iterable[str]]) -> None:
+        """Print items as they come: as a JSON list, or as the lines that `text` makes of them."""
+        if not self.json:
+            self.show(None, lambda: text(items))
+            return
+        remaining = iter(items)
+        opening = b"["
+        while page := list(islice(remaining, PAGE)):
+            sys.stdout.buffer.write(opening + to_json(page)[1:-1])
+            opening = b","
+        sys.stdout.buffer.write(b"[]\n" if opening == b"[" else b"]\n")
 
     @contextmanager
     def progress(self, total: int, label: str) -> Iterator[Callable[[int], None]]:

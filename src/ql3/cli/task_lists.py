@@ -1,5 +1,6 @@
 """`ql3 task list`, `show` and `stats`."""
 
+from functools import partial
 from itertools import islice
 from typing import Any, get_args
 
@@ -61,14 +62,31 @@ def list_tasks(
         (request.label,) = labels  # An older server knows only this field.
     else:
         request.labels = list(labels)
-    views = list(islice(session.client.every(catalog.search_tasks, request), limit))
+    remarks = _Remarks()
+    views = map(remarks.note, islice(session.client.every(catalog.search_tasks, request), limit))
     headings = ("TASK", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "NAME")
-    rows = (_task_row(session, view) for view in views)
     if_empty = _none_found(request.only, searched=bool(text or labels))
-    session.show(views, lambda: display.table(headings, rows, if_empty))
-    warn_of_stale(session, sum(view.state == "stale" for view in views))
-    warn_of_stranded(session, [trigger for view in views for trigger in view.triggers])
-    _warn_of_off(session, views)
+    row_of = partial(_task_row, session)
+    session.show_each(views, lambda views: display.table(headings, map(row_of, views), if_empty))
+    warn_of_stale(session, remarks.stale)
+    warn_of_stranded(session, remarks.stranded)
+    _warn_of_off(session, remarks.off_ids)
+
+
+class _Remarks:
+    """What is to be said below a list, gathered as its Tasks pass by."""
+
+    def __init__(self) -> None:
+        self.stale = 0
+        self.stranded: list[TriggerView] = []
+        self.off_ids: list[str] = []
+
+    def note(self, view: TaskView) -> TaskView:
+        """Take note of a Task, and return it."""
+        self.stale += view.state == "stale"
+        self.stranded += [trigger for trigger in view.triggers if trigger.stranding]
+        self.off_ids += _off_ids(view)
+        return view
 
 
 def _filter(*, only: TaskFilter | None, failing: bool, missed: bool) -> TaskFilter:
@@ -109,10 +127,14 @@ def _schedule(trigger: TriggerView) -> str:
     return f"{schedule or trigger.trigger_id} (off)" if trigger.state == "disabled" else schedule
 
 
-def _warn_of_off(session: Session, views: list[TaskView]) -> None:
+def _off_ids(view: TaskView) -> list[str]:
+    """Return the Triggers that are off although their Task is enabled."""
+    triggers = view.triggers if view.enabled else []
+    return [trigger.trigger_id for trigger in triggers if trigger.state == "disabled"]
+
+
+def _warn_of_off(session: Session, off_ids: list[str]) -> None:
     """Say how to switch on the Triggers of enabled Tasks, since `task enable` does not."""
-    triggers = [trigger for view in views if view.enabled for trigger in view.triggers]
-    off_ids = [trigger.trigger_id for trigger in triggers if trigger.state == "disabled"]
     if not off_ids or session.json:
         return
     if len(off_ids) == 1:
@@ -135,7 +157,7 @@ def show(session: Session, task_id: str) -> None:
     session.show(view, lambda: details_with_gaps(session, view))
     warn_of_stale(session, sum(trigger.stale for trigger in view.triggers))
     warn_of_stranded(session, view.triggers)
-    _warn_of_off(session, [view])
+    _warn_of_off(session, _off_ids(view))
 
 
 @click.command(cls=Command)

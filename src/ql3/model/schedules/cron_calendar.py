@@ -38,6 +38,9 @@ class Cron:
         # with one search. They are one tuple, so that threads never see half of an update.
         self._quiet_span = (0, 0)
 
+    def __repr__(self) -> str:
+        return f"Cron({self.expression.stored!r}, {self._zone!r})"
+
     def after(self, ms: int) -> int | None:
         """Return the first firing strictly later than `ms`."""
         since_ms, until_ms = self._quiet_span
