@@ -15,6 +15,7 @@ class BriefJobs:
         self.started = []
         self.alive = {}
         self.hanging = False
+        self.took_ms = 1
         self.moments = []
         """The commands of the jobs that were alive, after each start."""
         self.when_asked = lambda: None
@@ -36,7 +37,7 @@ class BriefJobs:
         self.when_asked()
         if not self.hanging:
             self.alive.clear()
-        ending = Ending(state="succeeded", exit_code=0, start_offset_ms=0, end_offset_ms=1)
+        ending = Ending(state="succeeded", exit_code=0, end_offset_ms=self.took_ms)
         return [
             JobEnded(attempt=key, ending=ending)
             if key in self.started

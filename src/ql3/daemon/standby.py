@@ -16,7 +16,7 @@ from ql3.daemon import sleep
 from ql3.daemon.claims import Claims
 from ql3.daemon.collector import Collector, TaskAttempt
 from ql3.daemon.recorder import Outcomes
-from ql3.model.runs.run import Outcome, Run
+from ql3.model.runs.run import Run
 from ql3.runner.interface import Runner
 from ql3.runner.reports import AttemptKey
 from ql3.store import attempts, blackout_fence
@@ -24,9 +24,11 @@ from ql3.store.dialects.sqlite import Sqlite
 
 LONGEST_WAIT_MS = 200
 """How long a Run may stand by. Results and all other duties wait as long."""
-MOST_RUNS = 64
-_FEWEST_BRIEF_JOBS = 4
-"""So many must have ended together for it to be a burst."""
+_FORECAST_MS = 150
+"""For how long ahead Runs are claimed. It leaves a margin, so that few are taken back."""
+_MOST_RUNS = 64
+_FEWEST_ENDS = 4
+"""So many jobs must have ended together for it to be a burst."""
 
 
 class Standby:
@@ -43,17 +45,12 @@ class Standby:
 
     def room(self, ended: Outcomes, now_ms: int) -> int:
         """Return how many Runs to claim beyond the slots. Call it in the claim's transaction."""
-        elapsed_ms = max(1, now_ms - self._claimed_at_ms)
+        room = _next_ends(ended)
+        if not room or blackout_fence.opens_between(self._db, now_ms, now_ms + LONGEST_WAIT_MS):
+            return 0
         self._claimed_at_ms = now_ms
-        brief_jobs = sum(map(_was_brief, ended.values()))
-        if brief_jobs < _FEWEST_BRIEF_JOBS:
-            return 0
-        if blackout_fence.opens_between(self._db, now_ms, now_ms + LONGEST_WAIT_MS):
-            return 0
         self._foreign_commits = self._db.foreign_commits()
-        # At the pace since the last claim they start in half their time, so few are taken back.
-        at_this_pace = brief_jobs * (LONGEST_WAIT_MS // 2) // elapsed_ms
-        return min(at_this_pace, 2 * brief_jobs, MOST_RUNS)
+        return min(room, _MOST_RUNS)
 
     def feed(self, claims: Claims, running: set[AttemptKey]) -> list[TaskAttempt]:
         """Start claimed jobs as the `running` ones end, and return the Attempts that went ahead.
@@ -105,8 +102,14 @@ class Standby:
         sleep.until_ready(self._runner.readers, self._runner.writers, seconds)
 
 
-def _was_brief(outcome: Outcome) -> bool:
-    """Tell whether a job took less time than a Run may stand by."""
-    if outcome.start_offset_ms is None or outcome.end_offset_ms is None:
-        return False
-    return outcome.end_offset_ms - outcome.start_offset_ms < LONGEST_WAIT_MS
+def _next_ends(ended: Outcomes) -> int:
+    """Estimate how many jobs end in the next `_FORECAST_MS`. Outside a burst, return 0."""
+    offsets_ms = (outcome.end_offset_ms for outcome in ended.values())
+    ages_ms = sorted(offset_ms for offset_ms in offsets_ms if offset_ms is not None)
+    if len(ages_ms) < _FEWEST_ENDS:
+        return 0
+    median_ms = max(1, ages_ms[len(ages_ms) // 2])
+    if median_ms >= LONGEST_WAIT_MS:
+        return 0
+    # An age counts from the claim, so these ends were spread over about twice the median.
+    return len(ages_ms) * _FORECAST_MS // (2 * median_ms)

@@ -98,6 +98,14 @@ def test_a_cluster_claims_only_for_its_slots(world):
 
 
 @one_database
+def test_long_jobs_that_end_together_are_no_burst(world):
+    burst = Burst(world)
+    burst.runner.took_ms = standby.LONGEST_WAIT_MS
+    burst.step()
+    assert burst.states() == {("queued", 0)}
+
+
+@one_database
 def test_runs_that_get_no_slot_in_time_are_in_the_queue_as_before(world, monkeypatch):
     monkeypatch.setattr(standby, "LONGEST_WAIT_MS", 50)
     burst = Burst(world)
