@@ -40,7 +40,7 @@ from ql3.operations.tasks import (
     triggers,
 )
 from ql3.operations.variables import variables
-from ql3.qinglong.v3 import definition_operations
+from ql3.qinglong.v3 import definition_operations, definition_reads
 from ql3.scripts import files, syntax, trials, uploads, uses
 from ql3.scripts.packages import mirrors
 from ql3.scripts.packages import operations as packages
@@ -56,6 +56,7 @@ _MODULES = (
     histories,
     lookups,
     definition_operations,
+    definition_reads,
     manifests,
     exports,
     adoptions,

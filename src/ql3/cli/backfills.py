@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from ql3.cli import display, flags
+from ql3.cli import display, parameter_flag
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.session import Group, Session, note
 from ql3.client import following
@@ -60,7 +60,7 @@ def backfill() -> None:
     metavar="N",
     help="Let so many of its Runs overlap each other.",
 )
-@flags.parameters
+@parameter_flag.parameters
 @click.option("--dry-run", is_flag=True, help="Say what would run, and start nothing.")
 @_wait_option
 @click.option("--yes", is_flag=True, help="Do not ask before a very large Backfill.")

@@ -124,7 +124,7 @@ def _back_up_now(session: Session, path: str, keep: int | None, run_id: int | No
 def _schedule_backup(
     session: Session, folder: str, keep: int, cron: str, expect_success: str | None
 ) -> None:
-    from ql3.cli.task_display import report
+    from ql3.cli.change_display import report
     from ql3.operations.deployment import backup_task
 
     if session.settings.project != DEFAULT_PROJECT:

@@ -37,12 +37,12 @@ def completion(session: Session, shell: str) -> None:
 
 def task_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """Return the Task ids that start with what was typed, or none if they cannot be read."""
-    from ql3.qinglong.v3 import definition_operations
+    from ql3.qinglong.v3 import definition_reads
 
     session = context.ensure_object(Session)
     try:
         request = PageRequest(after=_just_before(typed))
-        page = session.call(definition_operations.list_tasks, request)
+        page = session.call(definition_reads.list_tasks, request)
     except (Ql3Error, OSError):
         return []
     return [task.task_id for task in page.items if task.task_id.startswith(typed)]

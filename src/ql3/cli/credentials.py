@@ -66,7 +66,7 @@ def _credential_row(session: Session, credential: Credential) -> tuple[object, .
 
 
 def _write_credential_file(path: str, issued: credentials.Issued) -> None:
-    private.write(path, credential_document(Token.parse(str(issued.token))))
+    private.write(path, credential_document(str(issued.token)))
 
 
 @click.command(cls=Command)

@@ -4,6 +4,7 @@ Users' text is made printable here, so that it cannot steer the terminal.
 """
 
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -12,11 +13,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ql3.model import hints
-from ql3.model.findings import Finding
 from ql3.model.units import SECOND, format_duration
 
-if TYPE_CHECKING:  # Most commands change no Task, and need not wait for that module.
-    from ql3.operations.tasks.changes import ChangeResult
+if TYPE_CHECKING:  # Every command imports this module, and most need none of these.
+    from ql3.model.findings import Finding
+    from ql3.operations.tasks.reach import Reach
 
 _NEED_A_PERSON = ("stale", "stranded", "damaged", "unsupported")
 """These states are shown in capitals, so that they stand out without colour too."""
@@ -139,7 +140,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
-def finding(found: Finding, *, prefix: str = "") -> Iterator[str]:
+def finding(found: "Finding", *, prefix: str = "") -> Iterator[str]:
     """Yield a finding's sentence, and the commands that it offers."""
     yield prefix + printable(found.sentence)
     for command in (found.remedy, found.repair):
@@ -152,23 +153,16 @@ def advice(command: str) -> str:
     return click.style(f"  → {printable(hints.aimed(command))}", dim=True)
 
 
-def changes(result: "ChangeResult", listed: int | None = None) -> Iterator[str]:
-    """Yield a table of changes to definitions: all of them, or the first `listed`."""
-    rows = (
-        (
-            State(change.action),
-            f"{change.subject.title()} {change.id}",
-            f"revision {change.revision}" if change.revision else "",
-            ", ".join(change.fields),
-        )
-        for change in result.changes[:listed]
-    )
-    yield from table((), rows, empty="Nothing to change.")
-    if listed and result.total > listed:
-        yield f"And {result.total - listed:,} more."
-    for backfill in result.backfills[:listed]:
-        yield printable(backfill.sentence())
-    for run in result.runs[:listed]:
-        yield printable(run.sentence())
-    if listed and len(result.runs) > listed:
-        yield f"And {len(result.runs) - listed:,} more waiting Runs."
+def reach_facts(reach: "Reach | None") -> Iterator[tuple[str, object]]:
+    """Yield the lines that say what a job may reach."""
+    if reach:
+        yield "Sandbox", reach.summary
+        yield "Reads", "; ".join(reach.reads)
+        yield "Writes", "; ".join(reach.writes)
+
+
+def write(text: str, *, err: bool = False) -> None:
+    """Print text at once and as UTF-8, whatever the locale."""
+    stream = sys.stderr.buffer if err else sys.stdout.buffer
+    stream.write(text.encode())
+    stream.flush()

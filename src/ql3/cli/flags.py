@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from ql3.cli import repeats
-from ql3.cli.completion import parameter_names
 from ql3.cli.session import Session, note, options
 from ql3.model import zones
 from ql3.model.errors import Invalid, error_context
@@ -88,21 +87,6 @@ repin = click.option(
 )
 
 
-def _parameter_values(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> Values:
-    return _pairs(TASK_OPTIONS["params"], words)
-
-
-parameters = click.option(
-    "--param",
-    "parameters",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_parameter_values,
-    shell_complete=parameter_names,
-    help="Set one of the Task's parameters. The value is recorded and shown, so it is no secret.",
-)
-
-
 def given_values(flags: Values) -> Values:
     """Return the flags that were given, as the values of options. An empty value clears one."""
     values = {name: value for name, value in flags.items() if value not in (None, ())}
@@ -137,19 +121,8 @@ def _repeated_value(option: Option, words: tuple[str, ...]) -> object:
     if option.name == "command":
         return words[0] if len(words) == 1 else list(words)
     if isinstance(option.value, Pairs):
-        return _pairs(option, words)
+        return repeats.pairs(words, f"--{option.flag_name}")
     return [word for word in words if word]
-
-
-def _pairs(option: Option, words: tuple[str, ...]) -> dict[str, str]:
-    return repeats.mapping((_pair(option, word) for word in words), f"--{option.flag_name}")
-
-
-def _pair(option: Option, text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise click.BadParameter(f"write {key}=VALUE", param_hint=f"--{option.flag_name}")
-    return key, value
 
 
 def _check_cron(values: Values) -> None:

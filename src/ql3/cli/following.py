@@ -10,12 +10,12 @@ from contextlib import contextmanager
 import click
 
 from ql3.cli import display
+from ql3.cli.log_printing import pieces
 from ql3.cli.session import Session, note
 from ql3.client import following
-from ql3.client.following import Pause
 from ql3.client.local import LocalClient
+from ql3.client.waiting import Pause
 from ql3.model import hints
-from ql3.model.runs.run import Run
 from ql3.operations.runs import run_details, runs
 from ql3.operations.runs.starts import StartedRun
 
@@ -24,18 +24,9 @@ _CODES_WITH_REMEDY = ("denied_", "missing_")
 """How the codes start whose remedy is more than a look at the log, which was just printed."""
 
 
-def started(session: Session, run: Run, wait: bool, warnings: Sequence[str] = ()) -> None:
-    """Say that a Run is queued. With `wait`, print its log instead, and exit as its job did."""
-    for warning in warnings:
-        note(f"Warning: {display.printable(warning)}")
-    if not wait:
-        command = hints.command("ql3 run logs {run} -f", run=run.run_id)
-        queued = f"Queued Run {run.run_id}"
-        if run.due_at_ms != run.created_at_ms:
-            queued += f" for {session.time(run.due_at_ms)}"
-        session.show(run, f"{queued}. `{command}` follows it.")
-        return
-    detail = _follow(session, run.run_id, _Canceller(session, [run.run_id]))
+def wait_for(session: Session, run_id: int) -> None:
+    """Print a Run's log, and exit as its job did."""
+    detail = _follow(session, run_id, _Canceller(session, [run_id]))
     session.show(detail, list)
     if detail.state != "succeeded":
         _explain_end(session, detail)
@@ -81,10 +72,10 @@ def _follow(
             work(seconds)
 
         for text in pieces(session, run_id, from_first_attempt=True, pause=pause):
-            write(text, err=session.json)
+            display.write(text, err=session.json)
             last_text = text or last_text
     if ends_line and not last_text.endswith("\n"):
-        write("\n", err=session.json)
+        display.write("\n", err=session.json)
     canceller.forget(run_id)
     return following.current_run(session, run_id, session.zone_name)
 
@@ -132,7 +123,7 @@ def _standing_in_for_daemon(session: Session, run_id: int) -> Iterator[Pause]:
     if not isinstance(session.client, LocalClient):
         yield time.sleep
         return
-    # Most commands that import this module never dispatch.
+    # With --server there is nothing to dispatch.
     from ql3.daemon.dispatcher import Dispatcher
     from ql3.daemon.node import this_node
     from ql3.qinglong.v2 import runtime
@@ -157,36 +148,3 @@ def _standing_in_for_daemon(session: Session, run_id: int) -> Iterator[Pause]:
         yield work
     finally:
         runner.close()
-
-
-def write(text: str, *, err: bool = False) -> None:
-    """Print text at once and as UTF-8, whatever the locale."""
-    stream = sys.stderr.buffer if err else sys.stdout.buffer
-    stream.write(text.encode())
-    stream.flush()
-
-
-def pieces(
-    session: Session,
-    run_id: int,
-    *,
-    attempt: int | None = None,
-    offset: int = 0,
-    from_first_attempt: bool = False,
-    pause: Pause | None = None,
-) -> Iterator[str]:
-    """Yield the text of a log as `following.read_log` reads it, and print its remarks."""
-    events = following.read_log(
-        session,
-        run_id,
-        session.zone_name if pause else "UTC",  # Only the remarks of a wait hold times.
-        attempt=attempt,
-        offset=offset,
-        from_first_attempt=from_first_attempt,
-        pause=pause,
-    )
-    for event in events:
-        if isinstance(event, following.Output | following.Dropped):
-            yield event.text
-        else:
-            note(display.printable(event.sentence))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ql3.cli import display, following, run_filters
+from ql3.cli import display, run_filters
 from ql3.cli.session import Command, Session, note
 from ql3.model.fields import MAX_INTEGER, PAGE
 from ql3.model.json_text import to_json
@@ -111,12 +111,12 @@ def _print_json(found: _Search) -> None:
     try:
         for hits in found.pages():
             items = ",".join(to_json(hit).decode() for hit in hits)
-            following.write(("," if has_begun else opening) + items)
+            display.write(("," if has_begun else opening) + items)
             has_begun = True
     finally:
         if has_begun or found.is_complete:
             totals = to_json({"complete": found.is_complete, "logs": found.logs}).decode()
-            following.write(f"{'' if has_begun else opening}],{totals.removeprefix('{')}\n")
+            display.write(f"{'' if has_begun else opening}],{totals.removeprefix('{')}\n")
 
 
 def _print_lines(session: Session, found: _Search, needle: Needle) -> None:
@@ -132,7 +132,7 @@ def _print_lines(session: Session, found: _Search, needle: Needle) -> None:
                 lines.append(f"{click.style(source, dim=True)} {_highlighted(hit.text, needle)}\n")
             else:
                 lines.append(f"{source} {_printable(hit.text)}\n")
-        following.write("".join(lines))
+        display.write("".join(lines))
 
 
 def _highlighted(text: str, needle: Needle) -> str:

@@ -8,8 +8,8 @@ import click
 from msgspec import UNSET
 
 from ql3.cli import display, drift_display, validation
+from ql3.cli.change_display import report
 from ql3.cli.session import Command, Session, note
-from ql3.cli.task_display import report
 from ql3.importers import manifest
 from ql3.model.tasks.needs import ApplierRole
 from ql3.operations.tasks import manifests

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from ql3.cli import display, following
+from ql3.cli import display, queued_runs
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session, note, options
 from ql3.model import hints
@@ -96,7 +96,7 @@ def mirror(session: Session, manager: Manager, url: str) -> None:
 def _follow(session: Session, installing: Installing, *, wait: bool) -> None:
     """Report the Run of an install, and with `wait` show its log until it ends."""
     run = session.call(run_details.show, run_details.ShowRun(run_id=installing.run_id))
-    following.started(session, run, wait)
+    queued_runs.report(session, run, wait)
 
 
 def _exit_if_failed(session: Session, request: ChangePackages) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import click
 
-from ql3.cli import display
+from ql3.cli import change_display
 from ql3.cli.difference_display import escaped, signed
 from ql3.cli.display import counted
 from ql3.cli.plan_blocks import INDENT, Block, Blocks
@@ -78,7 +78,7 @@ def report(session: Session, review: PlanReview, *, whole: bool) -> None:
 def lines(review: PlanReview, blocks: Blocks, *, whole: bool) -> Iterator[str]:
     """Yield the lines of a plan."""
     if not (review.tasks or review.sections):  # There is no change, or the server is older.
-        yield from display.changes(review)
+        yield from change_display.changes(review)
         return
     yield from _sections(review.sections, blocks, whole=whole)
     work: dict[str, list[SupersededRun | AffectedBackfill]] = defaultdict(list)

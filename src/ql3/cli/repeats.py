@@ -52,10 +52,13 @@ def conflict(options: Iterable[click.Parameter]) -> click.UsageError:
     return click.UsageError(f"{listed} takes one value, but was given several; give it once.")
 
 
-def mapping(pairs: Iterable[tuple[str, str]], flag: str) -> dict[str, str]:
+def pairs(words: Iterable[str], flag: str) -> dict[str, str]:
     """Return the pairs of a repeated `KEY=VALUE` option, and refuse two values for one key."""
     values: dict[str, str] = {}
-    for key, value in pairs:
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write {key}=VALUE", param_hint=flag)
         if values.setdefault(key, value) != value:
             raise click.BadParameter(
                 f"{key!r} takes one value, but was given several; give it once", param_hint=flag

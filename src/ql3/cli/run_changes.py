@@ -2,7 +2,7 @@
 
 import click
 
-from ql3.cli import display, following
+from ql3.cli import display, queued_runs
 from ql3.cli.run_arguments import required_run, run_id_of
 from ql3.cli.session import Command, Session
 from ql3.operations.runs import runs
@@ -34,4 +34,4 @@ def retry(session: Session, name: str, wait: bool) -> None:
     It runs the current revision.
     """
     result = session.call(runs.retry, runs.RunWrite(run_id=run_id_of(session, name)))
-    following.started(session, result.run, wait, result.warnings)
+    queued_runs.report(session, result.run, wait, result.warnings)

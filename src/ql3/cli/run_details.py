@@ -9,7 +9,6 @@ from ql3.cli.display import State
 from ql3.cli.run_arguments import attempt_flag, optional_run, run_id_of
 from ql3.cli.run_lists import took
 from ql3.cli.session import Command, Session
-from ql3.cli.task_display import reach_facts
 from ql3.model.runs.exit_codes import format_exit_code
 from ql3.model.runs.run import Attempt
 from ql3.model.schedules.timing import phrase
@@ -69,7 +68,7 @@ def _run_facts(session: Session, detail: RunDetail, attempt: Attempt | None) -> 
         ("Locks", ", ".join(detail.locks)),
         ("Task", revision(detail.task_id, detail.task_revision, detail.task_content_digest)),
         ("Command", command_line(options.command or "") if options else None),
-        *reach_facts(detail.reach),
+        *display.reach_facts(detail.reach),
         (
             "Trigger",
             revision(detail.trigger_id, trigger.revision, trigger.content_digest)

@@ -4,9 +4,8 @@ import time
 
 import click
 
-from ql3.cli import display, following
+from ql3.cli import display, log_printing
 from ql3.cli.run_arguments import attempt_flag, optional_run, run_id_of
-from ql3.cli.run_details import detail_of, end_report
 from ql3.cli.session import Command, Session, note
 from ql3.model import hints
 from ql3.operations.runs import run_logs
@@ -42,7 +41,7 @@ def logs(
             )
         )
     pause = time.sleep if follow else None
-    pieces = following.pieces(session, run_id, attempt=attempt, offset=offset, pause=pause)
+    pieces = log_printing.pieces(session, run_id, attempt=attempt, offset=offset, pause=pause)
     if session.json:
         text = "".join(pieces)
         loss = _end_of_log(session, run_id, attempt).loss
@@ -50,32 +49,15 @@ def logs(
         return
     printed = False
     for text in filter(None, pieces):
-        following.write(text)
+        display.write(text)
         printed = True
     if not printed:
-        _explain_empty_log(session, run_id, attempt)
+        from ql3.cli import empty_logs  # It needs all of `run show`.
+
+        empty_logs.explain(session, run_id, attempt, _end_of_log(session, run_id, attempt))
 
 
 def _end_of_log(session: Session, run_id: int, attempt: int | None) -> run_logs.LogPage:
     return session.call(
         run_logs.read_log, run_logs.ReadLog(run_id=run_id, attempt=attempt, offset=-1)
     )
-
-
-def _explain_empty_log(session: Session, run_id: int, attempt: int | None) -> None:
-    """Say why nothing was printed, and how the Attempt stands. A loss has been named already."""
-    page = _end_of_log(session, run_id, attempt)
-    detail = detail_of(session, run_id, attempt)
-    chosen = detail.attempt_numbered(attempt)
-    if chosen and chosen.number != detail.attempt:
-        finding = end_report(chosen)
-    else:
-        finding = display.printable(detail.finding.sentence)
-    if page.loss:
-        note(finding)
-    elif page.end:
-        note(f"The log ends at byte {page.end:,}. {finding}")
-    elif page.attempt and not page.complete:
-        note(f"Nothing is in the log yet. {finding}")
-    else:
-        note(f"No output. {finding}")

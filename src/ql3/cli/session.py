@@ -2,20 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ql3.cli import repeats
+from ql3.cli import display, repeats
 from ql3.client import readers
-from ql3.client.base import Client
-from ql3.client.local import LocalClient
-from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.deployment.settings import HELP, Settings
 from ql3.model import hints, units, zones
@@ -23,8 +20,11 @@ from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.errors import Invalid, Ql3Error
 from ql3.model.fields import PAGE
 from ql3.model.json_text import to_json
-from ql3.operations.operation import Operation, R, Result, WriteRequest
 from ql3.store.database import system_clock
+
+if TYPE_CHECKING:
+    from ql3.client.base import Client
+    from ql3.operations.operation import Operation, R, Result
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,12 +73,14 @@ class Session:
         return Deployment(self.settings)
 
     @cached_property
-    def client(self) -> Client:
+    def client(self) -> "Client":
         """Return the client for the server if one is named, and otherwise the local console."""
         if self.settings.server:
             from ql3.client.remote import RemoteClient
 
             return RemoteClient(self.settings)
+        from ql3.client.local import LocalClient
+
         return LocalClient(self.deployment)
 
     @cached_property
@@ -103,10 +105,10 @@ class Session:
         """Return a time as text, and None as the empty text."""
         return "" if ms is None else units.format_time(ms, self.zone)
 
-    def call(self, operation: Operation[R, Result], request: R) -> Result:
+    def call(self, operation: "Operation[R, Result]", request: "R") -> "Result":
         """Run an operation, and remember whether it changed anything."""
         result = self.client.call(operation, request)
-        if isinstance(request, WriteRequest) and getattr(result, "status", "") != "unchanged":
+        if operation.is_write and getattr(result, "status", "") != "unchanged":
             self.wrote = True
         return result
 
@@ -136,14 +138,13 @@ class Session:
         """Draw a bar that the local service advances, but only for long work on a terminal."""
         hidden = total < _LONG_WORK or not sys.stderr.isatty()
         with click.progressbar(length=total, label=label, file=sys.stderr, hidden=hidden) as bar:
-            if isinstance(self.client, LocalClient):
-                self.client.service.progress = bar.update
+            self.client.report_progress(bar.update)
             yield bar.update
 
     @property
     def unserved(self) -> bool:
         """Return whether the deployment is local and no daemon serves it."""
-        return isinstance(self.client, LocalClient) and not wake.is_served(self.deployment.wake)
+        return self.client.unserved
 
     def close(self) -> None:
         """Close any client, and warn if a change was made that no daemon will act on."""
@@ -244,3 +245,11 @@ def options(*decorators: Callable[[F], F]) -> Callable[[F], F]:
         return function
 
     return decorate
+
+
+def print_warnings(warnings: Sequence[str], listed: int | None) -> None:
+    """Print the first `listed` warnings, or all, and count the rest."""
+    for warning in warnings[:listed]:
+        note(f"Warning: {display.printable(warning)}")
+    if listed and len(warnings) > listed:
+        note(f"And {len(warnings) - listed:,} more warnings.")

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import click
 from msgspec.structs import replace
 
-from ql3.cli import display, flags, following, sharing
+from ql3.cli import display, flags, queued_runs, sharing
+from ql3.cli.change_display import report
 from ql3.cli.display import State
-from ql3.cli.session import Group, Session, note, options
-from ql3.cli.task_display import print_warnings, report
+from ql3.cli.session import Group, Session, note, options, print_warnings
 from ql3.importers import text
 from ql3.model import hints
 from ql3.model.errors import Invalid, error_context
@@ -210,7 +210,7 @@ def _pull(session: Session, folder: str, *, wait: bool) -> None:
     """Start a pull, and with `wait` show its log until it ends."""
     request = runs.StartRun(task_id=_view(session, folder).task.task_id)
     result = session.call(runs.start, request)
-    following.started(session, result.run, wait, result.warnings)
+    queued_runs.report(session, result.run, wait, result.warnings)
 
 
 def _read_settings(old: Subscription, option_values: dict[str, Any]) -> _Settings:

@@ -1,59 +1,22 @@
-"""How commands show a Task, and the result of a change to Tasks or Triggers."""
+"""How commands show a Task, and warn of Triggers that have stopped."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
 
-from ql3.cli import display, sharing
+from ql3.cli import display
 from ql3.cli.display import State
 from ql3.cli.session import Session, note
 from ql3.model import hints
 from ql3.model.schedules.timing import phrase
 from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
-from ql3.operations.tasks import catalog
 from ql3.operations.tasks.catalog import TaskView, TriggerView
-from ql3.operations.tasks.changes import ChangeResult
-from ql3.operations.tasks.reach import Reach
 
 _SHOWN_ELSEWHERE = ("command", "sandbox", "needs_job_user", "folders", "read", "write")
 _RECENT_RUNS_SHOWN = 5
-_STOPPED_TRIGGERS_SHOWN = 10
-
-
-def report(
-    session: Session, result: ChangeResult, task_id: str | None = None, *, listed: int | None = None
-) -> None:
-    """Show what changed, the Task after the change, and whatever stopped."""
-
-    def lines() -> Iterator[str]:
-        yield from display.changes(result, listed)
-        if task_id is not None and result.changes:
-            yield ""
-            view = session.call(catalog.show_task, catalog.TaskRef(task_id=task_id))
-            yield from details(session, view)
-
-    session.show(result, lines)
-    print_warnings(result.warnings, listed)
-    if result.stale:
-        stale = ", ".join(result.stale[:_STOPPED_TRIGGERS_SHOWN])
-        if len(result.stale) > _STOPPED_TRIGGERS_SHOWN:
-            stale += f" and {len(result.stale) - _STOPPED_TRIGGERS_SHOWN:,} more"
-        if task_id is None:
-            repin = hints.command("ql3 trigger repin --all")
-        else:
-            repin = hints.command("ql3 trigger repin {task}", task=task_id)
-        note(display.printable(f"Stale, and not firing: {stale}. `{repin}` mends that."))
-    sharing.offer(session, result.shareable)
-
-
-def print_warnings(warnings: list[str], listed: int | None) -> None:
-    """Print the first `listed` warnings, or all, and count the rest."""
-    for warning in warnings[:listed]:
-        note(f"Warning: {display.printable(warning)}")
-    if listed and len(warnings) > listed:
-        note(f"And {len(warnings) - listed:,} more warnings.")
+STOPPED_TRIGGERS_SHOWN = 10
 
 
 def warn_of_stale(session: Session, count: int) -> None:
@@ -71,10 +34,10 @@ def warn_of_stranded(session: Session, triggers: list[TriggerView]) -> None:
     if session.json:
         return
     found = [trigger.stranding for trigger in triggers if trigger.stranding]
-    for finding in found[:_STOPPED_TRIGGERS_SHOWN]:
+    for finding in found[:STOPPED_TRIGGERS_SHOWN]:
         note("\n".join(display.finding(finding)))
-    if len(found) > _STOPPED_TRIGGERS_SHOWN:
-        note(f"And {len(found) - _STOPPED_TRIGGERS_SHOWN:,} more are stranded.")
+    if len(found) > STOPPED_TRIGGERS_SHOWN:
+        note(f"And {len(found) - STOPPED_TRIGGERS_SHOWN:,} more are stranded.")
 
 
 def details(session: Session, view: TaskView) -> Iterator[str]:
@@ -86,7 +49,7 @@ def details(session: Session, view: TaskView) -> Iterator[str]:
         ("State", State(view.shown_state)),
         ("Command", command_line(options.command or "")),
         *_option_facts(options),
-        *reach_facts(view.reach),
+        *display.reach_facts(view.reach),
         *(("Trigger", _trigger_line(session, trigger)) for trigger in view.triggers),
         ("Blackouts", ", ".join(view.blackouts)),
         ("Heard on", ", ".join(view.heard_on)),
@@ -105,14 +68,6 @@ def details_with_gaps(session: Session, view: TaskView) -> Iterator[str]:
     yield from details(session, view)
     for gap in view.routing_gaps:
         yield from display.finding(gap, prefix="\n")
-
-
-def reach_facts(reach: Reach | None) -> Iterator[tuple[str, object]]:
-    """Yield the lines that say what a job may reach."""
-    if reach:
-        yield "Sandbox", reach.summary
-        yield "Reads", "; ".join(reach.reads)
-        yield "Writes", "; ".join(reach.writes)
 
 
 def _option_facts(options: TaskOptions) -> Iterator[tuple[str, object]]:

@@ -11,10 +11,10 @@ from ql3.cli import (
     flags,
     program_lookup,
 )
+from ql3.cli.change_display import report
 from ql3.cli.completion import task_argument
 from ql3.cli.flags import Values
 from ql3.cli.session import Command, Session
-from ql3.cli.task_display import report
 from ql3.model.errors import RepinUndecided
 from ql3.model.schedules.timing import KIND_OF_OPTION
 from ql3.model.tasks.options import TaskOptions

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from ql3.cli import display, task_selection
+from ql3.cli.change_display import report
 from ql3.cli.display import counted
 from ql3.cli.session import Command, Session
-from ql3.cli.task_display import report
 from ql3.cli.task_selection import LISTED, Chosen
 from ql3.operations.tasks import switches, tasks
 from ql3.operations.tasks.selections import Selection

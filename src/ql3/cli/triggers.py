@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from ql3.cli import display, flags
+from ql3.cli.change_display import report
 from ql3.cli.completion import task_argument, task_ids
 from ql3.cli.display import State
 from ql3.cli.session import Group, Session
-from ql3.cli.task_display import report, warn_of_stale, warn_of_stranded
+from ql3.cli.task_display import warn_of_stale, warn_of_stranded
 from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.timing import Timing, TriggerOptions, phrase
 from ql3.operations.operation import PageRequest

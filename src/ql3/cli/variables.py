@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 from msgspec import UNSET
 
-from ql3.cli import display, following, sharing
+from ql3.cli import display, sharing
 from ql3.cli.session import Group, Session, note, options
 from ql3.model import hints
 from ql3.model.errors import Invalid, NotFound
@@ -278,7 +278,7 @@ def get(session: Session, name: str, version: int | None) -> None:
     value = joined(variable.entries)
     if value is None:
         raise NotFound("{name} has no enabled entry; see `ql3 var list`", name=name)
-    following.write(value + "\n")
+    display.write(value + "\n")
 
 
 @var.command("rotate-key")

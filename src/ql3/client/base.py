@@ -35,6 +35,14 @@ class Client(ABC):
         for page in pages(self.call, operation, request):
             yield from page.items
 
+    @property
+    def unserved(self) -> bool:
+        """Return whether the deployment is local and no daemon serves it."""
+        return False
+
+    def report_progress(self, advance: Callable[[int], None]) -> None:  # noqa: B027
+        """Tell `advance` of each part of a long request that is done, if the client can know."""
+
     @abstractmethod
     def _send(self, operation: Operation[R, Result], request: R) -> Result:
         """Hand a finished request to the service."""

@@ -1,6 +1,9 @@
 """The clients that call the service in this process."""
 
+from collections.abc import Callable
+
 from ql3.client.base import Client
+from ql3.deployment import wake
 from ql3.deployment.folder import Deployment
 from ql3.model.errors import Invalid
 from ql3.operations.operation import Operation, R, Result
@@ -32,3 +35,12 @@ class LocalClient(ServiceClient):
             raise Invalid("a cluster is managed only through its API; give --server and a token")
         service = Service(connect(deployment), deployment)
         super().__init__(service, token=None, project_id=deployment.settings.project)
+
+    @property
+    def unserved(self) -> bool:
+        """Return whether no daemon serves the deployment."""
+        return not wake.is_served(self.service.deployment.wake)
+
+    def report_progress(self, advance: Callable[[int], None]) -> None:
+        """Tell `advance` of each part of a long request that is done."""
+        self.service.progress = advance

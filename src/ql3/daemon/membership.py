@@ -21,7 +21,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import DAY, format_duration
 from ql3.runner.interface import JobEvent
 from ql3.runner.reports import AttemptKey
-from ql3.store import attempts, logs, nodes, schema, silent_nodes
+from ql3.store import attempts, logs, lost_attempts, nodes, schema, silent_nodes
 from ql3.store.database import Database
 from ql3.store.nodes import Node
 
@@ -187,7 +187,7 @@ class ClusterMembership:
                 awaited = silent_nodes.awaited_runs(self._db, self._schemas, lapsed)
                 overdue = [waited.run for waited in awaited if waited.is_overdue(now_ms)]
                 if overdue:
-                    silent_nodes.give_up(
+                    lost_attempts.give_up(
                         self._db,
                         self._schemas,
                         overdue,

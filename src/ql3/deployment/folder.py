@@ -9,7 +9,6 @@ import msgspec
 from ql3.deployment import private
 from ql3.deployment.settings import Settings
 from ql3.model.access.roles import DEFAULT_PROJECT
-from ql3.model.access.tokens import Token
 from ql3.model.errors import NotFound, Unauthenticated, Unavailable, Unsafe
 from ql3.model.fields import Record, check_slug
 from ql3.model.ids import LOCAL_NODE
@@ -177,12 +176,12 @@ def unusable_database(problem: Message) -> Unavailable:
     )
 
 
-def credential_document(token: Token) -> bytes:
-    """Return the content of a credential file."""
+def credential_document(token: str) -> bytes:
+    """Return the content of a credential file with a token's text."""
     document = _CredentialFile(
         schema_version=1,
         kind="qinglong3-local-identity-credential-presentation",
-        token=token.text(),
+        token=token,
     )
     return msgspec.json.encode(document)
 

@@ -54,7 +54,7 @@ class Finding(Record):
         """
         # The daemon makes Findings and never words them, so it is spared the table.
         from ql3.model import hints
-        from ql3.model.sentences import SENTENCES
+        from ql3.model.sentences.table import SENTENCES
         from ql3.model.spans import iso_time
 
         wording = SENTENCES[self.code]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ql3.model.messages import Message
-from ql3.model.sentences import SENTENCES
+from ql3.model.sentences.table import SENTENCES
 
 
 class Listing(NamedTuple):

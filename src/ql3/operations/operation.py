@@ -175,6 +175,11 @@ class Operation(msgspec.Struct, Generic[R, Result], frozen=True):
         return request_type
 
     @property
+    def is_write(self) -> bool:
+        """Return whether the operation asks for a change."""
+        return issubclass(self.request_type, WriteRequest)
+
+    @property
     def result_type(self) -> type[Result]:
         """Return the type that the operation's function declares for its result."""
         result_type: type[Result] = self.function.__annotations__["return"]

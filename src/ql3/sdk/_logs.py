@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from ql3.client import following
+from ql3.client import following, log_reading
 from ql3.sdk import _results
 from ql3.sdk._results import LogPiece
 from ql3.sdk._waiting import Wait
@@ -31,8 +31,8 @@ def follow(wait: Wait, run_id: int, timezone: str) -> Iterator[LogPiece]:
         else:
             wait.pause(seconds)
 
-    for event in following.read_log(wait, run_id, timezone, from_first_attempt=True, pause=pause):
-        if not isinstance(event, following.Remark):
+    for event in log_reading.read_log(wait, run_id, timezone, from_first_attempt=True, pause=pause):
+        if not isinstance(event, log_reading.Remark):
             yield _results.log_piece(event)
         # A job that prints faster than its log is read leaves no pause to notice the timeout in.
         if wait.is_overdue and not has_finished:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ql3.client import following
+from ql3.client import log_reading
 from ql3.model.runs.backfills import BackfillState
 from ql3.model.runs.run import RunState
 from ql3.operations.runs import backfills, gaps, run_details, runs
@@ -132,11 +132,11 @@ def finished_run(detail: run_details.RunDetail) -> Run:
     )
 
 
-def log_piece(event: following.Output | following.Dropped | following.Lost) -> LogPiece:
+def log_piece(event: log_reading.Output | log_reading.Dropped | log_reading.Lost) -> LogPiece:
     """Return a part of a log."""
-    if isinstance(event, following.Output):
+    if isinstance(event, log_reading.Output):
         return LogPiece(run_id=event.run_id, attempt=event.attempt, kind="output", text=event.text)
-    if isinstance(event, following.Lost):
+    if isinstance(event, log_reading.Lost):
         text = f"\n[ql3: {event.sentence}]\n"
         return LogPiece(run_id=event.run_id, attempt=event.attempt, kind="lost", text=text)
     return LogPiece(

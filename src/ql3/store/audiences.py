@@ -8,7 +8,7 @@ from ql3.model.routing import Subject, TaskRouting
 from ql3.store import channels, definitions
 from ql3.store.channels import Channel
 from ql3.store.database import Database, Key
-from ql3.store.task_lists import labels_in
+from ql3.store.head_labels import labels_in
 
 
 class Audiences:

@@ -18,7 +18,7 @@ from ql3.model.tasks.heads import TaskHead
 from ql3.model.units import DAY
 from ql3.store import definitions
 from ql3.store.database import Database, Key, NamedRow, encode, from_row
-from ql3.store.task_lists import labels_in
+from ql3.store.head_labels import labels_in
 
 _DAMAGED_TERMS = Terms(cron="0 0 * * *", lasting_ms=DAY, reason="damaged")
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ql3.store.database import Database
-from ql3.store.search_texts import TextPlace, fold, holds_text
+from ql3.store.text_matching import TextPlace, fold, holds_text
 
 _IS_CRON = "t.project_id = $project_id AND t.archived = FALSE AND t.purpose = 'ordinary'"
 _ORDER = "favorite DESC, enabled DESC, created_at_ms DESC, length(task_id) DESC, task_id DESC"

@@ -31,7 +31,7 @@ from ql3.store import (
     variable_uses,
 )
 from ql3.store.database import Database, Key, encode
-from ql3.store.task_lists import has_label, labels_column
+from ql3.store.head_labels import has_label, labels_column
 from ql3.store.trigger_writes import TriggerWriter
 
 

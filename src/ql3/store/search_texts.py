@@ -1,9 +1,7 @@
 """The copies of a Task's texts by which lists search and sort, whatever the case of any letter."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterable
-from typing import Literal
 
 import msgspec
 
@@ -17,9 +15,7 @@ from ql3.model.tasks.plans import Plan
 from ql3.model.tasks.stored_options import typed_command
 from ql3.store import definitions
 from ql3.store.database import Database, Key
-
-TextPlace = Literal["name", "id", "tags", "labels", "command", "schedules"]
-"""Where a text may be sought. Each has a column in `SearchableHead`."""
+from ql3.store.text_matching import fold
 
 _KEY = ("project_id", "task_id")
 
@@ -41,22 +37,6 @@ class _SchedulesRow(msgspec.Struct):
     project_id: str
     task_id: str
     folded_schedules: str
-
-
-def fold(text: str) -> str:
-    """Return a text in the form that is compared: without case, and with no full-width letter."""
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def holds_text(places: Iterable[TextPlace]) -> str:
-    """Return the condition that the head `t` has the folded parameter `$text` in some place."""
-    tests = [f"{{position}}(t.folded_{place}, $text) > 0" for place in places]
-    return f"({' OR '.join(tests) or 'FALSE'})"
-
-
-def label_line(label: str) -> str:
-    """Return what a head's `labels` hold for a label, which is a key or `key=value`."""
-    return f"\n{label}\n" if "=" in label else f"\n{label}="
 
 
 def save(db: Database, plan: Plan, new_heads: dict[Key, TaskHead], old: Container[Key]) -> None:

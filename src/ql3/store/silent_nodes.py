@@ -1,4 +1,4 @@
-"""The Attempts of a node whose lease has run out: how long each is waited for, and giving up.
+"""The Attempts of a node whose lease has run out: how long each is waited for.
 
 A silent node may only be cut off, with its jobs running. A Run that must not overlap therefore
 stays running, and so keeps its Task and its locks' other Tasks from starting, until
@@ -10,10 +10,10 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from ql3.model.errors import Ql3Error
-from ql3.model.runs.run import Outcome, Run
+from ql3.model.runs.run import Run
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.heads import Stored
-from ql3.store import attempts, endings, logs, runs
+from ql3.store import attempts, runs
 from ql3.store.database import Database
 from ql3.store.nodes import Node
 
@@ -65,19 +65,3 @@ def _timeout_ms(schemas: Schemas, task: Stored[Task]) -> int | None:
     except Ql3Error:
         return None
     return None if timeout_ms is UNSET else timeout_ms
-
-
-def give_up(
-    db: Database, schemas: Schemas, lost: list[Run], *, recorder: str, error: str, now_ms: int
-) -> None:
-    """End the running Attempts of these Runs as lost. The caller has locked their node.
-
-    `recorder` is the node whose counters take them.
-    """
-    outcomes = {}
-    for run in lost:
-        attempt = (run.run_id, run.attempt)
-        log_bytes = logs.shipped_size(db, attempt)
-        outcomes[attempt] = Outcome(state="lost", error=error, log_bytes=log_bytes)
-    endings.finish(db, schemas, recorder, outcomes, now_ms)
-    db.wake_daemons()

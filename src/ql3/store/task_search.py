@@ -14,7 +14,8 @@ from ql3.model.fields import MAX_INTEGER
 from ql3.model.tasks.heads import TaskFilter, TaskOrder
 from ql3.store.database import Database, encode
 from ql3.store.failures import MISS_STANDS
-from ql3.store.search_texts import TextPlace, fold, holds_text, label_line
+from ql3.store.head_labels import label_line
+from ql3.store.text_matching import TextPlace, fold, holds_text
 
 STOPPED = ("damaged", "stale", "unsupported")
 """The states of Triggers that are meant to fire, and do not."""

@@ -11,7 +11,7 @@ from ql3.model.schedules import schedule_kinds
 from ql3.model.schedules.cron_syntax import Expression
 from ql3.model.schedules.kinds.at import Instant
 from ql3.model.schedules.kinds.interval import Milliseconds
-from ql3.model.sentences import SENTENCES
+from ql3.model.sentences.table import SENTENCES
 from ql3.model.specs import Spec
 from ql3.model.tasks.definitions import FAVORITE_LABEL, TAG_PREFIX
 from ql3.model.tasks.heads import Purpose

@@ -19,7 +19,7 @@ import ql3
 from ql3.model.findings import Finding
 from ql3.model.outages import Outage
 from ql3.model.runs.backfills import BackfillState
-from ql3.model.sentences import SENTENCES
+from ql3.model.sentences.table import SENTENCES
 from ql3.model.units import HOUR, MINUTE
 from ql3.notify import causes, plain_text
 from ql3.notify.wording import Writer

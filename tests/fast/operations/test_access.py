@@ -29,7 +29,7 @@ from ql3.operations.health import status
 from ql3.operations.runs import runs
 from ql3.operations.service import AuditIds, Service
 from ql3.operations.tasks import catalog, exports, histories, tasks
-from ql3.qinglong.v3 import definition_operations
+from ql3.qinglong.v3 import definition_operations, definition_reads
 from ql3.store import audit
 
 
@@ -58,8 +58,8 @@ def test_each_role_has_the_rights_of_the_one_below_and_some_more(world):
         token = world.sign_in(f"an-{role}", role)
         world.add(f"old-{role}")
         attempts = [
-            (definition_operations.list_triggers, {}),
-            (definition_operations.inspect_task, {"task_id": "job"}),
+            (definition_reads.list_triggers, {}),
+            (definition_reads.inspect_task, {"task_id": "job"}),
             (definition_operations.put_task, task_put(role)),
             (definition_operations.put_trigger, trigger_put(task, role)),
             (runs.start, {"task_id": f"old-{role}"}),
@@ -97,9 +97,9 @@ def test_a_role_holds_in_its_own_project_only(world):
     ann = world.sign_in("ann", "owner")
     minted = world.call(credentials.add_token, name="ci", role="owner").token
     for token in (ann, minted):
-        assert may(world, token, definition_operations.list_tasks, project_id="default")
-        assert not may(world, token, definition_operations.list_tasks, project_id="other")
-        assert not may(world, token, definition_operations.list_tasks, project_id="absent")
+        assert may(world, token, definition_reads.list_tasks, project_id="default")
+        assert not may(world, token, definition_reads.list_tasks, project_id="other")
+        assert not may(world, token, definition_reads.list_tasks, project_id="absent")
     projects = world.call(people.list_projects, minted).items
     assert [project.project_id for project in projects] == ["default"]
 
@@ -111,7 +111,7 @@ def test_an_archived_project_is_read_only(world):
         world.call(people.archive_project, project_id="old", archived=True)
     world.call(tasks.disable, project_id="old", task_id="job")
     world.call(people.archive_project, project_id="old", archived=True)
-    assert may(world, None, definition_operations.list_tasks, project_id="old")
+    assert may(world, None, definition_reads.list_tasks, project_id="old")
     assert not may(world, None, tasks.enable, project_id="old", task_id="job")
     world.call(people.archive_project, project_id="old", archived=False)
     assert may(world, None, tasks.enable, project_id="old", task_id="job")
@@ -227,7 +227,7 @@ def test_a_token_for_one_task_can_only_start_it(world):
     token = world.call(credentials.add_token, name="hook", role="operator", task_id="job").token
     assert may(world, token, runs.start, task_id="job")
     assert not may(world, token, runs.start, task_id="other")
-    assert not may(world, token, definition_operations.inspect_task, task_id="job")
+    assert not may(world, token, definition_reads.inspect_task, task_id="job")
 
 
 def test_a_token_is_shown_once_and_ends_when_it_expires_or_is_revoked(world):
@@ -239,14 +239,14 @@ def test_a_token_is_shown_once_and_ends_when_it_expires_or_is_revoked(world):
         assert secret_of(brief) not in repr(world.db.rows(f"SELECT * FROM {table}"))
 
     world.now_ms += HOUR - 1
-    assert may(world, brief, definition_operations.list_tasks)
+    assert may(world, brief, definition_reads.list_tasks)
     live_id = Token.parse(world.sign_in("ann", "viewer")).credential_id
     forged = Token(credential_id=live_id, secret=bytes(KEY_SIZE)).text()
     world.call(credentials.revoke, name="revoked")
     world.now_ms += 1
     for token in (brief, revoked, forged, world.deployment.console_token()):
         with pytest.raises(Unauthenticated):
-            world.call(definition_operations.list_tasks, token)
+            world.call(definition_reads.list_tasks, token)
         entry = last_audit(world)
         assert (entry.outcome, entry.user_id) == ("authentication_rejected", None)
 
@@ -256,12 +256,12 @@ def test_a_retired_pepper_verifies_its_credentials_until_it_is_destroyed(world):
     (old,) = world.call(credentials.list_peppers)
     world.call(credentials.rotate_pepper)
     new_token = world.sign_in("bob", "owner")
-    assert may(world, old_token, definition_operations.list_tasks)
+    assert may(world, old_token, definition_reads.list_tasks)
     with pytest.raises(Conflict, match="--force"):
         world.call(credentials.destroy_pepper, new_token, name=old.key_id)
     world.call(credentials.destroy_pepper, new_token, name=old.key_id, force=True)
     with pytest.raises(Unauthenticated):
-        world.call(definition_operations.list_tasks, old_token)
+        world.call(definition_reads.list_tasks, old_token)
     assert len(os.listdir(world.deployment.keyrings["pepper"])) == 1
 
 
@@ -280,9 +280,9 @@ def test_no_summary_error_or_audit_row_holds_a_sensitive_field(world):
     ]
     seen += [
         world.call(operation)
-        for operation in (definition_operations.list_tasks, definition_operations.list_triggers)
+        for operation in (definition_reads.list_tasks, definition_reads.list_triggers)
     ]
-    seen.append(world.call(definition_operations.inspect_trigger, trigger_id="tick"))
+    seen.append(world.call(definition_reads.inspect_trigger, trigger_id="tick"))
     seen += [
         world.call(operation, viewer)
         for operation in (catalog.search_tasks, catalog.search_triggers, status.status)
@@ -307,10 +307,10 @@ def test_no_summary_error_or_audit_row_holds_a_sensitive_field(world):
         fail(definition_operations.put_trigger, None, Invalid, **trigger_put(task, "new", spec=bad))
     seen.append(world.db.rows("SELECT * FROM audit"))
     world.tamper("trigger_revisions", "content = content || ' '")
-    fail(definition_operations.inspect_trigger, trigger_id="tick")
+    fail(definition_reads.inspect_trigger, trigger_id="tick")
     console = world.deployment.console_token()
     Path(world.deployment.credential_file).chmod(0o644)
-    fail(definition_operations.list_triggers)
+    fail(definition_reads.list_triggers)
 
     text = to_json(seen).decode()
     secrets = (

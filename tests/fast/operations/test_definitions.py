@@ -18,13 +18,12 @@ from ql3.model.units import MINUTE
 from ql3.operations.health import status
 from ql3.operations.service import Service
 from ql3.operations.tasks import catalog, histories, tasks, triggers
-from ql3.qinglong.v3.definition_operations import (
+from ql3.qinglong.v3.definition_operations import put_task, put_trigger
+from ql3.qinglong.v3.definition_reads import (
     inspect_task,
     inspect_trigger,
     list_tasks,
     list_triggers,
-    put_task,
-    put_trigger,
 )
 
 

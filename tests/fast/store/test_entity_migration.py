@@ -19,7 +19,7 @@ from ql3.scripts import task_line
 from ql3.store import definitions, job_credentials, members, runs, schema, task_numbers, variables
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
-from ql3.store.task_lists import labels_column
+from ql3.store.head_labels import labels_column
 
 PULL = "ql repo https://example.test/o/r.git"
 SETTINGS = {"sub_folder": "o_r", "sub_variables": "B_* A", "sub_before": 'echo "前"\ntrue'}

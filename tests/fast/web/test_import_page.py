@@ -11,7 +11,7 @@ import httpx
 import pytest
 from support.qinglong import build, export
 
-from ql3.qinglong.v3.definition_operations import list_tasks
+from ql3.qinglong.v3.definition_reads import list_tasks
 from ql3.web import app, uploads
 from ql3.web.backend import Backend
 from ql3.web.pages import adoption

@@ -138,7 +138,7 @@ def issue_console_credential(db: Database, deployment: Deployment) -> None:
         expires_at_ms=MAX_INTEGER,
     )
     audit.record(db, "credential.issue", owner)
-    private.write(deployment.credential_file, credential_document(token))
+    private.write(deployment.credential_file, credential_document(token.text()))
 
 
 def owner_link(db: Database, deployment: Deployment) -> Token:

@@ -1,14 +1,11 @@
 """Overdue successes and long Runs, as `status`, `why`, a Task's page and the metrics show them."""
 
 from collections.abc import Collection
-from functools import partial
 
 from ql3.model.fields import Record
 from ql3.model.findings import Finding
 from ql3.operations.operation import Call
-from ql3.operations.runs import run_findings
-from ql3.store import absences, definitions, expectations, long_runs, runs
-from ql3.store.absence_causes import AbsenceCauses
+from ql3.store import absences, definitions, expectations, long_runs
 from ql3.store.long_runs import LongRun
 
 BREACH_CODES = ("success_overdue", "runs_long", "runs_unusually_long", "end_overdue")
@@ -33,41 +30,21 @@ def running_long(call: Call) -> list[LongRun]:
     return [long_run for long_run in found if not long_run.mark.is_dismissed]
 
 
-def of_absences(call: Call, task_ids: list[str]) -> list[Finding]:
-    """Say of each of these overdue Tasks since when it has not succeeded, and why."""
-    if not task_ids:
-        return []
-    causes = AbsenceCauses(
-        call.db,
-        call.deployment,
-        call.schemas,
-        call.now_ms,
-        explain_unfinished=partial(run_findings.of_run, call),
-    )
-    expected = expectations.of_tasks(call.db, map(call.key, task_ids))
-    return [causes.finding(expected[call.key(task_id)]) for task_id in task_ids]
-
-
-def of_long_run(call: Call, long_run: LongRun) -> Finding:
-    """Say that a Run takes too long, with anything else that `why` knows of it."""
-    state = run_findings.of_run(call, runs.get(call.db, call.project_id, long_run.mark.run_id))
-    is_watched = state.code in ("running", "claimed", "stopping", "unstoppable")
-    finding = long_run.finding(is_watched=is_watched)
-    if state.code != "running":
-        finding.causes = [state]
-    return finding
-
-
 def standing(call: Call, task_id: str) -> Standing:
     """Return one Task's deadline and problems. They are not yet worded."""
     result = Standing()
+    overdue_ids = []
     if expectation := expectations.of_tasks(call.db, [call.key(task_id)]).get(call.key(task_id)):
         absences.put_off_by_blackouts(call.db, call.schemas, [expectation])
         result.success_due_at_ms = expectation.deadline_ms
         if absences.has_passed(expectation, call.now_ms):
-            result.problems += of_absences(call, [task_id])
+            overdue_ids.append(task_id)
     own = [long_run for long_run in running_long(call) if long_run.mark.task_id == task_id]
-    result.problems += [of_long_run(call, long_run) for long_run in own[:1]]
+    if overdue_ids or own:
+        from ql3.operations.health import breach_causes  # It brings most of `why` along.
+
+        result.problems += breach_causes.of_absences(call, overdue_ids)
+        result.problems += [breach_causes.of_long_run(call, long_run) for long_run in own[:1]]
     return result
 
 

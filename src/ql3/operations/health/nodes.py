@@ -5,7 +5,7 @@ from ql3.model.errors import Conflict, Invalid, NotFound
 from ql3.model.fields import Record
 from ql3.model.messages import Message
 from ql3.operations.operation import Call, Request, WriteRequest, WriteResult, operation
-from ql3.store import attempts, nodes, silent_nodes
+from ql3.store import attempts, lost_attempts, nodes, silent_nodes
 from ql3.store.nodes import Node
 
 
@@ -80,7 +80,7 @@ def forget(call: Call, request: NodeWrite) -> WriteResult:
         )
     awaited = silent_nodes.awaited_runs(call.db, call.schemas, node)
     if awaited:
-        silent_nodes.give_up(
+        lost_attempts.give_up(
             call.db,
             call.schemas,
             [waited.run for waited in awaited],

@@ -9,9 +9,9 @@ from ql3.model.errors import Conflict
 from ql3.model.fields import RowId
 from ql3.model.runs.run import Run
 from ql3.operations.operation import Call, WriteRequest, WriteResult, operation
-from ql3.operations.runs import start_times
+from ql3.operations.runs.manual_runs import Starts
+from ql3.operations.runs.repetitions import repetitions
 from ql3.operations.runs.start_parameters import Delivery
-from ql3.operations.runs.starts import Starts
 from ql3.store import (
     cancellations,
     conclusions,
@@ -84,7 +84,7 @@ def retry(call: Call, request: RunWrite) -> RunResult:
     wanted.parent_run_id = run.run_id
     wanted.parameters = run.parameters
     wanted.followed = run.followed
-    starts.warnings += start_times.repetitions(call, run.task_id, run.due_at_ms)
+    starts.warnings += repetitions(call, run.task_id, run.due_at_ms)
     starts.admit(wanted)
     return _written(starts)
 

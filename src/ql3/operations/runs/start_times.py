@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ql3.model import zones
 from ql3.model.errors import Invalid, error_context
-from ql3.model.messages import Message
 from ql3.model.runs.admission import RunRequest
 from ql3.model.schedules.due_times import DueTimes
 from ql3.model.spans import Span, iso_time, parse_instant, parse_span
@@ -15,7 +14,8 @@ from ql3.model.tasks.heads import is_removed
 from ql3.model.units import moment
 from ql3.operations.operation import Call
 from ql3.operations.runs import missing_parents
-from ql3.store import definitions, due_runs, due_times, parents
+from ql3.operations.runs.repetitions import repetitions
+from ql3.store import definitions, due_times, parents
 from ql3.store.backfill_scans import Part
 
 _TIMES_NAMED = 4
@@ -82,23 +82,6 @@ def task_zone(call: Call, task_id: str) -> str | None:
             if upstream_id and upstream_id not in task_ids:
                 task_ids.append(upstream_id)
     return None
-
-
-def repetitions(call: Call, task_id: str, due_ms: int) -> list[str]:
-    """Return a warning if a due time has succeeded already, and one if it is under way."""
-    earlier = due_runs.at(call.db, call.key(task_id), due_ms)
-    succeeded = [run.run_id for run in earlier if run.state == "succeeded"]
-    unfinished = [run.run_id for run in earlier if run.finished_at_ms is None]
-    warnings: list[str] = []
-    if succeeded:
-        warnings.append(
-            Message("this due time has succeeded already, in Run {run}", run=max(succeeded))
-        )
-    if unfinished:
-        warnings.append(
-            Message("this due time is under way already, in Run {run}", run=max(unfinished))
-        )
-    return warnings
 
 
 def _check_past(call: Call, at_ms: int, zone: tzinfo) -> None:

@@ -25,14 +25,14 @@ from ql3.model.tasks.sandboxing import command_of
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import breaches, hearing
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import followers, reach, selections, triggers
+from ql3.operations.tasks import followers, reach, selections, trigger_names
 from ql3.operations.tasks.reach import Reach
 from ql3.operations.tasks.revision_views import visible_options, visible_spec
 from ql3.operations.tasks.selections import Labels
 from ql3.store import blackouts, definitions, members, runs, task_search, waiting_events
 from ql3.store.runs import Activity, RunMark
-from ql3.store.search_texts import TextPlace
 from ql3.store.task_search import Search
+from ql3.store.text_matching import TextPlace
 
 RECENT_RUNS = 10
 
@@ -224,7 +224,7 @@ def search_triggers(call: Call, request: PageRequest) -> Page[TriggerView]:
 @operation("trigger.show", "task.update")
 def show_trigger(call: Call, request: TriggerRef) -> TriggerView:
     """Show a Trigger's full definition."""
-    current = triggers.only(call, request.trigger_id)
+    current = trigger_names.only(call, request.trigger_id)
     current.stored.read()  # A damaged Trigger has no definition to show.
     (view,) = _trigger_views(call, [current], read_specs=True)
     return view

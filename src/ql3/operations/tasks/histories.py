@@ -10,7 +10,7 @@ from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.heads import CurrentTask
 from ql3.model.tasks.history import HistoryEntry, RevisionChange
 from ql3.operations.operation import Call, Page, operation
-from ql3.operations.tasks import tasks, triggers
+from ql3.operations.tasks import tasks, trigger_names
 from ql3.operations.tasks.catalog import TaskRef, TriggerRef
 from ql3.operations.tasks.revision_changes import Comparer
 from ql3.operations.tasks.revision_views import (
@@ -173,7 +173,7 @@ def compare(call: Call, request: Compare) -> list[TaskRevision]:
 @operation("trigger.history", "task.read")
 def trigger_history(call: Call, request: TriggerHistory) -> list[TriggerRevision]:
     """List a Trigger's revisions, newest first."""
-    current = triggers.only(call, request.trigger_id)
+    current = trigger_names.only(call, request.trigger_id)
     key = call.key(current.head.trigger_id)
     found = revisions.history(call.db, Trigger, key, at_most=request.at_most, limit=request.limit)
     return [trigger_revision(call, revision) for revision in found]

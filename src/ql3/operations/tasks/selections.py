@@ -13,7 +13,7 @@ from ql3.model.tasks.definitions import MAX_LABELS
 from ql3.model.tasks.heads import CurrentTask, TaskHead
 from ql3.model.tasks.members import SOURCE_PREFIX
 from ql3.operations.operation import Call, WriteRequest
-from ql3.store import definitions, members, task_lists
+from ql3.store import definitions, head_labels, members, task_lists
 
 Labels = Annotated[list[str], Meta(max_length=MAX_LABELS)]
 """Each is a key, or `key=value`. A Task matches if it has all of them."""
@@ -37,7 +37,7 @@ class Selection(WriteRequest, kw_only=True):
         """Return whether a Task that was chosen still belongs, now that its head is locked."""
         if not self.labels:
             return True
-        has_labels = all(task_lists.has_label(head.labels, label) for label in self.labels)
+        has_labels = all(head_labels.has_label(head.labels, label) for label in self.labels)
         return has_labels and not head.archived
 
 

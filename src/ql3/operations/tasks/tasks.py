@@ -24,7 +24,6 @@ from ql3.model.tasks.stored_options import options_of, task_of
 from ql3.operations.operation import Call, WriteRequest
 from ql3.operations.tasks import changes, prerequisites, privileges
 from ql3.operations.tasks.changes import change
-from ql3.operations.tasks.revision_changes import Comparer
 from ql3.operations.tasks.triggers import inherit_settings
 from ql3.store import definitions, revisions
 
@@ -121,6 +120,8 @@ def edit(call: Call, request: EditTask) -> Plan:
 @change("task.rollback", "task.update")
 def roll_back(call: Call, request: RollBack) -> Plan:
     """Append a revision with the content of an earlier one. The Task stays enabled or disabled."""
+    from ql3.operations.tasks.revision_changes import Comparer  # No other change compares.
+
     key = call.key(request.task_id)
     current = _expected_task(call, request)
     if request.revision:

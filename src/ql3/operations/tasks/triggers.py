@@ -4,7 +4,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ql3.model.access.credentials import Assurance
-from ql3.model.errors import Conflict, Invalid, NotFound, Unsupported
+from ql3.model.errors import Conflict, Invalid, Unsupported
 from ql3.model.fields import PAGE, pages
 from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing, TriggerOptions
@@ -14,7 +14,7 @@ from ql3.model.tasks.planner import MAX_TRIGGERS_OF_TASK
 from ql3.model.tasks.plans import Pin, Plan
 from ql3.model.tasks.trigger_ids import unused_ids
 from ql3.operations.operation import Call, Operation, WriteRequest
-from ql3.operations.tasks import changes
+from ql3.operations.tasks import changes, trigger_names
 from ql3.operations.tasks.changes import ChangeResult, change
 from ql3.operations.tasks.large_plans import LargePlan
 from ql3.store import definitions, health
@@ -48,38 +48,6 @@ class Repin(WriteRequest, kw_only=True):
     """Null repins every stale Trigger of the Project."""
 
 
-def named(call: Call, name: str) -> list[CurrentTrigger]:
-    """Return the Trigger with this id, or else the Triggers of the Task with it."""
-    if trigger := find(call, name):
-        return [trigger]
-    of_task = definitions.triggers_of_task(call.db, call.key(name))
-    found = [trigger for trigger in of_task if not is_removed(trigger)]
-    if not found:
-        raise NotFound(
-            "there is no Trigger {trigger}, nor a Task of that id with one; see `ql3 trigger list`",
-            trigger=name,
-        )
-    return found
-
-
-def only(call: Call, name: str) -> CurrentTrigger:
-    """Return the Trigger with this id, or else the one Trigger of the Task with it."""
-    found = named(call, name)
-    if len(found) > 1:
-        raise Invalid(
-            "{task} has several Triggers; name one of {triggers}",
-            task=name,
-            triggers=", ".join(trigger.head.trigger_id for trigger in found),
-        )
-    return found[0]
-
-
-def find(call: Call, trigger_id: str) -> CurrentTrigger | None:
-    """Return the Trigger with exactly this id, even a removed one, or None."""
-    key = call.key(trigger_id)
-    return definitions.triggers(call.db, [key]).get(key)
-
-
 def inherit_settings(new: Timing, old: Timing, default_timezone: str | None) -> Timing:
     """Return new schedules with the old one's zone and misfire policy, unless they give theirs."""
     timezone = new.timezone or old.timezone or default_timezone or UNSET
@@ -96,7 +64,7 @@ def add(call: Call, request: AddTrigger) -> Plan:
 
     taken = [sibling.head.trigger_id for sibling in siblings]
     trigger_id = request.trigger_id or next(unused_ids(request.task_id, taken))
-    current = find(call, trigger_id)
+    current = trigger_names.find(call, trigger_id)
     if current and not is_removed(current):
         raise Conflict(
             "the Trigger {trigger} exists; change it with `ql3 trigger edit`", trigger=trigger_id
@@ -124,7 +92,7 @@ def add(call: Call, request: AddTrigger) -> Plan:
 @change("trigger.edit", "task.update")
 def edit(call: Call, request: EditTrigger) -> Plan:
     """Change a Trigger's schedule. The new revision pins the Task's current one."""
-    current = only(call, request.trigger_id)
+    current = trigger_names.only(call, request.trigger_id)
     old = current.stored.intact()
     if old:
         call.schemas.check_supported(old)
@@ -146,7 +114,7 @@ def edit(call: Call, request: EditTrigger) -> Plan:
 def enable(call: Call, request: TriggerWrite) -> Plan:
     """Enable a Trigger, pinned to its Task's current revision."""
     planner = changes.planner(call)
-    for current in named(call, request.trigger_id):
+    for current in trigger_names.named(call, request.trigger_id):
         pin = _current_pin(call, current)
         trigger = current.stored.read()
         call.schemas.check_supported(trigger)
@@ -166,7 +134,7 @@ def enable(call: Call, request: TriggerWrite) -> Plan:
 def disable(call: Call, request: TriggerWrite) -> Plan:
     """Disable a Trigger. It keeps its pin, so this works on a stale one too."""
     planner = changes.planner(call)
-    for current in named(call, request.trigger_id):
+    for current in trigger_names.named(call, request.trigger_id):
         trigger = current.stored.intact()
         if trigger is None:
             planner.remove(current, _current_pin(call, current))
@@ -190,7 +158,7 @@ def disable(call: Call, request: TriggerWrite) -> Plan:
 @change("trigger.remove", "task.update")
 def remove(call: Call, request: TriggerWrite) -> Plan:
     """Disable a Trigger and hide it from lists. Its history stays."""
-    current = only(call, request.trigger_id)
+    current = trigger_names.only(call, request.trigger_id)
     planner = changes.planner(call)
     planner.remove(current, _current_pin(call, current))
     return planner.plan
@@ -202,7 +170,7 @@ def _prepare_repin(call: Call, request: Repin) -> LargePlan:
     if request.trigger_id is None:
         _repin_all(call, whole)
         return whole
-    plan = _plan_repins(call, named(call, request.trigger_id))
+    plan = _plan_repins(call, trigger_names.named(call, request.trigger_id))
     if plan.warnings and not plan.triggers:
         # All that was asked for is unsupported, and "nothing to change" would hide that.
         message = plan.warnings[0]

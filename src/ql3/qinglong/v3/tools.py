@@ -20,9 +20,9 @@ from ql3.model.schedules.kinds.cron import CRON
 from ql3.model.schedules.schedule_kinds import SCHEDULES
 from ql3.model.specs import TRIGGER_BUDGET, Registry
 from ql3.model.tasks.definitions import Schemas
-from ql3.operations.operation import Operation, PageRequest, Request
+from ql3.operations.operation import Operation, PageRequest, Request, WriteRequest
 from ql3.operations.service import AuditIds, Service
-from ql3.qinglong.v3 import definition_operations
+from ql3.qinglong.v3 import definition_reads
 from ql3.store.connect import connect
 from ql3.store.database import Database
 
@@ -44,13 +44,26 @@ class Tool(NamedTuple):
     noun: str
     domain: str
     """What QingLong 3 calls it in error codes."""
-    operations: tuple[Operation[Any, Any], ...]
+    reads: tuple[Operation[Any, Any], ...]
     schemas: Schemas = Schemas()
 
     @property
     def id_key(self) -> str:
         """The JSON key of a definition's id."""
         return f"{self.noun}Id"
+
+    def operation(self, name: str) -> Operation[Any, Any]:
+        """Return its put or one of its reads."""
+        put_name = f"{self.noun}.put"
+        if name == put_name:
+            # Writing a definition takes twice the modules that reading one does.
+            from ql3.qinglong.v3.definition_operations import put_task, put_trigger
+
+            return put_task if name == put_task.name else put_trigger
+        reads = {read.name: read for read in self.reads}
+        if name not in reads:
+            raise Invalid("operation must be one of {names}", names=", ".join([put_name, *reads]))
+        return reads[name]
 
 
 class Options(Record):
@@ -93,20 +106,12 @@ class CheckedCommand(NamedTuple):
 TASK_TOOL = Tool(
     noun="task",
     domain="TASK_DEFINITION",
-    operations=(
-        definition_operations.put_task,
-        definition_operations.inspect_task,
-        definition_operations.list_tasks,
-    ),
+    reads=(definition_reads.inspect_task, definition_reads.list_tasks),
 )
 TRIGGER_TOOL = Tool(
     noun="trigger",
     domain="TRIGGER",
-    operations=(
-        definition_operations.put_trigger,
-        definition_operations.inspect_trigger,
-        definition_operations.list_triggers,
-    ),
+    reads=(definition_reads.inspect_trigger, definition_reads.list_triggers),
     # Like QingLong 3, it knows no schedule but cron.
     schemas=Schemas(schedules=Registry("TRIGGER", TRIGGER_BUDGET, [SCHEDULES.descriptors[CRON]])),
 )
@@ -178,7 +183,7 @@ def _connect(deployment: Deployment, busy_timeout_ms: int) -> Database:
 
 def _answer(tool: Tool, request: Request, result: Any) -> dict[str, object]:
     """Return the result of a put, a list or an inspection in QingLong 3's shape."""
-    if isinstance(request, definition_operations.Put):
+    if isinstance(request, WriteRequest):
         return dict(msgspec.to_builtins(result))
     if isinstance(request, PageRequest):
         return {
@@ -200,14 +205,10 @@ def _read(tool: Tool, path: str) -> CheckedCommand:
     if not os.path.realpath(path).startswith(os.path.realpath(options.deployment_root) + "/"):
         raise Invalid("the command file must lie inside deploymentRoot; move it there")
 
-    operations = {operation.name: operation for operation in tool.operations}
-    if command.operation not in operations:
-        raise Invalid("operation must be one of {names}", names=", ".join(operations))
-    operation = operations[command.operation]
+    operation = tool.operation(command.operation)
     with error_context("request"):
-        is_put = issubclass(operation.request_type, definition_operations.Put)
-        audit_ids = _take_audit_ids(command.request, is_put=is_put)
-        request = _request(tool, operation.request_type, command.request)
+        audit_ids = _take_audit_ids(command.request, is_put=operation.is_write)
+        request = _request(tool, operation, command.request)
     return CheckedCommand(
         options=options, operation=operation, request=request, audit_ids=audit_ids
     )
@@ -240,12 +241,12 @@ def _take_audit_ids(fields: dict[str, Any], *, is_put: bool) -> AuditIds:
     return AuditIds(ids.request_id, event_id, ids.failure_audit_event_id)
 
 
-def _request(tool: Tool, request_type: type[Request], fields: dict[str, Any]) -> Request:
+def _request(tool: Tool, operation: Operation[Any, Any], fields: dict[str, Any]) -> Any:
     """Return the operation's request, checked as far as no schema is needed."""
-    if request_type is PageRequest:
+    if operation.request_type is PageRequest:
         _unwrap_cursor(tool, fields)
-    request = convert(fields, request_type)
-    if isinstance(request, definition_operations.PutTask | definition_operations.PutTrigger):
+    request = convert(fields, operation.request_type)
+    if operation.is_write:
         request.definition().check()
     for key in (tool.id_key, "after"):
         if key in fields:

@@ -7,7 +7,7 @@ from ql3.model.runs.waiting import OVERDUE_AFTER_MS, is_overdue
 from ql3.operations.health import troubles
 from ql3.operations.health.problems import SHOWN, with_remainder
 from ql3.operations.operation import Call
-from ql3.operations.runs.run_findings import NEED_A_WORKING_DAEMON, of_unstoppable
+from ql3.operations.runs.unfinished_findings import NEED_A_WORKING_DAEMON, of_unstoppable
 from ql3.store import failures, health, queue, runs, skip_causes, skips
 from ql3.store.failures import Miss
 from ql3.store.hindrances import EXPECTED, Hindrances

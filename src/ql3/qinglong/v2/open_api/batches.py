@@ -7,7 +7,7 @@ from ql3.model.errors import Damaged, Unsupported
 from ql3.model.tasks.plans import Plan
 from ql3.operations.operation import Call, Operation
 from ql3.operations.runs import runs
-from ql3.operations.runs.starts import Starts
+from ql3.operations.runs.manual_runs import Starts
 from ql3.operations.tasks import changes, selections, tasks
 from ql3.operations.tasks.selections import Refusal, set_audit_target
 from ql3.qinglong.v2.open_api.route import Reply

@@ -5,7 +5,7 @@ from ql3.operations.operation import Call
 from ql3.operations.variables import sharing
 from ql3.store import cron_list, definitions
 from ql3.store.cron_list import Crons
-from ql3.store.search_texts import TextPlace
+from ql3.store.text_matching import TextPlace
 
 _PLACE_BY_PREFIX: dict[str, TextPlace] = {
     "name": "name",
