@@ -1,6 +1,7 @@
 """A local runner on its own, with real supervisors and no database."""
 
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +15,14 @@ from ql3.runner.local.runner import LocalRunner
 from ql3.runner.process_settings import ProcessSettings
 from support.jobs import alive
 from support.site import until
+
+SUPERVISOR = "import runpy; runpy.run_module('ql3.runner.supervisor')"
+
+
+def prepare_supervisors(monkeypatch, code):
+    """Have each supervisor run some Python first."""
+    arguments = [sys.executable, "-c", f"{code}\n{SUPERVISOR}"]
+    monkeypatch.setattr(children, "arguments", lambda module: arguments)
 
 
 class Rig:
@@ -34,17 +43,17 @@ class Rig:
         self.runner.reserve(attempt)
         return attempt
 
-    def start(self, line, *, fenced=False, qinglong=False):
+    def start(self, line, *, fenced=False, qinglong=False, secrets=(), timeout_ms=None):
         """Start a job, and return its Attempt's key."""
         spec = JobSpec(
             attempt=self.reserve(),
             project_id="default",
             argv=["/bin/sh", "-c", line],
             environment={},
-            secrets=[],
+            secrets=list(secrets),
             account=None,
             folder=str(self.folder),
-            process=ProcessSettings(),
+            process=ProcessSettings(timeout_ms=timeout_ms),
             qinglong=qinglong,
             fenced=fenced,
         )

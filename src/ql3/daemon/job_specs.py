@@ -45,9 +45,7 @@ class JobSpecs:
             if value is not None:
                 environment[name] = value
             if variable.masked:
-                from ql3.model.masks import masks  # A daemon without secrets saves the memory.
-
-                secrets |= masks(variable.entries)
+                secrets.update(entry.value for entry in variable.entries)
             versions[variable.name] = variable.version
         environment |= run.parameters
         for entry in command.environment or ():

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote
 
-from ql3.model.variables import VariableEntry
-
-_SHORTEST = 6
+SHORTEST = 6
+"""No text to hide has fewer characters."""
 _SHORTEST_NAMED_VALUE = 8
 """The value of a `key=value` pair is often a mere setting, so it needs this length by itself."""
 
@@ -40,26 +39,32 @@ _BASH_BYTE_ESCAPES = _BASH_ESCAPES | {code: f"\\{code:03o}" for code in range(0x
 _SPECIAL_TO_BASH = r"""[ !"$&'()*,;<>?\[\\\]^`{|}]|^[#~]|(?<=[:=])~"""
 
 
-def masks(entries: list[VariableEntry]) -> set[str]:
-    """Return the texts to hide in the log of a job that has these entries."""
-    return masks_of_values(entry.value for entry in entries)
-
-
 def masks_of_values(values: Iterable[str]) -> set[str]:
     """Return the texts to hide for some values: each part of each, in each spelling."""
-    parts = set()
-    for value in values:
-        parts |= _parts(value)
-    stretches: set[str] = set()
-    for part in parts:
-        if len(part) > _LONGEST_UNCUT:
-            stretches.update(_overlapping_stretches(part))
-        elif len(part) >= _SHORTEST:
-            stretches.add(part)
-    texts = set()
-    for stretch in stretches:
-        texts |= _spellings(stretch)
-    return texts
+    return set(each_mask(values))
+
+
+def each_mask(values: Iterable[str]) -> Iterator[str]:
+    """Yield the texts to hide, some more than once. Each takes only a moment to work out."""
+    parts = (part for value in values for part in _parts(value))
+    stretches = (stretch for part in parts for stretch in _stretches(part))
+    for stretch in _without_repeats(stretches):
+        yield from _without_repeats(_spellings(stretch))
+
+
+def _without_repeats(texts: Iterable[str]) -> Iterator[str]:
+    seen = set()
+    for text in texts:
+        if text not in seen:
+            seen.add(text)
+            yield text
+
+
+def _stretches(part: str) -> Iterable[str]:
+    """Return what is spelled out of a part, which is usually all of it."""
+    if len(part) > _LONGEST_UNCUT:
+        return _overlapping_stretches(part)
+    return [part] if len(part) >= SHORTEST else []
 
 
 def _overlapping_stretches(text: str) -> Iterator[str]:
@@ -78,22 +83,25 @@ def _overlapping_stretches(text: str) -> Iterator[str]:
         yield text[start:]
 
 
-def _parts(value: str) -> set[str]:
-    """Return what scripts print of a value: all of it, its accounts, and their fields."""
+def _parts(value: str) -> Iterator[str]:
+    """Yield what scripts print of a value: all of it, its accounts, and their fields."""
     lines = value.splitlines()
+    yield from (value, value.strip(), *(line.strip() for line in lines))
+
     accounts = {*lines, *value.split("&")}
     for line in lines:
         accounts.update(line.split("&"))
-
-    pieces = set(accounts)
-    for account in accounts:
-        pieces |= _fields(account)
-    pieces = {piece.strip() for piece in pieces}
     domains = set(re.findall(_DOMAIN, value))
-    telling = {piece for piece in pieces - domains if not _is_ordinary(piece)}
+    for account in accounts:
+        for piece in {field.strip() for field in (account, *_fields(account))}:
+            if piece not in domains and not _is_ordinary(piece):
+                yield piece
+            yield from _named_value(piece)
 
-    whole = {value, value.strip(), *(line.strip() for line in lines)}
-    return whole | telling | _named_values(value, pieces) | _url_credentials(value)
+    for pair in re.split(r"[;&\s]+", value):
+        if "=" in pair:
+            yield from _named_value(pair)
+    yield from _url_credentials(value)
 
 
 def _fields(account: str) -> set[str]:
@@ -109,14 +117,11 @@ def _is_ordinary(piece: str) -> bool:
     return re.fullmatch(f"{_ORDINARY_WORD}|{_SHORT_SETTING}", piece, re.IGNORECASE) is not None
 
 
-def _named_values(value: str, pieces: set[str]) -> set[str]:
-    """Return the `key=value` pairs that have a long value, and those values."""
-    found: set[str] = set()
-    for pair in {*re.split(r"[;&\s]+", value), *pieces}:
-        _, _, named = pair.partition("=")
-        if len(named) >= _SHORTEST_NAMED_VALUE and not _is_ordinary(named):
-            found.update((pair, named))
-    return found
+def _named_value(pair: str) -> list[str]:
+    """Return a `key=value` pair and its value, if that is long."""
+    _, _, named = pair.partition("=")
+    is_telling = len(named) >= _SHORTEST_NAMED_VALUE and not _is_ordinary(named)
+    return [pair, named] if is_telling else []
 
 
 def _url_credentials(value: str) -> set[str]:
@@ -129,55 +134,49 @@ def _url_credentials(value: str) -> set[str]:
     return found
 
 
-def _spellings(text: str) -> set[str]:
-    """Return a text as it is, and as it stands in URLs and between each language's quotes."""
-    if re.fullmatch(_NEVER_ESCAPED, text):
-        return {text}
-    return {text} | _in_urls(text) | _in_shells(text) | _in_python(text) | _in_javascript(text)
+def _spellings(text: str) -> Iterator[str]:
+    """Yield a text as it is, and as it stands in URLs and between each language's quotes."""
+    yield text
+    if not re.fullmatch(_NEVER_ESCAPED, text):
+        for spell in (_in_urls, _in_shells, _in_python, _in_javascript):
+            yield from spell(text)
 
 
-def _in_urls(text: str) -> set[str]:
+def _in_urls(text: str) -> Iterator[str]:
     encoded = quote(text, safe="")
     as_uri_component = encoded
     for character in "!'()*":  # JavaScript's encodeURIComponent leaves these.
         as_uri_component = as_uri_component.replace(quote(character), character)
-    return {encoded, as_uri_component, encoded.replace("%2F", "/"), encoded.replace("%20", "+")}
+    yield from (encoded, as_uri_component, encoded.replace("%2F", "/"), encoded.replace("%20", "+"))
 
 
-def _in_shells(text: str) -> set[str]:
-    """Return the spellings of `set -x`, `printf %q` and `declare -p`."""
+def _in_shells(text: str) -> Iterator[str]:
+    """Yield the spellings of `set -x`, `printf %q` and `declare -p`."""
+    yield text.replace("'", r"'\''")
+    yield text.replace("'", "'\"'\"'")
+    yield re.sub(f"(?={_SPECIAL_TO_BASH})", r"\\", text)
+    yield re.sub(r'(?=["$`\\])', r"\\", text)
+    yield text.translate(_BASH_ESCAPES)
     # Outside a UTF-8 locale, Bash escapes each byte.
-    bytewise = text.encode().decode("latin-1")
-    return {
-        text.replace("'", r"'\''"),
-        text.replace("'", "'\"'\"'"),
-        re.sub(_SPECIAL_TO_BASH, r"\\\g<0>", text),
-        re.sub(r'["$`\\]', r"\\\g<0>", text),
-        text.translate(_BASH_ESCAPES),
-        bytewise.translate(_BASH_BYTE_ESCAPES),
-    }
+    yield text.encode().decode("latin-1").translate(_BASH_BYTE_ESCAPES)
 
 
-def _in_python(text: str) -> set[str]:
-    """Return the spellings of `repr` and `ascii`, for a string and for its bytes."""
-    spellings = set()
+def _in_python(text: str) -> Iterator[str]:
+    """Yield the spellings of `repr` and `ascii`, for a string and for its bytes."""
     # A double quote nearby makes Python escape single ones.
     for before in ("", '"'):
         string = before + text
         for literal in (repr(string), ascii(string), repr(string.encode()).removeprefix("b")):
-            spellings.add(_unquoted(literal).removeprefix(before))
-    return spellings
+            yield _unquoted(literal).removeprefix(before)
 
 
-def _in_javascript(text: str) -> set[str]:
-    """Return the spellings of JSON, and of Node's `console.log` for a string in an object."""
+def _in_javascript(text: str) -> Iterator[str]:
+    """Yield the spellings of JSON, and of Node's `console.log` for a string in an object."""
+    yield _unquoted(json.dumps(text, ensure_ascii=True))
+    yield _unquoted(json.dumps(text, ensure_ascii=False))
     inspected = text.translate(_NODE_ESCAPES)
-    return {
-        _unquoted(json.dumps(text, ensure_ascii=True)),
-        _unquoted(json.dumps(text, ensure_ascii=False)),
-        inspected,
-        inspected.replace("'", r"\'"),
-    }
+    yield inspected
+    yield inspected.replace("'", r"\'")
 
 
 def _unquoted(literal: str) -> str:

@@ -1,6 +1,7 @@
 """Answers a job's QLAPI calls, and sees that the values which pass through them are masked."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 from ql3.model.errors import Conflict
@@ -13,10 +14,9 @@ from ql3.runner.masking import Masker
 from ql3.runner.secrets_file import SecretsFile
 from ql3.store import variables
 
-_MAX_FILE_SIZE = 64 << 20
-"""The supervisor keeps all that is in the file in memory."""
+_MAX_SIZE = 64 << 20
 _MAX_TEXTS = 200_000
-"""It indexes them in one step, while every other job waits."""
+"""The supervisor keeps all the texts to mask in memory."""
 
 
 class MaskedCalls:
@@ -25,11 +25,19 @@ class MaskedCalls:
     def __init__(self, project_id: str, job: AuthenticatedCaller) -> None:
         self._project_id = project_id
         self._job = job
-        self._reported_values: set[str] = set()
         # The supervisor of an earlier release passes no file.
         descriptor = os.environ.get(secrets_file.VARIABLE)
         self._file = SecretsFile(int(descriptor)) if descriptor else None
-        self._texts = set(self._file.read_new() if self._file else ())
+        self._reported_values = set(self._file.read_new() if self._file else ())
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        """What the supervisor masks for the reported values. Most calls do not need it."""
+        return masks_of_values(self._reported_values)
+
+    @cached_property
+    def _size(self) -> int:
+        return _size_of(self._texts)
 
     def answer(self, service: Service, name: str, argument: Any) -> Row:
         """Call the method `name`, and have the values in the reply masked before it is returned."""
@@ -61,15 +69,20 @@ class MaskedCalls:
         """Tell the supervisor to mask some values."""
         texts = masks_of_values(values) - self._texts
         if texts and self._file:
-            size = self._file.size + sum(len(text.encode()) for text in texts)
-            if size > _MAX_FILE_SIZE or len(self._texts) + len(texts) > _MAX_TEXTS:
+            size = self._size + _size_of(texts)
+            if size > _MAX_SIZE or len(self._texts) + len(texts) > _MAX_TEXTS:
                 raise Conflict(
                     "this Run has handled too many values to mask any more, so the answer is "
                     "withheld; any change was made"
                 )
-            self._file.append(texts)
+            self._file.append(values)
+            self._size = size
         self._texts |= texts
         self._reported_values |= values
+
+
+def _size_of(texts: set[str]) -> int:
+    return sum(len(text.encode()) for text in texts)
 
 
 def _offered_rows(argument: Any) -> list[Row]:

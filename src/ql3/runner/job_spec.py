@@ -44,7 +44,7 @@ class JobSpec(Struct, kw_only=True):
     environment: dict[str, str]
     """It goes on top of what the runner gives every job, such as PATH and HOME."""
     secrets: list[str]
-    """The texts to mask in all that the job prints or sends."""
+    """The values to mask, with their parts and spellings, in all that the job prints or sends."""
     account: str | None
     """The name of the account to run as, or None for the runner's default."""
     folder: str | AmongScripts | None

@@ -1,4 +1,4 @@
-"""The file in memory through which a job's supervisor and its agent share the texts to mask."""
+"""The file in memory through which a job's supervisor and its agent share the values to mask."""
 
 import json
 import os
@@ -10,30 +10,30 @@ VARIABLE = "QL3_SECRETS_FD"
 
 
 class SecretsFile:
-    """One process's view of the file, in which each line is a JSON array of texts."""
+    """One process's view of the file, in which each line is a JSON array of values."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self.size = 0
         """How much of the file we have read or written."""
 
-    def append(self, texts: Iterable[str]) -> None:
-        """Add texts. The caller is the only writer, and has read all that is there."""
+    def append(self, values: Iterable[str]) -> None:
+        """Add values. The caller is the only writer, and has read all that is there."""
         # The first line break ends whatever a writer that was killed has left unfinished.
-        line = f"\n{json.dumps(list(texts))}\n".encode()
+        line = f"\n{json.dumps(list(values))}\n".encode()
         with open(self.descriptor, "ab", closefd=False) as file:
             file.write(line)
         self.size = os.fstat(self.descriptor).st_size
 
     def read_new(self) -> list[str]:
-        """Return the texts that another process has added since the last call."""
+        """Return the values that another process has added since the last call."""
         unread = os.fstat(self.descriptor).st_size - self.size
         if not unread:
             return []
         *lines, unfinished = os.pread(self.descriptor, unread, self.size).split(b"\n")
         self.size += unread - len(unfinished)
-        texts = []
+        values = []
         for line in lines:
             with suppress(ValueError):
-                texts += json.loads(line)
-        return texts
+                values += json.loads(line)
+        return values

@@ -11,7 +11,7 @@ from ql3.qinglong import masked_calls
 from ql3.runner import secrets_file
 
 
-@pytest.mark.parametrize("limit", ["_MAX_TEXTS", "_MAX_FILE_SIZE"])
+@pytest.mark.parametrize("limit", ["_MAX_TEXTS", "_MAX_SIZE"])
 def test_one_call_cannot_take_the_supervisor_past_its_limits(world, monkeypatch, limit):
     descriptor = memory_files.create("secrets")
     monkeypatch.setenv(secrets_file.VARIABLE, str(descriptor))

@@ -1,19 +1,17 @@
 """No secret reaches a log, wherever the reads cut the output."""
 
 import random
-import time
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ql3.model.masks import masks
-from ql3.model.variables import VariableEntry
+from ql3.model.masks import masks_of_values
 from ql3.runner.masking import MARK, Masker
 
-ABSENT = [b"absent%d" % number for number in range(300)]
-"""Enough secrets that a Masker uses its index."""
+ABSENT = [b"absent%d" % number * times for number in range(10, 99) for times in (1, 2)]
+"""Enough short and long secrets that a Masker reads samples, rather than search for each."""
 
 
 def words(alphabet, min_size, max_size):
@@ -33,15 +31,28 @@ def masked_whole(text, secrets):
     return output
 
 
+@st.composite
+def secrets_and_text(draw):
+    """Draw secrets that hold and overlap each other, and a text made of their stretches."""
+    source = draw(words("ab", 40, 40) | words("abcdefgh", 40, 40))
+
+    def stretches(shortest):
+        places = st.tuples(st.integers(0, 30), st.integers(shortest, 24))
+        return places.map(lambda place: source[place[0] :][: place[1]])
+
+    secrets = draw(st.lists(stretches(6), max_size=6))
+    text = draw(st.lists(stretches(1) | st.sampled_from([b"x", source, *secrets]), max_size=6))
+    return secrets, b"".join(text)
+
+
 @settings(max_examples=1000)
-@given(
-    st.lists(words("ab", 1, 6), max_size=4),
-    words("abc", 0, 40) | words("ab", 10, 40),
-    st.lists(st.integers(0, 40)),
-    st.sampled_from([[], ABSENT]),
-)
-def test_every_chunking_masks_exactly_the_bytes_of_the_secrets(secrets, text, cuts, others):
-    masker = Masker(secrets + others)
+@given(secrets_and_text(), st.lists(st.integers(0, 150)), st.sampled_from([[], ABSENT]))
+def test_every_chunking_masks_exactly_the_bytes_of_the_secrets(drawn, cuts, others):
+    secrets, text = drawn
+    masker = Masker(others + secrets[::2])
+    assert masker.mask(text) == masked_whole(text, secrets[::2])
+
+    masker.add(secrets[1::2])
     output = b"".join(
         masker.feed(text[start:end]) for start, end in pairwise([0, *sorted(cuts), None])
     )
@@ -60,16 +71,16 @@ def test_only_what_may_start_a_secret_is_held_back(others):
 
 
 def masked(value, text):
-    masker = Masker(mask.encode() for mask in masks([VariableEntry(1, value)]))
+    masker = Masker(mask.encode() for mask in masks_of_values([value]))
     return masker.mask(text.encode()).decode()
 
 
 def test_secrets_that_are_added_join_those_of_the_stream():
     masker = Masker([b"secret"])
-    assert masker.feed(b"later sec") == b"later "
-    masker.add([b"later", *ABSENT])
-    assert masker.mask(b"later, a sec") == b"***, a sec"
-    assert masker.feed(b"ret later.") == b"*** ***."
+    assert masker.feed(b"latest sec") == b"latest "
+    masker.add([b"latest", *ABSENT])
+    assert masker.mask(b"latest, a sec") == b"***, a sec"
+    assert masker.feed(b"ret latest.") == b"*** ***."
 
 
 @pytest.mark.parametrize(
@@ -87,7 +98,7 @@ def test_secrets_that_are_added_join_those_of_the_stream():
     ],
 )
 def test_an_entry_is_masked_with_its_lines_and_long_parts_but_nothing_short(value, hidden):
-    texts = masks([VariableEntry(1, value)])
+    texts = masks_of_values([value])
     assert texts >= hidden
     assert all(len(text) >= 6 for text in texts)
 
@@ -114,20 +125,3 @@ def test_a_long_value_gets_one_mark_in_any_spelling():
     value = f"{token};it's={token[::-1]};"
     text = f"{value} {value.replace(';', '%3B').replace('=', '%3D')} {token}"
     assert masked(value, text) == "*** *** ***"
-
-
-def test_a_thousand_entries_cost_about_as_much_as_a_hundred():
-    generator = random.Random(0)
-    entries = [
-        VariableEntry(number, f"pt_key=AAJ{generator.randbytes(500).hex()};pt_pin=user{number};")
-        for number in range(1000)
-    ]
-    log = b"12:00:00 pt_key=AAJ is not valid, says request 12345\n" * 5000
-
-    def seconds_to_mask(count):
-        masker = Masker(mask.encode() for mask in masks(entries[:count]))
-        start = time.process_time()
-        assert masker.feed(log) == log
-        return time.process_time() - start
-
-    assert seconds_to_mask(1000) < 4 * seconds_to_mask(100)

@@ -87,7 +87,7 @@ def test_only_a_job_that_takes_everything_reads_the_file(share, tmp_path):
     for patterns in (None, ["*"]):
         whole = share(text, patterns)
         assert (whole.read, whole.environment) == ([str(folder)], {})
-        assert set(whole.secrets) == {"first-secret", "other-secret"}
+        assert set(whole.secrets) == {"first-secret", "other-secret", "1"}
 
     limited = share(text, ["A_*", "QL*"])
     assert limited.read == [f"{folder}/task_after.sh"]

@@ -6,21 +6,13 @@ import sys
 
 import pytest
 from support.jobs import alive, bench_fixture, gate_fixture, one_database  # noqa: F401
-from support.runners import rig_fixture  # noqa: F401
+from support.runners import prepare_supervisors, rig_fixture  # noqa: F401
 from support.site import until
 
 from ql3.daemon import outcomes
 from ql3.model.units import MINUTE
 from ql3.runner import children
 from ql3.runner.local import supervisor_link
-
-SUPERVISOR = "import runpy; runpy.run_module('ql3.runner.supervisor')"
-
-
-def prepare_supervisors(monkeypatch, code):
-    """Have each supervisor run some Python first."""
-    arguments = [sys.executable, "-c", f"{code}\n{SUPERVISOR}"]
-    monkeypatch.setattr(children, "arguments", lambda module: arguments)
 
 
 def limit_descriptors(monkeypatch, *, soft, hard):

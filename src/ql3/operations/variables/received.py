@@ -7,7 +7,7 @@ import msgspec
 
 from ql3.model.access.credentials import Assurance
 from ql3.model.errors import Ql3Error
-from ql3.model.masks import masks
+from ql3.model.masks import masks_of_values
 from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.variable_uses import uses_of
 from ql3.model.variables import Marks, selects
@@ -74,5 +74,5 @@ class Received:
             self._by_name[name] = set()
             with suppress(Ql3Error):  # A Variable that cannot be read holds up no plan.
                 variable = variables.get(call.db, call.keyring, call.project_id, name)
-                self._by_name[name] = masks(variable.entries)
+                self._by_name[name] = masks_of_values(entry.value for entry in variable.entries)
         return self._by_name[name]

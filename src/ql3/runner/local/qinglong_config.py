@@ -12,7 +12,6 @@ from ql3.deployment import script_files
 from ql3.deployment.folder import CONFIG
 from ql3.model import push_destinations
 from ql3.model.errors import NotFound, Ql3Error
-from ql3.model.masks import masks_of_values
 from ql3.model.variables import selects
 from ql3.runner.job_spec import SandboxSpec
 from ql3.runner.local import shell_assignments
@@ -45,7 +44,7 @@ class JobConfig(NamedTuple):
     read: list[str]
     environment: dict[str, str]
     secrets: list[str]
-    """The texts to mask."""
+    """The values to mask."""
 
 
 def for_job(scripts: str, sandbox: SandboxSpec | None, environment: dict[str, str]) -> JobConfig:
@@ -118,6 +117,5 @@ def _hooks(folder: str) -> list[str]:
 
 
 def _secrets(values: dict[str, str]) -> list[str]:
-    """Return the texts to mask, for the values whose names say that they are secret."""
-    secret = {value for name, value in values.items() if _SECRET_NAME.search(name)}
-    return list(masks_of_values(secret))
+    """Return the values whose names say that they are secret."""
+    return [value for name, value in values.items() if _SECRET_NAME.search(name)]

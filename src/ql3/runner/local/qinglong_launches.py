@@ -31,7 +31,7 @@ def complete(launch: Launch, deployment: Deployment, spec: JobSpec, reach: Reach
     for name in environment.get("QL3_VARIABLES", "").split():
         if name in environment:
             environment[name] = relocated(environment[name], environment)
-    secrets = {*launch.secrets, *(relocated(text, environment) for text in launch.secrets)}
+    secrets = {*launch.secrets, *(relocated(value, environment) for value in launch.secrets)}
 
     confinement = launch.confinement
     config = qinglong_config.for_job(scripts, spec.sandbox if confinement else None, environment)

@@ -12,6 +12,7 @@ from ql3.runner.job_processes import JobProcesses
 from ql3.runner.reports import Ending, EndState, Problem, cause_of
 from ql3.runner.supervisor import peak_memory, priorities, spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
+from ql3.runner.supervisor.chores import Steps
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.fence_watch import FenceWatch
 from ql3.runner.supervisor.held_receipt import HeldReceipt
@@ -234,12 +235,36 @@ class Job:
             return False
         return self._termination is None or self._termination.is_over
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its Ending has its times and usage."""
+        return self._ending is not None and self._ending.end_offset_ms is not None
+
+    def measure(self) -> None:
+        """Add its times and usage to the Ending of a job that is over."""
+        assert self._ending
+        self._termination = None
+        self._ending = self._ending._replace(
+            start_offset_ms=self._start_offset_ms,
+            end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
+        )
+        if self.pid:
+            self._ending = self._with_usage(self._ending)
+
+    def read_side_files(self) -> Steps[None]:
+        """Add to the Ending what the job left in its side files, and close those."""
+        assert self._ending
+        if self._side_files:
+            origin = yield from self._side_files.origin(self._secrets)
+            messages = yield from self._side_files.messages(self._secrets)
+            self._ending = self._ending._replace(origin=origin, messages=messages)
+            self._side_files.close()
+            self._side_files = None
+
     def record_end(self) -> Ending | None:
         """Write and return the Ending, and unlock the receipt, unless a full disk refuses that."""
         assert self._ending
-        if self._ending.end_offset_ms is None:
-            self._ending = self._completed(self._ending)
-            self._termination = None
+        self._ending = self._with_log_sizes(self._ending)
         if not self._receipt.record_end(self._ending):
             return None
         self._receipt.release()
@@ -281,20 +306,3 @@ class Job:
             cpu_ms = max(cpu_ms, self._usage_limits.cpu_ms)
             memory_bytes = max(memory_bytes, self._usage_limits.excess_memory_bytes)
         return ending._replace(cpu_ms=cpu_ms, peak_memory_bytes=memory_bytes or None)
-
-    def _completed(self, ending: Ending) -> Ending:
-        """Add the job's times and usage, its log's sizes, and what it left in its side files."""
-        ending = ending._replace(
-            start_offset_ms=self._start_offset_ms,
-            end_offset_ms=max(0, receipts.uptime_ms() - self._claimed_ms),
-        )
-        if self.pid:
-            ending = self._with_usage(ending)
-        if self._side_files:
-            ending = ending._replace(
-                origin=self._side_files.origin(self._secrets),
-                messages=self._side_files.messages(self._secrets),
-            )
-            self._side_files.close()
-            self._side_files = None
-        return self._with_log_sizes(ending)

@@ -16,6 +16,7 @@ from ql3.runner.reports import AttemptKey, Problem, cause_of
 from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.sandbox.mediation import mediators
 from ql3.runner.supervisor import priorities, spawning
+from ql3.runner.supervisor.chores import Chores, Steps
 from ql3.runner.supervisor.descriptors import DescriptorLimit
 from ql3.runner.supervisor.held_receipt import HeldReceipt
 from ql3.runner.supervisor.job import Job
@@ -51,6 +52,7 @@ class Supervisor:
         """The jobs that have ended, and left a process that still holds their output."""
         self._time_limits: dict[int, tuple[TimeLimit, Job]] = {}
         """Each with its job, under the pid of the shell that asked for it."""
+        self._chores = Chores(self._guard)
         self._census = Census()
         self._mediators = mediators()
         self._check_files_at = 0.0
@@ -67,6 +69,7 @@ class Supervisor:
                 if descriptor in self._handlers:  # An earlier handler may have closed it.
                     self._handlers[descriptor]()
             self._take_requests()
+            self._chores.work()
             self._reap()
             self._census.begin_turn()
             self._tend_time_limits()
@@ -98,7 +101,7 @@ class Supervisor:
 
     def _pause_ms(self) -> float | None:
         """Return how long to wait for a descriptor, or None to wait for good."""
-        if self._backlog:
+        if self._backlog or self._chores:
             return 0
         if not self._jobs and not self._time_limits:
             return None
@@ -113,6 +116,7 @@ class Supervisor:
             step(job)
         except Exception as error:
             _print_error(error)
+            self._chores.drop(job)
             if self._jobs.pop(job.attempt, None):
                 self._replies.note_release(job.attempt)
                 job.abandon(error, self._census)
@@ -184,14 +188,27 @@ class Supervisor:
     def _start(self, job: Job) -> None:
         job.start(self._descriptor_limit)
         self._watch_port(job)
-        if job.output:
-            self._watch(job.output.descriptor, partial(self._guard, self._drain, job))
+        self._watch_output(job)
         if job.limit_pipe:
             self._watch(job.limit_pipe.descriptor, partial(self._guard, self._take_limits, job))
 
-    def _drain(self, job: Job) -> None:
+    def _watch_output(self, job: Job) -> None:
+        if job.output:
+            self._watch(job.output.descriptor, partial(self._guard, self._take_output, job))
+
+    def _take_output(self, job: Job) -> None:
+        """Read no more until this has been logged. So a job that prints much waits for that."""
+        assert job.output
+        self._unwatch(job.output.descriptor)
+        self._chores.add(job, self._drain_and_watch(job))
+
+    def _drain_and_watch(self, job: Job) -> Steps[None]:
+        yield from self._drain(job)
+        self._watch_output(job)
+
+    def _drain(self, job: Job) -> Steps[None]:
         """Move some of a job's output to its log, and close that once nobody can write more."""
-        if job.output and not job.output.drain():
+        if job.output and not (yield from job.output.drain()):
             self._close_output(job)
 
     def _close_output(self, job: Job) -> None:
@@ -295,16 +312,22 @@ class Supervisor:
         job.advance(now, self._census)
         if not job.is_over():
             return
-        self._close_port(job)
-        self._drain(job)  # What is left in the pipe,
-        self._drain(job)  # and then its end.
-        if ending := job.record_end():
+        if not job.is_measured:
+            job.measure()
+            self._close_port(job)
+            self._chores.add(job, self._take_last_words(job))
+        if job not in self._chores and (ending := job.record_end()):
             del self._jobs[job.attempt]
             self._replies.note_end(job.attempt, ending)
             if job.output:
                 self._background.add(job)
             else:
                 job.clean_up()
+
+    def _take_last_words(self, job: Job) -> Steps[None]:
+        yield from self._drain(job)  # What is left in the pipe,
+        yield from self._drain(job)  # and then its end.
+        yield from job.read_side_files()
 
     def _is_draining(self) -> bool:
         """Tell whether a process that outlived its job needs us.

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from ql3.runner import logs
+from ql3.runner.supervisor.chores import Steps
 from ql3.runner.supervisor.job_secrets import JobSecrets
 from ql3.runner.supervisor.protocol import PIPE_CAPACITY, Identity
 
@@ -29,13 +30,14 @@ class Output:
         self._secrets = secrets
         os.set_blocking(descriptor, False)
 
-    def drain(self) -> bool:
+    def drain(self) -> Steps[bool]:
         """Move a pipe's worth of output, and tell whether anyone can still write more."""
         try:
             data = os.read(self.descriptor, PIPE_CAPACITY)
         except BlockingIOError:
             return True
-        self._log.write(self._secrets.mask_output(data, last=not data))
+        masked = yield from self._secrets.mask_output(data, last=not data)
+        self._log.write(masked)
         return bool(data)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import os
 
 from ql3.deployment import memory_files
+from ql3.runner.supervisor.chores import Steps
 from ql3.runner.supervisor.job_secrets import JobSecrets
 
 _LARGEST_EXPORTED_VALUE = 32_768
@@ -38,25 +39,25 @@ class SideFiles:
                 os.write(self._large_values, b"%s=%s\0" % (name, value))
                 del environment[name]
 
-    def origin(self, secrets: JobSecrets) -> str | None:
+    def origin(self, secrets: JobSecrets) -> Steps[str | None]:
         """Return the commit that the job said its script came from."""
         line, _, _ = os.pread(self._origin, _MAX_ORIGIN_SIZE, 0).partition(b"\n")
-        text = secrets.mask_message(line).decode(errors="replace")
+        text = yield from _masked(line, secrets)
         return "".join(filter(str.isprintable, text)) or None
 
-    def messages(self, secrets: JobSecrets) -> list[tuple[str, str]]:
+    def messages(self, secrets: JobSecrets) -> Steps[list[tuple[str, str]]]:
         """Return the job's messages, masked before they are cut to length."""
-        *fields, _unfinished = os.pread(self._messages, _MAX_MESSAGES_SIZE, 0).split(b"\0")
-        texts = [
-            secrets.mask_message(field).decode(errors="replace")
-            for field in fields[: 2 * _MAX_MESSAGES]
-        ]
+        content = os.pread(self._messages, _MAX_MESSAGES_SIZE, 0)
+        *fields, _rest = content.split(b"\0", 2 * _MAX_MESSAGES)
+        texts = []
+        for field in fields:
+            texts.append((yield from _masked(field, secrets)))
         kept = [
             (title[:_MAX_TITLE_LENGTH], _shortened(text) or title)
             for title, text in zip(texts[::2], texts[1::2], strict=False)
             if title or text
         ]
-        surplus = len(fields) // 2 - _MAX_MESSAGES
+        surplus = content.count(b"\0") // 2 - _MAX_MESSAGES
         if kept and surplus > 0:
             title, text = kept[-1]
             kept[-1] = (title, f"{text}\n[{surplus} more messages were cut]")
@@ -66,6 +67,11 @@ class SideFiles:
         """Close the files."""
         for descriptor in self.descriptors.values():
             os.close(descriptor)
+
+
+def _masked(data: bytes, secrets: JobSecrets) -> Steps[str]:
+    masked = yield from secrets.mask_message(data)
+    return masked.decode(errors="replace")
 
 
 def _shortened(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from ql3.model.errors import Damaged
-from ql3.model.masks import masks
+from ql3.model.masks import masks_of_values
 from ql3.model.units import DAY
 from ql3.operations.operation import Call
 from ql3.qinglong.v2.open_api.bodies import Query
@@ -62,7 +62,8 @@ def _secrets(call: Call) -> list[bytes]:
         except Damaged:
             continue
         if variable.masked:
-            secrets += [text.encode() for text in masks(variable.entries)]
+            texts = masks_of_values(entry.value for entry in variable.entries)
+            secrets += [text.encode() for text in texts]
     return secrets
 
 
