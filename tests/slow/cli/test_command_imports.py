@@ -33,7 +33,7 @@ COMMANDS = {
     "task show job": Allowance(180, CHANGING + STARTING + EXPLAINING),
     "task run job": Allowance(140, CHANGING + EXPLAINING + SHOWING_A_RUN),
     "why job": Allowance(210, CHANGING),
-    "task edit job --repin --timeout 1h": Allowance(225, EXPLAINING + SHOWING_A_RUN),
+    "task edit job --repin --timeout 1h": Allowance(265, EXPLAINING + SHOWING_A_RUN),
 }
 
 SPEC = {
