@@ -66,9 +66,8 @@ class BareLoop:
         self._log = folder / "log"
 
     def load(self, count, cron, line):
-        """Take only a schedule that is due every so many seconds."""
-        period = cron.split()[0].removeprefix("*/")
-        self._command = peer_command("spawn_loop.py", count, period, SLOTS, line)
+        """Take a schedule only by its seconds, which are `N` or `*/N`."""
+        self._command = peer_command("spawn_loop.py", count, cron.split()[0], SLOTS, line)
 
     def start(self, admit_only):
         yield launch(self._command, self._log)

@@ -1,8 +1,8 @@
 """The limit of lateness: a process that only sleeps and spawns.
 
-Usage: spawn_loop.py COUNT PERIOD SLOTS LINE
+Usage: spawn_loop.py COUNT SECONDS SLOTS LINE
 
-Every PERIOD seconds it starts COUNT jobs of the shell line, SLOTS of them at once.
+SECONDS is a cron field, `N` or `*/N`. At those it starts COUNT jobs of the line, SLOTS at once.
 """
 
 import os
@@ -25,11 +25,12 @@ def run_jobs(line, *, count, slots):
         os.wait()
 
 
-def main(count, period, slots, line):
+def main(count, seconds, slots, line):
     """Run the jobs at each due time, until the process is ended."""
+    period, offset = (int(seconds[2:]), 0) if seconds.startswith("*/") else (60, int(seconds))
     print("ready", flush=True)
     while True:
-        time.sleep(-time.time() % int(period))
+        time.sleep((offset - time.time()) % period)
         run_jobs(line, count=int(count), slots=int(slots))
 
 
