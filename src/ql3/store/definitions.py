@@ -18,6 +18,8 @@ from ql3.model.tasks.heads import (
 )
 from ql3.store.database import Database, Key, NamedRow, columns, from_row
 
+TriggersByTask = defaultdict[Key, list[CurrentTrigger]]
+
 _TASK_HEAD = columns(TaskHead, "t")
 _TRIGGER_HEAD = columns(TriggerHead, "t")
 
@@ -142,7 +144,7 @@ def triggers(db: Database, keys: Iterable[Key]) -> dict[Key, CurrentTrigger]:
     return {(row["project_id"], row["trigger_id"]): _current_trigger(row) for row in rows}
 
 
-def triggers_of(db: Database, task_keys: Iterable[Key]) -> defaultdict[Key, list[CurrentTrigger]]:
+def triggers_of(db: Database, task_keys: Iterable[Key]) -> TriggersByTask:
     """Return the Triggers of each of these Tasks in id order, removed ones included."""
     rows = db.rows(
         f"""

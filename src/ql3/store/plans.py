@@ -67,14 +67,16 @@ def apply(
     old_heads = conclusions.lock_with_followers(db, plan.edited_tasks(), also=_tasks_to_lock(plan))
     if old_heads:
         blackout_skips.take_back(db, schemas, old_heads, now_ms)
+    old_triggers = definitions.triggers_of(db, old_heads)
     new_heads = _write_tasks(db, plan, old_heads, mutation_ids[:task_count], now_ms)
+    search_texts.save(db, plan, new_heads, old_triggers)
     reused_ids.forget_predecessors(db, plan, old_heads)
     _write_members(db, plan, old_heads)
     _index_uses(db, plan, old_heads, new_heads)
     expectation_changes.apply(db, plan, now_ms)
 
     edited_tasks = [key for key in new_heads if key in old_heads]
-    writer = TriggerWriter(db, schemas, plan, old_heads | new_heads, now_ms)
+    writer = TriggerWriter(db, schemas, plan, old_heads | new_heads, old_triggers, now_ms)
     stale = writer.write(mutation_ids[task_count:], edited_tasks)
     # This comes last, since it depends on the Triggers, and may fire those of followers.
     superseded = takeovers.supersede(db, schemas, runs.waiting(db, edited_tasks), now_ms)
@@ -104,7 +106,7 @@ def _tasks_to_lock(plan: Plan) -> set[Key]:
 def _write_tasks(
     db: Database, plan: Plan, old_heads: dict[Key, TaskHead], mutation_ids: list[str], now_ms: int
 ) -> dict[Key, TaskHead]:
-    """Append a Plan's Task revisions, and return the heads that point to them."""
+    """Append a Plan's Task revisions, and return the heads that are to point to them."""
     heads: dict[Key, TaskHead] = {}
     unused_ids = iter(mutation_ids)
     for changes in pages(plan.tasks):
@@ -133,7 +135,6 @@ def _write_tasks(
         db, [head for key, head in heads.items() if _needs_number(head, old_heads.get(key))]
     )
     purposes.check_unique(db, [heads[key] for key in sorted(heads)])
-    search_texts.save(db, plan, heads, old_heads)
     return heads
 
 

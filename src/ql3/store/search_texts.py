@@ -1,7 +1,7 @@
 """The copies of a Task's texts by which lists search and sort, whatever the case of any letter."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
@@ -10,11 +10,12 @@ from ql3.model.schedules import schedule_kinds
 from ql3.model.tasks.command_text import command_line
 from ql3.model.tasks.commands import Argv
 from ql3.model.tasks.definitions import FAVORITE_LABEL, TAG_PREFIX, Task, Trigger
-from ql3.model.tasks.heads import TaskHead
+from ql3.model.tasks.heads import CurrentTrigger, TaskHead, is_removed
 from ql3.model.tasks.plans import Plan
 from ql3.model.tasks.stored_options import typed_command
 from ql3.store import definitions
 from ql3.store.database import Database, Key
+from ql3.store.definitions import TriggersByTask
 from ql3.store.text_matching import fold
 
 _KEY = ("project_id", "task_id")
@@ -39,10 +40,12 @@ class _SchedulesRow(msgspec.Struct):
     folded_schedules: str
 
 
-def save(db: Database, plan: Plan, new_heads: dict[Key, TaskHead], old: Container[Key]) -> None:
+def save(
+    db: Database, plan: Plan, new_heads: dict[Key, TaskHead], old_triggers: TriggersByTask
+) -> None:
     """Store a Plan's Task heads with their texts, and the schedules of other Tasks that it changes.
 
-    The Plan's Triggers are not written yet. `old` holds the Tasks that were there before it.
+    The Plan's Triggers are not written yet.
     """
     tasks = {change.key: change.task for change in plan.tasks}
     planned: defaultdict[Key, dict[str, Trigger | None]] = defaultdict(dict)
@@ -52,7 +55,7 @@ def save(db: Database, plan: Plan, new_heads: dict[Key, TaskHead], old: Containe
         planned[trigger.project_id, trigger.task_id][trigger.trigger_id] = remaining
 
     for keys in pages(sorted(new_heads.keys() | planned.keys())):
-        stored = _stored_triggers(db, [key for key in keys if key in old])
+        stored = {key: _remaining(old_triggers.get(key, ())) for key in keys}
         whole_rows = []
         rescheduled = []
         for key in keys:
@@ -70,9 +73,11 @@ def rebuild(db: Database) -> None:
     columns = [name for name in SearchableHead.__struct_fields__ if name.startswith("folded_")]
     rows = db.rows("SELECT project_id, task_id FROM tasks ORDER BY project_id, task_id")
     for keys in pages([(row["project_id"], row["task_id"]) for row in rows]):
-        triggers = _stored_triggers(db, keys)
+        triggers = definitions.triggers_of(db, keys)
         heads = [
-            _searchable(task.head, task.stored.intact(), _schedules(triggers[key].values()))
+            _searchable(
+                task.head, task.stored.intact(), _schedules(_remaining(triggers[key]).values())
+            )
             for key, task in definitions.tasks(db, keys).items()
         ]
         db.update("tasks", heads, columns=columns, key=_KEY)
@@ -108,14 +113,9 @@ def _command_line(task: Task) -> str:
     return ""
 
 
-def _stored_triggers(db: Database, keys: list[Key]) -> defaultdict[Key, dict[str, Trigger | None]]:
-    """Return the Triggers that each Task still has, by id. A damaged one is None."""
-    found: defaultdict[Key, dict[str, Trigger | None]] = defaultdict(dict)
-    for key, triggers in definitions.triggers_of(db, keys).items() if keys else ():
-        for trigger in triggers:
-            if trigger.head.state != "removed":
-                found[key][trigger.head.trigger_id] = trigger.stored.intact()
-    return found
+def _remaining(triggers: Iterable[CurrentTrigger]) -> dict[str, Trigger | None]:
+    """Return the Triggers that a Task still has, by id. A damaged one is None."""
+    return {each.head.trigger_id: each.stored.intact() for each in triggers if not is_removed(each)}
 
 
 def _schedules(triggers: Iterable[Trigger | None]) -> str:

@@ -61,6 +61,10 @@ class Chains:
             seen.update(task_ids)
         return list(dict.fromkeys(found))  # A fan-in may be reached at several depths.
 
+    def exist(self) -> bool:
+        """Return whether any Task follows another."""
+        return bool(self._some_upstream_ids(limit=1))
+
     def links(self, heads: Collection[TriggerHead]) -> list[Link]:
         """Return the links of these Triggers, each with all the Tasks that it follows."""
         followed = fan_in_upstreams.of_heads(self._db, heads)
@@ -172,8 +176,6 @@ class _PlannedChains(Chains):
     def affected_followers(self) -> list[Link]:
         """Return the followers that the Plan writes, and those below the Tasks that it touches."""
         written = [link for link in self._links.values() if link.awaited_task_ids]
-        if not self._some_upstream_ids(limit=1):
-            return written
         below = self.followers_below({*self._tasks, *self._links_by_task})
         return written + self._unwritten(below)
 
@@ -216,6 +218,9 @@ def _awaited(links: Iterable[Link]) -> set[str]:
 
 def caused_by(db: Database, schemas: Schemas, project_id: str, plan: Plan) -> list[Stranding]:
     """Return the followers that a Plan strands, or writes stranded. Ask before it is written."""
+    writes_followers = any(change.is_follower for change in plan.triggers)
+    if not (writes_followers or Chains(db, schemas, project_id).exist()):
+        return []
     planned = _PlannedChains(db, schemas, project_id, plan)
     after = planned.stranded(planned.affected_followers())
     if not after:

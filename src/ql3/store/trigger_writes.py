@@ -29,6 +29,7 @@ from ql3.store import (
     waiting_events,
 )
 from ql3.store.database import Database, Key
+from ql3.store.definitions import TriggersByTask
 
 _TRIGGERS_NAMED = 5
 """How many of the Triggers that a change would stop its refusal names."""
@@ -58,12 +59,14 @@ class TriggerWriter:
         schemas: Schemas,
         plan: Plan,
         task_heads: dict[Key, TaskHead],
+        old_triggers: TriggersByTask,
         now_ms: int,
     ) -> None:
         self._db = db
         self._schemas = schemas
         self._plan = plan
         self._task_heads = task_heads
+        self._old_triggers = old_triggers
         self._now_ms = now_ms
         self._changed_tasks = {change.key for change in plan.tasks}
         self._trigger_heads: dict[Key, TriggerHead] = {}
@@ -85,8 +88,11 @@ class TriggerWriter:
 
     def _write_revisions(self, mutation_ids: list[str]) -> None:
         unused_ids = iter(mutation_ids)
+        existing = {old.head.key: old for of_task in self._old_triggers.values() for old in of_task}
         for changes in pages(self._plan.triggers):
-            existing = definitions.triggers(self._db, [change.key for change in changes])
+            # An id that is new to its Task may be that of another Task's Trigger.
+            if new_keys := [change.key for change in changes if change.key not in existing]:
+                existing |= definitions.triggers(self._db, new_keys)
             rows = [
                 self._advance_trigger(change, existing.get(change.key), next(unused_ids))
                 for change in changes
@@ -221,8 +227,9 @@ class TriggerWriter:
     def _fence(self, edited_tasks: list[Key]) -> list[TriggerHead]:
         """Stop the Triggers that still pin a replaced revision. Return those that went stale."""
         stale = []
-        for task_key, triggers in definitions.triggers_of(self._db, edited_tasks).items():
-            for current in filter(self._needs_fence, triggers):
+        edited = set(edited_tasks)
+        for task_key, triggers in self._old_triggers.items():
+            for current in filter(self._needs_fence, triggers if task_key in edited else ()):
                 head = current.head
                 was_stale = head.state == "stale"
                 self._close_cursor(current)

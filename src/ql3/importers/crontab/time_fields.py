@@ -81,7 +81,7 @@ def expression(fields: list[str], dialect: Dialect, seed: str) -> str | None:
     return NEVER if NEVER in written else " ".join(written)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def _field(field: Field, text: str, dialect: Dialect, seed: str) -> str:
     return _written(field, text, _values(field, text, dialect, seed))
 
@@ -116,7 +116,7 @@ def _written(field: Field, text: str, values: Values) -> str:
     return text if values and values == _own_values(field, text) else as_ranges(values)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2048)
 def _own_values(field: Field, text: str) -> Values:
     """Return what a field matches in a Trigger. It is empty if no Trigger takes it."""
     try:

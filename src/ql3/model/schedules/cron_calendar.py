@@ -1,6 +1,6 @@
 """The one cron evaluator: it validates, previews and fires.
 
-cronsim finds matching wall times; this module turns them into instants by Debian cron's rule.
+`wall_times` finds the matches; this module turns them into instants by Debian cron's rule.
 A *fixed-time* job (neither minute nor hour starts with `*`) fires once just after a gap and only
 in the first pass of a fold. Any other job skips a gap and fires in both passes.
 
@@ -14,7 +14,7 @@ from functools import lru_cache
 from cronsim import CronSim, CronSimError
 
 from ql3.model.messages import Message
-from ql3.model.schedules import cron_syntax
+from ql3.model.schedules import cron_syntax, wall_times
 from ql3.model.units import SECOND
 
 HORIZON_YEARS = 50
@@ -90,15 +90,11 @@ class Cron:
         pass_left_first = first if direction == _FORWARDS else second
         if first < second and start == pass_left_first:
             wall -= direction * timedelta(seconds=second - first)
-        try:
-            matches = CronSim(self._cronsim_expression, wall, reverse=direction == _BACKWARDS)
-        except CronSimError:
-            # The grammar has passed, so this is a day that no listed month has.
-            return None
+        matches = wall_times.matches(
+            self.expression.fields, wall, backwards=direction == _BACKWARDS, years=HORIZON_YEARS
+        )
         ahead: list[int] = []
         for match in matches:
-            if abs(match.year - wall.year) > HORIZON_YEARS:
-                break
             distances = [(instant - start) * direction for instant in self._instants(match)]
             ahead += [distance for distance in distances if distance > 0]
             # Once all instants of a match lie ahead, no later match can be nearer.
@@ -110,7 +106,7 @@ class Cron:
 
     def _passes(self, wall: datetime) -> tuple[int, int]:
         """Return a wall time as two instants: ascending in a fold, descending in a gap."""
-        aware = wall.replace(tzinfo=self._zone)
+        aware = datetime.combine(wall, wall.time(), self._zone)
         return int(aware.timestamp()), int(aware.replace(fold=1).timestamp())
 
     def _instants(self, wall: datetime) -> tuple[int, ...]:

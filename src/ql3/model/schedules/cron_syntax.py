@@ -189,7 +189,7 @@ def _six_fields(words: list[str]) -> Fields:
     )
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _parse_field(field: Field, word: str) -> tuple[str, tuple[Message, ...]]:
     """Return a field's spelling and its warnings.
 

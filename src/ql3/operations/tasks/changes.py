@@ -148,11 +148,12 @@ def preview(plan: Plan) -> ChangeResult:
 def commit(call: Call, plan: Plan) -> ChangeResult:
     """Write a Plan, with an audit row for each of its changes."""
     check_may_archive(call, plan)
-    privileges.check(call, plan)
+    rewrites = privileges.check(call, plan)
     result = preview(plan)
     of_followers = followers.announce(call, plan)
     result.warnings = _with_common_warnings(call, plan, [*of_followers, *result.warnings])
     write(call, plan, plan.mutation_ids(call.event.event_id), result)
+    privileges.record(call, rewrites)
     return result
 
 
@@ -166,7 +167,6 @@ def write(call: Call, plan: Plan, mutation_ids: list[str], result: ChangeResult)
     """Write and audit a Plan that has been checked, and add its effects to a result."""
     result.shareable = result.shareable or sharing.to_offer(call, plan)
     effects = plans.apply(call.db, call.schemas, plan, mutation_ids, call.now_ms)
-    privileges.record(call, plan)
     result.stale += effects.stale_trigger_ids
     result.runs += effects.superseded_runs
     result.backfills += backfill_changes.apply(call.db, plan, call.now_ms)

@@ -81,9 +81,10 @@ class LargePlan:
         of_followers = []
         for part in self._unpacked_parts():
             changes.check_may_archive(call, part)
-            review.check_plan(part)
+            rewrites = review.check_plan(part)
             of_followers += followers.announce(call, part)
             changes.write(call, part, list(islice(mutation_ids, part.size())), result)
+            privileges.record(call, rewrites)
         review.add_warnings_to(last_part)
         result.warnings = self._common_warnings.around([*of_followers, *self.warnings])
         return result

@@ -28,7 +28,7 @@ from ql3.operations.operation import Call
 from ql3.store import folder_uses, members, purposes, runs
 
 
-class _Rewrite(NamedTuple):
+class Rewrite(NamedTuple):
     """A change after which a Task runs something else than before, or is archived or back."""
 
     change: TaskChange
@@ -87,20 +87,22 @@ def check_installer_variable(call: Call, name: str, *, shared: bool) -> None:
             raise _packages_refusal(stronger)
 
 
-def check(call: Call, plan: Plan, *, lock: bool = True) -> None:
+def check(call: Call, plan: Plan, *, lock: bool = True) -> list[Rewrite]:
     """Refuse a Plan through which anyone would gain power, and add its warnings to it.
 
-    `lock` keeps the answer true until the commit. A preview does without.
+    `lock` keeps the answer true until the commit. A preview does without. The result is what
+    `record` takes.
     """
     rewrites = _rewrites(call, plan)
     if not rewrites:
-        return
+        return []
     review = _review_of(call, plan, rewrites, writer(call))
     if lock:
         review.lock()
     for rewrite in rewrites:
         review.check(rewrite)
     review.add_warnings_to(plan)
+    return rewrites
 
 
 def reserved_to_owners(call: Call, plan: Plan, applier: Writer) -> dict[str, str]:
@@ -122,10 +124,10 @@ def reserved_to_owners(call: Call, plan: Plan, applier: Writer) -> dict[str, str
     return reasons
 
 
-def record(call: Call, plan: Plan) -> None:
-    """Bring the index of folders up to date with a Plan that has been written."""
+def record(call: Call, written: list[Rewrite]) -> None:
+    """Bring the index of folders up to date with the rewrites of a Plan that has been written."""
     author = writer(call)
-    for rewrites in pages(_rewrites(call, plan)):
+    for rewrites in pages(written):
         edited = [rewrite.task_id for rewrite in rewrites if rewrite.change.action != "create"]
         old_authors = folder_uses.authors(call.db, call.project_id, edited)
         folder_uses.remove(call.db, call.project_id, edited)
@@ -152,14 +154,14 @@ def rewritten_ids(call: Call, plan: Plan) -> set[str]:
     return created.union(rewrite.task_id for rewrite in _rewrites(call, edits))
 
 
-def _review_of(call: Call, plan: Plan, rewrites: list[_Rewrite], author: Writer) -> "Review":
+def _review_of(call: Call, plan: Plan, rewrites: list[Rewrite], author: Writer) -> "Review":
     """Return the review for a change that is one Plan."""
     review = Review(call, author, {rewrite.task_id for rewrite in rewrites})
     review.note_members(plan)
     return review
 
 
-def _rewrites(call: Call, plan: Plan) -> list[_Rewrite]:
+def _rewrites(call: Call, plan: Plan) -> list[Rewrite]:
     """Return the changes of a Plan that bear on power."""
     rewrites = []
     for change in plan.tasks:
@@ -171,7 +173,7 @@ def _rewrites(call: Call, plan: Plan) -> list[_Rewrite]:
         command = sandboxing.command_of(task, call.schemas)
         old = command if keeps_spec else sandboxing.command_of(change.old, call.schemas)
         if not (stays and command and sandboxing.does_the_same(command, old)):
-            rewrites.append(_Rewrite(change=change, command=command, old=old))
+            rewrites.append(Rewrite(change=change, command=command, old=old))
     return rewrites
 
 
@@ -199,13 +201,15 @@ class Review:
         if self._call.rights.credential.kind == "job":
             self._pulled.update((member.task_id, member) for member in plan.members)
 
-    def check_plan(self, plan: Plan) -> None:
-        """Refuse one of a change's Plans, or note its warnings."""
+    def check_plan(self, plan: Plan) -> list[Rewrite]:
+        """Refuse one of a change's Plans, or note its warnings and return its rewrites."""
         self.note_members(plan)
-        for rewrite in _rewrites(self._call, plan):
+        rewrites = _rewrites(self._call, plan)
+        for rewrite in rewrites:
             self.check(rewrite)
+        return rewrites
 
-    def check(self, rewrite: _Rewrite) -> None:
+    def check(self, rewrite: Rewrite) -> None:
         """Refuse one rewrite, or note its warnings."""
         command = rewrite.command
         if command:
@@ -227,7 +231,7 @@ class Review:
         """Give a Plan the warnings noted so far, unless it has them."""
         plan.warnings += [text for text in self.warnings.values() if text not in plan.warnings]
 
-    def _check_running_job(self, rewrite: _Rewrite) -> None:
+    def _check_running_job(self, rewrite: Rewrite) -> None:
         """Refuse to end the guard on what a stronger job may still load.
 
         A waiting Run is no danger, since it gives way to the new revision. A pull withdraws only
@@ -248,7 +252,7 @@ class Review:
                     task=rewrite.task_id,
                 )
 
-    def _check_return(self, rewrite: _Rewrite) -> None:
+    def _check_return(self, rewrite: Rewrite) -> None:
         """Refuse to bring back a stronger Task, whose files and Variables lay open meanwhile."""
         command = rewrite.command
         if not rewrite.change.was_archived or (command and command.power <= self._writer.power):
@@ -297,7 +301,7 @@ class Review:
                 )
             self.warnings[folder] = _shared_folder(folder, stronger=task_id, weaker=use.task_id)
 
-    def _warn_of_stronger_tasks(self, rewrite: _Rewrite, command: Command) -> None:
+    def _warn_of_stronger_tasks(self, rewrite: Rewrite, command: Command) -> None:
         """Warn if a sandboxed Task gets a folder that a privileged one uses."""
         old_folders = rewrite.old.folders if rewrite.old else ()
         for folder in set(command.folders).difference(old_folders, self._warned_folders, [TOP]):

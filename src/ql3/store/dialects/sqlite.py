@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any, BinaryIO, ClassVar
 
 from ql3.deployment import wake
@@ -17,6 +18,9 @@ sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
 DEFAULT_PAGE_SIZE = 4096
 _ROWS_IN_A_BATCH = 2000
+_ROWS_IN_A_STATEMENT = 64
+_MANY_ROWS = 300
+"""It is more than the daemon writes at once, so that it keeps no large statement in memory."""
 
 # For a type without an adapter, the driver searches for one each time that it binds a value.
 sqlite3.register_adapter(type(None), lambda null: null)
@@ -115,10 +119,19 @@ class Sqlite(Database):
         self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = ""
     ) -> int:
         names = ", ".join(columns)
-        places = ", ".join("?" for _ in columns)
-        return self._run_many(
-            f"INSERT INTO {table} ({names}) VALUES ({places}) {on_conflict}", rows
-        )
+        one_row = f"({', '.join('?' for _ in columns)})"
+        written = 0
+        if len(rows) >= _MANY_ROWS:
+            # A statement opens every index, and journals each page that it touches, only once.
+            size = _ROWS_IN_A_STATEMENT
+            end = len(rows) - len(rows) % size
+            groups = [tuple(chain(*rows[start : start + size])) for start in range(0, end, size)]
+            places = ", ".join([one_row] * size)
+            sql = f"INSERT INTO {table} ({names}) VALUES {places} {on_conflict}"
+            written = self._run_many(sql, groups)
+            rows = rows[end:]
+        sql = f"INSERT INTO {table} ({names}) VALUES {one_row} {on_conflict}"
+        return written + self._run_many(sql, rows)
 
     def update_values(
         self, table: str, columns: Sequence[str], key: Sequence[str], rows: Sequence[Row]
