@@ -44,6 +44,25 @@ SINGLE_COMMANDS = {
     "status": "status",
 }
 
+SHORT_COMMANDS = {
+    "--version": "--version",
+    "run list": "run list",
+    "run logs": "run logs 1",
+    "run show": "run show 1",
+    "task show": "task show job",
+    "why": "why job",
+    "task run": "task run job",
+    "task edit": "task edit job --repin --description {unique}",
+}
+BARE = "a bare Python"
+PYTHON_STARTS = {
+    BARE: "pass",
+    "the libraries of a command, alone": (
+        "from ql3 import lean_start; lean_start.prepare_command(); "
+        "import click, cronsim, hmac, sqlite3, tomllib"
+    ),
+}
+
 
 class Usage(NamedTuple):
     """What one command cost."""
@@ -136,6 +155,29 @@ def single(folder, count, rounds):
     report("ql3-task, task.put", puts)
     lists = [deployment.measure_command_file("trigger.list", {"limit": 256}) for _ in range(rounds)]
     report("ql3-trigger, trigger.list", lists)
+
+
+def starts(folder, count, rounds):
+    """Measure short commands in bare starts of the same Python. They all take turns."""
+    deployment = empty_deployment(folder / "starts")
+    deployment.ql3("task", "add", "job", "--cron", "@daily", "--", "echo", "hello")
+    deployment.ql3("task", "run", "job", "--wait")
+
+    def one_round():
+        for title, code in PYTHON_STARTS.items():
+            yield title, deployment.measure("-c", code, program=sys.executable)
+        for title, line in SHORT_COMMANDS.items():
+            yield title, deployment.measure(*line.format(unique=time.time_ns()).split())
+        yield "task.inspect", deployment.measure_command_file("task.inspect", {"taskId": "job"})
+        yield "task.put", deployment.measure_command_file("task.put", _new_task())
+
+    dict(one_round())  # It warms up.
+    samples = [dict(one_round()) for _ in range(rounds)]
+    bare_seconds = median(sample[BARE].wall_seconds for sample in samples)
+    for title in samples[0]:
+        usages = [sample[title] for sample in samples]
+        times = median(usage.wall_seconds for usage in usages) / bare_seconds
+        report(f"{times:4.1f}x {title}", usages)
 
 
 def _new_task():
@@ -258,8 +300,10 @@ def pull(folder, count, rounds):
     deployment.report_once("pull, unchanged", "subscription", "pull", name)
 
 
-MEASURES = {measure.__name__: measure for measure in (single, bulk, adoption, upkeep, log, pull)}
-INDEPENDENT_OF_TASKS = ("log", "pull")
+MEASURES = {
+    measure.__name__: measure for measure in (starts, single, bulk, adoption, upkeep, log, pull)
+}
+INDEPENDENT_OF_TASKS = ("starts", "log", "pull")
 
 
 def parse_options():

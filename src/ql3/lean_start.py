@@ -8,6 +8,8 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 _NEW_OBJECTS_BEFORE_COLLECTING = 100_000
@@ -21,6 +23,16 @@ def prepare_command() -> None:
     atexit.register(gc.freeze)
     import_msgspec_alone()
     import_zoneinfo_alone()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the collector away from what a process that stays imports, now and later."""
+    gc.disable()
+    import_msgspec_alone()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def import_msgspec_alone() -> None:

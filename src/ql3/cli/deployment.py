@@ -1,21 +1,18 @@
-"""`ql3 init` and `ql3 verify`, and what they and others say of an upgrade."""
+"""`ql3 init`, and what it and other commands say of an upgrade."""
 
 import os
-import sys
 from contextlib import closing
 
 import click
 
 from ql3.cli import display, sharing
-from ql3.cli.session import Command, ServerCommand, Session, note
+from ql3.cli.session import ServerCommand, Session, note
 from ql3.deployment import settings
 from ql3.deployment.folder import Deployment
 from ql3.model import hints
 from ql3.model.errors import Invalid
 from ql3.operations.deployment import bootstrap
 from ql3.operations.deployment.upgrades import unreviewed_variables
-from ql3.operations.health import status
-from ql3.operations.operation import Request
 from ql3.store.connect import connect
 
 _UNSAVED_FLAGS = ("root", "project", "credential_file")
@@ -87,15 +84,3 @@ def report_upgrade(deployment: Deployment, preparation: bootstrap.Preparation) -
             "well, and whenever you rotate a key."
         )
     sharing.report_unreviewed(unreviewed_variables(deployment))
-
-
-@click.command(cls=Command)
-def verify(session: Session) -> None:
-    """Check every digest, pin, revision chain and audit row."""
-    result = session.call(status.verify, Request())
-    count = len(result.problems)
-    problems = "1 problem" if count == 1 else f"{count or 'no'} problems"
-    summary = f"Checked {result.checked:,} revisions: {problems}."
-    history = [f"History: {sentence}" for sentence in result.damaged_history]
-    session.show(result, lambda: [*map(display.printable, [*result.problems, *history]), summary])
-    sys.exit(1 if result.problems else 0)

@@ -13,7 +13,7 @@ from ql3.deployment import daemon_lock
 from ql3.deployment.folder import MOVED, Deployment
 from ql3.model.errors import Conflict, Invalid
 from ql3.model.units import DAY, HOUR
-from ql3.operations.deployment import bootstrap, clusters, upgrades
+from ql3.operations.deployment import bootstrap, upgrades
 from ql3.qinglong.v2 import runtime
 from ql3.runner import children
 from ql3.store import schema
@@ -52,6 +52,8 @@ def _prepare(deployment: Deployment) -> None:
     from ql3.daemon import disk_space
 
     if deployment.clustered:
+        from ql3.operations.deployment import clusters
+
         report_upgraded_tasks(clusters.prepare_node(deployment))
         sharing.report_unreviewed(upgrades.unreviewed_variables(deployment))
         return
