@@ -192,7 +192,7 @@ def _decode_result(operation: Operation[R, Result], answer: bytes) -> Result:
     try:
         return decode_leniently(answer, operation.result_type)
     except Unsupported as error:
-        if not issubclass(operation.request_type, WriteRequest):
+        if not operation.is_write:
             raise
         raise Unsupported(
             "the server accepted the request, but {problem}", problem=error.message

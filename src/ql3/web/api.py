@@ -23,7 +23,7 @@ from ql3.model.json_text import error_to_json, to_json
 from ql3.model.units import SECOND
 from ql3.operations.access import sign_in
 from ql3.operations.health import figures
-from ql3.operations.operation import Operation, WriteRequest
+from ql3.operations.operation import Operation
 from ql3.operations.runs import runs
 from ql3.operations.service import Service
 from ql3.registry import OPERATIONS
@@ -71,7 +71,7 @@ def methods(operation: Operation[Any, Any]) -> list[str]:
     """Return an operation's HTTP methods. A read with a flat request also takes it as a query."""
     request_type = operation.request_type
     is_nested = not _NESTED_FIELDS.isdisjoint(request_type.__struct_fields__)
-    has_effects = issubclass(request_type, WriteRequest) or operation.name == "channel.test"
+    has_effects = operation.is_write or operation.name == "channel.test"
     return ["POST"] if is_nested or has_effects else ["GET", "POST"]
 
 

@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from ql3.model.errors import NotFound
 from ql3.operations.access.endings import AccessResult
-from ql3.operations.operation import WriteRequest
 from ql3.operations.runs.runs import RunResult
 from ql3.operations.tasks.changes import ChangeResult
 from ql3.registry import OPERATIONS
@@ -24,7 +23,7 @@ _THEMES = ("auto", "light", "dark")
 def do(visit: Visit) -> Response:
     """Call the write operation that the form names, and go to its Run if it started one."""
     operation = OPERATIONS.get(visit.field("operation"))
-    if not operation or not issubclass(operation.request_type, WriteRequest):
+    if not operation or not operation.is_write:
         raise NotFound("there is no such action")
     fields = {name: visit.field(name) for name in visit.form if name not in _PANEL_FIELDS}
     result = visit.submit(operation, fields)
