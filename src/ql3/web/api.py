@@ -40,7 +40,7 @@ _LARGER_BODY_LIMITS = {
     "adoption.read_crontab": 32 << 20,
     "adoption.survey": 96 << 20,
 }
-_NESTED_FIELDS = {"options", "manifest", "source", "crontab", "kinds", "task_ids"}
+_NESTED_FIELDS = {"options", "manifest", "choices", "crontab", "kinds", "task_ids"}
 """The fields of requests that a query string cannot hold, or should not."""
 _REPEATABLE_FIELDS = {"run.list": ["state"], "run.search": ["state"]}
 _LIST_FIELDS = {"task.search": ["labels"]}
