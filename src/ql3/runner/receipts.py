@@ -24,6 +24,7 @@ import errno
 import fcntl
 import json
 import os
+import re
 import stat
 import time
 from contextlib import suppress
@@ -36,6 +37,9 @@ Word = Literal["claimed", "starting", "started", "stop", "obstacle", "ended", "w
 
 _END_STATES = get_args(EndState)
 _OPENING = b"\nclaimed "
+_ONLY_A_CLAIM = re.compile(rb'\nclaimed \["([0-9a-f-]+)", ([1-9][0-9]{0,18})\]')
+"""What a supervisor nearly always finds, and has no time to decode at length."""
+_CLAIMED = frozenset({"claimed"})
 _USUAL_SIZE = 1024
 """Only a job's messages make a receipt longer."""
 _MAX_SIZE = 16 << 20
@@ -178,12 +182,20 @@ def try_lock(file: int) -> bool:
 
 def append(file: int, word: Word, value: Value = None) -> bytes:
     """Add a line to an open receipt, and return it."""
-    text = json.dumps(value._asdict() if isinstance(value, Ending) else value)
     # Starting with the newline keeps a line that a full disk cut short from spoiling the next.
-    line = f"\n{word} {text}".encode()
+    line = f"\n{word} {_encode(value)}".encode()
     if os.write(file, line) < len(line):
         raise OSError("the disk is full")
     return line
+
+
+def _encode(value: Value) -> str:
+    """Return a value as JSON. The two lines around a spawn skip the encoder, to save time."""
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, Leader) and value.start_ticks is not None:
+        return f"[{value.pid}, {value.start_ticks}]"
+    return json.dumps(value._asdict() if isinstance(value, Ending) else value)
 
 
 def add(path: str, word: Word, value: Value = None) -> None:
@@ -225,6 +237,8 @@ def content_of(file: int) -> bytes:
 
 def parse(content: bytes) -> Receipt:
     """Return what a receipt says, passing over any line that was cut short or makes no sense."""
+    if fresh := _ONLY_A_CLAIM.fullmatch(content):
+        return Receipt(words=_CLAIMED, claim=Claim(fresh[1].decode(), int(fresh[2])))
     values = {}
     garbled = False
     for line in filter(None, content.decode(errors="replace").splitlines()):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,8 @@ from support.jobs import alive, gate_fixture  # noqa: F401
 from support.runners import rig_fixture  # noqa: F401
 from support.site import until
 
-from ql3.runner import processes, receipts
-from ql3.runner.interface import BURST, JobLost
+from ql3.runner import children, processes, receipts
+from ql3.runner.interface import BURST, JobLost, JobWithdrawn
 from ql3.runner.job_spec import JobSpec
 from ql3.runner.local import supervisors
 from ql3.runner.process_settings import ProcessSettings
@@ -129,3 +130,50 @@ def test_each_receipt_has_the_start_that_the_kernel_gives_its_job(rig):
 def test_a_supervisor_does_not_stay_in_the_folder_of_a_job(rig):
     assert rig.log(rig.event(rig.start("pwd")).attempt) == f"{rig.folder}\n"
     assert Path(f"/proc/{rig.supervisors[0]}/cwd").readlink() == Path.cwd()
+
+
+AT_THE_FIRST_SPAWN = """
+import os, runpy
+from ql3.runner import receipts
+spawn = os.posix_spawn
+def interfere(*arguments, **keywords):
+    os.posix_spawn = spawn
+    {action}
+    return spawn(*arguments, **keywords)
+os.posix_spawn = interfere
+runpy.run_module("ql3.runner.supervisor")
+"""
+
+
+def start_two_and_interfere(rig, monkeypatch, action):
+    """Start two jobs in one turn, and act once both are taken and the first is about to spawn."""
+    arguments = [sys.executable, "-c", AT_THE_FIRST_SPAWN.format(action=action)]
+    monkeypatch.setattr(children, "arguments", lambda module: arguments)
+    attempts = start_together(rig, ["true", "touch ran"])
+    events = [rig.event(attempt) for attempt in attempts]
+    assert not (rig.folder / "ran").exists()
+    return events
+
+
+def test_a_stop_is_heeded_until_the_moment_of_the_spawn(rig, monkeypatch):
+    action = f"receipts.add({str(rig.receipt((2, 1)))!r}, 'stop')"
+    events = start_two_and_interfere(rig, monkeypatch, action)
+    assert [event.ending.state for event in events] == ["succeeded", "cancelled"]
+
+
+def test_a_supervisor_that_dies_in_a_turn_loses_only_the_job_that_it_was_spawning(rig, monkeypatch):
+    events = start_two_and_interfere(rig, monkeypatch, "os._exit(1)")
+    assert [type(event) for event in events] == [JobLost, JobWithdrawn]
+
+
+def test_a_job_does_not_start_unless_its_receipt_can_say_so(rig, monkeypatch):
+    fill_the_disk = """
+    append = receipts.append
+    def refuse(file, word, value=None):
+        if word == "starting":
+            raise OSError("the disk is full")
+        return append(file, word, value)
+    receipts.append = refuse"""
+    first, second = start_two_and_interfere(rig, monkeypatch, fill_the_disk)
+    assert first.ending.state == "succeeded"
+    assert second.problem == ("supervisor_failed", {"cause": "the disk is full"})

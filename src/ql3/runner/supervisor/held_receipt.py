@@ -31,7 +31,7 @@ class HeldReceipt:
 
     @classmethod
     def take(cls, attempt: AttemptKey, path: str) -> Self | None:
-        """Lock a receipt and record that its job is starting, or raise `OSError`.
+        """Lock a receipt, or raise `OSError`.
 
         Return None if the job is not ours to start, as when it was withdrawn.
         """
@@ -54,10 +54,16 @@ class HeldReceipt:
         if receipt.claim is None:
             raise OSError(f"{path} is damaged")
         held = cls(attempt, path, file, receipt.claim, content)
-        held._append("starting", held.mark)
         held.stop_requested = "stop" in receipt.words
         holds.take(held._spool, attempt)
         return held
+
+    def record_starting(self) -> None:
+        """Note that the job may exist from now on, or raise `OSError`. Heed a last-moment stop."""
+        self._append("starting", self.mark)
+        has_grown = os.lseek(self._file, 0, os.SEEK_END) != len(self._content)
+        if has_grown and "stop" in receipts.read(self._file).words:
+            self.stop_requested = True
 
     def record_start(self, leader: Leader) -> None:
         """Note the job's first process. If that cannot be written, `check` tries again."""

@@ -9,7 +9,7 @@ from resource import struct_rusage
 from ql3.runner import logs, marks, receipts
 from ql3.runner.census import Census
 from ql3.runner.job_processes import JobProcesses
-from ql3.runner.reports import Ending, EndState, Problem, cause_of
+from ql3.runner.reports import CannotLaunch, Ending, EndState, Problem, cause_of
 from ql3.runner.supervisor import peak_memory, priorities, spawning, time_limits
 from ql3.runner.supervisor.agent_port import AgentPort
 from ql3.runner.supervisor.chores import Steps
@@ -35,6 +35,7 @@ class Job:
         self._launch = launch
         self._receipt = receipt
         self._claimed_ms = receipt.claim.uptime_ms
+        self._start_offset_ms = 0
         self._log = logs.Writer(launch.log_path, launch.log_limit)
         self._secrets = JobSecrets(launch.secrets)
         self._side_files: SideFiles | None = None
@@ -56,16 +57,18 @@ class Job:
         self.port: AgentPort | None = None
         self.limit_pipe: LimitPipe | None = None
 
-        start_ms = receipts.uptime_ms()
-        if launch.not_before_ms:
-            # The database dates its claim at that instant, though it was made a moment earlier.
-            wait_ms = round(spawning.seconds_until(launch.not_before_ms) * 1000)
-            self._claimed_ms = start_ms + wait_ms
-        self._start_offset_ms = max(0, start_ms - self._claimed_ms)
-
     def start(self, limit: DescriptorLimit) -> None:
-        """Start the job, unless it has been cancelled or its fence has passed."""
-        if self._receipt.stop_requested:
+        """Start the job, unless it has been cancelled or its fence has passed.
+
+        Raise `CannotLaunch` if its receipt cannot say so, and release that.
+        """
+        try:
+            self._receipt.record_starting()
+        except OSError as error:
+            self._receipt.release()
+            raise CannotLaunch(Problem("supervisor_failed", {"cause": cause_of(error)})) from None
+        self._note_start_time()
+        if self._receipt.stop_requested or self._stopped_as:
             self._ending = Ending(state="cancelled")
             return
         if self._fence and self._fence.is_reached():
@@ -88,6 +91,14 @@ class Job:
             self._usage_limits = UsageLimits(self.processes, settings)
         if settings.nice:
             self._renice_session()
+
+    def _note_start_time(self) -> None:
+        start_ms = receipts.uptime_ms()
+        if self._launch.not_before_ms:
+            # The database dates its claim at that instant, though it was made a moment earlier.
+            wait_ms = round(spawning.seconds_until(self._launch.not_before_ms) * 1000)
+            self._claimed_ms = start_ms + wait_ms
+        self._start_offset_ms = max(0, start_ms - self._claimed_ms)
 
     def _spawn(
         self, environment: dict[bytes, bytes], limit: DescriptorLimit, *, inherited: list[int]

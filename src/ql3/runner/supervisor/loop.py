@@ -12,7 +12,7 @@ from functools import partial
 
 from ql3.runner import marks
 from ql3.runner.census import Census
-from ql3.runner.reports import AttemptKey, Problem, cause_of
+from ql3.runner.reports import AttemptKey, CannotLaunch, Problem, cause_of
 from ql3.runner.sandbox.confinement import Confinement
 from ql3.runner.sandbox.mediation import mediators
 from ql3.runner.supervisor import priorities, spawning
@@ -34,6 +34,8 @@ _DESCRIPTORS_PER_PIPE = 2
 """A pipe or socket that we wait on, and the log that it may feed."""
 _DESCRIPTORS_PER_LISTENER = 2
 """A sandboxed job's listener, and the file that it asks about."""
+_DESCRIPTORS_PER_START = 3 * _DESCRIPTORS_PER_PIPE + _DESCRIPTORS_PER_LISTENER
+"""What a start may add to those: the job's output, port, pipe for time limits and listener."""
 _SPARE_DESCRIPTORS = 20
 """Our own, and those that one more job takes while it starts."""
 
@@ -48,6 +50,8 @@ class Supervisor:
         self._replies = Replies(replies)
         self._descriptor_limit = DescriptorLimit()
         self._jobs: dict[AttemptKey, Job] = {}
+        self._unstarted: list[Job] = []
+        """Those of them that were taken in this turn."""
         self._background: set[Job] = set()
         """The jobs that have ended, and left a process that still holds their output."""
         self._time_limits: dict[int, tuple[TimeLimit, Job]] = {}
@@ -69,6 +73,7 @@ class Supervisor:
                 if descriptor in self._handlers:  # An earlier handler may have closed it.
                     self._handlers[descriptor]()
             self._take_requests()
+            self._start_jobs()
             self._chores.work()
             self._reap()
             self._census.begin_turn()
@@ -131,12 +136,9 @@ class Supervisor:
             self._unwatch(self._requests.descriptor)
 
     def _take_requests(self) -> None:
-        if not self._backlog:
-            return
         try:
-            with priorities.raised_oom_score():
-                for _ in range(min(len(self._backlog), _REQUESTS_PER_TURN)):
-                    self._take_request(self._backlog.popleft())
+            for _ in range(min(len(self._backlog), _REQUESTS_PER_TURN)):
+                self._take_request(self._backlog.popleft())
         except Exception as error:
             # The runner may be of another release. Hanging up has it report what we printed.
             _print_error(error)
@@ -173,7 +175,7 @@ class Supervisor:
             return
         job = Job(launch, receipt)
         self._jobs[job.attempt] = job
-        self._guard(self._start, job)
+        self._unstarted.append(job)
 
     def _has_descriptors(self) -> bool:
         """Tell whether one more job would leave the others all the files that they may need."""
@@ -181,12 +183,34 @@ class Supervisor:
             _DESCRIPTORS_PER_JOB * len(self._jobs)
             + _DESCRIPTORS_PER_PIPE * len(self._handlers)
             + _DESCRIPTORS_PER_LISTENER * len(self._mediators)
+            + _DESCRIPTORS_PER_START * len(self._unstarted)
             + _SPARE_DESCRIPTORS
         )
         return self._descriptor_limit.allow(needed)
 
+    def _start_jobs(self) -> None:
+        """Start this turn's jobs, with as little as possible between one spawn and the next.
+
+        Each spawn leaves the CPU's caches cold, so other work is cheaper if it is done together.
+        """
+        if not self._unstarted:
+            return
+        jobs, self._unstarted = self._unstarted, []
+        with priorities.raised_oom_score():
+            for job in jobs:
+                if job.attempt in self._jobs:
+                    self._guard(self._start, job)
+        for job in jobs:
+            self._watch_job(job)
+
     def _start(self, job: Job) -> None:
-        job.start(self._descriptor_limit)
+        try:
+            job.start(self._descriptor_limit)
+        except CannotLaunch as refusal:
+            del self._jobs[job.attempt]
+            self._replies.note_refusal(job.attempt, refusal.problem)
+
+    def _watch_job(self, job: Job) -> None:
         self._watch_port(job)
         self._watch_output(job)
         if job.limit_pipe:
