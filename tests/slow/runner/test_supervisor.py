@@ -116,6 +116,27 @@ def test_an_error_about_one_job_ends_only_that_job(rig, gate, monkeypatch):
     assert rig.event(silent).ending.state == "succeeded"
 
 
+WITHOUT_SETSID = """
+import os
+def posix_spawn(*arguments, **keywords):
+    raise NotImplementedError("posix_spawn: setsid unavailable on this platform")
+os.posix_spawn = posix_spawn
+"""
+REPORT_OF_START = """
+pwd; ls /proc/$$/fd; grep SigIgn /proc/$$/status | tail -c 8
+test $(cut -d' ' -f6 /proc/$$/stat) = $$ && echo leader
+"""
+
+
+@pytest.mark.parametrize("code", ["", WITHOUT_SETSID], ids=["posix_spawn", "portable Python"])
+def test_a_job_starts_alike_however_it_is_spawned(rig, gate, monkeypatch, code):
+    prepare_supervisors(monkeypatch, code)
+    rig.start(gate.line)  # The supervisor now has that job's files open.
+    attempt = rig.event(rig.start(REPORT_OF_START)).attempt
+    gate.open()
+    assert rig.log(attempt).split() == [str(rig.folder), "0", "1", "2", "0000000", "leader"]
+
+
 AGENT_THAT_STOPS_ONCE = """
 import os, signal, socket, sys
 if not os.path.exists(sys.argv[1]):

@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import time
+from contextlib import suppress
 from functools import cache, partial
 
 from ql3.runner import processes
@@ -42,7 +43,9 @@ def spawn(
     argv = [word.encode() for word in launch.argv]
     needs_more = launch.identity or launch.confinement or inherited or limit.is_raised
     if not needs_more and b"/" in argv[0]:
-        return _spawn_plainly(launch, argv, environment, output)
+        # Portable builds of Python, such as conda-forge's, cannot start a session that way.
+        with suppress(NotImplementedError):
+            return _spawn_plainly(launch, argv, environment, output)
 
     def start(identity: Identity | None) -> int:
         _wait_for(launch.not_before_ms)
@@ -75,7 +78,7 @@ def spawn(
 def _spawn_plainly(
     launch: Launch, argv: list[bytes], environment: dict[bytes, bytes], output: int
 ) -> Leader:
-    """Use `posix_spawn`, with which a burst of short jobs is a fifth faster than with `Popen`.
+    """Use `posix_spawn`, which takes less CPU than `Popen`, and one sleep fewer.
 
     It cannot change ids, search the job's PATH, or pass on a descriptor above the usual limit.
     Nor can it choose a working directory, so we enter that for a moment.
