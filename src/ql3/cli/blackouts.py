@@ -112,8 +112,9 @@ def add(
         yield from _facts(session, added.blackout)
         for job in added.running:
             cancel = hints.command("ql3 run cancel {run}", run=job.run_id)
+            proviso = " if it has started" if job.may_be_unstarted else ""
             yield display.printable(
-                f"Run {job.run_id} of {job.task_id} goes on. To stop it: {cancel}"
+                f"Run {job.run_id} of {job.task_id} goes on{proviso}. To stop it: {cancel}"
             )
 
     session.show(added, lines)

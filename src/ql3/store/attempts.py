@@ -154,24 +154,26 @@ def take_back(db: Database, before: list[Run]) -> list[AttemptKey]:
     return [(run.run_id, run.attempt + 1) for run in restored]
 
 
-def may_stand_by(db: Database, run: Run) -> bool:
-    """Tell whether a running Run is of a node's last claim, and that went beyond its slots.
+def maybe_standing_by(db: Database) -> set[int]:
+    """Return the ids of the Runs of a node's last claim, if that went beyond its slots.
 
-    Only the daemon knows which of those Runs have started, until its next commit.
+    Only the daemon knows which of them have started, until its next commit.
     """
-    found = db.value(
+    run_ids = db.values(
         """
-        SELECT 1 FROM attempts t
-        JOIN nodes n ON n.name = t.node
-        JOIN attempts o {index:attempts_running} ON o.finished_at_ms IS NULL AND o.node = t.node
-        WHERE t.run_id = $run_id AND t.number = $number AND t.started_at_ms >= n.started_at_ms
-        GROUP BY n.concurrency, t.started_at_ms
-        HAVING count(*) > n.concurrency AND max(o.started_at_ms) = t.started_at_ms
-        """,
-        run_id=run.run_id,
-        number=run.attempt,
+        SELECT t.run_id FROM (
+            SELECT o.node, max(o.started_at_ms) AS claimed_at_ms
+            FROM attempts o {index:attempts_running}
+            {lookup: nodes n ON n.name = o.node}
+            WHERE o.finished_at_ms IS NULL
+            GROUP BY o.node, n.concurrency, n.started_at_ms
+            HAVING count(*) > n.concurrency AND max(o.started_at_ms) >= n.started_at_ms
+        ) latest
+        {lookup: attempts t {index:attempts_running} ON t.finished_at_ms IS NULL
+            AND t.node = latest.node AND t.started_at_ms = latest.claimed_at_ms}
+        """
     )
-    return found is not None
+    return set(run_ids)
 
 
 def record_obstacle(db: Database, attempt: AttemptKey, obstacle: str | None) -> None:

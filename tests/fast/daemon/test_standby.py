@@ -13,6 +13,7 @@ from ql3.model.errors import Busy
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
+from ql3.operations.health.nodes import list_nodes
 from ql3.operations.runs import run_details, run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.store import nodes
@@ -128,6 +129,7 @@ def test_why_does_not_say_that_a_run_has_started_while_it_may_stand_by(world):
 
     def ask():
         codes.append(burst.code_of_last())
+        assert [node.running for node in world.call(list_nodes)] == [SLOTS]
 
     with served(world):
         burst.step(meanwhile=ask)
@@ -164,8 +166,14 @@ def test_a_replaced_revision_never_starts(world, is_edit):
 def test_nothing_starts_once_a_blackout_has_committed(world):
     burst = Burst(world)
     options = BlackoutOptions(lasting="1h")
-    burst.step(meanwhile=lambda: world.call(blackouts.add, name="stop", options=options))
+    told = []
+
+    def add():
+        told.extend(world.call(blackouts.add, name="stop", options=options).running)
+
+    burst.step(meanwhile=add)
     burst.step()
+    assert {job.may_be_unstarted for job in told} == {True}
     assert len(burst.runner.started) == 2 * SLOTS
     assert burst.states() == {("queued", 0)}
     assert burst.code_of_last() == "held_by_blackout"

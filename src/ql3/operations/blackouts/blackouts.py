@@ -27,7 +27,7 @@ from ql3.operations.operation import (
     operation,
 )
 from ql3.operations.zoned_request import ZonedRequest
-from ql3.store import blackouts, definitions, health, runs
+from ql3.store import attempts, blackouts, definitions, health, runs
 
 _WINDOWS_SHOWN = 10
 
@@ -101,6 +101,8 @@ class RunningJob(Record):
 
     run_id: int
     task_id: str
+    may_be_unstarted: bool = False
+    """Whether it was claimed in a burst. Unless it has started, it then waits like the others."""
 
 
 class BlackoutAdded(WriteResult, kw_only=True):
@@ -171,8 +173,9 @@ def _running_jobs(call: Call, blackout: Blackout) -> list[RunningJob]:
         return []
     running = runs.by_ids(call.db, health.running_run_ids(call.db, call.project_id))
     tasks = definitions.tasks(call.db, {run.task_key for run in running})
+    claimed = attempts.maybe_standing_by(call.db)
     return [
-        RunningJob(run_id=run.run_id, task_id=run.task_id)
+        RunningJob(run_id=run.run_id, task_id=run.task_id, may_be_unstarted=run.run_id in claimed)
         for run in running
         if blackouts.cover_of([blackout], tasks[run.task_key].head).blackouts
     ]

@@ -44,7 +44,7 @@ def list_nodes(call: Call, request: Request) -> list[NodeView]:
             serving=node.name in serving,
             draining=node.draining,
             labels=node.label_list,
-            running=len(attempts.running(call.db, node.name)),
+            running=_slots_in_use(call, node),
             concurrency=node.concurrency,
             started_at_ms=node.started_at_ms,
             url=node.url,
@@ -99,3 +99,9 @@ def _lock_node(call: Call, name: str) -> Node:
     if node is None:
         raise NotFound("there is no node {node}; see `ql3 cluster nodes`", node=name)
     return node
+
+
+def _slots_in_use(call: Call, node: nodes.Node) -> int:
+    """Count a node's jobs, without the Runs that it has claimed beyond its slots."""
+    run_ids = {attempt.run_id for attempt in attempts.running(call.db, node.name)}
+    return node.concurrency if run_ids & attempts.maybe_standing_by(call.db) else len(run_ids)

@@ -29,7 +29,7 @@ def of_running(call: Call, run: Run) -> Finding:
     """Say that a Run is running only while a daemon could have recorded its end."""
     if silent := silent_runs.of_running(call, run.run_id):
         return silent
-    may_stand_by = attempts.may_stand_by(call.db, run)
+    may_stand_by = run.run_id in attempts.maybe_standing_by(call.db)
     if not nodes.serving(call.db, call.deployment):
         code = "claimed_unobserved" if may_stand_by else "unobserved"
     elif may_stand_by:
