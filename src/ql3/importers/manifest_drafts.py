@@ -14,7 +14,7 @@ from ql3.model.blackouts.options import BlackoutOptions
 from ql3.model.errors import Invalid, TooLarge, error_context
 from ql3.model.fields import check_text, convert
 from ql3.model.messages import Message
-from ql3.model.packed import PackedDict
+from ql3.model.packed import PackedDict, PackedList
 from ql3.model.problems import Place, Problems
 from ql3.model.tasks.locks import LockOptions
 from ql3.model.tasks.options import TaskOptions
@@ -94,20 +94,24 @@ class Draft:
         if self._lack_of_tasks and self.is_whole:
             self._errors.add(*self._lack_of_tasks, file=0)
         zones_by_file = manifest_headers.zones_of(self._headers, self._errors)
+        task_ids = list(self._entries["tasks"])
+        tasks = self._given_up("tasks", sorted(task_ids), zones_by_file)
+        locks = self._given_up("locks", list(self._entries["locks"]), {})
+        blackouts = self._given_up("blackouts", list(self._entries["blackouts"]), zones_by_file)
         return Declared(
-            tasks=_packed(self._given_up("tasks", zones_by_file)),
-            locks=_converted(self._given_up("locks", {}), LockOptions),
-            blackouts=_converted(self._given_up("blackouts", zones_by_file), BlackoutOptions),
+            tasks=_packed(task_ids, tasks),
+            locks=_converted(locks, LockOptions),
+            blackouts=_converted(blackouts, BlackoutOptions),
             is_whole=self.is_whole,
         )
 
     def _given_up(
-        self, section: str, zones_by_file: Mapping[Header, str | None]
+        self, section: str, names: list[str], zones_by_file: Mapping[Header, str | None]
     ) -> Iterator[tuple[str, Entry]]:
-        """Yield and forget a section's entries, each with the zone of the file that brought it."""
+        """Yield and forget the named entries, each with the zone of the file that brought it."""
         known = self._entries[section]
         first_files = self._first_files.pop(section)
-        for count, name in enumerate(list(known), start=1):
+        for count, name in enumerate(names, start=1):
             if count % _ENTRIES_BETWEEN_MEMORY_CHECKS == 0:
                 documents.check_spare_memory()
             entry = opened(known.pop(name))
@@ -200,15 +204,19 @@ def _file_form() -> Message:
     return Message("expected `tasks:` with a Task under each id; `ql3 export` shows the form")
 
 
-def _packed(entries: Iterator[tuple[str, Entry]]) -> Mapping[str, TaskOptions | Entry]:
-    """Convert Tasks and pack them, unless one of them cannot be."""
-    packed = PackedDict(TaskOptions)
+def _packed(
+    names: list[str], entries: Iterator[tuple[str, Entry]]
+) -> Mapping[str, TaskOptions | Entry]:
+    """Convert Tasks and pack them, unless one cannot be. The entries come sorted by name."""
+    packed = PackedList(TaskOptions)
     for name, entry in entries:
         try:
-            packed[name] = convert(entry, TaskOptions, strict=False)
+            packed.append(convert(entry, TaskOptions, strict=False))
         except Invalid:
-            return {**packed, **_converted(chain([(name, entry)], entries), TaskOptions)}
-    return packed
+            plain = _converted(chain([(name, entry)], entries), TaskOptions)
+            plain.update(zip(sorted(names), packed, strict=False))
+            return {name: plain[name] for name in names}
+    return PackedDict(names, packed)
 
 
 def _converted(entries: Iterator[tuple[str, Entry]], kind: type[T]) -> dict[str, T | Entry]:

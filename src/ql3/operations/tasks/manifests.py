@@ -210,6 +210,9 @@ def _plan(
         left_out = manifest.left_out.triggers
         drift.look_at_own_tasks(tasks, planned, left_out, applier if is_preview else None)
         plan.include(planned)
+        # There may be one for each Task, and a Message takes five times the memory of its text.
+        plan.warnings += map(str, planner.plan.warnings)
+        planner.plan.warnings.clear()
         call.progress(len(task_ids))
 
     if request.prune and source:
@@ -221,7 +224,7 @@ def _plan(
                     _prune(planner, current, manifest.left_out)
             plan.include(planner.plan.take_all())
     # What is lacking goes first, since a long list of warnings is cut.
-    plan.warnings = lacks.warnings() + planner.plan.warnings
+    plan.warnings = lacks.warnings() + plan.warnings + planner.plan.warnings
 
     if not plan.size():  # A Plan with changes has its own warnings.
         drift.look_at_chains()

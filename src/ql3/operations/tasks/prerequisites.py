@@ -2,11 +2,10 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ql3.model.messages import Message
 from ql3.model.tasks.commands import Command, Power, Public, Secret
@@ -27,6 +26,7 @@ _CHARACTERS_SHOWN = 200
 _LEAST_LIKENESS = 0.75
 _NAMES_THAT_CHANGE_LOOKUP = ("PATH", "BASH_ENV")
 
+T = TypeVar("T")
 _TaskIds = dict[str, None]
 """A set that keeps its order."""
 
@@ -38,13 +38,28 @@ def warnings(call: Call, tasks: Iterable[Task]) -> list[str]:
     return survey.warnings()
 
 
+class _Missing(Generic[T]):
+    """Things that Tasks lack. Of those that get no warning of their own, only a hash is kept."""
+
+    def __init__(self) -> None:
+        self.first: dict[T, _TaskIds] = {}
+        self.further: set[int] = set()
+
+    def add(self, thing: T, task_id: str) -> None:
+        """Note that a Task lacks something."""
+        if thing in self.first or len(self.first) < _MAX_WARNINGS:
+            self.first.setdefault(thing, {})[task_id] = None
+        else:
+            self.further.add(hash(thing))
+
+
 class Survey:
     """Collects what Tasks lack, to give one warning for each thing, however many Tasks need it."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._by_selector: defaultdict[str, _TaskIds] = defaultdict(dict)
-        self._by_lack: defaultdict[Lack, _TaskIds] = defaultdict(dict)
+        self._selectors: _Missing[str] = _Missing()
+        self._files: _Missing[Lack] = _Missing()
         self._selects_any = cache(self._find_selected)
         self._matches_config = cache(self._find_in_config)
 
@@ -61,21 +76,21 @@ class Survey:
             if may_list_variables:
                 for selector in _selectors(command):
                     if not self._is_supplied(selector, command):
-                        self._by_selector[selector][task.task_id] = None
+                        self._selectors.add(selector, task.task_id)
             if not call.deployment.clustered:  # There, each node has its own files.
                 for lack in self._preflight.lacks(command, self._search_path(command)):
-                    self._by_lack[lack][task.task_id] = None
+                    self._files.add(lack, task.task_id)
 
     def warnings(self) -> list[str]:
         """Return a bounded number of warnings, and one that counts the rest."""
         found: list[str] = []
-        for selector, task_ids in islice(self._by_selector.items(), _MAX_WARNINGS):
+        for selector, task_ids in self._selectors.first.items():
             found.append(_about(task_ids, self._missing_variable(selector)))
-        if (count := len(self._by_selector) - _MAX_WARNINGS) > 0:
+        if count := len(self._selectors.further):
             found.append(Message("{count:,} more Variables are missing", count=count))
-        for lack, task_ids in islice(self._by_lack.items(), _MAX_WARNINGS):
+        for lack, task_ids in self._files.first.items():
             found.append(_about(task_ids, _missing_file(lack)))
-        if (count := len(self._by_lack) - _MAX_WARNINGS) > 0:
+        if count := len(self._files.further):
             found.append(Message("{count:,} more programs or folders are missing", count=count))
         return found
 

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from ql3.deployment.folder import CONFIG, PACKAGES, Deployment
@@ -22,6 +22,7 @@ _QINGLONG_PROGRAMS = ("task", "ql", "pip", "pip3", "pnpm")
 _MAX_LOOKUPS = 32
 _MAX_PATH_FOLDERS = 64
 _MAX_DETOURS = 16
+_ANSWERS_KEPT = 4096
 _ANYONE_EXECUTES = stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH
 
 
@@ -45,8 +46,8 @@ class Preflight:
         self._scripts = os.path.realpath(deployment.scripts_of(project_id))
         self._has_config = os.path.exists(f"{self._scripts}/{CONFIG}/config.sh")
         # The Tasks of a large manifest share few programs and folders.
-        self._look = cache(self._look_now)
-        self._program_lack = cache(self._find_program)
+        self._look = lru_cache(_ANSWERS_KEPT)(self._look_now)
+        self._program_lack = lru_cache(_ANSWERS_KEPT)(self._find_program)
 
     def lacks(self, command: Command, search_path: str | None) -> Iterator[Lack]:
         """Yield what a job would lack. `search_path` is its PATH, or None if that is not known."""
