@@ -1,4 +1,4 @@
-# PostgreSQL and two nodes. See docs/cluster.md.
+# PostgreSQL and two nodes. See docs/how-to/cluster.md.
 #   ./make-secrets.sh
 #   docker compose run --rm a cluster init
 #   docker compose up -d

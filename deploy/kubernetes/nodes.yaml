@@ -1,4 +1,4 @@
-# Two nodes for a PostgreSQL of your own. Set the image, the database's URL and the public URL. See docs/cluster.md.
+# Two nodes for a PostgreSQL of your own. Set the image, the database's URL and the public URL. See docs/how-to/cluster.md.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: ql3}

@@ -1,4 +1,4 @@
-# Example alert rules for ql3. docs/metrics.md has the scrape configuration that they expect.
+# Example alert rules for ql3. docs/reference/metrics.md has the scrape configuration that they expect.
 # Every node of a cluster gives the same figures, so each rule drops the label `instance`.
 groups:
   - name: ql3

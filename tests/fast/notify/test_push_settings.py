@@ -540,7 +540,7 @@ def test_a_channels_url_that_could_not_work_is_refused(wire, url):
 
 
 def test_the_manual_and_the_destinations_agree_with_the_table():
-    page = (Path(__file__).parents[3] / "docs/push-settings.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/push-settings.md").read_text()
     assert [name for name in table.VARIABLES if f"`{name}`" not in page] == []
     for key, names in push_destinations.BY_KEY.items():
         (service,) = (each for each in table.SERVICES if key in each.required)

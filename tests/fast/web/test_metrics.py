@@ -181,5 +181,5 @@ def test_the_rules_and_the_manual_name_the_metrics_that_are_exported(eventful):
     text = scrape(eventful)
     exported = {series.partition("{")[0] for series in samples(text)}
     assert set(re.findall(r"\bql3_\w+", RULES.read_text())) <= exported
-    documented = re.findall(r"`(ql3_\w+)", (TOP / "docs/metrics.md").read_text())
+    documented = re.findall(r"`(ql3_\w+)", (TOP / "docs/reference/metrics.md").read_text())
     assert set(documented) == set(re.findall(r"# TYPE (\w+)", text))

@@ -1,4 +1,4 @@
-"""Plays docs/from-git.md, with its own files and commands, against a real server and real git."""
+"""Plays the page on Tasks from git, with its files and commands, on a real server and real git."""
 
 import re
 import subprocess
@@ -12,7 +12,7 @@ from support.site import BIN
 
 from ql3.operations.tasks import catalog
 
-PAGE = (Path(__file__).parents[3] / "docs/from-git.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/how-to/from-git.md").read_text()
 STAGES = ("staging", "production")
 PULL_REQUEST = "On a pull request"
 MERGE = "After the merge"

@@ -29,7 +29,7 @@ from ql3.operations.runs import run_lists
 TOP = Path(__file__).parents[3]
 PAGES = {
     str(path.relative_to(TOP)): path.read_text()
-    for path in sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md")])
+    for path in sorted([*TOP.glob("*.md"), *TOP.glob("docs/**/*.md")])
 }
 
 # The pages that are run, with the lines that give a reader what the first example needs.
@@ -38,31 +38,31 @@ PAGES = {
 SETUP_LINES = {
     "README.md": [],
     "README.zh.md": [],
-    "docs/api.md": ["ql3 task add deploy -- true", "TOKEN=$OWNER"],
-    "docs/backups.md": [],
-    "docs/cli.md": [],
-    "docs/command-files.md": [],
-    "docs/from-cron.md": [],
-    "docs/from-qinglong.md": [],
-    "docs/jobs.md": [
+    "docs/reference/api.md": ["ql3 task add deploy -- true", "TOKEN=$OWNER"],
+    "docs/how-to/backups.md": [],
+    "docs/reference/cli.md": [],
+    "docs/reference/command-files.md": [],
+    "docs/how-to/from-cron.md": [],
+    "docs/how-to/from-qinglong.md": [],
+    "docs/reference/jobs.md": [
         "ql3 task add backup -- restic backup",
         "ql3 task run backup --wait",
         "ql3 task add full -- 'echo No space left; false'",
         "ql3 task run full --wait || true",
         "echo A=b > .env",
     ],
-    "docs/monitoring.md": ["ql3 task add backup --every 1h -- true"],
-    "docs/notifications.md": ["ql3 task add report --every 1h -- true"],
-    "docs/open-api.md": [
+    "docs/how-to/monitoring.md": ["ql3 task add backup --every 1h -- true"],
+    "docs/how-to/notifications.md": ["ql3 task add report --every 1h -- true"],
+    "docs/reference/open-api.md": [
         "APP=$(ql3 app add own --scope envs --json | field clientId clientSecret)",
         'read -r ID SECRET <<< "$APP"',
         'ANSWER=$(curl "$URL/open/auth/token?client_id=$ID&client_secret=$SECRET")',
         """TOKEN=$(cut -d '"' -f 8 <<< "$ANSWER")""",
     ],
-    "docs/operations.md": [],
-    "docs/sandbox.md": [],
+    "docs/how-to/operations.md": [],
+    "docs/reference/sandbox.md": [],
     "docs/security.md": ["OLD=$(ql3 pepper list | awk 'NR == 2 {print $1}')"],
-    "docs/subscriptions.md": ["mkdir .ssh", "echo key > .ssh/deploy_key"],
+    "docs/how-to/subscriptions.md": ["mkdir .ssh", "echo key > .ssh/deploy_key"],
 }
 
 # What a reader does between examples, by the start of the line that it follows.
@@ -216,14 +216,14 @@ def test_a_page_s_commands_work_in_their_order(page, site):
 
 
 def test_the_manifest_applies_and_then_matches(site):
-    [manifest] = code_blocks("docs/manifests.md", "yaml")
+    [manifest] = code_blocks("docs/reference/manifests.md", "yaml")
     site.ql3("init")
     assert site.json("apply", "-", stdin=manifest)["status"] == "created"
     site.ql3("apply", "-", "--check", stdin=manifest)
 
 
 def test_a_shown_session_prints_what_is_shown(site):
-    [session] = code_blocks("docs/schedules.md", "console")
+    [session] = code_blocks("docs/reference/schedules.md", "console")
     command, _, output = session.partition("\n")
     arguments = shlex.split(command.removeprefix("$ ql3 "))
     assert site.ql3(*arguments).stdout == output
@@ -336,14 +336,14 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 def test_the_manual_names_every_command():
     commands = ql3.list_commands(click.Context(ql3))
-    assert [name for name in commands if name not in PAGES["docs/cli.md"]] == []
+    assert [name for name in commands if name not in PAGES["docs/reference/cli.md"]] == []
 
 
 def test_the_manual_names_every_key_of_the_daemon_s_log():
     source = "".join(path.read_text() for path in TOP.glob("src/ql3/daemon/**/*.py"))
     keys = re.findall(r'\bEvent\(\s*"([\w.]+)"', source)
     assert "daemon.ready" in keys
-    assert [key for key in keys if f"`{key}`" not in PAGES["docs/monitoring.md"]] == []
+    assert [key for key in keys if f"`{key}`" not in PAGES["docs/how-to/monitoring.md"]] == []
 
 
 def test_the_manual_names_every_setting():

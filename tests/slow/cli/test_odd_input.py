@@ -265,7 +265,7 @@ def test_a_manifest_is_planned_or_refused(world, saved, data):
 @search
 @given(data=st.data())
 def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
-    page = (Path(__file__).parents[3] / "docs/command-files.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/command-files.md").read_text()
     _, _, from_example = page.partition("```json")
     example, _, _ = from_example.partition("```")
     command = json.loads(example.replace("/srv/ql3", str(tmp_path)))

@@ -28,7 +28,7 @@ from ql3.store import notices
 
 KEY = bytes(range(32))
 SECRET = f"whsec_{base64.b64encode(KEY).decode()}"
-MANUAL = (Path(__file__).parents[3] / "docs/webhook-events.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/webhook-events.md").read_text()
 
 
 def manual_s_example(language):

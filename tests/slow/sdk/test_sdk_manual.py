@@ -1,4 +1,4 @@
-"""The examples of docs/python.md run as printed, and pass strict mypy in a user's project."""
+"""The examples of the Python page run as printed, and pass strict mypy in a user's project."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from support.served import Served
 from ql3 import sdk
 from ql3.registry import OPERATIONS
 
-PAGE = (Path(__file__).parents[3] / "docs/python.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/how-to/python.md").read_text()
 PROGRAM = "\n".join(re.findall(r"^```python\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL))
 
 # Strict mypy reports an ignore that hides nothing, so each of these lines must be an error.
