@@ -110,9 +110,9 @@ def main():
         measure_lists(deployment)
         measure_search(deployment, "20,000 logs of 1 KiB", 20_000, output(1024, coloured=False))
         large = 15 << 20
-        measure_search(deployment, "16 logs of 15 MiB", 16, output(large, coloured=False))
-        measure_search(deployment, "The same, coloured", 16, output(large, coloured=True))
-        measure_search(deployment, "The same, each one line", 16, b"x" * large)
+        measure_search(deployment, "1 GB, in logs of 15 MiB", 64, output(large, coloured=False))
+        measure_search(deployment, "The same, coloured", 64, output(large, coloured=True))
+        measure_search(deployment, "The same, each one line", 64, b"x" * large)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from ql3.runner.process_settings import ProcessSettings
 
 ROUNDS = 7
 JOBS_IN_BURST = 200
+PYTHON_JOBS = 30
 FILES_AT_TOP = 50
 WARM_UP_SECONDS = 0.4
 """The daemon starts the supervisor a second before a due time."""
@@ -140,6 +141,8 @@ def main() -> None:
         runtime.install(deployment)
         in_folder = script_job(deployment, "folder/script.sh", folder="folder")
         compare(deployment, "a script in a folder", in_folder, JOBS_IN_BURST)
+        python = script_job(deployment, "folder/script.py", folder="folder")
+        compare(deployment, "a Python script in a folder", python, PYTHON_JOBS)
         for number in range(FILES_AT_TOP):
             Path(deployment.scripts, f"other-{number}.js").touch()
         at_top = script_job(deployment, "script.sh", folder=TOP)
