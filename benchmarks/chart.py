@@ -19,7 +19,7 @@ def svg(results):
     for title, medians in results.items():
         y += _ROW_HEIGHT
         shapes.append(f'<text x="{_MARGIN}" y="{y}" font-weight="bold">{escape(title)}</text>')
-        largest = max(medians.values())
+        largest = max(medians.values(), default=0)
         for name, value in medians.items():
             y += _ROW_HEIGHT
             shapes += _bar(name, value, largest=largest, y=y)

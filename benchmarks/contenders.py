@@ -1,11 +1,14 @@
 """ql3 and the bare loop as contenders: two of those that peers.py compares.
 
-A contender is made for an empty folder, and has:
+A contender is made for an empty folder, and has those of these that its measures need:
 
 name                       its name in the results
 lead_seconds               about how long it needs to load 10,000 schedules and start
 load(count, cron, line)    store that many schedules, of six cron fields in UTC, for a shell line
+load_backfill(count, line) prepare to run a shell line for that many past due times, one at a time
+load_chain(count, line)    prepare that many steps, each of which follows the one before it
 start(admit_only)          start it, yielding each of its processes; after the last it is ready
+set_off()                  begin the backfill or the chain
 has_admitted(due)          tell whether it has durably dealt with all that was due at that second
 create(count)              store that many schedules through its own interface; return the seconds
 
@@ -18,10 +21,24 @@ import time
 from pathlib import Path
 
 import postgres_server
-from harness import QL3, Commands, Deployment, launch
+import spawn_loop
+from harness import JOB_ENVIRONMENT, QL3, Commands, Deployment, launch
 
 SLOTS = 16
 """How many jobs each contender may run at once."""
+
+_PAST_MINUTE = 1_700_000_040
+"""A whole minute, in seconds since 1970."""
+
+
+class NotInstalled(Exception):
+    """A contender is left out, which is no failure of the run."""
+
+
+def past_minutes(count):
+    """Return the first and the last of so many whole minutes in the past, as text."""
+    ends = [_PAST_MINUTE - 60 * (count - 1), _PAST_MINUTE]
+    return [time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end)) for end in ends]
 
 
 def varied_cron(number):
@@ -64,13 +81,24 @@ class BareLoop:
 
     def __init__(self, folder):
         self._log = folder / "log"
+        self._command = None
 
     def load(self, count, cron, line):
         """Take a schedule only by its seconds, which are `N` or `*/N`."""
         self._command = peer_command("spawn_loop.py", count, cron.split()[0], SLOTS, line)
 
+    def load_backfill(self, count, line):
+        self._count = count
+        self._line = line
+
+    load_chain = load_backfill
+
     def start(self, admit_only):
-        yield launch(self._command, self._log)
+        if self._command:
+            yield launch(self._command, self._log)
+
+    def set_off(self):
+        spawn_loop.run_jobs(self._line, JOB_ENVIRONMENT, count=self._count, slots=1)
 
 
 class Ql3:
@@ -90,6 +118,32 @@ class Ql3:
     def load(self, count, cron, line):
         self._count = count
         self._deployment.apply(_identical_tasks(count, cron, line))
+
+    def load_backfill(self, count, line):
+        self.load(1, "* * * * *", line)
+        self._deployment.ql3("trigger", "disable", "job-0")
+        first, last = past_minutes(count)
+        self._setting_off = [
+            "backfill",
+            "start",
+            "job-0",
+            "--from",
+            first,
+            "--to",
+            last,
+            "--all",
+            "--yes",
+        ]
+
+    def load_chain(self, count, line):
+        tasks = {"job-0": {"command": line}}
+        for number in range(1, count):
+            tasks[f"job-{number}"] = {"command": line, "after": f"job-{number - 1}"}
+        self._deployment.apply(tasks)
+        self._setting_off = ["task", "run", "job-0"]
+
+    def set_off(self):
+        self._deployment.ql3(*self._setting_off)
 
     def create(self, count):
         """Time the whole command, from reading the file to committing revisions and audit rows."""

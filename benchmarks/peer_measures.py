@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 from harness import (
@@ -27,7 +28,7 @@ _CATCH_UP_FIRINGS = 2
 
 
 @contextmanager
-def _running(contender, admit_only=False):
+def running(contender, admit_only=False):
     """Start a contender, and give its processes."""
     processes = []
     try:
@@ -40,6 +41,13 @@ def _running(contender, admit_only=False):
 
 def _new_folder(parent):
     return Path(tempfile.mkdtemp(dir=parent))
+
+
+def _new_stamps(folder):
+    """Return an empty file, and a shell line that appends the time to it."""
+    stamps = folder / "stamps"
+    stamps.touch()
+    return stamps, f"date +%s.%N >> {stamps}"
 
 
 def _with_nothing_due(kind, folder, count):
@@ -55,7 +63,7 @@ def admission(kind, folder, count):
         contender = kind(_new_folder(folder))
         due = int(time.time()) + lead_seconds
         contender.load(count, daily_at(due), "sleep 2")
-        with _running(contender, admit_only=True):
+        with running(contender, admit_only=True):
             spare_seconds = due - time.time()
             if spare_seconds < 1:
                 # It must be at rest when the second comes, so try again with a longer lead.
@@ -78,11 +86,10 @@ def lateness(kind, folder, count, *, period, firings):
     """
     while True:
         round_folder = _new_folder(folder)
-        stamps = round_folder / "stamps"
-        stamps.touch()
+        stamps, line = _new_stamps(round_folder)
         contender = kind(round_folder)
-        contender.load(count, f"*/{period} * * * * *", f"date +%s.%N >> {stamps}")
-        with _running(contender):
+        contender.load(count, f"*/{period} * * * * *", line)
+        with running(contender):
             first = int(time.time() + 1) // period + _CATCH_UP_FIRINGS
             watched = range(first, first + firings)
             # Stop just short of the next firing.
@@ -104,11 +111,36 @@ def _delays_by_firing(stamps, period):
     return delays
 
 
+def backfill(kind, folder, count):
+    """Yield the milliseconds from the first job's start to the last's."""
+    while True:
+        first, *_, last = _run_in_a_row(kind, kind.load_backfill, _new_folder(folder), count)
+        yield [1000 * (last - first)]
+
+
+def chain(kind, folder, count):
+    """Yield the milliseconds from each job's start to the next one's."""
+    while True:
+        starts = _run_in_a_row(kind, kind.load_chain, _new_folder(folder), count)
+        yield [1000 * (later - earlier) for earlier, later in pairwise(starts)]
+
+
+def _run_in_a_row(kind, load, folder, count):
+    """Return when each job of a backfill or a chain started."""
+    stamps, line = _new_stamps(folder)
+    contender = kind(folder)
+    load(contender, count, line)
+    with running(contender):
+        contender.set_off()
+        until(lambda: len(read_stamps(stamps)) >= count, every=0.2)
+    return read_stamps(stamps)
+
+
 def idle_memory(kind, folder, count):
     """Yield the memory of all the product's processes together, with nothing due."""
     contender = _with_nothing_due(kind, folder, count)
     while True:
-        with _running(contender) as [process]:
+        with running(contender) as [process]:
             time.sleep(SETTLING_SECONDS)
             mib = family_mib(process)
         yield [mib]
@@ -124,7 +156,7 @@ def memory_after_burst(kind, folder, count):
     contender = kind(folder)
     due = int(time.time()) + 2 * kind.lead_seconds
     contender.load(count, daily_at(due), f"echo >> {stamps}")
-    with _running(contender) as [process]:
+    with running(contender) as [process]:
         until(lambda: stamps.stat().st_size == count, every=0.2)
         time.sleep(2 * SETTLING_SECONDS)
         mib = family_mib(process)
@@ -140,7 +172,7 @@ def start(kind, folder, count):
 
 def _time_start(contender):
     started = time.perf_counter()
-    with _running(contender):
+    with running(contender):
         return 1000 * (time.perf_counter() - started)
 
 

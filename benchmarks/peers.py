@@ -6,7 +6,9 @@ so that a drift in the machine's speed hits all alike.
 
 import argparse
 import importlib
+import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -60,6 +62,7 @@ MEASURES = {
         rounds=partial(peer_measures.lateness, period=1, firings=8),
         count=1,
         goal="2x APScheduler",
+        peers=("APScheduler", "Huey", "Temporal"),
         has_limit=True,
     ),
     "lateness-100": Measure(
@@ -74,6 +77,22 @@ MEASURES = {
         rounds=partial(peer_measures.lateness, period=5, firings=2),
         count=1000,
         goal="within 1.3x of the bare loop, 1.6x every peer",
+        has_limit=True,
+    ),
+    "backfill": Measure(
+        title="A backfill of {count:,} due times, one at a time, ms",
+        rounds=peer_measures.backfill,
+        count=200,
+        goal="within 5x of the bare loop, 10x Temporal",
+        peers=("Temporal",),
+        has_limit=True,
+    ),
+    "chain": Measure(
+        title="From one step to the next in a chain of {count:,}, ms",
+        rounds=peer_measures.chain,
+        count=30,
+        goal="10x Temporal",
+        peers=("Temporal",),
         has_limit=True,
     ),
     "memory": Measure(
@@ -126,8 +145,12 @@ def choose_contenders(measure, options):
 
 
 def take_samples(measure, kinds, *, count, rounds):
-    """Return the samples of each kind of contender, taken in turns."""
+    """Return the samples of each kind of contender, taken in turns, and the errors of any.
+
+    One that fails has no samples, and the others go on.
+    """
     samples = {kind: [] for kind in kinds}
+    errors = {}
     with tempfile.TemporaryDirectory(prefix="ql3-bench-") as scratch:
         turns = []
         for kind in kinds:
@@ -135,18 +158,22 @@ def take_samples(measure, kinds, *, count, rounds):
             turns.append((kind, measure.rounds(kind, folder, count)))
         for _ in range(rounds):
             for kind, remaining_rounds in turns:
-                samples[kind] += next(remaining_rounds, [])
+                try:
+                    samples[kind] += next(remaining_rounds, [])
+                except (contenders.NotInstalled, RuntimeError, TimeoutError) as error:
+                    errors[kind] = error
             # Nobody should always go first.
             turns.reverse()
-    return samples
+    return {kind: samples[kind] for kind in kinds if kind not in errors}, errors
 
 
 def print_comparison(measure, baselines, samples):
     """Print a line for each contender."""
-    for kind, baseline in baselines.items():
+    for kind in samples:
+        baseline = baselines[kind]
         middle = median(samples[kind])
         line = f"  {kind.name:18} median {middle:9,.1f}   {describe_spread(samples[kind]):30}"
-        if baseline:
+        if baseline in samples:
             ratio = median(samples[baseline]) / middle
             advantage = ratio if measure.more_is_better else 1 / ratio
             if kind is contenders.BareLoop:
@@ -167,7 +194,7 @@ def parse_options():
     """Return the command line's options."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--rounds", type=int, default=3, help="samples of each; several times as many of short ones"
+        "--rounds", type=int, default=1, help="samples of each; several times as many of short ones"
     )
     parser.add_argument(
         "--beside", type=Path, metavar="PROGRAM", help="also measure this other installed ql3"
@@ -192,18 +219,25 @@ def main():
     lineups = {name: choose_contenders(MEASURES[name], options) for name in options.measures}
     print_legend([kind for lineup in lineups.values() for kind in lineup])
     results = {}
+    has_failed = False
     for name, baselines in lineups.items():
         measure = MEASURES[name]
         count = min(measure.count, options.at_most or measure.count)
         title = measure.title.format(count=count)
         print(f"\n{title} (goal: {measure.goal})", flush=True)
-        samples = take_samples(measure, list(baselines), count=count, rounds=options.rounds)
+        started = time.monotonic()
+        samples, errors = take_samples(measure, list(baselines), count=count, rounds=options.rounds)
         print_comparison(measure, baselines, samples)
+        for kind, error in errors.items():
+            print(f"  {kind.name:18} not measured: {error}")
+            has_failed |= not isinstance(error, contenders.NotInstalled)
+        print(f"  Measured in {time.monotonic() - started:.0f} s", flush=True)
         better = "more" if measure.more_is_better else "less"
         medians = {kind.name: median(values) for kind, values in samples.items()}
         results[f"{title} ({better} is better)"] = medians
     if options.chart:
         options.chart.write_text(chart.svg(results))
+    sys.exit(1 if has_failed else 0)
 
 
 if __name__ == "__main__":

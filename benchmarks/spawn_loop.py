@@ -10,10 +10,8 @@ import sys
 import time
 
 
-def run_jobs(line, *, count, slots):
+def run_jobs(line, environment, *, count, slots):
     """Start each job as soon as a slot is free, and wait for them all."""
-    # A plain copy, since each spawn would decode and encode os.environ again.
-    environment = dict(os.environb)
     running = 0
     for _ in range(count):
         if running == slots:
@@ -28,10 +26,12 @@ def run_jobs(line, *, count, slots):
 def main(count, seconds, slots, line):
     """Run the jobs at each due time, until the process is ended."""
     period, offset = (int(seconds[2:]), 0) if seconds.startswith("*/") else (60, int(seconds))
+    # A plain copy, since each spawn would decode and encode os.environ again.
+    environment = dict(os.environb)
     print("ready", flush=True)
     while True:
         time.sleep((offset - time.time()) % period)
-        run_jobs(line, count=int(count), slots=int(slots))
+        run_jobs(line, environment, count=int(count), slots=int(slots))
 
 
 if __name__ == "__main__":

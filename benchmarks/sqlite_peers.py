@@ -13,6 +13,7 @@ from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.cron import CronTrigger
 from contenders import peer_command, read_value, varied_cron
 from harness import launch, wait_for_rest
+from temporal_contender import Temporal
 
 _CRON_FIELDS = ("second", "minute", "hour", "day", "month", "day_of_week")
 
@@ -152,4 +153,4 @@ class Dbos:
         return read_value(self._reader, "SELECT max(rowid) FROM workflow_status") == self._count
 
 
-PEERS = [APScheduler, Huey, Dbos]
+PEERS = [APScheduler, Huey, Dbos, Temporal]
