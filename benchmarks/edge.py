@@ -8,17 +8,46 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import HOUR_SECONDS, MIB, QL3, Deployment, daily_at, launch, stop, until
+from harness import (
+    HOUR_SECONDS,
+    MIB,
+    QL3,
+    Deployment,
+    daily_at,
+    launch,
+    parse_with_measures,
+    stop,
+    until,
+)
 
 TRIGGERS = 1000
 MEMORY_LIMIT = 64 * MIB
 SECTOR_BYTES = 512
 SECTORS_WRITTEN_FIELD = 6
 """Its place in a block device's `stat` file."""
+
+
+class Load(NamedTuple):
+    """Jobs that each print a line."""
+
+    title: str
+    offsets: Sequence[int]
+    """When they are due, in seconds from the start."""
+    seconds: int
+    """How long they are watched."""
+
+
+LOADS = {
+    "idle": Load("Idle", offsets=[-HOUR_SECONDS] * TRIGGERS, seconds=60),
+    "minute": Load("One a minute", offsets=range(5, 5 + 60 * TRIGGERS, 60), seconds=300),
+    "second": Load("One a second", offsets=range(5, 5 + TRIGGERS), seconds=120),
+    "burst": Load("All at once", offsets=[5] * TRIGGERS, seconds=30),
+}
 
 
 class GroupFiles(NamedTuple):
@@ -130,47 +159,38 @@ def observe(deployment, group, seconds):
     )
 
 
-def measure(title, *, offsets, line, seconds):
-    """Serve a daily Task for each of `offsets`, which are seconds from now, and print the cost."""
+def measure(load, seconds):
+    """Serve a daily Task for each of a Load's offsets, and print the cost."""
     with (
         tempfile.TemporaryDirectory(prefix="ql3-bench-") as scratch,
         small_device(Path(scratch)) as mount,
         limited_group() as group,
     ):
         deployment = Deployment(mount, "--profile", "edge", "--listen", "none")
-        now = time.time()
-        tasks = {
-            f"job-{number}": {"command": line, "cron": daily_at(now + offset)}
-            for number, offset in enumerate(offsets)
-        }
-        deployment.apply(tasks)
         join_and_serve = f'echo $$ > {group.folder}/cgroup.procs && exec "$0" serve --listen none'
         log = Path(scratch, "log")
         daemon = launch(["sh", "-c", join_and_serve, QL3], log, deployment.environment)
         try:
-            print(f"{title}: {observe(deployment, group, seconds)}")
+            # Applied beside the daemon, they bring the write-ahead log to the length that it then
+            # keeps. While it grows, after a start, each commit also commits ext4's journal.
+            now = time.time()
+            tasks = {
+                f"job-{number}": {"command": "date", "cron": daily_at(now + offset)}
+                for number, offset in enumerate(load.offsets)
+            }
+            deployment.apply(tasks)
+            print(f"{load.title}: {observe(deployment, group, seconds or load.seconds)}")
         finally:
             stop([daemon])
 
 
 def main():
-    """Measure idleness, a steady load and a burst."""
+    """Measure the chosen Loads."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=60, help="for each case")
-    seconds = parser.parse_args().seconds
-    measure("Idle", offsets=[-HOUR_SECONDS] * TRIGGERS, line="true", seconds=seconds)
-    measure(
-        "One a second, each printing a line",
-        offsets=range(3, 3 + TRIGGERS),
-        line="date",
-        seconds=seconds,
-    )
-    measure(
-        "All at once, each printing a line",
-        offsets=[5] * TRIGGERS,
-        line="date",
-        seconds=min(seconds, 20),
-    )
+    parser.add_argument("--seconds", type=int, help="watch each for this long")
+    options = parse_with_measures(parser, LOADS)
+    for name in options.measures:
+        measure(LOADS[name], options.seconds)
 
 
 if __name__ == "__main__":

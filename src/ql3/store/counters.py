@@ -17,7 +17,10 @@ LATENESS_BOUNDS_MS = (10, 100, 1000, 10_000, 60_000, 600_000)
 """The upper ends of the buckets of the lateness histogram."""
 
 _OF_TASKS = ""
-"""Stands in place of the node in the rows of Tasks. Their names are `COUNTER TASK`."""
+"""Stands in place of the node in the rows of Tasks.
+
+Their names are `TASK COUNTER`, so that a Task's rows lie on one page.
+"""
 
 
 class _Increment(msgspec.Struct, kw_only=True):
@@ -45,11 +48,11 @@ def _of_results(concluded: Iterable[Run]) -> Counter[Key]:
     counts: Counter[Key] = Counter()
     for run in concluded:
         if run.state != "succeeded":
-            counts[run.project_id, f"failures {run.task_id}"] += 1
+            counts[run.project_id, f"{run.task_id} failures"] += 1
             continue
         took_ms = (run.finished_at_ms or 0) - (run.started_at_ms or 0)
-        counts[run.project_id, f"successes {run.task_id}"] += 1
-        counts[run.project_id, f"success_ms {run.task_id}"] += max(0, took_ms)
+        counts[run.project_id, f"{run.task_id} successes"] += 1
+        counts[run.project_id, f"{run.task_id} success_ms"] += max(0, took_ms)
     return counts
 
 
@@ -94,6 +97,6 @@ def task_totals(db: Database, project_id: str) -> defaultdict[str, Counter[str]]
     )
     found: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
-        counter, _, task_id = row["name"].partition(" ")
+        task_id, _, counter = row["name"].rpartition(" ")
         found[counter][task_id] = row["value"]
     return found

@@ -5,7 +5,9 @@ from ql3.daemon.retention import Retention
 from ql3.model.errors import Busy
 
 _SWEEP_EVERY = 60.0
-_SWEEP_AFTER_WORK = 5.0
+_SWEEP_AFTER_START = 5.0
+_SWEEP_AFTER_WORK = 20.0
+"""A sweep is a commit of its own, so it spares flash when many Runs share one."""
 _SMALLEST_GAP = 0.2
 _BETWEEN_BATCHES = 0.05
 """Writers that wait for the lock poll for it, so a long sweep leaves room between its batches."""
@@ -20,7 +22,7 @@ class Retain:
 
     def __init__(self, retention: Retention, started_at: float) -> None:
         self._retention = retention
-        self._sweep_at = started_at + _SWEEP_AFTER_WORK
+        self._sweep_at = started_at + _SWEEP_AFTER_START
         self._longest_delay = _LONGEST_DELAY
         self._check_disk_at = started_at
         self._is_failing = False

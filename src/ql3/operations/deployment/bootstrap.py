@@ -24,7 +24,7 @@ from ql3.store.dialects.sqlite import DEFAULT_PAGE_SIZE, Sqlite
 from ql3.store.keys import Keyring
 
 OWNER = "owner"
-_EDGE_PAGE_SIZE = 1024
+_EDGE_PAGE_SIZE = 512
 """A commit writes whole pages, so small ones spare a router's flash."""
 
 
