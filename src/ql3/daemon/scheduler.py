@@ -18,6 +18,8 @@ from ql3.store.database import Database, Key
 from ql3.store.nodes import Node
 
 _REREAD_PARKED_EVERY = MINUTE
+_LARGE_PAGE = 4 * PAGE
+"""PostgreSQL plans each statement and takes a round trip for it, whatever the page holds."""
 
 
 class Scheduler:
@@ -38,6 +40,8 @@ class Scheduler:
         self._grace_ms = grace_ms
         self._left_alone = 0
         """How many due Triggers this pass has left alone, and so must scan past."""
+        self._is_in_burst = False
+        """Whether the last page was full, and went through."""
         self._unreadable_count = 0
         """How many Triggers were parked when this daemon last found none that it could read."""
         self._parked_read_at_ms = 0
@@ -54,12 +58,16 @@ class Scheduler:
 
         `collect` first records the Runs of the due Tasks that are over, so that none is in the way.
         """
-        due = self.scan()
+        # The first page is small, so that its jobs start soon. So is one after a failure.
+        limit = _LARGE_PAGE if self._is_in_burst and self._db.ROW_LOCKS else PAGE
+        self._is_in_burst = False
+        due = self.scan(limit)
         if due and collect:
             collect({trigger.task_key for trigger in due})
         if due:
             self._admit_page(due, waited_ms)
-        if len(due) == PAGE:
+        if len(due) == limit:
+            self._is_in_burst = True
             return True
         self._resume_parked()
         self.held_up = self._left_alone > len(self._stuck_in_pass)
@@ -73,7 +81,7 @@ class Scheduler:
         if self._try_to_admit(due, waited_ms) is None:
             return
         # The failed try has moved the cursors of the scanned heads.
-        for trigger in self.scan():
+        for trigger in self.scan(len(due)):
             if error := self._try_to_admit([trigger], waited_ms):
                 self._note_stuck(trigger.head, error)
 
@@ -100,9 +108,9 @@ class Scheduler:
         self._stuck_in_pass[head.key] = error
         self._left_alone += 1
 
-    def scan(self) -> list[DueTrigger]:
+    def scan(self, limit: int = PAGE) -> list[DueTrigger]:
         """Return a page of the Triggers that are due."""
-        return cursors.due(self._db, self._db.now_ms(), PAGE, self._left_alone)
+        return cursors.due(self._db, self._db.now_ms(), limit, self._left_alone)
 
     def admit(self, due: list[DueTrigger], waited_ms: int = 0) -> None:
         """Account for the due times of a page in one transaction.
