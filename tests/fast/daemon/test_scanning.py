@@ -1,10 +1,12 @@
 """Discovery goes a page at a time, and nothing that cannot fire stands in its way."""
 
+from unittest.mock import Mock
+
 import pytest
 from support.scheduling import fired, reasons, skipped
 
 from ql3.model import zones
-from ql3.model.errors import Invalid
+from ql3.model.errors import Invalid, Unavailable
 from ql3.model.fields import PAGE
 from ql3.model.schedules.kinds import cron as cron_kind
 from ql3.model.tasks.options import TaskOptions
@@ -24,12 +26,27 @@ def count_runs(world):
     return world.db.value("SELECT count(*) FROM runs")
 
 
+@pytest.mark.parametrize("new_world", ["sqlite"], indirect=True)
 def test_each_step_commits_one_page_until_nothing_is_due(world):
     add_many(world, 2 * PAGE + 1)
     world.now_ms += MINUTE
     scheduler = world.scheduler()
     steps = [(scheduler.step(), count_runs(world)) for _ in range(4)]
     assert steps == [(True, PAGE), (True, 2 * PAGE), (False, 2 * PAGE + 1), (False, 2 * PAGE + 1)]
+
+
+@pytest.mark.parametrize("new_world", ["postgres"], indirect=True)
+def test_pages_grow_in_a_burst_until_one_fails(world, monkeypatch):
+    monkeypatch.setattr("ql3.daemon.scheduler.PAGE", 2)
+    monkeypatch.setattr("ql3.daemon.scheduler._LARGE_PAGE", 5)
+    add_many(world, 15)
+    world.now_ms += MINUTE
+    scheduler = world.scheduler()
+    assert [(scheduler.step(), count_runs(world)) for _ in range(2)] == [(True, 2), (True, 7)]
+    with pytest.raises(Unavailable):
+        scheduler.step(collect=Mock(side_effect=Unavailable("the database stopped answering")))
+    steps = [(scheduler.step(), count_runs(world)) for _ in range(3)]
+    assert steps == [(True, 9), (True, 14), (False, 15)]
 
 
 def test_two_schedulers_that_scanned_the_same_page_admit_it_once(world):

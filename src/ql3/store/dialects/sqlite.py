@@ -17,6 +17,8 @@ from ql3.store.database import Clause, Clock, Database, Result, Row, encode, sys
 sqlite3.register_converter("BOOLEAN", lambda stored: stored != b"0")
 
 DEFAULT_PAGE_SIZE = 4096
+_SMALLEST_CHECKPOINT_BYTES = 2 << 20
+"""SQLite counts pages. With small ones it would write the same blocks of a device more often."""
 _ROWS_IN_A_BATCH = 2000
 _ROWS_IN_A_STATEMENT = 64
 _MANY_ROWS = 300
@@ -97,9 +99,15 @@ class Sqlite(Database):
             self.execute(f"PRAGMA page_size = {page_size}")
             for pragma in _PRAGMAS:
                 self.value(pragma)
+            self._space_checkpoints()
         except Ql3Error:
             self.close()
             raise
+
+    def _space_checkpoints(self) -> None:
+        pages = _SMALLEST_CHECKPOINT_BYTES // self.value("PRAGMA page_size")
+        if pages > self.value("PRAGMA wal_autocheckpoint"):
+            self.value(f"PRAGMA wal_autocheckpoint = {pages}")
 
     # Statements
 
