@@ -39,13 +39,13 @@ class Load(NamedTuple):
     offsets: Sequence[int]
     """When they are due, in seconds from the start."""
     seconds: int
-    """How long they are watched."""
+    """How long they are watched. A short watch may miss the checkpoints, one in 120 Runs."""
 
 
 LOADS = {
     "idle": Load("Idle", offsets=[-HOUR_SECONDS] * TRIGGERS, seconds=60),
     "minute": Load("One a minute", offsets=range(5, 5 + 60 * TRIGGERS, 60), seconds=300),
-    "second": Load("One a second", offsets=range(5, 5 + TRIGGERS), seconds=120),
+    "second": Load("One a second", offsets=range(5, 5 + TRIGGERS), seconds=600),
     "burst": Load("All at once", offsets=[5] * TRIGGERS, seconds=30),
 }
 

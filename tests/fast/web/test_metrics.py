@@ -131,7 +131,7 @@ def test_nodes_share_a_task_s_rows_so_new_nodes_add_none(world):
         world.node = replace(world.node, name=name)
         run_for(world, SECOND)
     assert of_job(world)["successes_total"] == 3
-    assert world.db.value("SELECT count(*) FROM tallies WHERE name LIKE '% job'") == 2
+    assert world.db.value("SELECT count(*) FROM tallies WHERE name LIKE 'job %'") == 2
     assert not [name for name in world.call(figures.figures).tallies if "job" in name]
 
 
