@@ -40,11 +40,15 @@ class Load(NamedTuple):
     """When they are due, in seconds from the start."""
     seconds: int
     """How long they are watched. A short watch may miss the checkpoints, one in 120 Runs."""
+    settling_seconds: int = 0
+    """How long to wait before that, so that what only the first Run costs is left out."""
 
 
 LOADS = {
     "idle": Load("Idle", offsets=[-HOUR_SECONDS] * TRIGGERS, seconds=60),
-    "minute": Load("One a minute", offsets=range(5, 5 + 60 * TRIGGERS, 60), seconds=300),
+    "minute": Load(
+        "One a minute", offsets=range(5, 5 + 60 * TRIGGERS, 60), seconds=300, settling_seconds=40
+    ),
     "second": Load("One a second", offsets=range(5, 5 + TRIGGERS), seconds=600),
     "burst": Load("All at once", offsets=[5] * TRIGGERS, seconds=30),
 }
@@ -179,6 +183,7 @@ def measure(load, seconds):
                 for number, offset in enumerate(load.offsets)
             }
             deployment.apply(tasks)
+            time.sleep(load.settling_seconds)
             print(f"{load.title}: {observe(deployment, group, seconds or load.seconds)}")
         finally:
             stop([daemon])

@@ -203,3 +203,18 @@ def test_a_failing_sweep_does_not_seem_to_recover_just_before_a_due_time(world):
         world.now_ms += elapsed_ms
         with pytest.raises(OSError):
             duty.step(Turn(world.db, world.node, started_at=10))
+
+
+@pytest.mark.parametrize(
+    ("seconds_between_runs", "sweeps"), [(1, [3, 23, 43, 63]), (60, [3, 63])], ids=["busy", "lone"]
+)
+def test_a_sweep_follows_a_lone_run_closely_and_is_shared_by_many(seconds_between_runs, sweeps):
+    swept = Mock(**{"make_room.return_value": False, "step.return_value": False})
+    duty = Retain(swept, 0)
+    seen = []
+    for second in range(70):
+        worked = second % seconds_between_runs == 0
+        duty.step(Mock(started_at=second, worked=worked, hurried=False, gap=lambda: 1))
+        if swept.step.call_count > len(seen):
+            seen.append(second)
+    assert seen == sweeps

@@ -6,8 +6,10 @@ from ql3.model.errors import Busy
 
 _SWEEP_EVERY = 60.0
 _SWEEP_AFTER_START = 5.0
-_SWEEP_AFTER_WORK = 20.0
-"""A sweep is a commit of its own, so it spares flash when many Runs share one."""
+_SWEEP_AFTER_WORK = 3.0
+"""Soon enough to share the Run's entry in the file system's journal, which spares flash."""
+_SHORTEST_PAUSE = 20.0
+"""A sweep is a commit of its own, so Runs in quick succession share one."""
 _SMALLEST_GAP = 0.2
 _BETWEEN_BATCHES = 0.05
 """Writers that wait for the lock poll for it, so a long sweep leaves room between its batches."""
@@ -23,6 +25,7 @@ class Retain:
     def __init__(self, retention: Retention, started_at: float) -> None:
         self._retention = retention
         self._sweep_at = started_at + _SWEEP_AFTER_START
+        self._paused_until = started_at
         self._longest_delay = _LONGEST_DELAY
         self._check_disk_at = started_at
         self._is_failing = False
@@ -32,9 +35,11 @@ class Retain:
         now = turn.started_at
         self._check_disk(turn)
         if turn.worked:
-            self._sweep_at = min(self._sweep_at, now + _SWEEP_AFTER_WORK)
+            soonest = max(now + _SWEEP_AFTER_WORK, self._paused_until)
+            self._sweep_at = min(self._sweep_at, soonest)
         if now >= self._sweep_at and self._has_time(turn):
             more = self._sweep()
+            self._paused_until = now + _SHORTEST_PAUSE
             self._sweep_at = now + (_BETWEEN_BATCHES if more else _SWEEP_EVERY)
             self._longest_delay = _LONGEST_DELAY_BETWEEN_BATCHES if more else _LONGEST_DELAY
             turn.forget_gap()
