@@ -35,7 +35,7 @@ _ADD_RUNS = """
 """
 _ADD_TOTALS = """
     INSERT INTO tallies (node, project_id, name, value)
-    SELECT '', project_id, $counter || task_id, 12345 FROM tasks
+    SELECT '', project_id, task_id || ' ' || $counter, 12345 FROM tasks
 """
 
 
@@ -49,7 +49,7 @@ def fill(world, task_count, runs_per_task):
             at_ms = world.now_ms - hours_ago * HOUR
             state = "succeeded" if hours_ago % 10 else "failed"
             world.db.execute(_ADD_RUNS, state=state, at_ms=at_ms, end_ms=at_ms + 900 + hours_ago)
-        for counter in ("successes ", "failures ", "success_ms "):
+        for counter in ("successes", "failures", "success_ms"):
             world.db.execute(_ADD_TOTALS, counter=counter)
     for number in range(_OTHER_PROJECTS):
         world.call(people.add_project, name=f"project-{number}")
