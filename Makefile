@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: run test test-fast lint translations stubs bench
+.PHONY: run test test-fast lint translations stubs reference bench
 
 run: .venv/installed
 	@echo "In another terminal: . $(CURDIR)/.venv/bin/activate && ql3 --help"
@@ -24,6 +24,9 @@ translations: .venv/installed-dev
 
 stubs: .venv/installed-dev
 	.venv/bin/python tools/stubs.py
+
+reference: .venv/installed
+	.venv/bin/python tools/reference.py
 
 bench:
 	$(PYTHON) -m venv .venv-bench

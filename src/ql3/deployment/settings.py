@@ -81,7 +81,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 values[name] = _parse(name, value)
         if values.get("database_url"):
             values.setdefault("profile", "cluster")
-        defaults = _PROFILES.get(values.get("profile", ""), {})
+        defaults = PROFILES.get(values.get("profile", ""), {})
         values["root"] = root
         return cls(**(defaults | values))
 
@@ -105,20 +105,20 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 HELP = {
-    "root": "The deployment's private folder.",
+    "root": "The deployment's private folder. By default, ql3 in $XDG_DATA_HOME or ~/.local/share.",
     "name": "What notices call this deployment. By default, its host, or a cluster's database.",
-    "profile": "edge (small limits), standalone or cluster.",
+    "profile": "standalone, edge (small limits and no port) or cluster.",
     "listen": "HOST:PORT for the panel and the API, or none.",
     "concurrency": "How many jobs may run at once.",
-    "misfire_grace": "How late a due time may still be admitted.",
-    "kill_grace": "The time between TERM and KILL.",
-    "scripts": "The folder for scripts.",
+    "misfire_grace": "How late a due time may be and still get its Run.",
+    "kill_grace": "How long a job that is being stopped has between TERM and KILL.",
+    "scripts": "The folder for scripts. A relative path starts from root.",
     "job_user": "The account that jobs run as, under a root daemon.",
     "job_path": "The PATH that jobs start with.",
     "sandbox": "on, or off to run every job outside the sandbox.",
-    "landlock_abi": "Use no more of Landlock than this version has, as an older kernel would.",
+    "landlock_abi": "Use no more of Landlock than this version has. 0 is none of it.",
     "timezone": (
-        "The zone that jobs get as TZ and that times are shown in. By default, the host's."
+        "The zone of shown times, of jobs' TZ, and of --cron without --tz. By default, the host's."
     ),
     "node_labels": "Comma-separated labels that a Task's --node may ask for.",
     "log_limit": "The most that is kept of one log.",
@@ -133,8 +133,8 @@ HELP = {
     "tls_ca": "The authority that the other side's certificate must come from.",
     "log_level": "The least that the daemon logs: debug, info, warning or error.",
     "panel_idle": "How long the panel process stays after its last connection.",
-    "heartbeat_url": "A monitor's URL, which is requested only while scheduling works.",
-    "heartbeat_every": "How often heartbeat_url is requested.",
+    "heartbeat_url": "A monitor's URL, requested only while scheduling works. It has no flag.",
+    "heartbeat_every": "How often heartbeat_url is requested, from 1s to 1d.",
     "database_url": "A cluster's PostgreSQL. QL3_DATABASE_URL keeps it off the command line.",
     "cluster_key_file": "The file with the key that all of a cluster's nodes share.",
     "node_name": "This node's name in the cluster. By default, the host's.",
@@ -143,10 +143,10 @@ HELP = {
     "server": "The URL of a ql3 to manage, in place of a local deployment.",
     "token": "The token for --server. QL3_TOKEN keeps it off the command line.",
     "project": "The Project to work in.",
-    "credential_file": "The local console's credential.",
+    "credential_file": "The local console's credential. A relative path starts from root.",
 }
 
-_DURATIONS = (
+DURATIONS = (
     "misfire_grace",
     "kill_grace",
     "keep_logs",
@@ -156,12 +156,12 @@ _DURATIONS = (
     "lease",
     "fence_after",
 )
-_SIZES = ("log_limit", "log_total")
+SIZES = ("log_limit", "log_total")
 
 # Reading a bare 30 as seconds or bytes would erase what was meant to be kept.
 _NEED_UNITS = ("keep_logs", "keep_history", "log_total")
 
-_PROFILES: dict[str, dict[str, Any]] = {
+PROFILES: dict[str, dict[str, Any]] = {
     "edge": {
         "listen": "none",
         "concurrency": 4,
@@ -212,9 +212,9 @@ def _parse(name: str, value: object) -> Any:
         return text
     if name == "heartbeat_every" and not SECOND <= parse_duration(text) <= DAY:
         raise Invalid("give a duration from 1s to 1d")
-    if name in _DURATIONS:
+    if name in DURATIONS:
         value = parse_duration(text)
-    elif name in _SIZES:
+    elif name in SIZES:
         value = parse_size(text)
     return getattr(convert({"root": "", name: value}, Settings, strict=False), name)
 

@@ -13,7 +13,13 @@ from msgspec import Meta
 
 from ql3.model.errors import Invalid
 from ql3.model.messages import Message
-from ql3.model.units import format_duration, format_size, parse_duration, parse_size
+from ql3.model.units import (
+    format_duration,
+    format_exact_size,
+    format_size,
+    parse_duration,
+    parse_size,
+)
 
 
 class Value(msgspec.Struct, frozen=True):
@@ -75,11 +81,7 @@ class Size(Text, frozen=True):
         return size
 
     def from_stored(self, stored: int) -> str:
-        """Return the size in the largest unit that states it exactly."""
-        for unit, factor in (("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10)):
-            if stored % factor == 0:
-                return f"{stored // factor}{unit}"
-        return str(stored)
+        return format_exact_size(stored)
 
 
 class Number(Value, frozen=True):

@@ -69,6 +69,14 @@ def format_size(size: int) -> str:
     return f"{size} B"
 
 
+def format_exact_size(size: int) -> str:
+    """Return a size in the largest unit that states it exactly."""
+    for unit, factor in (("G", _GIB), ("M", _MIB), ("K", _KIB)):
+        if size % factor == 0:
+            return f"{size // factor}{unit}"
+    return str(size)
+
+
 def parse_time(text: str, now_ms: int, zone: tzinfo) -> int:
     """Read an ISO 8601 time, the last time that the clock showed `03:00`, or `2h ago`.
 

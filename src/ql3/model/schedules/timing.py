@@ -63,7 +63,7 @@ class Timing(Record, kw_only=True):
         Misfire | UnsetType,
         Option(
             value=Choice(get_args(Misfire)),
-            flag=Flag(help="After downtime. By default, skip; for --at, fire_once."),
+            flag=Flag(help="What to do after downtime. By default, skip; for --at, fire_once."),
             field=FormField(
                 label=Message("After downtime"),
                 choices={

@@ -68,9 +68,8 @@ class TaskOptions(Timing, kw_only=True):
         str | UnsetType | None,
         Option(
             value=Text(),
-            flag=Flag(),
+            flag=Flag(help="What the Task is for."),
             field=FormField(label=Message("Description"), rows=2, wide=True, on_task_page=False),
-            in_file=FileKey(help="What the Task is for."),
         ),
     ] = UNSET
     command: Annotated[
@@ -97,7 +96,7 @@ class TaskOptions(Timing, kw_only=True):
         ShellPath | UnsetType | None,
         Option(
             value=Choice(get_args(ShellPath)),
-            flag=Flag(help="For a shell line. By default, /bin/sh."),
+            flag=Flag(help="The shell that reads a shell line. By default, /bin/sh."),
         ),
     ] = UNSET
     cwd: Annotated[
@@ -165,7 +164,7 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Choice(get_args(Overlap)),
             stored_as="overlap",
-            flag=Flag(help="If it still runs when due. By default, skip."),
+            flag=Flag(help="What to do if it is still running when due. By default, skip."),
             field=FormField(
                 label=Message("If it is still running"),
                 choices={
@@ -182,7 +181,7 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Number(RETRIES_BOUNDS),
             stored_as="retries",
-            flag=Flag(metavar="N", help="Further tries after a failure."),
+            flag=Flag(metavar="N", help="Try this many more times after a failure."),
             field=FormField(label=Message("Retries")),
         ),
     ] = UNSET
@@ -211,7 +210,7 @@ class TaskOptions(Timing, kw_only=True):
         Option(
             value=Number(EXIT_CODE_BOUNDS),
             stored_as="idle_exit",
-            flag=Flag(metavar="CODE", help="Means nothing to do: no success, and no failure."),
+            flag=Flag(metavar="CODE", help="The exit code that means there was nothing to do."),
             field=FormField(label=Message("Exit code for nothing to do")),
         ),
     ] = UNSET
@@ -223,7 +222,7 @@ class TaskOptions(Timing, kw_only=True):
             flag=Flag(
                 name="param",
                 metavar="NAME=DEFAULT",
-                help="A value that a start may set. No secret.",
+                help="A value that whoever starts the Task may set. It is no secret.",
             ),
             field=FormField(
                 label=Message("Parameters"),
@@ -488,7 +487,11 @@ class TaskOptions(Timing, kw_only=True):
         dict[str, str | None] | UnsetType,
         Option(
             value=Pairs(),
-            flag=Flag(name="label", metavar="K=V"),
+            flag=Flag(
+                name="label",
+                metavar="K=V",
+                help="Lists, channels and Blackouts choose Tasks by these.",
+            ),
             field=FormField(
                 label=Message("Labels"),
                 hint=Message("One a line: a word, or key=value."),
