@@ -11,9 +11,11 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from time import monotonic
 
 import click
 import pytest
+import reference
 from support import qinglong
 from support.repositories import Repository, hosting
 from support.served import Served
@@ -23,7 +25,6 @@ from support.world import at
 from ql3.cli.program import ql3
 from ql3.cli.session import Session
 from ql3.deployment import wake
-from ql3.deployment.settings import HELP
 from ql3.operations.runs import run_lists
 
 TOP = Path(__file__).parents[3]
@@ -33,8 +34,8 @@ PAGES = {
 }
 
 # The pages that are run, with the lines that give a reader what the first example needs.
-# The story has a test of its own. The other pages need a registry, other machines or a long
-# history, so they are only parsed.
+# The tutorial and the story have tests of their own. The other pages need a registry, other
+# machines or a long history, so they are only parsed.
 SETUP_LINES = {
     "README.md": [],
     "README.zh.md": [],
@@ -91,6 +92,7 @@ STAND_INS = {
     "restic": "true",
 }
 
+TUTORIAL = "docs/tutorial.md"
 STORY = "docs/five-broken-days.md"
 
 # Python loads this in each of a site's processes. It moves their clock by as much as the file's
@@ -113,6 +115,18 @@ INCIDENTAL = re.compile(r"(?<=after )\d[\w.]*s|(?<= 09:| 12:)\d\d:\d\d|(?<=Run )
 def code_blocks(page, language):
     """Return the contents of a page's fenced blocks in one language."""
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+def shell_blocks(page):
+    """Return the language and the contents of each of a page's `sh` and `console` blocks."""
+    return re.findall(r"^```(sh|console)\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+def exchanges(session):
+    """Yield each command of a `console` block, with the output that is shown for it."""
+    for exchange in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+        command, _, shown = exchange.partition("\n")
+        yield command, shown
 
 
 def install_stand_ins(site):
@@ -229,6 +243,39 @@ def test_a_shown_session_prints_what_is_shown(site):
     assert site.ql3(*arguments).stdout == output
 
 
+def without_numbers(output):
+    """Return output without its times, durations and numbers of Runs, and their padding."""
+    incidental = r"\d{4}-[\d-]+ [\d:]+|\b\d[\d.]*m?s\b|(?<=Run )\d+|(?<=logs )\d+|^\d+"
+    return re.sub(" +", " ", re.sub(incidental, "…", output, flags=re.MULTILINE))
+
+
+def await_output(site, command, shown):
+    """Check a command's output. One that only looks is repeated until its Run has ended."""
+    deadline = monotonic() + 30
+    expected = without_numbers(shown)
+    while (printed := without_numbers(run_shell(site, f"{command} 2>&1").stdout)) != expected:
+        if "task run" in command or monotonic() > deadline:
+            break
+    assert printed == expected, command
+
+
+def test_the_tutorial_goes_as_it_is_told(site):
+    install_stand_ins(site)
+    furnish_home(site)
+    (_, start), (_, preparation), *steps = shell_blocks(TUTORIAL)
+    assert start == "make run\n"
+    with closing(Served(site)):
+        follow_example(site, "sh", preparation)
+        enter_folder = preparation.splitlines()[-1]
+        for language, example in steps:
+            if language == "sh":
+                follow_example(site, "sh", "\n".join([enter_folder, *script_lines(example)]))
+                continue
+            for command, shown in exchanges(example):
+                await_output(site, f"{enter_folder}; {command}", shown)
+    assert "Tasks     0" in site.ql3("status").stdout
+
+
 def set_clock(site, time):
     """Let the clock of the site's commands and its daemon go on from a time in UTC."""
     path = site.folder / "sitecustomize.py"
@@ -246,8 +293,7 @@ def follow_example(site, language, example):
         done = run_shell(site, example)
         assert done.returncode == 0, done.stderr
         return
-    for exchange in re.split(r"^\$ ", example, flags=re.MULTILINE)[1:]:
-        command, _, shown = exchange.partition("\n")
+    for command, shown in exchanges(example):
         done = run_shell(site, command)
         assert INCIDENTAL.sub("…", done.stdout) == INCIDENTAL.sub("…", shown), done.stderr
 
@@ -264,8 +310,7 @@ def pass_night(served, day, *, finished_runs):
 
 
 def test_the_story_happens_as_it_is_told(site):
-    blocks = re.compile(r"^```(sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    setup, *repair = blocks.findall(PAGES[STORY])
+    setup, *repair = shell_blocks(STORY)
     good_day, *broken_days = days = [f"2026-03-0{day}" for day in range(2, 8)]
     qinglong.write(site.folder, {f"inbox/{day}.csv": "an order\n" for day in days})
     (site.folder / "orders").mkdir()
@@ -346,6 +391,11 @@ def test_the_manual_names_every_key_of_the_daemon_s_log():
     assert [key for key in keys if f"`{key}`" not in PAGES["docs/how-to/monitoring.md"]] == []
 
 
-def test_the_manual_names_every_setting():
-    manual = "".join(PAGES.values())
-    assert [name for name in HELP if f"`{name}`" not in manual] == []
+def test_the_generated_pages_are_those_of_the_tables():
+    for path, text in reference.pages().items():
+        assert path.read_text() == text, f"{path.name} is out of date; run `make reference`"
+
+
+def test_the_readme_lists_every_english_page():
+    pages = [page for page in PAGES if page.startswith("docs/") and "/zh/" not in page]
+    assert [page for page in pages if f"]({page})" not in PAGES["README.md"]] == []
