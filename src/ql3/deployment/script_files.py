@@ -54,6 +54,17 @@ def steps(path: str) -> list[str]:
     return names
 
 
+def check_listable(path: str) -> None:
+    """Refuse a new path that `listing` would leave out."""
+    for character in path:
+        if not character.isprintable():
+            raise Invalid(
+                "{path!r} holds the invisible character {code_point}; remove it, or type a space",
+                path=path,
+                code_point=f"U+{ord(character):04X}",
+            )
+
+
 @contextmanager
 def _folder(
     root: str, names: list[str], path: str, *, create: bool = False, owner: Owner = UNCHANGED

@@ -125,6 +125,7 @@ def save(call: Call, request: SaveScript) -> WriteResult:
     try:
         digest = sha256(script_files.read(root, request.path)).hexdigest()
     except NotFound:
+        script_files.check_listable(request.path)
         digest = None
     if digest != request.expected_digest:
         if request.expected_digest:
@@ -140,6 +141,7 @@ def _create_folder(call: Call, request: SaveScript) -> WriteResult:
         raise Invalid("{path} names a folder; add the file's name to it", path=request.path)
     if _exists(call, request.path):
         raise Conflict("{path} exists already", path=request.path.rstrip("/"))
+    script_files.check_listable(request.path)
     script_files.make(root_of(call), request.path, _owner(call))
     return WriteResult(status="created")
 
@@ -154,6 +156,7 @@ def rename(call: Call, request: RenameScript) -> Moved:
     check_change(call, new_path)
     if new_names == script_files.steps(request.path):
         return Moved(status="unchanged", path=new_path)
+    script_files.check_listable(new_path)
     script_files.rename(root_of(call), request.path, new_path, _owner(call))
     call.event.target = f"{request.path} to {new_path}"
     return Moved(path=new_path)

@@ -50,6 +50,7 @@ def upload(call: Call, request: Upload) -> Uploaded:
     contents = {posixpath.join(folder, file.name): file.content for file in request.files}
     for path, content in contents.items():
         check_change(call, path)
+        script_files.check_listable(path)
         script_files.check_limit(path, content)
     taken = [path for path in contents if _is_taken(root, path)]
     if taken and not request.replace:
@@ -65,8 +66,7 @@ def upload(call: Call, request: Upload) -> Uploaded:
 
 def _check_names(names: list[str]) -> None:
     for name, count in Counter(names).items():
-        is_listable = name.isprintable() and len(name.encode()) <= _MAX_NAME_BYTES
-        if script_files.steps(name) != [name] or not is_listable:
+        if script_files.steps(name) != [name] or len(name.encode()) > _MAX_NAME_BYTES:
             raise Invalid("nothing was stored, since {name!r} cannot be a file's name", name=name)
         if count > 1:
             raise Invalid("nothing was stored, since two files are called {name}", name=name)

@@ -38,7 +38,7 @@ def test_entries_are_added_ordered_switched_and_edited(panel, page, site):
     page.set_viewport_size({"width": 360, "height": 400})
     press(page, "Move up")
     expect(row(page, "work")).to_be_in_viewport()
-    expect(message(page)).to_be_in_viewport()
+    expect(row(page, "work").get_by_role("status")).to_be_in_viewport()
     assert page.evaluate("scrollY") > 0
     assert received() == "second-secret&first-secret"
 

@@ -32,7 +32,10 @@ def test_rows_are_run_stopped_sorted_and_searched_and_keep_their_ticks_and_focus
     link(page, "Task ↓").click()
     expect(names).to_have_text(["z", "job", *reversed(failing)])
 
+    page.get_by_role("checkbox", name="f05").check()
     press(page, "Run", within=job)
+    expect(message(page)).to_have_text("Queued Run 1 of job.")
+    expect(page.locator("[name=taskId]:checked")).to_have_value("f05")
     redraw_until(link(job, "Log").is_visible)
     expect(job.locator(".status")).to_have_text("Running")
     link(job, "Log").click()

@@ -2,7 +2,8 @@
 
 import { clearNotes, part, showProgress, showMessage } from "./form-notes.js";
 import { post } from "./form-requests.js";
-import { parsePage, pause, replace, showPage } from "./page.js";
+import { fetchPage, pause, replace, showPage } from "./page.js";
+import { copyTicks, nextFocus } from "./places.js";
 import { markSaved, unsavedForms } from "./unsaved.js";
 
 const DOUBLE_TAP_MS = 350;
@@ -63,7 +64,7 @@ async function send(form, submitter, added = {}) {
   clearNotes();
   isInDoubt = answer.isInDoubt || (isInDoubt && answer.isRefused);
   if (!isInDoubt) mutationId = newId();
-  if (answer.redirect) return leaveFor(answer.redirect);
+  if (answer.redirect) return follow(answer.redirect, submitter);
   try {
     await show(answer, form, submitter, added);
   } finally {
@@ -97,6 +98,28 @@ async function show({ file, page, isRefused, refusal, failure }, form, submitter
   if (file) await download(file, form, submitter);
   else if (page.getElementById(form.dataset.into)) showRegion(page, form.dataset.into);
   else await showWhole(page, form);
+}
+
+// A button with `data-in-place` leads back to its own page, which is redrawn with its ticks.
+async function follow(address, submitter) {
+  const isInPlace = submitter?.hasAttribute("data-in-place");
+  const page = isInPlace && (await fetchPage(address, { withMessage: true }));
+  if (!page) return leaveFor(address);
+  redrawMain(page, new URL(address, location.href).hash);
+  setSending(false);
+}
+
+// What `hash` names stays where it is in the window. Without one, the message is what must be seen.
+function redrawMain(page, hash) {
+  const [main, copy] = [document, page].map((each) => each.querySelector("main"));
+  const place = () => document.getElementById(decodeURIComponent(hash.slice(1)));
+  const topBefore = place()?.getBoundingClientRect().top;
+  const focused = nextFocus(main, copy);
+  copyTicks(main, copy);
+  replace(main, copy);
+  focused?.focus({ preventScroll: true });
+  if (!place() || !scrollY) scrollTo(0, 0);
+  else scrollBy(0, place().getBoundingClientRect().top - topBefore);
 }
 
 // The page stays locked, since it can be clicked until the next one has come.
@@ -135,8 +158,8 @@ async function download(file, form, submitter) {
   const href = URL.createObjectURL(file);
   Object.assign(document.createElement("a"), { href, download: file.name }).click();
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_START_MS);
-  const page = parsePage(await (await fetch(location.href)).text());
-  const message = page.getElementById("flash");
+  const page = await fetchPage(location.href, { withMessage: true });
+  const message = page?.getElementById("flash");
   if (message) showMessage(message, form, submitter);
 }
 

@@ -29,9 +29,11 @@ export function parsePage(html) {
 }
 
 // Returns the page at `url`, or null if the sign-in has ended or the server is away.
-export async function fetchPage(url) {
+// The message that a form has left waits for the next page, unless `withMessage` takes it.
+export async function fetchPage(url, { withMessage = false } = {}) {
+  const headers = withMessage ? {} : { "X-Redraw": "1" };
   try {
-    const response = await fetch(url, { redirect: "manual", headers: { "X-Redraw": "1" } });
+    const response = await fetch(url, { redirect: "manual", headers });
     return response.ok ? parsePage(await response.text()) : null;
   } catch {
     return null;

@@ -36,11 +36,12 @@ function changedTicks(region) {
 
 // Sets the same ticks in `copy`, and tells whether it has a box for each.
 export function copyTicks(region, copy) {
-  return changedTicks(region).every((box) => {
+  const others = changedTicks(region).map((box) => {
     const other = counterpart(box, region, copy);
     if (other) other.checked = box.checked;
     return other;
   });
+  return others.every(Boolean);
 }
 
 export function copyOpenParts(region, copy) {
