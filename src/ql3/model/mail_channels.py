@@ -3,8 +3,6 @@
 import re
 from urllib.parse import quote, unquote
 
-from ql3.model import hints
-
 _PREFIX = "mail-"
 
 
@@ -16,10 +14,9 @@ def names_for(mailto: str) -> list[str]:
     return [_PREFIX + address.replace("%", ":") for address in escaped]
 
 
-def setup_command(name: str) -> str:
-    """Return the command that adds such a channel, with capitals for what is to be filled in."""
+def url_to_fill_in(name: str) -> str:
+    """Return the URL of such a channel, with capitals for what is to be filled in."""
     address = unquote(name.removeprefix(_PREFIX).replace(":", "%"))
     # Cron's mailer knew where a bare account's mail goes. A mail server does not.
     recipient = quote(address, safe="@") if "@" in address else "ADDRESS"
-    url = f"mailtos://USER:PASSWORD@DOMAIN?smtp=SERVER&to={recipient}"
-    return hints.command("ql3 notify add {url} --name {name} --named-only", url=url, name=name)
+    return f"mailtos://USER:PASSWORD@DOMAIN?smtp=SERVER&to={recipient}"

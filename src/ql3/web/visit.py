@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from ql3.model import hints, zones
 from ql3.model.access.roles import DEFAULT_PROJECT
 from ql3.model.access.tokens import Token
-from ql3.model.errors import Invalid, Ql3Error
+from ql3.model.errors import Forbidden, Invalid, Ql3Error
 from ql3.model.fields import PAGE, check_slug, convert
 from ql3.model.findings import Finding
 from ql3.model.units import DAY, MINUTE, SECOND
@@ -165,6 +165,11 @@ class Visit:
         operation = OPERATIONS[name]
         permitted = operation.permission is None or operation.permission in self.me.permissions
         return permitted and self.me.credential.assurance >= operation.assurance
+
+    def require(self, name: str) -> None:
+        """Refuse a page that is only a form for an operation which is not to be offered."""
+        if not self.can(name):
+            raise Forbidden("your role, or the way you signed in, does not allow this")
 
     def call(self, operation: Operation[R, Result], **fields: object) -> Result:
         """Call an operation in the current Project, with typed values."""

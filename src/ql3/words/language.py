@@ -20,7 +20,10 @@ from ql3.words import catalogues, chinese
 from ql3.words.recognition import WORDED_PARAMETERS, recognize
 
 _ALL_UNITS = 5
-_CAPITALIZED_OPENING = re.compile("(a|an|the|this|that|there|no|only|too|you|changing) ")
+_CAPITALIZED_OPENING = re.compile(
+    "(a|an|another|the|this|that|these|there|it|its|no|nothing|only|too|you|your|someone"
+    "|changing|choose|could|fill|give) "
+)
 
 
 class Language:

@@ -18,6 +18,14 @@ BY_OPENING = {
         'Left out because their history is no longer known: {count:,}. Tick "Also those that '
         'have succeeded" to run them.'
     ),
+    "MAILTO needs a channel. Fill": Message(
+        'MAILTO needs a channel. Under Notifications, add one called {name}, tick "Only Tasks that '
+        'name it", and fill in the capitals of this URL: `{url}`'
+    ),
+    "The channel {name} hears every Task, so it gets what the jobs": Message(
+        "The channel {name} hears every Task, so it gets what the jobs of every MAILTO print. To "
+        'prevent that, tick "Only Tasks that name it" in its details under Notifications.'
+    ),
     "No dialect is stated, so jobs": Message(
         "No Dialect is chosen, so jobs may overlap, and their scripts get Debian's PATH unless "
         "the file sets one. Other crons search more folders, and BusyBox's lets no job overlap "

@@ -202,7 +202,7 @@ def test_mailto_keeps_its_recipients_apart_once_its_advice_is_followed(world, ad
     recipients = {}
     for note in report.notes:
         if "ql3 notify add" in note:
-            url, _, name, flag = shlex.split(note.partition("ql3 notify add")[2])
+            url, _, name, flag = shlex.split(note.partition("ql3 notify add")[2].rstrip("`"))
             assert flag == "--named-only"
             url = url.replace("DOMAIN", "example.org").replace("SERVER", "127.0.0.1")
             world.call(channels.add, url=url, name=name, named_only=True)

@@ -203,6 +203,22 @@ def test_an_upload_stores_all_of_its_files_or_none(world, folder):
     assert upload(world, folder="jd/lib/").paths == ["jd/lib/first"]
 
 
+def test_nothing_gets_a_name_that_the_listing_would_hide(world, folder):
+    hidden = "签到\u3000a"
+    for make in (
+        lambda: world.call(files.save, path=hidden, content=b""),
+        lambda: world.call(files.save, path=f"{hidden}/", content=b""),
+        lambda: world.call(files.rename, path="own.sh", new_path=f"{hidden}/"),
+        lambda: upload(world, hidden),
+        lambda: upload(world, folder=hidden),
+    ):
+        with pytest.raises(Invalid, match=r"invisible character U\+3000"):
+            make()
+    assert not (folder / hidden).exists()
+    (folder / hidden).touch()
+    assert world.call(files.rename, path=hidden, new_path="签到 a").path == "签到 a"
+
+
 def test_an_upload_that_fills_the_disk_names_what_it_stored(world, folder, monkeypatch):
     def sync(descriptor):
         if os.fstat(descriptor).st_size:

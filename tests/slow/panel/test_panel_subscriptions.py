@@ -1,5 +1,7 @@
 """Subscriptions, packages and apps in the browser."""
 
+import re
+
 from playwright.sync_api import expect
 from support.browser import PHONE, button, field, fill, link, message, press, row, settle
 from support.repositories import Repository
@@ -33,6 +35,10 @@ def test_a_pasted_line_becomes_a_subscription_and_a_failed_run_offers_its_packag
     press(page, "Subscribe and pull")
     expect(page.locator("#log")).to_contain_text("Added demo_jobs/sign.py")
     assert "已添加 demo_jobs/sign.py（sign.py），定时规则为 1 2 3 4 *" in log_in_chinese(page)
+    site.ql3("user", "add", "vera", "--role", "viewer")
+    viewer = panel.enter(re.search(r"http\S+", site.ql3("login", "vera").stdout).group())
+    viewer.goto(page.url)
+    assert "已添加 demo_jobs/sign.py" in log_in_chinese(viewer)
     assert site.json("task", "show", "demo_jobs/sign.py")["options"]["variables"] == ["SIGN_*"]
 
     run_id = site.json("task", "run", "demo_jobs/sign.py")["runId"]

@@ -21,8 +21,10 @@ def notes(call: Call, rows: Iterable[TaskRow]) -> list[str]:
     missing = sorted(named - {channel.name for channel in existing})
     found: list[str] = [
         Message(
-            "MAILTO needs a channel. Fill in the capitals: {command}",
-            command=mail_channels.setup_command(name),
+            "MAILTO needs a channel. Fill in the capitals: "
+            "`ql3 notify add {url} --name {name} --named-only`",
+            url=mail_channels.url_to_fill_in(name),
+            name=name,
         )
         for name in missing[:_COMMANDS_SHOWN]
     ]
@@ -37,9 +39,8 @@ def notes(call: Call, rows: Iterable[TaskRow]) -> list[str]:
     found += [
         Message(
             "The channel {name} hears every Task, so it gets what the jobs of every MAILTO print. "
-            "To keep it to the Tasks that name it: {command}",
+            "To keep it to the Tasks that name it: `ql3 notify edit {name} --named-only`",
             name=channel.name,
-            command=hints.command("ql3 notify edit {name} --named-only", name=channel.name),
         )
         for channel in existing
         if routing.hears_everything(channel)

@@ -15,6 +15,7 @@ _PREFIX = "param."
 @route("/task/run")
 def start_form(visit: Visit) -> Response:
     """Show the form, with the defaults and any due time that a link gives."""
+    visit.require("run.start")
     task = _task(visit)
     values = {"for": visit.query.get("for", "")} | _default_texts(task)
     return visit.page("start.html", task=task, values=values, prefix=_PREFIX)

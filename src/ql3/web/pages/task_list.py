@@ -50,6 +50,7 @@ def task_list(visit: Visit) -> Response:
 @route("/tasks/matching")
 def matching(visit: Visit) -> Response:
     """Offer to act on all that fit a filter. The form holds their ids, so no other can join."""
+    visit.require("run.start")
     filters = _filters(visit)
     if not filters:
         return visit.redirect(visit.url("/tasks"))

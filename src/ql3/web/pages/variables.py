@@ -56,6 +56,7 @@ def _matching_entries(variable: VariableView, text: str) -> list[tuple[int, Entr
 @route("/variables/rename")
 def rename_form(visit: Visit) -> Response:
     """Ask for a Variable's new name."""
+    visit.require("variable.rename")
     variable = visit.call(variables.inspect, name=visit.query.get("name", ""))
     return visit.page("variable_name.html", variable=variable)
 
@@ -140,8 +141,22 @@ def mark(visit: Visit) -> Response:
     """Mark the Variables that the form names."""
     fields: dict[str, object] = {"names": visit.form.getlist("name")}
     fields |= {key: visit.field(key) for key in ("shared", "masked") if visit.field(key)}
-    url = _back_to(visit, visit.field("name")) if visit.field("stay") else visit.back("/variables")
-    return done(visit, url, visit.submit(variables.mark, fields))
+    result = visit.submit(variables.mark, fields)
+    if not visit.field("stay"):
+        return done(visit, visit.back("/variables"), result)
+    return done(visit, _back_to(visit, visit.field("name")), result, said=_marked(visit))
+
+
+def _marked(visit: Visit) -> str:
+    """Say what a button on a Variable's card has done."""
+    name = visit.field("name")
+    if visit.field("shared") == "true":
+        return visit.say("{name} is now shared.", name=name)
+    if visit.field("shared"):
+        return visit.say("{name} is now private.", name=name)
+    if visit.field("masked") == "true":
+        return visit.say("Logs now mask {name}.", name=name)
+    return visit.say("Logs no longer mask {name}.", name=name)
 
 
 @route("/variables/share")
