@@ -206,7 +206,7 @@ def test_a_failing_sweep_does_not_seem_to_recover_just_before_a_due_time(world):
 
 
 @pytest.mark.parametrize(
-    ("seconds_between_runs", "sweeps"), [(1, [3, 23, 43, 63]), (60, [3, 63])], ids=["busy", "lone"]
+    ("seconds_between_runs", "sweeps"), [(1, [5, 25, 45, 65]), (60, [5, 65])], ids=["busy", "lone"]
 )
 def test_a_sweep_follows_a_lone_run_closely_and_is_shared_by_many(seconds_between_runs, sweeps):
     swept = Mock(**{"make_room.return_value": False, "step.return_value": False})

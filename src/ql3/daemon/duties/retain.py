@@ -5,9 +5,7 @@ from ql3.daemon.retention import Retention
 from ql3.model.errors import Busy
 
 _SWEEP_EVERY = 60.0
-_SWEEP_AFTER_START = 5.0
-_SWEEP_AFTER_WORK = 3.0
-"""Soon enough to share the Run's entry in the file system's journal, which spares flash."""
+_SWEEP_AFTER_WORK = 5.0
 _SHORTEST_PAUSE = 20.0
 """A sweep is a commit of its own, so Runs in quick succession share one."""
 _SMALLEST_GAP = 0.2
@@ -24,7 +22,7 @@ class Retain:
 
     def __init__(self, retention: Retention, started_at: float) -> None:
         self._retention = retention
-        self._sweep_at = started_at + _SWEEP_AFTER_START
+        self._sweep_at = started_at + _SWEEP_AFTER_WORK
         self._paused_until = started_at
         self._longest_delay = _LONGEST_DELAY
         self._check_disk_at = started_at
