@@ -20,6 +20,7 @@ from ql3.model.runs.due_states import (
     merged,
     standing_by_runs,
     standing_by_skip,
+    streaks,
 )
 from ql3.model.runs.run import Skip
 from ql3.model.schedules.due_times import END_MS, DueTimes, Period
@@ -34,6 +35,9 @@ DEFAULT_GRACE_MS = MINUTE
 
 _DEEPEST_CAUSE = 40
 """How many links up a chain a cause is sought. Each takes several frames of the stack."""
+
+_LONG_STREAK = 4
+"""Fewer Runs are looked at sooner than their due times are counted."""
 
 _PRECEDENCE = ("future", "pending", "missed", "unknown", "left_out", "before")
 """Which state counts, where several Triggers have the same due time."""
@@ -124,20 +128,47 @@ class Ledger:
     def _of_page(self, runs: list[DueRun], first_ms: int, last_ms: int) -> Iterator[Stretch]:
         """Yield the stretches from a due time on, given all the Runs for the range."""
         next_ms: int | None = first_ms
-        for due_ms, its_runs in groupby(runs, key=attrgetter("due_at_ms")):
-            if next_ms is not None and next_ms < due_ms:
-                yield from self._without_runs(next_ms, due_ms - 1)
-                next_ms = self.times.after(due_ms - 1)
-            if next_ms == due_ms and (standing := standing_by_runs(list(its_runs), self._began_ms)):
-                answer = self._as_far_as_known(_Answer(standing, due_ms), due_ms)
-                yield Stretch.of(answer.standing, first_ms=due_ms, last_ms=due_ms, count=1)
-                next_ms = self.times.after(due_ms)
+        for piece in self._with_runs(runs):
+            yield from self._without_runs(next_ms, piece.first_ms - 1)
+            yield piece
+            next_ms = self.times.after(piece.last_ms)
         yield from self._without_runs(next_ms, last_ms)
+
+    def _with_runs(self, runs: list[DueRun]) -> Iterator[Stretch]:
+        """Yield the stretches of the due times that these Runs decide."""
+        for streak in streaks(runs):
+            if whole := self._whole(streak):
+                yield whole
+                continue
+            for due_ms, its_runs in groupby(streak, key=attrgetter("due_at_ms")):
+                if self.times.includes(due_ms) and (standing := self._standing(list(its_runs))):
+                    yield Stretch.of(standing, first_ms=due_ms, last_ms=due_ms, count=1)
+
+    def _whole(self, streak: list[DueRun]) -> Stretch | None:
+        """Return a long streak as one stretch, if counting shows that it lacks no due time."""
+        first, last = streak[0], streak[-1]
+        is_long = len(streak) >= _LONG_STREAK and first.due_at_ms < last.due_at_ms
+        if not is_long or self._is_follower or first.cause not in ("schedule", "backfill"):
+            return None
+        # A standing changes at most once with time, so those between two equal ones are equal too.
+        oldest, newest = self._standing([first]), self._standing([last])
+        if not (oldest and newest and oldest.state == newest.state):
+            return None
+        count = self.times.count(first.due_at_ms, last.due_at_ms)
+        if count != len(streak):
+            return None
+        return Stretch.of(newest, first_ms=first.due_at_ms, last_ms=last.due_at_ms, count=count)
+
+    def _standing(self, runs: list[DueRun]) -> Standing | None:
+        """Return what the Runs of one due time make of it, as far as that is known."""
+        due_ms = runs[0].due_at_ms
+        standing = standing_by_runs(runs, self._began_ms)
+        return standing and self._as_far_as_known(_Answer(standing, due_ms), due_ms).standing
 
     def _leaps(self, first_ms: int, last_ms: int, *, least_ms: int) -> Iterator[Stretch]:
         """Pass over successes by counting them, in spans that grow while they hold only those."""
-        if any(period.upstream_task_ids for period in self.times.periods):
-            return  # A follower's Runs may be for times that are not due times.
+        if self._is_follower:
+            return
         last_ms = min(last_ms, self._began_ms if first_ms <= self._began_ms else END_MS)
         length_ms = least_ms
         is_growing = True
@@ -277,6 +308,11 @@ class Ledger:
         """Return the Trigger's Skip that holds a due time, or else the first one after it."""
         project_id, _ = self._key
         return due_runs.next_skip(self._db, (project_id, trigger_id), due_ms)
+
+    @cached_property
+    def _is_follower(self) -> bool:
+        """A follower's Runs may be for times that are not due times, so they cannot be counted."""
+        return any(period.upstream_task_ids for period in self.times.periods)
 
     @cached_property
     def _waiting_ms(self) -> list[int]:

@@ -5,6 +5,7 @@ from support.world import START
 
 from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE
+from ql3.operations.runs import runs
 from ql3.store import due_runs, due_states
 
 HOURLY = "0 * * * *"
@@ -44,3 +45,30 @@ def test_every_due_time_has_one_state(world):
     assert due_runs.tallies(world.db, [JOB], START + HOUR, START + 2 * HOUR)[JOB].on_schedule == 1
     page = due_runs.page(world.db, JOB, START + HOUR + 1, world.now_ms, limit=2)
     assert [run.run_id for run in page] == [2, 3]
+
+
+def test_a_streak_of_like_runs_hides_no_due_time_that_went_otherwise(world):
+    world.add("job", HOURLY)
+    for _ in range(5):
+        run_hour(world, "failed", 1)
+    for _ in range(3):
+        run_hour(world, "succeeded", 0)
+    world.tick(HOUR + HOUR // 2)
+    world.now_ms -= HOUR // 2
+    for _ in range(3):
+        run_hour(world, "succeeded", 0)
+    assert record(world)[1:] == [
+        (1, 5, "failed", "failed"),
+        (6, 3, "succeeded", None),
+        (9, 1, "missed", "missed"),
+        (10, 3, "succeeded", None),
+    ]
+
+    world.call(runs.retry, run_id=3)
+    start_runs(world)
+    end_runs(world, "succeeded", 0)
+    assert record(world)[1:4] == [
+        (1, 2, "failed", "failed"),
+        (3, 1, "repaired", None),
+        (4, 2, "failed", "failed"),
+    ]

@@ -1,6 +1,7 @@
 """What became of a due time, and stretches of due times of which the same became."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -134,6 +135,21 @@ def standing_by_runs(runs: list[DueRun], began_ms: int) -> Standing | None:
     return Standing(
         "failed", "replaced" if run.stop_reason == "replaced" else "cancelled", run.run_id
     )
+
+
+def streaks(runs: list[DueRun]) -> Iterator[list[DueRun]]:
+    """Split Runs, in the order of their due times, into neighbours that went alike.
+
+    A streak has one Run for each of its due times, or else all the Runs of a single one.
+    """
+    shared_ms = {run.due_at_ms for run, other in pairwise(runs) if run.due_at_ms == other.due_at_ms}
+
+    def likeness(run: DueRun) -> object:
+        if run.due_at_ms in shared_ms or run.taken_over_by:
+            return run.due_at_ms
+        return run.cause, run.state, run.stop_reason
+
+    return (list(streak) for _, streak in groupby(runs, key=likeness))
 
 
 def standing_by_skip(skip: Skip) -> Standing:
