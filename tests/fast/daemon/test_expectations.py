@@ -353,6 +353,36 @@ def test_a_storm_is_announced_whole_and_then_the_daemon_writes_nothing(world):
     assert world.db.rows("SELECT * FROM expectations ORDER BY task_id") == stored
 
 
+def overdue_storm(world, count):
+    """Let many Tasks become overdue, and return the duty that has yet to announce them."""
+    declared = {f"t{n}": {"command": "true", "expectSuccess": "1h"} for n in range(count)}
+    world.call(
+        manifests.apply, manifest=manifest_texts.from_values({"name": "many", "tasks": declared})
+    )
+    world.now_ms += HOUR
+    return WatchExpectations(world.db, world.deployment, Schemas())
+
+
+def test_a_storm_pauses_for_other_writers_only_now_and_then(world):
+    duty = overdue_storm(world, 70)
+    sleeps = []
+    for started_at in (0, 0.03, 0.06, 0.12):
+        turn = Turn(world.db, world.node, started_at)
+        duty.step(turn)
+        sleeps.append(turn.longest_sleep)
+    assert sleeps == [0.02, 0, 0, 0.02]
+
+
+def test_a_daemon_that_never_has_a_gap_comes_to_the_end_of_a_storm(world):
+    world.add("always-due", every=["1s"])
+    duty = overdue_storm(world, 70)
+    for quarter in range(4 * 15):
+        turn = Turn(world.db, world.node, quarter / 4)
+        assert turn.gap() < 0
+        duty.step(turn)
+    assert world.db.value("SELECT count(*) FROM expectations WHERE is_overdue") == 70
+
+
 def test_a_long_run_is_announced_once_and_goes_on(world):
     world.add("job", expect_duration="2h")
     with served(world):

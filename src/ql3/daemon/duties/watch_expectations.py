@@ -12,10 +12,14 @@ from ql3.store.database import Database
 from ql3.store.expectations import Outlook
 
 _LOOK_AT_MOST_EVERY = 1.0
-_BETWEEN_PAGES = 0.02
+_LONGEST_STINT = 0.08
+_BETWEEN_STINTS = 0.02
+"""Writers that wait for the lock poll for it, so a storm's pages leave room now and then."""
 _SMALLEST_GAP = 0.2
 _LONGEST_DELAY = 10.0
 """A daemon that never has a gap between due times must still look."""
+_LONGEST_DELAY_BETWEEN_PAGES = 0.25
+"""And it must come to the end of a storm."""
 
 
 class WatchExpectations:
@@ -30,6 +34,8 @@ class WatchExpectations:
         self._is_awaited = False
         """Whether the next look must be woken for, as a Run has started or a deadline is near."""
         self._is_failing = False
+        self._stint_ends_at: float | None = None
+        """While pages are left, when the next pause is due."""
 
     def step(self, turn: Turn) -> None:
         """Look, unless that was just done or a job is about to start."""
@@ -49,8 +55,11 @@ class WatchExpectations:
     def _has_time(self, turn: Turn) -> bool:
         if self._put_off_since is None:
             self._put_off_since = turn.started_at
-        if turn.started_at >= self._put_off_since + _LONGEST_DELAY:
+        waited = turn.started_at - self._put_off_since
+        if waited >= _LONGEST_DELAY:
             return True
+        if self._stint_ends_at is not None and waited >= _LONGEST_DELAY_BETWEEN_PAGES:
+            return not turn.hurried
         # A hurried turn may not have collected every success yet. A step that waited for a gap
         # after a failure would pass for a recovery.
         return not turn.hurried and (self._is_failing or turn.gap() > _SMALLEST_GAP)
@@ -60,7 +69,7 @@ class WatchExpectations:
         outlook = expectations.outlook(self._db)
         has_more = self._announce(outlook, turn)
 
-        pause = _BETWEEN_PAGES if has_more else _LOOK_AT_MOST_EVERY
+        pause = self._pause(turn.started_at, has_more=has_more)
         self._look_at = turn.started_at + pause
         times_ms = [ms for ms in (outlook.next_deadline_ms, outlook.first_limit_ms) if ms]
         # A limit must be passed, and not only reached.
@@ -68,6 +77,16 @@ class WatchExpectations:
         wait = 0 if has_more else min(waits, default=math.inf)
         self._is_awaited = wait <= _LONGEST_DELAY
         turn.wake_within(max(wait, pause))
+
+    def _pause(self, now: float, *, has_more: bool) -> float:
+        """Return the least time until the next look. A storm gets a page in each turn."""
+        if not has_more:
+            self._stint_ends_at = None
+            return _LOOK_AT_MOST_EVERY
+        if self._stint_ends_at is not None and now < self._stint_ends_at:
+            return 0
+        self._stint_ends_at = now + _BETWEEN_STINTS + _LONGEST_STINT
+        return _BETWEEN_STINTS
 
     def _announce(self, outlook: Outlook, turn: Turn) -> bool:
         """Deal with a page of what is due, and tell whether to look again at once.
