@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cache
+from typing import NamedTuple
 
 from ql3.model.blackouts import deadlines
 from ql3.model.blackouts.blackout import Blackout
@@ -13,21 +14,52 @@ from ql3.store import alerts, blackouts, definitions, due_times, expectations, n
 from ql3.store.database import Database, Key
 from ql3.store.expectations import Expectation
 
+_PASSED = """
+    FROM expectations {index:expectations_by_deadline}
+    WHERE project_id = $project_id AND deadline_ms <= $now_ms
+"""
 
-def overdue_task_ids(db: Database, schemas: Schemas, project_id: str, now_ms: int) -> list[str]:
-    """Return a Project's overdue Tasks, with or without a daemon, the longest overdue first."""
-    passed = db.records(
+
+class Overdue(NamedTuple):
+    """A Project's overdue Tasks."""
+
+    first_ids: list[str]
+    """The longest overdue first."""
+    total: int
+
+
+def overdue(
+    db: Database, schemas: Schemas, project_id: str, now_ms: int, limit: int = MAX_INTEGER
+) -> Overdue:
+    """Count a Project's overdue Tasks, with or without a daemon, and name some or all."""
+    excused_ids = _excused_ids(db, schemas, project_id, now_ms)
+    passed_ids = db.values(
+        f"SELECT task_id {_PASSED} ORDER BY deadline_ms, task_id LIMIT $limit",
+        project_id=project_id,
+        now_ms=now_ms,
+        limit=min(limit + len(excused_ids), MAX_INTEGER),
+    )
+    first_ids = [task_id for task_id in passed_ids if task_id not in excused_ids][:limit]
+    if len(first_ids) < limit:
+        return Overdue(first_ids, total=len(first_ids))
+    passed = db.value(f"SELECT count(*) {_PASSED}", project_id=project_id, now_ms=now_ms)
+    return Overdue(first_ids, total=passed - len(excused_ids))
+
+
+def _excused_ids(db: Database, schemas: Schemas, project_id: str, now_ms: int) -> set[str]:
+    """Return the Tasks whose passed deadlines a daemon has yet to put off for a Blackout."""
+    unjudged = db.records(
         Expectation,
         """
-        SELECT * FROM expectations {index:expectations_by_deadline}
-        WHERE project_id = $project_id AND deadline_ms <= $now_ms
-        ORDER BY deadline_ms, task_id
+        SELECT * FROM expectations {index:expectations_pending}
+        WHERE deadline_ms IS NOT NULL AND NOT is_overdue AND deadline_ms <= $now_ms
+            AND project_id = $project_id
         """,
         project_id=project_id,
         now_ms=now_ms,
     )
-    put_off_by_blackouts(db, schemas, passed)
-    return [expectation.task_id for expectation in passed if has_passed(expectation, now_ms)]
+    put_off_by_blackouts(db, schemas, unjudged)
+    return {expectation.task_id for expectation in unjudged if not has_passed(expectation, now_ms)}
 
 
 def has_passed(expectation: Expectation, now_ms: int) -> bool:
@@ -109,12 +141,12 @@ def judge(db: Database, schemas: Schemas, locked: set[Key], now_ms: int) -> list
         if has_passed(expectation, now_ms) and not expectation.is_overdue
     ]
     put_off_by_blackouts(db, schemas, passed)
-    overdue = [expectation for expectation in passed if has_passed(expectation, now_ms)]
-    for expectation in overdue:
+    unexcused = [expectation for expectation in passed if has_passed(expectation, now_ms)]
+    for expectation in unexcused:
         expectation.is_overdue = True
         expectation.is_announced = True
     expectations.save(db, passed, now_ms)
-    return overdue
+    return unexcused
 
 
 def rewind(db: Database, now_ms: int, limit: int) -> bool:

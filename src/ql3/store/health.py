@@ -34,6 +34,16 @@ def task_counts(db: Database, project_id: str) -> TaskCounts:
     return TaskCounts(total=enabled + disabled, enabled=enabled)
 
 
+def has_enabled_task(db: Database, project_id: str) -> bool:
+    """Tell whether a Project has an enabled Task, without counting them."""
+    sql = """
+        SELECT task_id FROM tasks {index:tasks_by_state}
+        WHERE project_id = $project_id AND archived = FALSE AND enabled = TRUE
+        ORDER BY task_id LIMIT 1
+    """
+    return bool(db.values(sql, project_id=project_id))
+
+
 def running_run_ids(db: Database, project_id: str) -> list[int]:
     """Return the ids of a Project's running Runs."""
     return db.values(

@@ -278,3 +278,16 @@ def test_a_schedule_that_cannot_be_read_is_named(world):
     assert world.call(gaps.list_gaps).unreadable_task_ids == []
     world.tamper("trigger_revisions", "content = replace(content, '0 * *', '1 * *')")
     assert world.call(gaps.list_gaps).unreadable_task_ids == ["follower", "job"]
+
+
+def test_tasks_without_any_stretch_count_toward_the_effort_of_a_page(world, monkeypatch):
+    monkeypatch.setattr(gaps, "_EFFORT_OF_A_PAGE", 2)
+    for task_id in "abc":
+        world.add(task_id)
+        world.call(runs.start, task_id=task_id)
+    start_runs(world)
+    end_runs(world, "failed", 1)
+    page = world.call(gaps.list_gaps)
+    assert page.items == []
+    assert page.next.endswith(":c")
+    assert listed(world) == []

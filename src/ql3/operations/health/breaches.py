@@ -21,7 +21,7 @@ class Standing(Record):
 
 def overdue_task_ids(call: Call) -> list[str]:
     """Return the Project's Tasks whose success is overdue, the longest overdue first."""
-    return absences.overdue_task_ids(call.db, call.schemas, call.project_id, call.now_ms)
+    return absences.overdue(call.db, call.schemas, call.project_id, call.now_ms).first_ids
 
 
 def running_long(call: Call) -> list[LongRun]:
@@ -58,7 +58,7 @@ def dismiss(call: Call, dismissed_ids: Collection[str], seen_at_ms: int) -> bool
     db = call.db
     keys = definitions.lock_tasks(db, map(call.key, dismissed_ids)).keys()
     seen_at_ms = min(seen_at_ms, call.now_ms)
-    overdue_ids = absences.overdue_task_ids(db, call.schemas, call.project_id, seen_at_ms)
+    overdue_ids = absences.overdue(db, call.schemas, call.project_id, seen_at_ms).first_ids
     overdue = keys & set(map(call.key, overdue_ids))
     absences.dismiss(db, overdue, call.now_ms)
     marks = [

@@ -156,7 +156,7 @@ def _start(call: Call, request: GapsRequest, zone: tzinfo) -> _Position:
 def _stretches(
     call: Call, task_id: str | None, start: _Position, *, unreadable: list[str]
 ) -> Iterator[tuple[TaskHead, Stretch | None]]:
-    """Yield each Task's stretches, or None for a Task in which there is nothing to look for.
+    """Yield None for each Task, since looking at one is an effort too, and then its stretches.
 
     The Tasks whose due times are not all known are added to `unreadable`.
     """
@@ -169,8 +169,8 @@ def _stretches(
         for head, key in zip(heads, keys, strict=True):
             if not times[key].are_known(start.since_ms, start.until_ms):
                 unreadable.append(head.task_id)
+            yield head, None
             if key in tallies and _all_went_well(tallies[key], times[key], start):
-                yield head, None
                 continue
             first_ms = start.from_ms if head.task_id == start.task_id else start.since_ms
             for stretch in _owed(ledgers.of(key), first_ms, start.until_ms):

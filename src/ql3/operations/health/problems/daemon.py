@@ -21,7 +21,7 @@ def find(calls: list[Call]) -> list[Finding]:
 def _down_or_late(calls: list[Call]) -> list[Finding]:
     db = calls[0].db
     if not nodes.serving(db, calls[0].deployment) and any(
-        health.task_counts(db, call.project_id).enabled for call in calls
+        health.has_enabled_task(db, call.project_id) for call in calls
     ):
         return [Finding.of("daemon_down")]
     due_times = [
