@@ -8,22 +8,21 @@ from http import HTTPStatus
 from urllib.parse import urlencode, urlsplit
 
 _FORM = "application/x-www-form-urlencoded"
-_APP_SCOPES = ("envs", "crons", "logs", "subscriptions")
+_SCOPES = ("envs", "crons", "logs", "subscriptions")
 
 
 class Browser:
     """One connection that holds a token, an app's token and a sign-in."""
 
     def __init__(self, deployment):
-        link = urlsplit(deployment.ql3("login")["url"])
+        link = urlsplit(deployment.sign_in_link())
         self._connection = http.client.HTTPConnection(link.netloc)
         self._cookies = []
-        name = f"pages-{time.time_ns()}"
-        self._token = deployment.ql3("token", "add", name, "--role", "owner", "--manage")["token"]
+        self._token = deployment.owner_token()
         self._sign_in(link)
         # The request for the app's token is sent without one.
         self._app_token = ""
-        self._app_token = self._add_app(deployment, f"{name}-app")
+        self._app_token = self._add_app(f"pages-{time.time_ns()}")
 
     def fetch(self, path):
         """Return the body of a page."""
@@ -39,17 +38,21 @@ class Browser:
         self._connection.close()
 
     def _sign_in(self, link):
-        page = self.fetch("/login").decode()
-        csrf = re.search(r'name="csrf" value="(\w+)"', page).group(1)
-        form = f"{link.query}&csrf={csrf}"
-        self._request("POST", "/login", content=form, media_type=_FORM, status=HTTPStatus.SEE_OTHER)
+        self._send_form("/login", link.query, status=HTTPStatus.SEE_OTHER)
 
-    def _add_app(self, deployment, name):
-        """Add an app, and return its token."""
-        scopes = [f"--scope={scope}" for scope in _APP_SCOPES]
-        app = deployment.ql3("app", "add", name, *scopes)
-        query = urlencode({"client_id": app["clientId"], "client_secret": app["clientSecret"]})
+    def _add_app(self, name):
+        """Add an app in the panel, since a cluster has no console, and return its token."""
+        fields = urlencode({"name": name, "scopes": _SCOPES}, doseq=True)
+        page = self._send_form("/settings/apps", fields)
+        _, client_id, secret = re.findall(r'value="([^"]+)" data-select', page)
+        query = urlencode({"client_id": client_id, "client_secret": secret})
         return self.send("GET", f"/open/auth/token?{query}")["data"]["token"]
+
+    def _send_form(self, path, fields, status=HTTPStatus.OK):
+        """Send the form of a page, and return the answer's text."""
+        csrf = re.search(r'name="csrf" value="([^"]+)"', self.fetch(path).decode()).group(1)
+        form = f"{fields}&csrf={csrf}"
+        return self._request("POST", path, content=form, media_type=_FORM, status=status).decode()
 
     def _request(
         self, method, path, *, content=None, media_type="application/json", status=HTTPStatus.OK

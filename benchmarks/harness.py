@@ -89,6 +89,16 @@ def family_mib(process):
     return anonymous_mib([process, *process.children(recursive=True)])
 
 
+def cpu_seconds(pids):
+    """Return the CPU time of these processes' living threads, which the kernel counts exactly."""
+    nanoseconds = 0
+    for pid in pids:
+        for path in Path(f"/proc/{pid}/task").glob("*/schedstat"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                nanoseconds += int(path.read_text().split()[0])
+    return nanoseconds / 1e9
+
+
 def read_stamps(path):
     """Return the instants that jobs appended to a file with `date +%s.%N`."""
     return [float(line) for line in path.read_text().split()]
@@ -153,22 +163,56 @@ class Commands:
         return launch([self.program, "serve", *arguments], self.log, self.environment)
 
 
-class Deployment(Commands):
+class Served(Commands):
+    """What a deployment on SQLite and a cluster share. Each has its own `rows`."""
+
+    @contextmanager
+    def serving(self, *arguments):
+        """Run a daemon that keeps every Run, unless `arguments` say otherwise."""
+        keep_all = () if "--keep-runs" in arguments else ("--keep-runs", "1000000000")
+        self._daemon = self.serve(*keep_all, *arguments)
+        try:
+            yield self._daemon
+        finally:
+            stop([self._daemon])
+
+    def workers(self):
+        """Return the ids of the processes that serve it."""
+        return [self._daemon.pid, *(child.pid for child in self._daemon.children())]
+
+    def run(self, *arguments):
+        """Run a command as a person would, and drop its output."""
+        command = [self.program, *self.client_flags(), *arguments]
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        # `status` exits with 1 when something needs a person.
+        if done.returncode and done.stderr:
+            raise RuntimeError(f"ql3 {arguments[0]} failed: {done.stderr}")
+
+    def client_flags(self):
+        """Return the flags that aim a command at it, beyond its environment."""
+        return []
+
+    def value(self, sql, **parameters):
+        """Return the single value of a query."""
+        [(value,)] = self.rows(sql, **parameters)
+        return value
+
+
+class Deployment(Served):
     """A deployment on SQLite, which is created unless `folder` already holds one."""
 
     def __init__(self, folder, *settings, program=QL3):
         super().__init__(folder, program)
         self.ql3("init", *settings)
 
-    @contextmanager
-    def serving(self, *arguments):
-        """Run a daemon that keeps every Run, unless `arguments` say otherwise."""
-        keep_all = () if "--keep-runs" in arguments else ("--keep-runs", "1000000000")
-        daemon = self.serve(*keep_all, *arguments)
-        try:
-            yield daemon
-        finally:
-            stop([daemon])
+    def owner_token(self):
+        """Return a token that may change Tasks."""
+        name = f"bench-{time.time_ns()}"
+        return self.ql3("token", "add", name, "--role", "owner", "--manage")["token"]
+
+    def sign_in_link(self):
+        """Return a new link for the owner."""
+        return self.ql3("login")["url"]
 
     def connect(self):
         """Open the database."""
@@ -181,8 +225,3 @@ class Deployment(Commands):
         """
         with closing(self.connect()) as connection:
             return connection.execute(sql, parameters).fetchall()
-
-    def value(self, sql, **parameters):
-        """Return the single value of a query."""
-        [(value,)] = self.rows(sql, **parameters)
-        return value

@@ -30,13 +30,13 @@ _INSERT_FINISHED_RUNS = """
     )
     INSERT INTO runs (
         project_id, task_id, task_revision, task_content_digest,
-        trigger_id, trigger_revision, trigger_content_digest, cause,
-        scheduled_for_ms, due_at_ms, created_at_ms, not_before_ms, started_at_ms, finished_at_ms,
-        exclusive, state, attempt, exit_code)
+        trigger_id, trigger_revision, trigger_content_digest,
+        scheduled_for_ms, created_at_ms, not_before_ms, started_at_ms, finished_at_ms,
+        exclusive, state, attempt, exit_code {later_columns})
     SELECT project_id, task_id, 1, task_digest,
-        trigger_id, 1, trigger_digest, 'schedule',
-        due, due, due, due, due + 5, due + 900,
-        TRUE, iif(fails, 'failed', 'succeeded'), 1, fails
+        trigger_id, 1, trigger_digest,
+        due, due, due, due + 5, due + 900,
+        TRUE, iif(fails, 'failed', 'succeeded'), 1, fails {later_values}
     FROM (
         SELECT pins.*,
             $last_ms - steps * $step_ms AS due,
@@ -45,6 +45,10 @@ _INSERT_FINISHED_RUNS = """
         CROSS JOIN pins
     )
 """
+_INSERT_RUNS = _INSERT_FINISHED_RUNS.format(
+    later_columns=", cause, due_at_ms", later_values=", 'schedule', due"
+)
+_INSERT_RUNS_OF_FIRST_RELEASE = _INSERT_FINISHED_RUNS.format(later_columns="", later_values="")
 _INSERT_ATTEMPTS = """
     INSERT INTO attempts (
         run_id, number, node, state, started_at_ms, finished_at_ms, exit_code, variables)
@@ -89,7 +93,7 @@ def is_empty(deployment):
     return not deployment.value("SELECT count(*) FROM tasks")
 
 
-def fill(deployment, count, *, varied):
+def fill(deployment, count, *, varied, is_first_release=False):
     """Add Tasks with nine Runs each, and the Task `busy` with a tenth of all Runs.
 
     One Run in a hundred has failed.
@@ -106,11 +110,12 @@ def fill(deployment, count, *, varied):
     deployment.apply(tasks)
 
     last_ms = int(hour_ago // 60) * 60_000
+    sql = _INSERT_RUNS_OF_FIRST_RELEASE if is_first_release else _INSERT_RUNS
     with closing(deployment.connect()) as connection, connection:
         connection.execute("PRAGMA cache_size = -400000")
         connection.execute("BEGIN")
-        _insert_runs(connection, "task-*", runs_per_task=9, last_ms=last_ms, step_ms=_DAY_MS)
-        _insert_runs(connection, "busy", runs_per_task=count, last_ms=last_ms, step_ms=1000)
+        insert_runs(connection, "task-*", sql, runs_per_task=9, last_ms=last_ms, step_ms=_DAY_MS)
+        insert_runs(connection, "busy", sql, runs_per_task=count, last_ms=last_ms, step_ms=1000)
         connection.execute(_INSERT_ATTEMPTS)
         connection.execute(_INSERT_FAILING, {"last_ms": last_ms})
 
@@ -129,12 +134,11 @@ def _varied_task(number):
     }
 
 
-def _insert_runs(connection, pattern, *, runs_per_task, last_ms, step_ms):
+def insert_runs(connection, pattern, sql=_INSERT_RUNS, *, runs_per_task, last_ms, step_ms):
     """Give the Tasks that match a pattern finished Runs, oldest first."""
     connection.execute(_CREATE_PINS, {"pattern": pattern})
     connection.execute(
-        _INSERT_FINISHED_RUNS,
-        {"runs_per_task": runs_per_task, "last_ms": last_ms, "step_ms": step_ms},
+        sql, {"runs_per_task": runs_per_task, "last_ms": last_ms, "step_ms": step_ms}
     )
     connection.execute("DROP TABLE pins")
 
@@ -185,4 +189,5 @@ def _add_subscriptions(browser):
 def _run_loud_task(deployment, browser):
     run_id = browser.send("POST", "/api/v1/run/start", {"taskId": "loud"})["run"]["runId"]
     finish_time = "SELECT finished_at_ms FROM runs WHERE run_id = $run_id"
+    browser.close()  # The server would not keep an idle connection for that long.
     until(lambda: deployment.value(finish_time, run_id=run_id))

@@ -41,6 +41,13 @@ def api_paths(count, loud_run):
         "status",
         "timeline",
         "audit/list",
+        "gap/list",
+        "gap/list?taskId=busy",
+        "backfill/list",
+        "blackout/list",
+        "lock/list",
+        "task/stats?limit=50",
+        "task/stats?taskId=busy",
     ]
     for path in ("task/show", "why", "task/record", "task/calendar"):
         paths += [f"{path}?taskId={task}" for task in (_ORDINARY_TASK, "busy", "edited")]
@@ -80,6 +87,12 @@ def panel_paths(count, loud_run):
         "/runs?after=100",
         "/runs/77",
         f"/runs/{loud_run}",
+        "/gaps",
+        "/gaps?id=busy",
+        "/backfills",
+        "/blackouts",
+        "/locks",
+        "/task/chain?id=busy",
         "/variables",
         "/scripts",
         "/scripts/subscriptions",

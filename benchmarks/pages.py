@@ -2,18 +2,19 @@
 
 import argparse
 import itertools
+import shutil
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-from statistics import median
 
 from browser import Browser
+from cluster_deployment import Cluster
 from harness import (
+    HOUR_SECONDS,
     SETTLING_SECONDS,
     Deployment,
     allow_bytecode,
-    describe_spread,
     family_mib,
     parse_with_measures,
     read_stamps,
@@ -21,64 +22,12 @@ from harness import (
 )
 from large_deployment import edit_request, fill, furnish, is_empty
 from page_paths import api_paths, open_api_paths, panel_paths
+from postgres_server import Database
+from sampler import SAMPLES_PER_ROUND, Sampler, report, time_ms
 
 API_GOAL_MS = 10
 PANEL_GOAL_MS = 50
 FIRST_ANSWER_GOAL_MS = 500
-
-WARM_UP_SAMPLES = 4
-MIN_SAMPLES = 3
-SAMPLES_PER_ROUND = 5
-BUDGET_PER_ROUND_MS = 1000
-
-
-def time_ms(action, *arguments):
-    """Return the milliseconds that a call takes."""
-    started = time.perf_counter()
-    action(*arguments)
-    return 1000 * (time.perf_counter() - started)
-
-
-def report(title, samples, goal=None):
-    """Print the median and the spread of some samples."""
-    middle = median(samples)
-    remark = "over the goal" if goal and middle >= goal else ""
-    line = f"  {title:56} median {middle:7,.1f}   {describe_spread(samples):26}{remark}"
-    print(line.rstrip(), flush=True)
-
-
-class Sampler:
-    """Times a browser's requests, and reports them against a goal."""
-
-    def __init__(self, browser, *, goal, rounds):
-        self._browser = browser
-        self._goal = goal
-        self._rounds = rounds
-
-    def read(self, paths):
-        """Time the fetching of each path."""
-        for path in paths:
-            self._sample(path, lambda turn, path=path: self._browser.fetch(path))
-
-    def write(self, method, path, make_body):
-        """Time a write, and return its answers. `make_body` gets the number of the turn."""
-        answers = []
-
-        def send(turn):
-            answers.append(self._browser.send(method, path, make_body(turn)))
-
-        self._sample(f"{method} {path}", send)
-        return answers
-
-    def _sample(self, title, action):
-        """Time an action in turns. The first turns warm up, and what is slow gets fewer."""
-        samples = []
-        for turn in range(WARM_UP_SAMPLES + SAMPLES_PER_ROUND * self._rounds):
-            if turn >= MIN_SAMPLES and sum(samples) >= BUDGET_PER_ROUND_MS * self._rounds:
-                break
-            samples.append(time_ms(action, turn))
-        warm_up = min(WARM_UP_SAMPLES, len(samples) // 2)
-        report(title, samples[warm_up:], self._goal)
 
 
 def _loud_run(deployment):
@@ -105,7 +54,7 @@ def api(deployment, count, rounds):
         return {"values": {"PLAIN": f"{prefix}-{turn}"}}
 
     with deployment.serving(), closing(Browser(deployment)) as browser:
-        sampler = Sampler(browser, goal=API_GOAL_MS, rounds=rounds)
+        sampler = Sampler(browser, deployment, goal=API_GOAL_MS, rounds=rounds)
         sampler.read(api_paths(count, _loud_run(deployment)))
         sampler.write("POST", "/api/v1/task/add", adding_task)
         sampler.write("POST", "/api/v1/task/edit", editing_task)
@@ -119,7 +68,7 @@ def panel(deployment, count, rounds):
     """Measure the panel's pages."""
     print(f"\nPanel pages, ms (goal: under {PANEL_GOAL_MS})")
     with deployment.serving(), closing(Browser(deployment)) as browser:
-        sampler = Sampler(browser, goal=PANEL_GOAL_MS, rounds=rounds)
+        sampler = Sampler(browser, deployment, goal=PANEL_GOAL_MS, rounds=rounds)
         sampler.read(panel_paths(count, _loud_run(deployment)))
 
 
@@ -127,7 +76,7 @@ def open_api(deployment, count, rounds):
     """Measure the Open API's reads and writes."""
     print(f"\nThe Open API, ms (goal: under {API_GOAL_MS})")
     with deployment.serving(), closing(Browser(deployment)) as browser:
-        sampler = Sampler(browser, goal=API_GOAL_MS, rounds=rounds)
+        sampler = Sampler(browser, deployment, goal=API_GOAL_MS, rounds=rounds)
         entries = browser.send("GET", "/open/envs")["data"]
         entry = entries[len(entries) // 2]
         paths = open_api_paths(
@@ -167,6 +116,8 @@ def _measure_open_api_writes(browser, sampler, entry):
 
 def first(deployment, count, rounds):
     """Measure the answer for which the panel process has to start."""
+    if isinstance(deployment, Cluster):
+        return  # A node's panel stays.
     print(f"\nThe first answer after idleness, ms (goal: under {FIRST_ANSWER_GOAL_MS})")
     with (
         deployment.serving("--panel-idle", "1s") as daemon,
@@ -184,6 +135,8 @@ def first(deployment, count, rounds):
 
 def memory(deployment, count, rounds):
     """Measure what an open port costs an idle daemon."""
+    if isinstance(deployment, Cluster):
+        return  # A node's panel stays.
     print("\nIdle anonymous memory, MiB (goal: the same with the port open)")
     with deployment.serving("--listen", "none") as daemon:
         time.sleep(SETTLING_SECONDS)
@@ -242,7 +195,35 @@ def parse_options():
         "many revisions; a 300 MB log",
     )
     parser.add_argument("--folder", type=Path, help="keep the deployment here, and use it again")
+    parser.add_argument(
+        "--postgres",
+        nargs="?",
+        const="",
+        metavar="URL",
+        help="measure a cluster of one node, which adopts the deployment; "
+        "give an empty database's URL to keep it with --folder",
+    )
     return parse_with_measures(parser, MEASURES)
+
+
+def settle(deployment):
+    """Let a daemon's retention count the history once, which would else disturb every measure."""
+    sql = "SELECT min(run_id) FROM runs WHERE finished_at_ms IS NOT NULL AND retention IS NULL"
+    if deployment.value(sql):
+        with deployment.serving():
+            until(lambda: not deployment.value(sql), HOUR_SECONDS, every=1)
+
+
+def as_cluster(deployment, url):
+    """Return a cluster with a deployment's contents. Without a URL, it is thrown away."""
+    folder = deployment.folder / "cluster"
+    if url and folder.exists():
+        return Cluster(folder, url)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    cluster = Cluster(folder, url or Database().url)
+    cluster.adopt(deployment)
+    return cluster
 
 
 def main():
@@ -256,6 +237,9 @@ def main():
         if is_empty(deployment):
             fill(deployment, options.tasks, varied=options.varied)
             furnish(deployment, options.tasks, varied=options.varied)
+        if options.postgres is not None:
+            deployment = as_cluster(deployment, options.postgres)
+        settle(deployment)
         tasks = deployment.value("SELECT count(*) FROM tasks")
         runs = deployment.value("SELECT count(*) FROM runs")
         print(f"{tasks:,} Tasks and {runs:,} Runs")
