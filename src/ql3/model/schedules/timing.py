@@ -50,7 +50,7 @@ class Timing(Record, kw_only=True):
             flag=Flag(
                 name="tz",
                 metavar="ZONE",
-                help="The zone of --cron and --at. By default, the host's.",
+                help="The zone of --cron and --at. By default, the deployment's.",
             ),
             field=FormField(label=Message("Time zone")),
             in_file=FileKey(
