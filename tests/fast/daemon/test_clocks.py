@@ -41,7 +41,7 @@ def machine(world, monkeypatch):
     monkeypatch.setattr(
         loop, "time", SimpleNamespace(monotonic=lambda: made.uptime, strftime=time.strftime)
     )
-    monkeypatch.setattr(loop.Dispatcher, "step", lambda _: False)
+    monkeypatch.setattr(loop.Dispatcher, "step", lambda *_, **__: False)
     monkeypatch.setattr(loop.Dispatcher, "record_ended", lambda *_: None)
     monkeypatch.setattr(loop.children, "spawn", lambda *_: 0)
     monkeypatch.setattr(loop.children, "reap", dict)

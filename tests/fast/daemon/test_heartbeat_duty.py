@@ -129,7 +129,7 @@ def test_none_is_sent_while_the_database_is_unreachable(host, monkeypatch):
 
 
 def test_none_is_sent_while_a_run_is_stuck(host, monkeypatch):
-    monkeypatch.setattr(loop.Dispatcher, "step", lambda _: False)
+    monkeypatch.setattr(loop.Dispatcher, "step", lambda *_, **__: False)
     host.daemon._dispatcher.stuck = Ql3Error("Run 1 cannot be started")
     assert_withheld(host, "a Run cannot be started")
 

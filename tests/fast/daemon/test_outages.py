@@ -124,7 +124,7 @@ def test_a_lock_that_lasts_is_logged_once_and_shown_until_it_ends(world, machine
 
 
 def test_no_run_is_said_to_be_about_to_start_while_none_can(world, machine, monkeypatch):
-    def fail(_):
+    def fail(*_, **__):
         raise OSError(errno.EROFS, "Read-only file system")
 
     monkeypatch.setattr(loop.Dispatcher, "step", fail)

@@ -118,7 +118,7 @@ def test_a_dry_run_warns_as_the_change_does_and_a_long_list_says_how_much_is_cut
     assert problems(chain) == []
 
     assert chain.call(manifests.apply, manifest=declared).warnings == warnings
-    assert chain.call(status.status).problems[-1].values == {"count": 2}
+    assert chain.call(status.status).problems[-1].values == {"count": 2, "listing": "stopped"}
 
 
 def test_why_names_the_run_that_was_followed_and_the_one_that_failed(chain):

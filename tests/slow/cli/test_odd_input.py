@@ -35,7 +35,7 @@ from ql3.operations.access import apps
 from ql3.operations.tasks import manifests
 from ql3.qinglong.v2 import crons
 from ql3.qinglong.v2.open_api import ROUTES
-from ql3.qinglong.v3 import command_files, definition_operations
+from ql3.qinglong.v3 import definition_operations, tools
 from ql3.scripts.subscriptions import headers
 from ql3.scripts.subscriptions.copies import Copy
 from ql3.scripts.subscriptions.line import PullCommand
@@ -270,9 +270,9 @@ def test_a_command_file_is_read_or_refused(saved, tmp_path, data):
     example, _, _ = from_example.partition("```")
     command = json.loads(example.replace("/srv/ql3", str(tmp_path)))
     path = saved("command.json", json.dumps(damaged(data.draw, command, ODD_IN_JSON)))
-    tool = command_files.Tool("task", "TASK", (definition_operations.put_task,))
+    tool = tools.Tool("task", "TASK", (definition_operations.put_task,))
     with suppress(Invalid):
-        _, operation, *_ = command_files._read(tool, path)
+        _, operation, *_ = tools._read(tool, path)
         assert operation.name == "task.put"
 
 

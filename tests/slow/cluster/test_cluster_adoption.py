@@ -5,6 +5,7 @@ import platform
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import pytest
 from support.cluster import Cluster
 from support.jobs import alive
@@ -37,6 +38,12 @@ def lone(tmp_path_factory):
         yield made
 
 
+def members_without_links(site):
+    """A link is a credential, so it stays behind."""
+    members = site.call(people.list_users).items
+    return [msgspec.structs.replace(member, link_expires_at_ms=None) for member in members]
+
+
 def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lone):
     lone.call(variables.set_variables, values={"SECRET": "swordfish"})
     options = TaskOptions(
@@ -59,10 +66,10 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
         (run_logs.read_log, {"run_id": 1, "offset": -200_000}),
         (variables.read, {"name": "SECRET"}),
         (channels.list_channels, {}),
-        (people.list_users, {}),
         (status.verify, {}),
     ]
     answers = [lone.call(operation, **fields) for operation, fields in questions]
+    members = members_without_links(lone)
     events = {event.event_id for event in lone.call(people.list_audit, limit=256).items}
     waiting = lone.call(runs.start, task_id="job").run.run_id
 
@@ -72,6 +79,7 @@ def test_history_logs_variables_and_channels_move_and_credentials_stay(empty, lo
     assert (moved["revisions"], moved["runs"]) == (4, 2)
     assert moved["formerName"] == platform.node()
     assert [empty.call(operation, **fields) for operation, fields in questions] == answers
+    assert members_without_links(empty) == members
     assert events < {event.event_id for event in empty.call(people.list_audit, limit=256).items}
     assert empty.reaches(waiting, "succeeded").attempts[0].node == "a"
     assert empty.run("job") == waiting + 1
