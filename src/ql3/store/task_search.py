@@ -214,6 +214,9 @@ def _find_in_group(
     db: Database, search: Search, pinned: bool | None, start: Place | None, limit: int
 ) -> list[Place]:
     """Find among the pinned Tasks, among the others, or, if `pinned` is None, among all."""
+    if pinned and search.only == "stopped" and search.among is None:
+        # Most Triggers may be stale, and few Tasks are pinned.
+        search = msgspec.structs.replace(search, among=_pinned_ids(db, search.project_id))
     if not pinned and (entries := _shortlist(db, search, start, _SHORTLIST_PAGES * limit)):
         among = list({entry.task_id for entry in entries})
         found = _read(db, msgspec.structs.replace(search, among=among), pinned, start, limit)
@@ -223,10 +226,21 @@ def _find_in_group(
     return _read(db, search, pinned, start, limit)
 
 
+def _pinned_ids(db: Database, project_id: str) -> list[str]:
+    return db.values(
+        """
+        SELECT task_id FROM tasks {index:tasks_pinned}
+        WHERE project_id = $project_id AND favorite
+        """,
+        project_id=project_id,
+    )
+
+
 def _shortlist(db: Database, search: Search, start: Place | None, limit: int) -> set[Place]:
     """Return the next entries of an order's index, unless something narrower is at hand."""
     statement = (_REVERSE_SHORTLISTS if search.reverse else _SHORTLISTS).get(search.order)
-    if not statement or search.only in _SOURCES or search.among is not None:
+    is_narrow = search.only in _SOURCES and search.only != "stopped"
+    if not statement or is_narrow or search.among is not None:
         return set()
     if search.order == "name":
         first_key: str | int = _AFTER_ALL_NAMES if search.reverse else ""
@@ -271,7 +285,6 @@ def _conditions(search: Search) -> tuple[list[str], dict[str, object]]:
         conditions.append(f"{{position}}(t.labels, $label_{number}) > 0")
         parameters[f"label_{number}"] = label_line(label)
     if search.among is not None:
-        conditions.append("t.task_id {in_list:among}")
         parameters["among"] = search.among
     if search.order == "next_due":
         parameters["last_time"] = -MAX_INTEGER if search.reverse else MAX_INTEGER
@@ -307,6 +320,8 @@ def _statement(search: Search, source: _Source, conditions: list[str], *, has_st
         sort_key = _SORT_KEYS[search.order]
         order = f"sort_key {direction}, task_id {direction}"
         is_after = f"({sort_key}, {source.task_id}) {beyond} ($after_key, $after_id)"
+    if search.among is not None:
+        conditions = [*conditions, f"{source.task_id} {{in_list:among}}"]
     # A Task may have several stopped Triggers.
     distinct = "DISTINCT" if source in _WITH_STOPPED_TRIGGERS else ""
     return f"""
