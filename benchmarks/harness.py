@@ -1,5 +1,6 @@
 """What the benchmarks share: a throw-away deployment, and readings of real processes."""
 
+import ctypes
 import json
 import os
 import sqlite3
@@ -26,6 +27,7 @@ JOB_ENVIRONMENT = {
 """What ql3 gives a job. A peer's get the same, since these change what `date` costs."""
 
 _RESTING_CPU_PERCENT = 5
+_LIBC = ctypes.CDLL(None)
 
 
 def until(condition, seconds=120, every=0.05):
@@ -90,13 +92,14 @@ def family_mib(process):
 
 
 def cpu_seconds(pids):
-    """Return the CPU time of these processes' living threads, which the kernel counts exactly."""
-    nanoseconds = 0
+    """Return the CPU time of those of these processes that live, more finely than psutil does."""
+    seconds = 0
+    clock = ctypes.c_int()
     for pid in pids:
-        for path in Path(f"/proc/{pid}/task").glob("*/schedstat"):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                nanoseconds += int(path.read_text().split()[0])
-    return nanoseconds / 1e9
+        if _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+            with suppress(OSError):
+                seconds += time.clock_gettime(clock.value)
+    return seconds
 
 
 def read_stamps(path):

@@ -1,5 +1,6 @@
 """Times requests and commands, and prints their medians."""
 
+import math
 import resource
 import time
 from statistics import median
@@ -54,16 +55,17 @@ class Sampler:
         def send(turn):
             answers.append(self._browser.send(method, path, make_body(turn)))
 
-        self._sample(f"{method} {path}", send)
+        # Every turn is taken, since the next write may need what this one made in the same turn.
+        self._sample(f"{method} {path}", send, budget_ms=math.inf)
         return answers
 
-    def _sample(self, title, action):
+    def _sample(self, title, action, budget_ms=BUDGET_PER_ROUND_MS):
         """Time an action in turns. The first turns warm up, and what is slow gets fewer."""
         workers = self._deployment.workers()
         samples = []
         cpu_samples = []
         for turn in range(WARM_UP_SAMPLES + SAMPLES_PER_ROUND * self._rounds):
-            if turn >= MIN_SAMPLES and sum(samples) >= BUDGET_PER_ROUND_MS * self._rounds:
+            if turn >= MIN_SAMPLES and sum(samples) >= budget_ms * self._rounds:
                 break
             cpu_before = _cpu_ms(workers)
             samples.append(time_ms(action, turn))
