@@ -13,6 +13,7 @@ class Cluster(Served):
 
     def __init__(self, folder, url, program=QL3):
         super().__init__(folder, program)
+        self.folder.mkdir(exist_ok=True)
         self._url = url
         self._address = free_address()
         self._access = self.folder / "access.json"
@@ -22,13 +23,9 @@ class Cluster(Served):
             "QL3_LISTEN": self._address,
         }
 
-    def create(self):
-        """Create it empty."""
-        self._access.write_text(json.dumps(self._on_database("init")))
-
-    def adopt(self, deployment):
+    def adopt(self, deployment, flags=("--node", "any")):
         """Create it as a copy of a stopped deployment, which can still be served afterwards."""
-        moved = self._on_database("adopt", deployment.root, "--node", "any")
+        moved = self._on_database("adopt", deployment.root, *flags)
         self._access.write_text(json.dumps(moved["entry"]))
         (deployment.root / "moved-to-cluster").unlink()
         self.vacuum()

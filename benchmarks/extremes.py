@@ -49,7 +49,6 @@ class Bench:
         """Return the deployment to measure, once the source is filled."""
         if not self.options.postgres:
             return self.source
-        (self.folder / "cluster").mkdir()
         cluster = Cluster(self.folder / "cluster", Database().url)
         cluster.adopt(self.source)
         return cluster
@@ -189,12 +188,13 @@ def upgrade(bench):
     fill(old, count, varied=True, is_first_release=True)
     if bench.options.postgres:
         url = Database().url
-        Cluster(folder, url, program=old.program).adopt(old)
+        Cluster(folder / "cluster", url, program=old.program).adopt(old, flags=())
         began = time.monotonic()
-        Cluster(folder, url).sign_in_link()  # `cluster recover` migrates first.
+        Cluster(folder / "cluster", url).sign_in_link()  # `cluster recover` migrates first.
         print(f"  {time.monotonic() - began:.1f} s")
     else:
-        print(f"  {Metered.measure(old, 'init')}")
+        wall, cpu, peak = Metered.measure(old, "init")  # The present command, on the old folder.
+        print(f"  {wall:.1f} s; {cpu:.1f} s of CPU; {peak:.0f} MiB")
 
 
 def _unpack_first_release(folder):

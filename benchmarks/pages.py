@@ -220,7 +220,6 @@ def as_cluster(deployment, url):
     if url and folder.exists():
         return Cluster(folder, url)
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
     cluster = Cluster(folder, url or Database().url)
     cluster.adopt(deployment)
     return cluster
