@@ -84,12 +84,28 @@ class Standby:
         """
         if not self._unstarted:
             return 0
+        unstarted = list(self._unstarted.values())
         with self._db.transaction():
-            undone = attempts.take_back(self._db, list(self._unstarted.values()))
+            undone = attempts.take_back(self._db, unstarted)
+            self._heed_cancelled_backfills(unstarted)
         self._unstarted = {}
         for key in undone:
             self._runner.forget(key)
         return len(undone)
+
+    def _heed_cancelled_backfills(self, runs: list[Run]) -> None:
+        """Cancel the Runs that wait again. The cancel of their Backfill took them for running."""
+        db = self._db
+        for run in runs:
+            if run.backfill_id is None:
+                continue
+            from ql3.store import backfill_steps, backfills  # Other daemons save the memory.
+
+            backfill = backfills.find(db, run.project_id, run.backfill_id)
+            if backfill is None or backfill.finished_at_ms is not None:
+                continue
+            if backfill.state == "cancelled" and backfill.task_key == run.task_key:
+                backfill_steps.cancel(db, backfill, db.now_ms(), stop_running=False)
 
     def _claims_hold(self) -> bool:
         """Tell whether all that was checked for the claims is still so."""

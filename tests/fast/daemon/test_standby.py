@@ -14,7 +14,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.model.units import HOUR, MINUTE, SECOND
 from ql3.operations.blackouts import blackouts
 from ql3.operations.health.nodes import list_nodes
-from ql3.operations.runs import run_details, run_logs, runs
+from ql3.operations.runs import backfills, run_details, run_logs, runs
 from ql3.operations.tasks import tasks
 from ql3.store import nodes
 
@@ -146,6 +146,21 @@ def test_a_cancelled_run_never_starts(world):
     burst.settle()
     assert (2 * SLOTS + 1, 1) not in burst.runner.started
     assert burst.states() == {("cancelled", 1), ("succeeded", 1)}
+
+
+@one_database
+def test_a_cancelled_backfill_starts_no_run_that_stood_by(world):
+    burst = Burst(world)
+    world.add("hourly", "0 * * * *")
+    world.call(backfills.start, task_id="hourly", from_ms=START - HOUR, to_ms=START)
+
+    def cancel():
+        assert world.call(backfills.cancel, backfill_id=1).running_run_ids == [JOBS + 1]
+
+    burst.step(meanwhile=cancel)
+    burst.settle()
+    assert [(run.state, run.attempt) for run in world.runs("hourly")] == [("cancelled", 0)]
+    assert world.db.value("SELECT finished_at_ms FROM backfills")
 
 
 @one_database
