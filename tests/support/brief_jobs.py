@@ -13,6 +13,7 @@ class BriefJobs:
     def __init__(self):
         self.reserved = set()
         self.started = []
+        self.stopped = []
         self.alive = {}
         self.hanging = False
         self.took_ms = 1
@@ -33,6 +34,9 @@ class BriefJobs:
             self.alive[spec.attempt] = spec.argv[-1]
         self.moments.append(list(self.alive.values()))
 
+    def stop(self, attempt):
+        self.stopped.append(attempt)
+
     def collect(self, attempts):
         self.when_asked()
         if not self.hanging:
@@ -51,3 +55,12 @@ class BriefJobs:
 
     def forget(self, attempt):
         self.reserved.remove(attempt)
+
+    def attempts(self):
+        return set(self.reserved)
+
+    def warm_up(self, jobs=1):
+        pass
+
+    def rest(self):
+        pass

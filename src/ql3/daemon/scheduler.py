@@ -125,16 +125,20 @@ class Scheduler:
 
         It does not if a due Task has a Run, since that may yet end in time.
         """
-        due = self.scan()
+        return self._admit_if_idle(self.scan())
+
+    def admit_followers(self) -> None:
+        """Admit the followers that are due, in the caller's transaction, which has fired them.
+
+        If one has a Run, they are left to the next turn, which also stops a job that is replaced.
+        """
+        self._admit_if_idle([trigger for trigger in self.scan() if trigger.head.is_follower])
+
+    def _admit_if_idle(self, due: list[DueTrigger]) -> bool:
         if not due or runs.unfinished(self._db, {trigger.task_key for trigger in due}):
             return False
         self._admit(due, waited_ms=0)
         return True
-
-    def admit_followers(self) -> None:
-        """Admit the followers that are due, in the caller's transaction, which has fired them."""
-        if due := [trigger for trigger in self.scan() if trigger.head.is_follower]:
-            self._admit(due, waited_ms=0)
 
     def _admit(self, due: list[DueTrigger], waited_ms: int) -> None:
         db = self._db
