@@ -8,10 +8,7 @@ Instants are compared as timestamps, in seconds: within one zone, aware datetime
 """
 
 from bisect import bisect_left
-from datetime import MAXYEAR, date, datetime, timedelta, tzinfo
-from functools import lru_cache
-
-from cronsim import CronSim, CronSimError
+from datetime import MAXYEAR, datetime, timedelta, tzinfo
 
 from ql3.model.messages import Message
 from ql3.model.schedules import cron_syntax, wall_times
@@ -22,7 +19,6 @@ HORIZON_YEARS = 50
 _FORWARDS = 1
 _BACKWARDS = -1
 _DAY_SECONDS = 86_400
-_EPOCH = date(1970, 1, 1)
 
 
 class Cron:
@@ -32,7 +28,6 @@ class Cron:
         self.expression = cron_syntax.parse(expression)
         fields = self.expression.fields
         self._zone = zone
-        self._cronsim_expression = " ".join(fields)
         self._fixed_time = not fields.minute.startswith("*") and not fields.hour.startswith("*")
         # No firing lies strictly between these two times, which answers a burst of equal Triggers
         # with one search. They are one tuple, so that threads never see half of an update.
@@ -61,22 +56,23 @@ class Cron:
 
     def firing_bits(self, start: int, length: int) -> int:
         """Return the firings in up to a day from an instant: bit `n` is `n` seconds after it."""
+        fields = self.expression.fields
         # A fold that began before `start` may still be going on.
         earliest = start - _DAY_SECONDS
         end = start + length
         old_offset = self._offset(earliest)
         new_offset = self._offset(end)
-        old_bits = _wall_bits(self._cronsim_expression, start + old_offset, length)
+        old_bits = wall_times.bits(fields, start + old_offset, length)
         if old_offset == new_offset:
             return old_bits
 
         change = self._clock_change(earliest=earliest, latest=end)
         gap = new_offset - old_offset
         resumes = change - gap if self._fixed_time and gap < 0 else change
-        new_bits = _wall_bits(self._cronsim_expression, start + new_offset, length)
+        new_bits = wall_times.bits(fields, start + new_offset, length)
         bits = old_bits & _lowest(change - start) | new_bits & ~_lowest(resumes - start)
         makes_up_for_gap = self._fixed_time and gap > 0 and start <= change < end
-        if makes_up_for_gap and _wall_bits(self._cronsim_expression, change + old_offset, gap):
+        if makes_up_for_gap and wall_times.bits(fields, change + old_offset, gap):
             bits |= 1 << (change - start)
         return bits
 
@@ -136,27 +132,3 @@ class Cron:
 def _lowest(count: int) -> int:
     """Return an integer with this many of its lowest bits set."""
     return (1 << max(0, count)) - 1
-
-
-def _wall_bits(expression: str, wall: int, length: int) -> int:
-    """Return the matches in up to a day from a wall time, given in seconds since 1970."""
-    try:
-        fields, time_bits = _parsed(expression)
-    except CronSimError:
-        return 0  # A day that no listed month has.
-    day_number, second = divmod(wall, _DAY_SECONDS)
-    bits = 0
-    for days_later in (0, 1):
-        day = _EPOCH + timedelta(days=day_number + days_later)
-        if day.month in fields.months and fields.match_day(day):
-            bits |= time_bits << (days_later * _DAY_SECONDS)
-    return (bits >> second) & _lowest(length)
-
-
-@lru_cache(maxsize=32)
-def _parsed(expression: str) -> tuple[CronSim, int]:
-    """Return an expression's fields, and a bit for each second of a day that they match."""
-    fields = CronSim(expression, datetime.min)
-    minute_bits = sum(1 << second for second in fields.seconds)
-    hour_bits = sum(minute_bits << (60 * minute) for minute in fields.minutes)
-    return fields, sum(hour_bits << (3600 * hour) for hour in fields.hours)
