@@ -85,6 +85,7 @@ def _read_event(
     if receipt.claim is None:
         return _lost(deployment, attempt, damage)
     if receipt.claim.boot != receipts.kernel_boot():
+        # Even without `starting` the job may have run, since that line is not synced.
         return _lost(deployment, attempt, Problem("machine_restarted", {}))
     if receipt.garbled:
         return _lost(deployment, attempt, damage)
