@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that the tests need, where it can. Otherwise the tests that need
-# them are skipped and say why; with CI set, they fail.
+# them are skipped and say why; with CI set, they fail. The argument names the virtual environment.
 missing=
 ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || missing=postgresql
 command -v chromium >/dev/null || missing="$missing chromium"
@@ -18,22 +18,35 @@ if [ -n "$missing" ]; then
         echo "Could not install: $missing"
 fi
 
-# Installing Debian's prometheus would start its server. So the package is only downloaded, and
-# promtool is taken out of it. Newer releases have it in a package of its own.
-venv_bin="$(cd "$(dirname "$0")/.." && pwd)/.venv/bin"
+# Installing Debian's prometheus or pgbouncer would start a server. So those packages are only
+# downloaded, and one program is taken out of each.
+venv_bin="$(cd "$(dirname "$0")/.." && pwd)/${1:-.venv}/bin"
 
-unpack_promtool() (
+# unpack PROGRAM PACKAGE...: takes a program out of the first of the packages that exists.
+unpack() (
+    program=$1
+    shift
     folder=$(mktemp -d) || exit
     trap 'rm -rf "$folder"' EXIT
     cd "$folder" || exit
-    { apt-get download -qq promtool || apt-get download -qq prometheus; } >/dev/null 2>&1 &&
-        dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool &&
-        mv usr/bin/promtool "$venv_bin/promtool"
+    for package; do
+        apt-get download -qq "$package" >/dev/null 2>&1 && break
+    done
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x ".$program" || exit
+    # It may need libraries that are not installed.
+    ".$program" --version >/dev/null 2>&1 ||
+        $sudo apt-get satisfy -qq -y --no-install-recommends "$(dpkg-deb -f ./*.deb Depends)" >/dev/null ||
+        exit
+    mv ".$program" "$venv_bin"
 )
 
-if ! command -v promtool >/dev/null && [ ! -x "$venv_bin/promtool" ]; then
-    echo "Unpacking into .venv: promtool"
+provide() {
+    name=$(basename "$1")
+    command -v "$name" >/dev/null || [ -x "$venv_bin/$name" ] && return
+    echo "Unpacking into $venv_bin: $name"
     # A fresh machine has no lists of packages yet.
-    unpack_promtool || { $sudo apt-get update -qq && unpack_promtool; } ||
-        echo "Could not install: promtool"
-fi
+    unpack "$@" || { $sudo apt-get update -qq && unpack "$@"; } || echo "Could not install: $name"
+}
+
+provide /usr/bin/promtool promtool prometheus # Newer releases have it in a package of its own.
+provide /usr/sbin/pgbouncer pgbouncer

@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from ql3.model.errors import Busy, Conflict, Invalid, Ql3Error, Unavailable
 from ql3.store.database import Clause, Clock, Database, Result, Row, encode
 from ql3.store.dialects.postgres_connection import Stalled, Tolerance, WatchedConnection
+from ql3.store.dialects.postgres_pooler import check_session
 
 _CONNECTION_DEFAULTS: dict[str, Any] = {
     "application_name": "ql3",
@@ -93,6 +94,7 @@ class Postgres(Database):
                 prepare_threshold=None,  # A plan that was made for empty tables would outlive them.
             )
             _check_encoding(connection)
+            check_session(connection, self._target)
             connection.watch(self._target, self._tolerance)
             # JIT changes no plan. It spends 20 ms compiling a statement that then takes 2.
             connection.execute(
