@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: run test test-fast lint translations stubs reference bench
+.PHONY: run test test-fast test-oldest test-as-user lint translations stubs reference bench
 
 run: .venv/installed
 	@echo "In another terminal: . $(CURDIR)/.venv/bin/activate && ql3 --help"
@@ -12,6 +12,15 @@ test: lint
 
 test-fast: .venv/installed-dev
 	.venv/bin/pytest -n 3 tests/fast $(ARGS)
+
+# The tests, with the oldest release of each dependency that pyproject.toml allows.
+test-oldest: .venv-oldest/installed
+	@tests/system-packages.sh .venv-oldest
+	.venv-oldest/bin/pytest -n 3 $(ARGS)
+
+# For root: the tests, in a copy of the checkout, as the ordinary account ACCOUNT.
+test-as-user:
+	@tests/as-user.sh "$(ACCOUNT)" $(ARGS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check
@@ -46,3 +55,10 @@ bench:
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	.venv/bin/python -m compileall -q src
 	@touch $@ .venv/installed
+
+.venv-oldest/installed: pyproject.toml tools/lower_bounds.py
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(PYTHON) tools/lower_bounds.py > .venv-oldest/bounds.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/bounds.txt --editable '.[dev]'
+	.venv-oldest/bin/python -m compileall -q src
+	@touch $@

@@ -24,7 +24,7 @@ sed -i s/hello/bye/ installed
 ls -l > /dev/null
 
 sleep 60 &
-renice -n 5 -p $! > /dev/null
+renice -n 19 -p $! > /dev/null
 kill $!
 wait $! || [ $? = 143 ]
 timeout 0.01 sleep 60 || [ $? = 124 ]

@@ -13,7 +13,12 @@ import psycopg
 
 
 def binaries():
-    """Return the folder of the newest PostgreSQL server's programs, or None."""
+    """Return the folder of a PostgreSQL server's programs, or None.
+
+    It is the one that POSTGRES_BIN names, or else the newest that is installed.
+    """
+    if chosen := os.environ.get("POSTGRES_BIN"):
+        return Path(chosen).resolve()
     initdb = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=shutil.which("initdb"))
     return Path(initdb).resolve().parent if initdb else None
 

@@ -75,3 +75,11 @@ def test_a_database_that_is_not_utf8_is_refused(server, tmp_path):
         with pytest.raises(Invalid, match="has the encoding LATIN1"):
             cluster.create()
         assert "createdb -E UTF8" in cluster.launch("a", *NO_PORT).refused()
+
+
+def test_a_wake_up_that_arrives_during_a_statement_is_kept(empty):
+    """Before 3.2.4, psycopg dropped it."""
+    with closing(Postgres(empty.url)) as db:
+        assert not db.woken()
+        db.wake_daemons()
+        assert db.woken()
