@@ -21,7 +21,7 @@ _PATH_START = r"(?:[~.]/|(?-i:/(?:[a-z]+|Users)/))"
 _NO_REFERENCE = rf"(?! \$[\w{{(] | ` | {_PATH_START} )"
 # A mark never covers what a shell would run, or code could be slipped past a reviewer.
 _NO_CODE = r"(?! \$\( | ` )"
-_SCHEME = r"(?:(?:Bearer|Basic|token)[ ]+)?+"
+_SCHEME = r"(?>(?:(?:Bearer|Basic|token)[ ]+)?)"
 _WORD = rf"""
     (?: ' (?P<single> [^']+ )
       | \\?" {_NO_REFERENCE} (?P<double> (?:{_NO_CODE} [^"\\]|\\[^"]|\\"(?![\s,}}]))+ )

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from ql3.model.tasks.commands import ENV_PROGRAM, Argv, Shell
 
+# A group with a possessive repeat must be atomic, or Python before 3.11.5 matches too much.
 _TOKEN = re.compile(
     r"""
       (?P<ignored> [ \t]+ | \\\n | \#.* )
     | (?P<redirection> [0-9]* (?: <<<? | <[>&]? | >[>&|]? ) | &>>? )
     | (?P<separator> && | \|\| | [;&|()\n] )
-    | (?P<word> (?: [^ \t\n;&|()<>'"\\] | \\[\s\S] | '[^']*' | "(?:[^"\\]|\\[\s\S])*+" )++ )
+    | (?P<word> (?> [^ \t\n;&|()<>'"\\] | \\[\s\S] | '[^']*' | "(?>[^"\\]|\\[\s\S])*+" )++ )
     """,
     re.VERBOSE,
 )

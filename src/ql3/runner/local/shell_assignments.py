@@ -13,15 +13,16 @@ from typing import NamedTuple
 from msgspec import Struct
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+# A group with a possessive repeat must be atomic, or Python before 3.11.5 matches too much.
 _TOKEN = re.compile(
     r"""
     (?P<blank>[ \t]+ | \\\n | \#[^\n]*)
     | (?P<end>[;\n])
     | <<-?[ \t]*['"\\]?(?P<delimiter>\w+)['"]?
     | (?P<operator><<< | && | \|\| | [&|<>()])
-    | (?P<word>(?:
-        \$'(?:[^'\\]|\\.)*+' | '[^']*+' | `[^`]*+` | \$\{[^}]*+\} | \$\([^()]*+\)
-        | "(?:\$\([^()]*+\)|[^"\\]|\\.)*+" | \\. | [^ \t\n;&|<>()'"`\\]
+    | (?P<word>(?>
+        \$'(?>[^'\\]|\\.)*+' | '[^']*+' | `[^`]*+` | \$\{[^}]*+\} | \$\([^()]*+\)
+        | "(?>\$\([^()]*+\)|[^"\\]|\\.)*+" | \\. | [^ \t\n;&|<>()'"`\\]
     )++)
     | (?P<unclosed>.+)
     """,
@@ -30,8 +31,8 @@ _TOKEN = re.compile(
 _REFERENCE = rf"\$(?P<name>{_NAME}) | \$\{{(?P<braced>{_NAME})\}} | (?P<code>`|\$[\w({{\[@*\#?$!-])"
 _BARE_PART = re.compile(
     rf"""
-    '(?P<single>[^']*)' | "(?P<double>(?:[^"\\]|\\.)*+)" | \\(?P<escaped>.)
-    | \$'(?P<ansi>(?:[^'\\]|\\[nrt'"\\])*+)'
+    '(?P<single>[^']*)' | "(?P<double>(?>[^"\\]|\\.)*+)" | \\(?P<escaped>.)
+    | \$'(?P<ansi>(?>[^'\\]|\\[nrt'"\\])*+)'
     | {_REFERENCE} | (?P<special>\$['"] | (?:^|(?<=:))~)
     """,
     re.VERBOSE | re.DOTALL,
