@@ -82,6 +82,20 @@ class Service:
         with hints.aimed_at(self.target(request.project_id)):
             return self._call(token, operation, request, audit_ids)
 
+    def earlier_result(
+        self, token: str, operation: Operation[Any, Any], mutation_id: str
+    ) -> WriteResult | None:
+        """Return the result of the write that the token's user has made under this id, if any."""
+        credential, _ = self._identify(token)
+        with self.db.transaction(write=False):
+            earlier = audit.find(self.db, mutation_id)
+        if earlier is None or earlier.result is None:
+            return None
+        if (earlier.user_id, earlier.operation) != (credential.user_id, operation.name):
+            return None
+        result: WriteResult = operation.result_type.from_stored(earlier.result)
+        return result
+
     def target(self, project_id: str) -> hints.Target:
         """Return what hints about a Project act on, in the caller's shell if that is known."""
         if hints.current():

@@ -41,10 +41,18 @@ class FormWrites:
             result = self._call_once(operation, request)
         return result
 
+    def earlier_result(self, operation: Operation[Any, Any]) -> Any:
+        """Return the result of the form's first write of this kind, if an earlier send made it."""
+        mutation_id = self._mutation_id(operation.name, 1)
+        return self._service.earlier_result(self._token, operation, mutation_id)
+
+    def _mutation_id(self, operation_name: str, number: int) -> str:
+        write = f"{self._fingerprint} {operation_name} {number}"
+        return str(UUID(bytes=sha256(write.encode()).digest()[:16], version=4))
+
     def _call_once(self, operation: Operation[Any, Any], request: WriteRequest) -> WriteResult:
         self._calls[operation.name] += 1
-        write = f"{self._fingerprint} {operation.name} {self._calls[operation.name]}"
-        request.mutation_id = str(UUID(bytes=sha256(write.encode()).digest()[:16], version=4))
+        request.mutation_id = self._mutation_id(operation.name, self._calls[operation.name])
         try:
             result: WriteResult = self._service.call(self._token, operation, request)
         except Conflict as error:

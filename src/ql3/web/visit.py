@@ -192,6 +192,14 @@ class Visit:
             self._last_write = Write(operation.name, request, result)
         return result
 
+    def done_before(self, operation: Operation[R, Result]) -> Result | None:
+        """Return a write's result, if an earlier send of this form has made it.
+
+        A view asks this before any check that its own write would make fail.
+        """
+        result: Result | None = self._writes.earlier_result(operation) if self._writes else None
+        return result
+
     def confirmation(self) -> str:
         """Say what the form's last write did."""
         if self._last_write is None or self._last_write.result.status == "unchanged":

@@ -3,6 +3,7 @@
 import asyncio
 import html
 import re
+from urllib.parse import unquote
 
 import httpx
 import pytest
@@ -12,6 +13,8 @@ from ql3.model.access.tokens import Token
 from ql3.model.errors import Unauthenticated
 from ql3.operations.access import credentials, sign_in
 from ql3.operations.variables import variables
+from ql3.scripts import files
+from ql3.scripts.subscriptions import operations as subscriptions
 from ql3.web import app
 from ql3.web.backend import Backend
 
@@ -50,11 +53,11 @@ class Browser:
         async with httpx.AsyncClient(transport=transport, cookies=self.cookies) as client:
             return await client.request(method, "http://panel.test" + path, **options)
 
-    def post(self, path, *, scripted=True, **fields):
+    def post(self, path, /, *, scripted=True, **fields):
         form = {"csrf": self.csrf, "mutationId": "of the page", **fields}
         return self.request("POST", path, data=form, headers={"X-Form": "1"} if scripted else {})
 
-    def send(self, path, **fields):
+    def send(self, path, /, **fields):
         return asyncio.run(self.post(path, **fields))
 
 
@@ -135,6 +138,44 @@ def test_an_upload_that_is_sent_again_is_not_refused_for_its_own_file(browser):
     assert [upload(b"one"), upload(b"one")] == [204, 204]
     browser.restart_panel()
     assert [upload(b"one"), upload(b"another")] == [204, 409]
+
+
+def said_twice(browser, path, /, **fields):
+    """Send a form, and again after a restart. Return the message, which must be the same."""
+    messages = []
+    for _ in range(2):
+        response = browser.send(path, **fields)
+        assert response.status_code == 204, response.text
+        messages.append(unquote(response.cookies["ql3_flash"]))
+        browser.restart_panel()
+    assert messages[0] == messages[1]
+    return messages[0]
+
+
+def test_a_move_and_a_deletion_that_are_sent_again_say_what_they_did(browser, world):
+    for path in ("a.sh", "tools/c.sh"):
+        world.call(files.save, path=path, content=b"true")
+    world.add("job", command="sh c.sh", cwd="scripts:/tools")
+    moved = said_twice(browser, "/scripts/rename", path="a.sh", newPath="b.sh")
+    assert "Moved a.sh to b.sh." in moved
+    assert "Deleted b.sh." in said_twice(browser, "/scripts/delete", path="b.sh")
+    deleted = said_twice(browser, "/scripts/delete", path="tools", agreed="1 job")
+    assert "Deleted tools. Edit the Tasks that used it: job." in deleted
+
+    assert browser.send("/scripts/delete", path="b.sh", mutationId="new").status_code == 404
+    world.call(files.save, path="b.sh", content=b"another")
+    browser.send("/scripts/delete", path="b.sh")
+    assert world.call(files.read, path="b.sh").content == b"another"
+
+
+def test_a_subscription_that_is_saved_again_is_no_conflict_with_itself(browser, world):
+    fields = {"url": "https://example.test/o/r.git", "cron": "0 3 * * *"}
+    browser.send("/scripts/subscription", **fields)
+    path = "/scripts/subscription?id=o_r"
+    fields |= {"revision": "1", "name": "Mine", "cron": "0 4 * * *"}
+    assert "Saved the subscription o_r." in said_twice(browser, path, **fields)
+    assert world.call(subscriptions.show, folder="o_r").task.revision == 2
+    assert "Someone changed" in browser.send(path, **fields, mutationId="another tab").text
 
 
 def test_signing_out_of_an_ended_session_asks_for_no_sign_in(browser):

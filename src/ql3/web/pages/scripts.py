@@ -120,6 +120,9 @@ def rename(visit: Visit) -> Response:
     """Move a file or a folder, and follow it. If Tasks use it, this asks first."""
     path = visit.field("path")
     new_path = visit.field("newPath").strip()
+    if moved := visit.done_before(files.rename):
+        url = _url_of(visit, posixpath.dirname(moved.path), is_folder=True)
+        return _tell(visit, url, _moved(visit, path, moved), _agreed_uses(visit))
     found = visit.call(uses.show, path=path)
     if found.task_ids and new_path != path and not _has_agreed(visit, found):
         return _ask(visit, found, _users_of(visit, path, found), visit.say("Move it anyway"))
@@ -127,14 +130,19 @@ def rename(visit: Visit) -> Response:
     url = _url_of(visit, moved.path, is_folder=found.folder)
     if moved.status == "unchanged":
         return visit.redirect(url, visit.say("Nothing to change."))
-    message = visit.say("Moved {path} to {new_path}.", path=path, new_path=moved.path)
-    return _tell(visit, url, message, found)
+    return _tell(visit, url, _moved(visit, path, moved), found)
+
+
+def _moved(visit: Visit, path: str, moved: files.Moved) -> str:
+    return visit.say("Moved {path} to {new_path}.", path=path, new_path=moved.path)
 
 
 @route("/scripts/delete", "POST")
 def delete(visit: Visit) -> Response:
     """Delete a file or a whole folder. If it holds files, or Tasks use it, this asks first."""
     path = visit.field("path")
+    if visit.done_before(files.delete):
+        return _tell_deleted(visit, path, _agreed_uses(visit))
     found = visit.call(uses.show, path=path)
     stakes = []
     if found.files:
@@ -150,6 +158,10 @@ def delete(visit: Visit) -> Response:
     if stakes and not _has_agreed(visit, found):
         return _ask(visit, found, " ".join(stakes), visit.say("Delete it anyway"))
     visit.call(files.delete, path=path, recursive=found.folder)
+    return _tell_deleted(visit, path, found)
+
+
+def _tell_deleted(visit: Visit, path: str, found: uses.Uses) -> Response:
     url = _url_of(visit, posixpath.dirname(path), is_folder=True)
     return _tell(visit, url, visit.say("Deleted {path}.", path=path), found)
 
@@ -183,6 +195,12 @@ def _has_agreed(visit: Visit, found: uses.Uses) -> bool:
 
 def _summary(found: uses.Uses) -> str:
     return " ".join([str(found.files), *found.task_ids])
+
+
+def _agreed_uses(visit: Visit) -> uses.Uses:
+    """Return the Tasks that the form's summary names, for a path that is gone."""
+    task_ids = visit.field("agreed").split()[1:]
+    return uses.Uses(folder=False, files=0, task_ids=task_ids, more_tasks=False)
 
 
 def _tell(visit: Visit, url: str, message: str, found: uses.Uses) -> Response:

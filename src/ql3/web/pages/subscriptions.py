@@ -116,6 +116,10 @@ def _add(visit: Visit, timing: Timing) -> Response:
 
 
 def _edit(visit: Visit, view: SubscriptionView, timing: Timing) -> Response:
+    list_url = visit.url("/scripts/subscriptions")
+    if earlier := visit.done_before(operations.edit):
+        said = visit.say("Saved the subscription {folder}.", folder=view.folder)
+        return done(visit, list_url, earlier, said=said)
     revision = _text(visit, "revision")
     if revision not in ("", str(view.task.revision)):
         return visit.refuse(
@@ -135,7 +139,7 @@ def _edit(visit: Visit, view: SubscriptionView, timing: Timing) -> Response:
         secrets=_posted_secrets(visit),
         timing=timing,
     )
-    return done(visit, visit.url("/scripts/subscriptions"), result)
+    return done(visit, list_url, result)
 
 
 def _posted_subscription(visit: Visit) -> Subscription:
