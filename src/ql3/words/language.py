@@ -155,6 +155,10 @@ class Language:
 
     def finding(self, finding: Finding) -> str:
         """Return a finding's sentence, with its Tasks called by name."""
+        return self._finding(finding, after=None)
+
+    def _finding(self, finding: Finding, *, after: Finding | None) -> str:
+        """Word a finding and its causes. `after` is the one whose sentence comes just before."""
         words = finding.words(self.zone)
         for name in words.keys() & DURATIONS:
             words[name] = self.duration(int(finding.values[name]))
@@ -170,9 +174,15 @@ class Language:
                 # The Trigger `backup:2` of the Task `backup` reads as `#2`.
                 task_prefix = f"^{re.escape(task_id)}:(?=[0-9]+$)"
                 words["trigger"] = re.sub(task_prefix, "#", words["trigger"])
-        sentence = self(SENTENCES[finding.code].sentence, **words)
-        sentence = " ".join([sentence, *map(self.finding, finding.causes or ())])
+        sentence = self._template_of(finding, after=after).format_map(words)
+        previous = finding
+        for cause in finding.causes or ():
+            sentence += f" {self._finding(cause, after=previous)}"
+            previous = cause
         return f"{words['daemon']}: {sentence}" if "daemon" in words else sentence
+
+    def _template_of(self, finding: Finding, *, after: Finding | None) -> str:
+        return self._look_up(SENTENCES[finding.code].sentence)
 
     def schedule(self, spec: Spec) -> str:
         """Describe when a Trigger fires."""

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ql3.model import hints
+from ql3.model.findings import Finding
 from ql3.model.messages import Message
 from ql3.words import field_labels, panel_wordings
 from ql3.words.language import Language
@@ -27,6 +28,8 @@ _QUOTED = re.compile("`[^`]*`")
 _COMMAND = re.compile(rf"`{{command}}`|`ql3 (?!(?:{'|'.join(_ON_THE_MACHINE)})\b)")
 _FLAG = re.compile(r"(?<![A-Za-z0-9-])--[a-z]")
 _BEFORE_CLAUSE = re.compile(r"(?=; |；|\. |。)")
+_TASK_AS_SUBJECT = re.compile(r"^(?:“{task}”|{task} (?=[^ -~])|{task}(?= ))")
+"""A template's opening Task, with the quotes or the space that Chinese puts around a name."""
 _KEY_BY_TEMPLATE = {"{subject}: {problem}": "subject", "{path}: {problem}": "path"}
 """The templates that put a field's key before a problem, each with the parameter that holds it."""
 
@@ -50,10 +53,23 @@ class PanelLanguage(Language):
     def _look_up(self, text: str) -> str:
         return without_shell_advice(super()._look_up(panel_wordings.of(text)))
 
+    def _template_of(self, finding: Finding, *, after: Finding | None) -> str:
+        """Spare a row its Task's name for a second time."""
+        template = super()._template_of(finding, after=after)
+        if after and _is_only_about(after, finding.values.get("task")):
+            return _TASK_AS_SUBJECT.sub(self.message(Message("It")), template)
+        return template
+
     def _parameter(self, name: str, value: object) -> object:
         if name in ("field", "option"):
             value = field_labels.of(str(value)) or value
         return super()._parameter(name, value)
+
+
+def _is_only_about(finding: Finding, task_id: object) -> bool:
+    """Tell whether a finding names this Task and no other, so that "it" is clear after it."""
+    names_others = not finding.values.keys().isdisjoint(("upstream", "other_task"))
+    return finding.values.get("task") == task_id and not names_others
 
 
 class _FieldProblem(NamedTuple):

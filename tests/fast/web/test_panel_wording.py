@@ -9,6 +9,7 @@ import translations
 from support.in_process import Visitor
 
 from ql3.deployment.settings import Settings
+from ql3.model.units import HOUR
 from ql3.words import catalogues, field_labels, panel, panel_wordings
 from ql3.words.panel import PanelLanguage
 
@@ -154,3 +155,15 @@ def test_each_label_that_a_wording_quotes_is_on_a_page():
 
 def places(template):
     return set(re.findall(r"\{(\w+)", template))
+
+
+@pytest.mark.parametrize(("code", "cause"), [("en", "It was skipped"), ("zh", "该任务被跳过")])
+def test_a_missed_row_names_its_task_once(world, code, cause):
+    world.add("job", "0 13 * * *", name="Nightly")
+    world.tick(3 * HOUR)
+    visitor = Visitor(world, world.sign_in("olga", "owner"))
+    visitor.speak(code)
+    rows = visitor.get("/").one("section", "trouble").all("li")
+    (row,) = [row.text for row in rows if "Nightly" in row.text]
+    assert row.count("Nightly") == 1
+    assert cause in row
