@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from ql3.model.messages import Message
 from ql3.model.option_table import Option
-from ql3.model.schedules.timing import KIND_OF_OPTION
+from ql3.model.schedules.timing import KIND_OF_OPTION, TIMING_OPTIONS
 from ql3.model.tasks.options import TASK_OPTIONS, TaskOptions
+from ql3.model.tasks.sandboxing import HARMLESS_FIELDS
+from ql3.operations.tasks.catalog import TaskView
 from ql3.web.task_form import CONTROLS, Control, Values
 
 _PLACED = ("name", "command", "cwd", "variables", "cron", "timezone", "timeout", "notify")
 """The options that editor.html places by name."""
+
+_OUTSIDE_COMMAND = ("name", "description", "labels", *TIMING_OPTIONS)
+"""The options that are no part of what a Task runs."""
 
 _OTHER = Message("Description and labels")
 _GROUPS = {
@@ -74,13 +79,35 @@ class Kept(NamedTuple):
     """Empty if it is enough to say that it is set."""
 
 
-def arrange(values: Values, start: Values, permissions: Collection[str]) -> Layout:
+def changeable(view: TaskView | None, permissions: Collection[str]) -> set[str]:
+    """Return the names of the options that a visitor may change in a stored or a new Task."""
+    permitted = [option for option in TASK_OPTIONS.values() if _is_permitted(option, permissions)]
+    if not (view and view.reserved):
+        return {option.name for option in permitted}
+    names = {option.name for option in permitted if _is_harmless(option)}
+    stored = view.options
+    if stored and not (stored.user or stored.read or stored.write):
+        names.add("sandbox")  # Anyone may put it there, and it is then no longer reserved.
+    return names
+
+
+def _is_permitted(option: Option, permissions: Collection[str]) -> bool:
+    if option.field is None:
+        return False
+    return option.field.permission is None or option.field.permission in permissions
+
+
+def _is_harmless(option: Option) -> bool:
+    return option.name in _OUTSIDE_COMMAND or option.stored_as in HARMLESS_FIELDS
+
+
+def arrange(values: Values, start: Values, changeable_names: Collection[str]) -> Layout:
     """Lay out a form that holds `values`, and began with `start`."""
     layout = Layout([], [], [], [], [])
     folded: dict[Message, list[Control]] = {}
     for title, control in _in_order():
         is_in_use = _is_in_use(control, values) or bool(start and _is_in_use(control, start))
-        if not _may_change(control.option, permissions):
+        if control.option.name not in changeable_names:
             layout.forbidden.append(control)
         elif control.option.name in KIND_OF_OPTION:
             (layout.schedules_in_use if is_in_use else layout.other_schedules).append(control)
@@ -109,18 +136,12 @@ def _is_in_use(control: Control, values: Values) -> bool:
     return values[control.key] != control.blank
 
 
-def _may_change(option: Option, permissions: Collection[str]) -> bool:
-    if option.field is None:
-        return False
-    return option.field.permission is None or option.field.permission in permissions
-
-
-def kept(options: TaskOptions | None, permissions: Collection[str]) -> list[Kept]:
+def kept(options: TaskOptions | None, changeable_names: Collection[str]) -> list[Kept]:
     """Return a Task's options that are set, but have no field that the visitor may change."""
     found = []
     for name, option in TASK_OPTIONS.items():
         value = getattr(options, name, None)
-        if value and not _may_change(option, permissions):
+        if value and name not in changeable_names and name not in _PLACED:
             label = option.field.label if option.field else _LABELS_WITHOUT_FIELD.get(name)
             found.append(Kept(label=label or option.key, text=_text(value)))
     return found

@@ -13,7 +13,7 @@ from ql3.model.tasks.commands import Command, Power, Secret
 from ql3.model.tasks.definitions import Schemas, Task
 from ql3.model.tasks.folders import default_folders, local_sources, named_folders
 
-_HARMLESS_FIELDS = (
+HARMLESS_FIELDS = (
     "timeout_ms",
     "overlap",
     "retries",
@@ -69,7 +69,7 @@ def does_the_same(command: Command, other: Command | None) -> bool:
     """Return whether two commands run the same, receive the same and reach the same."""
     if other is None:
         return False
-    return replace(command, **{name: getattr(other, name) for name in _HARMLESS_FIELDS}) == other
+    return replace(command, **{name: getattr(other, name) for name in HARMLESS_FIELDS}) == other
 
 
 def uses_scripts(command: Command, scripts_paths: Sequence[str]) -> bool:

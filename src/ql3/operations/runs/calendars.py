@@ -9,7 +9,6 @@ from ql3.model import zones
 from ql3.model.errors import Invalid
 from ql3.model.fields import Record
 from ql3.model.runs.due_states import DueState
-from ql3.model.schedules.due_times import DueTimes
 from ql3.model.spans import Span, day_span
 from ql3.model.units import moment
 from ql3.operations.operation import Call, operation
@@ -66,7 +65,7 @@ def calendar(call: Call, request: ReadCalendar) -> Calendar:
 
     unit: Unit = "day"
     if request.day:
-        unit, spans = _spans_of_day(day_span(first_day, zone), tally.shown)
+        unit, spans = _spans_of_day(day_span(first_day, zone), tally)
     else:
         spans = _days_of_month(first_day, zone)
     cells = tally.cells(spans)
@@ -120,9 +119,9 @@ def _days_of_month(first_day: date, zone: tzinfo) -> list[Span]:
     return [day_span(day, zone) for day in days if day.month == first_day.month]
 
 
-def _spans_of_day(day: Span, times: DueTimes) -> tuple[Unit, list[Span]]:
+def _spans_of_day(day: Span, tally: Tally) -> tuple[Unit, list[Span]]:
     """Return a span for each due time of a day, or for each hour if there are too many."""
-    due = list(islice(times.between(day.first_ms, day.last_ms), MAX_TIMES + 1))
+    due = list(islice(tally.shown_times(day), MAX_TIMES + 1))
     if len(due) <= MAX_TIMES:
         return "time", [Span(first_ms=due_ms, last_ms=due_ms) for due_ms in due]
     return "hour", tallies.hours_of(day)

@@ -72,9 +72,11 @@ def show(call: Call, request: ChainRequest) -> Chain:
     )
 
     records = Steps(call, request.task_id, task_ids[:MAX_STEPS])
-    at_ms = call.now_ms if request.at_ms is None else request.at_ms
-    at_ms = min(at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
-    due_ms = records.before(at_ms + 1) or records.after(at_ms)
+    if request.at_ms is None:
+        due_ms = records.current()
+    else:
+        at_ms = min(request.at_ms, call.now_ms + _FURTHEST_AHEAD_MS)
+        due_ms = records.before(at_ms + 1) or records.after(at_ms)
     if due_ms is None:
         return chain
     chain.due_at_ms = due_ms

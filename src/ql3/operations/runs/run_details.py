@@ -6,6 +6,7 @@ from ql3.model.fields import RevisionNumber, RowId
 from ql3.model.findings import Finding
 from ql3.model.runs.run import Attempt, Run
 from ql3.model.tasks.definitions import Task, Trigger
+from ql3.model.tasks.sandboxing import command_of
 from ql3.operations.operation import Call, operation
 from ql3.operations.runs import diagnoses, run_findings
 from ql3.operations.runs.run_logs import chosen_attempt
@@ -39,6 +40,8 @@ class RunDetail(Run, kw_only=True):
     log_losses: list[LogLoss] = []
     reach: Reach | None = None
     """What the job of the chosen Attempt could reach."""
+    is_own_job: bool = False
+    """Whether it pulls scripts or installs packages, so that ql3 itself writes much of its log."""
 
     def attempt_numbered(self, number: int | None) -> Attempt | None:
         """Return one of its Attempts, by default the newest if it has any."""
@@ -60,6 +63,7 @@ def show(call: Call, request: ShowRun) -> RunDetail:
     losses = [
         log_losses.find(db, call.deployment, (run.run_id, attempt.number)) for attempt in attempts
     ]
+    command = command_of(task.stored.intact(), call.schemas)
     return RunDetail(
         **msgspec.structs.asdict(run),
         finding=finding.worded(request.zone()),
@@ -68,4 +72,5 @@ def show(call: Call, request: ShowRun) -> RunDetail:
         trigger=revision_views.trigger_revision(call, trigger) if trigger else None,
         log_losses=[loss for loss in losses if loss],
         reach=reach.of_attempt(call, task.stored.intact(), chosen) if chosen else None,
+        is_own_job=bool(command and (command.pull or command.packages)),
     )

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ql3.model.findings import Finding
 from ql3.model.runs.due_states import Stretch, works
 from ql3.model.runs.run import Run, RunState
+from ql3.model.schedules.due_times import DueTimes
 from ql3.operations.operation import Call
 from ql3.operations.runs import due_times, run_findings, visible_times
 from ql3.store import chains, definitions, due_runs, due_states, run_times, runs
@@ -34,6 +35,7 @@ class Steps:
         self._upstreams_first = list(times)
         self._read_for_ms: int | None = None
         self._times = visible_times.of(call, times[call.key(task_id)])
+        self._own_times = times[call.key(task_id)]
         # Without a schedule, a chain's due times are those of the Runs that people started.
         self.has_times = times[call.key(task_id)].before(call.now_ms + 1) is not None
         sources = {task_id}
@@ -41,9 +43,21 @@ class Steps:
             sources = chains.with_ancestors(call.db, call.project_id, sources)
         self._sources = [call.key(source_id) for source_id in sources]
 
+    def current(self) -> int | None:
+        """Return the latest due time that the Task existed or ran for, or else its next one.
+
+        It is the same for every role.
+        """
+        now_ms = self._call.now_ms
+        times = visible_times.until_next(self._call, self._own_times)
+        return self._before(times, now_ms + 1) or self.after(now_ms)
+
     def before(self, at_ms: int) -> int | None:
         """Return the Task's last due time before this one, by its schedules or by its Runs."""
-        scheduled_ms = self._times.before(at_ms) if self.has_times else None
+        return self._before(self._times, at_ms)
+
+    def _before(self, times: DueTimes, at_ms: int) -> int | None:
+        scheduled_ms = times.before(at_ms) if self.has_times else None
         found = (scheduled_ms, run_times.before(self._call.db, self._sources, at_ms))
         return max((ms for ms in found if ms is not None), default=None)
 

@@ -1,7 +1,7 @@
 """Counts a Task's due times by state, in the days, hours or instants of a picture."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -56,7 +56,7 @@ class Tally:
         self._ledger = due_states.Ledgers(call.db, times, call.now_ms).of(self._key)
         self._counts = due_counts.DueCounts(call.db, times, self._key, call.now_ms)
         self.times = times[self._key]
-        self.shown = visible_times.of(call, self._past_and_firing_times())
+        self._shown = visible_times.of(call, self._past_and_firing_times())
 
     def _past_and_firing_times(self) -> DueTimes:
         """Return the past due times, and the coming ones of the Triggers that fire."""
@@ -67,6 +67,17 @@ class Tally:
             until_ms = END_MS if period.trigger_id in firing else self._call.now_ms
             periods.append(replace(period, last_ms=min(period.last_ms, until_ms)))
         return self.times.with_periods(periods)
+
+    def shown_times(self, span: Span) -> Iterator[int]:
+        """Yield the due times of a span that the caller is shown."""
+        first_ms = span.first_ms
+        if not visible_times.sees_schedule(self._call):
+            began_ms = self.times.began_ms or 0
+            for stretch in self._ledger.stretches(first_ms, min(span.last_ms, began_ms)):
+                if stretch.state not in _PARTLY_SHOWN:
+                    yield from self.times.between(stretch.first_ms, stretch.last_ms)
+            first_ms = max(first_ms, began_ms + 1)
+        yield from self._shown.between(first_ms, span.last_ms)
 
     def cells(self, spans: Sequence[Span]) -> list[Cell]:
         """Return a cell for each span. The spans come in order."""
@@ -113,11 +124,12 @@ class Tally:
 
     def _count(self, stretch: Stretch, cell: Cell) -> int:
         """Count the shown due times of a stretch that lie in a cell."""
-        is_inside = cell.first_ms <= stretch.first_ms and stretch.last_ms <= cell.last_ms
-        if is_inside and stretch.state not in _PARTLY_SHOWN:
-            return stretch.count
         first_ms = max(cell.first_ms, stretch.first_ms)
-        return self.shown.count(first_ms, min(cell.last_ms, stretch.last_ms))
+        last_ms = min(cell.last_ms, stretch.last_ms)
+        if stretch.state in _PARTLY_SHOWN:
+            return self._shown.count(first_ms, last_ms)
+        is_inside = (first_ms, last_ms) == (stretch.first_ms, stretch.last_ms)
+        return stretch.count if is_inside else self.times.count(first_ms, last_ms)
 
 
 def hours_of(span: Span) -> list[Span]:

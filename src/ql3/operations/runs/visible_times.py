@@ -12,9 +12,15 @@ def sees_schedule(call: Call) -> bool:
 
 
 def of(call: Call, times: DueTimes) -> DueTimes:
-    """Return all due times, or for other roles those since the Task began, and the next one."""
-    if sees_schedule(call):
-        return times
+    """Return the due times that are shown even if nothing has happened for them.
+
+    One that a Backfill has run is part of the record, which every role sees.
+    """
+    return times if sees_schedule(call) else until_next(call, times)
+
+
+def until_next(call: Call, times: DueTimes) -> DueTimes:
+    """Return the due times since the Task began, and the next one. Every role sees these."""
     first_ms = (times.began_ms or 0) + 1
     next_ms = times.after(call.now_ms) or call.now_ms
     return times.with_periods(

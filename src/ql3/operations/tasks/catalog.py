@@ -25,7 +25,7 @@ from ql3.model.tasks.sandboxing import command_of
 from ql3.operations.blackouts import findings as blackout_findings
 from ql3.operations.health import breaches, hearing
 from ql3.operations.operation import Call, Page, PageRequest, Request, operation
-from ql3.operations.tasks import followers, reach, selections, trigger_names
+from ql3.operations.tasks import followers, privileges, reach, selections, trigger_names
 from ql3.operations.tasks.reach import Reach
 from ql3.operations.tasks.revision_views import visible_options, visible_spec
 from ql3.operations.tasks.selections import Labels
@@ -95,6 +95,8 @@ class TaskView(Record):
     """The folder whose pulls look after it, if it is a subscription's Task."""
     options: TaskOptions | None = None
     reach: Reach | None = None
+    reserved: bool = False
+    """Whether the caller may edit it, but not what it runs or receives. Lists leave it out."""
     blackouts: list[str] = []
     """The Blackouts, active or to come, that cover it. Its next times are those outside them."""
     parameters: dict[str, str] = {}
@@ -201,6 +203,7 @@ def show_task(call: Call, request: TaskRef) -> TaskView:
     task = current.stored.intact()
     view.options = visible_options(call, task)
     view.reach = reach.of_task(call, task)
+    view.reserved = privileges.is_reserved(call, task)
     if not current.head.archived:
         view.heard_on, gaps = hearing.of_task(call, request.task_id)
         view.routing_gaps = [gap.worded(UTC) for gap in gaps]  # They hold no times.

@@ -10,6 +10,7 @@ from ql3.model.messages import Message
 from ql3.model.packages import Manager
 from ql3.model.tasks import sandboxing, variable_uses
 from ql3.model.tasks.commands import Command, Power
+from ql3.model.tasks.definitions import Task
 from ql3.model.tasks.folder_uses import (
     PACKAGES,
     FolderUse,
@@ -58,6 +59,14 @@ def person(call: Call, *, is_owner: bool) -> Writer:
 def power(call: Call) -> Power:
     """Return the most that a job may have if the caller chooses what it runs."""
     return sandboxing.power_of(call.rights, job_user=call.deployment.settings.job_user)
+
+
+def is_reserved(call: Call, task: Task | None) -> bool:
+    """Return whether an editor of Tasks lacks the power to choose what this one runs."""
+    if not call.rights.allows("task.update"):
+        return False
+    command = sandboxing.command_of(task, call.schemas)
+    return command is not None and command.power > power(call)
 
 
 def check_file(call: Call, path: str) -> None:

@@ -9,7 +9,9 @@ from ql3.model import zones
 from ql3.model.errors import Forbidden, Invalid, Ql3Error, error_context
 from ql3.model.schedules.kinds.at import spelled_out
 from ql3.model.schedules.timing import TIMING_OPTIONS
+from ql3.model.tasks.commands import Power
 from ql3.model.tasks.folders import names_script
+from ql3.model.tasks.sandboxing import power_of_person
 from ql3.model.tasks.working_directory import TOP, cwd_of
 from ql3.operations.tasks import catalog, named_tasks, previews, tasks
 from ql3.operations.variables import variables
@@ -137,6 +139,14 @@ def _changes(values: Values, *, since: Values) -> Values:
     return {key: text for key, text in values.items() if text != since[key]}
 
 
+def _may_leave_sandbox(visit: Visit) -> bool:
+    power = power_of_person(
+        is_owner="project.manage" in visit.me.permissions,
+        job_user=visit.service.deployment.settings.job_user,
+    )
+    return power > Power.SANDBOX
+
+
 def _form(
     visit: Visit,
     *,
@@ -156,12 +166,16 @@ def _form(
     if error:
         status = http_status(error)
         refusal["flash"] = ("bad", visit.say.error(error))
+    changeable = task_layout.changeable(view, visit.me.permissions)
     return visit.page(
         "editor.html",
         status,
         controls=task_form.CONTROLS,
-        layout=task_layout.arrange(values, start, visit.me.permissions),
-        kept=task_layout.kept(view.options, visit.me.permissions) if view else [],
+        layout=task_layout.arrange(values, start, changeable),
+        reserved=bool(view and view.reserved),
+        withheld_choices=[] if _may_leave_sandbox(visit) else [("sandbox", "off")],
+        may_sandbox="sandbox" in changeable,
+        kept=task_layout.kept(view.options, changeable) if view else [],
         variable_names=visit.call(variables.list_names) if visit.can("variable.names") else [],
         task_id=view.task_id if view else None,
         name=visit.say.task_name(view.name) if view else None,

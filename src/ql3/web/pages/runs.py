@@ -6,13 +6,10 @@ from ql3.model.errors import Invalid, error_context
 from ql3.model.fields import convert
 from ql3.model.utf8 import MAX_CONTINUATION_BYTES
 from ql3.operations.runs import run_details, run_lists, run_logs
-from ql3.operations.tasks import lookups
 from ql3.web.api import as_json
 from ql3.web.pages import log_search, run_filters
 from ql3.web.visit import Visit, route
 from ql3.words import log_lines
-
-_OWN_PURPOSES = ("subscription", "packages")
 
 
 @route("/runs")
@@ -77,13 +74,7 @@ def _translated(visit: Visit, log: str) -> str:
     if not log:
         return log
     run = visit.submit(run_details.show, {"runId": visit.request.path_params["run_id"]})
-    options = run.task.options
-    if options:
-        is_own_job = bool(options.pull or options.packages)
-    else:  # A viewer sees no options.
-        titles = visit.call(lookups.titles, task_ids=[run.task_id])
-        is_own_job = any(title.purpose in _OWN_PURPOSES for title in titles.values())
-    return log_lines.translate(visit.say, log, is_own_job=is_own_job)
+    return log_lines.translate(visit.say, log, is_own_job=run.is_own_job)
 
 
 def _log_request(visit: Visit) -> dict[str, object]:

@@ -41,6 +41,8 @@ def add_token(visit: Visit) -> Response:
 @route("/settings/apps")
 def apps_page(visit: Visit, added: apps.AppAdded | None = None) -> Response:
     """List the Open API's apps, under one that was just added."""
+    if "policy.manage" not in visit.me.permissions:
+        raise Forbidden("your role, or the way you signed in, does not allow this")
     page = visit.call(credentials.list_credentials, kinds=["app"], after=visit.after)
     return visit.page("apps.html", page=page, added=added, scopes=SCOPES, managing=MANAGING_SCOPES)
 
