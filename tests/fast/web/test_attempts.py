@@ -40,7 +40,7 @@ def facts(page):
 def test_each_tab_shows_its_own_attempt(retried):
     visitor = Visitor(retried, retried.sign_in("olga", "owner"))
     page = visitor.get("/runs/1", attempt=1)
-    assert "Attempt 1 · Failed · it broke" in page.text
+    assert "Attempt 1 · Failed · It broke" in page.text
     first = facts(page)
     assert first["Exit code"] == "3"
     assert first["Duration"] == "7s"
