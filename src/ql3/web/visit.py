@@ -167,7 +167,7 @@ class Visit:
         return permitted and self.me.credential.assurance >= operation.assurance
 
     def require(self, name: str) -> None:
-        """Refuse a page that is only a form for an operation which is not to be offered."""
+        """Refuse to show a form or a question for an operation which is not to be offered."""
         if not self.can(name):
             raise Forbidden("your role, or the way you signed in, does not allow this")
 

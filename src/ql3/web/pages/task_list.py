@@ -121,6 +121,7 @@ def _digest(task_ids: list[str]) -> str:
 
 
 def _ask_before_archiving(visit: Visit, task_ids: list[str]) -> Response:
+    visit.require("task.archive")
     say = visit.say
     question = say(
         "Tasks to archive: {count}. They will be disabled and hidden. Their history stays.",
