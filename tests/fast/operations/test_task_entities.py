@@ -117,6 +117,24 @@ def test_only_the_option_gives_the_right_to_pull(world):
     assert "pull" in scopes(world, "edited")
 
 
+@pytest.mark.parametrize(
+    ("before", "edit", "is_told"),
+    [
+        ({}, {"command": f"ql repo {URL}"}, True),
+        ({"qinglong": True}, {"command": ["ql", "raw", URL]}, True),
+        ({}, {"command": f"ql repo {URL}", "pull": True}, False),
+        ({}, {"command": f"ql repo {URL}", "pull": False}, False),
+        ({}, {"command": f"ql repo {URL}", "qinglong": False}, False),
+        ({"command": f"ql repo {URL}"}, {"command": f"ql repo {URL} x"}, False),
+        ({"command": f"ql repo {URL}", "pull": False}, {"timeout": "1m"}, False),
+    ],
+)
+def test_an_edit_that_makes_a_pull_says_how_to_allow_it(world, before, edit, is_told):
+    world.add("job", **before)
+    warnings = world.edit("job", **edit).warnings
+    assert any("`ql3 task edit job --pull --repin`" in warning for warning in warnings) == is_told
+
+
 def test_a_job_gets_its_settings_under_reserved_names(world):
     subscribe(world, before="echo first")
     world.call(packages.add, manager="pip", packages="httpx requests==2")

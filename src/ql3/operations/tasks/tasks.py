@@ -12,6 +12,7 @@ from ql3.model.messages import Message
 from ql3.model.schedules.timing import Timing
 from ql3.model.specs import Spec
 from ql3.model.tasks import one_offs
+from ql3.model.tasks.command_text import calls_pull
 from ql3.model.tasks.commands import Power
 from ql3.model.tasks.definitions import Task, Trigger
 from ql3.model.tasks.folders import default_folders
@@ -114,6 +115,7 @@ def edit(call: Call, request: EditTask) -> Plan:
     _repin_as_asked(planner, pin, untouched, request)
     one_offs.refuse_passed(planner.plan, triggers, call.now_ms)
     planner.plan.warnings += prerequisites.warnings(call, [wanted])
+    _warn_of_forbidden_pull(planner, wanted, request.options)
     return planner.plan
 
 
@@ -203,6 +205,21 @@ def _kept_folders(planner: Planner, old: Task, new: Task) -> set[str]:
     new_defaults = set(default_folders(new_command, planner.writer.scripts_paths))
     folders = set(old_command.folders) or old_defaults
     return (folders - old_defaults) | new_defaults if old_defaults <= folders else folders
+
+
+def _warn_of_forbidden_pull(planner: Planner, wanted: Task, options: TaskOptions) -> None:
+    """Say what to add if an edit gives a `ql repo` line to a Task that lacks the right to pull."""
+    if options.pull is not UNSET or not calls_pull(options.command or ""):
+        return
+    command = planner.schemas.commands.read(wanted.spec)
+    if command.qinglong and not command.pull:
+        planner.plan.warnings.append(
+            Message(
+                "{task} may not pull scripts, and a new command does not give it that right; "
+                "`ql3 task edit {task} --pull --repin` does",
+                task=wanted.task_id,
+            )
+        )
 
 
 def previous_content(call: Call, current: CurrentTask) -> Task:
