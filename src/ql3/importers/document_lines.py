@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
-from ql3.importers import documents
+from ql3.importers import documents, yaml_documents
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]|[^\s\[\]{}",:]+')
 _MAX_DEPTH = 32
@@ -124,8 +124,8 @@ class Outline:
 
 
 def _yaml_tokens(text: str) -> Iterator[_Token]:
-    for event in documents.yaml_events(text):
-        line = documents.line_of(event)
+    for event in yaml_documents.yaml_events(text):
+        line = yaml_documents.line_of(event)
         if isinstance(event, yaml.ScalarEvent):
             is_merge_key = event.value == documents.MERGE_KEY and not event.style
             yield _Token("text", line, event.value, event.anchor, is_merge_key)

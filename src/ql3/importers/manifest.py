@@ -7,7 +7,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from ql3.importers import documents, manifest_reports
+from ql3.importers import documents, json_documents, manifest_reports, yaml_documents
 from ql3.importers.document_lines import Outline
 from ql3.importers.manifest_drafts import Draft
 from ql3.importers.manifest_files import File, Files
@@ -116,7 +116,7 @@ class Reading:
         content = file.read()
         is_json = file.is_json(content)
         repeated: set[str] = set()
-        parse_text = documents.parse_json if is_json else documents.parse_yaml
+        parse_text = json_documents.parse_json if is_json else yaml_documents.parse_yaml
         document = None
         if content and not content.isspace():
             document = parse_text(content, budget, repeated, "tasks")

@@ -6,6 +6,8 @@ import tracemalloc
 import pytest
 
 from ql3.importers import crontab, documents
+from ql3.importers.json_documents import parse_json
+from ql3.importers.yaml_documents import parse_yaml
 from ql3.model.errors import Invalid
 
 
@@ -17,7 +19,7 @@ def low_limits(monkeypatch):
     monkeypatch.setattr(crontab.reader, "MAX_INHERITED", 100)
 
 
-@pytest.mark.parametrize("parse", [documents.parse_json, documents.parse_yaml])
+@pytest.mark.parametrize("parse", [parse_json, parse_yaml])
 @pytest.mark.parametrize(("item", "problem"), [([], "20 lists"), ("ab", "100 values")])
 def test_too_many_values_are_refused_before_they_are_built(parse, item, problem):
     text = json.dumps([item] * 100_000)
@@ -31,7 +33,7 @@ def test_too_many_values_are_refused_before_they_are_built(parse, item, problem)
     assert peak < 3 * len(text)
 
 
-@pytest.mark.parametrize("parse", [documents.parse_json, documents.parse_yaml])
+@pytest.mark.parametrize("parse", [parse_json, parse_yaml])
 def test_keys_and_marks_inside_quotes_do_not_count(parse):
     value = {f"key {number}": '\\",[{,[{\\' for number in range(90)}
     assert parse(json.dumps(value)) == value
@@ -39,7 +41,7 @@ def test_keys_and_marks_inside_quotes_do_not_count(parse):
 
 def test_an_alias_counts_as_all_the_values_that_it_stands_for():
     with pytest.raises(Invalid, match="100 values"):
-        documents.parse_yaml("a: &a [1, 2, 3, 4, 5]\nb: &b [*a, *a, *a, *a]\nc: [*b, *b, *b, *b]")
+        parse_yaml("a: &a [1, 2, 3, 4, 5]\nb: &b [*a, *a, *a, *a]\nc: [*b, *b, *b, *b]")
 
 
 @pytest.mark.parametrize(

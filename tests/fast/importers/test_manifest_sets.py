@@ -7,7 +7,7 @@ import pytest
 from support.jobs import one_database
 from support.manifest_files import errors_of, save
 
-from ql3.importers import documents, manifest, manifest_drafts
+from ql3.importers import documents, manifest, manifest_drafts, yaml_documents
 from ql3.importers.manifest_reports import InvalidManifest
 from ql3.model.errors import Invalid
 from ql3.operations.tasks import manifests
@@ -270,7 +270,7 @@ def test_the_limits_hold_for_all_files_together(monkeypatch, suffix, module, lim
 
 def test_oversize_files_are_refused_before_any_is_parsed(monkeypatch):
     monkeypatch.setattr(documents, "MAX_SIZE", 100)
-    monkeypatch.delattr(documents, "parse_yaml")
+    monkeypatch.delattr(yaml_documents, "parse_yaml")
     save({"a.yaml": "#" * 60, "b.yaml": "#" * 60})
     with pytest.raises(Invalid, match="together"):
         manifest.read("a.yaml", "b.yaml")

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ql3.importers import documents
+from ql3.importers.json_documents import parse_json
+from ql3.importers.yaml_documents import parse_yaml
 from ql3.model.errors import Invalid
 
 WHOLE = ' {"name": "x", "tasks" : {"a": {"k": [1, null]},\n"b": null, "a": 2}, "locks": {}}\n'
@@ -25,7 +27,7 @@ def outcome(parse, text, pickled):
 @given(st.integers(0, len(WHOLE)), st.integers(0, 3), st.text(' \t{}[],:"a\\', max_size=2))
 def test_json_with_any_slip(start, length, inserted):
     text = WHOLE[:start] + inserted + WHOLE[start + length :]
-    assert outcome(documents.parse_json, text, "tasks") == outcome(documents.parse_json, text, None)
+    assert outcome(parse_json, text, "tasks") == outcome(parse_json, text, None)
 
 
 @pytest.mark.parametrize(
@@ -38,4 +40,4 @@ def test_json_with_any_slip(start, length, inserted):
     ],
 )
 def test_yaml_with_anchors_and_merges(text):
-    assert outcome(documents.parse_yaml, text, "tasks") == outcome(documents.parse_yaml, text, None)
+    assert outcome(parse_yaml, text, "tasks") == outcome(parse_yaml, text, None)
