@@ -191,3 +191,8 @@ def remove_database(path: str) -> None:
     for suffix in ("", "-wal", "-shm", "-journal"):
         with suppress(FileNotFoundError):
             os.unlink(path + suffix)
+
+
+def is_configuration(path: str) -> bool:
+    """Return whether a path among the scripts lies in the folder of `config.sh`."""
+    return path.startswith(f"{CONFIG}/")

@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from typing import Literal
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import CONFIG
+from ql3.deployment.folder import is_configuration
 from ql3.deployment.settings import Settings
 from ql3.model.access.credentials import Assurance
 from ql3.model.fields import Record, clipped
@@ -76,7 +76,7 @@ def _check_javascript(settings: Settings, script: files.Script) -> SyntaxCheck:
 def _check_bash(settings: Settings, script: files.Script) -> SyntaxCheck:
     content = script.content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
     # `task` evens out config.sh and the hooks as it reads them.
-    if content != script.content and not script.path.startswith(f"{CONFIG}/"):
+    if content != script.content and not is_configuration(script.path):
         lines_before, _, _ = script.content.partition(b"\r\n")
         line = 1 if script.content.startswith(BOM_UTF8) else lines_before.count(b"\n") + 1
         return SyntaxCheck(outcome="failed", line=line, problem=WINDOWS_TEXT)

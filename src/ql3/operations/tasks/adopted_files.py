@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 
 from ql3.deployment import script_files
-from ql3.deployment.folder import CONFIG
+from ql3.deployment.folder import is_configuration
 from ql3.model import three_way
 from ql3.model.adoption import SourceRow
 from ql3.model.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
@@ -169,10 +169,10 @@ class AdoptedFiles:
 
         A backup may lack the scripts or the configuration as a whole, which drops nothing.
         """
-        given_parts = set(map(_is_configuration, self._given))
+        given_parts = set(map(is_configuration, self._given))
         lines = []
         for path in sorted(self._bases.keys() - self._given.keys()):
-            if self._bases[path] == _ABSENT or _is_configuration(path) not in given_parts:
+            if self._bases[path] == _ABSENT or is_configuration(path) not in given_parts:
                 continue
             row = SourceRow(row=ROW_PREFIX + path)
             try:
@@ -210,7 +210,3 @@ def _kept(here: str) -> Message:
     if here == _ABSENT:
         return STAYS_DELETED
     return Message("it was edited here, and stays so")
-
-
-def _is_configuration(path: str) -> bool:
-    return path.startswith(f"{CONFIG}/")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from hashlib import sha256
 
 from ql3.client.base import Client
-from ql3.deployment.folder import CONFIG
+from ql3.deployment.folder import CONFIG, is_configuration
 from ql3.importers.adopting import adopt_source
 from ql3.model.adoption import Source
 from ql3.model.messages import Message
@@ -58,7 +58,7 @@ def limit_note(concurrency: int) -> Message:
 def _notes_on_files(names: Collection[str]) -> list[Message]:
     """Return notes on files that are missing, and on files that would stand in for ql3's."""
     notes = []
-    if all(_is_configuration(name) for name in names):
+    if all(is_configuration(name) for name in names):
         note = Message(
             "It holds no scripts. Export again with `scripts` ticked, or give the data folder."
         )
@@ -84,10 +84,6 @@ def _notes_on_files(names: Collection[str]) -> list[Message]:
     return notes
 
 
-def _is_configuration(name: str) -> bool:
-    return name.startswith(f"{CONFIG}/")
-
-
 def _carry_out(client: Client, step: FileStep, files: dict[str, str]) -> None:
     if step.deletes:
         client.call(scripts.delete, scripts.DeleteScript(path=step.path))
@@ -96,7 +92,7 @@ def _carry_out(client: Client, step: FileStep, files: dict[str, str]) -> None:
         path=step.path,
         content=_content(step.path, files[step.path]),
         expected_digest=step.seen_digest,
-        private=_is_configuration(step.path),
+        private=is_configuration(step.path),
     )
     client.call(scripts.save, request)
 
@@ -105,7 +101,7 @@ def _content(name: str, path: str) -> bytes:
     """Return a file's bytes. In a shell file of the configuration, 2.x's folders become ql3's."""
     with open(path, "rb") as file:
         content = file.read()
-    if _is_configuration(name) and name.endswith(".sh"):
+    if is_configuration(name) and name.endswith(".sh"):
         text = content.decode(errors="surrogateescape")
         return crons.relocate(text).encode(errors="surrogateescape")
     return content
