@@ -16,7 +16,7 @@ from ql3.operations.deployment import bootstrap
 from ql3.operations.runs import run_lists
 from ql3.operations.service import Service
 from ql3.operations.tasks import tasks
-from ql3.store import access, nodes, schema
+from ql3.store import credential_records, nodes, schema
 from ql3.store.database import columns
 from ql3.store.dialects.postgres import Postgres
 from ql3.store.dialects.sqlite import Sqlite
@@ -85,7 +85,7 @@ class World:
             "expires_at_ms": MAX_INTEGER,
             "assurance": int(assurance),
         }
-        return access.issue(
+        return credential_records.issue(
             self.db, self.service.keyring, kind="session", name="test", user_id=user_id, **facts
         )[1].text()
 

@@ -30,7 +30,7 @@ from ql3.model.tasks.definitions import Schemas
 from ql3.operations import packed_requests, replay
 from ql3.operations.authorization import authorize
 from ql3.operations.operation import Call, Operation, R, Request, Result, WriteRequest, WriteResult
-from ql3.store import access, audit, job_credentials
+from ql3.store import access, audit, credential_records, job_credentials
 from ql3.store.audit import Event
 from ql3.store.database import Database, encode
 from ql3.store.keys import Keyring
@@ -147,7 +147,9 @@ class Service:
         A console credential is strong only with the ownership checks on its file, so each way in
         names the kinds that it takes.
         """
-        live = access.live_credential(self.db, token.credential_id, self.db.now_ms(), lock=False)
+        live = credential_records.live_credential(
+            self.db, token.credential_id, self.db.now_ms(), lock=False
+        )
         if live:
             verifier = token.verifier(self.keyring.material(live.credential.pepper_id))
             if hmac.compare_digest(verifier, live.verifier) and live.credential.kind in kinds:
@@ -202,7 +204,7 @@ class Service:
         """Return a job's credential or a stored one, if it is still good."""
         if credential_id.startswith(JOB_PREFIX):
             return job_credentials.of_job(self.db, self.schemas, credential_id, lock=lock)
-        live = access.live_credential(self.db, credential_id, now_ms, lock=lock)
+        live = credential_records.live_credential(self.db, credential_id, now_ms, lock=lock)
         return live.credential if live else None
 
     def _write(

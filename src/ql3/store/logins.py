@@ -6,7 +6,7 @@ from ql3.model.access.credentials import Assurance, Credential
 from ql3.model.access.tokens import Token
 from ql3.model.messages import Message
 from ql3.model.units import DAY
-from ql3.store import access
+from ql3.store import credential_records
 from ql3.store.database import Database, columns, from_row
 from ql3.store.keys import Ciphertext, Keyring
 
@@ -124,7 +124,7 @@ def issue_link(
     db.execute(
         "DELETE FROM credentials WHERE kind = 'link' AND user_id = $user_id", user_id=user_id
     )
-    _, token = access.issue(
+    _, token = credential_records.issue(
         db,
         keyring,
         kind="link",

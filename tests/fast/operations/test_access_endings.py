@@ -8,7 +8,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.model.units import DAY, HOUR
 from ql3.operations.access import accounts, apps, credentials, people, sign_in
 from ql3.operations.tasks import tasks
-from ql3.store import access, logins, schema
+from ql3.store import credential_records, logins, schema
 
 PASSWORD = "correct horse"
 SECRET = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAB"
@@ -46,7 +46,7 @@ def equip(world, user_id, role="admin"):
 
 def held(world, user_id):
     """Return the kinds of a user's live credentials, and the parts of their login."""
-    live = access.credentials(world.db, EVERY_KIND, world.now_ms, user_id)
+    live = credential_records.credentials(world.db, EVERY_KIND, world.now_ms, user_id)
     login = logins.find(world.db, world.service.keyring, user_id)
     parts = {name for name, value in login._asdict().items() if value}
     return parts | {credential.kind for credential in live}

@@ -17,7 +17,7 @@ from ql3.model.tasks.options import TaskOptions
 from ql3.operations.access import people
 from ql3.operations.health import status
 from ql3.operations.tasks import tasks
-from ql3.store import access
+from ql3.store import credential_records
 from ql3.store.connect import connect
 from ql3.store.keys import Keyring
 
@@ -49,7 +49,7 @@ BY_REVOKED_ROLES = """
 def token_of(cluster, user_id):
     cluster.call(people.set_role, user_id=user_id, role="admin")
     with closing(connect(cluster.deployment)) as db:
-        _, token = access.issue(
+        _, token = credential_records.issue(
             db,
             Keyring(db, cluster.deployment),
             kind="token",

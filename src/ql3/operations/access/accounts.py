@@ -21,7 +21,7 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.store import access, logins, nodes
+from ql3.store import access, credential_records, logins, nodes
 from ql3.store.logins import Login
 
 SHORTEST_PASSWORD = 8
@@ -154,7 +154,7 @@ def sign_out(call: Call, request: WriteRequest) -> WriteResult:
     """End the sign-in that is in use."""
     if call.rights.credential.kind != "session":
         raise Invalid("only a sign-in can sign out; revoke a token instead")
-    access.revoke(call.db, call.rights.credential.credential_id, call.now_ms)
+    credential_records.revoke(call.db, call.rights.credential.credential_id, call.now_ms)
     return WriteResult()
 
 

@@ -20,7 +20,7 @@ from ql3.model.variables import check_pattern
 from ql3.operations.access import credentials, sign_in
 from ql3.operations.operation import Call, SecretResult, WriteRequest, operation
 from ql3.operations.service import AuthenticatedCaller, Service
-from ql3.store import access
+from ql3.store import credential_records
 
 _TOKEN_LIFETIME_MS = 30 * DAY
 _CLIENT_ID = r"[A-Za-z0-9_-]{1,64}"
@@ -82,7 +82,7 @@ def check(call: Call, app: App) -> None:
     call.rights.require("policy.manage", Assurance.DELEGATED)
     if _changes_what_runs(app.scopes):
         call.rights.require_assurance(Assurance.STRONG)
-    if access.is_taken(call.db, app.client_id):
+    if credential_records.is_taken(call.db, app.client_id):
         raise Conflict("the client id {client} is in use, or was revoked", client=app.client_id)
 
 
@@ -91,7 +91,7 @@ def register(call: Call, app: App, variables: list[str]) -> None:
     for pattern in variables:
         check_pattern(pattern)
     maker = call.rights.credential
-    access.issue(
+    credential_records.issue(
         call.db,
         call.keyring,
         Token(credential_id=app.client_id, secret=app.client_secret.encode()),
@@ -142,7 +142,7 @@ def _credential_of(service: Service, token: str) -> Credential | None:
         return None
     now_ms = service.db.now_ms()
     expiry = int(match["expiry"])
-    live = access.live_credential(service.db, match["client_id"], now_ms, lock=False)
+    live = credential_records.live_credential(service.db, match["client_id"], now_ms, lock=False)
     if live is None or expiry * SECOND <= now_ms:
         return None
     expected = _signed_token(service, live.credential, expiry)

@@ -22,7 +22,7 @@ from ql3.operations.operation import (
     WriteResult,
     operation,
 )
-from ql3.store import access, definitions
+from ql3.store import access, credential_records, definitions
 from ql3.store.keys import KeyRecord
 
 MAX_PEPPERS = 8
@@ -110,7 +110,7 @@ def add_token(call: Call, request: AddToken) -> Issued:
     if minter.kind == "token":
         # A token cannot outlive itself through another.
         expires_at_ms = min(expires_at_ms, minter.expires_at_ms)
-    credential, token = access.issue(
+    credential, token = credential_records.issue(
         call.db,
         call.keyring,
         kind="token",
@@ -132,7 +132,7 @@ def issue_console(call: Call, request: IssueCredential) -> Issued:
     user_id = user_names.normalized(request.user_id or call.user_id)
     if not access.user(call.db, user_id):
         raise NotFound("there is no user {user}; add one with `ql3 user add`", user=user_id)
-    credential, token = access.issue(
+    credential, token = credential_records.issue(
         call.db,
         call.keyring,
         kind="console",
@@ -149,7 +149,7 @@ def issue_console(call: Call, request: IssueCredential) -> Issued:
 @operation("credential.list", "project.read")
 def list_credentials(call: Call, request: ListCredentials) -> Page[Credential]:
     """List the live credentials that the caller may revoke."""
-    live = access.credentials(
+    live = credential_records.credentials(
         call.db,
         request.kinds,
         call.now_ms,
@@ -173,7 +173,7 @@ def revoke(call: Call, request: Named) -> WriteResult:
         )
     if credential.assurance > in_use.assurance:
         call.rights.require("project.read", Assurance.DELEGATED)
-    access.revoke(call.db, credential.credential_id, call.now_ms)
+    credential_records.revoke(call.db, credential.credential_id, call.now_ms)
     call.event.target = f"{credential.name} ({credential.credential_id})"
     return WriteResult()
 
@@ -183,7 +183,7 @@ def list_peppers(call: Call, request: Request) -> list[PepperView]:
     """List the peppers, and how many live credentials each one verifies."""
     views = []
     for pepper in call.keyring.usable("pepper"):
-        count = access.count_under_pepper(call.db, pepper.key_id, call.now_ms)
+        count = credential_records.count_under_pepper(call.db, pepper.key_id, call.now_ms)
         views.append(PepperView(**msgspec.structs.asdict(pepper), credentials=count))
     return views
 
@@ -209,7 +209,7 @@ def destroy_pepper(call: Call, request: DestroyPepper) -> WriteResult:
         raise NotFound("there is no retired pepper {name}; see `ql3 pepper list`", name=pepper_id)
     if pepper_id == call.rights.credential.pepper_id:
         raise Conflict("your own credential needs that pepper; run `ql3 credential renew` first")
-    count = access.count_under_pepper(call.db, pepper_id, call.now_ms)
+    count = credential_records.count_under_pepper(call.db, pepper_id, call.now_ms)
     if count and not request.force:
         raise Conflict(
             "{count} live credentials need that pepper; replace them first, or add --force",
@@ -222,7 +222,7 @@ def destroy_pepper(call: Call, request: DestroyPepper) -> WriteResult:
 
 def caller_has_one_called(call: Call, name: str) -> bool:
     """Return whether one of the caller's live credentials has this name or id."""
-    namesakes = access.credentials_called(call.db, name, call.now_ms)
+    namesakes = credential_records.credentials_called(call.db, name, call.now_ms)
     return any(credential.user_id == call.user_id for credential in namesakes)
 
 
@@ -235,7 +235,7 @@ def _revocable_credential(call: Call, name_or_id: str) -> Credential:
     """Return the one credential with this name or id that the caller may revoke."""
     candidates = [
         credential
-        for credential in access.credentials_called(call.db, name_or_id, call.now_ms)
+        for credential in credential_records.credentials_called(call.db, name_or_id, call.now_ms)
         if credential == call.rights.credential or _may_manage(call, credential)
     ]
     if not candidates:

@@ -5,7 +5,7 @@ from ql3.model.access.roles import DEFAULT_PROJECT, rank
 from ql3.model.fields import UNLIMITED
 from ql3.model.messages import Message
 from ql3.operations.operation import Call, WriteResult
-from ql3.store import access, logins
+from ql3.store import access, credential_records, logins
 from ql3.store.database import Database
 
 _SIGN_IN_KINDS: list[CredentialKind] = ["session", "link"]
@@ -161,14 +161,14 @@ def lasting_credentials(call: Call, user_id: str) -> list[Credential]:
 
 def _held(call: Call, user_id: str, kinds: list[CredentialKind]) -> list[Credential]:
     """Return a user's credentials of these kinds that are neither revoked nor expired."""
-    return access.credentials(call.db, kinds, call.now_ms, user_id, limit=UNLIMITED)
+    return credential_records.credentials(call.db, kinds, call.now_ms, user_id, limit=UNLIMITED)
 
 
 def _revoke(call: Call, credentials: list[Credential]) -> list[Credential]:
     """Revoke credentials, and return each one once."""
     revoked = []
     for credential in credentials:
-        if access.revoke(call.db, credential.credential_id, call.now_ms):
+        if credential_records.revoke(call.db, credential.credential_id, call.now_ms):
             revoked.append(credential)
     return revoked
 

@@ -9,7 +9,7 @@ from ql3.model.access.tokens import Token
 from ql3.model.errors import LockedOut, Unauthenticated
 from ql3.model.units import DAY, MINUTE
 from ql3.operations.service import Service
-from ql3.store import access, audit, logins, schema
+from ql3.store import access, audit, credential_records, logins, schema
 from ql3.store.database import Database
 from ql3.store.logins import Login
 
@@ -43,7 +43,7 @@ def by_link(service: Service, link: str, address: str, device: str) -> Token:
         with db.transaction():
             db.lock("access")  # Whatever ends the user's sessions must see this one.
             # Of two requests with one link, only the first revokes it.
-            if access.revoke(db, credential.credential_id, db.now_ms()):
+            if credential_records.revoke(db, credential.credential_id, db.now_ms()):
                 schema.set_fact(db, "link_used", 1)
                 return _open_session(
                     service,
@@ -189,7 +189,7 @@ def _open_session(
     now_ms = db.now_ms()
     logins.forget_old_sessions(db, now_ms)
     audit.record(db, "sign_in", user_id=user_id, reason=method, target=name)
-    _, token = access.issue(
+    _, token = credential_records.issue(
         db,
         service.keyring,
         kind="session",

@@ -17,7 +17,7 @@ from ql3.model.fields import MAX_INTEGER, Record
 from ql3.model.messages import Message
 from ql3.model.units import HOUR
 from ql3.operations.deployment import moves, upgrades
-from ql3.store import access, audit, logins, schema
+from ql3.store import access, audit, credential_records, logins, schema
 from ql3.store.connect import connect_file
 from ql3.store.database import Database, encode
 from ql3.store.dialects.sqlite import DEFAULT_PAGE_SIZE, Sqlite
@@ -127,7 +127,7 @@ def oldest_owner(db: Database) -> str:
 def issue_console_credential(db: Database, deployment: Deployment) -> None:
     """Write a new credential file for the oldest owner."""
     owner = oldest_owner(db)
-    _, token = access.issue(
+    _, token = credential_records.issue(
         db,
         Keyring(db, deployment),
         kind="console",

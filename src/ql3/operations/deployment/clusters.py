@@ -16,7 +16,16 @@ from ql3.model.fields import Record
 from ql3.model.units import MINUTE, YEAR
 from ql3.operations.deployment import bootstrap, moves, node_bindings, upgrades
 from ql3.operations.variables import variables
-from ql3.store import access, audit, channels, deployment_name, integrity, nodes, schema, transfer
+from ql3.store import (
+    audit,
+    channels,
+    credential_records,
+    deployment_name,
+    integrity,
+    nodes,
+    schema,
+    transfer,
+)
 from ql3.store.connect import connect_cluster, connect_file
 from ql3.store.database import Database
 from ql3.store.keys import Keyring
@@ -124,7 +133,7 @@ def _issue_owner_access(db: Database, deployment: Deployment) -> OwnerAccess:
 
     owner = bootstrap.oldest_owner(db)
     now_ms = db.now_ms()
-    _, token = access.issue(
+    _, token = credential_records.issue(
         db,
         Keyring(db, deployment),
         kind="token",
