@@ -9,7 +9,7 @@ from ql3.operations.tasks.changes import ChangeResult
 from ql3.registry import OPERATIONS
 from ql3.scripts.packages.operations import Installing
 from ql3.web.pages import superseded_runs
-from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Visit, route
+from ql3.web.visit import LANGUAGE_COOKIE, PROJECT_COOKIE, THEME_COOKIE, Link, Offer, Visit, route
 from ql3.words.catalogues import LANGUAGES
 
 _PANEL_FIELDS = ("csrf", "back", "project", "mutationId", "operation")
@@ -66,6 +66,18 @@ def _first_warnings(visit: Visit, warnings: list[str]) -> list[str]:
             break
         shown.append(text)
     return [" · ".join(shown)]
+
+
+def offer_to_replace(visit: Visit, message: str, *, seen: dict[str, str], theirs: str) -> Response:
+    """Refuse an edit of something that has changed meanwhile, and offer to save it all the same.
+
+    `seen` holds the fields that say the newer version is known, and `theirs` is its address.
+    """
+    return visit.refuse(
+        message,
+        offer=Offer(visit.say("Replace theirs with mine"), seen),
+        link=Link(visit.say("See theirs"), theirs),
+    )
 
 
 @route("/prefer", "POST", public=True)

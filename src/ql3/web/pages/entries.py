@@ -7,9 +7,9 @@ from starlette.responses import Response
 
 from ql3.model.errors import Invalid
 from ql3.operations.variables import variables
-from ql3.web.pages.actions import done
+from ql3.web.pages.actions import done, offer_to_replace
 from ql3.web.pages.variables import ask_about_name, find
-from ql3.web.visit import Link, Offer, Visit, route
+from ql3.web.visit import Visit, route
 
 
 @route("/variables/add", "POST")
@@ -77,16 +77,17 @@ def save(visit: Visit) -> Response:
     try:
         result = visit.submit(variables.edit_entry, _which_entry(visit) | change)
     except variables.ValueChanged:
-        return _offer_to_replace(visit)
+        return _changed_meanwhile(visit)
     return done(visit, _back_to_row(visit), result)
 
 
-def _offer_to_replace(visit: Visit) -> Response:
+def _changed_meanwhile(visit: Visit) -> Response:
     variable = visit.call(variables.inspect, name=visit.field("name"))
-    return visit.refuse(
+    return offer_to_replace(
+        visit,
         visit.say("This value was changed while you were editing. Yours is not saved yet."),
-        offer=Offer(visit.say("Replace theirs with mine"), {"seenVersion": str(variable.version)}),
-        link=Link(visit.say("See theirs"), visit.url("/variables", text=variable.name)),
+        seen={"seenVersion": str(variable.version)},
+        theirs=visit.url("/variables", text=variable.name),
     )
 
 

@@ -10,7 +10,8 @@ from starlette.responses import Response
 
 from ql3.model.errors import NotFound, Ql3Error
 from ql3.scripts import files, syntax, trials
-from ql3.web.visit import Link, Offer, Tone, Visit, route
+from ql3.web.pages.actions import offer_to_replace
+from ql3.web.visit import Tone, Visit, route
 
 
 class Report(NamedTuple):
@@ -33,7 +34,7 @@ def save(visit: Visit) -> Response:
         visit.call(files.save, path=path, content=content)
     elif content != stored.content:
         if visit.field("digest") != stored.digest:
-            return _offer_to_replace(visit, stored)
+            return _changed_meanwhile(visit, stored)
         visit.call(files.save, path=path, content=content, expected_digest=stored.digest)
     check = visit.call(syntax.check, path=path)
     report = _report(visit, path, check, was_gone=stored is None)
@@ -82,11 +83,12 @@ def _content(visit: Visit, stored: bytes) -> bytes:
     return content.replace(b"\n", b"\r\n") if b"\r\n" in stored else content
 
 
-def _offer_to_replace(visit: Visit, theirs: files.Script) -> Response:
-    return visit.refuse(
+def _changed_meanwhile(visit: Visit, theirs: files.Script) -> Response:
+    return offer_to_replace(
+        visit,
         visit.say("Someone changed this file while you were editing. Yours is not saved yet."),
-        offer=Offer(visit.say("Replace theirs with mine"), {"digest": theirs.digest}),
-        link=Link(visit.say("See theirs"), visit.url("/scripts", file=theirs.path)),
+        seen={"digest": theirs.digest},
+        theirs=visit.url("/scripts", file=theirs.path),
     )
 
 

@@ -12,8 +12,8 @@ from ql3.scripts.subscriptions.line import PullCommand, Secrets
 from ql3.scripts.subscriptions.operations import SubscriptionView
 from ql3.web import task_form
 from ql3.web.backend import http_status
-from ql3.web.pages.actions import done
-from ql3.web.visit import Link, Offer, Visit, route
+from ql3.web.pages.actions import done, offer_to_replace
+from ql3.web.visit import Visit, route
 
 FormValues = dict[str, object]
 
@@ -122,14 +122,13 @@ def _edit(visit: Visit, view: SubscriptionView, timing: Timing) -> Response:
         return done(visit, list_url, earlier, said=said)
     revision = _text(visit, "revision")
     if revision not in ("", str(view.task.revision)):
-        return visit.refuse(
+        return offer_to_replace(
+            visit,
             visit.say(
                 "Someone changed this subscription while you were editing. Yours is not saved yet."
             ),
-            offer=Offer(
-                visit.say("Replace theirs with mine"), {"revision": str(view.task.revision)}
-            ),
-            link=Link(visit.say("See theirs"), visit.url("/scripts/subscription", id=view.folder)),
+            seen={"revision": str(view.task.revision)},
+            theirs=visit.url("/scripts/subscription", id=view.folder),
         )
     result = visit.call(
         operations.edit,
