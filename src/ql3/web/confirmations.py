@@ -117,6 +117,9 @@ class Write(NamedTuple):
 
 
 def _shown(value: object) -> object:
-    if not isinstance(value, list):
-        return value
-    return ", ".join(value[:_MOST_NAMED]) + (", …" if value[_MOST_NAMED:] else "")
+    return first_few(value) if isinstance(value, list) else value
+
+
+def first_few(names: list[str]) -> str:
+    """Join as many names as a confirmation has room for, with an ellipsis for any others."""
+    return ", ".join(names[:_MOST_NAMED]) + (", …" if names[_MOST_NAMED:] else "")

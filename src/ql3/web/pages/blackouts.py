@@ -10,12 +10,12 @@ from ql3.model.errors import Invalid
 from ql3.model.fields import convert
 from ql3.model.units import format_size
 from ql3.operations.blackouts import blackouts
+from ql3.web.confirmations import first_few
 from ql3.web.visit import Visit, route
 
 _TEXT_OPTIONS = ("from", "until", "lasting", "cron", "timezone", "reason")
 _FIELDS = ("name", "tasks", "labels", "replace", *_TEXT_OPTIONS)
 _ID_CHARACTERS_IN_NAME = 6
-_JOBS_NAMED = 5
 
 
 @route("/blackouts")
@@ -39,8 +39,7 @@ def add_blackout(visit: Visit) -> Response:
     )
     warnings = [visit.say.error(warning) for warning in added.warnings]
     if added.running:
-        task_ids = sorted({job.task_id for job in added.running})
-        named = ", ".join(task_ids[:_JOBS_NAMED]) + (", …" if task_ids[_JOBS_NAMED:] else "")
+        named = first_few(sorted({job.task_id for job in added.running}))
         warnings.insert(0, visit.say("Running jobs go on: {tasks}.", tasks=named))
     message = " ".join([visit.confirmation(), *warnings])
     return visit.redirect(visit.url("/blackouts"), message, tone="warn" if warnings else "good")
