@@ -28,6 +28,7 @@ NEVER_IN_THE_PANEL = (
     "qinglong/v2/open_api/",
     "qinglong/v3/",
     "sdk/",
+    "store/dialects/postgres_pooler",
     "store/index_checks",
     "store/integrity",
     "web/api",
