@@ -37,9 +37,10 @@ def adopt(world, tmp_path):
         system=False,
         accept=(),
         active=None,
+        file_name="jobs",
         **fields,
     ):
-        path = tmp_path / "jobs"
+        path = tmp_path / file_name
         path.write_text(text)
         source = crontab.read(str(path), crontab.Format("UTC", system, local=False), world.now_ms)
         choices = Choices(accept=list(accept), active=active)
@@ -148,6 +149,21 @@ def test_an_archived_task_stays_archived(world, adopt):
     world.call(tasks.archive, task_id=adopt(PLAIN).lines[0].id)
     assert adopt(PLAIN, active=True).switched == 1
     assert fired_in_an_hour(world) == ["second"]
+
+
+def test_the_same_line_in_another_crontab_says_how_to_become_a_second_job(adopt):
+    first = adopt("DB_NAME=a\n0 3 * * * /opt/dump.sh\n", file_name="a").lines[0]
+    twin = adopt("DB_NAME=b\n0 3 * * * /opt/dump.sh\n", file_name="b").lines[0]
+    assert (twin.id, twin.fate) == (first.id, "adopted")
+    assert "/a, and its Task keeps the settings" in twin.reasons[0]
+    second = adopt("DB_NAME=b\n0 3 * * * /opt/dump.sh # b\n", file_name="b").lines[0]
+    assert second.id != first.id
+    assert second.fate == "new"
+
+
+def test_a_long_list_of_vanished_jobs_says_that_it_is_cut(adopt):
+    adopt("".join(f"{minute} * * * * /opt/job.sh\n" for minute in range(11)))
+    assert adopt(PLAIN).notes[-1].endswith(" and more.")
 
 
 def test_changes_in_the_source_are_reported_and_not_taken_over(adopt):

@@ -183,6 +183,8 @@ class AdoptedTasks:
         """Take over or report what has changed in the source, and switch the Triggers if asked."""
         result: RowResult = "adopted"
         plan = None
+        if not self._terms.merges and not self._ledger.is_of_this_source(record):
+            row.reasons.append(_advice_on_twin(record))
         if record.digest != _digest(row) and not self._terms.merges:
             row.reasons += _advice_on_change(self._call, row, record)
         elif record.digest != _digest(row):
@@ -290,6 +292,15 @@ class AdoptedTasks:
         if self._terms.active not in (None, record.active):
             self.switched += 1
             self._ledger.note(record.item, active=self._terms.active)
+
+
+def _advice_on_twin(record: AdoptionRecord) -> Message:
+    """Say that another crontab had the same line. It may be a copy, or a second job."""
+    return Message(
+        "the same line was adopted from {source}, and its Task keeps the settings that it got "
+        "there; if this is a second job, end its line with a comment, and import again",
+        source=record.source,
+    )
 
 
 def _advice_on_change(call: Call, row: TaskRow, record: AdoptionRecord) -> list[Message]:

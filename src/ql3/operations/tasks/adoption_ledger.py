@@ -49,6 +49,10 @@ class Ledger:
         """Return an item's record from earlier adoptions."""
         return self._old.get(item)
 
+    def is_of_this_source(self, record: AdoptionRecord) -> bool:
+        """Return whether an item first came from a source of this name."""
+        return record.source == self._source_name
+
     def base(self, item: str, kind: type[T]) -> T | None:
         """Return what the source last gave an item, if that was recorded."""
         record = self._old.get(item)
@@ -59,7 +63,7 @@ class Ledger:
         return sorted(
             item.removeprefix(prefix)
             for item, record in self._old.items()
-            if record.source == self._source_name and item.startswith(prefix)
+            if self.is_of_this_source(record) and item.startswith(prefix)
         )
 
     def doubt(self, lineage: Lineage) -> Message | None:

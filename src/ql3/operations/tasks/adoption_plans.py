@@ -153,9 +153,11 @@ class Adoption:
             gone_lines = self._tasks.examine_gone(gone)
             variable_lines += self._variables.examine_gone({row.name for row in source.variables})
         elif gone:
+            named = ", ".join(gone[:_TASKS_NAMED])
+            is_cut = len(gone) > _TASKS_NAMED
             note = Message(
                 "Adopted earlier, no longer in the source, and left as they are: {tasks}.",
-                tasks=", ".join(gone[:_TASKS_NAMED]),
+                tasks=Message("{tasks} and more", tasks=named) if is_cut else named,
             )
             notes.append(note)
         if self._doubt:
