@@ -75,6 +75,19 @@ def test_a_checkout_is_repaired_and_only_where_it_differs(root, repository, tmp_
     assert (tmp_path / "outside/b").read_text() == "outside"
 
 
+@pytest.mark.parametrize("content", ["same", "changed"])
+def test_a_file_that_becomes_executable_does_so_in_the_checkout(root, repository, content):
+    repository.commit({"a.py": "a", "tool": "same"})
+    pull_into(root, repository)
+    assert not os.access(root / CHECKOUT / "tool", os.X_OK)
+
+    (repository.path / "tool").chmod(0o755)
+    repository.commit({"tool": content})
+    pull_into(root, repository)
+    assert os.access(root / CHECKOUT / "tool", os.X_OK)
+    assert (root / CHECKOUT / "tool").read_text() == content
+
+
 def test_the_pull_after_a_killed_one_clears_what_that_left(root, repository):
     repository.commit({"lib/a.py": "a"})
     pull_into(root, repository)

@@ -5,6 +5,7 @@ There is no `.git`. A pull writes only what differs, and leaves what the scripts
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
@@ -50,6 +51,8 @@ class Checkout:
         for blob, content in blobs.contents(self._clone, self._differing()):
             path = f"{self._top}/{blob.path}"
             self._make_way(path)
+            if self._has_become_executable(blob):
+                replacement.remove(path)  # A file that is replaced would keep its mode.
             replacement.write(path, content, 0o755 if blob.is_executable else 0o644)
         paths = [blob.path for blob in self._blobs]
         if paths != self._old_paths:
@@ -89,7 +92,14 @@ class Checkout:
         # This is how git derives an object's id.
         algorithm = "sha1" if len(blob.object_id) == _SHA1_DIGITS else "sha256"
         digest = hashlib.new(algorithm, b"blob %d\0" % len(content) + content)
-        return digest.hexdigest() == blob.object_id
+        return digest.hexdigest() == blob.object_id and not self._has_become_executable(blob)
+
+    def _has_become_executable(self, blob: Blob) -> bool:
+        """Return whether a file is executable in the repository, and not yet here."""
+        place = f"{self._root}/{self._top}/{blob.path}"
+        if not (blob.is_executable and os.path.isfile(place)):
+            return False
+        return not os.stat(place).st_mode & stat.S_IXUSR
 
     def _remove(self, replacement: Replacement, path: str) -> None:
         """Delete a file that the repository no longer has, and the folders that it leaves empty."""
